@@ -1,0 +1,237 @@
+"""`Data`: one or many sequences, stored end to end."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from operator import index
+from typing import Any
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray, IntArray
+from wonham.data import frames, gather, meaning, sequences
+from wonham.data.channels import NUMERIC, Table, list_table
+from wonham.data.factorise import Levels
+from wonham.data.origin import Origin
+from wonham.errors import DataError
+from wonham.names import Names, listed
+
+
+class Data:
+    """Sequences of observations, with whatever else is known about their rows.
+
+    `observations` holds the rows of all sequences end to end, and `lengths` says where to cut them. `times`, `inputs`
+    and `labels` (known states, None where unknown) have one entry a row, and `weights` one a sequence.
+
+    `values` is always a numeric (T, D) array, perhaps a view of the caller's. Where `levels[d]` is None, channel d
+    holds numbers with NaN for missing. Otherwise it holds indices into `levels[d]`, with its length for missing.
+    """
+
+    # Defaults live on the class, so that wrapping a bare array sets next to nothing.
+    values: Array
+    levels: tuple[Levels | None, ...] = (None,)
+    columns: tuple[Any, ...] | None = None
+    n_sequences: int = 1
+    keys: tuple[Any, ...] | None = None
+    weights: FloatArray | None = None
+    times: Array | None = None
+    inputs: Array | None = None
+    order: IntArray | None = None  # stored row r is the caller's row order[r]
+    origin: Origin = Origin()
+    _labels: Table | None = None
+
+    def __init__(
+        self,
+        observations: Any,
+        *,
+        lengths: Any = None,
+        times: Any = None,
+        inputs: Any = None,
+        labels: Any = None,
+        weights: Any = None,
+    ) -> None:
+        if frames.is_frame(observations):
+            vars(self).update(vars(Data.from_frame(observations)))
+        else:
+            self.values, self.levels = gather.table(observations)
+        if lengths is not None:
+            self.lengths = sequences.checked_lengths(lengths, self.n_rows)
+            self.n_sequences = len(self.lengths)
+        if weights is not None:
+            self.weights = sequences.checked_weights(weights, self.n_sequences)
+        self._annotate(times, inputs, labels)
+
+    @classmethod
+    def from_sequences(cls, sequences: Iterable[Any], *, labels: Any = None, weights: Any = None) -> "Data":
+        """Sequences of any lengths. `labels` holds a list of known states for each."""
+        observations, lengths = gather.concatenated(sequences)
+        if labels is not None:
+            labels, label_lengths = gather.concatenated(labels)
+            if label_lengths != lengths:
+                raise DataError(f"The labels have lengths {listed(label_lengths)}, the sequences {listed(lengths)}.")
+        return cls(observations, lengths=lengths, labels=labels, weights=weights)
+
+    @classmethod
+    def from_frame(
+        cls, frame: Any, *, columns: Any = None, by: Any = None, time: Any = None, inputs: Any = None, label: Any = None
+    ) -> "Data":
+        """Columns of a pandas, Polars or Arrow frame. Rows that agree in the `by` columns form a sequence.
+
+        Without `columns`, the observations are all the columns that no other keyword names.
+        """
+        return cls._from_frame(frame, Origin(), columns=columns, by=by, time=time, inputs=inputs, label=label)
+
+    @classmethod
+    def _from_frame(cls, native: Any, origin: Origin, **roles: Any) -> "Data":
+        frame = frames.wrapped(native)
+        named = frames.assigned(frame, roles)
+        data = cls.__new__(cls)
+        data.values, data.levels = gather.frame_table(frame, named["columns"])
+        data.columns = tuple(named["columns"])
+        data.origin = origin._replace(
+            backend=frame.implementation.value,
+            index=frame.to_native().index if frame.implementation.is_pandas_like() else None,
+            kept={name: frame.get_column(name).to_native() for name in named["by"] + named["time"]},
+            has_ids=bool(named["by"]),
+            has_times=bool(named["time"]),
+        )
+        if named["by"]:
+            data._group({name: frames.series_channel(frame.get_column(name)) for name in named["by"]})
+        extras = [frame[:, [frame.columns.index(name) for name in named[role]]] for role in ("time", "inputs", "label")]
+        data._annotate(*(extra.to_native() if extra.columns else None for extra in extras))
+        return data
+
+    def _group(self, ids: dict[Any, Any]) -> None:
+        for name, (values, levels) in ids.items():
+            absent = values != values if levels is None else values == len(levels)
+            if absent.any():
+                raise DataError(f"The id in column {name!r} is missing at {self.place(absent.argmax())}.")
+        self.keys, self.lengths, self.order = sequences.grouped(list(ids.values()))
+        self.n_sequences = len(self.keys)
+        self.values = self._stored(self.values, "observations")
+
+    def _annotate(self, times: Any, inputs: Any, labels: Any) -> None:
+        if inputs is not None:
+            self.inputs = self._stored(gather.plain(*gather.table(inputs)), "inputs")
+        if labels is not None:
+            values, levels = gather.table(labels)
+            if len(levels) > 1:
+                raise DataError(f"The labels must be one state a row, not {len(levels)}.")
+            self._labels = self._stored(values.copy(), "labels"), levels
+        if times is not None:
+            self.times = self._stored(gather.time_array(times), "times")
+            if (row := sequences.first_step_back(self.times, self.offsets)) is not None:
+                raise DataError(
+                    f"Time runs backwards at {self.place(row)}: {self.times[row]} follows {self.times[row - 1]}. "
+                    "Sort each sequence by time, and name the id column if there are several sequences."
+                )
+
+    def _stored(self, rows: Array, what: str) -> Array:
+        if len(rows) != self.n_rows:
+            raise DataError(f"There are {len(rows)} {what} for {self.n_rows} rows; give one per row.")
+        return rows if self.order is None else rows[self.order]
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def lengths(self) -> IntArray:
+        return np.array([len(self.values)], np.int64)
+
+    @cached_property
+    def offsets(self) -> IntArray:
+        """Sequence i is the stored rows from `offsets[i]` up to `offsets[i + 1]`."""
+        if self.n_sequences == 1:
+            return np.array((0, len(self.values)), np.int64)
+        return np.concatenate([[0], self.lengths.cumsum()])
+
+    def codes(self, names: Names, channel: int = 0) -> Array:
+        """Each value's index among `names`, and `len(names)` where it is missing. May share memory with `values`."""
+        from_file = self.origin.file is not None
+        column = self.values[:, channel]
+        return meaning.indices(column, self.levels[channel], names, from_file, lambda row: self.place(row, channel))
+
+    def label_codes(self, states: Names) -> Array | None:
+        """Each row's known state, and `len(states)` where it is unknown."""
+        if self._labels is None:
+            return None
+        values, (levels,) = self._labels
+        return meaning.indices(values[:, 0], levels, states, self.origin.file is not None, self.place).astype(np.int32)
+
+    def numbers(self) -> Array:
+        """The (T, D) observations, which must all be numbers."""
+        if self.levels.count(None) == len(self.levels):
+            return self.values
+        return np.column_stack([self._numbers(channel) for channel in range(len(self.levels))])
+
+    def _numbers(self, channel: int) -> Array:
+        column, levels = self.values[:, channel], self.levels[channel]
+        if levels is None:
+            return column
+        return meaning.numbers(column, levels, self.origin.file is not None, lambda row: self.place(row, channel))
+
+    def place(self, row: Any, channel: int | None = None) -> str:
+        """A stored row in the caller's terms, for a message. Positions count from 0 within their sequence."""
+        sequence = int(np.searchsorted(self.lengths.cumsum(), row, "right"))
+        position = int(row - self.lengths[:sequence].sum())
+        place = f"position {position}"
+        if self.keys is not None or self.n_sequences > 1:
+            place += f" of sequence {sequence if self.keys is None else self.keys[sequence]!r}"
+        details = self.origin.describe(row if self.order is None else self.order[row], position)
+        if channel is not None and (self.columns or len(self.levels) > 1):
+            details.append(f"column {self.columns[channel] if self.columns else channel!r}")
+        return f"{place} ({', '.join(details)})" if details else place
+
+    def __getitem__(self, sequence: int) -> "Data":
+        """One sequence, by its number."""
+        if not -self.n_sequences <= index(sequence) < self.n_sequences:
+            raise IndexError(f"There is no sequence {sequence}: the data has {self.n_sequences}, counted from 0.")
+        sequence = index(sequence) % self.n_sequences
+        if self.n_sequences == 1:
+            return self
+        rows, one = slice(*self.offsets[sequence : sequence + 2]), slice(sequence, sequence + 1)
+        part = Data.__new__(Data)
+        part.values, part.levels, part.columns = self.values[rows], self.levels, self.columns
+        for name, span in (("times", rows), ("inputs", rows), ("keys", one), ("weights", one)):
+            if (whole := getattr(self, name)) is not None:
+                setattr(part, name, whole[span])
+        if self._labels is not None:
+            part._labels = self._labels[0][rows], self._labels[1]
+        part.origin = self.origin._replace(rows=(range(self.n_rows) if self.order is None else self.order)[rows])
+        return part
+
+    def copy(self) -> "Data":
+        """The same data, safe from later changes to the caller's array."""
+        twin = Data.__new__(Data)
+        twin.__dict__ = self.__dict__.copy()
+        twin.values = self.values.copy()
+        return twin
+
+    def to_frame(self, columns: Mapping[str, Array], backend: str | None = None) -> Any:
+        """Results, given in the caller's row order, as a frame that begins with the id and time columns."""
+        own = {}
+        if self.n_sequences > 1 and not self.origin.has_ids:
+            own["sequence"] = np.repeat(self.keys or np.arange(self.n_sequences), self.lengths)
+        if self.times is not None and not self.origin.has_times:
+            own["time"] = self.times
+        return self.origin.frame(own, columns, backend)
+
+    def __repr__(self) -> str:
+        return f"Data(rows={self.n_rows}, channels={len(self.levels)}, sequences={self.n_sequences})"
+
+
+def as_data(given: Any) -> Data:
+    """A `Data` as it is, and anything else as one sequence."""
+    kind = type(given)
+    if kind is np.ndarray and given.ndim == 1 and given.dtype in NUMERIC:
+        data = Data.__new__(Data)
+        data.values = given[:, None]
+    elif kind is np.ndarray and given.ndim == 2 and given.size and given.dtype in NUMERIC:
+        data = Data.__new__(Data)
+        data.values, data.levels = given, (None,) * given.shape[1]
+    elif kind is list:
+        data = Data.__new__(Data)
+        data.values, data.levels = list_table(given)
+    else:
+        data = given if isinstance(given, Data) else Data(given)
+    return data

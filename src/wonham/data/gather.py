@@ -1,0 +1,79 @@
+"""Whatever the caller holds, as one table of channels."""
+
+from collections.abc import Iterable, Mapping
+from datetime import date
+from itertools import chain
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from wonham.arrays import Array
+from wonham.data.channels import Table, array_table, decoded, list_table, stacked
+from wonham.data.frames import is_frame, series_channel, wrapped
+from wonham.errors import DataError
+
+
+def table(given: Any) -> Table:
+    if isinstance(given, list | tuple):
+        return list_table(given)
+    if is_frame(given):
+        frame = wrapped(given)
+        return frame_table(frame, frame.columns)
+    if hasattr(given, "__array__"):
+        return array_table(given if np.ma.isMaskedArray(given) else np.asarray(given))
+    if isinstance(given, str | bytes | PathLike):
+        raise DataError(
+            f"The text {given!r:.60} is not a sequence. For one symbol per character use list(text), "
+            "for a single symbol [text], and for a file wonham.read(path)."
+        )
+    if isinstance(given, Mapping | set | frozenset) or not isinstance(given, Iterable):
+        raise DataError(f"A sequence must be a list, an array, a series or a data frame, not {given!r:.60}.")
+    return list_table(list(given))
+
+
+def frame_table(frame: Any, names: list[Any]) -> Table:
+    if not names:
+        raise DataError("The frame has no column left for the observations.")
+    return stacked([series_channel(frame.get_column(name)) for name in names])
+
+
+def plain(values: Array, levels: tuple[Any, ...]) -> Array:
+    """A table as one array of its own values, 1-D if it has one channel."""
+    if any(level is not None for level in levels):
+        values = np.column_stack([decoded(*channel) for channel in zip(values.T, levels, strict=True)])
+    return values[:, 0] if values.shape[1] == 1 else values
+
+
+def time_array(given: Any) -> Array:
+    """Times as numbers or datetime64 where they are such, and as they are otherwise."""
+    if is_frame(given):
+        frame = wrapped(given)
+        given = frame.get_column(frame.columns[0]).to_numpy()
+    times = np.array(given)
+    if times.ndim != 1:
+        raise DataError(f"The times must be a list with one entry a row, not of shape {times.shape}.")
+    if times.dtype == object and all(isinstance(time, date) for time in times):
+        aware = len(times) and getattr(times[0], "tzinfo", None)
+        return np.array([round(time.timestamp() * 1e6) for time in times] if aware else times, "datetime64[us]")
+    return times
+
+
+def concatenated(sequences: Iterable[Any]) -> tuple[Array | list[Any], list[int]]:
+    """Sequences end to end, and their lengths."""
+    parts: list[Any] = [part if type(part) in (np.ndarray, list, tuple) else plain(*table(part)) for part in sequences]
+    if not all(type(part) is not np.ndarray or part.ndim for part in parts):
+        raise DataError("Each sequence must be a list or an array of steps, not a single value.")
+    lengths = list(map(len, parts))
+    filled = [part for part in parts if len(part)] or parts[:1]
+    if set(map(type, filled)) != {np.ndarray} or len({part.dtype.kind for part in filled}) > 1:
+        return list(chain.from_iterable(p.tolist() if isinstance(p, np.ndarray) else p for p in filled)), lengths
+    try:
+        return np.concatenate(filled), lengths
+    except ValueError:
+        first = np.shape(filled[0])
+        odd = next(at for at, part in enumerate(parts) if len(part) and np.shape(part)[1:] != first[1:])
+        raise DataError(
+            f"Sequence {odd} has the shape {np.shape(parts[odd])} and an earlier one {first}; "
+            "all must have the same channels."
+        ) from None

@@ -1,0 +1,94 @@
+"""Read a channel as a model needs it: as indices of its names, or as numbers."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from wonham.arrays import Array
+from wonham.data.factorise import Levels, blocks, code_type, factorise_array, look_up
+from wonham.errors import DataError
+from wonham.names import Names
+
+Place = Callable[[int], str]
+
+# How R, spreadsheets and databases write a gap. These can be symbols, but never numbers.
+NOT_AVAILABLE = ("na", "n/a", "#n/a", "nan", "null", "none")
+_UNSIGNED = {np.dtype(code): np.dtype(f"u{np.dtype(code).itemsize}") for code in "?bBhHiIlLqQ"}
+_FILE_HINT = " If it marks a gap, name it with missing= (--missing)."
+
+
+def indices(column: Array, levels: Levels | None, names: Names, from_file: bool, place: Place) -> Array:
+    """The index of each value among the names, and `len(names)` where it is missing."""
+    if levels is not None:
+        return _level_indices(column, levels, names, from_file, place, 0)
+    count = len(names.names)
+    if names.is_default and _all_below(column, count):
+        return column.astype(code_type(count), order="C", copy=not column.flags.writeable)
+    result = np.empty(len(column), code_type(count))
+    for block in blocks(len(column)):
+        result[block] = _level_indices(*factorise_array(column[block]), names, from_file, place, block.start)
+    return result
+
+
+def _all_below(column: Array, count: int) -> bool:
+    """Whether these are integers from 0 to `count - 1`, in one pass: seen as unsigned, a negative number is huge."""
+    unsigned = _UNSIGNED.get(column.dtype)
+    if unsigned is None or not len(column) or (count > 127 and column.itemsize < 4 and column.min() < 0):
+        return False
+    view = column.view(unsigned)
+    top: int = view.item(view.argmax()) if len(view) < 4096 else view.max().item()  # max() is slow to start
+    return top < count
+
+
+def _level_indices(codes: Array, levels: Levels, names: Names, from_file: bool, place: Place, start: int) -> Array:
+    count = len(names.names)
+    found = [names.find(level, from_file) for level in levels]
+    if None in found:
+        if (row := _first_row(codes, found)) is not None:
+            value = levels[int(codes[row])]
+            raise DataError(
+                f"Unknown {names.what} {_shown(value)} at {place(start + row)}. "
+                f"The model's {names.what}s are {names.describe()}.{_FILE_HINT if from_file else ''}"
+            )
+        found = [count if index is None else index for index in found]
+    return look_up(np.array([*found, count], code_type(count)), _integers(codes))
+
+
+def numbers(codes: Array, levels: Levels, from_file: bool, place: Place) -> Array:
+    """The numbers that a coded channel stands for."""
+    found = [_number(level, from_file) for level in levels]
+    if (row := _first_row(codes, found)) is not None:
+        raise DataError(
+            f"The value {_shown(levels[int(codes[row])])} at {place(row)} is not a number, and the model's "
+            f"observations are numbers.{_FILE_HINT if from_file else ''}"
+        )
+    return look_up(np.array([*found, None], np.float64), _integers(codes))
+
+
+def _number(level: Any, from_file: bool) -> float | None:
+    if isinstance(level, str) and from_file and level.casefold() in NOT_AVAILABLE:
+        return np.nan
+    if isinstance(level, str | bytes) and (not from_file or "_" in str(level)):
+        return None
+    try:
+        return float(level)
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def _first_row(codes: Array, found: list[Any]) -> int | None:
+    """The first row whose level was not found. A categorical column can have levels that no row uses."""
+    if None not in found:
+        return None
+    lost = look_up(np.array([*(item is None for item in found), False]), _integers(codes))
+    return int(lost.argmax()) if lost.any() else None
+
+
+def _integers(codes: Array) -> Array:
+    """Codes are stored as floats when they sit beside a channel of floats."""
+    return codes.astype(np.int32) if codes.dtype.kind == "f" else codes
+
+
+def _shown(value: object) -> str:
+    return f"{int(value) if isinstance(value, float) and value.is_integer() else value!r:.60}"

@@ -1,0 +1,55 @@
+"""Where the rows came from, so that messages can point at them and results can line up with them."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from wonham.arrays import Array
+from wonham.data.frames import make_frame, wrapped
+
+
+class Origin(NamedTuple):
+    """The frame or file behind a `Data`. Everything here is in the caller's row order."""
+
+    backend: str | None = None
+    index: Any = None  # of a pandas frame
+    kept: Mapping[Any, Any] = {}  # the id and time columns, as series of the caller's library
+    has_ids: bool = False
+    has_times: bool = False
+    file: str | None = None
+    lines: Array | None = None
+    rows: Array | range | None = None  # the rows that a single sequence was cut from
+
+    def describe(self, row: int, position: int) -> list[str]:
+        """What there is to say about the caller's row, beyond its position in its sequence."""
+        row = row if self.rows is None else self.rows[row]
+        if self.lines is not None:
+            return [f"line {self.lines[row]} of {self.file}"]
+        if self.file is not None:
+            return [f"letter {position + 1} of its record in {self.file}"]
+        details = [] if row == position else [f"row {row}"]
+        if self.index is not None and str(self.index[row]) != str(row):
+            details.append(f"index {self.index[row]}")
+        return details
+
+    def frame(self, own: dict[str, Array], results: Mapping[str, Array], backend: str | None) -> Any:
+        """The id and time columns, then the results. One of the former gains an underscore if its name is taken."""
+        backend = backend or self.backend
+        leading = [*own.items(), *((name, self._kept(series, backend)) for name, series in self.kept.items())]
+        columns: dict[Any, Any] = {}
+        for name, values in leading:
+            while name in results or name in columns:
+                name = f"{name}_"
+            columns[name] = values
+        frame = make_frame(columns | dict(results), backend)
+        if backend == "pandas" and self.index is not None:
+            frame.index = self.index if self.rows is None else self.index[self.rows]
+        return frame
+
+    def _kept(self, series: Any, backend: str | None) -> Any:
+        frame = wrapped(series)
+        if self.rows is not None:
+            frame = frame[slice(self.rows.start, self.rows.stop) if isinstance(self.rows, range) else self.rows]
+        column = frame.get_column(frame.columns[0])
+        if backend != self.backend:
+            return column.to_numpy() if column.dtype.is_numeric() else column.to_list()
+        return column.to_native().array if backend == "pandas" else column.to_native()
