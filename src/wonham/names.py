@@ -101,5 +101,5 @@ def _text(value: object) -> str:
 
 
 def _folded(value: object) -> str:
-    # Programs write a column of integers that has gaps as 2.0.
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", _text(value).casefold())
+    """Undo what programs do to a cell: 2.0 for 2, and an apostrophe before what a spreadsheet would evaluate."""
+    return re.sub(r"^(-?\d+)\.0+$|^'(?=[-+=@])", r"\1", _text(value).casefold())

@@ -1,6 +1,7 @@
 """Lists and arrays as channels. A channel is a column of numbers, or of codes with their levels."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,8 @@ def array_table(array: Array) -> Table:
 
 
 def list_table(items: Sequence[Any]) -> Table:
-    if not isinstance(next((item for item in items if item is not None), None), _ROWS):
+    first = items[0] if items and items[0] is not None else next((item for item in items if item is not None), None)
+    if not isinstance(first, _ROWS) or first is np.ma.masked:
         values, levels = list_channel(items)
         return values[:, None], (levels,)
     rows = [row.tolist() if isinstance(row, np.ndarray) else row for row in items]
@@ -85,9 +87,12 @@ def _list_numbers(items: Sequence[Any]) -> Array | None:
     kinds = set(map(type, items))
     if kinds == {float}:
         return np.fromiter(items, np.float64, len(items))
+    if kinds == {int}:
+        with suppress(OverflowError):
+            return np.fromiter(items, np.int64, len(items))
     others = {kind for kind in kinds if not issubclass(kind, _NUMBERS)}
     if others:
-        if any(type(item) in others and (isinstance(item, _ROWS) or not is_missing(item)) for item in items):
+        if any(type(item) in others and (type(item) in _ROWS or not is_missing(item)) for item in items):
             return None
         items = [np.nan if type(item) in others else item for item in items]
     array = np.array(items)

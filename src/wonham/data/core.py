@@ -15,6 +15,8 @@ from wonham.data.origin import Origin
 from wonham.errors import DataError
 from wonham.names import Names, listed
 
+_blank = object.__new__
+
 
 class Data:
     """Sequences of observations, with whatever else is known about their rows.
@@ -78,13 +80,14 @@ class Data:
 
         Without `columns`, the observations are all the columns that no other keyword names.
         """
-        return cls._from_frame(frame, Origin(), columns=columns, by=by, time=time, inputs=inputs, label=label)
+        return cls.from_origin(frame, Origin(), columns=columns, by=by, time=time, inputs=inputs, label=label)
 
     @classmethod
-    def _from_frame(cls, native: Any, origin: Origin, **roles: Any) -> "Data":
+    def from_origin(cls, native: Any, origin: Origin, **roles: Any) -> "Data":
+        """`from_frame` for readers, which know the file and the line that each row came from."""
         frame = frames.wrapped(native)
         named = frames.assigned(frame, roles)
-        data = cls.__new__(cls)
+        data = _blank(cls)
         data.values, data.levels = gather.frame_table(frame, named["columns"])
         data.columns = tuple(named["columns"])
         data.origin = origin._replace(
@@ -138,16 +141,23 @@ class Data:
     def lengths(self) -> IntArray:
         return np.array([len(self.values)], np.int64)
 
-    @cached_property
+    @property
     def offsets(self) -> IntArray:
         """Sequence i is the stored rows from `offsets[i]` up to `offsets[i + 1]`."""
-        if self.n_sequences == 1:
-            return np.array((0, len(self.values)), np.int64)
+        return np.array((0, len(self.values)), np.int64) if self.n_sequences == 1 else self._offsets
+
+    @cached_property
+    def _offsets(self) -> IntArray:
         return np.concatenate([[0], self.lengths.cumsum()])
 
     def codes(self, names: Names, channel: int = 0) -> Array:
         """Each value's index among `names`, and `len(names)` where it is missing. May share memory with `values`."""
         from_file = self.origin.file is not None
+        if self.origin.header_guessed and self.columns and names.find(self.columns[channel], True) is not None:
+            raise DataError(
+                f"{self.origin.file} begins with {self.columns[channel]!r}, which could be a column's name or a "
+                f"{names.what}. Say which with header=True or header=False (--header or --no-header)."
+            )
         column = self.values[:, channel]
         return meaning.indices(column, self.levels[channel], names, from_file, lambda row: self.place(row, channel))
 
@@ -190,7 +200,7 @@ class Data:
         if self.n_sequences == 1:
             return self
         rows, one = slice(*self.offsets[sequence : sequence + 2]), slice(sequence, sequence + 1)
-        part = Data.__new__(Data)
+        part = _blank(Data)
         part.values, part.levels, part.columns = self.values[rows], self.levels, self.columns
         for name, span in (("times", rows), ("inputs", rows), ("keys", one), ("weights", one)):
             if (whole := getattr(self, name)) is not None:
@@ -202,7 +212,7 @@ class Data:
 
     def copy(self) -> "Data":
         """The same data, safe from later changes to the caller's array."""
-        twin = Data.__new__(Data)
+        twin = _blank(Data)
         twin.__dict__ = self.__dict__.copy()
         twin.values = self.values.copy()
         return twin
@@ -224,13 +234,13 @@ def as_data(given: Any) -> Data:
     """A `Data` as it is, and anything else as one sequence."""
     kind = type(given)
     if kind is np.ndarray and given.ndim == 1 and given.dtype in NUMERIC:
-        data = Data.__new__(Data)
+        data = _blank(Data)
         data.values = given[:, None]
     elif kind is np.ndarray and given.ndim == 2 and given.size and given.dtype in NUMERIC:
-        data = Data.__new__(Data)
+        data = _blank(Data)
         data.values, data.levels = given, (None,) * given.shape[1]
     elif kind is list:
-        data = Data.__new__(Data)
+        data = _blank(Data)
         data.values, data.levels = list_table(given)
     else:
         data = given if isinstance(given, Data) else Data(given)

@@ -1,7 +1,9 @@
 """Turn a column into its distinct values (levels) and one small code a row. Code `len(levels)` means missing."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import count
 from operator import itemgetter
 from typing import Any
 
@@ -13,6 +15,7 @@ Levels = tuple[Any, ...]
 Coded = tuple[Array, Levels]
 
 _BLOCK = 1 << 16
+_BYTE = np.dtype(np.uint8)
 _TEXT = frozenset({str})
 
 
@@ -21,9 +24,9 @@ def blocks(length: int) -> Iterator[slice]:
     return (slice(start, start + _BLOCK) for start in range(0, length, _BLOCK))
 
 
-def code_type(count: int) -> type[np.uint8 | np.int32]:
-    """The type of the codes 0 to `count` inclusive."""
-    return np.uint8 if count < 256 else np.int32
+def code_type(top: int) -> type[np.uint8 | np.int32]:
+    """The type of the codes 0 to `top` inclusive."""
+    return np.uint8 if top < 256 else np.int32
 
 
 def look_up(table: Array, codes: Array) -> Array:
@@ -53,15 +56,19 @@ def tidied(codes: Array, found: Sequence[Any]) -> Coded:
 
 def factorise_items(items: Sequence[Any]) -> Coded:
     """Factorise Python objects. Raises TypeError if one cannot be hashed."""
-    index: dict[Any, Any] = dict.fromkeys(items)
-    levels = tuple(index)
-    for code, level in enumerate(levels):
-        index[level] = code
-    if len(levels) < 256 and 1 < len(items) <= _BLOCK:
-        codes = np.frombuffer(bytearray(itemgetter(*items)(index)), np.uint8)
+    index: dict[Any, int] = defaultdict(count().__next__)
+    if 1 < len(items) < 256:
+        codes = short_codes(items, index)
     else:
-        codes = np.fromiter(map(index.__getitem__, items), code_type(len(levels)), len(items))
+        codes = np.fromiter(map(index.__getitem__, items), np.int32, len(items))
+        codes = codes.astype(code_type(len(index)), copy=False)
+    levels = tuple(index)
     return (codes, levels) if _TEXT.issuperset(map(type, levels)) else tidied(codes, levels)
+
+
+def short_codes(items: Sequence[Any], index: dict[Any, int]) -> Array:
+    """Look up two or more items whose codes fit a byte, at the least cost a call."""
+    return np.frombuffer(bytearray(itemgetter(*items)(index)), _BYTE)
 
 
 def factorise_array(array: Array) -> Coded:
@@ -80,7 +87,7 @@ def factorise_array(array: Array) -> Coded:
         codes[block] = np.searchsorted(known, array[block])
         strangers.append(block.start + np.flatnonzero(known.take(codes[block], mode="clip") != array[block]))
     rows = np.concatenate(strangers)
-    late_codes, late = factorise_items(np.where(array[rows] == array[rows], array[rows], None).tolist())
+    late_codes, late = factorise_items([value if value == value else None for value in array[rows].tolist()])
     codes[rows] = late_codes.astype(np.int32) + len(known)
     return tidied(codes, [*known.tolist(), *late])
 

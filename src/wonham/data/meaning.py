@@ -1,12 +1,13 @@
 """Read a channel as a model needs it: as indices of its names, or as numbers."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from wonham.arrays import Array
-from wonham.data.factorise import Levels, blocks, code_type, factorise_array, look_up
+from wonham.data.factorise import Levels, blocks, code_type, factorise_array, look_up, short_codes
 from wonham.errors import DataError
 from wonham.names import Names
 
@@ -15,7 +16,6 @@ Place = Callable[[int], str]
 # How R, spreadsheets and databases write a gap. These can be symbols, but never numbers.
 NOT_AVAILABLE = ("na", "n/a", "#n/a", "nan", "null", "none")
 _UNSIGNED = {np.dtype(code): np.dtype(f"u{np.dtype(code).itemsize}") for code in "?bBhHiIlLqQ"}
-_FILE_HINT = " If it marks a gap, name it with missing= (--missing)."
 
 
 def indices(column: Array, levels: Levels | None, names: Names, from_file: bool, place: Place) -> Array:
@@ -25,6 +25,9 @@ def indices(column: Array, levels: Levels | None, names: Names, from_file: bool,
     count = len(names.names)
     if names.is_default and _all_below(column, count):
         return column.astype(code_type(count), order="C", copy=not column.flags.writeable)
+    if 1 < len(column) < 256 and count < 256:
+        with suppress(KeyError):
+            return short_codes(column.tolist(), names.positions)
     result = np.empty(len(column), code_type(count))
     for block in blocks(len(column)):
         result[block] = _level_indices(*factorise_array(column[block]), names, from_file, place, block.start)
@@ -49,7 +52,7 @@ def _level_indices(codes: Array, levels: Levels, names: Names, from_file: bool, 
             value = levels[int(codes[row])]
             raise DataError(
                 f"Unknown {names.what} {_shown(value)} at {place(start + row)}. "
-                f"The model's {names.what}s are {names.describe()}.{_FILE_HINT if from_file else ''}"
+                f"The model's {names.what}s are {names.describe()}.{_hint(start + row) if from_file else ''}"
             )
         found = [count if index is None else index for index in found]
     return look_up(np.array([*found, count], code_type(count)), _integers(codes))
@@ -61,7 +64,7 @@ def numbers(codes: Array, levels: Levels, from_file: bool, place: Place) -> Arra
     if (row := _first_row(codes, found)) is not None:
         raise DataError(
             f"The value {_shown(levels[int(codes[row])])} at {place(row)} is not a number, and the model's "
-            f"observations are numbers.{_FILE_HINT if from_file else ''}"
+            f"observations are numbers.{_hint(row) if from_file else ''}"
         )
     return look_up(np.array([*found, None], np.float64), _integers(codes))
 
@@ -88,6 +91,11 @@ def _first_row(codes: Array, found: list[Any]) -> int | None:
 def _integers(codes: Array) -> Array:
     """Codes are stored as floats when they sit beside a channel of floats."""
     return codes.astype(np.int32) if codes.dtype.kind == "f" else codes
+
+
+def _hint(row: int) -> str:
+    hint = " If it marks a gap, name it with missing= (--missing)."
+    return hint if row else f"{hint} If it is the header, leave out the lines above it with skip= (--skip)."
 
 
 def _shown(value: object) -> str:

@@ -17,6 +17,7 @@ class Origin(NamedTuple):
     has_times: bool = False
     file: str | None = None
     lines: Array | None = None
+    header_guessed: bool = False
     rows: Array | range | None = None  # the rows that a single sequence was cut from
 
     def describe(self, row: int, position: int) -> list[str]:

@@ -1,0 +1,117 @@
+"""Give a column of text its type, where that loses nothing. What stays text is for the model to interpret."""
+
+from contextlib import suppress
+from datetime import datetime
+
+import polars as pl
+
+from wonham.data.meaning import NOT_AVAILABLE
+from wonham.data.origin import Origin
+from wonham.errors import DataError
+from wonham.io.spelling import Spelling
+
+_GROUPING = {".": "[,' \u00a0\u202f\u2019]", ",": "[.' \u00a0\u202f\u2019]"}  # by decimal mark
+_DATES = [
+    *(f"%Y{mark}%m{mark}%d" for mark in "-/."),
+    *(f"{order}{year}" for order in ("%d/%m/", "%m/%d/", "%d-%m-", "%m-%d-", "%d.%m.") for year in ("%Y", "%y")),
+    *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y"),
+]
+_CLOCKS = ["", *(gap + clock for gap in " T" for clock in ("%H:%M:%S%.f", "%H:%M", "%H:%M:%S%.f%#z"))]
+_CLOCKS += [" %I:%M %p", " %I:%M:%S %p"]
+
+
+def as_integers(column: pl.Series) -> pl.Series:
+    """Integers if that is exactly how the cells are spelt, which 007 and +1 are not."""
+    integers = column.cast(pl.Int64, strict=False)
+    return integers if integers.count() == column.count() and integers.cast(pl.String).equals(column) else column
+
+
+def as_numbers(column: pl.Series, origin: Origin, spelling: Spelling) -> pl.Series:
+    """Floats if the cells are numbers and some are fractions, since those are not symbols. Then NA is a gap."""
+    usual = spelling.decimal or ("," if spelling.separator == ";" else ".")
+    numbers = column.cast(pl.Float64, strict=False)
+    if numbers.count() < column.count() or usual == ",":
+        column = _plain_numbers(column, usual, origin, spelling)
+        numbers = column.cast(pl.Float64, strict=False)
+    if not column.filter(numbers.is_not_null()).str.contains("[.eE]").any():
+        return as_integers(column)
+    others = column.filter(numbers.is_null()).drop_nulls()
+    return numbers if others.str.to_lowercase().is_in(NOT_AVAILABLE).all() else column
+
+
+def _plain_numbers(column: pl.Series, usual: str, origin: Origin, spelling: Spelling) -> pl.Series:
+    """A column of mostly numbers, respelt with a decimal point and no grouping of digits."""
+    fits = {mark: column.str.contains(_number_pattern(mark)).fill_null(False) for mark in spelling.decimal or ".,"}
+    mark = max(fits, key=lambda mark: (fits[mark].sum(), mark == usual))
+    if 2 * fits[mark].sum() < column.count() - column.str.to_lowercase().is_in(NOT_AVAILABLE).sum():
+        return column
+    if len(fits) == 2 and fits["."].sum() == fits[","].sum():
+        doubtful = (fits["."] & fits[","] & column.str.contains("." if mark == "," else ",", literal=True)).arg_true()
+        if len(doubtful):
+            raise DataError(
+                f"The mark in {column[doubtful[0]]!r} ({_place(column, doubtful[0], origin)}) could group thousands "
+                "or start the decimals. Name the decimal mark with decimal= (--decimal)."
+            )
+    plain = column.str.replace_all(_GROUPING[mark], "").str.replace(",", ".").str.replace("\u2212", "-")
+    # A number in the other convention must not pass for one in this.
+    if len(strays := (~fits[mark] & column.cast(pl.Float64, strict=False).is_finite()).arg_true()):
+        raise DataError(
+            f"The number {column[strays[0]]!r} ({_place(column, strays[0], origin)}) does not have the decimal mark "
+            f"{mark!r}. Use one mark throughout."
+        )
+    return plain.zip_with(fits[mark], column)
+
+
+def _number_pattern(mark: str) -> str:
+    whole = f"([1-9][0-9]{{0,2}}({_GROUPING[mark]}[0-9]{{3}})+|[0-9]+)"
+    return f"^[-+\u2212]?({whole}([{mark}][0-9]*)?|[{mark}][0-9]+)([eE][-+]?[0-9]+)?$"
+
+
+def as_times(column: pl.Series, origin: Origin, spelling: Spelling) -> pl.Series:
+    """Dates or numbers. Anything else, such as 1954Q3, stays text and is not checked for order."""
+    if spelling.date_format is None:
+        opening = column.drop_nulls().head(1)
+        dates = [date for date in _DATES if len(opening) and _begins_with(opening[0], date)]
+    else:
+        dates = [spelling.date_format]
+    readings = {date: _dates(column, [date + clock for clock in _CLOCKS]) for date in dates}
+    if not readings:
+        return as_numbers(column, origin, spelling)
+
+    best = max(readings, key=lambda date: readings[date].count())
+    times = readings[best]
+    if len(unread := (times.is_null() & column.is_not_null()).arg_true()):
+        raise DataError(
+            f"{column[unread[0]]!r} ({_place(column, unread[0], origin)}) is not a date of the form {best}. "
+            "Correct it, or give the form with date_format= (--date-format)."
+        )
+    for date, other in readings.items():
+        if other.count() == times.count() and len(differs := (other != times).arg_true()):
+            raise DataError(
+                f"The date {column[differs[0]]!r} ({_place(column, differs[0], origin)}) could be {best} or {date}. "
+                "Say which with date_format= (--date-format)."
+            )
+    return times.dt.date() if (times == times.dt.truncate("1d")).all() else times
+
+
+def _begins_with(cell: str, date: str) -> bool:
+    """Python is stricter than Polars about the digits of a year, so it picks the candidates."""
+    for end in (at for at, character in enumerate(f"{cell} ") if character in " T"):
+        with suppress(ValueError):
+            return bool(datetime.strptime(cell[:end], date))
+    return False
+
+
+def _dates(column: pl.Series, forms: list[str]) -> pl.Series:
+    """Each cell by the first form that fits it. A time with an offset becomes UTC."""
+    times = pl.Series(column.name, dtype=pl.Datetime("us")).extend_constant(None, len(column))
+    for form in forms:
+        if times.count() < column.count():
+            with suppress(pl.exceptions.PolarsError):
+                parsed = column.str.to_datetime(form, time_unit="us", strict=False)
+                times = times.fill_null(parsed.dt.replace_time_zone(None))
+    return times
+
+
+def _place(column: pl.Series, row: int, origin: Origin) -> str:
+    return f"{origin.describe(row, row)[0]}, column {column.name!r}"

@@ -1,0 +1,43 @@
+"""FASTA: each record is a sequence and each letter a symbol."""
+
+import re
+from pathlib import PurePath
+
+import numpy as np
+
+from wonham.data import Data
+from wonham.data.origin import Origin
+from wonham.errors import DataError
+
+_SUFFIXES = (".fa", ".faa", ".fas", ".fasta", ".ffn", ".fna")
+_FIRST_RECORD = re.compile(r"\s*(?:;.*\s+)*>")
+
+
+def is_fasta(file: str, text: str) -> bool:
+    suffix = PurePath(file).suffix.lower()
+    return suffix in _SUFFIXES or (suffix not in (".csv", ".tsv") and _FIRST_RECORD.match(text) is not None)
+
+
+def read_fasta(file: str, text: str, missing: tuple[str, ...]) -> Data:
+    start = _FIRST_RECORD.match(text)
+    if start is None:
+        raise DataError(f"{file} must begin with a record's name, such as '>chr1', not {text.split()[0][:20]!r}.")
+    names, bodies = [], []
+    for record in text[start.end() :].split("\n>"):
+        title, _, body = record.partition("\n")
+        names.append(next(iter(title.split()), ""))
+        if ";" in body:
+            body = re.sub(r"(?m)^;.*", "", body)
+        bodies.append(body.encode("ascii", "replace").translate(None, b" \t\n"))
+    letters = bytearray().join(bodies)
+
+    # Striking out the letters of the opening leaves few to look at one by one.
+    common = bytes(set(letters[:65536]))
+    gaps = "".join(missing).encode()
+    gaps = gaps.upper() + gaps.lower()
+    alphabet = bytes(sorted({*common, *letters.translate(None, common)} - set(gaps)))
+    table = bytes.maketrans(alphabet + gaps, bytes([*range(len(alphabet)), *[len(alphabet)] * len(gaps)]))
+
+    data = Data(np.frombuffer(letters.translate(table), np.uint8), lengths=list(map(len, bodies)))
+    data.levels, data.keys, data.origin = (tuple(alphabet.decode()),), tuple(names), Origin(file=file)
+    return data
