@@ -100,6 +100,12 @@ def test_one_column_with_decimal_commas(parse):
     assert parse("y\n1,5\n2\n3,5\n4,5\n").numbers()[:, 0].tolist() == [1.5, 2, 3.5, 4.5]
 
 
+def test_ids_that_look_alike_are_kept_apart_with_a_warning(parse):
+    assert parse("id,y\nS\u00fcd,1\nSu\u0308d,2\n", by="id").keys == ("Süd",)
+    with pytest.warns(UserWarning, match="'North', 'NORTH' in column 'id'"):
+        assert parse("id,y\nNorth,1\nNORTH,2\n", by="id").keys == ("North", "NORTH")
+
+
 def test_named_gaps(parse):
     assert_array_equal(parse("y\n-999\n2\n?\n", missing=[-999, "?"]).numbers()[:, 0], [np.nan, 2, np.nan])
 
@@ -140,6 +146,7 @@ def test_date_spellings(parse, days):
         ('t,y\n1,"1,234"\n', {"time": "t"}, "'1,234'.*--decimal", {"decimal": "."}, [1234]),
         ("t,y\n01/02/2024,1\n", {"time": "t"}, "'01/02/2024'.*--date-format", {"date_format": "%d/%m/%Y"}, [1]),
         ("t,y\n1,5\n2,6\nTotal,11\n", {"columns": "y"}, "Line 4.*--skip-last", {"skip_last": 1}, [5, 6]),
+        ("t,y\n1,5\n2,6\n\nSaved today\n", {"columns": "y"}, "Line 5.*--skip-last", {"skip_last": 1}, [5, 6]),
         ("Größe\n1\n".encode("cp1252"), {}, "not utf-8.*--encoding", {"encoding": "cp1252"}, [1]),
         ("y\n1\n".encode("utf-16"), {}, "--encoding", {"encoding": "utf-16"}, [1]),
         ("t  y\n1   5\n", {"columns": "y"}, "--separator", {"separator": "space"}, [5]),

@@ -1,5 +1,6 @@
 """Give a column of text its type, where that loses nothing. What stays text is for the model to interpret."""
 
+import warnings
 from contextlib import suppress
 from datetime import datetime
 
@@ -9,6 +10,7 @@ from wonham.data.meaning import NOT_AVAILABLE
 from wonham.data.origin import Origin
 from wonham.errors import DataError
 from wonham.io.spelling import Spelling
+from wonham.names import listed
 
 _GROUPING = {".": "[,' \u00a0\u202f\u2019]", ",": "[.' \u00a0\u202f\u2019]"}  # by decimal mark
 _DATES = [
@@ -20,7 +22,24 @@ _CLOCKS = ["", *(gap + clock for gap in " T" for clock in ("%H:%M:%S%.f", "%H:%M
 _CLOCKS += [" %I:%M %p", " %I:%M:%S %p"]
 
 
-def as_integers(column: pl.Series) -> pl.Series:
+def as_ids(column: pl.Series, origin: Origin) -> pl.Series:
+    """Ids are never merged on a guess, but two that differ only as slips of typing do are worth a word."""
+    column = _as_integers(column)
+    if column.dtype != pl.String:
+        return column
+    column = column.str.normalize("NFC")
+    ids = column.unique(maintain_order=True).drop_nulls()
+    plain = ids.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
+    if len(alike := plain.filter(plain.is_duplicated())):
+        warnings.warn(
+            f"The ids {listed(ids.filter(plain == alike[0]).to_list())} in column {column.name!r} of {origin.file} "
+            "look alike, and are read as separate sequences.",
+            stacklevel=2,
+        )
+    return column
+
+
+def _as_integers(column: pl.Series) -> pl.Series:
     """Integers if that is exactly how the cells are spelt, which 007 and +1 are not."""
     integers = column.cast(pl.Int64, strict=False)
     return integers if integers.count() == column.count() and integers.cast(pl.String).equals(column) else column
@@ -34,7 +53,7 @@ def as_numbers(column: pl.Series, origin: Origin, spelling: Spelling) -> pl.Seri
         column = _plain_numbers(column, usual, origin, spelling)
         numbers = column.cast(pl.Float64, strict=False)
     if not column.filter(numbers.is_not_null()).str.contains("[.eE]").any():
-        return as_integers(column)
+        return _as_integers(column)
     others = column.filter(numbers.is_null()).drop_nulls()
     return numbers if others.str.to_lowercase().is_in(NOT_AVAILABLE).all() else column
 

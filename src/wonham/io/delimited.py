@@ -12,13 +12,13 @@ from wonham.data import Data
 from wonham.data.frames import name_list
 from wonham.data.origin import Origin
 from wonham.errors import DataError
-from wonham.io.cells import as_integers, as_numbers, as_times
+from wonham.io.cells import as_ids, as_numbers, as_times
 from wonham.io.layout import Layout, find_layout, rows
 from wonham.io.spelling import Spelling, folded
 from wonham.names import listed
 
 _LINE = "line"  # beside the columns "0", "1", ...
-_TOTAL = re.compile(r"(grand |sub ?)?totals?|sum|summe|gesamt|mean|average|(source|notes?):.*", re.IGNORECASE)
+_TOTAL = re.compile(r"((grand |sub ?)?totals?|sum|summe|gesamt|mean|average):?|(source|notes?):.*", re.IGNORECASE)
 
 
 def read_delimited(file: str, text: str, roles: Mapping[str, Any], spelling: Spelling) -> Data:
@@ -29,7 +29,8 @@ def read_delimited(file: str, text: str, roles: Mapping[str, Any], spelling: Spe
     used = {role: [_find(file, name, names, layout) for name in wanted] for role, wanted in asked.items()}
     if roles["columns"] is None:
         used["columns"] = [key for key in names if not any(key in keys for keys in used.values())]
-    cells = _without_footer(file, cells, spelling)
+    spelling = spelling._replace(separator=layout.separator)
+    cells = _without_footer(file, text, cells, spelling)
     cells = _without_layout_rows(file, text, cells, set(used["columns"]) == set(names), spelling)
     if cells.is_empty():
         raise DataError(
@@ -38,7 +39,6 @@ def read_delimited(file: str, text: str, roles: Mapping[str, Any], spelling: Spe
         )
 
     origin = Origin(file=file, lines=cells[_LINE].to_numpy(), header_guessed=layout.header_guessed)
-    spelling = spelling._replace(separator=layout.separator)
     titles = _distinct(names)
     typed = {
         titles[key]: _typed(cells[key].alias(titles[key]), role, origin, spelling)
@@ -51,7 +51,7 @@ def read_delimited(file: str, text: str, roles: Mapping[str, Any], spelling: Spe
 
 def _typed(column: pl.Series, role: str, origin: Origin, spelling: Spelling) -> pl.Series:
     if role == "by":
-        return as_integers(column)
+        return as_ids(column, origin)
     if spelling.missing:
         column = column.set(column.is_in(spelling.missing).fill_null(False), None)
     if role == "time":
@@ -123,7 +123,7 @@ def _filled(cells: pl.DataFrame) -> pl.Series:
     return cells.select(pl.any_horizontal(pl.exclude(_LINE).is_not_null())).to_series()
 
 
-def _without_footer(file: str, cells: pl.DataFrame, spelling: Spelling) -> pl.DataFrame:
+def _without_footer(file: str, text: str, cells: pl.DataFrame, spelling: Spelling) -> pl.DataFrame:
     filled = _filled(cells).arg_true()
     if spelling.skip_last:
         kept = len(filled) - spelling.skip_last
@@ -131,7 +131,8 @@ def _without_footer(file: str, cells: pl.DataFrame, spelling: Spelling) -> pl.Da
     if spelling.skip_last is None and len(filled) > 1 and cells.width > 2:
         last = cells.row(filled[-1], named=True)
         key, cell = next((key, cell) for key, cell in last.items() if cell is not None)
-        if _TOTAL.fullmatch(cell.removesuffix(":")) and (cells[key] == cell).sum() == 1:
+        remark = text[-2 * len(cell) - 80 :].rstrip(" \n").endswith(f"\n{cell}") and not cell[0].isdigit()
+        if (remark or _TOTAL.fullmatch(cell)) and (cells[key] == cell).sum() == 1:
             raise DataError(
                 f"Line {last[_LINE]} of {file} begins with {cell!r} and does not look like data. "
                 "Leave it out with skip_last=1 (--skip-last 1), or keep it with 0."
