@@ -65,6 +65,7 @@ def assigned(frame: Any, roles: Mapping[str, Any]) -> dict[str, list[Any]]:
 def series_channel(series: Any) -> Channel:
     import narwhals as nw
 
+    series = series.alias("values")  # Polars takes a name such as ^x$ for a pattern
     native, dtype = series.to_native(), series.dtype
     if series.implementation.is_pandas_like() and native.dtype == object:
         return list_channel(native.tolist())

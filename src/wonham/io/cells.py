@@ -32,7 +32,7 @@ def as_ids(column: pl.Series, origin: Origin) -> pl.Series:
     plain = ids.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
     if len(alike := plain.filter(plain.is_duplicated())):
         warnings.warn(
-            f"The ids {listed(ids.filter(plain == alike[0]).to_list())} in column {column.name!r} of {origin.file} "
+            f"The ids {listed(ids.filter(plain == alike[0]).to_list())} in column {column.name} of {origin.file} "
             "look alike, and are read as separate sequences.",
             stacklevel=2,
         )
@@ -133,4 +133,4 @@ def _dates(column: pl.Series, forms: list[str]) -> pl.Series:
 
 
 def _place(column: pl.Series, row: int, origin: Origin) -> str:
-    return f"{origin.describe(row, row)[0]}, column {column.name!r}"
+    return f"{origin.describe(row, row)[0]}, column {column.name}"

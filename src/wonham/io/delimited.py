@@ -40,8 +40,9 @@ def read_delimited(file: str, text: str, roles: Mapping[str, Any], spelling: Spe
 
     origin = Origin(file=file, lines=cells[_LINE].to_numpy(), header_guessed=layout.header_guessed)
     titles = _distinct(names)
+    # The quoted name suits messages, and Polars would take a bare ^name$ for a pattern.
     typed = {
-        titles[key]: _typed(cells[key].alias(titles[key]), role, origin, spelling)
+        titles[key]: _typed(cells[key].alias(repr(titles[key])), role, origin, spelling)
         for role, keys in used.items()
         for key in keys
     }

@@ -1,0 +1,3 @@
+from wonham.cli import main
+
+main()

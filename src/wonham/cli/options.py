@@ -1,0 +1,95 @@
+"""Groups of options that several commands share, and the decorator that spreads them into a command's own."""
+
+import functools
+import inspect
+import sys
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from wonham.cli.table import printable
+from wonham.errors import DataError, ModelError
+
+Format = StrEnum("Format", ["table", "csv", "tsv", "json", "jsonl", "parquet", "arrow"])
+EmptyRows = StrEnum("EmptyRows", ["missing", "skip"])
+
+
+def _panel(title: str) -> Callable[..., Any]:
+    return functools.partial(typer.Option, rich_help_panel=title, show_default=False)
+
+
+_column, _file, _output = _panel("Columns"), _panel("Unusual files"), _panel("Output")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The keywords of `wonham.read`."""
+
+    columns: Annotated[
+        list[str] | None,
+        _column("--column", "-c", metavar="NAME", help="The observations, by name or number. Repeat for several."),
+    ] = None
+    by: Annotated[list[str] | None, _column(metavar="NAME", help="The id that tells sequences apart.")] = None
+    time: Annotated[str | None, _column(metavar="NAME", help="The time, which is kept in the output.")] = None
+    label: Annotated[str | None, _column(metavar="NAME", help="Known states, empty where unknown.")] = None
+    missing: Annotated[list[str] | None, _file(metavar="TEXT", help="A cell or FASTA letter that marks a gap.")] = None
+    separator: Annotated[str | None, _file(metavar="CHAR", help="A character, or tab or space.")] = None
+    decimal: Annotated[str | None, _file(metavar="CHAR", help="The decimal mark: a point or a comma.")] = None
+    header: Annotated[bool | None, _file("--header/--no-header", help="Whether the first row holds names.")] = None
+    skip: Annotated[int | None, _file(metavar="N", help="Leave out N lines above the table.")] = None
+    skip_last: Annotated[int | None, _file(metavar="N", help="Leave out the last N rows.")] = None
+    empty_rows: Annotated[EmptyRows | None, _file(help="Whether an empty row is a missing step.")] = None
+    date_format: Annotated[str | None, _file(metavar="FORM", help="How dates are spelt, such as %d/%m/%Y.")] = None
+    encoding: Annotated[str, _file(metavar="NAME", help="The text encoding, if not UTF-8.")] = "utf-8"
+
+
+@dataclass(frozen=True)
+class Writing:
+    output: Annotated[
+        Path | None, _output("--output", "-o", metavar="FILE", help="Write a file, in the format of its extension.")
+    ] = None
+    format: Annotated[Format | None, _output(help="By default a table on a terminal and CSV in a pipe.")] = None
+    digits: Annotated[
+        int | None, _output(min=0, max=17, metavar="N", help="Decimals. By default 5 in a table and all in CSV.")
+    ] = None
+
+
+def command(function: Callable[..., None]) -> Callable[..., None]:
+    """Let a function take a group as one parameter, and turn a user's mistakes into a message and exit code 1."""
+    own = dict(inspect.signature(function).parameters)
+    groups: dict[str, Any] = {
+        name: own.pop(name).annotation for name in list(own) if is_dataclass(own[name].annotation)
+    }
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+    parameters = [*own.values(), *(field for group in fields.values() for field in group.values())]
+
+    @functools.wraps(function)
+    def run(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{field: values.pop(field) for field in fields[name]})
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("default", UserWarning)
+                warnings.showwarning = lambda message, *_, **__: _say("note", message)
+                return function(**values)
+        except (ModelError, DataError) as error:
+            _say("error", error)
+        except OSError as error:
+            _say("error", f"Cannot write {error.filename or 'the result'}: {error.strerror or error}.")
+        except MemoryError:
+            _say("error", "There is not enough memory for this.")
+        raise typer.Exit(1)
+
+    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+def _say(kind: str, message: object) -> None:
+    print(f"wonham: {kind}:", "\n".join(map(printable, str(message).split("\n"))), file=sys.stderr)

@@ -1,0 +1,62 @@
+"""Where a command's result goes, and in what format."""
+
+import os
+import sys
+from contextlib import nullcontext, suppress
+from pathlib import Path
+
+import polars as pl
+import typer
+
+from wonham.cli.options import Format, Writing
+from wonham.cli.table import Headings, render
+from wonham.documents import write_atomically
+from wonham.io.writing import write_frame
+
+TABLE_DIGITS = 5
+_FORMATS = {f".{kind}": kind for kind in Format if kind != "table"} | {
+    ".txt": "table",
+    ".ndjson": "jsonl",
+    ".feather": "arrow",
+}
+
+
+class Output:
+    """Checked before the work starts, so that a mistake in -o costs no time."""
+
+    def __init__(self, options: Writing, *inputs: str | None) -> None:
+        self.path = None if options.output == Path("-") else options.output
+        self.digits = options.digits
+        self.on_terminal = self.path is None and sys.stdout.isatty()
+        self.kind: str = options.format or self._default_kind()
+        self.is_table = self.kind == "table"
+        if self.on_terminal and self.kind in ("parquet", "arrow"):
+            raise typer.BadParameter(f"{self.kind} is not text. Name a file with -o.", param_hint="--format")
+        if self.path is not None and any(_same_file(self.path, name) for name in inputs if name is not None):
+            raise typer.BadParameter(f"{str(self.path)!r} is an input. Choose another name.", param_hint="-o")
+
+    def _default_kind(self) -> str:
+        if self.path is None:
+            return "table" if self.on_terminal else "csv"
+        if self.path.suffix.lower() not in _FORMATS:
+            message = f"{str(self.path)!r} must end in one of {' '.join(_FORMATS)}, or come with --format."
+            raise typer.BadParameter(message, param_hint="-o")
+        return _FORMATS[self.path.suffix.lower()]
+
+    def write(self, frame: pl.DataFrame, headings: Headings | None = None, **summary: float) -> None:
+        """The headings, and the summary below the rows, are for a table only."""
+        with nullcontext(sys.stdout.buffer) if self.path is None else write_atomically(self.path) as file:
+            if self.is_table:
+                digits = TABLE_DIGITS if self.digits is None else self.digits
+                text = render(frame, headings or {}, digits, shorten=self.on_terminal)
+                text += "".join(f"\n\n{name.replace('_', '-')} {value:.{digits}f}" for name, value in summary.items())
+                file.write(f"{text}\n".encode(sys.stdout.encoding if self.on_terminal else "utf-8", "backslashreplace"))
+            else:
+                write_frame(frame, file, self.kind, self.digits)
+            file.flush()
+
+
+def _same_file(path: Path, name: str) -> bool:
+    with suppress(OSError):
+        return os.path.samestat(path.stat(), os.fstat(sys.stdin.fileno()) if name == "-" else Path(name).stat())
+    return False
