@@ -152,21 +152,20 @@ class Data:
 
     def codes(self, names: Names, channel: int = 0) -> Array:
         """Each value's index among `names`, and `len(names)` where it is missing. May share memory with `values`."""
-        from_file = self.origin.file is not None
         if self.origin.header_guessed and self.columns and names.find(self.columns[channel], True) is not None:
             raise DataError(
                 f"{self.origin.file} begins with {self.columns[channel]!r}, which could be a column's name or a "
                 f"{names.what}. Say which with header=True or header=False (--header or --no-header)."
             )
         column = self.values[:, channel]
-        return meaning.indices(column, self.levels[channel], names, from_file, lambda row: self.place(row, channel))
+        return meaning.indices(column, self.levels[channel], names, self.origin, lambda row: self.place(row, channel))
 
     def label_codes(self, states: Names) -> Array | None:
         """Each row's known state, and `len(states)` where it is unknown."""
         if self._labels is None:
             return None
         values, (levels,) = self._labels
-        return meaning.indices(values[:, 0], levels, states, self.origin.file is not None, self.place).astype(np.int32)
+        return meaning.indices(values[:, 0], levels, states, self.origin, self.place).astype(np.int32)
 
     def numbers(self) -> Array:
         """The (T, D) observations, which must all be numbers."""
@@ -178,7 +177,7 @@ class Data:
         column, levels = self.values[:, channel], self.levels[channel]
         if levels is None:
             return column
-        return meaning.numbers(column, levels, self.origin.file is not None, lambda row: self.place(row, channel))
+        return meaning.numbers(column, levels, self.origin, lambda row: self.place(row, channel))
 
     def place(self, row: Any, channel: int | None = None) -> str:
         """A stored row in the caller's terms, for a message. Positions count from 0 within their sequence."""

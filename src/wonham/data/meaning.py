@@ -8,6 +8,7 @@ import numpy as np
 
 from wonham.arrays import Array
 from wonham.data.factorise import Levels, blocks, code_type, factorise_array, look_up, short_codes
+from wonham.data.origin import Origin
 from wonham.errors import DataError
 from wonham.names import Names
 
@@ -18,10 +19,10 @@ NOT_AVAILABLE = ("na", "n/a", "#n/a", "nan", "null", "none")
 _UNSIGNED = {np.dtype(code): np.dtype(f"u{np.dtype(code).itemsize}") for code in "?bBhHiIlLqQ"}
 
 
-def indices(column: Array, levels: Levels | None, names: Names, from_file: bool, place: Place) -> Array:
+def indices(column: Array, levels: Levels | None, names: Names, origin: Origin, place: Place) -> Array:
     """The index of each value among the names, and `len(names)` where it is missing."""
     if levels is not None:
-        return _level_indices(column, levels, names, from_file, place, 0)
+        return _level_indices(column, levels, names, origin, place, 0)
     count = len(names.names)
     if names.is_default and _all_below(column, count):
         return column.astype(code_type(count), order="C", copy=not column.flags.writeable)
@@ -30,7 +31,7 @@ def indices(column: Array, levels: Levels | None, names: Names, from_file: bool,
             return short_codes(column.tolist(), names.positions)
     result = np.empty(len(column), code_type(count))
     for block in blocks(len(column)):
-        result[block] = _level_indices(*factorise_array(column[block]), names, from_file, place, block.start)
+        result[block] = _level_indices(*factorise_array(column[block]), names, origin, place, block.start)
     return result
 
 
@@ -44,27 +45,27 @@ def _all_below(column: Array, count: int) -> bool:
     return top < count
 
 
-def _level_indices(codes: Array, levels: Levels, names: Names, from_file: bool, place: Place, start: int) -> Array:
+def _level_indices(codes: Array, levels: Levels, names: Names, origin: Origin, place: Place, start: int) -> Array:
     count = len(names.names)
-    found = [names.find(level, from_file) for level in levels]
+    found = [names.find(level, origin.file is not None) for level in levels]
     if None in found:
         if (row := _first_row(codes, found)) is not None:
             value = levels[int(codes[row])]
             raise DataError(
                 f"Unknown {names.what} {_shown(value)} at {place(start + row)}. "
-                f"The model's {names.what}s are {names.describe()}.{_hint(start + row) if from_file else ''}"
+                f"The model's {names.what}s are {names.describe()}.{origin.hint(start + row)}"
             )
         found = [count if index is None else index for index in found]
     return look_up(np.array([*found, count], code_type(count)), _integers(codes))
 
 
-def numbers(codes: Array, levels: Levels, from_file: bool, place: Place) -> Array:
+def numbers(codes: Array, levels: Levels, origin: Origin, place: Place) -> Array:
     """The numbers that a coded channel stands for."""
-    found = [_number(level, from_file) for level in levels]
+    found = [_number(level, origin.file is not None) for level in levels]
     if (row := _first_row(codes, found)) is not None:
         raise DataError(
             f"The value {_shown(levels[int(codes[row])])} at {place(row)} is not a number, and the model's "
-            f"observations are numbers.{_hint(row) if from_file else ''}"
+            f"observations are numbers.{origin.hint(row)}"
         )
     return look_up(np.array([*found, None], np.float64), _integers(codes))
 
@@ -91,11 +92,6 @@ def _first_row(codes: Array, found: list[Any]) -> int | None:
 def _integers(codes: Array) -> Array:
     """Codes are stored as floats when they sit beside a channel of floats."""
     return codes.astype(np.int32) if codes.dtype.kind == "f" else codes
-
-
-def _hint(row: int) -> str:
-    hint = " If it marks a gap, name it with missing= (--missing)."
-    return hint if row else f"{hint} If it is the header, leave out the lines above it with skip= (--skip)."
 
 
 def _shown(value: object) -> str:

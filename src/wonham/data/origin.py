@@ -32,6 +32,15 @@ class Origin(NamedTuple):
             details.append(f"index {self.index[row]}")
         return details
 
+    def hint(self, row: int) -> str:
+        """What a reader of a file can do about a value that the model refuses."""
+        if self.file is None:
+            return ""
+        hint = " If it marks a gap, name it with missing= (--missing)."
+        if row == 0 and self.lines is not None:
+            hint += " If it is the header, leave out the lines above it with skip= (--skip)."
+        return hint
+
     def frame(self, own: dict[str, Array], results: Mapping[str, Array], backend: str | None) -> Any:
         """The id and time columns, then the results. One of the former gains an underscore if its name is taken."""
         backend = backend or self.backend
