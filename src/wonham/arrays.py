@@ -16,3 +16,13 @@ def frozen(array: _A) -> _A:
     """Make an array of our own read-only."""
     array.setflags(False)
     return array
+
+
+class Immutable:
+    """Attributes are set once, through `vars(self)`."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"A {type(self).__name__} cannot be changed; build a new one.")
+
+    def __delattr__(self, name: str) -> None:
+        self.__setattr__(name, None)

@@ -1,0 +1,22 @@
+"""Rows taken out of something longer, whose messages still point at the right place."""
+
+from collections.abc import Callable
+from typing import Any
+
+from wonham.data.core import Data
+
+
+class Excerpt(Data):
+    """Some consecutive stored rows, as one sequence."""
+
+    def __init__(
+        self, whole: Data, start: int, stop: int, place: Callable[[Any, int | None], str] | None = None
+    ) -> None:
+        self.values, self.levels, self.columns = whole.values[start:stop], whole.levels, whole.columns
+        self.origin = whole.origin
+        if whole._labels is not None:
+            self._labels = whole._labels[0][start:stop], whole._labels[1]
+        self._start, self._place = start, place or whole.place
+
+    def place(self, row: Any, channel: int | None = None) -> str:
+        return self._place(self._start + row, channel)

@@ -1,0 +1,39 @@
+"""Counts of independent events."""
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray
+from wonham.emissions.family import Family, NonNegative
+from wonham.parameters import COUNT
+
+_STIRLING_FROM = 100
+
+
+class Poisson(Family):
+    """`Poisson(rate)`, of shape (states,) or (states, channels)."""
+
+    rate: NonNegative
+    support = COUNT
+
+    def log_density(self, y: FloatArray) -> FloatArray:
+        from scipy.special import gammaln, xlogy
+
+        plain = xlogy(y, self.rate) - self.rate - gammaln(y + 1)
+        if not (large := y >= _STIRLING_FROM).any():
+            return plain  # type: ignore[no-any-return]
+        # For large counts those terms nearly cancel, so cancel them by hand in Stirling's series.
+        excess = self.rate - y
+        log_ratio = np.where(np.abs(excess) < y / 2, np.log1p(excess / y), np.log(self.rate / y))
+        series = np.log(2 * np.pi * y) / 2 + (1 / 12 - (1 / 360 - 1 / (1260 * y**2)) / y**2) / y
+        return np.where(large, y * log_ratio - excess - series, plain)
+
+    def sample(self, random: np.random.Generator) -> Array:
+        return np.asarray(random.poisson(self.rate))
+
+    def cdf(self, y: FloatArray) -> FloatArray:
+        from scipy.special import pdtr
+
+        return np.where(y < 0, 0.0, pdtr(np.maximum(y, 0), self.rate))
+
+    def means(self) -> FloatArray:
+        return self.rate  # type: ignore[no-any-return]

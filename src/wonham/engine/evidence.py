@@ -1,0 +1,150 @@
+"""What the observations say about each state, computed a cache-sized tile at a time.
+
+A tile holds `steps` consecutive rows of each of LANES stretches of the data. An emission family supplies two callbacks:
+
+    score(parameters, observed, steps, states, channels, scores)
+    tally(parameters, observed, steps, states, channels, posterior, statistics)
+
+`observed` is laid out [channel, step], with NaN for a missing value; `scores` and `posterior` are [step, state].
+`score` writes log-likelihoods and never NaN. It gives minus infinity to a value that is not valid, so checking the data
+costs nothing until a likelihood comes out as zero. `tally` adds to the statistics that a fit needs.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from wonham.arrays import Array
+from wonham.engine.limits import LOWEST
+from wonham.engine.simd import (
+    LANES,
+    Bytes,
+    Floats,
+    Ints,
+    Vectors,
+    call,
+    inline,
+    load_strided,
+    maximum,
+    scalars,
+    splat,
+    store,
+    view,
+)
+
+# The types that kernels read in place, numbered as `read` expects.
+_READABLE = {np.dtype(kind): number for number, kind in enumerate([np.float64, np.int64, np.uint8, np.int32])}
+_NO_LABELS = np.empty(0, np.int32)
+
+
+class Scorer(NamedTuple):
+    """An emission family's compiled form, for one set of parameters."""
+
+    score: int  # the address of a callback
+    parameters: Floats
+    linear: bool = False  # `score` writes likelihoods of at most 1 in place of their logarithms
+    tally: int = 0
+
+
+class Evidence(NamedTuple):
+    scorer: Scorer
+    values: Bytes  # [row, channel]
+    dtype: int
+    channels: int
+    labels: Bytes  # int32: each row's known state, or the number of states; may be empty
+
+
+class Tile(NamedTuple):
+    """A thread's room for one tile."""
+
+    steps: int
+    starts: Ints  # each lane's first row
+    lengths: Ints
+    observed: Vectors
+    scores: Vectors
+    shifts: Vectors  # what was taken out of each step's scores to make the best one 0
+
+
+def is_readable(values: Array) -> bool:
+    return values.dtype in _READABLE and values.flags.c_contiguous
+
+
+def evidence_of(scorer: Scorer, values: Array, labels: Array | None = None) -> Evidence:
+    """`values` is (rows, channels), and is copied only if the kernels cannot read it in place."""
+    if not is_readable(values):
+        values = np.ascontiguousarray(values, np.float64)
+    return Evidence(scorer, values, _READABLE[values.dtype], values.shape[1], _NO_LABELS if labels is None else labels)
+
+
+@inline
+def read(evidence: Evidence, tile: Tile, first: int, steps: int) -> None:
+    """Fill `tile.observed` from step `first` on. A lane that has run out sees missing values."""
+    channels = evidence.channels
+    for lane in range(LANES):
+        count = max(0, min(steps, tile.lengths[lane] - first))
+        for channel in range(channels):
+            source = (tile.starts[lane] + first) * channels + channel
+            target = scalars(tile.observed)[channel * steps * LANES + lane :]
+            if evidence.dtype == 0:
+                for step in range(count):
+                    target[step * LANES] = view(evidence.values, np.float64)[source + step * channels]
+            elif evidence.dtype == 1:
+                for step in range(count):
+                    target[step * LANES] = view(evidence.values, np.int64)[source + step * channels]
+            elif evidence.dtype == 2:
+                for step in range(count):
+                    target[step * LANES] = evidence.values[source + step * channels]
+            else:
+                for step in range(count):
+                    target[step * LANES] = view(evidence.values, np.int32)[source + step * channels]
+            for step in range(count, steps):
+                target[step * LANES] = math.nan
+
+
+@inline
+def score(evidence: Evidence, states: int, tile: Tile, first: int, steps: int) -> None:
+    """Fill `tile.scores` and `tile.shifts` from step `first` on."""
+    scorer, scores = evidence.scorer, tile.scores
+    read(evidence, tile, first, steps)
+    call(scorer.score, scorer.parameters, tile.observed, steps, states, evidence.channels, scores)
+
+    labels = view(evidence.labels, np.int32)
+    for lane in range(LANES if len(labels) else 0):
+        for step in range(min(steps, tile.lengths[lane] - first)):
+            label = labels[tile.starts[lane] + first + step]
+            for state in range(states if label < states else 0):
+                if state != label:
+                    scalars(scores)[(step * states + state) * LANES + lane] = 0.0 if scorer.linear else -math.inf
+
+    for step in range(steps):
+        best = splat(0.0)
+        if not scorer.linear:
+            best = splat(LOWEST)
+            for i in range(step * states, (step + 1) * states):
+                best = maximum(scores[i], best)
+            for i in range(step * states, (step + 1) * states):
+                scores[i] = scores[i] - best
+        tile.shifts[step] = best
+
+
+@inline
+def tally(evidence: Evidence, states: int, tile: Tile, first: int, steps: int, statistics: Floats) -> None:
+    """Add the family's statistics, weighted by the posterior that `tile.scores` holds."""
+    scorer = evidence.scorer
+    read(evidence, tile, first, steps)
+    call(scorer.tally, scorer.parameters, tile.observed, steps, states, evidence.channels, tile.scores, statistics)
+
+
+@inline
+def write_rows(source: Vectors, width: int, tile: Tile, first: int, steps: int, rows: Floats, origin: int) -> None:
+    """Copy [step, column] vectors to each lane's own place in a [row, column] array that begins at row `origin`."""
+    for lane in range(LANES):
+        count = max(0, min(steps, tile.lengths[lane] - first)) * width
+        whole = count & -LANES
+        column = scalars(source)[lane:]
+        target = rows[(tile.starts[lane] + first - origin) * width :]
+        for i in range(0, whole, LANES):
+            store(target, i, load_strided(column[i * LANES :], LANES))
+        for i in range(whole, count):
+            target[i] = column[i * LANES]

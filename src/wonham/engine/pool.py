@@ -1,0 +1,67 @@
+"""Threads for kernels, which release the GIL. Numba's own `prange` breaks under fork and inside other pools."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from numba import config
+
+from wonham.errors import ModelError
+
+# A task yields between its kernel calls, and is dropped there once the work is interrupted.
+Task = Callable[[], Iterator[None]]
+
+_threads: int = config.NUMBA_NUM_THREADS
+_helpers: ThreadPoolExecutor
+
+
+def _new_helpers() -> None:
+    global _helpers
+    _helpers = ThreadPoolExecutor(max(1, _threads - 1), "wonham")
+
+
+_new_helpers()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_new_helpers)
+
+
+def set_threads(count: int) -> int:
+    """Use `count` threads from now on, and return the number used so far. Results do not depend on it."""
+    global _threads
+    if not isinstance(count, int) or count < 1:
+        raise ModelError(f"The number of threads is {count!r}; it must be a whole number of at least 1.")
+    previous, _threads = _threads, count
+    _new_helpers()
+    return previous
+
+
+def run_tasks(tasks: Sequence[Task]) -> None:
+    """The calling thread works too, so it wakes nobody for one task and meets Ctrl-C between kernel calls."""
+    waiting, interrupted = deque(tasks), threading.Event()
+
+    def work() -> None:
+        try:
+            for task in _taken_from(waiting):
+                for _ in task():
+                    if interrupted.is_set():
+                        return
+        except BaseException:
+            waiting.clear()
+            interrupted.set()
+            raise
+
+    helpers = [_helpers.submit(work) for _ in range(min(_threads, len(tasks)) - 1)]
+    work()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+
+
+def _taken_from(waiting: deque[Task]) -> Iterator[Task]:
+    try:
+        while True:
+            yield waiting.popleft()
+    except IndexError:
+        return

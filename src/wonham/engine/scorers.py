@@ -1,0 +1,82 @@
+"""Evidence that needs no family of its own: rows of a table, and scores that the caller has computed."""
+
+import math
+
+import numpy as np
+
+from wonham.arrays import FloatArray
+from wonham.engine.chain import NO_FLOATS, logarithm
+from wonham.engine.evidence import Scorer
+from wonham.engine.simd import LANES, Callback, Floats, Vector, Vectors, gather, inline, scalars, splat, where
+
+_SMALLEST_NORMAL = float(np.finfo(np.float64).tiny)
+_ROUNDER = 2.0**52
+
+
+@inline
+def _table_row(code: Vector, codes: int) -> Vector:
+    """After the codes' own rows, a table has one for a missing value and one for a value that is no code."""
+    valid = (code >= 0.0) & (code < codes) & ((code + _ROUNDER) - _ROUNDER == code)
+    return where(valid, code, where(code == code, splat(codes + 1), codes))
+
+
+@Callback
+def _look_up(table: Floats, observed: Vectors, steps: int, states: int, channels: int, scores: Vectors) -> None:
+    codes = len(table) // states - 2
+    for step in range(steps):
+        row = _table_row(observed[step], codes) * states
+        for state in range(states):
+            scores[step * states + state] = gather(table[state:], row)
+
+
+@Callback
+def _count(
+    table: Floats, observed: Vectors, steps: int, states: int, channels: int, posterior: Vectors, counts: Floats
+) -> None:
+    codes = len(table) // states - 2
+    for step in range(steps):
+        observed[step] = _table_row(observed[step], codes) * states
+        for lane in range(LANES):
+            row = counts[int(scalars(observed)[step * LANES + lane]) :]
+            for state in range(states):
+                row[state] += scalars(posterior)[(step * states + state) * LANES + lane]
+
+
+def table_scorer(table: FloatArray, *, is_log: bool, logs: bool) -> Scorer:
+    """Scores a whole number c with `table[c]`, which holds probabilities or, if `is_log`, their logarithms.
+
+    Unless the recursion needs `logs`, plain probabilities are kept where they fit a double, which saves an exponential
+    for every row and state.
+    """
+    if is_log:
+        linear = not logs and not ((table > 0) | ((table < -700) & (table > -np.inf))).any()
+        table = np.exp(table) if linear else table
+    else:
+        linear = not logs and not ((table < _SMALLEST_NORMAL) & (table > 0)).any()
+        table = table if linear else logarithm(table)
+    rows = np.empty((len(table) + 2, table.shape[1]))
+    rows[:-2] = table
+    rows[-2], rows[-1] = (1.0, 0.0) if linear else (0.0, -np.inf)
+    return Scorer(_look_up.address, rows, linear)
+
+
+def counting(scorer: Scorer) -> Scorer:
+    """A table's scorer whose statistics are the posterior weight of each of the table's entries."""
+    return scorer._replace(tally=_count.address)
+
+
+@Callback
+def _copy(_: Floats, observed: Vectors, steps: int, states: int, channels: int, scores: Vectors) -> None:
+    for step in range(steps):
+        present, valid = splat(0.0), splat(0.0)
+        for state in range(states):
+            given = observed[state * steps + step]
+            present, valid = present + where(given == given, 1.0, 0.0), valid + where(given < math.inf, 1.0, 0.0)
+        otherwise = where(present == 0.0, 0.0, -math.inf)
+        for state in range(states):
+            scores[step * states + state] = where(valid == states, observed[state * steps + step], otherwise)
+
+
+def given_scorer() -> Scorer:
+    """The channels are the states' log-likelihoods. A row of NaN is missing."""
+    return Scorer(_copy.address, NO_FLOATS)

@@ -1,0 +1,138 @@
+"""Running a recursion over whole sequences: guess the seams, run the pieces, and redo those whose guess was wrong."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray, IntArray
+from wonham.engine.chain import padded_logs
+from wonham.engine.cutting import SEAM_TOLERANCE, cut, guess_seams, is_short, log_differences, new_seams
+from wonham.engine.job import NO_SEAM, NO_SEAMS, Outputs, Pieces, Sums
+from wonham.engine.runner import run_kernel, run_pieces
+from wonham.engine.trellis import FORWARD, Recursion, Trellis
+
+_FIRST = np.zeros(1, np.int64)
+
+
+@lru_cache(maxsize=256)
+def _whole(rows: int) -> Pieces:
+    return Pieces(_FIRST, np.array([rows]), np.array([NO_SEAM]), np.array([NO_SEAM]))
+
+
+def solve(recursion: Recursion, trellis: Trellis, out: Outputs, weights: FloatArray | None = None) -> FloatArray:
+    """Fill `out`, and return each sequence's log-likelihood (or best path's log-probability).
+
+    `weights`, one a sequence, apply to `out.sums`. The outputs of an impossible sequence mean nothing.
+    """
+    rows, offsets = trellis.rows, trellis.offsets
+    if not rows:
+        return np.zeros(1 if offsets is None else len(offsets) - 1)
+    if offsets is None and weights is None and is_short(rows, trellis.chain.states):
+        totals = np.empty(1)
+        run_kernel(recursion, trellis, _whole(rows), _FIRST, NO_SEAMS, out, totals, rows)
+        return totals
+
+    pieces, sequences, overlap = cut(recursion, trellis)
+    if weights is not None:
+        pieces = pieces._replace(weights=weights[sequences])
+    return _Sweep(recursion, trellis, pieces, sequences, out).run(overlap)
+
+
+def solve_unfinished(trellis: Trellis) -> tuple[FloatArray, FloatArray]:
+    """For sequences that go on: the log-likelihood of each so far, and its padded log prediction for the next row."""
+    start = padded_logs(trellis.chain.initial) if trellis.log_initial is None else trellis.log_initial
+    predictions = np.tile(start, (len(trellis.bounds) - 1, 1))
+    if not trellis.rows:
+        return np.zeros(len(predictions)), predictions
+    pieces, sequences, overlap = cut(FORWARD, trellis)
+    last = pieces.after == NO_SEAM
+    extra = pieces.after.max() + np.cumsum(last)
+    sweep = _Sweep(FORWARD, trellis, pieces._replace(after=np.where(last, extra, pieces.after)), sequences, Outputs())
+    totals = sweep.run(overlap)
+    predictions[sequences[last]] = sweep.seams.delivered_prediction[extra[last]]
+    return totals, predictions
+
+
+class _Sweep:
+    def __init__(
+        self, recursion: Recursion, trellis: Trellis, pieces: Pieces, sequences: IntArray, out: Outputs
+    ) -> None:
+        self.recursion, self.trellis, self.pieces, self.sequences, self.out = recursion, trellis, pieces, sequences, out
+        self.seams = new_seams(int(pieces.after.max()) + 1, trellis.chain.states)
+        self.totals = np.zeros(len(sequences))
+        self.ledger: list[tuple[IntArray, Sums]] = []
+
+    def run(self, overlap: int | None) -> FloatArray:
+        """Returns each sequence's total."""
+        pieces, out = self.pieces, self.out
+        pending = (pieces.before != NO_SEAM) | (pieces.after != NO_SEAM)
+        is_cut, patience = pending.any(), 0
+        if overlap is not None and is_cut:
+            guess_seams(self.recursion, self.trellis, pieces, self.seams, overlap, out.backward)
+            pending[:], patience = False, 2 * len(pending)
+        self._run(np.flatnonzero(~pending), out)
+
+        if is_cut:
+            pending = self._settle(pending, +1, Outputs() if out.backward else out, patience)
+            if out.backward and np.isfinite(self.totals).all():
+                self._settle(pending, -1, out, patience)
+        if len(out.sums.first):
+            self._add_up()
+        if self.trellis.offsets is None:
+            return self.totals.sum(keepdims=True)  # type: ignore[no-any-return]
+        return np.bincount(self.sequences, self.totals, len(self.trellis.offsets) - 1)  # type: ignore[return-value]
+
+    def _run(self, chosen: IntArray, out: Outputs) -> None:
+        if len(chosen):
+            done = run_pieces(self.recursion, self.trellis, self.pieces, chosen, self.seams, out, self.totals)
+            self.ledger += done if len(out.sums.first) else []
+
+    def _settle(self, pending: Array, direction: int, out: Outputs, patience: int) -> Array:
+        """Run the pending pieces, and any whose neighbour disagrees with it, until all agree. Returns which ran.
+
+        While `patience` lasts they all run at once, each taking its neighbour's latest word, which lengthens the
+        overlap by a piece each round. After that each waits its turn, so that no piece runs again in vain.
+        """
+        seams, differ = self.seams, _predictions_differ if direction > 0 else _posteriors_differ
+        assumed, delivered = seams[:2] if direction > 0 else seams[2:]
+        # Reversed views make the backward direction read like the forward one.
+        inbound = np.append((self.pieces.before if direction > 0 else self.pieces.after)[::direction], NO_SEAM)
+        numbers, sequences = np.arange(len(pending))[::direction], self.sequences[::direction]
+        stale, ran = pending[::direction].copy(), np.zeros_like(pending)
+        suspects = np.flatnonzero(~stale & (inbound[:-1] != NO_SEAM))
+        while True:
+            stale[suspects] |= differ(assumed[inbound[suspects]], delivered[inbound[suspects]])
+            now = np.flatnonzero(stale)
+            if not len(now):
+                return ran
+            patience -= max(len(now), 4)
+            if patience < 0:
+                now = now[np.diff(sequences[now], prepend=-1) != 0]
+            joined = inbound[now][inbound[now] != NO_SEAM]
+            assumed[joined] = delivered[joined]
+            self._run(numbers[now], out)
+            stale[now], ran[numbers[now]] = False, True
+            suspects = now[inbound[now + 1] != NO_SEAM] + 1
+
+    def _add_up(self) -> None:
+        """Sum in a fixed order. A task that holds a piece which was later redone is void, and its others run again."""
+        latest = np.empty(len(self.totals), np.int64)
+        for number, (covered, _) in enumerate(self.ledger):
+            latest[covered] = number
+        kept = [entry for number, entry in enumerate(self.ledger) if (latest[entry[0]] == number).all()]
+        missing = np.ones(len(self.totals), bool)
+        for covered, _ in kept:
+            missing[covered] = False
+        self.ledger = kept
+        self._run(np.flatnonzero(missing), self.out)
+        for _, sums in self.ledger:
+            for total, part in zip(self.out.sums, sums, strict=True):
+                total += part
+
+
+def _predictions_differ(assumed: FloatArray, delivered: FloatArray) -> Array:
+    return ~(np.abs(log_differences(assumed, delivered)).max(axis=1) <= SEAM_TOLERANCE)  # type: ignore[no-any-return]
+
+
+def _posteriors_differ(assumed: FloatArray, delivered: FloatArray) -> Array:
+    return ~(np.abs(assumed - delivered).sum(axis=1) <= SEAM_TOLERANCE)  # type: ignore[no-any-return]

@@ -1,0 +1,104 @@
+"""The forward recursion: filtered = predicted * likelihood, then predicted = filtered @ A."""
+
+import math
+
+from wonham.engine.chain import Links
+from wonham.engine.evidence import Evidence
+from wonham.engine.job import NO_SEAM, Outputs, Pieces, Seams, SerialRoom
+from wonham.engine.serial.products import sum_product
+from wonham.engine.serial.rows import score_rows
+from wonham.engine.simd import LANES, LOG_2, Floats, Ints, Kernel, as_vectors, copy, inline, load, log, scalars
+from wonham.engine.wide import Wide, Wides, narrow_all, times, wide_exp, widen
+
+
+@inline
+def _weigh_rows(evidence: Evidence, states: int, room: SerialRoom, start: int, count: int) -> None:
+    """The rows' likelihoods, as mantissas in `room.scores` and `room.exponents`."""
+    score_rows(evidence, states, room, start, count)
+    scores, exponents = as_vectors(room.scores), as_vectors(room.exponents)
+    for i in range(count * states // LANES + 2):
+        scores[i], exponents[i] = widen(scores[i]) if evidence.scorer.linear else wide_exp(scores[i])
+
+
+@inline
+def _write_logs(law: Wides, mass: float, twos: float, count: int, room: SerialRoom, target: Floats) -> None:
+    """The first `count` of log(law / (mass * 2**twos))."""
+    for block in range(len(room.predicted)):
+        room.plain[block] = log(law[block].mantissa / mass) + (law[block].exponent - twos) * LOG_2
+    copy(target, scalars(room.plain), count)
+
+
+@inline
+def forward_piece(
+    links: Links, evidence: Evidence, pieces: Pieces, piece: int, seams: Seams, room: SerialRoom, out: Outputs
+) -> float:
+    """Returns the piece's log-likelihood. Leaves the prediction for the row after it in `room.predicted`."""
+    states, width, blocks = links.states, len(links.log_initial), len(links.log_initial) // LANES
+    start, stop = pieces.starts[piece], pieces.starts[piece] + pieces.lengths[piece]
+    before, after = pieces.before[piece], pieces.after[piece]
+    entry = links.log_initial if before == NO_SEAM else seams.assumed_prediction[before * width :]
+    for block in range(blocks):
+        room.predicted[block] = wide_exp(as_vectors(entry)[block])
+
+    filtered, top, mass, twos, shift = room.filtered, 0.0, 1.0, 0.0, 0.0
+    for first in range(start, stop, room.tile.steps * LANES):
+        count = min(room.tile.steps * LANES, stop - first)
+        _weigh_rows(evidence, states, room, first, count)
+        for row in range(first, first + count):
+            if len(out.log_predicted):
+                _write_logs(room.predicted, mass, 0.0, states, room, out.log_predicted[row * states :])
+            kept = (row - start) * blocks if out.backward else 0
+            filtered = room.filtered[kept:]
+            for block in range(blocks):
+                at = (row - first) * states + block * LANES
+                room.weights[kept + block] = likelihood = Wide(load(room.scores, at), load(room.exponents, at))
+                filtered[block] = times(room.predicted[block], likelihood)
+            top, total = narrow_all(filtered, blocks, room.plain)
+            sum_product(links.forward, filtered, room.plain, top, room.predicted)
+
+            # Impossible data runs on as zeros, with a likelihood of zero at each step.
+            twos, shift = twos + top, shift + room.shifts[row - first]
+            if len(out.step_log_likelihoods):
+                out.step_log_likelihoods[row] = math.log(total / mass) + top * LOG_2 + room.shifts[row - first]
+            mass = total if total > 0.0 else 1.0
+            if len(out.filtered):
+                for block in range(blocks):
+                    room.plain[block] = room.plain[block] * (1.0 / mass)
+                copy(out.filtered[row * states :], scalars(room.plain), states)
+            if len(out.log_filtered):
+                _write_logs(filtered, mass, top, states, room, out.log_filtered[row * states :])
+
+    if after != NO_SEAM:
+        _write_logs(room.predicted, mass, 0.0, width, room, seams.delivered_prediction[after * width :])
+    for block in range(blocks):
+        room.joint[block] = filtered[block]
+        if after == NO_SEAM:
+            room.joint[block] = times(filtered[block], wide_exp(as_vectors(links.log_end)[block]))
+    end_top, ending = narrow_all(room.joint, blocks, room.plain)
+    if len(out.step_log_likelihoods):
+        out.step_log_likelihoods[stop - 1] += math.log(ending / mass) + (end_top - top) * LOG_2
+    return math.log(ending) + (twos + (end_top - top)) * LOG_2 + shift
+
+
+@Kernel
+def forward(
+    links: Links,
+    evidence: Evidence,
+    pieces: Pieces,
+    chosen: Ints,
+    seams: Seams,
+    room: SerialRoom,
+    out: Outputs,
+    totals: Floats,
+) -> None:
+    for i in range(len(chosen)):
+        totals[chosen[i]] = forward_piece(links, evidence, pieces, chosen[i], seams, room, out)
+
+
+@Kernel
+def step(evidence: Evidence, links: Links, pieces: Pieces, seams: Seams, room: SerialRoom, out: Outputs) -> float:
+    """Run piece 0 and, unless it is impossible, carry its prediction over to the next call."""
+    gained = forward_piece(links, evidence, pieces, 0, seams, room, out)
+    if gained > -math.inf:
+        copy(seams.assumed_prediction, seams.delivered_prediction, len(seams.assumed_prediction))
+    return gained

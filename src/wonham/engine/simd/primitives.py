@@ -1,0 +1,53 @@
+"""Teach Numba an operation by giving its result type and its LLVM instructions."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from numba import types
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
+
+Value = Any  # an LLVM value
+Type = Any  # a Numba type
+
+
+class Site(NamedTuple):
+    """One call of a primitive, while its code is generated."""
+
+    context: Any
+    builder: Any
+    types: tuple[Type, ...]
+
+
+Emitter = Callable[..., Value]
+
+
+def define(function: Any, result: Callable[..., Type], emit: Emitter, *patterns: tuple[Type, ...]) -> None:
+    """Compile calls of `function` on arguments that match a pattern. `result` gives None for types that do not apply."""
+
+    class Template(AbstractTemplate):
+        key = staticmethod(function)
+
+        def generic(self, arguments: tuple[Type, ...], keywords: object) -> Any:
+            arguments = tuple(map(types.unliteral, arguments))
+            returned = result(*arguments)
+            return None if returned is None else returned(*arguments)
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: list[Value]) -> Value:
+        value = emit(Site(context, builder, signature.args), *arguments)
+        return context.get_dummy_value() if value is None else value
+
+    infer_global(function, types.Function(Template))
+    for pattern in patterns:
+        lower_builtin(function, *pattern)(lower)
+
+
+def primitive(result: Type) -> Callable[[Emitter], Callable[..., Any]]:
+    """Make `emit(site, *values)` callable from kernels. `result` is a type, or a function of the argument types."""
+
+    def decorate(emit: Emitter) -> Emitter:
+        rule = (lambda *_: result) if isinstance(result, types.Type) else result
+        define(emit, rule, emit, (types.VarArg(types.Any),))
+        return emit
+
+    return decorate

@@ -1,0 +1,188 @@
+"""A span is a kernel's view of a C-contiguous NumPy array: an address and a length, indexed flat.
+
+Spans pass in and compile several times faster than Numba's arrays. They take `span[i]`, `span[i:]` and `len(span)`;
+negative indices do not wrap. NUMBA_BOUNDSCHECK=1 checks every access.
+"""
+
+import operator
+from typing import Annotated, Any, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import NativeValue, models, register_model, unbox
+
+from wonham.arrays import FloatArray
+from wonham.engine.simd.primitives import Site, Type, Value, define, primitive
+from wonham.engine.simd.vectors import DOUBLES, INDICES, INTEGERS, LANES, vector
+
+_INT = ir.IntType(64)
+_CACHE_LINE = 64
+
+
+class SpanType(types.Type):
+    def __init__(self, element: Type) -> None:
+        self.element = element
+        super().__init__(f"Span[{element}]")
+
+
+span_of = SpanType
+Bytes: TypeAlias = Annotated[Any, SpanType(types.uint8)]
+Ints: TypeAlias = Annotated[Any, SpanType(types.int64)]
+Floats: TypeAlias = Annotated[Any, SpanType(types.float64)]
+Vectors: TypeAlias = Annotated[Any, SpanType(vector)]
+
+
+def aligned(n_vectors: int) -> FloatArray:
+    """Zeroed room for vectors, none of which straddles a cache line needlessly."""
+    room = np.zeros(n_vectors * LANES + _CACHE_LINE // 8)
+    first = -room.ctypes.data % _CACHE_LINE // 8
+    return room[first : first + n_vectors * LANES]
+
+
+@register_model(SpanType)
+class _SpanModel(models.StructModel):
+    def __init__(self, manager: Any, kind: SpanType) -> None:
+        super().__init__(manager, kind, [("address", types.CPointer(kind.element)), ("length", types.int64)])
+
+
+def _size(context: Any, element: Type) -> int:
+    return int(context.get_abi_sizeof(context.get_data_type(element)))
+
+
+def _make(context: Any, builder: Any, element: Type, address: Value, n_bytes: Value) -> Value:
+    pointer = builder.bitcast(address, context.get_data_type(element).as_pointer())
+    return cgutils.make_anonymous_struct(builder, [pointer, builder.sdiv(n_bytes, _INT(_size(context, element)))])
+
+
+@unbox(SpanType)
+def _from_array(kind: SpanType, array: Value, c: Any) -> Any:
+    most_dimensions = 8
+    header = c.context.make_array(types.Array(types.uint8, most_dimensions, "C"))(c.context, c.builder)
+    failed = cgutils.is_not_null(
+        c.builder, c.pyapi.numba_array_adaptor(array, c.builder.bitcast(header._getpointer(), c.pyapi.voidptr))
+    )
+    with c.builder.if_then(failed, likely=False):
+        c.pyapi.err_set_string("PyExc_TypeError", "a kernel takes NumPy arrays")
+    n_bytes = c.builder.mul(header.nitems, header.itemsize)
+    return NativeValue(_make(c.context, c.builder, kind.element, header.data, n_bytes), is_error=failed)
+
+
+def _address(site: Site, span: Value, index: Value, count: int = 1) -> Value:
+    builder = site.builder
+    if config.BOUNDSCHECK and count:
+        outside = builder.or_(
+            builder.icmp_signed("<", index, _INT(0)),
+            builder.icmp_signed(">", builder.add(index, _INT(count)), builder.extract_value(span, 1)),
+        )
+        with builder.if_then(outside, likely=False):
+            site.context.call_conv.return_user_exc(builder, IndexError, ("a kernel left its span",))
+    return builder.gep(builder.extract_value(span, 0), [index], inbounds=True)
+
+
+def _alignment(site: Site) -> int:
+    return min(8, _size(site.context, site.types[0].element))
+
+
+def _item_type(span: Type, index: Type) -> Type:
+    if not isinstance(span, SpanType):
+        return None
+    return span if isinstance(index, types.SliceType) else span.element if index == types.int64 else None
+
+
+def _get(site: Site, span: Value, index: Value) -> Value:
+    builder = site.builder
+    if not isinstance(site.types[1], types.SliceType):
+        return builder.load(_address(site, span, index), align=_alignment(site))
+    start = builder.extract_value(index, 0)
+    length = builder.sub(builder.extract_value(span, 1), start)
+    return cgutils.make_anonymous_struct(builder, [_address(site, span, start, 0), length])
+
+
+def _set(site: Site, span: Value, index: Value, value: Value) -> None:
+    value = site.context.cast(site.builder, value, site.types[2], site.types[0].element)
+    site.builder.store(value, _address(site, span, index), align=_alignment(site))
+
+
+define(operator.getitem, _item_type, _get, (SpanType, types.Integer), (SpanType, types.SliceType))
+define(operator.setitem, lambda span, index, _: _item_type(span, index) and types.none, _set,
+       (SpanType, types.Integer, types.Any))  # fmt: skip
+define(len, lambda span: types.int64 if isinstance(span, SpanType) else None,
+       lambda site, span: site.builder.extract_value(span, 1), (SpanType,))  # fmt: skip
+
+
+def _recast(site: Site, span: Value, element: Type) -> Value:
+    builder = site.builder
+    n_bytes = builder.mul(builder.extract_value(span, 1), _INT(_size(site.context, site.types[0].element)))
+    return _make(site.context, builder, element, builder.extract_value(span, 0), n_bytes)
+
+
+@primitive(SpanType(types.float64))
+def scalars(site: Site, span: Value) -> Value:
+    """The same memory, a double at a time: lane l of vector i is number i * LANES + l."""
+    return _recast(site, span, types.float64)
+
+
+@primitive(SpanType(vector))
+def as_vectors(site: Site, span: Value) -> Value:
+    return _recast(site, span, vector)
+
+
+@primitive(lambda span, dtype: SpanType(dtype.instance_type))
+def view(site: Site, span: Value, dtype: Value) -> Value:
+    """The same memory as numbers of a NumPy type."""
+    return _recast(site, span, site.types[1].instance_type)
+
+
+@primitive(vector)
+def load(site: Site, span: Value, index: Value) -> Value:
+    """LANES consecutive doubles."""
+    return site.builder.load(site.builder.bitcast(_address(site, span, index, LANES), DOUBLES.as_pointer()), align=8)
+
+
+@primitive(types.none)
+def store(site: Site, span: Value, index: Value, value: Value) -> None:
+    """Write LANES consecutive doubles or integers."""
+    builder = site.builder
+    if site.types[0].element == types.int64:
+        value = builder.sext(builder.fptosi(value, INDICES), INTEGERS)
+    builder.store(value, builder.bitcast(_address(site, span, index, LANES), value.type.as_pointer()), align=8)
+
+
+def _pick(site: Site, span: Value, indices: list[Value]) -> Value:
+    picked = DOUBLES(None)
+    for lane, index in enumerate(indices):
+        picked = site.builder.insert_element(picked, site.builder.load(_address(site, span, index)), _INT(lane))
+    return picked
+
+
+@primitive(vector)
+def load_strided(site: Site, span: Value, stride: Value) -> Value:
+    """span[0], span[stride], span[2 * stride], ..."""
+    return _pick(site, span, [site.builder.mul(stride, _INT(lane)) for lane in range(LANES)])
+
+
+@primitive(vector)
+def gather(site: Site, span: Value, indices: Value) -> Value:
+    """span[i] for each lane's i, a whole number below 2**31."""
+    builder = site.builder
+    whole = builder.fptosi(indices, INDICES)
+    return _pick(site, span, [builder.zext(builder.extract_element(whole, _INT(lane)), _INT) for lane in range(LANES)])
+
+
+@primitive(types.none)
+def copy(site: Site, target: Value, source: Value, count: Value) -> None:
+    builder = site.builder
+    if config.BOUNDSCHECK:
+        for span in (target, source):
+            _address(site, span, builder.sub(count, _INT(1)))
+    cgutils.raw_memcpy(builder, builder.extract_value(target, 0), builder.extract_value(source, 0), count,
+                       _size(site.context, site.types[0].element))  # fmt: skip
+
+
+@primitive(types.none)
+def call(site: Site, address: Value, *arguments: Value) -> None:
+    """Call the `Callback` at an address. The arguments must have the types that it declares."""
+    signature = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+    site.builder.call(site.builder.inttoptr(address, signature.as_pointer()), arguments)

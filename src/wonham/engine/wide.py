@@ -1,0 +1,85 @@
+"""Numbers of unlimited range: a mantissa near 1 and an exponent of its own. Zero has exponent minus infinity.
+
+Unlike logarithms they lose no digits as they grow, and adding them needs no exponential.
+"""
+
+import math
+from typing import Annotated, Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numba import types
+
+from wonham.arrays import FloatArray
+from wonham.engine.limits import FLOOR, LOWEST
+from wonham.engine.simd import (
+    LANES,
+    Vector,
+    Vectors,
+    across_max,
+    across_sum,
+    binary_exponent,
+    exp_parts,
+    inline,
+    maximum,
+    power_of_two,
+    significand,
+    span_of,
+    splat,
+    where,
+)
+from wonham.engine.simd.vectors import vector
+
+_NEGLIGIBLE = math.log2(FLOOR)
+
+
+class Wide(NamedTuple):
+    mantissa: Vector
+    exponent: Vector
+
+
+Wides: TypeAlias = Annotated[Any, span_of(types.NamedUniTuple(vector, 2, Wide))]
+
+
+def widened(rows: FloatArray) -> FloatArray:
+    """An (n, LANES) array as n `Wide`s."""
+    wides = np.empty((len(rows), 2, LANES))
+    wides[:, 0], exponents = np.frexp(rows)
+    wides[:, 1] = np.where(rows > 0, exponents, -np.inf)
+    return wides
+
+
+@inline
+def widen(plain: Vector) -> Wide:
+    return Wide(significand(plain), where(plain > 0.0, binary_exponent(plain), -math.inf))
+
+
+@inline
+def wide_exp(logs: Vector) -> Wide:
+    mantissa, exponent = exp_parts(logs)
+    return Wide(mantissa, exponent)
+
+
+@inline
+def times(a: Wide, b: Wide) -> Wide:
+    return Wide(a.mantissa * b.mantissa, a.exponent + b.exponent)
+
+
+@inline
+def narrow(wide: Wide, exponent: Vector) -> Vector:
+    """wide / 2**exponent as plain doubles, with whatever is below FLOOR dropped."""
+    shift = wide.exponent - exponent
+    return where(shift > _NEGLIGIBLE, wide.mantissa * power_of_two(shift), 0.0)
+
+
+@inline
+def narrow_all(wides: Wides, count: int, plain: Vectors) -> tuple[float, float]:
+    """Write wides / 2**top to `plain`, where top is their largest exponent. Returns top and the sum of `plain`."""
+    tops = splat(LOWEST)
+    for i in range(count):
+        tops = maximum(wides[i].exponent, tops)
+    top = across_max(tops)
+    total = splat(0.0)
+    for i in range(count):
+        plain[i] = narrow(wides[i], splat(top))
+        total += plain[i]
+    return top, across_sum(total)

@@ -1,0 +1,192 @@
+"""The hidden Markov model and its verbs."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, TypeAlias, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wonham.arrays import FloatArray, Immutable
+from wonham.data import Data, as_data
+from wonham.documents import PathLike, read_document, write_document
+from wonham.schema import naming
+from wonham.emissions import Emission
+from wonham.engine import inference, paths
+from wonham.errors import ModelError
+from wonham.names import Name, listed
+from wonham.parameters import generator, most_rows, whole_number
+from wonham.process import Process, weighted_total
+from wonham.results import Filtered, Forecast, Path, Paths, Simulation, Smoothed
+from wonham.results.base import in_callers_order
+from wonham.results.forecast import forecast
+from wonham.saving import from_document, to_document
+from wonham.stream import Stream
+from wonham.transitions import Fixed
+
+Law: TypeAlias = ArrayLike | Name | Mapping[Any, float]
+Seed: TypeAlias = int | np.random.Generator | None
+
+MOST_BEST_PATHS = 10_000
+
+
+class HMM(Immutable):
+    """A chain of hidden states, each of which emits an observation.
+
+    `transition[i, j]` is the chance of moving from state i to state j. `initial` is the law of the state at the first
+    observation, and `before` the law one transition earlier; with neither, the chain starts from its stationary law.
+    `end[i]` is the chance that the sequence stops after state i, and shares a total of 1 with row i.
+
+    The verbs take a list, an array, a series or a frame as one sequence, and a `Data` for anything more.
+    """
+
+    _process: Process
+
+    def __init__(
+        self,
+        transition: ArrayLike,
+        emission: Emission,
+        *,
+        initial: Law | None = None,
+        before: Law | None = None,
+        end: ArrayLike | None = None,
+        states: Iterable[Name] | None = None,
+    ) -> None:
+        vars(self).update(_process=Process(Fixed(transition, end), emission, states, initial, before))
+
+    @classmethod
+    def _of(cls, process: Process) -> "HMM":
+        model = cls.__new__(cls)
+        vars(model).update(_process=process)
+        return model
+
+    @property
+    def transition(self) -> FloatArray:
+        return self._process.dynamics.matrix
+
+    @property
+    def emission(self) -> Any:
+        return self._process.emission
+
+    @property
+    def initial(self) -> FloatArray:
+        """The law of the state at the first observation, however it was given."""
+        return self._process.initial
+
+    @property
+    def end(self) -> FloatArray | None:
+        return self._process.dynamics.end
+
+    @property
+    def states(self) -> tuple[Name, ...]:
+        return self._process.states.names
+
+    @overload
+    def log_likelihood(self, data: Any, per: None = None) -> float: ...
+    @overload
+    def log_likelihood(self, data: Any, per: Literal["sequence", "step"]) -> FloatArray: ...
+    def log_likelihood(self, data: Any, per: str | None = None) -> float | FloatArray:
+        """log P(data), which is minus infinity for impossible data. Only the total takes the sequences' weights."""
+        process, data = self._process, as_data(data)
+        if per is None:
+            totals = process.log_likelihoods(data)
+            total = weighted_total(data, totals)
+            if total == -np.inf or data.weights is not None:
+                process.emission.check(data)
+            return total
+        if per == "sequence":
+            parts = process.log_likelihoods(data)
+        elif per == "step":
+            parts = in_callers_order(data, inference.step_log_likelihoods(process.trellis(data)))
+        else:
+            raise ModelError(f"per is {per!r}; it must be 'sequence', 'step' or None.")
+        if parts.min(initial=0.0) == -np.inf:
+            process.emission.check(data)
+        return parts
+
+    def filter(self, data: Any) -> Filtered:
+        """The law of the state at each row, given the rows up to it: the discrete Wonham filter."""
+        process, data = self._process, _kept(data)
+        laws, totals = inference.filtered(process.trellis(data))
+        process.require_possible(data, totals)
+        return Filtered(process, data, laws, totals)
+
+    def smooth(self, data: Any) -> Smoothed:
+        """The law of the state at each row, given the whole sequence."""
+        process, data = self._process, _kept(data)
+        laws, totals = inference.smoothed(process.trellis(data))
+        process.require_possible(data, totals)
+        return Smoothed(process, data, laws, totals)
+
+    def viterbi(self, data: Any) -> Path:
+        """The likeliest path. Of paths that tie, the one whose state is lowest at the last row where they differ."""
+        process, data = self._process, as_data(data)
+        path, totals = inference.best_path(process.trellis(data, True))
+        process.require_possible(data, totals)
+        return Path(process, data, path, totals)
+
+    def best_paths(self, data: Any, k: int) -> Paths | tuple[Paths, ...]:
+        """The k likeliest paths in order, or all the possible ones if they are fewer.
+
+        Several sequences give a tuple with the paths of each.
+        """
+        process, data = self._process, as_data(data)
+        k = whole_number(k, "k", 1, min(MOST_BEST_PATHS, most_rows(data.n_rows)))
+        process.require_possible(data, process.log_likelihoods(data))
+        found = []
+        for sequence in map(data.__getitem__, range(data.n_sequences)):
+            best, totals = paths.best_paths(process.trellis(sequence, True), k)
+            found.append(Paths(process, sequence, best, totals[:, None]))
+        return found[0] if len(found) == 1 else tuple(found)
+
+    def sample_paths(self, data: Any, n: int, *, seed: Seed = None) -> Paths:
+        """n independent draws of the whole path, given the data."""
+        process, data = self._process, _kept(data)
+        n = whole_number(n, "n", 1, most_rows(data.n_rows))
+        process.require_possible(data, process.log_likelihoods(data))
+        return Paths(process, data, paths.sample_paths(process.trellis(data), n, generator(seed)))
+
+    def forecast(self, data: Any = None, *, steps: int) -> Forecast:
+        """The next `steps` rows after the data. With no data, row 0 is at the time of the first observation."""
+        if data is None:
+            return forecast(self._process, self.initial[None], steps)
+        data = as_data(data)
+        return forecast(self._process, self._process.next_laws(data), steps, data.keys)
+
+    def simulate(self, length: int, *, seed: Seed = None) -> Simulation:
+        """A sequence of states and observations. With end probabilities it may stop before `length`."""
+        process, random = self._process, generator(seed)
+        length = whole_number(length, "length", 0, most_rows(1 + process.emission.channels))
+        path = process.dynamics.walk(int(random.choice(len(self.states), p=self.initial)), length, random)
+        return Simulation(process.states, path, process.emission.draw(path, random))
+
+    def stream(self, lag: int = 0) -> Stream:
+        """A live filter, which also smooths the state `lag` steps back."""
+        return Stream(self._process, lag)
+
+    def stationary(self) -> FloatArray:
+        """The law that a transition leaves unchanged. With end probabilities, that of the rows scaled to sum to 1."""
+        return self._process.dynamics.stationary(self._process.states)
+
+    def expected_durations(self) -> FloatArray:
+        """The mean number of steps that a visit to each state lasts."""
+        return self._process.dynamics.expected_durations()
+
+    def save(self, path: PathLike) -> None:
+        """Write a .toml or .json file, whole or not at all."""
+        write_document(path, to_document(self._process))
+
+    def __repr__(self) -> str:
+        return f"HMM(states=[{listed(self.states)}], emission={self.emission!r})"
+
+
+def _kept(data: Any) -> Data:
+    """Some results are worked out when first read, by when the caller may have reused the array."""
+    return as_data(data).copy()
+
+
+def load(path: PathLike) -> HMM:
+    """The model in a .toml or .json file."""
+    document = read_document(path)
+    document.pop("stream", None)
+    with naming(path):
+        return HMM._of(from_document(document))

@@ -1,0 +1,104 @@
+"""Checking what a user gives as a parameter or an argument."""
+
+from collections.abc import Callable, Sequence
+from operator import index
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray, frozen
+from wonham.errors import ModelError
+
+ROUNDING = 1e-3  # how far from 1 a row of probabilities may sum
+_LARGEST_RESULT = 2**31  # numbers, or 16 GiB
+
+
+class Domain(NamedTuple):
+    """A set of numbers that a parameter or an observation must lie in."""
+
+    description: str
+    contains: Callable[[Array], Array]
+
+
+REAL = Domain("a finite number", np.isfinite)
+POSITIVE = Domain("a positive finite number", lambda x: (x > 0) & (x < np.inf))
+NON_NEGATIVE = Domain("a finite number of at least 0", lambda x: (x >= 0) & (x < np.inf))
+PROBABILITY = Domain("a probability from 0 to 1", lambda x: (x >= 0) & (x <= 1))
+COUNT = Domain("a whole number of at least 0", lambda x: (x >= 0) & (x < np.inf) & (x == np.floor(x)))
+_SHARE = Domain(PROBABILITY.description, NON_NEGATIVE.contains)  # too large a one is reported by its row's sum
+
+
+def numbers(given: Any, name: str, domain: Domain, dimensions: Sequence[int], shape: str) -> FloatArray:
+    """A read-only copy of a parameter. `shape` says in words what `dimensions` stand for."""
+    try:
+        if np.iscomplexobj(given):
+            raise TypeError
+        array = np.array(given, np.float64, order="C")
+    except (TypeError, ValueError, OverflowError):
+        raise ModelError(f"{name} must be {shape}, but {_flaw(given)}.") from None
+    if array.ndim not in dimensions or not array.size:
+        raise ModelError(f"{name} must be {shape}, but its shape is {array.shape}.")
+    if not (inside := domain.contains(array)).all():
+        place = np.unravel_index(inside.argmin(), array.shape)
+        where = f"[{', '.join(map(str, place))}]" if place else ""
+        raise ModelError(f"{name}{where} is {array[place]:.12g}; it must be {domain.description}.")
+    return frozen(array)
+
+
+def _flaw(given: Any, place: str = "") -> str:
+    """Why something is not an array of numbers."""
+    if not isinstance(given, list | tuple | np.ndarray):
+        return f"{f'its entry {place}' if place else 'it'} is {given!r:.60}"
+    for position, item in enumerate(given):
+        try:
+            if np.shape(np.array(item, np.float64)) != np.shape(given[0]):
+                return (
+                    f"its entry {place}[{position}] has {np.size(item)} numbers and the first has {np.size(given[0])}"
+                )
+        except (TypeError, ValueError, OverflowError, np.exceptions.ComplexWarning):
+            return _flaw(item, f"{place}[{position}]")
+    return "it holds something else"
+
+
+def laws(given: Any, name: str, dimensions: Sequence[int], shape: str) -> FloatArray:
+    """Probabilities that sum to 1 along the last axis."""
+    return normalised(shares(given, name, dimensions, shape), name)
+
+
+def shares(given: Any, name: str, dimensions: Sequence[int], shape: str) -> FloatArray:
+    return numbers(given, name, _SHARE, dimensions, shape)
+
+
+def normalised(array: FloatArray, name: str) -> FloatArray:
+    sums = array.sum(axis=-1, keepdims=True)
+    error = np.abs(sums - 1)
+    if error.max() > ROUNDING * (1 + 1e-9):
+        place = np.unravel_index((error > ROUNDING * (1 + 1e-9)).argmax(), sums.shape)
+        what = f"Row {place[-2]} of {name}{''.join(f'[{i}]' for i in place[:-2])}" if array.ndim > 1 else name
+        transposed = array.ndim > 1 and (np.abs(array.sum(axis=-2) - 1) <= ROUNDING).all()
+        hint = " Its columns do sum to 1, so transpose it: each state has a row." if transposed else ""
+        raise ModelError(f"{what} sums to {sums[place]:.6g}; it must sum to 1.{hint}")
+    # Rows that are as near 1 as doubles get stay untouched, so that saving and loading changes no bit.
+    return frozen(array / np.where(error > 1e-14, sums, 1.0))
+
+
+def whole_number(given: Any, name: str, least: int, most: int) -> int:
+    try:
+        number = None if isinstance(given, bool) else index(given)
+    except TypeError:
+        number = None
+    if number is None or not least <= number <= most:
+        raise ModelError(f"{name} is {given!r:.60}; it must be a whole number from {least} to {most:,}.")
+    return number
+
+
+def most_rows(width: int) -> int:
+    """How many rows of this many numbers a caller may ask for."""
+    return _LARGEST_RESULT // max(1, width)
+
+
+def generator(seed: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise ModelError(f"seed is {seed!r:.60}; it must be a whole number of at least 0, or a Generator.") from None

@@ -1,0 +1,89 @@
+"""What results have in common: they are tables, and those of data line up with its rows."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray, Immutable, frozen
+from wonham.data import Data
+from wonham.process import Process
+from wonham.text import table
+
+_ROWS_SHOWN = 10
+
+
+class Result(Immutable):
+    def _columns(self, rows: Any) -> Iterable[tuple[object, Array]]:
+        """The name and the chosen rows of each column of the table."""
+        raise NotImplementedError
+
+    def _heading(self) -> str:
+        raise NotImplementedError
+
+    def _count_rows(self) -> int:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        count, half = self._count_rows(), _ROWS_SHOWN // 2
+        rows = np.arange(count) if count <= _ROWS_SHOWN else np.r_[:half, count - half : count]
+        columns = [("", rows), *self._columns(rows)]
+        return f"{self._heading()}\n{table(columns, gap_after=half if count > _ROWS_SHOWN else None)}"
+
+
+def named_apart(columns: Iterable[tuple[object, Array]]) -> dict[str, Array]:
+    """A name that is already taken gains an underscore."""
+    apart: dict[str, Array] = {}
+    for name, values in columns:
+        text = str(name)
+        while text in apart:
+            text += "_"
+        apart[text] = values
+    return apart
+
+
+class RowResult(Result):
+    """One entry for each row of the data, in the caller's order. `result[i]` is that of sequence i."""
+
+    _process: Process
+    _data: Data
+    _stored: Array  # in the data's stored order
+    _totals: FloatArray  # one for each sequence
+
+    def __init__(self, process: Process, data: Data, stored: Array, totals: FloatArray) -> None:
+        vars(self).update(_process=process, _data=data, _stored=stored, _totals=totals)
+
+    def __len__(self) -> int:
+        return self._data.n_sequences
+
+    def __getitem__(self, sequence: int) -> Self:
+        data, sequence = self._data[sequence], sequence % len(self)
+        start, stop = self._data.offsets[sequence : sequence + 2]
+        return type(self)(self._process, data, self._stored[start:stop], self._totals[sequence : sequence + 1])
+
+    def __iter__(self) -> Iterator[Self]:
+        return map(self.__getitem__, range(len(self)))
+
+    @cached_property
+    def _rows(self) -> Array:
+        return in_callers_order(self._data, self._stored)
+
+    def _count_rows(self) -> int:
+        return len(self._stored)
+
+    def to_frame(self, backend: str | None = None) -> Any:
+        """A frame of the library that the data came from, or of `backend`: "polars", "pandas" or "pyarrow"."""
+        return self._data.to_frame(named_apart(self._columns(slice(None))), backend)
+
+
+def in_callers_order(data: Data, stored: Array) -> Array:
+    if data.order is None:
+        return frozen(stored)
+    rows = np.empty_like(stored)
+    rows[data.order] = stored
+    return frozen(rows)
+
+
+def channel_columns(name: str, values: Array) -> list[tuple[object, Array]]:
+    return [(name, values)] if values.ndim == 1 else [(f"{name}_{i}", column) for i, column in enumerate(values.T)]

@@ -1,0 +1,113 @@
+"""Paths through the states."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from operator import index
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray, IntArray, frozen
+from wonham.data import Data
+from wonham.engine.paths import path_log_probabilities
+from wonham.names import Name
+from wonham.process import Process
+from wonham.results.base import Result, RowResult, in_callers_order, named_apart
+
+
+class Segment(NamedTuple):
+    """A run of one state: positions `start` up to but not including `stop` of a sequence."""
+
+    start: int
+    stop: int
+    state: Name
+    sequence: Any
+
+
+class Path(RowResult):
+    @property
+    def indices(self) -> IntArray:
+        """The number of the state at each row."""
+        return self._rows
+
+    @cached_property
+    def states(self) -> Array:
+        """The name of the state at each row."""
+        return frozen(self._process.states.array[self.indices])
+
+    @property
+    def log_probability(self) -> float:
+        """log P(the path and the observations)"""
+        return float(self._totals.sum())
+
+    def segments(self) -> list[Segment]:
+        data, path, names = self._data, self._stored, self._process.states.names
+        bounds = np.union1d(np.flatnonzero(path[1:] != path[:-1]) + 1, data.offsets)
+        sequences = np.searchsorted(data.offsets, bounds[:-1], "right") - 1
+        origins, keys = data.offsets[sequences], data.keys or range(data.n_sequences)
+        runs = bounds[:-1] - origins, bounds[1:] - origins, path[bounds[:-1]], sequences
+        return [
+            Segment(start, stop, names[state], keys[sequence])
+            for start, stop, state, sequence in zip(*(part.tolist() for part in runs), strict=True)
+        ]
+
+    def _columns(self, rows: Any) -> Iterable[tuple[object, Array]]:
+        yield "state", self._process.states.array[self.indices[rows]]
+
+    def _heading(self) -> str:
+        return f"Path: log-probability {self.log_probability:.10g}"
+
+
+class Paths(Result):
+    """Several paths through the same data. `paths[r]` is the r-th, a `Path`."""
+
+    _process: Process
+    _data: Data
+    _stored: IntArray  # [path, row]
+
+    def __init__(self, process: Process, data: Data, stored: IntArray, totals: FloatArray | None = None) -> None:
+        vars(self).update(_process=process, _data=data, _stored=stored)
+        if totals is not None:
+            vars(self).update(_totals=totals)
+
+    @cached_property
+    def _totals(self) -> FloatArray:
+        """[path, sequence]"""
+        return path_log_probabilities(self._process.trellis(self._data), self._stored)
+
+    def __len__(self) -> int:
+        return len(self._stored)
+
+    def __getitem__(self, number: int) -> Path:
+        return Path(self._process, self._data, self._stored[index(number)], self._totals[number])
+
+    def __iter__(self) -> Iterator[Path]:
+        return map(self.__getitem__, range(len(self)))
+
+    @cached_property
+    def indices(self) -> IntArray:
+        """(rows, paths)"""
+        return in_callers_order(self._data, self._stored.T)
+
+    @cached_property
+    def states(self) -> Array:
+        """(rows, paths)"""
+        return frozen(self._process.states.array[self.indices])
+
+    @property
+    def log_probability(self) -> FloatArray:
+        """log P(the path and the observations), for each path."""
+        return self._totals.sum(axis=1)  # type: ignore[no-any-return]
+
+    def to_frame(self, backend: str | None = None) -> Any:
+        return self._data.to_frame(named_apart(self._columns(slice(None))), backend)
+
+    def _columns(self, rows: Any) -> Iterable[tuple[object, Array]]:
+        for number, path in enumerate(self._process.states.array[self.indices[rows]].T):
+            yield f"path {number}", path
+
+    def _count_rows(self) -> int:
+        return self._data.n_rows
+
+    def _heading(self) -> str:
+        return f"Paths: {len(self)}"
