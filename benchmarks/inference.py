@@ -53,7 +53,7 @@ def race(model: wh.HMM, verb: str, y: np.ndarray, lengths: np.ndarray | None, sk
         else:
             print(f"  {name} gets another answer")
     # hmmlearn compiles nothing, so a first call that took twice as long as another peer's rules it out.
-    quickest = min(once[name] for name in calls if name in once)
+    quickest = min((once[name] for name in calls if name in once), default=0)
     slow = {name: once[name] for name in calls if name.startswith("hmmlearn") and once[name] > max(2 * quickest, 0.05)}
     return best_times({name: call for name, call in calls.items() if name not in slow}) | slow
 

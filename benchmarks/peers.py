@@ -76,7 +76,7 @@ def _dynamax_verb(verb: str, batched: bool, padded: bool) -> Any:
         if verb == "viterbi":
             return hmm_posterior_mode(initial, matrix, scores)
         if verb == "smooth":
-            return hmm_smoother(initial, matrix, scores, compute_trans_probs=False).smoothed_probs
+            return hmm_smoother(initial, matrix, scores).smoothed_probs
         result = hmm_filter(initial, matrix, scores)
         return result.filtered_probs if verb == "filter" else result.marginal_loglik
 

@@ -41,7 +41,7 @@ def routes(monkeypatch):
     """Shrinks the engine's sizes, so that small inputs take the routes of large ones, and counts those taken."""
     monkeypatch.setattr(cutting, "_HISTORY_BYTES", 0)
     monkeypatch.setattr(cutting, "_ENOUGH_PIECES", 8)
-    monkeypatch.setattr(runner, "_SHORTEST_TASK", 1e-6)
+    monkeypatch.setattr(runner, "_TASK_SECONDS", 1e-7)
     monkeypatch.setattr(runner, "_LONGEST_CALL", 2e-6)
     monkeypatch.setattr(process, "_CONVERTED_AT_ONCE", 1000)
     taken, names = collections.Counter(), {FORWARD: "forward", SMOOTH: "smooth", VITERBI: "viterbi"}
@@ -151,7 +151,7 @@ def test_an_interrupt_stops_every_thread_at_its_next_step():
             yield
 
     with pytest.raises(KeyboardInterrupt):
-        pool.run_tasks([endless] * 64)
+        pool.run_tasks([endless() for _ in range(64)])
     pool._helpers.submit(int).result(60)
 
 

@@ -1,6 +1,6 @@
 """The hidden Markov model and its verbs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypeAlias, overload
 
 import numpy as np
@@ -12,6 +12,7 @@ from wonham.documents import PathLike, read_document, write_document
 from wonham.schema import naming
 from wonham.emissions import Emission
 from wonham.engine import inference, paths
+from wonham.engine.pool import alongside
 from wonham.errors import ModelError
 from wonham.names import Name, listed
 from wonham.parameters import generator, most_rows, whole_number
@@ -105,17 +106,19 @@ class HMM(Immutable):
 
     def filter(self, data: Any) -> Filtered:
         """The law of the state at each row, given the rows up to it: the discrete Wonham filter."""
-        process, data = self._process, _kept(data)
+        process, data = self._process, as_data(data)
+        kept = _keeping(data)
         laws, totals = inference.filtered(process.trellis(data))
         process.require_possible(data, totals)
-        return Filtered(process, data, laws, totals)
+        return Filtered(process, kept(), laws, totals)
 
     def smooth(self, data: Any) -> Smoothed:
         """The law of the state at each row, given the whole sequence."""
-        process, data = self._process, _kept(data)
+        process, data = self._process, as_data(data)
+        kept = _keeping(data)
         laws, totals = inference.smoothed(process.trellis(data))
         process.require_possible(data, totals)
-        return Smoothed(process, data, laws, totals)
+        return Smoothed(process, kept(), laws, totals)
 
     def viterbi(self, data: Any) -> Path:
         """The likeliest path. Of paths that tie, the one whose state is lowest at the last row where they differ."""
@@ -140,7 +143,7 @@ class HMM(Immutable):
 
     def sample_paths(self, data: Any, n: int, *, seed: Seed = None) -> Paths:
         """n independent draws of the whole path, given the data."""
-        process, data = self._process, _kept(data)
+        process, data = self._process, as_data(data).copy()
         n = whole_number(n, "n", 1, most_rows(data.n_rows))
         process.require_possible(data, process.log_likelihoods(data))
         return Paths(process, data, paths.sample_paths(process.trellis(data), n, generator(seed)))
@@ -179,9 +182,9 @@ class HMM(Immutable):
         return f"HMM(states=[{listed(self.states)}], emission={self.emission!r})"
 
 
-def _kept(data: Any) -> Data:
-    """Some results are worked out when first read, by when the caller may have reused the array."""
-    return as_data(data).copy()
+def _keeping(data: Data) -> Callable[[], Data]:
+    """Some results are worked out when first read, by when the caller may have reused the array. So they copy it."""
+    return data.copy if data.values.size < 100_000 else alongside(data.copy)
 
 
 def load(path: PathLike) -> HMM:

@@ -11,7 +11,7 @@ import numpy as np
 from wonham.arrays import FloatArray, IntArray
 from wonham.engine.chain import padded
 from wonham.engine.job import NO_SEAM, Outputs, Pieces, Seams
-from wonham.engine.runner import run_pieces, serial_seconds
+from wonham.engine.runner import run_pieces, row_seconds
 from wonham.engine.simd import LANES
 from wonham.engine.trellis import Recursion, Trellis
 
@@ -23,6 +23,8 @@ _ENOUGH_PIECES = 2 * LANES
 _WORTH_CUTTING = 400e-6  # seconds of serial work
 _PROBES = 4
 _FIRST_WINDOW = 32
+_FORGETTING = 1e-5
+_MARGIN = 1.5
 
 
 def longest_piece(states: int) -> int:
@@ -31,7 +33,7 @@ def longest_piece(states: int) -> int:
 
 def is_short(rows: int, states: int) -> bool:
     """Too short for cutting to pay."""
-    too_few = rows < 2 * _FIRST_WINDOW * _ENOUGH_PIECES or rows * serial_seconds(states) < _WORTH_CUTTING
+    too_few = rows < 2 * _FIRST_WINDOW * _ENOUGH_PIECES or rows * row_seconds(states) < _WORTH_CUTTING
     return too_few and rows <= longest_piece(states)
 
 
@@ -80,8 +82,9 @@ def _overlap(recursion: Recursion, trellis: Trellis, offsets: IntArray, limit: i
         laws = seams.delivered_prediction[:, :states]
         # One place may be a long gap in the data; its seams can be repaired.
         distance = np.sort(np.abs(log_differences(laws[::2], laws[1::2])).max(axis=1))[-2]
-        if distance <= SEAM_TOLERANCE:
-            return 2 * done
+        if distance <= _FORGETTING:
+            # From here on the distance falls about exponentially.
+            return math.ceil(_MARGIN * done * math.log(SEAM_TOLERANCE) / math.log(max(distance, SEAM_TOLERANCE)))
         if math.isclose(distance, previous, rel_tol=1e-9) and math.isfinite(distance):
             return None
         previous = distance

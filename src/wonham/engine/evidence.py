@@ -25,11 +25,11 @@ from wonham.engine.simd import (
     Vectors,
     call,
     inline,
-    load_strided,
+    prefetch,
     maximum,
     scalars,
     splat,
-    store,
+    store_transposed,
     view,
 )
 
@@ -60,7 +60,8 @@ class Tile(NamedTuple):
 
     steps: int
     starts: Ints  # each lane's first row
-    lengths: Ints
+    lengths: Ints  # in falling order
+    offsets: Ints
     observed: Vectors
     scores: Vectors
     shifts: Vectors  # what was taken out of each step's scores to make the best one 0
@@ -83,6 +84,11 @@ def read(evidence: Evidence, tile: Tile, first: int, steps: int) -> None:
     channels = evidence.channels
     for lane in range(LANES):
         count = max(0, min(steps, tile.lengths[lane] - first))
+        # The processor does not foresee so many short runs, so ask for this lane's next one.
+        size = 1 if evidence.dtype == 2 else 4 if evidence.dtype == 3 else 8
+        following = (tile.starts[lane] + first + steps) * channels * size
+        for byte in range(following, following + count * channels * size, 64):
+            prefetch(evidence.values, byte)
         for channel in range(channels):
             source = (tile.starts[lane] + first) * channels + channel
             target = scalars(tile.observed)[channel * steps * LANES + lane :]
@@ -140,11 +146,10 @@ def tally(evidence: Evidence, states: int, tile: Tile, first: int, steps: int, s
 def write_rows(source: Vectors, width: int, tile: Tile, first: int, steps: int, rows: Floats, origin: int) -> None:
     """Copy [step, column] vectors to each lane's own place in a [row, column] array that begins at row `origin`."""
     for lane in range(LANES):
-        count = max(0, min(steps, tile.lengths[lane] - first)) * width
-        whole = count & -LANES
-        column = scalars(source)[lane:]
-        target = rows[(tile.starts[lane] + first - origin) * width :]
-        for i in range(0, whole, LANES):
-            store(target, i, load_strided(column[i * LANES :], LANES))
-        for i in range(whole, count):
-            target[i] = column[i * LANES]
+        tile.offsets[lane] = (tile.starts[lane] + first - origin) * width
+    in_every_lane = max(0, min(steps, tile.lengths[LANES - 1] - first)) * width & -LANES
+    for i in range(0, in_every_lane, LANES):
+        store_transposed(rows[i:], tile.offsets, source[i:])
+    for lane in range(LANES):
+        for i in range(in_every_lane, min(steps, tile.lengths[lane] - first) * width):
+            rows[tile.offsets[lane] + i] = scalars(source)[i * LANES + lane]

@@ -89,8 +89,8 @@ class SerialRoom(NamedTuple):
 
 
 def _tile(steps: int, states: int, channels: int) -> Tile:
-    starts, lengths = np.zeros((2, LANES), np.int64)
-    return Tile(steps, starts, lengths, aligned(steps * channels), aligned(steps * states), aligned(steps))
+    starts, lengths, offsets = np.zeros((3, LANES), np.int64)
+    return Tile(steps, starts, lengths, offsets, aligned(steps * channels), aligned(steps * states), aligned(steps))
 
 
 def lane_room(states: int, channels: int, kept_steps: int) -> LaneRoom:

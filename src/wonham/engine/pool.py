@@ -1,17 +1,19 @@
 """Threads for kernels, which release the GIL. Numba's own `prange` breaks under fork and inside other pools."""
 
 import os
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 from numba import config
 
 from wonham.errors import ModelError
 
 # A task yields between its kernel calls, and is dropped there once the work is interrupted.
-Task = Callable[[], Iterator[None]]
+Task = Iterator[None]
+
+_T = TypeVar("_T")
 
 _threads: int = config.NUMBA_NUM_THREADS
 _helpers: ThreadPoolExecutor
@@ -39,17 +41,17 @@ def set_threads(count: int) -> int:
 
 def run_tasks(tasks: Sequence[Task]) -> None:
     """The calling thread works too, so it wakes nobody for one task and meets Ctrl-C between kernel calls."""
-    waiting, interrupted = deque(tasks), threading.Event()
+    waiting, interrupted = deque(tasks), []
 
     def work() -> None:
         try:
             for task in _taken_from(waiting):
-                for _ in task():
-                    if interrupted.is_set():
+                for _ in task:
+                    if interrupted:
                         return
         except BaseException:
             waiting.clear()
-            interrupted.set()
+            interrupted.append(True)
             raise
 
     helpers = [_helpers.submit(work) for _ in range(min(_threads, len(tasks)) - 1)]
@@ -57,6 +59,14 @@ def run_tasks(tasks: Sequence[Task]) -> None:
     for helper in helpers:
         if not helper.cancel():
             helper.result()
+
+
+def alongside(function: Callable[[], _T]) -> Callable[[], _T]:
+    """Start a call on a helper, if there is one. Returns the way to its result."""
+    if _threads == 1:
+        return function
+    future = _helpers.submit(function)
+    return lambda: function() if future.cancel() else future.result()
 
 
 def _taken_from(waiting: deque[Task]) -> Iterator[Task]:

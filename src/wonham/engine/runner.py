@@ -1,7 +1,7 @@
 """Running a recursion on pieces: which engine, and how the work is shared among threads."""
 
+import math
 from collections.abc import Iterator
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -14,18 +14,15 @@ from wonham.engine.simd import LANES
 from wonham.engine.trellis import Recursion, Trellis
 
 _FEWEST_FOR_LANES = 3
-_MOST_TASKS = 32
-_SHORTEST_TASK = 100e-6  # seconds; waking a thread takes about half of this
+_MOST_TASKS = 64
+_TASK_SECONDS = 60e-6  # to start one
 _LONGEST_CALL = 30e-3  # of a kernel, so that Ctrl-C is noticed
 
 
-def serial_seconds(states: int) -> float:
+def row_seconds(states: int, lanes: bool = False, backward: bool = False) -> float:
     """A rough cost of one row. Like every figure that shapes the work, it ignores the number of threads."""
-    return (15 + states + states * states / 10) * 1e-9
-
-
-def _lane_seconds(states: int) -> float:
-    return (1 + states + states * states / 25) * 1e-9
+    nanoseconds = 2 + 1.5 * states + states**2 / 22 if lanes else 15 + states + states**2 / 10
+    return nanoseconds * (2e-9 if backward else 1e-9)
 
 
 def run_kernel(
@@ -62,39 +59,41 @@ def _split(lengths: IntArray, parts: float, group: int) -> list[slice]:
     return [slice(start, stop) for start, stop in pairwise(bounds.tolist()) if start < stop]
 
 
+def _task(
+    recursion: Recursion, trellis: Trellis, pieces: Pieces, part: IntArray, seams: Seams, out: Outputs, totals: FloatArray, lanes: bool
+) -> Iterator[None]:
+    lengths = pieces.lengths[part]
+    calls = len(part) * int(lengths[0]) * row_seconds(trellis.chain.states, lanes, out.backward) / _LONGEST_CALL
+    for call in _split(lengths, calls, LANES if lanes else 1):
+        run_kernel(recursion, trellis, pieces, part[call], seams, out, totals, int(lengths[call][0]), lanes)
+        yield
+    if lanes and len(untrusted := part[np.isnan(totals[part])]):
+        yield from _task(recursion, trellis, pieces, untrusted, seams, out, totals, False)
+
+
 def run_pieces(
-    recursion: Recursion,
-    trellis: Trellis,
-    pieces: Pieces,
-    chosen: IntArray,
-    seams: Seams,
-    out: Outputs,
-    totals: FloatArray,
+    recursion: Recursion, trellis: Trellis, pieces: Pieces, chosen: IntArray, seams: Seams, out: Outputs, totals: FloatArray
 ) -> list[tuple[IntArray, Sums]]:
     """Fill in `totals`, the delivered seams and `out` for the chosen pieces.
 
     `out.sums` only gives the sizes: each task has sums of its own, which are returned with the pieces they cover.
     """
-    states = trellis.chain.states
     # Lengths fit 16 bits, for which a stable sort is a radix sort.
     chosen = chosen[np.argsort(~pieces.lengths[chosen].astype(np.uint16), kind="stable")]
     lengths = pieces.lengths[chosen]
     rows = int(lengths.sum())
-    lanes = recursion.lanes is not None and rows >= max(_FEWEST_FOR_LANES * lengths[0], 32 * LANES)
-    passes = 2 if out.backward else 1
-    seconds = {True: _lane_seconds(states) * passes, False: serial_seconds(states) * passes}
+    lanes = recursion.lanes is not None and rows >= max(_FEWEST_FOR_LANES * int(lengths[0]), 32 * LANES)
 
-    def task(part: IntArray, own: Outputs, lanes: bool) -> Iterator[None]:
-        lengths = pieces.lengths[part]
-        for call in _split(lengths, lengths.sum() * seconds[lanes] / _LONGEST_CALL, LANES if lanes else 1):
-            run_kernel(recursion, trellis, pieces, part[call], seams, own, totals, int(lengths[call][0]), lanes)
-            yield
-        if lanes and len(untrusted := part[np.isnan(totals[part])]):
-            yield from task(untrusted, own, False)
-
-    adding_up = (padded(states) * len(out.sums.first) + len(out.sums.statistics)) * 20e-9
-    n_tasks = min(_MOST_TASKS, rows * seconds[lanes] / (_SHORTEST_TASK + adding_up))
+    # More tasks balance the threads better, and each has its cost: the best number grows as a square root.
+    work = rows * row_seconds(trellis.chain.states, lanes, out.backward)
+    cost = _TASK_SECONDS + (len(out.sums.transitions) + len(out.sums.statistics)) * 4e-9
+    n_tasks = min(_MOST_TASKS, 2 * int(math.sqrt(work / cost) / 2))
     parts = [chosen[part] for part in _split(lengths, n_tasks, LANES if lanes else 1)]
-    sums = [Sums(*(np.zeros(len(sum_)) for sum_ in out.sums)) if len(out.sums.first) else out.sums for _ in parts]
-    run_tasks([partial(task, part, out._replace(sums=own), lanes) for part, own in zip(parts, sums, strict=True)])
-    return list(zip(parts, sums, strict=True))
+    outs = [out._replace(sums=zeros_like(out.sums)) if len(out.sums.first) else out for _ in parts]
+    shares = list(zip(parts, outs, strict=True))
+    run_tasks([_task(recursion, trellis, pieces, part, seams, own, totals, lanes) for part, own in shares])
+    return [(part, own.sums) for part, own in shares]
+
+
+def zeros_like(sums: Sums) -> Sums:
+    return Sums(*(np.zeros(len(part)) for part in sums))

@@ -7,7 +7,7 @@ import numpy as np
 from wonham.arrays import FloatArray
 from wonham.engine.chain import NO_FLOATS, logarithm
 from wonham.engine.evidence import Scorer
-from wonham.engine.simd import LANES, Callback, Floats, Vector, Vectors, gather, inline, scalars, splat, where
+from wonham.engine.simd import LANES, Callback, Floats, Vector, Vectors, gather, inline, maximum, minimum, scalars, splat, where
 
 _SMALLEST_NORMAL = float(np.finfo(np.float64).tiny)
 _ROUNDER = 2.0**52
@@ -16,8 +16,8 @@ _ROUNDER = 2.0**52
 @inline
 def _table_row(code: Vector, codes: int) -> Vector:
     """After the codes' own rows, a table has one for a missing value and one for a value that is no code."""
-    valid = (code >= 0.0) & (code < codes) & ((code + _ROUNDER) - _ROUNDER == code)
-    return where(valid, code, where(code == code, splat(codes + 1), codes))
+    nearest = (minimum(maximum(code, 0.0), codes - 1) + _ROUNDER) - _ROUNDER
+    return where(nearest == code, code, where(code == code, splat(codes + 1), codes))
 
 
 @Callback

@@ -1,6 +1,7 @@
-"""The exponential and the logarithm of a vector, to within two units in the last place."""
+"""The exponential and the logarithm of a vector, to within a few units in the last place."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -23,21 +24,30 @@ def _bits(number: float) -> int:
     return int(np.float64(number).view(np.int64))
 
 
-def _polynomial(builder: Any, x: Value, coefficients: list[float]) -> Value:
-    """Estrin's scheme, whose chain of dependent operations is far shorter than Horner's."""
-    terms = [DOUBLES(coefficient) for coefficient in coefficients]
-    while len(terms) > 1:
-        pairs = zip(terms[::2], terms[1::2], strict=False)
-        merged = [builder.fadd(a, builder.fmul(b, x, flags=["contract"]), flags=["contract"]) for a, b in pairs]
-        terms, x = merged + terms[2 * len(merged) :], builder.fmul(x, x)
-    return terms[0]
+def _polynomial(builder: Any, x: Value, coefficients: Sequence[float]) -> Value:
+    """Horner's scheme on the even and the odd terms apart, which halves the chain of dependent operations."""
+
+    def horner(point: Value, terms: Sequence[Value]) -> Value:
+        if len(terms) == 1:
+            return terms[0]
+        product = builder.fmul(horner(point, terms[1:]), point, flags=["contract"])
+        return builder.fadd(product, terms[0], flags=["contract"])
+
+    square, terms = builder.fmul(x, x), [DOUBLES(float(coefficient)) for coefficient in coefficients]
+    return horner(x, [horner(square, terms[::2]), horner(square, terms[1::2])])
+
+
+def _into_exponent(builder: Any, biased: Value) -> Value:
+    return builder.bitcast(builder.shl(builder.bitcast(biased, INTEGERS), INTEGERS(_FRACTION_BITS)), DOUBLES)
+
+
+_low_bits_as_exponent = lanewise(_into_exponent)
 
 
 @lanewise
 def power_of_two(builder: Any, exponent: Value) -> Value:
     """2**exponent for a whole number from -1022 to 1023, and 0 for -1023."""
-    biased = builder.bitcast(builder.fadd(exponent, DOUBLES(_ROUNDER + _BIAS)), INTEGERS)
-    return builder.bitcast(builder.shl(biased, INTEGERS(_FRACTION_BITS)), DOUBLES)
+    return _into_exponent(builder, builder.fadd(exponent, DOUBLES(_ROUNDER + _BIAS)))
 
 
 @lanewise
@@ -57,8 +67,10 @@ def significand(builder: Any, x: Value) -> Value:
 
 @lanewise
 def _exp_near_zero(builder: Any, x: Value) -> Value:
-    """Taylor's series, for |x| <= log(2) / 2."""
-    return _polynomial(builder, x, [1 / math.factorial(n) for n in range(13)])
+    """For |x| <= log(2) / 2. Taylor's series needs 13 terms; economised in Chebyshev's basis it needs 11."""
+    slope = np.polynomial.Polynomial([1 / math.factorial(n + 1) for n in range(16)])  # (exp(x) - 1) / x
+    economised = slope.convert([-LOG_2 / 2, LOG_2 / 2], np.polynomial.Chebyshev).truncate(10)
+    return _polynomial(builder, x, [1.0, *economised.convert(kind=np.polynomial.Polynomial).coef])
 
 
 @lanewise
@@ -70,8 +82,9 @@ def _atanh_over_x(builder: Any, x_squared: Value) -> Value:
 @inline
 def exp(x: Vector) -> Vector:
     """For x from -708 to 709."""
-    twos = (x * (1 / LOG_2) + _ROUNDER) - _ROUNDER
-    return _exp_near_zero(x - twos * _LOG_2_HIGH - twos * _LOG_2_LOW) * power_of_two(twos)
+    biased = x * (1 / LOG_2) + (_ROUNDER + _BIAS)
+    twos = biased - (_ROUNDER + _BIAS)
+    return _exp_near_zero(x - twos * _LOG_2_HIGH - twos * _LOG_2_LOW) * _low_bits_as_exponent(biased)
 
 
 @inline
@@ -79,7 +92,7 @@ def exp_parts(x: Vector) -> tuple[Vector, Vector]:
     """m near 1 and a whole n with exp(x) = m * 2**n, for any x. Minus infinity gives n of minus infinity."""
     twos = (x * (1 / LOG_2) + _ROUNDER) - _ROUNDER
     # Where x is too large to have a fraction, the remainder is noise or NaN.
-    remainder = minimum(maximum(x - twos * _LOG_2_HIGH - twos * _LOG_2_LOW, -1.0), 1.0)
+    remainder = minimum(maximum(x - twos * _LOG_2_HIGH - twos * _LOG_2_LOW, -0.35), 0.35)
     return _exp_near_zero(remainder), twos
 
 

@@ -34,6 +34,8 @@ def define(function: Any, result: Callable[..., Type], emit: Emitter, *patterns:
             return None if returned is None else returned(*arguments)
 
     def lower(context: Any, builder: Any, signature: Any, arguments: list[Value]) -> Value:
+        # This code is vectorised already and its loops are short: unrolling them slows both it and the compiler.
+        builder.function.attributes.add("optsize")
         value = emit(Site(context, builder, signature.args), *arguments)
         return context.get_dummy_value() if value is None else value
 

@@ -141,34 +141,51 @@ def load(site: Site, span: Value, index: Value) -> Value:
     return site.builder.load(site.builder.bitcast(_address(site, span, index, LANES), DOUBLES.as_pointer()), align=8)
 
 
-@primitive(types.none)
-def store(site: Site, span: Value, index: Value, value: Value) -> None:
-    """Write LANES consecutive doubles or integers."""
+def _store(site: Site, span: Value, index: Value, value: Value) -> None:
     builder = site.builder
     if site.types[0].element == types.int64:
         value = builder.sext(builder.fptosi(value, INDICES), INTEGERS)
     builder.store(value, builder.bitcast(_address(site, span, index, LANES), value.type.as_pointer()), align=8)
 
 
-def _pick(site: Site, span: Value, indices: list[Value]) -> Value:
-    picked = DOUBLES(None)
-    for lane, index in enumerate(indices):
-        picked = site.builder.insert_element(picked, site.builder.load(_address(site, span, index)), _INT(lane))
-    return picked
+@primitive(types.none)
+def store(site: Site, span: Value, index: Value, value: Value) -> None:
+    """Write LANES consecutive doubles or integers."""
+    _store(site, span, index, value)
 
 
-@primitive(vector)
-def load_strided(site: Site, span: Value, stride: Value) -> Value:
-    """span[0], span[stride], span[2 * stride], ..."""
-    return _pick(site, span, [site.builder.mul(stride, _INT(lane)) for lane in range(LANES)])
+@primitive(types.none)
+def store_transposed(site: Site, span: Value, offsets: Value, source: Value) -> None:
+    """Write lane l of the first LANES vectors of `source` to `span`, from offsets[l] on."""
+    builder = site.builder
+    rows = [builder.load(_address(site, source, _INT(i)), align=8) for i in range(LANES)]
+    for bit in (1 << power for power in range(LANES.bit_length() - 1)):
+        # Exchange this bit of the row's number with the same bit of the lane's.
+        orders = [INDICES([(lane & ~bit | own) + LANES * bool(lane & bit) for lane in range(LANES)]) for own in (0, bit)]
+        rows = [builder.shuffle_vector(rows[i & ~bit], rows[i | bit], orders[bool(i & bit)]) for i in range(LANES)]
+    for lane, row in enumerate(rows):
+        _store(site, span, builder.load(_address(site, offsets, _INT(lane))), row)
+
+
+@primitive(types.none)
+def prefetch(site: Site, span: Value, index: Value) -> None:
+    """Start bringing an entry into the cache. It need not exist."""
+    builder, flag = site.builder, ir.IntType(32)
+    address = builder.bitcast(builder.gep(builder.extract_value(span, 0), [index]), cgutils.voidptr_t)
+    signature = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
+    function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+    builder.call(function, [address, flag(0), flag(3), flag(1)])
 
 
 @primitive(vector)
 def gather(site: Site, span: Value, indices: Value) -> Value:
     """span[i] for each lane's i, a whole number below 2**31."""
-    builder = site.builder
+    builder, picked = site.builder, DOUBLES(None)
     whole = builder.fptosi(indices, INDICES)
-    return _pick(site, span, [builder.zext(builder.extract_element(whole, _INT(lane)), _INT) for lane in range(LANES)])
+    for lane in map(_INT, range(LANES)):
+        index = builder.zext(builder.extract_element(whole, lane), _INT)
+        picked = builder.insert_element(picked, builder.load(_address(site, span, index)), lane)
+    return picked
 
 
 @primitive(types.none)
