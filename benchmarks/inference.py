@@ -32,7 +32,9 @@ def make_lengths(shape: str, rows: int) -> np.ndarray | None:
     return np.append(lengths, rows - lengths.sum())
 
 
-def race(model: wh.HMM, verb: str, y: np.ndarray, lengths: np.ndarray | None, skip: tuple[str, ...] = ()) -> dict[str, float]:
+def race(
+    model: wh.HMM, verb: str, y: np.ndarray, lengths: np.ndarray | None, skip: tuple[str, ...] = ()
+) -> dict[str, float]:
     """Seconds for wonham and for each peer that offers the verb and gets the same answer."""
     mine = peers.ours(model, verb, y, lengths)
     expected = mine.call()

@@ -100,7 +100,9 @@ def dynamax(model: wh.HMM, verb: str, y: np.ndarray, lengths: np.ndarray | None)
     def answer(results: list[Any]) -> Any:
         if verb == "log_likelihood":
             return sum(float(result.sum()) for result in results)
-        found = dict(zip(np.concatenate(buckets), (row for result in results for row in np.asarray(result)), strict=True))
+        found = dict(
+            zip(np.concatenate(buckets), (row for result in results for row in np.asarray(result)), strict=True)
+        )
         return np.concatenate([found[i][:length] for i, length in enumerate(lengths)])
 
     return Contender(lambda: jax.block_until_ready([run(parameters, *batch) for batch in batches]), answer)

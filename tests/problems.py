@@ -3,9 +3,9 @@
 from types import SimpleNamespace
 
 import numpy as np
+import oracles
 import pytest
 
-import oracles
 import wonham as wh
 
 CHAINS = ["mixing", "sticky", "barely mixing", "periodic", "reducible", "left to right", "sparse", "tiny entries"]

@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from problems import CHAINS, FAMILIES, assert_close_logs, check_against_oracle, random_problem
 
 import wonham as wh
-from problems import CHAINS, FAMILIES, assert_close_logs, check_against_oracle, random_problem
 from wonham import process
 from wonham.engine import cutting, pool, runner, seams
 from wonham.engine.trellis import FORWARD, SMOOTH, VITERBI
@@ -39,7 +39,9 @@ problems = st.builds(
 @pytest.fixture
 def routes(monkeypatch):
     """Shrinks the engine's sizes, so that small inputs take the routes of large ones, and counts those taken."""
-    monkeypatch.setattr(cutting, "_HISTORY_BYTES", 0)
+    monkeypatch.setattr(cutting, "longest_piece", lambda states: 100)
+    monkeypatch.setattr(cutting, "longest_uncut", lambda states: 50)
+    monkeypatch.setattr(seams, "longest_uncut", lambda states: 50)
     monkeypatch.setattr(cutting, "_ENOUGH_PIECES", 8)
     monkeypatch.setattr(runner, "_TASK_SECONDS", 1e-7)
     monkeypatch.setattr(runner, "_LONGEST_CALL", 2e-6)
@@ -55,7 +57,9 @@ def routes(monkeypatch):
     def counting_settle(sweep, pending, direction, out, patience):
         ran = settle(sweep, pending, direction, out, patience)
         if patience:
-            taken[names.get(sweep.recursion), f"repaired {direction:+}" if (ran & ~pending).any() else "guessed"] += 1
+            taken[
+                names.get(sweep.recursion, "smooth"), f"repaired {direction:+}" if (ran & ~pending).any() else "guessed"
+            ] += 1
         return ran
 
     def counting_cut(recursion, trellis):

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from wonham.arrays import FloatArray, Immutable
 from wonham.data import Data, as_data
 from wonham.documents import PathLike, read_document, write_document
-from wonham.schema import naming
 from wonham.emissions import Emission
 from wonham.engine import inference, paths
 from wonham.engine.pool import alongside
@@ -21,6 +20,7 @@ from wonham.results import Filtered, Forecast, Path, Paths, Simulation, Smoothed
 from wonham.results.base import in_callers_order
 from wonham.results.forecast import forecast
 from wonham.saving import from_document, to_document
+from wonham.schema import naming
 from wonham.stream import Stream
 from wonham.transitions import Fixed
 

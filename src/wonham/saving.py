@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from wonham.schema import check_keys
 from wonham.emissions import Emission
 from wonham.errors import ModelError
 from wonham.process import Process
+from wonham.schema import check_keys
 from wonham.transitions import Fixed
 
 VERSION = 1

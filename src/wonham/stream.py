@@ -10,7 +10,6 @@ from wonham.arrays import FloatArray
 from wonham.data import as_data
 from wonham.data.excerpt import Excerpt
 from wonham.documents import PathLike, read_document, write_document
-from wonham.schema import check_keys, naming
 from wonham.engine import inference
 from wonham.engine.evidence import evidence_of
 from wonham.engine.live import Live
@@ -21,6 +20,7 @@ from wonham.parameters import Domain, numbers, whole_number
 from wonham.process import Process
 from wonham.results.forecast import Forecast, forecast
 from wonham.saving import from_document, to_document
+from wonham.schema import check_keys, naming
 
 MOST_LAG = 10**6
 _PLAIN_NUMBERS = frozenset([float, int, np.float64, np.float32, np.int64, np.int32])
@@ -111,7 +111,7 @@ class Stream:
             return self._live.filtered
         evidence = evidence_of(given_scorer(), np.array([scores for _, scores in self._recent]))
         window = Trellis(self._process.chain, evidence, len(self._recent), None, self._recent[0][0], ends=False)
-        return inference.smoothed(window)[0][0]  # type: ignore[no-any-return]
+        return inference.smoothed(window)[0][0]
 
     def forecast(self, *, steps: int) -> Forecast:
         return forecast(self._process, self.predicted[None], steps)

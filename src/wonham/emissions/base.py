@@ -9,10 +9,10 @@ import numpy as np
 
 from wonham.arrays import Array, FloatArray, Immutable, IntArray
 from wonham.data import Data
-from wonham.schema import check_keys, suggestion
 from wonham.engine.evidence import Scorer
 from wonham.errors import DataError, ModelError
 from wonham.names import listed
+from wonham.schema import check_keys, suggestion
 
 FAMILIES: dict[str, type["Emission"]] = {}
 

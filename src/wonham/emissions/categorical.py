@@ -43,7 +43,7 @@ class Categorical(Emission):
         return self.alphabet.is_default and data.levels == (None,) and is_readable(data.values)
 
     def evidence(self, data: Data, logs: bool) -> tuple[Scorer, Array]:
-        if self.reads_in_place(data):
+        if self.alphabet.is_default and data.levels == (None,) and data.origin.file is None:
             return self._scorer(False, logs), data.values
         self.check_channels(data)
         return self._scorer(True, logs), data.codes(self.alphabet)[:, None]

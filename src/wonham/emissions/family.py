@@ -75,7 +75,7 @@ class Family(Emission, abstract=True):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return getattr(self, next(iter(self.domains))).shape  # type: ignore[no-any-return]
+        return getattr(self, next(iter(self.domains))).shape
 
     def taking(self, index: Any) -> Self:
         """The emission whose parameters are these indexed."""

@@ -34,18 +34,18 @@ class Gaussian(Family):
     std: Positive
 
     def log_density(self, y: FloatArray) -> FloatArray:
-        return -0.5 * ((y - self.mean) / self.std) ** 2 - np.log(self.std) - _LOG_ROOT_2PI  # type: ignore[no-any-return]
+        return -0.5 * ((y - self.mean) / self.std) ** 2 - np.log(self.std) - _LOG_ROOT_2PI
 
     def sample(self, random: np.random.Generator) -> Array:
-        return self.mean + self.std * random.standard_normal(self.shape)  # type: ignore[no-any-return]
+        return self.mean + self.std * random.standard_normal(self.shape)
 
     def cdf(self, y: FloatArray) -> FloatArray:
         from scipy.special import ndtr
 
-        return ndtr((y - self.mean) / self.std)  # type: ignore[no-any-return]
+        return ndtr((y - self.mean) / self.std)
 
     def means(self) -> FloatArray:
-        return self.mean  # type: ignore[no-any-return]
+        return self.mean
 
     @cached_property
     def _scorer(self) -> Scorer:

@@ -20,7 +20,7 @@ class Poisson(Family):
 
         plain = xlogy(y, self.rate) - self.rate - gammaln(y + 1)
         if not (large := y >= _STIRLING_FROM).any():
-            return plain  # type: ignore[no-any-return]
+            return plain
         # For large counts those terms nearly cancel, so cancel them by hand in Stirling's series.
         excess = self.rate - y
         log_ratio = np.where(np.abs(excess) < y / 2, np.log1p(excess / y), np.log(self.rate / y))
@@ -36,4 +36,4 @@ class Poisson(Family):
         return np.where(y < 0, 0.0, pdtr(np.maximum(y, 0), self.rate))
 
     def means(self) -> FloatArray:
-        return self.rate  # type: ignore[no-any-return]
+        return self.rate

@@ -5,13 +5,14 @@ prediction there, and a run over the rows after it gives nearly the true posteri
 """
 
 import math
+from functools import cache
 
 import numpy as np
 
 from wonham.arrays import FloatArray, IntArray
 from wonham.engine.chain import padded
 from wonham.engine.job import NO_SEAM, Outputs, Pieces, Seams
-from wonham.engine.runner import run_pieces, row_seconds
+from wonham.engine.runner import row_seconds, run_pieces
 from wonham.engine.simd import LANES
 from wonham.engine.trellis import Recursion, Trellis
 
@@ -24,21 +25,24 @@ _WORTH_CUTTING = 400e-6  # seconds of serial work
 _PROBES = 4
 _FIRST_WINDOW = 32
 _FORGETTING = 1e-5
-_MARGIN = 1.5
 
 
+@cache
 def longest_piece(states: int) -> int:
     return max(64, min(2**15, _HISTORY_BYTES // (2 * 8 * LANES * states)))
 
 
-def is_short(rows: int, states: int) -> bool:
-    """Too short for cutting to pay."""
-    too_few = rows < 2 * _FIRST_WINDOW * _ENOUGH_PIECES or rows * row_seconds(states) < _WORTH_CUTTING
-    return too_few and rows <= longest_piece(states)
+@cache
+def longest_uncut(states: int) -> int:
+    """Up to this many rows, cutting does not pay."""
+    worth_cutting = max(2 * _FIRST_WINDOW * _ENOUGH_PIECES, int(_WORTH_CUTTING / row_seconds(states)))
+    return min(worth_cutting, longest_piece(states))
 
 
 def new_seams(count: int, states: int) -> Seams:
-    return Seams(*np.full((2, count, padded(states)), -np.inf), *np.zeros((2, count, padded(states))))
+    arrays = np.zeros((4, count, padded(states)))
+    arrays[:2] = -np.inf
+    return Seams(arrays[0], arrays[1], arrays[2], arrays[3])
 
 
 def log_differences(a: FloatArray, b: FloatArray) -> FloatArray:
@@ -46,45 +50,49 @@ def log_differences(a: FloatArray, b: FloatArray) -> FloatArray:
     return np.subtract(a, b, out=np.zeros(a.shape), where=a != b)
 
 
+def _lengths(offsets: IntArray) -> IntArray:
+    return offsets[1:] - offsets[:-1]
+
+
 def _cut(offsets: IntArray, length: int) -> tuple[Pieces, IntArray]:
     """Pieces of at most `length` rows, in the order of the rows, and the sequence that each belongs to."""
-    lengths = np.diff(offsets)
+    lengths = _lengths(offsets)
     if lengths.max() <= length:
         sequences = np.flatnonzero(lengths)
         uncut = np.full(len(sequences), NO_SEAM)
         return Pieces(offsets[sequences], lengths[sequences], uncut, uncut), sequences
     counts = -(-lengths // length)
     sequences = np.repeat(np.arange(len(lengths)), counts)
-    rank = np.arange(len(sequences)) - (np.cumsum(counts) - counts)[sequences]
-    starts = offsets[sequences] + lengths[sequences] * rank // counts[sequences]
-    before = np.where(rank > 0, np.cumsum(rank > 0) - 1, NO_SEAM)
-    return Pieces(starts, np.diff(starts, append=offsets[-1]), before, np.append(before[1:], NO_SEAM)), sequences
+    rank = np.arange(len(sequences)) - (counts.cumsum() - counts)[sequences]
+    starts = np.concatenate([offsets[sequences] + lengths[sequences] * rank // counts[sequences], offsets[-1:]])
+    seams = np.concatenate([np.where(rank > 0, (rank > 0).cumsum() - 1, NO_SEAM), [NO_SEAM]])
+    return Pieces(starts[:-1], _lengths(starts), seams[:-1], seams[1:]), sequences
 
 
 def _overlap(recursion: Recursion, trellis: Trellis, offsets: IntArray, limit: int) -> int | None:
     """How many rows the filter needs to forget, found by running it from two very different laws in a few places."""
     states = trellis.chain.states
-    longest = int(np.diff(offsets).argmax())
+    longest = int(_lengths(offsets).argmax())
     starts = (
         offsets[longest] + (offsets[longest + 1] - offsets[longest] - limit) * np.arange(_PROBES).repeat(2) // _PROBES
     )
-    each, totals = np.arange(2 * _PROBES), np.empty(2 * _PROBES)
-    seams = new_seams(2 * _PROBES, states)
+    each, seams = np.arange(2 * _PROBES), new_seams(2 * _PROBES, states)
     seams.assumed_prediction[:, :states] = 0.0
-    seams.assumed_prediction[1::2, :states] = np.linspace(0, -10, states)
+    seams.assumed_prediction[1::2, :states] = np.arange(states) * (-10 / max(1, states - 1))
 
-    done, window, previous = 0, max(_FIRST_WINDOW, 256 // states), math.inf
+    done, window, previous = 0, max(_FIRST_WINDOW, min(512, 2048 // states)), math.inf
     while done < limit:
         window = min(window, limit - done)
-        pieces = Pieces(starts + done, np.full(len(each), window), each, each)
-        run_pieces(recursion, trellis, pieces, each, seams, Outputs(), totals)
+        _run_windows(recursion, trellis, Pieces(starts + done, np.full(len(each), window), each, each), seams, False)
+        # A chain that is slow to forget is also uneven about it.
+        margin = 2.5 if done else 1.5
         window = done = done + window
         laws = seams.delivered_prediction[:, :states]
         # One place may be a long gap in the data; its seams can be repaired.
         distance = np.sort(np.abs(log_differences(laws[::2], laws[1::2])).max(axis=1))[-2]
         if distance <= _FORGETTING:
             # From here on the distance falls about exponentially.
-            return math.ceil(_MARGIN * done * math.log(SEAM_TOLERANCE) / math.log(max(distance, SEAM_TOLERANCE)))
+            return math.ceil(margin * done * math.log(SEAM_TOLERANCE) / math.log(max(distance, SEAM_TOLERANCE)))
         if math.isclose(distance, previous, rel_tol=1e-9) and math.isfinite(distance):
             return None
         previous = distance
@@ -95,9 +103,9 @@ def _overlap(recursion: Recursion, trellis: Trellis, offsets: IntArray, limit: i
 def cut(recursion: Recursion, trellis: Trellis) -> tuple[Pieces, IntArray, int | None]:
     """The pieces, the sequence of each, and the overlap: None if the pieces of a sequence must wait for each other."""
     rows, states, offsets = trellis.rows, trellis.chain.states, trellis.bounds
-    longest, most = int(np.diff(offsets).max()), longest_piece(states)
+    longest, most = int(_lengths(offsets).max()), longest_piece(states)
     overlap = None
-    if recursion.lanes and not is_short(longest, states) and longest > min(most, rows // _ENOUGH_PIECES):
+    if recursion.lanes and longest > max(longest_uncut(states), min(most, rows // _ENOUGH_PIECES)):
         overlap = _overlap(recursion, trellis, offsets, min(most, rows // _ENOUGH_PIECES, longest // 2))
     if overlap is None:
         return *_cut(offsets, most), None
@@ -105,20 +113,23 @@ def cut(recursion: Recursion, trellis: Trellis) -> tuple[Pieces, IntArray, int |
     return *_cut(offsets, math.ceil(rows / (rounds * _ENOUGH_PIECES))), overlap
 
 
-def guess_seams(
-    recursion: Recursion, trellis: Trellis, pieces: Pieces, seams: Seams, overlap: int, backward: bool
-) -> None:
-    states = trellis.chain.states
+def guess_predictions(recursion: Recursion, trellis: Trellis, pieces: Pieces, seams: Seams, overlap: int) -> None:
     following = np.flatnonzero(pieces.before != NO_SEAM)
-    if not len(following):
-        return
-    cuts, each, totals = pieces.starts[following], np.arange(len(following)), np.empty(len(following))
-
-    seams.assumed_prediction[:, :states] = 0.0
-    leads = np.minimum(overlap, pieces.lengths[following - 1])
-    run_pieces(recursion, trellis, Pieces(cuts - leads, leads, each, each), each, seams, Outputs(), totals)
+    each, leads = np.arange(len(following)), np.minimum(overlap, pieces.lengths[following - 1])
+    seams.assumed_prediction[:, : trellis.chain.states] = 0.0
+    _run_windows(recursion, trellis, Pieces(pieces.starts[following] - leads, leads, each, each), seams, False)
     seams.assumed_prediction[:] = seams.delivered_prediction
-    if backward:
-        trails = Pieces(cuts, np.minimum(overlap, pieces.lengths[following]), each, np.full(len(each), NO_SEAM))
-        run_pieces(recursion, trellis._replace(ends=False), trails, each, seams, Outputs(True), totals)
-        seams.assumed_posterior[:] = seams.delivered_posterior
+
+
+def guess_posteriors(recursion: Recursion, trellis: Trellis, pieces: Pieces, seams: Seams, overlap: int) -> None:
+    following = np.flatnonzero(pieces.before != NO_SEAM)
+    each, trails = np.arange(len(following)), np.minimum(overlap, pieces.lengths[following])
+    windows = Pieces(pieces.starts[following], trails, each, np.full(len(each), NO_SEAM))
+    _run_windows(recursion, trellis._replace(ends=False), windows, seams, True)
+    seams.assumed_posterior[:] = seams.delivered_posterior
+
+
+def _run_windows(recursion: Recursion, trellis: Trellis, windows: Pieces, seams: Seams, backward: bool) -> None:
+    """Window i starts from seam i."""
+    if count := len(windows.starts):
+        run_pieces(recursion, trellis, windows, windows.before, seams, Outputs(backward), np.empty(count))

@@ -25,8 +25,8 @@ from wonham.engine.simd import (
     Vectors,
     call,
     inline,
-    prefetch,
     maximum,
+    prefetch,
     scalars,
     splat,
     store_transposed,
@@ -73,9 +73,10 @@ def is_readable(values: Array) -> bool:
 
 def evidence_of(scorer: Scorer, values: Array, labels: Array | None = None) -> Evidence:
     """`values` is (rows, channels), and is copied only if the kernels cannot read it in place."""
-    if not is_readable(values):
-        values = np.ascontiguousarray(values, np.float64)
-    return Evidence(scorer, values, _READABLE[values.dtype], values.shape[1], _NO_LABELS if labels is None else labels)
+    dtype = _READABLE.get(values.dtype)
+    if dtype is None or not values.flags.c_contiguous:
+        values, dtype = np.ascontiguousarray(values, np.float64), 0
+    return Evidence(scorer, values, dtype, values.shape[1], _NO_LABELS if labels is None else labels)
 
 
 @inline

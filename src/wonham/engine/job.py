@@ -107,18 +107,19 @@ def serial_room(states: int, channels: int, kept_steps: int, tile_steps: int = 1
     return SerialRoom(_tile(tile_steps, states, channels), *map(aligned, sizes))
 
 
-class Rooms(threading.local):
+class _Rooms(threading.local):
     """Each thread keeps its last rooms: fresh memory would cost a page fault every few steps."""
 
     def __init__(self) -> None:
-        self._kept: dict[bool, tuple[int, int, int, LaneRoom | SerialRoom]] = {}
-
-    def get(self, lanes: bool, states: int, channels: int, kept_steps: int) -> LaneRoom | SerialRoom:
-        kept = self._kept.get(lanes)
-        if kept is None or kept[0] != states or kept[1] != channels or kept[2] < kept_steps:
-            room = (lane_room if lanes else serial_room)(states, channels, kept_steps)
-            kept = self._kept[lanes] = states, channels, kept_steps, room
-        return kept[3]
+        self.kept: dict[bool, tuple[int, int, int, LaneRoom | SerialRoom]] = {}
 
 
-ROOMS = Rooms()
+_ROOMS = _Rooms()
+
+
+def room_for(lanes: bool, states: int, channels: int, kept_steps: int) -> LaneRoom | SerialRoom:
+    kept = _ROOMS.kept.get(lanes)
+    if kept is None or kept[0] != states or kept[1] != channels or kept[2] < kept_steps:
+        room = (lane_room if lanes else serial_room)(states, channels, kept_steps)
+        kept = _ROOMS.kept[lanes] = states, channels, kept_steps, room
+    return kept[3]

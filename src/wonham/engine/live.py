@@ -1,6 +1,7 @@
 """The forward recursion one row at a time, with every argument made ready beforehand."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -21,13 +22,12 @@ class Live:
         self._candidate = np.empty(chain.states)
         zero, delivered = np.zeros(1, np.int64), np.empty_like(self.log_predicted)
         pieces, seams = Pieces(zero, zero + 1, zero, zero), Seams(self.log_predicted, delivered, delivered, delivered)
-        self._arguments = chain.serial_sums, pieces, seams, self._room, Outputs(False, self._candidate)
-        self._step = step.run
+        self._step = partial(step.run, chain.serial_sums, pieces, seams, self._room, Outputs(False, self._candidate))
         self.log_likelihood = 0.0
 
     def advance(self, evidence: Evidence) -> FloatArray | None:
         """The filtered law after one more row. If the row is impossible, None, and nothing has changed."""
-        gained = self._step(evidence, *self._arguments)
+        gained = self._step(evidence)
         if gained == -math.inf:
             return None
         self.log_likelihood += gained
@@ -38,4 +38,4 @@ class Live:
     def last_scores(self) -> FloatArray:
         """The latest row's log-likelihood in each state, up to a constant."""
         mantissas, exponents = self._room.scores[: self.states], self._room.exponents[: self.states]
-        return np.log(mantissas) + exponents * LOG_2  # type: ignore[no-any-return]
+        return np.log(mantissas) + exponents * LOG_2

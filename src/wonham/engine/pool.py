@@ -41,7 +41,8 @@ def set_threads(count: int) -> int:
 
 def run_tasks(tasks: Sequence[Task]) -> None:
     """The calling thread works too, so it wakes nobody for one task and meets Ctrl-C between kernel calls."""
-    waiting, interrupted = deque(tasks), []
+    waiting: deque[Task] = deque(tasks)
+    interrupted: list[bool] = []
 
     def work() -> None:
         try:

@@ -8,14 +8,14 @@ import numpy as np
 
 from wonham.arrays import FloatArray, IntArray
 from wonham.engine.chain import padded
-from wonham.engine.job import ROOMS, Outputs, Pieces, Seams, Sums
+from wonham.engine.job import Outputs, Pieces, Seams, Sums, room_for
 from wonham.engine.pool import run_tasks
 from wonham.engine.simd import LANES
 from wonham.engine.trellis import Recursion, Trellis
 
 _FEWEST_FOR_LANES = 3
 _MOST_TASKS = 64
-_TASK_SECONDS = 60e-6  # to start one
+_TASK_SECONDS = 100e-6  # to start one
 _LONGEST_CALL = 30e-3  # of a kernel, so that Ctrl-C is noticed
 
 
@@ -37,7 +37,7 @@ def run_kernel(
     lanes: bool = False,
 ) -> None:
     chain, evidence = trellis.chain, trellis.evidence
-    room = ROOMS.get(lanes, chain.states, evidence.channels, longest if out.backward else 1)
+    room = room_for(lanes, chain.states, evidence.channels, longest if out.backward else 1)
     if lanes and recursion.lanes:
         kernel, links = recursion.lanes, chain.lane_maxima if recursion.maximises else chain.lane_sums
     else:
@@ -60,7 +60,14 @@ def _split(lengths: IntArray, parts: float, group: int) -> list[slice]:
 
 
 def _task(
-    recursion: Recursion, trellis: Trellis, pieces: Pieces, part: IntArray, seams: Seams, out: Outputs, totals: FloatArray, lanes: bool
+    recursion: Recursion,
+    trellis: Trellis,
+    pieces: Pieces,
+    part: IntArray,
+    seams: Seams,
+    out: Outputs,
+    totals: FloatArray,
+    lanes: bool,
 ) -> Iterator[None]:
     lengths = pieces.lengths[part]
     calls = len(part) * int(lengths[0]) * row_seconds(trellis.chain.states, lanes, out.backward) / _LONGEST_CALL
@@ -72,7 +79,13 @@ def _task(
 
 
 def run_pieces(
-    recursion: Recursion, trellis: Trellis, pieces: Pieces, chosen: IntArray, seams: Seams, out: Outputs, totals: FloatArray
+    recursion: Recursion,
+    trellis: Trellis,
+    pieces: Pieces,
+    chosen: IntArray,
+    seams: Seams,
+    out: Outputs,
+    totals: FloatArray,
 ) -> list[tuple[IntArray, Sums]]:
     """Fill in `totals`, the delivered seams and `out` for the chosen pieces.
 

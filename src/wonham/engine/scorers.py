@@ -7,7 +7,20 @@ import numpy as np
 from wonham.arrays import FloatArray
 from wonham.engine.chain import NO_FLOATS, logarithm
 from wonham.engine.evidence import Scorer
-from wonham.engine.simd import LANES, Callback, Floats, Vector, Vectors, gather, inline, maximum, minimum, scalars, splat, where
+from wonham.engine.simd import (
+    LANES,
+    Callback,
+    Floats,
+    Vector,
+    Vectors,
+    gather,
+    inline,
+    maximum,
+    minimum,
+    scalars,
+    splat,
+    where,
+)
 
 _SMALLEST_NORMAL = float(np.finfo(np.float64).tiny)
 _ROUNDER = 2.0**52

@@ -6,11 +6,20 @@ import numpy as np
 
 from wonham.arrays import Array, FloatArray, IntArray
 from wonham.engine.chain import padded_logs
-from wonham.engine.cutting import SEAM_TOLERANCE, cut, guess_seams, is_short, log_differences, new_seams
+from wonham.engine.cutting import (
+    SEAM_TOLERANCE,
+    cut,
+    guess_posteriors,
+    guess_predictions,
+    log_differences,
+    longest_uncut,
+    new_seams,
+)
 from wonham.engine.job import NO_SEAM, NO_SEAMS, Outputs, Pieces, Sums
 from wonham.engine.runner import run_kernel, run_pieces
 from wonham.engine.trellis import FORWARD, Recursion, Trellis
 
+_LOOK_AHEAD = 256
 _FIRST = np.zeros(1, np.int64)
 
 
@@ -27,7 +36,7 @@ def solve(recursion: Recursion, trellis: Trellis, out: Outputs, weights: FloatAr
     rows, offsets = trellis.rows, trellis.offsets
     if not rows:
         return np.zeros(1 if offsets is None else len(offsets) - 1)
-    if offsets is None and weights is None and is_short(rows, trellis.chain.states):
+    if offsets is None and weights is None and rows <= longest_uncut(trellis.chain.states):
         totals = np.empty(1)
         run_kernel(recursion, trellis, _whole(rows), _FIRST, NO_SEAMS, out, totals, rows)
         return totals
@@ -66,20 +75,26 @@ class _Sweep:
         """Returns each sequence's total."""
         pieces, out = self.pieces, self.out
         pending = (pieces.before != NO_SEAM) | (pieces.after != NO_SEAM)
-        is_cut, patience = pending.any(), 0
-        if overlap is not None and is_cut:
-            guess_seams(self.recursion, self.trellis, pieces, self.seams, overlap, out.backward)
-            pending[:], patience = False, 2 * len(pending)
+        is_cut, patience = pending.any(), 2 * len(pending)
+        if is_cut and overlap:
+            guess_predictions(self.recursion, self.trellis, pieces, self.seams, overlap)
+            if out.backward:
+                guess_posteriors(self.recursion, self.trellis, pieces, self.seams, overlap)
+            pending[:] = False
         self._run(np.flatnonzero(~pending), out)
 
         if is_cut:
-            pending = self._settle(pending, +1, Outputs() if out.backward else out, patience)
-            if out.backward and np.isfinite(self.totals).all():
-                self._settle(pending, -1, out, patience)
+            pending = self._settle(pending, +1, Outputs() if out.backward else out, patience if overlap else 0)
+        if is_cut and out.backward and np.isfinite(self.totals).all():
+            if not overlap:
+                # A chain that never forgets its start mostly does forget its future, but not within the lanes' range.
+                self.recursion = self.recursion if self.recursion.maximises else self.recursion._replace(lanes=None)
+                guess_posteriors(self.recursion, self.trellis, pieces, self.seams, _LOOK_AHEAD)
+            self._settle(pending, -1, out, patience)
         if len(out.sums.first):
             self._add_up()
         if self.trellis.offsets is None:
-            return self.totals.sum(keepdims=True)  # type: ignore[no-any-return]
+            return self.totals.sum(keepdims=True)
         return np.bincount(self.sequences, self.totals, len(self.trellis.offsets) - 1)  # type: ignore[return-value]
 
     def _run(self, chosen: IntArray, out: Outputs) -> None:
@@ -131,8 +146,8 @@ class _Sweep:
 
 
 def _predictions_differ(assumed: FloatArray, delivered: FloatArray) -> Array:
-    return ~(np.abs(log_differences(assumed, delivered)).max(axis=1) <= SEAM_TOLERANCE)  # type: ignore[no-any-return]
+    return ~(np.abs(log_differences(assumed, delivered)).max(axis=1) <= SEAM_TOLERANCE)
 
 
 def _posteriors_differ(assumed: FloatArray, delivered: FloatArray) -> Array:
-    return ~(np.abs(assumed - delivered).sum(axis=1) <= SEAM_TOLERANCE)  # type: ignore[no-any-return]
+    return ~(np.abs(assumed - delivered).sum(axis=1) <= SEAM_TOLERANCE)

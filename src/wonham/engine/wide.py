@@ -30,6 +30,7 @@ from wonham.engine.simd import (
 from wonham.engine.simd.vectors import vector
 
 _NEGLIGIBLE = math.log2(FLOOR)
+_FADED = 1e-30
 
 
 class Wide(NamedTuple):
@@ -83,3 +84,17 @@ def narrow_all(wides: Wides, count: int, plain: Vectors) -> tuple[float, float]:
         plain[i] = narrow(wides[i], splat(top))
         total += plain[i]
     return top, across_sum(total)
+
+
+@inline
+def narrow_fading(wides: Wides, count: int, plain: Vectors) -> tuple[float, float]:
+    """As `narrow_all`, for numbers that shrink from about 1: top is 0 until they are small.
+
+    Finding the largest exponent is slow, and the next step would have to wait for it.
+    """
+    totals = splat(0.0)
+    for i in range(count):
+        plain[i] = narrow(wides[i], splat(0.0))
+        totals += plain[i]
+    total = across_sum(totals)
+    return (0.0, total) if total > _FADED else narrow_all(wides, count, plain)

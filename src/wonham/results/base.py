@@ -1,7 +1,6 @@
 """What results have in common: they are tables, and those of data line up with its rows."""
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -49,10 +48,13 @@ class RowResult(Result):
     _process: Process
     _data: Data
     _stored: Array  # in the data's stored order
+    _rows: Array  # in the caller's
     _totals: FloatArray  # one for each sequence
 
     def __init__(self, process: Process, data: Data, stored: Array, totals: FloatArray) -> None:
-        vars(self).update(_process=process, _data=data, _stored=stored, _totals=totals)
+        own = self.__dict__
+        own["_process"], own["_data"], own["_stored"], own["_totals"] = process, data, stored, totals
+        own["_rows"] = in_callers_order(data, stored)
 
     def __len__(self) -> int:
         return self._data.n_sequences
@@ -64,10 +66,6 @@ class RowResult(Result):
 
     def __iter__(self) -> Iterator[Self]:
         return map(self.__getitem__, range(len(self)))
-
-    @cached_property
-    def _rows(self) -> Array:
-        return in_callers_order(self._data, self._stored)
 
     def _count_rows(self) -> int:
         return len(self._stored)

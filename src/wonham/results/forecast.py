@@ -75,7 +75,7 @@ class Forecast(Result):
 
     def quantile(self, q: float | Sequence[float]) -> FloatArray:
         """Shaped like `mean`, with one more axis at the end for several levels."""
-        levels = numbers(q, "q", _LEVEL, [0, 1], "a level or a list of levels")
+        levels = numbers(q, "The quantile's level", _LEVEL, [0, 1], "a level or a list of levels")
         found = [self._process.emission.quantiles(self.probabilities, level) for level in levels.ravel()]
         return np.stack(found, axis=-1) if levels.ndim else found[0]
 

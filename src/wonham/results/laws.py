@@ -29,7 +29,7 @@ class _Laws(RowResult):
         return frozen(self._likeliest(slice(None)))
 
     def _likeliest(self, rows: Any) -> Array:
-        return self._process.states.array[self.probabilities[rows].argmax(axis=1)]  # type: ignore[no-any-return]
+        return self._process.states.array[self.probabilities[rows].argmax(axis=1)]
 
     def _columns(self, rows: Any) -> Iterable[tuple[object, Array]]:
         yield from zip(self._process.states.names, self.probabilities[rows].T, strict=True)
@@ -93,4 +93,4 @@ class Smoothed(_Laws):
         pairs -= pairs.max(axis=1, keepdims=True, initial=-1e308)
         np.exp(pairs, out=pairs)
         pairs *= self._stored[second, None, :] / np.maximum(pairs.sum(axis=1, keepdims=True), 1.0)
-        return frozen(pairs)  # type: ignore[no-any-return]
+        return frozen(pairs)

@@ -97,7 +97,7 @@ class Paths(Result):
     @property
     def log_probability(self) -> FloatArray:
         """log P(the path and the observations), for each path."""
-        return self._totals.sum(axis=1)  # type: ignore[no-any-return]
+        return self._totals.sum(axis=1)
 
     def to_frame(self, backend: str | None = None) -> Any:
         return self._data.to_frame(named_apart(self._columns(slice(None))), backend)

@@ -42,7 +42,7 @@ class Fixed:
         # Adding up the ways to leave keeps the digits that 1 - A[k, k] would lose.
         leaving = np.where(np.eye(self.n_states, dtype=bool), 0.0, self.matrix).sum(axis=1)
         with np.errstate(divide="ignore"):
-            return 1 / (leaving if self.end is None else leaving + self.end)  # type: ignore[no-any-return]
+            return 1 / (leaving if self.end is None else leaving + self.end)
 
     def walk(self, first: int, length: int, random: np.random.Generator) -> IntArray:
         return walk(self.matrix, np.zeros(self.n_states) if self.end is None else self.end, first, length, random)
@@ -51,4 +51,4 @@ class Fixed:
 def going_on(weights: FloatArray) -> FloatArray:
     """Each row scaled to sum to 1, unless it is all zero."""
     sums = weights.sum(axis=-1, keepdims=True)
-    return weights / np.where(sums > 0, sums, 1.0)  # type: ignore[no-any-return]
+    return weights / np.where(sums > 0, sums, 1.0)

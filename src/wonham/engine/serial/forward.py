@@ -8,7 +8,7 @@ from wonham.engine.job import NO_SEAM, Outputs, Pieces, Seams, SerialRoom
 from wonham.engine.serial.products import sum_product
 from wonham.engine.serial.rows import score_rows
 from wonham.engine.simd import LANES, LOG_2, Floats, Ints, Kernel, as_vectors, copy, inline, load, log, scalars
-from wonham.engine.wide import Wide, Wides, narrow_all, times, wide_exp, widen
+from wonham.engine.wide import Wide, Wides, narrow_all, narrow_fading, times, wide_exp, widen
 
 
 @inline
@@ -40,7 +40,7 @@ def forward_piece(
     for block in range(blocks):
         room.predicted[block] = wide_exp(as_vectors(entry)[block])
 
-    filtered, top, mass, twos, shift = room.filtered, 0.0, 1.0, 0.0, 0.0
+    filtered, top, total, mass, twos, shift = room.filtered, 0.0, 1.0, 1.0, 0.0, 0.0
     for first in range(start, stop, room.tile.steps * LANES):
         count = min(room.tile.steps * LANES, stop - first)
         _weigh_rows(evidence, states, room, first, count)
@@ -53,7 +53,7 @@ def forward_piece(
                 at = (row - first) * states + block * LANES
                 room.weights[kept + block] = likelihood = Wide(load(room.scores, at), load(room.exponents, at))
                 filtered[block] = times(room.predicted[block], likelihood)
-            top, total = narrow_all(filtered, blocks, room.plain)
+            top, total = narrow_fading(filtered, blocks, room.plain)
             sum_product(links.forward, filtered, room.plain, top, room.predicted)
 
             # Impossible data runs on as zeros, with a likelihood of zero at each step.
@@ -70,10 +70,9 @@ def forward_piece(
 
     if after != NO_SEAM:
         _write_logs(room.predicted, mass, 0.0, width, room, seams.delivered_prediction[after * width :])
+        return math.log(total) + twos * LOG_2 + shift
     for block in range(blocks):
-        room.joint[block] = filtered[block]
-        if after == NO_SEAM:
-            room.joint[block] = times(filtered[block], wide_exp(as_vectors(links.log_end)[block]))
+        room.joint[block] = times(filtered[block], wide_exp(as_vectors(links.log_end)[block]))
     end_top, ending = narrow_all(room.joint, blocks, room.plain)
     if len(out.step_log_likelihoods):
         out.step_log_likelihoods[stop - 1] += math.log(ending / mass) + (end_top - top) * LOG_2
@@ -96,7 +95,7 @@ def forward(
 
 
 @Kernel
-def step(evidence: Evidence, links: Links, pieces: Pieces, seams: Seams, room: SerialRoom, out: Outputs) -> float:
+def step(links: Links, pieces: Pieces, seams: Seams, room: SerialRoom, out: Outputs, evidence: Evidence) -> float:
     """Run piece 0 and, unless it is impossible, carry its prediction over to the next call."""
     gained = forward_piece(links, evidence, pieces, 0, seams, room, out)
     if gained > -math.inf:

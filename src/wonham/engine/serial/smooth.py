@@ -9,7 +9,7 @@ from wonham.engine.serial.forward import forward_piece
 from wonham.engine.serial.products import add_counts, sum_product
 from wonham.engine.serial.rows import deal
 from wonham.engine.simd import LANES, Floats, Ints, Kernel, as_vectors, copy, inline, scalars, splat, where
-from wonham.engine.wide import Wide, narrow_all, times, wide_exp, widen
+from wonham.engine.wide import Wide, narrow_all, narrow_fading, times, wide_exp, widen
 
 
 @inline
@@ -39,7 +39,10 @@ def _backward_piece(
             filtered, ends = room.filtered[(row - start) * blocks :], row == stop - 1 and after == NO_SEAM
             ratio_top = 0.0
             if not ends:
-                ratio_top, _ = narrow_all(ratios, blocks, room.plain)
+                if row == stop - 1:
+                    ratio_top, _ = narrow_all(ratios, blocks, room.plain)
+                else:
+                    ratio_top, _ = narrow_fading(ratios, blocks, room.plain)
                 sum_product(links.backward, ratios, room.plain, ratio_top, beta)
             for block in range(blocks):
                 room.joint[block] = times(filtered[block], beta[block])

@@ -41,7 +41,7 @@ def _score_paths(
             total += room.shifts[step] + top
             tops = splat(LOWEST)
             for block in range(blocks):
-                best[block] = (predicted[block] - top) + load(room.scores, step * states + block * LANES)
+                best[block] = predicted[block] + (load(room.scores, step * states + block * LANES) - top)
                 tops = maximum(best[block], tops)
             top, predicted = across_max(tops), room.plain
             max_product(links.forward, scalars(best), predicted)
@@ -55,7 +55,7 @@ def _score_paths(
         else:
             last = maximum(best[block], last)
             as_vectors(seams.delivered_prediction[after * width :])[block] = predicted[block] - top
-    return total + across_max(last)  # type: ignore[no-any-return]
+    return total + across_max(last)
 
 
 @inline

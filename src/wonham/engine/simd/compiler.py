@@ -90,7 +90,7 @@ class Kernel(_Compiled):
             self._dispatcher = numba.njit(nogil=True, cache=cached, no_cfunc_wrapper=True, **_OPTIONS)(self.function)
             return self._dispatcher.compile(tuple(arguments))
 
-        return self._compile(build)  # type: ignore[no-any-return]
+        return self._compile(build)
 
 
 class Callback(_Compiled):

@@ -19,6 +19,7 @@ from wonham.engine.simd.vectors import DOUBLES, INDICES, INTEGERS, LANES, vector
 
 _INT = ir.IntType(64)
 _CACHE_LINE = 64
+_ANY_ARRAY = types.Array(types.uint8, 4, "C")  # room for the shape of any that kernels are given
 
 
 class SpanType(types.Type):
@@ -58,15 +59,12 @@ def _make(context: Any, builder: Any, element: Type, address: Value, n_bytes: Va
 
 @unbox(SpanType)
 def _from_array(kind: SpanType, array: Value, c: Any) -> Any:
-    most_dimensions = 8
-    header = c.context.make_array(types.Array(types.uint8, most_dimensions, "C"))(c.context, c.builder)
-    failed = cgutils.is_not_null(
-        c.builder, c.pyapi.numba_array_adaptor(array, c.builder.bitcast(header._getpointer(), c.pyapi.voidptr))
-    )
-    with c.builder.if_then(failed, likely=False):
+    builder, header = c.builder, c.context.make_array(_ANY_ARRAY)(c.context, c.builder)
+    status = c.pyapi.numba_array_adaptor(array, builder.bitcast(header._getpointer(), c.pyapi.voidptr))
+    with builder.if_then(failed := cgutils.is_not_null(builder, status), likely=False):
         c.pyapi.err_set_string("PyExc_TypeError", "a kernel takes NumPy arrays")
-    n_bytes = c.builder.mul(header.nitems, header.itemsize)
-    return NativeValue(_make(c.context, c.builder, kind.element, header.data, n_bytes), is_error=failed)
+    n_bytes = builder.mul(header.nitems, header.itemsize)
+    return NativeValue(_make(c.context, builder, kind.element, header.data, n_bytes), is_error=failed)
 
 
 def _address(site: Site, span: Value, index: Value, count: int = 1) -> Value:
@@ -161,7 +159,9 @@ def store_transposed(site: Site, span: Value, offsets: Value, source: Value) -> 
     rows = [builder.load(_address(site, source, _INT(i)), align=8) for i in range(LANES)]
     for bit in (1 << power for power in range(LANES.bit_length() - 1)):
         # Exchange this bit of the row's number with the same bit of the lane's.
-        orders = [INDICES([(lane & ~bit | own) + LANES * bool(lane & bit) for lane in range(LANES)]) for own in (0, bit)]
+        orders = [
+            INDICES([(lane & ~bit | own) + LANES * bool(lane & bit) for lane in range(LANES)]) for own in (0, bit)
+        ]
         rows = [builder.shuffle_vector(rows[i & ~bit], rows[i | bit], orders[bool(i & bit)]) for i in range(LANES)]
     for lane, row in enumerate(rows):
         _store(site, span, builder.load(_address(site, offsets, _INT(lane))), row)
