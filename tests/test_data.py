@@ -266,3 +266,34 @@ def test_names_of_mixed_types_reach_every_library():
     states = symbols(1, "a").array
     assert make_frame({"state": states})["state"].to_list() == ["1", "a"]
     assert make_frame({"state": states}, "pandas")["state"].tolist() == [1, "a"]
+
+
+def doses():
+    frame = {"id": list("abab"), "t": [1, 1, 2, 2], "x": [0.5, 1.5, 2.5, 3.5], "s": list("uvvu"), "dose": [1, 2, 3, 4]}
+    return Data.from_frame(pl.DataFrame(frame | {"z": list("pqpq")}), by="id", time="t", inputs="dose", label="z")
+
+
+def test_inputs_shift_within_each_sequence():
+    data = doses()
+    assert (data.input_columns, data.has_labels, Data([1]).has_labels) == (("dose",), True, False)
+    np.testing.assert_array_equal(data.shift_inputs().inputs, [np.nan, 1, np.nan, 2])
+    assert data.inputs.tolist() == [1, 3, 2, 4]
+    assert Data([1, 2, 3], inputs=list("abc")).shift_inputs(2).inputs.tolist() == [None, None, "a"]
+    with pytest.raises(DataError, match="no inputs"):
+        Data([1]).shift_inputs()
+
+
+def test_channels_are_selected_by_name_or_number():
+    data = doses().select(["s", 0])
+    assert (data.columns, data.levels, data.keys) == (("s", "x"), (("u", "v"), None), ("a", "b"))
+    assert data.select("x").numbers()[:, 0].tolist() == [0.5, 2.5, 1.5, 3.5]
+    with pytest.raises(DataError, match="no column 'y'"):
+        data.select("y")
+
+
+def test_whole_sequences_are_taken():
+    data = doses().take([1, 0, 1])
+    assert (data.keys, data.lengths.tolist(), data.inputs.tolist()) == (("b", "a", "b"), [2] * 3, [2, 4, 1, 3, 2, 4])
+    assert data.label_codes(Names(["p", "q"], 2, "state")).tolist() == [1, 1, 0, 0, 1, 1]
+    assert data[1].to_frame({}).rows() == [("a", 1), ("a", 2)]
+    assert Data([1, 2, 3], lengths=[1, 0, 2], weights=[4, 5, 6]).take([2, 1]).weights.tolist() == [6, 5]

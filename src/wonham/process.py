@@ -81,7 +81,7 @@ class Process:
     def log_likelihoods(self, data: Data) -> FloatArray:
         """Of each sequence. Data that has to be converted is taken a stretch at a time, so memory stays bounded."""
         rows = _CONVERTED_AT_ONCE // max(self.chain.states, self.emission.channels)
-        if len(data.values) <= rows or (self.emission.reads_in_place(data) and data._labels is None):
+        if len(data.values) <= rows or (self.emission.reads_in_place(data) and not data.has_labels):
             return inference.log_likelihoods(self.trellis(data))
         totals, offsets, first = np.zeros(data.n_sequences), data.offsets, 0
         while first < data.n_sequences:
@@ -120,9 +120,7 @@ class Process:
         if inference.step_log_likelihoods(trellis._replace(ends=False))[row] > -np.inf:
             reason = "the sequence stops there, and no state that the chain can be in may end it"
         else:
-            reason = "no state that the chain can be in by then" + (
-                ", and that its label allows," * (data._labels is not None)
-            )
+            reason = "no state that the chain can be in by then" + (", and that its label allows," * data.has_labels)
             reason += " emits it"
         raise DataError(f"The observation at {data.place(row)} has probability zero under the model: {reason}.")
 

@@ -2,18 +2,21 @@
 
 import math
 from collections import deque
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from wonham.arrays import FloatArray
+from wonham.arrays import FloatArray, frozen
 from wonham.data import as_data
 from wonham.data.excerpt import Excerpt
 from wonham.documents import PathLike, read_document, write_document
 from wonham.engine import inference
 from wonham.engine.evidence import evidence_of
+from wonham.engine.job import Outputs
 from wonham.engine.live import Live
 from wonham.engine.scorers import given_scorer
+from wonham.engine.seams import solve_unfinished
 from wonham.engine.trellis import Trellis
 from wonham.errors import DataError, ModelError
 from wonham.parameters import Domain, numbers, whole_number
@@ -87,6 +90,42 @@ class Stream:
                 "no state that the chain can be in by then emits it."
             )
         return law
+
+    def extend(self, data: Any) -> FloatArray:
+        """`update` for a block of rows, at the speed of `HMM.filter`: (rows, states).
+
+        If any row is refused, the stream is left as it was before them all.
+        """
+        process, live, data = self._process, self._live, as_data(data)
+        if data.n_sequences != 1:
+            raise DataError(f"A stream follows one sequence, not {data.n_sequences}. Give each a stream of its own.")
+        laws, recent = np.empty((data.n_rows, len(process.states))), []
+        log_predicted, gained = live.log_predicted.copy(), 0.0
+        # The rows that `lagged` may look back on go one at a time, which leaves their predictions and scores.
+        bulk = max(0, data.n_rows - self._lag - 1) if self._lag else data.n_rows
+        for start, stop in pairwise([0, *range(bulk, data.n_rows + 1)]):
+            rows = data if stop - start == data.n_rows else Excerpt(data, start, stop)
+            trellis = process.trellis(rows)._replace(log_initial=log_predicted, ends=False)
+            (total,), (following,) = solve_unfinished(trellis, Outputs(False, laws[start:stop]))
+            if total == -math.inf:
+                process.emission.check(data)
+                row = start + (inference.step_log_likelihoods(trellis) == -math.inf).argmax()
+                raise DataError(
+                    f"The observation at {data.place(row)} has probability zero under the model: no state that the "
+                    f"chain can be in by then{', and that its label allows,' * data.has_labels} emits it."
+                )
+            if start >= bulk and stop > start:
+                probe = Live(process.chain, process.emission.channels)
+                probe.log_predicted[:] = log_predicted
+                probe.advance(trellis.evidence)
+                recent.append((log_predicted, probe.last_scores()))
+            log_predicted, gained = following, gained + float(total)
+        if data.n_rows:
+            live.log_predicted[:], live.filtered = log_predicted, frozen(laws[-1].copy())
+            live.log_likelihood += gained
+            self._recent.extend(recent)
+            self.steps += data.n_rows
+        return frozen(laws)
 
     @property
     def lag(self) -> int:

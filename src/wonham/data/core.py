@@ -37,7 +37,9 @@ class Data:
     weights: FloatArray | None = None
     times: Array | None = None
     inputs: Array | None = None
+    input_columns: tuple[Any, ...] | None = None
     order: IntArray | None = None  # stored row r is the caller's row order[r]
+    earlier: IntArray | None = None  # in a block of a long file: how many rows each sequence has had before
     origin: Origin = Origin()
     _labels: Table | None = None
 
@@ -114,6 +116,8 @@ class Data:
 
     def _annotate(self, times: Any, inputs: Any, labels: Any) -> None:
         if inputs is not None:
+            if frames.is_frame(inputs) and hasattr(inputs, "columns"):
+                self.input_columns = tuple(frames.wrapped(inputs).columns)
             self.inputs = self._stored(gather.plain(*gather.table(inputs)), "inputs")
         if labels is not None:
             values, levels = gather.table(labels)
@@ -136,6 +140,10 @@ class Data:
     @property
     def n_rows(self) -> int:
         return len(self.values)
+
+    @property
+    def has_labels(self) -> bool:
+        return self._labels is not None
 
     @cached_property
     def lengths(self) -> IntArray:
@@ -182,7 +190,7 @@ class Data:
     def place(self, row: Any, channel: int | None = None) -> str:
         """A stored row in the caller's terms, for a message. Positions count from 0 within their sequence."""
         sequence = int(np.searchsorted(self.lengths.cumsum(), row, "right"))
-        position = int(row - self.lengths[:sequence].sum())
+        position = int(row - self.lengths[:sequence].sum() + (0 if self.earlier is None else self.earlier[sequence]))
         place = f"position {position}"
         if self.keys is not None or self.n_sequences > 1:
             place += f" of sequence {sequence if self.keys is None else self.keys[sequence]!r}"
@@ -193,27 +201,69 @@ class Data:
 
     def __getitem__(self, sequence: int) -> "Data":
         """One sequence, by its number."""
-        if not -self.n_sequences <= index(sequence) < self.n_sequences:
-            raise IndexError(f"There is no sequence {sequence}: the data has {self.n_sequences}, counted from 0.")
-        sequence = index(sequence) % self.n_sequences
+        sequence = self._number(sequence)
         if self.n_sequences == 1:
             return self
-        rows, one = slice(*self.offsets[sequence : sequence + 2]), slice(sequence, sequence + 1)
+        return self._part(slice(*self.offsets[sequence : sequence + 2]), [sequence])
+
+    def take(self, sequences: Iterable[int]) -> "Data":
+        """Whole sequences, by their numbers and in the order given."""
+        chosen = [self._number(sequence) for sequence in sequences]
+        lengths = self.lengths[chosen]
+        rows = np.arange(lengths.sum()) + np.repeat(self.offsets[chosen] - (lengths.cumsum() - lengths), lengths)
+        part = self._part(rows, chosen)
+        part.lengths, part.n_sequences = lengths, len(chosen)
+        return part
+
+    def _number(self, sequence: int) -> int:
+        if not -self.n_sequences <= index(sequence) < self.n_sequences:
+            raise IndexError(f"There is no sequence {sequence}: the data has {self.n_sequences}, counted from 0.")
+        return index(sequence) % self.n_sequences
+
+    def _part(self, rows: slice | IntArray, chosen: list[int]) -> "Data":
         part = _blank(Data)
-        part.values, part.levels, part.columns = self.values[rows], self.levels, self.columns
-        for name, span in (("times", rows), ("inputs", rows), ("keys", one), ("weights", one)):
+        part.values, part.levels = self.values[rows], self.levels
+        part.columns, part.input_columns = self.columns, self.input_columns
+        for name, span in (("times", rows), ("inputs", rows), ("weights", chosen), ("earlier", chosen)):
             if (whole := getattr(self, name)) is not None:
                 setattr(part, name, whole[span])
+        if self.keys is not None:
+            part.keys = tuple(self.keys[sequence] for sequence in chosen)
         if self._labels is not None:
             part._labels = self._labels[0][rows], self._labels[1]
-        part.origin = self.origin._replace(rows=(range(self.n_rows) if self.order is None else self.order)[rows])
+        part.origin = self.origin.part(rows if self.order is None else self.order[rows])
         return part
+
+    def select(self, columns: Any) -> "Data":
+        """The given channels in the given order, each by its name or else by its number from 0."""
+        chosen = [frames.channel_number(name, self.columns, len(self.levels)) for name in frames.name_list(columns)]
+        if not chosen:
+            raise DataError("Select at least one column.")
+        return self._with(
+            values=self.values if chosen == list(range(len(self.levels))) else self.values.take(chosen, axis=1),
+            levels=tuple(self.levels[channel] for channel in chosen),
+            columns=self.columns and tuple(self.columns[channel] for channel in chosen),
+        )
+
+    def shift_inputs(self, steps: int = 1) -> "Data":
+        """The inputs moved down by `steps` rows within each sequence, for a table whose input acts on a later row.
+
+        The rows left vacant are missing.
+        """
+        if self.inputs is None:
+            raise DataError("There are no inputs to shift. Name them with inputs= (--input).")
+        return self._with(inputs=sequences.shifted(self.inputs, self.lengths, steps))
 
     def copy(self) -> "Data":
         """The same data, safe from later changes to the caller's array."""
         twin = _blank(Data)
         twin.__dict__ = self.__dict__.copy()
         twin.values = self.values.copy()
+        return twin
+
+    def _with(self, **changes: Any) -> "Data":
+        twin = _blank(type(self))
+        twin.__dict__ = self.__dict__ | changes
         return twin
 
     def to_frame(self, columns: Mapping[str, Array], backend: str | None = None) -> Any:

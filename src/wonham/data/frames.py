@@ -62,6 +62,15 @@ def assigned(frame: Any, roles: Mapping[str, Any]) -> dict[str, list[Any]]:
     return named
 
 
+def channel_number(wanted: Any, names: Sequence[Any] | None, count: int) -> int:
+    if names is not None and wanted in names:
+        return names.index(wanted)
+    if isinstance(wanted, int | np.integer) and 0 <= wanted < count:
+        return int(wanted)
+    known = f"numbered 0 to {count - 1}" if names is None else listed(names)
+    raise DataError(f"There is no column {wanted!r}. The columns are {known}.")
+
+
 def series_channel(series: Any) -> Channel:
     import narwhals as nw
 

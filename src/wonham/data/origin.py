@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from wonham.arrays import Array
 from wonham.data.frames import make_frame, wrapped
 
@@ -18,7 +20,13 @@ class Origin(NamedTuple):
     file: str | None = None
     lines: Array | None = None
     header_guessed: bool = False
-    rows: Array | range | None = None  # the rows that a single sequence was cut from
+    rows: Array | range | None = None  # the rows that a part was cut from
+
+    def part(self, rows: slice | Array) -> "Origin":
+        """That of some of the rows."""
+        if self.rows is not None:
+            return self._replace(rows=self.rows[rows] if isinstance(rows, slice) else np.asarray(self.rows)[rows])
+        return self._replace(rows=range(rows.start, rows.stop) if isinstance(rows, slice) else rows)
 
     def describe(self, row: int, position: int) -> list[str]:
         """What there is to say about the caller's row, beyond its position in its sequence."""

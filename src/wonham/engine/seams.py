@@ -21,6 +21,7 @@ from wonham.engine.trellis import FORWARD, Recursion, Trellis
 
 _LOOK_AHEAD = 256
 _FIRST = np.zeros(1, np.int64)
+_NOTHING = Outputs()
 
 
 @lru_cache(maxsize=256)
@@ -47,7 +48,7 @@ def solve(recursion: Recursion, trellis: Trellis, out: Outputs, weights: FloatAr
     return _Sweep(recursion, trellis, pieces, sequences, out).run(overlap)
 
 
-def solve_unfinished(trellis: Trellis) -> tuple[FloatArray, FloatArray]:
+def solve_unfinished(trellis: Trellis, out: Outputs = _NOTHING) -> tuple[FloatArray, FloatArray]:
     """For sequences that go on: the log-likelihood of each so far, and its padded log prediction for the next row."""
     start = padded_logs(trellis.chain.initial) if trellis.log_initial is None else trellis.log_initial
     predictions = np.tile(start, (len(trellis.bounds) - 1, 1))
@@ -56,7 +57,7 @@ def solve_unfinished(trellis: Trellis) -> tuple[FloatArray, FloatArray]:
     pieces, sequences, overlap = cut(FORWARD, trellis)
     last = pieces.after == NO_SEAM
     extra = pieces.after.max() + np.cumsum(last)
-    sweep = _Sweep(FORWARD, trellis, pieces._replace(after=np.where(last, extra, pieces.after)), sequences, Outputs())
+    sweep = _Sweep(FORWARD, trellis, pieces._replace(after=np.where(last, extra, pieces.after)), sequences, out)
     totals = sweep.run(overlap)
     predictions[sequences[last]] = sweep.seams.delivered_prediction[extra[last]]
     return totals, predictions
