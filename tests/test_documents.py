@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import pytest
 
+import wonham as wh
 from wonham.documents import read_document, write_atomically, write_document
 from wonham.errors import ModelError
 
@@ -77,3 +78,14 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
         file.write(b"new")
     assert os.read(reader, 9) == b"new"
     os.close(reader)
+
+
+def test_fractions_stand_for_numbers_but_not_for_names(tmp_path):
+    emission = {"family": "categorical", "symbols": ["1/2", "x"], "probabilities": [["1/2", 0.5], [1, 0]]}
+    model = {"states": ["1/3", "b"], "before": "1/3", "transition": [["1/3", "2 / 3"], [0, 1]], "emission": emission}
+    write_document(tmp_path / "m.toml", model)
+    loaded = wh.load(tmp_path / "m.toml")
+    assert (loaded.states[0], loaded.emission.symbols[0], loaded.initial.tolist()) == ("1/3", "1/2", [1 / 3, 2 / 3])
+    write_document(tmp_path / "m.toml", model | {"transition": [["1/3", "2/0"], [0, 1]]})
+    with pytest.raises(wh.ModelError, match=r"entry \[0\]\[1\] is '2/0'"):
+        wh.load(tmp_path / "m.toml")

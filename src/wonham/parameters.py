@@ -33,8 +33,8 @@ def numbers(given: Any, name: str, domain: Domain, dimensions: Sequence[int], sh
     try:
         if np.iscomplexobj(given):
             raise TypeError
-        array = np.array(given, np.float64, order="C")
-    except (TypeError, ValueError, OverflowError):
+        array = _floats(given)
+    except (TypeError, ValueError, ArithmeticError):
         raise ModelError(f"{name} must be {shape}, but {_flaw(given)}.") from None
     if array.ndim not in dimensions or not array.size:
         raise ModelError(f"{name} must be {shape}, but its shape is {array.shape}.")
@@ -45,17 +45,28 @@ def numbers(given: Any, name: str, domain: Domain, dimensions: Sequence[int], sh
     return frozen(array)
 
 
+def _floats(given: Any) -> FloatArray:
+    """Text such as "1/3" stands for its quotient."""
+    try:
+        return np.array(given, np.float64, order="C")
+    except ValueError:
+        if isinstance(given, str):
+            top, bottom = given.split("/")
+            return np.array(float(top) / float(bottom))
+        return np.array([_floats(item) for item in given])
+
+
 def _flaw(given: Any, place: str = "") -> str:
     """Why something is not an array of numbers."""
     if not isinstance(given, list | tuple | np.ndarray):
         return f"{f'its entry {place}' if place else 'it'} is {given!r:.60}"
     for position, item in enumerate(given):
         try:
-            if np.shape(np.array(item, np.float64)) != np.shape(given[0]):
+            if _floats(item).shape != np.shape(given[0]):
                 return (
                     f"its entry {place}[{position}] has {np.size(item)} numbers and the first has {np.size(given[0])}"
                 )
-        except (TypeError, ValueError, OverflowError, np.exceptions.ComplexWarning):
+        except (TypeError, ValueError, ArithmeticError, np.exceptions.ComplexWarning):
             return _flaw(item, f"{place}[{position}]")
     return "it holds something else"
 
