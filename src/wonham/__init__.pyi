@@ -1,12 +1,10 @@
-"""Hidden Markov models and the Wonham filter."""
-
-from wonham.data import Data
-from wonham.emissions import Categorical, Gaussian, Poisson, Scores
-from wonham.engine.pool import set_threads
-from wonham.errors import DataError, ModelError
-from wonham.io import read
-from wonham.model import HMM, load
-from wonham.stream import load_stream
+from .data import Data
+from .emissions import Categorical, Gaussian, Poisson, Scores
+from .engine.pool import set_threads
+from .errors import DataError, ModelError
+from .io import read
+from .model import HMM, load
+from .stream import load_stream
 
 __all__ = [
     "HMM",

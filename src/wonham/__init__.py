@@ -1,0 +1,6 @@
+"""Hidden Markov models and the Wonham filter."""
+
+import lazy_loader
+
+# The public names are listed in __init__.pyi. Each is imported on first use, so that `wonham --help` is instant.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
