@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-portability lint bench clean
+
+demo: .venv/has-package
+	$(BIN)/wonham filter examples/weather.toml examples/weather.csv --predicted --format table
+
+test: .venv/has-test
+	$(BIN)/python -m pytest
+
+# The kernels with every access checked, then for the architecture's baseline, and for AVX2 if this processor has it.
+# Each compiles the engine afresh, so this takes minutes.
+KERNEL_TESTS := $(BIN)/python -m pytest tests/test_engine.py tests/test_simd.py
+test-portability: .venv/has-test
+	NUMBA_BOUNDSCHECK=1 $(KERNEL_TESTS)
+	NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES= $(KERNEL_TESTS)
+	if grep -qs avx2 /proc/cpuinfo; then NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx2,+fma $(KERNEL_TESTS); fi
+
+lint: .venv/has-test .venv/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# `make bench SECTIONS=system` runs only those named.
+bench: .venv/has-bench
+	$(BIN)/python -m benchmarks $(SECTIONS)
+
+clean:
+	rm -rf .venv
+
+# Each stamp stands for an installed extra, and goes stale with pyproject.toml. Two pips must not run at once.
+.NOTPARALLEL:
+.venv/has-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.$(if $(filter package,$*),,[$*])'
+	@touch $@
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: set PYTHON=.")'
+	$(PYTHON) -m venv .venv
