@@ -1,7 +1,8 @@
 from .data import Data
-from .emissions import Categorical, Gaussian, Poisson, Scores
+from .emissions import Categorical, Family, Gaussian, NonNegative, Poisson, Positive, Probability, Real, Scores
 from .engine.pool import set_threads
 from .errors import DataError, ModelError
+from .fitting import fit
 from .io import read
 from .model import HMM, load
 from .stream import load_stream
@@ -11,10 +12,16 @@ __all__ = [
     "Categorical",
     "Data",
     "DataError",
+    "Family",
     "Gaussian",
     "ModelError",
+    "NonNegative",
     "Poisson",
+    "Positive",
+    "Probability",
+    "Real",
     "Scores",
+    "fit",
     "load",
     "load_stream",
     "read",

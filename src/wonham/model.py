@@ -7,12 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.arrays import FloatArray, Immutable
-from wonham.data import Data, as_data
+from wonham.data import Data
 from wonham.documents import PathLike, read_document, write_document
 from wonham.emissions import Emission
 from wonham.engine import inference, paths
 from wonham.engine.pool import alongside
 from wonham.errors import ModelError
+from wonham.learn.fit import Fit
+from wonham.learn.problem import Settings
+from wonham.learn.run import MAX_ITERATIONS, TOLERANCE, climb_from
 from wonham.names import Name, listed
 from wonham.parameters import generator, most_rows, whole_number
 from wonham.process import Process, weighted_total
@@ -81,13 +84,22 @@ class HMM(Immutable):
     def states(self) -> tuple[Name, ...]:
         return self._process.states.names
 
+    @property
+    def columns(self) -> tuple[str, ...] | None:
+        """The columns that the model was fitted to. It picks them from a frame or a file by name."""
+        return self._process.columns
+
+    @property
+    def input_columns(self) -> tuple[str, ...] | None:
+        return self._process.input_columns
+
     @overload
     def log_likelihood(self, data: Any, per: None = None) -> float: ...
     @overload
     def log_likelihood(self, data: Any, per: Literal["sequence", "step"]) -> FloatArray: ...
     def log_likelihood(self, data: Any, per: str | None = None) -> float | FloatArray:
         """log P(data), which is minus infinity for impossible data. Only the total takes the sequences' weights."""
-        process, data = self._process, as_data(data)
+        process, data = self._process, self._process.observed(data)
         if per is None:
             totals = process.log_likelihoods(data)
             total = weighted_total(data, totals)
@@ -106,7 +118,7 @@ class HMM(Immutable):
 
     def filter(self, data: Any) -> Filtered:
         """The law of the state at each row, given the rows up to it: the discrete Wonham filter."""
-        process, data = self._process, as_data(data)
+        process, data = self._process, self._process.observed(data)
         kept = _keeping(data)
         laws, totals = inference.filtered(process.trellis(data))
         process.require_possible(data, totals)
@@ -114,7 +126,7 @@ class HMM(Immutable):
 
     def smooth(self, data: Any) -> Smoothed:
         """The law of the state at each row, given the whole sequence."""
-        process, data = self._process, as_data(data)
+        process, data = self._process, self._process.observed(data)
         kept = _keeping(data)
         laws, totals = inference.smoothed(process.trellis(data))
         process.require_possible(data, totals)
@@ -122,7 +134,7 @@ class HMM(Immutable):
 
     def viterbi(self, data: Any) -> Path:
         """The likeliest path. Of paths that tie, the one whose state is lowest at the last row where they differ."""
-        process, data = self._process, as_data(data)
+        process, data = self._process, self._process.observed(data)
         path, totals = inference.best_path(process.trellis(data, True))
         process.require_possible(data, totals)
         return Path(process, data, path, totals)
@@ -132,7 +144,7 @@ class HMM(Immutable):
 
         Several sequences give a tuple with the paths of each.
         """
-        process, data = self._process, as_data(data)
+        process, data = self._process, self._process.observed(data)
         k = whole_number(k, "k", 1, min(MOST_BEST_PATHS, most_rows(data.n_rows)))
         process.require_possible(data, process.log_likelihoods(data))
         found = []
@@ -143,7 +155,7 @@ class HMM(Immutable):
 
     def sample_paths(self, data: Any, n: int, *, seed: Seed = None) -> Paths:
         """n independent draws of the whole path, given the data."""
-        process, data = self._process, as_data(data).copy()
+        process, data = self._process, self._process.observed(data).copy()
         n = whole_number(n, "n", 1, most_rows(data.n_rows))
         process.require_possible(data, process.log_likelihoods(data))
         return Paths(process, data, paths.sample_paths(process.trellis(data), n, generator(seed)))
@@ -152,7 +164,7 @@ class HMM(Immutable):
         """The next `steps` rows after the data. With no data, row 0 is at the time of the first observation."""
         if data is None:
             return forecast(self._process, self.initial[None], steps)
-        data = as_data(data)
+        data = self._process.observed(data)
         return forecast(self._process, self._process.next_laws(data), steps, data.keys)
 
     def simulate(self, length: int, *, seed: Seed = None) -> Simulation:
@@ -173,6 +185,29 @@ class HMM(Immutable):
     def expected_durations(self) -> FloatArray:
         """The mean number of steps that a visit to each state lasts."""
         return self._process.dynamics.expected_durations()
+
+    def fit(
+        self,
+        data: Any,
+        *,
+        fixed: str | Iterable[str] = (),
+        shared: str | Iterable[str] = (),
+        pseudocount: float | Mapping[str, Any] = 0.0,
+        priors: Mapping[str, Any] | None = None,
+        method: str = "auto",
+        max_iterations: int = MAX_ITERATIONS,
+        tolerance: float = TOLERANCE,
+    ) -> Fit:
+        """Climb from this model to the nearest optimum. The states keep their identities, and zeros stay zero.
+
+        `fixed` and `shared` name parameters by path: "initial", "transition[0, 1]", "emission.std". "auto" is
+        accelerated Baum-Welch where that has a closed form and "quasi-newton" elsewhere; "em" is plain Baum-Welch.
+        """
+        data = self._process.observed(data).copy()
+        settings = Settings(fixed, shared, pseudocount, priors)
+        return Fit(
+            climb_from(self._process.remembering(data), data, settings, method, max_iterations, tolerance), HMM._of
+        )
 
     def save(self, path: PathLike) -> None:
         """Write a .toml or .json file, whole or not at all."""

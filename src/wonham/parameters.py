@@ -1,31 +1,17 @@
 """Checking what a user gives as a parameter or an argument."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from operator import index
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, frozen
+from wonham.arrays import FloatArray, frozen
+from wonham.domains import LAW, Domain
 from wonham.errors import ModelError
 
 ROUNDING = 1e-3  # how far from 1 a row of probabilities may sum
 _LARGEST_RESULT = 2**31  # numbers, or 16 GiB
-
-
-class Domain(NamedTuple):
-    """A set of numbers that a parameter or an observation must lie in."""
-
-    description: str
-    contains: Callable[[Array], Array]
-
-
-REAL = Domain("a finite number", np.isfinite)
-POSITIVE = Domain("a positive finite number", lambda x: (x > 0) & (x < np.inf))
-NON_NEGATIVE = Domain("a finite number of at least 0", lambda x: (x >= 0) & (x < np.inf))
-PROBABILITY = Domain("a probability from 0 to 1", lambda x: (x >= 0) & (x <= 1))
-COUNT = Domain("a whole number of at least 0", lambda x: (x >= 0) & (x < np.inf) & (x == np.floor(x)))
-_SHARE = Domain(PROBABILITY.description, NON_NEGATIVE.contains)  # too large a one is reported by its row's sum
 
 
 def numbers(given: Any, name: str, domain: Domain, dimensions: Sequence[int], shape: str) -> FloatArray:
@@ -77,7 +63,7 @@ def laws(given: Any, name: str, dimensions: Sequence[int], shape: str) -> FloatA
 
 
 def shares(given: Any, name: str, dimensions: Sequence[int], shape: str) -> FloatArray:
-    return numbers(given, name, _SHARE, dimensions, shape)
+    return numbers(given, name, LAW, dimensions, shape)
 
 
 def normalised(array: FloatArray, name: str) -> FloatArray:

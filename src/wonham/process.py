@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from wonham.arrays import FloatArray, frozen
-from wonham.data import Data
+from wonham.data import Data, as_data
 from wonham.data.excerpt import Excerpt
 from wonham.emissions import Emission
 from wonham.engine import inference
@@ -16,14 +16,19 @@ from wonham.engine.evidence import evidence_of
 from wonham.engine.seams import solve_unfinished
 from wonham.engine.trellis import Trellis
 from wonham.errors import DataError, ModelError
-from wonham.names import Name, Names
+from wonham.names import Name, Names, listed
 from wonham.parameters import laws
+from wonham.transitions import Start
 from wonham.transitions.fixed import Fixed, going_on
 
 _CONVERTED_AT_ONCE = 2**21  # numbers
 
 
 class Process:
+    # The names of the columns that the model was fitted to, by which it finds them in a frame.
+    columns: tuple[Any, ...] | None = None
+    input_columns: tuple[Any, ...] | None = None
+
     def __init__(
         self, dynamics: Fixed, emission: Emission, states: Iterable[Name] | None, initial: Any, before: Any
     ) -> None:
@@ -36,9 +41,13 @@ class Process:
         self.dynamics = dynamics
         self.states = Names(states, dynamics.n_states, "state")
         self.emission = emission.for_states(dynamics.n_states)
-        self.before = None if before is None else self._law(before, "before")
-        self.is_stationary = initial is None and before is None
-        self.initial = frozen(self._initial() if initial is None else self._law(initial, "initial"))
+        self.start = Start(
+            *(
+                law if law is None else self._law(law, name)
+                for name, law in zip(Start._fields, (initial, before), strict=True)
+            )
+        )
+        self.initial = frozen(self._initial())
 
     def _law(self, given: Any, name: str) -> FloatArray:
         if isinstance(given, Name | np.generic):
@@ -56,22 +65,53 @@ class Process:
         return law
 
     def _initial(self) -> FloatArray:
-        if self.before is None:
-            try:
-                return self.dynamics.stationary(self.states)
-            except ModelError as error:
-                raise ModelError(f"{error} Say where the chain starts with initial= or before=.") from None
-        if not (initial := self.dynamics.advance(self.before)).any():
+        try:
+            initial = self.dynamics.first_law(self.start, self.states)
+        except ModelError as error:
+            raise ModelError(f"{error} Say where the chain starts with initial= or before=.") from None
+        if not initial.any():
             raise ModelError("before= names only states that always end the sequence, so nothing could be observed.")
         return initial
 
     @cached_property
     def chain(self) -> Chain:
-        return Chain(self.initial, self.dynamics.matrix, self.dynamics.end)
+        return self.dynamics.chain(self.start, None)
+
+    def free_chain(self) -> Chain:
+        """One in which every path is as likely as any other."""
+        states = len(self.states)
+        return Chain(np.ones(states) / states, np.ones((states, states)) / states)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        initial = None if self.is_stationary or self.before is not None else self.initial
-        return Process, (self.dynamics, self.emission, self.states.names, initial, self.before)
+        named = {"columns": self.columns, "input_columns": self.input_columns}
+        return Process, (self.dynamics, self.emission, self.states.names, *self.start), named
+
+    def with_parts(self, dynamics: Any, emission: Emission, initial: FloatArray | None) -> "Process":
+        twin = Process(dynamics, emission, self.states.names, initial, self.start.before)
+        twin.columns, twin.input_columns = self.columns, self.input_columns
+        return twin
+
+    def remembering(self, data: Data) -> "Process":
+        """The same, with the names of the data's columns unless it has names already."""
+        twin = self.with_parts(self.dynamics, self.emission, self.start.initial)
+        named = data.columns and all(isinstance(name, str) for name in data.columns)
+        twin.columns = self.columns or (data.columns if named else None)
+        twin.input_columns = self.input_columns or data.input_columns
+        return twin
+
+    def observed(self, given: Any) -> Data:
+        """The data with its columns in the model's order."""
+        data = as_data(given)
+        if data.columns is not None and (wanted := self.columns) and data.columns != wanted:
+            known = {str(name).casefold(): name for name in data.columns} if data.origin.file else {}
+            found = [name if name in data.columns else known.get(name.casefold()) for name in wanted]
+            if None not in found:
+                return data.select(found)
+            if len(wanted) > 1 and any(isinstance(name, str) for name in data.columns):
+                raise DataError(
+                    f"The model reads the columns {listed(wanted)}, but the data has {listed(data.columns)}."
+                )
+        return data
 
     def trellis(self, data: Data, logs: bool = False) -> Trellis:
         scorer, values = self.emission.evidence(data, logs)

@@ -9,17 +9,19 @@ from wonham.schema import check_keys
 from wonham.transitions import Fixed
 
 VERSION = 1
-_KEYS = ("version", "states", "initial", "before", "transition", "end", "emission")
+_KEYS = ("version", "states", "initial", "before", "transition", "end", "emission", "columns", "input_columns")
 
 
 def to_document(process: Process) -> dict[str, Any]:
     return {
         "version": VERSION,
         "states": process.states.names,
-        "initial": None if process.is_stationary or process.before is not None else process.initial,
-        "before": process.before,
+        "initial": process.start.initial,
+        "before": process.start.before,
         "transition": process.dynamics.matrix,
         "end": process.dynamics.end,
+        "columns": process.columns,
+        "input_columns": process.input_columns,
         "emission": process.emission.document(),
     }
 
@@ -32,4 +34,13 @@ def from_document(document: dict[str, Any]) -> Process:
     check_keys(document, _KEYS, ["transition", "emission"], "a model")
     dynamics = Fixed(document["transition"], document.get("end"))
     emission = Emission.from_document(document["emission"])
-    return Process(dynamics, emission, *map(document.get, ("states", "initial", "before")))
+    process = Process(dynamics, emission, *map(document.get, ("states", "initial", "before")))
+    process.columns, process.input_columns = (_column_names(document, key) for key in ("columns", "input_columns"))
+    return process
+
+
+def _column_names(document: dict[str, Any], key: str) -> tuple[str, ...] | None:
+    names = document.get(key)
+    if names is not None and not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
+        raise ModelError(f"{key} is {names!r:.60}; it must be a list of names.")
+    return tuple(names) if names else None

@@ -11,6 +11,7 @@ from wonham.arrays import FloatArray, frozen
 from wonham.data import as_data
 from wonham.data.excerpt import Excerpt
 from wonham.documents import PathLike, read_document, write_document
+from wonham.domains import Domain
 from wonham.engine import inference
 from wonham.engine.evidence import evidence_of
 from wonham.engine.job import Outputs
@@ -19,7 +20,7 @@ from wonham.engine.scorers import given_scorer
 from wonham.engine.seams import solve_unfinished
 from wonham.engine.trellis import Trellis
 from wonham.errors import DataError, ModelError
-from wonham.parameters import Domain, numbers, whole_number
+from wonham.parameters import numbers, whole_number
 from wonham.process import Process
 from wonham.results.forecast import Forecast, forecast
 from wonham.saving import from_document, to_document
@@ -96,7 +97,7 @@ class Stream:
 
         If any row is refused, the stream is left as it was before them all.
         """
-        process, live, data = self._process, self._live, as_data(data)
+        process, live, data = self._process, self._live, self._process.observed(data)
         if data.n_sequences != 1:
             raise DataError(f"A stream follows one sequence, not {data.n_sequences}. Give each a stream of its own.")
         laws, recent = np.empty((data.n_rows, len(process.states))), []

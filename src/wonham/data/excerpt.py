@@ -3,7 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from wonham.data.core import Data
+
+_STRETCH = 400
 
 
 class Excerpt(Data):
@@ -21,3 +25,14 @@ class Excerpt(Data):
 
     def place(self, row: Any, channel: int | None = None) -> str:
         return self._place(self._start + row, channel)
+
+
+def thinned(data: Data, rows: int) -> Data:
+    """About `rows` rows in stretches spread evenly over the data, each a sequence of its own."""
+    starts = np.arange(0, data.n_rows - _STRETCH + 1, _STRETCH * data.n_rows // rows)
+    taken = (starts[:, None] + np.arange(_STRETCH)).ravel()
+    sequences = np.searchsorted(data.offsets, taken, "right") - 1
+    firsts = np.flatnonzero((np.diff(taken, prepend=-2) != 1) | (np.diff(sequences, prepend=-1) != 0))
+    part = data._part(taken, sequences[firsts].tolist())
+    part.lengths, part.n_sequences = np.diff(firsts, append=len(taken)), len(firsts)
+    return part

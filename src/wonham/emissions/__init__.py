@@ -2,8 +2,20 @@
 
 from wonham.emissions.base import Emission
 from wonham.emissions.categorical import Categorical
+from wonham.emissions.family import Family, NonNegative, Positive, Probability, Real
 from wonham.emissions.gaussian import Gaussian
 from wonham.emissions.poisson import Poisson
 from wonham.emissions.scores import Scores
 
-__all__ = ["Categorical", "Emission", "Gaussian", "Poisson", "Scores"]
+__all__ = [
+    "Categorical",
+    "Emission",
+    "Family",
+    "Gaussian",
+    "NonNegative",
+    "Poisson",
+    "Positive",
+    "Probability",
+    "Real",
+    "Scores",
+]

@@ -3,29 +3,47 @@
 import inspect
 import re
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from wonham.arrays import Array, FloatArray, Immutable, IntArray
+from wonham.constraints import Update
 from wonham.data import Data
+from wonham.domains import ANGLE, Parameter, wrapped
+from wonham.emissions.training import Tally, Training
 from wonham.engine.evidence import Scorer
 from wonham.errors import DataError, ModelError
 from wonham.names import listed
 from wonham.schema import check_keys, suggestion
 
 FAMILIES: dict[str, type["Emission"]] = {}
+_STEP = 1e-5
+
+
+class Recipe(NamedTuple):
+    """A family with its options, and no parameters yet."""
+
+    kind: Any
+    arguments: tuple[Any, ...]
+    options: dict[str, Any]
+
+    def neutral(self, data: Data, states: int) -> "Emission":
+        return self.kind.neutral(data, states, *self.arguments, **self.options)
 
 
 class Emission(Immutable):
     """A subclass keeps each argument of its constructor as an attribute of the same name, which is how it is saved."""
 
     family: ClassVar[str]  # its name in a model file
+    _cached: ClassVar[tuple[str, ...]] = ()
     n_states: int | None  # None if any number will do
     channels: int  # how many numbers or symbols make one observation
 
     def __init_subclass__(cls, abstract: bool = False) -> None:
         cls.family = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
+        cls._cached = tuple(name for name, member in inspect.getmembers(cls) if isinstance(member, cached_property))
         if not abstract:
             FAMILIES[cls.family] = cls
 
@@ -63,6 +81,94 @@ class Emission(Immutable):
     def quantiles(self, laws: FloatArray, level: float) -> FloatArray:
         """A quantile of each channel, for the states mixed by each row of `laws`."""
         raise ModelError(f"A {type(self).__name__} emission has no quantiles.")
+
+    # Learning. A fit calls `training` once, and then in each pass `tally`, `statistics`, and `maximised` or `gradient`.
+
+    @classmethod
+    def of(cls, *arguments: Any, **options: Any) -> "Recipe":
+        """The family with options for `fit`: those that its `neutral` takes."""
+        try:
+            inspect.signature(cls.neutral).bind(None, None, *arguments, **options)
+        except TypeError as error:
+            raise ModelError(f"{cls.__name__}.of: {error}.") from None
+        return Recipe(cls, arguments, options)
+
+    @classmethod
+    def neutral(cls, data: Data, states: int) -> "Emission":
+        """A search's point of departure: every state alike, and roughly fitted to all the data."""
+        raise ModelError(f"A {cls.__name__} emission cannot be learnt from data alone; build a model and call its fit.")
+
+    def training(self, data: Data) -> Training:
+        """Check the data, and work out what every pass needs of it."""
+        self.check_channels(data)
+        self.check(data)
+        return Training(np.ascontiguousarray(data.numbers()))
+
+    def parameters(self, training: Training) -> dict[str, Parameter]:
+        """Those that a fit can change."""
+        return {}
+
+    def replaced(self, values: Mapping[str, FloatArray]) -> Self:
+        """With new values for all of `parameters`. Nothing is checked, and nothing cached is carried over."""
+        twin = object.__new__(type(self))
+        own = twin.__dict__
+        own.update(self.__dict__)
+        own.update(values)
+        for name in self._cached:
+            own.pop(name, None)
+        return twin
+
+    def tally(self, training: Training) -> Tally:
+        raise NotImplementedError
+
+    def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> Any:
+        """From what `tally` asked for, all that `expected` needs. They may refer to this emission's parameters."""
+        return None
+
+    def expected(self, statistics: Any) -> FloatArray:
+        """Each state's expected log-density of the data under these parameters: what an M-step maximises."""
+        return np.zeros(self.n_states or 0)
+
+    def maximised(self, statistics: Any, update: Update) -> dict[str, FloatArray] | None:
+        """Parameters that raise `expected`, in closed form. None if there is none, under `update`'s constraints."""
+        return None
+
+    def gradient(self, statistics: Any, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
+        """Of `expected`, which is that of the log-likelihood too. The values in `parameters` are not the current ones.
+
+        By default it takes central differences, of all the states at once since each has its own term.
+        """
+        values = {name: getattr(self, name) for name in parameters}
+        gradient = {name: np.zeros(value.shape) for name, value in values.items()}
+        for name, (_, domain, scale, *_) in parameters.items():
+            assert domain.link
+            coordinates = domain.link.to_coordinate(values[name] / scale)
+            moved = [scale * domain.link.to_value(coordinates + step) for step in (_STEP, -_STEP)]
+            widths = wrapped(moved[0] - moved[1]) if domain is ANGLE else moved[0] - moved[1]
+            for entry in np.ndindex(coordinates.shape[1:]):
+                column, sides = (slice(None), *entry), []
+                for side in moved:
+                    (trial := values[name].copy())[column] = side[column]
+                    sides.append(self.replaced(values | {name: trial}).expected(statistics))
+                np.divide(sides[0] - sides[1], widths[column], out=gradient[name][column], where=widths[column] != 0)
+        return gradient
+
+    def features(self, training: Training) -> FloatArray:
+        """(rows, any) numbers, NaN where missing, in which rows of one state are near each other. For clustering."""
+        return training.values.astype(np.float64)
+
+    def started(self, training: Training, states: IntArray, random: np.random.Generator) -> Self:
+        """The emission from which one M-step, with each row in the given state, makes a search's start."""
+        return self
+
+    def finished(self, training: Training, statistics: Any) -> "Emission":
+        """The emission that a fit returns."""
+        return type(self)(**self.arguments())
+
+    def ranks(self) -> FloatArray:
+        """A search returns the states in the order of these."""
+        means = self.means()
+        return means.reshape(len(means), -1)[:, 0]
 
     def check_channels(self, data: Data) -> None:
         if len(data.levels) != self.channels and data.n_rows:
@@ -110,3 +216,17 @@ def _shown(value: Any) -> str:
     if isinstance(value, np.ndarray):
         return " ".join(np.array2string(value, separator=", ").split())
     return f"[{listed(value)}]" if isinstance(value, tuple) else repr(value)
+
+
+def neutral_emission(given: Any, data: Data, states: int) -> Emission:
+    """What a search sets out from, for anything that `fit` takes as its emission."""
+    if isinstance(given, Mapping):
+        return FAMILIES["joint"].of(given).neutral(data, states)
+    if isinstance(given, str):
+        if given.lower() not in FAMILIES:
+            raise ModelError(f"The emission's family is {given!r}.{suggestion(given, FAMILIES)}")
+        given = FAMILIES[given.lower()]
+    if isinstance(given, Recipe) or (isinstance(given, type) and issubclass(given, Emission)):
+        return given.neutral(data, states)
+    hint = " To climb from given parameters, build an HMM and call its fit." if isinstance(given, Emission) else ""
+    raise ModelError(f"emission must be a family such as Gaussian, not {given!r:.60}.{hint}")

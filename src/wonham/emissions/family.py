@@ -8,12 +8,14 @@ import numpy as np
 
 from wonham.arrays import Array, FloatArray, IntArray
 from wonham.data import Data
+from wonham.domains import COUNT, NON_NEGATIVE, POSITIVE, PROBABILITY, REAL, Domain, Parameter
 from wonham.emissions.base import Emission
 from wonham.emissions.quantiles import mixture_quantiles
+from wonham.emissions.training import LEAST_SPREAD, Tally, Training, Weighted, moments_of
 from wonham.engine.evidence import Scorer, is_readable
-from wonham.engine.scorers import given_scorer, table_scorer
+from wonham.engine.scorers import counting, given_scorer, table_scorer
 from wonham.errors import DataError, ModelError
-from wonham.parameters import COUNT, NON_NEGATIVE, POSITIVE, PROBABILITY, REAL, Domain, numbers
+from wonham.parameters import numbers
 
 Real: TypeAlias = Annotated[Any, REAL]
 Positive: TypeAlias = Annotated[Any, POSITIVE]
@@ -136,6 +138,72 @@ class Family(Emission, abstract=True):
 
     def check(self, data: Data) -> None:
         check_support(data, self.support, type(self).__name__)
+
+    @classmethod
+    def guess(cls, mean: FloatArray, spread: FloatArray) -> dict[str, Any]:
+        """Rough parameters for data of this mean and standard deviation. By default, a location and a scale."""
+        return {name: {REAL: mean, PROBABILITY: 0.5}.get(domain, spread) for name, domain in cls.domains.items()}
+
+    @classmethod
+    def neutral(cls, data: Data, states: int, **given: Any) -> Self:
+        """`given` has values for the parameters that are never fitted."""
+        check_support(data, cls.support, cls.__name__)
+        mean, spread = moments_of(data, data.numbers(), cls.support is not COUNT)
+        shape = (states, len(mean))[: 1 + (len(mean) > 1)]
+        return cls(**{name: np.broadcast_to(value, shape) for name, value in (cls.guess(mean, spread) | given).items()})
+
+    def training(self, data: Data) -> Training:
+        values = super().training(data).values
+        spread = moments_of(data, values, self.support is not COUNT)[1].reshape(self.shape[1:])
+        if self.support is not COUNT or self.channels > 1:
+            return Training(values.astype(np.float64, copy=False), spread)
+        distinct = np.unique(values[values == values])
+        return Training(np.searchsorted(distinct, values).astype(np.int32), spread, distinct.astype(np.float64))
+
+    def parameters(self, training: Training) -> dict[str, Parameter]:
+        """By default a real parameter has the data's units, and a positive one may collapse as a scale does."""
+        parameters = {}
+        for name, domain in self.domains.items():
+            if domain is POSITIVE and self.support is not COUNT:
+                low = LEAST_SPREAD * training.spread
+                parameters[name] = Parameter(getattr(self, name), domain, low=low, collapses=True)
+            elif domain.link:
+                in_units = domain in (REAL, NON_NEGATIVE)
+                parameters[name] = Parameter(getattr(self, name), domain, training.spread if in_units else 1.0)
+        return parameters
+
+    def tally(self, training: Training) -> Tally:
+        if training.distinct is None:
+            return Tally(given_scorer(), self.scores(training.values), wants_laws=True)
+        # The code after the last stands for a missing value.
+        table = self.scores(np.append(training.distinct, np.nan)[:, None])
+        scorer = counting(table_scorer(table, is_log=True, logs=False))
+        return Tally(scorer, training.values, scorer.parameters.size)
+
+    def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> Any:
+        y = training.values
+        if training.distinct is not None:
+            y, laws = training.distinct[:, None], sums.reshape(-1, self.shape[0])[: len(training.distinct)]
+        if len(self.shape) > 1:
+            y, laws = y[:, None], np.broadcast_to(laws[..., None], (len(y), *self.shape))
+        if (missing := np.isnan(y)).any():
+            y, laws = np.where(missing, np.nanmax(y, axis=0), y), np.where(missing, 0.0, laws)
+        return Weighted(y, laws)
+
+    def expected(self, statistics: Any) -> FloatArray:
+        with np.errstate(all="ignore"):
+            totals = statistics.total(self.log_density(statistics.y))
+        return totals.reshape(len(totals), -1).sum(axis=1)
+
+    def features(self, training: Training) -> FloatArray:
+        values = training.values if training.distinct is None else np.append(training.distinct, np.nan)[training.values]
+        return np.sqrt(values) if self.support in (COUNT, POSITIVE, NON_NEGATIVE) else values
+
+    def ranks(self) -> FloatArray:
+        try:
+            return super().ranks()
+        except ModelError:
+            return getattr(self, next(iter(self.domains))).reshape(self.shape[0], -1)[:, 0]
 
 
 def check_support(data: Data, support: Domain, family: str) -> None:

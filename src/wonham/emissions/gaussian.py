@@ -1,15 +1,20 @@
 """The normal distribution, with independent channels."""
 
 import math
+from collections.abc import Mapping
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from wonham.arrays import Array, FloatArray
+from wonham.constraints import Update
 from wonham.data import Data
+from wonham.domains import Parameter
 from wonham.emissions.family import Family, Positive, Real
+from wonham.emissions.training import Tally, Training
 from wonham.engine.evidence import Scorer, is_readable
-from wonham.engine.simd import Callback, Floats, Vectors, splat, where
+from wonham.engine.simd import Callback, Floats, Vectors, across_sum, splat, where
 
 _LOG_ROOT_2PI = math.log(2 * math.pi) / 2
 
@@ -25,6 +30,38 @@ def _score(parameters: Floats, observed: Vectors, steps: int, states: int, chann
                 z = (y - mean) * slope
                 term = where(y == y, peak - z * z, 0.0)
                 scores[step * states + state] = scores[step * states + state] + term if channel else term
+
+
+@Callback
+def _tally(
+    parameters: Floats, observed: Vectors, steps: int, states: int, channels: int, posterior: Vectors, sums: Floats
+) -> None:
+    for state in range(states):
+        for channel in range(channels):
+            at = (state * channels + channel) * 3
+            mean = splat(parameters[at])
+            count = first = second = splat(0.0)
+            for step in range(steps):
+                y = observed[channel * steps + step]
+                weight, deviation = where(y == y, posterior[step * states + state], 0.0), where(y == y, y - mean, 0.0)
+                weighted = weight * deviation
+                count, first, second = count + weight, first + weighted, second + weighted * deviation
+            sums[at] += across_sum(count)
+            sums[at + 1] += across_sum(first)
+            sums[at + 2] += across_sum(second)
+
+
+class Moments(NamedTuple):
+    """Weighted sums of the deviations from `centre`. Sums of raw squares would cancel to nothing on offset data."""
+
+    centre: FloatArray
+    weight: FloatArray
+    first: FloatArray
+    second: FloatArray
+
+    def squares_about(self, mean: FloatArray) -> FloatArray:
+        shift = mean - self.centre
+        return np.maximum(self.second + shift * (shift * self.weight - 2 * self.first), 0.0)
 
 
 class Gaussian(Family):
@@ -64,3 +101,29 @@ class Gaussian(Family):
 
     def live(self) -> tuple[Scorer, None]:
         return self._scorer, None
+
+    def tally(self, training: Training) -> Tally:
+        parameters = self._scorer.parameters
+        return Tally(Scorer(_score.address, parameters, False, _tally.address), training.values, parameters.size)
+
+    def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> Moments:
+        sums = sums.reshape(*self.mean.shape, 3)
+        return Moments(self.mean, sums[..., 0], sums[..., 1], sums[..., 2])
+
+    def expected(self, statistics: Moments) -> FloatArray:
+        terms = statistics.weight * (np.log(self.std) + _LOG_ROOT_2PI)
+        terms += statistics.squares_about(self.mean) / (2 * self.std**2)
+        return -terms.reshape(len(terms), -1).sum(axis=1)
+
+    def maximised(self, statistics: Moments, update: Update) -> dict[str, FloatArray]:
+        # States that share a mean count by their precision.
+        precision = (self.std.min(axis=0) / self.std) ** 2 if update.block("mean").is_shared else 1.0
+        weight, first = statistics.weight * precision, statistics.first * precision
+        mean = update.ratio("mean", first, weight, statistics.centre.__add__)
+        return {"mean": mean, "std": update.ratio("std", statistics.squares_about(mean), statistics.weight, np.sqrt)}
+
+    def gradient(self, statistics: Moments, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
+        return {
+            "mean": (statistics.first - statistics.weight * (self.mean - statistics.centre)) / self.std**2,
+            "std": (statistics.squares_about(self.mean) / self.std**2 - statistics.weight) / self.std,
+        }

@@ -3,8 +3,10 @@
 import numpy as np
 
 from wonham.arrays import Array, FloatArray
+from wonham.constraints import Update
+from wonham.domains import COUNT
 from wonham.emissions.family import Family, NonNegative
-from wonham.parameters import COUNT
+from wonham.emissions.training import Weighted
 
 _STIRLING_FROM = 100
 
@@ -37,3 +39,10 @@ class Poisson(Family):
 
     def means(self) -> FloatArray:
         return self.rate
+
+    @classmethod
+    def guess(cls, mean: FloatArray, spread: FloatArray) -> dict[str, FloatArray]:
+        return {"rate": mean}
+
+    def maximised(self, statistics: Weighted, update: Update) -> dict[str, FloatArray]:
+        return {"rate": update.ratio("rate", statistics.total(statistics.y), statistics.total())}

@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import Array
+from wonham.arrays import Array, FloatArray
+from wonham.constraints import Update
 from wonham.data import Data
 from wonham.emissions.base import Emission
+from wonham.emissions.training import Tally, Training
 from wonham.engine.evidence import Scorer, is_readable
 from wonham.engine.scorers import given_scorer
 from wonham.errors import DataError
@@ -44,3 +46,19 @@ class Scores(Emission):
                 f"The score at {data.place(row, state)} is {scores[row, state]}; it must be a finite number or minus "
                 "infinity. For a missing step, make the whole row NaN."
             )
+
+    def tally(self, training: Training) -> Tally:
+        return Tally(given_scorer(), training.values)
+
+    def maximised(self, statistics: None, update: Update) -> dict[str, FloatArray]:
+        return {}
+
+    @classmethod
+    def neutral(cls, data: Data, states: int) -> "Scores":
+        return cls().for_states(states)
+
+    def features(self, training: Training) -> FloatArray:
+        return np.exp(training.values - np.fmax.reduce(training.values, axis=1, keepdims=True))
+
+    def ranks(self) -> FloatArray:
+        return np.arange(self.channels, dtype=np.float64)

@@ -24,6 +24,11 @@ class Expectations(NamedTuple):
     last: FloatArray
     statistics: FloatArray
 
+    @property
+    def occupancy(self) -> FloatArray:
+        """The expected number of rows in each state."""
+        return self.first + self.transitions.sum(axis=0)
+
 
 def log_likelihoods(trellis: Trellis) -> FloatArray:
     return solve(FORWARD, trellis, _NOTHING)

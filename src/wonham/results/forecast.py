@@ -8,9 +8,10 @@ import numpy as np
 
 from wonham.arrays import Array, FloatArray, frozen
 from wonham.data import make_frame
+from wonham.domains import Domain
 from wonham.emissions import Categorical, Scores
 from wonham.errors import ModelError
-from wonham.parameters import Domain, most_rows, numbers, whole_number
+from wonham.parameters import most_rows, numbers, whole_number
 from wonham.process import Process
 from wonham.results.base import Result, channel_columns, named_apart
 

@@ -1,31 +1,60 @@
 """One matrix for every step."""
 
+from collections.abc import Mapping
+from typing import Any, Self
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wonham.arrays import FloatArray, IntArray, frozen
+from wonham.arrays import FloatArray, IntArray
+from wonham.constraints import Update
+from wonham.domains import LAW, Parameter
+from wonham.engine.chain import Chain
+from wonham.engine.inference import Expectations
 from wonham.engine.paths import walk
 from wonham.errors import ModelError
 from wonham.names import Names
 from wonham.parameters import normalised, shares
-from wonham.transitions.stationary import stationary_law
+from wonham.transitions.base import Dynamics, Start
+from wonham.transitions.stationary import stationary_gradient, stationary_law
 
 
-class Fixed:
+class Fixed(Dynamics):
+    matrix: FloatArray
+    end: FloatArray | None
+    _rows: FloatArray  # the matrix, with the end probabilities as one more column
+
     def __init__(self, matrix: ArrayLike, end: ArrayLike | None = None) -> None:
-        given = shares(matrix, "transition", [2], "a square matrix")
-        self.n_states = states = len(given)
-        if given.shape[1] != states:
-            raise ModelError(f"transition must be a square matrix, but its shape is {given.shape}.")
-        self.end: FloatArray | None = None
-        if end is None:
-            self.matrix = normalised(given, "the transition matrix")
-            return
-        ending = shares(end, "end", [1], "one probability for each state")
-        if len(ending) != states:
-            raise ModelError(f"end has {len(ending)} entries but the model has {states} states.")
-        both = normalised(np.column_stack([given, ending]), "the transition matrix, with its end probability,")
-        self.matrix, self.end = frozen(both[:, :-1].copy()), frozen(both[:, -1].copy())
+        rows, name = shares(matrix, "transition", [2], "a square matrix"), "the transition matrix"
+        if rows.shape[1] != len(rows):
+            raise ModelError(f"transition must be a square matrix, but its shape is {rows.shape}.")
+        if end is not None:
+            ending = shares(end, "end", [1], "one probability for each state")
+            if len(ending) != len(rows):
+                raise ModelError(f"end has {len(ending)} entries but the model has {len(rows)} states.")
+            rows, name = np.column_stack([rows, ending]), f"{name}, with its end probability,"
+        self._hold(normalised(rows, name))
+
+    def _hold(self, rows: FloatArray) -> Self:
+        states = len(rows)
+        end = rows[:, states] if rows.shape[1] > states else None
+        vars(self).update(_rows=rows, n_states=states, matrix=rows[:, :states], end=end)
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fixed, (self.matrix, self.end)
+
+    def first_law(self, start: Start, states: Names | None = None) -> FloatArray:
+        if start.initial is not None:
+            return start.initial
+        return (
+            self.stationary(states or Names(None, self.n_states, "state"))
+            if start.before is None
+            else self.advance(start.before)
+        )
+
+    def chain(self, start: Start, course: None) -> Chain:
+        return Chain(self.first_law(start), self.matrix, self.end)
 
     def advance(self, laws: FloatArray) -> FloatArray:
         """The laws one step later, given that the chain goes on. Zeros where it cannot."""
@@ -34,7 +63,7 @@ class Fixed:
     def stationary(self, states: Names) -> FloatArray:
         if not (moves := self.matrix.any(axis=1)).all():
             raise ModelError(
-                f"State {states.names[moves.argmin()]!r} always ends the sequence, so there is no stationary distribution."
+                f"State {states.names[moves.argmin()]!r} always ends the sequence, so there is no stationary law."
             )
         return stationary_law(going_on(self.matrix), states)
 
@@ -46,6 +75,63 @@ class Fixed:
 
     def walk(self, first: int, length: int, random: np.random.Generator) -> IntArray:
         return walk(self.matrix, np.zeros(self.n_states) if self.end is None else self.end, first, length, random)
+
+    def parameters(self, course: None) -> dict[str, Parameter]:
+        parts = None if self.end is None else {"transition": np.s_[:, :-1], "end": np.s_[:, -1]}
+        return {"transition": Parameter(self._rows, LAW, between_states=True, parts=parts)}
+
+    def replaced(self, values: Mapping[str, FloatArray]) -> Self:
+        return object.__new__(type(self))._hold(values["transition"])
+
+    def finished(self) -> "Fixed":
+        return Fixed(self.matrix, self.end)
+
+    def _counts(self, expectations: Expectations) -> FloatArray:
+        return (
+            expectations.transitions
+            if self.end is None
+            else np.column_stack([expectations.transitions, expectations.last])
+        )
+
+    def maximised(
+        self, expectations: Expectations, start: Start, update: Update, roughly: bool
+    ) -> dict[str, FloatArray] | None:
+        counts = self._counts(expectations)
+        if start.before is not None and self.end is None:
+            counts = counts + self.matrix * start_gradient(
+                self.matrix, start, self.first_law(start), expectations.first
+            )
+        elif start.initial is None and not roughly and update.block("transition").size:
+            return None
+        return {"transition": update.law("transition", counts)}
+
+    def gradient(self, expectations: Expectations, start: Start, course: None) -> dict[str, FloatArray]:
+        gradient = self._counts(expectations) / np.maximum(self._rows, 1e-300)
+        if start.initial is None:
+            through_start = start_gradient(self.matrix, start, self.first_law(start), expectations.first)
+            if self.end is not None:  # the start is conditional on the chain's going on
+                staying = self.matrix.sum(axis=1, keepdims=True)
+                if start.before is None:
+                    through_start = (
+                        through_start - (through_start * going_on(self.matrix)).sum(axis=1, keepdims=True)
+                    ) / staying
+                else:
+                    through_start = (through_start - start.before[:, None] * expectations.first.sum()) / (
+                        start.before @ staying
+                    )
+            gradient[:, : self.n_states] += through_start
+        return {"transition": gradient}
+
+    def started(self, counts: IntArray, update: Update, course: None) -> dict[str, FloatArray]:
+        return {"transition": update.law("transition", counts + 0.1)}
+
+
+def start_gradient(matrix: FloatArray, start: Start, initial: FloatArray, first: FloatArray) -> FloatArray:
+    """Of sum(first * log(initial)) with respect to the matrix that `initial` follows from."""
+    ratios = first / np.maximum(initial, 1e-300)
+    if start.before is not None:
+        return start.before[:, None] * ratios
+    return stationary_gradient(going_on(matrix) - np.eye(len(matrix)), initial, ratios)
 
 
 def going_on(weights: FloatArray) -> FloatArray:

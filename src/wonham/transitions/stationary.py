@@ -45,3 +45,8 @@ def _eliminate(moves: FloatArray) -> FloatArray:
         law[:state] *= leaving[state] / (entering + leaving[state])
         law[state] = entering / (entering + leaving[state])
     return law
+
+
+def stationary_gradient(generator: FloatArray, law: FloatArray, weights: FloatArray) -> FloatArray:
+    """Of law @ weights with respect to the generator (or the matrix less the identity), as its rows keep their sums."""
+    return law[:, None] * np.linalg.lstsq(law * np.abs(generator).max() - generator, weights)[0]

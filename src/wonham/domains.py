@@ -1,0 +1,59 @@
+"""The sets that parameters and observations lie in, and the coordinates in which an optimiser moves through them."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray
+
+
+class Link(NamedTuple):
+    """Coordinates without bounds, entry by entry. `slope` is the derivative of `to_value`."""
+
+    to_coordinate: Callable[[FloatArray], FloatArray]
+    to_value: Callable[[FloatArray], FloatArray]
+    slope: Callable[[FloatArray], FloatArray]
+
+
+def wrapped(angle: FloatArray) -> FloatArray:
+    return angle - 2 * np.pi * np.round(angle / (2 * np.pi))
+
+
+_SAME = Link(np.asarray, np.asarray, np.ones_like)
+_LOG = Link(np.log, np.exp, np.exp)
+# With these a boundary is an ordinary point, so an optimum there is reached as quickly as any other.
+_ROOT = Link(np.sqrt, np.square, lambda root: 2 * root)
+_ARCSINE = Link(lambda p: np.arcsin(np.sqrt(p)), lambda angle: np.sin(angle) ** 2, lambda angle: np.sin(2 * angle))
+
+
+class Domain(NamedTuple):
+    description: str
+    contains: Callable[[Array], Array]
+    link: Link | None = None  # None for what is given and never fitted
+    ends: tuple[float, ...] = ()  # boundary values; a parameter that starts on one stays there
+
+
+REAL = Domain("a finite number", np.isfinite, _SAME)
+ANGLE = Domain("a finite angle in radians", np.isfinite, Link(np.asarray, wrapped, np.ones_like))
+POSITIVE = Domain("a positive finite number", lambda x: (x > 0) & (x < np.inf), _LOG)
+NON_NEGATIVE = Domain("a finite number of at least 0", lambda x: (x >= 0) & (x < np.inf), _ROOT, (0.0,))
+PROBABILITY = Domain("a probability from 0 to 1", lambda x: (x >= 0) & (x <= 1), _ARCSINE, (0.0, 1.0))
+COUNT = Domain("a whole number of at least 0", lambda x: (x >= 0) & (x < np.inf) & (x == np.floor(x)))
+# Probabilities that sum to 1 along the last axis. Too large a one is reported by its row's sum.
+LAW = Domain("a probability from 0 to 1", lambda x: (x >= 0) & (x < np.inf), _ROOT, (0.0,))
+# Positive definite matrices in the last two axes. Their coordinates are Cholesky factors.
+COVARIANCE = Domain("a finite number", lambda x: np.isfinite(x), _SAME)
+
+
+class Parameter(NamedTuple):
+    """What a fit must know of a parameter. Its first axis runs over the states."""
+
+    values: FloatArray
+    domain: Domain
+    scale: Any = 1.0  # its natural unit, so that the data's units change nothing; a covariance's is each channel's
+    low: Any = None  # limits on a fit; a covariance's `low` is for its eigenvalues, in units of `scale`
+    high: Any = None
+    collapses: bool = False  # at a limit the likelihood is unbounded, and the state is degenerate
+    between_states: bool = False  # its second axis runs over the states too
+    parts: Mapping[str, Any] | None = None  # the paths that users know its parts by, with the index of each

@@ -1,0 +1,61 @@
+"""What an emission keeps of the data during a fit, and the statistics that any family can learn from."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray
+from wonham.data import Data
+from wonham.engine.evidence import Scorer
+from wonham.errors import DataError
+
+# A fitted spread stays above this share of the data's, where the likelihood would be unbounded.
+LEAST_SPREAD = 1e-7
+
+
+class Training(NamedTuple):
+    """Worked out once for a fit."""
+
+    values: Array  # (rows, channels), as the scorer reads them
+    spread: Any = 1.0  # of each channel: the unit of the parameters that have the data's units
+    distinct: Array | None = None  # if `values` are codes, the number that each stands for
+    extra: Any = None  # a family's own
+
+
+class Tally(NamedTuple):
+    """How the engine should score the training data, and what it should bring back."""
+
+    scorer: Scorer
+    values: Array
+    size: int = 0  # of the statistics that the scorer's `tally` adds up
+    wants_laws: bool = False  # the (rows, states) posterior, times the sequences' weights
+
+
+class Weighted(NamedTuple):
+    """Observations with their weight in each state. Both broadcast against a family's parameters after the rows."""
+
+    y: FloatArray  # a missing value is replaced by some other, with no weight
+    weights: FloatArray
+
+    def total(self, terms: Any = None) -> FloatArray:
+        """The weighted sum over the rows of `terms`, or of 1."""
+        if terms is None:
+            return self.weights.sum(axis=0)
+        sums = np.einsum("n...,n...->...", self.weights, terms)
+        if np.isfinite(sums).all():
+            return sums
+        return np.einsum("n...,n...->...", self.weights, np.where(self.weights > 1e-50, terms, 0.0))
+
+
+def moments_of(data: Data, values: Array, must_vary: bool = True) -> tuple[FloatArray, FloatArray]:
+    """Each channel's mean and standard deviation."""
+    means, spreads = np.empty((2, values.shape[1]))
+    for channel, column in enumerate(values.T):
+        name = f"Column {data.columns[channel] if data.columns else channel!r}"
+        if not len(column := column[column == column].astype(np.float64, copy=False)):
+            raise DataError(f"{name} has no observations to learn from.")
+        constant = column.min() == column.max()
+        if constant and must_vary:
+            raise DataError(f"{name} is constant at {column[0]:.12g}, so its spread cannot be fitted. Leave it out.")
+        means[channel], spreads[channel] = column.mean(), 1.0 if constant else column.std()
+    return means, spreads

@@ -1,0 +1,88 @@
+"""`fit`: from data alone to the best model."""
+
+from collections.abc import Iterable, Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from wonham.data import Data, as_data
+from wonham.data.distinct import label_names
+from wonham.emissions import Categorical, Gaussian
+from wonham.emissions.base import neutral_emission
+from wonham.errors import ModelError
+from wonham.learn.fit import Fit
+from wonham.learn.problem import Settings
+from wonham.learn.run import MAX_ITERATIONS, TOLERANCE, search_from
+from wonham.model import HMM, Seed
+from wonham.names import Name, listed
+from wonham.parameters import generator, whole_number
+from wonham.process import Process
+from wonham.transitions import neutral_dynamics
+
+MOST_STATES = 1000
+
+
+def fit(
+    data: Any,
+    states: int | Iterable[Name] | None = None,
+    emission: Any = None,
+    *,
+    transition: Any = None,
+    initial: Any = "free",
+    shared: str | Iterable[str] = (),
+    fixed: str | Iterable[str] = (),
+    pseudocount: float | Mapping[str, Any] = 0.0,
+    priors: Mapping[str, Any] | None = None,
+    effort: float = 1,
+    seed: Seed = 0,
+    max_iterations: int = MAX_ITERATIONS,
+    tolerance: float = TOLERANCE,
+) -> Fit:
+    """Search for the model of highest likelihood.
+
+    `states` is a number or a list of names, and may be left out when the data has labels. `emission` is a family such
+    as `Gaussian`, a family with options such as `Binomial.of(trials=10)`, or a mapping from columns to those; without
+    it, numbers are Gaussian and text is categorical. `transition` is a kind of chain, or a matrix whose zeros stay
+    zero. `initial` is "free", "stationary", or a known law or state. `effort` scales the number of starts and moves.
+
+    Unless labels or zeros tell them apart, the states come out in order of their mean, in the first channel.
+    """
+    data = as_data(data).copy()
+    names = _state_names(data, states, transition)
+    dynamics = neutral_dynamics(transition, data, len(names))
+    is_keyword = isinstance(initial, str) and initial in ("free", "stationary")
+    start = initial if not is_keyword else np.full(len(names), 1 / len(names)) if initial == "free" else None
+    neutral = neutral_emission(_default_family(data) if emission is None else emission, data, len(names))
+    process = Process(dynamics, neutral, names, start, None).remembering(data)
+    fixed = [*([fixed] if isinstance(fixed, str) else fixed), *([] if is_keyword else ["initial"])]
+    settings = Settings(fixed, shared, pseudocount, priors)
+    climb = search_from(process, process.observed(data), settings, effort, generator(seed), max_iterations, tolerance)
+    return Fit(climb, HMM._of)
+
+
+def _state_names(data: Data, states: Any, transition: Any) -> list[Name]:
+    if isinstance(states, Iterable) and not isinstance(states, str):
+        names = list(states)
+        whole_number(len(names), "The number of states", 1, MOST_STATES)
+        return names
+    labels = label_names(data)
+    if states is None:
+        states = len(labels) or getattr(transition, "n_states", None) or (np.shape(transition) or [None])[0]
+    if states is None:
+        raise ModelError("Say how many states there are with states=, or let select() choose.")
+    count = whole_number(states, "states", 1, MOST_STATES)
+    if len(labels) > count:
+        raise ModelError(f"states is {count}, but the labels name {len(labels)}: {listed(labels)}.")
+    if all(isinstance(label, Integral) and not isinstance(label, bool) and 0 <= label < count for label in labels):
+        return list(range(count))
+    spare = (f"state {number}" for number in range(len(labels), 3 * count) if f"state {number}" not in labels)
+    return [*labels, *spare][:count]
+
+
+def _default_family(data: Data) -> Any:
+    def family(channel: int) -> Any:
+        return Gaussian if data.levels[channel] is None and data.values.dtype != bool else Categorical
+
+    families = {name: family(channel) for channel, name in enumerate(data.columns or range(len(data.levels)))}
+    return family(0) if len(families) == 1 or set(families.values()) == {Gaussian} else families

@@ -1,0 +1,177 @@
+"""Going uphill from one start: Baum-Welch, plain or accelerated, and quasi-Newton."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from enum import StrEnum
+
+import numpy as np
+
+from wonham.arrays import FloatArray
+from wonham.errors import ModelError
+from wonham.learn.problem import Point, Problem, Values
+
+METHODS = ("auto", "em", "quasi-newton")
+_ROUNDING = 1e-13  # of a log-likelihood, relative
+
+
+class Reason(StrEnum):
+    """Why a fit stopped."""
+
+    CONVERGED = "converged"
+    ITERATIONS = "reached max_iterations"
+    INTERRUPTED = "interrupted"
+    FELL = "a step lowered the likelihood"
+    STALLED = "no step could be found that raises the likelihood"
+
+
+class Climb:
+    """`point` is always the best so far, so a climb can be stopped, looked at and carried on."""
+
+    def __init__(self, problem: Problem, point: Point) -> None:
+        self.problem, self.point = problem, point
+        self.history = [point.log_likelihood]
+        self.reason = Reason.ITERATIONS
+        self._longest_stride = 4.0
+
+    def run(self, iterations: int, tolerance: float, method: str = "auto", roughly: bool = False) -> "Climb":
+        """At most `iterations` more, until one gains less than `tolerance`.
+
+        `roughly` accepts an M-step that is nearly right, which is enough to tell good starts from bad.
+        """
+        limit, self.reason = len(self.history) + iterations, Reason.ITERATIONS
+        if self.point.objective == -math.inf:
+            self.reason = Reason.STALLED
+            return self
+        tolerance += _ROUNDING * abs(self.point.objective) * (tolerance > 0)
+        while len(self.history) < limit and self.reason is Reason.ITERATIONS:
+            before = self.point
+            values = None if method == "quasi-newton" else self._m_step(before, method == "em", roughly)
+            if values is None:
+                self._quasi_newton(limit, tolerance)
+                break
+            stepped = self.problem.evaluate(values)
+            if stepped.objective < before.objective - _ROUNDING * 100 * (1 + abs(before.objective)):
+                self.reason = Reason.FELL
+                break
+            self._accept(stepped)
+            if method == "auto" and len(self.history) < limit:
+                self._extrapolate(before, stepped, roughly)
+            if self.point.objective - before.objective < tolerance:
+                self.reason = Reason.CONVERGED
+        return self
+
+    def _accept(self, point: Point) -> None:
+        self.point = point
+        self.history.append(point.log_likelihood)
+
+    def _m_step(self, point: Point, insist: bool, roughly: bool) -> Values | None:
+        problem = self.problem
+        chain = None if problem.priors.densities else problem.chain_step(point, roughly)
+        if chain is None and insist:
+            raise ModelError(
+                "method='em' needs a closed form for the start and the transitions, which a stationary start, priors= "
+                "and some chains lack. Leave method out, or give the model initial=."
+            )
+        if chain is None:
+            return None
+        emission = problem.emission_step(point)
+        if emission is None and insist:
+            emission = numerical_emission_step(problem, point, 50)
+        return None if emission is None else chain | emission
+
+    def _extrapolate(self, origin: Point, first: Point, roughly: bool) -> None:
+        """Varadhan and Roland's SQUAREM: two EM steps show where many more would lead."""
+        problem, second = self.problem, self._m_step(first, False, roughly)
+        if second is None:
+            return
+        start = problem.encode(origin.values)
+        step = problem.encode(first.values) - start
+        bend = problem.encode(second) - start - 2 * step
+        stride = min(self._longest_stride, math.sqrt(step @ step / (bend @ bend + 1e-300)))
+        if stride <= 1:
+            return
+        with np.errstate(all="ignore"):
+            leapt = problem.evaluate(problem.decode(start + stride * (2 * step + stride * bend)))
+            if -math.inf < leapt.objective <= first.objective and (values := self._m_step(leapt, False, roughly)):
+                leapt = problem.evaluate(values)
+        if leapt.objective > first.objective:
+            self._accept(leapt)
+            self._longest_stride *= 4 if stride == self._longest_stride else 1
+        else:
+            self._longest_stride = max(2.0, stride / 4)
+
+    def _quasi_newton(self, limit: int, tolerance: float) -> None:
+        problem = self.problem
+
+        def measure(coordinates: FloatArray) -> tuple[float, FloatArray]:
+            point = problem.evaluate(problem.decode(coordinates))
+            if not point.objective > -math.inf:
+                return -math.inf, coordinates
+            if point.objective > self.point.objective:
+                self._accept(point)
+            return point.objective, problem.pull(coordinates, point.values, problem.gradient(point))
+
+        # L-BFGS can be misled by what it remembers, so only a fresh start that gains nothing has converged.
+        while len(self.history) < limit:
+            before, start = self.point, problem.encode(self.point.values)
+            slope = _maximise(
+                measure, start, problem.information(before), tolerance, lambda: len(self.history) >= limit
+            )
+            if self.point.objective - before.objective <= tolerance and len(self.history) < limit:
+                self.reason = Reason.CONVERGED if slope < max(1e-2, math.sqrt(tolerance)) else Reason.STALLED
+                return
+
+
+class _Enough(Exception):
+    pass
+
+
+def _maximise(
+    measure: Callable[[FloatArray], tuple[float, FloatArray]],
+    start: FloatArray,
+    information: FloatArray,
+    tolerance: float,
+    enough: Callable[[], bool],
+) -> float:
+    """L-BFGS, in units of about one standard error. `measure` keeps what it likes. Returns the slope that is left."""
+    from scipy.optimize import minimize
+
+    units, first, worst, slope = 1 / np.sqrt(information), None, 0.0, 0.0
+
+    def loss(step: FloatArray) -> tuple[float, FloatArray]:
+        nonlocal first, worst, slope
+        if enough():
+            raise _Enough
+        with np.errstate(all="ignore"):
+            height, gradient = measure(start + step * units)
+        if not (math.isfinite(height) and np.isfinite(gradient).all()):
+            return worst + 1e3, np.zeros(len(step))
+        if first is None:
+            first, slope = height, float(np.abs(gradient * units).max())
+        worst = max(worst, first - height)
+        return first - height, -gradient * units
+
+    if len(start):
+        options = {"ftol": 0.0, "gtol": math.sqrt(tolerance) / 3, "maxcor": 30, "maxiter": 10**9, "maxfun": 10**9}
+        with suppress(_Enough):
+            minimize(loss, np.zeros(len(start)), jac=True, method="L-BFGS-B", options=options)
+    return slope
+
+
+def numerical_emission_step(problem: Problem, point: Point, evaluations: int) -> Values:
+    """The M-step of a family that has no closed form."""
+    best, highest, left = point.values, -math.inf, evaluations
+
+    def measure(coordinates: FloatArray) -> tuple[float, FloatArray]:
+        nonlocal best, highest, left
+        values = problem.decode(coordinates)
+        emission, left = problem.emission_at(values), left - 1
+        height = emission.expected(point.statistics).sum() + problem.priors.log_density(values, problem.blocks)
+        if height > highest:
+            best, highest = values, height
+        gradient = problem.emission_gradient(emission, point.statistics)
+        return height, problem.pull(coordinates, values, problem.priors.with_gradient(gradient, values, problem.blocks))
+
+    _maximise(measure, problem.encode(point.values), problem.information(point), 1e-10, lambda: left <= 0)
+    return {key: best[key] for key in problem.values_of(point.emission)}

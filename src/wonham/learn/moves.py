@@ -1,0 +1,44 @@
+"""Split-and-merge: a poor optimum usually spends two states on one regime, and one state on two."""
+
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
+
+from wonham.arrays import FloatArray, IntArray
+from wonham.learn.clusters import Views, k_means
+
+# How to look at a state's rows in order to split them: the window and the kind of a view.
+_SPLITS = [(1, 0), (7, 1), (15, 2)]
+_MERGES_TRIED = 3
+
+
+def _merges(laws: FloatArray, points: FloatArray) -> list[tuple[int, int]]:
+    """Pairs of states, the cheapest to merge first, as judged by a Gaussian fitted to each."""
+    rows = laws.sum(axis=0)[:, None] + 1e-9
+    sums, squares = laws.T @ points, laws.T @ points**2
+
+    def cost(rows: FloatArray, sums: FloatArray, squares: FloatArray) -> FloatArray:
+        return (rows * np.log(np.maximum(squares / rows - (sums / rows) ** 2, 0.0) + 1e-4)).sum(axis=-1)
+
+    apart = cost(rows, sums, squares)
+    loss = cost(*(part + part[:, None] for part in (rows, sums, squares))) - apart - apart[:, None]
+    first, second = np.triu_indices(len(loss), 1)
+    return [(int(first[pair]), int(second[pair])) for pair in loss[first, second].argsort()]
+
+
+def rearranged(laws: FloatArray, views: Views, random: np.random.Generator) -> Iterator[IntArray]:
+    """Guesses in which two states are one and another is two, the most promising first."""
+    states, cumulative = laws.shape[1], laws.cumsum(axis=1)
+    # Drawing each row's state keeps the overlap of the states, which taking the likeliest would lose.
+    current = np.minimum((cumulative < random.random(len(laws))[:, None]).sum(axis=1), states - 1)
+    largest_first = (-laws.sum(axis=0)).argsort()
+    merges = _merges(laws, views.levels)[:_MERGES_TRIED]
+    for way, merge in sorted(product(range(len(_SPLITS)), range(len(merges))), key=sum):
+        kept, freed = merges[merge]
+        merged = np.where(current == freed, kept, current)
+        for state in largest_first[largest_first != freed]:
+            if len(rows := np.flatnonzero(merged == state)) >= 4:
+                guess = merged.copy()
+                guess[rows[k_means(views.view(*_SPLITS[way])[rows], 2, random, 2) == 1]] = freed
+                yield guess

@@ -1,0 +1,87 @@
+"""What is believed of the parameters before the data: pseudocounts, and priors of any other form."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from wonham.arrays import FloatArray, IntArray
+from wonham.constraints import Block
+from wonham.domains import ANGLE, COVARIANCE, LAW, NON_NEGATIVE, PROBABILITY, REAL, Parameter
+from wonham.errors import ModelError
+from wonham.learn.paths import select
+from wonham.names import Names
+from wonham.parameters import numbers
+
+
+class Priors:
+    def __init__(
+        self,
+        parameters: Mapping[str, Parameter],
+        states: Names,
+        pseudocount: float | Mapping[str, Any],
+        priors: Mapping[str, Any],
+    ) -> None:
+        countable = [key for key, parameter in parameters.items() if parameter.domain in (LAW, PROBABILITY)]
+        self.pseudocounts: dict[str, FloatArray] = {}
+        if not isinstance(pseudocount, Mapping):
+            amount = numbers(pseudocount, "pseudocount", NON_NEGATIVE, [0], "a number, or a mapping from paths")
+            self.pseudocounts = dict.fromkeys(countable if amount else [], amount)
+        for path, given in pseudocount.items() if isinstance(pseudocount, Mapping) else ():
+            amounts = numbers(given, f"The pseudocount of {path}", NON_NEGATIVE, range(4), "a number or an array")
+            if not (found := [pair for pair in select(path, parameters, states) if pair[0] in countable]):
+                raise ModelError(f"{path!r} is not a probability, so it takes no pseudocount; give it a prior.")
+            for key, positions in found:
+                counts = self.pseudocounts.setdefault(key, np.zeros(parameters[key].values.shape))
+                try:
+                    counts.flat[positions] = np.broadcast_to(amounts, positions.shape)
+                except ValueError:
+                    raise ModelError(
+                        f"The pseudocount of {path} has shape {amounts.shape}, not {positions.shape}."
+                    ) from None
+
+        self.tell_states_apart = bool(priors) or any(np.ptp(counts) for counts in self.pseudocounts.values())
+        self.densities: list[tuple[str, IntArray, Callable[[FloatArray], FloatArray]]] = []
+        for path, prior in priors.items():
+            if not callable(density := getattr(prior, "logpdf", prior)):
+                raise ModelError(f"The prior of {path} must be a scipy.stats distribution or a log-density function.")
+            for key, positions in select(path, parameters, states):
+                if parameters[key].domain is COVARIANCE:
+                    raise ModelError(f"A prior applies entry by entry, which {path}, a covariance, does not allow.")
+                self.densities.append((key, positions, density))
+
+    def log_density(self, values: Mapping[str, FloatArray], blocks: Mapping[str, Block]) -> float:
+        """Up to a constant. Pseudocounts c act as a Dirichlet prior with parameters c + 1."""
+        total = 0.0
+        for key in self.pseudocounts:
+            if (counts := blocks[key].pseudocounts) is not None:
+                weights = values[key] if blocks[key].domain is LAW else values[key] * (1 - values[key])
+                total += float(np.vdot(counts, np.log(np.maximum(weights, 1e-300))))
+        for key, positions, density in self.densities:
+            total += float((density(values[key].take(positions)) * _shares(blocks[key], positions)).sum())
+        return total
+
+    def with_gradient(
+        self, gradient: dict[str, FloatArray], values: Mapping[str, FloatArray], blocks: Mapping[str, Block]
+    ) -> dict[str, FloatArray]:
+        for key in gradient.keys() & self.pseudocounts:
+            if (counts := blocks[key].pseudocounts) is not None:
+                gradient[key] = gradient[key] + counts / np.maximum(values[key], 1e-300)
+                if blocks[key].domain is PROBABILITY:
+                    gradient[key] -= counts / np.maximum(1 - values[key], 1e-300)
+        for key, positions, density in self.densities:
+            block, at = blocks[key], values[key].take(positions)
+            room = np.minimum(at, 1 - at) if block.domain in (LAW, PROBABILITY) else at
+            if block.domain in (REAL, ANGLE):
+                room = np.broadcast_to(block.parameter.scale, block.start.shape).take(positions)
+            above, below = at + 1e-5 * room, at - 1e-5 * room
+            with np.errstate(invalid="ignore"):
+                slope = np.where(above > below, (density(above) - density(below)) / (above - below), 0.0)
+            gradient[key] = np.array(gradient[key], order="C")
+            gradient[key].flat[positions] += slope * _shares(block, positions)
+        return gradient
+
+
+def _shares(block: Block, positions: IntArray) -> FloatArray:
+    """A value that states share has its prior once."""
+    return 1 / block.pooled(np.ones(block.start.shape)).take(positions)

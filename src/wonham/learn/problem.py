@@ -1,0 +1,192 @@
+"""A model's likelihood on given data, as a function of its parameters."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray
+from wonham.constraints import Block, Update
+from wonham.data import Data
+from wonham.domains import LAW, Parameter
+from wonham.emissions import Emission
+from wonham.engine import inference
+from wonham.engine.chain import NO_FLOATS, Chain
+from wonham.engine.evidence import evidence_of
+from wonham.engine.trellis import Trellis
+from wonham.errors import DataError
+from wonham.learn.paths import as_paths, groups_of
+from wonham.learn.priors import Priors
+from wonham.process import Process, weighted_total
+from wonham.transitions import Dynamics, Start
+
+Values = dict[str, FloatArray]  # by path
+
+_EMISSION = "emission."
+
+
+class Settings(NamedTuple):
+    fixed: str | Iterable[str] = ()
+    shared: str | Iterable[str] = ()
+    pseudocount: float | Mapping[str, Any] = 0.0
+    priors: Mapping[str, Any] | None = None
+
+
+class Point(NamedTuple):
+    """Parameters, and what one pass over the data says of them."""
+
+    values: Values
+    log_likelihood: float
+    objective: float  # with the priors
+    dynamics: Dynamics
+    emission: Emission
+    expectations: inference.Expectations
+    statistics: Any
+    laws: FloatArray  # the posterior, if it was wanted
+
+
+class Problem:
+    def __init__(
+        self,
+        process: Process,
+        data: Data,
+        settings: Settings,
+        on_pass: Callable[[], None] = lambda: None,
+        open_start: float = 0.0,
+    ) -> None:
+        """`open_start` is a further pseudocount for the law of the first state."""
+        if not data.n_rows or (data.weights is not None and not data.weights @ data.lengths):
+            raise DataError("There is nothing to learn from: the data has no rows of any weight.")
+        if data.weights is not None and not data.weights.all():
+            data = data.take(np.flatnonzero(data.weights))
+        self.process, self.data, self.settings, self.on_pass = process, data, settings, on_pass
+        self.training = process.emission.training(data)
+        self.course = process.dynamics.course(data)
+        self.labels = data.label_codes(process.states)
+        self._offsets = None if data.n_sequences == 1 else data.offsets
+        self._row_weights = None if data.weights is None else np.repeat(data.weights, data.lengths)[:, None]
+
+        self._of_dynamics = process.dynamics.parameters(self.course)
+        self._of_emission = process.emission.parameters(self.training)
+        self.parameters = {} if process.start.initial is None else {"initial": Parameter(process.start.initial, LAW)}
+        self.parameters |= self._of_dynamics | {_EMISSION + name: own for name, own in self._of_emission.items()}
+        # A start that follows from the chain has nothing of its own to fix.
+        fixed = [path for path in as_paths(settings.fixed) if path != "initial" or path in self.parameters]
+        groups = groups_of(self.parameters, process.states, fixed, as_paths(settings.shared))
+        self.priors = Priors(self.parameters, process.states, settings.pseudocount, settings.priors or {})
+        if open_start and "initial" in self.parameters:
+            self.priors.pseudocounts["initial"] = self.priors.pseudocounts.get("initial", np.zeros(())) + open_start
+        self.blocks = {
+            key: Block(parameter, groups[key], self.priors.pseudocounts.get(key, 0.0))
+            for key, parameter in self.parameters.items()
+        }
+        bounds = accumulate((block.size for block in self.blocks.values()), initial=0)
+        self.spans = dict(zip(self.blocks, (slice(*pair) for pair in pairwise(bounds)), strict=True))
+
+    def start(self) -> Values:
+        """The process's own parameters; those that are shared take their mean."""
+        return {
+            key: block.settled(block.pooled(block.start) / block.pooled(np.ones(block.start.shape)))
+            for key, block in self.blocks.items()
+        }
+
+    def emission_at(self, values: Values) -> Emission:
+        return self.process.emission.replaced({name: values[_EMISSION + name] for name in self._of_emission})
+
+    def values_of(self, emission: Emission) -> Values:
+        return {_EMISSION + name: own.values for name, own in emission.parameters(self.training).items()}
+
+    def _dynamics_at(self, values: Values) -> Dynamics:
+        return self.process.dynamics.replaced({key: values[key] for key in self._of_dynamics})
+
+    def _start_at(self, values: Values) -> Start:
+        return Start(values.get("initial"), self.process.start.before)
+
+    def process_at(self, point: Point) -> Process:
+        """A checked model."""
+        emission = point.emission.finished(self.training, point.statistics)
+        return self.process.with_parts(point.dynamics.finished(), emission, point.values.get("initial"))
+
+    def evaluate(
+        self, values: Values, *, laws: bool = False, chain: Chain | None = None, labels: Array | None = None
+    ) -> Point:
+        """One pass. `chain` and `labels` take the place of the model's and the data's."""
+        dynamics, emission = self._dynamics_at(values), self.emission_at(values)
+        chain = chain or dynamics.chain(self._start_at(values), self.course)
+        scorer, observed, size, wants_laws = emission.tally(self.training)
+        evidence = evidence_of(scorer, observed, self.labels if labels is None else labels)
+        posterior = np.empty((len(observed), chain.states)) if laws or wants_laws else NO_FLOATS
+        trellis = Trellis(chain, evidence, len(observed), self._offsets)
+        expectations, totals = inference.expectations(trellis, self.data.weights, size, posterior)
+        self.on_pass()
+
+        log_likelihood = weighted_total(self.data, totals)
+        if not -np.inf < log_likelihood < np.inf:
+            return Point(values, -np.inf, -np.inf, dynamics, emission, expectations, None, posterior)
+        weighted = posterior * self._row_weights if wants_laws and self._row_weights is not None else posterior
+        statistics = emission.statistics(self.training, expectations.statistics, weighted)
+        objective = log_likelihood + self.priors.log_density(values, self.blocks)
+        return Point(values, log_likelihood, objective, dynamics, emission, expectations, statistics, posterior)
+
+    def chain_step(self, point: Point, roughly: bool = False) -> Values | None:
+        """The closed-form M-step of the start and the transitions, if there is one. A rough one need not climb."""
+        update = Update(self.blocks, point.values)
+        values = point.dynamics.maximised(point.expectations, self._start_at(point.values), update, roughly)
+        if values is not None and "initial" in self.blocks:
+            values["initial"] = update.law("initial", point.expectations.first)
+        return values
+
+    def emission_step(self, point: Point) -> Values | None:
+        own = point.emission.maximised(point.statistics, Update(self.blocks, point.values, _EMISSION))
+        return None if own is None else {_EMISSION + name: values for name, values in own.items()}
+
+    def emission_gradient(self, emission: Emission, statistics: Any) -> Values:
+        return {_EMISSION + name: own for name, own in emission.gradient(statistics, self._of_emission).items()}
+
+    def gradient(self, point: Point) -> Values:
+        """Of the objective. By Fisher's identity the log-likelihood's is that of what an M-step maximises."""
+        gradient = point.dynamics.gradient(point.expectations, self._start_at(point.values), self.course)
+        if "initial" in self.blocks:
+            gradient["initial"] = point.expectations.first / np.maximum(point.values["initial"], 1e-300)
+        gradient |= self.emission_gradient(point.emission, point.statistics)
+        return self.priors.with_gradient(gradient, point.values, self.blocks)
+
+    def encode(self, values: Values) -> FloatArray:
+        return np.concatenate([block.encode(values[key]) for key, block in self.blocks.items()])
+
+    def decode(self, coordinates: FloatArray) -> Values:
+        return {key: block.decode(coordinates[self.spans[key]]) for key, block in self.blocks.items()}
+
+    def pull(self, coordinates: FloatArray, values: Values, gradient: Values) -> FloatArray:
+        """A gradient in coordinates, where it is zero for the parameters that it leaves out."""
+        pulled = np.zeros(len(coordinates))
+        for key, own in gradient.items():
+            pulled[self.spans[key]] = self.blocks[key].pull(coordinates[self.spans[key]], values[key], own)
+        return pulled
+
+    def information(self, point: Point) -> FloatArray:
+        """For each coordinate, roughly the curvature along it: the number of rows that bear on it."""
+        parts = []
+        for key, block in self.blocks.items():
+            rows = point.expectations.first.sum(keepdims=True) if key == "initial" else point.expectations.occupancy
+            states = point.dynamics.states_of(key, block.start)
+            parts.append(block.gathered(rows[states % len(rows)]) * (4 if block.domain is LAW else 1))
+        return np.concatenate(parts) + 1
+
+    @cached_property
+    def n_parameters(self) -> int:
+        return sum(block.degrees_of_freedom for block in self.blocks.values())
+
+    @cached_property
+    def n_observations(self) -> float:
+        """The rows that are not wholly missing, by their weights."""
+        present = ~np.isnan(self.process.emission.features(self.training)).all(axis=1)
+        return float(present.sum() if self._row_weights is None else self._row_weights[present].sum())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"process": self.process, "data": self.data, "settings": self.settings}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Problem.__init__(self, **state)

@@ -1,0 +1,91 @@
+"""The two ways to fit, from their arguments to a finished climb."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from wonham.data import Data
+from wonham.domains import NON_NEGATIVE, Domain
+from wonham.errors import DataError, ModelError
+from wonham.learn.climbing import METHODS, Climb, Reason
+from wonham.learn.problem import Problem, Settings, Values
+from wonham.learn.progress import Progress
+from wonham.learn.search import Search
+from wonham.parameters import numbers, whole_number
+from wonham.process import Process
+
+MAX_ITERATIONS = 2000
+TOLERANCE = 1e-8
+_EFFORT = Domain("above 0 and at most 1000", lambda effort: (effort > 0) & (effort <= 1000))
+
+
+def _limits(max_iterations: int, tolerance: float) -> tuple[int, float]:
+    gain = float(numbers(tolerance, "tolerance", NON_NEGATIVE, [0], "a number"))
+    return whole_number(max_iterations, "max_iterations", 0, 10**9), gain
+
+
+def _finish(climb: Climb, limits: tuple[int, float], method: str) -> Climb:
+    try:
+        climb.run(*limits, method)
+    except KeyboardInterrupt:
+        climb.reason = Reason.INTERRUPTED
+    return climb
+
+
+def _first_climb(problem: Problem, values: Values) -> Climb:
+    point = problem.evaluate(values)
+    if point.objective == -np.inf:
+        problem.process.require_possible(problem.data, problem.process.log_likelihoods(problem.data))
+        raise DataError("The data or the priors give the starting model a probability of zero.")
+    return Climb(problem, point)
+
+
+def climb_from(
+    process: Process, data: Data, settings: Settings, method: str, max_iterations: int, tolerance: float
+) -> Climb:
+    if method not in METHODS:
+        raise ModelError(f"method is {method!r}; it must be one of {', '.join(METHODS)}.")
+    limits = _limits(max_iterations, tolerance)
+    with Progress() as progress:
+        problem = Problem(process, data, settings, progress)
+        return _finish(_first_climb(problem, problem.start()), limits, method)
+
+
+def search_from(
+    process: Process,
+    data: Data,
+    settings: Settings,
+    effort: float,
+    random: np.random.Generator,
+    max_iterations: int,
+    tolerance: float,
+) -> Climb:
+    """`process` gives the model's form; its parameters are only a point of departure."""
+    effort, limits = float(numbers(effort, "effort", _EFFORT, [0], "a number")), _limits(max_iterations, tolerance)
+    with Progress() as progress:
+        problem = Problem(process, data, settings, progress)
+        search, finished = Search(_first_climb(problem, problem.start()), effort, random), False
+        with suppress(KeyboardInterrupt):
+            search.run()
+            finished = True
+        climb = _first_climb(problem, search.best.point.values)
+        climb.history[:0] = search.best.history[:-1] if search.best.problem.data is problem.data else []
+        climb.reason = Reason.INTERRUPTED
+        return _in_order(_finish(climb, limits, "auto") if finished else climb)
+
+
+def _in_order(climb: Climb) -> Climb:
+    """The states sorted by the emission's ranks, unless labels or constraints already tell them apart."""
+    problem, values = climb.problem, climb.point.values
+    order = np.argsort(climb.point.emission.ranks(), kind="stable")
+    if problem.labels is not None or problem.priors.tell_states_apart or not problem.process.dynamics.is_symmetric:
+        return climb
+    moved = {}
+    for key, block in problem.blocks.items():
+        index = np.ix_(order, order) if block.parameter.between_states else order
+        alike = block.pooled(np.ones(block.start.shape)) * block.free
+        if not np.array_equal(alike[index], alike):
+            return climb
+        moved[key] = values[key][index]
+    climb.point = problem.evaluate(moved)
+    return climb

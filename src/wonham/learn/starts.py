@@ -1,0 +1,52 @@
+"""From a guess of each row's state to a model to climb from."""
+
+import numpy as np
+
+from wonham.arrays import IntArray
+from wonham.constraints import Update
+from wonham.domains import ANGLE, REAL
+from wonham.learn.climbing import Climb, numerical_emission_step
+from wonham.learn.problem import Problem, Values
+
+_DOUBT = 0.03  # the share of the neutral model in a start, so that the guess rules nothing out
+
+
+class Starts:
+    def __init__(self, problem: Problem, random: np.random.Generator) -> None:
+        self.problem, self.random = problem, random
+        self.states = len(problem.process.states)
+        self.neutral = problem.start()
+        self._any_path = problem.process.free_chain()
+
+    def climb_from(self, guess: IntArray) -> Climb:
+        """One M-step in which each row is known to be in its guessed state."""
+        problem = self.problem
+        if problem.labels is not None:
+            guess = np.where(problem.labels < self.states, problem.labels, guess)
+        emission = problem.process.emission.started(problem.training, guess, self.random)
+        own = self.neutral if emission is problem.process.emission else self.neutral | problem.values_of(emission)
+        point = problem.evaluate(own, chain=self._any_path, labels=guess.astype(np.int32))
+        if point.objective == -np.inf:
+            return Climb(problem, point)
+        values: Values = problem.emission_step(point) or numerical_emission_step(problem, point, 8)
+        counts = np.bincount(guess[:-1] * self.states + guess[1:], minlength=self.states**2)
+        values |= point.dynamics.started(counts.reshape(self.states, -1), Update(problem.blocks, own), problem.course)
+        for key, block in problem.blocks.items():
+            if key not in values:
+                values[key] = own[key]
+            elif block.domain not in (REAL, ANGLE):
+                values[key] = values[key] + _DOUBT * (own[key] - values[key])
+        return Climb(problem, problem.evaluate(values))
+
+    def aligned(self, guess: IntArray) -> IntArray:
+        """The guess renumbered to agree with the labels, or else in order of time, which suits a one-way chain."""
+        labels, states = self.problem.labels, self.states
+        if labels is None:
+            data = self.problem.data
+            positions = np.arange(data.n_rows) - np.repeat(data.offsets[:-1], data.lengths)
+            times = np.bincount(guess, positions, states) / np.maximum(np.bincount(guess, minlength=states), 1)
+            return times.argsort().argsort()[guess]
+        from scipy.optimize import linear_sum_assignment
+
+        overlap = np.bincount(guess * (states + 1) + labels, minlength=states * (states + 1)).reshape(states, -1)
+        return linear_sum_assignment(overlap[:, :states], maximize=True)[1][guess]
