@@ -101,7 +101,7 @@ class Block:
 
     def _all_coordinates(self, values: FloatArray) -> FloatArray:
         if self.domain is COVARIANCE:
-            return np.linalg.cholesky(values / self._units())
+            return np.asarray(np.linalg.cholesky(values / self._units()), np.float64)
         assert self.domain.link
         return self.domain.link.to_coordinate(values / self.parameter.scale)
 
@@ -163,7 +163,7 @@ class Update:
         denominator: FloatArray,
         then: Callable[[FloatArray], FloatArray] | None = None,
     ) -> FloatArray:
-        """`then(numerator / denominator)`, with both pooled over shared entries. The denominator is a weight of rows."""
+        """`then(numerator / denominator)`, with both pooled over shared entries. The denominator counts rows."""
         block = self.block(name)
         if block.pseudocounts is not None:  # successes and failures alike
             numerator, denominator = numerator + block.pseudocounts, denominator + 2 * block.pseudocounts

@@ -123,7 +123,7 @@ class Fixed(Dynamics):
         return {"transition": gradient}
 
     def started(self, counts: IntArray, update: Update, course: None) -> dict[str, FloatArray]:
-        return {"transition": update.law("transition", counts + 0.1)}
+        return {"transition": update.law("transition", np.asarray(counts + 0.1, np.float64))}
 
 
 def start_gradient(matrix: FloatArray, start: Start, initial: FloatArray, first: FloatArray) -> FloatArray:
