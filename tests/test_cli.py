@@ -1,4 +1,5 @@
 import csv
+import gzip
 import io
 import json
 import math
@@ -9,12 +10,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
+from python_calamine import CalamineWorkbook
 from typer.testing import CliRunner
 
 from wonham.cli.commands import app
 from wonham.documents import read_document, write_document
+from wonham.io.reading import read_blocks
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 WEATHER = "weather.toml weather.csv"
@@ -231,3 +236,144 @@ def test_a_terminal_gets_a_short_table(monkeypatch):
     os.close(screen)
     assert b"980 more rows" in shown
     assert b"1000  dirty" in shown
+
+
+def test_a_workbook_keeps_names_as_text():
+    write_model(states=["=1+1", "{=A1}", "State"])
+    run("filter model.json weather.csv -o out.xlsx")
+    header, *cells = CalamineWorkbook.from_path("out.xlsx").get_sheet_by_index(0, load_merged_cells=False).to_python()
+    assert (header, cells[0][0]) == (
+        ["=1+1", "{=A1}", "State", "state"],
+        pytest.approx(float(rows("filter model.json weather.csv")[1][0])),
+    )
+
+
+def test_tags_are_labels_only_on_request():
+    tagged = "dirty\tfoggy\ndirty\tfoggy\n\nclean\tfoggy\n"
+    assert columns("viterbi weather.toml -", tagged) == {"sequence": list("001"), "state": ["rainy", "rainy", "sunny"]}
+    assert columns("viterbi weather.toml - --label tag", tagged)["state"] == ["foggy"] * 3
+
+
+def test_a_model_finds_the_columns_that_it_remembers(monkeypatch):
+    monkeypatch.setattr("wonham.model.HMM.columns", ("shoes",), raising=False)
+    expected = rows("viterbi weather.toml -", "dirty\nclean\n")
+    assert rows("viterbi weather.toml -", "hat,SHOES\nclean,dirty\nclean,clean\n") == expected
+    assert rows("viterbi weather.toml - -c boots", "boots,shoes\ndirty,clean\nclean,clean\n") == expected
+    assert "fitted to that column" in run("viterbi weather.toml -", "hat,boots\nclean,dirty\n", code=1).stderr
+
+
+def test_help_and_completion_load_no_heavy_library():
+    script = (
+        "import atexit, sys; from wonham.cli import main; "
+        "atexit.register(lambda: print({'numba', 'numpy', 'polars'} & set(sys.modules))); main()"
+    )
+    shell = {"_WONHAM_COMPLETE": "complete_bash", "COMP_WORDS": "wonham filter --fol", "COMP_CWORD": "2"}
+    for arguments, extra in [(["filter", "--help"], {}), ([], shell)]:
+        shown = subprocess.check_output([sys.executable, "-c", script, *arguments], env=os.environ | extra, text=True)
+        assert "follow" in shown
+        assert shown.endswith("set()\n")
+
+
+@posix
+def test_a_live_feed_is_answered_line_by_line():
+    options = "weather.toml - --by who --time day --digits 9"
+    header, *lines = DIARY.splitlines(keepends=True)
+    arguments = [*COMMAND, "filter", *options.split(), "--follow"]
+    with subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1) as process:
+        process.stdin.write(header)
+        answers = ""
+        for line in lines:
+            process.stdin.write(line)
+            answers += "".join(process.stdout.readline() for _ in range(1 if answers else 2))
+    assert (answers, process.returncode) == (run(f"filter {options}", DIARY).stdout, 0)
+
+
+@pytest.fixture
+def in_blocks(monkeypatch):
+    """Run a command on the whole file, and again in many small blocks."""
+
+    def both(line, code=0):
+        whole = run(line, code=code)
+        with monkeypatch.context() as patch:
+            patch.setattr("wonham.io.source.BLOCK_BYTES", 400)
+            patch.setattr("wonham.io.typed.BLOCK_ROWS", 30)
+            return whole, run(line, code=code)
+
+    return both
+
+
+def write_log(ids=7, rows=200, **changes):
+    rng = np.random.default_rng(0)
+    shoes = rng.choice(["dirty", "clean", ""], rows).tolist()
+    log = pl.DataFrame({"who": rng.integers(ids, size=rows), "day": np.arange(rows), "shoes": shoes, "note": 'a\n"b"'})
+    for name, (row, value) in changes.items():
+        log[row, name] = value
+    log.write_csv("log.csv")
+    log.write_parquet("log.parquet")
+    log.write_ndjson("log.jsonl")
+    Path("log.csv.gz").write_bytes(gzip.compress(Path("log.csv").read_bytes()))
+
+
+ENDING = {"transition": [[0.7, 0.2, 0], [0.2, 0.6, 0.2], [0.4, 0.3, 0.1]], "end": [0.1, 0, 0.2], "before": "sunny"}
+
+
+@pytest.mark.parametrize("changes", [{}, ENDING])
+@pytest.mark.parametrize("verb", ["filter", "filter --format table", "score", "score --per sequence"])
+@pytest.mark.parametrize(
+    ("data", "ids"),
+    [("log.csv", 1), ("log.csv.gz --by who --time day", 7), ("log.parquet --by who", 150), ("log.jsonl --by who", 3)],
+)
+def test_blocks_give_the_answers_of_the_whole_file(in_blocks, data, ids, verb, changes):
+    write_log(ids)
+    write_model(**changes)
+    whole, blocks = in_blocks(f"{verb} model.json {data} -c shoes --digits 8")
+    assert blocks.stdout == whole.stdout
+
+
+@pytest.mark.parametrize("by", ["", "--by who"])
+@pytest.mark.parametrize(
+    ("log", "model", "message"),
+    [
+        ({"shoes": (150, "muddy")}, {}, "Unknown symbol"),
+        ({"day": (150, 0)}, {}, "runs backwards"),
+        (
+            {"shoes": (150, "muddy")},
+            {
+                "emission": {
+                    "family": "categorical",
+                    "symbols": ["dirty", "clean", "muddy"],
+                    "probabilities": [[0.5, 0.5, 0]] * 3,
+                }
+            },
+            "emits it",
+        ),
+        ({}, {"transition": [[1, 0, 0], [0, 0.5, 0], [0, 0, 1]], "end": [0, 0.5, 0], "before": "sunny"}, "may end it"),
+    ],
+)
+def test_blocks_give_the_messages_of_the_whole_file(in_blocks, by, log, model, message):
+    write_log(**log)
+    write_model(**model)
+    options = f"model.json log.csv -c shoes --time day {by}"
+    whole, blocks = in_blocks(f"filter {options} -o out.csv", code=1)
+    assert message in whole.stderr
+    assert (blocks.stderr, Path("out.csv").exists()) == (whole.stderr, False)
+    whole, blocks = in_blocks(f"score {options}", code=int(not model))
+    assert blocks.output == whole.output
+
+
+@pytest.mark.parametrize(
+    ("name", "reader"), [("o.parquet", pl.read_parquet), ("o.arrow", pl.read_ipc), ("o.json", pl.read_json)]
+)
+def test_blocks_make_one_file(in_blocks, name, reader):
+    write_log()
+    line = "filter weather.toml log.csv -c shoes --by who"
+    in_blocks(f"{line} -o {name}")
+    assert_frame_equal(reader(name), pl.read_csv(run(line).stdout_bytes), abs_tol=1e-12)
+
+
+def test_blocks_share_the_spelling_of_numbers_and_dates_and_pass_on_inputs(monkeypatch):
+    Path("f.csv").write_text("t;y;u\n" + "13/01/2024;1,5;1\n" * 50 + "01/02/2024;1.234;2\n" * 50)
+    monkeypatch.setattr("wonham.io.source.BLOCK_BYTES", 100)
+    blocks = [block.shift_inputs() for block in read_blocks("f.csv", "blocks", time="t", inputs="u")]
+    assert (blocks[-1].numbers()[-1, 0], str(blocks[-1].times[-1])) == (1234, "2024-02-01")
+    assert np.concatenate([block.inputs for block in blocks])[1:].tolist() == [1] * 50 + [2] * 49

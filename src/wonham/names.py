@@ -33,11 +33,11 @@ class Names:
         retyped = [(type(name), name) for name in array.tolist()] != [(type(name), name) for name in self.names]
         return frozen(np.array(self.names, dtype=object) if retyped else array)
 
-    def find(self, value: object, loosely: bool = False) -> int | None:
+    def find(self, value: object, loosely: bool = False, any_case: bool = True) -> int | None:
         """The index of a value, or None.
 
-        Files have no types, so `loosely` also compares text forms, and then ignores letter case. A value that would
-        match two names in this way matches neither.
+        Files have no types, so `loosely` also compares text forms, and then, with `any_case`, ignores letter case. A
+        value that would match two names in this way matches neither.
         """
         try:
             index = self.positions.get(value)
@@ -46,7 +46,8 @@ class Names:
         if index is None and isinstance(value, str):
             index = self._composed.get(_compose(value))
         if index is None and loosely:
-            index = next((table[key] for form, table in self._loose if (key := form(value)) in table), None)
+            tables = self._loose[: 1 + any_case]
+            index = next((table[key] for form, table in tables if (key := form(value)) in table), None)
         return index
 
     def describe(self) -> str:

@@ -1,35 +1,31 @@
-"""The commands."""
+"""The commands. Each imports what it needs when it runs, so that help and completion load neither Numba nor Polars."""
 
 from enum import StrEnum
 from typing import Annotated
 
-import polars as pl
 import typer
 
-from wonham.cli.inputs import model_and_data, symbols_of
-from wonham.cli.options import Reading, Writing, command
-from wonham.cli.output import TABLE_DIGITS, Output
+from wonham.cli.options import DATA, DataFile, ModelFile, Reading, Writing, command, examples
 from wonham.cli.table import MOST_ROWS
-from wonham.cli.views import segment_frame, sequence_frame, with_observations
-from wonham.data import Data, make_frame
-from wonham.model import load
 
 app = typer.Typer(
     help="Hidden Markov models: infer the hidden states behind a sequence of observations.",
-    epilog="Try: wonham filter examples/weather.toml examples/weather.csv --predicted",
+    epilog=examples("filter examples/weather.toml examples/weather.csv --predicted", "filter --help"),
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-_DATA = typer.Argument(metavar="DATA", help="A CSV, TSV or FASTA file, or - for standard input.", show_default=False)
-ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A .toml or .json model file.", show_default=False)]
-DataFile = Annotated[str, _DATA]
 Per = StrEnum("Per", ["sequence", "step"])
 
 
-@app.command("filter")
+@app.command(
+    "filter",
+    epilog=examples(
+        "filter examples/weather.toml examples/weather.csv --predicted",
+        "filter model.toml - --follow --by sensor --column reading",
+    ),
+)
 @command
 def filter_(
     model_file: ModelFile,
@@ -39,39 +35,55 @@ def filter_(
     predicted: Annotated[
         bool, typer.Option("--predicted", help="Show the working: what was seen and the law before seeing it.")
     ] = False,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Answer each line of a pipe as it arrives.")] = False,
 ) -> None:
     """The probability of each state at each step, given the data up to that step."""
+    from wonham.cli.forward import write_filter
+    from wonham.cli.output import TABLE_DIGITS, Output
+    from wonham.model import load
+
     output = Output(writing, model_file, data_file)
-    model, data = model_and_data(model_file, data_file, reading)
-    result = model.filter(data)
+    if follow and predicted:
+        raise typer.BadParameter("It cannot be used with --follow.", param_hint="--predicted")
+    if follow:
+        output.make_live()
     if predicted and output.path is None and output.digits is None:
         output.digits = TABLE_DIGITS
-    laws = ["predicted", "filtered"] if predicted else ["filtered"]
-    _write_laws(output, result.to_frame(predicted=predicted), data, model.states, laws, result.log_likelihood)
+    write_filter(
+        load(model_file),
+        data_file,
+        reading,
+        "live" if follow else "whole" if predicted else "blocks",
+        output,
+        predicted,
+    )
 
 
-@app.command()
+@app.command(
+    epilog=examples(
+        "smooth examples/weather.toml examples/weather.csv",
+        "smooth model.toml visits.xlsx --by id --time day -o out.xlsx",
+    )
+)
 @command
 def smooth(model_file: ModelFile, data_file: DataFile, reading: Reading, writing: Writing) -> None:
     """The probability of each state at each step, given all the data."""
+    from wonham.cli.inputs import model_and_data
+    from wonham.cli.output import Output
+    from wonham.cli.views import law_frame, law_headings
+
     output = Output(writing, model_file, data_file)
     model, data = model_and_data(model_file, data_file, reading)
     result = model.smooth(data)
-    _write_laws(output, result.to_frame(), data, model.states, ["smoothed"], result.log_likelihood)
+    frame = law_frame(result.to_frame(), data, model.states, ["smoothed"], output.is_table)
+    output.write(frame, law_headings(model.states, ["smoothed"]), log_likelihood=result.log_likelihood)
 
 
-def _write_laws(
-    output: Output, frame: pl.DataFrame, data: Data, states: tuple[object, ...], laws: list[str], total: float
-) -> None:
-    """The frame ends with a column for each law and state, and then the likeliest state."""
-    titles = [*((law, str(state)) for law in laws for state in states), ("", "estimate")]
-    headings = dict(zip(frame.columns[-len(titles) :], titles, strict=True))
-    if output.is_table or "predicted" in laws:
-        frame = with_observations(frame, data, len(titles))
-    output.write(frame, headings, log_likelihood=total)
-
-
-@app.command()
+@app.command(
+    epilog=examples(
+        "viterbi examples/fever.toml examples/fever.csv", "viterbi examples/lambda.toml genome.fa.gz --segments"
+    )
+)
 @command
 def viterbi(
     model_file: ModelFile,
@@ -88,6 +100,10 @@ def viterbi(
     ] = None,
 ) -> None:
     """The likeliest path of states."""
+    from wonham.cli.inputs import model_and_data
+    from wonham.cli.output import Output
+    from wonham.cli.views import segment_frame, with_observations
+
     output = Output(writing, model_file, data_file)
     model, data = model_and_data(model_file, data_file, reading)
     path = model.viterbi(data)
@@ -98,7 +114,11 @@ def viterbi(
     output.write(frame, log_probability=path.log_probability)
 
 
-@app.command()
+@app.command(
+    epilog=examples(
+        "score examples/boxes.toml examples/boxes.csv", "score model.toml log.csv.gz --by id --per sequence"
+    )
+)
 @command
 def score(
     model_file: ModelFile,
@@ -108,29 +128,31 @@ def score(
     per: Annotated[Per | None, typer.Option(help="Split the total into its parts.", show_default=False)] = None,
 ) -> None:
     """The log-likelihood of the data."""
+    from wonham.cli.forward import write_score
+    from wonham.cli.output import Output
+    from wonham.model import load
+
     output = Output(writing, model_file, data_file)
-    model, data = model_and_data(model_file, data_file, reading)
-    if per == "step":
-        output.write(data.to_frame({"log_likelihood": model.log_likelihood(data, per="step")}))
-    elif per == "sequence":
-        output.write(sequence_frame({"log_likelihood": model.log_likelihood(data, per="sequence")}, data))
-    else:
-        output.write(make_frame({"log_likelihood": [model.log_likelihood(data)]}))
+    write_score(load(model_file), data_file, reading, output, per)
 
 
-@app.command()
+@app.command(epilog=examples("forecast examples/weather.toml examples/weather.csv --steps 3"))
 @command
 def forecast(
     model_file: ModelFile,
     reading: Reading,
     writing: Writing,
-    data_file: Annotated[str | None, _DATA] = None,
+    data_file: Annotated[str | None, DATA] = None,
     steps: Annotated[int, typer.Option(min=1, metavar="N", help="How many steps ahead.")] = 1,
     quantiles: Annotated[
         str, typer.Option(metavar="LIST", help="The quantiles to show when the observations are numbers.")
     ] = "0.05,0.5,0.95",
 ) -> None:
     """The law of the states and observations after the data, or from the start if there is none."""
+    from wonham.cli.inputs import model_and_data, symbols_of
+    from wonham.cli.output import Output
+    from wonham.model import load
+
     try:
         levels = [float(level) for level in quantiles.replace(",", " ").split()]
     except ValueError:
@@ -141,7 +163,7 @@ def forecast(
     output.write(result.to_frame() if symbols_of(model) else result.to_frame(quantiles=levels))
 
 
-@app.command()
+@app.command(epilog=examples("simulate examples/weather.toml --length 500 --seed 1 -o walk.csv"))
 @command
 def simulate(
     model_file: ModelFile,
@@ -150,5 +172,8 @@ def simulate(
     seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="Makes the draw repeatable.")] = None,
 ) -> None:
     """Draw states and observations from the model."""
+    from wonham.cli.output import Output
+    from wonham.model import load
+
     output = Output(writing, model_file)
     output.write(load(model_file).simulate(length, seed=seed).to_frame())

@@ -1,26 +1,64 @@
 """Load a command's model and data, and check that they belong together."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
+from typing import Any
 
 from wonham.cli.options import Reading
 from wonham.data import Data
 from wonham.emissions import Categorical
 from wonham.errors import DataError
-from wonham.io import read
+from wonham.io.reading import read_blocks
+from wonham.io.source import Pace
 from wonham.model import HMM, load
 from wonham.names import listed
 
 
 def model_and_data(model_file: str, data_file: str, reading: Reading) -> tuple[HMM, Data]:
     model = load(model_file)
-    data = read(data_file, symbols=symbols_of(model), **asdict(reading))
-    if len(data.levels) != (needed := model.emission.channels):
-        several = " Name an id column with --by and a time column with --time." if reading.columns is None else ""
-        raise DataError(
-            f"The model observes {needed} column{'s' * (needed > 1)}, but {data.origin.file} gives "
-            f"{len(data.levels)}: {listed(data.columns or ['its letters'])}. Choose with --column.{several}"
-        )
+    (data,) = blocks_for(model, data_file, reading, "whole")
     return model, data
+
+
+def read_data(data_file: str, reading: Reading, **keywords: Any) -> Data:
+    """For a command that has no model yet. `keywords` are further ones of `wonham.read`."""
+    (data,) = _blocks(data_file, reading, "whole", **keywords)
+    return data
+
+
+def blocks_for(model: HMM, data_file: str, reading: Reading, pace: Pace) -> Iterator[Data]:
+    """The data, with the columns that the model remembers unless the options name others."""
+    remembered = {"columns": getattr(model, "columns", None), "inputs": getattr(model, "input_columns", None)}
+    # Columns that went by their numbers tell nothing about another file.
+    expected = {
+        role: list(map(str, names))
+        for role, names in remembered.items()
+        if names and not all(str(name).isdecimal() for name in names)
+    }
+    for data in _blocks(data_file, reading, pace, symbols=symbols_of(model), expected=expected):
+        if len(data.levels) != (needed := model.emission.channels):
+            several = " Name an id column with --by and a time column with --time." if reading.columns is None else ""
+            raise DataError(
+                f"The model observes {needed} column{'s' * (needed > 1)}, but {data.origin.file} gives "
+                f"{len(data.levels)}: {listed(data.columns or ['its letters'])}. Choose with --column.{several}"
+            )
+        data.columns = _standing_for(remembered["columns"], data.columns)
+        data.input_columns = _standing_for(remembered["inputs"], data.input_columns)
+        # The tags of tagged text would otherwise dictate the answer.
+        yield data.without_labels() if reading.label is None and data.has_labels else data
+
+
+def _blocks(data_file: str, reading: Reading, pace: Pace, **keywords: Any) -> Iterator[Data]:
+    keywords |= asdict(reading)
+    shift, keywords["format"] = keywords.pop("shift_inputs"), keywords.pop("data_format")
+    for data in read_blocks(data_file, pace, **keywords):
+        yield data.shift_inputs() if shift else data
+
+
+def _standing_for(remembered: tuple[Any, ...] | None, found: tuple[Any, ...] | None) -> tuple[Any, ...] | None:
+    """Columns that were chosen under other names take the model's, in order."""
+    renamed = remembered and found and len(found) == len(remembered) and set(found) != set(remembered)
+    return remembered if renamed else found
 
 
 def symbols_of(model: HMM) -> tuple[object, ...] | None:

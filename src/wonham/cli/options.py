@@ -15,8 +15,23 @@ import typer
 from wonham.cli.table import printable
 from wonham.errors import DataError, ModelError
 
-Format = StrEnum("Format", ["table", "csv", "tsv", "json", "jsonl", "parquet", "arrow"])
+Format = StrEnum("Format", ["table", "csv", "tsv", "json", "jsonl", "parquet", "arrow", "xlsx"])
+DataFormat = StrEnum("DataFormat", ["csv", "jsonl", "fasta", "tagged", "words"])
 EmptyRows = StrEnum("EmptyRows", ["missing", "skip"])
+
+
+ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A .toml or .json model file.", show_default=False)]
+DATA = typer.Argument(
+    metavar="DATA",
+    help="CSV, TSV, Excel, Parquet, Arrow, JSON Lines, NumPy, FASTA, tagged text or words; - is standard input.",
+    show_default=False,
+)
+DataFile = Annotated[str, DATA]
+
+
+def examples(*lines: str) -> str:
+    """The end of a command's help."""
+    return "\n\n".join(["Examples:", *(f"wonham {line}" for line in lines)])
 
 
 def _panel(title: str) -> Callable[..., Any]:
@@ -36,8 +51,15 @@ class Reading:
     ] = None
     by: Annotated[list[str] | None, _column(metavar="NAME", help="The id that tells sequences apart.")] = None
     time: Annotated[str | None, _column(metavar="NAME", help="The time, which is kept in the output.")] = None
+    inputs: Annotated[
+        list[str] | None,
+        _column("--input", metavar="NAME", help="What drives the transitions or a regression. Repeat for several."),
+    ] = None
+    shift_inputs: Annotated[bool, _column("--shift-inputs", help="Let each row's input act on the next row.")] = False
     label: Annotated[str | None, _column(metavar="NAME", help="Known states, empty where unknown.")] = None
     missing: Annotated[list[str] | None, _file(metavar="TEXT", help="A cell or FASTA letter that marks a gap.")] = None
+    data_format: Annotated[DataFormat | None, _file(help="How to read a text file.")] = None
+    sheet: Annotated[str | None, _file(metavar="NAME", help="The sheet of a workbook, by name or number.")] = None
     separator: Annotated[str | None, _file(metavar="CHAR", help="A character, or tab or space.")] = None
     decimal: Annotated[str | None, _file(metavar="CHAR", help="The decimal mark: a point or a comma.")] = None
     header: Annotated[bool | None, _file("--header/--no-header", help="Whether the first row holds names.")] = None

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterable, Mapping
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import typer
 from wonham.cli.options import Format, Writing
 from wonham.cli.table import Headings, render
 from wonham.documents import write_atomically
-from wonham.io.writing import write_frame
+from wonham.io.writing import write_frames
 
 TABLE_DIGITS = 5
 _FORMATS = {f".{kind}": kind for kind in Format if kind != "table"} | {
@@ -30,10 +31,17 @@ class Output:
         self.on_terminal = self.path is None and sys.stdout.isatty()
         self.kind: str = options.format or self._default_kind()
         self.is_table = self.kind == "table"
-        if self.on_terminal and self.kind in ("parquet", "arrow"):
+        if self.on_terminal and self.kind in ("parquet", "arrow", "xlsx"):
             raise typer.BadParameter(f"{self.kind} is not text. Name a file with -o.", param_hint="--format")
         if self.path is not None and any(_same_file(self.path, name) for name in inputs if name is not None):
             raise typer.BadParameter(f"{str(self.path)!r} is an input. Choose another name.", param_hint="-o")
+
+    def make_live(self) -> None:
+        """Rows are to appear as they come, which a table cannot do, nor a file that is written whole or not at all."""
+        if self.is_table and self.on_terminal:
+            self.kind, self.is_table, self.digits = "csv", False, TABLE_DIGITS if self.digits is None else self.digits
+        if self.path is not None or self.kind not in ("csv", "tsv", "jsonl"):
+            raise typer.BadParameter("It writes CSV, TSV or JSON Lines to standard output.", param_hint="--follow")
 
     def _default_kind(self) -> str:
         if self.path is None:
@@ -43,16 +51,20 @@ class Output:
             raise typer.BadParameter(message, param_hint="-o")
         return _FORMATS[self.path.suffix.lower()]
 
-    def write(self, frame: pl.DataFrame, headings: Headings | None = None, **summary: float) -> None:
+    def write(self, frame: pl.DataFrame, headings: Headings = (), **summary: float) -> None:
         """The headings, and the summary below the rows, are for a table only."""
+        self.write_blocks([frame], headings, summary)
+
+    def write_blocks(self, frames: Iterable[pl.DataFrame], headings: Headings, summary: Mapping[str, float]) -> None:
+        """`summary` is read after the last frame."""
         with nullcontext(sys.stdout.buffer) if self.path is None else write_atomically(self.path) as file:
             if self.is_table:
                 digits = TABLE_DIGITS if self.digits is None else self.digits
-                text = render(frame, headings or {}, digits, shorten=self.on_terminal)
+                text = render(frames, headings, digits, shorten=self.on_terminal)
                 text += "".join(f"\n\n{name.replace('_', '-')} {value:.{digits}f}" for name, value in summary.items())
                 file.write(f"{text}\n".encode(sys.stdout.encoding if self.on_terminal else "utf-8", "backslashreplace"))
             else:
-                write_frame(frame, file, self.kind, self.digits)
+                write_frames(frames, file, self.kind, self.digits)
             file.flush()
 
 

@@ -1,15 +1,17 @@
 """A frame as aligned text for a person to read. Nothing in it is ever taken for markup, wrapped or cut."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
-import polars as pl
+if TYPE_CHECKING:
+    import polars as pl
 
 MOST_ROWS = 60
 _ENDS = 10
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
-Headings = Mapping[str, tuple[str, str]]
+Headings = Sequence[tuple[str, str]]
 
 
 def printable(text: str) -> str:
@@ -17,17 +19,22 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(lambda control: ascii(control.group())[1:-1], text)
 
 
-def render(frame: pl.DataFrame, headings: Headings, digits: int, shorten: bool) -> str:
-    """`headings` gives some columns a group and a title in place of their name."""
+def render(blocks: Iterable["pl.DataFrame"], headings: Headings, digits: int, shorten: bool) -> str:
+    """`headings` gives the last columns a group and a title in place of their names."""
+    import polars as pl
     from rich.cells import cell_len
 
-    hidden = len(frame) - 2 * _ENDS if shorten and len(frame) > MOST_ROWS else 0
-    if hidden:
-        frame = frame.head(_ENDS).vstack(frame.tail(_ENDS))
+    parts, hidden = [], 0
+    for block in blocks:
+        parts.append(block)
+        if shorten and (hidden or sum(map(len, parts)) > MOST_ROWS):
+            frame = pl.concat(parts, how="vertical_relaxed")
+            parts, hidden = [frame[[*range(_ENDS), *range(-_ENDS, 0)]]], hidden + len(frame) - 2 * _ENDS
+    frame = pl.concat(parts, how="vertical_relaxed")
+    plain = [("", name) for name in frame.columns[: frame.width - len(headings)]]
     columns = []
     last_group = ""
-    for column in frame:
-        group, title = headings.get(column.name, ("", column.name))
+    for column, (group, title) in zip(frame, [*plain, *headings], strict=True):
         cells = [printable(title), *(_cell(value, digits) for value in column)]
         label, last_group = "" if group == last_group else group, group
         width = max(map(cell_len, [label, *cells]))

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from wonham.arrays import Array
+from wonham.cli.table import Headings
 from wonham.data import Data, make_frame
 
 
@@ -19,14 +20,25 @@ def joined(leading: Mapping[str, Any], results: pl.DataFrame) -> pl.DataFrame:
     return results
 
 
+def law_headings(states: Sequence[object], laws: list[str]) -> Headings:
+    """A frame of laws ends with a column for each law and state, and then the likeliest state."""
+    return [*((law, str(state)) for law in laws for state in states), ("", "estimate")]
+
+
+def law_frame(
+    frame: pl.DataFrame, data: Data, states: Sequence[object], laws: list[str], is_table: bool
+) -> pl.DataFrame:
+    shows_working = is_table or "predicted" in laws
+    return with_observations(frame, data, len(law_headings(states, laws))) if shows_working else frame
+
+
 def with_observations(frame: pl.DataFrame, data: Data, n_results: int) -> pl.DataFrame:
     """Put what was seen before a frame's last `n_results` columns, and number the steps if there are no times."""
     unsorted = slice(None) if data.order is None else data.order.argsort()
     shown = {}
     if data.times is None:
-        shown["step"] = pl.Series(
-            (np.arange(1, data.n_rows + 1) - np.repeat(data.offsets[:-1], data.lengths))[unsorted]
-        )
+        origins = data.offsets[:-1] - (0 if data.earlier is None else data.earlier)
+        shown["step"] = pl.Series((np.arange(1, data.n_rows + 1) - np.repeat(origins, data.lengths))[unsorted])
     for channel, levels in enumerate(data.levels):
         name = data.columns[channel] if data.columns and len(data.levels) > 1 else "seen"
         values = data.values[unsorted, channel]
@@ -37,17 +49,12 @@ def with_observations(frame: pl.DataFrame, data: Data, n_results: int) -> pl.Dat
     return joined(ids, joined(shown, pl.DataFrame(frame.get_columns()[-n_results:])))
 
 
-def sequence_frame(columns: Mapping[str, Array], data: Data) -> pl.DataFrame:
-    """Results that have one row a sequence."""
-    return joined(_ids(data, np.arange(data.n_sequences)), make_frame(columns))
-
-
-def _ids(data: Data, sequences: Array) -> dict[str, pl.Series]:
+def sequence_ids(data: Data, sequences: Array) -> dict[str, pl.Series]:
     """The id columns, with one row for each of the given sequences."""
-    if data.keys is None or (data.n_sequences == 1 and not data.origin.has_ids):
+    if data.n_sequences == 1 and not data.origin.has_ids:
         return {}
     if not data.origin.has_ids:
-        return {"sequence": pl.Series(data.keys).gather(sequences)}
+        return {"sequence": pl.Series(data.keys or range(data.n_sequences)).gather(sequences)}
     return dict(list(_kept(data, data.offsets[sequences]).items())[: -1 if data.origin.has_times else None])
 
 
@@ -62,7 +69,7 @@ def segment_frame(segments: Sequence[Any], data: Data) -> pl.DataFrame:
         *_, begins = _kept(data, rows).values()
         *_, ends = _kept(data, rows + lengths - 1).values()
         frame = frame.with_columns(first_time=begins, last_time=ends)
-    return joined(_ids(data, np.searchsorted(data.offsets, rows, "right") - 1), frame)
+    return joined(sequence_ids(data, np.searchsorted(data.offsets, rows, "right") - 1), frame)
 
 
 def _kept(data: Data, stored_rows: Array) -> dict[str, pl.Series]:

@@ -101,6 +101,8 @@ class Data:
         )
         if named["by"]:
             data._group({name: frames.series_channel(frame.get_column(name)) for name in named["by"]})
+        if origin.ledger is not None:
+            data.earlier = origin.ledger.enter(data)
         extras = [frame[:, [frame.columns.index(name) for name in named[role]]] for role in ("time", "inputs", "label")]
         data._annotate(*(extra.to_native() if extra.columns else None for extra in extras))
         return data
@@ -126,11 +128,20 @@ class Data:
             self._labels = self._stored(values.copy(), "labels"), levels
         if times is not None:
             self.times = self._stored(gather.time_array(times), "times")
-            if (row := sequences.first_step_back(self.times, self.offsets)) is not None:
+            before = self._carried("times", self.times)
+            if (step := sequences.first_step_back(self.times, self.offsets, before)) is not None:
+                row, previous = step
                 raise DataError(
-                    f"Time runs backwards at {self.place(row)}: {self.times[row]} follows {self.times[row - 1]}. "
+                    f"Time runs backwards at {self.place(row)}: {self.times[row]} follows {previous}. "
                     "Sort each sequence by time, and name the id column if there are several sequences."
                 )
+
+    def _carried(self, what: str, rows: Array) -> tuple[IntArray, Array] | None:
+        """For a block: the rows where sequences carry on from earlier blocks, and the entry before each."""
+        if self.origin.ledger is None or self.earlier is None:
+            return None
+        going_on = self.earlier > 0
+        return self.offsets[:-1][going_on], self.origin.ledger.exchange(what, self, rows)[going_on]
 
     def _stored(self, rows: Array, what: str) -> Array:
         if len(rows) != self.n_rows:
@@ -252,7 +263,22 @@ class Data:
         """
         if self.inputs is None:
             raise DataError("There are no inputs to shift. Name them with inputs= (--input).")
-        return self._with(inputs=sequences.shifted(self.inputs, self.lengths, steps))
+        before = self._carried("inputs", self.inputs)
+        return self._with(inputs=sequences.shifted(self.inputs, self.lengths, steps, before))
+
+    def without_labels(self) -> "Data":
+        return self._with(_labels=None)
+
+    def cut(self, lengths: Any) -> "Data":
+        """One sequence as several."""
+        return self._with(lengths=sequences.checked_lengths(lengths, self.n_rows), n_sequences=len(lengths))
+
+    def last_rows(self) -> "Data":
+        """The last row of each sequence, which still knows its place."""
+        part = self._part(self.offsets[1:] - 1, list(range(self.n_sequences)))
+        part.earlier = self.lengths - 1 + (0 if self.earlier is None else self.earlier)
+        part.origin = part.origin._replace(kept={})
+        return part.cut(np.ones(self.n_sequences))
 
     def copy(self) -> "Data":
         """The same data, safe from later changes to the caller's array."""

@@ -12,6 +12,7 @@ from wonham.errors import DataError
 from wonham.names import listed
 
 BACKENDS = ("polars", "pandas", "pyarrow")
+_NO_ROLES = dict.fromkeys(("by", "time", "inputs", "label"))
 _FRAMES = ("DataFrame", "LazyFrame", "Series", "Table", "RecordBatch", "ChunkedArray", "Array")
 
 
@@ -50,7 +51,7 @@ def name_list(names: Any) -> list[Any]:
 
 def assigned(frame: Any, roles: Mapping[str, Any]) -> dict[str, list[Any]]:
     """The columns of each role. By default the observations are those that have no other."""
-    named = {role: name_list(names) for role, names in roles.items()}
+    named = {role: name_list(names) for role, names in (_NO_ROLES | dict(roles)).items()}
     for role, names in named.items():
         for name in names:
             if name not in frame.columns:

@@ -47,13 +47,13 @@ def _all_below(column: Array, count: int) -> bool:
 
 def _level_indices(codes: Array, levels: Levels, names: Names, origin: Origin, place: Place, start: int) -> Array:
     count = len(names.names)
-    found = [names.find(level, origin.file is not None) for level in levels]
+    found = [names.find(level, origin.file is not None, not origin.case_matters) for level in levels]
     if None in found:
         if (row := _first_row(codes, found)) is not None:
             value = levels[int(codes[row])]
             raise DataError(
                 f"Unknown {names.what} {_shown(value)} at {place(start + row)}. "
-                f"The model's {names.what}s are {names.describe()}.{origin.hint(start + row)}"
+                f"The model's {names.what}s are {names.describe()}.{origin.hint(start + row, value)}"
             )
         found = [count if index is None else index for index in found]
     return look_up(np.array([*found, count], code_type(count)), _integers(codes))
@@ -63,9 +63,10 @@ def numbers(codes: Array, levels: Levels, origin: Origin, place: Place) -> Array
     """The numbers that a coded channel stands for."""
     found = [_number(level, origin.file is not None) for level in levels]
     if (row := _first_row(codes, found)) is not None:
+        value = levels[int(codes[row])]
         raise DataError(
-            f"The value {_shown(levels[int(codes[row])])} at {place(row)} is not a number, and the model's "
-            f"observations are numbers.{origin.hint(row)}"
+            f"The value {_shown(value)} at {place(row)} is not a number, and the model's "
+            f"observations are numbers.{origin.hint(row, value)}"
         )
     return look_up(np.array([*found, None], np.float64), _integers(codes))
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from wonham.arrays import Array
 from wonham.data.frames import make_frame, wrapped
+from wonham.data.ledger import Ledger
 
 
 class Origin(NamedTuple):
@@ -18,7 +19,10 @@ class Origin(NamedTuple):
     has_ids: bool = False
     has_times: bool = False
     file: str | None = None
-    lines: Array | None = None
+    lines: Array | range | None = None
+    unit: str = "line"  # what `lines` counts
+    case_matters: bool = False
+    ledger: Ledger | None = None  # set for a block, which is only a part of its file
     header_guessed: bool = False
     rows: Array | range | None = None  # the rows that a part was cut from
 
@@ -32,7 +36,7 @@ class Origin(NamedTuple):
         """What there is to say about the caller's row, beyond its position in its sequence."""
         row = row if self.rows is None else self.rows[row]
         if self.lines is not None:
-            return [f"line {self.lines[row]} of {self.file}"]
+            return [f"{self.unit} {self.lines[row]} of {self.file}"]
         if self.file is not None:
             return [f"letter {position + 1} of its record in {self.file}"]
         details = [] if row == position else [f"row {row}"]
@@ -40,12 +44,14 @@ class Origin(NamedTuple):
             details.append(f"index {self.index[row]}")
         return details
 
-    def hint(self, row: int) -> str:
+    def hint(self, row: int, value: object) -> str:
         """What a reader of a file can do about a value that the model refuses."""
         if self.file is None:
             return ""
         hint = " If it marks a gap, name it with missing= (--missing)."
-        if row == 0 and self.lines is not None:
+        if self.unit == "line" and " " in str(value):
+            hint += " If it is several values, give format='words' or separator='space' (--data-format, --separator)."
+        if row == 0 and self.unit == "line" and self.lines is not None and not self.case_matters:
             hint += " If it is the header, leave out the lines above it with skip= (--skip)."
         return hint
 

@@ -10,6 +10,8 @@ from wonham.data.channels import Channel, decoded, fits_float
 from wonham.data.factorise import factorise_array
 from wonham.errors import DataError
 
+Carried = tuple[IntArray, Array] | None  # rows that follow on from an earlier block, and the entry before each
+
 
 def checked_lengths(given: Any, n_rows: int) -> IntArray:
     lengths = _numbers(given, "lengths")
@@ -67,24 +69,28 @@ def grouped(ids: Sequence[Channel]) -> tuple[tuple[Any, ...], IntArray, IntArray
     return keys, np.bincount(sequence), sequence.argsort(kind="stable")
 
 
-def shifted(rows: Array, lengths: IntArray, steps: int) -> Array:
+def shifted(rows: Array, lengths: IntArray, steps: int, before: Carried) -> Array:
     """Rows moved down within each sequence, with NaN or None in their place."""
     if not isinstance(steps, int | np.integer) or steps < 0:
         raise DataError(f"Inputs can be shifted by a whole number of rows, 0 or more, not {steps!r}.")
     if not steps:
         return rows
-    numeric = rows.dtype.kind in "biuf" and fits_float(rows)
+    numeric = rows.dtype.kind in "biuf" and fits_float(rows) and (before is None or before[1].dtype != object)
     moved = np.full(rows.shape, np.nan if numeric else None)
     positions = np.arange(len(rows)) - np.repeat(lengths.cumsum() - lengths, lengths)
     filled = np.flatnonzero(positions >= steps)
     moved[filled] = rows[filled - min(steps, len(rows))]
+    if before is not None:
+        moved[before[0]] = before[1]
     return moved
 
 
-def first_step_back(times: Array, offsets: IntArray) -> int | None:
-    """The first row whose time is before that of the row above it in the same sequence."""
+def first_step_back(times: Array, offsets: IntArray, before: Carried) -> tuple[int, Any] | None:
+    """The first row whose time is before that of the row above it in the same sequence, and that other time."""
     if times.dtype.kind not in "iufMm":
         return None
+    if before is not None and before[1].dtype != object and (back := times[before[0]] < before[1]).any():
+        return int(before[0][back][0]), before[1][back][0]
     rows = np.flatnonzero(times[1:] < times[:-1]) + 1
     rows = rows[~np.isin(rows, offsets)]
-    return int(rows[0]) if len(rows) else None
+    return (int(rows[0]), times[rows[0] - 1]) if len(rows) else None

@@ -47,15 +47,23 @@ def _as_integers(column: pl.Series) -> pl.Series:
 
 def as_numbers(column: pl.Series, origin: Origin, spelling: Spelling) -> pl.Series:
     """Floats if the cells are numbers and some are fractions, since those are not symbols. Then NA is a gap."""
+    spelling = spelling._replace(decimal=spelling.decimal or spelling.settled.get(column.name))
     usual = spelling.decimal or ("," if spelling.separator == ";" else ".")
     numbers = column.cast(pl.Float64, strict=False)
     if numbers.count() < column.count() or usual == ",":
         column = _plain_numbers(column, usual, origin, spelling)
         numbers = column.cast(pl.Float64, strict=False)
-    if not column.filter(numbers.is_not_null()).str.contains("[.eE]").any():
+    if not any(_has_fractions(column.head(rows), numbers.head(rows)) for rows in (100, len(column))):
         return _as_integers(column)
+    if numbers.count() == column.count():
+        spelling.settled.setdefault(column.name, usual)
+        return numbers
     others = column.filter(numbers.is_null()).drop_nulls()
     return numbers if others.str.to_lowercase().is_in(NOT_AVAILABLE).all() else column
+
+
+def _has_fractions(column: pl.Series, numbers: pl.Series) -> bool:
+    return column.filter(numbers.is_not_null()).str.contains("[.eE]").any()
 
 
 def _plain_numbers(column: pl.Series, usual: str, origin: Origin, spelling: Spelling) -> pl.Series:
@@ -71,6 +79,8 @@ def _plain_numbers(column: pl.Series, usual: str, origin: Origin, spelling: Spel
                 f"The mark in {column[doubtful[0]]!r} ({_place(column, doubtful[0], origin)}) could group thousands "
                 "or start the decimals. Name the decimal mark with decimal= (--decimal)."
             )
+    if len({fit.sum() for fit in fits.values()}) == 2:
+        spelling.settled[column.name] = mark
     plain = column.str.replace_all(_GROUPING[mark], "").str.replace(",", ".").str.replace("\u2212", "-")
     # A number in the other convention must not pass for one in this.
     if len(strays := (~fits[mark] & column.cast(pl.Float64, strict=False).is_finite()).arg_true()):
@@ -88,11 +98,12 @@ def _number_pattern(mark: str) -> str:
 
 def as_times(column: pl.Series, origin: Origin, spelling: Spelling) -> pl.Series:
     """Dates or numbers. Anything else, such as 1954Q3, stays text and is not checked for order."""
-    if spelling.date_format is None:
+    known = spelling.date_format or spelling.settled.get(f"date {column.name}")
+    if known is None:
         opening = column.drop_nulls().head(1)
         dates = [date for date in _DATES if len(opening) and _begins_with(opening[0], date)]
     else:
-        dates = [spelling.date_format]
+        dates = [known]
     readings = {date: _dates(column, [date + clock for clock in _CLOCKS]) for date in dates}
     if not readings:
         return as_numbers(column, origin, spelling)
@@ -110,7 +121,13 @@ def as_times(column: pl.Series, origin: Origin, spelling: Spelling) -> pl.Series
                 f"The date {column[differs[0]]!r} ({_place(column, differs[0], origin)}) could be {best} or {date}. "
                 "Say which with date_format= (--date-format)."
             )
-    return times.dt.date() if (times == times.dt.truncate("1d")).all() else times
+    if sum(other.count() == times.count() for other in readings.values()) == 1:
+        spelling.settled[f"date {column.name}"] = best
+    return times if column.str.contains(":", literal=True).any() or _has_clock(times) else times.dt.date()
+
+
+def _has_clock(times: pl.Series) -> bool:
+    return (times != times.dt.truncate("1d")).any()
 
 
 def _begins_with(cell: str, date: str) -> bool:

@@ -2,94 +2,95 @@
 
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
 import polars as pl
 
 from wonham.data import Data
-from wonham.data.frames import name_list
 from wonham.data.origin import Origin
 from wonham.errors import DataError
-from wonham.io.cells import as_ids, as_numbers, as_times
+from wonham.io.columns import Columns, trimmed
 from wonham.io.layout import Layout, find_layout, rows
-from wonham.io.spelling import Spelling, folded
+from wonham.io.spelling import Roles, Spelling
 from wonham.names import listed
 
 _LINE = "line"  # beside the columns "0", "1", ...
 _TOTAL = re.compile(r"((grand |sub ?)?totals?|sum|summe|gesamt|mean|average):?|(source|notes?):.*", re.IGNORECASE)
 
 
-def read_delimited(file: str, text: str, roles: Mapping[str, Any], spelling: Spelling) -> Data:
-    asked = {role: [str(name) for name in name_list(names)] for role, names in roles.items()}
-    layout = find_layout(file, text, [name for names in asked.values() for name in names], spelling)
-    cells = _cells(file, text, layout)
-    names = _names(cells, layout)
-    used = {role: [_find(file, name, names, layout) for name in wanted] for role, wanted in asked.items()}
-    if roles["columns"] is None:
-        used["columns"] = [key for key in names if not any(key in keys for keys in used.values())]
-    spelling = spelling._replace(separator=layout.separator)
-    cells = _without_footer(file, text, cells, spelling)
-    cells = _without_layout_rows(file, text, cells, set(used["columns"]) == set(names), spelling)
-    if cells.is_empty():
+def read_delimited(
+    texts: Iterable[tuple[str, bool]], origin: Origin, roles: Roles, spelling: Spelling
+) -> Iterator[Data]:
+    file, texts, any_rows = str(origin.file), iter(texts), False
+    wanted = [name for role, names in roles.items() for name in names or spelling.expected.get(role) or []]
+    text, is_last = next(texts)
+    while not is_last and not _reaches_data(file, text, wanted, spelling):
+        more, is_last = next(texts)
+        text += more
+    layout = find_layout(file, text, wanted, spelling)
+    origin, spelling = (
+        origin._replace(header_guessed=layout.header_guessed),
+        spelling._replace(separator=layout.separator),
+    )
+    above, columns = layout.lines_above, None
+    body = "".join(text.split("\n", above)[above:])
+    while True:
+        cells, n_lines = _cells(file, body, layout, above)
+        columns = columns or Columns(file, _names(cells, layout), layout.header is not None, roles, spelling)
+        if is_last:
+            cells = _without_footer(file, body, cells, spelling)
+        bare = set(columns.used["columns"]) == set(columns.names)
+        cells = _without_layout_rows(file, body, above, cells, bare, is_last, spelling)
+        if len(cells):
+            any_rows = True
+            yield columns.data(cells, origin._replace(lines=cells[_LINE].to_numpy()))
+        if is_last:
+            break
+        above, (body, is_last) = above + n_lines, next(texts)
+    if not any_rows:
         raise DataError(
             f"{file} has the header {listed(layout.header or [])} and no rows. "
             "If that line is data, say so with header=False (--no-header)."
         )
 
-    origin = Origin(file=file, lines=cells[_LINE].to_numpy(), header_guessed=layout.header_guessed)
-    titles = _distinct(names)
-    # The quoted name suits messages, and Polars would take a bare ^name$ for a pattern.
-    typed = {
-        titles[key]: _typed(cells[key].alias(repr(titles[key])), role, origin, spelling)
-        for role, keys in used.items()
-        for key in keys
-    }
-    chosen = {role: [titles[key] for key in keys] for role, keys in used.items()}
-    return Data.from_origin(pl.DataFrame(typed), origin, **chosen)
+
+def _reaches_data(file: str, text: str, wanted: list[str], spelling: Spelling) -> bool:
+    """A live feed may so far have sent only its title or its header."""
+    if not "".join(text.split("\n", spelling.skip or 0)[spelling.skip or 0 :]).strip():
+        return False
+    above = find_layout(file, text, wanted, spelling).lines_above
+    return bool("".join(text.split("\n", above)[above:]).strip())
 
 
-def _typed(column: pl.Series, role: str, origin: Origin, spelling: Spelling) -> pl.Series:
-    if role == "by":
-        return as_ids(column, origin)
-    if spelling.missing:
-        column = column.set(column.is_in(spelling.missing).fill_null(False), None)
-    if role == "time":
-        return as_times(column, origin, spelling)
-    if role == "label" or (role == "columns" and spelling.symbols is not None):
-        return column
-    return as_numbers(column, origin, spelling)
-
-
-def _cells(file: str, text: str, layout: Layout) -> pl.DataFrame:
-    """The rows below the header, trimmed, with null for an empty cell."""
+def _cells(file: str, body: str, layout: Layout, above: int) -> tuple[pl.DataFrame, int]:
+    """The rows, trimmed, with null for an empty cell; and how many lines they take."""
     schema = {str(index): pl.String for index in range(layout.width)}
-    cells = _regular_cells(text, layout, schema)
-    if cells is None:
-        records = []
-        for line, _, row in rows(file, text, layout.separator, layout.lines_above):
-            if any(row[layout.width :]):
-                raise DataError(
-                    f"Line {line} of {file} has {len(row)} cells ({listed(row)}) where the table has {layout.width}. "
-                    f"Put a cell that holds {layout.separator!r} in quotes, or describe the file with separator= "
-                    "and skip= (--separator, --skip)."
-                )
-            records.append([*(row + [""] * layout.width)[: layout.width], line])
-        cells = pl.DataFrame(records, {**schema, _LINE: pl.UInt32}, orient="row")
-    trimmed = [pl.col(key).str.strip_chars() for key in schema]
-    return cells.with_columns(pl.when(column != "").then(column) for column in trimmed)
+    if (cells := _regular_cells(body, layout, schema)) is not None:
+        cells = cells.with_row_index(_LINE, above + 1).select(*schema, _LINE)
+        is_plain = body.isascii() and not any(mark in body for mark in ' \t"' if mark != layout.separator)
+        return cells if is_plain else trimmed(cells), len(cells)
+    records = []
+    for line, _, row in rows(file, body, layout.separator, above):
+        if any(row[layout.width :]):
+            raise DataError(
+                f"Line {line} of {file} has {len(row)} cells ({listed(row)}) where the table has {layout.width}. "
+                f"Put a cell that holds {layout.separator!r} in quotes, or describe the file with separator= "
+                "and skip= (--separator, --skip)."
+            )
+        records.append([*(row + [""] * layout.width)[: layout.width], line])
+    return trimmed(pl.DataFrame(records, {**schema, _LINE: pl.UInt32}, orient="row")), body.count("\n")
 
 
-def _regular_cells(text: str, layout: Layout, schema: Mapping[str, Any]) -> pl.DataFrame | None:
+def _regular_cells(body: str, layout: Layout, schema: Mapping[str, Any]) -> pl.DataFrame | None:
     """Polars is far faster than the csv module, but needs one row a line and quotes right at the separators."""
-    body = text.split("\n", layout.lines_above)[layout.lines_above :]
-    if not body or layout.separator == " " or ('"' in body[0] and (' "' in body[0] or '" ' in body[0])):
+    if not body or layout.separator == " " or ('"' in body and (' "' in body or '" ' in body)):
         return None
     with suppress(pl.exceptions.PolarsError):
-        cells = pl.read_csv(body[0].encode(), has_header=False, separator=layout.separator, schema=schema)
-        if len(cells) == body[0].count("\n") + (not body[0].endswith("\n")):
-            return cells.with_row_index(_LINE, layout.lines_above + 1).select(*schema, _LINE)
+        cells = pl.read_csv(body.encode(), has_header=False, separator=layout.separator, schema=schema)
+        if len(cells) == body.count("\n") + (not body.endswith("\n")):
+            return cells
     return None
 
 
@@ -97,27 +98,6 @@ def _names(cells: pl.DataFrame, layout: Layout) -> dict[str, str]:
     """A column with no name goes by its number, and is no column at all if it has no values either."""
     header = enumerate(layout.header or [""] * layout.width)
     return {str(at): name or str(at + 1) for at, name in header if name or cells[str(at)].count()}
-
-
-def _distinct(names: dict[str, str]) -> dict[str, str]:
-    titles = list(names.values())
-    return {key: name if titles.count(name) == 1 else f"{name} ({int(key) + 1})" for key, name in names.items()}
-
-
-def _find(file: str, wanted: str, names: dict[str, str], layout: Layout) -> str:
-    keys = (
-        [key for key, name in names.items() if name == wanted]
-        or [key for key, name in names.items() if folded(name) == folded(wanted)]
-        or [key for key in names if str(int(key) + 1) == wanted]
-    )
-    if len(keys) == 1:
-        return keys[0]
-    if keys:
-        raise DataError(f"{file} has {wanted!r} as columns {listed([int(key) + 1 for key in keys])}. Give the number.")
-    if layout.header is None:
-        raise DataError(f"{file} has no header, so no column {wanted!r}. Give a number from 1 to {layout.width}.")
-    hint = " If those are several, give separator= (--separator)." if len(names) == 1 else ""
-    raise DataError(f"{file} has no column {wanted!r}. Its columns are {listed(list(names.values()))}.{hint}")
 
 
 def _filled(cells: pl.DataFrame) -> pl.Series:
@@ -141,7 +121,9 @@ def _without_footer(file: str, text: str, cells: pl.DataFrame, spelling: Spellin
     return cells
 
 
-def _without_layout_rows(file: str, text: str, cells: pl.DataFrame, bare: bool, spelling: Spelling) -> pl.DataFrame:
+def _without_layout_rows(
+    file: str, text: str, above: int, cells: pl.DataFrame, bare: bool, is_last: bool, spelling: Spelling
+) -> pl.DataFrame:
     """Drop empty rows that are only spacing. In a `bare` table, of observations alone, one can be a missing step."""
     filled = _filled(cells)
     if filled.all() or spelling.empty_rows == "missing":
@@ -150,12 +132,13 @@ def _without_layout_rows(file: str, text: str, cells: pl.DataFrame, bare: bool, 
         return cells.filter(filled)
     lines = text.split("\n")
     # A line with nothing on it has one empty cell, so it can be a row only of a one-column table, and not at its end.
-    end = text.rstrip().count("\n") + 1 if cells.width == 2 else 0
-    gaps = [line for line in cells[_LINE].filter(~filled) if line < end or lines[line - 1].strip(" ")]
+    filled_lines = text.rstrip().count("\n") + 1 if is_last else len(lines)
+    end = above + filled_lines if cells.width == 2 else 0
+    gaps = [line for line in cells[_LINE].filter(~filled) if line < end or lines[line - above - 1].strip(" ")]
     if gaps:
         warnings.warn(
             f"Empty rows of {file} are read as missing steps (line {listed(gaps, 5)}). "
             "Settle this with empty_rows='missing' or 'skip' (--empty-rows).",
-            stacklevel=4,
+            stacklevel=5,
         )
     return cells.filter(filled | cells[_LINE].is_in(gaps))

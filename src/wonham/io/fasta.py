@@ -1,25 +1,17 @@
 """FASTA: each record is a sequence and each letter a symbol."""
 
 import re
-from pathlib import PurePath
 
 import numpy as np
 
 from wonham.data import Data
 from wonham.data.origin import Origin
 from wonham.errors import DataError
-
-_SUFFIXES = (".fa", ".faa", ".fas", ".fasta", ".ffn", ".fna")
-_FIRST_RECORD = re.compile(r"\s*(?:;.*\s+)*>")
-
-
-def is_fasta(file: str, text: str) -> bool:
-    suffix = PurePath(file).suffix.lower()
-    return suffix in _SUFFIXES or (suffix not in (".csv", ".tsv") and _FIRST_RECORD.match(text) is not None)
+from wonham.io.kinds import FIRST_RECORD
 
 
 def read_fasta(file: str, text: str, missing: tuple[str, ...]) -> Data:
-    start = _FIRST_RECORD.match(text)
+    start = FIRST_RECORD.match(text)
     if start is None:
         raise DataError(f"{file} must begin with a record's name, such as '>chr1', not {text.split()[0][:20]!r}.")
     names, bodies = [], []

@@ -29,11 +29,13 @@ class Layout(NamedTuple):
     lines_above: int  # how many lines come before the first row of data
 
 
-def rows(file: str, text: str, separator: str, lines_above: int = 0, strict: bool = True) -> Iterator[Row]:
-    """The rows of a text, with their line numbers. Spaces around cells are dropped."""
+def rows(
+    file: str, text: str, separator: str, lines_above: int = 0, skip: int = 0, strict: bool = True
+) -> Iterator[Row]:
+    """The rows of a part of a file, with their line numbers. Spaces around cells are dropped."""
     lines = (line.group().strip(" \n") + "\n" for line in re.finditer(r".*\n|.+", text))
-    reader = csv.reader(islice(lines, lines_above, None), delimiter=separator, skipinitialspace=True)
-    done = lines_above
+    reader = csv.reader(islice(lines, skip, None), delimiter=separator, skipinitialspace=True)
+    done = lines_above = lines_above + skip
     try:
         for cells in reader:
             if cells and cells[-1].endswith("\n") and done < lines_above + reader.line_num - 1 and text.count('"') % 2:
@@ -78,7 +80,7 @@ def _separated(file: str, text: str, spelling: Spelling) -> tuple[str, list[Row]
     """The separator that splits most of the opening rows, and those rows. A comma loses ties: it may be decimal."""
     samples = {}
     for separator in spelling.separator or ("\t;|" if spelling.decimal == "," else "\t;|,"):
-        filled = (row for row in rows(file, text, separator, spelling.skip or 0, strict=False) if any(row.cells))
+        filled = (row for row in rows(file, text, separator, skip=spelling.skip or 0, strict=False) if any(row.cells))
         samples[separator] = list(islice(filled, _SAMPLE))
     split = {separator: sum(len(row.cells) > 1 for row in sample) for separator, sample in samples.items()}
     most = max(split.values())

@@ -1,18 +1,22 @@
 """`read`: a file of observations as `Data`."""
 
-import sys
-from collections.abc import Iterable
-from io import BytesIO, TextIOWrapper
-from pathlib import Path
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any, Literal
 
 from wonham.data import Data
 from wonham.data.frames import name_list
+from wonham.data.ledger import Ledger
+from wonham.data.origin import Origin
 from wonham.documents import PathLike
 from wonham.errors import DataError
-from wonham.io.fasta import is_fasta, read_fasta
-from wonham.io.spelling import Spelling
-from wonham.names import Names
+from wonham.io.fasta import read_fasta
+from wonham.io.kinds import TEXT_FORMATS, binary_format, text_format
+from wonham.io.source import Pace, opened, texts
+from wonham.io.spelling import Roles, Spelling
+from wonham.names import Names, listed
+
+_ROLES = ("columns", "by", "time", "inputs", "label")
 
 
 def read(
@@ -25,6 +29,8 @@ def read(
     label: Any = None,
     symbols: Iterable[Any] | None = None,
     missing: str | Iterable[str] = (),
+    format: str | None = None,
+    sheet: str | int | None = None,
     separator: str | None = None,
     decimal: str | None = None,
     header: bool | None = None,
@@ -34,7 +40,9 @@ def read(
     date_format: str | None = None,
     encoding: str = "utf-8",
 ) -> Data:
-    """Read a CSV, TSV or FASTA file, or standard input for "-".
+    """Read a file, or standard input for "-". It may be packed with gzip.
+
+    The formats are CSV and its kin, Parquet, Arrow, Excel, JSON Lines, NumPy, FASTA, tagged text and plain words.
 
     `columns`, `by`, `time`, `inputs` and `label` choose columns as in `Data.from_frame`. The other keywords settle
     what the file itself leaves in doubt, and an error names the one that is needed.
@@ -42,6 +50,8 @@ def read(
     Args:
         symbols: the model's symbols. The observations then stay text, exactly as written.
         missing: cells, or FASTA letters, that mean a missing value. An empty cell always does.
+        format: how to read text: "csv", "jsonl", "fasta", "tagged" or "words".
+        sheet: the name or number of a workbook's sheet.
         separator: the character between cells.
         decimal: the decimal mark, "." or ",".
         header: whether the table begins with column names. Without any, the columns are 1, 2 and so on.
@@ -51,37 +61,69 @@ def read(
         date_format: how the time column spells dates, such as "%d/%m/%Y".
         encoding: the file's text encoding.
     """
+    (data,) = read_blocks(pace="whole", **locals())
+    return data
+
+
+def read_blocks(
+    path: PathLike, pace: Pace, *, symbols: Iterable[Any] | None = None, missing: Any = (), **keywords: Any
+) -> Iterator[Data]:
+    """`read`, a block of rows at a time. A block that is the whole file has no `origin.ledger`."""
     file = "standard input" if path == "-" else str(path)
-    text = _text(path, file, encoding)
-    roles = {"columns": columns, "by": by, "time": time, "inputs": inputs, "label": label}
-    gaps = tuple(map(str, name_list(missing)))
-    if is_fasta(file, text):
-        if any(names is not None for names in roles.values()):
-            raise DataError(f"{file} is FASTA, which has no columns to choose. Each record is one sequence.")
-        return read_fasta(file, text, gaps)
-
-    from wonham.io.delimited import read_delimited  # brings in Polars
-
+    asked = {role: keywords.pop(role, None) for role in _ROLES}
+    roles = {role: None if names is None else list(map(str, name_list(names))) for role, names in asked.items()}
     known = None if symbols is None else Names(names := tuple(symbols), len(names), "symbol")
-    spelling = Spelling(known, gaps, separator, decimal, header, skip, skip_last, empty_rows, date_format)
-    return read_delimited(file, text, roles, spelling.checked())
+    spelling = Spelling(known, tuple(map(str, name_list(missing))), {}, **keywords).checked()
+    if spelling.format not in (None, *TEXT_FORMATS):
+        raise DataError(f"format must be one of {listed(TEXT_FORMATS)}, not {spelling.format!r}.")
+    if spelling.skip_last and pace == "live":
+        raise DataError("A live feed has no last rows to skip.")
+    pace = "whole" if (spelling.skip_last or 0) > 100 else pace  # a longer footer might reach beyond the last block
+    origin = Origin(file=file, ledger=None if pace == "whole" else Ledger())
+
+    with opened(path, file) as source:
+        kind = binary_format(file, source.peek(8))
+        if kind is None:
+            yield from _read_text(texts(source, file, spelling.encoding, pace), origin, roles, spelling, pace)
+            return
+
+        from wonham.io import typed  # brings in Polars
+
+        if kind == "excel":
+            sheet = iter([(typed.sheet_text(source, file, spelling.sheet), True)])
+            yield from _read_text(sheet, origin, roles, spelling._replace(format="csv", separator="\t"), "whole")
+        elif kind == "numpy":
+            yield from typed.read_frames(typed.numpy_frames(source, file), roles, spelling)
+        else:
+            yield from typed.read_frames(typed.columnar_frames(source, kind, origin, pace), roles, spelling)
 
 
-def _text(path: PathLike, file: str, encoding: str) -> str:
-    try:
-        content = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
-        text = TextIOWrapper(BytesIO(content), encoding).read().removeprefix("\ufeff")
-    except OSError as error:
-        raise DataError(f"Cannot read {file}: {error.strerror}.") from None
-    except LookupError:
-        raise DataError(f"There is no text encoding {encoding!r}. Common ones are utf-8, cp1252 and utf-16.") from None
-    except UnicodeError:
-        text = "\0"
-    if "\0" in text:
-        raise DataError(
-            f"{file} is not {encoding} text. Save it as UTF-8 CSV, or name its encoding, such as cp1252 or utf-16, "
-            "with encoding= (--encoding)."
-        )
+def _read_text(
+    blocks: Iterator[tuple[str, bool]], origin: Origin, roles: Roles, spelling: Spelling, pace: Pace
+) -> Iterator[Data]:
+    file, (text, is_last) = str(origin.file), next(blocks)
+    while not is_last and text.isspace():
+        more, is_last = next(blocks)
+        text += more
     if not text or text.isspace():
         raise DataError(f"{file} is empty.")
-    return text
+    kind = text_format(file, text, roles, spelling)
+    origin, blocks = origin._replace(ledger=None) if is_last else origin, chain(iter([(text, is_last)]), blocks)
+    if kind in ("fasta", "words") and any(roles.values()):
+        raise DataError(f"{file} is read as {kind}, which has no columns to choose.")
+    if kind in ("fasta", "tagged") and pace == "live":
+        raise DataError(f"{file} is {kind} text, which cannot be followed. Send CSV, JSON Lines or plain words.")
+    if kind == "fasta":
+        yield read_fasta(file, "".join(text for text, _ in blocks), spelling.missing)
+        return
+
+    from wonham.io import delimited, tokens, typed  # bring in Polars
+
+    if kind == "tagged":
+        yield tokens.read_tagged(file, "".join(text for text, _ in blocks), roles, spelling)
+    elif kind == "words":
+        yield from tokens.read_words(blocks, origin, roles, spelling)
+    elif kind == "jsonl":
+        yield from typed.read_frames(typed.json_frames(blocks, origin), roles, spelling)
+    else:
+        yield from delimited.read_delimited(blocks, origin, roles, spelling)

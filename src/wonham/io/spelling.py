@@ -1,22 +1,30 @@
-"""What the caller has said about how a delimited file is written. None leaves it to the file."""
+"""What the caller has said about how a file is written. None leaves it to the file."""
 
 import unicodedata
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from wonham.errors import DataError
 from wonham.names import Names
 
+Roles = Mapping[str, list[str] | None]  # the columns asked for as columns=, by=, time=, inputs= and label=
+
 
 class Spelling(NamedTuple):
     symbols: Names | None
     missing: tuple[str, ...]
-    separator: str | None
-    decimal: str | None
-    header: bool | None
-    skip: int | None
-    skip_last: int | None
-    empty_rows: str | None
-    date_format: str | None
+    settled: dict[str, str]  # each column's decimal mark or form of date, once a block of the file has shown it
+    expected: Mapping[str, list[str]] = {}  # columns to take, if the file has a header and no others are asked for
+    format: str | None = None
+    sheet: str | int | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    skip: int | None = None
+    skip_last: int | None = None
+    empty_rows: str | None = None
+    date_format: str | None = None
+    encoding: str = "utf-8"
 
     def checked(self) -> "Spelling":
         separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(self.separator or "", self.separator)

@@ -1,26 +1,81 @@
-"""A Polars frame of results as CSV, TSV, JSON, JSON Lines, Parquet or Arrow."""
+"""Polars frames of results as CSV, TSV, JSON, JSON Lines, Parquet, Arrow or Excel."""
 
-from typing import BinaryIO
+import math
+from collections.abc import Iterable
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, BinaryIO
 
 import polars as pl
 
+from wonham.errors import DataError
+
+_SHEET_ROWS, _SHEET_COLUMNS = 2**20 - 1, 2**14
 # Text that a spreadsheet would evaluate. A sign alone, or before a number, is harmless.
 _FORMULA = r"^[=+\-@\t\r]"
 _HARMLESS = r"^[+\-]+$|^[+\-][0-9]*\.?[0-9]+([eE][+\-]?[0-9]+)?$"
 
 
-def write_frame(frame: pl.DataFrame, file: BinaryIO, kind: str, digits: int | None = None) -> None:
-    """`digits` fixes the decimals of CSV and TSV, which otherwise read back exactly."""
-    if kind in ("csv", "tsv"):
-        _inert_frame(frame).write_csv(file, separator="," if kind == "csv" else "\t", float_precision=digits)
-    elif kind == "json":
-        file.write(f"{frame.write_json()}\n".encode())
-    elif kind == "jsonl":
-        frame.write_ndjson(file)
-    elif kind == "parquet":
-        frame.write_parquet(file)
-    else:
-        frame.write_ipc(file)
+def write_frames(frames: Iterable[pl.DataFrame], file: BinaryIO, kind: str, digits: int | None = None) -> None:
+    """One table, from one or more blocks of rows. `digits` fixes the decimals of CSV and TSV."""
+    if kind in ("parquet", "arrow"):
+        return _write_columnar(frames, file, kind)
+    if kind == "xlsx":
+        return _write_sheet(frames, file)
+    for at, frame in enumerate(frames):
+        if kind == "json":
+            file.write(f"{',' if at else '['}{frame.write_json()[1:-1]}".encode())
+        elif kind == "jsonl":
+            frame.write_ndjson(file)
+        else:
+            separator = "," if kind == "csv" else "\t"
+            _inert_frame(frame).write_csv(file, include_header=not at, separator=separator, float_precision=digits)
+        file.flush()
+    file.write(b"]\n" if kind == "json" else b"")
+    return None
+
+
+def _write_columnar(frames: Iterable[pl.DataFrame], file: BinaryIO, kind: str) -> None:
+    """The blocks wait on disk, because a later one may widen a column's type."""
+    frames = iter(frames)
+    first, second = next(frames), next(frames, None)
+    if second is None:
+        (first.write_parquet if kind == "parquet" else first.write_ipc)(file)
+        return
+    with TemporaryDirectory() as folder:
+        parts = []
+        for at, frame in enumerate(chain([first, second], frames)):
+            frame.write_ipc(part := Path(folder, str(at)), compression="lz4")
+            parts.append(pl.scan_ipc(part, glob=False))
+        table = pl.concat(parts, how="vertical_relaxed")
+        (table.sink_parquet if kind == "parquet" else table.sink_ipc)(file)
+
+
+def _write_sheet(frames: Iterable[pl.DataFrame], file: BinaryIO) -> None:
+    """Plain cells: an Excel table would refuse two names that differ only in letter case."""
+    from xlsxwriter import Workbook
+
+    as_given = {"strings_to_formulas": False, "strings_to_urls": False, "remove_timezone": True}
+    with Workbook(file, {**as_given, "default_date_format": "yyyy-mm-dd hh:mm:ss"}) as book:
+        sheet, done = book.add_worksheet(), 0
+        sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
+        sheet.add_write_handler(float, _write_unusual)
+        sheet.add_write_handler(int, _write_unusual)
+        for frame in frames:
+            if done + len(frame) > _SHEET_ROWS or frame.width > _SHEET_COLUMNS:
+                raise DataError(
+                    f"A sheet holds {_SHEET_ROWS:,} rows of {_SHEET_COLUMNS:,} columns at most. Write CSV or Parquet."
+                )
+            sheet.write_row(0, 0, frame.columns)
+            for row in frame.iter_rows():
+                sheet.write_row(done := done + 1, 0, row)
+
+
+def _write_unusual(sheet: Any, row: int, column: int, number: float, *style: Any) -> int | None:
+    """A sheet has no infinity, and would round a long id."""
+    exact = abs(number) < (10**15 if isinstance(number, int) else math.inf)
+    return None if exact else sheet.write_string(row, column, str(number))
 
 
 def _inert_frame(frame: pl.DataFrame) -> pl.DataFrame:

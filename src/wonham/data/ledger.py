@@ -1,0 +1,52 @@
+"""What must be remembered of each sequence when a file is read a block at a time."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from wonham.arrays import Array, IntArray
+
+if TYPE_CHECKING:
+    from wonham.data.core import Data
+
+
+class Ledger:
+    """Numbers the sequences in order of first appearance. `numbers` are those of the latest block."""
+
+    def __init__(self) -> None:
+        self.keys: list[Any] = []
+        self.numbers: IntArray = np.zeros(0, np.int64)
+        self._known: dict[Any, int] = {}
+        self._rows: IntArray = np.zeros(0, np.int64)
+        self._last: dict[str, Array] = {}
+
+    def enter(self, block: "Data") -> IntArray:
+        """How many rows each of the block's sequences has had before it."""
+        known, keys = self._known, block.keys or (None,)
+        # One id can be an integer in one block and text in the next.
+        spelt = (tuple(map(str, key)) for key in keys) if type(keys[0]) is tuple else map(str, keys)
+        self.numbers = np.array([known.setdefault(key, len(known)) for key in spelt])
+        self.keys += [keys[at] for at in np.flatnonzero(self.numbers >= len(self.keys))]
+        self._rows = grown(self._rows, len(known), 0)
+        earlier = self._rows[self.numbers]
+        self._rows[self.numbers] += block.lengths
+        return earlier
+
+    def exchange(self, what: str, block: "Data", rows: Array) -> Array:
+        """Keep each sequence's last entry of `rows`, and return the one kept before. A new sequence has none."""
+        kept = self._last.get(what, rows[:0])
+        if kept.dtype != rows.dtype:
+            kinds = {kept.dtype.kind, rows.dtype.kind}
+            kept = kept.astype(np.result_type(kept, rows) if len(kinds) == 1 or kinds <= set("iuf") else object)
+        kept = self._last[what] = grown(kept, len(self.keys), rows[0])
+        before = kept[self.numbers]
+        kept[self.numbers] = rows[block.offsets[1:] - 1]
+        return before
+
+
+def grown(table: Array, count: int, filling: Any) -> Array:
+    """At least `count` rows. Doubling keeps the cost of growth in proportion."""
+    if count <= len(table):
+        return table
+    more = np.full((max(count - len(table), len(table)), *table.shape[1:]), filling, table.dtype)
+    return np.concatenate([table, more])

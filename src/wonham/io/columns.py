@@ -1,0 +1,81 @@
+"""From the columns of a table, in any format, to `Data`: find those asked for, and give their text a type."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from wonham.data import Data
+from wonham.data.origin import Origin
+from wonham.errors import DataError
+from wonham.io.cells import as_ids, as_numbers, as_times
+from wonham.io.spelling import Roles, Spelling, folded
+from wonham.names import listed
+
+
+class Columns:
+    """Chosen once, and applied to each block of the file. `names` has the keys "0", "1", ... for the positions."""
+
+    def __init__(self, file: str, names: dict[str, str], has_header: bool, roles: Roles, spelling: Spelling) -> None:
+        self.file, self.names, self.has_header, self.spelling = file, names, has_header, spelling
+        if has_header:
+            roles = {role: wanted or spelling.expected.get(role) for role, wanted in roles.items()}
+        self.used = {role: [self._find(name) for name in wanted or ()] for role, wanted in roles.items()}
+        if roles["columns"] is None:
+            self.used["columns"] = [key for key in names if not any(key in keys for keys in self.used.values())]
+        titles = list(names.values())
+        self._titles = {
+            key: name if titles.count(name) == 1 else f"{name} ({int(key) + 1})" for key, name in names.items()
+        }
+
+    def _find(self, wanted: str) -> str:
+        file, names = self.file, self.names
+        keys = (
+            [key for key, name in names.items() if name == wanted]
+            or [key for key, name in names.items() if folded(name) == folded(wanted)]
+            or [key for key in names if str(int(key) + 1) == wanted]
+        )
+        if len(keys) == 1:
+            return keys[0]
+        if keys:
+            numbers = listed([int(key) + 1 for key in keys])
+            raise DataError(f"{file} has {wanted!r} as columns {numbers}. Give the number.")
+        if not self.has_header:
+            raise DataError(f"{file} has no header, so no column {wanted!r}. Give a number from 1 to {len(names)}.")
+        hint = " If those are several, give separator= (--separator)." if len(names) == 1 else ""
+        if any(wanted in expected for expected in self.spelling.expected.values()):
+            hint = " The model was fitted to that column; name another in its place with --column or --input."
+        raise DataError(f"{file} has no column {wanted!r}. Its columns are {listed(list(names.values()))}.{hint}")
+
+    def data(self, cells: pl.DataFrame | Mapping[str, pl.Series], origin: Origin) -> Data:
+        # The quoted name suits messages, and Polars would take a bare ^name$ for a pattern.
+        typed = {
+            self._titles[key]: self._typed(cells[key].alias(repr(self._titles[key])), role, origin)
+            for role, keys in self.used.items()
+            for key in keys
+        }
+        chosen = {role: [self._titles[key] for key in keys] for role, keys in self.used.items()}
+        return Data.from_origin(pl.DataFrame(typed), origin, **chosen)
+
+    def _typed(self, column: pl.Series, role: str, origin: Origin) -> pl.Series:
+        spelling = self.spelling
+        if column.dtype.is_nested():
+            raise DataError(f"Column {column.name} of {self.file} holds {column.dtype}. Give each value a column.")
+        if role == "by":
+            return as_ids(column, origin) if column.dtype == pl.String else column
+        if spelling.missing:
+            column = column if column.dtype.is_numeric() else column.cast(pl.String)
+            marks = pl.Series(spelling.missing).cast(column.dtype, strict=False).drop_nulls()
+            column = column.set(column.is_in(marks.implode()).fill_null(False), None)
+        if column.dtype != pl.String:
+            return column
+        if role == "time":
+            return as_times(column, origin, spelling)
+        if role == "label" or (role == "columns" and spelling.symbols is not None):
+            return column
+        return as_numbers(column, origin, spelling)
+
+
+def trimmed(frame: pl.DataFrame) -> pl.DataFrame:
+    """Text without the spaces around it, and null where none is left."""
+    text = pl.col(pl.String).str.strip_chars()
+    return frame.with_columns(text).with_columns(pl.col(pl.String).replace("", None))

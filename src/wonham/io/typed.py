@@ -1,0 +1,154 @@
+"""Formats whose values have types: Parquet, Arrow, NumPy and JSON. A workbook is passed on as the table it shows."""
+
+import csv
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from io import BufferedReader, BytesIO, StringIO
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+import polars as pl
+
+from wonham.data import Data
+from wonham.data.origin import Origin
+from wonham.errors import DataError
+from wonham.io.columns import Columns, trimmed
+from wonham.io.source import Pace
+from wonham.io.spelling import Roles, Spelling, folded
+from wonham.io.tokens import numbered_lines
+from wonham.names import listed
+
+BLOCK_ROWS = 2**19
+Frames = Iterator[tuple[pl.DataFrame, Origin]]
+
+
+def read_frames(frames: Frames, roles: Roles, spelling: Spelling) -> Iterator[Data]:
+    columns = None
+    for frame, origin in frames:
+        if columns is None:
+            names = {str(at): name for at, name in enumerate(frame.columns)}
+            columns = Columns(str(origin.file), names, frame.columns[:1] != ["1"], roles, spelling)
+        # A block of JSON may lack a key altogether.
+        found, absent = {column.name: column for column in frame}, pl.repeat(None, len(frame), eager=True)
+        cells = pl.DataFrame([found.get(name, absent).alias(key) for key, name in columns.names.items()])
+        yield columns.data(trimmed(cells), origin)
+
+
+@contextmanager
+def _reading(file: str, kind: str, *errors: type[Exception]) -> Iterator[None]:
+    errors += (pl.exceptions.PolarsError,)
+    try:
+        yield
+    except errors as error:
+        raise DataError(f"Cannot read {file} as {kind}: {str(error).splitlines()[0].rstrip('.')}.") from None
+
+
+def columnar_frames(source: BufferedReader, kind: str, origin: Origin, pace: Pace) -> Frames:
+    on_disk = isinstance(source, BufferedReader) and isinstance(getattr(source, "name", None), str)
+    content = Path(source.name) if on_disk and Path(source.name).is_file() else BytesIO(source.read())
+    with _reading(str(origin.file), kind.title()):
+        if kind == "arrow stream":
+            table = pl.read_ipc_stream(content).lazy()
+        else:
+            table = (pl.scan_parquet if kind == "parquet" else pl.scan_ipc)(content, glob=False)
+        count = table.select(pl.len()).collect().item()
+        if pace == "whole" or count <= BLOCK_ROWS:
+            yield table.collect(), origin._replace(lines=range(1, count + 1), unit="row", ledger=None)
+            return
+        done = 0
+        for frame in table.collect_batches(chunk_size=BLOCK_ROWS):
+            yield frame, origin._replace(lines=range(done + 1, (done := done + len(frame)) + 1), unit="row")
+
+
+def numpy_frames(source: BufferedReader, file: str) -> Frames:
+    """The columns of a matrix, the fields of a record array, or the arrays of an archive. Never a pickle."""
+    with _reading(file, "NumPy", ValueError, EOFError, BadZipFile):
+        content = np.load(BytesIO(source.read()), allow_pickle=False)
+        arrays = {"": content} if isinstance(content, np.ndarray) else dict(content)
+        columns: dict[str, np.ndarray] = {}
+        for name, array in arrays.items():
+            if array.dtype.names:
+                columns |= {field: array[field] for field in array.dtype.names}
+            elif array.ndim == 1:
+                columns[name or "1"] = array
+            elif array.ndim == 2:
+                columns |= {f"{name} {at}".strip(): column for at, column in enumerate(array.T, 1)}
+            else:
+                raise ValueError(f"its shape is {array.shape}, and must be (steps,) or (steps, channels)")
+        frame = pl.DataFrame({name: _native(column) for name, column in columns.items()})
+    yield frame, Origin(file=file, lines=range(1, len(frame) + 1), unit="row")
+
+
+def _native(column: np.ndarray) -> np.ndarray:
+    if column.dtype.kind not in "biufUSM":
+        raise ValueError(f"it holds {column.dtype}, and must hold real numbers or text")
+    return column.astype({"S": "U", "M": "M8[us]"}.get(column.dtype.kind, column.dtype.newbyteorder("=")))
+
+
+def json_frames(texts: Iterable[tuple[str, bool]], origin: Origin) -> Frames:
+    """An object on each line, or one list of objects."""
+    file, above, texts = str(origin.file), 0, iter(texts)
+    for text, _ in texts:
+        if not above and text.lstrip().startswith("["):
+            with _reading(file, "a JSON list of objects"):
+                frame = pl.read_json((text + "".join(more for more, _ in texts)).encode(), infer_schema_length=None)
+            yield _one_spelling(frame, file), Origin(file=file, lines=range(1, len(frame) + 1), unit="row")
+            return
+        lines = numbered_lines(text, above).filter(pl.col("text") != "")
+        above += text.count("\n")
+        if len(lines):
+            yield _one_spelling(_json_lines(lines, file), file), origin._replace(lines=lines["line"].to_numpy())
+
+
+def _json_lines(lines: pl.DataFrame, file: str) -> pl.DataFrame:
+    try:
+        frame = pl.read_ndjson(lines["text"].str.join("\n").item().encode(), infer_schema_length=None)
+        if len(frame) == len(lines):
+            return frame
+    except pl.exceptions.PolarsError:
+        pass
+    # Python's parser is slower, but it names the line, and it takes the NaN that Python writes.
+    records = []
+    for number, line in lines.iter_rows():
+        with _reading(f"line {number} of {file}", "JSON", ValueError, RecursionError):
+            records.append(json.loads(line, parse_constant=lambda word: None if word == "NaN" else float(word)))
+            if not isinstance(records[-1], dict):
+                raise ValueError('each line must be an object, such as {"flow": 1.5}')
+    with _reading(file, "JSON Lines", TypeError, OverflowError):
+        return pl.DataFrame(records, infer_schema_length=None, strict=False)
+
+
+def _one_spelling(frame: pl.DataFrame, file: str) -> pl.DataFrame:
+    """A key that is misspelt in some objects would pass for a gap in them."""
+    seen: dict[str, pl.Series] = {}
+    for column in frame:
+        twin = seen.setdefault(folded(column.name), column)
+        if twin is not column and not (twin.is_not_null() & column.is_not_null()).any():
+            raise DataError(f"{file} has the key {twin.name!r} in some rows and {column.name!r} in others. Use one.")
+    return frame
+
+
+def sheet_text(source: BufferedReader, file: str, wanted: object) -> str:
+    """A sheet as TSV, so that titles, totals and blank rows are treated as in any table."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    with _reading(file, "a workbook", CalamineError):
+        book = CalamineWorkbook.from_filelike(BytesIO(source.read()))
+        sheet_named = partial(book.get_sheet_by_name, load_merged_cells=False)
+        if wanted is None:
+            names = [name for name in book.sheet_names if sheet_named(name).start] or book.sheet_names[:1]
+        else:
+            names = [name for at, name in enumerate(book.sheet_names, 1) if folded(wanted) in (folded(name), str(at))]
+        if len(names) != 1:
+            raise DataError(f"{file} has the sheets {listed(book.sheet_names)}. Choose one with sheet= (--sheet).")
+        sheet = sheet_named(names[0])
+        rows = sheet.to_python()
+    text = StringIO()
+    text.write("\n" * (sheet.start or [0])[0])
+    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(
+        [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row] for row in rows
+    )
+    return text.getvalue()
