@@ -79,7 +79,7 @@ class Stream:
 
     def _update_with_checks(self, y: Any) -> FloatArray:
         emission = self._process.emission
-        if y is None or (isinstance(y, float) and math.isnan(y)):
+        if y is None or y is np.ma.masked or (isinstance(y, float | np.floating) and math.isnan(y)):
             y = None if emission.channels == 1 else [None] * emission.channels
         data = Excerpt(
             as_data(y[None] if isinstance(y, np.ndarray) else [y]), 0, 1, lambda *_: f"position {self.steps}"
