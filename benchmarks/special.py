@@ -1,4 +1,4 @@
-"""Inputs that the lanes cannot simply divide: a genome, a chain that never forgets, a short sequence and a live feed."""
+"""Inputs that the lanes cannot simply divide: a genome, a chain that never forgets, a short sequence, a live feed."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -23,7 +23,7 @@ Emitter = Callable[..., Value]
 
 
 def define(function: Any, result: Callable[..., Type], emit: Emitter, *patterns: tuple[Type, ...]) -> None:
-    """Compile calls of `function` on arguments that match a pattern. `result` gives None for types that do not apply."""
+    """Compile calls of `function` on arguments that match a pattern. `result` is None for types that do not apply."""
 
     class Template(AbstractTemplate):
         key = staticmethod(function)
