@@ -56,10 +56,6 @@ class Fixed(Dynamics):
     def chain(self, start: Start, course: None) -> Chain:
         return Chain(self.first_law(start), self.matrix, self.end)
 
-    def __reduce__(self) -> tuple[object, ...]:
-        # Arrays come out of a pickle writable; building again freezes them.
-        return Fixed, (self.matrix, self.end)
-
     def advance(self, laws: FloatArray) -> FloatArray:
         """The laws one step later, given that the chain goes on. Zeros where it cannot."""
         return laws @ self.matrix if self.end is None else going_on(laws @ self.matrix)
