@@ -14,7 +14,7 @@ _A = TypeVar("_A", bound=Array)
 
 def frozen(array: _A) -> _A:
     """Make an array of our own read-only."""
-    array.setflags(False)
+    array.setflags(False)  # type: ignore[call-arg]  # a keyword is slower
     return array
 
 

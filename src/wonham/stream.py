@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -44,8 +45,9 @@ class Stream:
         # For each of the last lag + 1 steps: the log prediction before it, and its scores.
         self._recent: deque[tuple[FloatArray, FloatArray]] = deque(maxlen=self._lag + 1)
         self._value = np.zeros(process.emission.channels)
+        self._codes: Mapping[Any, int] | None
         scorer, self._codes = process.emission.live() or (None, None)
-        self._evidence = scorer and evidence_of(scorer, self._value[None])
+        self._evidence: Any = scorer and evidence_of(scorer, self._value[None])
         self._numbers = _PLAIN_NUMBERS if scorer and self._codes is None and len(self._value) == 1 else frozenset()
 
     def update(self, y: Any = None, *, time: Any = None, inputs: Any = None) -> FloatArray:

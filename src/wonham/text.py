@@ -16,7 +16,7 @@ def printable(value: object) -> str:
 
 def _cell(value: object) -> str:
     if isinstance(value, float | np.floating):
-        return f"{value:.5f}" if abs(value) < 1e9 else f"{value:.5e}"
+        return f"{value:.5f}" if abs(float(value)) < 1e9 else f"{value:.5e}"
     return printable(value)
 
 

@@ -32,7 +32,7 @@ class Live:
             return None
         self.log_likelihood += gained
         self.filtered = law = self._candidate.copy()
-        law.setflags(False)
+        law.setflags(False)  # type: ignore[call-arg]  # a keyword is slower
         return law
 
     def last_scores(self) -> FloatArray:

@@ -51,7 +51,7 @@ def best_paths(trellis: Trellis, count: int) -> tuple[IntArray, FloatArray]:
         detours[taken] = np.inf
         wanted, costs = count - len(paths), detours.ravel()
         for index in np.argpartition(costs, wanted)[:wanted].tolist() if wanted < len(costs) else range(len(costs)):
-            heap.append((cost + float(costs[index]), len(paths) - 1, *divmod(index, states)))
+            heap.append((cost + float(costs[index]), len(paths) - 1, index // states, index % states))
         heap = heapq.nsmallest(wanted, heap)
     return np.array(paths, np.int64).reshape(len(paths), rows + 1)[:, :rows], np.array(log_probabilities)
 
