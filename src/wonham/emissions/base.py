@@ -82,6 +82,10 @@ class Emission(Immutable):
         """A quantile of each channel, for the states mixed by each row of `laws`."""
         raise ModelError(f"A {type(self).__name__} emission has no quantiles.")
 
+    def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
+        """P(Y < y) and P(Y <= y), each as (rows, states, channels), with NaN where y is missing."""
+        raise ModelError(f"A {type(self).__name__} emission has no order among its values, so it has no residuals.")
+
     # Learning. A fit calls `training` once, and then in each pass `tally`, `statistics`, and `maximised` or `gradient`.
 
     @classmethod

@@ -1,0 +1,170 @@
+"""A distribution over one number, with independent channels: its scores, draws and quantiles."""
+
+import inspect
+from functools import cached_property
+from typing import Any, ClassVar, Self, get_type_hints
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray, IntArray
+from wonham.data import Data
+from wonham.domains import COUNT, REAL, Domain
+from wonham.emissions.base import Emission
+from wonham.emissions.quantiles import mixture_quantiles
+from wonham.engine.evidence import Scorer, is_readable
+from wonham.engine.scorers import given_scorer, table_scorer
+from wonham.errors import DataError, ModelError
+from wonham.parameters import numbers
+
+_SHAPE = "one number for each state, or a row for each state with a column for each channel"
+_SMALL_TABLE = 256
+_LARGEST_TABLE = 2**18
+_AT_ONCE = 2**16  # numbers, so that NumPy's temporaries stay in the cache
+
+
+class Univariate(Emission, abstract=True):
+    """The parameters share one `layout`, (states,) or (states, channels), and arguments broadcast against it."""
+
+    support: ClassVar[Domain] = REAL
+    domains: dict[str, Domain]
+    layout: tuple[int, ...]
+    shape: Any
+
+    def __init_subclass__(cls, abstract: bool = False) -> None:
+        super().__init_subclass__(abstract)
+        hints = get_type_hints(cls, include_extras=True)
+        cls.domains = {name: hint.__metadata__[0] for name, hint in hints.items() if hasattr(hint, "__metadata__")}
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        cls.__signature__ = inspect.Signature([inspect.Parameter(name, kind) for name in cls.domains])  # type: ignore[attr-defined]
+
+    def __init__(self, *positional: Any, **named: Any) -> None:
+        try:
+            given = inspect.signature(type(self)).bind(*positional, **named).arguments
+        except TypeError as error:
+            raise ModelError(f"{type(self).__name__}({', '.join(self.domains)}): {error}.") from None
+        self._take(given)
+
+    def _take(self, given: dict[str, Any]) -> None:
+        arrays = {name: numbers(given[name], name, domain, [0, 1, 2], _SHAPE) for name, domain in self.domains.items()}
+        shapes = {array.shape for array in arrays.values() if array.ndim}
+        if len(shapes) != 1:
+            found = " and ".join(f"{name} has shape {array.shape}" for name, array in arrays.items())
+            raise ModelError(f"The parameters must have one shape, {_SHAPE}, but {found}.")
+        (layout,) = shapes
+        self._lay_out(layout)
+        vars(self).update({name: np.broadcast_to(array, layout) for name, array in arrays.items()})
+
+    def _lay_out(self, layout: tuple[int, ...]) -> None:
+        vars(self).update(layout=layout, n_states=layout[0], channels=layout[1] if len(layout) > 1 else 1)
+        if "shape" not in self.domains:
+            vars(self).update(shape=layout)
+
+    def log_density(self, y: FloatArray) -> FloatArray:
+        """For values in the support."""
+        raise ModelError(f"{type(self).__name__} needs a `log_density(self, y)` method.")
+
+    def distribution(self) -> Any:
+        """The same as a frozen `scipy.stats` distribution, from which draws, means and quantiles follow."""
+        raise ModelError(
+            f"To simulate, forecast or give residuals, {type(self).__name__} needs a `distribution(self)` method "
+            "that returns a frozen scipy.stats distribution."
+        )
+
+    def sample(self, random: np.random.Generator) -> Array:
+        """One draw for each entry of the parameters."""
+        return np.asarray(self.distribution().rvs(self.layout, random_state=random))
+
+    def cdf(self, y: FloatArray) -> FloatArray:
+        return np.asarray(self.distribution().cdf(y))
+
+    def means(self) -> FloatArray:
+        return np.asarray(self.distribution().mean())
+
+    def mixed_means(self, laws: FloatArray) -> FloatArray:
+        """The mean of the states mixed by each row of `laws`; NaN where a state that has none is possible."""
+        means = self.means()
+        absent = ~np.isfinite(means)
+        return np.where(laws @ absent > 0, np.nan, laws @ np.where(absent, 0.0, means))
+
+    def cdf_below(self, y: FloatArray) -> FloatArray:
+        """P(Y < y)"""
+        return self.cdf(y - 1 if self.support is COUNT else y)
+
+    def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
+        self.check_channels(data)
+        y, columns = data.numbers().astype(np.float64)[:, None], self.taking(np.s_[:, None][: 3 - len(self.layout)])
+        missing = np.isnan(y)
+        y[missing] = 0.0
+        with np.errstate(all="ignore"):
+            return np.where(missing, np.nan, columns.cdf_below(y)), np.where(missing, np.nan, columns.cdf(y))
+
+    def taking(self, index: Any) -> Self:
+        """The emission whose parameters are these indexed."""
+        part = self.replaced({name: getattr(self, name)[index] for name in self.domains})
+        part._lay_out(getattr(part, next(iter(self.domains))).shape)
+        return part
+
+    def draw(self, states: IntArray, random: np.random.Generator) -> Array:
+        return self.taking(states).sample(random)
+
+    def quantiles(self, laws: FloatArray, level: float) -> FloatArray:
+        return mixture_quantiles(self.cdf, laws, self.layout[1:], level, whole=self.support is COUNT)
+
+    def scores(self, values: Array) -> FloatArray:
+        """The (rows, states) log-likelihoods of (rows, channels) values, some of which may be missing or invalid."""
+        scores = np.empty((len(values), self.layout[0]))
+        rows = max(1, _AT_ONCE // (self.layout[0] * self.channels))
+        for first in range(0, len(values), rows):
+            y = values[first : first + rows].astype(np.float64, copy=False)
+            y = y[:, None] if len(self.layout) > 1 else y
+            with np.errstate(all="ignore"):
+                terms = self.log_density(y)
+            if not (valid := self.support.contains(y)).all():
+                terms = np.where(valid, terms, np.where(np.isnan(y), 0.0, -np.inf))
+            scores[first : first + rows] = terms.sum(axis=2) if len(self.layout) > 1 else terms
+        return scores
+
+    @cached_property
+    def _tables(self) -> dict[bool, Scorer]:
+        return {}
+
+    def _table(self, size: int, logs: bool) -> Scorer:
+        scorer = self._tables.get(logs)
+        if scorer is None or len(scorer.parameters) - 2 != size:
+            scorer = self._tables[logs] = table_scorer(self.scores(np.arange(size)[:, None]), is_log=True, logs=logs)
+        return scorer
+
+    def _table_size(self, values: Array) -> int | None:
+        """Counts are scored by looking them up, unless the table would be more work than the data."""
+        if self.support is not COUNT or self.channels > 1 or not len(values):
+            return None
+        largest = max(0.0, float(np.fmax.reduce(values, axis=None)))
+        return (int(largest) | 15) + 1 if largest < min(max(_SMALL_TABLE, len(values)), _LARGEST_TABLE) else None
+
+    def reads_in_place(self, data: Data) -> bool:
+        return data.levels == (None,) and is_readable(data.values) and self._table_size(data.values) is not None
+
+    def evidence(self, data: Data, logs: bool) -> tuple[Scorer, Array]:
+        self.check_channels(data)
+        values = data.numbers()
+        if (size := self._table_size(values)) is not None:
+            return self._table(size, logs), values
+        return given_scorer(), self.scores(values)
+
+    def live(self) -> tuple[Scorer, None] | None:
+        return (self._table(_SMALL_TABLE, False), None) if self.support is COUNT and self.channels == 1 else None
+
+    def check(self, data: Data) -> None:
+        check_support(data, self.support, type(self).__name__)
+
+
+def check_support(data: Data, support: Domain, family: str) -> None:
+    values = data.numbers()
+    for first in range(0, len(values), _AT_ONCE):
+        block = values[first : first + _AT_ONCE].astype(np.float64, copy=False)
+        if (outside := ~(support.contains(block) | np.isnan(block))).any():
+            row, channel = np.argwhere(outside)[0]
+            raise DataError(
+                f"The value {block[row, channel]:.12g} at {data.place(first + row, channel)} cannot come from a "
+                f"{family} emission; it must be {support.description}, or missing."
+            )
