@@ -254,12 +254,12 @@ def test_tags_are_labels_only_on_request():
     assert columns("viterbi weather.toml - --label tag", tagged)["state"] == ["foggy"] * 3
 
 
-def test_a_model_finds_the_columns_that_it_remembers(monkeypatch):
-    monkeypatch.setattr("wonham.model.HMM.columns", ("shoes",), raising=False)
-    expected = rows("viterbi weather.toml -", "dirty\nclean\n")
-    assert rows("viterbi weather.toml -", "hat,SHOES\nclean,dirty\nclean,clean\n") == expected
-    assert rows("viterbi weather.toml - -c boots", "boots,shoes\ndirty,clean\nclean,clean\n") == expected
-    assert "fitted to that column" in run("viterbi weather.toml -", "hat,boots\nclean,dirty\n", code=1).stderr
+def test_a_model_finds_the_columns_that_it_remembers():
+    write_model(columns=["shoes"])
+    expected = rows("viterbi model.json -", "dirty\nclean\n")
+    assert rows("viterbi model.json -", "hat,SHOES\nclean,dirty\nclean,clean\n") == expected
+    assert rows("viterbi model.json - -c boots", "boots,shoes\ndirty,clean\nclean,clean\n") == expected
+    assert "fitted to that column" in run("viterbi model.json -", "hat,boots\nclean,dirty\n", code=1).stderr
 
 
 def test_help_and_completion_load_no_heavy_library():
@@ -300,6 +300,14 @@ def in_blocks(monkeypatch):
             return whole, run(line, code=code)
 
     return both
+
+
+def test_reordered_columns_are_not_misread(in_blocks):
+    write_model(columns=["a", "b"], emission={"family": "gaussian", "mean": [[0, 9]] * 3, "std": [[1, 1]] * 3})
+    Path("f.csv").write_text("id,B,A\n" + "x,9,0\n" * 300)
+    for options in ("", "--by id", "--by id -c b -c a"):
+        for result in in_blocks(f"score model.json f.csv {options}"):
+            assert float(result.stdout.split()[1]) == pytest.approx(-300 * math.log(2 * math.pi))
 
 
 def write_log(ids=7, rows=200, **changes):

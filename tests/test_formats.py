@@ -33,7 +33,7 @@ def saved(write):
 
 
 def workbook(**sheets):
-    with Workbook(file := io.BytesIO(), {"default_date_format": "yyyy-mm-dd"}) as book:
+    with Workbook(file := io.BytesIO(), {"default_date_format": "yyyy-mm-dd", "nan_inf_to_errors": True}) as book:
         for name, rows in sheets.items():
             sheet = book.add_worksheet(name)
             for at, row in enumerate(rows):
@@ -73,6 +73,9 @@ def test_a_sheet_is_chosen_by_name_or_number(parse):
     content = workbook(old=[["y"], [1]], new=[["y"], [2]])
     with pytest.raises(DataError, match=r"'old', 'new'.*--sheet"):
         parse(content)
+    assert parse(workbook(notes=[["Read me"]], data=[["y"], [3]]), columns="y").values.item() == 3
+    with pytest.raises(DataError, match=r"'#DIV/0!'.*line 4"):
+        parse(workbook(data=[["y"], [1], [np.inf]])).numbers()
     assert [parse(content, sheet=sheet).values.item() for sheet in ("NEW", 1)] == [2, 1]
 
 

@@ -168,6 +168,8 @@ def test_doubt_names_the_option_that_settles_it(parse, content, options, message
         (" \n", {}, "f.csv is empty"),
         ("y\n", {}, "no rows"),
         ("y\n1\n", {"skip": 5}, "no rows after line 5"),
+        ("y\n1.5\n2.5x\n", {}, "'2.5x' at position 1"),
+        ("y\n1.5\n2.5 3\n", {}, "'2.5 3' at position 1"),
         ("x,y\n1,2\n", {"by": "id"}, "no column 'id'. Its columns are 'x', 'y'"),
         ("x,y\n1,2\n1,2,5\n3,4\n", {}, "Line 3 of f.csv has 3 cells"),
         ('x,y\n1,2\n3,"4\n5,6\n', {}, "Line 3 of f.csv opens a quotation mark"),

@@ -102,16 +102,17 @@ def viterbi(
     """The likeliest path of states."""
     from wonham.cli.inputs import model_and_data
     from wonham.cli.output import Output
-    from wonham.cli.views import segment_frame, with_observations
+    from wonham.cli.views import path_frames, segment_frame, with_observations
 
     output = Output(writing, model_file, data_file)
     model, data = model_and_data(model_file, data_file, reading)
     path = model.viterbi(data)
     if segments or (segments is None and output.is_table and data.n_rows > MOST_ROWS):
-        frame = segment_frame(path.segments(), data)
+        output.write(segment_frame(path.segments(), data), log_probability=path.log_probability)
+    elif output.is_table:
+        output.write(with_observations(path.to_frame(), data, 1), log_probability=path.log_probability)
     else:
-        frame = with_observations(path.to_frame(), data, 1) if output.is_table else path.to_frame()
-    output.write(frame, log_probability=path.log_probability)
+        output.write_blocks(path_frames(path.indices, model.states, data), (), {})
 
 
 @app.command(

@@ -10,6 +10,7 @@ from wonham.emissions import Categorical
 from wonham.errors import DataError
 from wonham.io.reading import read_blocks
 from wonham.io.source import Pace
+from wonham.io.spelling import folded
 from wonham.model import HMM, load
 from wonham.names import listed
 
@@ -28,7 +29,7 @@ def read_data(data_file: str, reading: Reading, **keywords: Any) -> Data:
 
 def blocks_for(model: HMM, data_file: str, reading: Reading, pace: Pace) -> Iterator[Data]:
     """The data, with the columns that the model remembers unless the options name others."""
-    remembered = {"columns": getattr(model, "columns", None), "inputs": getattr(model, "input_columns", None)}
+    remembered = {"columns": model.columns, "inputs": model.input_columns}
     # Columns that went by their numbers tell nothing about another file.
     expected = {
         role: list(map(str, names))
@@ -44,6 +45,7 @@ def blocks_for(model: HMM, data_file: str, reading: Reading, pace: Pace) -> Iter
             )
         data.columns = _standing_for(remembered["columns"], data.columns)
         data.input_columns = _standing_for(remembered["inputs"], data.input_columns)
+        data = model._process.observed(data)
         # The tags of tagged text would otherwise dictate the answer.
         yield data.without_labels() if reading.label is None and data.has_labels else data
 
@@ -57,8 +59,11 @@ def _blocks(data_file: str, reading: Reading, pace: Pace, **keywords: Any) -> It
 
 def _standing_for(remembered: tuple[Any, ...] | None, found: tuple[Any, ...] | None) -> tuple[Any, ...] | None:
     """Columns that were chosen under other names take the model's, in order."""
-    renamed = remembered and found and len(found) == len(remembered) and set(found) != set(remembered)
-    return remembered if renamed else found
+    if not remembered or not found or len(found) != len(remembered) or set(found) == set(remembered):
+        return found
+    spelt = {folded(name): name for name in remembered}
+    matched = tuple(spelt.get(folded(name)) for name in found)
+    return matched if set(matched) == set(remembered) else remembered
 
 
 def symbols_of(model: HMM) -> tuple[object, ...] | None:

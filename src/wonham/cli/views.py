@@ -1,6 +1,6 @@
 """The frames that commands show beyond a result's own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,13 @@ def with_observations(frame: pl.DataFrame, data: Data, n_results: int) -> pl.Dat
         )
     ids = {column.name: column for column in frame.get_columns()[:-n_results]}
     return joined(ids, joined(shown, pl.DataFrame(frame.get_columns()[-n_results:])))
+
+
+def path_frames(indices: Array, states: Sequence[object], data: Data) -> Iterator[pl.DataFrame]:
+    """A path's frame, named a block at a time: the whole of it as text costs more than finding the path."""
+    names = make_frame({"state": np.array(states, object)}).to_series()
+    for frame in data.to_frame({"state": indices}).iter_slices(2**18):
+        yield frame.replace_column(frame.width - 1, names.gather(frame["state"]))
 
 
 def sequence_ids(data: Data, sequences: Array) -> dict[str, pl.Series]:

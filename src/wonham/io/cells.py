@@ -48,7 +48,7 @@ def _as_integers(column: pl.Series) -> pl.Series:
 def as_numbers(column: pl.Series, origin: Origin, spelling: Spelling) -> pl.Series:
     """Floats if the cells are numbers and some are fractions, since those are not symbols. Then NA is a gap."""
     spelling = spelling._replace(decimal=spelling.decimal or spelling.settled.get(column.name))
-    usual = spelling.decimal or ("," if spelling.separator == ";" else ".")
+    usual = spelling.usual_decimal(column.name)
     numbers = column.cast(pl.Float64, strict=False)
     if numbers.count() < column.count() or usual == ",":
         column = _plain_numbers(column, usual, origin, spelling)

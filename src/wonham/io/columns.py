@@ -20,7 +20,8 @@ class Columns:
         if has_header:
             roles = {role: wanted or spelling.expected.get(role) for role, wanted in roles.items()}
         self.used = {role: [self._find(name) for name in wanted or ()] for role, wanted in roles.items()}
-        if roles["columns"] is None:
+        self.takes_the_rest = roles["columns"] is None
+        if self.takes_the_rest:
             self.used["columns"] = [key for key in names if not any(key in keys for keys in self.used.values())]
         titles = list(names.values())
         self._titles = {
@@ -46,6 +47,13 @@ class Columns:
             hint = " The model was fitted to that column; name another in its place with --column or --input."
         raise DataError(f"{file} has no column {wanted!r}. Its columns are {listed(list(names.values()))}.{hint}")
 
+    def takes_floats(self, key: str) -> bool:
+        """Whether a column of plain numbers with decimal points would become floats just as they stand."""
+        spelling, roles = self.spelling, {role for role, keys in self.used.items() if key in keys}
+        if not roles or spelling.missing or roles & {"by", "label"} or ("columns" in roles and spelling.symbols):
+            return False
+        return spelling.date_format is None and spelling.usual_decimal(repr(self._titles[key])) == "."
+
     def data(self, cells: pl.DataFrame | Mapping[str, pl.Series], origin: Origin) -> Data:
         # The quoted name suits messages, and Polars would take a bare ^name$ for a pattern.
         typed = {
@@ -66,6 +74,8 @@ class Columns:
             column = column if column.dtype.is_numeric() else column.cast(pl.String)
             marks = pl.Series(spelling.missing).cast(column.dtype, strict=False).drop_nulls()
             column = column.set(column.is_in(marks.implode()).fill_null(False), None)
+        if column.dtype.is_float():
+            spelling.settled.setdefault(column.name, ".")
         if column.dtype != pl.String:
             return column
         if role == "time":

@@ -1,9 +1,10 @@
-"""CSV and its kin. Every cell is read as text, and only the columns in use are given a type."""
+"""CSV and its kin. Cells are read as text, and only the columns in use are given a type."""
 
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import polars as pl
@@ -24,7 +25,7 @@ def read_delimited(
     texts: Iterable[tuple[str, bool]], origin: Origin, roles: Roles, spelling: Spelling
 ) -> Iterator[Data]:
     file, texts, any_rows = str(origin.file), iter(texts), False
-    wanted = [name for role, names in roles.items() for name in names or spelling.expected.get(role) or []]
+    wanted = spelling.wanted(roles)
     text, is_last = next(texts)
     while not is_last and not _reaches_data(file, text, wanted, spelling):
         more, is_last = next(texts)
@@ -34,11 +35,12 @@ def read_delimited(
         origin._replace(header_guessed=layout.header_guessed),
         spelling._replace(separator=layout.separator),
     )
-    above, columns = layout.lines_above, None
+    above = layout.lines_above
     body = "".join(text.split("\n", above)[above:])
+    columns = Columns(file, _names(file, body, layout), layout.header is not None, roles, spelling)
     while True:
-        cells, n_lines = _cells(file, body, layout, above)
-        columns = columns or Columns(file, _names(cells, layout), layout.header is not None, roles, spelling)
+        cells, n_lines = _cells(file, body, layout, above, _floats(body, layout, columns))
+        _require_no_new_column(file, cells, columns)
         if is_last:
             cells = _without_footer(file, body, cells, spelling)
         bare = set(columns.used["columns"]) == set(columns.names)
@@ -64,10 +66,11 @@ def _reaches_data(file: str, text: str, wanted: list[str], spelling: Spelling) -
     return bool("".join(text.split("\n", above)[above:]).strip())
 
 
-def _cells(file: str, body: str, layout: Layout, above: int) -> tuple[pl.DataFrame, int]:
+def _cells(file: str, body: str, layout: Layout, above: int, floats: Iterable[str] = ()) -> tuple[pl.DataFrame, int]:
     """The rows, trimmed, with null for an empty cell; and how many lines they take."""
     schema = {str(index): pl.String for index in range(layout.width)}
-    if (cells := _regular_cells(body, layout, schema)) is not None:
+    cells = _regular_cells(body, layout, schema | dict.fromkeys(floats, pl.Float64)) if floats else None
+    if (cells := _regular_cells(body, layout, schema) if cells is None else cells) is not None:
         cells = cells.with_row_index(_LINE, above + 1).select(*schema, _LINE)
         is_plain = body.isascii() and not any(mark in body for mark in ' \t"' if mark != layout.separator)
         return cells if is_plain else trimmed(cells), len(cells)
@@ -83,6 +86,12 @@ def _cells(file: str, body: str, layout: Layout, above: int) -> tuple[pl.DataFra
     return trimmed(pl.DataFrame(records, {**schema, _LINE: pl.UInt32}, orient="row")), body.count("\n")
 
 
+def _floats(body: str, layout: Layout, columns: Columns) -> list[str]:
+    """The columns that begin like 1.5, and that would be floats if they went on so. Polars can parse them directly."""
+    first = enumerate(body[:4096].partition("\n")[0].split(layout.separator))
+    return [str(at) for at, cell in first if re.fullmatch(r"-?\d+\.\d+", cell) and columns.takes_floats(str(at))]
+
+
 def _regular_cells(body: str, layout: Layout, schema: Mapping[str, Any]) -> pl.DataFrame | None:
     """Polars is far faster than the csv module, but needs one row a line and quotes right at the separators."""
     if not body or layout.separator == " " or ('"' in body and (' "' in body or '" ' in body)):
@@ -94,10 +103,25 @@ def _regular_cells(body: str, layout: Layout, schema: Mapping[str, Any]) -> pl.D
     return None
 
 
-def _names(cells: pl.DataFrame, layout: Layout) -> dict[str, str]:
+def _names(file: str, body: str, layout: Layout) -> dict[str, str]:
     """A column with no name goes by its number, and is no column at all if it has no values either."""
-    header = enumerate(layout.header or [""] * layout.width)
-    return {str(at): name or str(at + 1) for at, name in header if name or cells[str(at)].count()}
+    header = layout.header or [""] * layout.width
+    filled = [bool(name) for name in header]
+    for _, _, row in islice(rows(file, body, layout.separator, strict=False), 10):
+        filled = [known or any(row[at : at + 1]) for at, known in enumerate(filled)]
+    if not all(filled):
+        cells, _ = _cells(file, body, layout, layout.lines_above)
+        filled = [known or cells[str(at)].count() > 0 for at, known in enumerate(filled)]
+    return {str(at): name or str(at + 1) for at, name in enumerate(header) if filled[at]}
+
+
+def _require_no_new_column(file: str, cells: pl.DataFrame, columns: Columns) -> None:
+    for key in cells.columns[:-1]:
+        if key not in columns.names and columns.takes_the_rest and cells[key].count():
+            raise DataError(
+                f"Line {cells[_LINE][cells[key].is_not_null().arg_true()[0]]} of {file} has a value in column "
+                f"{int(key) + 1}, which has no name and was empty until then. Choose with columns= (--column)."
+            )
 
 
 def _filled(cells: pl.DataFrame) -> pl.Series:
@@ -112,6 +136,8 @@ def _without_footer(file: str, text: str, cells: pl.DataFrame, spelling: Spellin
     if spelling.skip_last is None and len(filled) > 1 and cells.width > 2:
         last = cells.row(filled[-1], named=True)
         key, cell = next((key, cell) for key, cell in last.items() if cell is not None)
+        if not isinstance(cell, str):
+            return cells
         remark = text[-2 * len(cell) - 80 :].rstrip(" \n").endswith(f"\n{cell}") and not cell[0].isdigit()
         if (remark or _TOTAL.fullmatch(cell)) and (cells[key] == cell).sum() == 1:
             raise DataError(

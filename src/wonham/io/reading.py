@@ -90,7 +90,9 @@ def read_blocks(
         from wonham.io import typed  # brings in Polars
 
         if kind == "excel":
-            sheet = iter([(typed.sheet_text(source, file, spelling.sheet), True)])
+            from wonham.io.sheets import sheet_text
+
+            sheet = iter([(sheet_text(source, file, roles, spelling), True)])
             yield from _read_text(sheet, origin, roles, spelling._replace(format="csv", separator="\t"), "whole")
         elif kind == "numpy":
             yield from typed.read_frames(typed.numpy_frames(source, file), roles, spelling)

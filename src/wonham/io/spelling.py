@@ -26,6 +26,13 @@ class Spelling(NamedTuple):
     date_format: str | None = None
     encoding: str = "utf-8"
 
+    def usual_decimal(self, column: str) -> str:
+        return self.decimal or self.settled.get(column) or ("," if self.separator == ";" else ".")
+
+    def wanted(self, roles: Roles) -> list[str]:
+        """The names to look for in a header."""
+        return [name for role, names in roles.items() for name in names or self.expected.get(role) or []]
+
     def checked(self) -> "Spelling":
         separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(self.separator or "", self.separator)
         if separator is not None and (len(separator.encode()) != 1 or separator in '"\n\r'):

@@ -1,11 +1,9 @@
-"""Formats whose values have types: Parquet, Arrow, NumPy and JSON. A workbook is passed on as the table it shows."""
+"""Formats whose values have types: Parquet, Arrow, NumPy and JSON."""
 
-import csv
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
-from io import BufferedReader, BytesIO, StringIO
+from io import BufferedReader, BytesIO
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -19,7 +17,6 @@ from wonham.io.columns import Columns, trimmed
 from wonham.io.source import Pace
 from wonham.io.spelling import Roles, Spelling, folded
 from wonham.io.tokens import numbered_lines
-from wonham.names import listed
 
 BLOCK_ROWS = 2**19
 Frames = Iterator[tuple[pl.DataFrame, Origin]]
@@ -38,7 +35,7 @@ def read_frames(frames: Frames, roles: Roles, spelling: Spelling) -> Iterator[Da
 
 
 @contextmanager
-def _reading(file: str, kind: str, *errors: type[Exception]) -> Iterator[None]:
+def reading_as(file: str, kind: str, *errors: type[Exception]) -> Iterator[None]:
     errors += (pl.exceptions.PolarsError,)
     try:
         yield
@@ -49,7 +46,7 @@ def _reading(file: str, kind: str, *errors: type[Exception]) -> Iterator[None]:
 def columnar_frames(source: BufferedReader, kind: str, origin: Origin, pace: Pace) -> Frames:
     on_disk = isinstance(source, BufferedReader) and isinstance(getattr(source, "name", None), str)
     content = Path(source.name) if on_disk and Path(source.name).is_file() else BytesIO(source.read())
-    with _reading(str(origin.file), kind.title()):
+    with reading_as(str(origin.file), kind.title()):
         if kind == "arrow stream":
             table = pl.read_ipc_stream(content).lazy()
         else:
@@ -65,7 +62,7 @@ def columnar_frames(source: BufferedReader, kind: str, origin: Origin, pace: Pac
 
 def numpy_frames(source: BufferedReader, file: str) -> Frames:
     """The columns of a matrix, the fields of a record array, or the arrays of an archive. Never a pickle."""
-    with _reading(file, "NumPy", ValueError, EOFError, BadZipFile):
+    with reading_as(file, "NumPy", ValueError, EOFError, BadZipFile):
         content = np.load(BytesIO(source.read()), allow_pickle=False)
         arrays = {"": content} if isinstance(content, np.ndarray) else dict(content)
         columns: dict[str, np.ndarray] = {}
@@ -93,7 +90,7 @@ def json_frames(texts: Iterable[tuple[str, bool]], origin: Origin) -> Frames:
     file, above, texts = str(origin.file), 0, iter(texts)
     for text, _ in texts:
         if not above and text.lstrip().startswith("["):
-            with _reading(file, "a JSON list of objects"):
+            with reading_as(file, "a JSON list of objects"):
                 frame = pl.read_json((text + "".join(more for more, _ in texts)).encode(), infer_schema_length=None)
             yield _one_spelling(frame, file), Origin(file=file, lines=range(1, len(frame) + 1), unit="row")
             return
@@ -113,11 +110,11 @@ def _json_lines(lines: pl.DataFrame, file: str) -> pl.DataFrame:
     # Python's parser is slower, but it names the line, and it takes the NaN that Python writes.
     records = []
     for number, line in lines.iter_rows():
-        with _reading(f"line {number} of {file}", "JSON", ValueError, RecursionError):
+        with reading_as(f"line {number} of {file}", "JSON", ValueError, RecursionError):
             records.append(json.loads(line, parse_constant=lambda word: None if word == "NaN" else float(word)))
             if not isinstance(records[-1], dict):
                 raise ValueError('each line must be an object, such as {"flow": 1.5}')
-    with _reading(file, "JSON Lines", TypeError, OverflowError):
+    with reading_as(file, "JSON Lines", TypeError, OverflowError):
         return pl.DataFrame(records, infer_schema_length=None, strict=False)
 
 
@@ -129,26 +126,3 @@ def _one_spelling(frame: pl.DataFrame, file: str) -> pl.DataFrame:
         if twin is not column and not (twin.is_not_null() & column.is_not_null()).any():
             raise DataError(f"{file} has the key {twin.name!r} in some rows and {column.name!r} in others. Use one.")
     return frame
-
-
-def sheet_text(source: BufferedReader, file: str, wanted: object) -> str:
-    """A sheet as TSV, so that titles, totals and blank rows are treated as in any table."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    with _reading(file, "a workbook", CalamineError):
-        book = CalamineWorkbook.from_filelike(BytesIO(source.read()))
-        sheet_named = partial(book.get_sheet_by_name, load_merged_cells=False)
-        if wanted is None:
-            names = [name for name in book.sheet_names if sheet_named(name).start] or book.sheet_names[:1]
-        else:
-            names = [name for at, name in enumerate(book.sheet_names, 1) if folded(wanted) in (folded(name), str(at))]
-        if len(names) != 1:
-            raise DataError(f"{file} has the sheets {listed(book.sheet_names)}. Choose one with sheet= (--sheet).")
-        sheet = sheet_named(names[0])
-        rows = sheet.to_python()
-    text = StringIO()
-    text.write("\n" * (sheet.start or [0])[0])
-    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(
-        [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row] for row in rows
-    )
-    return text.getvalue()
