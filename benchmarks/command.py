@@ -75,8 +75,8 @@ def run(rows: int = 10_000_000) -> str:
 
         results, command = [], ["-m", "wonham.cli"]
         for verb in ("score", "viterbi", "smooth", "filter"):
-            # The first run may have to compile.
-            mine = min(_cost([*command, verb, model, data], ours) for _ in range(2))
+            _cost([*command, verb, model, feed, "--column", "y"], ours)  # compiles whatever is not yet cached
+            mine = _cost([*command, verb, model, data], ours)
             row = [f"`{verb}`", duration(mine.seconds), f"{mine.megabytes:,.0f} MB", "hmmlearn has no filter", "", ""]
             if verb != "filter":
                 other = _cost(["-c", SCRIPT, verb, model, data, theirs], Path(os.devnull))

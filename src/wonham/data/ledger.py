@@ -15,6 +15,7 @@ class Ledger:
 
     def __init__(self) -> None:
         self.keys: list[Any] = []
+        self.n_blocks = 0
         self.numbers: IntArray = np.zeros(0, np.int64)
         self._known: dict[Any, int] = {}
         self._rows: IntArray = np.zeros(0, np.int64)
@@ -22,6 +23,7 @@ class Ledger:
 
     def enter(self, block: "Data") -> IntArray:
         """How many rows each of the block's sequences has had before it."""
+        self.n_blocks += 1
         known, keys = self._known, block.keys or (None,)
         # One id can be an integer in one block and text in the next.
         spelt = (tuple(map(str, key)) for key in keys) if type(keys[0]) is tuple else map(str, keys)

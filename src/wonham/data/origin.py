@@ -51,7 +51,8 @@ class Origin(NamedTuple):
         hint = " If it marks a gap, name it with missing= (--missing)."
         if self.unit == "line" and " " in str(value):
             hint += " If it is several values, give format='words' or separator='space' (--data-format, --separator)."
-        if row == 0 and self.unit == "line" and self.lines is not None and not self.case_matters:
+        is_first = row == 0 and (self.ledger is None or self.ledger.n_blocks == 1)
+        if is_first and self.unit == "line" and self.lines is not None and not self.case_matters:
             hint += " If it is the header, leave out the lines above it with skip= (--skip)."
         return hint
 
