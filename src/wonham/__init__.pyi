@@ -5,6 +5,7 @@ from .errors import DataError, ModelError
 from .fitting import fit
 from .io import read
 from .model import HMM, load
+from .selection import select
 from .stream import load_stream
 
 __all__ = [
@@ -25,5 +26,6 @@ __all__ = [
     "load",
     "load_stream",
     "read",
+    "select",
     "set_threads",
 ]

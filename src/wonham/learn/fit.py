@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,8 +11,17 @@ from wonham.arrays import Array, FloatArray, Immutable, frozen
 from wonham.learn.climbing import Climb, Reason
 from wonham.learn.problem import Problem, Values
 from wonham.learn.soundness import collapsed_states, unused_states
+from wonham.learn.summary import Summary, summarise
+from wonham.learn.uncertainty import Uncertainty
 from wonham.names import Name
 from wonham.process import Process
+
+_PROFILE_BUDGET = 3e10  # about half a minute
+
+
+class Interval(NamedTuple):
+    lower: FloatArray
+    upper: FloatArray
 
 
 class Fit(Immutable):
@@ -23,6 +33,7 @@ class Fit(Immutable):
     collapsed_states: tuple[Name, ...]  # their spread has shrunk to nothing, and the likelihood has no maximum
     _problem: Problem
     _values: Values
+    _occupancy: FloatArray
 
     def __init__(self, climb: Climb, as_model: Callable[[Process], Any]) -> None:
         problem, point = climb.problem, climb.point
@@ -39,6 +50,7 @@ class Fit(Immutable):
             collapsed_states=named(collapsed_states(problem, point)),
             _problem=problem,
             _values=point.values,
+            _occupancy=point.expectations.occupancy,
         )
 
     @property
@@ -61,6 +73,29 @@ class Fit(Immutable):
     @property
     def bic(self) -> float:
         return math.log(self.n_observations) * self.n_parameters - 2 * self.log_likelihood
+
+    @cached_property
+    def _uncertainty(self) -> Uncertainty:
+        return Uncertainty(self._problem, self._values)
+
+    def standard_errors(self) -> dict[str, FloatArray]:
+        """For each parameter's path, an array of its shape, from the observed information.
+
+        Fixed entries have 0. Those on a boundary, and those that the data does not determine, have NaN.
+        """
+        return self._uncertainty.standard_errors()
+
+    def intervals(self, level: float = 0.95) -> dict[str, Interval]:
+        """For each parameter's path, the lower and the upper confidence limits, each of its shape.
+
+        They stay within the parameter's domain. On a boundary they are one-sided, from the profile likelihood.
+        """
+        lower, upper = self._uncertainty.intervals(level, _PROFILE_BUDGET)
+        return {path: Interval(lower[path], upper[path]) for path in lower}
+
+    def summary(self) -> Summary:
+        """The fit as text. It leaves out what would take long or fill pages, and says so."""
+        return summarise(self, self._problem, self._values, self._occupancy, lambda: self._uncertainty)
 
     def __repr__(self) -> str:
         flaws = "".join(

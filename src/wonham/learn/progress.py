@@ -1,10 +1,12 @@
-"""A progress bar for fits that take long enough to need one."""
+"""A progress bar for work that takes long enough to need one."""
 
 import sys
 import time
-from typing import Any, Self
+from contextvars import ContextVar, Token
+from typing import Any
 
 _PATIENCE = 1.5  # seconds
+_outermost: ContextVar["Progress"] = ContextVar("progress")
 
 
 def _is_watched() -> bool:
@@ -12,12 +14,16 @@ def _is_watched() -> bool:
 
 
 class Progress:
-    """Call it after each pass over the data. How many there will be is not known, so the bar pulses."""
+    """Call it after each pass over the data. How many there will be is not known, so the bar pulses.
 
-    def __init__(self) -> None:
-        self.passes = 0
+    Entering one inside another gives the outer one, so that several fits share a bar.
+    """
+
+    def __init__(self, title: str = "Fitting", hint: str = "; interrupt to keep the best so far") -> None:
+        self.title, self.passes, self._hint = title, 0, hint
         self._due = time.monotonic() + _PATIENCE if _is_watched() else float("inf")
         self._bar: Any = None
+        self._token: Token[Progress] | None = None
 
     def __call__(self) -> None:
         self.passes += 1
@@ -30,17 +36,22 @@ class Progress:
             from rich import progress
             from rich.console import Console
 
-            text = progress.TextColumn("{task.completed:,} passes; interrupt to keep the best model so far")
-            columns = "Fitting", progress.BarColumn(20), progress.TimeElapsedColumn(), text
+            passes = "{task.completed:,} passes" + self._hint
+            columns = "{task.description}", progress.BarColumn(10), progress.TimeElapsedColumn(), passes
             self._bar = progress.Progress(*columns, console=Console(stderr=True), transient=True, auto_refresh=False)
-            self._bar.add_task("", total=None)
+            self._bar.add_task(self.title, total=None)
             self._bar.start()
-        self._bar.update(self._bar.task_ids[0], completed=self.passes, refresh=True)
+        self._bar.update(self._bar.task_ids[0], description=self.title, completed=self.passes, refresh=True)
 
-    def __enter__(self) -> Self:
-        return self
+    def __enter__(self) -> "Progress":
+        if _outermost.get(None) is None:
+            self._token = _outermost.set(self)
+        return _outermost.get()
 
     def __exit__(self, *_: object) -> None:
         self._due = float("inf")
+        if self._token is not None:
+            _outermost.reset(self._token)
         if self._bar is not None:
             self._bar.stop()
+        self._bar = self._token = None

@@ -1,0 +1,65 @@
+"""The observed information, and the delta method on it."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray
+from wonham.domains import LAW
+from wonham.learn.problem import Problem, Values
+from wonham.learn.progress import Progress
+
+_STEP = 3e-3  # standard errors
+_FLAT = 1e-6  # an eigenvalue of the information, once that is scaled to a diagonal of at most 1
+_LEAK = 1e-3  # how much of a quantity's gradient may lie in flat directions through rounding alone
+
+
+def standard_errors(
+    problem: Problem, values: Values, held: Array, change: Callable[[Values, Values], FloatArray]
+) -> FloatArray:
+    """Of the quantities whose difference between two points is `change`, with the `held` coordinates taken as known.
+
+    NaN for one that moves in a direction in which the likelihood is flat, or is not at a maximum.
+    """
+    centre, moving = problem.encode(values), np.flatnonzero(~held)
+    steps = _STEP / np.sqrt(problem.information(problem.evaluate(values)))
+    information, slopes = np.empty((len(moving), len(moving))), np.empty((len(moving), len(change(values, values))))
+    with Progress("Standard errors", "") as progress:
+        for row, axis in enumerate(moving):
+            for _ in range(4):  # a state far narrower than the data needs a shorter step than was guessed
+                step = steps[axis] * (np.arange(len(centre)) == axis)
+                (above, rise), (below, fall) = (_slope(problem, centre + side, progress) for side in (step, -step))
+                bend = (fall - rise) / (2 * steps[axis])
+                information[row], slopes[row] = bend[moving], change(above, below) / (2 * steps[axis])
+                if not (excess := np.sqrt(abs(bend[axis])) * steps[axis] / _STEP) > 5:
+                    break
+                steps[axis] /= excess
+
+    information = np.nan_to_num((information + information.T) / 2, posinf=0.0, neginf=0.0)
+    units = 1 / np.sqrt(np.maximum(np.abs(information.diagonal()), 1.0))
+    redundant = _redundant(problem, values)[:, moving] / units
+    redundant /= np.maximum(np.linalg.norm(redundant, axis=1, keepdims=True), 1e-300)
+    curvatures, directions = np.linalg.eigh(information * units * units[:, None] + redundant.T @ redundant)
+    squares, curved = (directions.T @ (slopes * units[:, None])) ** 2, curvatures > _FLAT
+    errors = np.sqrt(1 / curvatures[curved] @ squares[curved])
+    return np.where(squares[~curved].sum(axis=0) > _LEAK**2 * squares.sum(axis=0), np.nan, errors)
+
+
+def _slope(problem: Problem, coordinates: FloatArray, on_pass: Callable[[], None]) -> tuple[Values, FloatArray]:
+    point = problem.evaluate(problem.decode(coordinates))
+    on_pass()
+    if point.objective == -np.inf:
+        return point.values, np.full(len(coordinates), np.nan)
+    return point.values, problem.pull(coordinates, point.values, problem.gradient(point))
+
+
+def _redundant(problem: Problem, values: Values) -> FloatArray:
+    """A row for each law: scaling all its coordinates changes nothing, so any curvature that way will do."""
+    centre, directions = problem.encode(values), {}
+    for key, block in problem.blocks.items():
+        for law in np.argwhere(block.free.any(axis=-1)) if block.domain is LAW else ():
+            entries, direction = np.zeros(block.start.shape), np.zeros(len(centre))
+            entries[tuple(law)] = 1
+            direction[problem.spans[key]] = block.gathered(entries)
+            directions[direction.argmax()] = direction * centre
+    return np.array(list(directions.values())).reshape(len(directions), len(centre))

@@ -1,0 +1,114 @@
+"""A fit, written out for a person to read."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from wonham.arrays import FloatArray
+from wonham.errors import ModelError
+from wonham.learn.paths import public_parts
+from wonham.learn.problem import Problem, Values
+from wonham.learn.uncertainty import Uncertainty, by_path, cost_of_pass, derived
+from wonham.names import listed
+from wonham.text import printable, table
+
+_BUDGET = 2e9  # about two seconds for the standard errors, and as much for the profiles
+_MOST_PARAMETERS = 300  # for standard errors
+_STATES_SHOWN, _ENTRIES_SHOWN, _PATHS_SHOWN, _MATRIX_SHOWN = 12, 16, 20, 8
+
+
+class Summary(str):
+    """Text that shows as itself at a prompt."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.10g} {noun}{'s' * (count != 1)}"
+
+
+def summarise(
+    fit: Any, problem: Problem, values: Values, occupancy: FloatArray, uncertainty: Callable[[], Uncertainty]
+) -> Summary:
+    estimates, notes = by_path(problem, values, derived(problem, values)), list(_warnings(fit))
+    columns = {"estimate": estimates}
+    if fit.n_parameters <= _MOST_PARAMETERS and 2 * fit.n_parameters * cost_of_pass(problem) <= _BUDGET:
+        errors, (lower, upper) = uncertainty().standard_errors(), uncertainty().intervals(0.95, _BUDGET)
+        columns |= {"std error": errors, "2.5%": lower, "97.5%": upper}
+        if any(np.isnan(own).any() for own in errors.values()):
+            notes.append("-: on a boundary, where the interval is one-sided, or not determined by the data.")
+    else:
+        notes.append("Standard errors are left out for a fit of this size; standard_errors() works them out.")
+    heading = (
+        f"{counted(len(occupancy), 'state')}, {type(fit.model.emission).__name__} emission, "
+        f"{counted(fit.n_observations, 'observation')} in {counted(problem.data.n_sequences, 'sequence')}\n"
+        f"log-likelihood {fit.log_likelihood:.3f}, {counted(fit.n_parameters, 'free parameter')}, "
+        f"AIC {fit.aic:.3f}, BIC {fit.bic:.3f}\nstopped: {fit.reason}"
+    )
+    parts = [heading, _states(fit.model, occupancy, estimates), _parameters(problem, columns), "\n".join(notes)]
+    return Summary("\n\n".join(filter(None, parts)))
+
+
+def _warnings(fit: Any) -> Iterator[str]:
+    if not fit.converged:
+        yield "The fit has not converged, so these may not be the best estimates."
+    if fit.unused_states:
+        yield printable(f"Unused states, in which no row is expected: {listed(fit.unused_states)}.")
+    if fit.collapsed_states:
+        yield printable(f"Collapsed states, whose spread has shrunk to nothing: {listed(fit.collapsed_states)}.")
+
+
+def _states(model: Any, occupancy: FloatArray, estimates: Values) -> str:
+    count = len(model.states)
+    columns: list[tuple[str, Any]] = [("state", model.states), ("share", occupancy / occupancy.sum())]
+    with suppress(ModelError):  # not every chain has durations of its own
+        columns.append(("duration", [_number(mean) if mean < 1e12 else "inf" for mean in model.expected_durations()]))
+    if count <= _MATRIX_SHOWN and np.shape(matrix := estimates.get("transition")) == (count, count):
+        columns += [(f"to {name}", column) for name, column in zip(model.states, np.transpose(matrix), strict=True)]
+    more = f"\nand {count - _STATES_SHOWN:,} more" if count > _STATES_SHOWN else ""
+    return table([(title, cells[:_STATES_SHOWN]) for title, cells in columns]) + more
+
+
+def _parameters(problem: Problem, columns: dict[str, Values]) -> str:
+    rows, estimates = [], columns["estimate"]
+    for path in islice(estimates, _PATHS_SHOWN):
+        for index in islice(np.ndindex(estimates[path].shape), _ENTRIES_SHOWN):
+            rows.append([_label(problem, path, index), *_cells(*(float(own[path][index]) for own in columns.values()))])
+        if (more := estimates[path].size - _ENTRIES_SHOWN) > 0:
+            rows.append([f"and {more:,} more", *[""] * len(columns)])
+    if (more := len(estimates) - _PATHS_SHOWN) > 0:
+        rows.append([f"and {counted(more, 'more parameter')}", *[""] * len(columns)])
+    return table(list(zip(["parameter", *columns], zip(*rows, strict=True), strict=True))) if rows else ""
+
+
+def _label(problem: Problem, path: str, index: tuple[int, ...]) -> str:
+    """An entry's path, with the names of states and symbols in place of their numbers."""
+    states, (key, _) = problem.process.states.names, public_parts(problem.parameters).get(path, (None, None))
+    axes = [states] * (1 + (key is None or problem.parameters[key].between_states))
+    if path == "emission.probabilities":
+        axes.append(getattr(problem.process.emission, "symbols", None) or ())
+    names = [axes[axis][at] if axis < len(axes) and at < len(axes[axis]) else at for axis, at in enumerate(index)]
+    return f"{path}[{', '.join(map(str, names))}]"
+
+
+def _cells(estimate: float, *uncertainty: float) -> list[str]:
+    if not uncertainty:
+        return [_number(estimate, 6)]
+    error, lower, upper = uncertainty
+    if error == 0:
+        return [_number(estimate), "fixed", "", ""]
+    # An estimate far from zero needs more digits to tell it from its limits.
+    digits = min(15, max(4, 2 + math.ceil(math.log10(abs(estimate) / error)))) if estimate and error > 0 else 4
+    shown = 0.0 if math.isnan(error) and lower == 0 else estimate
+    return [_number(shown, digits), _number(error, 3), _number(lower, digits), _number(upper, digits)]
+
+
+def _number(value: float, digits: int = 4) -> str:
+    return "-" if math.isnan(value) else f"{value:.{max(digits, 7) if abs(value) >= 9999 else digits}g}"
