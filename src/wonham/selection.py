@@ -35,7 +35,11 @@ class Selection(Immutable):
             own = fits[states]
             loss = -held_out.get(states, -np.inf) if criterion == "held-out" else getattr(own, criterion)
             # A collapsed fit's likelihood says nothing, so among those the fewest states win.
-            return bool(own.collapsed_states), own.reason == Reason.INTERRUPTED, states if own.collapsed_states else loss
+            return (
+                bool(own.collapsed_states),
+                own.reason == Reason.INTERRUPTED,
+                states if own.collapsed_states else loss,
+            )
 
         best = fits[min(fits, key=standing)]
         vars(self).update(best=best, criterion=criterion, interrupted=interrupted, _fits=fits, _held_out=held_out)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from wonham.cli.fit import FIT_EXAMPLES, fit
 from wonham.cli.options import DATA, DataFile, ModelFile, Reading, Writing, command, examples
 from wonham.cli.table import MOST_ROWS
 
@@ -178,3 +179,6 @@ def simulate(
 
     output = Output(writing, model_file)
     output.write(load(model_file).simulate(length, seed=seed).to_frame())
+
+
+app.command(epilog=FIT_EXAMPLES)(fit)

@@ -6,7 +6,7 @@ import numpy as np
 
 from wonham.arrays import Array, FloatArray
 from wonham.domains import LAW
-from wonham.learn.problem import Problem, Values
+from wonham.learn.problem import Point, Problem, Values
 from wonham.learn.progress import Progress
 
 _STEP = 3e-3  # standard errors
@@ -22,18 +22,19 @@ def standard_errors(
     NaN for one that moves in a direction in which the likelihood is flat, or is not at a maximum.
     """
     centre, moving = problem.encode(values), np.flatnonzero(~held)
-    steps = _STEP / np.sqrt(problem.information(problem.evaluate(values)))
+    top = problem.evaluate(problem.decode(centre))
+    steps = _STEP / np.sqrt(problem.information(top))
     information, slopes = np.empty((len(moving), len(moving))), np.empty((len(moving), len(change(values, values))))
     with Progress("Standard errors", "") as progress:
         for row, axis in enumerate(moving):
-            for _ in range(4):  # a state far narrower than the data needs a shorter step than was guessed
+            for _ in range(6):  # a state far narrower than the data needs a shorter step than was guessed
                 step = steps[axis] * (np.arange(len(centre)) == axis)
                 (above, rise), (below, fall) = (_slope(problem, centre + side, progress) for side in (step, -step))
-                bend = (fall - rise) / (2 * steps[axis])
-                information[row], slopes[row] = bend[moving], change(above, below) / (2 * steps[axis])
-                if not (excess := np.sqrt(abs(bend[axis])) * steps[axis] / _STEP) > 5:
+                information[row] = (fall - rise)[moving] / (2 * steps[axis])
+                slopes[row] = change(above.values, below.values) / (2 * steps[axis])
+                if (excess := abs(2 * top.objective - above.objective - below.objective) ** 0.5 / _STEP) < 5:
                     break
-                steps[axis] /= excess
+                steps[axis] /= min(excess, 1e3)
 
     information = np.nan_to_num((information + information.T) / 2, posinf=0.0, neginf=0.0)
     units = 1 / np.sqrt(np.maximum(np.abs(information.diagonal()), 1.0))
@@ -45,12 +46,12 @@ def standard_errors(
     return np.where(squares[~curved].sum(axis=0) > _LEAK**2 * squares.sum(axis=0), np.nan, errors)
 
 
-def _slope(problem: Problem, coordinates: FloatArray, on_pass: Callable[[], None]) -> tuple[Values, FloatArray]:
+def _slope(problem: Problem, coordinates: FloatArray, on_pass: Callable[[], None]) -> tuple[Point, FloatArray]:
     point = problem.evaluate(problem.decode(coordinates))
     on_pass()
     if point.objective == -np.inf:
-        return point.values, np.full(len(coordinates), np.nan)
-    return point.values, problem.pull(coordinates, point.values, problem.gradient(point))
+        return point, np.full(len(coordinates), np.nan)
+    return point, problem.pull(coordinates, point.values, problem.gradient(point))
 
 
 def _redundant(problem: Problem, values: Values) -> FloatArray:

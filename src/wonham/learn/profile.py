@@ -19,7 +19,7 @@ _STRIDE = 2.5
 def far_limit(
     problem: Problem, best: Point, key: str, position: int, upward: bool, drop: float, on_pass: Callable[[], None]
 ) -> float:
-    """The value of an entry at which the best likelihood is `drop` lower, or the domain's other end if there is none."""
+    """The value of an entry at which the best likelihood is `drop` lower, or else the domain's other end."""
     from scipy.optimize import brentq
 
     block, estimates = problem.blocks[key], best.values[key]

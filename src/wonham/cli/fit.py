@@ -1,0 +1,177 @@
+"""`wonham fit`. Like the other commands, it imports what it needs when it runs."""
+
+import re
+import sys
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from wonham.cli.expressions import evaluate, split_name
+from wonham.cli.options import DataFile, Format, Reading, Writing, command, examples
+from wonham.errors import ModelError
+from wonham.schema import suggestion
+
+FIT_EXAMPLES = examples(
+    "fit returns.csv --column return --states 3 --emission gaussian -o model.toml",
+    "fit counts.csv --states 2-5 --emission poisson --criterion held-out",
+    "fit trials.csv --states 2 --emission rt=gaussian --emission correct=categorical",
+)
+Criterion = StrEnum("Criterion", {"bic": "bic", "aic": "aic", "held_out": "held-out"})
+_INTERRUPTED = 130  # the shells' exit code for Ctrl-C
+
+_model, _search = (partial(typer.Option, rich_help_panel=title, show_default=False) for title in ("Model", "Search"))
+
+
+@dataclass(frozen=True)
+class Form:
+    states: Annotated[
+        str | None,
+        _model("--states", "-k", metavar="N", help="A number, names such as calm,wild, or a range such as 2-5 to try."),
+    ] = None
+    emission: Annotated[
+        list[str] | None,
+        _model(
+            "--emission",
+            "-e",
+            metavar="FAMILY",
+            help="Such as poisson or 'binomial(trials=10)'. Or repeat COLUMN=FAMILY for each column.",
+        ),
+    ] = None
+    transition: Annotated[
+        str | None, _model(metavar="CHAIN", help="A kind of chain, or a matrix whose zeros stay zero.")
+    ] = None
+    initial: Annotated[str, _model(metavar="LAW", help="free (the default), stationary, a state or a vector.")] = "free"
+    shared: Annotated[list[str] | None, _model(metavar="PATH", help="One value for all states: emission.std.")] = None
+    fixed: Annotated[list[str] | None, _model(metavar="PATH", help="Keep as given: transition.")] = None
+    pseudocount: Annotated[
+        list[str] | None, _model(metavar="N", help="Added to every count. Or repeat PATH=N for some.")
+    ] = None
+    prior: Annotated[
+        list[str] | None, _model(metavar="PATH=LAW", help="A SciPy distribution: 'emission.mean=norm(0, 10)'.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class Searching:
+    criterion: Annotated[Criterion | None, _search(help="How to choose in a range of states; bic by default.")] = None
+    effort: Annotated[float | None, _search(metavar="X", help="Scales the number of starts; 1 by default.")] = None
+    seed: Annotated[int | None, _search(min=0, metavar="N", help="Of the random starts; 0 by default.")] = None
+    max_iterations: Annotated[int | None, _search(min=0, metavar="N", help="Of the final climb.")] = None
+    tolerance: Annotated[float | None, _search(min=0, metavar="X", help="Stop at a gain below this.")] = None
+
+
+@command
+def fit(
+    data_file: DataFile,
+    form: Form,
+    searching: Searching,
+    reading: Reading,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the model, as .toml or .json.")
+    ] = None,
+) -> None:
+    """Learn a model from data, and print a summary of it."""
+    from wonham import fitting, selection
+    from wonham.cli.inputs import read_data
+    from wonham.learn.climbing import Reason
+
+    _check_output(output, data_file)
+    states, keywords = _states(form.states), _keywords(form)
+    if searching.criterion and not isinstance(states, range | set):
+        raise typer.BadParameter("It chooses among several, as in --states 2-5.", param_hint="--criterion")
+    keywords |= {name: given for name, given in vars(searching).items() if given is not None}
+    families = keywords["emission"]
+    if isinstance(families, dict) and reading.columns is None:
+        reading = replace(reading, columns=list(map(str, families)))
+    data = read_data(data_file, reading)
+    if isinstance(families, dict):
+        columns = dict(zip(reading.columns or (), data.columns or (), strict=False))
+        keywords["emission"] = {columns.get(str(name), name): family for name, family in families.items()}
+
+    if isinstance(states, range | set):
+        chosen = selection.select(data, states, **keywords)
+        best, heading, interrupted = chosen.best, f"{chosen}\n\n", chosen.interrupted
+    else:
+        best, heading = fitting.fit(data, states, **keywords), ""
+        interrupted = best.reason == Reason.INTERRUPTED
+    if output is not None:
+        best.model.save(output)
+    sys.stdout.buffer.write(f"{heading}{best.summary()}\n".encode(sys.stdout.encoding, "backslashreplace"))
+    sys.stdout.buffer.flush()
+    if interrupted:
+        raise typer.Exit(_INTERRUPTED)
+
+
+def _check_output(path: Path | None, data_file: str) -> None:
+    """Before the work starts, so that a mistake in -o does not lose a long fit."""
+    from wonham.cli.output import Output
+
+    if path is None:
+        return
+    if path.suffix.lower() not in (".toml", ".json"):
+        raise typer.BadParameter(f"{str(path)!r} must end in .toml or .json.", param_hint="-o")
+    if path.is_dir() or not path.parent.is_dir():
+        raise typer.BadParameter(f"{str(path)!r} must be a file in a folder that exists.", param_hint="-o")
+    Output(Writing(path, Format["table"]), data_file)  # refuses to replace the data
+
+
+def _states(text: str | None) -> int | range | set[int] | list[str] | None:
+    """A range or a set holds the numbers to choose among."""
+    if text is None:
+        return None
+    if bounds := re.fullmatch(r"\s*(\d{1,9})\s*-\s*(\d{1,9})\s*", text):
+        return range(int(bounds[1]), int(bounds[2]) + 1)
+    items = [item.strip() for item in text.split(",")]
+    if all(re.fullmatch(r"-?\d{1,9}", item) for item in items):
+        return int(text) if len(items) == 1 else set(map(int, items))
+    if len(items) == 1 or not all(items):
+        message = f"{text!r} is not a number, a range such as 2-5, or names such as calm,wild."
+        raise typer.BadParameter(message, param_hint="--states")
+    return items
+
+
+def _keywords(form: Form) -> dict[str, Any]:
+    """Those of `wonham.fit`."""
+    from wonham import transitions
+    from wonham.emissions.base import FAMILIES
+
+    keywords = {
+        "emission": _one_or_named(form.emission, "--emission", "COLUMN", FAMILIES),
+        "initial": evaluate(form.initial, "--initial", {})
+        if re.match(r"\s*([\[{]|\d+$)", form.initial)
+        else form.initial,
+        "shared": form.shared or (),
+        "fixed": form.fixed or (),
+        "pseudocount": _one_or_named(form.pseudocount, "--pseudocount", "PATH", {}) or 0.0,
+        "priors": dict(map(_prior, form.prior or ())),
+    }
+    if form.transition is not None:
+        kinds = getattr(transitions, "KINDS", {})
+        keywords["transition"] = chain = evaluate(form.transition, "--transition", {**FAMILIES, **kinds})
+        if isinstance(chain, str):
+            raise ModelError(f"--transition is {chain!r}, not a matrix or a kind of chain.{suggestion(chain, kinds)}")
+    return keywords
+
+
+def _one_or_named(texts: list[str] | None, option: str, what: str, known: dict[str, Any]) -> Any:
+    if not texts:
+        return None
+    pairs = (split_name(text) for text in texts)
+    named = {name: evaluate(text, option, known) for name, text in pairs}
+    if len(named) < len(texts) or (None in named and len(named) > 1):
+        raise typer.BadParameter(f"Give it once, or once for each {what.lower()} as {what}=...", param_hint=option)
+    return named.get(None, named)
+
+
+def _prior(text: str) -> tuple[str, Any]:
+    from scipy import stats
+
+    path, law = split_name(text)
+    if path is None or "(" not in law:
+        raise typer.BadParameter(f"{text!r} is not of the form 'emission.mean=norm(0, 10)'.", param_hint="--prior")
+    laws = {name: kind for name, kind in vars(stats).items() if isinstance(kind, stats.rv_continuous)}
+    return path, evaluate(law, "--prior", laws, lambda kind: kind.freeze)
