@@ -64,14 +64,19 @@ def search_from(
     effort, limits = float(numbers(effort, "effort", _EFFORT, [0], "a number")), _limits(max_iterations, tolerance)
     with Progress() as progress:
         problem = Problem(process, data, settings, progress)
-        search, finished = Search(_first_climb(problem, problem.start()), effort, random), False
+        search = Search(_first_climb(problem, problem.start()), effort, random)
         with suppress(KeyboardInterrupt):
             search.run()
-            finished = True
-        climb = _first_climb(problem, search.best.point.values)
-        climb.history[:0] = search.best.history[:-1] if search.best.problem.data is problem.data else []
+            return _in_order(_finish(_carried_on(problem, search.best), limits, "auto"))
+        climb = _carried_on(problem, search.best)
         climb.reason = Reason.INTERRUPTED
-        return _in_order(_finish(climb, limits, "auto") if finished else climb)
+        return _in_order(climb)
+
+
+def _carried_on(problem: Problem, best: Climb) -> Climb:
+    climb = _first_climb(problem, best.point.values)
+    climb.history[:0] = best.history[:-1] if best.problem.data is problem.data else []
+    return climb
 
 
 def _in_order(climb: Climb) -> Climb:
