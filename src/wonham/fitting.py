@@ -1,6 +1,7 @@
 """`fit`: from data alone to the best model."""
 
 from collections.abc import Iterable, Mapping
+from itertools import islice
 from numbers import Integral
 from typing import Any
 
@@ -12,6 +13,7 @@ from wonham.emissions import Categorical, Gaussian
 from wonham.emissions.base import neutral_emission
 from wonham.errors import ModelError
 from wonham.learn.fit import Fit
+from wonham.learn.paths import as_paths
 from wonham.learn.problem import Settings
 from wonham.learn.run import MAX_ITERATIONS, TOLERANCE, search_from
 from wonham.model import HMM, Seed
@@ -55,15 +57,15 @@ def fit(
     start = initial if not is_keyword else np.full(len(names), 1 / len(names)) if initial == "free" else None
     neutral = neutral_emission(_default_family(data) if emission is None else emission, data, len(names))
     process = Process(dynamics, neutral, names, start, None).remembering(data)
-    fixed = [*([fixed] if isinstance(fixed, str) else fixed), *([] if is_keyword else ["initial"])]
-    settings = Settings(fixed, shared, pseudocount, priors)
+    fixed = [*as_paths(fixed), *([] if is_keyword else ["initial"])]
+    settings = Settings(fixed, as_paths(shared), pseudocount, priors)
     climb = search_from(process, process.observed(data), settings, effort, generator(seed), max_iterations, tolerance)
     return Fit(climb, HMM._of)
 
 
 def _state_names(data: Data, states: Any, transition: Any) -> list[Name]:
     if isinstance(states, Iterable) and not isinstance(states, str):
-        names = list(states)
+        names = list(islice(states, MOST_STATES + 1))
         whole_number(len(names), "The number of states", 1, MOST_STATES)
         return names
     labels = label_names(data)

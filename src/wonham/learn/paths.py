@@ -64,7 +64,7 @@ def _index(text: str, states: Names, state_axes: int) -> tuple[slice, ...]:
 
 
 def as_paths(paths: str | Iterable[str]) -> list[str]:
-    return [paths] if isinstance(paths, str) else list(paths)
+    return list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
 
 
 def groups_of(

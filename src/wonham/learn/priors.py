@@ -40,6 +40,8 @@ class Priors:
                         f"The pseudocount of {path} has shape {amounts.shape}, not {positions.shape}."
                     ) from None
 
+        if not isinstance(priors, Mapping):
+            raise ModelError("priors must be a mapping from paths, such as {'emission.mean': scipy.stats.norm(0, 10)}.")
         self.tell_states_apart = bool(priors) or any(np.ptp(counts) for counts in self.pseudocounts.values())
         self.densities: list[tuple[str, IntArray, Callable[[FloatArray], FloatArray]]] = []
         for path, prior in priors.items():

@@ -8,6 +8,7 @@ from wonham.data import Data
 from wonham.domains import NON_NEGATIVE, Domain
 from wonham.errors import DataError, ModelError
 from wonham.learn.climbing import METHODS, Climb, Reason
+from wonham.learn.paths import as_paths
 from wonham.learn.problem import Problem, Settings, Values
 from wonham.learn.progress import Progress
 from wonham.learn.search import Search
@@ -46,6 +47,7 @@ def climb_from(
     if method not in METHODS:
         raise ModelError(f"method is {method!r}; it must be one of {', '.join(METHODS)}.")
     limits = _limits(max_iterations, tolerance)
+    settings = settings._replace(fixed=as_paths(settings.fixed), shared=as_paths(settings.shared))
     with Progress() as progress:
         problem = Problem(process, data, settings, progress)
         return _finish(_first_climb(problem, problem.start()), limits, method)
