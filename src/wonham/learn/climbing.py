@@ -57,7 +57,7 @@ class Climb:
             self._accept(stepped)
             if method == "auto" and len(self.history) < limit:
                 self._extrapolate(before, stepped, roughly)
-            if self.point.objective - before.objective < tolerance:
+            if max(self.point.objective - before.objective, 0.0) < tolerance:
                 self.reason = Reason.CONVERGED
         return self
 
