@@ -135,6 +135,9 @@ class Block:
             pulled = 2 * spread / length * (gradient * self.mass - mean)
         else:
             assert self.domain.link
+            for limit, outward in ((self.parameter.low, -1), (self.parameter.high, 1)):
+                if limit is not None:  # `decode` stops there, so the objective is flat beyond it
+                    gradient[(outward * (values - limit) >= -1e-12 * abs(limit)) & (outward * gradient > 0)] = 0.0
             pulled = gradient * self.parameter.scale * self.domain.link.slope(spread)
         return self.gathered(pulled)
 

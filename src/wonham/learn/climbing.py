@@ -119,7 +119,14 @@ class Climb:
                 measure, start, problem.information(before), tolerance, lambda: len(self.history) >= limit
             )
             if self.point.objective - before.objective <= tolerance and len(self.history) < limit:
-                self.reason = Reason.CONVERGED if slope < max(1e-2, math.sqrt(tolerance)) else Reason.STALLED
+                is_level = slope < max(1e-2, math.sqrt(tolerance))
+                # A collapsed state's mean is too sharp for a line search, and no trouble to a closed form.
+                if not is_level and (emission := problem.emission_step(self.point)):
+                    stepped = problem.evaluate(self.point.values | emission)
+                    if stepped.objective > self.point.objective:
+                        self._accept(stepped)
+                        continue
+                self.reason = Reason.CONVERGED if is_level else Reason.STALLED
                 return
 
 
