@@ -67,7 +67,7 @@ class Selection(Immutable):
             name: [f"{cell:.3f}" if isinstance(cell, float) else cell for cell in cells]
             for name, cells in self._columns().items()
         }
-        columns["best"] = ["*" * best for best in columns["best"]]
+        columns["best"] = ["*" if best else "" for best in columns["best"]]
         shown = table([(name, cells) for name, cells in columns.items() if name != "note" or any(cells)])
         return shown + "\nInterrupted before the end." * self.interrupted
 

@@ -70,7 +70,7 @@ def _states(model: Any, occupancy: FloatArray, estimates: Values) -> str:
     columns: list[tuple[str, Any]] = [("state", model.states), ("share", occupancy / occupancy.sum())]
     with suppress(ModelError):  # not every chain has durations of its own
         columns.append(("duration", [_number(mean) if mean < 1e12 else "inf" for mean in model.expected_durations()]))
-    if count <= _MATRIX_SHOWN and np.shape(matrix := estimates.get("transition")) == (count, count):
+    if count <= _MATRIX_SHOWN and np.shape(matrix := estimates.get("transition", ())) == (count, count):
         columns += [(f"to {name}", column) for name, column in zip(model.states, np.transpose(matrix), strict=True)]
     more = f"\nand {count - _STATES_SHOWN:,} more" if count > _STATES_SHOWN else ""
     return table([(title, cells[:_STATES_SHOWN]) for title, cells in columns]) + more

@@ -42,7 +42,7 @@ def by_path(problem: Problem, arrays: Values, following: Values) -> Values:
         shown[path] = arrays[key][part]
         if path in following and following[path].shape == shown[path].shape:
             shown[path] = np.where(problem.blocks[key].free[part], shown[path], following[path])
-    shown |= {path: array for path, array in following.items() if np.shape(shown.get(path)) != array.shape}
+    shown |= {path: array for path, array in following.items() if np.shape(shown.get(path, ())) != array.shape}
     return {path: frozen(np.array(array)) for path, array in shown.items()}
 
 
