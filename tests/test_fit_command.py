@@ -1,0 +1,117 @@
+"""`wonham fit`."""
+
+import shlex
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from fitted import interrupt_at, readings
+from scipy import stats
+from typer.testing import CliRunner
+
+import wonham as wh
+from wonham.cli.commands import app
+from wonham.cli.expressions import evaluate, split_name
+from wonham.emissions.base import FAMILIES
+
+Y = readings(120)
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pl.DataFrame({"y": Y, "side": np.where(Y > 1, "up", "down")}).write_csv("data.csv")
+
+
+def run(line, code=0):
+    arguments = ["fit", "data.csv", *shlex.split(line)]
+    result = CliRunner().invoke(app, arguments, catch_exceptions=False, env={"COLUMNS": "200"})
+    assert result.exit_code == code, result.output
+    return result
+
+
+@pytest.mark.parametrize(
+    ("options", "keywords"),
+    [
+        ("--states 2 --emission gaussian", {}),
+        ("-k low,high --initial high", {"states": ["low", "high"], "initial": "high"}),
+        ("-k 2 --initial stationary --shared emission.std", {"initial": "stationary", "shared": "emission.std"}),
+        ("-k 2 --initial [1/4,0.75] --pseudocount 2", {"initial": [0.25, 0.75], "pseudocount": 2}),
+        ("-k 2 --initial 1 --pseudocount 'transition[0, 1]=9'", {"initial": 1, "pseudocount": {"transition[0, 1]": 9}}),
+        (
+            "--transition [[.9,.1],[0,1]] --fixed transition",
+            {"transition": [[0.9, 0.1], [0, 1]], "fixed": "transition"},
+        ),
+        ("-k 2 --prior 'emission.mean=norm(-1, scale=0.5)'", {"priors": {"emission.mean": stats.norm(-1, 0.5)}}),
+        ("-k 3 --effort 0.1 --seed 4 --tolerance 0.1", {"states": 3, "effort": 0.1, "seed": 4, "tolerance": 0.1}),
+        ("-k 2 --max-iterations 0", {"max_iterations": 0}),
+    ],
+)
+def test_it_prints_and_saves_what_the_library_finds(options, keywords):
+    expected = wh.fit(Y, **{"states": 2} | keywords)
+    assert run(f"-c y {options} -o model.toml").stdout == f"{expected.summary()}\n"
+    assert wh.load("model.toml").log_likelihood(Y) == pytest.approx(expected.log_likelihood)
+
+
+@pytest.mark.parametrize("states", ["1-2", "2,1"])
+def test_several_numbers_of_states_are_a_selection(states):
+    expected = wh.select(Y, [1, 2], criterion="held-out")
+    result = run(f"-c y --states {states} --criterion held-out -o model.json")
+    assert result.stdout == f"{expected}\n\n{expected.best.summary()}\n"
+    assert len(wh.load("model.json").states) == 2
+
+
+def test_a_family_takes_options():
+    run("-c side -k 2 -e 'categorical(symbols=[up, down, \"no idea\"])' -o model.toml")
+    assert wh.load("model.toml").emission.symbols == ("up", "down", "no idea")
+
+
+def test_labels_give_the_states():
+    run("-c y --label side -o model.toml")
+    assert wh.load("model.toml").emission.mean == pytest.approx([Y[Y <= 1].mean(), Y[Y > 1].mean()])
+
+
+@pytest.mark.skipif("joint" not in FAMILIES, reason="needs the joint family")
+def test_each_column_takes_its_own_family():
+    expected = wh.fit(pl.read_csv("data.csv").select("side", "y"), 2, {"side": wh.Categorical, "y": wh.Gaussian})
+    assert run("-k 2 -e side=categorical -e y=Gaussian").stdout == f"{expected.summary()}\n"
+
+
+def test_expressions():
+    assert evaluate("{poisson: [Poisson, full, true, -1/2]}", "", FAMILIES) == {
+        "poisson": [wh.Poisson, "full", True, -0.5]
+    }
+    assert split_name("rt (a=ms)=mixture(gaussian, components=2)") == ("rt (a=ms)", "mixture(gaussian, components=2)")
+    assert split_name("binomial(trials=3)") == (None, "binomial(trials=3)")
+
+
+def test_an_interrupted_fit_is_saved(monkeypatch):
+    interrupt_at(monkeypatch, lambda progress: progress.passes == 60)
+    assert "stopped: interrupted" in run("-c y -k 2 -o model.toml", 130).stdout
+    assert wh.load("model.toml").log_likelihood(Y) > wh.fit(Y, 1).log_likelihood
+
+
+@pytest.mark.parametrize(
+    ("options", "code", "message"),
+    [
+        ("", 1, "how many states"),
+        ("-k two", 2, "is not a number, a range"),
+        ("-k 5-2", 1, "numbers of states to try"),
+        ("-k 2 --criterion aic", 2, "--states 2-5"),
+        ("-k 2 -o model.csv", 2, ".toml or .json"),
+        ("-k 2 -o nowhere/model.toml", 2, "a folder that exists"),
+        ("-k 2 -e gausian", 1, "Did you mean 'gaussian'"),
+        ("-k 2 -e 'gausian(a=1)'", 1, "Did you mean 'gaussian'"),
+        ("-k 2 -e 'gaussian('", 1, "--emission cannot read"),
+        ("-k 2 -e 'categorical(colour=1)'", 1, "colour"),
+        ('-k 2 -e \'open("model.toml", "w").close()\'', 1, "--emission cannot read"),
+        ("-k 2 -e gaussian -e y=poisson", 2, "once for each column"),
+        ("-k 2 --transition sticky", 1, "not a matrix or a kind of chain"),
+        ("-k 2 --prior 'norm(0, 1)'", 2, "not of the form"),
+        ("-k 2 --prior 'emission.mean=gamma()'", 1, "--prior cannot read"),
+    ],
+)
+def test_mistakes_are_explained(options, code, message):
+    assert message in run(f"-c y {options}", code).stderr
+    assert not Path("model.toml").exists()
