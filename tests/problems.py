@@ -38,7 +38,9 @@ def random_emission(random, family, states):
     return wh.Gaussian(random.normal(size=shape) * (25 if family == "far apart" else 1.5), random.random(shape) + 0.5)
 
 
-def random_problem(seed, chain, family, states, lengths, *, ends=False, labelled=False, gaps=False, outliers=False):
+def random_problem(
+    seed, chain, family, states, lengths, *, ends=False, labelled=False, gaps=False, outliers=False, varying=False
+):
     random = np.random.default_rng(seed)
     matrix, emission = random_matrix(random, chain, states), random_emission(random, family, states)
     initial = np.eye(states)[0] if chain == "left to right" else random.dirichlet(np.ones(states))
@@ -59,13 +61,20 @@ def random_problem(seed, chain, family, states, lengths, *, ends=False, labelled
 
     end = random.random(states) * 0.1 if ends else None
     model = wh.HMM(matrix * (1 - end[:, None]) if ends else matrix, emission, initial=initial, end=end)
+    moves = np.broadcast_to(oracles.log(model.transition), (rows, states, states))
+    if varying and rows:
+        # Scaling the entries keeps the zeros, and so the kind of chain.
+        stack = matrix * random.uniform(0.5, 2, (rows, states, states))
+        model = wh.HMM(stack / stack.sum(axis=2, keepdims=True), emission, initial=initial)
+        moves = oracles.log(model.transition)
     scores, labels = oracles.scores_of(emission, y), None
     if labelled:
         truth, known = np.concatenate([sequence.indices for sequence in drawn]), random.random(rows) < 0.05
         labels = np.where(known, truth, np.nan)
         scores[known[:, None] & (np.arange(states) != truth[:, None])] = -np.inf
     data = wh.Data(y, lengths=lengths, labels=labels)
-    return SimpleNamespace(model=model, data=data, scores=np.split(scores, np.cumsum(lengths)[:-1]))
+    scores, moves = (np.split(part, np.cumsum(lengths)[:-1]) for part in (scores, moves))
+    return SimpleNamespace(model=model, data=data, scores=scores, moves=moves)
 
 
 def assert_close_logs(actual, expected):
@@ -77,9 +86,9 @@ def assert_close_laws(actual, expected):
 
 
 def check_against_oracle(problem):
-    model, data, logs = problem.model, problem.data, oracles.logs_of(problem.model)
+    model, data, (start, _, end) = problem.model, problem.data, oracles.logs_of(problem.model)
     filled = [number for number, scores in enumerate(problem.scores) if len(scores)]
-    truths = [oracles.log_space(*logs, problem.scores[number]) for number in filled]
+    truths = [oracles.log_space(start, problem.moves[number], end, problem.scores[number]) for number in filled]
     totals = np.zeros(data.n_sequences)
     totals[filled] = [truth.log_likelihood for truth in truths]
     assert_close_logs(model.log_likelihood(data, per="sequence"), totals)
@@ -104,8 +113,10 @@ def check_against_oracle(problem):
     np.testing.assert_allclose(filtered.log_alpha, joined("log_alpha"), rtol=1e-11, atol=scale)
     np.testing.assert_allclose(smoothed.log_beta, joined("log_beta"), rtol=1e-11, atol=scale)
     for number, truth in zip(filled, truths, strict=True):
-        reached = oracles.path_log_probability(*logs, problem.scores[number], path[number].indices)
+        reached = oracles.path_log_probability(
+            start, problem.moves[number], end, problem.scores[number], path[number].indices
+        )
         assert_close_logs([path[number].log_probability, reached], truth.best)
-    if model.end is None:
+    if model.end is None and np.ndim(model.transition) == 2:
         ahead = model.forecast(data, steps=1).probabilities[filled]
         assert_close_laws(ahead, [truth.filtered[-1] @ model.transition for truth in truths])

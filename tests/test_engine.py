@@ -33,15 +33,16 @@ problems = st.builds(
     labelled=st.booleans(),
     gaps=st.booleans(),
     outliers=st.booleans(),
+    varying=st.sampled_from([False, False, True]),
 )
 
 
 @pytest.fixture
 def routes(monkeypatch):
     """Shrinks the engine's sizes, so that small inputs take the routes of large ones, and counts those taken."""
-    monkeypatch.setattr(cutting, "longest_piece", lambda states: 100)
-    monkeypatch.setattr(cutting, "longest_uncut", lambda states: 50)
-    monkeypatch.setattr(seams, "longest_uncut", lambda states: 50)
+    monkeypatch.setattr(cutting, "longest_piece", lambda size: 100)
+    monkeypatch.setattr(cutting, "longest_uncut", lambda size: 50)
+    monkeypatch.setattr(seams, "longest_uncut", lambda size: 50)
     monkeypatch.setattr(cutting, "_ENOUGH_PIECES", 8)
     monkeypatch.setattr(runner, "_TASK_SECONDS", 1e-7)
     monkeypatch.setattr(runner, "_LONGEST_CALL", 2e-6)
@@ -63,9 +64,9 @@ def routes(monkeypatch):
         return ran
 
     def counting_cut(recursion, trellis):
-        pieces, sequences, overlap = cut(recursion, trellis)
+        pieces, overlap = cut(recursion, trellis)
         taken[names.get(recursion), "in turn"] += overlap is None and pieces.before.max() >= 0
-        return pieces, sequences, overlap
+        return pieces, overlap
 
     monkeypatch.setattr(runner, "run_kernel", counting_kernel)
     monkeypatch.setattr(seams._Sweep, "_settle", counting_settle)

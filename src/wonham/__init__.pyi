@@ -7,6 +7,7 @@ from .io import read
 from .model import HMM, load
 from .selection import select
 from .stream import load_stream
+from .transitions import Switched
 
 __all__ = [
     "HMM",
@@ -22,6 +23,7 @@ __all__ = [
     "Probability",
     "Real",
     "Scores",
+    "Switched",
     "fit",
     "load",
     "load_stream",

@@ -8,9 +8,11 @@ from numpy.typing import ArrayLike
 
 from wonham.arrays import FloatArray, Immutable
 from wonham.data import Data
+from wonham.data.future import unobserved
 from wonham.documents import PathLike, read_document, write_document
 from wonham.emissions import Emission
 from wonham.engine import inference, paths
+from wonham.engine.draws import walk
 from wonham.engine.pool import alongside
 from wonham.errors import ModelError
 from wonham.learn.fit import Fit
@@ -18,14 +20,14 @@ from wonham.learn.problem import Settings
 from wonham.learn.run import MAX_ITERATIONS, TOLERANCE, climb_from
 from wonham.names import Name, listed
 from wonham.parameters import generator, most_rows, whole_number
-from wonham.process import Process, weighted_total
+from wonham.process import Process, by_state, owned, weighted_total
 from wonham.results import Filtered, Forecast, Path, Paths, Simulation, Smoothed
 from wonham.results.base import in_callers_order
 from wonham.results.forecast import forecast
 from wonham.saving import from_document, to_document
 from wonham.schema import naming
 from wonham.stream import Stream
-from wonham.transitions import Fixed
+from wonham.transitions import dynamics_of
 
 Law: TypeAlias = ArrayLike | Name | Mapping[Any, float]
 Seed: TypeAlias = int | np.random.Generator | None
@@ -47,7 +49,7 @@ class HMM(Immutable):
 
     def __init__(
         self,
-        transition: ArrayLike,
+        transition: Any,
         emission: Emission,
         *,
         initial: Law | None = None,
@@ -55,7 +57,7 @@ class HMM(Immutable):
         end: ArrayLike | None = None,
         states: Iterable[Name] | None = None,
     ) -> None:
-        vars(self).update(_process=Process(Fixed(transition, end), emission, states, initial, before))
+        vars(self).update(_process=Process(dynamics_of(transition, end), emission, states, initial, before))
 
     @classmethod
     def _of(cls, process: Process) -> "HMM":
@@ -64,16 +66,17 @@ class HMM(Immutable):
         return model
 
     @property
-    def transition(self) -> FloatArray:
-        return self._process.dynamics.matrix
+    def transition(self) -> Any:
+        """The matrix or matrices, or the kind of chain that was given."""
+        return self._process.dynamics.public
 
     @property
     def emission(self) -> Any:
         return self._process.emission
 
     @property
-    def initial(self) -> FloatArray:
-        """The law of the state at the first observation, however it was given."""
+    def initial(self) -> Any:
+        """The law of the state at the first observation, however it was given; None if it depends on the inputs."""
         return self._process.initial
 
     @property
@@ -120,24 +123,27 @@ class HMM(Immutable):
         """The law of the state at each row, given the rows up to it: the discrete Wonham filter."""
         process, data = self._process, self._process.observed(data)
         kept = _keeping(data)
-        laws, totals = inference.filtered(process.trellis(data))
+        trellis = process.trellis(data)
+        laws, totals = inference.filtered(trellis)
         process.require_possible(data, totals)
-        return Filtered(process, kept(), laws, totals)
+        return Filtered(process, kept(), by_state(trellis.chain, laws), totals)
 
     def smooth(self, data: Any) -> Smoothed:
         """The law of the state at each row, given the whole sequence."""
         process, data = self._process, self._process.observed(data)
         kept = _keeping(data)
-        laws, totals = inference.smoothed(process.trellis(data))
+        trellis = process.trellis(data)
+        laws, totals = inference.smoothed(trellis)
         process.require_possible(data, totals)
-        return Smoothed(process, kept(), laws, totals)
+        return Smoothed(process, kept(), by_state(trellis.chain, laws), totals)
 
     def viterbi(self, data: Any) -> Path:
         """The likeliest path. Of paths that tie, the one whose state is lowest at the last row where they differ."""
         process, data = self._process, self._process.observed(data)
-        path, totals = inference.best_path(process.trellis(data, True))
+        trellis = process.trellis(data, True)
+        path, totals = inference.best_path(trellis)
         process.require_possible(data, totals)
-        return Path(process, data, path, totals)
+        return Path(process, data, owned(trellis.chain, path), totals)
 
     def best_paths(self, data: Any, k: int) -> Paths | tuple[Paths, ...]:
         """The k likeliest paths in order, or all the possible ones if they are fewer.
@@ -149,8 +155,9 @@ class HMM(Immutable):
         process.require_possible(data, process.log_likelihoods(data))
         found = []
         for sequence in map(data.__getitem__, range(data.n_sequences)):
-            best, totals = paths.best_paths(process.trellis(sequence, True), k)
-            found.append(Paths(process, sequence, best, totals[:, None]))
+            trellis = process.trellis(sequence, True)
+            best, totals = paths.best_paths(trellis, k)
+            found.append(Paths(process, sequence, trellis.chain, best, totals[:, None]))
         return found[0] if len(found) == 1 else tuple(found)
 
     def sample_paths(self, data: Any, n: int, *, seed: Seed = None) -> Paths:
@@ -158,21 +165,24 @@ class HMM(Immutable):
         process, data = self._process, self._process.observed(data).copy()
         n = whole_number(n, "n", 1, most_rows(data.n_rows))
         process.require_possible(data, process.log_likelihoods(data))
-        return Paths(process, data, paths.sample_paths(process.trellis(data), n, generator(seed)))
+        trellis = process.trellis(data)
+        return Paths(process, data, trellis.chain, paths.sample_paths(trellis, n, generator(seed)))
 
-    def forecast(self, data: Any = None, *, steps: int) -> Forecast:
-        """The next `steps` rows after the data. With no data, row 0 is at the time of the first observation."""
-        if data is None:
-            return forecast(self._process, self.initial[None], steps)
-        data = self._process.observed(data)
-        return forecast(self._process, self._process.next_laws(data), steps, data.keys)
+    def forecast(self, data: Any = None, *, steps: int, times: Any = None, inputs: Any = None) -> Forecast:
+        """The next `steps` rows after the data. With no data, row 0 is at the time of the first observation.
 
-    def simulate(self, length: int, *, seed: Seed = None) -> Simulation:
+        A model that reads times or inputs needs those of the rows to come.
+        """
+        return forecast(self._process, None if data is None else self._process.observed(data), steps, times, inputs)
+
+    def simulate(self, length: int, *, seed: Seed = None, times: Any = None, inputs: Any = None) -> Simulation:
         """A sequence of states and observations. With end probabilities it may stop before `length`."""
         process, random = self._process, generator(seed)
         length = whole_number(length, "length", 0, most_rows(1 + process.emission.channels))
-        path = process.dynamics.walk(int(random.choice(len(self.states), p=self.initial)), length, random)
-        return Simulation(process.states, path, process.emission.draw(path, random))
+        rows = unobserved(1, length, process.emission.channels, times, inputs)
+        chain = process.dynamics.chain(process.start, process.dynamics.course(rows, process.start))
+        path = owned(chain, walk(chain, length, random))
+        return Simulation(process.states, path, process.emission.simulate(path, random, rows), rows)
 
     def stream(self, lag: int = 0) -> Stream:
         """A live filter, which also smooths the state `lag` steps back."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import FloatArray, frozen
+from wonham.arrays import Array, FloatArray, frozen
 from wonham.data import Data, as_data
 from wonham.data.excerpt import Excerpt
 from wonham.emissions import Emission
@@ -18,8 +18,8 @@ from wonham.engine.trellis import Trellis
 from wonham.errors import DataError, ModelError
 from wonham.names import Name, Names, listed
 from wonham.parameters import laws
-from wonham.transitions import Start
-from wonham.transitions.fixed import Fixed, going_on
+from wonham.transitions import Dynamics, Start
+from wonham.transitions.stationary import going_on
 
 _CONVERTED_AT_ONCE = 2**21  # numbers
 
@@ -30,7 +30,7 @@ class Process:
     input_columns: tuple[Any, ...] | None = None
 
     def __init__(
-        self, dynamics: Fixed, emission: Emission, states: Iterable[Name] | None, initial: Any, before: Any
+        self, dynamics: Dynamics, emission: Emission, states: Iterable[Name] | None, initial: Any, before: Any
     ) -> None:
         if not isinstance(emission, Emission):
             raise ModelError(
@@ -47,7 +47,10 @@ class Process:
                 for name, law in zip(Start._fields, (initial, before), strict=True)
             )
         )
-        self.initial = frozen(self._initial())
+        self.initial = self._initial()
+        # The prediction is then all that one row passes on to the next.
+        self.is_memoryless = not dynamics.reads_data and not self.emission.memory
+        self._rows_at_once = max(1, _CONVERTED_AT_ONCE // max(dynamics.n_states, self.emission.channels))
 
     def _law(self, given: Any, name: str) -> FloatArray:
         if isinstance(given, Name | np.generic):
@@ -64,29 +67,32 @@ class Process:
             raise ModelError(f"{name} has {len(law)} entries but the model has {len(self.states)} states.")
         return law
 
-    def _initial(self) -> FloatArray:
+    def _initial(self) -> FloatArray | None:
         try:
             initial = self.dynamics.first_law(self.start, self.states)
         except ModelError as error:
             raise ModelError(f"{error} Say where the chain starts with initial= or before=.") from None
-        if not initial.any():
+        if initial is not None and not initial.any():
             raise ModelError("before= names only states that always end the sequence, so nothing could be observed.")
-        return initial
+        return initial if initial is None else frozen(initial)
+
+    def _lifted(self, course: Any) -> tuple[Chain, int]:
+        return self.emission.lifted(self.dynamics.chain(self.start, course))
 
     @cached_property
-    def chain(self) -> Chain:
-        return self.dynamics.chain(self.start, None)
+    def _fixed(self) -> tuple[Chain, int]:
+        return self._lifted(None)
 
-    def free_chain(self) -> Chain:
-        """One in which every path is as likely as any other."""
-        states = len(self.states)
-        return Chain(np.ones(states) / states, np.ones((states, states)) / states)
+    @property
+    def chain(self) -> Chain:
+        """Where it does not depend on the data."""
+        return self._fixed[0]
 
     def __reduce__(self) -> tuple[Any, ...]:
         named = {"columns": self.columns, "input_columns": self.input_columns}
         return Process, (self.dynamics, self.emission, self.states.names, *self.start), named
 
-    def with_parts(self, dynamics: Any, emission: Emission, initial: FloatArray | None) -> "Process":
+    def with_parts(self, dynamics: Dynamics, emission: Emission, initial: FloatArray | None) -> "Process":
         twin = Process(dynamics, emission, self.states.names, initial, self.start.before)
         twin.columns, twin.input_columns = self.columns, self.input_columns
         return twin
@@ -115,13 +121,20 @@ class Process:
 
     def trellis(self, data: Data, logs: bool = False) -> Trellis:
         scorer, values = self.emission.evidence(data, logs)
-        evidence = evidence_of(scorer, values, data.label_codes(self.states))
-        return Trellis(self.chain, evidence, len(values), None if data.n_sequences == 1 else data.offsets)
+        chain, scored = (
+            self._lifted(self.dynamics.course(data, self.start)) if self.dynamics.reads_data else self._fixed
+        )
+        evidence = evidence_of(scorer, values, scored, data.label_codes(self.states), chain.owners)
+        return Trellis(chain, evidence, len(values), None if data.n_sequences == 1 else data.offsets)
 
     def log_likelihoods(self, data: Data) -> FloatArray:
         """Of each sequence. Data that has to be converted is taken a stretch at a time, so memory stays bounded."""
-        rows = _CONVERTED_AT_ONCE // max(self.chain.states, self.emission.channels)
-        if len(data.values) <= rows or (self.emission.reads_in_place(data) and not data.has_labels):
+        rows = self._rows_at_once
+        if (
+            len(data.values) <= rows
+            or not self.is_memoryless
+            or (self.emission.reads_in_place(data) and not data.has_labels)
+        ):
             return inference.log_likelihoods(self.trellis(data))
         totals, offsets, first = np.zeros(data.n_sequences), data.offsets, 0
         while first < data.n_sequences:
@@ -139,16 +152,11 @@ class Process:
     def _stretch(self, data: Data, start: int, stop: int, log_initial: FloatArray | None) -> Trellis:
         return self.trellis(Excerpt(data, start, stop))._replace(log_initial=log_initial)
 
-    def next_laws(self, data: Data) -> FloatArray:
-        """For each sequence, the law of the state at the row after its last."""
+    def log_predictions(self, data: Data) -> FloatArray:
+        """For each sequence of a memoryless process, the padded log prediction for the row after its last."""
         totals, logs = solve_unfinished(self.trellis(data))
         self.require_possible(data, totals)
-        return self.law_from(logs)
-
-    def law_from(self, logs: FloatArray) -> FloatArray:
-        """Padded log weights as laws."""
-        logs = logs[..., : len(self.states)]
-        return going_on(np.exp(logs - logs.max(axis=-1, keepdims=True, initial=-1e308)))
+        return logs
 
     def require_possible(self, data: Data, totals: FloatArray) -> None:
         if (totals.item() if len(totals) == 1 else totals.min(initial=0.0)) > -np.inf:
@@ -170,3 +178,21 @@ def weighted_total(data: Data, totals: FloatArray) -> float:
         return totals.item() if len(totals) == 1 else float(totals.sum())
     counted = data.weights > 0
     return float((totals[counted] * data.weights[counted]).sum())
+
+
+def by_state(chain: Chain, amounts: Array, add: np.ufunc = np.add) -> Array:
+    """Amounts for the chain's states, along the last axis, added up into the user's."""
+    if chain.owners is None or amounts.shape[-1] != chain.states:
+        return amounts
+    return add.reduceat(amounts, np.flatnonzero(np.diff(chain.owners, prepend=-1)), axis=-1)
+
+
+def owned(chain: Chain, path: Array) -> Array:
+    """A path through the chain's states, in the user's."""
+    return path if chain.owners is None else chain.owners[path]
+
+
+def law_from(chain: Chain, logs: FloatArray) -> FloatArray:
+    """Log weights of the chain's states, perhaps padded, as laws of the user's."""
+    logs = logs[..., : chain.states]
+    return going_on(by_state(chain, np.exp(logs - logs.max(axis=-1, keepdims=True, initial=-1e308))))

@@ -6,7 +6,7 @@ from wonham.emissions import Emission
 from wonham.errors import ModelError
 from wonham.process import Process
 from wonham.schema import check_keys
-from wonham.transitions import Fixed
+from wonham.transitions import Dynamics, dynamics_of
 
 VERSION = 1
 _KEYS = ("version", "states", "initial", "before", "transition", "end", "emission", "columns", "input_columns")
@@ -18,7 +18,7 @@ def to_document(process: Process) -> dict[str, Any]:
         "states": process.states.names,
         "initial": process.start.initial,
         "before": process.start.before,
-        "transition": process.dynamics.matrix,
+        "transition": process.dynamics.document(),
         "end": process.dynamics.end,
         "columns": process.columns,
         "input_columns": process.input_columns,
@@ -32,7 +32,10 @@ def from_document(document: dict[str, Any]) -> Process:
     if type(version) is not int or not 1 <= version <= VERSION:
         raise ModelError(f"The file's version is {version!r}, and this wonham reads up to {VERSION}. Upgrade wonham.")
     check_keys(document, _KEYS, ["transition", "emission"], "a model")
-    dynamics = Fixed(document["transition"], document.get("end"))
+    transition = document["transition"]
+    dynamics = dynamics_of(
+        Dynamics.from_document(transition) if isinstance(transition, dict) else transition, document.get("end")
+    )
     emission = Emission.from_document(document["emission"])
     process = Process(dynamics, emission, *map(document.get, ("states", "initial", "before")))
     process.columns, process.input_columns = (_column_names(document, key) for key in ("columns", "input_columns"))

@@ -22,8 +22,8 @@ from wonham.engine.seams import solve_unfinished
 from wonham.engine.trellis import Trellis
 from wonham.errors import DataError, ModelError
 from wonham.parameters import numbers, whole_number
-from wonham.process import Process
-from wonham.results.forecast import Forecast, forecast
+from wonham.process import Process, law_from
+from wonham.results.forecast import Forecast, forecast_from, rows_ahead
 from wonham.saving import from_document, to_document
 from wonham.schema import check_keys, naming
 
@@ -38,16 +38,20 @@ class Stream:
     """Takes one observation at a time, in constant memory. Made by `HMM.stream`."""
 
     def __init__(self, process: Process, lag: int = 0) -> None:
+        if not process.is_memoryless:
+            raise ModelError("This kind of model cannot be streamed.")
         self._process = process
         self._lag = whole_number(lag, "lag", 0, MOST_LAG)
         self.steps = 0
-        self._live = Live(process.chain, process.emission.channels)
+        self._live = Live(process.chain, process.emission.channels, len(process.states))
         # For each of the last lag + 1 steps: the log prediction before it, and its scores.
         self._recent: deque[tuple[FloatArray, FloatArray]] = deque(maxlen=self._lag + 1)
         self._value = np.zeros(process.emission.channels)
         self._codes: Mapping[Any, int] | None
         scorer, self._codes = process.emission.live() or (None, None)
-        self._evidence: Any = scorer and evidence_of(scorer, self._value[None])
+        self._evidence: Any = scorer and evidence_of(
+            scorer, self._value[None], len(process.states), None, process.chain.owners
+        )
         self._numbers = _PLAIN_NUMBERS if scorer and self._codes is None and len(self._value) == 1 else frozenset()
 
     def update(self, y: Any = None, *, time: Any = None, inputs: Any = None) -> FloatArray:
@@ -86,7 +90,7 @@ class Stream:
         data = Excerpt(
             as_data(y[None] if isinstance(y, np.ndarray) else [y]), 0, 1, lambda *_: f"position {self.steps}"
         )
-        if (law := self._live.advance(evidence_of(*emission.evidence(data, False)))) is None:
+        if (law := self._live.advance(self._process.trellis(data).evidence)) is None:
             emission.check(data)
             raise DataError(
                 f"The observation {y!r:.60} at position {self.steps} has probability zero under the model: "
@@ -118,7 +122,7 @@ class Stream:
                     f"chain can be in by then{', and that its label allows,' * data.has_labels} emits it."
                 )
             if start >= bulk and stop > start:
-                probe = Live(process.chain, process.emission.channels)
+                probe = Live(process.chain, process.emission.channels, len(process.states))
                 probe.log_predicted[:] = log_predicted
                 probe.advance(trellis.evidence)
                 recent.append((log_predicted, probe.last_scores()))
@@ -142,7 +146,7 @@ class Stream:
     @property
     def predicted(self) -> FloatArray:
         """The law of the state at the next observation."""
-        return self._process.law_from(self._live.log_predicted)
+        return law_from(self._process.chain, self._live.log_predicted)
 
     @property
     def lagged(self) -> FloatArray | None:
@@ -151,12 +155,15 @@ class Stream:
             return None
         if not self._lag:
             return self._live.filtered
-        evidence = evidence_of(given_scorer(), np.array([scores for _, scores in self._recent]))
+        evidence = evidence_of(
+            given_scorer(), np.array([scores for _, scores in self._recent]), self._process.chain.states
+        )
         window = Trellis(self._process.chain, evidence, len(self._recent), None, self._recent[0][0], ends=False)
         return inference.smoothed(window)[0][0]
 
     def forecast(self, *, steps: int) -> Forecast:
-        return forecast(self._process, self.predicted[None], steps)
+        future = rows_ahead(self._process, 1, steps, None, None)
+        return forecast_from(self._process, None, future, self._live.log_predicted)
 
     def save(self, path: PathLike) -> None:
         """Write the model and the stream's state to a .json or .toml file, for `load_stream`."""

@@ -1,51 +1,40 @@
 """What the rest of the library asks of an emission."""
 
 import inspect
-import re
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, Immutable, IntArray
+from wonham.arrays import Array, FloatArray, IntArray
+from wonham.component import Component, Recipe
 from wonham.constraints import Update
 from wonham.data import Data
 from wonham.domains import ANGLE, Parameter, wrapped
 from wonham.emissions.training import Tally, Training
+from wonham.engine.chain import Chain
 from wonham.engine.evidence import Scorer
 from wonham.errors import DataError, ModelError
 from wonham.names import listed
-from wonham.schema import check_keys, suggestion
 
 FAMILIES: dict[str, type["Emission"]] = {}
 _STEP = 1e-5
 
 
-class Recipe(NamedTuple):
-    """A family with its options, and no parameters yet."""
+class Emission(Component, abstract=True):
+    registry = FAMILIES
+    role = "emission"
+    key = "family"
 
-    kind: Any
-    arguments: tuple[Any, ...]
-    options: dict[str, Any]
-
-    def neutral(self, data: Data, states: int) -> "Emission":
-        return self.kind.neutral(data, states, *self.arguments, **self.options)
-
-
-class Emission(Immutable):
-    """A subclass keeps each argument of its constructor as an attribute of the same name, which is how it is saved."""
-
-    family: ClassVar[str]  # its name in a model file
     _cached: ClassVar[tuple[str, ...]] = ()
+    memory = 0  # how many earlier rows bear on a row's likelihood
     n_states: int | None  # None if any number will do
     channels: int  # how many numbers or symbols make one observation
 
     def __init_subclass__(cls, abstract: bool = False) -> None:
-        cls.family = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
+        super().__init_subclass__(abstract)
         cls._cached = tuple(name for name, member in inspect.getmembers(cls) if isinstance(member, cached_property))
-        if not abstract:
-            FAMILIES[cls.family] = cls
 
     def for_states(self, count: int) -> "Emission":
         if self.n_states != count:
@@ -54,6 +43,12 @@ class Emission(Immutable):
                 "its parameters need one entry or row for each state."
             )
         return self
+
+    def lifted(self, chain: Chain) -> tuple[Chain, int]:
+        """The chain to run, and how many of its states the scorer tells apart. One that depends on earlier states
+        returns a chain of their histories.
+        """
+        return chain, chain.states if chain.owners is None else int(chain.owners[-1]) + 1
 
     def evidence(self, data: Data, logs: bool) -> tuple[Scorer, Array]:
         """A scorer, and the (rows, channels) numbers that it reads. Invalid ones need only score minus infinity."""
@@ -74,6 +69,10 @@ class Emission(Immutable):
         """An observation from each of the given states."""
         raise ModelError(f"A {type(self).__name__} emission cannot be simulated.")
 
+    def simulate(self, states: IntArray, random: np.random.Generator, rows: Data) -> Array:
+        """One sequence of observations, along a path and with the times and inputs of `rows`."""
+        return self.draw(states, random)
+
     def means(self) -> FloatArray:
         """Each state's mean, as (states,) or (states, channels)."""
         raise ModelError(f"A {type(self).__name__} emission has no mean.")
@@ -87,15 +86,6 @@ class Emission(Immutable):
         raise ModelError(f"A {type(self).__name__} emission has no order among its values, so it has no residuals.")
 
     # Learning. A fit calls `training` once, and then in each pass `tally`, `statistics`, and `maximised` or `gradient`.
-
-    @classmethod
-    def of(cls, *arguments: Any, **options: Any) -> "Recipe":
-        """The family with options for `fit`: those that its `neutral` takes."""
-        try:
-            inspect.signature(cls.neutral).bind(None, None, *arguments, **options)
-        except TypeError as error:
-            raise ModelError(f"{cls.__name__}.of: {error}.") from None
-        return Recipe(cls, arguments, options)
 
     @classmethod
     def neutral(cls, data: Data, states: int) -> "Emission":
@@ -183,53 +173,12 @@ class Emission(Immutable):
                 "Data.from_sequences or by= (--by)."
             )
 
-    def arguments(self) -> dict[str, Any]:
-        """What the constructor needs to build this emission again."""
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
-
-    def document(self) -> dict[str, Any]:
-        return {"family": self.family, **self.arguments()}
-
-    @staticmethod
-    def from_document(document: Any) -> "Emission":
-        family = document.get("family") if isinstance(document, dict) else None
-        if not isinstance(family, str) or family.lower() not in FAMILIES:
-            raise ModelError(f"The emission's family is {family!r}.{suggestion(str(family), FAMILIES)}")
-        kind = FAMILIES[family.lower()]
-        arguments = {key: value for key, value in document.items() if key != "family"}
-        parameters = inspect.signature(kind).parameters
-        required = [name for name, parameter in parameters.items() if parameter.default is parameter.empty]
-        check_keys(arguments, parameters, required, f"a {kind.family} emission")
-        return kind(**arguments)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Cached scorers hold addresses, which mean nothing in another process.
-        return _rebuilt, (type(self), self.arguments())
-
-    def __repr__(self) -> str:
-        with np.printoptions(precision=4, threshold=64):
-            shown = (f"{name}={_shown(value)}" for name, value in self.arguments().items() if value is not None)
-            return f"{type(self).__name__}({', '.join(shown)})"
-
-
-def _rebuilt(kind: type[Emission], arguments: dict[str, Any]) -> Emission:
-    return kind(**arguments)
-
-
-def _shown(value: Any) -> str:
-    if isinstance(value, np.ndarray):
-        return " ".join(np.array2string(value, separator=", ").split())
-    return f"[{listed(value)}]" if isinstance(value, tuple) else repr(value)
-
 
 def neutral_emission(given: Any, data: Data, states: int) -> Emission:
     """What a search sets out from, for anything that `fit` takes as its emission."""
     if isinstance(given, Mapping):
         return FAMILIES["joint"].of(given).neutral(data, states)
-    if isinstance(given, str):
-        if given.lower() not in FAMILIES:
-            raise ModelError(f"The emission's family is {given!r}.{suggestion(given, FAMILIES)}")
-        given = FAMILIES[given.lower()]
+    given = Emission.named(given) if isinstance(given, str) else given
     if isinstance(given, Recipe) or (isinstance(given, type) and issubclass(given, Emission)):
         return given.neutral(data, states)
     hint = " To climb from given parameters, build an HMM and call its fit." if isinstance(given, Emission) else ""

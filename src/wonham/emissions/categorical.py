@@ -14,8 +14,8 @@ from wonham.data.distinct import sorted_names
 from wonham.domains import LAW, Parameter
 from wonham.emissions.base import Emission
 from wonham.emissions.training import Tally, Training
+from wonham.engine.draws import choose
 from wonham.engine.evidence import Scorer, is_readable
-from wonham.engine.paths import choose
 from wonham.engine.scorers import counting, table_scorer
 from wonham.errors import DataError
 from wonham.names import Name, Names

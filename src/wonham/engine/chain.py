@@ -1,14 +1,16 @@
-"""A chain's matrix, start and end, packed for the kernels."""
+"""A chain's start, moves and end, packed for the kernels."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from wonham.arrays import FloatArray
-from wonham.engine.limits import FLOOR, TRUSTED
-from wonham.engine.simd import LANES, Floats, Ints, Vectors
-from wonham.engine.wide import Wides, widened
+from wonham.arrays import Array, FloatArray, IntArray
+from wonham.engine.limits import FLOOR, LOG_FLOOR, TRUSTED
+from wonham.engine.pattern import Pattern, padded
+from wonham.engine.simd import LANES, LOG_2, Floats, Ints, Vectors
+from wonham.engine.wide import Wides
 
 # How many target states the lanes' product works on at once.
 BLOCK = 4
@@ -18,31 +20,80 @@ NO_INTS = np.empty(0, np.int64)
 
 
 class Panels(NamedTuple):
-    """A matrix cut into panels of a few columns. A panel lists only the rows that are not all zero in it.
+    """A `Layout` with its weights. Recursions touch a matrix through this alone, so their cost follows its moves."""
 
-    Recursions touch the matrix through this alone, so their cost follows its non-zeros.
-    """
-
-    bounds: Ints  # panel p owns the entries from bounds[p] up to bounds[p + 1]
-    sources: Ints  # the row of each entry
-    weights: Floats  # the panel's columns in that row, floored; or their logarithms
+    bounds: Ints
+    sources: Ints
+    moves: Ints
+    weights: Floats  # [entry, column], floored; or their logarithms
     exact: Wides = NO_FLOATS  # the same with unlimited range, for the serial engine
     trusted: Vectors = NO_FLOATS  # the least sum that needs no second look, for each column
 
 
 class Links(NamedTuple):
-    """All that one kernel needs of a chain."""
+    """All that one kernel needs of a chain. Where the matrix varies, the panels' weights come from a `Table`."""
 
     states: int
-    log_initial: Floats  # padded to whole vectors
+    is_full: bool
+    log_initial: Floats  # padded to whole vectors; one for all the sequences, or one each
     log_end: Floats
     forward: Panels
-    backward: Panels  # of the transpose
-    log_into: Floats = NO_FLOATS  # log_into[j, i] is the log weight from i into j; j = states stands for the end
+    backward: Panels  # of the transpose; for Viterbi, the matrix itself in single columns
 
 
-def padded(states: int, width: int = LANES) -> int:
-    return -(-states // width) * width
+class Matrices(NamedTuple):
+    """The matrices that lead into some rows."""
+
+    weights: FloatArray  # [matrix, move], C-contiguous
+    picks: IntArray  # the matrix of each row
+    is_log: bool = False  # needed where a weight is positive but too small for a normal double
+
+
+class Varying(NamedTuple):
+    """A matrix for each row. They are asked for a few thousand rows at a time, from any thread, and never all held.
+
+    The matrix into the first row of a sequence must be valid, and is not used.
+    """
+
+    rows: int
+    matrices: Callable[[IntArray], Matrices]
+    n_sums: int = 0
+    # tally(rows, matrices, shares, sums) adds to `sums` what a fit needs of shares[row, move], the moves' posterior.
+    tally: Callable[[IntArray, Matrices, FloatArray, FloatArray], None] | None = None
+
+
+class Expectations(NamedTuple):
+    """Sums over the posterior. Divided by the chain's weights, the first three are the log-likelihood's gradient."""
+
+    firsts: FloatArray  # shaped like the chain's `initial`
+    counts: FloatArray  # of each move
+    last: FloatArray
+    own: FloatArray  # from `Varying.tally`
+    statistics: FloatArray  # the emission's
+    pattern: Pattern
+    owners: IntArray | None
+
+    def _by_owner(self, amounts: FloatArray) -> FloatArray:
+        return amounts if self.owners is None else np.bincount(self.owners, amounts)  # type: ignore[return-value]
+
+    @property
+    def first(self) -> FloatArray:
+        """The expected number of sequences that start in each of the user's states."""
+        return self._by_owner(self.firsts if self.firsts.ndim == 1 else self.firsts.sum(axis=0))
+
+    @property
+    def occupancy(self) -> FloatArray:
+        """The expected number of rows in each of the user's states."""
+        arrivals: Array = np.bincount(self.pattern.targets, self.counts, self.pattern.states)
+        return self.first + self._by_owner(arrivals)
+
+
+class Size(NamedTuple):
+    """What the cost of a row depends on."""
+
+    states: int
+    moves: int
+    varies: bool
 
 
 def logarithm(weights: FloatArray) -> FloatArray:
@@ -51,68 +102,118 @@ def logarithm(weights: FloatArray) -> FloatArray:
 
 
 def padded_logs(weights: FloatArray) -> FloatArray:
-    logs = np.full(padded(len(weights)), -np.inf)
-    logs[: len(weights)] = logarithm(weights)
+    logs = np.empty((*weights.shape[:-1], padded(weights.shape[-1], LANES)))
+    logs.fill(-np.inf)
+    np.log(weights, out=logs[..., : weights.shape[-1]], where=weights > 0)
     return logs
 
 
-def _cut(matrix: FloatArray, width: int) -> Panels:
-    states = len(matrix)
-    columns = np.zeros((states, padded(states, width)))
-    columns[:, :states] = matrix
-    by_panel = columns.reshape(states, -1, width).swapaxes(0, 1)
-    panel, sources = np.nonzero(by_panel.any(axis=2))
-    bounds = np.searchsorted(panel, np.arange(len(by_panel) + 1))
-    return Panels(bounds, np.ascontiguousarray(sources), by_panel[panel, sources])
-
-
-def _floored(panels: Panels) -> Panels:
-    return panels._replace(weights=np.where(panels.weights > 0, np.maximum(panels.weights, FLOOR), 0.0))
-
-
-def _with_range(matrix: FloatArray) -> Panels:
-    panels = _cut(matrix, LANES)
-    trusted = np.zeros(padded(len(matrix)))
-    trusted[: len(matrix)] = TRUSTED * matrix.any(axis=0)
-    return _floored(panels)._replace(exact=widened(panels.weights), trusted=trusted)
-
-
 class Chain:
-    """Non-negative weights to start in, move between and end in each state. Nothing needs to sum to 1."""
+    """Non-negative weights to start in, move between and end in each state. Nothing needs to sum to 1.
 
-    def __init__(self, initial: FloatArray, matrix: FloatArray, end: FloatArray | None = None) -> None:
-        self.states = len(matrix)
-        self.initial = initial
-        self.matrix = matrix
-        self.end = np.ones(self.states) if end is None else end
+    `initial` is one vector, or one for each sequence. Where several of these states stand for one of the user's,
+    `owners` says which; it starts at 0 and rises in steps of 0 or 1.
+    """
 
-    def reversed(self) -> "Chain":
-        return Chain(self.end, self.matrix.T, self.initial)
+    def __init__(
+        self,
+        initial: FloatArray,
+        pattern: Pattern,
+        weights: FloatArray | Varying,
+        end: FloatArray | None = None,
+        owners: IntArray | None = None,
+        is_log: bool = False,
+    ) -> None:
+        self.initial, self.pattern, self.weights, self.end, self.owners = initial, pattern, weights, end, owners
+        self.is_log = is_log
+        self.varying = weights if isinstance(weights, Varying) else None
+        self.states = pattern.states
+        self.size = Size(pattern.states, pattern.moves, self.varying is not None)
+        self.log_initial = padded_logs(initial)
+        self.log_end = np.zeros(self.log_initial.shape[-1]) if end is None else padded_logs(end)
 
-    def _links(self, forward: Panels, backward: Panels) -> Links:
-        return Links(self.states, padded_logs(self.initial), padded_logs(self.end), forward, backward)
+    @staticmethod
+    def of(initial: FloatArray, matrix: FloatArray, end: FloatArray | None = None) -> "Chain":
+        pattern = Pattern.of(matrix)
+        return Chain(initial, pattern, pattern.weights(matrix), end)
 
-    def _best_links(self, width: int) -> Links:
-        panels = _cut(self.matrix, width)
-        panels = panels._replace(weights=logarithm(panels.weights))
-        return self._links(panels, panels)._replace(log_into=self.log_into)
+    def expectations(
+        self, firsts: FloatArray, moves: FloatArray, last: FloatArray, statistics: FloatArray
+    ) -> Expectations:
+        counts, own = moves[: self.pattern.moves], moves[self.pattern.moves :]
+        return Expectations(
+            firsts.reshape(self.initial.shape), counts, last, own, statistics, self.pattern, self.owners
+        )
 
-    @cached_property
-    def log_into(self) -> FloatArray:
-        return np.ascontiguousarray(logarithm(np.vstack([self.matrix.T, self.end])))
+    def matrices(self, rows: IntArray) -> Matrices:
+        if isinstance(self.weights, Varying):
+            return self.weights.matrices(np.minimum(rows, self.weights.rows - 1))
+        return Matrices(np.ascontiguousarray(self.weights[None]), np.zeros(len(rows), np.int64), self.is_log)
+
+    def at(self, row: int) -> "Chain":
+        """The fixed chain whose matrix is that into a row."""
+        weights, (index,), is_log = self.matrices(np.array([row]))
+        return Chain(np.ones(self.states), self.pattern, weights[index], self.end, self.owners, is_log)
+
+    def reversed(self, rows: int) -> "Chain":
+        weights = self.weights if self.varying is None else Varying(rows, lambda into: self.matrices(rows - into))
+        end = np.ones(self.states) if self.end is None else self.end
+        return Chain(end, self.pattern.transposed(), weights, None, self.owners, self.is_log)
+
+    def _with_no_move(self) -> FloatArray:
+        """The weights as given, and last the one that NO_MOVE picks."""
+        assert not isinstance(self.weights, Varying)
+        return np.concatenate((self.weights, _NEVER if self.is_log else _ZERO))
+
+    def _panels(
+        self, width: int, transposed: bool, weights: FloatArray | None, exact: FloatArray | None = None
+    ) -> Panels:
+        bounds, sources, moves, reached = self.pattern.layout(width, transposed)
+        own = NO_FLOATS if weights is None else weights.take(moves)
+        wides = NO_FLOATS if exact is None else np.ascontiguousarray(exact.take(moves, 1).swapaxes(0, 1))
+        return Panels(bounds, sources, moves, own, wides, TRUSTED * reached)
+
+    def _sums(self, width: int, with_range: bool) -> Links:
+        floored = exact = None
+        if self.varying is None:
+            given = self._with_no_move()
+            possible = given > (-np.inf if self.is_log else 0.0)
+            floored = (np.exp(np.maximum(given, LOG_FLOOR)) if self.is_log else np.maximum(given, FLOOR)) * possible
+            if with_range:
+                exact = np.array(_parts_of_logs(np.where(possible, given, 0.0)) if self.is_log else np.frexp(given))
+                exact[1, ~possible] = -np.inf
+        forward, backward = self._panels(width, False, floored, exact), self._panels(width, True, floored, exact)
+        return Links(self.states, self.pattern.is_full, self.log_initial, self.log_end, forward, backward)
+
+    def _maxima(self, width: int) -> Links:
+        logs = None
+        if self.varying is None:
+            logs = self._with_no_move() if self.is_log else logarithm(self._with_no_move())
+        forward, into = self._panels(width, False, logs), self._panels(1, False, logs)
+        # The end comes after the last state, as one more column.
+        into = into._replace(weights=np.append(into.weights, self.log_end))
+        return Links(self.states, self.pattern.is_full, self.log_initial, self.log_end, forward, into)
 
     @cached_property
     def lane_sums(self) -> Links:
-        return self._links(_floored(_cut(self.matrix, BLOCK)), _floored(_cut(self.matrix.T, BLOCK)))
+        return self._sums(BLOCK, False)
 
     @cached_property
     def serial_sums(self) -> Links:
-        return self._links(_with_range(self.matrix), _with_range(self.matrix.T))
+        return self._sums(LANES, True)
 
     @cached_property
     def lane_maxima(self) -> Links:
-        return self._best_links(BLOCK)
+        return self._maxima(BLOCK)
 
     @cached_property
     def serial_maxima(self) -> Links:
-        return self._best_links(LANES)
+        return self._maxima(LANES)
+
+
+_ZERO, _NEVER = np.zeros(1), np.full(1, -np.inf)
+
+
+def _parts_of_logs(logs: FloatArray) -> tuple[FloatArray, FloatArray]:
+    exponents = np.round(logs / LOG_2)
+    return np.exp(np.clip(logs - exponents * LOG_2, -1, 1)), exponents

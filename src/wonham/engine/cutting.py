@@ -10,9 +10,10 @@ from functools import cache
 import numpy as np
 
 from wonham.arrays import FloatArray, IntArray
-from wonham.engine.chain import padded
+from wonham.engine.chain import Size
 from wonham.engine.job import NO_SEAM, Outputs, Pieces, Seams
-from wonham.engine.runner import row_seconds, run_pieces
+from wonham.engine.pattern import padded
+from wonham.engine.runner import row_seconds, run_pieces, suits_lanes
 from wonham.engine.simd import LANES
 from wonham.engine.trellis import Recursion, Trellis
 
@@ -28,19 +29,20 @@ _FORGETTING = 1e-5
 
 
 @cache
-def longest_piece(states: int) -> int:
-    return max(64, min(2**15, _HISTORY_BYTES // (2 * 8 * LANES * states)))
+def longest_piece(size: Size) -> int:
+    numbers = max(size.states, size.moves // 4 * size.varies)
+    return max(128, min(2**15, _HISTORY_BYTES // (2 * 8 * LANES * numbers)))
 
 
 @cache
-def longest_uncut(states: int) -> int:
+def longest_uncut(size: Size) -> int:
     """Up to this many rows, cutting does not pay."""
-    worth_cutting = max(2 * _FIRST_WINDOW * _ENOUGH_PIECES, int(_WORTH_CUTTING / row_seconds(states)))
-    return min(worth_cutting, longest_piece(states))
+    worth_cutting = max(2 * _FIRST_WINDOW * _ENOUGH_PIECES, int(_WORTH_CUTTING / row_seconds(size)))
+    return min(worth_cutting, longest_piece(size))
 
 
 def new_seams(count: int, states: int) -> Seams:
-    arrays = np.zeros((4, count, padded(states)))
+    arrays = np.zeros((4, count, padded(states, LANES)))
     arrays[:2] = -np.inf
     return Seams(arrays[0], arrays[1], arrays[2], arrays[3])
 
@@ -54,19 +56,19 @@ def _lengths(offsets: IntArray) -> IntArray:
     return offsets[1:] - offsets[:-1]
 
 
-def _cut(offsets: IntArray, length: int) -> tuple[Pieces, IntArray]:
-    """Pieces of at most `length` rows, in the order of the rows, and the sequence that each belongs to."""
+def _cut(offsets: IntArray, length: int) -> Pieces:
+    """Pieces of at most `length` rows, in the order of the rows."""
     lengths = _lengths(offsets)
     if lengths.max() <= length:
         sequences = np.flatnonzero(lengths)
         uncut = np.full(len(sequences), NO_SEAM)
-        return Pieces(offsets[sequences], lengths[sequences], uncut, uncut), sequences
+        return Pieces(offsets[sequences], lengths[sequences], uncut, uncut, sequences)
     counts = -(-lengths // length)
     sequences = np.repeat(np.arange(len(lengths)), counts)
     rank = np.arange(len(sequences)) - (counts.cumsum() - counts)[sequences]
     starts = np.concatenate([offsets[sequences] + lengths[sequences] * rank // counts[sequences], offsets[-1:]])
     seams = np.concatenate([np.where(rank > 0, (rank > 0).cumsum() - 1, NO_SEAM), [NO_SEAM]])
-    return Pieces(starts[:-1], _lengths(starts), seams[:-1], seams[1:]), sequences
+    return Pieces(starts[:-1], _lengths(starts), seams[:-1], seams[1:], sequences)
 
 
 def _overlap(recursion: Recursion, trellis: Trellis, offsets: IntArray, limit: int) -> int | None:
@@ -100,17 +102,17 @@ def _overlap(recursion: Recursion, trellis: Trellis, offsets: IntArray, limit: i
     return None
 
 
-def cut(recursion: Recursion, trellis: Trellis) -> tuple[Pieces, IntArray, int | None]:
-    """The pieces, the sequence of each, and the overlap: None if the pieces of a sequence must wait for each other."""
-    rows, states, offsets = trellis.rows, trellis.chain.states, trellis.bounds
-    longest, most = int(_lengths(offsets).max()), longest_piece(states)
+def cut(recursion: Recursion, trellis: Trellis) -> tuple[Pieces, int | None]:
+    """The pieces, and the overlap: None if the pieces of a sequence must wait for each other."""
+    rows, size, offsets = trellis.rows, trellis.chain.size, trellis.bounds
+    longest, most = int(_lengths(offsets).max()), longest_piece(size)
     overlap = None
-    if recursion.lanes and longest > max(longest_uncut(states), min(most, rows // _ENOUGH_PIECES)):
+    if suits_lanes(recursion, trellis) and longest > max(longest_uncut(size), min(most, rows // _ENOUGH_PIECES)):
         overlap = _overlap(recursion, trellis, offsets, min(most, rows // _ENOUGH_PIECES, longest // 2))
     if overlap is None:
-        return *_cut(offsets, most), None
+        return _cut(offsets, most), None
     rounds = math.ceil(rows / _ENOUGH_PIECES / min(most, max(2048, 24 * overlap)))
-    return *_cut(offsets, math.ceil(rows / (rounds * _ENOUGH_PIECES))), overlap
+    return _cut(offsets, math.ceil(rows / (rounds * _ENOUGH_PIECES))), overlap
 
 
 def guess_predictions(recursion: Recursion, trellis: Trellis, pieces: Pieces, seams: Seams, overlap: int) -> None:

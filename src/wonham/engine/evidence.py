@@ -35,7 +35,7 @@ from wonham.engine.simd import (
 
 # The types that kernels read in place, numbered as `read` expects.
 _READABLE = {np.dtype(kind): number for number, kind in enumerate([np.float64, np.int64, np.uint8, np.int32])}
-_NO_LABELS = np.empty(0, np.int32)
+_NO_LABELS, _NO_OWNERS = np.empty(0, np.int32), np.empty(0, np.int64)
 
 
 class Scorer(NamedTuple):
@@ -52,7 +52,10 @@ class Evidence(NamedTuple):
     values: Bytes  # [row, channel]
     dtype: int
     channels: int
-    labels: Bytes  # int32: each row's known state, or the number of states; may be empty
+    labels: Bytes  # int32: each row's known state, or the number of the user's states; may be empty
+    owners: Ints  # the chain's, or empty
+    scored: int  # how many states the scorer knows: the user's, or all the chain's
+    reported: int  # likewise, in the filtered and smoothed laws; a tally needs it to equal `scored`
 
 
 class Tile(NamedTuple):
@@ -71,12 +74,15 @@ def is_readable(values: Array) -> bool:
     return values.dtype in _READABLE and values.flags.c_contiguous
 
 
-def evidence_of(scorer: Scorer, values: Array, labels: Array | None = None) -> Evidence:
+def evidence_of(
+    scorer: Scorer, values: Array, scored: int, labels: Array | None = None, owners: Array | None = None
+) -> Evidence:
     """`values` is (rows, channels), and is copied only if the kernels cannot read it in place."""
     dtype = _READABLE.get(values.dtype)
     if dtype is None or not values.flags.c_contiguous:
         values, dtype = np.ascontiguousarray(values, np.float64), 0
-    return Evidence(scorer, values, dtype, values.shape[1], _NO_LABELS if labels is None else labels)
+    labels, owners = _NO_LABELS if labels is None else labels, _NO_OWNERS if owners is None else owners
+    return Evidence(scorer, values, dtype, values.shape[1], labels, owners, scored, scored)
 
 
 @inline
@@ -114,14 +120,20 @@ def score(evidence: Evidence, states: int, tile: Tile, first: int, steps: int) -
     """Fill `tile.scores` and `tile.shifts` from step `first` on."""
     scorer, scores = evidence.scorer, tile.scores
     read(evidence, tile, first, steps)
-    call(scorer.score, scorer.parameters, tile.observed, steps, states, evidence.channels, scores)
+    call(scorer.score, scorer.parameters, tile.observed, steps, evidence.scored, evidence.channels, scores)
+    owners = evidence.owners
+    for back in range(steps if evidence.scored < states else 0):
+        step = steps - 1 - back
+        for state in range(states - 1, -1, -1):
+            scores[step * states + state] = scores[step * evidence.scored + owners[state]]
 
     labels = view(evidence.labels, np.int32)
+    unknown = owners[states - 1] + 1 if len(owners) else states
     for lane in range(LANES if len(labels) else 0):
         for step in range(min(steps, tile.lengths[lane] - first)):
             label = labels[tile.starts[lane] + first + step]
-            for state in range(states if label < states else 0):
-                if state != label:
+            for state in range(states if label < unknown else 0):
+                if (owners[state] if len(owners) else state) != label:
                     scalars(scores)[(step * states + state) * LANES + lane] = 0.0 if scorer.linear else -math.inf
 
     for step in range(steps):
@@ -136,18 +148,39 @@ def score(evidence: Evidence, states: int, tile: Tile, first: int, steps: int) -
 
 
 @inline
-def tally(evidence: Evidence, states: int, tile: Tile, first: int, steps: int, statistics: Floats) -> None:
-    """Add the family's statistics, weighted by the posterior that `tile.scores` holds."""
-    scorer = evidence.scorer
-    read(evidence, tile, first, steps)
-    call(scorer.tally, scorer.parameters, tile.observed, steps, states, evidence.channels, tile.scores, statistics)
+def report(evidence: Evidence, states: int, laws: Vectors, steps: int) -> None:
+    """Add [step, state] laws up, in place, into the states that are reported."""
+    for step in range(steps if evidence.reported < states else 0):
+        for state in range(states):
+            law, owner = laws[step * states + state], evidence.owners[state]
+            at = step * evidence.reported + owner
+            laws[at] = laws[at] + law if state and owner == evidence.owners[state - 1] else law
 
 
 @inline
-def write_rows(source: Vectors, width: int, tile: Tile, first: int, steps: int, rows: Floats, origin: int) -> None:
-    """Copy [step, column] vectors to each lane's own place in a [row, column] array that begins at row `origin`."""
+def tally(evidence: Evidence, tile: Tile, first: int, steps: int, statistics: Floats) -> None:
+    """Add the family's statistics, weighted by the posterior that `tile.scores` holds."""
+    scorer = evidence.scorer
+    read(evidence, tile, first, steps)
+    call(
+        scorer.tally,
+        scorer.parameters,
+        tile.observed,
+        steps,
+        evidence.scored,
+        evidence.channels,
+        tile.scores,
+        statistics,
+    )
+
+
+@inline
+def write_rows(
+    source: Vectors, width: int, tile: Tile, first: int, steps: int, rows: Floats, starts: Ints, origin: int
+) -> None:
+    """Copy [step, column] vectors to rows `starts - origin + first` and on of a [row, column] array."""
     for lane in range(LANES):
-        tile.offsets[lane] = (tile.starts[lane] + first - origin) * width
+        tile.offsets[lane] = (starts[lane] + first - origin) * width
     in_every_lane = max(0, min(steps, tile.lengths[LANES - 1] - first)) * width & -LANES
     for i in range(0, in_every_lane, LANES):
         store_transposed(rows[i:], tile.offsets, source[i:])

@@ -3,31 +3,16 @@
 Where one of those is minus infinity, the other results mean nothing.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from wonham.arrays import FloatArray, IntArray
-from wonham.engine.chain import NO_FLOATS, padded
+from wonham.engine.chain import NO_FLOATS, Expectations, logarithm
 from wonham.engine.job import Outputs, Sums
+from wonham.engine.limits import LOWEST
 from wonham.engine.seams import solve
 from wonham.engine.trellis import EXACT_FORWARD, FORWARD, SMOOTH, VITERBI, Trellis
 
 _NOTHING = Outputs()
-
-
-class Expectations(NamedTuple):
-    """Sums over the posterior. Divided by the chain's weights, the first three are the log-likelihood's gradient."""
-
-    first: FloatArray
-    transitions: FloatArray
-    last: FloatArray
-    statistics: FloatArray
-
-    @property
-    def occupancy(self) -> FloatArray:
-        """The expected number of rows in each state."""
-        return self.first + self.transitions.sum(axis=0)
 
 
 def log_likelihoods(trellis: Trellis) -> FloatArray:
@@ -42,12 +27,12 @@ def step_log_likelihoods(trellis: Trellis) -> FloatArray:
 
 
 def filtered(trellis: Trellis) -> tuple[FloatArray, FloatArray]:
-    laws = np.empty((trellis.rows, trellis.chain.states))
+    laws = np.empty((trellis.rows, trellis.evidence.reported))
     return laws, solve(FORWARD, trellis, Outputs(False, laws))
 
 
 def smoothed(trellis: Trellis) -> tuple[FloatArray, FloatArray]:
-    laws = np.empty((trellis.rows, trellis.chain.states))
+    laws = np.empty((trellis.rows, trellis.evidence.reported))
     return laws, solve(SMOOTH, trellis, Outputs(True, NO_FLOATS, laws))
 
 
@@ -61,12 +46,29 @@ def expectations(
     trellis: Trellis, weights: FloatArray | None = None, n_statistics: int = 0, laws: FloatArray = NO_FLOATS
 ) -> tuple[Expectations, FloatArray]:
     """`laws`, if given, is filled with the smoothed laws."""
-    states = trellis.chain.states
-    sums = Sums(np.zeros(states * padded(states)), np.zeros(states), np.zeros(states), np.zeros(n_statistics))
-    totals = solve(SMOOTH, trellis, Outputs(True, smoothed=laws, sums=sums), weights)
-    return Expectations(
-        sums.first, sums.transitions.reshape(states, -1)[:, :states], sums.last, sums.statistics
-    ), totals
+    chain = trellis.chain
+    moves = np.zeros(chain.pattern.moves + (chain.varying.n_sums if chain.varying else 0))
+    sums = Sums(moves, np.zeros(chain.initial.size), np.zeros(chain.states), np.zeros(n_statistics))
+    totals = solve(SMOOTH, trellis, Outputs(True, NO_FLOATS, laws, sums=sums), weights)
+    return chain.expectations(sums.first, moves, sums.last, sums.statistics), totals
+
+
+def log_predicted(trellis: Trellis) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """The prediction's logarithm, up to the chance of going on, and then what `log_filtered` returns."""
+    (predicted, logs), steps = np.empty((2, trellis.rows, trellis.chain.states)), np.empty(trellis.rows)
+    out = Outputs(log_predicted=predicted, log_filtered=logs, step_log_likelihoods=steps)
+    solve(EXACT_FORWARD, trellis._replace(ends=False), out)
+    return predicted, logs, steps
+
+
+def move_shares(trellis: Trellis, rows: IntArray) -> FloatArray:
+    """The posterior of each move into each of the rows, none of which may be the first of its sequence."""
+    pattern, (predicted, logs, _) = trellis.chain.pattern, log_predicted(trellis)
+    laws, _ = smoothed(trellis._replace(evidence=trellis.evidence._replace(reported=pattern.states)))
+    weights, index, is_log = trellis.chain.matrices(rows)
+    shares = logs[rows - 1][:, pattern.sources] - np.maximum(predicted[rows], LOWEST)[:, pattern.targets]
+    shares += (weights if is_log else logarithm(weights))[index]
+    return np.exp(np.minimum(shares, 0.0)) * laws[rows][:, pattern.targets]
 
 
 def log_filtered(trellis: Trellis) -> tuple[FloatArray, FloatArray]:
@@ -86,7 +88,9 @@ def log_beta(trellis: Trellis) -> FloatArray:
     """The backward variable is the forward recursion's prediction, for the chain and the rows in reverse."""
     evidence = trellis.evidence
     evidence = evidence._replace(values=evidence.values[::-1].copy(), labels=evidence.labels[::-1].copy())
-    reverse = Trellis(trellis.chain.reversed(), evidence, trellis.rows, trellis.rows - trellis.bounds[::-1], ends=False)
+    reverse = Trellis(
+        trellis.chain.reversed(trellis.rows), evidence, trellis.rows, trellis.rows - trellis.bounds[::-1], ends=False
+    )
     logs, steps = np.empty((trellis.rows, trellis.chain.states)), np.empty(trellis.rows)
     solve(EXACT_FORWARD, reverse, Outputs(log_predicted=logs, step_log_likelihoods=steps))
     earlier = np.roll(steps, 1)

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wonham.engine.chain import BLOCK, NO_FLOATS, NO_INTS, padded
+from wonham.engine.chain import BLOCK, NO_FLOATS, NO_INTS, Links, Size
 from wonham.engine.evidence import Tile
-from wonham.engine.simd import LANES, Floats, Ints, Vectors, aligned
+from wonham.engine.pattern import padded
+from wonham.engine.simd import LANES, Floats, Ints, Vectors, aligned, inline
 from wonham.engine.wide import Wides
 
 NO_SEAM = -1
@@ -20,6 +21,7 @@ class Pieces(NamedTuple):
     lengths: Ints
     before: Ints  # the seam that a piece starts from, or NO_SEAM at the start of a sequence
     after: Ints
+    sequences: Ints = NO_INTS  # needed where each has a start of its own
     weights: Floats = NO_FLOATS  # of each piece in the sums; empty for 1
 
 
@@ -41,7 +43,7 @@ NO_SEAMS = Seams(NO_FLOATS, NO_FLOATS, NO_FLOATS, NO_FLOATS)
 class Sums(NamedTuple):
     """Posterior expectations, which add up over pieces."""
 
-    transitions: Floats  # [from, to], padded
+    moves: Floats  # the count of each, and then a varying chain's own sums
     first: Floats  # the states that sequences start in
     last: Floats
     statistics: Floats  # the emission family's own
@@ -73,6 +75,10 @@ class LaneRoom(NamedTuple):
     targets: Vectors
     end: Vectors  # the chain's end weights, across the lanes
     weights: Floats  # of each lane's piece
+    origins: Ints  # each lane's first slot in the table
+    offsets: Floats
+    matrix: Vectors  # a varying chain's panels at one step
+    shares: Vectors  # [step, move]
 
 
 class SerialRoom(NamedTuple):
@@ -86,6 +92,9 @@ class SerialRoom(NamedTuple):
     ratios: Wides
     joint: Wides
     plain: Vectors
+    counts: Vectors  # [entry] of the backward panels
+    matrix: Vectors  # a varying chain's panels at one step
+    exact: Wides
 
 
 def _tile(steps: int, states: int, channels: int) -> Tile:
@@ -93,33 +102,55 @@ def _tile(steps: int, states: int, channels: int) -> Tile:
     return Tile(steps, starts, lengths, offsets, aligned(steps * channels), aligned(steps * states), aligned(steps))
 
 
-def lane_room(states: int, channels: int, kept_steps: int) -> LaneRoom:
-    steps = max(16, min(64, 256 // states))
+def _entries(links: Links) -> int:
+    return max(len(links.forward.sources), len(links.backward.sources))
+
+
+def lane_room(size: Size, entries: int, channels: int, kept_steps: int) -> LaneRoom:
+    states, steps = size.states, max(16, min(64, 256 // size.states))
     history, laws, runs = kept_steps * states + BLOCK, states + BLOCK, (states + BLOCK) * steps
-    sizes = history, history, laws, laws, runs, runs, laws, 1
-    return LaneRoom(_tile(steps, states, channels), *map(aligned, sizes))
+    buffers = map(aligned, (history, history, laws, laws, runs, runs, laws, 1))
+    varying = map(aligned, (1, entries * BLOCK * size.varies, steps * size.moves * size.varies))
+    return LaneRoom(_tile(steps, states, channels), *buffers, np.zeros(LANES, np.int64), *varying)  # type: ignore[call-arg]
 
 
-def serial_room(states: int, channels: int, kept_steps: int, tile_steps: int = 16) -> SerialRoom:
-    law = 2 * padded(states) // LANES
-    rows, history = tile_steps * states + 2, kept_steps * law
-    sizes = rows, rows, tile_steps, history, history, law, law, law, law
-    return SerialRoom(_tile(tile_steps, states, channels), *map(aligned, sizes))
+def serial_room(size: Size, entries: int, channels: int, kept_steps: int, most_tile_steps: int = 16) -> SerialRoom:
+    states, steps = size.states, max(1, min(most_tile_steps, 4096 // size.states))
+    law = 2 * padded(states, LANES) // LANES
+    rows, history, varying = steps * states + 2, kept_steps * law, entries * size.varies
+    sizes = rows, rows, steps, history, history, law, law, law, law, entries, varying, 2 * varying
+    return SerialRoom(_tile(steps, states, channels), *map(aligned, sizes))
 
 
 class _Rooms(threading.local):
     """Each thread keeps its last rooms: fresh memory would cost a page fault every few steps."""
 
     def __init__(self) -> None:
-        self.kept: dict[bool, tuple[int, int, int, LaneRoom | SerialRoom]] = {}
+        self.kept: dict[bool, tuple[Size, int, int, int, LaneRoom | SerialRoom]] = {}
 
 
 _ROOMS = _Rooms()
 
 
-def room_for(lanes: bool, states: int, channels: int, kept_steps: int) -> LaneRoom | SerialRoom:
-    kept = _ROOMS.kept.get(lanes)
-    if kept is None or kept[0] != states or kept[1] != channels or kept[2] < kept_steps:
-        room = (lane_room if lanes else serial_room)(states, channels, kept_steps)
-        kept = _ROOMS.kept[lanes] = states, channels, kept_steps, room
-    return kept[3]
+def room_for(lanes: bool, size: Size, links: Links, channels: int, kept_steps: int) -> LaneRoom | SerialRoom:
+    # No layout has more entries than there are moves, so a small chain need not count them.
+    entries, kept = size.moves if size.moves < 4096 else _entries(links), _ROOMS.kept.get(lanes)
+    if kept is None or kept[0] != size or kept[1] < entries or kept[2] != channels or kept[3] < kept_steps:
+        room = (lane_room if lanes else serial_room)(size, entries, channels, kept_steps)
+        kept = _ROOMS.kept[lanes] = size, entries, channels, kept_steps, room
+    return kept[4]
+
+
+@inline
+def start_of(links: Links, pieces: Pieces, piece: int) -> int:
+    """Which of the chain's start vectors a piece's sequence has."""
+    return pieces.sequences[piece] if len(links.log_initial) > len(links.log_end) else 0
+
+
+@inline
+def entry_of(links: Links, pieces: Pieces, piece: int, seams: Seams) -> Floats:
+    """The log prediction for a piece's first row."""
+    seam, width = pieces.before[piece], len(links.log_end)
+    if seam == NO_SEAM:
+        return links.log_initial[start_of(links, pieces, piece) * width :]
+    return seams.assumed_prediction[seam * width :]

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from wonham.arrays import FloatArray
-from wonham.engine.chain import Chain, padded_logs
+from wonham.engine.chain import Chain
 from wonham.engine.evidence import Evidence
 from wonham.engine.job import Outputs, Pieces, Seams, serial_room
 from wonham.engine.serial.forward import step
@@ -14,12 +14,12 @@ from wonham.engine.simd import LOG_2
 
 
 class Live:
-    def __init__(self, chain: Chain, channels: int) -> None:
+    def __init__(self, chain: Chain, channels: int, reported: int) -> None:
         self.states = chain.states
-        self.log_predicted = padded_logs(chain.initial)  # for the next row; it may be overwritten in place
-        self._room = serial_room(chain.states, max(channels, chain.states), 1, tile_steps=1)
-        self.filtered = np.zeros(chain.states)
-        self._candidate = np.empty(chain.states)
+        self.log_predicted = chain.log_initial.copy()  # for the next row; it may be overwritten in place
+        self._room = serial_room(chain.size, 0, max(channels, chain.states), 1, most_tile_steps=1)
+        self.filtered = np.zeros(reported)
+        self._candidate = np.empty(reported)
         zero, delivered = np.zeros(1, np.int64), np.empty_like(self.log_predicted)
         pieces, seams = Pieces(zero, zero + 1, zero, zero), Seams(self.log_predicted, delivered, delivered, delivered)
         self._step = partial(step.run, chain.serial_sums, pieces, seams, self._room, Outputs(False, self._candidate))

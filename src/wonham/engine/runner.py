@@ -7,22 +7,29 @@ from itertools import pairwise
 import numpy as np
 
 from wonham.arrays import FloatArray, IntArray
-from wonham.engine.chain import padded
+from wonham.engine.chain import Size
 from wonham.engine.job import Outputs, Pieces, Seams, Sums, room_for
 from wonham.engine.pool import run_tasks
 from wonham.engine.simd import LANES
+from wonham.engine.tables import table_for
 from wonham.engine.trellis import Recursion, Trellis
 
 _FEWEST_FOR_LANES = 3
+_MOST_STATES_IN_LANES = 4096  # beyond it their history takes too much memory
 _MOST_TASKS = 64
 _TASK_SECONDS = 100e-6  # to start one
 _LONGEST_CALL = 30e-3  # of a kernel, so that Ctrl-C is noticed
 
 
-def row_seconds(states: int, lanes: bool = False, backward: bool = False) -> float:
+def row_seconds(size: Size, lanes: bool = False, backward: bool = False) -> float:
     """A rough cost of one row. Like every figure that shapes the work, it ignores the number of threads."""
-    nanoseconds = 2 + 1.5 * states + states**2 / 22 if lanes else 15 + states + states**2 / 10
-    return nanoseconds * (2e-9 if backward else 1e-9)
+    states, moves, varies = size
+    nanoseconds = 2 + 1.5 * states + moves / 22 if lanes else 15 + states + moves / 10
+    return (nanoseconds + varies * (10 + 3 * moves)) * (2e-9 if backward else 1e-9)
+
+
+def suits_lanes(recursion: Recursion, trellis: Trellis) -> bool:
+    return recursion.lanes is not None and trellis.chain.states <= _MOST_STATES_IN_LANES
 
 
 def run_kernel(
@@ -37,7 +44,6 @@ def run_kernel(
     lanes: bool = False,
 ) -> None:
     chain, evidence = trellis.chain, trellis.evidence
-    room = room_for(lanes, chain.states, evidence.channels, longest if out.backward else 1)
     if lanes and recursion.lanes:
         kernel, links = recursion.lanes, chain.lane_maxima if recursion.maximises else chain.lane_sums
     else:
@@ -45,8 +51,18 @@ def run_kernel(
     if trellis.log_initial is not None:
         links = links._replace(log_initial=trellis.log_initial)
     if not trellis.ends:
-        links = links._replace(log_end=np.zeros(padded(chain.states)))
-    kernel.run(links, evidence, pieces, chosen, seams, room, out, totals)
+        links = links._replace(log_end=np.zeros(len(links.log_end)))
+    room = room_for(lanes, chain.size, links, evidence.channels, longest if out.backward else 1)
+    if chain.varying is None:
+        kernel.run(links, None, evidence, pieces, chosen, seams, room, out, totals)
+        return
+    table, rows, matrices = table_for(chain, pieces, chosen, len(out.sums.moves) > 0)
+    kernel.run_with_all(links, table, evidence, pieces, chosen, seams, room, out, totals)
+    if len(table.shares):
+        counts, own = np.split(out.sums.moves, [table.moves])
+        counts += np.einsum("rm->m", table.shares)
+        if chain.varying.tally:
+            chain.varying.tally(rows, matrices, table.shares, own)
 
 
 def _split(lengths: IntArray, parts: float, group: int) -> list[slice]:
@@ -70,7 +86,7 @@ def _task(
     lanes: bool,
 ) -> Iterator[None]:
     lengths = pieces.lengths[part]
-    calls = len(part) * int(lengths[0]) * row_seconds(trellis.chain.states, lanes, out.backward) / _LONGEST_CALL
+    calls = len(part) * int(lengths[0]) * row_seconds(trellis.chain.size, lanes, out.backward) / _LONGEST_CALL
     for call in _split(lengths, calls, LANES if lanes else 1):
         run_kernel(recursion, trellis, pieces, part[call], seams, out, totals, int(lengths[call][0]), lanes)
         yield
@@ -95,11 +111,11 @@ def run_pieces(
     chosen = chosen[np.argsort(~pieces.lengths[chosen].astype(np.uint16), kind="stable")]
     lengths = pieces.lengths[chosen]
     rows = int(lengths.sum())
-    lanes = recursion.lanes is not None and rows >= max(_FEWEST_FOR_LANES * int(lengths[0]), 32 * LANES)
+    lanes = suits_lanes(recursion, trellis) and rows >= max(_FEWEST_FOR_LANES * int(lengths[0]), 32 * LANES)
 
     # More tasks balance the threads better, and each has its cost: the best number grows as a square root.
-    work = rows * row_seconds(trellis.chain.states, lanes, out.backward)
-    cost = _TASK_SECONDS + (len(out.sums.transitions) + len(out.sums.statistics)) * 4e-9
+    work = rows * row_seconds(trellis.chain.size, lanes, out.backward)
+    cost = _TASK_SECONDS + (len(out.sums.moves) + len(out.sums.statistics)) * 4e-9
     n_tasks = min(_MOST_TASKS, 2 * int(math.sqrt(work / cost) / 2))
     parts = [chosen[part] for part in _split(lengths, n_tasks, LANES if lanes else 1)]
     outs = [out._replace(sums=zeros_like(out.sums)) if len(out.sums.first) else out for _ in parts]

@@ -5,7 +5,6 @@ from functools import lru_cache
 import numpy as np
 
 from wonham.arrays import Array, FloatArray, IntArray
-from wonham.engine.chain import padded_logs
 from wonham.engine.cutting import (
     SEAM_TOLERANCE,
     cut,
@@ -26,7 +25,7 @@ _NOTHING = Outputs()
 
 @lru_cache(maxsize=256)
 def _whole(rows: int) -> Pieces:
-    return Pieces(_FIRST, np.array([rows]), np.array([NO_SEAM]), np.array([NO_SEAM]))
+    return Pieces(_FIRST, np.array([rows]), np.array([NO_SEAM]), np.array([NO_SEAM]), _FIRST)
 
 
 def solve(recursion: Recursion, trellis: Trellis, out: Outputs, weights: FloatArray | None = None) -> FloatArray:
@@ -37,39 +36,37 @@ def solve(recursion: Recursion, trellis: Trellis, out: Outputs, weights: FloatAr
     rows, offsets = trellis.rows, trellis.offsets
     if not rows:
         return np.zeros(1 if offsets is None else len(offsets) - 1)
-    if offsets is None and weights is None and rows <= longest_uncut(trellis.chain.states):
+    if offsets is None and weights is None and rows <= longest_uncut(trellis.chain.size):
         totals = np.empty(1)
         run_kernel(recursion, trellis, _whole(rows), _FIRST, NO_SEAMS, out, totals, rows)
         return totals
 
-    pieces, sequences, overlap = cut(recursion, trellis)
+    pieces, overlap = cut(recursion, trellis)
     if weights is not None:
-        pieces = pieces._replace(weights=weights[sequences])
-    return _Sweep(recursion, trellis, pieces, sequences, out).run(overlap)
+        pieces = pieces._replace(weights=weights[pieces.sequences])
+    return _Sweep(recursion, trellis, pieces, out).run(overlap)
 
 
 def solve_unfinished(trellis: Trellis, out: Outputs = _NOTHING) -> tuple[FloatArray, FloatArray]:
     """For sequences that go on: the log-likelihood of each so far, and its padded log prediction for the next row."""
-    start = padded_logs(trellis.chain.initial) if trellis.log_initial is None else trellis.log_initial
-    predictions = np.tile(start, (len(trellis.bounds) - 1, 1))
+    start = trellis.chain.log_initial if trellis.log_initial is None else trellis.log_initial
+    predictions = np.broadcast_to(start, (len(trellis.bounds) - 1, start.shape[-1])).copy()
     if not trellis.rows:
         return np.zeros(len(predictions)), predictions
-    pieces, sequences, overlap = cut(FORWARD, trellis)
+    pieces, overlap = cut(FORWARD, trellis)
     last = pieces.after == NO_SEAM
     extra = pieces.after.max() + np.cumsum(last)
-    sweep = _Sweep(FORWARD, trellis, pieces._replace(after=np.where(last, extra, pieces.after)), sequences, out)
+    sweep = _Sweep(FORWARD, trellis, pieces._replace(after=np.where(last, extra, pieces.after)), out)
     totals = sweep.run(overlap)
-    predictions[sequences[last]] = sweep.seams.delivered_prediction[extra[last]]
+    predictions[pieces.sequences[last]] = sweep.seams.delivered_prediction[extra[last]]
     return totals, predictions
 
 
 class _Sweep:
-    def __init__(
-        self, recursion: Recursion, trellis: Trellis, pieces: Pieces, sequences: IntArray, out: Outputs
-    ) -> None:
-        self.recursion, self.trellis, self.pieces, self.sequences, self.out = recursion, trellis, pieces, sequences, out
+    def __init__(self, recursion: Recursion, trellis: Trellis, pieces: Pieces, out: Outputs) -> None:
+        self.recursion, self.trellis, self.pieces, self.out = recursion, trellis, pieces, out
         self.seams = new_seams(int(pieces.after.max()) + 1, trellis.chain.states)
-        self.totals = np.zeros(len(sequences))
+        self.totals = np.zeros(len(pieces.starts))
         self.ledger: list[tuple[IntArray, Sums]] = []
 
     def run(self, overlap: int | None) -> FloatArray:
@@ -96,7 +93,7 @@ class _Sweep:
             self._add_up()
         if self.trellis.offsets is None:
             return self.totals.sum(keepdims=True)
-        return np.bincount(self.sequences, self.totals, len(self.trellis.offsets) - 1)  # type: ignore[return-value]
+        return np.bincount(self.pieces.sequences, self.totals, len(self.trellis.offsets) - 1)  # type: ignore[return-value]
 
     def _run(self, chosen: IntArray, out: Outputs) -> None:
         if len(chosen):
@@ -113,7 +110,7 @@ class _Sweep:
         assumed, delivered = seams[:2] if direction > 0 else seams[2:]
         # Reversed views make the backward direction read like the forward one.
         inbound = np.append((self.pieces.before if direction > 0 else self.pieces.after)[::direction], NO_SEAM)
-        numbers, sequences = np.arange(len(pending))[::direction], self.sequences[::direction]
+        numbers, sequences = np.arange(len(pending))[::direction], self.pieces.sequences[::direction]
         stale, ran = pending[::direction].copy(), np.zeros_like(pending)
         suspects = np.flatnonzero(~stale & (inbound[:-1] != NO_SEAM))
         while True:

@@ -6,13 +6,10 @@ Unlike logarithms they lose no digits as they grow, and adding them needs no exp
 import math
 from typing import Annotated, Any, NamedTuple, TypeAlias
 
-import numpy as np
 from numba import types
 
-from wonham.arrays import FloatArray
 from wonham.engine.limits import FLOOR, LOWEST
 from wonham.engine.simd import (
-    LANES,
     Vector,
     Vectors,
     across_max,
@@ -39,14 +36,6 @@ class Wide(NamedTuple):
 
 
 Wides: TypeAlias = Annotated[Any, span_of(types.NamedUniTuple(vector, 2, Wide))]
-
-
-def widened(rows: FloatArray) -> FloatArray:
-    """An (n, LANES) array as n `Wide`s."""
-    wides = np.empty((len(rows), 2, LANES))
-    wides[:, 0], exponents = np.frexp(rows)
-    wides[:, 1] = np.where(rows > 0, exponents, -np.inf)
-    return wides
 
 
 @inline

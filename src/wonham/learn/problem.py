@@ -13,13 +13,13 @@ from wonham.data import Data
 from wonham.domains import LAW, Parameter
 from wonham.emissions import Emission
 from wonham.engine import inference
-from wonham.engine.chain import NO_FLOATS, Chain
+from wonham.engine.chain import NO_FLOATS, Chain, Expectations
 from wonham.engine.evidence import evidence_of
 from wonham.engine.trellis import Trellis
 from wonham.errors import DataError
 from wonham.learn.paths import as_paths, groups_of
 from wonham.learn.priors import Priors
-from wonham.process import Process, weighted_total
+from wonham.process import Process, by_state, weighted_total
 from wonham.transitions import Dynamics, Start
 
 Values = dict[str, FloatArray]  # by path
@@ -42,7 +42,7 @@ class Point(NamedTuple):
     objective: float  # with the priors
     dynamics: Dynamics
     emission: Emission
-    expectations: inference.Expectations
+    expectations: Expectations
     statistics: Any
     laws: FloatArray  # the posterior, if it was wanted
 
@@ -63,7 +63,7 @@ class Problem:
             data = data.take(np.flatnonzero(data.weights))
         self.process, self.data, self.settings, self.on_pass = process, data, settings, on_pass
         self.training = process.emission.training(data)
-        self.course = process.dynamics.course(data)
+        self.course = process.dynamics.course(data, process.start)
         self.labels = data.label_codes(process.states)
         self._offsets = None if data.n_sequences == 1 else data.offsets
         self._row_weights = None if data.weights is None else np.repeat(data.weights, data.lengths)[:, None]
@@ -114,10 +114,10 @@ class Problem:
     ) -> Point:
         """One pass. `chain` and `labels` take the place of the model's and the data's."""
         dynamics, emission = self._dynamics_at(values), self.emission_at(values)
-        chain = chain or dynamics.chain(self._start_at(values), self.course)
+        chain, scored = emission.lifted(chain or dynamics.chain(self._start_at(values), self.course))
         scorer, observed, size, wants_laws = emission.tally(self.training)
-        evidence = evidence_of(scorer, observed, self.labels if labels is None else labels)
-        posterior = np.empty((len(observed), chain.states)) if laws or wants_laws else NO_FLOATS
+        evidence = evidence_of(scorer, observed, scored, self.labels if labels is None else labels, chain.owners)
+        posterior = np.empty((len(observed), scored)) if laws or wants_laws else NO_FLOATS
         trellis = Trellis(chain, evidence, len(observed), self._offsets)
         expectations, totals = inference.expectations(trellis, self.data.weights, size, posterior)
         self.on_pass()
@@ -127,13 +127,16 @@ class Problem:
             return Point(values, -np.inf, -np.inf, dynamics, emission, expectations, None, posterior)
         weighted = posterior * self._row_weights if wants_laws and self._row_weights is not None else posterior
         statistics = emission.statistics(self.training, expectations.statistics, weighted)
+        posterior = by_state(chain, posterior) if laws else NO_FLOATS
         objective = log_likelihood + self.priors.log_density(values, self.blocks)
         return Point(values, log_likelihood, objective, dynamics, emission, expectations, statistics, posterior)
 
     def chain_step(self, point: Point, roughly: bool = False) -> Values | None:
         """The closed-form M-step of the start and the transitions, if there is one. A rough one need not climb."""
         update = Update(self.blocks, point.values)
-        values = point.dynamics.maximised(point.expectations, self._start_at(point.values), update, roughly)
+        values = point.dynamics.maximised(
+            point.expectations, self._start_at(point.values), self.course, update, roughly
+        )
         if values is not None and "initial" in self.blocks:
             values["initial"] = update.law("initial", point.expectations.first)
         return values

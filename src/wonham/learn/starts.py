@@ -5,6 +5,7 @@ import numpy as np
 from wonham.arrays import IntArray
 from wonham.constraints import Update
 from wonham.domains import ANGLE, REAL
+from wonham.engine.chain import Chain
 from wonham.learn.climbing import Climb, numerical_emission_step
 from wonham.learn.problem import Problem, Values
 
@@ -16,7 +17,7 @@ class Starts:
         self.problem, self.random = problem, random
         self.states = len(problem.process.states)
         self.neutral = problem.start()
-        self._any_path = problem.process.free_chain()
+        self._any_path = Chain.of(np.ones(self.states), np.ones((self.states, self.states)))
 
     def climb_from(self, guess: IntArray) -> Climb:
         """One M-step in which each row is known to be in its guessed state."""
@@ -30,7 +31,9 @@ class Starts:
             return Climb(problem, point)
         values: Values = problem.emission_step(point) or numerical_emission_step(problem, point, 8)
         counts = np.bincount(guess[:-1] * self.states + guess[1:], minlength=self.states**2)
-        values |= point.dynamics.started(counts.reshape(self.states, -1), Update(problem.blocks, own), problem.course)
+        values |= point.dynamics.started(
+            counts.reshape(self.states, -1) + np.float64(0.1), Update(problem.blocks, own), problem.course
+        )
         for key, block in problem.blocks.items():
             if key not in values:
                 values[key] = own[key]

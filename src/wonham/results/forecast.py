@@ -7,30 +7,46 @@ from typing import Any
 import numpy as np
 
 from wonham.arrays import Array, FloatArray, frozen
-from wonham.data import make_frame
+from wonham.data import Data, make_frame
+from wonham.data.future import joined, unobserved
 from wonham.domains import Domain
 from wonham.emissions import Categorical, Scores
+from wonham.engine import inference
 from wonham.errors import ModelError
 from wonham.parameters import most_rows, numbers, whole_number
-from wonham.process import Process
+from wonham.process import Process, by_state
 from wonham.results.base import Result, channel_columns, named_apart
 
 MOST_STEPS = 10**6
 _LEVEL = Domain("between 0 and 1", lambda level: (level > 0) & (level < 1))
 
 
-def forecast(process: Process, next_laws: FloatArray, steps: int, keys: Sequence[Any] | None = None) -> "Forecast":
-    """From each sequence's law at its first step to come."""
-    steps = whole_number(steps, "steps", 1, min(MOST_STEPS, most_rows(next_laws.size)))
-    laws = np.empty((len(next_laws), steps, len(process.states)))
-    laws[:, 0] = next_laws
-    for step in range(1, steps):
-        laws[:, step] = process.dynamics.advance(laws[:, step - 1])
-    if (ended := ~laws.any(axis=2).all(axis=0)).any():
-        raise ModelError(
-            f"The chain is certain to end before step {ended.argmax() + 1}, so there is nothing to forecast."
-        )
-    return Forecast(process, frozen(laws), keys)
+def forecast(process: Process, past: Data | None, steps: int, times: Any, inputs: Any) -> "Forecast":
+    """A forecast is the filter, run on over rows that are missing."""
+    future = rows_ahead(process, 1 if past is None else past.n_sequences, steps, times, inputs)
+    if past is None or process.is_memoryless:
+        return forecast_from(process, past, future, None if past is None else process.log_predictions(past))
+    whole = joined(past, future)
+    laws, totals = inference.filtered(process.trellis(whole)._replace(ends=False))
+    process.require_possible(whole, totals)
+    rows = whole.offsets[1:, None] + np.arange(-steps, 0)
+    return Forecast(process, frozen(by_state(process.trellis(whole).chain, laws[rows])), past, future)
+
+
+def rows_ahead(process: Process, sequences: int, steps: int, times: Any, inputs: Any) -> Data:
+    steps = whole_number(steps, "steps", 1, min(MOST_STEPS, most_rows(sequences * len(process.states))))
+    return unobserved(sequences, steps, process.emission.channels, times, inputs)
+
+
+def forecast_from(process: Process, past: Data | None, future: Data, log_initial: FloatArray | None) -> "Forecast":
+    """From the padded log prediction for each sequence's first step to come, or from the model's start."""
+    trellis = process.trellis(future)._replace(log_initial=log_initial, ends=False)
+    laws, totals = inference.filtered(trellis)
+    if totals.min(initial=0.0) == -np.inf:
+        step = (inference.step_log_likelihoods(trellis).reshape(len(totals), -1) == -np.inf).any(axis=0).argmax() + 1
+        raise ModelError(f"The chain is certain to end before step {step}, so there is nothing to forecast.")
+    laws = by_state(trellis.chain, laws).reshape(len(totals), -1, len(process.states))
+    return Forecast(process, frozen(laws), past, future)
 
 
 class Forecast(Result):
@@ -39,15 +55,18 @@ class Forecast(Result):
     _process: Process
     _laws: FloatArray  # [sequence, step, state]
     _keys: Sequence[Any] | None
+    _future: Data
 
-    def __init__(self, process: Process, laws: FloatArray, keys: Sequence[Any] | None) -> None:
-        vars(self).update(_process=process, _laws=laws, _keys=keys)
+    def __init__(self, process: Process, laws: FloatArray, past: Data | None, future: Data) -> None:
+        vars(self).update(_process=process, _laws=laws, _keys=past and past.keys, _future=future)
 
     def __len__(self) -> int:
         return len(self._laws)
 
     def __getitem__(self, sequence: int) -> "Forecast":
-        return Forecast(self._process, self._laws[sequence][None], self._keys and [self._keys[sequence]])
+        part = Forecast(self._process, self._laws[sequence][None], None, self._future[sequence])
+        vars(part).update(_keys=self._keys and [self._keys[sequence]])
+        return part
 
     @property
     def probabilities(self) -> FloatArray:
@@ -92,6 +111,8 @@ class Forecast(Result):
             keys = [key if isinstance(key, int | float | str) else str(key) for key in self._keys or range(count)]
             yield "sequence", np.repeat(keys, steps)[rows]
         yield "step", np.tile(np.arange(1, steps + 1), count)[rows]
+        if self._future.times is not None:
+            yield "time", self._future.times[rows]
         yield from zip(self._process.states.names, self.probabilities[rows].T, strict=True)
         if isinstance(emission, Categorical):
             clash = not set(map(str, emission.symbols)).isdisjoint(map(str, self._process.states.names))

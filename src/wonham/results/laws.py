@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, frozen
+from wonham.arrays import Array, FloatArray, IntArray, frozen
 from wonham.engine import inference
-from wonham.engine.chain import logarithm
-from wonham.process import weighted_total
+from wonham.engine.pattern import Pattern
+from wonham.errors import DataError
+from wonham.parameters import most_rows
+from wonham.process import by_state, law_from, weighted_total
 from wonham.results.base import RowResult, in_callers_order, named_apart
+from wonham.transitions import Fixed
 
 
 class _Laws(RowResult):
@@ -45,15 +48,21 @@ class Filtered(_Laws):
     @cached_property
     def predicted(self) -> FloatArray:
         """P(state k at row t | the rows before t)"""
-        predicted = np.empty_like(self._stored)
-        predicted[1:] = self._process.dynamics.advance(self._stored[:-1])
-        predicted[self._data.offsets[:-1][self._data.lengths > 0]] = self._process.initial
-        return in_callers_order(self._data, predicted)
+        process, data = self._process, self._data
+        if type(process.dynamics) is Fixed and process.is_memoryless:
+            predicted = np.empty_like(self._stored)
+            predicted[1:] = process.dynamics.advance(self._stored[:-1])
+            predicted[data.offsets[:-1][data.lengths > 0]] = process.initial
+        else:
+            trellis = process.trellis(data)
+            predicted = law_from(trellis.chain, inference.log_predicted(trellis)[0])
+        return in_callers_order(data, predicted)
 
     @cached_property
     def log_alpha(self) -> FloatArray:
         """log P(the rows up to and including t, and state k at row t)"""
-        return in_callers_order(self._data, inference.log_alpha(self._process.trellis(self._data)))
+        trellis = self._process.trellis(self._data)
+        return in_callers_order(self._data, by_state(trellis.chain, inference.log_alpha(trellis), np.logaddexp))
 
     def to_frame(self, backend: str | None = None, *, predicted: bool = False) -> Any:
         """A frame of the library that the data came from, or of `backend`: "polars", "pandas" or "pyarrow"."""
@@ -72,25 +81,39 @@ class Smoothed(_Laws):
     def transition_counts(self) -> FloatArray:
         """The expected number of moves from state i to state j, over all the sequences by their weights."""
         sums, _ = inference.expectations(self._process.trellis(self._data), self._data.weights)
-        return frozen(sums.transitions.copy())
+        return frozen(_between_states(sums.pattern, sums.owners, sums.counts))
 
     @cached_property
     def log_beta(self) -> FloatArray:
         """log P(the rows after t | state k at row t)"""
-        return in_callers_order(self._data, inference.log_beta(self._process.trellis(self._data)))
+        trellis = self._process.trellis(self._data)
+        chain, logs = trellis.chain, inference.log_beta(trellis)
+        if chain.owners is not None:
+            # The state alone does not settle the future: average over its kinds, as the rows so far weigh them.
+            past, _ = inference.log_filtered(trellis)
+            whole = np.maximum(by_state(chain, past, np.logaddexp), -1e308)
+            logs = by_state(chain, past - whole[:, chain.owners] + logs, np.logaddexp)
+        return in_callers_order(self._data, logs)
 
     def pairwise(self) -> FloatArray:
         """P(state i at one row and state j at the next | the whole sequence), as (pairs, i, j).
 
         A sequence of T rows has T - 1 pairs. They come in the order of their second rows.
         """
-        data = self._data
-        log_filtered, _ = inference.log_filtered(self._process.trellis(data))
-        second = np.setdiff1d(np.arange(data.n_rows), data.offsets)
+        data, trellis = self._data, self._process.trellis(self._data)
+        pattern, second = trellis.chain.pattern, np.setdiff1d(np.arange(data.n_rows), data.offsets)
+        if len(second) > most_rows(max(pattern.moves, len(self._process.states) ** 2)):
+            raise DataError("The pairwise probabilities would not fit in memory; transition_counts has their sums.")
         if data.order is not None:
             second = second[np.argsort(data.order[second])]
-        pairs = log_filtered[second - 1, :, None] + logarithm(self._process.dynamics.matrix)
-        pairs -= pairs.max(axis=1, keepdims=True, initial=-1e308)
-        np.exp(pairs, out=pairs)
-        pairs *= self._stored[second, None, :] / np.maximum(pairs.sum(axis=1, keepdims=True), 1.0)
-        return frozen(pairs)
+        return frozen(_between_states(pattern, trellis.chain.owners, inference.move_shares(trellis, second)))
+
+
+def _between_states(pattern: Pattern, owners: IntArray | None, amounts: FloatArray) -> FloatArray:
+    """Amounts for a chain's moves, along the last axis, as matrices over the user's states."""
+    if owners is None:
+        return pattern.dense(amounts)
+    states = owners[-1] + 1
+    matrices = np.zeros((*amounts.shape[:-1], states, states))
+    np.add.at(matrices, (..., owners[pattern.sources], owners[pattern.targets]), amounts)  # type: ignore[arg-type]
+    return matrices

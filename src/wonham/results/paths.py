@@ -9,9 +9,10 @@ import numpy as np
 
 from wonham.arrays import Array, FloatArray, IntArray, frozen
 from wonham.data import Data
+from wonham.engine.chain import Chain
 from wonham.engine.paths import path_log_probabilities
 from wonham.names import Name
-from wonham.process import Process
+from wonham.process import Process, owned
 from wonham.results.base import Result, RowResult, in_callers_order, named_apart
 
 
@@ -63,17 +64,20 @@ class Paths(Result):
 
     _process: Process
     _data: Data
-    _stored: IntArray  # [path, row]
+    _walked: IntArray  # [path, row], in the chain's states
+    _stored: IntArray  # the same in the user's
 
-    def __init__(self, process: Process, data: Data, stored: IntArray, totals: FloatArray | None = None) -> None:
-        vars(self).update(_process=process, _data=data, _stored=stored)
+    def __init__(
+        self, process: Process, data: Data, chain: Chain, walked: IntArray, totals: FloatArray | None = None
+    ) -> None:
+        vars(self).update(_process=process, _data=data, _walked=walked, _stored=owned(chain, walked))
         if totals is not None:
             vars(self).update(_totals=totals)
 
     @cached_property
     def _totals(self) -> FloatArray:
         """[path, sequence]"""
-        return path_log_probabilities(self._process.trellis(self._data), self._stored)
+        return path_log_probabilities(self._process.trellis(self._data), self._walked)
 
     def __len__(self) -> int:
         return len(self._stored)

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from wonham.arrays import Array, IntArray, frozen
-from wonham.data import make_frame
+from wonham.data import Data, make_frame
 from wonham.names import Names
 from wonham.results.base import Result, channel_columns, named_apart
 
@@ -14,18 +14,31 @@ class Simulation(Result):
     observations: Array
     indices: IntArray
     _names: Names
+    _rows: Data
 
-    def __init__(self, names: Names, indices: IntArray, observations: Array) -> None:
-        vars(self).update(_names=names, indices=frozen(indices), observations=frozen(observations))
+    def __init__(self, names: Names, indices: IntArray, observations: Array, rows: Data) -> None:
+        vars(self).update(_names=names, _rows=rows, indices=frozen(indices), observations=frozen(observations))
 
     @cached_property
     def states(self) -> Array:
         return frozen(self._names.array[self.indices])
 
+    @cached_property
+    def data(self) -> Data:
+        """The observations with their times and inputs, ready for any verb."""
+        times, inputs = (
+            given if given is None else given[: len(self.indices)] for given in (self._rows.times, self._rows.inputs)
+        )
+        return Data(self.observations, times=times, inputs=inputs)
+
     def to_frame(self, backend: str | None = None) -> Any:
         return make_frame(named_apart(self._columns(slice(None))), backend)
 
     def _columns(self, rows: Any) -> Iterable[tuple[object, Array]]:
+        if self._rows.times is not None:
+            yield "time", self._rows.times[rows]
+        if self._rows.inputs is not None:
+            yield from channel_columns("input", self._rows.inputs[rows])
         yield "state", self._names.array[self.indices[rows]]
         yield from channel_columns("observation", self.observations[rows])
 

@@ -1,16 +1,20 @@
 """What the rest of the library asks of a kind of chain."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from wonham.arrays import FloatArray, Immutable, IntArray
+from wonham.arrays import FloatArray, IntArray
+from wonham.component import Component
 from wonham.constraints import Update
 from wonham.data import Data
 from wonham.domains import Parameter
-from wonham.engine.chain import Chain
-from wonham.engine.inference import Expectations
+from wonham.engine.chain import Chain, Expectations
+from wonham.errors import ModelError
+from wonham.names import Names
+
+KINDS: dict[str, type["Dynamics"]] = {}
 
 
 class Start(NamedTuple):
@@ -20,16 +24,44 @@ class Start(NamedTuple):
     before: FloatArray | None = None
 
 
-class Dynamics(Immutable):
+class Dynamics(Component, abstract=True):
+    registry = KINDS
+    role = "transition"
+    key = "kind"
+
     n_states: int
+    end: FloatArray | None = None
+    reads_data: ClassVar[bool] = False  # its matrices depend on the rows: their number, times or inputs
     is_symmetric = True  # renumbering the states is a matter of reordering `parameters`
 
-    def course(self, data: Data) -> Any:
+    @property
+    def public(self) -> Any:
+        """What `HMM.transition` is."""
+        return self
+
+    def course(self, data: Data, start: Start) -> Any:
         """What the chain needs of the data's times and inputs, checked, and worked out once for a fit."""
         return None
 
     def chain(self, start: Start, course: Any) -> Chain:
         raise NotImplementedError
+
+    def first_law(self, start: Start, states: Names) -> FloatArray | None:
+        """The law of the state at the first observation, or None if it depends on the data."""
+        return start.initial
+
+    def stationary(self, states: Names) -> FloatArray:
+        raise ModelError(f"The matrix of a {type(self).__name__} chain changes, so it has no stationary law.")
+
+    def expected_durations(self) -> FloatArray:
+        raise ModelError(f"The matrix of a {type(self).__name__} chain changes, so its durations do too.")
+
+    # Learning.
+
+    @classmethod
+    def neutral(cls, data: Data, states: int) -> "Dynamics":
+        """A search's point of departure."""
+        raise ModelError(f"A {cls.__name__} chain cannot be learnt from data alone; pass one with its parameters.")
 
     def parameters(self, course: Any) -> dict[str, Parameter]:
         """Those that a fit can change, by their whole paths."""
@@ -45,18 +77,18 @@ class Dynamics(Immutable):
 
     def finished(self) -> "Dynamics":
         """The same, checked and read-only."""
-        return self
+        return type(self)(**self.arguments())
 
     def maximised(
-        self, expectations: Expectations, start: Start, update: Update, roughly: bool
+        self, expectations: Expectations, start: Start, course: Any, update: Update, roughly: bool
     ) -> dict[str, FloatArray] | None:
-        """The M-step in closed form, or None. `roughly` allows one that ignores how the start depends on the chain."""
+        """The M-step in closed form, or None. `roughly` allows one that is good but need not raise the likelihood."""
         return None
 
     def gradient(self, expectations: Expectations, start: Start, course: Any) -> dict[str, FloatArray]:
         """Of the log-likelihood, through the transitions and through a start that follows from them."""
         return {}
 
-    def started(self, counts: IntArray, update: Update, course: Any) -> dict[str, FloatArray]:
+    def started(self, counts: FloatArray, update: Update, course: Any) -> dict[str, FloatArray]:
         """Parameters to climb from, given how often a guessed path moves from each state to each."""
         return {}

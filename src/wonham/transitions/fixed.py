@@ -1,27 +1,27 @@
 """One matrix for every step."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wonham.arrays import FloatArray, IntArray
+from wonham.arrays import FloatArray
 from wonham.constraints import Update
 from wonham.domains import LAW, Parameter
-from wonham.engine.chain import Chain
-from wonham.engine.inference import Expectations
-from wonham.engine.paths import walk
+from wonham.engine.chain import Chain, Expectations
+from wonham.engine.pattern import Pattern
 from wonham.errors import ModelError
 from wonham.names import Names
 from wonham.parameters import normalised, shares
 from wonham.transitions.base import Dynamics, Start
-from wonham.transitions.stationary import stationary_gradient, stationary_law
+from wonham.transitions.stationary import going_on, start_gradient, stationary_law
 
 
-class Fixed(Dynamics):
+class Fixed(Dynamics, abstract=True):
     matrix: FloatArray
     end: FloatArray | None
+    _pattern: Pattern
     _rows: FloatArray  # the matrix, with the end probabilities as one more column
 
     def __init__(self, matrix: ArrayLike, end: ArrayLike | None = None) -> None:
@@ -33,16 +33,21 @@ class Fixed(Dynamics):
             if len(ending) != len(rows):
                 raise ModelError(f"end has {len(ending)} entries but the model has {len(rows)} states.")
             rows, name = np.column_stack([rows, ending]), f"{name}, with its end probability,"
-        self._hold(normalised(rows, name))
+        rows = normalised(rows, name)
+        self._hold(rows, Pattern.of(rows[:, : len(rows)]))
 
-    def _hold(self, rows: FloatArray) -> Self:
+    def _hold(self, rows: FloatArray, pattern: Pattern) -> Self:
         states = len(rows)
         end = rows[:, states] if rows.shape[1] > states else None
-        vars(self).update(_rows=rows, n_states=states, matrix=rows[:, :states], end=end)
+        vars(self).update(_rows=rows, _pattern=pattern, n_states=states, matrix=rows[:, :states], end=end)
         return self
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Fixed, (self.matrix, self.end)
+    @property
+    def public(self) -> FloatArray:
+        return self.matrix
+
+    def document(self) -> FloatArray:
+        return self.matrix
 
     def first_law(self, start: Start, states: Names | None = None) -> FloatArray:
         if start.initial is not None:
@@ -54,7 +59,7 @@ class Fixed(Dynamics):
         )
 
     def chain(self, start: Start, course: None) -> Chain:
-        return Chain(self.first_law(start), self.matrix, self.end)
+        return Chain(self.first_law(start), self._pattern, self._pattern.weights(self.matrix), self.end)
 
     def advance(self, laws: FloatArray) -> FloatArray:
         """The laws one step later, given that the chain goes on. Zeros where it cannot."""
@@ -73,33 +78,24 @@ class Fixed(Dynamics):
         with np.errstate(divide="ignore"):
             return 1 / (leaving if self.end is None else leaving + self.end)
 
-    def walk(self, first: int, length: int, random: np.random.Generator) -> IntArray:
-        return walk(self.matrix, np.zeros(self.n_states) if self.end is None else self.end, first, length, random)
-
     def parameters(self, course: None) -> dict[str, Parameter]:
         parts = None if self.end is None else {"transition": np.s_[:, :-1], "end": np.s_[:, -1]}
         return {"transition": Parameter(self._rows, LAW, between_states=True, parts=parts)}
 
     def replaced(self, values: Mapping[str, FloatArray]) -> Self:
-        return object.__new__(type(self))._hold(values["transition"])
-
-    def finished(self) -> "Fixed":
-        return Fixed(self.matrix, self.end)
+        return object.__new__(type(self))._hold(values["transition"], self._pattern)
 
     def _counts(self, expectations: Expectations) -> FloatArray:
-        return (
-            expectations.transitions
-            if self.end is None
-            else np.column_stack([expectations.transitions, expectations.last])
-        )
+        counts = self._pattern.dense(expectations.counts)
+        return counts if self.end is None else np.column_stack([counts, expectations.last])
 
     def maximised(
-        self, expectations: Expectations, start: Start, update: Update, roughly: bool
+        self, expectations: Expectations, start: Start, course: None, update: Update, roughly: bool
     ) -> dict[str, FloatArray] | None:
         counts = self._counts(expectations)
         if start.before is not None and self.end is None:
             counts = counts + self.matrix * start_gradient(
-                self.matrix, start, self.first_law(start), expectations.first
+                self.matrix, start.before, self.first_law(start), expectations.first
             )
         elif start.initial is None and not roughly and update.block("transition").size:
             return None
@@ -108,7 +104,7 @@ class Fixed(Dynamics):
     def gradient(self, expectations: Expectations, start: Start, course: None) -> dict[str, FloatArray]:
         gradient = self._counts(expectations) / np.maximum(self._rows, 1e-300)
         if start.initial is None:
-            through_start = start_gradient(self.matrix, start, self.first_law(start), expectations.first)
+            through_start = start_gradient(self.matrix, start.before, self.first_law(start), expectations.first)
             if self.end is not None:  # the start is conditional on the chain's going on
                 staying = self.matrix.sum(axis=1, keepdims=True)
                 if start.before is None:
@@ -122,19 +118,5 @@ class Fixed(Dynamics):
             gradient[:, : self.n_states] += through_start
         return {"transition": gradient}
 
-    def started(self, counts: IntArray, update: Update, course: None) -> dict[str, FloatArray]:
-        return {"transition": update.law("transition", np.asarray(counts + 0.1, np.float64))}
-
-
-def start_gradient(matrix: FloatArray, start: Start, initial: FloatArray, first: FloatArray) -> FloatArray:
-    """Of sum(first * log(initial)) with respect to the matrix that `initial` follows from."""
-    ratios = first / np.maximum(initial, 1e-300)
-    if start.before is not None:
-        return start.before[:, None] * ratios
-    return stationary_gradient(going_on(matrix) - np.eye(len(matrix)), initial, ratios)
-
-
-def going_on(weights: FloatArray) -> FloatArray:
-    """Each row scaled to sum to 1, unless it is all zero."""
-    sums = weights.sum(axis=-1, keepdims=True)
-    return weights / np.where(sums > 0, sums, 1.0)
+    def started(self, counts: FloatArray, update: Update, course: None) -> dict[str, FloatArray]:
+        return {"transition": update.law("transition", counts)}

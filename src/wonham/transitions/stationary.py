@@ -1,4 +1,4 @@
-"""The stationary law of a chain."""
+"""Laws that follow from a chain's matrix."""
 
 import numpy as np
 
@@ -50,3 +50,17 @@ def _eliminate(moves: FloatArray) -> FloatArray:
 def stationary_gradient(generator: FloatArray, law: FloatArray, weights: FloatArray) -> FloatArray:
     """Of law @ weights with respect to the generator (or the matrix less the identity), as its rows keep their sums."""
     return law[:, None] * np.linalg.lstsq(law * np.abs(generator).max() - generator, weights)[0]
+
+
+def start_gradient(matrix: FloatArray, before: FloatArray | None, initial: FloatArray, first: FloatArray) -> FloatArray:
+    """Of sum(first * log(initial)) with respect to the matrix that `initial` follows from."""
+    ratios = first / np.maximum(initial, 1e-300)
+    if before is not None:
+        return before[:, None] * ratios
+    return stationary_gradient(going_on(matrix) - np.eye(len(matrix)), initial, ratios)
+
+
+def going_on(weights: FloatArray) -> FloatArray:
+    """Each row scaled to sum to 1, unless it is all zero."""
+    sums = weights.sum(axis=-1, keepdims=True)
+    return weights / np.where(sums > 0, sums, 1.0)

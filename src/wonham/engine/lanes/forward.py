@@ -3,11 +3,10 @@
 import math
 
 from wonham.engine.chain import Links
-from wonham.engine.evidence import Evidence, score, write_rows
+from wonham.engine.evidence import Evidence, report, score, write_rows
 from wonham.engine.job import NO_SEAM, LaneRoom, Outputs, Pieces, Seams
-from wonham.engine.lanes.group import enter
-from wonham.engine.lanes.products import sum_product
-from wonham.engine.limits import FLOOR, LOG_FLOOR, TRUSTED
+from wonham.engine.lanes.group import enter, sum_step
+from wonham.engine.limits import TRUSTED
 from wonham.engine.simd import (
     LANES,
     LOG_2,
@@ -17,22 +16,21 @@ from wonham.engine.simd import (
     Vectors,
     as_vectors,
     binary_exponent,
-    exp,
     inline,
     log,
-    maximum,
     minimum,
     power_of_two,
     scalars,
     splat,
     where,
 )
+from wonham.engine.tables import Table, floored
 
 
 @inline
-def _floored_exp(logs: Vectors, count: int, target: Vectors) -> None:
+def _floor(weights: Vectors, count: int, is_log: bool, target: Vectors) -> None:
     for i in range(count):
-        target[i] = where(logs[i] > -math.inf, exp(maximum(logs[i], LOG_FLOOR)), 0.0)
+        target[i] = floored(weights[i], is_log)
 
 
 @inline
@@ -46,6 +44,7 @@ def ending(links: Links, filtered: Floats, end: Floats) -> float:
 @inline
 def forward_group(
     links: Links,
+    table: Table | None,
     evidence: Evidence,
     pieces: Pieces,
     group: Ints,
@@ -55,10 +54,10 @@ def forward_group(
     totals: Floats,
 ) -> None:
     """Run the first LANES pieces of `group`. Leaves the end weights in `room.end`."""
-    states, tile, width = links.states, room.tile, len(links.log_initial)
-    live = enter(links, pieces, group, seams, room)
-    _floored_exp(room.current, states, room.current)
-    _floored_exp(as_vectors(links.log_end), width // LANES, room.end)
+    states, tile, width = links.states, room.tile, len(links.log_end)
+    live = enter(links, table, pieces, group, seams, room)
+    _floor(room.current, states, True, room.current)
+    _floor(as_vectors(links.log_end), width // LANES, True, room.end)
 
     # The laws are rescaled by powers of two, which is exact and needs neither a division nor a logarithm.
     predicted, scale, carried = room.current, splat(1.0), splat(1.0)
@@ -66,11 +65,7 @@ def forward_group(
     for first in range(0, tile.lengths[0], tile.steps):
         steps = min(tile.steps, tile.lengths[0] - first)
         score(evidence, states, tile, first, steps)
-        if evidence.scorer.linear:
-            for i in range(steps * states):
-                tile.scores[i] = where(tile.scores[i] > 0.0, maximum(tile.scores[i], FLOOR), 0.0)
-        else:
-            _floored_exp(tile.scores, steps * states, tile.scores)
+        _floor(tile.scores, steps * states, not evidence.scorer.linear, tile.scores)
 
         for step in range(steps):
             kept = (first + step) * states if out.backward else 0
@@ -80,9 +75,9 @@ def forward_group(
                 filtered[state] = predicted[state] * (likelihood[state] * scale)
                 total += filtered[state]
             predicted = room.predicted[kept:]
-            sum_product(links.forward, filtered, predicted)
+            sum_step(links.forward, table, room, first + step, filtered, predicted)
 
-            least = minimum(total, least)
+            least = least_so_far = minimum(total, least)
             for state in range(states):
                 least = minimum(where(predicted[state] > 0.0, predicted[state], 1.0), least)
             shift += tile.shifts[step]
@@ -104,7 +99,7 @@ def forward_group(
                     for state in range(states):
                         weight = scalars(predicted)[state * LANES + live]
                         seams.delivered_prediction[seam * width + state] = math.log(weight / mass)
-                trusted = least[live] >= TRUSTED and mass >= TRUSTED
+                trusted = (least_so_far if seam == NO_SEAM else least)[live] >= TRUSTED and mass >= TRUSTED
                 totals[group[live]] = math.log(mass) + twos[live] * LOG_2 + shift[live] if trusted else math.nan
 
             exponent = binary_exponent(total)
@@ -112,14 +107,16 @@ def forward_group(
             twos, carried = twos + exponent, total * scale
 
         if len(out.filtered):
-            write_rows(tile.scores, states, tile, first, steps, out.filtered, 0)
+            report(evidence, states, tile.scores, steps)
+            write_rows(tile.scores, evidence.reported, tile, first, steps, out.filtered, tile.starts, 0)
         if len(out.step_log_likelihoods):
-            write_rows(tile.shifts, 1, tile, first, steps, out.step_log_likelihoods, 0)
+            write_rows(tile.shifts, 1, tile, first, steps, out.step_log_likelihoods, tile.starts, 0)
 
 
 @Kernel
 def forward(
     links: Links,
+    table: Table | None,
     evidence: Evidence,
     pieces: Pieces,
     chosen: Ints,
@@ -129,4 +126,4 @@ def forward(
     totals: Floats,
 ) -> None:
     for first in range(0, len(chosen), LANES):
-        forward_group(links, evidence, pieces, chosen[first:], seams, room, out, totals)
+        forward_group(links, table, evidence, pieces, chosen[first:], seams, room, out, totals)

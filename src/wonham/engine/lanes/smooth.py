@@ -6,17 +6,20 @@ In this form it needs no likelihoods and no rescaling, and an error in the smoot
 import math
 
 from wonham.engine.chain import Links
-from wonham.engine.evidence import Evidence, tally, write_rows
-from wonham.engine.job import NO_SEAM, LaneRoom, Outputs, Pieces, Seams
+from wonham.engine.evidence import Evidence, report, tally, write_rows
+from wonham.engine.job import NO_SEAM, LaneRoom, Outputs, Pieces, Seams, start_of
 from wonham.engine.lanes.forward import ending, forward_group
-from wonham.engine.lanes.products import add_counts, sum_product
+from wonham.engine.lanes.group import sum_step
+from wonham.engine.lanes.products import add_counts, write_shares
 from wonham.engine.limits import FLOOR, TRUSTED
 from wonham.engine.simd import LANES, Floats, Ints, Kernel, as_vectors, inline, maximum, scalars, splat, where
+from wonham.engine.tables import Table
 
 
 @inline
 def _backward_group(
     links: Links,
+    table: Table | None,
     evidence: Evidence,
     pieces: Pieces,
     group: Ints,
@@ -25,7 +28,7 @@ def _backward_group(
     out: Outputs,
     totals: Floats,
 ) -> None:
-    states, tile, width, sums = links.states, room.tile, len(links.log_initial), out.sums
+    states, tile, width, sums = links.states, room.tile, len(links.log_end), out.sums
     later, ratios, end = room.current, room.ratios, scalars(room.end)
     seated, live = min(LANES, len(group)), 0
 
@@ -50,7 +53,7 @@ def _backward_group(
 
             for state in range(states):
                 ratios[state] = later[state] / maximum(predicted[state], TRUSTED)
-            sum_product(links.backward, ratios, later)
+            sum_step(links.backward, table, room, first + step, ratios, later)
 
             for lane in range(joining, live):
                 if pieces.after[group[lane]] == NO_SEAM and not math.isnan(totals[group[lane]]):
@@ -64,26 +67,31 @@ def _backward_group(
             for state in range(states):
                 smoothed = filtered[state] * later[state]
                 later[state] = tile.scores[step * states + state] = where(smoothed > FLOOR, smoothed, 0.0)
-            if len(sums.transitions):
+            if table is not None and len(sums.moves):
+                write_shares(links.backward, room.matrix, ratios, filtered, weight, room.shares[step * table.moves :])
+            elif len(sums.moves):
                 for state in range(states):
-                    room.sources[state * steps + step] = filtered[state] * weight
-                    room.targets[state * steps + step] = ratios[state]
+                    room.sources[state * steps + step] = ratios[state]
+                    room.targets[state * steps + step] = filtered[state] * weight
 
+        if table is not None and len(sums.moves):
+            write_rows(room.shares, table.moves, tile, first, steps, table.shares, room.origins, 0)
+        elif len(sums.moves):
+            add_counts(links.backward, room.sources, room.targets, steps, sums.moves)
+        report(evidence, states, tile.scores, steps)
         if len(out.smoothed):
-            write_rows(tile.scores, states, tile, first, steps, out.smoothed, 0)
-        if len(sums.transitions):
-            add_counts(links.forward, room.sources, room.targets, steps, sums.transitions, width)
+            write_rows(tile.scores, evidence.reported, tile, first, steps, out.smoothed, tile.starts, 0)
         if len(sums.statistics):
-            for i in range(steps * states if len(pieces.weights) else 0):
+            for i in range(steps * evidence.reported if len(pieces.weights) else 0):
                 tile.scores[i] = tile.scores[i] * weight
-            tally(evidence, states, tile, first, steps, sums.statistics)
+            tally(evidence, tile, first, steps, sums.statistics)
 
     for lane in range(seated):
         seam = pieces.before[group[lane]]
-        for state in range(len(sums.first) if seam == NO_SEAM else states):
+        for state in range(states if seam != NO_SEAM or len(sums.first) else 0):
             share = scalars(later)[state * LANES + lane]
             if seam == NO_SEAM:
-                sums.first[state] += room.weights[lane] * share
+                sums.first[start_of(links, pieces, group[lane]) * states + state] += room.weights[lane] * share
             else:
                 seams.delivered_posterior[seam * width + state] = share
 
@@ -91,6 +99,7 @@ def _backward_group(
 @Kernel
 def smooth(
     links: Links,
+    table: Table | None,
     evidence: Evidence,
     pieces: Pieces,
     chosen: Ints,
@@ -100,6 +109,6 @@ def smooth(
     totals: Floats,
 ) -> None:
     for first in range(0, len(chosen), LANES):
-        forward_group(links, evidence, pieces, chosen[first:], seams, room, out, totals)
+        forward_group(links, table, evidence, pieces, chosen[first:], seams, room, out, totals)
         if out.backward:
-            _backward_group(links, evidence, pieces, chosen[first:], seams, room, out, totals)
+            _backward_group(links, table, evidence, pieces, chosen[first:], seams, room, out, totals)

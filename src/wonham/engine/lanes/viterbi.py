@@ -8,15 +8,30 @@ import math
 from wonham.engine.chain import Links
 from wonham.engine.evidence import Evidence, score, write_rows
 from wonham.engine.job import NO_SEAM, LaneRoom, Outputs, Pieces, Seams
-from wonham.engine.lanes.group import enter
-from wonham.engine.lanes.products import max_product
+from wonham.engine.lanes.group import enter, matrix_offsets, max_step
 from wonham.engine.limits import LOWEST, TIE
-from wonham.engine.simd import LANES, Floats, Ints, Kernel, gather, inline, maximum, scalars, splat, where
+from wonham.engine.simd import (
+    LANES,
+    Floats,
+    Ints,
+    Kernel,
+    Vector,
+    Vectors,
+    gather,
+    inline,
+    maximum,
+    minimum,
+    scalars,
+    splat,
+    where,
+)
+from wonham.engine.tables import Table, as_logs, best_source
 
 
 @inline
 def _score_paths(
     links: Links,
+    table: Table | None,
     evidence: Evidence,
     pieces: Pieces,
     group: Ints,
@@ -25,8 +40,8 @@ def _score_paths(
     out: Outputs,
     totals: Floats,
 ) -> None:
-    states, tile, width = links.states, room.tile, len(links.log_initial)
-    live = enter(links, pieces, group, seams, room)
+    states, tile, width = links.states, room.tile, len(links.log_end)
+    live = enter(links, table, pieces, group, seams, room)
     predicted, top, total = room.current, splat(0.0), splat(0.0)
     for first in range(0, tile.lengths[0], tile.steps):
         steps = min(tile.steps, tile.lengths[0] - first)
@@ -38,7 +53,7 @@ def _score_paths(
             for state in range(states):
                 best[state] = (predicted[state] - previous_top) + tile.scores[step * states + state]
                 top = maximum(best[state], top)
-            max_product(links.forward, best, predicted)
+            max_step(links.forward, table, room, first + step, best, predicted)
 
             while live and tile.lengths[live - 1] == first + step + 1:
                 live -= 1
@@ -52,8 +67,32 @@ def _score_paths(
 
 
 @inline
-def _trace_back(links: Links, pieces: Pieces, group: Ints, seams: Seams, room: LaneRoom, out: Outputs) -> None:
-    states, tile, width = links.states, room.tile, len(links.log_initial)
+def _best_sources(
+    links: Links, table: Table | None, room: LaneRoom, step: int, best: Vectors, following: Vector
+) -> Vector:
+    """`best_source` for all the lanes at once, which a full matrix allows."""
+    states, top, winner = links.states, splat(-math.inf), splat(0.0)
+    if table is None:
+        offsets = following * states
+    else:
+        offsets = matrix_offsets(table, room, step) + minimum(following, states - 1)
+    for state in range(states):
+        if table is None:
+            weights = gather(links.backward.weights[state:], offsets)
+        else:
+            weights = as_logs(gather(table.weights[state * states :], offsets), table.is_log)
+            weights = where(following == states, links.log_end[state], weights)
+        candidate = best[state] + weights
+        winner = where(candidate > top + TIE, state, winner)
+        top = maximum(candidate, top)
+    return winner
+
+
+@inline
+def _trace_back(
+    links: Links, table: Table | None, pieces: Pieces, group: Ints, seams: Seams, room: LaneRoom, out: Outputs
+) -> None:
+    states, tile, width = links.states, room.tile, len(links.log_end)
     seated, live = min(LANES, len(group)), 0
     room.current[0] = splat(0.0)
     for first in range((tile.lengths[0] - 1) // tile.steps * tile.steps, -1, -tile.steps):
@@ -66,15 +105,19 @@ def _trace_back(links: Links, pieces: Pieces, group: Ints, seams: Seams, room: L
                 )
                 live += 1
 
-            best, column = room.filtered[(first + step) * states :], room.current[0] * states
-            top, winner = splat(-math.inf), splat(0.0)
-            for state in range(states):
-                candidate = best[state] + gather(links.log_into[state:], column)
-                winner = where(candidate > top + TIE, state, winner)
-                top = maximum(candidate, top)
-            room.current[0] = tile.shifts[step] = winner
+            best = room.filtered[(first + step) * states :]
+            if links.is_full:
+                room.current[0] = _best_sources(links, table, room, first + step, best, room.current[0])
+            else:
+                for lane in range(live):
+                    slot, following = room.origins[lane] + first + step, int(scalars(room.current)[lane])
+                    source = best_source(
+                        links.backward, links.log_end, table, slot, scalars(best)[lane:], LANES, following
+                    )
+                    scalars(room.current)[lane] = source
+            tile.shifts[step] = room.current[0]
         if len(out.path):
-            write_rows(tile.shifts, 1, tile, first, steps, out.path, 0)
+            write_rows(tile.shifts, 1, tile, first, steps, out.path, tile.starts, 0)
 
     for lane in range(seated):
         seam = pieces.before[group[lane]]
@@ -85,6 +128,7 @@ def _trace_back(links: Links, pieces: Pieces, group: Ints, seams: Seams, room: L
 @Kernel
 def viterbi(
     links: Links,
+    table: Table | None,
     evidence: Evidence,
     pieces: Pieces,
     chosen: Ints,
@@ -94,6 +138,6 @@ def viterbi(
     totals: Floats,
 ) -> None:
     for first in range(0, len(chosen), LANES):
-        _score_paths(links, evidence, pieces, chosen[first:], seams, room, out, totals)
+        _score_paths(links, table, evidence, pieces, chosen[first:], seams, room, out, totals)
         if out.backward:
-            _trace_back(links, pieces, chosen[first:], seams, room, out)
+            _trace_back(links, table, pieces, chosen[first:], seams, room, out)

@@ -4,10 +4,11 @@ import math
 
 from wonham.engine.chain import Links
 from wonham.engine.evidence import Evidence
-from wonham.engine.job import NO_SEAM, Outputs, Pieces, Seams, SerialRoom
+from wonham.engine.job import NO_SEAM, Outputs, Pieces, Seams, SerialRoom, entry_of
 from wonham.engine.serial.products import sum_product
-from wonham.engine.serial.rows import score_rows
+from wonham.engine.serial.rows import panels_at, score_rows, write_law
 from wonham.engine.simd import LANES, LOG_2, Floats, Ints, Kernel, as_vectors, copy, inline, load, log, scalars
+from wonham.engine.tables import Table
 from wonham.engine.wide import Wide, Wides, narrow_all, narrow_fading, times, wide_exp, widen
 
 
@@ -30,13 +31,19 @@ def _write_logs(law: Wides, mass: float, twos: float, count: int, room: SerialRo
 
 @inline
 def forward_piece(
-    links: Links, evidence: Evidence, pieces: Pieces, piece: int, seams: Seams, room: SerialRoom, out: Outputs
+    links: Links,
+    table: Table | None,
+    evidence: Evidence,
+    pieces: Pieces,
+    piece: int,
+    seams: Seams,
+    room: SerialRoom,
+    out: Outputs,
 ) -> float:
     """Returns the piece's log-likelihood. Leaves the prediction for the row after it in `room.predicted`."""
-    states, width, blocks = links.states, len(links.log_initial), len(links.log_initial) // LANES
+    states, width, blocks = links.states, len(links.log_end), len(links.log_end) // LANES
     start, stop = pieces.starts[piece], pieces.starts[piece] + pieces.lengths[piece]
-    before, after = pieces.before[piece], pieces.after[piece]
-    entry = links.log_initial if before == NO_SEAM else seams.assumed_prediction[before * width :]
+    entry, after = entry_of(links, pieces, piece, seams), pieces.after[piece]
     for block in range(blocks):
         room.predicted[block] = wide_exp(as_vectors(entry)[block])
 
@@ -54,7 +61,8 @@ def forward_piece(
                 room.weights[kept + block] = likelihood = Wide(load(room.scores, at), load(room.exponents, at))
                 filtered[block] = times(room.predicted[block], likelihood)
             top, total = narrow_fading(filtered, blocks, room.plain)
-            sum_product(links.forward, filtered, room.plain, top, room.predicted)
+            panels = panels_at(links.forward, table, room, piece, row - start, False)
+            sum_product(panels, filtered, room.plain, top, room.predicted)
 
             # Impossible data runs on as zeros, with a likelihood of zero at each step.
             twos, shift = twos + top, shift + room.shifts[row - first]
@@ -64,7 +72,7 @@ def forward_piece(
             if len(out.filtered):
                 for block in range(blocks):
                     room.plain[block] = room.plain[block] * (1.0 / mass)
-                copy(out.filtered[row * states :], scalars(room.plain), states)
+                write_law(evidence, states, scalars(room.plain), out.filtered, row)
             if len(out.log_filtered):
                 _write_logs(filtered, mass, top, states, room, out.log_filtered[row * states :])
 
@@ -82,6 +90,7 @@ def forward_piece(
 @Kernel
 def forward(
     links: Links,
+    table: Table | None,
     evidence: Evidence,
     pieces: Pieces,
     chosen: Ints,
@@ -91,13 +100,13 @@ def forward(
     totals: Floats,
 ) -> None:
     for i in range(len(chosen)):
-        totals[chosen[i]] = forward_piece(links, evidence, pieces, chosen[i], seams, room, out)
+        totals[chosen[i]] = forward_piece(links, table, evidence, pieces, chosen[i], seams, room, out)
 
 
 @Kernel
 def step(links: Links, pieces: Pieces, seams: Seams, room: SerialRoom, out: Outputs, evidence: Evidence) -> float:
     """Run piece 0 and, unless it is impossible, carry its prediction over to the next call."""
-    gained = forward_piece(links, evidence, pieces, 0, seams, room, out)
+    gained = forward_piece(links, None, evidence, pieces, 0, seams, room, out)
     if gained > -math.inf:
         copy(seams.assumed_prediction, seams.delivered_prediction, len(seams.assumed_prediction))
     return gained

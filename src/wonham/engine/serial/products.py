@@ -4,6 +4,7 @@ import math
 
 from wonham.engine.chain import Panels
 from wonham.engine.limits import LOWEST
+from wonham.engine.pattern import NO_MOVE
 from wonham.engine.simd import LANES, Floats, Vectors, any_lane, as_vectors, inline, maximum, scalars, splat
 from wonham.engine.wide import Wide, Wides, narrow, times, widen
 
@@ -56,9 +57,16 @@ def max_product(panels: Panels, source: Floats, target: Vectors) -> None:
 
 @inline
 def add_counts(panels: Panels, source: Wides, target: Wides, top: float, factor: float, counts: Vectors) -> None:
-    """counts[i, j] += factor * source[i] * A[i, j] * target[j] / 2**top"""
-    blocks = len(panels.bounds) - 1
-    for panel in range(blocks):
+    """counts[the entry at i, j] += factor * source[i] * A[i, j] * target[j] / 2**top"""
+    for panel in range(len(panels.bounds) - 1):
         for entry in range(panels.bounds[panel], panels.bounds[panel + 1]):
-            share = narrow(times(_term(panels, entry, source), target[panel]), splat(top))
-            counts[panels.sources[entry] * blocks + panel] += factor * share
+            counts[entry] += factor * narrow(times(_term(panels, entry, source), target[panel]), splat(top))
+
+
+@inline
+def move_counts(panels: Panels, counts: Floats, sums: Floats) -> None:
+    """From the panels' order to the moves', leaving zeros."""
+    for i in range(len(panels.moves)):
+        if panels.moves[i] != NO_MOVE:
+            sums[panels.moves[i]] += counts[i]
+        counts[i] = 0.0

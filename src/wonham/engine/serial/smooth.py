@@ -3,20 +3,28 @@
 import math
 
 from wonham.engine.chain import Links
-from wonham.engine.evidence import Evidence, tally
-from wonham.engine.job import NO_SEAM, Outputs, Pieces, Seams, SerialRoom
+from wonham.engine.evidence import Evidence, report, tally
+from wonham.engine.job import NO_SEAM, Outputs, Pieces, Seams, SerialRoom, start_of
 from wonham.engine.serial.forward import forward_piece
-from wonham.engine.serial.products import add_counts, sum_product
-from wonham.engine.serial.rows import deal
+from wonham.engine.serial.products import add_counts, move_counts, sum_product
+from wonham.engine.serial.rows import deal, panels_at, write_law
 from wonham.engine.simd import LANES, Floats, Ints, Kernel, as_vectors, copy, inline, scalars, splat, where
+from wonham.engine.tables import Table
 from wonham.engine.wide import Wide, narrow_all, narrow_fading, times, wide_exp, widen
 
 
 @inline
 def _backward_piece(
-    links: Links, evidence: Evidence, pieces: Pieces, piece: int, seams: Seams, room: SerialRoom, out: Outputs
+    links: Links,
+    table: Table | None,
+    evidence: Evidence,
+    pieces: Pieces,
+    piece: int,
+    seams: Seams,
+    room: SerialRoom,
+    out: Outputs,
 ) -> None:
-    states, width, blocks, sums = links.states, len(links.log_initial), len(links.log_initial) // LANES, out.sums
+    states, width, blocks, sums = links.states, len(links.log_end), len(links.log_end) // LANES, out.sums
     start, stop = pieces.starts[piece], pieces.starts[piece] + pieces.lengths[piece]
     before, after = pieces.before[piece], pieces.after[piece]
     weight = pieces.weights[piece] if len(pieces.weights) else 1.0
@@ -37,26 +45,27 @@ def _backward_piece(
             room.tile.scores[i] = splat(0.0)
         for row in range(last - 1, first - 1, -1):
             filtered, ends = room.filtered[(row - start) * blocks :], row == stop - 1 and after == NO_SEAM
-            ratio_top = 0.0
+            panels, ratio_top = panels_at(links.backward, table, room, piece, row - start, False), 0.0
             if not ends:
                 if row == stop - 1:
                     ratio_top, _ = narrow_all(ratios, blocks, room.plain)
                 else:
                     ratio_top, _ = narrow_fading(ratios, blocks, room.plain)
-                sum_product(links.backward, ratios, room.plain, ratio_top, beta)
+                sum_product(panels, ratios, room.plain, ratio_top, beta)
             for block in range(blocks):
                 room.joint[block] = times(filtered[block], beta[block])
             top, total = narrow_all(room.joint, blocks, room.plain)
-            if len(sums.transitions) and not ends:
-                add_counts(
-                    links.forward, filtered, ratios, top + ratio_top, weight / total, as_vectors(sums.transitions)
-                )
+            if len(sums.moves) and not ends:
+                add_counts(panels, ratios, filtered, top + ratio_top, weight / total, room.counts)
+                if table is not None:
+                    slot = table.origins[piece] + row - start
+                    move_counts(panels, scalars(room.counts), table.shares[slot * table.moves :])
             for block in range(blocks):
                 room.plain[block] = room.plain[block] * (1.0 / total)
                 ratios[block] = times(room.weights[(row - start) * blocks + block], beta[block])
 
             if len(out.smoothed):
-                copy(out.smoothed[row * states :], smoothed, states)
+                write_law(evidence, states, smoothed, out.smoothed, row)
             for state in range(len(sums.last) if ends else 0):
                 sums.last[state] += weight * smoothed[state]
             if len(sums.statistics):
@@ -64,11 +73,14 @@ def _backward_piece(
                 for state in range(states):
                     scalars(room.tile.scores)[(step * states + state) * LANES + lane] = weight * smoothed[state]
         if len(sums.statistics):
-            tally(evidence, states, room.tile, 0, run, sums.statistics)
+            report(evidence, states, room.tile.scores, run)
+            tally(evidence, room.tile, 0, run, sums.statistics)
 
+    if table is None and len(sums.moves):
+        move_counts(links.backward, scalars(room.counts), sums.moves)
     if before == NO_SEAM:
-        for state in range(len(sums.first)):
-            sums.first[state] += weight * smoothed[state]
+        for state in range(states if len(sums.first) else 0):
+            sums.first[start_of(links, pieces, piece) * states + state] += weight * smoothed[state]
     else:
         copy(seams.delivered_posterior[before * width :], smoothed, width)
 
@@ -76,6 +88,7 @@ def _backward_piece(
 @Kernel
 def smooth(
     links: Links,
+    table: Table | None,
     evidence: Evidence,
     pieces: Pieces,
     chosen: Ints,
@@ -85,6 +98,6 @@ def smooth(
     totals: Floats,
 ) -> None:
     for i in range(len(chosen)):
-        totals[chosen[i]] = forward_piece(links, evidence, pieces, chosen[i], seams, room, out)
+        totals[chosen[i]] = forward_piece(links, table, evidence, pieces, chosen[i], seams, room, out)
         if out.backward and totals[chosen[i]] > -math.inf:
-            _backward_piece(links, evidence, pieces, chosen[i], seams, room, out)
+            _backward_piece(links, table, evidence, pieces, chosen[i], seams, room, out)

@@ -4,10 +4,10 @@ import math
 
 from wonham.engine.chain import Links
 from wonham.engine.evidence import Evidence
-from wonham.engine.job import NO_SEAM, Outputs, Pieces, Seams, SerialRoom
-from wonham.engine.limits import LOWEST, TIE
+from wonham.engine.job import NO_SEAM, Outputs, Pieces, Seams, SerialRoom, entry_of
+from wonham.engine.limits import LOWEST
 from wonham.engine.serial.products import max_product
-from wonham.engine.serial.rows import score_rows
+from wonham.engine.serial.rows import panels_at, score_rows
 from wonham.engine.simd import (
     LANES,
     Floats,
@@ -22,16 +22,23 @@ from wonham.engine.simd import (
     scalars,
     splat,
 )
+from wonham.engine.tables import Table, best_source
 
 
 @inline
 def _score_paths(
-    links: Links, evidence: Evidence, pieces: Pieces, piece: int, seams: Seams, room: SerialRoom, out: Outputs
+    links: Links,
+    table: Table | None,
+    evidence: Evidence,
+    pieces: Pieces,
+    piece: int,
+    seams: Seams,
+    room: SerialRoom,
+    out: Outputs,
 ) -> float:
-    states, width, blocks = links.states, len(links.log_initial), len(links.log_initial) // LANES
+    states, width, blocks = links.states, len(links.log_end), len(links.log_end) // LANES
     start, stop = pieces.starts[piece], pieces.starts[piece] + pieces.lengths[piece]
-    before, after = pieces.before[piece], pieces.after[piece]
-    predicted = as_vectors(links.log_initial if before == NO_SEAM else seams.assumed_prediction[before * width :])
+    predicted, after = as_vectors(entry_of(links, pieces, piece, seams)), pieces.after[piece]
     best, top, total = as_vectors(room.filtered), 0.0, 0.0
     for first in range(start, stop, room.tile.steps * LANES):
         count = min(room.tile.steps * LANES, stop - first)
@@ -44,7 +51,8 @@ def _score_paths(
                 best[block] = predicted[block] + (load(room.scores, step * states + block * LANES) - top)
                 tops = maximum(best[block], tops)
             top, predicted = across_max(tops), room.plain
-            max_product(links.forward, scalars(best), predicted)
+            panels = panels_at(links.forward, table, room, piece, first + step - start, True)
+            max_product(panels, scalars(best), predicted)
             if len(out.log_filtered):
                 copy(out.log_filtered[(first + step) * states :], scalars(best), states)
 
@@ -59,22 +67,17 @@ def _score_paths(
 
 
 @inline
-def best_source(scores: Floats, log_into: Floats, states: int) -> int:
-    top, winner = -math.inf, 0
-    for state in range(states):
-        candidate = scores[state] + log_into[state]
-        winner = state if candidate > top + TIE else winner
-        top = candidate if candidate > top else top
-    return winner
-
-
-@inline
-def _trace_back(links: Links, pieces: Pieces, piece: int, seams: Seams, room: SerialRoom, out: Outputs) -> None:
-    states, width = links.states, len(links.log_initial)
+def _trace_back(
+    links: Links, table: Table | None, pieces: Pieces, piece: int, seams: Seams, room: SerialRoom, out: Outputs
+) -> None:
+    states, width = links.states, len(links.log_end)
     start, before, after = pieces.starts[piece], pieces.before[piece], pieces.after[piece]
     winner = states if after == NO_SEAM else int(seams.assumed_posterior[after * width])
     for step in range(pieces.lengths[piece] - 1, -1, -1):
-        winner = best_source(scalars(room.filtered)[step * width :], links.log_into[winner * states :], states)
+        slot = 0 if table is None else table.origins[piece] + step
+        winner = best_source(
+            links.backward, links.log_end, table, slot, scalars(room.filtered)[step * width :], 1, winner
+        )
         if len(out.path):
             out.path[start + step] = winner
     if before != NO_SEAM:
@@ -84,6 +87,7 @@ def _trace_back(links: Links, pieces: Pieces, piece: int, seams: Seams, room: Se
 @Kernel
 def viterbi(
     links: Links,
+    table: Table | None,
     evidence: Evidence,
     pieces: Pieces,
     chosen: Ints,
@@ -93,6 +97,6 @@ def viterbi(
     totals: Floats,
 ) -> None:
     for i in range(len(chosen)):
-        totals[chosen[i]] = _score_paths(links, evidence, pieces, chosen[i], seams, room, out)
+        totals[chosen[i]] = _score_paths(links, table, evidence, pieces, chosen[i], seams, room, out)
         if out.backward:
-            _trace_back(links, pieces, chosen[i], seams, room, out)
+            _trace_back(links, table, pieces, chosen[i], seams, room, out)

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Callable
 from functools import cache, cached_property
 from pathlib import Path
+from types import UnionType
 from typing import Any, TypeVar, get_type_hints
 
 import numba
@@ -29,17 +30,19 @@ def inline(function: _F) -> _F:
     return function
 
 
-def _numba_type(annotation: Any) -> Type:
+def _numba_type(annotation: Any, optionals: bool) -> Type:
+    if isinstance(annotation, UnionType):
+        return _numba_type(annotation.__args__[0], optionals) if optionals else types.none
     if annotation in _SCALARS:
         return _SCALARS[annotation]
     if hasattr(annotation, "__metadata__"):
         return annotation.__metadata__[0]
-    return types.BaseTuple.from_types(_member_types(annotation), annotation)
+    return types.BaseTuple.from_types(_member_types(annotation, optionals), annotation)
 
 
-def _member_types(annotated: Any) -> list[Type]:
+def _member_types(annotated: Any, optionals: bool) -> list[Type]:
     hints = get_type_hints(annotated, include_extras=True)
-    return [_numba_type(annotation) for name, annotation in hints.items() if name != "return"]
+    return [_numba_type(annotation, optionals) for name, annotation in hints.items() if name != "return"]
 
 
 @cache
@@ -72,25 +75,30 @@ class _Compiled:
         function.__qualname__ += f"_{LANES}_{_engine_version():08x}{'_checked' if numba.config.BOUNDSCHECK else ''}"
         self.function = function
 
-    def _compile(self, build: Callable[[list[Type], bool], Any]) -> Any:
+    def _compile(self, build: Callable[[tuple[Type, ...]], Any], optionals: bool = False) -> Any:
         with _COMPILING, event.install_listener("numba:run_pass", _NOTICE):
-            return build(_member_types(self.function), True)
+            return build(tuple(_member_types(self.function, optionals)))
 
 
 class Kernel(_Compiled):
     """A function that Python calls, as `kernel.run(...)`, and that releases the GIL.
 
-    Its annotations are its one signature. Calls skip Numba's dispatch, which would take longer than a short
-    sequence does, so the caller answers for the arrays' types and for their being C-contiguous.
+    Its annotations are its signature. Calls skip Numba's dispatch, which would take longer than a short sequence
+    does, so the caller answers for the arrays' types and for their being C-contiguous.
     """
 
     @cached_property
-    def run(self) -> Callable[..., Any]:
-        def build(arguments: list[Type], cached: bool) -> Any:
-            self._dispatcher = numba.njit(nogil=True, cache=cached, no_cfunc_wrapper=True, **_OPTIONS)(self.function)
-            return self._dispatcher.compile(tuple(arguments))
+    def _dispatcher(self) -> Any:
+        return numba.njit(nogil=True, cache=True, no_cfunc_wrapper=True, **_OPTIONS)(self.function)
 
-        return self._compile(build)
+    @cached_property
+    def run(self) -> Callable[..., Any]:
+        """With None for the arguments that may be None."""
+        return self._compile(self._dispatcher.compile)
+
+    @cached_property
+    def run_with_all(self) -> Callable[..., Any]:
+        return self._compile(self._dispatcher.compile, optionals=True)
 
 
 class Callback(_Compiled):
@@ -98,8 +106,8 @@ class Callback(_Compiled):
 
     @cached_property
     def address(self) -> int:
-        def build(arguments: list[Type], cached: bool) -> Any:
-            self._code = numba.cfunc(types.void(*arguments), cache=cached, **_OPTIONS)(self.function)
+        def build(arguments: tuple[Type, ...]) -> Any:
+            self._code = numba.cfunc(types.void(*arguments), cache=True, **_OPTIONS)(self.function)
             return self._code.address
 
         return int(self._compile(build))

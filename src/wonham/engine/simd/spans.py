@@ -139,6 +139,14 @@ def load(site: Site, span: Value, index: Value) -> Value:
     return site.builder.load(site.builder.bitcast(_address(site, span, index, LANES), DOUBLES.as_pointer()), align=8)
 
 
+@primitive(vector)
+def load_whole(site: Site, span: Value, index: Value) -> Value:
+    """LANES consecutive integers, each of which fits 32 bits."""
+    builder = site.builder
+    whole = builder.load(builder.bitcast(_address(site, span, index, LANES), INTEGERS.as_pointer()), align=8)
+    return builder.sitofp(builder.trunc(whole, INDICES), DOUBLES)
+
+
 def _store(site: Site, span: Value, index: Value, value: Value) -> None:
     builder = site.builder
     if site.types[0].element == types.int64:

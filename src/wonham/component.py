@@ -1,0 +1,92 @@
+"""What emissions and chains share: a kind has a name, is saved by its arguments, and takes options for a fit."""
+
+import inspect
+import re
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from wonham.arrays import Immutable
+from wonham.errors import ModelError
+from wonham.names import listed
+from wonham.schema import check_keys, suggestion
+
+
+class Recipe(NamedTuple):
+    """A kind with its options, and no parameters yet."""
+
+    kind: Any
+    arguments: tuple[Any, ...]
+    options: dict[str, Any]
+
+    def neutral(self, data: Any, states: int) -> Any:
+        return self.kind.neutral(data, states, *self.arguments, **self.options)
+
+
+class Component(Immutable):
+    """A subclass keeps each argument of its constructor as an attribute of the same name, which is how it is saved."""
+
+    registry: ClassVar[dict[str, Any]]
+    role: ClassVar[str]  # what it is to a model
+    key: ClassVar[str]  # under which a file names the kind
+    family: ClassVar[str]  # that name
+
+    def __init_subclass__(cls, abstract: bool = False) -> None:
+        cls.family = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
+        if not abstract:
+            cls.registry[cls.family] = cls
+
+    @classmethod
+    def named(cls, name: Any) -> Any:
+        if not isinstance(name, str) or name.lower() not in cls.registry:
+            raise ModelError(f"The {cls.role}'s {cls.key} is {name!r}.{suggestion(str(name), cls.registry)}")
+        return cls.registry[name.lower()]
+
+    @classmethod
+    def of(cls, *arguments: Any, **options: Any) -> Recipe:
+        """The kind with options for `fit`: those that its `neutral` takes."""
+        try:
+            inspect.signature(cls.neutral).bind(None, None, *arguments, **options)  # type: ignore[attr-defined]
+        except TypeError as error:
+            raise ModelError(f"{cls.__name__}.of: {error}.") from None
+        return Recipe(cls, arguments, options)
+
+    def arguments(self) -> dict[str, Any]:
+        """What the constructor needs to build this again."""
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def document(self) -> Any:
+        return {self.key: self.family, **self.arguments()}
+
+    @classmethod
+    def from_document(cls, document: Any) -> Self:
+        kind = cls.named(document.get(cls.key) if isinstance(document, dict) else None)
+        return kind.from_arguments({key: value for key, value in document.items() if key != cls.key})
+
+    @classmethod
+    def from_arguments(cls, arguments: dict[str, Any]) -> Self:
+        parameters = inspect.signature(cls).parameters
+        required = [name for name, parameter in parameters.items() if parameter.default is parameter.empty]
+        check_keys(arguments, parameters, required, f"a {cls.family} {cls.role}")
+        return cls(**arguments)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # What is cached may hold addresses, which mean nothing in another process.
+        return _rebuilt, (type(self), self.arguments())
+
+    def __repr__(self) -> str:
+        with np.printoptions(precision=4, threshold=64):
+            shown = (f"{name}={_shown(value)}" for name, value in self.arguments().items() if value is not None)
+            return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def _rebuilt(kind: type[Component], arguments: dict[str, Any]) -> Component:
+    return kind(**arguments)
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return " ".join(np.array2string(value, separator=", ").split())
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{key!r}: {_shown(item)}' for key, item in value.items())}}}"
+    return f"[{listed(value)}]" if isinstance(value, tuple) else repr(value)

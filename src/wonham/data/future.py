@@ -1,0 +1,55 @@
+"""Rows that have not been observed: those to forecast, or to simulate."""
+
+from typing import Any
+
+import numpy as np
+
+from wonham.arrays import Array
+from wonham.data.core import Data
+from wonham.errors import DataError
+
+
+def unobserved(sequences: int, steps: int, channels: int, times: Any, inputs: Any) -> Data:
+    """`steps` rows for each sequence. `times` and `inputs` are the same for all, or for each in turn."""
+    alike = all(given is None or len(given) == steps for given in (times, inputs))
+    given = Data(
+        np.broadcast_to(np.nan, (steps * (1 if alike else sequences), channels)),
+        lengths=[steps] * (1 if alike else sequences),
+        times=times,
+        inputs=inputs,
+    )
+    return given.take([0] * sequences) if alike and sequences != 1 else given
+
+
+def joined(past: Data, future: Data) -> Data:
+    """Each sequence of `past` followed by its unobserved rows."""
+    places = np.repeat(past.offsets[1:], future.lengths)
+
+    def both(name: str) -> Array | None:
+        earlier, later = getattr(past, name), getattr(future, name)
+        if (earlier is None) != (later is None):
+            raise DataError(f"Give {name}= for both the data and the steps to forecast, or for neither.")
+        if earlier is None:
+            return None
+        try:
+            return np.concatenate([earlier, later])[
+                np.insert(np.arange(past.n_rows), places, past.n_rows + np.arange(future.n_rows))
+            ]
+        except (TypeError, ValueError):
+            raise DataError(f"The {name} of the steps to forecast must be of the same kind as the data's.") from None
+
+    def gapped(values: Array, levels: Any) -> Array:
+        return np.insert(values.astype(np.float64), places, [np.nan if own is None else len(own) for own in levels], 0)
+
+    lengths = past.lengths + future.lengths
+    whole = Data(gapped(past.values, past.levels), lengths=lengths, times=both("times"), inputs=both("inputs"))
+    whole.levels, whole.columns, whole.input_columns, whole.keys = (
+        past.levels,
+        past.columns,
+        past.input_columns,
+        past.keys,
+    )
+    whole.origin = whole.origin._replace(file=past.origin.file)
+    if past._labels is not None:
+        whole._labels = gapped(*past._labels), past._labels[1]
+    return whole

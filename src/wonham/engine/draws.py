@@ -1,0 +1,68 @@
+"""Random paths of a chain, and random choices from rows of probabilities."""
+
+import numpy as np
+
+from wonham.arrays import FloatArray, IntArray
+from wonham.engine.chain import Chain
+from wonham.engine.simd import Floats, Ints, Kernel
+
+_WEIGHTS_AT_ONCE = 2**20
+_ENDED = -1
+
+
+@Kernel
+def _walk(
+    bounds: Ints, targets: Ints, moves: Ints, weights: Floats, offsets: Ints, end: Floats, uniforms: Floats, path: Ints
+) -> int:
+    """Fill the path after its first state. Returns the number of steps taken."""
+    for step in range(len(uniforms)):
+        state, matrix = path[step], weights[offsets[step] :]
+        left, following = uniforms[step] - end[state], _ENDED
+        for entry in range(bounds[state], bounds[state + 1]):
+            if left < 0.0:
+                break
+            # If rounding leaves some over, the last possible move takes it.
+            following = targets[entry] if matrix[moves[entry]] > 0.0 else following
+            left -= matrix[moves[entry]]
+        if following == _ENDED:
+            return step
+        path[step + 1] = following
+    return len(uniforms)
+
+
+def walk(chain: Chain, length: int, random: np.random.Generator) -> IntArray:
+    """A path of a chain whose rows sum to 1 with its end weights. It is shorter than `length` if the chain ends."""
+    path, initial = np.empty(length, np.int64), chain.initial.reshape(-1, chain.states)[0]
+    path[:1] = random.choice(chain.states, p=initial / initial.sum())
+    bounds, targets, moves, _ = chain.pattern.layout(1, transposed=True)
+    end = np.zeros(chain.states) if chain.end is None else np.array(chain.end)
+    at_once = max(1, _WEIGHTS_AT_ONCE // (chain.pattern.moves if chain.varying else 1))
+    for first in range(1, length, at_once):
+        rows = np.arange(first, min(first + at_once, length))
+        weights, index, is_log = chain.matrices(rows)
+        plain, offsets = (
+            np.ascontiguousarray(np.exp(weights) if is_log else weights),
+            index * np.int64(chain.pattern.moves),
+        )
+        taken = _walk.run(bounds, targets, moves, plain, offsets, end, random.random(len(rows)), path[first - 1 :])
+        if taken < len(rows):
+            return path[: first + taken]
+    return path
+
+
+@Kernel
+def _choose(cumulative: Floats, width: int, laws: Ints, uniforms: Floats, chosen: Ints) -> None:
+    for row in range(len(chosen)):
+        law = cumulative[laws[row] * width :]
+        low, high, point = 0, width - 1, uniforms[row] * law[width - 1]
+        while low < high:
+            middle = (low + high) >> 1
+            low, high = (middle + 1, high) if law[middle] <= point else (low, middle)
+        chosen[row] = low
+
+
+def choose(laws: FloatArray, rows: IntArray, random: np.random.Generator) -> IntArray:
+    """One draw from each of `laws[rows]`."""
+    cumulative, chosen = np.ascontiguousarray(laws.cumsum(axis=1)), np.empty(len(rows), np.int64)
+    _choose.run(cumulative, laws.shape[1], np.ascontiguousarray(rows, np.int64), random.random(len(rows)), chosen)
+    return chosen

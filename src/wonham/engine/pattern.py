@@ -1,0 +1,90 @@
+"""Which moves a chain has, and how the kernels lay them out. A matrix is then one weight for each move."""
+
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wonham.arrays import FloatArray, IntArray
+
+NO_MOVE = -1
+
+
+def padded(states: int, width: int) -> int:
+    return -(-states // width) * width
+
+
+class Layout(NamedTuple):
+    """A matrix cut into panels of a few columns. A panel lists only the rows that have a move into it."""
+
+    bounds: IntArray  # panel p owns the entries from bounds[p] up to bounds[p + 1]
+    sources: IntArray  # the row of each entry
+    moves: IntArray  # [entry, column]: the number of the move, or NO_MOVE
+    reached: FloatArray  # for each column, padded: 1 if any move leads there
+
+
+class Pattern:
+    def __init__(self, states: int, sources: IntArray, targets: IntArray, is_full: bool = False) -> None:
+        """`is_full` means that move i * states + j leads from i to j."""
+        self.states, self.sources, self.targets, self.is_full = states, sources, targets, is_full
+        self.moves = len(sources)
+        self._layouts: dict[tuple[int, bool], Layout] = {}
+
+    @staticmethod
+    @lru_cache(maxsize=8)
+    def full(states: int) -> "Pattern":
+        return Pattern(states, *np.divmod(np.arange(states * states), states), is_full=True)
+
+    @staticmethod
+    def of(matrix: FloatArray) -> "Pattern":
+        """That of a dense matrix's non-zeros, unless leaving out the zeros would gain little."""
+        states = len(matrix)
+        if states <= 4 or 2 * np.count_nonzero(matrix) > matrix.size:
+            return Pattern.full(states)
+        sources, targets = np.nonzero(matrix)
+        return Pattern(states, sources, targets)
+
+    def transposed(self) -> "Pattern":
+        return Pattern(self.states, self.targets, self.sources)
+
+    def weights(self, matrix: FloatArray) -> FloatArray:
+        """Of the moves, from a dense matrix or a stack of them."""
+        return matrix.reshape(*matrix.shape[:-2], -1) if self.is_full else matrix[..., self.sources, self.targets]
+
+    def dense(self, weights: FloatArray) -> FloatArray:
+        """The matrix, or a stack of them."""
+        if self.is_full:
+            return weights.reshape(*weights.shape[:-1], self.states, self.states)
+        matrix = np.zeros((*weights.shape[:-1], self.states, self.states))
+        matrix[..., self.sources, self.targets] = weights
+        return matrix
+
+    def sparse(self, weights: FloatArray) -> Any:
+        from scipy.sparse import csr_array
+
+        return csr_array((weights, (self.sources, self.targets)), shape=(self.states, self.states))
+
+    @cached_property
+    def _sorted(self) -> tuple[IntArray, IntArray]:
+        keys = self.sources * self.states + self.targets
+        order = keys.argsort()
+        return np.append(keys[order], self.states**2), np.append(order, NO_MOVE)
+
+    def find(self, sources: Any, targets: Any) -> IntArray:
+        """The number of each move, or NO_MOVE."""
+        wanted = sources * self.states + targets
+        if self.is_full:
+            return wanted
+        keys, order = self._sorted
+        places = keys.searchsorted(wanted)
+        return np.where(keys[places] == wanted, order[places], NO_MOVE)
+
+    def layout(self, width: int, transposed: bool = False) -> Layout:
+        if (layout := self._layouts.get((width, transposed))) is None:
+            rows, columns = (self.targets, self.sources) if transposed else (self.sources, self.targets)
+            keys, entries = np.unique(columns // width * self.states + rows, return_inverse=True)
+            moves, reached = np.full((len(keys), width), NO_MOVE), np.zeros(padded(self.states, width))
+            moves[entries, columns % width], reached[columns] = np.arange(self.moves), 1.0
+            bounds = keys.searchsorted(np.arange(len(reached) // width + 1) * self.states)
+            layout = self._layouts[width, transposed] = Layout(bounds, keys % self.states, moves, reached)
+        return layout

@@ -1,0 +1,74 @@
+"""Matrices that vary: each step's is loaded into the panels, and the same products then run on it.
+
+Kernels take `table=None` for a fixed chain. Numba compiles that case apart, without the branches that it never takes.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from wonham.arrays import IntArray
+from wonham.engine.chain import NO_FLOATS, Chain, Matrices, Panels
+from wonham.engine.job import Pieces
+from wonham.engine.limits import FLOOR, LOG_FLOOR, TIE
+from wonham.engine.simd import Floats, Ints, Vector, exp, inline, log, maximum, where
+
+
+class Table(NamedTuple):
+    """The matrices of one kernel call. Each step of each piece has a slot, for the move out of its row."""
+
+    weights: Floats  # [matrix, move]
+    moves: int
+    is_log: bool
+    picks: Ints  # the matrix of each slot
+    origins: Ints  # each piece's first slot
+    shares: Floats = NO_FLOATS  # [slot, move]: the posterior, if it is wanted
+
+
+def table_for(chain: Chain, pieces: Pieces, chosen: IntArray, wants_shares: bool) -> tuple[Table, IntArray, Matrices]:
+    """Also returns the row that each slot leads into, and the matrices as the chain gave them."""
+    lengths, origins = pieces.lengths[chosen], np.empty(len(pieces.starts), np.int64)
+    origins[chosen] = firsts = lengths.cumsum() - lengths
+    rows = np.repeat(pieces.starts[chosen] + 1 - firsts, lengths)
+    rows += np.arange(len(rows))
+    assert chain.varying
+    matrices = chain.varying.matrices(np.minimum(rows, chain.varying.rows - 1, out=rows))
+    shares = np.zeros((len(rows), chain.pattern.moves)) if wants_shares else NO_FLOATS
+    weights, index = np.ascontiguousarray(matrices.weights, np.float64), np.ascontiguousarray(matrices.picks, np.int64)
+    return Table(weights, chain.pattern.moves, matrices.is_log, index, origins, shares), rows, matrices
+
+
+@inline
+def floored(weights: Vector, is_log: bool) -> Vector:
+    """As plain doubles, by the exactness rule."""
+    if is_log:
+        return where(weights > -math.inf, exp(maximum(weights, LOG_FLOOR)), 0.0)
+    return where(weights > 0.0, maximum(weights, FLOOR), 0.0)
+
+
+@inline
+def as_logs(weights: Vector, is_log: bool) -> Vector:
+    return weights if is_log else log(weights)
+
+
+@inline
+def best_source(
+    into: Panels, log_end: Floats, table: Table | None, slot: int, scores: Floats, stride: int, target: int
+) -> int:
+    """The state from which the best path enters `target`; the number of states stands for the end."""
+    states = len(into.bounds) - 1
+    first, stop = (0, states) if target == states else (into.bounds[target], into.bounds[target + 1])
+    top, winner = -math.inf, 0
+    for entry in range(first, stop):
+        if target == states:
+            source, weight = entry, log_end[entry]
+        elif table is None:
+            source, weight = into.sources[entry], into.weights[entry]
+        else:
+            source, weight = into.sources[entry], table.weights[table.picks[slot] * table.moves + into.moves[entry]]
+            weight = weight if table.is_log else math.log(weight)
+        candidate = scores[source * stride] + weight
+        winner = source if candidate > top + TIE else winner
+        top = candidate if candidate > top else top
+    return winner

@@ -1,0 +1,88 @@
+"""Chains with a matrix of probabilities for each row."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wonham.arrays import FloatArray, IntArray
+from wonham.data import Data
+from wonham.engine.chain import Chain, Expectations, Matrices, Varying
+from wonham.engine.pattern import Pattern
+from wonham.errors import DataError, ModelError
+from wonham.names import Names
+from wonham.transitions.base import Dynamics, Start
+from wonham.transitions.stationary import start_gradient, stationary_law
+
+
+class Steps(NamedTuple):
+    rows: int
+    firsts: IntArray  # each sequence's first row
+    drive: Any  # a kind's own: what picks each row's matrix
+
+
+class Stepwise(Dynamics, abstract=True):
+    """A kind says what drives it and which matrices that gives. A start from `before`, or a stationary one, follows
+    from the matrix into each sequence's first row.
+    """
+
+    reads_data = True
+    n_sums = 0
+
+    def drive(self, data: Data, unused: IntArray) -> Any:
+        """Check the data. The `unused` rows lead nowhere, so they may lack an input."""
+        raise NotImplementedError
+
+    def matrices(self, drive: Any, rows: IntArray) -> Matrices:
+        """In the moves of the full pattern."""
+        raise NotImplementedError
+
+    def tally(self, drive: Any, rows: IntArray, matrices: Matrices, shares: FloatArray, sums: FloatArray) -> None:
+        """As `Varying.tally`. It must be linear in `shares`, each a weight times the gradient with respect to it."""
+
+    def course(self, data: Data, start: Start) -> Steps:
+        firsts = np.minimum(data.offsets[:-1], max(0, data.n_rows - 1))
+        unused = data.offsets[:-1][data.lengths > 0] if start.initial is not None else firsts[:0]
+        return Steps(data.n_rows, firsts, self.drive(data, unused))
+
+    def chain(self, start: Start, course: Steps) -> Chain:
+        varying = Varying(
+            course.rows, partial(self.matrices, course.drive), self.n_sums, partial(self.tally, course.drive)
+        )
+        initial = start.initial
+        if initial is None:
+            initial = self._openings(start, course)[1] if course.rows else np.ones(self.n_states)
+        return Chain(initial, Pattern.full(self.n_states), varying)
+
+    def _openings(self, start: Start, course: Steps) -> tuple[FloatArray, FloatArray]:
+        """The matrix into each sequence's first row, and the law there."""
+        weights, index, is_log = self.matrices(course.drive, course.firsts)
+        distinct, index = np.unique(index, return_inverse=True)
+        matrices = Pattern.full(self.n_states).dense(np.exp(weights[distinct]) if is_log else weights[distinct])
+        if start.before is not None:
+            return matrices[index], (start.before @ matrices)[index]
+        try:
+            laws = [stationary_law(matrix, Names(None, self.n_states, "state")) for matrix in matrices]
+        except ModelError as error:
+            raise DataError(f"For the matrix into a first row: {error} Give the model initial= or before=.") from None
+        return matrices[index], np.array(laws)[index]
+
+    def sums(self, expectations: Expectations, start: Start, course: Steps) -> FloatArray:
+        """What `tally` has added up, and its part for a start that follows from the matrices."""
+        sums = expectations.own.copy()
+        if start.initial is None:
+            openings = zip(*self._openings(start, course), expectations.firsts, strict=True)
+            shares = np.array(
+                [matrix * start_gradient(matrix, start.before, law, first) for matrix, law, first in openings]
+            )
+            matrices = self.matrices(course.drive, course.firsts)
+            self.tally(course.drive, course.firsts, matrices, shares.reshape(len(shares), -1), sums)
+        return sums
+
+
+def table_of(matrices: FloatArray) -> tuple[FloatArray, bool]:
+    """A stack of matrices as the engine takes them, and whether that is as logarithms."""
+    weights = np.ascontiguousarray(matrices.reshape(len(matrices), -1))
+    if weights.min(where=weights > 0, initial=1.0) >= np.finfo(np.float64).tiny:
+        return weights, False
+    return np.log(weights, out=np.full(weights.shape, -np.inf), where=weights > 0), True

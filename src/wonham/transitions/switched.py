@@ -1,0 +1,134 @@
+"""A matrix chosen by a discrete input."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wonham.arrays import Array, FloatArray, IntArray, frozen
+from wonham.constraints import Update
+from wonham.data import Data, as_data
+from wonham.data.distinct import sorted_names
+from wonham.domains import LAW, Parameter
+from wonham.engine.chain import Expectations, Matrices
+from wonham.errors import DataError, ModelError
+from wonham.names import Name, Names
+from wonham.parameters import laws
+from wonham.transitions.base import Start
+from wonham.transitions.stepwise import Steps, Stepwise, table_of
+
+
+class Switched(Stepwise):
+    """`Switched({action: matrix})`: row t's input names the matrix that leads into row t."""
+
+    _actions: Names
+    _stack: FloatArray  # [action, from, to]
+
+    def __init__(self, matrices: Mapping[Name, ArrayLike]) -> None:
+        if not isinstance(matrices, Mapping) or not matrices:
+            raise ModelError(f"Switched takes a mapping from each action to its matrix, not {matrices!r:.60}.")
+        stack = [
+            laws(matrix, f"the matrix of {action!r}", [2], "a square matrix") for action, matrix in matrices.items()
+        ]
+        for action, matrix in zip(matrices, stack, strict=True):
+            if matrix.shape != (wanted := (len(stack[0]),) * 2):
+                raise ModelError(f"The matrix of {action!r} has shape {matrix.shape}; it must be {wanted}.")
+        self._hold(Names(list(matrices), len(stack), "action"), frozen(np.array(stack)))
+
+    def _hold(self, actions: Names, stack: FloatArray) -> Self:
+        vars(self).update(_actions=actions, _stack=stack, n_states=stack.shape[1], n_sums=stack.size)
+        return self
+
+    @property
+    def actions(self) -> tuple[Name, ...]:
+        return self._actions.names
+
+    def __getitem__(self, action: Name) -> FloatArray:
+        if (position := self._actions.find(action)) is None:
+            raise KeyError(action)
+        return self._stack[position]
+
+    def arguments(self) -> dict[str, Any]:
+        return {"matrices": dict(zip(self.actions, self._stack, strict=True))}
+
+    def document(self) -> dict[str, Any]:
+        """Lists, since the keys of a file can only be text."""
+        return {"kind": "switched", "actions": self.actions, "matrices": self._stack}
+
+    @classmethod
+    def from_arguments(cls, arguments: dict[str, Any]) -> Self:
+        if isinstance(matrices := arguments.get("matrices"), list):
+            actions = Names(arguments.pop("actions", None), len(matrices), "action")
+            arguments["matrices"] = dict(zip(actions.names, matrices, strict=True))
+        return super().from_arguments(arguments)
+
+    def drive(self, data: Data, unused: IntArray) -> Array:
+        codes = _inputs(data).codes(self._actions).astype(np.int32)
+        codes[unused] = np.where(codes[unused] == len(self._actions), 0, codes[unused])
+        if len(codes) and codes.max() == len(self._actions):
+            raise DataError(f"The input at {data.place(codes.argmax())} is missing, so its matrix is not known.")
+        return codes
+
+    @cached_property
+    def _table(self) -> tuple[FloatArray, bool]:
+        return table_of(self._stack)
+
+    def matrices(self, drive: Array, rows: IntArray) -> Matrices:
+        weights, is_log = self._table
+        return Matrices(weights, drive[rows], is_log)
+
+    def tally(self, drive: Array, rows: IntArray, matrices: Matrices, shares: FloatArray, sums: FloatArray) -> None:
+        places = matrices.picks.astype(np.int64)[:, None] * shares.shape[1] + np.arange(shares.shape[1])
+        sums += np.bincount(places.ravel(), shares.ravel(), len(sums))
+
+    @classmethod
+    def neutral(cls, data: Data, states: int) -> "Switched":
+        inputs = _inputs(data)
+        return cls(
+            dict.fromkeys(sorted_names(inputs.values[:, 0], inputs.levels[0]), np.full((states, states), 1 / states))
+        )
+
+    def _paths(self) -> list[str]:
+        return [f"transition.{action}" for action in self.actions]
+
+    def parameters(self, course: Steps) -> dict[str, Parameter]:
+        return {
+            path: Parameter(matrix, LAW, between_states=True)
+            for path, matrix in zip(self._paths(), self._stack, strict=True)
+        }
+
+    def replaced(self, values: Mapping[str, FloatArray]) -> Self:
+        return object.__new__(type(self))._hold(self._actions, np.array([values[path] for path in self._paths()]))
+
+    def _counts(self, expectations: Expectations, start: Start, course: Steps) -> dict[str, FloatArray]:
+        return dict(zip(self._paths(), self.sums(expectations, start, course).reshape(self._stack.shape), strict=True))
+
+    def maximised(
+        self, expectations: Expectations, start: Start, course: Steps, update: Update, roughly: bool
+    ) -> dict[str, FloatArray] | None:
+        if start.initial is None and start.before is None:
+            if not roughly:
+                return None
+            start = Start(expectations.first)
+        return {path: update.law(path, counts) for path, counts in self._counts(expectations, start, course).items()}
+
+    def gradient(self, expectations: Expectations, start: Start, course: Steps) -> dict[str, FloatArray]:
+        counts = self._counts(expectations, start, course)
+        return {
+            path: counts[path] / np.maximum(matrix, 1e-300) for path, matrix in zip(counts, self._stack, strict=True)
+        }
+
+    def started(self, counts: FloatArray, update: Update, course: Steps) -> dict[str, FloatArray]:
+        return {path: update.law(path, counts) for path in self._paths()}
+
+
+def _inputs(data: Data) -> Data:
+    """The inputs as data in their own right, whose messages point at the same rows."""
+    if data.inputs is None:
+        raise DataError("A Switched chain needs each row's action: give inputs= (--input).")
+    inputs = as_data(data.inputs)
+    if len(inputs.levels) > 1:
+        raise DataError(f"A Switched chain takes one input a row, not {len(inputs.levels)}.")
+    return data._with(values=inputs.values, levels=inputs.levels, columns=data.input_columns)
