@@ -100,7 +100,8 @@ AWKWARD = {
 def test_awkward_input_agrees_with_the_oracle(kind):
     matrix, emission, runs = AWKWARD[kind]
     model, y = wh.HMM(matrix, emission, initial=np.full(len(matrix), 1 / len(matrix))), np.array(expanded(runs))
-    check_against_oracle(SimpleNamespace(model=model, data=wh.Data(y), scores=[oracles.scores_of(emission, y)]))
+    scores, moves = [oracles.scores_of(emission, y)], [oracles.log(model.transition)]
+    check_against_oracle(SimpleNamespace(model=model, data=wh.Data(y), scores=scores, moves=moves))
 
 
 @pytest.mark.parametrize("position", [2, 30_001])

@@ -13,7 +13,6 @@ from wonham.engine.trellis import FORWARD
 from wonham.errors import DataError
 from wonham.model import HMM
 from wonham.stream import Stream
-from wonham.transitions import Fixed
 
 _LONGEST_PIECE = 2**15
 
@@ -30,7 +29,7 @@ def streams_for(model: HMM, block: Data, ledger: Ledger) -> "Streams":
 
 def _is_memoryless(model: HMM) -> bool:
     """Whether the predicted law is all that a sequence passes on to its next row."""
-    return type(model._process.dynamics) is Fixed
+    return model._process.is_memoryless and model._process.chain.owners is None
 
 
 class Streams:
