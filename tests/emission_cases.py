@@ -35,11 +35,118 @@ def family(kind, law, parameters, recipe=None, given=None, **options):
     return Case(emission, recipe or kind, laws, tuple(parameters), **options)
 
 
+class Inflated:
+    def __init__(self, law, zero):
+        self.law, self.zero = law, zero
+
+    def logpdf(self, y):
+        drawn = self.law.pmf(y) if hasattr(self.law, "pmf") else np.where(y == 0, 0.0, self.law.pdf(y))
+        return np.log(self.zero * (y == 0) + (1 - self.zero) * drawn)
+
+    def cdf(self, y):
+        return self.zero * (y >= 0) + (1 - self.zero) * self.law.cdf(y)
+
+    def mean(self):
+        return (1 - self.zero) * self.law.mean()
+
+
+def inflated(case, zero):
+    return case._replace(
+        emission=wh.ZeroInflated(case.emission, zero),
+        recipe=wh.ZeroInflated.of(case.recipe),
+        laws=list(map(Inflated, case.laws, zero)),
+        parameters=("zero",),
+        invalid=(-1,),
+    )
+
+
+class Circular:
+    def __init__(self, mean, concentration):
+        self.law = stats.vonmises(concentration, mean)
+        self.logpdf = self.law.logpdf
+
+    def cdf(self, y):
+        return self.law.cdf(y) - self.law.cdf(-np.pi)
+
+
+SHARES = np.array([[0.2, 0.3, 0.5], [0.6, 0.3, 0.1]])
+
+
+def multinomial_density(y, state):
+    counts, shares = np.nan_to_num(y), SHARES[state] * ~np.isnan(y) + 1e-300
+    return stats.multinomial.logpmf(counts, counts.sum(axis=1), shares / shares.sum(axis=1, keepdims=True))
+
+
+class Logistic(wh.Family):
+    """As a user would write it."""
+
+    location: wh.Real
+    scale: wh.Positive
+
+    def log_density(self, y):
+        z = np.abs(y - self.location) / self.scale
+        return -z - 2 * np.log1p(np.exp(-z)) - np.log(self.scale)
+
+    def distribution(self):
+        return stats.logistic(self.location, self.scale)
+
+
+def scaled(law):
+    return lambda shape, scale: law(shape, scale=scale)
+
+
 NOT_COUNTS = (-1, 0.5)
+AMOUNT = {"invalid": (0, -1), "has_units": True}
 
 CASES = {
     "gaussian": family(wh.Gaussian, stats.norm, {"mean": [0, 3], "std": [1, 2]}, has_units=True),
     "gaussian channels": family(wh.Gaussian, stats.norm, {"mean": [[0, 1], [3, 2]], "std": [[1, 2], [2, 1]]}),
+    "bernoulli": family(
+        wh.Bernoulli, stats.bernoulli, {"probability": [[0.1, 0.2, 0.8], [0.9, 0.7, 0.1]]}, invalid=(2, 0.5)
+    ),
+    "binomial": family(
+        wh.Binomial,
+        lambda p: stats.binom(80, p),
+        {"probability": [0.6, 0.8]},
+        wh.Binomial.of(trials=80),
+        {"trials": 80},
+        invalid=(81, -1),
+    ),
+    "multinomial": Case(
+        wh.Multinomial(SHARES, 12),
+        wh.Multinomial,
+        [stats.binom(12, row) for row in SHARES],
+        ("probabilities",),
+        NOT_COUNTS,
+        multinomial_density,
+    ),
+    "negative binomial": family(
+        wh.NegativeBinomial,
+        lambda m, r: stats.nbinom(r, r / (r + m)),
+        {"mean": [3, 40], "size": [2, 6]},
+        invalid=NOT_COUNTS,
+    ),
+    "exponential": family(
+        wh.Exponential, lambda r: stats.expon(scale=1 / r), {"rate": [4, 0.3]}, invalid=(-1,), has_units=True
+    ),
+    "gamma": family(wh.Gamma, scaled(stats.gamma), {"shape": [0.8, 6], "scale": [1, 2]}, **AMOUNT),
+    "gamma channels": family(wh.Gamma, scaled(stats.gamma), {"shape": [[2, 300], [5, 90]], "scale": [[1, 1], [2, 3]]}),
+    "log normal": family(
+        wh.LogNormal, lambda mu, s: stats.lognorm(s, scale=np.exp(mu)), {"mu": [0, 2], "sigma": [0.5, 0.8]}, **AMOUNT
+    ),
+    "weibull": family(wh.Weibull, scaled(stats.weibull_min), {"shape": [0.9, 3], "scale": [1, 6]}, **AMOUNT),
+    "beta": family(wh.Beta, stats.beta, {"a": [0.7, 9], "b": [4, 3]}, invalid=(0, 1, -1, 2)),
+    "student t": family(
+        wh.StudentT,
+        lambda m, s, df: stats.t(df, m, s),
+        {"location": [0, 5], "scale": [1, 2], "df": [3, 5]},
+        has_units=True,
+    ),
+    "von mises": family(
+        wh.VonMises, Circular, {"mean": [0.3, 3], "concentration": [2, 6]}, invalid=(90,), on_a_line=False
+    ),
+    "a user's": family(Logistic, stats.logistic, {"location": [0, 6], "scale": [1, 2]}, has_units=True),
     "poisson": family(wh.Poisson, stats.poisson, {"rate": [2, 9]}, invalid=NOT_COUNTS),
     "poisson channels": family(wh.Poisson, stats.poisson, {"rate": [[2, 150], [9, 120]]}, invalid=NOT_COUNTS),
 }
+CASES |= {f"zero-inflated {name}": inflated(CASES[name], [0.3, 0.1]) for name in ("poisson", "gamma")}

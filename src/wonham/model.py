@@ -24,6 +24,7 @@ from wonham.process import Process, by_state, owned, weighted_total
 from wonham.results import Filtered, Forecast, Path, Paths, Simulation, Smoothed
 from wonham.results.base import in_callers_order
 from wonham.results.forecast import forecast
+from wonham.results.residuals import given_the_others, residuals
 from wonham.saving import from_document, to_document
 from wonham.schema import naming
 from wonham.stream import Stream
@@ -174,6 +175,16 @@ class HMM(Immutable):
         A model that reads times or inputs needs those of the rows to come.
         """
         return forecast(self._process, None if data is None else self._process.observed(data), steps, times, inputs)
+
+    def residuals(self, data: Any, *, given: str = "past") -> FloatArray:
+        """Normal pseudo-residuals, (rows,) or (rows, channels), given the "past" rows or all the "others"."""
+        if given not in ("past", "others"):
+            raise ModelError(f"given is {given!r:.60}; it must be 'past' or 'others'.")
+        data = self._process.observed(data)
+        laws = self.filter(data).predicted
+        return residuals(
+            self.emission, data, laws if given == "past" else given_the_others(laws, self.smooth(data).log_beta)
+        )
 
     def simulate(self, length: int, *, seed: Seed = None, times: Any = None, inputs: Any = None) -> Simulation:
         """A sequence of states and observations. With end probabilities it may stop before `length`."""

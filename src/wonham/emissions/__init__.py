@@ -1,21 +1,45 @@
 """What each state emits. One object holds the parameters of all the states."""
 
 from wonham.emissions.base import Emission
+from wonham.emissions.beta import Beta
+from wonham.emissions.binomial import Bernoulli, Binomial
 from wonham.emissions.categorical import Categorical
-from wonham.emissions.family import Family, NonNegative, Positive, Probability, Real
+from wonham.emissions.exponential import Exponential
+from wonham.emissions.family import Family, NonNegative, Positive, Probability, Real, Shape
+from wonham.emissions.gamma import Gamma
 from wonham.emissions.gaussian import Gaussian
+from wonham.emissions.log_normal import LogNormal
+from wonham.emissions.multinomial import Multinomial
+from wonham.emissions.negative_binomial import NegativeBinomial
 from wonham.emissions.poisson import Poisson
 from wonham.emissions.scores import Scores
+from wonham.emissions.student_t import StudentT
+from wonham.emissions.von_mises import VonMises
+from wonham.emissions.weibull import Weibull
+from wonham.emissions.zero_inflated import ZeroInflated
 
 __all__ = [
+    "Bernoulli",
+    "Beta",
+    "Binomial",
     "Categorical",
     "Emission",
+    "Exponential",
     "Family",
+    "Gamma",
     "Gaussian",
+    "LogNormal",
+    "Multinomial",
+    "NegativeBinomial",
     "NonNegative",
     "Poisson",
     "Positive",
     "Probability",
     "Real",
     "Scores",
+    "Shape",
+    "StudentT",
+    "VonMises",
+    "Weibull",
+    "ZeroInflated",
 ]

@@ -5,15 +5,20 @@ from typing import Annotated, Any, Self, TypeAlias, dataclass_transform
 import numpy as np
 
 from wonham.arrays import FloatArray
+from wonham.constraints import Update
 from wonham.data import Data
 from wonham.domains import COUNT, NON_NEGATIVE, POSITIVE, PROBABILITY, REAL, Parameter
 from wonham.emissions.training import LEAST_SPREAD, Tally, Training, Weighted, moments_of
 from wonham.emissions.univariate import Univariate, check_support
 from wonham.engine.scorers import counting, given_scorer, table_scorer
 from wonham.errors import ModelError
+from wonham.parameters import numbers
+
+_SHAPE = POSITIVE._replace(description="a finite number above 0")
 
 Real: TypeAlias = Annotated[Any, REAL]
 Positive: TypeAlias = Annotated[Any, POSITIVE]
+Shape: TypeAlias = Annotated[Any, _SHAPE]  # positive, and the same in any units of the data
 NonNegative: TypeAlias = Annotated[Any, NON_NEGATIVE]
 Probability: TypeAlias = Annotated[Any, PROBABILITY]
 
@@ -29,7 +34,10 @@ class Family(Univariate, abstract=True):
     @classmethod
     def guess(cls, mean: FloatArray, spread: FloatArray) -> dict[str, Any]:
         """Rough parameters for data of this mean and standard deviation. By default, a location and a scale."""
-        return {name: {REAL: mean, PROBABILITY: 0.5}.get(domain, spread) for name, domain in cls.domains.items()}
+        return {
+            name: {REAL: mean, PROBABILITY: 0.5, _SHAPE: 1.0}.get(domain, spread)
+            for name, domain in cls.domains.items()
+        }
 
     @classmethod
     def neutral(cls, data: Data, states: int, **given: Any) -> Self:
@@ -40,6 +48,12 @@ class Family(Univariate, abstract=True):
         check_support(data, cls.support, cls.__name__)
         mean, spread = moments_of(data, data.numbers(), cls.support is not COUNT)
         shape = (states, len(mean))[: 1 + (len(mean) > 1)]
+        given = {
+            name: numbers(value, name, cls.domains[name], [0, 1], "a number, or one for each channel")
+            for name, value in given.items()
+        }
+        if odd := [name for name, value in given.items() if value.size not in (1, len(mean))]:
+            raise ModelError(f"{odd[0]} has {given[odd[0]].size} entries, but the data has {len(mean)} channel(s).")
         return cls(**{name: np.broadcast_to(value, shape) for name, value in (cls.guess(mean, spread) | given).items()})
 
     def training(self, data: Data) -> Training:
@@ -82,8 +96,11 @@ class Family(Univariate, abstract=True):
 
     def expected(self, statistics: Any) -> FloatArray:
         with np.errstate(all="ignore"):
-            totals = statistics.total(self.log_density(statistics.y))
-        return totals.reshape(len(totals), -1).sum(axis=1)
+            return by_state(statistics.total(self.log_density(statistics.y)))
+
+    def maximised_on(self, rows: Weighted, update: Update) -> dict[str, FloatArray] | None:
+        """`maximised`, for a caller that weights the rows itself."""
+        return self.maximised(rows, update) if type(self).statistics is Family.statistics else None
 
     def features(self, training: Training) -> FloatArray:
         values = training.values if training.distinct is None else np.append(training.distinct, np.nan)[training.values]
@@ -93,4 +110,13 @@ class Family(Univariate, abstract=True):
         try:
             return super().ranks()
         except ModelError:
-            return getattr(self, next(iter(self.domains))).reshape(self.layout[0], -1)[:, 0]
+            return first_channel(getattr(self, next(iter(self.domains))))
+
+
+def by_state(terms: FloatArray) -> FloatArray:
+    """Summed over the channels."""
+    return terms.reshape(len(terms), -1).sum(axis=1)
+
+
+def first_channel(values: FloatArray) -> FloatArray:
+    return values.reshape(len(values), -1)[:, 0]

@@ -35,7 +35,8 @@ class Univariate(Emission, abstract=True):
         hints = get_type_hints(cls, include_extras=True)
         cls.domains = {name: hint.__metadata__[0] for name, hint in hints.items() if hasattr(hint, "__metadata__")}
         kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-        cls.__signature__ = inspect.Signature([inspect.Parameter(name, kind) for name in cls.domains])  # type: ignore[attr-defined]
+        signature = inspect.Signature([inspect.Parameter(name, kind) for name in cls.domains])
+        cls.__signature__ = None if "__init__" in vars(cls) else signature  # type: ignore[attr-defined]
 
     def __init__(self, *positional: Any, **named: Any) -> None:
         try:
@@ -100,9 +101,13 @@ class Univariate(Emission, abstract=True):
 
     def taking(self, index: Any) -> Self:
         """The emission whose parameters are these indexed."""
-        part = self.replaced({name: getattr(self, name)[index] for name in self.domains})
-        part._lay_out(getattr(part, next(iter(self.domains))).shape)
-        return part
+        return self.laid_out({name: getattr(self, name)[index] for name in self.domains})
+
+    def laid_out(self, values: dict[str, FloatArray]) -> Self:
+        """`replaced`, for values that may have another layout."""
+        twin = self.replaced(values)
+        twin._lay_out(next(iter(values.values())).shape)
+        return twin
 
     def draw(self, states: IntArray, random: np.random.Generator) -> Array:
         return self.taking(states).sample(random)

@@ -10,7 +10,7 @@ from wonham.arrays import Array, FloatArray, frozen
 from wonham.data import Data, make_frame
 from wonham.data.future import joined, unobserved
 from wonham.domains import Domain
-from wonham.emissions import Categorical, Scores
+from wonham.emissions import Categorical, Family, Scores
 from wonham.engine import inference
 from wonham.errors import ModelError
 from wonham.parameters import most_rows, numbers, whole_number
@@ -91,7 +91,8 @@ class Forecast(Result):
     @cached_property
     def mean(self) -> FloatArray:
         """(steps,) or (steps, channels)"""
-        return frozen(self.probabilities @ self._process.emission.means())
+        laws, emission = self.probabilities, self._process.emission
+        return frozen(emission.mixed_means(laws) if isinstance(emission, Family) else laws @ emission.means())
 
     def quantile(self, q: float | Sequence[float]) -> FloatArray:
         """Shaped like `mean`, with one more axis at the end for several levels."""

@@ -1,0 +1,32 @@
+"""What symbols and counts of symbols share: a law over the kinds for each state, learnt from expected counts."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from wonham.arrays import FloatArray
+from wonham.constraints import Update
+from wonham.domains import LAW, Parameter
+from wonham.emissions.base import Emission
+from wonham.emissions.training import Training
+
+
+class Proportions(Emission, abstract=True):
+    """Its statistics are the expected count of each kind in each state."""
+
+    probabilities: FloatArray
+
+    def parameters(self, training: Training) -> dict[str, Parameter]:
+        return {"probabilities": Parameter(self.probabilities, LAW)}
+
+    def expected(self, statistics: FloatArray) -> FloatArray:
+        return (statistics * np.log(np.maximum(self.probabilities, 1e-300))).sum(axis=1)
+
+    def maximised(self, statistics: FloatArray, update: Update) -> dict[str, FloatArray]:
+        return {"probabilities": update.law("probabilities", statistics)}
+
+    def gradient(self, statistics: FloatArray, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
+        return {"probabilities": statistics / np.maximum(self.probabilities, 1e-300)}
+
+    def ranks(self) -> FloatArray:
+        return self.probabilities @ np.arange(self.probabilities.shape[1])

@@ -1,0 +1,112 @@
+"""Any family, with extra zeros."""
+
+from copy import copy
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray
+from wonham.constraints import Update
+from wonham.data import Data
+from wonham.domains import COUNT, POSITIVE, PROBABILITY, Domain, Parameter
+from wonham.emissions.base import Emission, neutral_emission
+from wonham.emissions.family import Family
+from wonham.emissions.training import Training, Weighted
+from wonham.errors import ModelError
+
+
+def _checked(emission: Any) -> Family:
+    if not isinstance(emission, Family) or "zero" in emission.domains:
+        raise ModelError(f"ZeroInflated takes a family of single numbers, such as Poisson, not {emission!r:.60}.")
+    return emission
+
+
+def _or_zero(support: Domain) -> Domain:
+    if support.contains(np.zeros(())):
+        return support
+    return Domain(f"0 or {support.description}", lambda y: (y == 0) | support.contains(y))
+
+
+def _without_zeros(data: Data) -> Data:
+    values, twin = data.numbers(), copy(data)
+    twin.values, twin.levels = np.where(values == 0, np.nan, values), (None,) * values.shape[1]
+    return twin
+
+
+class ZeroInflated(Family):
+    """`ZeroInflated(emission, zero)` is 0 with probability `zero`, and otherwise a draw from `emission`.
+
+    A family of counts adds zeros of its own. The family's parameters are attributes here too, and keep their paths.
+    """
+
+    zero: Any
+    _template: Family
+
+    def __init__(self, emission: Any, zero: Any) -> None:
+        inner = _checked(Emission.from_document(emission) if isinstance(emission, dict) else emission)
+        vars(self).update(
+            _template=inner, support=_or_zero(inner.support), domains=inner.domains | {"zero": PROBABILITY}
+        )
+        self._take({name: getattr(inner, name) for name in inner.domains} | {"zero": zero})
+
+    @cached_property
+    def emission(self) -> Family:
+        return self._template.laid_out({name: getattr(self, name) for name in self._template.domains})
+
+    def log_density(self, y: FloatArray) -> FloatArray:
+        drawn = np.log1p(-self.zero) + self.emission.log_density(y)
+        at_zero = np.log(self.zero)
+        return np.where(y == 0, np.logaddexp(at_zero, drawn) if self.support is COUNT else at_zero, drawn)
+
+    def sample(self, random: np.random.Generator) -> Array:
+        return np.where(random.random(self.layout) < self.zero, 0, self.emission.sample(random))
+
+    def cdf(self, y: FloatArray) -> FloatArray:
+        return self.zero * (y >= 0) + (1 - self.zero) * self.emission.cdf(y)
+
+    def cdf_below(self, y: FloatArray) -> FloatArray:
+        return self.zero * (y > 0) + (1 - self.zero) * self.emission.cdf_below(y)
+
+    def means(self) -> FloatArray:
+        return (1 - self.zero) * self.emission.means()
+
+    def check(self, data: Data) -> None:
+        self.emission.check(_without_zeros(data))
+
+    def arguments(self) -> dict[str, Any]:
+        return {"emission": self.emission, "zero": self.zero}
+
+    def document(self) -> dict[str, Any]:
+        return super().document() | {"emission": self.emission.document()}
+
+    @classmethod
+    def neutral(cls, data: Data, states: int, emission: Any = None) -> Self:  # type: ignore[override]
+        if emission is None:
+            raise ModelError("Say which family has the extra zeros, as in ZeroInflated.of(Poisson).")
+        inner = _checked(neutral_emission(emission, _without_zeros(data), states))
+        share = np.clip((data.numbers() == 0).mean(axis=0), 0.01, 0.99).reshape(inner.layout[1:])
+        return cls(inner, np.broadcast_to(share / (1 + (inner.support is COUNT)), inner.layout))
+
+    def training(self, data: Data) -> Training:
+        return super().training(data)._replace(extra=self.emission.training(_without_zeros(data)))
+
+    def parameters(self, training: Training) -> dict[str, Parameter]:
+        return self.emission.parameters(training.extra) | {"zero": Parameter(self.zero, PROBABILITY)}
+
+    def maximised(self, statistics: Weighted, update: Update) -> dict[str, FloatArray] | None:
+        y, weights = statistics
+        if self.support is COUNT:
+            with np.errstate(all="ignore"):
+                extra = (y == 0) * np.nan_to_num(np.exp(np.log(self.zero) - self.log_density(np.zeros(()))))
+        else:
+            extra, y = (y == 0) * 1.0, np.where(y == 0, np.max(y, axis=0, where=y != 0, initial=-np.inf), y)
+        drawn = self.emission.maximised_on(Weighted(y, weights * (1 - extra)), update)
+        return drawn and drawn | {"zero": update.ratio("zero", statistics.total(extra), statistics.total())}
+
+    def finished(self, training: Training, statistics: Any) -> Self:
+        return type(self)(type(self.emission)(**self.emission.arguments()), self.zero)
+
+    def features(self, training: Training) -> FloatArray:
+        values = super().features(training)
+        return np.sqrt(values) if self.emission.support is POSITIVE else values
