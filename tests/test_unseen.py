@@ -35,7 +35,6 @@ def test_part_of_speech(shared, pseudocount):
         for emission in (wh.Categorical, wh.Categorical.of(unseen="text"))
     )
     right = [np.sum(model.viterbi(test).states == np.concatenate(new_tags)) for model in (plain, text)]
-    print(np.array(right) / test.n_rows)
     expected = json.loads((folder / "expected.json").read_text())["models"]["lidstone_unknown_symbol"]
     if pseudocount:
         assert right[0] == pytest.approx(expected["correct"]["value"], abs=3)
