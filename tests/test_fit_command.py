@@ -78,6 +78,13 @@ def test_each_column_takes_its_own_family():
     assert run("-k 2 -e side=categorical -e y=Gaussian").stdout == f"{expected.summary()}\n"
 
 
+def test_a_kind_of_chain_goes_by_its_name():
+    frame = pl.DataFrame({"y": Y, "action": ["wait", "push", "push"] * 40})
+    frame.write_csv("data.csv")
+    expected = wh.fit(wh.Data.from_frame(frame, inputs="action"), 2, transition=wh.Switched)
+    assert run("-k 2 --input action --transition switched").stdout == f"{expected.summary()}\n"
+
+
 def test_expressions():
     assert evaluate("{poisson: [Poisson, full, true, -1/2]}", "", FAMILIES) == {
         "poisson": [wh.Poisson, "full", True, -0.5]

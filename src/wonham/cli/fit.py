@@ -136,8 +136,8 @@ def _states(text: str | None) -> int | range | set[int] | list[str] | None:
 
 def _keywords(form: Form) -> dict[str, Any]:
     """Those of `wonham.fit`."""
-    from wonham import transitions
     from wonham.emissions.base import FAMILIES
+    from wonham.transitions import KINDS
 
     keywords = {
         "emission": _one_or_named(form.emission, "--emission", "COLUMN", FAMILIES),
@@ -150,10 +150,9 @@ def _keywords(form: Form) -> dict[str, Any]:
         "priors": dict(map(_prior, form.prior or ())),
     }
     if form.transition is not None:
-        kinds = getattr(transitions, "KINDS", {})
-        keywords["transition"] = chain = evaluate(form.transition, "--transition", {**FAMILIES, **kinds})
+        keywords["transition"] = chain = evaluate(form.transition, "--transition", {**FAMILIES, **KINDS})
         if isinstance(chain, str):
-            raise ModelError(f"--transition is {chain!r}, not a matrix or a kind of chain.{suggestion(chain, kinds)}")
+            raise ModelError(f"--transition is {chain!r}, not a matrix or a kind of chain.{suggestion(chain, KINDS)}")
     return keywords
 
 
