@@ -118,7 +118,9 @@ class Compiled(Family, abstract=True):
 
     def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> Any:
         if self.formula.terms is None:
-            return super().statistics(training, sums, laws)
+            y, weights = super().statistics(training, sums, laws)
+            # In column order NumPy's inner loops run over the rows, not over a few states.
+            return Weighted(np.asfortranarray(np.broadcast_to(y, weights.shape)), np.asfortranarray(weights))
         return self._summarised(*sums.reshape(-1, _SUMS).T.reshape(_SUMS, *self.layout))
 
     def _summarised(self, weight: FloatArray, *sums: FloatArray) -> Any:

@@ -1,12 +1,13 @@
 """Numbers with heavy tails."""
 
 import math
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from wonham.arrays import FloatArray
+from wonham.arrays import Array, FloatArray
 from wonham.constraints import Update
+from wonham.data import Data
 from wonham.domains import POSITIVE, Parameter
 from wonham.emissions.compiled import Compiled, Constants, Formula
 from wonham.emissions.elementwise import log1p
@@ -33,6 +34,12 @@ def _log_peak(df: FloatArray) -> FloatArray:
     return ratio - math.log(2 * math.pi) / 2
 
 
+def _bulk(values: Array, otherwise: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Each channel's centre and spread by its quantiles, since a few outliers rule the mean and the variance."""
+    low, median, high = np.nanquantile(values.astype(np.float64), [0.16, 0.5, 0.84], axis=0)
+    return median, np.where(high > low, (high - low) / 2, otherwise)
+
+
 class StudentT(Compiled):
     """`StudentT(location, scale, df)`. With `df` degrees of freedom of 1 or less it has no mean."""
 
@@ -57,6 +64,17 @@ class StudentT(Compiled):
     def guess(cls, mean: FloatArray, spread: FloatArray) -> dict[str, Any]:
         return {"location": mean, "scale": spread, "df": 8.0}
 
+    @classmethod
+    def neutral(cls, data: Data, states: int, **given: Any) -> Self:
+        rough = super().neutral(data, states, **given)
+        median, spread = _bulk(data.numbers(), rough.scale[0])
+        return cls(np.broadcast_to(median, rough.layout), np.broadcast_to(spread, rough.layout), rough.df)
+
+    def training(self, data: Data) -> Training:
+        training = super().training(data)
+        median, spread = _bulk(training.values, training.spread)
+        return training._replace(spread=spread.reshape(self.layout[1:]), extra=median)
+
     def parameters(self, training: Training) -> dict[str, Parameter]:
         return super().parameters(training) | {"df": Parameter(self.df, POSITIVE, 1.0, *_DF)}
 
@@ -75,6 +93,10 @@ class StudentT(Compiled):
             return weight * _log_peak(df) - (df + 1) / 2 * statistics.total(np.log1p(squares * (1 / df)))
 
         return {"location": location, "scale": scale, "df": ascended(height, self.df, update.block("df"))}
+
+    def features(self, training: Training) -> FloatArray:
+        """Outliers are drawn in, or each would be a cluster of its own."""
+        return np.arcsinh((training.values - training.extra) / (2 * training.spread))
 
     def ranks(self) -> FloatArray:
         return first_channel(self.location)

@@ -39,6 +39,8 @@ class Univariate(Emission, abstract=True):
         cls.__signature__ = None if "__init__" in vars(cls) else signature  # type: ignore[attr-defined]
 
     def __init__(self, *positional: Any, **named: Any) -> None:
+        if not self.domains:
+            raise ModelError(f"{type(self).__name__} has no parameters. Annotate each, as in `scale: wonham.Positive`.")
         try:
             given = inspect.signature(type(self)).bind(*positional, **named).arguments
         except TypeError as error:

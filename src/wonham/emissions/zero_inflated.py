@@ -13,7 +13,7 @@ from wonham.domains import COUNT, POSITIVE, PROBABILITY, Domain, Parameter
 from wonham.emissions.base import Emission, neutral_emission
 from wonham.emissions.family import Family
 from wonham.emissions.training import Training, Weighted
-from wonham.errors import ModelError
+from wonham.errors import DataError, ModelError
 
 
 def _checked(emission: Any) -> Family:
@@ -84,6 +84,8 @@ class ZeroInflated(Family):
     def neutral(cls, data: Data, states: int, emission: Any = None) -> Self:  # type: ignore[override]
         if emission is None:
             raise ModelError("Say which family has the extra zeros, as in ZeroInflated.of(Poisson).")
+        if (data.numbers() == 0).any() and not np.nan_to_num(data.numbers()).any(axis=0).all():
+            raise DataError("A column holds nothing but zeros, so what else it might hold cannot be learnt.")
         inner = _checked(neutral_emission(emission, _without_zeros(data), states))
         share = np.clip((data.numbers() == 0).mean(axis=0), 0.01, 0.99).reshape(inner.layout[1:])
         return cls(inner, np.broadcast_to(share / (1 + (inner.support is COUNT)), inner.layout))

@@ -1,0 +1,135 @@
+"""What is particular to some families: extreme parameters, the circle, heavy tails, and a user's own."""
+
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import wonham as wh
+
+TRANSITION = [[0.9, 0.1], [0.2, 0.8]]
+
+
+def chain_of(emission):
+    return wh.HMM(TRANSITION, emission, initial=[0.5, 0.5])
+
+
+@pytest.mark.parametrize(
+    ("emission", "centre", "std"),
+    [
+        (wh.Gamma([1e12], 3), 3e12, 3e6),
+        (wh.Beta([1e12], 3e12), 0.25, 2.2e-7),
+        (wh.VonMises([3], 1e12), 3, 1e-6),
+        (wh.StudentT([0], 1, 1e14), 0, 1),
+        (wh.Weibull([1e6], 2), 2, 8e-6),
+        (wh.Binomial([0.5], 4e12), 2e12, 1e6),
+        (wh.NegativeBinomial([1e12], 1e13), 1e12, 1e6),
+    ],
+    ids=lambda value: getattr(value, "family", ""),
+)
+def test_a_large_shape_still_integrates_to_one(emission, centre, std):
+    grid = centre + std / 20 * np.arange(-240, 241)
+    density = np.exp(wh.HMM([[1]], emission).log_likelihood(grid, per="step"))
+    assert density.sum() * std / 20 == pytest.approx(1, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    "emission",
+    [
+        wh.Gamma([1e10, 1e11], [1, 0.10001]),
+        wh.Gamma([0.02, 5], [1e-9, 1e6]),
+        wh.Beta([1e9, 0.3], [2e9, 0.3]),
+        wh.Weibull([1e4, 0.2], [1e5, 1]),
+        wh.LogNormal([20, 20.00001], [1e-6, 2e-6]),
+        wh.VonMises([3.14, -3.14], [1e9, 1e7]),
+        wh.StudentT([1e9, 1e9 + 9], 1, [0.5, 1e5]),
+        wh.Exponential([1e-9, 1e9]),
+        wh.NegativeBinomial([3, 20], 1e9),
+    ],
+    ids=lambda emission: emission.family,
+)
+def test_a_search_matches_extreme_parameters(emission):
+    y = chain_of(emission).simulate(600, seed=1).observations
+    fit = wh.fit(y, states=2, emission=type(emission))
+    assert fit.converged and not fit.collapsed_states
+    assert 0 < fit.log_likelihood - chain_of(emission).log_likelihood(y) < 15
+
+
+@pytest.mark.parametrize("family", [wh.Gamma, wh.Beta, wh.Weibull, wh.LogNormal, wh.VonMises, wh.StudentT])
+def test_a_state_on_tied_values_is_reported(family):
+    assert wh.fit([0.2] * 5 + [0.7] * 5, states=2, emission=family).collapsed_states == (0, 1)
+
+
+def test_a_forecast_across_the_cut_of_the_circle():
+    forecast = chain_of(wh.VonMises([3.0, -3.0], 40)).forecast(steps=1)
+    assert np.abs(forecast.mean) == pytest.approx(np.pi)
+    low, median, high = forecast.quantile([0.05, 0.5, 0.95])[0] - forecast.mean
+    assert_allclose([low + high, median], 0, atol=1e-9)
+    assert np.mean(stats.vonmises.cdf(high, 40, [np.pi - 3, 3 - np.pi])) == pytest.approx(0.95)
+    assert np.isnan(chain_of(wh.VonMises([0, np.pi], 2)).forecast(steps=1).mean).all()
+
+
+def test_a_forecast_without_a_mean_still_has_quantiles():
+    forecast = wh.HMM(TRANSITION, wh.StudentT([2, 2], 1, [5, 1]), initial=0).forecast(steps=2)
+    assert_allclose(forecast.mean, [2, np.nan])
+    assert_allclose(forecast.quantile(0.5), 2)
+
+
+def test_elk(shared):
+    elk = pl.read_csv(shared / "cases/elk/elk.csv")
+    case = json.loads((shared / "cases/elk/expected.json").read_text())["models"]["two_state"]
+    given = {name: np.array(value) for name, value in case["parameters"]["value"].items()}
+    mean, std = given["step_mean"], given["step_sd"]
+    step = wh.ZeroInflated(wh.Gamma((mean / std) ** 2, std**2 / mean), given["zero_mass"])
+    angle = wh.VonMises(given["angle_mean"], given["angle_concentration"])
+    scores = step.scores(elk.select("step_km").to_numpy()) + angle.scores(elk.select("angle").to_numpy())
+    up, down = stats.logistic.cdf(given["beta"][0] + elk.select("dist_water_std").to_numpy() * given["beta"][1]).T
+    model = wh.HMM(np.stack([1 - up, up, down, 1 - down], 1).reshape(-1, 2, 2), wh.Scores(), initial=given["initial"])
+    data = wh.Data(scores, lengths=elk["ID"].rle().struct.field("len").to_list())
+    assert model.log_likelihood(data) == pytest.approx(case["loglik"]["value"], abs=1e-6)
+
+
+class Laplace(wh.Family):
+    location: wh.Real
+    scale: wh.Positive
+
+    def log_density(self, y):
+        return -np.abs(y - self.location) / self.scale - np.log(2 * self.scale)
+
+
+class Blank(wh.Family):
+    level: wh.Real
+
+
+class Untyped(wh.Family):
+    level: float
+
+
+def test_a_users_family_with_a_kink():
+    y = stats.laplace(np.repeat([0, 8, 0, 8], 100), np.repeat([1, 2, 1, 2], 100)).rvs(random_state=0)
+    fit = wh.fit(y, states=2, emission=Laplace)
+    assert_allclose([fit.model.emission.location, fit.model.emission.scale], [[0, 8], [1, 2]], atol=0.3)
+
+
+@pytest.mark.parametrize(
+    ("action", "message"),
+    [
+        (lambda: Laplace([0, 1]), r"Laplace\(location, scale\): missing .* 'scale'"),
+        (lambda: Laplace([0, 1], [1, -1]), r"scale\[1\] is -1"),
+        (lambda: chain_of(Laplace([0, 1], 1)).simulate(3), "needs a `distribution"),
+        (lambda: chain_of(Blank([0, 1])).filter([0.5]), "needs a `log_density"),
+        (lambda: Untyped([0, 1]), "Untyped has no parameters"),
+        (lambda: wh.fit([1, 2], states=2, emission=wh.Binomial), r"Binomial.of\(trials=...\)"),
+        (lambda: wh.fit([1, 2], states=2, emission=wh.StudentT.of(df=4)), "fixed="),
+        (lambda: wh.fit([1, 2], states=2, emission=wh.ZeroInflated), r"ZeroInflated.of\(Poisson\)"),
+        (lambda: wh.fit([0, 0], states=2, emission=wh.ZeroInflated.of(wh.Poisson)), "nothing but zeros"),
+        (lambda: wh.ZeroInflated(wh.Categorical([[1]]), 0.1), "a family of single numbers"),
+        (lambda: chain_of(wh.Multinomial(np.eye(2))).simulate(3), "needs trials="),
+    ],
+)
+def test_messages(action, message):
+    with pytest.raises(ValueError, match=message):
+        action()
