@@ -60,7 +60,10 @@ def test_a_search_matches_extreme_parameters(emission):
 
 @pytest.mark.parametrize("family", [wh.Gamma, wh.Beta, wh.Weibull, wh.LogNormal, wh.VonMises, wh.StudentT])
 def test_a_state_on_tied_values_is_reported(family):
-    assert wh.fit([0.2] * 5 + [0.7] * 5, states=2, emission=family).collapsed_states == (0, 1)
+    y = np.repeat([0.2, 0.7], 20)
+    blurred = wh.fit(y + np.tile([-0.01, 0, 0.01, 0.02], 10), states=2, emission=family)
+    assert not blurred.collapsed_states
+    assert blurred.model.fit(y).collapsed_states == (0, 1)
 
 
 def test_a_forecast_across_the_cut_of_the_circle():
