@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 import wonham as wh
 
@@ -95,6 +95,68 @@ def scaled(law):
     return lambda shape, scale: law(shape, scale=scale)
 
 
+class Mixed(NamedTuple):
+    weights: Any
+    laws: Any
+
+    def cdf(self, y):
+        return sum(weight * law.cdf(y) for weight, law in zip(*self, strict=True))
+
+    def mean(self):
+        return sum(weight * law.mean() for weight, law in zip(*self, strict=True))
+
+
+class Beside(NamedTuple):
+    laws: Any
+
+    def cdf(self, y):
+        return np.stack([law.cdf(y[..., at]) for at, law in enumerate(self.laws)], axis=-1)
+
+    def mean(self):
+        return np.array([law.mean() for law in self.laws])
+
+
+def correlated(mean, covariance, **options):
+    mean, covariance = np.array(mean), np.array(covariance)
+
+    def log_density(y, state):
+        logs, present = np.zeros(len(y)), ~np.isnan(y)
+        for seen in np.unique(present[present.any(axis=1)], axis=0):
+            rows, law = (present == seen).all(axis=1), (mean[state, seen], covariance[state][np.ix_(seen, seen)])
+            logs[rows] = stats.multivariate_normal(*law).logpdf(y[rows][:, seen])
+        return logs
+
+    emission = wh.MultivariateGaussian(mean, covariance)
+    laws = [stats.norm(mean[state], np.sqrt(covariance[state].diagonal())) for state in range(2)]
+    return Case(emission, type(emission), laws, ("mean", "covariance"), (), log_density, **options)
+
+
+def mixture(weights, cases, recipe=None, **options):
+    def log_density(y, state):
+        return special.logsumexp([case.scores(y)[:, state] for case in cases], 0, np.array(weights[state])[:, None])
+
+    laws = [Mixed(weights[state], [case.laws[state] for case in cases]) for state in range(2)]
+    emission = wh.Mixture(weights, [case.emission for case in cases])
+    return Case(emission, recipe, laws, ("weights",), cases[0].invalid, log_density, **options)
+
+
+def joint(*cases):
+    def log_density(y, state):
+        return sum(case.scores(y[:, at])[:, state] for at, case in enumerate(cases))
+
+    emission = wh.Joint({at: case.emission for at, case in enumerate(cases)})
+    laws = [Beside([case.laws[state] for case in cases]) for state in range(2)]
+    return Case(emission, {at: case.recipe for at, case in enumerate(cases)}, laws, log_density=log_density)
+
+
+def normal(mean, std):
+    return family(wh.Gaussian, stats.norm, {"mean": mean, "std": std})
+
+
+def counts(rate):
+    return family(wh.Poisson, stats.poisson, {"rate": rate}, invalid=NOT_COUNTS)
+
+
 NOT_COUNTS = (-1, 0.5)
 AMOUNT = {"invalid": (0, -1), "has_units": True}
 
@@ -150,3 +212,25 @@ CASES = {
     "poisson channels": family(wh.Poisson, stats.poisson, {"rate": [[2, 150], [9, 120]]}, invalid=NOT_COUNTS),
 }
 CASES |= {f"zero-inflated {name}": inflated(CASES[name], [0.3, 0.1]) for name in ("poisson", "gamma")}
+
+
+WEIGHTS = [[0.3, 0.7], [0.6, 0.4]]
+COVARIANCES = [[[2, 1, 0.5], [1, 1, 0], [0.5, 0, 3]], [[1, -0.6, 0.2], [-0.6, 2, 1], [0.2, 1, 1]]]
+CASES |= {
+    "spherical": family(
+        wh.Gaussian, stats.norm, {"mean": [[0, 1], [3, 2]], "std": [1, 2]}, wh.Gaussian.of(spherical=True)
+    ),
+    "multivariate": correlated([[0, 1, 2], [3, 2, 0]], COVARIANCES, has_units=True),
+    "mixture": mixture(
+        WEIGHTS, [normal([0, 3], [1, 0.5]), normal([6, 10], [1, 2])], wh.Mixture.of(wh.Gaussian), has_units=True
+    ),
+    "mixture of counts": mixture(WEIGHTS, [counts([1, 8]), counts([20, 45])], wh.Mixture.of(wh.Poisson)),
+    "mixture of channels": mixture(WEIGHTS, [counts([[1, 5], [8, 2]]), counts([[20, 9], [45, 30]])]),
+    "mixture of multivariates": mixture(
+        WEIGHTS,
+        [correlated([[0, 1, 2], [3, 2, 0]], COVARIANCES), correlated([[8, 8, 2], [-5, 2, 7]], COVARIANCES)],
+        wh.Mixture.of(wh.MultivariateGaussian),
+    ),
+}
+CASES["joint"] = joint(CASES["gaussian"], CASES["poisson"])
+CASES["joint of a mixture"] = joint(CASES["mixture"], CASES["poisson"])

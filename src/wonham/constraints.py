@@ -1,6 +1,7 @@
 """Fixed, shared and bounded parameters: their free coordinates, and closed-form updates that respect them."""
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,12 @@ FIXED = -1
 LEAST_PROBABILITY = 1e-30
 # A state with less weight than this has no data, and keeps its parameters.
 _NO_WEIGHT = 1e-12
+# An eigenvalue below this share of their sum is lost in the rounding of the matrix's entries.
+_RESOLUTION = 1e-14
+
+
+def _symmetric(matrices: FloatArray) -> FloatArray:
+    return (matrices + matrices.swapaxes(-1, -2)) / 2
 
 
 class Block:
@@ -75,33 +82,40 @@ class Block:
         weights = np.where(self.free, weights, 0.0)
         return self.settled(weights * (self.mass / np.maximum(weights.sum(axis=-1, keepdims=True), 1e-300)))
 
+    @cached_property
     def _units(self) -> FloatArray:
         scale = np.broadcast_to(self.parameter.scale, self.start.shape[-1])
         return scale[:, None] * scale
 
     def _raised(self, covariances: FloatArray) -> FloatArray:
-        covariances = (covariances + covariances.swapaxes(-1, -2)) / 2
-        scaled = covariances / self._units()
+        """The likeliest matrices whose eigenvalues are at least `low`, and large enough to survive rounding."""
+        covariances = _symmetric(covariances)
+        scaled = covariances / self._units
+        floor = self._least_eigenvalues(scaled)
         try:
-            np.linalg.cholesky(scaled - self.low * np.eye(scaled.shape[-1]))
+            np.linalg.cholesky(scaled - floor[..., None] * np.eye(scaled.shape[-1]))
         except np.linalg.LinAlgError:
             spreads, axes = np.linalg.eigh(scaled)
-            raised = (axes * np.maximum(spreads, self.low)[..., None, :]) @ axes.swapaxes(-1, -2) * self._units()
-            return (raised + raised.swapaxes(-1, -2)) / 2
+            lacking = (axes * np.maximum(floor - spreads, 0.0)[..., None, :]) @ axes.swapaxes(-1, -2)
+            return covariances + _symmetric(lacking) * self._units
         return covariances
+
+    def _least_eigenvalues(self, scaled: FloatArray) -> FloatArray:
+        return np.maximum(self.low, _RESOLUTION * scaled.trace(axis1=-2, axis2=-1))[..., None]
 
     def at_limit(self, values: FloatArray) -> Array:
         """For each state, whether a free entry has reached a limit that the parameter declares."""
         low, high = self.parameter.low, self.parameter.high
         if self.domain is COVARIANCE:
-            reached = (np.linalg.eigvalsh(values / self._units()) <= 2 * low)[..., None]
+            scaled = values / self._units
+            reached = (np.linalg.eigvalsh(scaled) <= 2 * self._least_eigenvalues(scaled))[..., None]
         else:
             reached = np.asarray(low is not None and values <= 2 * low) | (high is not None and values >= high / 2)
         return (reached & self.free).reshape(len(values), -1).any(axis=1)
 
     def _all_coordinates(self, values: FloatArray) -> FloatArray:
         if self.domain is COVARIANCE:
-            return np.asarray(np.linalg.cholesky(values / self._units()), np.float64)
+            return np.asarray(np.linalg.cholesky(values / self._units), np.float64)
         assert self.domain.link
         return self.domain.link.to_coordinate(values / self.parameter.scale)
 
@@ -119,7 +133,7 @@ class Block:
     def decode(self, coordinates: FloatArray) -> FloatArray:
         spread = self._spread(coordinates)
         if self.domain is COVARIANCE:
-            return self.settled(spread @ spread.swapaxes(-1, -2) * self._units())
+            return self.settled(spread @ spread.swapaxes(-1, -2) * self._units)
         assert self.domain.link
         values = self.domain.link.to_value(spread)
         return self.normalised(values + 1e-300) if self.domain is LAW else self.settled(values * self.parameter.scale)
@@ -128,7 +142,7 @@ class Block:
         """A gradient with respect to the values, as one with respect to the coordinates."""
         spread, gradient = self._spread(coordinates), np.where(self.free, gradient, 0.0)
         if self.domain is COVARIANCE:
-            pulled = ((gradient + gradient.swapaxes(-1, -2)) * self._units()) @ spread
+            pulled = (2 * _symmetric(gradient) * self._units) @ spread
         elif self.domain is LAW:
             mean = (values * gradient).sum(axis=-1, keepdims=True)
             length = np.maximum((spread**2).sum(axis=-1, keepdims=True), 1e-300)

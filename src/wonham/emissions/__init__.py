@@ -8,8 +8,11 @@ from wonham.emissions.exponential import Exponential
 from wonham.emissions.family import Family, NonNegative, Positive, Probability, Real, Shape
 from wonham.emissions.gamma import Gamma
 from wonham.emissions.gaussian import Gaussian
+from wonham.emissions.joint import Joint
 from wonham.emissions.log_normal import LogNormal
+from wonham.emissions.mixture import Mixture
 from wonham.emissions.multinomial import Multinomial
+from wonham.emissions.multivariate import MultivariateGaussian
 from wonham.emissions.negative_binomial import NegativeBinomial
 from wonham.emissions.poisson import Poisson
 from wonham.emissions.scores import Scores
@@ -28,8 +31,11 @@ __all__ = [
     "Family",
     "Gamma",
     "Gaussian",
+    "Joint",
     "LogNormal",
+    "Mixture",
     "Multinomial",
+    "MultivariateGaussian",
     "NegativeBinomial",
     "NonNegative",
     "Poisson",

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -13,8 +13,10 @@ from wonham.data import Data
 from wonham.domains import Parameter
 from wonham.emissions.family import Family, Positive, Real
 from wonham.emissions.training import Tally, Training
+from wonham.emissions.univariate import _SHAPE
 from wonham.engine.evidence import Scorer, is_readable
 from wonham.engine.simd import Callback, Floats, Vectors, across_sum, splat, where
+from wonham.parameters import numbers
 
 _LOG_ROOT_2PI = math.log(2 * math.pi) / 2
 
@@ -65,21 +67,43 @@ class Moments(NamedTuple):
 
 
 class Gaussian(Family):
-    """`Gaussian(mean, std)`, each of shape (states,) or (states, channels)."""
+    """`Gaussian(mean, std)`, each of shape (states,) or (states, channels).
+
+    With a mean for each channel and a `std` of shape (states,), it is spherical: a state's channels have one spread.
+    """
 
     mean: Real
     std: Positive
 
+    def _take(self, given: dict[str, Any]) -> None:
+        mean, std = (numbers(given[name], name, domain, [0, 1, 2], _SHAPE) for name, domain in self.domains.items())
+        spherical = mean.ndim == 2 and std.shape == mean.shape[:1]
+        super()._take({"mean": mean, "std": 1.0 if spherical else std})
+        if spherical:
+            vars(self).update(std=std)
+
+    @property
+    def _is_spherical(self) -> bool:
+        return self.std.ndim < self.mean.ndim
+
+    @property
+    def _std(self) -> FloatArray:
+        """Broadcasts against the mean."""
+        return self.std[:, None] if self._is_spherical else self.std
+
+    def _for_each_std(self, amounts: FloatArray) -> FloatArray:
+        return amounts.sum(axis=1) if self._is_spherical else amounts
+
     def log_density(self, y: FloatArray) -> FloatArray:
-        return -0.5 * ((y - self.mean) / self.std) ** 2 - np.log(self.std) - _LOG_ROOT_2PI
+        return -0.5 * ((y - self.mean) / self._std) ** 2 - np.log(self._std) - _LOG_ROOT_2PI
 
     def sample(self, random: np.random.Generator) -> Array:
-        return self.mean + self.std * random.standard_normal(self.shape)
+        return self.mean + self._std * random.standard_normal(self.shape)
 
     def cdf(self, y: FloatArray) -> FloatArray:
         from scipy.special import ndtr
 
-        return ndtr((y - self.mean) / self.std)
+        return ndtr((y - self.mean) / self._std)
 
     def means(self) -> FloatArray:
         return self.mean
@@ -88,8 +112,8 @@ class Gaussian(Family):
     def _scorer(self) -> Scorer:
         parameters = np.empty((*self.shape, 3))
         parameters[..., 0] = self.mean
-        parameters[..., 1] = math.sqrt(0.5) / self.std
-        parameters[..., 2] = -_LOG_ROOT_2PI - np.log(self.std)
+        parameters[..., 1] = math.sqrt(0.5) / self._std
+        parameters[..., 2] = -_LOG_ROOT_2PI - np.log(self._std)
         return Scorer(_score.address, parameters)
 
     def reads_in_place(self, data: Data) -> bool:
@@ -102,6 +126,19 @@ class Gaussian(Family):
     def live(self) -> tuple[Scorer, None]:
         return self._scorer, None
 
+    @classmethod
+    def neutral(cls, data: Data, states: int, spherical: bool = False) -> Self:  # type: ignore[override]
+        diagonal = super().neutral(data, states)
+        if spherical and diagonal.channels > 1:
+            return cls(diagonal.mean, np.hypot.reduce(diagonal.std, axis=1) / math.sqrt(diagonal.channels))
+        return diagonal
+
+    def parameters(self, training: Training) -> dict[str, Parameter]:
+        parameters = super().parameters(training)
+        if self._is_spherical:
+            parameters["std"] = parameters["std"]._replace(low=parameters["std"].low.min())
+        return parameters
+
     def tally(self, training: Training) -> Tally:
         parameters = self._scorer.parameters
         return Tally(Scorer(_score.address, parameters, False, _tally.address), training.values, parameters.size)
@@ -111,19 +148,21 @@ class Gaussian(Family):
         return Moments(self.mean, sums[..., 0], sums[..., 1], sums[..., 2])
 
     def expected(self, statistics: Moments) -> FloatArray:
-        terms = statistics.weight * (np.log(self.std) + _LOG_ROOT_2PI)
-        terms += statistics.squares_about(self.mean) / (2 * self.std**2)
+        terms = statistics.weight * (np.log(self._std) + _LOG_ROOT_2PI)
+        terms += statistics.squares_about(self.mean) / (2 * self._std**2)
         return -terms.reshape(len(terms), -1).sum(axis=1)
 
     def maximised(self, statistics: Moments, update: Update) -> dict[str, FloatArray]:
         # States that share a mean count by their precision.
-        precision = (self.std.min(axis=0) / self.std) ** 2 if update.block("mean").is_shared else 1.0
+        precision = (self._std.min(axis=0) / self._std) ** 2 if update.block("mean").is_shared else 1.0
         weight, first = statistics.weight * precision, statistics.first * precision
         mean = update.ratio("mean", first, weight, statistics.centre.__add__)
-        return {"mean": mean, "std": update.ratio("std", statistics.squares_about(mean), statistics.weight, np.sqrt)}
+        squares, rows = map(self._for_each_std, (statistics.squares_about(mean), statistics.weight))
+        return {"mean": mean, "std": update.ratio("std", squares, rows, np.sqrt)}
 
     def gradient(self, statistics: Moments, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
+        excess = statistics.squares_about(self.mean) / self._std**2 - statistics.weight
         return {
-            "mean": (statistics.first - statistics.weight * (self.mean - statistics.centre)) / self.std**2,
-            "std": (statistics.squares_about(self.mean) / self.std**2 - statistics.weight) / self.std,
+            "mean": (statistics.first - statistics.weight * (self.mean - statistics.centre)) / self._std**2,
+            "std": self._for_each_std(excess) / self.std,
         }

@@ -133,6 +133,20 @@ def view(site: Site, span: Value, dtype: Value) -> Value:
     return _recast(site, span, site.types[1].instance_type)
 
 
+@primitive(lambda span, count: span)
+def head(site: Site, span: Value, count: Value) -> Value:
+    """The first `count` entries."""
+    return site.builder.insert_value(span, count, 1)
+
+
+@primitive(SpanType(vector))
+def scratch(site: Site, count: Value) -> Value:
+    """Uninitialised vectors on the stack, until the calling function returns, inline or not. Keep it out of loops."""
+    room = site.builder.alloca(DOUBLES, count)
+    room.align = _CACHE_LINE
+    return cgutils.make_anonymous_struct(site.builder, [room, count])
+
+
 @primitive(vector)
 def load(site: Site, span: Value, index: Value) -> Value:
     """LANES consecutive doubles."""

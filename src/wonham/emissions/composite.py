@@ -1,0 +1,189 @@
+"""What emissions that are made of other emissions have in common."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray
+from wonham.constraints import Update
+from wonham.data import Data
+from wonham.domains import Parameter
+from wonham.emissions.base import Emission
+from wonham.emissions.training import Tally, Training
+from wonham.engine.combined import Part
+from wonham.engine.evidence import Scorer
+from wonham.engine.rowwise import row_scores
+from wonham.engine.scorers import given_scorer
+from wonham.errors import ModelError
+from wonham.schema import naming
+
+_T = TypeVar("_T")
+
+
+class Gathered(NamedTuple):
+    """A composite's statistics."""
+
+    children: list[Any]
+    own: FloatArray
+
+
+class Composite(Emission, abstract=True):
+    """A child's parameters have its name before their own. `Training.extra` holds the children's trainings."""
+
+    n_states: int
+    _children: dict[str, Emission]
+
+    def _adopt(self, given: Mapping[str, Any], states: int | None = None) -> None:
+        """The children may be emissions or, as in a model file, their documents."""
+        children = {}
+        for name, child in given.items():
+            with naming(name):
+                children[name] = child = Emission.from_document(child) if isinstance(child, dict) else child
+                if not isinstance(child, Emission) or child.n_states is None:
+                    raise ModelError(
+                        f"It must be an emission with its parameters, such as Gaussian(mean, std), not {child!r:.60}."
+                    )
+                if (states := states or child.n_states) != child.n_states:
+                    raise ModelError(f"It has {child.n_states} states; it must have {states}, as the rest do.")
+        vars(self).update(_children=children, n_states=states)
+
+    def _shares(self, data: Data) -> list[Data]:
+        """What each child observes."""
+        raise NotImplementedError
+
+    def _combined(self, parts: Sequence[Part]) -> Scorer:
+        raise NotImplementedError
+
+    def _laws_of_children(self, tallies: Sequence[Tally], laws: FloatArray) -> Sequence[FloatArray]:
+        return [laws] * len(tallies)
+
+    def _tally_of(self, tallies: Sequence[Tally], values: Array | None = None) -> Tally:
+        """Children that read one and the same array share its channels."""
+        blocks = {id(tally.values): tally.values for tally in tallies}
+        firsts, channel = {}, 0
+        for key, block in blocks.items():
+            firsts[key], channel = channel, channel + block.shape[1]
+        parts = [Part(scorer, firsts[id(own)], own.shape[1], size) for scorer, own, size, *_ in tallies]
+        return Tally(
+            self._combined(parts),
+            _side_by_side([tally.values for tally in tallies]) if values is None else values,
+            sum(tally.size for tally in tallies),
+            any(tally.wants_laws for tally in tallies),
+        )
+
+    def evidence(self, data: Data, logs: bool) -> tuple[Scorer, Array]:
+        found = [Tally(*child.evidence(own, True)) for child, own in self._with_shares(data)]
+        scorer, values, *_ = self._tally_of(found)
+        # A stream has room for a row of observations or of scores, and no more.
+        if values.shape[1] > max(self.channels, self.n_states):
+            return given_scorer(), row_scores(scorer, values, self.n_states)
+        return scorer, values
+
+    def _live_scorers(self) -> list[Scorer]:
+        """Those of the children, if they all read numbers."""
+        lives = [child.live() for child in self._children.values()]
+        scorers = [live[0] for live in lives if live and live[1] is None]
+        return scorers if len(scorers) == len(lives) else []
+
+    def _with_shares(self, data: Data) -> Iterator[tuple[Emission, Data]]:
+        return zip(self._children.values(), self._shares(data), strict=True)
+
+    def _with(self, items: Sequence[_T]) -> Iterator[tuple[str, Emission, _T]]:
+        return zip(self._children, self._children.values(), items, strict=True)
+
+    def check(self, data: Data) -> None:
+        for child, own in self._with_shares(data):
+            child.check(own)
+
+    def training(self, data: Data) -> Training:
+        trainings: list[Training] = []
+        for child, own in self._with_shares(data):
+            training = child.training(own)
+            if trainings and _are_equal(training.values, trainings[0].values):
+                training = training._replace(values=trainings[0].values)
+            trainings.append(training)
+        return Training(_side_by_side([training.values for training in trainings]), extra=trainings)
+
+    def parameters(self, training: Training) -> dict[str, Parameter]:
+        return {
+            f"{name}.{key}": parameter._replace(parts=parameter.parts and _prefixed(name, parameter.parts))
+            for name, child, own in self._with(training.extra)
+            for key, parameter in child.parameters(own).items()
+        }
+
+    def _dealt(self, by_path: Mapping[str, _T]) -> tuple[dict[str, dict[str, _T]], dict[str, _T]]:
+        """The entries of each child under its own names for them, and those that are left."""
+        dealt, left = {}, dict(by_path)
+        # One name may begin with another, as "petal" and "petal.width" do.
+        for name in sorted(self._children, key=len, reverse=True):
+            paths = [path for path in left if path.startswith(f"{name}.")]
+            dealt[name] = {path[len(name) + 1 :]: left.pop(path) for path in paths}
+        return dealt, left
+
+    def _with_children(self, children: Sequence[Emission], own: Mapping[str, FloatArray] | None = None) -> Self:
+        twin = super().replaced(own or {})
+        vars(twin).update(_children=dict(zip(self._children, children, strict=True)))
+        return twin
+
+    def replaced(self, values: Mapping[str, FloatArray]) -> Self:
+        dealt, own = self._dealt(values)
+        return self._with_children([child.replaced(dealt[name]) for name, child in self._children.items()], own)
+
+    @cached_property
+    def _tallies(self) -> dict[int, tuple[Training, list[Tally]]]:
+        """The children's, from `tally` until `statistics`, since making one may take a pass over the data."""
+        return {}
+
+    def tally(self, training: Training) -> Tally:
+        tallies = [child.tally(own) for _, child, own in self._with(training.extra)]
+        self._tallies[id(training)] = training, tallies
+        unchanged = all(tally.values is own.values for tally, own in zip(tallies, training.extra, strict=True))
+        return self._tally_of(tallies, training.values if unchanged else None)
+
+    def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> Gathered:
+        _, tallies = self._tallies.pop(id(training))
+        wanted = any(tally.wants_laws for tally in tallies)
+        shares = self._laws_of_children(tallies, laws) if wanted else [laws] * len(tallies)
+        found = []
+        for (_, child, own), tally, share in zip(self._with(training.extra), tallies, shares, strict=True):
+            found.append(child.statistics(own, sums[: tally.size], share))
+            sums = sums[tally.size :]
+        return Gathered(found, sums)
+
+    def expected(self, statistics: Gathered) -> FloatArray:
+        return np.sum([child.expected(own) for _, child, own in self._with(statistics.children)], axis=0)
+
+    def maximised(self, statistics: Gathered, update: Update) -> dict[str, FloatArray] | None:
+        values: dict[str, FloatArray] = {}
+        for name, child, own in self._with(statistics.children):
+            if (found := child.maximised(own, update.within(name))) is None:
+                return None
+            values |= _prefixed(name, found)
+        return values
+
+    def gradient(self, statistics: Gathered, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
+        dealt = self._dealt(parameters)[0]
+        gradient: dict[str, FloatArray] = {}
+        for name, child, own in self._with(statistics.children):
+            gradient |= _prefixed(name, child.gradient(own, dealt[name]))
+        return gradient
+
+    def finished(self, training: Training, statistics: Gathered) -> Emission:
+        children = zip(self._children.values(), training.extra, statistics.children, strict=True)
+        twin = self._with_children([child.finished(own, found) for child, own, found in children])
+        return type(self)(**twin.arguments())
+
+
+def _prefixed(name: str, by_path: Mapping[str, _T]) -> dict[str, _T]:
+    return {f"{name}.{path}": item for path, item in by_path.items()}
+
+
+def _are_equal(a: Array, b: Array) -> bool:
+    return a is b or (a.dtype == b.dtype and np.array_equal(a, b, equal_nan=True))
+
+
+def _side_by_side(blocks: Sequence[Array]) -> Array:
+    distinct = list({id(block): block for block in blocks}.values())
+    return distinct[0] if len(distinct) == 1 else np.concatenate(distinct, axis=1, dtype=np.float64)
