@@ -12,6 +12,7 @@ from wonham.data import Data
 from wonham.domains import Parameter
 from wonham.emissions.base import Emission
 from wonham.emissions.training import Tally, Training
+from wonham.engine.chain import Chain
 from wonham.engine.combined import Part
 from wonham.engine.evidence import Scorer
 from wonham.engine.rowwise import row_scores
@@ -47,7 +48,7 @@ class Composite(Emission, abstract=True):
                     )
                 if (states := states or child.n_states) != child.n_states:
                     raise ModelError(f"It has {child.n_states} states; it must have {states}, as the rest do.")
-        vars(self).update(_children=children, n_states=states)
+        vars(self).update(_children=children, n_states=states, memory=max(child.memory for child in children.values()))
 
     def _shares(self, data: Data) -> list[Data]:
         """What each child observes."""
@@ -72,6 +73,12 @@ class Composite(Emission, abstract=True):
             sum(tally.size for tally in tallies),
             any(tally.wants_laws for tally in tallies),
         )
+
+    def lifted(self, chain: Chain) -> tuple[Chain, int]:
+        for name, child in self._children.items():
+            if child.lifted(chain)[0] is not chain:
+                raise ModelError(f"{name} depends on earlier states, so it cannot be a part of another emission.")
+        return super().lifted(chain)
 
     def evidence(self, data: Data, logs: bool) -> tuple[Scorer, Array]:
         found = [Tally(*child.evidence(own, True)) for child, own in self._with_shares(data)]

@@ -53,7 +53,7 @@ class Joint(Composite):
         parts = {}
         for key, part in self.parts.items():
             parts[_name(key)] = part.document() | ({} if isinstance(key, str) else {"columns": key})
-        return {"family": self.family, "parts": parts}
+        return super().document() | {"parts": parts}
 
     def _shares(self, data: Data) -> list[Data]:
         return _shares(data, self._keys, self.columns)
@@ -82,6 +82,9 @@ class Joint(Composite):
 
     def draw(self, states: IntArray, random: np.random.Generator) -> Array:
         return self._assembled(len(states), [part.draw(states, random) for part in self._children.values()])
+
+    def simulate(self, states: IntArray, random: np.random.Generator, rows: Data) -> Array:
+        return self._assembled(len(states), [part.simulate(states, random, rows) for part in self._children.values()])
 
     def _where_defined(self, rows: int, method: str, *arguments: Any) -> FloatArray:
         """NaN stands in the columns of parts that have no such thing, as symbols have no mean."""

@@ -18,8 +18,8 @@ from wonham.emissions.slices import fitted, sliced
 from wonham.emissions.training import Tally, Training
 from wonham.engine.chain import logarithm
 from wonham.engine.combined import MOST_TERMS, Part, mixture_scorer
+from wonham.engine.draws import choose
 from wonham.engine.evidence import Scorer
-from wonham.engine.paths import choose
 from wonham.engine.rowwise import row_scores
 from wonham.errors import ModelError
 from wonham.parameters import laws, whole_number
@@ -80,6 +80,12 @@ class Mixture(Composite):
         chosen = choose(self.weights, states, random)
         draws = [child.draw(states[chosen == number], random) for number, child in enumerate(self.components)]
         return np.concatenate(draws)[chosen.argsort(kind="stable").argsort()]
+
+    def simulate(self, states: IntArray, random: np.random.Generator, rows: Data) -> Array:
+        if self.memory:
+            raise ModelError("A Mixture of components that depend on earlier rows cannot be simulated.")
+        draws = np.array([child.simulate(states, random, rows) for child in self.components])
+        return draws[choose(self.weights, states, random), np.arange(len(states))]
 
     def _mixed(self, terms: Sequence[FloatArray], channel_axes: int) -> FloatArray:
         """The weighted sum of the components' arrays, whose last axes are the states and then the channels."""

@@ -5,9 +5,11 @@ import numpy as np
 from wonham.arrays import Array, FloatArray
 from wonham.engine.chain import logarithm
 from wonham.engine.evidence import Evidence, Scorer, Tile, evidence_of, read, tally, write_rows
-from wonham.engine.job import serial_room
+from wonham.engine.job import _tile
 from wonham.engine.serial.rows import deal
 from wonham.engine.simd import LANES, Floats, Kernel, call, scalars, splat
+
+_STEPS = 16
 
 
 @Kernel
@@ -17,7 +19,7 @@ def _score(evidence: Evidence, rows: int, states: int, tile: Tile, scores: Float
         run = deal(tile, start, min(tile.steps * LANES, rows - start))
         read(evidence, tile, 0, run)
         call(scorer.score, scorer.parameters, tile.observed, run, states, evidence.channels, tile.scores)
-        write_rows(tile.scores, states, tile, 0, run, scores, 0)
+        write_rows(tile.scores, states, tile, 0, run, scores, tile.starts, 0)
 
 
 @Kernel
@@ -29,13 +31,13 @@ def _tally(evidence: Evidence, rows: int, states: int, tile: Tile, laws: Floats,
         for lane in range(LANES):
             for i in range(tile.lengths[lane] * states):
                 scalars(tile.scores)[i * LANES + lane] = laws[tile.starts[lane] * states + i]
-        tally(evidence, states, tile, 0, run, statistics)
+        tally(evidence, tile, 0, run, statistics)
 
 
 def row_scores(scorer: Scorer, values: Array, states: int) -> FloatArray:
     """The (rows, states) log-likelihoods."""
-    scores, tile = np.empty((len(values), states)), serial_room(states, values.shape[1], 0).tile
-    _score.run(evidence_of(scorer, values), len(values), states, tile, scores)
+    scores, tile = np.empty((len(values), states)), _tile(_STEPS, states, values.shape[1])
+    _score.run(evidence_of(scorer, values, states), len(values), states, tile, scores)
     return logarithm(scores) if scorer.linear else scores
 
 
@@ -43,6 +45,6 @@ def row_statistics(scorer: Scorer, values: Array, laws: FloatArray, size: int) -
     """The scorer's statistics, with each row weighted by its row of `laws`."""
     statistics, (rows, states) = np.zeros(size), laws.shape
     if size:
-        tile = serial_room(states, values.shape[1], 0).tile
-        _tally.run(evidence_of(scorer, values), rows, states, tile, np.ascontiguousarray(laws), statistics)
+        tile = _tile(_STEPS, states, values.shape[1])
+        _tally.run(evidence_of(scorer, values, states), rows, states, tile, np.ascontiguousarray(laws), statistics)
     return statistics
