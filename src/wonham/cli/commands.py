@@ -18,6 +18,7 @@ app = typer.Typer(
 )
 
 Per = StrEnum("Per", ["sequence", "step"])
+_ROWS_HELP = "A file with the --time and --input columns of the rows to come, for a model that reads them."
 
 
 @app.command(
@@ -138,20 +139,29 @@ def score(
     write_score(load(model_file), data_file, reading, output, per)
 
 
-@app.command(epilog=examples("forecast examples/weather.toml examples/weather.csv --steps 3"))
+@app.command(
+    epilog=examples(
+        "forecast examples/weather.toml examples/weather.csv --steps 3",
+        "forecast model.toml log.csv --input action --future plan.csv",
+    )
+)
 @command
 def forecast(
     model_file: ModelFile,
     reading: Reading,
     writing: Writing,
     data_file: Annotated[str | None, DATA] = None,
-    steps: Annotated[int, typer.Option(min=1, metavar="N", help="How many steps ahead.")] = 1,
+    steps: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="How many steps ahead: 1, or all of --future.")
+    ] = None,
+    future: Annotated[str | None, typer.Option(metavar="FILE", help=_ROWS_HELP)] = None,
     quantiles: Annotated[
         str, typer.Option(metavar="LIST", help="The quantiles to show when the observations are numbers.")
     ] = "0.05,0.5,0.95",
 ) -> None:
     """The law of the states and observations after the data, or from the start if there is none."""
-    from wonham.cli.inputs import model_and_data, symbols_of
+    from wonham.cli import ahead
+    from wonham.cli.inputs import symbols_of
     from wonham.cli.output import Output
     from wonham.model import load
 
@@ -159,26 +169,34 @@ def forecast(
         levels = [float(level) for level in quantiles.replace(",", " ").split()]
     except ValueError:
         raise typer.BadParameter(f"{quantiles!r} is not a list such as 0.1,0.9.", param_hint="--quantiles") from None
-    output = Output(writing, model_file, data_file)
-    model, data = (load(model_file), None) if data_file is None else model_and_data(model_file, data_file, reading)
-    result = model.forecast(data, steps=steps)
+    output, model = Output(writing, model_file, data_file, future), load(model_file)
+    result = ahead.forecast(model, data_file, future, reading, steps)
     output.write(result.to_frame() if symbols_of(model) else result.to_frame(quantiles=levels))
 
 
-@app.command(epilog=examples("simulate examples/weather.toml --length 500 --seed 1 -o walk.csv"))
+@app.command(
+    epilog=examples(
+        "simulate examples/weather.toml --length 500 --seed 1 -o walk.csv", "simulate model.toml visits.csv --time day"
+    )
+)
 @command
 def simulate(
     model_file: ModelFile,
+    reading: Reading,
     writing: Writing,
-    length: Annotated[int, typer.Option("--length", "-n", min=1, metavar="N", help="How many steps.")] = 100,
+    rows_file: Annotated[str | None, typer.Argument(metavar="ROWS", help=_ROWS_HELP, show_default=False)] = None,
+    length: Annotated[
+        int | None, typer.Option("--length", "-n", min=1, metavar="N", help="How many steps: 100, or all of ROWS.")
+    ] = None,
     seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="Makes the draw repeatable.")] = None,
 ) -> None:
     """Draw states and observations from the model."""
+    from wonham.cli.ahead import simulation
     from wonham.cli.output import Output
     from wonham.model import load
 
-    output = Output(writing, model_file)
-    output.write(load(model_file).simulate(length, seed=seed).to_frame())
+    output = Output(writing, model_file, rows_file)
+    output.write(simulation(load(model_file), rows_file, reading, length, seed).to_frame())
 
 
 app.command(epilog=FIT_EXAMPLES)(fit)

@@ -43,8 +43,8 @@ def blocks_for(model: HMM, data_file: str, reading: Reading, pace: Pace) -> Iter
                 f"The model observes {needed} column{'s' * (needed > 1)}, but {data.origin.file} gives "
                 f"{len(data.levels)}: {listed(data.columns or ['its letters'])}. Choose with --column.{several}"
             )
-        data.columns = _standing_for(remembered["columns"], data.columns)
-        data.input_columns = _standing_for(remembered["inputs"], data.input_columns)
+        data.columns = standing_for(remembered["columns"], data.columns)
+        data.input_columns = standing_for(remembered["inputs"], data.input_columns)
         data = model._process.observed(data)
         # The tags of tagged text would otherwise dictate the answer.
         yield data.without_labels() if reading.label is None and data.has_labels else data
@@ -57,7 +57,7 @@ def _blocks(data_file: str, reading: Reading, pace: Pace, **keywords: Any) -> It
         yield data.shift_inputs() if shift else data
 
 
-def _standing_for(remembered: tuple[Any, ...] | None, found: tuple[Any, ...] | None) -> tuple[Any, ...] | None:
+def standing_for(remembered: tuple[Any, ...] | None, found: tuple[Any, ...] | None) -> tuple[Any, ...] | None:
     """Columns that were chosen under other names take the model's, in order."""
     if not remembered or not found or len(found) != len(remembered) or set(found) == set(remembered):
         return found

@@ -18,7 +18,7 @@ class Columns:
     def __init__(self, file: str, names: dict[str, str], has_header: bool, roles: Roles, spelling: Spelling) -> None:
         self.file, self.names, self.has_header, self.spelling = file, names, has_header, spelling
         if has_header:
-            roles = {role: wanted or spelling.expected.get(role) for role, wanted in roles.items()}
+            roles = {role: spelling.expected.get(role) if wanted is None else wanted for role, wanted in roles.items()}
         self.used = {role: [self._find(name) for name in wanted or ()] for role, wanted in roles.items()}
         self.takes_the_rest = roles["columns"] is None
         if self.takes_the_rest:
@@ -62,7 +62,10 @@ class Columns:
             for key in keys
         }
         chosen = {role: [self._titles[key] for key in keys] for role, keys in self.used.items()}
-        return Data.from_origin(pl.DataFrame(typed), origin, **chosen)
+        frame = pl.DataFrame(typed)
+        if not chosen["columns"] and not self.takes_the_rest:  # rows to come, of which nothing is observed
+            frame, chosen["columns"] = frame.with_columns(pl.lit(None, pl.Float64).alias("")), [""]
+        return Data.from_origin(frame, origin, **chosen)
 
     def _typed(self, column: pl.Series, role: str, origin: Origin) -> pl.Series:
         spelling = self.spelling

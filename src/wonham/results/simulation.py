@@ -29,7 +29,7 @@ class Simulation(Result):
         times, inputs = (
             given if given is None else given[: len(self.indices)] for given in (self._rows.times, self._rows.inputs)
         )
-        return Data(self.observations, times=times, inputs=inputs)
+        return Data(self.observations, times=times, inputs=inputs)._with(input_columns=self._rows.input_columns)
 
     def to_frame(self, backend: str | None = None) -> Any:
         return make_frame(named_apart(self._columns(slice(None))), backend)
@@ -38,7 +38,8 @@ class Simulation(Result):
         if self._rows.times is not None:
             yield "time", self._rows.times[rows]
         if self._rows.inputs is not None:
-            yield from channel_columns("input", self._rows.inputs[rows])
+            columns = channel_columns("input", self._rows.inputs[rows])
+            yield from zip(self._rows.input_columns or dict(columns), dict(columns).values(), strict=True)
         yield "state", self._names.array[self.indices[rows]]
         yield from channel_columns("observation", self.observations[rows])
 

@@ -65,11 +65,18 @@ class Switched(Stepwise):
         return super().from_arguments(arguments)
 
     def drive(self, data: Data, unused: IntArray) -> Array:
-        codes = _inputs(data).codes(self._actions).astype(np.int32)
+        inputs = _inputs(data)
+        codes = inputs.codes(self._as_numbers if inputs.levels[0] is None else self._actions).astype(np.int32)
         codes[unused] = np.where(codes[unused] == len(self._actions), 0, codes[unused])
         if len(codes) and codes.max() == len(self._actions):
             raise DataError(f"The input at {data.place(codes.argmax())} is missing, so its matrix is not known.")
         return codes
+
+    @cached_property
+    def _as_numbers(self) -> Names:
+        """The keys of a table in a model file are text, even where they are meant as numbers."""
+        names = [int(name) if isinstance(name, str) and name.isdecimal() else name for name in self.actions]
+        return Names(names, len(names), "action") if len(set(names)) == len(names) else self._actions
 
     @cached_property
     def _table(self) -> tuple[FloatArray, bool]:

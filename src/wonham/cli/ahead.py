@@ -1,0 +1,103 @@
+"""The work of `forecast` and `simulate`, for which a file may give the times and inputs of the rows to come."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from wonham.cli.inputs import blocks_for, read_data, standing_for
+from wonham.cli.options import Reading
+from wonham.data import Data, make_frame
+from wonham.data.future import joined
+from wonham.errors import DataError
+from wonham.model import HMM
+from wonham.names import listed
+from wonham.results import Forecast, Simulation
+
+_LENGTH, _STEPS = 100, 1  # when no file says
+
+
+def simulation(model: HMM, rows_file: str | None, reading: Reading, length: int | None, seed: int | None) -> Simulation:
+    if reading.by or reading.columns or reading.label:
+        raise DataError("A simulation is one sequence and observes nothing, so it takes no --by, --column or --label.")
+    if rows_file is None:
+        if reading.time or reading.inputs:
+            raise DataError("--time and --input name columns of a file: give it after the model.")
+        return model.simulate(length or _LENGTH, seed=seed)
+    rows = _read_rows(model, rows_file, reading)
+    length = _at_most(length, rows, "--length")
+    return model.simulate(length, seed=seed, **_keywords(rows.shift_inputs() if reading.shift_inputs else rows, length))
+
+
+def forecast(model: HMM, data_file: str | None, rows_file: str | None, reading: Reading, steps: int | None) -> Forecast:
+    as_written = replace(reading, shift_inputs=False)
+    (past,) = [None] if data_file is None else blocks_for(model, data_file, as_written, "whole")
+    data = past.shift_inputs() if past is not None and reading.shift_inputs else past
+    if rows_file is None:
+        process = model._process
+        if past is not None and (past.times is not None or past.inputs is not None):
+            if not process.is_memoryless and (past.inputs is not None or process.dynamics.reads_data):
+                raise DataError("Give the times or inputs of the rows to come in a file, with --future.")
+            data = past._with(times=None, inputs=None)
+        return model.forecast(data, steps=steps or _STEPS)
+
+    rows = _in_order_of(past, _read_rows(model, rows_file, reading))
+    steps = _at_most(steps, rows, "--steps")
+    if reading.shift_inputs and past is not None:
+        whole = joined(past, rows).shift_inputs()
+        assert whole.inputs is not None
+        rows = rows._with(inputs=whole.inputs[_leading(whole.offsets[1:] - rows.lengths, rows.lengths)])
+    elif reading.shift_inputs:
+        rows = rows.shift_inputs()
+    return model.forecast(data, steps=steps, **_keywords(rows, steps))
+
+
+def _read_rows(model: HMM, file: str, reading: Reading) -> Data:
+    inputs = reading.inputs or (model.input_columns and list(map(str, model.input_columns)))
+    if not inputs and not reading.time:
+        raise DataError(f"Say which columns of {file} to read, with --time or --input.")
+    rows = read_data(file, replace(reading, columns=[], inputs=inputs or None, label=None, shift_inputs=False))
+    rows.input_columns = standing_for(model.input_columns, rows.input_columns)
+    return rows
+
+
+def _in_order_of(past: Data | None, rows: Data) -> Data:
+    """The rows to come for each sequence of the data."""
+    if past is None or past.keys is None:
+        if (count := 1 if past is None else past.n_sequences) != rows.n_sequences != 1:
+            raise DataError(f"{rows.origin.file} has {rows.n_sequences} sequences, and there are {count} to forecast.")
+        return rows if count == rows.n_sequences else rows.take([0] * count)
+    if rows.keys is None:
+        return rows.take([0] * past.n_sequences)
+    numbers = {str(key): number for number, key in enumerate(rows.keys)}
+    if absent := [key for key in past.keys if str(key) not in numbers]:
+        raise DataError(f"{rows.origin.file} has no rows for {listed(absent)}; each sequence needs its rows to come.")
+    return rows.take([numbers[str(key)] for key in past.keys])
+
+
+def _at_most(wanted: int | None, rows: Data, option: str) -> int:
+    fewest, most = int(rows.lengths.min()), int(rows.lengths.max())
+    if wanted is None and fewest < most:
+        raise DataError(
+            f"The sequences of {rows.origin.file} have from {fewest} to {most} rows. Give each as many, or {option}."
+        )
+    if wanted is not None and wanted > fewest:
+        raise DataError(f"{option} is {wanted}, but {rows.origin.file} gives only {fewest} rows.")
+    return wanted or fewest
+
+
+def _leading(starts: Any, counts: Any) -> Any:
+    """So many row numbers from each start."""
+    counts = np.broadcast_to(counts, starts.shape)
+    return np.arange(counts.sum()) + np.repeat(starts - (counts.cumsum() - counts), counts)
+
+
+def _keywords(rows: Data, count: int) -> dict[str, Any]:
+    """The times and inputs of each sequence's first rows."""
+    taken, keywords = _leading(rows.offsets[:-1], count), {}
+    if rows.times is not None:
+        keywords["times"] = rows.times[taken]
+    if rows.inputs is not None:
+        columns = rows.inputs[taken].reshape(len(taken), -1).T
+        keywords["inputs"] = make_frame(dict(zip(rows.input_columns or (), columns, strict=True)))
+    return keywords
