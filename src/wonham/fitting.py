@@ -51,16 +51,24 @@ def fit(
     Unless labels or zeros tell them apart, the states come out in order of their mean, in the first channel.
     """
     data = as_data(data).copy()
-    names = _state_names(data, states, transition)
-    dynamics = neutral_dynamics(transition, data, len(names))
-    is_keyword = isinstance(initial, str) and initial in ("free", "stationary")
-    start = initial if not is_keyword else np.full(len(names), 1 / len(names)) if initial == "free" else None
-    neutral = neutral_emission(_default_family(data) if emission is None else emission, data, len(names))
-    process = Process(dynamics, neutral, names, start, None).remembering(data)
-    fixed = [*as_paths(fixed), *([] if is_keyword else ["initial"])]
+    process = neutral_process(data, states, emission, transition, initial)
+    fixed = [*as_paths(fixed), *([] if _is_keyword(initial) else ["initial"])]
     settings = Settings(fixed, as_paths(shared), pseudocount, priors)
     climb = search_from(process, process.observed(data), settings, effort, generator(seed), max_iterations, tolerance)
     return Fit(climb, HMM._of)
+
+
+def neutral_process(data: Data, states: Any, emission: Any, transition: Any = None, initial: Any = "free") -> Process:
+    """The form of model that these arguments of `fit` ask for, with every state alike."""
+    names = _state_names(data, states, transition)
+    dynamics = neutral_dynamics(transition, data, len(names))
+    start = initial if not _is_keyword(initial) else np.full(len(names), 1 / len(names)) if initial == "free" else None
+    neutral = neutral_emission(_default_family(data) if emission is None else emission, data, len(names))
+    return Process(dynamics, neutral, names, start, None).remembering(data)
+
+
+def _is_keyword(initial: Any) -> bool:
+    return isinstance(initial, str) and initial in ("free", "stationary")
 
 
 def _state_names(data: Data, states: Any, transition: Any) -> list[Name]:
