@@ -33,7 +33,7 @@ from .io import read
 from .model import HMM, load
 from .selection import select
 from .stream import load_stream
-from .transitions import Switched
+from .transitions import Logit, Switched
 
 __all__ = [
     "HMM",
@@ -49,6 +49,7 @@ __all__ = [
     "Gaussian",
     "Joint",
     "LogNormal",
+    "Logit",
     "Mixture",
     "ModelError",
     "Multinomial",

@@ -27,7 +27,7 @@ class Block:
 
     def __init__(self, parameter: Parameter, groups: IntArray, pseudocounts: Any = 0.0) -> None:
         self.parameter, self.domain, self.start = parameter, parameter.domain, parameter.values
-        self.free = (groups != FIXED) & ~np.isin(self.start, self.domain.ends)
+        self.free = (groups != FIXED) & ~(np.isin(self.start, self.domain.ends) | parameter.held)
         if self.domain is LAW:
             self.free &= self.free.sum(axis=-1, keepdims=True) > 1
             self.mass = 1 - np.where(self.free, 0.0, self.start).sum(axis=-1, keepdims=True)
@@ -49,12 +49,17 @@ class Block:
             self.high = 1 - 1e-16
 
     @property
+    def numbers(self) -> IntArray:
+        """The number of each free entry's value, and FIXED for the others."""
+        numbers = np.full(self.start.shape, FIXED)
+        numbers[self.free] = self._groups
+        return numbers
+
+    @property
     def degrees_of_freedom(self) -> int:
         if self.domain is not LAW:
             return self.size
-        numbers = np.full(self.start.shape, FIXED)
-        numbers[self.free] = self._groups
-        rows = np.unique(numbers.max(axis=-1))
+        rows = np.unique(self.numbers.max(axis=-1))
         return self.size - int((rows != FIXED).sum())
 
     def pooled(self, amounts: FloatArray) -> FloatArray:

@@ -46,6 +46,14 @@ LAW = Domain("a probability from 0 to 1", lambda x: (x >= 0) & (x < np.inf), _RO
 COVARIANCE = Domain("a finite number", lambda x: np.isfinite(x), _SAME)
 
 
+class Pivot(NamedTuple):
+    """For coefficients: summed over `axes`, their products with their regressors' `centre` add to an intercept."""
+
+    intercept: str  # the name of that parameter, beside them
+    centre: FloatArray
+    axes: tuple[int, ...]
+
+
 class Parameter(NamedTuple):
     """What a fit must know of a parameter. Its first axis runs over the states."""
 
@@ -57,3 +65,6 @@ class Parameter(NamedTuple):
     collapses: bool = False  # at a limit the likelihood is unbounded, and the state is degenerate
     between_states: bool = False  # its second axis runs over the states too
     parts: Mapping[str, Any] | None = None  # the paths that users know its parts by, with the index of each
+    held: Any = False  # entries that no fit changes, such as a reference level
+    pivot: Pivot | None = None
+    labels: tuple[Any, ...] | None = None  # the names along its last axis

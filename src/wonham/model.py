@@ -190,7 +190,7 @@ class HMM(Immutable):
         """A sequence of states and observations. With end probabilities it may stop before `length`."""
         process, random = self._process, generator(seed)
         length = whole_number(length, "length", 0, most_rows(1 + process.emission.channels))
-        rows = unobserved(1, length, process.emission.channels, times, inputs)
+        rows = process.with_inputs(unobserved(1, length, process.emission.channels, times, inputs))
         chain = process.dynamics.chain(process.start, process.dynamics.course(rows, process.start))
         path = owned(chain, walk(chain, length, random))
         return Simulation(process.states, path, process.emission.simulate(path, random, rows), rows)

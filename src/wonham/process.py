@@ -8,6 +8,7 @@ import numpy as np
 
 from wonham.arrays import Array, FloatArray, frozen
 from wonham.data import Data, as_data
+from wonham.data.covariates import count_inputs, inputs_of_all, with_inputs_as
 from wonham.data.excerpt import Excerpt
 from wonham.emissions import Emission
 from wonham.engine import inference
@@ -48,6 +49,8 @@ class Process:
             )
         )
         self.initial = self._initial()
+        of_chain = getattr(dynamics, "inputs", None if dynamics.reads_data else ())
+        self.input_columns = inputs_of_all([of_chain, self.emission.inputs]) or None
         # The prediction is then all that one row passes on to the next.
         self.is_memoryless = not dynamics.reads_data and not self.emission.memory
         self._rows_at_once = max(1, _CONVERTED_AT_ONCE // max(dynamics.n_states, self.emission.channels))
@@ -102,12 +105,26 @@ class Process:
         twin = self.with_parts(self.dynamics, self.emission, self.start.initial)
         named = data.columns and all(isinstance(name, str) for name in data.columns)
         twin.columns = self.columns or (data.columns if named else None)
-        twin.input_columns = self.input_columns or data.input_columns
+        own, given = self.input_columns or data.input_columns, data.input_columns or ()
+        twin.input_columns = tuple(sorted(own, key=given.index)) if own and set(own) <= set(given) else own
         return twin
+
+    def with_inputs(self, data: Data) -> Data:
+        """The data with its inputs under the model's names, and in its order."""
+        if data.inputs is None or not (names := self.input_columns):
+            return data
+        if data.input_columns is None and data.n_rows and count_inputs(data) != len(names):
+            raise DataError(
+                f"The model reads the inputs {listed(names)}, but the data has {count_inputs(data)} a row. "
+                "Give those alone and in that order, or name them with a frame or a mapping."
+            )
+        return with_inputs_as(data, names)
 
     def observed(self, given: Any) -> Data:
         """The data with its columns in the model's order."""
         data = as_data(given)
+        if data.inputs is not None:
+            data = self.with_inputs(data)
         if data.columns is not None and (wanted := self.columns) and data.columns != wanted:
             known = {str(name).casefold(): name for name in data.columns} if data.origin.file else {}
             found = [name if name in data.columns else known.get(name.casefold()) for name in wanted]

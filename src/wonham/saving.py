@@ -38,7 +38,8 @@ def from_document(document: dict[str, Any]) -> Process:
     )
     emission = Emission.from_document(document["emission"])
     process = Process(dynamics, emission, *map(document.get, ("states", "initial", "before")))
-    process.columns, process.input_columns = (_column_names(document, key) for key in ("columns", "input_columns"))
+    process.columns = _column_names(document, "columns")
+    process.input_columns = _column_names(document, "input_columns") or process.input_columns
     return process
 
 

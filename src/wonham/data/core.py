@@ -117,6 +117,8 @@ class Data:
         self.values = self._stored(self.values, "observations")
 
     def _annotate(self, times: Any, inputs: Any, labels: Any) -> None:
+        if isinstance(inputs, Mapping):
+            self.input_columns, inputs = tuple(inputs), gather.named_columns(inputs)
         if inputs is not None:
             if frames.is_frame(inputs) and hasattr(inputs, "columns"):
                 self.input_columns = tuple(frames.wrapped(inputs).columns)
@@ -256,15 +258,20 @@ class Data:
             columns=self.columns and tuple(self.columns[channel] for channel in chosen),
         )
 
-    def shift_inputs(self, steps: int = 1) -> "Data":
+    def shift_inputs(self, steps: int = 1, *, columns: Any = None) -> "Data":
         """The inputs moved down by `steps` rows within each sequence, for a table whose input acts on a later row.
 
-        The rows left vacant are missing.
+        The rows left vacant are missing. `columns` picks some of the inputs, by name or number.
         """
         if self.inputs is None:
             raise DataError("There are no inputs to shift. Name them with inputs= (--input).")
         before = self._carried("inputs", self.inputs)
-        return self._with(inputs=sequences.shifted(self.inputs, self.lengths, steps, before))
+        moved = sequences.shifted(self.inputs, self.lengths, steps, before)
+        if columns is not None:
+            width = self.inputs[:1].size
+            chosen = [frames.channel_number(name, self.input_columns, width) for name in frames.name_list(columns)]
+            moved = np.where(np.isin(np.arange(width), chosen), moved, self.inputs)
+        return self._with(inputs=moved)
 
     def without_labels(self) -> "Data":
         return self._with(_labels=None)
@@ -285,6 +292,8 @@ class Data:
         twin = _blank(Data)
         twin.__dict__ = self.__dict__.copy()
         twin.values = self.values.copy()
+        if self.inputs is not None:
+            twin.inputs = self.inputs.copy()
         return twin
 
     def _with(self, **changes: Any) -> "Data":

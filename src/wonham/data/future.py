@@ -1,5 +1,6 @@
 """Rows that have not been observed: those to forecast, or to simulate."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,17 @@ from wonham.data.core import Data
 from wonham.errors import DataError
 
 
+def count_rows(given: Any, name: str) -> int:
+    """Of times or inputs, which may be a mapping from names to columns."""
+    try:
+        return len(next(iter(given.values()), ()) if isinstance(given, Mapping) else given)
+    except TypeError:
+        raise DataError(f"{name} is {given!r:.60}; it must have an entry for each row.") from None
+
+
 def unobserved(sequences: int, steps: int, channels: int, times: Any, inputs: Any) -> Data:
     """`steps` rows for each sequence. `times` and `inputs` are the same for all, or for each in turn."""
-    alike = all(given is None or len(given) == steps for given in (times, inputs))
+    alike = all(own is None or count_rows(own, name) == steps for name, own in (("times", times), ("inputs", inputs)))
     given = Data(
         np.broadcast_to(np.nan, (steps * (1 if alike else sequences), channels)),
         lengths=[steps] * (1 if alike else sequences),

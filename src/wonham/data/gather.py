@@ -45,6 +45,15 @@ def plain(values: Array, levels: tuple[Any, ...]) -> Array:
     return values[:, 0] if values.shape[1] == 1 else values
 
 
+def named_columns(columns: Mapping[Any, Any]) -> Array:
+    """A mapping from names to columns as one array."""
+    tables = [table(column) for column in columns.values()]
+    if len(shapes := {values.shape for values, _ in tables}) != 1 or min(shapes)[1] != 1:
+        found = ", ".join(f"{name!r} has the shape {own.shape}" for name, (own, _) in zip(columns, tables, strict=True))
+        raise DataError(f"Each input needs one value a row, but {found or 'none is named'}.")
+    return plain(*stacked([(values[:, 0], levels[0]) for values, levels in tables]))
+
+
 def time_array(given: Any) -> Array:
     """Times as numbers or datetime64 where they are such, and as they are otherwise."""
     if is_frame(given):

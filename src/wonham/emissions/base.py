@@ -11,6 +11,7 @@ from wonham.arrays import Array, FloatArray, IntArray
 from wonham.component import Component, Recipe
 from wonham.constraints import Update
 from wonham.data import Data
+from wonham.data.covariates import Inputs
 from wonham.domains import ANGLE, Parameter, wrapped
 from wonham.emissions.training import Tally, Training
 from wonham.engine.chain import Chain
@@ -29,6 +30,7 @@ class Emission(Component, abstract=True):
 
     _cached: ClassVar[tuple[str, ...]] = ()
     memory = 0  # how many earlier rows bear on a row's likelihood
+    inputs: Inputs | None = ()  # those of the data's that it reads; None for all
     n_states: int | None  # None if any number will do
     channels: int  # how many numbers or symbols make one observation
 

@@ -9,6 +9,7 @@ import numpy as np
 from wonham.arrays import Array, FloatArray
 from wonham.constraints import Update
 from wonham.data import Data
+from wonham.data.covariates import inputs_of_all
 from wonham.domains import Parameter
 from wonham.emissions.base import Emission
 from wonham.emissions.training import Tally, Training
@@ -49,6 +50,7 @@ class Composite(Emission, abstract=True):
                 if (states := states or child.n_states) != child.n_states:
                     raise ModelError(f"It has {child.n_states} states; it must have {states}, as the rest do.")
         vars(self).update(_children=children, n_states=states, memory=max(child.memory for child in children.values()))
+        vars(self).update(inputs=inputs_of_all([child.inputs for child in children.values()]))
 
     def _shares(self, data: Data) -> list[Data]:
         """What each child observes."""

@@ -17,6 +17,7 @@ from wonham.engine.chain import NO_FLOATS, Chain, Expectations
 from wonham.engine.evidence import evidence_of
 from wonham.engine.trellis import Trellis
 from wonham.errors import DataError
+from wonham.learn.centring import Centring
 from wonham.learn.paths import as_paths, groups_of
 from wonham.learn.priors import Priors
 from wonham.process import Process, by_state, weighted_total
@@ -82,6 +83,7 @@ class Problem:
             key: Block(parameter, groups[key], self.priors.pseudocounts.get(key, 0.0))
             for key, parameter in self.parameters.items()
         }
+        self._centring = Centring(self.blocks)
         bounds = accumulate((block.size for block in self.blocks.values()), initial=0)
         self.spans = dict(zip(self.blocks, (slice(*pair) for pair in pairwise(bounds)), strict=True))
 
@@ -157,15 +159,17 @@ class Problem:
         return self.priors.with_gradient(gradient, point.values, self.blocks)
 
     def encode(self, values: Values) -> FloatArray:
+        values = self._centring.moved(values, +1)
         return np.concatenate([block.encode(values[key]) for key, block in self.blocks.items()])
 
     def decode(self, coordinates: FloatArray) -> Values:
-        return {key: block.decode(coordinates[self.spans[key]]) for key, block in self.blocks.items()}
+        values = {key: block.decode(coordinates[self.spans[key]]) for key, block in self.blocks.items()}
+        return self._centring.moved(values, -1)
 
     def pull(self, coordinates: FloatArray, values: Values, gradient: Values) -> FloatArray:
         """A gradient in coordinates, where it is zero for the parameters that it leaves out."""
         pulled = np.zeros(len(coordinates))
-        for key, own in gradient.items():
+        for key, own in self._centring.pulled(gradient).items():
             pulled[self.spans[key]] = self.blocks[key].pull(coordinates[self.spans[key]], values[key], own)
         return pulled
 

@@ -95,6 +95,8 @@ def _label(problem: Problem, path: str, index: tuple[int, ...]) -> str:
     if path == "emission.probabilities":
         axes.append(getattr(problem.process.emission, "symbols", None) or ())
     names = [axes[axis][at] if axis < len(axes) and at < len(axes[axis]) else at for axis, at in enumerate(index)]
+    if key is not None and (labels := problem.parameters[key].labels):
+        names[-1] = labels[index[-1]]
     return f"{path}[{', '.join(map(str, names))}]"
 
 

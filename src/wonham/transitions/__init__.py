@@ -3,6 +3,7 @@
 from wonham.transitions.base import KINDS, Dynamics, Start
 from wonham.transitions.choice import dynamics_of, neutral_dynamics
 from wonham.transitions.fixed import Fixed
+from wonham.transitions.logit import Logit
 from wonham.transitions.switched import Switched
 
-__all__ = ["KINDS", "Dynamics", "Fixed", "Start", "Switched", "dynamics_of", "neutral_dynamics"]
+__all__ = ["KINDS", "Dynamics", "Fixed", "Logit", "Start", "Switched", "dynamics_of", "neutral_dynamics"]
