@@ -12,15 +12,7 @@ from benchmarks.timing import duration, figure, table
 CASES = Path(__file__).parents[2] / "shared" / "cases"
 HIT = 0.1  # nats
 
-# The search was tuned on these series and on simulations 0 to 999. The report is of the others.
-TUNED = [
-    ("earthquakes/earthquakes.csv", "count", wh.Poisson),
-    ("sp500/sp500.csv", "return_pct", wh.Gaussian),
-    ("nile/nile.csv", "flow", wh.Gaussian),
-    ("fedfunds/fedfunds.csv", "fedfunds", wh.Gaussian),
-    ("speed/speed.csv", "rt", wh.Gaussian),
-    ("filardo/filardo.csv", "ip_growth", wh.Gaussian),
-]
+# The search was tuned on other series, and on simulations 0 to 999.
 HELD_OUT = [
     ("hamilton_gnp/gnp.csv", "growth", wh.Gaussian),
     ("fedfunds/fedfunds.csv", "ogap", wh.Gaussian),
@@ -66,13 +58,18 @@ def simulations(seeds: range) -> Iterator[tuple[str, wh.HMM, np.ndarray]]:
         yield kind, *simulated(seed, 6 + seed % 3, 3000, kind)
 
 
-def _real_rates() -> str:
+def _real_rates() -> list:
     hits = {states: [] for states in (2, 3, 4)}
     for _, data, states, family in real_problems(HELD_OUT):
         found = [wh.fit(data, states, family, seed=seed) for seed in range(10)]
-        best = max(fit.log_likelihood for fit in [*found, wh.fit(data, states, family, effort=15)] if not fit.collapsed_states)
+        best = max(
+            fit.log_likelihood for fit in [*found, wh.fit(data, states, family, effort=15)] if not fit.collapsed_states
+        )
         hits[states] += [fit.log_likelihood > best - HIT and not fit.collapsed_states for fit in found]
-    rows = [[f"{len(HELD_OUT)} real series, {states} states", len(own), f"{np.mean(own):.0%}"] for states, own in hits.items()]
+    rows = [
+        [f"{len(HELD_OUT)} real series, {states} states", len(own), f"{np.mean(own):.0%}"]
+        for states, own in hits.items()
+    ]
     every = np.concatenate(list(hits.values()))
     return [*rows, ["all those", len(every), f"**{every.mean():.0%}**"]]
 
@@ -87,9 +84,9 @@ def _simulated_rates() -> list:
     return [*rows, ["all those", len(every), f"**{every.mean():.0%}**"]]
 
 
-def _timed(call) -> tuple[float, object]:
+def _timed(call, *arguments) -> tuple[float, object]:
     start = time.perf_counter()
-    result = call()
+    result = call(*arguments)
     return time.perf_counter() - start, result
 
 
@@ -102,10 +99,19 @@ def _times() -> Iterator[list]:
             y = simulated(seed, states, rows, "gaussian")[1]
             wh.fit(y[:5000], states, effort=0.1)
             peer = GaussianHMM(states, n_iter=1000, tol=1e-4, implementation="scaling", random_state=seed)
-            (seconds, fit), (peer_seconds, _) = _timed(lambda: wh.fit(y, states)), _timed(lambda: peer.fit(y[:, None]))  # noqa: B023
-            ours.append(seconds), theirs.append(peer_seconds), ahead.append(fit.log_likelihood - peer.score(y[:, None]))
+            (seconds, fit), (peer_seconds, _) = _timed(wh.fit, y, states), _timed(peer.fit, y[:, None])
+            ours.append(seconds)
+            theirs.append(peer_seconds)
+            ahead.append(fit.log_likelihood - peer.score(y[:, None]))
         ratio = sum(theirs) / sum(ours)
-        yield [f"{rows:,}", states, duration(np.mean(ours)), duration(np.mean(theirs)), f"**{figure(ratio)}x**", f"{np.mean(ahead):.1f}"]
+        yield [
+            f"{rows:,}",
+            states,
+            duration(np.mean(ours)),
+            duration(np.mean(theirs)),
+            f"**{figure(ratio)}x**",
+            f"{np.mean(ahead):.1f}",
+        ]
 
 
 def run() -> str:

@@ -141,9 +141,7 @@ def test_earthquakes(shared, states, start):
 
 @pytest.mark.parametrize("start", ["stationary", "free_initial"])
 @pytest.mark.parametrize("states", [2, 3, 4])
-def test_earthquakes_from_the_data_alone(shared, request, states, start):
-    if (states, start) == (4, "stationary"):
-        request.applymarker(pytest.mark.xfail(reason="the default seed ends in an optimum 0.5 nats short"))
+def test_earthquakes_from_the_data_alone(shared, states, start):
     y, models = published(shared, "earthquakes", "earthquakes.csv", "count")
     fit = wh.fit(y, states, wh.Poisson, initial=start.removesuffix("_initial"))
     assert fit.converged

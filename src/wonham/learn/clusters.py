@@ -30,12 +30,14 @@ class Views:
         kinds = [(1, 0), (5, 0), (11, 2), (7, 1), (1, 0), (21, 1), (0, 0), (3, 0), (31, 2), (1, 0), (15, 0), (-1, 0)]
         for turn in count():
             window, kind = kinds[turn % len(kinds)]
-            if window == 0:  # consecutive stretches, as in a left-to-right chain
+            if turn >= len(kinds) and turn % 4 == 1:  # short runs at random, which lean on no view at all
+                yield random.integers(states, size=self.rows + 1)[(random.random(self.rows) < 0.1).cumsum()]
+            elif window == 0:  # consecutive stretches, as in a left-to-right chain
                 cuts = np.arange(1, states) / states if turn < len(kinds) else np.sort(random.random(states - 1))
                 yield np.searchsorted(cuts * self.rows, np.arange(self.rows))
-            elif window < 0:  # slices of random thickness, which can be thin
+            elif window < 0 or (turn >= len(kinds) and turn % 4 == 3):  # slices, which are often thin in the tails
                 line = self.levels @ random.normal(size=self.levels.shape[1]) + 1e-3 * random.random(self.rows)
-                yield np.searchsorted(np.quantile(line, np.sort(random.random(states - 1))), line)
+                yield np.searchsorted(np.quantile(line, np.sort(random.beta(0.6, 0.6, states - 1))), line)
             else:
                 yield k_means(self.view(window, kind), states, random, _LLOYD_STEPS if turn < 2 * len(kinds) else 1)
 

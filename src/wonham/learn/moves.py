@@ -8,8 +8,8 @@ import numpy as np
 from wonham.arrays import FloatArray, IntArray
 from wonham.learn.clusters import Views, k_means
 
-# How to look at a state's rows in order to split them: the window and the kind of a view.
-_SPLITS = [(1, 0), (7, 1), (15, 2)]
+# How to split a state's rows: the window and the kind of a view, and whether to take only a small knot of them.
+_SPLITS = [(1, 0, False), (7, 1, False), (1, 0, True), (15, 2, False), (7, 1, True)]
 _MERGES_TRIED = 3
 
 
@@ -35,10 +35,15 @@ def rearranged(laws: FloatArray, views: Views, random: np.random.Generator) -> I
     largest_first = (-laws.sum(axis=0)).argsort()
     merges = _merges(laws, views.levels)[:_MERGES_TRIED]
     for way, merge in sorted(product(range(len(_SPLITS)), range(len(merges))), key=sum):
-        kept, freed = merges[merge]
+        (window, kind, is_knot), (kept, freed) = _SPLITS[way], merges[merge]
         merged = np.where(current == freed, kept, current)
         for state in largest_first[largest_first != freed]:
             if len(rows := np.flatnonzero(merged == state)) >= 4:
-                guess = merged.copy()
-                guess[rows[k_means(views.view(*_SPLITS[way])[rows], 2, random, 2) == 1]] = freed
+                points, guess = views.view(window, kind)[rows], merged.copy()
+                guess[rows[_knot(points, random) if is_knot else k_means(points, 2, random, 2) == 1]] = freed
                 yield guess
+
+
+def _knot(points: FloatArray, random: np.random.Generator) -> IntArray:
+    distances = ((points - points[random.integers(len(points))]) ** 2).sum(axis=1)
+    return distances.argsort()[: max(2, int(len(points) * random.uniform(0.08, 0.3)))]

@@ -1,22 +1,26 @@
 """The search for the best model: race many starts, rearrange the winner's states, and finish on all the data."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 import numpy as np
 
+from wonham.arrays import IntArray
 from wonham.data.excerpt import thinned
-from wonham.learn.climbing import Climb
+from wonham.learn.climbing import Climb, Reason
 from wonham.learn.clusters import Views
 from wonham.learn.moves import rearranged
 from wonham.learn.problem import Problem
-from wonham.learn.soundness import is_sound
+from wonham.learn.soundness import standing
 from wonham.learn.starts import Starts
 
 # Each heat of a race: how many iterations it runs, and what share of the field goes on.
 _HEATS = [(4, 0.4), (8, 0.35), (40, 0.0)]
+_CLOSE_HEATS = [(12, 0.25), (40, 0.0)]  # among optima that are nearly as good, the first iterations say little
 _RACE_TOLERANCE = 2e-3
 _BETTER = 0.02  # nats; a smaller gain is the same optimum
+_CLOSE = 4.0  # nats
+_FURTHER_ROUNDS = 10
 _ROWS_A_STATE = 4000  # of the sample that a search on long data begins with
 # While racing, keep every start state alive: which is best is not known until the other parameters have settled.
 _OPEN_START = 0.02
@@ -29,6 +33,7 @@ class Search:
         self.problem, self.effort, self.random = neutral.problem, effort, random
         self.states = len(self.problem.process.states)
         self.best = neutral
+        self._summits: list[float] = []
 
     def run(self) -> None:
         problem = self.problem
@@ -41,48 +46,67 @@ class Search:
             stage = Problem(problem.process, data, problem.settings, problem.on_pass, open_start=_OPEN_START)
             starts, views = Starts(stage, self.random), Views(stage.process.emission.features(stage.training))
             if data is stages[0]:
-                finalists = self._race(self._first_field(starts, views))
-                self._rearrange(starts, views, int(self.effort * 2 * self.states**2))
+                guesses = views.guesses(self.states, self.random)
+                finalists = self._race(self._first_field(starts, guesses))
+                self._rearrange(starts, views, int(self.effort * 2 * self.states * min(self.states, 5)))
+                self._persist(starts, views, guesses)
             else:
                 values = [climb.point.values for climb in [self.best, *finalists[1:3]]]
                 self.best = Climb(stage, stage.evaluate(values[0]))
                 self._race([self.best, *(Climb(stage, stage.evaluate(others)) for others in values[1:])])
                 self._rearrange(starts, views, int(self.effort * self.states))
 
-    def _first_field(self, starts: Starts, views: Views) -> Iterable[Climb]:
-        guesses = islice(views.guesses(self.states, self.random), max(2, round(self.effort * (4 + 3 * self.states))))
+    def _first_field(self, starts: Starts, guesses: Iterator[IntArray]) -> Iterable[Climb]:
         if starts.problem.labels is not None:
             yield Climb(starts.problem, starts.problem.evaluate(starts.neutral))
         seen = set()
-        for guess in map(starts.aligned, guesses):
+        for guess in map(starts.aligned, islice(guesses, max(2, round(self.effort * (4 + 3 * self.states))))):
             if (key := guess.tobytes()) not in seen:
                 seen.add(key)
                 yield starts.climb_from(guess)
 
+    def _moves(self, views: Views) -> Iterator[IntArray]:
+        return rearranged(self.best.problem.evaluate(self.best.point.values, laws=True).laws, views, self.random)
+
     def _rearrange(self, starts: Starts, views: Views, budget: int) -> None:
         """Try moves from the best model, and again from any that improves on it, until `budget` in a row fail."""
         for _ in range(4 * self.states):
-            incumbent = self.best
-            laws = incumbent.problem.evaluate(incumbent.point.values, laws=True).laws
-            moves = islice(rearranged(laws, views, self.random), budget)
-            while self._standing(self.best) <= self._standing(incumbent, _BETTER):
+            incumbent, moves = self.best, islice(self._moves(views), budget)
+            while _standing(self.best) <= _standing(incumbent, _BETTER):
                 if not (field := [starts.climb_from(guess) for guess in islice(moves, 2 * self.states)]):
                     return
-                self._race(field, incumbent)
+                self._race(field)
 
-    def _race(self, entrants: Iterable[Climb], incumbent: Climb | None = None) -> list[Climb]:
+    def _persist(self, starts: Starts, views: Views, guesses: Iterator[IntArray]) -> None:
+        """Where the data hardly tells two optima apart there are usually more, and the best may be easy to miss."""
+        rounds = _FURTHER_ROUNDS * self.effort * min(1.0, 4 / self.states) ** 2 * min(1.0, 400 / views.rows)
+        top = self.best.point.objective
+        if any(2 * _BETTER < abs(top - summit) < _CLOSE for summit in self._summits):
+            for _ in range(round(rounds)):
+                fresh = map(starts.aligned, islice(guesses, 3 * self.states))
+                field = [*fresh, *islice(self._moves(views), 2 * self.states)]
+                self._race(map(starts.climb_from, field), _CLOSE_HEATS)
+
+    def _race(self, entrants: Iterable[Climb], heats: list[tuple[int, float]] = _HEATS) -> list[Climb]:
         field = list(entrants)
-        for iterations, share in _HEATS:
-            for climb in field:
-                climb.run(iterations, _RACE_TOLERANCE, roughly=True)
-                if climb.problem is not self.best.problem or self._standing(climb) > self._standing(self.best):
-                    self.best = climb
-            field.sort(key=self._standing, reverse=True)
+        for iterations, share in heats:
+            standings = {climb: self._advance(climb, iterations) for climb in field}
+            field.sort(key=standings.__getitem__, reverse=True)
             field = field[: max(2, round(share * len(field)))] if share else field
         return field
 
-    @staticmethod
-    def _standing(climb: Climb, margin: float = 0.0) -> tuple[bool, float]:
-        """Any sound model beats one with a collapsed state, whose likelihood can be as high as it likes."""
-        point = climb.point
-        return point.objective > -np.inf and is_sound(climb.problem, point), point.objective + margin
+    def _advance(self, climb: Climb, iterations: int) -> tuple[bool, float]:
+        if (
+            climb.reason is Reason.ITERATIONS
+            and climb.run(iterations, _RACE_TOLERANCE, roughly=True).reason is Reason.CONVERGED
+        ):
+            self._summits.append(climb.point.objective)
+        reached = _standing(climb)
+        if climb.problem is not self.best.problem or reached > _standing(self.best):
+            self.best = climb
+        return reached
+
+
+def _standing(climb: Climb, margin: float = 0.0) -> tuple[bool, float]:
+    is_sound, height = standing(climb.problem, climb.point)
+    return is_sound, height + margin

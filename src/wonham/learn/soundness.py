@@ -6,9 +6,8 @@ from wonham.arrays import Array
 from wonham.learn.problem import Point, Problem
 
 _UNUSED = 1e-3  # expected rows
-# A state this small and this much denser than the others has been drawn onto a few values that happen to lie close.
 _FEW_ROWS = 8
-_FAR_DENSER = np.log(15)
+_FAR_DENSER = np.log(4)
 
 
 def unused_states(point: Point) -> Array:
@@ -24,14 +23,16 @@ def collapsed_states(problem: Problem, point: Point) -> Array:
     return collapsed
 
 
-def is_sound(problem: Problem, point: Point) -> bool:
-    if not any(block.parameter.collapses for block in problem.blocks.values()):
-        return True
-    if collapsed_states(problem, point).any():
-        return False
-    rows = point.expectations.occupancy
-    small = (rows < _FEW_ROWS + problem.process.emission.channels) & (rows > _UNUSED)
-    if not small.any() or small.all():
-        return True
-    densities = point.emission.expected(point.statistics) / np.maximum(rows, _UNUSED)
-    return bool(densities[small].max() < densities[rows > _FEW_ROWS].max(initial=-np.inf) + _FAR_DENSER)
+def standing(problem: Problem, point: Point) -> tuple[bool, float]:
+    """How a search ranks models. Any sound one beats one with a collapsed state, whose likelihood has no bound.
+
+    Among enough rows a few always lie close, so a small state gets no credit for being far denser than the rest.
+    """
+    if point.objective == -np.inf or not any(block.parameter.collapses for block in problem.blocks.values()):
+        return point.objective > -np.inf, point.objective
+    rows, credit = point.expectations.occupancy, 0.0
+    if (small := rows < _FEW_ROWS + problem.process.emission.channels).any() and not small.all():
+        totals = point.emission.expected(point.statistics)
+        usual = totals[~small].sum() / rows[~small].sum()
+        credit = float(np.maximum(totals - rows * (usual + _FAR_DENSER), 0.0)[small].sum())
+    return not collapsed_states(problem, point).any(), point.objective - credit
