@@ -3,7 +3,8 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import TypeVar
 
 from numba import config
@@ -55,7 +56,7 @@ def run_tasks(tasks: Sequence[Task]) -> None:
             interrupted.append(True)
             raise
 
-    helpers = [_helpers.submit(work) for _ in range(min(_threads, len(tasks)) - 1)]
+    helpers = [_offer(work) for _ in range(min(_threads, len(tasks)) - 1)]
     work()
     for helper in helpers:
         if not helper.cancel():
@@ -66,8 +67,24 @@ def alongside(function: Callable[[], _T]) -> Callable[[], _T]:
     """Start a call on a helper, if there is one. Returns the way to its result."""
     if _threads == 1:
         return function
-    future = _helpers.submit(function)
+    future = _offer(function)
     return lambda: function() if future.cancel() else future.result()
+
+
+def _offer(function: Callable[[], _T]) -> Future[_T]:
+    """No helper may take it up, as when Python is shutting down or can start no thread; the caller then cancels it."""
+    future: Future[_T] = Future()
+
+    def take_up() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(function())
+            except BaseException as error:
+                future.set_exception(error)
+
+    with suppress(RuntimeError):
+        _helpers.submit(take_up)
+    return future
 
 
 def _taken_from(waiting: deque[Task]) -> Iterator[Task]:

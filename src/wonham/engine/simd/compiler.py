@@ -1,19 +1,22 @@
 """Compile annotated functions with Numba, on first use, and keep the machine code on disk."""
 
 import sys
-import threading
 import zlib
 from collections.abc import Callable
 from functools import cache, cached_property
 from pathlib import Path
 from types import UnionType
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, TypeVar, Union, get_origin, get_type_hints
 
 import numba
 from numba import types
 from numba.core import event
+from numba.core.ccallback import CFunc
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
+from wonham.engine.forks import guard_forks
+from wonham.engine.simd.cache import CodeCache
 from wonham.engine.simd.primitives import Type
 from wonham.engine.simd.vectors import LANES
 
@@ -31,7 +34,7 @@ def inline(function: _F) -> _F:
 
 
 def _numba_type(annotation: Any, optionals: bool) -> Type:
-    if isinstance(annotation, UnionType):
+    if get_origin(annotation) in (Union, UnionType):
         return _numba_type(annotation.__args__[0], optionals) if optionals else types.none
     if annotation in _SCALARS:
         return _SCALARS[annotation]
@@ -66,18 +69,25 @@ class _Notice(event.Listener):
 
 
 _NOTICE = _Notice()
-_COMPILING = threading.RLock()
+guard_forks()
 
 
 class _Compiled:
     def __init__(self, function: Callable[..., Any]) -> None:
-        # Numba's cache watches only the function's own file. The name is part of its key, so let it cover the rest.
+        # The cache watches only the function's own file. The name is part of its key, so let it cover the rest.
         function.__qualname__ += f"_{LANES}_{_engine_version():08x}{'_checked' if numba.config.BOUNDSCHECK else ''}"
         self.function = function
+        self._built: dict[bool, Any] = {}  # keeps the machine code alive
 
-    def _compile(self, build: Callable[[tuple[Type, ...]], Any], optionals: bool = False) -> Any:
-        with _COMPILING, event.install_listener("numba:run_pass", _NOTICE):
-            return build(tuple(_member_types(self.function, optionals)))
+    def _build(self, arguments: tuple[Type, ...]) -> Any:
+        raise NotImplementedError
+
+    def _compiled(self, optionals: bool = False) -> Any:
+        """Built once, however many threads ask."""
+        with global_compiler_lock, event.install_listener("numba:run_pass", _NOTICE):
+            if optionals not in self._built:
+                self._built[optionals] = self._build(tuple(_member_types(self.function, optionals)))
+            return self._built[optionals]
 
 
 class Kernel(_Compiled):
@@ -87,27 +97,35 @@ class Kernel(_Compiled):
     does, so the caller answers for the arrays' types and for their being C-contiguous.
     """
 
-    @cached_property
-    def _dispatcher(self) -> Any:
-        return numba.njit(nogil=True, cache=True, no_cfunc_wrapper=True, **_OPTIONS)(self.function)
+    def _build(self, arguments: tuple[Type, ...]) -> Any:
+        dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(self.function)
+        dispatcher._cache = CodeCache(self.function)
+        dispatcher.compile(arguments)
+        return dispatcher
 
     @cached_property
     def run(self) -> Callable[..., Any]:
         """With None for the arguments that may be None."""
-        return self._compile(self._dispatcher.compile)
+        return self._entry(optionals=False)
 
     @cached_property
     def run_with_all(self) -> Callable[..., Any]:
-        return self._compile(self._dispatcher.compile, optionals=True)
+        return self._entry(optionals=True)
+
+    def _entry(self, optionals: bool) -> Callable[..., Any]:
+        (compiled,) = self._compiled(optionals).overloads.values()
+        return compiled.entry_point
 
 
 class Callback(_Compiled):
     """A function that kernels `call` by its address, so that one compiled recursion serves every emission family."""
 
+    def _build(self, arguments: tuple[Type, ...]) -> Any:
+        callback: Any = CFunc(self.function, (arguments, types.void), {}, _OPTIONS)
+        callback._cache = CodeCache(self.function)
+        callback.compile()
+        return callback
+
     @cached_property
     def address(self) -> int:
-        def build(arguments: tuple[Type, ...]) -> Any:
-            self._code = numba.cfunc(types.void(*arguments), cache=True, **_OPTIONS)(self.function)
-            return self._code.address
-
-        return int(self._compile(build))
+        return int(self._compiled().address)
