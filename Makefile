@@ -6,6 +6,8 @@ BIN := .venv/bin
 demo: .venv/has-package
 	$(BIN)/wonham filter examples/weather.toml examples/weather.csv --predicted --format table
 
+# The tests need only PyTorch's CPU build, which is far smaller. Where pip would not pick it, set
+# PIP_EXTRA_INDEX_URL=https://download.pytorch.org/whl/cpu
 test: .venv/has-test
 	$(BIN)/python -m pytest
 

@@ -29,6 +29,7 @@ from .emissions import (
 from .engine.pool import set_threads
 from .errors import DataError, ModelError
 from .fitting import fit
+from .hmmlearn import from_hmmlearn, to_hmmlearn
 from .io import read
 from .model import HMM, load
 from .selection import select
@@ -68,9 +69,11 @@ __all__ = [
     "Weibull",
     "ZeroInflated",
     "fit",
+    "from_hmmlearn",
     "load",
     "load_stream",
     "read",
     "select",
     "set_threads",
+    "to_hmmlearn",
 ]
