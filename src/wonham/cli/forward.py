@@ -9,7 +9,7 @@ import polars as pl
 from wonham.cli.inputs import blocks_for
 from wonham.cli.options import Reading
 from wonham.cli.output import Output
-from wonham.cli.streams import Streams, carries_over, streams_for
+from wonham.cli.streams import Streams
 from wonham.cli.views import joined, law_frame, law_headings, sequence_ids
 from wonham.data import Data, make_frame
 from wonham.io.source import Pace
@@ -19,10 +19,10 @@ from wonham.results import Filtered
 
 def _begin(model: HMM, data_file: str, reading: Reading, pace: Pace) -> tuple[Streams | None, Iterator[Data]]:
     """There are no streams if the one block is the whole file."""
-    blocks = blocks_for(model, data_file, reading, "whole" if pace == "blocks" and not carries_over(model) else pace)
+    blocks = blocks_for(model, data_file, reading, pace)
     first = next(blocks)
     ledger = first.origin.ledger
-    return None if ledger is None else streams_for(model, first, ledger), chain(iter([first]), blocks)
+    return None if ledger is None else Streams(model._process, ledger), chain(iter([first]), blocks)
 
 
 def write_filter(model: HMM, data_file: str, reading: Reading, pace: Pace, output: Output, predicted: bool) -> None:

@@ -2,138 +2,132 @@
 
 import numpy as np
 
-from wonham.arrays import FloatArray
+from wonham.arrays import Array, FloatArray, IntArray
 from wonham.data import Data
 from wonham.data.ledger import Ledger, grown
-from wonham.engine.chain import NO_FLOATS, padded_logs
-from wonham.engine.cutting import new_seams
-from wonham.engine.job import NO_SEAM, Outputs, Pieces
-from wonham.engine.runner import run_pieces
-from wonham.engine.trellis import FORWARD
-from wonham.errors import DataError
-from wonham.model import HMM
-from wonham.stream import Stream
-
-_LONGEST_PIECE = 2**15
-
-
-def carries_over(model: HMM) -> bool:
-    """Whether blocks give the answers of the whole file."""
-    return model.end is None or _is_memoryless(model)
-
-
-def streams_for(model: HMM, block: Data, ledger: Ledger) -> "Streams":
-    in_bulk = _is_memoryless(model) and (block.origin.has_ids or model.end is not None)
-    return (StreamTable if in_bulk else Streams)(model, ledger)
-
-
-def _is_memoryless(model: HMM) -> bool:
-    """Whether the predicted law is all that a sequence passes on to its next row."""
-    return model._process.is_memoryless and model._process.chain.owners is None
+from wonham.data.window import Plain, common_type, preceded
+from wonham.engine.chain import NO_FLOATS, Chain
+from wonham.engine.job import Outputs
+from wonham.engine.live import part_of, rows_between
+from wonham.engine.seams import solve, solve_unfinished
+from wonham.engine.trellis import FORWARD, Trellis
+from wonham.process import Process
+from wonham.stream.carrying import carried_on, impossible
 
 
 class Streams:
-    """A stream for each sequence."""
+    """One row of a table for each sequence, so that a block of any number of them is one pass.
 
-    def __init__(self, model: HMM, ledger: Ledger) -> None:
-        self.model, self.ledger = model, ledger
-        self._streams: list[Stream] = []
-        self._totals = np.zeros(0)
+    What follows a sequence's latest row, an end or a matrix that the next row picks, may not be known yet. The table
+    then holds the prediction for that row, and the row is run again with the next block.
+    """
+
+    def __init__(self, process: Process, ledger: Ledger) -> None:
+        self._process, self._going_on, self._ledger = process, carried_on(process), ledger
+        self._again = int(process.dynamics.reads_data or process.dynamics.end is not None)
+        self._depth = process.emission.memory + self._again
+        self._tails: dict[str, Array] = {}  # [sequence, one of its last rows]
+        self._predictions: FloatArray | None = None
+        self._settled, self._totals = np.zeros(0), np.zeros(0)  # without the rows to be run again, and with them
+        self._cannot_end: dict[int, tuple[Data, int]] = {}
+        self._rows = 0
 
     @property
     def totals(self) -> FloatArray:
         """Each sequence's log-likelihood, were it to end here."""
-        return self._totals[: len(self.ledger.keys)]
+        return self._totals[: len(self._ledger.keys)]
 
     def filter(self, block: Data) -> FloatArray:
-        self._make_room()
-        return np.concatenate([self._extend(block[at], number) for at, number in enumerate(self.ledger.numbers)])
+        laws, steps = self._take(block, True)
+        if len(refused := np.flatnonzero(steps == -np.inf)):
+            raise impossible(block, refused[0 if block.order is None else block.order[refused].argmin()])
+        if self._process.dynamics.end is not None:
+            last_rows = block.last_rows()
+            for at, number in enumerate(self._ledger.numbers.tolist()):
+                self._cannot_end.pop(number, None)
+                if self._totals[number] == -np.inf:
+                    self._cannot_end[number] = last_rows, at
+        return laws
 
     def score(self, block: Data) -> None:
         """Take the block in. An impossible row is no error here."""
-        self._make_room()
-        for at, number in enumerate(self.ledger.numbers):
-            try:
-                self._extend(block[at], number)
-            except DataError:
-                self.model.log_likelihood(block[at])  # raises for a value that is wrong rather than impossible
-                self._totals[number] = -np.inf
+        self._take(block, False)
 
     def finish(self) -> None:
         """Refuse a sequence that cannot end where it does."""
-
-    def _make_room(self) -> None:
-        self._totals = grown(self._totals, len(self.ledger.keys), 0.0)
-        self._streams += [self.model.stream() for _ in range(len(self._streams), len(self.ledger.keys))]
-
-    def _extend(self, rows: Data, number: int) -> FloatArray:
-        laws = self._streams[number].extend(rows)
-        if self._totals[number] > -np.inf:
-            self._totals[number] = self._streams[number].log_likelihood
-        return laws
-
-
-class StreamTable(Streams):
-    """The same with one row of a table for each sequence, so that a block of any number of them is one pass."""
-
-    def __init__(self, model: HMM, ledger: Ledger) -> None:
-        super().__init__(model, ledger)
-        self._start = padded_logs(model.initial)
-        self._predictions = np.zeros((0, len(self._start)))
-        self._unended = np.zeros(0)  # the totals without the chance of ending
-        self._cannot_end: dict[int, tuple[Data, int]] = {}
-
-    def filter(self, block: Data) -> FloatArray:
-        laws, steps = np.empty((block.n_rows, len(self.model.states))), np.empty(block.n_rows)
-        self.score(block, laws, steps)
-        if len(impossible := np.flatnonzero(steps == -np.inf)):
-            row = impossible[0 if block.order is None else block.order[impossible].argmin()]
-            reason = f"no state that the chain can be in by then{', and that its label allows,' * block.has_labels}"
-            raise _impossible(block, row, f"{reason} emits it")
-        if self.model.end is not None:
-            self._note_endings(block)
-        return laws
-
-    def score(self, block: Data, laws: FloatArray = NO_FLOATS, steps: FloatArray = NO_FLOATS) -> None:
-        numbers, count = self.ledger.numbers, len(self.ledger.keys)
-        self._predictions = grown(self._predictions, count, self._start)
-        self._totals, self._unended = grown(self._totals, count, 0.0), grown(self._unended, count, 0.0)
-        if self.model.end is not None:
-            self._totals[numbers] = self._unended[numbers] + self._run(block, Outputs(), ending=True)[0]
-        gained, self._predictions[numbers] = self._run(block, Outputs(filtered=laws, step_log_likelihoods=steps))
-        self._unended[numbers] += gained
-        if self.model.end is None:
-            self._totals = self._unended
-        if gained.min() == -np.inf:
-            self.model.emission.check(block)
-
-    def _run(self, block: Data, out: Outputs, ending: bool = False) -> tuple[FloatArray, FloatArray]:
-        """Each sequence's log-likelihood over the block, and its log prediction for the row after."""
-        trellis, each = self.model._process.trellis(block), np.arange(block.n_sequences)
-        seams, totals = new_seams(len(each), trellis.chain.states), np.zeros(len(each))
-        seams.assumed_prediction[:] = self._predictions[self.ledger.numbers]
-        for done in range(0, int(block.lengths.max()), _LONGEST_PIECE):
-            left, gained = block.lengths - done, np.zeros(len(each))
-            after = np.where(ending & (left <= _LONGEST_PIECE), NO_SEAM, each)
-            pieces = Pieces(block.offsets[:-1] + done, left.clip(0, _LONGEST_PIECE), each, after)
-            run_pieces(FORWARD, trellis, pieces, each[left > 0], seams, out, gained)
-            totals += gained
-            seams.assumed_prediction[:] = np.where(totals[:, None] > -np.inf, seams.delivered_prediction, self._start)
-        return totals, seams.assumed_prediction
-
-    def _note_endings(self, block: Data) -> None:
-        last_rows = block.last_rows()
-        for at, number in enumerate(self.ledger.numbers.tolist()):
-            self._cannot_end.pop(number, None)
-            if self._totals[number] == -np.inf:
-                self._cannot_end[number] = last_rows, at
-
-    def finish(self) -> None:
         for last_rows, row in self._cannot_end.values():
-            raise _impossible(
-                last_rows, row, "the sequence stops there, and no state that the chain can be in may end it"
-            )
+            raise impossible(last_rows, row, ending=True)
 
+    def _take(self, block: Data, in_full: bool) -> tuple[FloatArray, FloatArray]:
+        """Returns, if asked for `in_full`, the block's filtered laws and each row's log-likelihood."""
+        assert block.earlier is not None
+        numbers, states = self._ledger.numbers, len(self._process.states)
+        held = np.minimum(block.earlier, self._depth)
+        window = self._window(block, held) if self._depth else block
+        trellis = self._going_on.trellis(window)
+        trellis = trellis._replace(evidence=trellis.evidence._replace(reported=states))
+        predictions = self._predictions_for(block, trellis.chain)
+        firsts, stops = window.offsets[:-1] + held, window.offsets[1:]
+        starts = firsts - np.minimum(held, self._again)
 
-def _impossible(data: Data, row: int, reason: str) -> DataError:
-    return DataError(f"The observation at {data.place(row)} has probability zero under the model: {reason}.")
+        def run(part: Trellis) -> tuple[FloatArray, FloatArray, Outputs]:
+            laws, steps = (np.empty((part.rows, states)), np.empty(part.rows)) if in_full else (NO_FLOATS, NO_FLOATS)
+            return *solve_unfinished(part, out := Outputs(filtered=laws, step_log_likelihoods=steps)), out
+
+        gained, following, out = run(part_of(trellis, starts, stops - self._again, predictions[numbers]))
+        self._settled[numbers] += gained
+        self._totals[numbers] = self._settled[numbers]
+        predictions[numbers] = np.where(gained[:, None] > -np.inf, following, predictions[numbers])
+        laws, steps = out.filtered, out.step_log_likelihoods
+        if self._again:
+            last = part_of(trellis, stops - 1, stops, predictions[numbers])
+            self._totals[numbers] += solve(FORWARD, last._replace(ends=True), Outputs())
+            if in_full:
+                ends, out = (stops - 1 - starts).cumsum(), run(last)[2]
+                repeated = (ends - (stops - 1 - starts) + np.arange(len(ends)))[starts < firsts]
+                laws = np.delete(np.insert(laws, ends, out.filtered, axis=0), repeated, axis=0)
+                steps = np.delete(np.insert(steps, ends, out.step_log_likelihoods), repeated)
+        if self._totals[numbers].min() == -np.inf:
+            self._process.emission.check(window)
+        if self._depth:
+            self._keep(window)
+        self._rows += block.n_rows
+        return laws, steps
+
+    def _window(self, block: Data, held: IntArray) -> Data:
+        assert block.earlier is not None
+        stops = (self._ledger.numbers + 1) * self._depth
+        rows = rows_between(stops - held, stops)
+        heads = {name: tails.reshape(-1, *tails.shape[2:])[rows] for name, tails in self._tails.items()}
+        window = preceded(block, Plain(**{"values": None} | heads), held, block.earlier)
+        window.order = np.insert(self._in_file(block), np.repeat(block.offsets[:-1], held), 0)
+        return window
+
+    def _keep(self, window: Data) -> None:
+        rows = np.maximum(window.offsets[1:, None] + np.arange(-self._depth, 0), window.offsets[:-1, None])
+        for name, part in Plain.of(window, rows.ravel())._asdict().items():
+            if part is not None:
+                part = part.reshape(*rows.shape, *part.shape[1:])
+                kept = self._tails.get(name, part[:0])
+                kept = grown(kept.astype(common_type(kept, part), copy=False), len(self._ledger.keys), part[0])
+                kept[self._ledger.numbers], self._tails[name] = part, kept
+
+    def _predictions_for(self, block: Data, chain: Chain) -> FloatArray:
+        """The table, with room for the sequences that begin in this block and with their starts."""
+        count, new = len(self._ledger.keys), np.flatnonzero(block.earlier == 0)
+        self._settled, self._totals = grown(self._settled, count, 0.0), grown(self._totals, count, 0.0)
+        table = np.zeros((0, len(chain.log_end))) if self._predictions is None else self._predictions
+        self._predictions = table = grown(table, count, 0.0)
+        if len(new) and self._process.dynamics.reads_data:
+            firsts = block.offsets[new]
+            part = block._part(firsts, new.tolist()).cut(np.ones(len(new)))
+            openings = preceded(part, Plain(None), none := np.zeros(len(new), np.int64), none)
+            openings.order = self._in_file(block)[firsts]
+            chain = self._process.trellis(openings).chain
+        if len(new):
+            table[self._ledger.numbers[new]] = chain.log_initial
+        return table
+
+    def _in_file(self, block: Data) -> IntArray:
+        """Where each row is in the file, for a model that has a matrix for each."""
+        return self._rows + (np.arange(block.n_rows) if block.order is None else block.order)

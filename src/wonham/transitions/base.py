@@ -32,6 +32,7 @@ class Dynamics(Component, abstract=True):
     n_states: int
     end: FloatArray | None = None
     reads_data: ClassVar[bool] = False  # its matrices depend on the rows: their number, times or inputs
+    is_homogeneous = False  # a row's matrix follows from its gap and its and the last row's inputs, so streams keep it
     is_symmetric = True  # renumbering the states is a matter of reordering `parameters`
 
     @property

@@ -49,9 +49,10 @@ class PerStep(Stepwise, abstract=True):
         """The matrix of each row, or of the first."""
         count, is_part = len(self.transition), data.earlier is not None
         first = int(data.earlier[0]) if data.earlier is not None else 0
-        if first + data.n_rows > count or (data.n_rows < count and not is_part):
+        rows = first + data.n_rows if data.order is None else int(data.order.max(initial=-1)) + 1
+        if rows > count or (rows < count and not is_part):
             raise DataError(
-                f"There are {count} transition matrices for {first + data.n_rows} rows, counting any to forecast. "
+                f"There are {count} transition matrices for {rows} rows, counting any to forecast. "
                 "Give one for each row: matrix t leads into row t, and matrix 0 is used only with before=."
             )
         return first if data.order is None else data.order

@@ -23,6 +23,7 @@ from wonham.transitions.stepwise import Steps, Stepwise, table_of
 class Switched(Stepwise):
     """`Switched({action: matrix})`: row t's input names the matrix that leads into row t."""
 
+    is_homogeneous = True
     _actions: Names
     _stack: FloatArray  # [action, from, to]
 

@@ -13,7 +13,7 @@ from wonham.engine.wide import Wide, Wides, narrow_all, narrow_fading, times, wi
 
 
 @inline
-def _weigh_rows(evidence: Evidence, states: int, room: SerialRoom, start: int, count: int) -> None:
+def weigh_rows(evidence: Evidence, states: int, room: SerialRoom, start: int, count: int) -> None:
     """The rows' likelihoods, as mantissas in `room.scores` and `room.exponents`."""
     score_rows(evidence, states, room, start, count)
     scores, exponents = as_vectors(room.scores), as_vectors(room.exponents)
@@ -22,7 +22,7 @@ def _weigh_rows(evidence: Evidence, states: int, room: SerialRoom, start: int, c
 
 
 @inline
-def _write_logs(law: Wides, mass: float, twos: float, count: int, room: SerialRoom, target: Floats) -> None:
+def write_logs(law: Wides, mass: float, twos: float, count: int, room: SerialRoom, target: Floats) -> None:
     """The first `count` of log(law / (mass * 2**twos))."""
     for block in range(len(room.predicted)):
         room.plain[block] = log(law[block].mantissa / mass) + (law[block].exponent - twos) * LOG_2
@@ -50,10 +50,10 @@ def forward_piece(
     filtered, top, total, mass, twos, shift = room.filtered, 0.0, 1.0, 1.0, 0.0, 0.0
     for first in range(start, stop, room.tile.steps * LANES):
         count = min(room.tile.steps * LANES, stop - first)
-        _weigh_rows(evidence, states, room, first, count)
+        weigh_rows(evidence, states, room, first, count)
         for row in range(first, first + count):
             if len(out.log_predicted):
-                _write_logs(room.predicted, mass, 0.0, states, room, out.log_predicted[row * states :])
+                write_logs(room.predicted, mass, 0.0, states, room, out.log_predicted[row * states :])
             kept = (row - start) * blocks if out.backward else 0
             filtered = room.filtered[kept:]
             for block in range(blocks):
@@ -74,10 +74,10 @@ def forward_piece(
                     room.plain[block] = room.plain[block] * (1.0 / mass)
                 write_law(evidence, states, scalars(room.plain), out.filtered, row)
             if len(out.log_filtered):
-                _write_logs(filtered, mass, top, states, room, out.log_filtered[row * states :])
+                write_logs(filtered, mass, top, states, room, out.log_filtered[row * states :])
 
     if after != NO_SEAM:
-        _write_logs(room.predicted, mass, 0.0, width, room, seams.delivered_prediction[after * width :])
+        write_logs(room.predicted, mass, 0.0, width, room, seams.delivered_prediction[after * width :])
         return math.log(total) + twos * LOG_2 + shift
     for block in range(blocks):
         room.joint[block] = times(filtered[block], wide_exp(as_vectors(links.log_end)[block]))
@@ -101,12 +101,3 @@ def forward(
 ) -> None:
     for i in range(len(chosen)):
         totals[chosen[i]] = forward_piece(links, table, evidence, pieces, chosen[i], seams, room, out)
-
-
-@Kernel
-def step(links: Links, pieces: Pieces, seams: Seams, room: SerialRoom, out: Outputs, evidence: Evidence) -> float:
-    """Run piece 0 and, unless it is impossible, carry its prediction over to the next call."""
-    gained = forward_piece(links, None, evidence, pieces, 0, seams, room, out)
-    if gained > -math.inf:
-        copy(seams.assumed_prediction, seams.delivered_prediction, len(seams.assumed_prediction))
-    return gained

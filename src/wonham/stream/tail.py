@@ -1,0 +1,134 @@
+"""The last few rows of a feed, as plain Python values."""
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wonham.data import Data, gather
+from wonham.data.factorise import is_missing
+from wonham.data.window import Plain, Window, preceded
+from wonham.errors import DataError
+from wonham.names import listed
+from wonham.process import Process
+
+_SCALARS = frozenset([float, int, str, bool, type(None)])
+
+
+class Row(NamedTuple):
+    values: tuple[Any, ...]
+    time: Any
+    inputs: tuple[Any, ...] | None
+    file: str | None = None  # if it was read from one, whose text may stand for numbers
+
+
+class Tail:
+    def __init__(self, process: Process) -> None:
+        self._emission = process.emission
+        self.rows: deque[Row] = deque(maxlen=0 if process.is_memoryless else max(1, process.emission.memory))
+        self.input_columns = self._models_inputs = process.input_columns
+
+    def row(self, y: Any, time: Any, inputs: Any, steps: int) -> Row:
+        values, channels = _items(y), self._emission.channels
+        if len(values) != channels:
+            if len(values) != 1 or not is_missing(values[0]):
+                self._emission.check_channels(Data([values]))
+            values = (None,) * channels
+        if type(time) not in _SCALARS:
+            time = _scalar(gather.time_array([time])[0])
+        if isinstance(inputs, Mapping):
+            inputs = [inputs[name] for name in self._named(tuple(inputs), steps)]
+        row = Row(values, time, None if inputs is None else _items(inputs))
+        if row.inputs is not None:
+            self._check_width(len(row.inputs))
+        return row
+
+    def _named(self, given: tuple[Any, ...], steps: int) -> tuple[Any, ...]:
+        """The inputs' names, in the stream's order: the model's, or else that of the first row."""
+        if self.input_columns is None or not (steps or self._models_inputs):
+            self.input_columns = given
+        if not set(given).issuperset(self.input_columns):
+            raise DataError(f"The stream reads the inputs {listed(self.input_columns)}, not {listed(given)}.")
+        return self.input_columns
+
+    def _check_width(self, width: int) -> None:
+        if self.rows and (last := self.rows[-1].inputs) is not None and len(last) != width:
+            raise DataError(f"Each row must have as many inputs as the one before, {len(last)}, not {width}.")
+
+    def step_to(self, row: Row) -> tuple[Any, ...] | None:
+        """All that the matrix into the row depends on, if the chain is homogeneous."""
+        try:
+            last = self.rows[-1]
+            gap = None if row.time is None and last.time is None else row.time - last.time
+            hash(step := (type(gap), gap, last.inputs, row.inputs))
+        except (IndexError, TypeError):
+            return None
+        return step
+
+    def window(self, steps: int, *new: Row) -> Data:
+        """The rows held after so many steps, and any new ones."""
+        rows, earlier = [*self.rows, *new], steps - len(self.rows)
+        values, times, inputs, _ = _plain(rows)
+        window = Window(gather.table(values), np.array([earlier]), lambda row, _: f"position {earlier + row}")
+        window._annotate(times, inputs, None)
+        if inputs is not None:
+            window.input_columns = self.input_columns
+        return self._as_read(window)
+
+    def before(self, steps: int, data: Data) -> Data:
+        """The rows held, followed by the data."""
+        # Whatever order the caller's columns have, the rows held are in that of `update`.
+        named = getattr(self._emission, "columns", ())
+        if data.columns and named and all(isinstance(name, str) and name in data.columns for name in named):
+            data = data.select(named)
+        if data.inputs is not None:
+            if data.input_columns and (names := self._named(data.input_columns, steps)) != data.input_columns:
+                chosen = data.inputs[:, [data.input_columns.index(name) for name in names]]
+                data = data._with(inputs=chosen if len(names) > 1 else chosen[:, 0])
+            data = data._with(input_columns=self.input_columns)
+            self._check_width(1 if data.inputs.ndim == 1 else data.inputs.shape[1])  # type: ignore[union-attr]
+        values, times, inputs, _ = _plain(self.rows)
+        if self.rows and len(data.levels) != self._emission.channels:
+            self._emission.check_channels(data)
+        heads = Plain(values, times and gather.time_array(times), inputs and gather.plain(*gather.table(inputs)))
+        return self._as_read(preceded(data, heads, np.array([len(self.rows)]), np.array([steps])))
+
+    def _as_read(self, window: Data) -> Data:
+        if window.origin.file is None and (file := next((row.file for row in self.rows if row.file), None)):
+            window.origin = window.origin._replace(file=file)
+        return window
+
+    def keep(self, window: Data, count: int) -> None:
+        """Take in the last `count` rows."""
+        count = min(count, self.rows.maxlen or 0)
+        values, times, inputs, _ = Plain.of(window, np.arange(window.n_rows - count, window.n_rows))
+        for at in range(count):
+            time, given = None if times is None else _scalar(times[at]), None if inputs is None else _items(inputs[at])
+            self.rows.append(Row(_items(values[at]), time, given, window.origin.file))
+
+
+def _scalar(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) and value.dtype.kind not in "Mm" else value
+
+
+def _items(given: Any) -> tuple[Any, ...]:
+    if type(given) in _SCALARS:
+        return (given,)
+    if hasattr(given, "__array__") and not isinstance(given, np.generic):
+        given = np.asanyarray(given).tolist()
+    return tuple(map(_scalar, given)) if isinstance(given, list | tuple) else (_scalar(given),)
+
+
+def _plain(rows: Sequence[Row]) -> Plain:
+    times = [row.time for row in rows]
+    width = max((len(row.inputs) for row in rows if row.inputs is not None), default=0)
+    return Plain(
+        _table([row.values for row in rows]),
+        times if times and not any(time is None for time in times) else None,
+        _table([row.inputs or (None,) * width for row in rows]) if width else None,
+    )
+
+
+def _table(rows: list[tuple[Any, ...]]) -> list[Any]:
+    return [row[0] for row in rows] if rows and len(rows[0]) == 1 else rows
