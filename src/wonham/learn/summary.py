@@ -92,6 +92,8 @@ def _label(problem: Problem, path: str, index: tuple[int, ...]) -> str:
     """An entry's path, with the names of states and symbols in place of their numbers."""
     states, (key, _) = problem.process.states.names, public_parts(problem.parameters).get(path, (None, None))
     axes = [states] * (1 + (key is None or problem.parameters[key].between_states))
+    if key is not None and len(problem.parameters[key].values) != len(states):  # common to all the states
+        axes = []
     if path == "emission.probabilities":
         axes.append(getattr(problem.process.emission, "symbols", None) or ())
     names = [axes[axis][at] if axis < len(axes) and at < len(axes[axis]) else at for axis, at in enumerate(index)]

@@ -80,7 +80,9 @@ class Uncertainty:
             change = (above[key] - below[key])[block.free]
             changes.append(wrapped(change) if block.domain is ANGLE else change)
         after, before = derived(self._problem, above), derived(self._problem, below)
-        return np.concatenate([*changes, *((after[path] - before[path]).ravel() for path in after)])
+        for path, own in after.items():  # an absorbing state's sojourn is infinite, and stays so
+            changes.append(np.subtract(own, before[path], out=np.zeros(own.shape), where=own != before[path]).ravel())
+        return np.concatenate(changes)
 
     def _nudged(self, chosen: np.ufunc) -> Values:
         """To tell what follows only from entries that have no standard error."""
@@ -125,7 +127,9 @@ def _collapsed_entries(problem: Problem, point: Point) -> dict[str, Array]:
     for key, block in problem.blocks.items():
         shape = block.start.shape
         void[key] = np.zeros(shape, bool)
-        if key.startswith("emission.") and shape[0] == len(collapsed):
+        if key.startswith("emission.") and shape[0] == 1 < len(collapsed):  # common to all the states
+            void[key] = block.free & collapsed.all()
+        elif key.startswith("emission.") and shape[0] == len(collapsed):
             others = np.broadcast_to(~collapsed.reshape(-1, *[1] * (len(shape) - 1)), shape)
             void[key] = block.free & (block.pooled(1.0 * others) == 0)
     return void
