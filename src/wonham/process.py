@@ -39,9 +39,8 @@ class Process:
             )
         if initial is not None and before is not None:
             raise ModelError("Give initial= or before=, not both: one follows from the other.")
-        self.dynamics = dynamics
         self.states = Names(states, dynamics.n_states, "state")
-        self.emission = emission.for_states(dynamics.n_states)
+        self.dynamics, self.emission = emission.for_states(dynamics.n_states).coupled(dynamics)
         self.start = Start(
             *(
                 law if law is None else self._law(law, name)
@@ -74,6 +73,8 @@ class Process:
         try:
             initial = self.dynamics.first_law(self.start, self.states)
         except ModelError as error:
+            if self.start.before is not None:
+                raise
             raise ModelError(f"{error} Say where the chain starts with initial= or before=.") from None
         if initial is not None and not initial.any():
             raise ModelError("before= names only states that always end the sequence, so nothing could be observed.")

@@ -14,7 +14,7 @@ from wonham.data import Data
 from wonham.data.covariates import Inputs
 from wonham.domains import ANGLE, Parameter, wrapped
 from wonham.emissions.training import Tally, Training
-from wonham.engine.chain import Chain
+from wonham.engine.chain import Chain, Expectations
 from wonham.engine.evidence import Scorer
 from wonham.errors import DataError, ModelError
 from wonham.names import listed
@@ -31,6 +31,7 @@ class Emission(Component, abstract=True):
     _cached: ClassVar[tuple[str, ...]] = ()
     memory = 0  # how many earlier rows bear on a row's likelihood
     inputs: Inputs | None = ()  # those of the data's that it reads; None for all
+    changes_chain = False  # its parameters enter the chain's matrices
     n_states: int | None  # None if any number will do
     channels: int  # how many numbers or symbols make one observation
 
@@ -45,6 +46,10 @@ class Emission(Component, abstract=True):
                 "its parameters need one entry or row for each state."
             )
         return self
+
+    def coupled(self, dynamics: Any) -> tuple[Any, "Emission"]:
+        """The kind of chain and the emission, each with what it needs to know of the other."""
+        return dynamics, self
 
     def lifted(self, chain: Chain) -> tuple[Chain, int]:
         """The chain to run, and how many of its states the scorer tells apart. One that depends on earlier states
@@ -116,6 +121,10 @@ class Emission(Component, abstract=True):
 
     def tally(self, training: Training) -> Tally:
         raise NotImplementedError
+
+    def sums(self, expectations: Expectations) -> FloatArray:
+        """What `statistics` takes from a pass."""
+        return expectations.statistics
 
     def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> Any:
         """From what `tally` asked for, all that `expected` needs. They may refer to this emission's parameters."""

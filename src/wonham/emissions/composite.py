@@ -47,6 +47,8 @@ class Composite(Emission, abstract=True):
                     raise ModelError(
                         f"It must be an emission with its parameters, such as Gaussian(mean, std), not {child!r:.60}."
                     )
+                if child.changes_chain:
+                    raise ModelError(f"{type(child).__name__} cannot be a part of another emission.")
                 if (states := states or child.n_states) != child.n_states:
                     raise ModelError(f"It has {child.n_states} states; it must have {states}, as the rest do.")
         vars(self).update(_children=children, n_states=states, memory=max(child.memory for child in children.values()))

@@ -115,7 +115,7 @@ class Problem:
         self, values: Values, *, laws: bool = False, chain: Chain | None = None, labels: Array | None = None
     ) -> Point:
         """One pass. `chain` and `labels` take the place of the model's and the data's."""
-        dynamics, emission = self._dynamics_at(values), self.emission_at(values)
+        dynamics, emission = self.emission_at(values).coupled(self._dynamics_at(values))
         chain, scored = emission.lifted(chain or dynamics.chain(self._start_at(values), self.course))
         scorer, observed, size, wants_laws = emission.tally(self.training)
         evidence = evidence_of(scorer, observed, scored, self.labels if labels is None else labels, chain.owners)
@@ -128,7 +128,7 @@ class Problem:
         if not -np.inf < log_likelihood < np.inf:
             return Point(values, -np.inf, -np.inf, dynamics, emission, expectations, None, posterior)
         weighted = posterior * self._row_weights if wants_laws and self._row_weights is not None else posterior
-        statistics = emission.statistics(self.training, expectations.statistics, weighted)
+        statistics = emission.statistics(self.training, emission.sums(expectations), weighted)
         posterior = by_state(chain, posterior) if laws else NO_FLOATS
         objective = log_likelihood + self.priors.log_density(values, self.blocks)
         return Point(values, log_likelihood, objective, dynamics, emission, expectations, statistics, posterior)

@@ -90,6 +90,9 @@ def _in_order(climb: Climb) -> Climb:
     moved = {}
     for key, block in problem.blocks.items():
         index = np.ix_(order, order) if block.parameter.between_states else order
+        if len(block.start) != len(order):  # common to all the states
+            moved[key] = values[key]
+            continue
         alike = block.pooled(np.ones(block.start.shape)) * block.free
         if not np.array_equal(alike[index], alike):
             return climb
