@@ -297,3 +297,7 @@ def test_whole_sequences_are_taken():
     assert data.label_codes(Names(["p", "q"], 2, "state")).tolist() == [1, 1, 0, 0, 1, 1]
     assert data[1].to_frame({}).rows() == [("a", 1), ("a", 2)]
     assert Data([1, 2, 3], lengths=[1, 0, 2], weights=[4, 5, 6]).take([2, 1]).weights.tolist() == [6, 5]
+
+
+def test_a_place_names_an_unnamed_column_by_a_plain_number():
+    assert Data(np.zeros((2, 2))).place(np.int64(1), np.int64(0)) == "position 1 (column 0)"

@@ -209,7 +209,7 @@ class Data:
             place += f" of sequence {sequence if self.keys is None else self.keys[sequence]!r}"
         details = self.origin.describe(row if self.order is None else self.order[row], position)
         if channel is not None and (self.columns or len(self.levels) > 1):
-            details.append(f"column {self.columns[channel] if self.columns else channel!r}")
+            details.append(f"column {self.columns[channel] if self.columns else int(channel)!r}")
         return f"{place} ({', '.join(details)})" if details else place
 
     def __getitem__(self, sequence: int) -> "Data":
