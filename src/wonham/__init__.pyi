@@ -1,3 +1,4 @@
+from .bayes import gibbs, variational
 from .data import Data
 from .emissions import (
     Bernoulli,
@@ -70,10 +71,12 @@ __all__ = [
     "ZeroInflated",
     "fit",
     "from_hmmlearn",
+    "gibbs",
     "load",
     "load_stream",
     "read",
     "select",
     "set_threads",
     "to_hmmlearn",
+    "variational",
 ]

@@ -1,0 +1,113 @@
+"""What both methods ask of a distribution over parameters that the data updates in closed form."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray, IntArray, frozen
+from wonham.data import Data
+from wonham.domains import POSITIVE, Domain
+from wonham.emissions.family import Family
+from wonham.emissions.training import Tally, Training
+from wonham.errors import ModelError
+from wonham.learn.problem import Values
+from wonham.parameters import numbers
+from wonham.schema import check_keys
+
+JEFFREYS = 0.5  # of a count
+TINY = 1e-300
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Conjugate:
+    """A prior or a posterior. Its fields are arrays whose first axis runs over the states."""
+
+    domains: ClassVar[Mapping[str, Domain]] = {}  # of the fields that need not be positive
+
+    def __post_init__(self) -> None:
+        for field in vars(self).values():
+            frozen(field)
+
+    @classmethod
+    def weak(cls, emission: Any, training: Training) -> Self:
+        """The default prior, which is the same for every state."""
+        raise NotImplementedError
+
+    @classmethod
+    def check(cls, emission: Any, data: Data, training: Training) -> None:
+        """Refuse the forms of the family, and the data, to which this is not conjugate."""
+
+    def updated(self, statistics: Any, emission: Any) -> Self:
+        """The posterior, given the family's own statistics."""
+        raise NotImplementedError
+
+    def divergence(self, prior: Self) -> float:
+        """Kullback and Leibler's, of this from the prior."""
+        raise NotImplementedError
+
+    def estimate(self) -> Values:
+        """The family's parameters, at their means. A spread is that of the mean precision, which always exists."""
+        raise NotImplementedError
+
+    def draw(self, random: np.random.Generator) -> Values:
+        raise NotImplementedError
+
+    def averaged(self, emission: Any, training: Training) -> tuple[Any, Tally]:
+        """A tally that scores each row by its mean log-density, and the emission whose statistics it brings back.
+
+        That mean is the log-density of one member of the family plus a constant for each value that is present.
+        """
+        raise NotImplementedError
+
+    def completed(self, emission: Any, training: Training, path: IntArray, random: np.random.Generator) -> Training:
+        """The data with a draw in each gap that would spoil conjugacy."""
+        return training
+
+    def taking(self, states: Array) -> Self:
+        return type(self)(**{name: field[states] for name, field in vars(self).items()})
+
+    def overridden(self, given: Any, what: str) -> Self:
+        """With the fields that a user names. One that has a single field may be given that alone."""
+        fields = vars(self)
+        if type(given) is type(self):
+            given = vars(given)
+        elif len(fields) == 1 and not isinstance(given, Mapping):
+            given = dict.fromkeys(fields, given)
+        check_keys(dict(given) if isinstance(given, Mapping) else given, fields, (), f"the prior of {what}")
+        own = dict(fields)
+        for name, value in given.items():
+            title, shape = f"The {name} of the prior of {what}", fields[name].shape
+            array = numbers(value, title, self.domains.get(name, POSITIVE), range(4), "a number or an array")
+            if array.shape != shape[len(shape) - array.ndim :]:
+                for_all = f"{shape[1:]} for all states alike, " if len(shape) > 1 else ""
+                raise ModelError(f"{title} has shape {array.shape}; give {shape}, {for_all}or one number.")
+            own[name] = np.broadcast_to(array, shape)
+        return type(self)(**own)
+
+    def __repr__(self) -> str:
+        with np.printoptions(precision=4, threshold=64):
+            shown = (f"{name}={np.array2string(field, separator=', ')}" for name, field in vars(self).items())
+            return f"{type(self).__name__}({' '.join(', '.join(shown).split())})"
+
+
+def peak_raised(tally: Tally, slot: int, excess: FloatArray) -> Tally:
+    """For a compiled scorer that keeps its constant term in this slot of the parameters' last axis."""
+    parameters = tally.scorer.parameters.copy()
+    parameters[..., slot] += excess
+    return tally._replace(scorer=tally.scorer._replace(parameters=parameters))
+
+
+class Raised(Family, abstract=True):
+    """A family that is scored from its `log_density`, with a constant added to that."""
+
+    family_itself: Family
+    excess: FloatArray
+
+    def __init__(self, family: Family, excess: FloatArray) -> None:
+        vars(self).update(family_itself=family, excess=excess, support=family.support)
+        self._lay_out(family.layout)
+
+    def log_density(self, y: FloatArray) -> FloatArray:
+        return self.family_itself.log_density(y) + self.excess

@@ -1,0 +1,38 @@
+"""Convergence diagnostics, which are ArviZ's."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from wonham.bayes.tables import axis_names
+from wonham.learn.problem import Values
+from wonham.model import HMM
+
+FEWEST_DRAWS = 4  # that ArviZ takes
+
+
+def _arviz() -> Any:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", FutureWarning)  # it announces its next version
+            import arviz
+    except ImportError as error:
+        raise ImportError("Convergence diagnostics need ArviZ: pip install 'wonham[bayes]'.") from error
+    return arviz
+
+
+def inference_data(model: HMM, draws: Values) -> Any:
+    axes = {path: list(axis_names(model, path).items())[: own.ndim - 2] for path, own in draws.items()}
+    coords = {axis: names for own in axes.values() for axis, names in own}
+    dims = {path: [axis for axis, _ in own] for path, own in axes.items()}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "More chains", UserWarning)  # it suspects that the axes are swapped
+        return _arviz().from_dict(posterior={path: own.copy() for path, own in draws.items()}, coords=coords, dims=dims)
+
+
+def diagnostic(model: HMM, draws: Values, name: str, method: str) -> Values:
+    """ArviZ's function of this name. An entry that never varies has NaN."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        found = getattr(_arviz(), name)(inference_data(model, draws), method=method)
+    return {path: np.where(np.ptp(own, axis=(0, 1)) > 0, found[path].to_numpy(), np.nan) for path, own in draws.items()}

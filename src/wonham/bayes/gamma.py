@@ -1,0 +1,70 @@
+"""Beliefs about the rate of independent events, from their counts or from the waits between them."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import digamma, gammaln
+
+from wonham.arrays import FloatArray
+from wonham.bayes.conjugate import JEFFREYS, TINY, Conjugate, Raised, peak_raised
+from wonham.emissions import Exponential, Poisson
+from wonham.emissions.training import Tally, Training, Weighted
+from wonham.learn.problem import Values
+
+_LEAST_VARIATE = 1e-100  # a smaller one would overflow as a variance
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Gamma(Conjugate):
+    """As if `shape` events had been seen in a time of `rate`."""
+
+    shape: FloatArray
+    rate: FloatArray
+
+    def log_deficit(self) -> FloatArray:
+        """E[log x] - log E[x]"""
+        return digamma(self.shape) - np.log(self.shape)
+
+    def divergence(self, prior: "Gamma") -> float:
+        ratio = prior.rate / self.rate
+        terms = (self.shape - prior.shape) * digamma(self.shape) - gammaln(self.shape) + gammaln(prior.shape)
+        return float((terms - prior.shape * np.log(ratio) + self.shape * (ratio - 1)).sum())
+
+    def estimate(self) -> Values:
+        return {"rate": self.shape / self.rate}
+
+    def draw(self, random: np.random.Generator) -> Values:
+        return {"rate": np.maximum(random.standard_gamma(self.shape), _LEAST_VARIATE) / self.rate}
+
+
+class GammaPoisson(Gamma):
+    @classmethod
+    def weak(cls, emission: Poisson, training: Training) -> Self:
+        """Its mean is the largest count, so it takes at most half an event from any state."""
+        largest = np.nanmax(training.values if training.distinct is None else training.distinct, axis=0)
+        return cls(np.full(emission.layout, JEFFREYS), np.full(emission.layout, JEFFREYS / np.maximum(largest, 1)))
+
+    def updated(self, statistics: Weighted, emission: Any) -> Self:
+        return type(self)(self.shape + statistics.total(statistics.y), self.rate + statistics.total())
+
+    def averaged(self, emission: Poisson, training: Training) -> tuple[Any, Tally]:
+        mean, deficit = self.shape / self.rate, self.log_deficit()
+        member = emission.replaced({"rate": np.maximum(mean * np.exp(deficit), TINY)})
+        return member, Raised(member, mean * np.expm1(deficit)).tally(training)
+
+
+class GammaExponential(Gamma):
+    @classmethod
+    def weak(cls, emission: Exponential, training: Training) -> Self:
+        """Half an event after a short wait, so that it does not slow a quick state."""
+        short = np.array([np.quantile(waits[waits > 0], 0.1) for waits in training.values.T])
+        return cls(np.full(emission.layout, JEFFREYS), np.full(emission.layout, JEFFREYS * short))
+
+    def updated(self, statistics: tuple[FloatArray, FloatArray], emission: Any) -> Self:
+        events, mean_wait = statistics
+        return type(self)(self.shape + events, self.rate + events * mean_wait)
+
+    def averaged(self, emission: Exponential, training: Training) -> tuple[Any, Tally]:
+        member = emission.replaced(self.estimate())
+        return member, peak_raised(member.tally(training), 1, self.log_deficit())

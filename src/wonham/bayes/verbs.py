@@ -1,0 +1,183 @@
+"""`variational` and `gibbs`: from data to a posterior."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from wonham.arrays import FloatArray, frozen
+from wonham.bayes.ascent import Ascent, Pruning
+from wonham.bayes.belief import Belief, conjugate_of, renumbered
+from wonham.bayes.diagnostics import FEWEST_DRAWS
+from wonham.bayes.results import GibbsFit, VariationalFit
+from wonham.bayes.sampler import Pivot, Sampler
+from wonham.bayes.study import Study, process_at
+from wonham.data import Data, as_data
+from wonham.domains import NON_NEGATIVE
+from wonham.emissions import Emission
+from wonham.errors import DataError, ModelError
+from wonham.fitting import neutral_process
+from wonham.learn.climbing import Reason
+from wonham.learn.problem import Values
+from wonham.learn.progress import Progress
+from wonham.learn.run import MAX_ITERATIONS
+from wonham.model import HMM, Seed
+from wonham.names import Name
+from wonham.parameters import generator, most_rows, numbers, whole_number
+from wonham.process import Process
+
+MOST_CHAINS = 1000
+_MOST_REPEATED_ROWS = 10**8
+
+
+def variational(
+    data: Any,
+    states: int | Iterable[Name] | None = None,
+    emission: Any = None,
+    *,
+    priors: Mapping[str, Any] | Belief | None = None,
+    prune: bool = True,
+    start: HMM | None = None,
+    effort: float = 1,
+    seed: Seed = 0,
+    max_iterations: int = MAX_ITERATIONS,
+    tolerance: float = 1e-6,
+) -> VariationalFit:
+    """Approximate the posterior by variational Bayes, and take away the states that the data does not need.
+
+    `states` and `emission` are as for `fit`, and `states` is the most to keep. `priors` may have the keys "initial",
+    "transition" and "emission"; what it leaves out is weak. A `start` takes the place of `states`, `emission` and the
+    search.
+    """
+    form, data = _form(data, states, emission, start)
+    iterations, random = whole_number(max_iterations, "max_iterations", 0, 10**9), generator(seed)
+    gain = float(numbers(tolerance, "tolerance", NON_NEGATIVE, [0], "a number"))
+    with Progress(hint="") as progress:
+        whole = Study.of(form, data, priors, progress)
+        search = (lambda study: study.searched(effort, random)) if start is None else None
+        pruning = Pruning(Ascent.from_values(whole, search(whole) if search else whole.own_values()), iterations)
+        try:
+            if prune:
+                pruning.run(search)
+            pruning.best.run(iterations, gain)
+        except KeyboardInterrupt:
+            pruning.best.reason = Reason.INTERRUPTED
+
+    best = pruning.best
+    study, (posterior, counts, _) = best.study, best.step
+    order = study.ranked(posterior.estimate()) if start is None else np.arange(study.states)
+    form, posterior = study.form, posterior.taking(order)
+    if start is None and whole.form.states.is_default and [len(group) for group in whole.alike] == [whole.states]:
+        form = whole.taking(np.arange(study.states)).form  # the numbers meant nothing, so leave no gaps in them
+    return VariationalFit(
+        model=HMM._of(process_at(form, posterior.estimate())),
+        prior=study.prior,
+        posterior=posterior,
+        history=frozen(np.array(best.history)),
+        reason=str(best.reason),
+        n_pruned=whole.states - study.states,
+        _shares=counts.occupancy[order] / counts.occupancy.sum(),
+    )
+
+
+def gibbs(
+    data: Any,
+    states: int | Iterable[Name] | None = None,
+    emission: Any = None,
+    *,
+    priors: Mapping[str, Any] | Belief | None = None,
+    draws: int = 1000,
+    warmup: int = 500,
+    chains: int = 4,
+    thin: int = 1,
+    start: HMM | None = None,
+    effort: float = 1,
+    seed: Seed = 0,
+) -> GibbsFit:
+    """Draw from the posterior. Each chain discards `warmup` sweeps, then keeps every `thin`-th until it has `draws`.
+
+    The other arguments are those of `variational`. Each chain sets out from a search of its own, or from `start`.
+    """
+    form, data = _form(data, states, emission, start)
+    randoms = generator(seed).spawn(whole_number(chains, "chains", 1, MOST_CHAINS))
+    warmup, thin = whole_number(warmup, "warmup", 0, 10**9), whole_number(thin, "thin", 1, 10**9)
+    with Progress("Sampling", hint="") as progress:
+        study = Study.of(form, _repeated(data), priors, progress)
+        shapes = {path: own.shape for path, own in study.prior.estimate().items()}
+        size = len(randoms) * sum(int(np.prod(shape)) for shape in shapes.values())
+        draws = whole_number(draws, "draws", FEWEST_DRAWS, most_rows(size))
+
+        starts = [study.searched(effort, random) if start is None else study.own_values() for random in randoms]
+        pivot = Pivot(study, max(starts, key=lambda values: study.counts_at(values).log_total))
+        samplers = [Sampler(study, values, random) for values, random in zip(starts, randoms, strict=True)]
+        kept = {path: np.empty((len(samplers), draws, *shape)) for path, shape in shapes.items()}
+        done, rows = _fill(kept, samplers, pivot, warmup, thin)
+
+    kept = {path: own[:, :done] for path, own in kept.items()}
+    means = {path: own.mean(axis=(0, 1)) for path, own in kept.items()}
+    order = study.ranked(means) if start is None else np.arange(study.states)
+    return GibbsFit(
+        model=HMM._of(process_at(study.form, renumbered(means, order))),
+        prior=study.prior,
+        draws={path: frozen(own) for path, own in renumbered(kept, order, leading=2).items()},
+        interrupted=done < draws,
+        _shares=rows[order] / rows.sum(),
+        _data=data,
+    )
+
+
+def _fill(kept: Values, samplers: list[Sampler], pivot: Pivot, warmup: int, thin: int) -> tuple[int, FloatArray]:
+    """The chains take turns, so that an interruption leaves them equally long.
+
+    Returns that length, and how many rows the draws' paths put in each state.
+    """
+    _, draws, states = kept["initial"].shape
+    rows = np.zeros(states)
+    for draw in range(draws):
+        try:
+            for chain, sampler in enumerate(samplers):
+                for _ in range(thin if draw else warmup + thin):
+                    path = sampler.sweep()
+                order = pivot.order(path)
+                rows += np.bincount(path, minlength=states)[order]
+                for key, own in renumbered(sampler.values, order).items():
+                    kept[key][chain, draw] = own
+        except KeyboardInterrupt:
+            if draw < FEWEST_DRAWS:
+                raise
+            return draw, rows
+    return draws, rows
+
+
+def _form(data: Any, states: Any, emission: Any, start: Any) -> tuple[Process, Data]:
+    data = as_data(data).copy()
+    if start is None:
+        kind = Emission.named(emission) if isinstance(emission, str) else getattr(emission, "kind", emission)
+        if isinstance(kind, type):
+            conjugate_of(kind)  # before the family finds fault with its options or with the data
+        process = neutral_process(data, states, emission)
+    elif not isinstance(start, HMM):
+        raise ModelError(f"start must be an HMM, such as a fit's model, not {start!r:.60}.")
+    elif states is not None or emission is not None:
+        raise ModelError("A start has its own states and emission; leave out states= and emission=.")
+    else:
+        return start._process.remembering(data := start._process.observed(data)), data
+    return process, process.observed(data)
+
+
+def _repeated(data: Data) -> Data:
+    """A sequence of weight 2 is two sequences, each with a path of its own."""
+    if (weights := data.weights) is None:
+        return data
+    if (broken := weights != np.round(weights)).any():
+        raise DataError(
+            f"The weight of sequence {broken.argmax()} is {weights[broken.argmax()]:.12g}. Gibbs sampling draws a path "
+            "for each copy of a sequence, so it needs whole weights; variational takes any."
+        )
+    if (rows := weights @ np.maximum(data.lengths, 1)) > _MOST_REPEATED_ROWS:
+        raise DataError(
+            f"The weights make {rows:.3g} rows, and Gibbs sampling repeats at most {_MOST_REPEATED_ROWS:,}."
+        )
+    if not rows:
+        return data
+    return data.take(np.repeat(np.arange(data.n_sequences), weights.astype(np.int64)))._with(weights=None)
