@@ -1,7 +1,7 @@
 """The hidden Markov model and its verbs."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Literal, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 from wonham.arrays import FloatArray, Immutable
 from wonham.data import Data
 from wonham.data.future import unobserved
+from wonham.diagram import Diagram
+from wonham.display.markup import model_card
 from wonham.documents import PathLike, read_document, write_document
 from wonham.emissions import Emission
 from wonham.engine import inference, paths
@@ -21,6 +23,7 @@ from wonham.learn.run import MAX_ITERATIONS, TOLERANCE, climb_from
 from wonham.names import Name, listed
 from wonham.parameters import generator, most_rows, whole_number
 from wonham.process import Process, by_state, owned, weighted_total
+from wonham.report import Report
 from wonham.results import Filtered, Forecast, Path, Paths, Simulation, Smoothed
 from wonham.results.base import in_callers_order
 from wonham.results.forecast import forecast
@@ -29,6 +32,9 @@ from wonham.saving import from_document, to_document
 from wonham.schema import naming
 from wonham.stream import Stream
 from wonham.transitions import dynamics_of
+
+if TYPE_CHECKING:
+    from wonham.plot.picture import Picture
 
 Law: TypeAlias = ArrayLike | Name | Mapping[Any, float]
 Seed: TypeAlias = int | np.random.Generator | None
@@ -193,7 +199,7 @@ class HMM(Immutable):
         rows = process.with_inputs(unobserved(1, length, process.emission.channels, times, inputs))
         chain = process.dynamics.chain(process.start, process.dynamics.course(rows, process.start))
         path = owned(chain, walk(chain, length, random))
-        return Simulation(process.states, path, process.emission.simulate(path, random, rows), rows)
+        return Simulation(process, path, process.emission.simulate(path, random, rows), rows)
 
     def stream(self, lag: int = 0) -> Stream:
         """A live filter, which also smooths the state `lag` steps back."""
@@ -230,9 +236,28 @@ class HMM(Immutable):
             climb_from(self._process.remembering(data), data, settings, method, max_iterations, tolerance), HMM._of
         )
 
+    def plot(
+        self, data: Any = None, kind: str | None = None, *, rows: slice | None = None, channels: Any = None
+    ) -> "Picture":
+        """The "series" (the default), "trellis", "densities" or "residuals"; with no data, the "diagram"."""
+        from wonham.plot.views import view
+
+        return view(self, data, kind, rows, channels)
+
+    def diagram(self) -> Diagram:
+        """The state diagram, as a picture, DOT or Mermaid."""
+        return Diagram(self._process)
+
+    def report(self, data: Any, *, title: str = "Hidden Markov model") -> Report:
+        """One HTML page with the model, the pictures, the segments and the diagnostics."""
+        return Report(self, self._process.observed(data), title)
+
     def save(self, path: PathLike) -> None:
         """Write a .toml or .json file, whole or not at all."""
         write_document(path, to_document(self._process))
+
+    def _repr_html_(self) -> str:
+        return model_card(self._process)
 
     def __repr__(self) -> str:
         return f"HMM(states=[{listed(self.states)}], emission={self.emission!r})"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from wonham.arrays import Immutable
 from wonham.data import Data, as_data, make_frame
 from wonham.data.distinct import label_names
 from wonham.data.holdout import with_part_held_out
+from wonham.display import markup
 from wonham.errors import ModelError
 from wonham.fitting import MOST_STATES, fit
 from wonham.learn.climbing import Reason
@@ -19,6 +20,9 @@ from wonham.learn.progress import Progress
 from wonham.learn.summary import counted
 from wonham.parameters import whole_number
 from wonham.text import table
+
+if TYPE_CHECKING:
+    from wonham.plot.picture import Picture
 
 CRITERIA = ("bic", "aic", "held-out")
 
@@ -62,14 +66,26 @@ class Selection(Immutable):
         """A row for each number of states, as a "polars" (the default), "pandas" or "pyarrow" frame."""
         return make_frame(self._columns(), backend)
 
-    def __repr__(self) -> str:
+    def plot(self) -> "Picture":
+        """The criteria against the number of states."""
+        from wonham.plot.learning import comparison
+
+        return comparison(self._columns(), self.criterion)
+
+    def _cells(self) -> list[tuple[str, list[Any]]]:
         columns = {
             name: [f"{cell:.3f}" if isinstance(cell, float) else cell for cell in cells]
             for name, cells in self._columns().items()
         }
         columns["best"] = ["*" if best else "" for best in columns["best"]]
-        shown = table([(name, cells) for name, cells in columns.items() if name != "note" or any(cells)])
-        return shown + "\nInterrupted before the end." * self.interrupted
+        return [(name, cells) for name, cells in columns.items() if name != "note" or any(cells)]
+
+    def __repr__(self) -> str:
+        return table(self._cells()) + "\nInterrupted before the end." * self.interrupted
+
+    def _repr_html_(self) -> str:
+        heading = f"Selection by {self.criterion}" + ", interrupted before the end" * self.interrupted
+        return markup.card(heading, markup.table(self._cells()))
 
 
 def _flaws(own: Fit) -> str:

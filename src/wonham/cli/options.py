@@ -99,7 +99,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
                 warnings.simplefilter("default", UserWarning)
                 warnings.showwarning = lambda message, *_, **__: _say("note", message)
                 return function(**values)
-        except (ModelError, DataError) as error:
+        except (ModelError, DataError, ModuleNotFoundError) as error:
             _say("error", error)
         except OSError as error:
             _say("error", f"Cannot write {error.filename or 'the result'}: {error.strerror or error}.")

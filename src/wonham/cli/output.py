@@ -33,8 +33,8 @@ class Output:
         self.is_table = self.kind == "table"
         if self.on_terminal and self.kind in ("parquet", "arrow", "xlsx"):
             raise typer.BadParameter(f"{self.kind} is not text. Name a file with -o.", param_hint="--format")
-        if self.path is not None and any(_same_file(self.path, name) for name in inputs if name is not None):
-            raise typer.BadParameter(f"{str(self.path)!r} is an input. Choose another name.", param_hint="-o")
+        if self.path is not None:
+            refuse_inputs(self.path, inputs)
 
     def make_live(self) -> None:
         """Rows are to appear as they come, which a table cannot do, nor a file that is written whole or not at all."""
@@ -66,6 +66,11 @@ class Output:
             else:
                 write_frames(frames, file, self.kind, self.digits)
             file.flush()
+
+
+def refuse_inputs(path: Path, inputs: Iterable[str | None]) -> None:
+    if any(_same_file(path, name) for name in inputs if name is not None):
+        raise typer.BadParameter(f"{str(path)!r} is an input. Choose another name.", param_hint="-o")
 
 
 def _same_file(path: Path, name: str) -> bool:

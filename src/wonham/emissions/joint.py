@@ -164,7 +164,7 @@ def _are_numbers(columns: Sequence[Any]) -> bool:
     return all(isinstance(column, int) for column in columns)
 
 
-def _found(data: Data, columns: Sequence[Any]) -> Sequence[Any]:
+def found_columns(data: Data, columns: Sequence[Any]) -> Sequence[Any]:
     """What `data.select` knows each column by."""
     names, width = data.columns or (), len(data.levels)
     folded = {str(name).casefold(): name for name in names} if data.origin.file else {}
@@ -187,7 +187,7 @@ def _found(data: Data, columns: Sequence[Any]) -> Sequence[Any]:
 def _shares(data: Data, keys: Sequence[Any], columns: Sequence[Any]) -> list[Data]:
     if not data.n_rows:
         return [Data(np.empty((0, len(_group(key))))) for key in keys]
-    found, shares = dict(zip(columns, _found(data, columns), strict=True)), []
+    found, shares = dict(zip(columns, found_columns(data, columns), strict=True)), []
     for key in keys:
         shares.append(share := data.select([found[column] for column in _group(key)]))
         share.columns = share.columns or _group(key)

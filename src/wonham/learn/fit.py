@@ -3,18 +3,23 @@
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from wonham.arrays import Array, FloatArray, Immutable, frozen
+from wonham.display import markup
+from wonham.errors import ModelError
 from wonham.learn.climbing import Climb, Reason
 from wonham.learn.problem import Problem, Values
 from wonham.learn.soundness import collapsed_states, unused_states
 from wonham.learn.summary import Summary, summarise
 from wonham.learn.uncertainty import Uncertainty
-from wonham.names import Name
+from wonham.names import Name, listed
 from wonham.process import Process
+
+if TYPE_CHECKING:
+    from wonham.plot.picture import Picture
 
 _PROFILE_BUDGET = 3e10  # about half a minute
 
@@ -96,6 +101,30 @@ class Fit(Immutable):
     def summary(self) -> Summary:
         """The fit as text. It leaves out what would take long or fill pages, and says so."""
         return summarise(self, self._problem, self._values, self._occupancy, lambda: self._uncertainty)
+
+    def plot(self, kind: str = "history", *, rows: slice | None = None, channels: Any = None) -> "Picture":
+        """The "history" of the log-likelihood, or any picture of `HMM.plot` with the data that was fitted."""
+        from wonham.plot import learning, views
+
+        if kind == "history":
+            return learning.history(self.history, self.reason)
+        if kind not in views.KINDS:
+            raise ModelError(f"kind is {kind!r:.60}; it must be one of {listed(['history', *views.KINDS])}.")
+        return views.view(self.model, self._problem.data, kind, rows, channels)
+
+    def _repr_html_(self) -> str:
+        facts = {
+            "log-likelihood": f"{self.log_likelihood:,.3f}",
+            "free parameters": f"{self.n_parameters:,}",
+            "observations": f"{self.n_observations:,.10g}",
+            "AIC": f"{self.aic:,.3f}",
+            "BIC": f"{self.bic:,.3f}",
+            "stopped": self.reason,
+            "unused states": listed(self.unused_states),
+            "collapsed states": listed(self.collapsed_states),
+        }
+        figures = markup.table([(name, [value]) for name, value in facts.items() if value])
+        return markup.card("Fit", figures) + self.model._repr_html_()
 
     def __repr__(self) -> str:
         flaws = "".join(

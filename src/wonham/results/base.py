@@ -7,6 +7,7 @@ import numpy as np
 
 from wonham.arrays import Array, FloatArray, Immutable, frozen
 from wonham.data import Data
+from wonham.display import markup
 from wonham.process import Process
 from wonham.text import table
 
@@ -14,6 +15,8 @@ _ROWS_SHOWN = 10
 
 
 class Result(Immutable):
+    _process: Process
+
     def _columns(self, rows: Any) -> Iterable[tuple[object, Array]]:
         """The name and the chosen rows of each column of the table."""
         raise NotImplementedError
@@ -24,11 +27,17 @@ class Result(Immutable):
     def _count_rows(self) -> int:
         raise NotImplementedError
 
-    def __repr__(self) -> str:
+    def _glimpse(self) -> tuple[list[tuple[object, Array]], int | None]:
+        """The first and last rows, and how many come before the gap between them."""
         count, half = self._count_rows(), _ROWS_SHOWN // 2
         rows = np.arange(count) if count <= _ROWS_SHOWN else np.r_[:half, count - half : count]
-        columns = [("", rows), *self._columns(rows)]
-        return f"{self._heading()}\n{table(columns, gap_after=half if count > _ROWS_SHOWN else None)}"
+        return [("", rows), *self._columns(rows)], half if count > _ROWS_SHOWN else None
+
+    def __repr__(self) -> str:
+        return f"{self._heading()}\n{table(*self._glimpse())}"
+
+    def _repr_html_(self) -> str:
+        return markup.card(self._heading(), markup.result_table(self._process, *self._glimpse()))
 
 
 def named_apart(columns: Iterable[tuple[object, Array]]) -> dict[str, Array]:
@@ -45,7 +54,6 @@ def named_apart(columns: Iterable[tuple[object, Array]]) -> dict[str, Array]:
 class RowResult(Result):
     """One entry for each row of the data, in the caller's order. `result[i]` is that of sequence i."""
 
-    _process: Process
     _data: Data
     _stored: Array  # in the data's stored order
     _rows: Array  # in the caller's

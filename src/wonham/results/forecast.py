@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from wonham.errors import ModelError
 from wonham.parameters import most_rows, numbers, whole_number
 from wonham.process import Process, by_state
 from wonham.results.base import Result, channel_columns, named_apart
+
+if TYPE_CHECKING:
+    from wonham.plot.picture import Picture
 
 MOST_STEPS = 10**6
 _LEVEL = Domain("between 0 and 1", lambda level: (level > 0) & (level < 1))
@@ -55,17 +58,18 @@ class Forecast(Result):
     _process: Process
     _laws: FloatArray  # [sequence, step, state]
     _keys: Sequence[Any] | None
+    _past: Data | None
     _future: Data
 
     def __init__(self, process: Process, laws: FloatArray, past: Data | None, future: Data) -> None:
-        vars(self).update(_process=process, _laws=laws, _keys=past and past.keys, _future=future)
+        vars(self).update(_process=process, _laws=laws, _keys=past and past.keys, _past=past, _future=future)
 
     def __len__(self) -> int:
         return len(self._laws)
 
     def __getitem__(self, sequence: int) -> "Forecast":
         part = Forecast(self._process, self._laws[sequence][None], None, self._future[sequence])
-        vars(part).update(_keys=self._keys and [self._keys[sequence]])
+        vars(part).update(_keys=self._keys and [self._keys[sequence]], _past=self._past and self._past[sequence])
         return part
 
     @property
@@ -99,6 +103,13 @@ class Forecast(Result):
         levels = numbers(q, "The quantile's level", _LEVEL, [0, 1], "a level or a list of levels")
         found = [self._process.emission.quantiles(self.probabilities, level) for level in levels.ravel()]
         return np.stack(found, axis=-1) if levels.ndim else found[0]
+
+    def plot(self, *, channels: Any = None) -> "Picture":
+        """A fan of intervals after the last of the data, with the states beneath. Of several sequences, the first."""
+        from wonham.plot.fan import fan
+
+        first, note = self[0], f"the first of {len(self):,} sequences" * (len(self) > 1)
+        return fan(self._process, first, first._past, first._future, note, channels)
 
     def to_frame(self, backend: str | None = None, *, quantiles: Sequence[float] = ()) -> Any:
         columns = list(self._columns(slice(None)))

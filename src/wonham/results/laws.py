@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -15,8 +15,13 @@ from wonham.process import by_state, law_from, weighted_total
 from wonham.results.base import RowResult, in_callers_order, named_apart
 from wonham.transitions import Fixed
 
+if TYPE_CHECKING:
+    from wonham.plot.picture import Picture
+
 
 class _Laws(RowResult):
+    _given: ClassVar[str]
+
     @property
     def probabilities(self) -> FloatArray:
         """(rows, states)"""
@@ -31,6 +36,13 @@ class _Laws(RowResult):
         """The name of the likeliest state at each row. Taken together they need not be a possible path."""
         return frozen(self._likeliest(slice(None)))
 
+    def plot(self, *, rows: slice | None = None, channels: Any = None) -> "Picture":
+        """The data shaded by the likeliest state, with each state's probability beneath."""
+        from wonham.plot.series import series
+
+        title = f"Each state's probability given {self._given}"
+        return series(self._process, self._data, title, laws=self._stored, rows=rows, channels=channels)
+
     def _likeliest(self, rows: Any) -> Array:
         return self._process.states.array[self.probabilities[rows].argmax(axis=1)]
 
@@ -44,6 +56,8 @@ class _Laws(RowResult):
 
 class Filtered(_Laws):
     """`probabilities[t, k]` is P(state k at row t | the rows up to and including t)."""
+
+    _given = "the data so far"
 
     @cached_property
     def predicted(self) -> FloatArray:
@@ -76,6 +90,8 @@ class Filtered(_Laws):
 
 class Smoothed(_Laws):
     """`probabilities[t, k]` is P(state k at row t | the whole sequence)."""
+
+    _given = "all the data"
 
     @cached_property
     def transition_counts(self) -> FloatArray:

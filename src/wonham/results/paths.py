@@ -3,17 +3,22 @@
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from operator import index
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from wonham.arrays import Array, FloatArray, IntArray, frozen
 from wonham.data import Data
+from wonham.engine import inference
 from wonham.engine.chain import Chain
 from wonham.engine.paths import path_log_probabilities
+from wonham.errors import ModelError
 from wonham.names import Name
-from wonham.process import Process, owned
+from wonham.process import Process, by_state, owned
 from wonham.results.base import Result, RowResult, in_callers_order, named_apart
+
+if TYPE_CHECKING:
+    from wonham.plot.picture import Picture
 
 
 class Segment(NamedTuple):
@@ -41,9 +46,15 @@ class Path(RowResult):
         """log P(the path and the observations)"""
         return float(self._totals.sum())
 
+    def _bounds(self) -> IntArray:
+        """The stored row where each segment starts, and then the number of rows."""
+        starts = np.ones(len(self._stored) + 1, bool)
+        starts[1:-1] = self._stored[1:] != self._stored[:-1]
+        starts[self._data.offsets] = True
+        return np.flatnonzero(starts)
+
     def segments(self) -> list[Segment]:
-        data, path, names = self._data, self._stored, self._process.states.names
-        bounds = np.union1d(np.flatnonzero(path[1:] != path[:-1]) + 1, data.offsets)
+        data, path, names, bounds = self._data, self._stored, self._process.states.names, self._bounds()
         sequences = np.searchsorted(data.offsets, bounds[:-1], "right") - 1
         origins, keys = data.offsets[sequences], data.keys or range(data.n_sequences)
         runs = bounds[:-1] - origins, bounds[1:] - origins, path[bounds[:-1]], sequences
@@ -51,6 +62,20 @@ class Path(RowResult):
             Segment(start, stop, names[state], keys[sequence])
             for start, stop, state, sequence in zip(*(part.tolist() for part in runs), strict=True)
         ]
+
+    def plot(self, kind: str | None = None, *, rows: slice | None = None, channels: Any = None) -> "Picture":
+        """The "series" shaded by this path, or the "trellis" that it runs through: the default for a short one."""
+        from wonham.plot import series, trellis
+
+        process, data = self._process, self._data
+        if kind not in (None, "series", "trellis"):
+            raise ModelError(f"kind is {kind!r:.60}; it must be 'series' or 'trellis'.")
+        is_small = data.n_rows <= trellis.MOST_STEPS and len(process.states) <= trellis.MOST_STATES
+        if kind == "series" or (kind is None and not (is_small and data.n_sequences == 1)):
+            return series.series(process, data, "The path", path=self._stored, rows=rows, channels=channels)
+        whole = process.trellis(data)
+        laws = by_state(whole.chain, inference.smoothed(whole)[0])
+        return trellis.trellis(process, data, self._stored, laws, rows, channels)
 
     def _columns(self, rows: Any) -> Iterable[tuple[object, Array]]:
         yield "state", self._process.states.array[self.indices[rows]]
@@ -62,7 +87,6 @@ class Path(RowResult):
 class Paths(Result):
     """Several paths through the same data. `paths[r]` is the r-th, a `Path`."""
 
-    _process: Process
     _data: Data
     _walked: IntArray  # [path, row], in the chain's states
     _stored: IntArray  # the same in the user's
@@ -102,6 +126,12 @@ class Paths(Result):
     def log_probability(self) -> FloatArray:
         """log P(the path and the observations), for each path."""
         return self._totals.sum(axis=1)
+
+    def plot(self, *, rows: slice | None = None, channels: Any = None) -> "Picture":
+        """The data, and beneath it each path as a strip in the colours of its states."""
+        from wonham.plot.series import bundle
+
+        return bundle(self._process, self._data, self._stored, rows, channels)
 
     def to_frame(self, backend: str | None = None) -> Any:
         return self._data.to_frame(named_apart(self._columns(slice(None))), backend)

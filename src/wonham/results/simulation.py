@@ -2,26 +2,28 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wonham.arrays import Array, IntArray, frozen
 from wonham.data import Data, make_frame
-from wonham.names import Names
+from wonham.process import Process
 from wonham.results.base import Result, channel_columns, named_apart
+
+if TYPE_CHECKING:
+    from wonham.plot.picture import Picture
 
 
 class Simulation(Result):
     observations: Array
     indices: IntArray
-    _names: Names
     _rows: Data
 
-    def __init__(self, names: Names, indices: IntArray, observations: Array, rows: Data) -> None:
-        vars(self).update(_names=names, _rows=rows, indices=frozen(indices), observations=frozen(observations))
+    def __init__(self, process: Process, indices: IntArray, observations: Array, rows: Data) -> None:
+        vars(self).update(_process=process, _rows=rows, indices=frozen(indices), observations=frozen(observations))
 
     @cached_property
     def states(self) -> Array:
-        return frozen(self._names.array[self.indices])
+        return frozen(self._process.states.array[self.indices])
 
     @cached_property
     def data(self) -> Data:
@@ -30,6 +32,12 @@ class Simulation(Result):
             given if given is None else given[: len(self.indices)] for given in (self._rows.times, self._rows.inputs)
         )
         return Data(self.observations, times=times, inputs=inputs)._with(input_columns=self._rows.input_columns)
+
+    def plot(self, *, rows: slice | None = None, channels: Any = None) -> "Picture":
+        """The observations, shaded by the states that emitted them."""
+        from wonham.plot.series import series
+
+        return series(self._process, self.data, "Simulation", path=self.indices, rows=rows, channels=channels)
 
     def to_frame(self, backend: str | None = None) -> Any:
         return make_frame(named_apart(self._columns(slice(None))), backend)
@@ -40,7 +48,7 @@ class Simulation(Result):
         if self._rows.inputs is not None:
             columns = channel_columns("input", self._rows.inputs[rows])
             yield from zip(self._rows.input_columns or dict(columns), dict(columns).values(), strict=True)
-        yield "state", self._names.array[self.indices[rows]]
+        yield "state", self._process.states.array[self.indices[rows]]
         yield from channel_columns("observation", self.observations[rows])
 
     def _count_rows(self) -> int:

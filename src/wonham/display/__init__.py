@@ -1,0 +1,1 @@
+"""What pictures, diagrams and pages say about a model and its data. Nothing here needs Matplotlib."""

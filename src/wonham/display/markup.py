@@ -1,0 +1,92 @@
+"""HTML for notebooks and reports. Every value passes through `escaped` on its way in."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wonham.arrays import Array
+from wonham.display.moves import moves_of
+from wonham.display.palette import colours
+from wonham.display.parameters import chain_table, emission_table
+from wonham.display.words import number, short
+from wonham.process import Process
+
+MOST_STATES = 24
+_MOST_COLUMNS = 12
+_LONGEST = 120
+
+
+class State(NamedTuple):
+    """A cell that shows a state's colour before its name."""
+
+    name: Any
+    colour: str
+
+
+def state_cells(process: Process) -> list[State]:
+    return list(map(State, process.states.names, colours(len(process.states))))
+
+
+def escaped(value: object) -> str:
+    if isinstance(value, State):
+        return f'<span style="color:{value.colour}">&#9632;</span>&nbsp;{escaped(value.name)}'
+    if isinstance(value, float | np.floating):
+        return number(float(value))
+    return escape(short(value, _LONGEST))
+
+
+def table(columns: Sequence[tuple[object, Iterable[Any]]], caption: str = "") -> str:
+    names = "".join(f"<th>{escaped(name)}</th>" for name, _ in columns)
+    rows = zip(*(cells for _, cells in columns), strict=True)
+    body = "".join(f"<tr>{''.join(f'<td>{escaped(cell)}</td>' for cell in row)}</tr>" for row in rows)
+    title = f'<caption style="caption-side:top;text-align:left">{escape(caption)}</caption>' * bool(caption)
+    return f"<table>{title}<thead><tr>{names}</tr></thead><tbody>{body}</tbody></table>"
+
+
+def card(heading: str, *parts: str) -> str:
+    """The classes stop a notebook from typesetting what stands between two dollar signs."""
+    layout = "display:flex;flex-wrap:wrap;gap:0.5em 2em;align-items:flex-start"
+    body = "".join(f'<div style="max-width:100%;overflow-x:auto">{part}</div>' for part in parts)
+    title = f"<p><strong>{escape(heading)}</strong></p>" * bool(heading)
+    return f'<div class="tex2jax_ignore mathjax_ignore">{title}<div style="{layout}">{body}</div></div>'
+
+
+def model_tables(process: Process) -> list[str]:
+    states, moves = state_cells(process)[:MOST_STATES], moves_of(process)
+    tables = [
+        table([("state", states), *((name, values[:MOST_STATES]) for name, values in columns)], title)
+        for title, columns in (chain_table(process), emission_table(process, _MOST_COLUMNS))
+        if columns
+    ]
+    if len(states) <= _MOST_COLUMNS and moves.weights.size:
+        labels = np.full((len(states),) * 2, "", object)
+        for move in moves.listed():
+            labels[move.target, move.source] = move.label.replace("\n", ", ")
+        tables.insert(0, table([("from \\ to", states), *zip(states, labels, strict=True)], moves.title))
+    if (count := len(process.states)) > _MOST_COLUMNS:
+        shown = f"The first {MOST_STATES} of {count:,} states. " * (count > MOST_STATES)
+        tables.append(f"<p>{shown}The {len(moves.sources):,} moves are too many for a table.</p>")
+    return tables
+
+
+def model_card(process: Process) -> str:
+    count = len(process.states)
+    return card(f"Hidden Markov model with {count:,} state{'s' * (count > 1)}", *model_tables(process))
+
+
+def result_table(process: Process, columns: list[tuple[object, Array]], gap_after: int | None) -> str:
+    """As `text.table`, with the states in their colours."""
+    if len(columns) > _MOST_COLUMNS:
+        columns = [*columns[: _MOST_COLUMNS - 3], ("…", np.full(len(columns[0][1]), "…")), *columns[-2:]]
+    states, shown = dict(zip(process.states.names, state_cells(process), strict=True)), []
+    for name, values in columns:
+        holds_numbers = values.dtype.kind == "f"
+        cells: list[Any] = [f"{value:.5f}" if holds_numbers and abs(value) < 1e9 else value for value in values]
+        if not holds_numbers and str(name).split(" ")[0] in ("state", "path"):
+            cells = [states.get(cell, cell) for cell in cells]
+        if gap_after is not None:
+            cells.insert(gap_after, "⋮")
+        shown.append((states.get(name, name) if holds_numbers else name, cells))  # type: ignore[call-overload]
+    return table(shown)

@@ -1,0 +1,79 @@
+"""The arrows of a state diagram, for any kind of chain."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wonham.display.words import number, short
+from wonham.process import Process
+from wonham.transitions import Logit, Switched
+
+_ACTIONS_LISTED = 3
+
+
+class Move(NamedTuple):
+    source: int
+    target: int
+    strength: float  # from 0 to 1
+    label: str
+
+
+class Moves(NamedTuple):
+    title: str  # what the labels are
+    sources: Any
+    targets: Any
+    weights: Any  # [move, matrix], with no matrices if the model alone does not give them
+    actions: tuple[Any, ...] | None = None  # of the matrices
+
+    @property
+    def strengths(self) -> Any:
+        if not self.weights.size:
+            return np.full(len(self.sources), 0.2)
+        return self.weights.mean(axis=1) / max(1.0, self.weights.max())
+
+    def listed(self) -> list[Move]:
+        labels = map(self._label, self.weights)
+        return list(map(Move, self.sources.tolist(), self.targets.tolist(), self.strengths.tolist(), labels))
+
+    def _label(self, weights: Any) -> str:
+        if self.actions:
+            own = zip(self.actions, weights, strict=True)
+            return "\n".join(f"{short(action, 12)}: {number(weight)}" for action, weight in own if weight)
+        return " to ".join(dict.fromkeys(map(number, weights)))
+
+
+def moves_of(process: Process) -> Moves:
+    dynamics, given = process.dynamics, process.dynamics.public
+    if hasattr(given, "tocoo"):
+        entries = given.tocoo()
+        kept = entries.data > 0
+        return Moves("transition probabilities", entries.row[kept], entries.col[kept], entries.data[kept, None])
+    if isinstance(dynamics, Switched):
+        stack = np.array([dynamics[action] for action in dynamics.actions])
+        if len(stack) > _ACTIONS_LISTED:
+            return _range_of(stack, "actions")
+        return _from_stack("transition probabilities for each action", stack, dynamics.actions)
+    if isinstance(dynamics, Logit):
+        from scipy.special import softmax
+
+        allowed = np.ones(dynamics.intercept.shape, bool) if dynamics.allowed is None else dynamics.allowed
+        matrix = softmax(np.where(allowed, dynamics.intercept, -np.inf), axis=1)
+        return Moves("transition probabilities at inputs of 0", *np.nonzero(allowed), matrix[allowed][:, None])
+    if hasattr(given, "__array__"):
+        matrix = np.asarray(given)
+        if matrix.ndim == 3:
+            return _range_of(matrix, "steps")
+        is_generator = matrix.sum(axis=1).max() < 1e-6 * np.abs(matrix).max()
+        return _from_stack("transition rates" if is_generator else "transition probabilities", matrix[None])
+    every = np.divmod(np.arange(dynamics.n_states**2), dynamics.n_states)
+    return Moves(f"{type(dynamics).__name__} chain, whose probabilities vary", *every, np.empty((len(every[0]), 0)))
+
+
+def _range_of(stack: Any, what: str) -> Moves:
+    bounds = np.array([stack.min(axis=0), stack.max(axis=0)])
+    return _from_stack(f"transition probabilities over {len(stack):,} {what}", bounds)
+
+
+def _from_stack(title: str, stack: Any, actions: tuple[Any, ...] | None = None) -> Moves:
+    sources, targets = np.nonzero((stack > 0).any(axis=0))
+    return Moves(title, sources, targets, stack[:, sources, targets].T, actions)

@@ -1,0 +1,64 @@
+"""A model's parameters, as columns with a row for each state."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wonham.arrays import Array
+from wonham.component import Component
+from wonham.display.channels import channel_names
+from wonham.display.words import short
+from wonham.emissions import Categorical, Joint
+from wonham.errors import ModelError
+from wonham.process import Process
+
+
+class Table(NamedTuple):
+    title: str
+    columns: list[tuple[str, Array]]
+
+
+def emission_table(process: Process, most: int) -> Table:
+    emission = process.emission
+    columns = list(islice(_columns(emission, len(process.states), channel_names(process), most), most + 1))
+    title = f"{type(emission).__name__} emission"
+    if isinstance(emission, Categorical):
+        title = "emission probabilities"
+        if len(emission.symbols) > most:
+            title += f", {most} of {len(emission.symbols):,} symbols"
+    return Table(title + f", the first {most} parameters" * (len(columns) > most), columns[:most])
+
+
+def chain_table(process: Process) -> Table:
+    """What this kind of chain knows about each state, apart from its moves."""
+    columns = [(name, law) for name, law in (("start", process.initial), ("end", process.dynamics.end))]
+    with suppress(ModelError):
+        columns.append(("mean stay", process.dynamics.expected_durations()))
+    return Table("chain", [(name, values) for name, values in columns if values is not None])
+
+
+def _columns(part: Any, states: int, channels: Sequence[Any], most: int, name: str = "") -> Iterator[tuple[str, Array]]:
+    """Whatever a component is built from that has an entry for each state."""
+    if isinstance(part, Categorical):
+        likeliest = np.sort(np.argsort(-part.probabilities.max(axis=0), kind="stable")[:most])
+        for code in likeliest:
+            yield f"{name and f'{name} = '}{short(part.symbols[code])}", part.probabilities[:, code]
+    elif isinstance(part, Joint):
+        for key, own in part.parts.items():
+            columns = key if isinstance(key, tuple) else [key]
+            yield from _columns(own, states, columns, most, f"{name} {short(key) * (len(columns) == 1)}".strip())
+    elif isinstance(part, Component | Mapping):
+        for key, own in (part.arguments() if isinstance(part, Component) else part).items():
+            label = name if key in ("emission", "components") else f"{name} {key}".strip()
+            yield from _columns(own, states, channels, most, label)
+    elif isinstance(part, list | tuple):
+        for at, own in enumerate(item for item in part if isinstance(item, Component)):
+            yield from _columns(own, states, channels, most, f"{name} [{at}]".strip())
+    elif isinstance(part, np.ndarray) and part.shape[:1] == (states,):
+        for index in np.ndindex(part.shape[1:]):
+            by_channel = [size == len(channels) > 1 and not name.endswith("weights") for size in part.shape[1:]]
+            entry = [short(channels[at] if named else at, 12) for at, named in zip(index, by_channel, strict=True)]
+            yield name + f"[{', '.join(entry)}]" * (part[0].size > 1), part[:, *index]

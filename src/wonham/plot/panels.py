@@ -1,0 +1,136 @@
+"""The panels that pictures along time are made of."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+
+from wonham.arrays import Array, FloatArray
+from wonham.display.channels import Channel
+from wonham.display.palette import DISTINCT, colours, tint
+from wonham.display.words import short
+from wonham.names import Names
+from wonham.plot.picture import FAINT, INK, MUTED
+from wonham.plot.timeline import COLUMNS, Timeline
+
+MOST_LANES, MOST_SYMBOLS = 20, 12
+_MOST_BANDS = 150  # rows of a heat map
+_DOTTED = 120  # rows, up to which each has a marker
+_LANE = 0.86  # of the distance between two
+
+
+def observations(axes: Axes, timeline: Timeline, channel: Channel) -> None:
+    axes.set_ylabel(short(channel.name, 18))
+    if channel.symbols is None:
+        trace(axes, timeline, channel.values)
+    else:
+        _symbols(axes, timeline, channel.values, channel.symbols)
+
+
+def trace(axes: Axes, timeline: Timeline, values: Array) -> None:
+    """A line through the values, or with many, a band from the least to the greatest in each column."""
+    if timeline.count <= 4 * COLUMNS:
+        x, y = timeline.x(np.arange(timeline.count)), values[timeline.rows].astype(np.float64)
+        x, y = np.insert(x, timeline.breaks, np.nan), np.insert(y, timeline.breaks, np.nan)
+        axes.plot(x, y, color=INK, linewidth=1.0 if timeline.count <= _DOTTED else 0.6)
+    else:
+        x, (low, y) = timeline.centres, timeline.extremes(values)
+        axes.fill_between(x, low, y, color=INK, linewidth=0.6)
+    absent = np.pad(~np.isfinite(y), 1, constant_values=True)
+    dotted = (absent[:-2] & absent[2:]) | (timeline.count <= _DOTTED)  # a line needs two neighbours
+    axes.plot(x[dotted], y[dotted], "o", color=INK, markersize=3 if timeline.count <= _DOTTED else 1.5)
+
+
+def _symbols(axes: Axes, timeline: Timeline, codes: Array, symbols: Sequence[Any]) -> None:
+    """A lane for each of the commonest, with a dot where it occurs or a bar for its share of a column."""
+    names, count = [short(symbol, 16) for symbol in symbols[:MOST_SYMBOLS]], len(symbols)
+    lane_of = np.arange(count + 1, dtype=np.int8) if count <= MOST_SYMBOLS else np.empty(0, np.int8)
+    if count > MOST_SYMBOLS:
+        tallies = np.bincount(codes[timeline.rows].astype(np.intp), minlength=count)[:count]
+        seen = np.argsort(-tallies, kind="stable")[: max(1, np.count_nonzero(tallies))]
+        kept = seen if len(seen) <= MOST_SYMBOLS else seen[: MOST_SYMBOLS - 1]
+        names = [short(symbols[code], 16) for code in kept] + [f"{len(seen) - len(kept):,} more"] * (
+            len(kept) < len(seen)
+        )
+        lane_of = np.full(count + 1, len(names) - 1, np.int8)
+        lane_of[kept], lane_of[count] = np.arange(len(kept)), len(names)
+    lanes_of_rows = lane_of[codes.astype(np.intp, copy=False)]
+    if timeline.count <= COLUMNS:
+        own = lanes_of_rows[timeline.rows]
+        rows = np.flatnonzero(own < len(names))
+        dot = {"marker": "o", "markersize": 4} if timeline.count <= _DOTTED else {"marker": "|", "markersize": 7}
+        axes.plot(timeline.x(rows), own[rows], linestyle="", color=INK, **dot)  # type: ignore[arg-type]
+    else:
+        for lane, shares in enumerate(timeline.shares(lanes_of_rows, len(names))):
+            half = np.where(shares > 0, np.maximum(shares, 0.01 * len(names)), 0) * _LANE / 2
+            axes.stairs(lane + half, timeline.edges, baseline=lane - half, fill=True, color=INK, linewidth=0)
+    axes.set_yticks(range(len(names)), names)
+    axes.set_ylim(len(names) - 0.5, -0.5)
+
+
+def channel_height(channel: Channel, usual: float) -> float:
+    return usual if channel.symbols is None else max(1.0, 0.2 * min(len(channel.symbols), MOST_SYMBOLS))
+
+
+def shade(axes: Axes, edges: FloatArray, shares: FloatArray) -> None:
+    """The background in the colour of the state. A column that holds several is split by their shares."""
+    own = colours(len(shares))
+    if len(shares) > len(DISTINCT):
+        tints, scale = ListedColormap([tint(colour, 0.35) for colour in own]), (-0.5, len(own) - 0.5)
+        commonest, limits = shares.argmax(axis=0)[None], axes.get_ylim()
+        axes.pcolormesh(
+            edges, [0, 1], commonest, cmap=tints, clim=scale, transform=axes.get_xaxis_transform(), zorder=0
+        )
+        axes.set_ylim(limits)
+        return
+    limits = axes.get_ylim()
+    for colour, share, top in zip(own, shares, shares.cumsum(axis=0), strict=True):
+        style = {"color": tint(colour, 0.3), "linewidth": 0, "zorder": 0, "transform": axes.get_xaxis_transform()}
+        axes.stairs(top, edges, baseline=top - share, fill=True, **style)
+    axes.set_ylim(limits)
+
+
+def lanes_height(count: int) -> float:
+    return 2.6 if count > MOST_LANES else count * (0.36 if count <= 4 else 0.26 if count <= 10 else 0.18)
+
+
+def lanes(axes: Axes, edges: FloatArray, means: FloatArray, peaks: FloatArray, names: Any, own: list[str]) -> None:
+    """A strip from 0 to 1 for each name: solid up to a column's mean, and paler up to its greatest value."""
+    for lane, (mean, peak, colour) in enumerate(zip(means, peaks, own, strict=True)):
+        floor = lane + _LANE / 2
+        axes.fill_between(edges[[0, -1]], floor - _LANE, floor, color="#f1f1f1", linewidth=0, zorder=0)
+        for heights, shown in ((peak, tint(colour, 0.5)), (mean, colour))[bool((peak == mean).all()) :]:
+            axes.stairs(floor - _LANE * heights, edges, baseline=floor, fill=True, color=shown, linewidth=0, snap=False)
+    axes.set_yticks(range(len(own)), [short(name, 20) for name in names])
+    axes.set_ylim(len(own) - 0.5, -0.5)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+    scale = axes.secondary_yaxis("right")
+    scale.set_yticks([_LANE / 2, -_LANE / 2], ["0", "1"], size=7, color=MUTED)
+    scale.tick_params(length=2, pad=1.5)
+    scale.spines["right"].set_bounds(-_LANE / 2, _LANE / 2)
+
+
+def state_lanes(axes: Axes, edges: FloatArray, means: FloatArray, peaks: FloatArray, states: Names) -> None:
+    """With many states, a heat map of the greatest values."""
+    count = len(states)
+    if count <= MOST_LANES:
+        return lanes(axes, edges, means, peaks, states.names, colours(count))
+    firsts = np.unique(np.arange(_MOST_BANDS) * count // _MOST_BANDS)
+    heat = np.maximum.reduceat(peaks, firsts)
+    axes.pcolormesh(edges, np.append(firsts, count) - 0.5, heat, cmap="Greys", clim=(0, 1), rasterized=True)
+    sample_ticks(axes.yaxis, states)
+    axes.set_ylim(count - 0.5, -0.5)
+    return None
+
+
+def sample_ticks(axis: Any, states: Names, most: int = 10) -> None:
+    shown = np.unique(np.linspace(0, len(states) - 1, most).round().astype(int))
+    axis.set_ticks(shown, [short(states.names[state], 16) for state in shown])
+
+
+def guide(axes: Axes, *levels: float) -> None:
+    for level in levels:
+        axes.axhline(level, color=MUTED if level else FAINT, linewidth=0.7, linestyle=":" if level else "-", zorder=0)

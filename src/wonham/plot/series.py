@@ -1,0 +1,102 @@
+"""The observations along time, shaded by state, with the states beneath."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+
+from wonham.arrays import Array, FloatArray, IntArray
+from wonham.data import Data
+from wonham.display.channels import Channel, channels_of
+from wonham.display.palette import colours
+from wonham.emissions import Scores
+from wonham.plot.panels import channel_height, lanes_height, observations, shade, state_lanes
+from wonham.plot.picture import Picture, blank, state_legend, styled, whole_ticks
+from wonham.plot.timeline import Timeline
+from wonham.process import Process
+
+MOST_CHANNELS, MOST_PATHS = 6, 100
+
+
+def drawn_channels(process: Process, data: Data | None, chosen: Any) -> tuple[list[Channel], str]:
+    if isinstance(process.emission, Scores):  # they are not observations
+        return [], ""
+    return channels_of(process, data, chosen, MOST_CHANNELS)
+
+
+def stacked(channels: list[Channel], below: float, title: str, *notes: str) -> tuple[Picture, list[Axes]]:
+    """Axes for each channel and one more, which share their time."""
+    heights = [*(channel_height(channel, 2.2 if len(channels) == 1 else 1.3) for channel in channels), below]
+    picture = blank(sum(heights) + 0.1 * len(heights) + 0.85, title, *notes)
+    panels = list(picture.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0])
+    for axes in panels[:-1]:
+        axes.tick_params(axis="x", length=0)
+    picture.align_ylabels(panels)
+    return picture, panels
+
+
+@styled()
+def series(
+    process: Process,
+    data: Data,
+    title: str,
+    *,
+    path: IntArray | None = None,
+    laws: FloatArray | None = None,
+    rows: slice | None = None,
+    channels: Any = None,
+) -> Picture:
+    """The path, or else the likeliest state, shades the series. The laws, or else the path, lie beneath it."""
+    timeline, count = Timeline(data, rows), len(process.states)
+    shown, note = drawn_channels(process, data, channels)
+    picture, panels = stacked(shown, max(0.7, lanes_height(count)), title, note)
+    if laws is not None:
+        means, peaks, shares = _reduced(timeline, laws)
+        panels[-1].set_ylabel("probability")
+    if path is not None:
+        shares = timeline.shares(path, count)
+    if laws is None:
+        means, peaks = shares, (shares > 0) * 1.0
+    state_lanes(panels[-1], timeline.edges, means, peaks, process.states)
+    _finish(panels, timeline, shown, shares)
+    return picture
+
+
+@styled()
+def bundle(process: Process, data: Data, paths: IntArray, rows: slice | None, channels: Any) -> Picture:
+    """Several paths, each a strip in the colours of its states."""
+    timeline, count, total, paths = Timeline(data, rows), len(process.states), len(paths), paths[:MOST_PATHS]
+    shown, note = drawn_channels(process, data, channels)
+    left_out = f"the first {MOST_PATHS} of {total:,}" * (total > MOST_PATHS)
+    picture, panels = stacked(shown, min(3.0, 0.5 + 0.16 * len(paths)), "Paths", left_out, note)
+    commonest = [timeline.shares(path, count).argmax(axis=0) for path in paths]
+    style = {"cmap": ListedColormap(colours(count)), "clim": (-0.5, count - 0.5), "rasterized": True}
+    panels[-1].pcolormesh(timeline.edges, np.arange(len(paths) + 1) - 0.5, commonest, **style)  # type: ignore[arg-type]
+    if len(paths) <= 30:
+        panels[-1].hlines(np.arange(1, len(paths)) - 0.5, *timeline.edges[[0, -1]], color="white", linewidth=1.5)
+    panels[-1].set(ylabel="path", ylim=(len(paths) - 0.5, -0.5))
+    whole_ticks(panels[-1].yaxis)
+    _finish(panels, timeline, shown, None)
+    state_legend(picture, process.states)
+    return picture
+
+
+def _finish(panels: list[Axes], timeline: Timeline, channels: list[Channel], shares: FloatArray | None) -> None:
+    for axes, channel in zip(panels, channels, strict=False):
+        observations(axes, timeline, channel)
+        if shares is not None:
+            shade(axes, timeline.edges, shares)
+    for axes in panels:
+        timeline.divide(axes)
+    timeline.label(panels[-1])
+
+
+def _reduced(timeline: Timeline, laws: FloatArray) -> Array:
+    """As [state, column]: the mean probability, the greatest, and the share of rows where the state is likeliest."""
+    found = []
+    for block in timeline.blocks(laws):
+        by_state = np.ascontiguousarray(block.T)  # NumPy reduces long rows far faster than long columns
+        likeliest = np.bincount(block.argmax(axis=1), minlength=len(by_state)) / len(block)
+        found.append((by_state.mean(axis=1), by_state.max(axis=1), likeliest))
+    return np.transpose(found, (1, 2, 0))
