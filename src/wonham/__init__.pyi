@@ -35,10 +35,11 @@ from .io import read
 from .model import HMM, load
 from .selection import select
 from .stream import load_stream
-from .transitions import Logit, Switched
+from .transitions import Banded, LeftToRight, Logit, Ring, Switched
 
 __all__ = [
     "HMM",
+    "Banded",
     "Bernoulli",
     "Beta",
     "Binomial",
@@ -50,6 +51,7 @@ __all__ = [
     "Gamma",
     "Gaussian",
     "Joint",
+    "LeftToRight",
     "LogNormal",
     "Logit",
     "Mixture",
@@ -62,6 +64,7 @@ __all__ = [
     "Positive",
     "Probability",
     "Real",
+    "Ring",
     "Scores",
     "Shape",
     "StudentT",

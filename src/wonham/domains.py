@@ -54,6 +54,13 @@ class Pivot(NamedTuple):
     axes: tuple[int, ...]
 
 
+class Moves(NamedTuple):
+    """Where the entries of a sparse matrix's packed rows belong."""
+
+    sources: Array  # of each row
+    targets: Array  # [row, column], and -1 for padding
+
+
 class Parameter(NamedTuple):
     """What a fit must know of a parameter. Its first axis runs over the states."""
 
@@ -67,4 +74,5 @@ class Parameter(NamedTuple):
     parts: Mapping[str, Any] | None = None  # the paths that users know its parts by, with the index of each
     held: Any = False  # entries that no fit changes, such as a reference level
     pivot: Pivot | None = None
+    moves: Moves | None = None  # for some rows of a sparse matrix; paths that differ in a suffix hold its others
     labels: tuple[Any, ...] | None = None  # the names along its last axis

@@ -21,6 +21,7 @@ from wonham.names import Name, listed
 from wonham.parameters import generator, whole_number
 from wonham.process import Process
 from wonham.transitions import neutral_dynamics
+from wonham.transitions.choice import count_states
 
 MOST_STATES = 1000
 
@@ -78,7 +79,7 @@ def _state_names(data: Data, states: Any, transition: Any) -> list[Name]:
         return names
     labels = label_names(data)
     if states is None:
-        states = len(labels) or getattr(transition, "n_states", None) or (np.shape(transition) or [None])[0]
+        states = len(labels) or count_states(transition)
     if states is None:
         raise ModelError("Say how many states there are with states=, or let select() choose.")
     count = whole_number(states, "states", 1, MOST_STATES)

@@ -3,6 +3,8 @@
 Where one of those is minus infinity, the other results mean nothing.
 """
 
+import os
+
 import numpy as np
 
 from wonham.arrays import FloatArray, IntArray
@@ -11,8 +13,20 @@ from wonham.engine.job import Outputs, Sums
 from wonham.engine.limits import LOWEST
 from wonham.engine.seams import solve
 from wonham.engine.trellis import EXACT_FORWARD, FORWARD, SMOOTH, VITERBI, Trellis
+from wonham.errors import DataError
 
 _NOTHING = Outputs()
+_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**40
+
+
+def by_row(rows: int, states: int, *copies: int) -> FloatArray:
+    """Room for a number at each row and state. The system would promise more than it has, and fail much later."""
+    if (size := 8 * rows * states * max(copies, default=1)) > _MEMORY:
+        raise DataError(
+            f"A number for each of {rows:,} rows and {states:,} states takes {size / 2**30:,.0f} GiB, more than this "
+            "machine has. log_likelihood, viterbi and stream keep no such table."
+        )
+    return np.empty((*copies, rows, states))
 
 
 def log_likelihoods(trellis: Trellis) -> FloatArray:
@@ -27,12 +41,12 @@ def step_log_likelihoods(trellis: Trellis) -> FloatArray:
 
 
 def filtered(trellis: Trellis) -> tuple[FloatArray, FloatArray]:
-    laws = np.empty((trellis.rows, trellis.evidence.reported))
+    laws = by_row(trellis.rows, trellis.evidence.reported)
     return laws, solve(FORWARD, trellis, Outputs(False, laws))
 
 
 def smoothed(trellis: Trellis) -> tuple[FloatArray, FloatArray]:
-    laws = np.empty((trellis.rows, trellis.evidence.reported))
+    laws = by_row(trellis.rows, trellis.evidence.reported)
     return laws, solve(SMOOTH, trellis, Outputs(True, NO_FLOATS, laws))
 
 
@@ -55,7 +69,7 @@ def expectations(
 
 def log_predicted(trellis: Trellis) -> tuple[FloatArray, FloatArray, FloatArray]:
     """The prediction's logarithm, up to the chance of going on, and then what `log_filtered` returns."""
-    (predicted, logs), steps = np.empty((2, trellis.rows, trellis.chain.states)), np.empty(trellis.rows)
+    (predicted, logs), steps = by_row(trellis.rows, trellis.chain.states, 2), np.empty(trellis.rows)
     out = Outputs(log_predicted=predicted, log_filtered=logs, step_log_likelihoods=steps)
     solve(EXACT_FORWARD, trellis._replace(ends=False), out)
     return predicted, logs, steps
@@ -73,7 +87,7 @@ def move_shares(trellis: Trellis, rows: IntArray) -> FloatArray:
 
 def log_filtered(trellis: Trellis) -> tuple[FloatArray, FloatArray]:
     """The filter's logarithm, right however small a probability is, and log P(row | the rows before)."""
-    logs, steps = np.empty((trellis.rows, trellis.chain.states)), np.empty(trellis.rows)
+    logs, steps = by_row(trellis.rows, trellis.chain.states), np.empty(trellis.rows)
     solve(EXACT_FORWARD, trellis._replace(ends=False), Outputs(log_filtered=logs, step_log_likelihoods=steps))
     return logs, steps
 
@@ -91,7 +105,7 @@ def log_beta(trellis: Trellis) -> FloatArray:
     reverse = Trellis(
         trellis.chain.reversed(trellis.rows), evidence, trellis.rows, trellis.rows - trellis.bounds[::-1], ends=False
     )
-    logs, steps = np.empty((trellis.rows, trellis.chain.states)), np.empty(trellis.rows)
+    logs, steps = by_row(trellis.rows, trellis.chain.states), np.empty(trellis.rows)
     solve(EXACT_FORWARD, reverse, Outputs(log_predicted=logs, step_log_likelihoods=steps))
     earlier = np.roll(steps, 1)
     earlier[reverse.bounds[reverse.bounds < trellis.rows]] = 0.0

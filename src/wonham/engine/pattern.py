@@ -59,6 +59,10 @@ class Pattern:
         matrix[..., self.sources, self.targets] = weights
         return matrix
 
+    def by_source(self, amounts: FloatArray) -> FloatArray:
+        """For each state, the sum over the moves out of it."""
+        return np.bincount(self.sources, amounts, self.states).astype(np.float64, copy=False)
+
     def sparse(self, weights: FloatArray) -> Any:
         from scipy.sparse import csr_array
 

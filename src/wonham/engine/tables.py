@@ -53,6 +53,17 @@ def as_logs(weights: Vector, is_log: bool) -> Vector:
 
 
 @inline
+def way_in(into: Panels, log_end: Floats, table: Table | None, slot: int, ends: bool, entry: int) -> tuple[int, float]:
+    """The source and the log weight of an entry, or of a state's ending the sequence."""
+    if ends:
+        return entry, log_end[entry]
+    if table is None:
+        return into.sources[entry], into.weights[entry]
+    weight = table.weights[table.picks[slot] * table.moves + into.moves[entry]]
+    return into.sources[entry], weight if table.is_log else math.log(weight)
+
+
+@inline
 def best_source(
     into: Panels, log_end: Floats, table: Table | None, slot: int, scores: Floats, stride: int, target: int
 ) -> int:
@@ -61,13 +72,7 @@ def best_source(
     first, stop = (0, states) if target == states else (into.bounds[target], into.bounds[target + 1])
     top, winner = -math.inf, 0
     for entry in range(first, stop):
-        if target == states:
-            source, weight = entry, log_end[entry]
-        elif table is None:
-            source, weight = into.sources[entry], into.weights[entry]
-        else:
-            source, weight = into.sources[entry], table.weights[table.picks[slot] * table.moves + into.moves[entry]]
-            weight = weight if table.is_log else math.log(weight)
+        source, weight = way_in(into, log_end, table, slot, target == states, entry)
         candidate = scores[source * stride] + weight
         winner = source if candidate > top + TIE else winner
         top = candidate if candidate > top else top

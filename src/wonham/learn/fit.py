@@ -88,14 +88,14 @@ class Fit(Immutable):
 
         Fixed entries have 0. Those on a boundary, and those that the data does not determine, have NaN.
         """
-        return self._uncertainty.standard_errors()
+        return self._problem.process.dynamics.shown(self._uncertainty.standard_errors())
 
     def intervals(self, level: float = 0.95) -> dict[str, Interval]:
         """For each parameter's path, the lower and the upper confidence limits, each of its shape.
 
         They stay within the parameter's domain. On a boundary they are one-sided, from the profile likelihood.
         """
-        lower, upper = self._uncertainty.intervals(level, _PROFILE_BUDGET)
+        lower, upper = map(self._problem.process.dynamics.shown, self._uncertainty.intervals(level, _PROFILE_BUDGET))
         return {path: Interval(lower[path], upper[path]) for path in lower}
 
     def summary(self) -> Summary:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import IntArray
+from wonham.arrays import Array, IntArray
 from wonham.constraints import FIXED
-from wonham.domains import COVARIANCE, LAW, Parameter
+from wonham.domains import COVARIANCE, LAW, Moves, Parameter
 from wonham.errors import ModelError
 from wonham.names import Names
 from wonham.schema import suggestion
@@ -31,7 +31,11 @@ def select(path: str, parameters: Mapping[str, Parameter], states: Names) -> lis
     parts = public_parts(parameters)
     match = _PATH.fullmatch(path) if isinstance(path, str) else None
     name, index = (path, None) if match is None or path in parts else match.group("name", "index")
-    found = [known for known in parts if known == name or (index is None and known.startswith(f"{name}."))]
+    found = [
+        known
+        for known, (key, _) in parts.items()
+        if known == name or ((index is None or parameters[key].moves) and known.startswith(f"{name}."))
+    ]
     if not found:
         raise ModelError(f"The model has no parameter {name!r} to fit.{suggestion(str(name), parts)}")
     selected = []
@@ -40,14 +44,36 @@ def select(path: str, parameters: Mapping[str, Parameter], states: Names) -> lis
         positions = np.arange(np.prod(shape)).reshape(shape)[part]
         if index is not None:
             try:
-                positions = positions[_index(index, states, 1 + parameters[key].between_states)]
+                if moves := parameters[key].moves:
+                    positions = positions[_among(moves, _index(index, states, 2), len(states), positions.ndim)]
+                else:
+                    positions = positions[_index(index, states, 1 + parameters[key].between_states)]
             except (IndexError, ValueError):
                 raise ModelError(
                     f"{path!r} is not an entry of {name}, whose shape is {positions.shape}. "
                     f"An index is a number from 0, a range such as 0:2, or a state's name ({states.describe()})."
                 ) from None
         selected.append((key, positions))
+    if parameters[key].moves and not (selected := [pair for pair in selected if pair[1].size]):
+        raise ModelError(f"{path!r} names none of the chain's moves. Its zeros stay zero in any case.")
     return selected
+
+
+def _among(moves: Moves, slices: tuple[slice, ...], states: int, axes: int) -> Array:
+    """Which packed entries an index of the whole matrix names; with one axis, which end probabilities."""
+    if len(slices) > axes:
+        raise IndexError
+    sources, targets, *_ = (np.arange(states)[part] for part in (*slices, slice(None)))
+    rows = np.isin(moves.sources, sources)
+    return rows if axes == 1 else rows[:, None] & np.isin(moves.targets, targets)
+
+
+def whole_index(parameter: Parameter, path: str, index: tuple[int, ...]) -> tuple[str, tuple[int, ...]]:
+    """The path and the index that users know an entry by, which for a sparse matrix are not those it is packed at."""
+    if not (moves := parameter.moves):
+        return path, index
+    target = [int(moves.targets[index])] if len(index) > 1 else []
+    return path.partition(".")[0], (int(moves.sources[index[0]]), *target)
 
 
 def _index(text: str, states: Names, state_axes: int) -> tuple[slice, ...]:
@@ -92,6 +118,8 @@ def _checked(
             raise ModelError(f"{path!r} is not an entry of {key}, whose shape is {values.shape}.")
         if domain is COVARIANCE and positions.shape[-2:] != values.shape[-2:]:
             raise ModelError(f"{path!r} is a part of a covariance matrix; name whole matrices.")
+        if whole_laws and parameters[key].moves:
+            raise ModelError(f"{path!r} is sparse, so each state has moves of its own, which states cannot share.")
         if domain is LAW and whole_laws and (positions.ndim < 2 or positions.shape[-1] != values.shape[-1]):
             raise ModelError(f"{path!r} is a part of a set of probabilities that sum to 1; states share whole rows.")
     return selected

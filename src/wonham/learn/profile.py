@@ -8,7 +8,7 @@ import numpy as np
 
 from wonham.domains import LAW, PROBABILITY
 from wonham.learn.climbing import Climb
-from wonham.learn.paths import as_paths, public_parts
+from wonham.learn.paths import as_paths, public_parts, whole_index
 from wonham.learn.problem import Point, Problem
 
 _ITERATIONS, _TOLERANCE = 30, 1e-4  # of the climb at each trial value
@@ -60,4 +60,6 @@ def _path(problem: Problem, key: str, position: int) -> str:
     shape = problem.blocks[key].start.shape
     here = np.arange(math.prod(shape)).reshape(shape) == position
     parts = public_parts({key: problem.parameters[key]})
-    return next(f"{path}{index.tolist()}" for path, (_, part) in parts.items() for index in np.argwhere(here[part]))
+    path, index = next((path, index) for path, (_, part) in parts.items() for index in np.argwhere(here[part]))
+    path, whole = whole_index(problem.parameters[key], path, tuple(index.tolist()))
+    return f"{path}{list(whole)}"

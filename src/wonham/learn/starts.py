@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wonham.arrays import IntArray
+from wonham.arrays import FloatArray, IntArray
 from wonham.constraints import Update
 from wonham.domains import ANGLE, REAL
 from wonham.engine.chain import Chain
@@ -24,22 +24,25 @@ class Starts:
         problem = self.problem
         if problem.labels is not None:
             guess = np.where(problem.labels < self.states, problem.labels, guess)
+        elif (numbers := problem.process.dynamics.renumbering(self._moves(guess))) is not None:
+            guess = numbers[guess]
         emission = problem.process.emission.started(problem.training, guess, self.random)
         own = self.neutral if emission is problem.process.emission else self.neutral | problem.values_of(emission)
         point = problem.evaluate(own, chain=self._any_path, labels=guess.astype(np.int32))
         if point.objective == -np.inf:
             return Climb(problem, point)
         values: Values = problem.emission_step(point) or numerical_emission_step(problem, point, 8)
-        counts = np.bincount(guess[:-1] * self.states + guess[1:], minlength=self.states**2)
-        values |= point.dynamics.started(
-            counts.reshape(self.states, -1) + np.float64(0.1), Update(problem.blocks, own), problem.course
-        )
+        values |= point.dynamics.started(self._moves(guess) + 0.1, Update(problem.blocks, own), problem.course)
         for key, block in problem.blocks.items():
             if key not in values:
                 values[key] = own[key]
             elif block.domain not in (REAL, ANGLE):
                 values[key] = values[key] + _DOUBT * (own[key] - values[key])
         return Climb(problem, problem.evaluate(values))
+
+    def _moves(self, guess: IntArray) -> FloatArray:
+        counts = np.bincount(guess[:-1] * self.states + guess[1:], minlength=self.states**2)
+        return counts.reshape(self.states, -1).astype(np.float64)
 
     def aligned(self, guess: IntArray) -> IntArray:
         """The guess renumbered to agree with the labels, or else in order of time, which suits a one-way chain."""

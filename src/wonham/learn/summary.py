@@ -10,7 +10,7 @@ import numpy as np
 
 from wonham.arrays import FloatArray
 from wonham.errors import ModelError
-from wonham.learn.paths import public_parts
+from wonham.learn.paths import public_parts, whole_index
 from wonham.learn.problem import Problem, Values
 from wonham.learn.uncertainty import Uncertainty, by_path, cost_of_pass, derived
 from wonham.names import listed
@@ -52,7 +52,8 @@ def summarise(
         f"log-likelihood {fit.log_likelihood:.3f}, {counted(fit.n_parameters, 'free parameter')}, "
         f"AIC {fit.aic:.3f}, BIC {fit.bic:.3f}\nstopped: {fit.reason}"
     )
-    parts = [heading, _states(fit.model, occupancy, estimates), _parameters(problem, columns), "\n".join(notes)]
+    whole = problem.process.dynamics.shown(estimates)
+    parts = [heading, _states(fit.model, occupancy, whole), _parameters(problem, columns), "\n".join(notes)]
     return Summary("\n\n".join(filter(None, parts)))
 
 
@@ -71,7 +72,7 @@ def _states(model: Any, occupancy: FloatArray, estimates: Values) -> str:
     with suppress(ModelError):  # not every chain has durations of its own
         columns.append(("duration", [_number(mean) if mean < 1e12 else "inf" for mean in model.expected_durations()]))
     if count <= _MATRIX_SHOWN and np.shape(matrix := estimates.get("transition", ())) == (count, count):
-        columns += [(f"to {name}", column) for name, column in zip(model.states, np.transpose(matrix), strict=True)]
+        columns += [(f"to {name}", column) for name, column in zip(model.states, np.asarray(matrix).T, strict=True)]
     more = f"\nand {count - _STATES_SHOWN:,} more" if count > _STATES_SHOWN else ""
     return table([(title, cells[:_STATES_SHOWN]) for title, cells in columns]) + more
 
@@ -79,9 +80,13 @@ def _states(model: Any, occupancy: FloatArray, estimates: Values) -> str:
 def _parameters(problem: Problem, columns: dict[str, Values]) -> str:
     rows, estimates = [], columns["estimate"]
     for path in islice(estimates, _PATHS_SHOWN):
-        for index in islice(np.ndindex(estimates[path].shape), _ENTRIES_SHOWN):
+        key, _ = public_parts(problem.parameters).get(path, (None, None))
+        moves = key and estimates[path].ndim == 2 and problem.parameters[key].moves
+        present = moves.targets >= 0 if moves else np.ones(estimates[path].shape, bool)
+        for position in np.flatnonzero(present)[:_ENTRIES_SHOWN]:
+            index = tuple(map(int, np.unravel_index(position, present.shape)))
             rows.append([_label(problem, path, index), *_cells(*(float(own[path][index]) for own in columns.values()))])
-        if (more := estimates[path].size - _ENTRIES_SHOWN) > 0:
+        if (more := present.sum() - _ENTRIES_SHOWN) > 0:
             rows.append([f"and {more:,} more", *[""] * len(columns)])
     if (more := len(estimates) - _PATHS_SHOWN) > 0:
         rows.append([f"and {counted(more, 'more parameter')}", *[""] * len(columns)])
@@ -91,6 +96,9 @@ def _parameters(problem: Problem, columns: dict[str, Values]) -> str:
 def _label(problem: Problem, path: str, index: tuple[int, ...]) -> str:
     """An entry's path, with the names of states and symbols in place of their numbers."""
     states, (key, _) = problem.process.states.names, public_parts(problem.parameters).get(path, (None, None))
+    if key is not None and problem.parameters[key].moves:
+        path, index = whole_index(problem.parameters[key], path, index)
+        return f"{path}[{', '.join(str(states[at]) for at in index)}]"
     axes = [states] * (1 + (key is None or problem.parameters[key].between_states))
     if key is not None and len(problem.parameters[key].values) != len(states):  # common to all the states
         axes = []

@@ -26,7 +26,8 @@ def cost_of_pass(problem: Problem) -> float:
     """Roughly, in nanoseconds. Budgets count these and not the clock, so that results can be repeated."""
     states, channels = len(problem.process.states), problem.process.emission.channels
     entries = sum(block.start.size for block in problem.blocks.values())
-    return 2e5 + 20 * entries + problem.data.n_rows * states * (states / 4 + 3 * channels)
+    moves = problem.process.dynamics.chain(problem.process.start, problem.course).pattern.moves
+    return 2e5 + 20 * entries + problem.data.n_rows * (moves / 4 + 3 * states * channels)
 
 
 def derived(problem: Problem, values: Values) -> Values:

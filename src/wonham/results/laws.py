@@ -13,7 +13,7 @@ from wonham.errors import DataError
 from wonham.parameters import most_rows
 from wonham.process import by_state, law_from, weighted_total
 from wonham.results.base import RowResult, in_callers_order, named_apart
-from wonham.transitions import Fixed
+from wonham.transitions import Fixed, Sparse
 
 if TYPE_CHECKING:
     from wonham.plot.picture import Picture
@@ -63,7 +63,7 @@ class Filtered(_Laws):
     def predicted(self) -> FloatArray:
         """P(state k at row t | the rows before t)"""
         process, data = self._process, self._data
-        if type(process.dynamics) is Fixed and process.is_memoryless:
+        if isinstance(process.dynamics, Fixed) and process.is_memoryless:
             predicted = np.empty_like(self._stored)
             predicted[1:] = process.dynamics.advance(self._stored[:-1])
             predicted[data.offsets[:-1][data.lengths > 0]] = process.initial
@@ -94,9 +94,14 @@ class Smoothed(_Laws):
     _given = "all the data"
 
     @cached_property
-    def transition_counts(self) -> FloatArray:
-        """The expected number of moves from state i to state j, over all the sequences by their weights."""
+    def transition_counts(self) -> Any:
+        """The expected number of moves from state i to state j, over all the sequences by their weights.
+
+        It is a sparse matrix if the chain is.
+        """
         sums, _ = inference.expectations(self._process.trellis(self._data), self._data.weights)
+        if isinstance(dynamics := self._process.dynamics, Sparse) and sums.owners is None:
+            return dynamics.as_matrix(sums.counts)
         return frozen(_between_states(sums.pattern, sums.owners, sums.counts))
 
     @cached_property

@@ -90,6 +90,14 @@ class Dynamics(Component, abstract=True):
         """Of the log-likelihood, through the transitions and through a start that follows from them."""
         return {}
 
+    def shown(self, arrays: Mapping[str, FloatArray]) -> dict[str, Any]:
+        """Arrays for the paths of a fit, such as standard errors, in the shapes that the user gave the parameters."""
+        return dict(arrays)
+
+    def renumbering(self, counts: FloatArray) -> IntArray | None:
+        """A new number for each state of a guessed path, under which its moves suit this chain's zeros."""
+        return None
+
     def started(self, counts: FloatArray, update: Update, course: Any) -> dict[str, FloatArray]:
         """Parameters to climb from, given how often a guessed path moves from each state to each."""
         return {}

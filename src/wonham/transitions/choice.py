@@ -7,9 +7,13 @@ import numpy as np
 from wonham.component import Recipe
 from wonham.data import Data
 from wonham.errors import ModelError
+from wonham.parameters import shares
 from wonham.transitions.base import Dynamics
 from wonham.transitions.fixed import Fixed
 from wonham.transitions.per_step import PerStep
+from wonham.transitions.sparse import Sparse, is_sparse
+
+_MOST_STATES_DENSE, _DENSITY = 256, 0.1
 
 
 def _depth(given: Any) -> int:
@@ -18,12 +22,28 @@ def _depth(given: Any) -> int:
     return getattr(given, "ndim", 0)
 
 
+def _fixed(matrix: Any, end: Any) -> Fixed:
+    """A large matrix that is mostly zeros is held as a sparse one."""
+    if _depth(matrix) != 2 or len(matrix) <= _MOST_STATES_DENSE:
+        return Fixed(matrix, end)
+    if type(matrix) is not np.ndarray or matrix.dtype.kind not in "biuf":
+        matrix = shares(matrix, "transition", [2], "a square matrix")
+    return (Sparse if np.count_nonzero(matrix) <= _DENSITY * matrix.size else Fixed)(matrix, end)
+
+
 def dynamics_of(transition: Any, end: Any = None) -> Dynamics:
+    if is_sparse(transition):
+        return Sparse(transition, end)
     if not isinstance(transition, Dynamics) and _depth(transition) != 3:
-        return Fixed(transition, end)
+        return _fixed(transition, end)
     if end is not None:
         raise ModelError("end= goes with one fixed matrix. In another kind of chain, add an absorbing state.")
     return transition if isinstance(transition, Dynamics) else PerStep(transition)
+
+
+def count_states(given: Any) -> int | None:
+    """Of anything that `fit` takes as its transition, if that says."""
+    return None if given is None or isinstance(given, str | type | Recipe) else dynamics_of(given).n_states
 
 
 def neutral_dynamics(given: Any, data: Data, states: int) -> Dynamics:

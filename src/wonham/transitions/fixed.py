@@ -1,7 +1,7 @@
 """One matrix for every step."""
 
 from collections.abc import Mapping
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,13 +15,15 @@ from wonham.errors import ModelError
 from wonham.names import Names
 from wonham.parameters import normalised, shares
 from wonham.transitions.base import Dynamics, Start
-from wonham.transitions.stationary import going_on, start_gradient, stationary_law
+from wonham.transitions.stationary import going_on, potentials, stationary_law
 
 
 class Fixed(Dynamics, abstract=True):
     matrix: FloatArray
     end: FloatArray | None
     _pattern: Pattern
+    _weights: FloatArray  # of the pattern's moves
+    _operator: Any  # the matrix, in the form that multiplies fastest
     _rows: FloatArray  # the matrix, with the end probabilities as one more column
 
     def __init__(self, matrix: ArrayLike, end: ArrayLike | None = None) -> None:
@@ -29,17 +31,16 @@ class Fixed(Dynamics, abstract=True):
         if rows.shape[1] != len(rows):
             raise ModelError(f"transition must be a square matrix, but its shape is {rows.shape}.")
         if end is not None:
-            ending = shares(end, "end", [1], "one probability for each state")
-            if len(ending) != len(rows):
-                raise ModelError(f"end has {len(ending)} entries but the model has {len(rows)} states.")
-            rows, name = np.column_stack([rows, ending]), f"{name}, with its end probability,"
+            rows, name = np.column_stack([rows, end_of(end, len(rows))]), f"{name}, with its end probability,"
         rows = normalised(rows, name)
         self._hold(rows, Pattern.of(rows[:, : len(rows)]))
 
     def _hold(self, rows: FloatArray, pattern: Pattern) -> Self:
         states = len(rows)
         end = rows[:, states] if rows.shape[1] > states else None
-        vars(self).update(_rows=rows, _pattern=pattern, n_states=states, matrix=rows[:, :states], end=end)
+        matrix = rows[:, :states]
+        vars(self).update(_rows=rows, _pattern=pattern, n_states=states, end=end)
+        vars(self).update(matrix=matrix, _operator=matrix, _weights=pattern.weights(matrix))
         return self
 
     @property
@@ -52,29 +53,36 @@ class Fixed(Dynamics, abstract=True):
     def first_law(self, start: Start, states: Names | None = None) -> FloatArray:
         if start.initial is not None:
             return start.initial
-        return (
-            self.stationary(states or Names(None, self.n_states, "state"))
-            if start.before is None
-            else self.advance(start.before)
-        )
+        if start.before is not None:
+            return self.advance(start.before)
+        return self.stationary(states or Names(None, self.n_states, "state"))
 
     def chain(self, start: Start, course: None) -> Chain:
-        return Chain(self.first_law(start), self._pattern, self._pattern.weights(self.matrix), self.end)
+        return Chain(self.first_law(start), self._pattern, self._weights, self.end)
 
     def advance(self, laws: FloatArray) -> FloatArray:
         """The laws one step later, given that the chain goes on. Zeros where it cannot."""
-        return laws @ self.matrix if self.end is None else going_on(laws @ self.matrix)
+        return laws @ self._operator if self.end is None else going_on(laws @ self._operator)
+
+    def _staying(self) -> FloatArray:
+        """Each state's chance that the sequence goes on."""
+        return self._pattern.by_source(self._weights)
+
+    def _given_going_on(self) -> Any:
+        return self._operator if self.end is None else self._operator / self._staying()[:, None]
 
     def stationary(self, states: Names) -> FloatArray:
-        if not (moves := self.matrix.any(axis=1)).all():
-            raise ModelError(
-                f"State {states.names[moves.argmin()]!r} always ends the sequence, so there is no stationary law."
-            )
-        return stationary_law(going_on(self.matrix), states)
+        if "_stationary" not in vars(self):
+            if not (staying := self._staying()).all():
+                raise ModelError(
+                    f"State {states.names[staying.argmin()]!r} always ends the sequence, so there is no stationary law."
+                )
+            vars(self).update(_stationary=stationary_law(self._given_going_on(), states))
+        return vars(self)["_stationary"].copy()
 
     def expected_durations(self) -> FloatArray:
         # Adding up the ways to leave keeps the digits that 1 - A[k, k] would lose.
-        leaving = np.where(np.eye(self.n_states, dtype=bool), 0.0, self.matrix).sum(axis=1)
+        leaving = self._pattern.by_source(self._weights * (self._pattern.sources != self._pattern.targets))
         with np.errstate(divide="ignore"):
             return 1 / (leaving if self.end is None else leaving + self.end)
 
@@ -85,38 +93,49 @@ class Fixed(Dynamics, abstract=True):
     def replaced(self, values: Mapping[str, FloatArray]) -> Self:
         return object.__new__(type(self))._hold(values["transition"], self._pattern)
 
-    def _counts(self, expectations: Expectations) -> FloatArray:
-        counts = self._pattern.dense(expectations.counts)
-        return counts if self.end is None else np.column_stack([counts, expectations.last])
+    def _packed(self, of_moves: FloatArray, of_ends: FloatArray | None) -> dict[str, FloatArray]:
+        """Amounts in the shape of `parameters`."""
+        matrix = self._pattern.dense(of_moves)
+        return {"transition": matrix if of_ends is None else np.column_stack([matrix, of_ends])}
+
+    def _follows(self, start: Start) -> bool:
+        """Whether the first law depends on the matrix."""
+        return start.initial is None
+
+    def _through_start(self, start: Start, first: FloatArray) -> FloatArray:
+        """For each move, the gradient of sum(first * log(the first law)), which is conditional on going on."""
+        initial, sources = self.first_law(start), self._pattern.sources
+        ratios = first / np.maximum(initial, 1e-300)
+        if start.before is not None:
+            gains = ratios[self._pattern.targets] - (0.0 if self.end is None else first.sum())
+            return start.before[sources] * gains / (start.before @ self._staying())
+        matrix = self._given_going_on()
+        worth = potentials(matrix, initial, ratios)
+        return (initial / self._staying())[sources] * (worth[self._pattern.targets] - (matrix @ worth)[sources])
 
     def maximised(
         self, expectations: Expectations, start: Start, course: None, update: Update, roughly: bool
     ) -> dict[str, FloatArray] | None:
-        counts = self._counts(expectations)
+        counts, is_exact = expectations.counts, not self._follows(start)
         if start.before is not None and self.end is None:
-            counts = counts + self.matrix * start_gradient(
-                self.matrix, start.before, self.first_law(start), expectations.first
-            )
-        elif start.initial is None and not roughly and update.block("transition").size:
+            counts, is_exact = counts + self._weights * self._through_start(start, expectations.first), True
+        packed = self._packed(counts, None if self.end is None else expectations.last)
+        if not (is_exact or roughly) and any(update.block(key).size for key in packed):
             return None
-        return {"transition": update.law("transition", counts)}
+        return {key: update.law(key, own) for key, own in packed.items()}
 
     def gradient(self, expectations: Expectations, start: Start, course: None) -> dict[str, FloatArray]:
-        gradient = self._counts(expectations) / np.maximum(self._rows, 1e-300)
-        if start.initial is None:
-            through_start = start_gradient(self.matrix, start.before, self.first_law(start), expectations.first)
-            if self.end is not None:  # the start is conditional on the chain's going on
-                staying = self.matrix.sum(axis=1, keepdims=True)
-                if start.before is None:
-                    through_start = (
-                        through_start - (through_start * going_on(self.matrix)).sum(axis=1, keepdims=True)
-                    ) / staying
-                else:
-                    through_start = (through_start - start.before[:, None] * expectations.first.sum()) / (
-                        start.before @ staying
-                    )
-            gradient[:, : self.n_states] += through_start
-        return {"transition": gradient}
+        of_moves = expectations.counts / np.maximum(self._weights, 1e-300)
+        if self._follows(start):
+            of_moves += self._through_start(start, expectations.first)
+        return self._packed(of_moves, None if self.end is None else expectations.last / np.maximum(self.end, 1e-300))
 
     def started(self, counts: FloatArray, update: Update, course: None) -> dict[str, FloatArray]:
         return {"transition": update.law("transition", counts)}
+
+
+def end_of(given: ArrayLike, states: int) -> FloatArray:
+    end = shares(given, "end", [1], "one probability for each state")
+    if len(end) != states:
+        raise ModelError(f"end has {len(end)} entries but the model has {states} states.")
+    return end

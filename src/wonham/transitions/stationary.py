@@ -1,5 +1,7 @@
 """Laws that follow from a chain's matrix."""
 
+from typing import Any
+
 import numpy as np
 
 from wonham.arrays import FloatArray, IntArray
@@ -7,29 +9,35 @@ from wonham.errors import ModelError
 from wonham.names import Names, listed
 
 
-def stationary_law(moves: FloatArray, states: Names) -> FloatArray:
-    """For a transition matrix or a generator alike, since only the entries off the diagonal are read."""
-    classes = _closed_classes(moves)
-    if len(classes) > 1:
-        shown = [f"{{{listed([states.names[state] for state in members])}}}" for members in classes[:8]]
-        raise ModelError(
-            f"The stationary distribution is not unique: the chain has {len(classes)} closed classes, "
-            f"{', '.join(shown[:-1])} and {shown[-1] if len(classes) <= 8 else 'more'}."
-        )
-    law = np.zeros(len(moves))
-    law[classes[0]] = _eliminate(moves[np.ix_(classes[0], classes[0])])
+def stationary_law(moves: Any, states: Names) -> FloatArray:
+    """For a transition matrix or a generator alike, dense or sparse. Only the entries off the diagonal are read."""
+    members, law = _closed_class(moves, states), np.zeros(moves.shape[0])
+    if isinstance(moves, np.ndarray):
+        law[members] = _eliminate(moves[np.ix_(members, members)])
+    else:
+        from wonham.transitions.balance import balanced
+
+        law[members] = balanced(moves.tocsr()[members][:, members])
     return law
 
 
-def _closed_classes(moves: FloatArray) -> list[IntArray]:
-    if moves.all():  # the usual case, which is spared SciPy's import
-        return [np.arange(len(moves))]
+def _closed_class(moves: Any, states: Names) -> IntArray:
+    if isinstance(moves, np.ndarray) and moves.all():  # the usual case, which is spared SciPy's import
+        return np.arange(len(moves))
     from scipy.sparse.csgraph import connected_components
 
-    count, classes = connected_components(moves > 0, connection="strong")
-    sources, targets = (classes[side] for side in np.nonzero(moves > 0))
-    closed = np.setdiff1d(np.arange(count), sources[sources != targets])
-    return sorted((np.flatnonzero(classes == number) for number in closed), key=lambda members: members[0])
+    _, classes = connected_components(moves > 0, connection="strong")
+    sources, targets = (classes[side] for side in (moves > 0).nonzero())
+    numbers, firsts = np.unique(classes, return_index=True)
+    closed = classes[np.sort(firsts[~np.isin(numbers, sources[sources != targets])])]
+    if len(closed) > 1:
+        members = ([states.names[state] for state in np.flatnonzero(classes == number)] for number in closed[:8])
+        shown = [f"{{{listed(names)}}}" for names in members]
+        raise ModelError(
+            f"The stationary distribution is not unique: the chain has {len(closed)} closed classes, "
+            f"{', '.join(shown[:-1])} and {shown[-1] if len(closed) <= 8 else 'more'}."
+        )
+    return np.flatnonzero(classes == closed[0])
 
 
 def _eliminate(moves: FloatArray) -> FloatArray:
@@ -49,7 +57,20 @@ def _eliminate(moves: FloatArray) -> FloatArray:
 
 def stationary_gradient(generator: FloatArray, law: FloatArray, weights: FloatArray) -> FloatArray:
     """Of law @ weights with respect to the generator (or the matrix less the identity), as its rows keep their sums."""
-    return law[:, None] * np.linalg.lstsq(law * np.abs(generator).max() - generator, weights)[0]
+    return law[:, None] * _potentials(generator, law, weights)
+
+
+def _potentials(generator: FloatArray, law: FloatArray, weights: FloatArray) -> FloatArray:
+    return np.linalg.lstsq(law * np.abs(generator).max() - generator, weights)[0]
+
+
+def potentials(matrix: Any, law: FloatArray, weights: FloatArray) -> FloatArray:
+    """For a dense or a sparse matrix: the gradient of law @ weights at [i, j] is law[i] times entry j of these."""
+    if isinstance(matrix, np.ndarray):
+        return _potentials(matrix - np.eye(len(law)), law, weights)
+    from wonham.transitions import balance
+
+    return balance.potentials(matrix.tocsr(), law, weights)
 
 
 def start_gradient(matrix: FloatArray, before: FloatArray | None, initial: FloatArray, first: FloatArray) -> FloatArray:

@@ -1,0 +1,105 @@
+"""The balance equations of a sparse chain, solved without a dense matrix."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, diags_array, linalg
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+from wonham.arrays import FloatArray, IntArray
+from wonham.engine.simd import Floats, Kernel
+from wonham.errors import ModelError
+
+_MOST_BAND, _MOST_WORK = 3e7, 3e9  # numbers held, and products taken
+_RESIDUAL = 1e-13
+_TINY = 1e-300
+
+
+@Kernel
+def _eliminate(band: Floats, reach: int, leaving: Floats, mantissas: Floats, exponents: Floats) -> None:
+    """As `stationary._eliminate`, within a band. A drift makes the law span far more than the range of doubles."""
+    width, states = 2 * reach, len(leaving)  # the move from i to j is at i * width + j + reach
+    for last in range(states - 1, 0, -1):
+        first, out = max(0, last - reach), band[last * width + reach :]
+        total = _TINY
+        for target in range(first, last):
+            total += out[target]
+        leaving[last] = total
+        for source in range(first, last):
+            row = band[source * width + reach :]
+            share = row[last] / total
+            for target in range(first, last if share > 0.0 else first):
+                row[target] += share * out[target]
+    mantissas[0], exponents[0] = 1.0, 0.0
+    for state in range(1, states):
+        top, entering = -1e18, 0.0
+        for source in range(max(0, state - reach), state):
+            top = max(top, exponents[source]) if band[source * width + reach + state] > 0.0 else top
+        for source in range(max(0, state - reach), state):
+            weight = band[source * width + reach + state]
+            entering += weight * mantissas[source] * 2.0 ** (exponents[source] - top) if weight > 0.0 else 0.0
+        mantissas[state], exponent = math.frexp(entering / leaving[state])
+        exponents[state] = top + exponent
+
+
+def _narrowest(moves: Any) -> tuple[IntArray, int]:
+    """A new number for each state, and the longest move under those numbers."""
+    renumberings = np.arange(moves.shape[0]), reverse_cuthill_mckee(csr_array(moves + moves.T), True).argsort()
+    sources, targets = moves.nonzero()
+    reaches = [int(np.abs(places[sources] - places[targets]).max(initial=0)) for places in renumberings]
+    return renumberings[reaches[1] < reaches[0]], min(reaches)
+
+
+def _is_narrow(states: int, reach: int) -> bool:
+    return 2 * states * reach <= _MOST_BAND and states * reach**2 <= _MOST_WORK
+
+
+def balanced(moves: Any) -> FloatArray:
+    """The stationary law of an irreducible chain."""
+    states, (places, reach) = moves.shape[0], _narrowest(moves)
+    if _is_narrow(states, reach):
+        entries, band = moves.tocoo(), np.zeros(states * (2 * reach + 1))
+        band[places[entries.row] * 2 * reach + places[entries.col] + reach] = entries.data
+        leaving, mantissas, exponents = np.empty((3, states))
+        _eliminate.run(band, reach, leaving, mantissas, exponents)
+        law = (mantissas * np.exp2(exponents - exponents.max()))[places]
+    else:
+        # Solve for the flow out of each state, which sticky states do not slow down, with that of a busy one set to 1.
+        outflow = _outflow(moves)
+        rates = outflow.diagonal()
+        system, flow = csr_array(outflow.T @ diags_array(1 / rates)), np.ones(states)
+        for _ in range(50):
+            flow -= system @ flow / 2
+        busy = np.arange(states) == flow.argmax()
+        law = np.maximum(_solved(system, -(system @ busy), ~busy, False) + busy, 0.0) / rates
+    return law / law.sum()
+
+
+def potentials(moves: Any, law: FloatArray, weights: FloatArray) -> FloatArray:
+    """How much more of `weights` a path from each state collects than the stationary law does, plus a constant."""
+    others, is_narrow = np.arange(len(law)) != law.argmax(), _is_narrow(len(law), _narrowest(moves)[1])
+    return _solved(_outflow(moves), weights - law @ weights, others, is_narrow)
+
+
+def _outflow(moves: Any) -> Any:
+    """The identity less the matrix, without the digits that 1 - A[k, k] would lose."""
+    leaving = moves - diags_array(moves.diagonal())
+    return csr_array(diags_array(leaving.sum(axis=1)) - leaving)
+
+
+def _solved(system: Any, right: FloatArray, kept: Any, is_narrow: bool) -> FloatArray:
+    """The equations and unknowns that are `kept`; the other unknowns are 0."""
+    system, right, solution = system[kept][:, kept].tocsc(), right[kept], np.zeros(len(kept))
+    if is_narrow:
+        solution[kept] = linalg.spsolve(system, right) if len(right) else 0.0
+        return solution
+    # A chain that mixes fast needs no factors. One that mixes slowly has narrow places, which keep its factors sparse.
+    for fill in (0, 30):
+        factors = linalg.spilu(system, 1e-14, fill, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0) if fill else None
+        inverse = factors and linalg.LinearOperator(system.shape, factors.solve)
+        found, _ = linalg.gmres(system, right, rtol=_RESIDUAL, restart=60, maxiter=3, M=inverse)
+        if np.abs(system @ found - right).sum() <= _RESIDUAL * (np.abs(found).sum() + np.abs(right).sum()):
+            solution[kept] = found
+            return solution
+    raise ModelError("The stationary law of this chain could not be found in memory proportional to its moves.")
