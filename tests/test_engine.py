@@ -16,8 +16,11 @@ from problems import CHAINS, FAMILIES, assert_close_logs, check_against_oracle, 
 
 import wonham as wh
 from wonham import process
-from wonham.engine import cutting, pool, runner, seams
-from wonham.engine.trellis import FORWARD, SMOOTH, VITERBI
+from wonham.engine import cutting, inference, pool, runner, seams
+from wonham.engine.bridges import across_bridges
+from wonham.engine.chain import Chain
+from wonham.engine.evidence import evidence_of
+from wonham.engine.trellis import FORWARD, SMOOTH, VITERBI, Trellis
 
 problems = st.builds(
     random_problem,
@@ -68,6 +71,12 @@ def routes(monkeypatch):
         taken[names.get(recursion), "in turn"] += overlap is None and pieces.before.max() >= 0
         return pieces, overlap
 
+    def counting_bridges(*arguments):
+        totals = across_bridges(*arguments)
+        taken["bridges", "refused" if totals is None else "crossed"] += 1
+        return totals
+
+    monkeypatch.setattr(seams, "across_bridges", counting_bridges)
     monkeypatch.setattr(runner, "run_kernel", counting_kernel)
     monkeypatch.setattr(seams._Sweep, "_settle", counting_settle)
     monkeypatch.setattr(seams, "cut", counting_cut)
@@ -79,7 +88,7 @@ def test_every_route_agrees_with_the_oracle(routes):
     expected = {(verb, route) for verb in ("forward", "smooth", "viterbi") for route in ("lanes", "serial", "in turn")}
     expected |= {(verb, route) for verb in ("forward", "smooth", "viterbi") for route in ("guessed", "repaired +1")}
     expected |= {("forward", "handed back"), ("smooth", "handed back"), ("smooth", "repaired -1")}
-    expected |= {("viterbi", "repaired -1")}
+    expected |= {("viterbi", "repaired -1"), ("bridges", "refused"), ("bridges", "crossed")}
     assert expected <= set(+routes)
 
 
@@ -87,6 +96,34 @@ def test_every_route_agrees_with_the_oracle(routes):
 def test_long_sequences_with_outliers_and_gaps_across_seams(chain):
     family = "categorical" if chain == "sticky" else "gaussian"
     check_against_oracle(random_problem(1, chain, family, 3, [40_000], gaps=True, outliers=True))
+
+
+def test_bridges_leave_no_trace_where_they_are_crossed(routes):
+    model = wh.HMM([[0.99, 0.01, 0], [0, 0.99, 0.01], [0, 0, 1]], wh.Gaussian([0, 4, 8], [1, 1, 1]), initial=0)
+    y = np.repeat([0.0, 4, 8], 700) + np.random.default_rng(0).normal(size=2100)
+    smoothed = model.smooth(y)
+    assert model.filter(y).probabilities[1, 2] == smoothed.probabilities[1, 2] == 0
+    assert not np.tril(smoothed.transition_counts, -1).any()
+    assert (routes["bridges", "crossed"], routes["bridges", "refused"]) == (3, 0)
+
+
+def test_a_bridge_that_carries_the_filter_for_a_while_is_refused(routes):
+    """State 2 is never reached. A bridge to it would lead for some rows, and cost too much to come back by."""
+    model = wh.HMM([[0.9, 0.1, 0], [0.1, 0.9, 0], [0, 0, 1]], wh.Gaussian([0, 4, 8], [1, 1, 1]), initial=0)
+    y = np.zeros(2000)
+    y[1000:1022] = 8
+    model.log_likelihood(y)
+    assert (routes["bridges", "crossed"], routes["bridges", "refused"]) == (1, 0)
+    assert not model.filter(y).probabilities[:, 2].any()
+    assert routes["bridges", "refused"] == 1
+
+
+def test_weights_above_one_do_not_overflow():
+    chain, rows = Chain.of(np.ones(2), np.full((2, 2), 5.0)), 900
+    scorer, values = wh.Scores().for_states(2).evidence(wh.Data(np.zeros((rows, 2))), False)
+    laws, totals = inference.smoothed(Trellis(chain, evidence_of(scorer, values, 2), rows))
+    assert_close_logs(totals, np.log(2) + (rows - 1) * np.log(10))
+    np.testing.assert_allclose(laws, 0.5)
 
 
 def test_many_states():

@@ -71,13 +71,12 @@ def _cut(offsets: IntArray, length: int) -> Pieces:
     return Pieces(starts[:-1], _lengths(starts), seams[:-1], seams[1:], sequences)
 
 
-def _overlap(recursion: Recursion, trellis: Trellis, offsets: IntArray, limit: int) -> int | None:
+def _overlap(recursion: Recursion, trellis: Trellis, limit: int) -> int | None:
     """How many rows the filter needs to forget, found by running it from two very different laws in a few places."""
-    states = trellis.chain.states
-    longest = int(_lengths(offsets).argmax())
-    starts = (
-        offsets[longest] + (offsets[longest + 1] - offsets[longest] - limit) * np.arange(_PROBES).repeat(2) // _PROBES
-    )
+    states, longest = trellis.chain.states, _lengths(trellis.bounds).argmax()
+    first, stop = trellis.bounds[longest : longest + 2].tolist()
+    limit = min(limit, (stop - first) // 2)
+    starts = first + (stop - first - limit) * np.arange(_PROBES).repeat(2) // _PROBES
     each, seams = np.arange(2 * _PROBES), new_seams(2 * _PROBES, states)
     seams.assumed_prediction[:, :states] = 0.0
     seams.assumed_prediction[1::2, :states] = np.arange(states) * (-10 / max(1, states - 1))
@@ -102,13 +101,19 @@ def _overlap(recursion: Recursion, trellis: Trellis, offsets: IntArray, limit: i
     return None
 
 
+def should_cut(recursion: Recursion, trellis: Trellis) -> bool:
+    """Whether whole sequences would leave lanes empty, or be too long for them."""
+    size, longest = trellis.chain.size, _lengths(trellis.bounds).max()
+    balanced = min(longest_piece(size), trellis.rows // _ENOUGH_PIECES)
+    return suits_lanes(recursion, trellis) and longest > max(longest_uncut(size), balanced)
+
+
 def cut(recursion: Recursion, trellis: Trellis) -> tuple[Pieces, int | None]:
     """The pieces, and the overlap: None if the pieces of a sequence must wait for each other."""
-    rows, size, offsets = trellis.rows, trellis.chain.size, trellis.bounds
-    longest, most = int(_lengths(offsets).max()), longest_piece(size)
-    overlap = None
-    if suits_lanes(recursion, trellis) and longest > max(longest_uncut(size), min(most, rows // _ENOUGH_PIECES)):
-        overlap = _overlap(recursion, trellis, offsets, min(most, rows // _ENOUGH_PIECES, longest // 2))
+    rows, offsets, most = trellis.rows, trellis.bounds, longest_piece(trellis.chain.size)
+    overlap = (
+        _overlap(recursion, trellis, min(most, rows // _ENOUGH_PIECES)) if should_cut(recursion, trellis) else None
+    )
     if overlap is None:
         return _cut(offsets, most), None
     rounds = math.ceil(rows / _ENOUGH_PIECES / min(most, max(2048, 24 * overlap)))

@@ -1,10 +1,11 @@
 """Running a recursion over whole sequences: guess the seams, run the pieces, and redo those whose guess was wrong."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
 from wonham.arrays import Array, FloatArray, IntArray
+from wonham.engine.bridges import WEAK, across_bridges, bridged, takes_bridges
 from wonham.engine.cutting import (
     SEAM_TOLERANCE,
     cut,
@@ -13,6 +14,7 @@ from wonham.engine.cutting import (
     log_differences,
     longest_uncut,
     new_seams,
+    should_cut,
 )
 from wonham.engine.job import NO_SEAM, NO_SEAMS, Outputs, Pieces, Sums
 from wonham.engine.runner import run_kernel, run_pieces
@@ -41,10 +43,17 @@ def solve(recursion: Recursion, trellis: Trellis, out: Outputs, weights: FloatAr
         run_kernel(recursion, trellis, _whole(rows), _FIRST, NO_SEAMS, out, totals, rows)
         return totals
 
+    def sweep(pieces: Pieces, overlap: int | None, trellis: Trellis, out: Outputs) -> FloatArray:
+        if weights is not None:
+            pieces = pieces._replace(weights=weights[pieces.sequences])
+        return _Sweep(recursion, trellis, pieces, out).run(overlap)
+
     pieces, overlap = cut(recursion, trellis)
-    if weights is not None:
-        pieces = pieces._replace(weights=weights[pieces.sequences])
-    return _Sweep(recursion, trellis, pieces, out).run(overlap)
+    if overlap is None and takes_bridges(trellis.chain) and should_cut(recursion, trellis):
+        plan = cut(recursion, bridged(trellis, WEAK))
+        if plan[1] and (found := across_bridges(partial(sweep, *plan), trellis, out)) is not None:
+            return found
+    return sweep(pieces, overlap, trellis, out)
 
 
 def solve_unfinished(trellis: Trellis, out: Outputs = _NOTHING) -> tuple[FloatArray, FloatArray]:

@@ -27,7 +27,7 @@ from wonham.engine.simd import (
 from wonham.engine.simd.vectors import vector
 
 _NEGLIGIBLE = math.log2(FLOOR)
-_FADED = 1e-30
+_FADED, _GROWN = 1e-30, 1e6
 
 
 class Wide(NamedTuple):
@@ -77,7 +77,7 @@ def narrow_all(wides: Wides, count: int, plain: Vectors) -> tuple[float, float]:
 
 @inline
 def narrow_fading(wides: Wides, count: int, plain: Vectors) -> tuple[float, float]:
-    """As `narrow_all`, for numbers that shrink from about 1: top is 0 until they are small.
+    """As `narrow_all`, for numbers that drift from about 1: top is 0 until they are far from it.
 
     Finding the largest exponent is slow, and the next step would have to wait for it.
     """
@@ -86,4 +86,4 @@ def narrow_fading(wides: Wides, count: int, plain: Vectors) -> tuple[float, floa
         plain[i] = narrow(wides[i], splat(0.0))
         totals += plain[i]
     total = across_sum(totals)
-    return (0.0, total) if total > _FADED else narrow_all(wides, count, plain)
+    return (0.0, total) if _FADED < total < _GROWN else narrow_all(wides, count, plain)
