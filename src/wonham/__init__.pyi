@@ -5,6 +5,8 @@ from .emissions import (
     Beta,
     Binomial,
     Categorical,
+    Diffusion,
+    Events,
     Exponential,
     Family,
     Gamma,
@@ -35,7 +37,7 @@ from .io import read
 from .model import HMM, load
 from .selection import select
 from .stream import load_stream
-from .transitions import Banded, LeftToRight, Logit, Ring, Switched
+from .transitions import Banded, LeftToRight, Logit, Rates, Ring, Switched
 
 __all__ = [
     "HMM",
@@ -46,6 +48,8 @@ __all__ = [
     "Categorical",
     "Data",
     "DataError",
+    "Diffusion",
+    "Events",
     "Exponential",
     "Family",
     "Gamma",
@@ -63,6 +67,7 @@ __all__ = [
     "Poisson",
     "Positive",
     "Probability",
+    "Rates",
     "Real",
     "Ring",
     "Scores",

@@ -27,11 +27,12 @@ from wonham.report import Report
 from wonham.results import Filtered, Forecast, Path, Paths, Simulation, Smoothed
 from wonham.results.base import in_callers_order
 from wonham.results.forecast import forecast
+from wonham.results.jumps import simulate_exactly
 from wonham.results.residuals import given_the_others, residuals
 from wonham.saving import from_document, to_document
 from wonham.schema import naming
 from wonham.stream import Stream
-from wonham.transitions import dynamics_of
+from wonham.transitions import Rates, dynamics_of
 
 if TYPE_CHECKING:
     from wonham.plot.picture import Picture
@@ -197,6 +198,9 @@ class HMM(Immutable):
         process, random = self._process, generator(seed)
         length = whole_number(length, "length", 0, most_rows(1 + process.emission.channels))
         rows = process.with_inputs(unobserved(1, length, process.emission.channels, times, inputs))
+        is_continuous = isinstance(process.dynamics, Rates) and length
+        if is_continuous and (drawn := simulate_exactly(process, rows, random)) is not None:
+            return drawn
         chain = process.dynamics.chain(process.start, process.dynamics.course(rows, process.start))
         path = owned(chain, walk(chain, length, random))
         return Simulation(process, path, process.emission.simulate(path, random, rows), rows)

@@ -14,12 +14,13 @@ from wonham.emissions import Emission
 from wonham.engine import inference
 from wonham.engine.chain import Chain
 from wonham.engine.evidence import evidence_of
+from wonham.engine.rowwise import row_scores
 from wonham.engine.seams import solve_unfinished
 from wonham.engine.trellis import Trellis
 from wonham.errors import DataError, ModelError
 from wonham.names import Name, Names, listed
 from wonham.parameters import laws
-from wonham.transitions import Dynamics, Start
+from wonham.transitions import Dynamics, Rates, Start
 from wonham.transitions.stationary import going_on
 
 _CONVERTED_AT_ONCE = 2**21  # numbers
@@ -137,11 +138,15 @@ class Process:
                 )
         return data
 
+    def course(self, data: Data) -> Any:
+        dynamics, course = self.dynamics, self.dynamics.course(data, self.start)
+        if isinstance(dynamics, Rates) and dynamics.exact:
+            dynamics.check_entries(data, row_scores(*self.emission.evidence(data, True), len(self.states)), self.states)
+        return course
+
     def trellis(self, data: Data, logs: bool = False) -> Trellis:
         scorer, values = self.emission.evidence(data, logs)
-        chain, scored = (
-            self._lifted(self.dynamics.course(data, self.start)) if self.dynamics.reads_data else self._fixed
-        )
+        chain, scored = self._lifted(self.course(data)) if self.dynamics.reads_data else self._fixed
         evidence = evidence_of(scorer, values, scored, data.label_codes(self.states), chain.owners)
         return Trellis(chain, evidence, len(values), None if data.n_sequences == 1 else data.offsets)
 

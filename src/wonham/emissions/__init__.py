@@ -4,6 +4,8 @@ from wonham.emissions.base import Emission
 from wonham.emissions.beta import Beta
 from wonham.emissions.binomial import Bernoulli, Binomial
 from wonham.emissions.categorical import Categorical
+from wonham.emissions.diffusion import Diffusion
+from wonham.emissions.events import Events
 from wonham.emissions.exponential import Exponential
 from wonham.emissions.family import Family, NonNegative, Positive, Probability, Real, Shape
 from wonham.emissions.gamma import Gamma
@@ -26,7 +28,9 @@ __all__ = [
     "Beta",
     "Binomial",
     "Categorical",
+    "Diffusion",
     "Emission",
+    "Events",
     "Exponential",
     "Family",
     "Gamma",

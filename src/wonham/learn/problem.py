@@ -64,7 +64,7 @@ class Problem:
             data = data.take(np.flatnonzero(data.weights))
         self.process, self.data, self.settings, self.on_pass = process, data, settings, on_pass
         self.training = process.emission.training(data)
-        self.course = process.dynamics.course(data, process.start)
+        self.course = process.course(data)
         self.labels = data.label_codes(process.states)
         self._offsets = None if data.n_sequences == 1 else data.offsets
         self._row_weights = None if data.weights is None else np.repeat(data.weights, data.lengths)[:, None]

@@ -13,7 +13,8 @@ from wonham.errors import DataError
 from wonham.parameters import most_rows
 from wonham.process import by_state, law_from, weighted_total
 from wonham.results.base import RowResult, in_callers_order, named_apart
-from wonham.transitions import Fixed, Sparse
+from wonham.results.between import laws_at, predictions
+from wonham.transitions import Fixed, Rates, Sparse
 
 if TYPE_CHECKING:
     from wonham.plot.picture import Picture
@@ -43,6 +44,10 @@ class _Laws(RowResult):
         title = f"Each state's probability given {self._given}"
         return series(self._process, self._data, title, laws=self._stored, rows=rows, channels=channels)
 
+    def at(self, times: Any) -> FloatArray:
+        """In continuous time, the law at any time from the first row's on: (states,), or (times, states) for a list."""
+        return laws_at(self._process, self._data, times, isinstance(self, Smoothed))
+
     def _likeliest(self, rows: Any) -> Array:
         return self._process.states.array[self.probabilities[rows].argmax(axis=1)]
 
@@ -67,6 +72,8 @@ class Filtered(_Laws):
             predicted = np.empty_like(self._stored)
             predicted[1:] = process.dynamics.advance(self._stored[:-1])
             predicted[data.offsets[:-1][data.lengths > 0]] = process.initial
+        elif isinstance(process.dynamics, Rates) and not process.dynamics.is_homogeneous:
+            predicted = predictions(process, process.dynamics, data, self._stored)
         else:
             trellis = process.trellis(data)
             predicted = law_from(trellis.chain, inference.log_predicted(trellis)[0])

@@ -16,10 +16,12 @@ if TYPE_CHECKING:
 class Simulation(Result):
     observations: Array
     indices: IntArray
+    jumps: Any  # in continuous time, the whole path, unless its jumps are too many to draw; otherwise None
     _rows: Data
 
-    def __init__(self, process: Process, indices: IntArray, observations: Array, rows: Data) -> None:
+    def __init__(self, process: Process, indices: IntArray, observations: Array, rows: Data, jumps: Any = None) -> None:
         vars(self).update(_process=process, _rows=rows, indices=frozen(indices), observations=frozen(observations))
+        vars(self).update(jumps=jumps)
 
     @cached_property
     def states(self) -> Array:

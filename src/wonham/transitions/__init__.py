@@ -5,6 +5,7 @@ from wonham.transitions.base import KINDS, Dynamics, Start
 from wonham.transitions.choice import dynamics_of, neutral_dynamics
 from wonham.transitions.fixed import Fixed
 from wonham.transitions.logit import Logit
+from wonham.transitions.rates import Rates
 from wonham.transitions.sparse import Sparse
 from wonham.transitions.switched import Switched
 
@@ -15,6 +16,7 @@ __all__ = [
     "Fixed",
     "LeftToRight",
     "Logit",
+    "Rates",
     "Ring",
     "Sparse",
     "Start",

@@ -1,0 +1,148 @@
+"""The time that passes between rows."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray, IntArray
+from wonham.data.core import Data
+from wonham.errors import DataError, ModelError
+from wonham.schema import suggestion
+
+_DAY = 86_400
+_SECONDS = {
+    "nanosecond": 1e-9,
+    "microsecond": 1e-6,
+    "millisecond": 1e-3,
+    "second": 1,
+    "minute": 60,
+    "hour": 3600,
+    "day": _DAY,
+    "week": 7 * _DAY,
+    "month": 365.25 * _DAY / 12,
+    "year": 365.25 * _DAY,
+}
+_AT_ONCE = 2**15  # rows, so that the gaps stay in the cache
+_ROUNDING = 4 * np.finfo(np.float64).eps  # of the largest stamp: how far apart the gaps of one grid can come out
+_UNEVENNESS = 1e-6  # of a gap: any more is kept, even if rounding is its cause
+_NOT_A_TIME = np.iinfo(np.int64).min
+
+
+def checked_unit(unit: Any) -> str | None:
+    name = unit.lower().removesuffix("s") if isinstance(unit, str) else unit
+    if unit is not None and not (isinstance(name, str) and name in _SECONDS):
+        raise ModelError(f"unit is {unit!r:.60}, which is not a unit of time.{suggestion(str(unit), _SECONDS)}")
+    return name
+
+
+def typed(times: Array) -> Array:
+    """As numbers, datetimes or durations if they can be, with months and years of the calendar spelt out in days."""
+    if times.dtype == object and not any(isinstance(time, str) for time in times):
+        for kind in (np.float64, "datetime64[us]", "timedelta64[us]"):
+            try:
+                return times.astype(kind)
+            except (TypeError, ValueError):
+                continue
+    is_coarse = times.dtype.kind in "Mm" and np.datetime_data(times.dtype)[0] in ("Y", "M")
+    return times.astype(f"{times.dtype.kind}8[D]") if is_coarse else times
+
+
+def ticks_in(unit: str | None, kind: np.dtype[Any]) -> float:
+    """How many of the stamps' own steps make one unit. Plain numbers are in that unit already."""
+    if kind.kind not in "Mm":
+        return 1.0
+    if unit is None:
+        raise DataError(
+            "The times are dates or durations, so say what the rates are per, as in unit='day' "
+            """(--transition "rates(unit='day')")."""
+        )
+    name, count = np.datetime_data(kind)
+    return _SECONDS[unit] * float(np.timedelta64(1, "s") / np.timedelta64(count, name))  # type: ignore[call-overload]
+
+
+class Clock:
+    """Checks the data's times. The gaps are worked out when asked for, so it takes no memory for each row."""
+
+    def __init__(self, data: Data, unit: str | None) -> None:
+        if data.times is None and data.n_rows:
+            raise DataError("A model in continuous time needs each row's time: give times= (--time).")
+        self.times = times = np.zeros(0) if data.times is None else typed(data.times)
+        if times.dtype.kind not in "iufMm":
+            raise DataError(f"The time {str(times[0])!r:.60} at {data.place(0)} must be a number or a date.")
+        self.ticks = ticks_in(unit, times.dtype)
+        # Whole stamps are subtracted as they are: nanoseconds since 1970 do not fit a double.
+        self._stamps: Array = (
+            times.view(np.int64)
+            if times.dtype.kind in "Mm"
+            else times.astype(np.float64 if times.dtype.kind == "f" else np.int64, copy=False)
+        )
+        self.firsts, lasts = data.offsets[:-1][data.lengths > 0], data.offsets[1:][data.lengths > 0] - 1
+        with np.errstate(all="ignore"):
+            shortest, longest = self._extent()
+        openings = self._stamps[self.firsts]
+        is_absent = times.dtype.kind in "Mm" and self._stamps.min(initial=0) == _NOT_A_TIME
+        if is_absent or not (shortest >= 0 and longest < math.inf and np.isfinite(openings).all()):
+            raise self._flaw(data)
+
+        steps = len(times) - len(self.firsts)
+        self.mean_gap = float((self._stamps[lasts] - openings).sum(dtype=np.float64)) / max(1, steps) / self.ticks
+        largest = max(-openings.min(), self._stamps[lasts].max()) if steps and times.dtype.kind == "f" else 0
+        # Whether every gap is `mean_gap`, as far as the stamps can tell.
+        self.is_regular = steps > 0 and longest - shortest <= min(_ROUNDING * largest, _UNEVENNESS * shortest)
+
+    def _extent(self) -> tuple[Any, Any]:
+        """The shortest and the longest gap within a sequence, in ticks. NaN if any is."""
+        stamps, shortest, longest = self._stamps, math.inf, 0.0
+        for start in range(1, len(stamps), _AT_ONCE):
+            stop = min(start + _AT_ONCE, len(stamps))
+            gaps = stamps[start:stop] - stamps[start - 1 : stop - 1]
+            if len(self.firsts) > 1:
+                gaps = np.delete(gaps, self.firsts[slice(*self.firsts.searchsorted([start, stop]))] - start)
+            if len(gaps):
+                shortest, longest = np.minimum(shortest, gaps.min()), np.maximum(longest, gaps.max())
+        return shortest, longest
+
+    def _flaw(self, data: Data) -> DataError:
+        times = self.times
+        if not (known := np.isfinite(times)).all():
+            row = known.argmin()
+            return DataError(f"The time at {data.place(row)} is {times[row]}; every row needs a finite time.")
+        with np.errstate(all="ignore"):
+            gaps = self.gaps(np.arange(len(times)))
+        row = ((gaps < 0) | (gaps == math.inf)).argmax()
+        return DataError(
+            f"The time {times[row]} at {data.place(row)} follows {times[row - 1]}; "
+            "it must be no earlier, and not so much later that the gap overflows."
+        )
+
+    def gaps(self, rows: IntArray) -> FloatArray:
+        """The time that leads into each of these rows, which is 0 for the first of a sequence."""
+        gaps = (self._stamps[rows] - self._stamps[rows - 1]) / self.ticks
+        if len(self.firsts) > 1:
+            gaps[self.firsts[self.firsts.searchsorted(rows, "right") - 1] == rows] = 0.0
+        else:
+            gaps[rows == 0] = 0.0
+        return gaps
+
+    def all_gaps(self) -> FloatArray:
+        gaps = np.empty(len(self._stamps))
+        np.divide(np.diff(self._stamps), self.ticks, out=gaps[1:])
+        gaps[self.firsts] = 0.0
+        return gaps
+
+
+def elapsed(start: Any, stop: Any, unit: str | None) -> FloatArray:
+    """The time from some stamps to others."""
+    if start.dtype.kind not in "Mm":
+        return (stop - start.astype(np.float64 if start.dtype.kind == "f" else np.int64)).astype(np.float64)
+    spans = stop - start
+    return spans.astype(np.int64) / ticks_in(unit, spans.dtype)
+
+
+def later(start: Any, spans: FloatArray, unit: str | None) -> Array:
+    """The stamps that these spans of time after `start` have. Dates come to the microsecond, or finer if given so."""
+    if start.dtype.kind not in "Mm":
+        return start + spans
+    kind = np.result_type(start - start, "timedelta64[us]")
+    return start + np.round(spans * ticks_in(unit, kind)).astype(np.int64).view(kind)

@@ -1,0 +1,144 @@
+"""Events at a rate that the state sets: the Markov-modulated Poisson process."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wonham.arrays import Array, FloatArray, IntArray
+from wonham.constraints import Update
+from wonham.data import Data, gather
+from wonham.data.clock import Clock, checked_unit, typed
+from wonham.domains import NON_NEGATIVE, Domain, Parameter
+from wonham.emissions.base import Emission
+from wonham.emissions.training import Tally, Training
+from wonham.emissions.univariate import check_support
+from wonham.engine.chain import Expectations, logarithm
+from wonham.engine.evidence import Scorer
+from wonham.engine.scorers import counting, table_scorer
+from wonham.errors import DataError, ModelError
+from wonham.parameters import numbers
+
+_MARK = Domain("1 for an event or 0 for none, as Events.at(times) makes them", lambda y: (y == 0) | (y == 1))
+
+
+class Counted(NamedTuple):
+    events: FloatArray
+    time: FloatArray
+    usual_rate: float
+
+
+class Events(Emission):
+    """With a `Rates` chain, events happen at `rate[state]`.
+
+    A row holds 1 if an event happened at its time and 0 if none did; either says that none has since the row before.
+    A missing row says that nobody was watching since then.
+    """
+
+    rate: FloatArray
+    n_states: int
+    channels = 1
+    changes_chain = True
+    _chain: Any  # the model's `Rates`
+
+    def __init__(self, rate: ArrayLike) -> None:
+        rates = numbers(rate, "rate", NON_NEGATIVE, [1], "one number for each state")
+        vars(self).update(rate=rates, n_states=len(rates))
+
+    @staticmethod
+    def at(times: Any, *, start: Any = None, stop: Any = None) -> Data:
+        """The data for these times of events, which were looked for from `start` to `stop`.
+
+        Without `start` the watch begins just after the first event, and without `stop` it ends with the last.
+        """
+        events = typed(gather.time_array(times))
+        opening, closing = ([] if time is None else [typed(gather.time_array([time]))] for time in (start, stop))
+        try:
+            stamps = np.concatenate([*opening, *[events][: len(events)], *closing] or [events])
+        except TypeError:
+            raise DataError("start and stop must be of the same kind as the times: numbers, or dates.") from None
+        marks = np.ones(len(stamps), np.uint8)
+        marks[:1] = marks[len(marks) - len(closing) :] = 0
+        return Data(marks, times=stamps)
+
+    def coupled(self, dynamics: Any) -> tuple[Any, Emission]:
+        if not hasattr(dynamics, "with_events"):
+            raise ModelError("Events happen in continuous time, so the transition must be Rates (--transition rates).")
+        return dynamics.with_events(self.rate), self.replaced({"_chain": dynamics})
+
+    def _scorer(self, logs: bool) -> Scorer:
+        return table_scorer(np.array([np.zeros(self.n_states), logarithm(self.rate)]), is_log=True, logs=logs)
+
+    def evidence(self, data: Data, logs: bool) -> tuple[Scorer, Array]:
+        self.check_channels(data)
+        return self._scorer(logs), data.numbers()
+
+    def check(self, data: Data) -> None:
+        check_support(data, _MARK, "Events")
+
+    def means(self) -> FloatArray:
+        """A forecast's mean is the rate of events."""
+        return self.rate
+
+    def quantiles(self, laws: FloatArray, level: float) -> FloatArray:
+        order = self.rate.argsort()
+        return self.rate[order][(laws[:, order].cumsum(axis=1)[:, :-1] < level).sum(axis=1)]
+
+    def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
+        raise ModelError("An Events emission has no residuals.")
+
+    # Learning.
+
+    @classmethod
+    def neutral(cls, data: Data, states: int, unit: str | None = None) -> Self:
+        return cls(np.full(states, 1 / _waits(data, checked_unit(unit))[1]))
+
+    def training(self, data: Data) -> Training:
+        self.check_channels(data)
+        gaps, mean_wait = _waits(data, self._chain.unit)
+        return Training(np.ascontiguousarray(data.numbers(), np.float64), 1 / mean_wait, extra=gaps)
+
+    def parameters(self, training: Training) -> dict[str, Parameter]:
+        return {"rate": Parameter(self.rate, NON_NEGATIVE, training.spread / 4)}
+
+    def tally(self, training: Training) -> Tally:
+        scorer = counting(self._scorer(False))
+        return Tally(scorer, training.values, scorer.parameters.size)
+
+    def sums(self, expectations: Expectations) -> FloatArray:
+        return np.array([expectations.statistics.reshape(-1, self.n_states)[1], self._chain.watched_time(expectations)])
+
+    def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> Counted:
+        return Counted(sums[0], sums[1], training.spread)
+
+    def expected(self, statistics: Counted) -> FloatArray:
+        return statistics.events * np.log(np.maximum(self.rate, 1e-300)) - self.rate * statistics.time
+
+    def maximised(self, statistics: Counted, update: Update) -> dict[str, FloatArray]:
+        events, time, usual = statistics
+        return {"rate": update.ratio("rate", events, time * usual, lambda multiple: multiple * usual)}
+
+    def gradient(self, statistics: Counted, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
+        return {"rate": statistics.events / np.maximum(self.rate, 1e-300) - statistics.time}
+
+    def features(self, training: Training) -> FloatArray:
+        """The fourth root of an exponential wait is nearly normal."""
+        waits = (training.extra * training.spread) ** 0.25
+        return np.where(np.isnan(training.values), np.nan, waits[:, None])
+
+    def started(self, training: Training, states: IntArray, random: np.random.Generator) -> Self:
+        events, time = (
+            np.bincount(states, amounts, self.n_states) for amounts in (training.values[:, 0] == 1, training.extra)
+        )
+        return self.replaced({"rate": (events + 1) / (time + 1 / training.spread)})
+
+
+def _waits(data: Data, unit: str | None) -> tuple[FloatArray, float]:
+    """The time watched before each row, and the mean wait for an event."""
+    check_support(data, _MARK, "Events")
+    marks = data.numbers()[:, 0]
+    gaps = np.where(marks == marks, Clock(data, unit).all_gaps(), 0.0)
+    if not gaps.any() or not (count := np.count_nonzero(marks == 1)):
+        raise DataError("There is nothing to learn from: the data needs an event, and some time spent watching.")
+    return gaps, float(gaps.sum() / count)

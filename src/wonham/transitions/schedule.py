@@ -1,0 +1,99 @@
+"""What a chain in continuous time needs to know of the stretch before each row, with repeats found once."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray, IntArray
+from wonham.data import Data
+from wonham.data.clock import Clock
+from wonham.data.covariates import Inputs, covariates
+
+_AT_ONCE = 2**16  # rows
+_TABLE = 2**22  # numbers, at most, in the matrices that are kept for a whole pass
+_MOST_DISTINCT = 2**16
+
+
+class Spans(NamedTuple):
+    """Stretches of time, each of which has a matrix."""
+
+    gaps: FloatArray
+    inputs: FloatArray | None = None  # [span, covariate]
+    watched: Array | None = None  # whether an event or an exact entry in it would be on record; None if none would
+
+
+class Schedule:
+    """If few spans are distinct, `distinct` has them and `picks` has each row's. Otherwise no span is kept."""
+
+    def __init__(self, clock: Clock, inputs: FloatArray | None, watched: Array | None, states: int) -> None:
+        self.clock, self.inputs, self.watched, self.rows = clock, inputs, watched, len(clock.times)
+        self.is_uniform = clock.is_regular and inputs is None and watched is None
+        self.picks: Array | None = None
+        self.distinct: Spans | None = None
+        if self.is_uniform or not self.rows:
+            return
+        columns = [] if inputs is None else list(inputs.T)
+        keys = [clock.gaps, *(column.__getitem__ for column in columns + ([] if watched is None else [watched]))]
+        if (found := _numbered(keys, self.rows, min(_MOST_DISTINCT, _TABLE // states**2))) is not None:
+            self.picks, self.distinct = found[0], self.spans(found[1])
+
+    def spans(self, rows: IntArray) -> Spans:
+        return Spans(self.clock.gaps(rows), *(_at(part, rows) for part in (self.inputs, self.watched)))
+
+
+def chosen(spans: Spans, which: Array | slice) -> Spans:
+    return Spans(spans.gaps[which], _at(spans.inputs, which), _at(spans.watched, which))
+
+
+def _at(part: Array | None, rows: Array | slice) -> Array | None:
+    return None if part is None else part[rows]
+
+
+def _numbered(keys: list[Callable[[IntArray], Array]], rows: int, most: int) -> tuple[Array, IntArray] | None:
+    """A number for each row that is the same where all the keys are, and a row of each; None if there are too many."""
+    found = None
+    for key in keys:
+        own = _numbered_by(key, rows, most)
+        if own is not None and found is not None:
+            own = _numbered_by(partial(_paired, found[0], own[0]), rows, most)
+        if (found := own) is None:
+            break
+    return found
+
+
+def _paired(first: Array, second: Array, rows: IntArray) -> Array:
+    return first[rows].astype(np.int64) * _MOST_DISTINCT + second[rows]
+
+
+def _numbered_by(key: Callable[[IntArray], Array], rows: int, most: int) -> tuple[Array, IntArray] | None:
+    def block(start: int) -> IntArray:
+        return np.arange(start, min(start + _AT_ONCE, rows))
+
+    distinct = key(np.arange(0))
+    for start in range(0, rows, _AT_ONCE):
+        values = np.sort(np.concatenate([distinct, key(block(start))]))
+        if len(distinct := values[np.append(True, values[1:] != values[:-1])]) > most:
+            return None
+    numbers, examples = np.empty(rows, np.uint16), np.empty(len(distinct), np.int64)
+    for own in map(block, range(0, rows, _AT_ONCE)):
+        numbers[own] = found = distinct.searchsorted(key(own))
+        examples[found] = own
+    return numbers, examples
+
+
+def covariates_of(data: Data, names: Inputs | None, count: int) -> FloatArray:
+    """A first row has no gap to act on, so it may lack them."""
+    needed = np.ones(data.n_rows, bool)
+    needed[data.offsets[:-1][data.lengths > 0]] = False
+    return np.nan_to_num(covariates(data, names, count, "Rates", needed), copy=False)
+
+
+def present(data: Data) -> Array:
+    """Whether each row has an observation or a label."""
+    found = np.zeros(data.n_rows, bool)
+    for values, levels in [(data.values, data.levels), *([data._labels] if data._labels else [])]:
+        for column, own in zip(values.T, levels, strict=True):
+            found |= column == column if own is None else column != len(own)
+    return found
