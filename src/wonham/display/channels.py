@@ -8,6 +8,7 @@ import numpy as np
 from wonham.arrays import Array, FloatArray
 from wonham.data import Data
 from wonham.data.distinct import sorted_names
+from wonham.data.frames import name_list
 from wonham.emissions import Categorical, Emission, Joint, Mixture
 from wonham.emissions.joint import found_columns
 from wonham.engine.rowwise import row_scores
@@ -50,7 +51,7 @@ def channels_of(process: Process, data: Data | None, chosen: Any, most: int) -> 
     if chosen is None:
         places = list(range(min(most, len(names))))
     else:
-        places = [_place(one, names) for one in ([chosen] if isinstance(chosen, str | int) else chosen)]
+        places = [_place(one, names) for one in name_list(chosen)]
         if not 1 <= len(places) <= most:
             raise ModelError(f"channels names {len(places)} channels; this picture holds from 1 to {most}.")
     if data is not None and (columns := getattr(process.emission, "columns", None)):

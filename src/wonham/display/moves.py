@@ -58,15 +58,18 @@ def moves_of(process: Process) -> Moves:
 
         allowed = np.ones(dynamics.intercept.shape, bool) if dynamics.allowed is None else dynamics.allowed
         matrix = softmax(np.where(allowed, dynamics.intercept, -np.inf), axis=1)
-        return Moves("transition probabilities at inputs of 0", *np.nonzero(allowed), matrix[allowed][:, None])
+        sources, targets = np.nonzero(allowed)
+        return Moves("transition probabilities at inputs of 0", sources, targets, matrix[allowed][:, None])
     if hasattr(given, "__array__"):
         matrix = np.asarray(given)
         if matrix.ndim == 3:
             return _range_of(matrix, "steps")
         is_generator = matrix.sum(axis=1).max() < 1e-6 * np.abs(matrix).max()
         return _from_stack("transition rates" if is_generator else "transition probabilities", matrix[None])
-    every = np.divmod(np.arange(dynamics.n_states**2), dynamics.n_states)
-    return Moves(f"{type(dynamics).__name__} chain, whose probabilities vary", *every, np.empty((len(every[0]), 0)))
+    sources, targets = np.divmod(np.arange(dynamics.n_states**2), dynamics.n_states)
+    return Moves(
+        f"{type(dynamics).__name__} chain, whose probabilities vary", sources, targets, np.empty((len(sources), 0))
+    )
 
 
 def _range_of(stack: Any, what: str) -> Moves:

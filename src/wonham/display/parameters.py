@@ -55,8 +55,8 @@ def _columns(part: Any, states: int, channels: Sequence[Any], most: int, name: s
             label = name if key in ("emission", "components") else f"{name} {key}".strip()
             yield from _columns(own, states, channels, most, label)
     elif isinstance(part, list | tuple):
-        for at, own in enumerate(item for item in part if isinstance(item, Component)):
-            yield from _columns(own, states, channels, most, f"{name} [{at}]".strip())
+        for at, child in enumerate(item for item in part if isinstance(item, Component)):
+            yield from _columns(child, states, channels, most, f"{name} [{at}]".strip())
     elif isinstance(part, np.ndarray) and part.shape[:1] == (states,):
         for index in np.ndindex(part.shape[1:]):
             by_channel = [size == len(channels) > 1 and not name.endswith("weights") for size in part.shape[1:]]

@@ -19,8 +19,10 @@ def number(value: float) -> str:
     if math.isnan(value):
         return "-"
     if 0.99 < value < 1:
-        return f"{value:.{min(12, 1 - math.floor(math.log10(1 - value)))}g}"
-    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value + 0.0:.{4 if abs(value) >= 10 else 3}g}"
+        return f"{value:.{1 - math.floor(math.log10(1 - value))}g}" if value < 1 - 1e-8 else "≈1"
+    if 1e5 <= abs(value) < 1e12:
+        return f"{value:,.0f}"
+    return f"{value + 0.0:,.{6 if 1e3 <= abs(value) < 1e5 else 4 if abs(value) >= 10 else 3}g}"
 
 
 def spelt_times(times: Array) -> list[str]:

@@ -30,10 +30,10 @@ def densities(process: Process, data: Data | None, laws: FloatArray | None, chan
     if isinstance(emission, Scores):
         raise ModelError("A Scores emission has no densities to draw: its observations are log-likelihoods already.")
     conditional = ModelError(
-        f"What a state of this {kind} emission emits depends on inputs or on earlier rows, so it has no one density "
-        "to draw. The residuals show how well it fits."
+        f"What a state of this {kind} emission emits depends on inputs, times or earlier rows, so it has no "
+        "one density to draw. The residuals show how well it fits."
     )
-    if emission.memory:
+    if emission.memory or emission.inputs != () or emission.changes_chain:
         raise conditional
     if (count := len(process.states)) > MOST_STATES:
         raise ModelError(f"A picture of densities has room for {MOST_STATES} states, not {count:,}.")
@@ -68,7 +68,7 @@ def _symbols(axes: Axes, process: Process, channel: Channel, laws: FloatArray | 
     return _bars(axes, symbols, lambda kept: marginal(process, channel, symbols[kept]).T, counts, room)
 
 
-def _bars(axes: Axes, names: Any, chances: Any, counts: FloatArray | None, room: float) -> dict[str, Any]:
+def _bars(axes: Axes, names: Any, chances: Any, counts: Array | None, room: float) -> dict[str, Any]:
     """For each name, a bar for its probability in each state, and a mark at its share of that state's `counts`."""
     ranking = chances(slice(None)) if counts is None else counts
     states = len(ranking)

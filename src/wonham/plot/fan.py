@@ -11,7 +11,7 @@ from wonham.display.channels import Channel, marginal
 from wonham.display.palette import tint
 from wonham.display.words import short
 from wonham.errors import ModelError
-from wonham.plot.panels import MOST_SYMBOLS, lanes, lanes_height, state_lanes
+from wonham.plot.panels import MOST_SYMBOLS, band, lanes, lanes_height, state_lanes
 from wonham.plot.picture import INK, MUTED, Picture, styled, whole_ticks
 from wonham.plot.series import drawn_channels, stacked
 from wonham.plot.timeline import date_ticks, on_axis, times_of
@@ -66,9 +66,8 @@ def fan(process: Process, forecast: Any, past: Data | None, future: Data, note: 
 def _bands(axes: Axes, edges: FloatArray, quantiles: FloatArray) -> None:
     """`quantiles` holds the two ends of each band, and then the median."""
     for (coverage, strength), low, high in zip(_BANDS.items(), quantiles[0:-1:2], quantiles[1::2], strict=True):
-        band = axes.stairs(high, edges, baseline=low, fill=True, color=tint(INK, strength), label=f"{coverage:.0%}")
-        band.sticky_edges.y.clear()
-    axes.stairs(quantiles[-1], edges, baseline=None, color=INK, linewidth=1.3, label="median")
+        band(axes, edges, low, high, tint(INK, strength), label=f"{coverage:.0%}")
+    axes.plot(edges.repeat(2)[1:-1], quantiles[-1].repeat(2), color=INK, linewidth=1.3, label="median")
 
 
 def _symbols(axes: Axes, edges: FloatArray, process: Process, channel: Channel, laws: FloatArray) -> None:

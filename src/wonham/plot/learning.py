@@ -14,13 +14,13 @@ _TITLES = {"bic": "BIC", "aic": "AIC", "held_out": "held-out log-likelihood", "l
 
 
 @styled()
-def history(log_likelihoods: FloatArray, reason: str) -> Picture:
-    picture = blank(3.2, f"The fit reached a log-likelihood of {log_likelihoods[-1]:,.3f}", reason)
+def history(log_likelihoods: FloatArray, reason: str, measure: str = "log-likelihood") -> Picture:
+    picture = blank(3.2, f"The fit reached a {measure} of {log_likelihoods[-1]:,.3f}", reason)
     level, gain = picture.subplots(1, 2, sharex=True)
     iterations, gains = np.arange(len(log_likelihoods)), np.diff(log_likelihoods)
     style: dict[str, Any] = {"color": INK, "marker": "o", "markersize": 3 if len(iterations) <= 60 else 0}
     level.plot(iterations, log_likelihoods, **style)
-    level.set(xlabel="iteration", ylabel="log-likelihood")
+    level.set(xlabel="iteration", ylabel=measure)
     gain.plot(iterations[1:], np.log10(gains, out=np.full(len(gains), np.nan), where=gains > 0), **style)
     gain.set(xlabel="iteration", ylabel="gain in the iteration")
     low, high = gain.get_ylim()

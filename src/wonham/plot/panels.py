@@ -17,6 +17,7 @@ from wonham.plot.timeline import COLUMNS, Timeline
 
 MOST_LANES, MOST_SYMBOLS = 20, 12
 _MOST_BANDS = 150  # rows of a heat map
+_ROOMY_LANES = 10
 _DOTTED = 120  # rows, up to which each has a marker
 _LANE = 0.86  # of the distance between two
 
@@ -65,13 +66,19 @@ def _symbols(axes: Axes, timeline: Timeline, codes: Array, symbols: Sequence[Any
     else:
         for lane, shares in enumerate(timeline.shares(lanes_of_rows, len(names))):
             half = np.where(shares > 0, np.maximum(shares, 0.01 * len(names)), 0) * _LANE / 2
-            axes.stairs(lane + half, timeline.edges, baseline=lane - half, fill=True, color=INK, linewidth=0)
+            band(axes, timeline.edges, lane - half, lane + half, INK)
     axes.set_yticks(range(len(names)), names)
     axes.set_ylim(len(names) - 0.5, -0.5)
 
 
 def channel_height(channel: Channel, usual: float) -> float:
     return usual if channel.symbols is None else max(1.0, 0.2 * min(len(channel.symbols), MOST_SYMBOLS))
+
+
+def band(axes: Axes, edges: FloatArray, low: Any, high: Any, colour: str, **style: Any) -> None:
+    """Filled between two heights in each column. `stairs` would spend long on finding its limits."""
+    low, high = (np.broadcast_to(heights, len(edges) - 1).repeat(2) for heights in (low, high))
+    axes.fill_between(edges.repeat(2)[1:-1], low, high, color=colour, linewidth=0, snap=False, **style)
 
 
 def shade(axes: Axes, edges: FloatArray, shares: FloatArray) -> None:
@@ -87,13 +94,12 @@ def shade(axes: Axes, edges: FloatArray, shares: FloatArray) -> None:
         return
     limits = axes.get_ylim()
     for colour, share, top in zip(own, shares, shares.cumsum(axis=0), strict=True):
-        style = {"color": tint(colour, 0.3), "linewidth": 0, "zorder": 0, "transform": axes.get_xaxis_transform()}
-        axes.stairs(top, edges, baseline=top - share, fill=True, **style)
+        band(axes, edges, top - share, top, tint(colour, 0.3), zorder=0, transform=axes.get_xaxis_transform())
     axes.set_ylim(limits)
 
 
 def lanes_height(count: int) -> float:
-    return 2.6 if count > MOST_LANES else count * (0.36 if count <= 4 else 0.26 if count <= 10 else 0.18)
+    return 2.6 if count > MOST_LANES else count * (0.36 if count <= 4 else 0.26 if count <= _ROOMY_LANES else 0.18)
 
 
 def lanes(axes: Axes, edges: FloatArray, means: FloatArray, peaks: FloatArray, names: Any, own: list[str]) -> None:
@@ -101,12 +107,14 @@ def lanes(axes: Axes, edges: FloatArray, means: FloatArray, peaks: FloatArray, n
     for lane, (mean, peak, colour) in enumerate(zip(means, peaks, own, strict=True)):
         floor = lane + _LANE / 2
         axes.fill_between(edges[[0, -1]], floor - _LANE, floor, color="#f1f1f1", linewidth=0, zorder=0)
-        for heights, shown in ((peak, tint(colour, 0.5)), (mean, colour))[bool((peak == mean).all()) :]:
-            axes.stairs(floor - _LANE * heights, edges, baseline=floor, fill=True, color=shown, linewidth=0, snap=False)
+        for heights, shown in ((peak, tint(colour, 0.55)), (mean, colour))[bool((peak == mean).all()) :]:
+            band(axes, edges, floor - _LANE * heights, floor, shown)
     axes.set_yticks(range(len(own)), [short(name, 20) for name in names])
     axes.set_ylim(len(own) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
+    if len(own) > _ROOMY_LANES:
+        return
     scale = axes.secondary_yaxis("right")
     scale.set_yticks([_LANE / 2, -_LANE / 2], ["0", "1"], size=7, color=MUTED)
     scale.tick_params(length=2, pad=1.5)

@@ -100,7 +100,7 @@ class Picture(Figure):
 
 def blank(height: float, title: str = "", *notes: str, width: float = WIDTH) -> Picture:
     """With a title, the figure lays out its own axes. The notes say what is left out."""
-    picture = Picture((width, height), dpi=150, layout="constrained" if title else "none")
+    picture = Picture((width, height), dpi=150, layout="constrained" if title else None)
     FigureCanvasAgg(picture)
     if title:
         said = "; ".join(filter(None, notes))

@@ -56,7 +56,7 @@ def trellis(
     axes.plot(x, path[span], color=INK, linewidth=2.2, zorder=2)
     for state, colour in enumerate(colours(count)):
         law, on_path = laws[span, state], path[span] == state
-        fills, rims = [tint(colour, 0.6 * share) for share in law], np.where(on_path, INK, colour)
+        fills, rims = [tint(colour, 0.6 * share) for share in law], [INK if on else colour for on in on_path]
         axes.scatter(x, [state] * len(x), _NODE**2, fills, edgecolors=rims, linewidths=0.9 + 1.1 * on_path, zorder=3)
         for step, share in zip(x, law, strict=True):
             axes.text(step, state, f"{share:.2f}", ha="center", va="center_baseline", size=7, zorder=4)
