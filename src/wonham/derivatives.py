@@ -21,9 +21,10 @@ class Batch(NamedTuple):
     """Sequences end to end. The weights are finite and not negative, and need not sum to 1."""
 
     initial: FloatArray  # [sequence, state]
-    transition: FloatArray  # one matrix, or the one into each row
+    transition: Array  # one matrix or a stack, in single or double precision
     scores: FloatArray  # [row, state]
     lengths: IntArray
+    picks: IntArray | None = None  # the stack's matrix into each row; no two rows share one
 
     def log_likelihoods(self) -> FloatArray:
         if not len(self.scores):
@@ -32,58 +33,75 @@ class Batch(NamedTuple):
         return inference.log_likelihoods(trellis) + lifts
 
     def posterior(self, with_moves: bool) -> "Posterior":
-        totals, laws, moves = self.expected(with_moves)
+        totals, laws, slopes = self.expected(with_moves)
         if not (possible := totals > -np.inf).all():
             # One impossible sequence voids what the engine says of the others.
-            rows = np.repeat(possible, self.lengths)
-            _, own_laws, own_moves = self.only(possible).expected(with_moves)
-            laws = _spread(own_laws, rows)
-            moves = _spread(own_moves, rows) if own_moves is not None and own_moves.ndim == 3 else own_moves
-        return Posterior(self, totals, laws, moves)
+            _, laws, slopes = self.only(possible).expected(with_moves)
+            laws = _spread(laws, np.repeat(possible, self.lengths))
+        return Posterior(self, totals, laws, slopes)
 
     def only(self, chosen: Array) -> "Batch":
         if chosen.all():
             return self
         rows = np.repeat(chosen, self.lengths)
-        transition = self.transition[rows] if self.transition.ndim == 3 else self.transition
-        return Batch(self.initial[chosen], transition, self.scores[rows], self.lengths[chosen])
+        picks = None if self.picks is None else self.picks[rows]
+        return Batch(self.initial[chosen], self.transition, self.scores[rows], self.lengths[chosen], picks)
 
     def expected(
         self, with_moves: bool, weights: FloatArray | None = None
-    ) -> tuple[FloatArray, FloatArray, FloatArray | None]:
-        """The log-likelihoods, the smoothed laws, and the expected moves in the shape of `transition`."""
+    ) -> tuple[FloatArray, FloatArray, Array | None]:
+        """The log-likelihoods, the smoothed laws, and the gradient of the total with respect to `transition`."""
         rows, states = self.scores.shape
         if not rows:
-            moves = np.zeros(self.transition.shape) if with_moves else None
-            return np.zeros(len(self.lengths)), np.empty((0, states)), moves
-        # The engine also reports a move out of the last row.
-        shares = np.zeros((rows + 1, states**2)) if with_moves and self.transition.ndim == 3 else NO_FLOATS
-        trellis, lifts = self._trellis(shares)
+            flat = np.zeros(self.transition.shape) if with_moves else None
+            return np.zeros(len(self.lengths)), np.empty((0, states)), flat
+        slopes: Array = NO_FLOATS
+        if with_moves and self.picks is not None:
+            # The engine also reports a move out of the last row, which gets a spare matrix.
+            slopes = np.zeros((len(self.transition) + 1, states**2), self.transition.dtype)
+        trellis, lifts = self._trellis(slopes)
         if not with_moves:
             laws, totals = inference.smoothed(trellis)
             return totals + lifts, laws, None
         sums, totals = inference.expectations(trellis, weights, laws=(laws := np.empty((rows, states))))
-        moves = shares[:-1].reshape(self.transition.shape) if len(shares) else sums.pattern.dense(sums.counts)
-        return totals + lifts, laws, moves
+        if self.picks is None:
+            return totals + lifts, laws, _over(sums.pattern.dense(sums.counts), self.transition.astype(np.float64))
+        return totals + lifts, laws, slopes[:-1].reshape(self.transition.shape)
 
-    def _trellis(self, shares: FloatArray = NO_FLOATS) -> tuple[Trellis, FloatArray]:
+    def _trellis(self, slopes: Array = NO_FLOATS) -> tuple[Trellis, FloatArray]:
         """Also returns what each log-likelihood lacks, since the exactness rule is for weights of about 1 at most."""
-        (rows, states), matrices, scale = self.scores.shape, self.transition, self.transition.max()
-        lifts = np.zeros(len(self.lengths))
-        if scale > 2:
-            matrices, lifts = matrices / scale, np.maximum(self.lengths - 1, 0) * np.log(scale)
-        if matrices.ndim == 2:
-            chain = Chain.of(self.initial, matrices)
+        (rows, states), scale = self.scores.shape, 1.0
+        if not self.transition.max() <= 2:
+            scale = float((self.transition if self.picks is None else self.transition[self.picks]).max(initial=1.0))
+        if self.picks is None:
+            chain = Chain.of(self.initial, self.transition.astype(np.float64) / scale)
         else:
-            weights, is_log = table_of(matrices)
-
-            def keep(into: IntArray, _: Matrices, found: FloatArray, __: FloatArray) -> None:
-                shares[into] = found  # not a sum: a piece may run again, and its last run counts
-
-            varying = Varying(rows + 1, lambda into: Matrices(weights, np.minimum(into, rows - 1), is_log), 0, keep)
-            chain = Chain(self.initial, Pattern.full(states), varying)
+            chain = Chain(self.initial, Pattern.full(states), _varying(self.transition, self.picks, scale, slopes))
         offsets = None if len(self.lengths) == 1 else np.concatenate([[0], self.lengths.cumsum()])
-        return Trellis(chain, evidence_of(given_scorer(), self.scores, states), rows, offsets), lifts
+        trellis = Trellis(chain, evidence_of(given_scorer(), self.scores, states), rows, offsets)
+        return trellis, np.maximum(self.lengths - 1, 0) * np.log(scale)
+
+
+def _varying(stack: Array, picks: IntArray, scale: float, slopes: Array) -> Varying:
+    """The matrices are widened, and their gradient is worked out, a few at a time while they are in the cache."""
+    stack, read, written = stack.reshape(len(stack), -1), np.append(picks, picks[-1]), np.append(picks, len(stack))
+    is_plain = stack.dtype == np.float32 or stack.min() / scale >= np.finfo(np.float64).tiny
+
+    def matrices(into: IntArray) -> Matrices:
+        if is_plain and scale == 1 and stack.dtype == np.float64:
+            return Matrices(stack, read[into])
+        weights = stack.take(read[into], axis=0).astype(np.float64, copy=False)
+        if scale != 1:
+            weights /= scale
+        weights, is_log = (weights, False) if is_plain else table_of(weights)
+        return Matrices(weights, np.arange(len(into)), is_log)
+
+    def keep(into: IntArray, _: Matrices, shares: FloatArray, __: FloatArray) -> None:
+        # Not a sum: a piece may run again, and its last run counts.
+        with np.errstate(over="ignore"):
+            slopes[written[into]] = _over(shares, stack.take(read[into], axis=0))
+
+    return Varying(len(read), matrices, 0, keep)
 
 
 class Posterior(NamedTuple):
@@ -92,37 +110,38 @@ class Posterior(NamedTuple):
     batch: Batch
     log_likelihoods: FloatArray
     laws: FloatArray
-    moves: FloatArray | None
+    slopes: Array | None
 
-    def gradients(self, weights: FloatArray) -> tuple[FloatArray, FloatArray | None, FloatArray]:
+    def gradients(self, weights: FloatArray) -> tuple[FloatArray, Array | None, FloatArray]:
         """Of the weighted sum of the log-likelihoods, with respect to `initial`, `transition` and `scores`."""
         batch, lengths, possible = self.batch, self.batch.lengths, self.log_likelihoods > -np.inf
-        weights, largest = np.where(possible, weights, 0.0), np.abs(weights[possible]).max(initial=0.0)
-        is_even = largest and (weights[possible] == weights[possible][0]).all()
-        by_row = weights[possible][:1, None] if is_even else np.repeat(weights, lengths)[:, None]
-
+        weights, counted = np.where(possible, weights, 0.0), weights[possible]
+        is_even = len(counted) and (counted == counted[0]).all()
+        by_row = float(counted[0]) if is_even else np.repeat(weights, lengths)[:, None]
         firsts = _spread(self.laws[(lengths.cumsum() - lengths)[lengths > 0]], lengths > 0)
         with np.errstate(over="ignore", invalid="ignore"):
-            moves = None
-            if self.moves is not None and self.moves.ndim == 3:
-                moves = _over(self.moves, batch.transition)
-                moves *= by_row[:, None]
-            elif self.moves is not None and is_even:
-                moves = _over(self.moves, batch.transition) * by_row
-            elif self.moves is not None:
+            if (slopes := self.slopes) is None:
+                pass
+            elif is_even:
+                slopes = slopes * by_row
+            elif batch.picks is not None:
+                by_matrix = np.zeros((len(slopes), 1), slopes.dtype)
+                by_matrix[batch.picks] = by_row
+                slopes = slopes * by_matrix[:, None]
+            else:
                 # The counts were added up over the sequences, so other weights need another pass.
-                counts = batch.only(weights != 0).expected(True, weights[weights != 0] / largest)[2]
-                assert counts is not None
-                moves = _over(counts, batch.transition) * largest
-            return _over(firsts, batch.initial) * weights[:, None], moves, self.laws * by_row
+                largest = np.abs(counted).max(initial=0.0)
+                slopes = batch.only(weights != 0).expected(True, weights[weights != 0] / largest)[2] * largest
+            return _over(firsts, batch.initial) * weights[:, None], slopes, self.laws * by_row
 
 
-def _over(counts: FloatArray, weights: FloatArray) -> FloatArray:
+def _over(counts: FloatArray, weights: Array) -> FloatArray:
     """Each expected count is a weight times the derivative with respect to it."""
-    if weights.min(initial=1.0) >= TRUSTED:
-        return counts / weights
-    known = (weights >= TRUSTED) | ((weights > 0) & (np.abs(counts) > _NEGLIGIBLE))
-    return np.divide(counts, weights, out=np.zeros(counts.shape), where=known)
+    with np.errstate(over="ignore"):
+        if float(weights.min(initial=1.0)) >= TRUSTED:
+            return counts / weights
+        known = (weights > 0) & ((weights >= np.float64(TRUSTED)) | (np.abs(counts) > _NEGLIGIBLE))
+        return np.divide(counts, weights, out=np.zeros(counts.shape), where=known)
 
 
 def _spread(entries: FloatArray, chosen: Array) -> FloatArray:

@@ -17,7 +17,7 @@ try:
     from sklearn.base import BaseEstimator, DensityMixin, TransformerMixin
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.utils import check_random_state
-    from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
+    from sklearn.utils.validation import _check_feature_names_in, _check_sample_weight, check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError("wonham.sklearn needs scikit-learn 1.6 or later: pip install 'wonham[sklearn]'") from error
 
@@ -76,7 +76,9 @@ class HMMEstimator(TransformerMixin, DensityMixin, BaseEstimator):
         seed = options.pop("random_state")
         if seed is None or isinstance(seed, np.random.RandomState):
             seed = check_random_state(seed).randint(2**31 - 1)
-        found = fit(self._data(X, sequence_ids, reset=True), seed=seed, **options)
+        if (data := self._data(X, sequence_ids, reset=True)).n_rows < 2:
+            raise DataError(f"X has n_samples={data.n_rows}; a fit needs at least 2 rows.")
+        found = fit(data, seed=seed, **options)
         if found.reason == "interrupted":
             raise KeyboardInterrupt  # or a search would go on to its next candidate
         if not found.converged:
@@ -84,10 +86,14 @@ class HMMEstimator(TransformerMixin, DensityMixin, BaseEstimator):
         self.fit_, self.model_, self.n_iter_ = found, found.model, len(found.history) - 1
         return self
 
-    def score(self, X: Any, y: Any = None, sequence_ids: Any = None) -> float:
-        """The log-likelihood of all the rows."""
-        data = self._data(X, sequence_ids)
-        return self.model_.log_likelihood(data)
+    def score(self, X: Any, y: Any = None, sequence_ids: Any = None, sample_weight: Any = None) -> float:
+        """The log-likelihood of all the rows, or the sum of `score_samples` by the rows' weights."""
+        if sample_weight is None:
+            data = self._data(X, sequence_ids)
+            return self.model_.log_likelihood(data)
+        steps = self.score_samples(X, sequence_ids)
+        weights = _check_sample_weight(sample_weight, steps, ensure_non_negative=True)
+        return float(steps[weights > 0] @ weights[weights > 0])
 
     def score_samples(self, X: Any, sequence_ids: Any = None) -> FloatArray:
         """log P(row | the rows before it)"""

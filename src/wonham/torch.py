@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import FloatArray, IntArray
+from wonham.arrays import Array, IntArray
 from wonham.data.sequences import checked_lengths
 from wonham.derivatives import Batch
 from wonham.errors import DataError, ModelError
@@ -42,9 +42,13 @@ def log_likelihood(initial: Any, transition: Any, scores: Any, lengths: Any = No
     kept = np.arange(rows[1]) < counts[:, None] if len(rows) == 2 and (counts < rows[1]).any() else None
     _check_values(initial, transition, scores, kept)
 
+    scores, picks = scores.flatten(0, -2), None
+    if kept is not None:
+        scores = scores.index_select(0, torch.from_numpy(picks := np.flatnonzero(kept)))
     if transition.ndim > 2:
-        transition = _end_to_end(transition.expand(*rows, states, states), len(rows), kept)
-    totals = _totals(initial, transition, _end_to_end(scores, len(rows), kept), counts).to(dtype)
+        transition = transition.expand(*rows, states, states).flatten(0, -3)
+        picks = np.arange(len(scores)) if picks is None else picks
+    totals = _totals(initial, transition, scores, counts, picks if transition.ndim > 2 else None).to(dtype)
     return totals[0] if len(rows) == 1 and lengths is None else totals
 
 
@@ -102,7 +106,7 @@ def _check_chain(initial: torch.Tensor, transition: torch.Tensor, count: int, ro
 def _check_values(initial: torch.Tensor, transition: torch.Tensor, scores: torch.Tensor, kept: Any) -> None:
     for name, tensor in (("initial", initial), ("transition", transition), ("scores", scores)):
         values, least = tensor.detach(), -math.inf if name == "scores" else 0.0
-        if not values.numel() or (values.min() >= least and values.max() < math.inf):
+        if not values.numel() or ((ends := values.aminmax()).min >= least and ends.max < math.inf):
             continue
         invalid = ~((values >= least) & (values < math.inf))
         if kept is not None and values.ndim > 2 and values.shape[:2] == kept.shape:
@@ -115,17 +119,16 @@ def _check_values(initial: torch.Tensor, transition: torch.Tensor, scores: torch
             raise ModelError(f"{found}; it must be finite and at least 0: a probability, not its logarithm.")
 
 
-def _end_to_end(tensor: torch.Tensor, axes: int, kept: Any) -> torch.Tensor:
-    """The leading axes as one, of the rows that are kept."""
-    flat = tensor.flatten(0, axes - 1)
-    return flat if kept is None else flat.index_select(0, torch.from_numpy(np.flatnonzero(kept)))
-
-
-def _totals(initial: torch.Tensor, transition: torch.Tensor, scores: torch.Tensor, lengths: IntArray) -> torch.Tensor:
+def _totals(
+    initial: torch.Tensor, transition: torch.Tensor, scores: torch.Tensor, lengths: IntArray, picks: IntArray | None
+) -> torch.Tensor:
     tensors = initial.expand(len(lengths), -1), transition, scores
     is_tracked = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
-    first, moves, rows = (np.ascontiguousarray(tensor.detach().double().numpy()) for tensor in tensors)
-    batch = Batch(first, moves, rows, lengths)
+    kinds = torch.float64, torch.float32 if transition.dtype == torch.float32 else torch.float64, torch.float64
+    first, moves, rows = (
+        np.ascontiguousarray(tensor.detach().to(kind).numpy()) for tensor, kind in zip(tensors, kinds, strict=True)
+    )
+    batch = Batch(first, moves, rows, lengths, picks)
     if not is_tracked:
         return torch.from_numpy(batch.log_likelihoods())
     return _LogLikelihood.apply(batch, *tensors)  # type: ignore[no-untyped-call]
@@ -144,7 +147,7 @@ class _LogLikelihood(torch.autograd.Function):
         if torch.is_grad_enabled():  # PyTorch's own guard would let a Hessian come out as zeros
             raise RuntimeError("wonham.torch.log_likelihood has no second derivative; leave out create_graph=True.")
         tensors = context.saved_tensors
-        gradients: tuple[FloatArray | None, ...] = context.posterior.gradients(np.ascontiguousarray(upstream.numpy()))
+        gradients: tuple[Array | None, ...] = context.posterior.gradients(np.ascontiguousarray(upstream.numpy()))
         return None, *(
             None if own is None or not tensor.requires_grad else torch.from_numpy(own).to(tensor.dtype)
             for tensor, own in zip(tensors, gradients, strict=True)
