@@ -175,13 +175,8 @@ class Diffusion(Emission):
         low = LEAST_SPREAD * (training.spread if noise.shape[1:] == training.spread.shape else training.spread.min())
         return {
             "drift": Parameter(self.drift, REAL, training.spread / math.sqrt(training.extra)),
-            "noise": Parameter(noise, POSITIVE, low=low, collapses=True, parts={"noise": self._own_axes}),
+            "noise": Parameter(noise, POSITIVE, low=low, collapses=True),
         }
-
-    @property
-    def _own_axes(self) -> tuple[Any, ...]:
-        """Drops the axis of states that a common noise has in a fit, and keeps at least one."""
-        return (0,) * (self.drift.ndim - max(1, self.noise.ndim)) + (...,)
 
     def replaced(self, values: Mapping[str, FloatArray]) -> Self:
         return super().replaced({"drift": values["drift"], "noise": values["noise"].reshape(self.noise.shape)})
