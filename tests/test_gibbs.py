@@ -10,6 +10,7 @@ from scipy import stats
 import wonham as wh
 from wonham.bayes import sampler
 from wonham.bayes.normal import NormalWishart
+from wonham.engine import inference
 
 QUICK = {"effort": 0.2, "warmup": 20, "chains": 2}
 
@@ -32,12 +33,14 @@ def test_means_equal_the_exact_posteriors(name):
     np.testing.assert_allclose(fit.probabilities, laws, atol=0.05)
 
 
-REPLICATES, RANKS, ROWS = 100, 10, 12
-PRIORS = {"initial": 1, "transition": 1, "emission": {"mean": 0, "weight": 0.5, "dof": 4, "scale": 4}}
+RANKS, ROWS = 8, 20
+# Sticky states that overlap, so that a path drawn wrongly shows.
+MOVES, WEIGHT, DOF = np.array([[4, 1], [1, 4]]), 2, 6
+PRIORS = {"initial": 1, "transition": MOVES, "emission": {"mean": 0, "weight": WEIGHT, "dof": DOF, "scale": 4}}
 
 
 def _features(model, data):
-    """Numbers that do not depend on the states' order. The likelihood is the most sensitive to a wrong sampler."""
+    """Numbers that do not depend on the states' order."""
     mean, covariance = model.emission.mean, model.emission.covariance
     spreads = np.linalg.slogdet(covariance)[1].sum(), covariance[:, 0, 1].sum()
     return np.trace(model.transition), mean[:, 0].max(), mean[:, 1].min(), *spreads, model.log_likelihood(data)
@@ -51,13 +54,13 @@ def calibration(replicates):
     """
     random, ranks = np.random.default_rng(0), []
     for _ in range(replicates):
-        covariance = stats.invwishart.rvs(4, 4 * np.eye(2), 2, random_state=random)
-        mean = [random.multivariate_normal([0, 0], own / 0.5) for own in covariance]
-        initial, *matrix = random.dirichlet([1, 1], 3)
+        covariance = stats.invwishart.rvs(DOF, 4 * np.eye(2), 2, random_state=random)
+        mean = [random.multivariate_normal([0, 0], own / WEIGHT) for own in covariance]
+        initial, *matrix = map(random.dirichlet, [[1, 1], *MOVES])
         truth = wh.HMM(matrix, wh.MultivariateGaussian(mean, covariance), initial=initial)
         y = truth.simulate(ROWS, seed=random).observations.copy()
-        y[[1, 2, 5, 7, 8], [0, 1, 0, 1, 1]] = np.nan
-        fit = wh.gibbs(y, start=truth, priors=PRIORS, chains=1, warmup=8, thin=4, draws=RANKS - 1, seed=random)
+        y[::3, 0] = y[1::4, 1] = np.nan
+        fit = wh.gibbs(y, start=truth, priors=PRIORS, chains=1, warmup=12, thin=6, draws=RANKS - 1, seed=random)
         ranks.append(np.less([_features(model, y) for model in fit.models()], _features(truth, y)).sum(axis=0))
     centred, uniform = np.array(ranks) - (RANKS - 1) / 2, np.arange(RANKS) - (RANKS - 1) / 2
     scores = [((centred**n).mean(axis=0) - (uniform**n).mean()) / (uniform**n).std() for n in (1, 2)]
@@ -65,13 +68,23 @@ def calibration(replicates):
 
 
 def test_the_sampler_is_calibrated():
-    assert calibration(REPLICATES) > 1e-3
+    assert calibration(100) > 1e-3
 
 
-def test_calibration_finds_out_a_sampler_that_counts_each_row_thrice(monkeypatch):
-    counts = sampler.Study.counts
-    monkeypatch.setattr(sampler.Study, "counts", lambda *given, share=1: counts(*given, share=3))
-    assert calibration(REPLICATES // 2) < 1e-3
+def test_calibration_finds_out_a_sampler_that_draws_each_row_from_the_filter(monkeypatch):
+    def row_by_row(trellis, count, random):
+        return [(random.random(trellis.rows) < inference.filtered(trellis)[0][:, 1]).astype(int)]
+
+    monkeypatch.setattr(sampler, "sample_paths", row_by_row)
+    assert calibration(40) < 1e-4
+
+
+def test_gaps_widen_the_posterior():
+    y = np.random.default_rng(0).normal(size=(400, 2))
+    y[120:, 1] = np.nan
+    fit = wh.gibbs(y, 1, wh.MultivariateGaussian, draws=2000, **QUICK | {"chains": 1})
+    expected = np.nanstd(y, axis=0) / np.sqrt([400, 120])
+    np.testing.assert_allclose(fit.draws["emission.mean"][0, :, 0].std(axis=0), expected, rtol=0.12)
 
 
 def test_gaps_are_drawn_from_their_conditional_law():
@@ -202,3 +215,12 @@ def test_an_interruption_keeps_the_draws_so_far(monkeypatch):
 def test_counts_are_checked(wrong):
     with pytest.raises(wh.ModelError, match=f"{next(iter(wrong))} is .* whole number"):
         wh.gibbs([1, 0, 4], 2, wh.Poisson, **wrong)
+
+
+def test_earthquake_rates_agree_with_the_maximum_likelihood_fit(shared):
+    counts = wh.read(shared / "cases" / "earthquakes" / "earthquakes.csv", columns="count")
+    best = wh.fit(counts, 2, wh.Poisson)
+    rates = wh.gibbs(counts, 2, wh.Poisson, draws=200, **QUICK).draws["emission.rate"]
+    errors = best.standard_errors()["emission.rate"]
+    assert (np.abs(rates.mean(axis=(0, 1)) - best.model.emission.rate) < errors / 2).all()
+    np.testing.assert_allclose(rates.std(axis=(0, 1)), errors, rtol=0.25)

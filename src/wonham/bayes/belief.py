@@ -96,7 +96,7 @@ class Belief(NamedTuple):
         return Belief(self.initial.taking(states), between, self.emission.taking(states))
 
     def is_like(self, other: "Belief") -> bool:
-        fields = ([field for part in belief for field in vars(part).values()] for belief in (self, other))
+        fields = ([field for part in belief for field in part.fields().values()] for belief in (self, other))
         return all(map(np.array_equal, *fields))
 
 

@@ -27,8 +27,11 @@ class Conjugate:
     domains: ClassVar[Mapping[str, Domain]] = {}  # of the fields that need not be positive
 
     def __post_init__(self) -> None:
-        for field in vars(self).values():
+        for field in self.fields().values():
             frozen(field)
+
+    def fields(self) -> dict[str, FloatArray]:
+        return {name: getattr(self, name) for name in self.__match_args__}
 
     @classmethod
     def weak(cls, emission: Any, training: Training) -> Self:
@@ -66,13 +69,13 @@ class Conjugate:
         return training
 
     def taking(self, states: Array) -> Self:
-        return type(self)(**{name: field[states] for name, field in vars(self).items()})
+        return type(self)(**{name: field[states] for name, field in self.fields().items()})
 
     def overridden(self, given: Any, what: str) -> Self:
         """With the fields that a user names. One that has a single field may be given that alone."""
-        fields = vars(self)
-        if type(given) is type(self):
-            given = vars(given)
+        fields = self.fields()
+        if isinstance(given, type(self)):
+            given = given.fields()
         elif len(fields) == 1 and not isinstance(given, Mapping):
             given = dict.fromkeys(fields, given)
         check_keys(dict(given) if isinstance(given, Mapping) else given, fields, (), f"the prior of {what}")
@@ -88,7 +91,7 @@ class Conjugate:
 
     def __repr__(self) -> str:
         with np.printoptions(precision=4, threshold=64):
-            shown = (f"{name}={np.array2string(field, separator=', ')}" for name, field in vars(self).items())
+            shown = (f"{name}={np.array2string(field, separator=', ')}" for name, field in self.fields().items())
             return f"{type(self).__name__}({' '.join(', '.join(shown).split())})"
 
 

@@ -1,6 +1,7 @@
 """Beliefs about probabilities: of the start, of moves, of symbols and of successes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -48,24 +49,26 @@ class Dirichlet(Conjugate):
     def mean(self) -> FloatArray:
         return self.concentration / self.concentration.sum(axis=-1, keepdims=True)
 
+    @cached_property
     def mean_logs(self) -> FloatArray:
         return digamma(self.concentration) - digamma(self.concentration.sum(axis=-1, keepdims=True))
 
     def weights(self) -> FloatArray:
         """exp E[log p], which sums to less than 1. None is zero, since nothing is ruled out."""
-        return np.maximum(np.exp(self.mean_logs()), TINY)
+        return np.maximum(np.exp(self.mean_logs), TINY)
 
     def laws(self, random: np.random.Generator) -> FloatArray:
         """A draw. It is made in logarithms, because a gamma variate of a small shape underflows."""
         shape = self.concentration
         return softmax(np.log(random.standard_gamma(shape + 1)) - random.standard_exponential(shape.shape) / shape, -1)
 
+    @cached_property
     def _log_normaliser(self) -> float:
         return float(gammaln(self.concentration).sum() - gammaln(self.concentration.sum(axis=-1)).sum())
 
     def divergence(self, prior: Self) -> float:
-        fit = float(((self.concentration - prior.concentration) * self.mean_logs()).sum())
-        return fit + prior._log_normaliser() - self._log_normaliser()
+        fit = float(((self.concentration - prior.concentration) * self.mean_logs).sum())
+        return fit + prior._log_normaliser - self._log_normaliser
 
     def estimate(self) -> Values:
         return {"probabilities": self.mean()}
@@ -85,6 +88,7 @@ class Beta(Conjugate):
     successes: FloatArray
     failures: FloatArray
 
+    @cached_property
     def _as_dirichlet(self) -> Dirichlet:
         return Dirichlet(np.stack([self.successes, self.failures], axis=-1))
 
@@ -97,15 +101,15 @@ class Beta(Conjugate):
         return type(self)(self.successes + statistics.total(statistics.y), self.failures + failures)
 
     def divergence(self, prior: Self) -> float:
-        return self._as_dirichlet().divergence(prior._as_dirichlet())
+        return self._as_dirichlet.divergence(prior._as_dirichlet)
 
     def estimate(self) -> Values:
-        return {"probability": self._as_dirichlet().mean()[..., 0]}
+        return {"probability": self._as_dirichlet.mean()[..., 0]}
 
     def draw(self, random: np.random.Generator) -> Values:
-        return {"probability": self._as_dirichlet().laws(random)[..., 0]}
+        return {"probability": self._as_dirichlet.laws(random)[..., 0]}
 
     def averaged(self, emission: Binomial, training: Training) -> tuple[Any, Tally]:
-        success, failure = np.moveaxis(self._as_dirichlet().mean_logs(), -1, 0)
+        success, failure = np.moveaxis(self._as_dirichlet.mean_logs, -1, 0)
         member = emission.replaced({"probability": expit(success - failure)})
         return member, Raised(member, emission.trials * np.logaddexp(success, failure)).tally(training)

@@ -171,7 +171,7 @@ class Study:
             prior = self.prior.taking(owners)
             belief = prior.updated(counts, self.form.emission)
             fit = self.emission_at(belief.estimate()).expected(counts.statistics).sum()
-            fit += counts.first @ belief.initial.mean_logs() + np.vdot(counts.moves, belief.transition.mean_logs())
+            fit += counts.first @ belief.initial.mean_logs + np.vdot(counts.moves, belief.transition.mean_logs)
             return float(fit - belief.divergence(prior))
 
         while True:
