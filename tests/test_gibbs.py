@@ -26,7 +26,8 @@ def standard_error(draws):
 def test_means_equal_the_exact_posteriors(name):
     case = CASES[name]
     data = wh.Data(case.y, lengths=LENGTHS)
-    fit = wh.gibbs(data, 2, case.family, priors=case.priors, draws=1200, **QUICK | {"chains": 1})
+    start = wh.variational(wh.Data(case.y, labels=[0, 0, 0, 1, 1]), 2, case.family, priors=case.priors).model
+    fit = wh.gibbs(data, start=start, priors=case.priors, draws=1200, **QUICK | {"chains": 1})
     _, laws, *means = exact(case)
     for draws, mean in zip(list(fit.draws.values())[1:], means, strict=False):
         assert (np.abs(draws.mean(axis=(0, 1)) - mean) < 4 * standard_error(draws)).all()

@@ -1,7 +1,7 @@
 """What both methods ask of a distribution over parameters that the data updates in closed form."""
 
+import dataclasses
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -20,7 +20,7 @@ JEFFREYS = 0.5  # of a count
 TINY = 1e-300
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Conjugate:
     """A prior or a posterior. Its fields are arrays whose first axis runs over the states."""
 
@@ -31,7 +31,7 @@ class Conjugate:
             frozen(field)
 
     def fields(self) -> dict[str, FloatArray]:
-        return {name: getattr(self, name) for name in self.__match_args__}
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     @classmethod
     def weak(cls, emission: Any, training: Training) -> Self:
