@@ -183,6 +183,19 @@ def test_many_states_many_symbols_and_a_single_row(tidy):
     assert "step" in tidy(gaussian(1).plot([1.0]))
 
 
+def test_continuous_time(tidy):
+    model = wh.HMM(wh.Rates([[-1, 1], [2, -2]]), wh.Events([1, 20]))
+    drawn = model.simulate(60, seed=0)
+    np.testing.assert_allclose(model.plot(drawn.data).axes[0].lines[0].get_ydata()[1:], np.diff(drawn.data.times))
+    jumps, picture = drawn.jumps, drawn.jumps.plot()
+    image, longest = pixels(picture), np.diff(jumps.times).argmax()
+    middle, state = jumps.times[longest : longest + 2].mean(), jumps.indices[longest]
+    np.testing.assert_allclose(colour_at(image, picture.axes[0], middle, state), to_rgb(colours(2)[state]))
+    assert "<table>" in jumps._repr_html_() and "transition rates" in tidy(model.plot())
+    with pytest.raises(wh.ModelError, match="no one density"):
+        model.plot(drawn.data, "densities")
+
+
 def test_scores_have_only_their_states_drawn():
     assert len(wh.HMM(STICKY, wh.Scores()).plot(np.zeros((5, 2))).axes) == 1
 

@@ -76,6 +76,8 @@ def test_mermaid_has_names_in_character_codes_and_no_impossible_moves():
         (wh.Switched({"go": [[0.2, 0.8], [1, 0]], "stay": np.eye(2)}), {}, 's0 -> s0 [label="go: 0.2\\nstay: 1"'),
         (np.array([[[0.9, 0.1], [0, 1]], [[0.7, 0.3], [0, 1]]]), {}, 's0 -> s1 [label="0.1 to 0.3"'),
         (wh.Logit([[0, np.log(3)], [0, 0]], np.ones((2, 2))), {}, 's0 -> s1 [label="0.75"'),
+        (wh.Rates([[-3, 3], [0, 0]], unit="day"), {}, 's0 -> s1 [label="3"'),
+        (wh.Ring(2, [0.9, 0.1]), {}, 's1 -> s0 [label="0.1"'),
     ],
 )
 def test_each_kind_of_chain_labels_its_arrows(transition, options, arrow):
@@ -169,6 +171,13 @@ def run(tmp_path, monkeypatch):
 def test_commands_write_the_format_of_the_extension(run, line, start):
     run(line)
     assert next(Path().glob("out.*")).read_bytes().startswith(start)
+
+
+def test_a_forecast_in_continuous_time_reads_the_times_to_come(run):
+    wh.HMM(wh.Rates([[-1, 1], [2, -2]]), wh.Poisson([1, 5])).save("rates.toml")
+    Path("past.csv").write_text("hour,count\n700,1\n702,6\n")
+    Path("ahead.csv").write_text("hour\n703\n790\n")
+    assert "780" in run("plot rates.toml past.csv --time hour --kind forecast --future ahead.csv --format svg").stdout
 
 
 def test_a_part_of_one_sequence_goes_down_a_pipe(run):

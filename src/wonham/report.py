@@ -112,21 +112,21 @@ class _Page:
             yield _image("The trellis", trellis.trellis, process, data, self.path, self.laws)
 
     def segments(self) -> Iterator[str]:
-        bounds, cells = self.best._bounds(), state_cells(self.process)
+        bounds, names = self.best._bounds(), self.process.states
         starts, lengths, states = bounds[:-1], np.diff(bounds), self.path[bounds[:-1]]
-        steps, visits = (np.bincount(states, weights, len(cells)) for weights in (lengths, None))
-        longest = np.zeros(len(cells), np.int64)
+        steps, visits = (np.bincount(states, weights, len(names)) for weights in (lengths, None))
+        longest = np.zeros(len(names), np.int64)
         np.maximum.at(longest, states, lengths)
         shown = np.sort(np.argsort(-steps, kind="stable")[:MOST_STATES])
         columns: list[tuple[str, Any]] = [
-            ("state", [cells[state] for state in shown]),
+            ("state", state_cells(names, shown)),
             ("steps", _counts(steps[shown])),
             ("share", [f"{share:.1%}" for share in steps[shown] / self.data.n_rows]),
             ("segments", _counts(visits[shown])),
             ("mean length", steps[shown] / np.where(visits[shown], visits[shown], np.nan)),
             ("longest", _counts(longest[shown])),
         ]
-        yield card("", table(columns, "on the likeliest path" + ", the commonest states" * (len(shown) < len(cells))))
+        yield card("", table(columns, "on the likeliest path" + ", the commonest states" * (len(shown) < len(names))))
 
         kept = np.sort(_largest(lengths, MOST_SEGMENTS))
         firsts, lasts = starts[kept], starts[kept] + lengths[kept] - 1
@@ -134,7 +134,7 @@ class _Page:
             self.laws[first : last + 1, self.path[first]].mean() for first, last in zip(firsts, lasts, strict=True)
         ]
         columns = [
-            ("state", [cells[state] for state in states[kept]]),
+            ("state", state_cells(names, states[kept])),
             *self._sequences(firsts),
             ("first", self._places(firsts)),
             ("last", self._places(lasts)),

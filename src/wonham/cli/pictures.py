@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 Kind = StrEnum("Kind", ["series", "trellis", "densities", "residuals", "forecast"])
 Image = StrEnum("Image", ["png", "svg", "pdf"])
 Drawing = StrEnum("Drawing", ["png", "svg", "pdf", "dot", "mermaid"])
+_STEPS = 20
 _SUFFIXES = {"dot": (".dot", ".gv"), "mermaid": (".mmd", ".mermaid"), "html": (".html", ".htm")}
 
 OutputFile = Annotated[
@@ -52,28 +53,42 @@ def plot(
     channel: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Draw only this observed column. Repeat for several.")
     ] = None,
-    steps: Annotated[int, typer.Option(min=1, metavar="N", help="How many steps a forecast looks ahead.")] = 20,
+    steps: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help=f"How far a forecast looks: {_STEPS}, or all of --future.")
+    ] = None,
+    future: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The times and inputs of the rows to forecast.")
+    ] = None,
 ) -> None:
     """Draw the data shaded by state, the trellis, the densities, the residuals or a forecast."""
-    target, span = _Target(output, format, list(Image), "png", model_file, data_file), _span(rows)
+    target, span = _Target(output, format, list(Image), "png", model_file, data_file, future), _span(rows)
     if data_file is None and kind not in ("densities", "forecast"):
         raise typer.BadParameter(f"A picture of the {kind} needs it.", param_hint="DATA")
     if span is not None and kind not in ("series", "trellis"):
         raise typer.BadParameter("It chooses a part of the series or the trellis only.", param_hint="--rows")
+    if kind != "forecast" and (steps or future):
+        raise typer.BadParameter("They need --kind forecast.", param_hint="--steps and --future")
+    if sequence is not None and future is not None:
+        raise typer.BadParameter("It cannot be used with --future.", param_hint="--sequence")
     import wonham.plot  # noqa: F401  # before any long read, in case Matplotlib is absent
-    from wonham.cli.inputs import model_and_data
+    from wonham.cli import ahead
+    from wonham.cli.inputs import blocks_for
     from wonham.model import load
 
-    model, data = (load(model_file), None) if data_file is None else model_and_data(model_file, data_file, reading)
+    model = load(model_file)
+    if future is not None or (kind == "forecast" and sequence is None and not model._process.is_memoryless):
+        forecast = ahead.forecast(model, data_file, future, reading, steps or (None if future else _STEPS))
+        return target.write(forecast.plot(channels=channel).to_bytes(target.format))
+    (data,) = [None] if data_file is None else blocks_for(model, data_file, reading, "whole")
     if data is not None and sequence is not None:
         data = _sequence(data, sequence)
     if data is not None and span is not None and span.start >= data.n_rows:
         raise typer.BadParameter(f"The data has only {data.n_rows:,} steps.", param_hint="--rows")
     if kind == "forecast":
-        picture = model.forecast(data, steps=steps).plot(channels=channel)
+        picture = model.forecast(data, steps=steps or _STEPS).plot(channels=channel)
     else:
         picture = model.plot(data, str(kind), rows=span, channels=channel)
-    target.write(picture.to_bytes(target.format))
+    return target.write(picture.to_bytes(target.format))
 
 
 @command

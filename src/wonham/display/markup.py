@@ -9,8 +9,9 @@ import numpy as np
 from wonham.arrays import Array
 from wonham.display.moves import moves_of
 from wonham.display.palette import colours
-from wonham.display.parameters import chain_table, emission_table
+from wonham.display.parameters import tables_of
 from wonham.display.words import number, short
+from wonham.names import Names
 from wonham.process import Process
 
 MOST_STATES = 24
@@ -25,8 +26,8 @@ class State(NamedTuple):
     colour: str
 
 
-def state_cells(process: Process) -> list[State]:
-    return list(map(State, process.states.names, colours(len(process.states))))
+def state_cells(states: Names, chosen: Any) -> list[State]:
+    return list(map(State, (states.names[state] for state in chosen), colours(len(states), chosen)))
 
 
 def escaped(value: object) -> str:
@@ -54,11 +55,10 @@ def card(heading: str, *parts: str) -> str:
 
 
 def model_tables(process: Process) -> list[str]:
-    states, moves = state_cells(process)[:MOST_STATES], moves_of(process)
+    states, moves = state_cells(process.states, range(len(process.states))[:MOST_STATES]), moves_of(process)
     tables = [
         table([("state", states), *((name, values[:MOST_STATES]) for name, values in columns)], title)
-        for title, columns in (chain_table(process), emission_table(process, _MOST_COLUMNS))
-        if columns
+        for title, columns in tables_of(process, _MOST_COLUMNS)
     ]
     if len(states) <= _MOST_COLUMNS and moves.weights.size:
         labels = np.full((len(states),) * 2, "", object)
@@ -76,17 +76,22 @@ def model_card(process: Process) -> str:
     return card(f"Hidden Markov model with {count:,} state{'s' * (count > 1)}", *model_tables(process))
 
 
-def result_table(process: Process, columns: list[tuple[object, Array]], gap_after: int | None) -> str:
+def result_table(states: Names, columns: list[tuple[object, Array]], gap_after: int | None) -> str:
     """As `text.table`, with the states in their colours."""
+
+    def coloured(name: object) -> object:
+        return name if (state := states.find(name)) is None else state_cells(states, [state])[0]
+
     if len(columns) > _MOST_COLUMNS:
         columns = [*columns[: _MOST_COLUMNS - 3], ("…", np.full(len(columns[0][1]), "…")), *columns[-2:]]
-    states, shown = dict(zip(process.states.names, state_cells(process), strict=True)), []
+    shown = []
     for name, values in columns:
-        holds_numbers = values.dtype.kind == "f"
-        cells: list[Any] = [f"{value:.5f}" if holds_numbers and abs(value) < 1e9 else value for value in values]
-        if not holds_numbers and str(name).split(" ")[0] in ("state", "path"):
-            cells = [states.get(cell, cell) for cell in cells]
+        cells: list[Any] = list(values)
+        if values.dtype.kind == "f":
+            name, cells = coloured(name), [f"{value:.5f}" if abs(value) < 1e9 else value for value in values]
+        elif str(name).split(" ")[0] in ("state", "path"):
+            cells = list(map(coloured, cells))
         if gap_after is not None:
             cells.insert(gap_after, "⋮")
-        shown.append((states.get(name, name) if holds_numbers else name, cells))  # type: ignore[call-overload]
+        shown.append((name, cells))
     return table(shown)

@@ -6,7 +6,7 @@ import numpy as np
 
 from wonham.display.words import number, short
 from wonham.process import Process
-from wonham.transitions import Logit, Switched
+from wonham.transitions import Fixed, Logit, Rates, Switched
 
 _ACTIONS_LISTED = 3
 
@@ -29,7 +29,7 @@ class Moves(NamedTuple):
     def strengths(self) -> Any:
         if not self.weights.size:
             return np.full(len(self.sources), 0.2)
-        return self.weights.mean(axis=1) / max(1.0, self.weights.max())
+        return self.weights.mean(axis=1) / max(self.weights.max(), 1e-300)
 
     def listed(self) -> list[Move]:
         labels = map(self._label, self.weights)
@@ -43,7 +43,8 @@ class Moves(NamedTuple):
 
 
 def moves_of(process: Process) -> Moves:
-    dynamics, given = process.dynamics, process.dynamics.public
+    dynamics = process.dynamics
+    given = dynamics.matrix if isinstance(dynamics, Fixed) else dynamics.public
     if hasattr(given, "tocoo"):
         entries = given.tocoo()
         kept = entries.data > 0
@@ -53,6 +54,11 @@ def moves_of(process: Process) -> Moves:
         if len(stack) > _ACTIONS_LISTED:
             return _range_of(stack, "actions")
         return _from_stack("transition probabilities for each action", stack, dynamics.actions)
+    if isinstance(dynamics, Rates):
+        title = "transition rates" + f" per {dynamics.unit}" * bool(dynamics.unit)
+        return _from_stack(
+            title + ", with the inputs at their centre" * bool(dynamics.n_covariates), np.asarray(given)[None]
+        )
     if isinstance(dynamics, Logit):
         from scipy.special import softmax
 
@@ -64,12 +70,21 @@ def moves_of(process: Process) -> Moves:
         matrix = np.asarray(given)
         if matrix.ndim == 3:
             return _range_of(matrix, "steps")
-        is_generator = matrix.sum(axis=1).max() < 1e-6 * np.abs(matrix).max()
-        return _from_stack("transition rates" if is_generator else "transition probabilities", matrix[None])
+        return _from_stack("transition probabilities", matrix[None])
     sources, targets = np.divmod(np.arange(dynamics.n_states**2), dynamics.n_states)
     return Moves(
         f"{type(dynamics).__name__} chain, whose probabilities vary", sources, targets, np.empty((len(sources), 0))
     )
+
+
+def possible_steps(process: Process) -> Any:
+    """[from, to]: whether one state can follow another in the next row."""
+    moves, count = moves_of(process), len(process.states)
+    possible = np.zeros((count, count), bool)
+    possible[moves.sources, moves.targets] = True
+    if isinstance(process.dynamics, Rates):  # any number of jumps may fall between two rows
+        return np.linalg.matrix_power(possible | np.eye(count, dtype=bool), count)
+    return possible
 
 
 def _range_of(stack: Any, what: str) -> Moves:

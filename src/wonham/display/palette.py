@@ -1,5 +1,7 @@
 """One colour for each state, which people with any common colour blindness can tell apart."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 # Okabe and Ito's eight, with grey for their black, and then four of Paul Tol's.
@@ -10,11 +12,15 @@ DISTINCT = (
 _RAMP = ("#440154", "#3b528b", "#21918c", "#5ec962", "#e5d21e")  # after viridis
 
 
-def colours(states: int) -> list[str]:
-    """With too many states for distinct colours, they run from dark to light."""
+def colours(states: int, chosen: Sequence[int] | None = None) -> list[str]:
+    """Of all the states, or those chosen. With too many for distinct colours, they run from dark to light."""
+    chosen = range(states) if chosen is None else chosen
     if states <= len(DISTINCT):
-        return list(DISTINCT[:states])
-    places, stops = np.linspace(0, len(_RAMP) - 1, states), np.array([list(_levels(stop)) for stop in _RAMP])
+        return [DISTINCT[state] for state in chosen]
+    places, stops = (
+        np.array(chosen) / (states - 1) * (len(_RAMP) - 1),
+        np.array([list(_levels(stop)) for stop in _RAMP]),
+    )
     levels = np.column_stack([np.interp(places, np.arange(len(_RAMP)), own) for own in stops.T])
     return [f"#{bytes(own).hex()}" for own in levels.round().astype(int).tolist()]
 

@@ -21,6 +21,12 @@ class Table(NamedTuple):
     columns: list[tuple[str, Array]]
 
 
+def tables_of(process: Process, most: int) -> list[Table]:
+    """All that the moves leave unsaid, in at most `most` columns each."""
+    tables = emission_table(process, most), _chain_table(process), _effects_table(process, most)
+    return [table for table in tables if table.columns]
+
+
 def emission_table(process: Process, most: int) -> Table:
     emission = process.emission
     columns = list(islice(_columns(emission, len(process.states), channel_names(process), most), most + 1))
@@ -32,12 +38,24 @@ def emission_table(process: Process, most: int) -> Table:
     return Table(title + f", the first {most} parameters" * (len(columns) > most), columns[:most])
 
 
-def chain_table(process: Process) -> Table:
+def _chain_table(process: Process) -> Table:
     """What this kind of chain knows about each state, apart from its moves."""
     columns = [(name, law) for name, law in (("start", process.initial), ("end", process.dynamics.end))]
     with suppress(ModelError):
         columns.append(("mean stay", process.dynamics.expected_durations()))
     return Table("chain", [(name, values) for name, values in columns if values is not None])
+
+
+def _effects_table(process: Process, most: int) -> Table:
+    effects, names = getattr(process.dynamics, "coefficients", None), process.states.names
+    if effects is None:
+        return Table("", [])
+    inputs = getattr(process.dynamics, "inputs", None) or process.input_columns or ()
+    inputs = inputs if len(inputs) == effects.shape[2] else range(effects.shape[2])
+    inputs = [short(name, 12) if isinstance(name, str) else f"input {name}" for name in inputs]
+    used = np.argwhere(effects.any(axis=0))
+    columns = [(f"to {short(names[to], 12)}: {inputs[at]}", effects[:, to, at]) for to, at in used[:most]]
+    return Table("coefficients of the moves" + f", the first {most} of {len(used):,}" * (len(used) > most), columns)
 
 
 def _columns(part: Any, states: int, channels: Sequence[Any], most: int, name: str = "") -> Iterator[tuple[str, Array]]:

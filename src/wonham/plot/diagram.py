@@ -10,7 +10,7 @@ from matplotlib.patches import Rectangle
 
 from wonham.display.moves import Move, Moves, moves_of
 from wonham.display.palette import DISTINCT, colours, tint
-from wonham.display.parameters import chain_table, emission_table
+from wonham.display.parameters import tables_of
 from wonham.display.words import number, short
 from wonham.errors import ModelError
 from wonham.names import Names
@@ -44,8 +44,7 @@ def diagram(process: Process) -> Picture:
     low, high = graph.corners
     tables = [
         Texts(title, [(name, [number(value) for value in values]) for name, values in columns])
-        for title, columns in (emission_table(process, _MOST_COLUMNS), chain_table(process))
-        if columns
+        for title, columns in tables_of(process, _MOST_COLUMNS)
     ]
     if not graph.is_complete:
         tables.insert(0, Texts(f"{moves.title}, from row to column", _matrix_columns(names, listed)))

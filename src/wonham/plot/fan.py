@@ -10,15 +10,17 @@ from wonham.data import Data
 from wonham.display.channels import Channel, marginal
 from wonham.display.palette import tint
 from wonham.display.words import short
+from wonham.emissions import Events
 from wonham.errors import ModelError
 from wonham.plot.panels import MOST_SYMBOLS, band, lanes, lanes_height, state_lanes
 from wonham.plot.picture import INK, MUTED, Picture, styled, whole_ticks
-from wonham.plot.series import drawn_channels, stacked
-from wonham.plot.timeline import date_ticks, on_axis, times_of
+from wonham.plot.series import drawn_channels, room_for, stacked
+from wonham.plot.timeline import on_axis, time_ticks, times_of
 from wonham.process import Process
 
 MOST_STEPS = 10_000
 _BANDS = {0.95: 0.14, 0.8: 0.28, 0.5: 0.45}  # coverage, and the strength of its grey
+_LEVELS = [0.5 + side * coverage / 2 for coverage in _BANDS for side in (-1, 1)] + [0.5]
 
 
 @styled()
@@ -28,15 +30,20 @@ def fan(process: Process, forecast: Any, past: Data | None, future: Data, note: 
     if (steps := len(laws)) > MOST_STEPS:
         raise ModelError(f"A picture of a forecast has room for {MOST_STEPS:,} steps, not {steps:,}.")
     shown, left_out = drawn_channels(process, past, channels)
-    has_numbers = any(channel.symbols is None for channel in shown)
-    recent = min(past.n_rows, max(30, min(2 * steps, 1000))) if past is not None and has_numbers else 0
+    has_numbers, quantiles = any(channel.symbols is None for channel in shown), np.empty(0)
+    try:
+        quantiles = forecast.quantile(_LEVELS).reshape(steps, -1, len(_LEVELS)) if has_numbers else quantiles
+    except ModelError:
+        shown, has_numbers, left_out = [], False, "of the states alone: this emission gives no quantiles"
+    if isinstance(process.emission, Events):  # what is forecast is not what was seen
+        shown = [shown[0]._replace(name="rate of events")]
+    continues = has_numbers and not isinstance(process.emission, Events)
+    recent = min(past.n_rows, max(30, min(2 * steps, 1000))) if past is not None and continues else 0
     times = _times(past, future, recent)
     x = np.arange(1.0 - recent, steps + 1) if times is None else on_axis(times)
     gap = (x[-1] - x[0]) / (len(x) - 1) if x[-1] > x[0] else 1.0
     edges = np.r_[x[0] - gap / 2, (x[:-1] + x[1:]) / 2, x[-1] + gap / 2]
-    picture, panels = stacked(shown, max(0.7, lanes_height(laws.shape[1])), "Forecast", note, left_out)
-    levels = [0.5 + side * coverage / 2 for coverage in _BANDS for side in (-1, 1)] + [0.5]
-    quantiles = forecast.quantile(levels).reshape(steps, -1, len(levels)) if has_numbers else np.empty(0)
+    picture, panels = stacked(shown, max(0.7, lanes_height(room_for(process.states))), "Forecast", note, left_out)
     for axes, channel in zip(panels, shown, strict=False):
         axes.set_ylabel(short(channel.name, 18))
         if channel.symbols is None:
@@ -50,10 +57,8 @@ def fan(process: Process, forecast: Any, past: Data | None, future: Data, note: 
     if times is None:
         whole_ticks(panels[-1].xaxis)
         panels[-1].set_xlabel("step" if past is None else "steps ahead")
-    elif times.dtype.kind == "M":
-        date_ticks(panels[-1])
     else:
-        panels[-1].set_xlabel("time")
+        time_ticks(panels[-1], times)
     for axes in panels * bool(recent):
         axes.axvline(edges[recent], color=MUTED, linewidth=0.7, linestyle=(0, (3, 2)))
     if has_numbers:

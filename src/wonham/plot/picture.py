@@ -131,9 +131,9 @@ def named_ticks(axes: Axes, places: Any, names: Sequence[Any], room: float) -> N
 
 def state_legend(picture: Picture, states: Names, others: Sequence[Any] = ()) -> None:
     """Beneath the axes: the states' colours, or a sample of them, and then other artists by their labels."""
-    count, own = len(states), colours(len(states))
+    count = len(states)
     shown = range(count) if count <= len(DISTINCT) else sorted({round(at * (count - 1) / 7) for at in range(8)})
-    handles = [*(Patch(color=own[state]) for state in shown), *others]
+    handles = [*(Patch(color=colour) for colour in colours(count, shown)), *others]
     labels = [*(short(states.names[state]) for state in shown), *(other.get_label() for other in others)]
     columns = max(1, int((picture.get_figwidth() - 0.2) / (max(map(text_width, labels)) + 0.55)))
     columns = -(-len(labels) // -(-len(labels) // columns))

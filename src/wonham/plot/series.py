@@ -8,21 +8,36 @@ from matplotlib.colors import ListedColormap
 
 from wonham.arrays import Array, FloatArray, IntArray
 from wonham.data import Data
+from wonham.data.clock import Clock
 from wonham.display.channels import Channel, channels_of
 from wonham.display.palette import colours
-from wonham.emissions import Scores
+from wonham.emissions import Events, Scores
+from wonham.errors import ModelError
+from wonham.names import Names
 from wonham.plot.panels import channel_height, lanes_height, observations, shade, state_lanes
 from wonham.plot.picture import Picture, blank, state_legend, styled, whole_ticks
-from wonham.plot.timeline import Timeline
+from wonham.plot.timeline import COLUMNS, Timeline, on_axis, time_ticks
 from wonham.process import Process
 
-MOST_CHANNELS, MOST_PATHS = 6, 100
+MOST_CHANNELS, MOST_PATHS, MOST_STATES = 6, 100, 10_000
 
 
 def drawn_channels(process: Process, data: Data | None, chosen: Any) -> tuple[list[Channel], str]:
     if isinstance(process.emission, Scores):  # they are not observations
         return [], ""
-    return channels_of(process, data, chosen, MOST_CHANNELS)
+    channels, note = channels_of(process, data, chosen, MOST_CHANNELS)
+    if isinstance(process.emission, Events) and data is not None:  # its values are all alike, and its times tell
+        clock = Clock(data, getattr(process.dynamics, "unit", None))
+        waits = np.where(channels[0].values == 1, clock.all_gaps(), np.nan)
+        waits[clock.firsts] = np.nan
+        return [channels[0]._replace(name="wait for the event", values=waits)], note
+    return channels, note
+
+
+def room_for(states: Names) -> int:
+    if len(states) > MOST_STATES:
+        raise ModelError(f"A picture along time has room for {MOST_STATES:,} states, not {len(states):,}.")
+    return len(states)
 
 
 def stacked(channels: list[Channel], below: float, title: str, *notes: str) -> tuple[Picture, list[Axes]]:
@@ -48,7 +63,7 @@ def series(
     channels: Any = None,
 ) -> Picture:
     """The path, or else the likeliest state, shades the series. The laws, or else the path, lie beneath it."""
-    timeline, count = Timeline(data, rows), len(process.states)
+    timeline, count = Timeline(data, rows), room_for(process.states)
     shown, note = drawn_channels(process, data, channels)
     picture, panels = stacked(shown, max(0.7, lanes_height(count)), title, note)
     if laws is not None:
@@ -66,7 +81,7 @@ def series(
 @styled()
 def bundle(process: Process, data: Data, paths: IntArray, rows: slice | None, channels: Any) -> Picture:
     """Several paths, each a strip in the colours of its states."""
-    timeline, count, total, paths = Timeline(data, rows), len(process.states), len(paths), paths[:MOST_PATHS]
+    timeline, count, total, paths = Timeline(data, rows), room_for(process.states), len(paths), paths[:MOST_PATHS]
     shown, note = drawn_channels(process, data, channels)
     left_out = f"the first {MOST_PATHS} of {total:,}" * (total > MOST_PATHS)
     picture, panels = stacked(shown, min(3.0, 0.5 + 0.16 * len(paths)), "Paths", left_out, note)
@@ -79,6 +94,22 @@ def bundle(process: Process, data: Data, paths: IntArray, rows: slice | None, ch
     whole_ticks(panels[-1].yaxis)
     _finish(panels, timeline, shown, None)
     state_legend(picture, process.states)
+    return picture
+
+
+@styled()
+def jumps(states: Names, times: Array, path: IntArray) -> Picture:
+    """A path in continuous time. When its last state ends is not known, so that is drawn only briefly."""
+    x, count = on_axis(times), room_for(states)
+    x = np.append(x, x[-1] + ((x[-1] - x[0]) / 50 or 1.0))
+    edges = np.linspace(x[0], x[-1], COLUMNS + 1)
+    cuts = np.union1d(x, edges)
+    cells = path[x.searchsorted(cuts[:-1], "right") - 1] * COLUMNS + edges.searchsorted(cuts[:-1], "right") - 1
+    shares = np.bincount(cells, np.diff(cuts), count * COLUMNS).reshape(count, -1) / (edges[1] - edges[0])
+    picture, (axes,) = stacked([], max(0.7, lanes_height(count)), "Jumps")
+    state_lanes(axes, edges, shares, (shares > 0) * 1.0, states)
+    axes.set_xlim(x[0], x[-1])
+    time_ticks(axes, times)
     return picture
 
 

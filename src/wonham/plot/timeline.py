@@ -36,7 +36,11 @@ def on_axis(times: Array) -> FloatArray:
     return dates.date2num(times) if times.dtype.kind == "M" else times.astype(np.float64)  # type: ignore[no-untyped-call]
 
 
-def date_ticks(axes: Axes) -> None:
+def time_ticks(axes: Axes, times: Array, name: Any = "time") -> None:
+    if times.dtype.kind != "M":
+        axes.locator_params("x", integer=times.dtype.kind in "iu", nbins=8)
+        axes.set_xlabel(short(name) + " (seconds)" * (times.dtype.kind == "m"))
+        return
     locator = dates.AutoDateLocator(minticks=3, maxticks=9)  # type: ignore[no-untyped-call]
     axes.xaxis.set_major_locator(locator)
     axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
@@ -110,11 +114,7 @@ class Timeline:
         axes.set_xlim(self.edges[0], self.edges[-1])
         name: Any = list(origin.kept)[-1] if origin.has_times else "time"
         if self.times is not None:
-            if self.times.dtype.kind == "M":
-                return date_ticks(axes)
-            if self.times.dtype.kind in "iu":
-                axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-            axes.set_xlabel(short(name) + " (seconds)" * (self.times.dtype.kind == "m"))
+            time_ticks(axes, self.times, name)
         elif self.stamps is not None:
             rows = np.unique(np.linspace(0, self.count - 1, max(2, int(room))).round().astype(int))
             named_ticks(axes, self.x(rows), list(self.stamps[rows]), room / len(rows))
@@ -132,4 +132,3 @@ class Timeline:
         else:
             whole_ticks(axes.xaxis)
             axes.set_xlabel("step")
-        return None

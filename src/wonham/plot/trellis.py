@@ -8,7 +8,7 @@ from matplotlib.collections import LineCollection
 from wonham.arrays import FloatArray, IntArray
 from wonham.data import Data
 from wonham.display.channels import Channel
-from wonham.display.moves import moves_of
+from wonham.display.moves import possible_steps
 from wonham.display.palette import colours, tint
 from wonham.display.words import number, short, spelt_times
 from wonham.errors import ModelError
@@ -50,8 +50,8 @@ def trellis(
     title = "The path, and each state's probability given all the data"
     picture = blank(count * (0.7 if count <= 4 else 0.45) + 1.2 + sum(upright), title, *notes, width=width)
     axes = picture.subplots()
-    moves = moves_of(process)
-    links = [[(step, i), (step + 1, j)] for step in x[:-1] for i, j in zip(moves.sources, moves.targets, strict=True)]
+    pairs = np.argwhere(possible_steps(process))
+    links = [[(step, i), (step + 1, j)] for step in x[:-1] for i, j in pairs]
     axes.add_collection(LineCollection(links, color=FAINT, linewidth=0.6 if count <= 4 else 0.35, zorder=1))
     axes.plot(x, path[span], color=INK, linewidth=2.2, zorder=2)
     for state, colour in enumerate(colours(count)):

@@ -1,6 +1,7 @@
 """What results have in common: they are tables, and those of data line up with its rows."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from wonham.arrays import Array, FloatArray, Immutable, frozen
 from wonham.data import Data
 from wonham.display import markup
+from wonham.names import Names
 from wonham.process import Process
 from wonham.text import table
 
@@ -16,6 +18,10 @@ _ROWS_SHOWN = 10
 
 class Result(Immutable):
     _process: Process
+
+    @cached_property
+    def _names(self) -> Names:
+        return self._process.states
 
     def _columns(self, rows: Any) -> Iterable[tuple[object, Array]]:
         """The name and the chosen rows of each column of the table."""
@@ -37,7 +43,7 @@ class Result(Immutable):
         return f"{self._heading()}\n{table(*self._glimpse())}"
 
     def _repr_html_(self) -> str:
-        return markup.card(self._heading(), markup.result_table(self._process, *self._glimpse()))
+        return markup.card(self._heading(), markup.result_table(self._names, *self._glimpse()))
 
 
 def named_apart(columns: Iterable[tuple[object, Array]]) -> dict[str, Array]:
