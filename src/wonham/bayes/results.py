@@ -1,7 +1,7 @@
 """What the two methods return."""
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from wonham.bayes.belief import Belief
 from wonham.bayes.study import process_at
 from wonham.bayes.tables import parameters_table, states_table
 from wonham.data import Data
+from wonham.display import markup
 from wonham.domains import Domain
 from wonham.learn.climbing import Reason
 from wonham.learn.fit import Interval
@@ -19,6 +20,9 @@ from wonham.learn.summary import Summary, counted
 from wonham.model import HMM, Seed
 from wonham.parameters import generator, most_rows, numbers, whole_number
 from wonham.results.base import named_apart
+
+if TYPE_CHECKING:
+    from wonham.plot.picture import Picture
 
 _LEVEL = Domain("between 0 and 1, such as 0.95", lambda level: (level > 0) & (level < 1))
 _HIGHEST_R_HAT = 1.01
@@ -37,6 +41,9 @@ class _Result(Immutable):
 
     def __init__(self, **attributes: Any) -> None:
         vars(self).update(attributes)
+
+    def _repr_html_(self) -> str:
+        return markup.card("; ".join(repr(self).split("\n")[:2]), *markup.model_tables(self.model._process))
 
     def _form(self) -> str:
         return f"{counted(len(self.model.states), 'state')}, {type(self.model.emission).__name__} emission"
@@ -58,6 +65,12 @@ class VariationalFit(_Result):
     @property
     def converged(self) -> bool:
         return self.reason == Reason.CONVERGED
+
+    def plot(self) -> "Picture":
+        """The lower bound at each iteration."""
+        from wonham.plot.learning import history
+
+        return history(self.history, self.reason, "lower bound")
 
     def sample(self, n: int, *, seed: Seed = None) -> Values:
         """For each parameter's path, n independent draws from `posterior`."""
@@ -114,6 +127,15 @@ class GibbsFit(_Result):
         likeliest = self.model._process.states.array[self.probabilities.argmax(axis=1)]
         columns = [*zip(self.model.states, self.probabilities.T, strict=True), ("state", likeliest)]
         return self._data.to_frame(named_apart(columns), backend)
+
+    def plot(self, *, rows: slice | None = None, channels: Any = None) -> "Picture":
+        """The data shaded by the likeliest state, with `probabilities` beneath."""
+        from wonham.plot.series import series
+
+        process, title = self.model._process, "Each state's probability, averaged over the draws"
+        data = process.observed(self._data)
+        laws = self.probabilities if data.order is None else self.probabilities[data.order]
+        return series(process, data, title, laws=laws, rows=rows, channels=channels)
 
     def to_arviz(self) -> Any:
         """The draws as an `arviz.InferenceData`, with states, symbols and columns by name."""

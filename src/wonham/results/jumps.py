@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from wonham.results.simulation import Simulation
 from wonham.transitions import Rates
 from wonham.transitions.jumps import MOST_JUMPS, Jumps, jumps_of
 
+if TYPE_CHECKING:
+    from wonham.plot.picture import Picture
+
 
 class JumpPath(Result):
     """The state is `states[n]` from `times[n]` until the next of them. The first is the start."""
@@ -33,6 +36,12 @@ class JumpPath(Result):
     @cached_property
     def states(self) -> Array:
         return frozen(self._names.array[self.indices])
+
+    def plot(self) -> "Picture":
+        """A strip for each state, filled while the chain is in it."""
+        from wonham.plot.series import jumps
+
+        return jumps(self._names, self.times, self.indices)
 
     def to_frame(self, backend: str | None = None) -> Any:
         return make_frame(named_apart(self._columns(slice(None))), backend)
