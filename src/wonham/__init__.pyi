@@ -1,6 +1,7 @@
 from .bayes import gibbs, variational
 from .data import Data
 from .emissions import (
+    Autoregressive,
     Bernoulli,
     Beta,
     Binomial,
@@ -22,6 +23,7 @@ from .emissions import (
     Positive,
     Probability,
     Real,
+    Regression,
     Scores,
     Shape,
     StudentT,
@@ -41,6 +43,7 @@ from .transitions import Banded, LeftToRight, Logit, Rates, Ring, Switched
 
 __all__ = [
     "HMM",
+    "Autoregressive",
     "Banded",
     "Bernoulli",
     "Beta",
@@ -69,6 +72,7 @@ __all__ = [
     "Probability",
     "Rates",
     "Real",
+    "Regression",
     "Ring",
     "Scores",
     "Shape",

@@ -29,6 +29,7 @@ class Freedom:
         free, count = numbers != FIXED, numbers.max(initial=FIXED) + 1
         # Each predictor is then wholly free or wholly held, and needs no other.
         self.is_separable = bool(free.sum() == count and (free == free[..., :1]).all())
+        self.is_whole = count == numbers.size  # nothing is held or shared
         self._kept = units * free
         if not self.is_separable:
             basis = 1.0 * (numbers[..., None] == np.arange(count))

@@ -28,7 +28,7 @@ from wonham.results import Filtered, Forecast, Path, Paths, Simulation, Smoothed
 from wonham.results.base import in_callers_order
 from wonham.results.forecast import forecast
 from wonham.results.jumps import simulate_exactly
-from wonham.results.residuals import given_the_others, residuals
+from wonham.results.residuals import residuals
 from wonham.saving import from_document, to_document
 from wonham.schema import naming
 from wonham.stream import Stream
@@ -189,9 +189,7 @@ class HMM(Immutable):
             raise ModelError(f"given is {given!r:.60}; it must be 'past' or 'others'.")
         data = self._process.observed(data)
         laws = self.filter(data).predicted
-        return residuals(
-            self.emission, data, laws if given == "past" else given_the_others(laws, self.smooth(data).log_beta)
-        )
+        return residuals(self._process, data, laws, None if given == "past" else self.smooth(data).log_beta)
 
     def simulate(self, length: int, *, seed: Seed = None, times: Any = None, inputs: Any = None) -> Simulation:
         """A sequence of states and observations. With end probabilities it may stop before `length`."""

@@ -88,8 +88,8 @@ def covariates(
     data: Data, names: Inputs | None, count: int, reader: str, needed: Array | None = None, advice: str = ""
 ) -> FloatArray:
     """A new (rows, count) array. It has NaN only in rows that are not `needed`, a mask."""
-    if not count or not data.n_rows:
-        return np.empty((data.n_rows, count))
+    if not count or not data.n_rows or (data.inputs is None and needed is not None and not needed.any()):
+        return np.full((data.n_rows, count), np.nan)
     positions = _chosen(data, names, count, reader)
     assert data.inputs is not None
     given = data.inputs.reshape(data.n_rows, -1).take(positions, axis=1)

@@ -1,5 +1,6 @@
 """What each state emits. One object holds the parameters of all the states."""
 
+from wonham.emissions.autoregressive import Autoregressive
 from wonham.emissions.base import Emission
 from wonham.emissions.beta import Beta
 from wonham.emissions.binomial import Bernoulli, Binomial
@@ -17,6 +18,7 @@ from wonham.emissions.multinomial import Multinomial
 from wonham.emissions.multivariate import MultivariateGaussian
 from wonham.emissions.negative_binomial import NegativeBinomial
 from wonham.emissions.poisson import Poisson
+from wonham.emissions.regression import Regression
 from wonham.emissions.scores import Scores
 from wonham.emissions.student_t import StudentT
 from wonham.emissions.von_mises import VonMises
@@ -24,6 +26,7 @@ from wonham.emissions.weibull import Weibull
 from wonham.emissions.zero_inflated import ZeroInflated
 
 __all__ = [
+    "Autoregressive",
     "Bernoulli",
     "Beta",
     "Binomial",
@@ -46,6 +49,7 @@ __all__ = [
     "Positive",
     "Probability",
     "Real",
+    "Regression",
     "Scores",
     "Shape",
     "StudentT",

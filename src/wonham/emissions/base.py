@@ -13,6 +13,7 @@ from wonham.constraints import Update
 from wonham.data import Data
 from wonham.data.covariates import Inputs
 from wonham.domains import ANGLE, Parameter, wrapped
+from wonham.emissions.outlook import Outlook
 from wonham.emissions.training import Tally, Training
 from wonham.engine.chain import Chain, Expectations
 from wonham.engine.evidence import Scorer
@@ -30,6 +31,7 @@ class Emission(Component, abstract=True):
 
     _cached: ClassVar[tuple[str, ...]] = ()
     memory = 0  # how many earlier rows bear on a row's likelihood
+    feeds_back = False  # an observation is a regressor of later ones
     inputs: Inputs | None = ()  # those of the data's that it reads; None for all
     changes_chain = False  # its parameters enter the chain's matrices
     n_states: int | None  # None if any number will do
@@ -87,6 +89,17 @@ class Emission(Component, abstract=True):
     def quantiles(self, laws: FloatArray, level: float) -> FloatArray:
         """A quantile of each channel, for the states mixed by each row of `laws`."""
         raise ModelError(f"A {type(self).__name__} emission has no quantiles.")
+
+    def forecast_means(self, outlook: Outlook) -> FloatArray:
+        """Of each row to come: (rows,) or (rows, channels)."""
+        return self.mixed_means(outlook.laws)
+
+    def mixed_means(self, laws: FloatArray) -> FloatArray:
+        return laws @ self.means()
+
+    def forecast_quantiles(self, outlook: Outlook, levels: FloatArray) -> FloatArray:
+        """Likewise, with one more axis at the end for the levels."""
+        return np.stack([self.quantiles(outlook.laws, level) for level in levels], axis=-1)
 
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
         """P(Y < y) and P(Y <= y), each as (rows, states, channels), with NaN where y is missing."""

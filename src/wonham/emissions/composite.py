@@ -52,6 +52,7 @@ class Composite(Emission, abstract=True):
                 if (states := states or child.n_states) != child.n_states:
                     raise ModelError(f"It has {child.n_states} states; it must have {states}, as the rest do.")
         vars(self).update(_children=children, n_states=states, memory=max(child.memory for child in children.values()))
+        vars(self).update(feeds_back=any(child.feeds_back for child in children.values()))
         vars(self).update(inputs=inputs_of_all([child.inputs for child in children.values()]))
 
     def _shares(self, data: Data) -> list[Data]:

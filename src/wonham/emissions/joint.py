@@ -11,6 +11,7 @@ from wonham.arrays import Array, FloatArray, IntArray
 from wonham.data import Data
 from wonham.emissions.base import Emission, neutral_emission
 from wonham.emissions.composite import Composite
+from wonham.emissions.outlook import Outlook
 from wonham.emissions.training import Training
 from wonham.engine.combined import Part, product_scorer
 from wonham.engine.evidence import Scorer
@@ -99,6 +100,20 @@ class Joint(Composite):
 
     def quantiles(self, laws: FloatArray, level: float) -> FloatArray:
         return self._where_defined(len(laws), "quantiles", laws, level)
+
+    def _forecast(self, outlook: Outlook, method: str, *levels: FloatArray) -> FloatArray:
+        found = np.full((len(outlook.laws), self.channels, *map(len, levels)), np.nan)
+        for (part, own), places in zip(self._with_shares(outlook.whole), self._places(), strict=True):
+            with suppress(ModelError):
+                block = getattr(part, method)(outlook._replace(whole=own), *levels)
+                found[:, places] = block.reshape(len(found), -1, *found.shape[2:])
+        return found
+
+    def forecast_means(self, outlook: Outlook) -> FloatArray:
+        return self._forecast(outlook, "forecast_means")
+
+    def forecast_quantiles(self, outlook: Outlook, levels: FloatArray) -> FloatArray:
+        return self._forecast(outlook, "forecast_quantiles", levels)
 
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
         sides = np.full((2, data.n_rows, self.n_states, self.channels), np.nan)

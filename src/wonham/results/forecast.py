@@ -1,21 +1,27 @@
 """What comes after the data."""
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from contextlib import suppress
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from wonham.arrays import Array, FloatArray, frozen
 from wonham.data import Data, make_frame
+from wonham.data.covariates import count_inputs, with_inputs_as
 from wonham.data.future import joined, unobserved
 from wonham.domains import Domain
-from wonham.emissions import Categorical, Family, Scores
+from wonham.emissions import Categorical
+from wonham.emissions.outlook import Outlook
 from wonham.engine import inference
-from wonham.errors import ModelError
+from wonham.engine.chain import Chain
+from wonham.errors import DataError, ModelError
+from wonham.names import listed
 from wonham.parameters import most_rows, numbers, whole_number
 from wonham.process import Process, by_state
 from wonham.results.base import Result, channel_columns, named_apart
+from wonham.transitions import Start
 
 if TYPE_CHECKING:
     from wonham.plot.picture import Picture
@@ -27,18 +33,34 @@ _LEVEL = Domain("between 0 and 1", lambda level: (level > 0) & (level < 1))
 def forecast(process: Process, past: Data | None, steps: int, times: Any, inputs: Any) -> "Forecast":
     """A forecast is the filter, run on over rows that are missing."""
     future = rows_ahead(process, 1 if past is None else past.n_sequences, steps, times, inputs)
+    if past is not None and process.emission.memory:
+        past = past.copy()  # the means are worked out when first read
     if past is None or process.is_memoryless:
         return forecast_from(process, past, future, None if past is None else process.log_predictions(past))
-    whole = joined(past, future)
-    laws, totals = inference.filtered(process.trellis(whole)._replace(ends=False))
+    trellis = process.trellis(whole := _joined(past, future))
+    laws, totals = inference.filtered(trellis._replace(ends=False))
     process.require_possible(whole, totals)
     rows = whole.offsets[1:, None] + np.arange(-steps, 0)
-    return Forecast(process, frozen(by_state(process.trellis(whole).chain, laws[rows])), past, future)
+    return Forecast(process, frozen(by_state(trellis.chain, laws[rows])), past, future)
 
 
 def rows_ahead(process: Process, sequences: int, steps: int, times: Any, inputs: Any) -> Data:
     steps = whole_number(steps, "steps", 1, min(MOST_STEPS, most_rows(sequences * len(process.states))))
-    return unobserved(sequences, steps, process.emission.channels, times, inputs)
+    if inputs is None and process.emission.inputs != ():
+        raise DataError("The emission reads inputs, so give those of the rows to come with inputs= (--future).")
+    return process.with_inputs(unobserved(sequences, steps, process.emission.channels, times, inputs))
+
+
+def _joined(past: Data, future: Data) -> Data:
+    """Of the past's times and inputs, just those that the rows to come have too. A model that reads more says so."""
+    past = past._with(**{name: None for name in ("times", "inputs") if getattr(future, name) is None})
+    past = with_inputs_as(past, future.input_columns)
+    if past.input_columns and future.input_columns not in (None, past.input_columns):
+        future = with_inputs_as(future, past.input_columns)
+        if future.input_columns != past.input_columns and count_inputs(past) > 1:
+            ahead, before = listed(future.input_columns or ()), listed(past.input_columns)
+            raise DataError(f"The rows to come have the inputs {ahead}, but the data has {before}.")
+    return joined(past, future)
 
 
 def forecast_from(process: Process, past: Data | None, future: Data, log_initial: FloatArray | None) -> "Forecast":
@@ -60,15 +82,20 @@ class Forecast(Result):
     _keys: Sequence[Any] | None
     _past: Data | None
     _future: Data
+    _log_next: FloatArray | None
 
-    def __init__(self, process: Process, laws: FloatArray, past: Data | None, future: Data) -> None:
+    def __init__(
+        self, process: Process, laws: FloatArray, past: Data | None, future: Data, log_next: FloatArray | None = None
+    ) -> None:
+        """A stream's `past` is only its last rows, so it gives the log prediction for the first row to come."""
         vars(self).update(_process=process, _laws=laws, _keys=past and past.keys, _past=past, _future=future)
+        vars(self).update(_log_next=log_next)
 
     def __len__(self) -> int:
         return len(self._laws)
 
     def __getitem__(self, sequence: int) -> "Forecast":
-        part = Forecast(self._process, self._laws[sequence][None], None, self._future[sequence])
+        part = Forecast(self._process, self._laws[sequence][None], None, self._future[sequence], self._log_next)
         vars(part).update(_keys=self._keys and [self._keys[sequence]], _past=self._past and self._past[sequence])
         return part
 
@@ -93,16 +120,39 @@ class Forecast(Result):
         return emission.probabilities
 
     @cached_property
+    def _outlook(self) -> Outlook:
+        process, past, future = self._process, self._past, self._future
+        whole = _joined(past, future) if past is not None and process.emission.memory else future
+
+        def chain() -> Chain:
+            start = Start(self.probabilities[0])  # any will do, as only the moves are read
+            return process.dynamics.chain(start, process.dynamics.course(whole, start))
+
+        @cache
+        def log_predicted() -> FloatArray:
+            return inference.log_predicted(process.trellis(whole))[0]
+
+        def predicted(row: int) -> FloatArray | None:
+            if self._log_next is not None and row == whole.n_rows - future.n_rows:
+                logs = self._log_next.ravel()
+            elif past is None or past.earlier is None or not past.earlier.any():
+                logs = log_predicted()[row]
+            else:
+                return None
+            return np.exp(logs - logs.max())
+
+        return Outlook(self.probabilities, future, whole, chain, predicted)
+
+    @cached_property
     def mean(self) -> FloatArray:
         """(steps,) or (steps, channels)"""
-        laws, emission = self.probabilities, self._process.emission
-        return frozen(emission.mixed_means(laws) if isinstance(emission, Family) else laws @ emission.means())
+        return frozen(self._process.emission.forecast_means(self._outlook))
 
     def quantile(self, q: float | Sequence[float]) -> FloatArray:
         """Shaped like `mean`, with one more axis at the end for several levels."""
         levels = numbers(q, "The quantile's level", _LEVEL, [0, 1], "a level or a list of levels")
-        found = [self._process.emission.quantiles(self.probabilities, level) for level in levels.ravel()]
-        return np.stack(found, axis=-1) if levels.ndim else found[0]
+        found = self._process.emission.forecast_quantiles(self._outlook, levels.ravel())
+        return found if levels.ndim else found[..., 0]
 
     def plot(self, *, channels: Any = None) -> "Picture":
         """A fan of intervals after the last of the data, with the states beneath. Of several sequences, the first."""
@@ -113,8 +163,10 @@ class Forecast(Result):
 
     def to_frame(self, backend: str | None = None, *, quantiles: Sequence[float] = ()) -> Any:
         columns = list(self._columns(slice(None)))
-        for level in quantiles:
-            columns += channel_columns(f"quantile {level:g}", self.quantile(level))
+        for level, found in (
+            zip(quantiles, np.moveaxis(self.quantile(quantiles), -1, 0), strict=True) if len(quantiles) else ()
+        ):
+            columns += channel_columns(f"quantile {level:g}", found)
         return make_frame(named_apart(columns), backend)
 
     def _columns(self, rows: Any) -> Iterable[tuple[object, Array]]:
@@ -132,8 +184,9 @@ class Forecast(Result):
                 emission.symbols, (self.probabilities[rows] @ emission.probabilities).T, strict=True
             ):
                 yield f"symbol {symbol}" if clash else symbol, law
-        elif not isinstance(emission, Scores):
-            yield from channel_columns("mean", self.mean[rows])
+        else:
+            with suppress(ModelError):  # not every emission has a mean
+                yield from channel_columns("mean", self.mean[rows])
 
     def _count_rows(self) -> int:
         return len(self.probabilities)

@@ -1,0 +1,57 @@
+"""What a fit keeps of the data of a regression."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wonham.arrays import FloatArray
+from wonham.constraints import Block
+from wonham.data.covariates import centre_and_spread
+from wonham.errors import DataError
+from wonham.freedom import Freedom
+
+
+class Design(NamedTuple):
+    """A fit works on regressors less their centre, and on a response less its level."""
+
+    centre: FloatArray
+    spread: FloatArray
+    level: FloatArray
+    noise: FloatArray  # the response's spread about one regression for all the states: the predictor's unit
+    freedoms: dict[tuple[Block, ...], Freedom]
+
+    @staticmethod
+    def raw(regressors: int, channels: int) -> "Design":
+        return Design(np.zeros(regressors), np.ones(regressors), np.zeros(channels), np.ones(channels), {})
+
+
+class Pooled(NamedTuple):
+    """One least-squares fit to all the rows."""
+
+    centre: FloatArray
+    spread: FloatArray
+    level: FloatArray
+    slopes: FloatArray  # [channel, regressor]
+    residuals: FloatArray  # [row, channel], NaN where the response is missing
+
+    @staticmethod
+    def of(regressors: FloatArray, y: FloatArray) -> "Pooled":
+        """A missing response counts as its channel's mean."""
+        seen = y == y
+        if not seen.any(axis=0).all():
+            raise DataError("There is nothing to learn from: no row has both its response and all that it depends on.")
+        counted, level = seen.any(axis=1), np.where(seen, y, 0.0).sum(axis=0) / seen.sum(axis=0)
+        centre, spread = centre_and_spread(regressors[counted])
+        standard, deviations = (regressors - centre) / spread, y - level
+        used = standard[counted]
+        slopes = np.linalg.lstsq(used.T @ used, used.T @ np.where(seen, deviations, 0.0)[counted])[0]
+        return Pooled(centre, spread, level, slopes.T / spread, deviations - standard @ slopes)
+
+    @property
+    def noise(self) -> FloatArray:
+        seen = self.residuals == self.residuals
+        return np.sqrt(np.where(seen, self.residuals**2, 0.0).sum(axis=0) / seen.sum(axis=0))
+
+    @property
+    def intercept(self) -> FloatArray:
+        return self.level - self.slopes @ self.centre

@@ -1,0 +1,114 @@
+"""A normal response about a linear predictor.
+
+To the engine, regressors and response together are one multivariate normal whose precision ignores the regressors' own
+spread. So its scorer, its sums of products and its treatment of missing channels all serve as they are.
+"""
+
+import math
+from functools import cache, cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray, IntArray
+from wonham.emissions.training import Tally
+from wonham.engine.evidence import Scorer
+from wonham.engine.normal import normal_scorer
+
+
+@cache
+def _lower(size: int) -> Array:
+    return np.tri(size, dtype=bool)
+
+
+def kronecker(outer: FloatArray, inner: FloatArray) -> FloatArray:
+    """Of each pair of square matrices."""
+    return (outer[:, :, None, :, None] * inner[:, None, :, None]).reshape(
+        len(outer), -1, outer.shape[1] * inner.shape[1]
+    )
+
+
+class Products(NamedTuple):
+    """For each state, the weighted sum of d d' with d = (1, regressors, response - origin)."""
+
+    origin: FloatArray
+    sums: FloatArray
+
+    @property
+    def weight(self) -> FloatArray:
+        return self.sums[:, 0, 0]
+
+    @property
+    def of_terms(self) -> FloatArray:
+        terms = self.sums.shape[1] - self.origin.shape[1]
+        return self.sums[:, :terms, :terms]
+
+    def of_residuals(self, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The sums of their products with the terms, and with themselves."""
+        terms, slopes = weights.shape[2], weights.copy()
+        slopes[..., 0] -= self.origin
+        with_all = self.sums[:, terms:] - slopes @ self.sums[:, :terms]
+        with_terms = with_all[..., :terms]
+        return with_terms, with_all[..., terms:] - with_terms @ slopes.mT
+
+
+class Normal:
+    """`weights` is [state, channel, term], and `whitening` the inverse of the noise's Cholesky factor."""
+
+    def __init__(self, weights: FloatArray, whitening: FloatArray) -> None:
+        self.weights, self.whitening = weights, whitening
+
+    @cached_property
+    def precision(self) -> FloatArray:
+        return self.whitening.mT @ self.whitening
+
+    @cached_property
+    def _peak(self) -> FloatArray:
+        return np.add.reduce(np.log(self.whitening.diagonal(0, 1, 2) / math.sqrt(2 * math.pi)), 1)
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        states, channels, terms = self.weights.shape
+        width = terms - 1 + channels
+        mean, whitening = np.zeros((states, width)), np.zeros((states, width, width))
+        mean[:, -channels:] = self.weights[..., 0]
+        whitening[:, -channels:, :-channels] = -self.whitening @ self.weights[..., 1:]
+        whitening[:, -channels:, -channels:] = self.whitening
+        return normal_scorer(mean, whitening, whitening.mT @ whitening, self._peak)
+
+    def tally(self, values: FloatArray) -> Tally:
+        return Tally(self.scorer, values, len(self.weights) * (values.shape[1] + 1) ** 2)
+
+    def statistics(self, values: FloatArray, sums: FloatArray, laws: FloatArray) -> Products:
+        size = values.shape[1] + 1
+        lower = sums.reshape(-1, size, size)
+        return Products(self.weights[..., 0], np.where(_lower(size), lower, lower.mT))
+
+    def expected(self, products: Products) -> FloatArray:
+        squares = products.of_residuals(self.weights)[1]
+        return products.weight * self._peak - (self.precision * squares).sum(axis=(1, 2)) / 2
+
+    def curvature(self, products: Products) -> FloatArray:
+        """The negative Hessian in each state's weights."""
+        return kronecker(self.precision, products.of_terms)
+
+    # These take predictors as [row, state, channel], or along a path as [row, channel].
+
+    def mean(self, predictors: FloatArray) -> FloatArray:
+        return predictors
+
+    @cached_property
+    def root(self) -> FloatArray:
+        return np.linalg.inv(self.whitening.mT).mT
+
+    def cdf(self, y: FloatArray, predictors: FloatArray) -> FloatArray:
+        from scipy.special import ndtr
+
+        return ndtr((y - predictors) / np.hypot.reduce(self.root, axis=2, initial=0.0))
+
+    def draw(self, predictors: FloatArray, states: IntArray, random: np.random.Generator) -> FloatArray:
+        draws = random.standard_normal(predictors.shape)
+        for state, root in enumerate(self.root):
+            rows = states == state
+            draws[rows] = draws[rows] @ root.T
+        return predictors + draws
