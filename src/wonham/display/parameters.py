@@ -11,7 +11,7 @@ from wonham.arrays import Array
 from wonham.component import Component
 from wonham.display.channels import channel_names
 from wonham.display.words import short
-from wonham.emissions import Categorical, Joint
+from wonham.emissions import Categorical, Diffusion, Joint
 from wonham.errors import ModelError
 from wonham.process import Process
 
@@ -68,6 +68,9 @@ def _columns(part: Any, states: int, channels: Sequence[Any], most: int, name: s
         for key, own in part.parts.items():
             columns = key if isinstance(key, tuple) else [key]
             yield from _columns(own, states, columns, most, f"{name} {short(key) * (len(columns) == 1)}".strip())
+    elif isinstance(part, Diffusion):  # its noise may be common to the states
+        full = dict(zip(("drift", "noise"), np.broadcast_arrays(part.drift, part.noise), strict=True))
+        yield from _columns(full, states, channels, most, name)
     elif isinstance(part, Component | Mapping):
         for key, own in (part.arguments() if isinstance(part, Component) else part).items():
             label = name if key in ("emission", "components") else f"{name} {key}".strip()

@@ -118,7 +118,7 @@ def _matrix(states: Names, moves: Moves) -> Picture:
     image = axes.imshow(heat, "Greys", PowerNorm(0.5, 0), interpolation="nearest", extent=(*ends, *ends[::-1]))
     picture.colorbar(image, shrink=0.6)
     for axis in (axes.xaxis, axes.yaxis):
-        sample_ticks(axis, states, count if count <= 30 else 10)
+        sample_ticks(axis, states, range(count), count if count <= 30 else 10)
     axes.tick_params(axis="x", rotation=90)
     axes.set(xlabel="to", ylabel="from")
     axes.spines[:].set(visible=True, color=FAINT)

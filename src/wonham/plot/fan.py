@@ -52,8 +52,8 @@ def fan(process: Process, forecast: Any, past: Data | None, future: Data, note: 
             _bands(axes, edges[recent:], quantiles[:, channel.place].T)
         else:
             _symbols(axes, edges[recent:], process, channel, laws)
-    state_lanes(panels[-1], edges[recent:], laws.T, laws.T, process.states)
     panels[-1].set(xlim=edges[[0, -1]], ylabel="probability")
+    state_lanes(panels[-1], edges[recent:], laws.T, laws.T, process.states)
     if times is None:
         whole_ticks(panels[-1].xaxis)
         panels[-1].set_xlabel("step" if past is None else "steps ahead")

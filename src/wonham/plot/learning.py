@@ -21,6 +21,7 @@ def history(log_likelihoods: FloatArray, reason: str, measure: str = "log-likeli
     style: dict[str, Any] = {"color": INK, "marker": "o", "markersize": 3 if len(iterations) <= 60 else 0}
     level.plot(iterations, log_likelihoods, **style)
     level.set(xlabel="iteration", ylabel=measure)
+    level.ticklabel_format(axis="y", useOffset=False, style="plain")
     gain.plot(iterations[1:], np.log10(gains, out=np.full(len(gains), np.nan), where=gains > 0), **style)
     gain.set(xlabel="iteration", ylabel="gain in the iteration")
     low, high = gain.get_ylim()

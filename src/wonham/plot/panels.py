@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import ListedColormap, PowerNorm
 
 from wonham.arrays import Array, FloatArray
 from wonham.display.channels import Channel
@@ -115,27 +115,30 @@ def lanes(axes: Axes, edges: FloatArray, means: FloatArray, peaks: FloatArray, n
     axes.spines["left"].set_visible(False)
     if len(own) > _ROOMY_LANES:
         return
-    scale = axes.secondary_yaxis("right")
+    scale = axes.secondary_yaxis("right", functions=(np.positive, np.positive))  # the default cannot be pickled
     scale.set_yticks([_LANE / 2, -_LANE / 2], ["0", "1"], size=7, color=MUTED)
     scale.tick_params(length=2, pad=1.5)
     scale.spines["right"].set_bounds(-_LANE / 2, _LANE / 2)
 
 
 def state_lanes(axes: Axes, edges: FloatArray, means: FloatArray, peaks: FloatArray, states: Names) -> None:
-    """With many states, a heat map of the greatest values."""
+    """With many states, a heat map of the greatest values, which for very many leaves out unvisited ends."""
     count = len(states)
     if count <= MOST_LANES:
         return lanes(axes, edges, means, peaks, states.names, colours(count))
-    firsts = np.unique(np.arange(_MOST_BANDS) * count // _MOST_BANDS)
-    heat = np.maximum.reduceat(peaks, firsts)
-    axes.pcolormesh(edges, np.append(firsts, count) - 0.5, heat, cmap="Greys", clim=(0, 1), rasterized=True)
-    sample_ticks(axes.yaxis, states)
-    axes.set_ylim(count - 0.5, -0.5)
+    visited = np.flatnonzero(peaks.max(axis=1) > 1e-3 * peaks.max())
+    span = range(count) if count <= _MOST_BANDS else range(visited[0], visited[-1] + 1)
+    firsts = np.unique(np.arange(_MOST_BANDS) * len(span) // _MOST_BANDS) + span.start
+    heat, style = np.maximum.reduceat(peaks[: span.stop], firsts), {"cmap": "Greys", "norm": PowerNorm(0.5, 0)}
+    mesh = axes.pcolormesh(edges, np.append(firsts, span.stop) - 0.5, heat, rasterized=True, **style)  # type: ignore[arg-type]
+    axes.figure.colorbar(mesh, axes.inset_axes((1.01, 0, 0.015, 1)), label=axes.get_ylabel())
+    sample_ticks(axes.yaxis, states, span)
+    axes.set(ylim=(span.stop - 0.5, span.start - 0.5), ylabel="state")
     return None
 
 
-def sample_ticks(axis: Any, states: Names, most: int = 10) -> None:
-    shown = np.unique(np.linspace(0, len(states) - 1, most).round().astype(int))
+def sample_ticks(axis: Any, states: Names, span: range, most: int = 10) -> None:
+    shown = np.unique(np.linspace(span[0], span[-1], most).round().astype(int))
     axis.set_ticks(shown, [short(states.names[state], 16) for state in shown])
 
 

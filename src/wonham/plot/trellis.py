@@ -63,7 +63,7 @@ def trellis(
     axes.set(xlim=(x[0] - 0.5, x[-1] + 0.5), ylim=(count - 0.5, -0.5), xlabel="step" if times is None else "")
     axes.set_yticks(range(count), names)
     axes.set_xticks(x, steps, rotation=90 * bool(upright[1]))
-    above = axes.secondary_xaxis("top")
+    above = axes.secondary_xaxis("top", functions=(np.positive, np.positive))
     above.set_xticks(x, seen, rotation=90 * bool(upright[0]))
     for own in (axes, above):
         own.tick_params(length=0)
