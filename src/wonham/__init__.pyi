@@ -39,7 +39,7 @@ from .io import read
 from .model import HMM, load
 from .selection import select
 from .stream import load_stream
-from .transitions import Banded, LeftToRight, Logit, Rates, Ring, Switched
+from .transitions import Banded, LeftToRight, Logit, Rates, Ring, SemiMarkov, Switched
 
 __all__ = [
     "HMM",
@@ -75,6 +75,7 @@ __all__ = [
     "Regression",
     "Ring",
     "Scores",
+    "SemiMarkov",
     "Shape",
     "StudentT",
     "Switched",

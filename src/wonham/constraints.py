@@ -27,6 +27,7 @@ class Block:
 
     def __init__(self, parameter: Parameter, groups: IntArray, pseudocounts: Any = 0.0) -> None:
         self.parameter, self.domain, self.start = parameter, parameter.domain, parameter.values
+        self._link = parameter.link or parameter.domain.link
         self.free = (groups != FIXED) & ~(np.isin(self.start, self.domain.ends) | parameter.held)
         if self.domain is LAW:
             self.free &= self.free.sum(axis=-1, keepdims=True) > 1
@@ -121,8 +122,8 @@ class Block:
     def _all_coordinates(self, values: FloatArray) -> FloatArray:
         if self.domain is COVARIANCE:
             return np.asarray(np.linalg.cholesky(values / self._units), np.float64)
-        assert self.domain.link
-        return self.domain.link.to_coordinate(values / self.parameter.scale)
+        assert self._link
+        return self._link.to_coordinate(values / self.parameter.scale)
 
     def encode(self, values: FloatArray) -> FloatArray:
         coordinates = self._all_coordinates(values).ravel()
@@ -139,8 +140,8 @@ class Block:
         spread = self._spread(coordinates)
         if self.domain is COVARIANCE:
             return self.settled(spread @ spread.swapaxes(-1, -2) * self._units)
-        assert self.domain.link
-        values = self.domain.link.to_value(spread)
+        assert self._link
+        values = self._link.to_value(spread)
         return self.normalised(values + 1e-300) if self.domain is LAW else self.settled(values * self.parameter.scale)
 
     def pull(self, coordinates: FloatArray, values: FloatArray, gradient: FloatArray) -> FloatArray:
@@ -153,11 +154,11 @@ class Block:
             length = np.maximum((spread**2).sum(axis=-1, keepdims=True), 1e-300)
             pulled = 2 * spread / length * (gradient * self.mass - mean)
         else:
-            assert self.domain.link
+            assert self._link
             for limit, outward in ((self.parameter.low, -1), (self.parameter.high, 1)):
                 if limit is not None:  # `decode` stops there, so the objective is flat beyond it
                     gradient[(outward * (values - limit) >= -1e-12 * abs(limit)) & (outward * gradient > 0)] = 0.0
-            pulled = gradient * self.parameter.scale * self.domain.link.slope(spread)
+            pulled = gradient * self.parameter.scale * self._link.slope(spread)
         return self.gathered(pulled)
 
     def gathered(self, amounts: Any) -> FloatArray:

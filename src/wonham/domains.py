@@ -74,5 +74,6 @@ class Parameter(NamedTuple):
     parts: Mapping[str, Any] | None = None  # the paths that users know its parts by, with the index of each
     held: Any = False  # entries that no fit changes, such as a reference level
     pivot: Pivot | None = None
+    link: Link | None = None  # for an optimiser, in place of the domain's
     moves: Moves | None = None  # for some rows of a sparse matrix; paths that differ in a suffix hold its others
     labels: tuple[Any, ...] | None = None  # the names along its last axis

@@ -1,11 +1,13 @@
 """The hidden Markov model and its verbs."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from wonham import exactness
 from wonham.arrays import FloatArray, Immutable
 from wonham.data import Data
 from wonham.data.future import unobserved
@@ -104,13 +106,17 @@ class HMM(Immutable):
     def input_columns(self) -> tuple[str, ...] | None:
         return self._process.input_columns
 
+    def _meeting(self, given: Any, visits: exactness.Visits = exactness.of_posterior) -> tuple[Process, Data]:
+        data = self._process.observed(given)
+        return exactness.suited(self._process, data, visits), data
+
     @overload
     def log_likelihood(self, data: Any, per: None = None) -> float: ...
     @overload
     def log_likelihood(self, data: Any, per: Literal["sequence", "step"]) -> FloatArray: ...
     def log_likelihood(self, data: Any, per: str | None = None) -> float | FloatArray:
         """log P(data), which is minus infinity for impossible data. Only the total takes the sequences' weights."""
-        process, data = self._process, self._process.observed(data)
+        process, data = self._meeting(data)
         if per is None:
             totals = process.log_likelihoods(data)
             total = weighted_total(data, totals)
@@ -129,7 +135,7 @@ class HMM(Immutable):
 
     def filter(self, data: Any) -> Filtered:
         """The law of the state at each row, given the rows up to it: the discrete Wonham filter."""
-        process, data = self._process, self._process.observed(data)
+        process, data = self._meeting(data)
         kept = _keeping(data)
         trellis = process.trellis(data)
         laws, totals = inference.filtered(trellis)
@@ -138,7 +144,7 @@ class HMM(Immutable):
 
     def smooth(self, data: Any) -> Smoothed:
         """The law of the state at each row, given the whole sequence."""
-        process, data = self._process, self._process.observed(data)
+        process, data = self._meeting(data)
         kept = _keeping(data)
         trellis = process.trellis(data)
         laws, totals = inference.smoothed(trellis)
@@ -147,7 +153,7 @@ class HMM(Immutable):
 
     def viterbi(self, data: Any) -> Path:
         """The likeliest path. Of paths that tie, the one whose state is lowest at the last row where they differ."""
-        process, data = self._process, self._process.observed(data)
+        process, data = self._meeting(data, exactness.of_best_path)
         trellis = process.trellis(data, True)
         path, totals = inference.best_path(trellis)
         process.require_possible(data, totals)
@@ -163,6 +169,7 @@ class HMM(Immutable):
         process.require_possible(data, process.log_likelihoods(data))
         found = []
         for sequence in map(data.__getitem__, range(data.n_sequences)):
+            process = exactness.suited(self._process, sequence, partial(exactness.of_best_paths, k))
             trellis = process.trellis(sequence, True)
             best, totals = paths.best_paths(trellis, k)
             found.append(Paths(process, sequence, trellis.chain, best, totals[:, None]))
@@ -170,7 +177,7 @@ class HMM(Immutable):
 
     def sample_paths(self, data: Any, n: int, *, seed: Seed = None) -> Paths:
         """n independent draws of the whole path, given the data."""
-        process, data = self._process, self._process.observed(data).copy()
+        process, data = self._meeting(self._process.observed(data).copy())
         n = whole_number(n, "n", 1, most_rows(data.n_rows))
         process.require_possible(data, process.log_likelihoods(data))
         trellis = process.trellis(data)

@@ -93,6 +93,12 @@ class Process:
         """Where it does not depend on the data."""
         return self._fixed[0]
 
+    def along(self, course: Any) -> "Process":
+        """The same, with the chain of a given course for all data."""
+        twin = object.__new__(Process)
+        vars(twin).update(vars(self), _fixed=self._lifted(course))
+        return twin
+
     def __reduce__(self) -> tuple[Any, ...]:
         named = {"columns": self.columns, "input_columns": self.input_columns}
         return Process, (self.dynamics, self.emission, self.states.names, *self.start), named

@@ -19,7 +19,8 @@ from wonham.results import Filtered
 
 def _begin(model: HMM, data_file: str, reading: Reading, pace: Pace) -> tuple[Streams | None, Iterator[Data]]:
     """There are no streams if the one block is the whole file."""
-    blocks = blocks_for(model, data_file, reading, pace)
+    is_whole = pace == "blocks" and model._process.dynamics.is_approximate  # which is then exact
+    blocks = blocks_for(model, data_file, reading, "whole" if is_whole else pace)
     first = next(blocks)
     ledger = first.origin.ledger
     return None if ledger is None else Streams(model._process, ledger), chain(iter([first]), blocks)

@@ -11,6 +11,7 @@ from wonham.engine.job import Outputs
 from wonham.engine.live import part_of, rows_between
 from wonham.engine.seams import solve, solve_unfinished
 from wonham.engine.trellis import FORWARD, Trellis
+from wonham.exactness import watch
 from wonham.process import Process
 from wonham.stream.carrying import carried_on, impossible
 
@@ -74,7 +75,8 @@ class Streams:
             laws, steps = (np.empty((part.rows, states)), np.empty(part.rows)) if in_full else (NO_FLOATS, NO_FLOATS)
             return *solve_unfinished(part, out := Outputs(filtered=laws, step_log_likelihoods=steps)), out
 
-        gained, following, out = run(part_of(trellis, starts, stops - self._again, predictions[numbers]))
+        gained, following, out = run(part := part_of(trellis, starts, stops - self._again, predictions[numbers]))
+        watch(self._process, trellis.chain.pattern, part)
         self._settled[numbers] += gained
         self._totals[numbers] = self._settled[numbers]
         predictions[numbers] = np.where(gained[:, None] > -np.inf, following, predictions[numbers])

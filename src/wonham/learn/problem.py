@@ -1,7 +1,7 @@
 """A model's likelihood on given data, as a function of its parameters."""
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
@@ -17,11 +17,13 @@ from wonham.engine.chain import NO_FLOATS, Chain, Expectations
 from wonham.engine.evidence import evidence_of
 from wonham.engine.trellis import Trellis
 from wonham.errors import DataError
+from wonham.exactness import arrivals
 from wonham.learn.centring import Centring
 from wonham.learn.paths import as_paths, groups_of
 from wonham.learn.priors import Priors
 from wonham.process import Process, by_state, weighted_total
 from wonham.transitions import Dynamics, Start
+from wonham.transitions.base import TooLong
 
 Values = dict[str, FloatArray]  # by path
 
@@ -111,18 +113,28 @@ class Problem:
         emission = point.emission.finished(self.training, point.statistics)
         return self.process.with_parts(point.dynamics.finished(), emission, point.values.get("initial"))
 
+    def _chain(self, dynamics: Dynamics, values: Values, course: Any) -> Chain:
+        try:
+            return dynamics.chain(self._start_at(values), course)
+        except TooLong:  # as if the data were impossible
+            return Chain.of(np.zeros(dynamics.n_states), np.eye(dynamics.n_states))
+
     def evaluate(
         self, values: Values, *, laws: bool = False, chain: Chain | None = None, labels: Array | None = None
     ) -> Point:
         """One pass. `chain` and `labels` take the place of the model's and the data's."""
         dynamics, emission = self.emission_at(values).coupled(self._dynamics_at(values))
-        chain, scored = emission.lifted(chain or dynamics.chain(self._start_at(values), self.course))
         scorer, observed, size, wants_laws = emission.tally(self.training)
-        evidence = evidence_of(scorer, observed, scored, self.labels if labels is None else labels, chain.owners)
-        posterior = np.empty((len(observed), scored)) if laws or wants_laws else NO_FLOATS
-        trellis = Trellis(chain, evidence, len(observed), self._offsets)
-        expectations, totals = inference.expectations(trellis, self.data.weights, size, posterior)
-        self.on_pass()
+        given, course = chain, self.course
+        while True:
+            chain, scored = emission.lifted(given or self._chain(dynamics, values, course))
+            evidence = evidence_of(scorer, observed, scored, self.labels if labels is None else labels, chain.owners)
+            posterior = inference.by_row(len(observed), scored) if laws or wants_laws else NO_FLOATS
+            trellis = Trellis(chain, evidence, len(observed), self._offsets)
+            expectations, totals = inference.expectations(trellis, self.data.weights, size, posterior)
+            self.on_pass()
+            if (course := dynamics.extended(course, chain.pattern, partial(arrivals, expectations))) is None:
+                break
 
         log_likelihood = weighted_total(self.data, totals)
         if not -np.inf < log_likelihood < np.inf:

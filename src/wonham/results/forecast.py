@@ -17,6 +17,7 @@ from wonham.emissions.outlook import Outlook
 from wonham.engine import inference
 from wonham.engine.chain import Chain
 from wonham.errors import DataError, ModelError
+from wonham.exactness import suited
 from wonham.names import listed
 from wonham.parameters import most_rows, numbers, whole_number
 from wonham.process import Process, by_state
@@ -35,6 +36,8 @@ def forecast(process: Process, past: Data | None, steps: int, times: Any, inputs
     future = rows_ahead(process, 1 if past is None else past.n_sequences, steps, times, inputs)
     if past is not None and process.emission.memory:
         past = past.copy()  # the means are worked out when first read
+    if process.dynamics.is_approximate:
+        process = suited(process, future if past is None else _joined(past, future))
     if past is None or process.is_memoryless:
         return forecast_from(process, past, future, None if past is None else process.log_predictions(past))
     trellis = process.trellis(whole := _joined(past, future))

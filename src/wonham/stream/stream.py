@@ -20,6 +20,7 @@ from wonham.engine.seams import solve_unfinished
 from wonham.engine.tables import Table
 from wonham.engine.trellis import Trellis
 from wonham.errors import DataError, ModelError
+from wonham.exactness import watch
 from wonham.parameters import whole_number
 from wonham.process import Process, by_state, law_from
 from wonham.results.forecast import Forecast, forecast_from, rows_ahead
@@ -45,6 +46,7 @@ class Stream:
         self.steps, self._log_likelihood, self._filtered = 0, 0.0, np.zeros(len(process.states))
         self._tail, self._recent = Tail(process), deque[Step](maxlen=self._lag + 1)
         self._varies, self._remembers = process.dynamics.reads_data, not process.is_memoryless
+        self._is_approximate = process.dynamics.is_approximate
         self._matrices: dict[Any, Table] = {}
         self._value = np.zeros(process.emission.channels)
         self._codes: Mapping[Any, int] | None = None
@@ -91,7 +93,13 @@ class Stream:
         self.steps += 1
         self._log_likelihood += self._live.gained
         self._filtered = law
+        if self._is_approximate:
+            self._watch()
         return law
+
+    def _watch(self) -> None:
+        chain = self._live.chain
+        watch(self._process, chain.pattern, np.exp(self._live.log_predicted(None)[: chain.states]))
 
     def _is_plain_row(self, y: Any) -> bool:
         return self._codes is None and type(y) is np.ndarray and y.shape == self._value.shape and y.dtype == np.float64
@@ -190,10 +198,13 @@ class Stream:
             if gained == -math.inf:
                 raise refusal(first + int((inference.step_log_likelihoods(bulk) == -math.inf).argmax()))
             live.restart(following)
+            watch(self._process, live.chain.pattern, bulk)
         for row, table in enumerate(self._tables(trellis, singly, trellis.rows), singly):
             if (law := live.advance(evidence, table, row)) is None:
                 raise refusal(row)
             laws[row], gained = law, gained + live.gained
+            if self._is_approximate:
+                self._watch()
             if self._lag:
                 recent.append((live.working.copy(), table))
         return laws[first:], float(gained), recent

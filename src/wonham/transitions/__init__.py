@@ -6,6 +6,7 @@ from wonham.transitions.choice import dynamics_of, neutral_dynamics
 from wonham.transitions.fixed import Fixed
 from wonham.transitions.logit import Logit
 from wonham.transitions.rates import Rates
+from wonham.transitions.semi_markov import SemiMarkov
 from wonham.transitions.sparse import Sparse
 from wonham.transitions.switched import Switched
 
@@ -18,6 +19,7 @@ __all__ = [
     "Logit",
     "Rates",
     "Ring",
+    "SemiMarkov",
     "Sparse",
     "Start",
     "Switched",

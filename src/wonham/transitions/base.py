@@ -1,6 +1,6 @@
 """What the rest of the library asks of a kind of chain."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -11,10 +11,15 @@ from wonham.constraints import Update
 from wonham.data import Data
 from wonham.domains import Parameter
 from wonham.engine.chain import Chain, Expectations
+from wonham.engine.pattern import Pattern
 from wonham.errors import ModelError
 from wonham.names import Names
 
 KINDS: dict[str, type["Dynamics"]] = {}
+
+
+class TooLong(ModelError):
+    """The chain would need more states than fit in memory. A fit keeps away from such parameters."""
 
 
 class Start(NamedTuple):
@@ -33,6 +38,7 @@ class Dynamics(Component, abstract=True):
     end: FloatArray | None = None
     reads_data: ClassVar[bool] = False  # its matrices depend on the rows: their number, times or inputs
     is_homogeneous = False  # a row's matrix follows from its gap and its and the last row's inputs, so streams keep it
+    is_approximate = False  # some of its paths have rough weights, until it is `extended`
     is_symmetric = True  # renumbering the states is a matter of reordering `parameters`
 
     @property
@@ -46,6 +52,10 @@ class Dynamics(Component, abstract=True):
 
     def chain(self, start: Start, course: Any) -> Chain:
         raise NotImplementedError
+
+    def extended(self, course: Any, pattern: Pattern, visits: Callable[[], FloatArray]) -> Any:
+        """A course that gives a more exact chain, if the rows spent in each state of this one call for it."""
+        return None
 
     def first_law(self, start: Start, states: Names) -> FloatArray | None:
         """The law of the state at the first observation, or None if it depends on the data."""
