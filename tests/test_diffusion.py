@@ -142,8 +142,9 @@ def test_bad_models_are_refused():
         wh.Diffusion(VECTOR, [1, 1, 1])
     with pytest.raises(wh.DataError, match="straight line"):
         wh.fit(wh.Data(np.arange(9.0), times=np.arange(9)), 2, wh.Diffusion, transition=wh.Rates)
-    with pytest.raises(wh.ModelError, match="must be Rates"):
-        wh.HMM(np.eye(2), wh.Events([1, 2]), initial=0)
+    for emission in (wh.Events([1, 2]), wh.Diffusion([1, 2], 1)):
+        with pytest.raises(wh.ModelError, match="must be Rates"):
+            wh.HMM(np.eye(2), emission, initial=0)
     with pytest.raises(wh.ModelError, match="Events cannot be a part"):
         wh.Joint({"n": wh.Events([1, 2]), "size": wh.Gaussian([0, 1], 1)})
 

@@ -2,6 +2,7 @@
 
 import math
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -130,6 +131,17 @@ class Clock:
         np.divide(np.diff(self._stamps), self.ticks, out=gaps[1:])
         gaps[self.firsts] = 0.0
         return gaps
+
+
+_CLOCKS: WeakKeyDictionary[Data, dict[str | None, Clock]] = WeakKeyDictionary()
+
+
+def clock_of(data: Data, unit: str | None) -> Clock:
+    """The chain and the emission both ask, and a pass over the stamps costs a fifth of a filter."""
+    clocks = _CLOCKS.setdefault(data, {})
+    if unit not in clocks:
+        clocks[unit] = Clock(data, unit)
+    return clocks[unit]
 
 
 def elapsed(start: Any, stop: Any, unit: str | None) -> FloatArray:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,18 +11,20 @@ from numpy.typing import ArrayLike
 from wonham.arrays import Array, FloatArray, IntArray
 from wonham.constraints import Update
 from wonham.data import Data
-from wonham.data.clock import Clock, checked_unit
+from wonham.data.clock import Clock, checked_unit, clock_of
 from wonham.domains import POSITIVE, REAL, Parameter
 from wonham.emissions.base import Emission
 from wonham.emissions.gaussian import Gaussian, Moments
 from wonham.emissions.training import LEAST_SPREAD, Tally, Training
 from wonham.emissions.univariate import check_support
 from wonham.engine.evidence import Scorer
+from wonham.engine.pool import alongside
 from wonham.engine.simd import Callback, Floats, Vectors, across_sum, log, splat, where
 from wonham.errors import DataError, ModelError
 from wonham.parameters import numbers
 
 _LOG_2PI = math.log(2 * math.pi)
+_LONG = 4096  # rows, from which a regular grid repays a scorer of its own
 _DRIFT = "one number for each state, or a row for each state with a column for each channel"
 
 
@@ -101,45 +103,48 @@ class Diffusion(Emission):
         vars(self).update(n_states=len(slopes), channels=slopes[0].size)
 
     def coupled(self, dynamics: Any) -> tuple[Any, Emission]:
-        if (unit := getattr(dynamics, "unit", None)) in (None, self.unit):
+        if dynamics.family != "rates":
+            raise ModelError("A Diffusion is in continuous time, so the transition must be Rates (--transition rates).")
+        if (unit := dynamics.unit) in (None, self.unit):
             return dynamics, self
         if self.unit is not None:
             raise ModelError(f"The rates are per {unit} and the drift is per {self.unit}; give them one unit.")
         return dynamics, Diffusion(self.drift, self.noise, increments=self.increments, unit=unit)
 
-    def _tables(self) -> tuple[FloatArray, FloatArray]:
+    def tables(self) -> tuple[FloatArray, FloatArray]:
         """The drift and the noise, each as (states, channels)."""
         drift = self.drift.reshape(self.n_states, -1)
         return drift, (self.noise + np.zeros(self.drift.shape)).reshape(drift.shape)
 
     @cached_property
     def _scorer(self) -> Scorer:
-        drift, noise = self._tables()
+        drift, noise = self.tables()
         parameters = np.stack([drift, math.sqrt(0.5) / noise, -_LOG_2PI / 2 - np.log(noise)], axis=-1)
         return Scorer(_score.address, np.ascontiguousarray(parameters), False, _tally.address)
 
     def over(self, gap: float) -> Gaussian:
         """The law of an increment, were the state not to change within it."""
-        drift, noise = (part.reshape(self.drift.shape) for part in self._tables())
+        drift, noise = (part.reshape(self.drift.shape) for part in self.tables())
         return Gaussian(drift * gap, noise * math.sqrt(gap))
 
     def evidence(self, data: Data, logs: bool) -> tuple[Scorer, Array]:
         self.check_channels(data)
-        clock = Clock(data, self.unit)
-        if clock.is_regular and clock.mean_gap:
-            return self.over(clock.mean_gap)._scorer, _rises(data, clock, self.increments, 0)
-        return self._scorer, _timed_rises(data, clock, self.increments)
+        rises, is_long = partial(_rises, data, self.increments), data.n_rows >= _LONG
+        found, clock = alongside(rises) if is_long else rises, clock_of(data, self.unit)
+        if is_long and clock.is_regular and clock.mean_gap:
+            return self.over(clock.mean_gap)._scorer, found()
+        return self._scorer, _with_gaps(found(), clock)
 
     def check(self, data: Data) -> None:
-        _checked_rises(data, Clock(data, self.unit), self.increments)
+        _checked_rises(data, clock_of(data, self.unit), self.increments)
 
     def simulate(self, states: IntArray, random: np.random.Generator, rows: Data) -> Array:
-        gaps = Clock(rows, self.unit).all_gaps()[: len(states), None]
+        gaps = clock_of(rows, self.unit).all_gaps()[: len(states), None]
         return self.simulate_along(lambda amounts: amounts[states] * gaps, random)
 
     def simulate_along(self, integral: Callable[[FloatArray], FloatArray], random: np.random.Generator) -> FloatArray:
         """`integral(amounts)` integrates the hidden state's row of amounts over the gap before each row."""
-        drift, noise = self._tables()
+        drift, noise = self.tables()
         rises = integral(drift)
         rises += np.sqrt(integral(noise**2)) * random.standard_normal(rises.shape)
         return (rises if self.increments else rises.cumsum(axis=0)).reshape(len(rises), *self.drift.shape[1:])
@@ -147,9 +152,9 @@ class Diffusion(Emission):
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
         from scipy.special import ndtr
 
-        values, (drift, noise) = _timed_rises(data, Clock(data, self.unit), self.increments)[:, None], self._tables()
-        gaps = np.where(values[..., -1:] > 0, values[..., -1:], np.nan)
-        levels = ndtr((values[..., :-1] - drift * gaps) / (noise * np.sqrt(gaps)))
+        gaps, (drift, noise) = clock_of(data, self.unit).all_gaps()[:, None, None], self.tables()
+        gaps[gaps == 0] = np.nan
+        levels = ndtr((_rises(data, self.increments)[:, None] - drift * gaps) / (noise * np.sqrt(gaps)))
         return levels, levels
 
     # Learning.
@@ -159,14 +164,14 @@ class Diffusion(Emission):
         cls, data: Data, states: int, increments: bool = False, switching_noise: bool = False, unit: str | None = None
     ) -> Self:
         """The states have one noise, as in Wonham's model, unless `switching_noise` is set."""
-        drift, noise = _overall(data, _checked_rises(data, Clock(data, checked_unit(unit)), increments))
+        drift, noise = _overall(data, _checked_rises(data, clock_of(data, checked_unit(unit)), increments))
         shape = (states, len(drift))[: 1 + (len(drift) > 1)]
         noise = np.broadcast_to(noise, shape) if switching_noise else noise.reshape(shape[1:])
         return cls(np.broadcast_to(drift, shape), noise, increments=increments, unit=unit)
 
     def training(self, data: Data) -> Training:
         self.check_channels(data)
-        clock = Clock(data, self.unit)
+        clock = clock_of(data, self.unit)
         values = _checked_rises(data, clock, self.increments)
         return Training(values, _overall(data, values)[1].reshape(self.drift.shape[1:]), extra=clock.mean_gap)
 
@@ -220,32 +225,28 @@ class Diffusion(Emission):
         return rises / np.sqrt(np.where(gaps > 0, gaps, np.nan))
 
     def ranks(self) -> FloatArray:
-        return self._tables()[0][:, 0]
+        return self.tables()[0][:, 0]
 
 
-def _rises(data: Data, clock: Clock, increments: bool, spare: int) -> FloatArray:
-    """Each row's increments, and then some columns to fill."""
+def _rises(data: Data, increments: bool) -> FloatArray:
     values = data.numbers()
-    table = np.empty((len(values), values.shape[1] + spare))
-    rises = table[:, : values.shape[1]]
+    rises = np.empty(values.shape)
     if increments:
         rises[:] = values
     else:
         with np.errstate(all="ignore"):
             np.subtract(values[1:], values[:-1], out=rises[1:], dtype=np.float64)
-    rises[clock.firsts] = np.nan
-    return table
+    rises[data.offsets[:-1][data.lengths > 0]] = np.nan
+    return rises
 
 
-def _timed_rises(data: Data, clock: Clock, increments: bool) -> FloatArray:
-    table = _rises(data, clock, increments, 1)
-    table[:, -1] = clock.all_gaps()
-    return table
+def _with_gaps(rises: FloatArray, clock: Clock) -> FloatArray:
+    return np.column_stack([rises, clock.all_gaps()])
 
 
 def _checked_rises(data: Data, clock: Clock, increments: bool) -> FloatArray:
     check_support(data, REAL, "Diffusion")
-    table = _timed_rises(data, clock, increments)
+    table = _with_gaps(_rises(data, increments), clock)
     instants = np.flatnonzero(table[:, -1] == 0)
     if len(leaps := np.argwhere(np.abs(table[instants, :-1]) > 0)):
         row, channel = instants[leaps[0, 0]], leaps[0, 1]

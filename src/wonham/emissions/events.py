@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from wonham.arrays import Array, FloatArray, IntArray
 from wonham.constraints import Update
 from wonham.data import Data, gather
-from wonham.data.clock import Clock, checked_unit, typed
+from wonham.data.clock import checked_unit, clock_of, typed
 from wonham.domains import NON_NEGATIVE, Domain, Parameter
 from wonham.emissions.base import Emission
 from wonham.emissions.training import Tally, Training
@@ -63,7 +63,7 @@ class Events(Emission):
         return Data(marks, times=stamps)
 
     def coupled(self, dynamics: Any) -> tuple[Any, Emission]:
-        if not hasattr(dynamics, "with_events"):
+        if dynamics.family != "rates":
             raise ModelError("Events happen in continuous time, so the transition must be Rates (--transition rates).")
         return dynamics.with_events(self.rate), self.replaced({"_chain": dynamics})
 
@@ -138,7 +138,7 @@ def _waits(data: Data, unit: str | None) -> tuple[FloatArray, float]:
     """The time watched before each row, and the mean wait for an event."""
     check_support(data, _MARK, "Events")
     marks = data.numbers()[:, 0]
-    gaps = np.where(marks == marks, Clock(data, unit).all_gaps(), 0.0)
+    gaps = np.where(marks == marks, clock_of(data, unit).all_gaps(), 0.0)
     if not gaps.any() or not (count := np.count_nonzero(marks == 1)):
         raise DataError("There is nothing to learn from: the data needs an event, and some time spent watching.")
     return gaps, float(gaps.sum() / count)

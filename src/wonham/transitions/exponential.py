@@ -226,7 +226,7 @@ def occupations(rates: FloatArray, gaps: FloatArray, matrices: Stack, shares: Fl
     """
     factors = rates + np.eye(rates.shape[-1])
     if not matrices.is_log:
-        directions = np.divide(shares, matrices.entries, out=np.zeros(shares.shape), where=matrices.entries > 0)
+        directions = shares / np.maximum(matrices.entries, 0.5 / _RANGE)  # below that there are only zeros
         return _run(rates, gaps, False, directions.swapaxes(1, 2))[0].swapaxes(1, 2) * factors
     logs = logarithm(shares) - np.where(matrices.entries > -np.inf, matrices.entries, np.inf)
     is_wide = (logs > math.log(_RANGE)).any(axis=(1, 2))

@@ -1,11 +1,13 @@
 """From rates and spans of time to matrices, and from the matrices' posterior back to jumps and time spent."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from wonham.arrays import Array, FloatArray, IntArray
 from wonham.engine.chain import Matrices, logarithm
+from wonham.engine.limits import LOWEST
 from wonham.engine.simd import Floats, Ints, Kernel
 from wonham.transitions.exponential import Stack, exponentials, occupations
 from wonham.transitions.schedule import Schedule, Spans, chosen
@@ -69,12 +71,23 @@ class Passage:
         if len(self._entered) and ((self._rates > 0) & (self._rates < _LEAST_ENTRY_RATE)).any():
             self._whole = Stack(self._whole.logs, True)
 
-    def _ways_in(self, which: Array | slice, state: int) -> tuple[FloatArray, FloatArray]:
-        """From i to k, and then at the span's very end into an exact state: as [span, i, k], and summed over k."""
-        (entries, is_log), rates = self._whole, self._rates if self._rates.ndim == 2 else self._rates[which]
-        entering = rates[..., None, :, state]
-        ways = entries[which] + logarithm(entering) if is_log else entries[which] * entering
-        return ways, np.logaddexp.reduce(ways, axis=2) if is_log else np.einsum("sik->si", ways)
+    @cached_property
+    def _entries(self) -> list[tuple[FloatArray, FloatArray]]:
+        """For each exact state, the density of entering it at a span's end: [span, from], and the share of that which
+        comes by way of each state: [span, from, by].
+        """
+        (entries, is_log), found = self._whole, []
+        for state in self._entered:
+            entering = self._rates[..., None, :, state]
+            if is_log:
+                ways = entries + logarithm(entering)
+                densities = np.logaddexp.reduce(ways, axis=2)
+                found.append((densities, np.exp(ways - np.maximum(densities, LOWEST)[:, :, None])))
+            else:
+                ways = entries * entering
+                densities = (ways.reshape(-1, ways.shape[2]) @ np.ones(ways.shape[2])).reshape(ways.shape[:2])
+                found.append((densities, ways / np.where(densities > 0, densities, 1.0)[:, :, None]))
+        return found
 
     def matrices(self) -> Stack:
         """In a watched span, the column of an exact state is the density of entering it at the span's end."""
@@ -82,8 +95,8 @@ class Passage:
         if len(self._entered):
             assert self.spans.watched is not None
             entries = entries.copy()
-            for state in self._entered:
-                np.copyto(entries[:, :, state], self._ways_in(slice(None), state)[1], where=self.spans.watched[:, None])
+            for state, (densities, _) in zip(self._entered, self._entries, strict=True):
+                np.copyto(entries[:, :, state], densities, where=self.spans.watched[:, None])
         return Stack(np.ascontiguousarray(entries[:, : self.states, : self.states]), is_log)
 
     def tally(self, which: Array | slice, shares: FloatArray, sums: FloatArray) -> None:
@@ -91,15 +104,10 @@ class Passage:
         (gaps, inputs, watched), (entries, is_log) = chosen(self.spans, which), self._whole
         rates, states = self._rates if self._rates.ndim == 2 else self._rates[which], self.states
         shares, last_jumps = _bordered(shares) if rates.shape[-1] > states else shares.copy(), []
-        for state in self._entered:
+        for state, (_, by_way_of) in zip(self._entered, self._entries, strict=True):
             assert watched is not None
-            ways, densities = self._ways_in(which, state)
             entering = shares[:, :, state] * watched[:, None]
-            if is_log:
-                ways = np.exp(ways - np.maximum(densities, -1e308)[:, :, None])
-            else:
-                ways /= np.where(densities > 0, densities, 1.0)[:, :, None]
-            ways *= entering[:, :, None]
+            ways = by_way_of[which] * entering[:, :, None]
             shares[:, :, state] -= entering
             shares += ways
             last_jumps.append(np.einsum("sik->sk", ways))
@@ -157,4 +165,6 @@ class Passages:
         is_used = np.bincount(matrices.picks) > 0
         pooled = np.zeros((np.count_nonzero(is_used), self.states**2))
         _add_rows.run(np.ascontiguousarray(shares), self.states**2, (is_used.cumsum() - 1)[matrices.picks], pooled)
-        return self._kept.tally(np.flatnonzero(is_used), pooled.reshape(shape), sums)
+        return self._kept.tally(
+            slice(len(is_used)) if is_used.all() else np.flatnonzero(is_used), pooled.reshape(shape), sums
+        )

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from wonham.arrays import Array, FloatArray, frozen
 from wonham.constraints import Update
 from wonham.data import Data
-from wonham.data.clock import Clock, checked_unit
+from wonham.data.clock import checked_unit, clock_of
 from wonham.data.covariates import Inputs, check_independent, checked_inputs, inputs_to_learn
 from wonham.domains import NON_NEGATIVE, REAL, Parameter
 from wonham.engine.chain import Chain, Expectations, Varying
@@ -132,7 +132,7 @@ class Rates(Dynamics):
         return self.stationary(states) if start.initial is None else start.initial
 
     def course(self, data: Data, start: Start) -> Schedule:
-        clock, flow = Clock(data, self.unit), self.flow
+        clock, flow = clock_of(data, self.unit), self.flow
         inputs = covariates_of(data, self.inputs, self.n_covariates) if self.n_covariates else None
         watched = None
         if flow.events is not None or len(flow.exact):
@@ -173,7 +173,7 @@ class Rates(Dynamics):
     def neutral(cls, data: Data, states: int, unit: str | None = None, inputs: Any = None) -> "Rates":
         """Every jump is possible. The inputs, all the data's by default, are covariates centred on their means."""
         check_size(states)
-        if not (gap := Clock(data, checked_unit(unit)).mean_gap):
+        if not (gap := clock_of(data, checked_unit(unit)).mean_gap):
             raise DataError("No time passes within any sequence, so there are no rates to learn.")
         generator = _with_diagonal((1 - np.eye(states)) / (10 * gap * states))
         names, count = inputs_to_learn(data, inputs)
