@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hmmlearn import hmm, vhmm
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 
 import wonham as wh
 
@@ -83,6 +84,12 @@ def test_a_converted_model_scores_samples_and_carries_on_fitting(emission, form)
         assert_same(ours, wh.to_hmmlearn(ours, "full"), x)
     theirs.set_params(n_iter=1).fit(x, LENGTHS)
     assert theirs.monitor_.history[0] == pytest.approx(ours.log_likelihood(wh.Data(x, lengths=LENGTHS)), rel=1e-11)
+
+
+@pytest.mark.parametrize("chain", [csr_array([[0.9, 0.1], [0, 1]]), wh.LeftToRight(2), wh.Banded(2)])
+def test_a_sparse_chain_becomes_a_dense_matrix(chain):
+    ours = wh.HMM(chain, NORMAL, initial=0)
+    assert_same(ours, wh.to_hmmlearn(ours), REALS)
 
 
 def test_named_symbols_are_numbered_in_their_order():
