@@ -1,8 +1,8 @@
 """A model's parts put together, and joined with data into a trellis."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from wonham.arrays import Array, FloatArray, frozen
 from wonham.data import Data, as_data
 from wonham.data.covariates import count_inputs, inputs_of_all, with_inputs_as
 from wonham.data.excerpt import Excerpt
+from wonham.data.partitioned import Partitioned
 from wonham.emissions import Emission
 from wonham.engine import inference
 from wonham.engine.chain import Chain
@@ -190,11 +191,14 @@ class Process:
     def require_possible(self, data: Data, totals: FloatArray) -> None:
         if (totals.item() if len(totals) == 1 else totals.min(initial=0.0)) > -np.inf:
             return
+        self.refuse_impossible(data, inference.step_log_likelihoods)
+
+    def refuse_impossible(self, data: Data, step_log_likelihoods: Callable[[Trellis], FloatArray]) -> NoReturn:
         self.emission.check(data)
         trellis = self.trellis(data)
-        impossible = np.flatnonzero(inference.step_log_likelihoods(trellis) == -np.inf)
+        impossible = np.flatnonzero(step_log_likelihoods(trellis) == -np.inf)
         row = impossible[0 if data.order is None else data.order[impossible].argmin()]
-        if inference.step_log_likelihoods(trellis._replace(ends=False))[row] > -np.inf:
+        if step_log_likelihoods(trellis._replace(ends=False))[row] > -np.inf:
             reason = "the sequence stops there, and no state that the chain can be in may end it"
         else:
             reason = "no state that the chain can be in by then" + (", and that its label allows," * data.has_labels)
@@ -202,7 +206,7 @@ class Process:
         raise DataError(f"The observation at {data.place(row)} has probability zero under the model: {reason}.")
 
 
-def weighted_total(data: Data, totals: FloatArray) -> float:
+def weighted_total(data: Data | Partitioned, totals: FloatArray) -> float:
     if data.weights is None:
         return totals.item() if len(totals) == 1 else float(totals.sum())
     counted = data.weights > 0

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from mmap import mmap
 from operator import index
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from wonham.data.factorise import Levels
 from wonham.data.origin import Origin
 from wonham.errors import DataError
 from wonham.names import Names, listed
+
+if TYPE_CHECKING:
+    from wonham.data.partitioned import Partitioned
 
 _blank = object.__new__
 
@@ -40,6 +44,8 @@ class Data:
     input_columns: tuple[Any, ...] | None = None
     order: IntArray | None = None  # stored row r is the caller's row order[r]
     earlier: IntArray | None = None  # in a block of a long file: how many rows each sequence has had before
+    moments: FloatArray | None = None  # in a sample: each channel's mean, and its spread, in the whole; NaN if unknown
+    is_fragment = False  # a fit learns from it, but judges spreads and variety by other rows
     origin: Origin = Origin()
     _labels: Table | None = None
 
@@ -83,6 +89,15 @@ class Data:
         Without `columns`, the observations are all the columns that no other keyword names.
         """
         return cls.from_origin(frame, Origin(), columns=columns, by=by, time=time, inputs=inputs, label=label)
+
+    @staticmethod
+    def from_dask(
+        frame: Any, *, columns: Any = None, by: Any = None, time: Any = None, inputs: Any = None, label: Any = None
+    ) -> "Partitioned":
+        """`from_frame` for a Dask frame, whose rows stay on the workers. A sequence may span any of its partitions."""
+        from wonham.data.partitioned.cluster import from_dask
+
+        return from_dask(frame, {"columns": columns, "by": by, "time": time, "inputs": inputs, "label": label})
 
     @classmethod
     def from_origin(cls, native: Any, origin: Origin, **roles: Any) -> "Data":
@@ -132,11 +147,14 @@ class Data:
             self.times = self._stored(gather.time_array(times), "times")
             before = self._carried("times", self.times)
             if (step := sequences.first_step_back(self.times, self.offsets, before)) is not None:
-                row, previous = step
-                raise DataError(
-                    f"Time runs backwards at {self.place(row)}: {self.times[row]} follows {previous}. "
-                    "Sort each sequence by time, and name the id column if there are several sequences."
-                )
+                self._refuse_step_back(*step)
+
+    def _refuse_step_back(self, row: int, previous: Any) -> NoReturn:
+        assert self.times is not None
+        raise DataError(
+            f"Time runs backwards at {self.place(row)}: {self.times[row]} follows {previous}. "
+            "Sort each sequence by time, and name the id column if there are several sequences."
+        )
 
     def _carried(self, what: str, rows: Array) -> tuple[IntArray, Array] | None:
         """For a block: the rows where sequences carry on from earlier blocks, and the entry before each."""
@@ -208,6 +226,9 @@ class Data:
         if self.keys is not None or self.n_sequences > 1:
             place += f" of sequence {sequence if self.keys is None else self.keys[sequence]!r}"
         details = self.origin.describe(row if self.order is None else self.order[row], position)
+        return self._detailed(place, details, channel)
+
+    def _detailed(self, place: str, details: list[str], channel: int | None) -> str:
         if channel is not None and (self.columns or len(self.levels) > 1):
             details.append(f"column {self.columns[channel] if self.columns else int(channel)!r}")
         return f"{place} ({', '.join(details)})" if details else place
@@ -236,7 +257,7 @@ class Data:
     def _part(self, rows: slice | IntArray, chosen: list[int]) -> "Data":
         part = _blank(Data)
         part.values, part.levels = self.values[rows], self.levels
-        part.columns, part.input_columns = self.columns, self.input_columns
+        part.columns, part.input_columns, part.moments = self.columns, self.input_columns, self.moments
         for name, span in (("times", rows), ("inputs", rows), ("weights", chosen), ("earlier", chosen)):
             if (whole := getattr(self, name)) is not None:
                 setattr(part, name, whole[span])
@@ -256,6 +277,7 @@ class Data:
             values=self.values if chosen == list(range(len(self.levels))) else self.values.take(chosen, axis=1),
             levels=tuple(self.levels[channel] for channel in chosen),
             columns=self.columns and tuple(self.columns[channel] for channel in chosen),
+            moments=None if self.moments is None else self.moments[:, chosen],
         )
 
     def shift_inputs(self, steps: int = 1, *, columns: Any = None) -> "Data":
@@ -289,14 +311,15 @@ class Data:
 
     def copy(self) -> "Data":
         """The same data, safe from later changes to the caller's array."""
-        twin = _blank(Data)
+        values, twin = self.values, _blank(Data)
         twin.__dict__ = self.__dict__.copy()
-        twin.values = self.values.copy()
+        if values.size < 2**20 or values.flags.writeable or not is_mapped(values):
+            twin.values = values.copy()
         if self.inputs is not None:
             twin.inputs = self.inputs.copy()
         return twin
 
-    def _with(self, **changes: Any) -> "Data":
+    def _with(self, **changes: Any) -> Self:
         twin = _blank(type(self))
         twin.__dict__ = self.__dict__ | changes
         return twin
@@ -310,8 +333,20 @@ class Data:
             own["time"] = self.times
         return self.origin.frame(own, columns, backend)
 
+    def __sizeof__(self) -> int:
+        """Dask asks, to decide what is worth moving and when to spill to disk."""
+        arrays = self.values, self.times, self.inputs, self.order
+        return object.__sizeof__(self) + sum(array.nbytes for array in arrays if array is not None)
+
     def __repr__(self) -> str:
         return f"Data(rows={self.n_rows}, channels={len(self.levels)}, sequences={self.n_sequences})"
+
+
+def is_mapped(array: Any) -> bool:
+    """Whether it is a view of a file."""
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return isinstance(array, mmap)
 
 
 def as_data(given: Any) -> Data:

@@ -8,6 +8,7 @@ from wonham.arrays import Array, IntArray
 
 if TYPE_CHECKING:
     from wonham.data.core import Data
+    from wonham.data.partitioned.core import Contents
 
 
 class Ledger:
@@ -21,7 +22,7 @@ class Ledger:
         self._rows: IntArray = np.zeros(0, np.int64)
         self._last: dict[str, Array] = {}
 
-    def enter(self, block: "Data") -> IntArray:
+    def enter(self, block: "Data | Contents") -> IntArray:
         """How many rows each of the block's sequences has had before it."""
         self.n_blocks += 1
         known, keys = self._known, block.keys or (None,)

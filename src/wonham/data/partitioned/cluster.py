@@ -1,0 +1,97 @@
+"""Partitions on Dask: on the current client's cluster, or else on Dask's own local scheduler."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
+from typing import Any
+
+from wonham.data import frames
+from wonham.data.core import Data
+from wonham.data.partitioned.core import Partitioned
+from wonham.data.partitioned.executors import Executor, Handle, itself
+from wonham.engine.pool import set_threads
+from wonham.errors import DataError
+
+try:
+    import dask
+    import distributed
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(f"{error}. Install it with: pip install 'wonham[dask]'", name=error.name) from None
+
+_dask: Any = dask
+_distributed: Any = distributed
+_FETCHED_AT_ONCE = 8
+
+
+class Cluster(Executor):
+    """A handle is a `Delayed`. What is kept stays on the workers, and Dask works it out again if one of them dies."""
+
+    def __init__(self, divisions: Sequence[Any] | None = None) -> None:
+        """Given the `divisions` of a Dask frame, results come back as one."""
+        self._divisions = divisions
+
+    def defer(self, function: Callable[..., Any], *arguments: Handle) -> Handle:
+        name = getattr(function, "func", function).__name__.strip("_")
+        task = partial(_run, os.getpid(), function)
+        return _dask.delayed(task, name=f"wonham-{name}", pure=False, traverse=False)(*arguments)
+
+    def gather(self, handles: Sequence[Handle]) -> Iterable[Any]:
+        return _dask.compute(*handles)
+
+    def stream(self, handles: Sequence[Handle]) -> Iterator[Any]:
+        for first in range(0, len(handles), _FETCHED_AT_ONCE):
+            yield from self.gather(handles[first : first + _FETCHED_AT_ONCE])
+
+    def keep(self, handles: Sequence[Handle], small: bool = False) -> list[Handle]:
+        return list(_dask.persist(*handles) if small or self.home() else handles)
+
+    def home(self) -> object:
+        try:
+            return _distributed.get_client().id
+        except ValueError:
+            return None
+
+    def frame(self, handles: Sequence[Handle], numbers: Sequence[int], backend: str | None) -> Any:
+        if self._divisions is None or backend not in (None, "pandas"):
+            return super().frame(handles, numbers, backend)
+        import dask.dataframe as dd
+
+        (empty,) = self.gather([self.defer(_without_rows, handles[0])])
+        found = dict(zip(numbers, handles, strict=True))
+        filled = [
+            found[number] if number in found else self.defer(partial(itself, empty))
+            for number in range(len(self._divisions) - 1)
+        ]
+        return dd.from_delayed(filled, empty, self._divisions, verify_meta=False)  # type: ignore[no-untyped-call]
+
+
+def _run(client: int, function: Callable[..., Any], *arguments: Any) -> Any:
+    if os.getpid() != client:
+        _leave_threads_to_dask()
+    return function(*arguments)
+
+
+@cache
+def _leave_threads_to_dask() -> None:
+    """A worker already runs as many tasks at once as it was given cores."""
+    set_threads(1)
+
+
+def _without_rows(frame: Any) -> Any:
+    return frame.iloc[:0]
+
+
+def from_dask(frame: Any, roles: dict[str, Any]) -> Partitioned:
+    import dask.dataframe as dd
+
+    if isinstance(frame, dd.Series):
+        frame = frame.to_frame("observation" if frame.name is None else frame.name)
+    if not isinstance(frame, dd.DataFrame):
+        raise DataError(f"Expected a Dask frame or series, not a {type(frame).__name__}. For others use from_frame.")
+    named = frames.assigned(frames.wrapped(frame._meta), roles)
+    if not named["columns"]:
+        raise DataError("The frame has no column left for the observations.")
+    used = [name for name in frame.columns if any(name in names for names in named.values())]
+    frame = frame[used].optimize()
+    executor, convert = Cluster(frame.divisions), partial(Data.from_frame, **named)
+    return Partitioned([executor.defer(convert, partition) for partition in frame.to_delayed()], executor)

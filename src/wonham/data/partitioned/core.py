@@ -1,0 +1,136 @@
+"""`Partitioned`: data that is known by the way to load each of its partitions."""
+
+from collections.abc import Sequence
+from functools import cached_property, partial
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from wonham.arrays import FloatArray, IntArray
+from wonham.data.core import Data
+from wonham.data.joining import rows_of
+from wonham.data.ledger import Ledger
+from wonham.data.partitioned.executors import Executor, Handle
+from wonham.data.partitioned.layout import Layout, grouped, ranges
+from wonham.data.partitioned.part import assembled
+from wonham.data.partitioned.survey import Survey, surveyed
+from wonham.errors import DataError
+
+# The rows in a margin. Most filters forget their start in far fewer; those that do not cost a second pass.
+OVERLAP = 1024
+_LEAST_OVERLAP = 8
+_ROWS_IN_MARGINS = 2**20  # of all the partitions, as far as the least overlap allows
+
+
+class Contents(NamedTuple):
+    keys: tuple[Any, ...] | None
+    lengths: IntArray
+
+
+def _contents(data: Data) -> Contents:
+    return Contents(data.keys, data.lengths)
+
+
+class Partitioned:
+    """Data that is not in this process's memory. A sequence may have rows in any number of partitions, in their order.
+
+    `log_likelihood`, `fit`, `filter`, `smooth` and `viterbi` take it. Nothing is read until one of them is called.
+    """
+
+    def __init__(self, sources: Sequence[Handle], executor: Executor, lengths: Sequence[int] | None = None) -> None:
+        """Each source is a handle on a `Data`. If their `lengths` are given, together they are one sequence."""
+        self.executor, self._sources, self._lengths = executor, sources, lengths
+        self._loaded: dict[object, list[Handle]] = {}
+        self._parts: dict[tuple[object, int], list[Handle]] = {}
+
+    @property
+    def n_rows(self) -> int:
+        return self.layout.n_rows
+
+    @property
+    def n_sequences(self) -> int:
+        return self.layout.n_sequences
+
+    @property
+    def n_partitions(self) -> int:
+        return len(self._sources)
+
+    @property
+    def keys(self) -> tuple[Any, ...] | None:
+        """The sequences' ids, in order of first appearance."""
+        return None if self.layout.keys is None else tuple(self.layout.keys)
+
+    @property
+    def weights(self) -> FloatArray | None:
+        return self.layout.weights
+
+    @cached_property
+    def layout(self) -> Layout:
+        if self._lengths is None:
+            contents = self.executor.gather([self.executor.defer(_contents, source) for source in self._load()])
+        else:
+            contents = (Contents(None, np.array([length])) for length in self._lengths)
+        ledger, segments, has_keys = Ledger(), [np.empty((3, 0), np.int64)], False
+        for number, own in enumerate(contents):
+            has_keys = own.keys is not None
+            if own.lengths.sum():
+                ledger.enter(own)
+                segments.append(np.array([np.full(len(own.lengths), number), ledger.numbers, own.lengths]))
+        partitions, sequences, lengths = np.concatenate(segments, axis=1)
+        count, keys = (len(ledger.keys), ledger.keys) if has_keys else (1, None)
+        return Layout(partitions, sequences, lengths, count, keys)
+
+    def _load(self) -> list[Handle]:
+        if (home := self.executor.home()) not in self._loaded:
+            self._loaded = {home: self.executor.keep(self._sources)}
+        return self._loaded[home]
+
+    def parts(self, memory: int = 0) -> list[Handle]:
+        """A `Part` for each partition that has rows, for a model that looks `memory` rows back."""
+        affordable = _ROWS_IN_MARGINS // max(1, 2 * len(self.layout.senders))
+        overlap = max(min(OVERLAP, max(_LEAST_OVERLAP, affordable)), memory + 1)
+        if (key := (self.executor.home(), overlap)) not in self._parts:
+            self._parts = {key: self.executor.keep(self._assembled(overlap)) if self.n_rows else []}
+            self._loaded = {}
+        return self._parts[key]
+
+    def _assembled(self, overlap: int) -> list[Handle]:
+        """Each partition sets aside the rows that are in others' margins, so no part needs another's whole data."""
+        layout, executor, count = self.layout, self.executor, len(self.layout.numbers)
+        loaded = self._load()
+        sources, margins = [loaded[n] for n in layout.numbers], [layout.margins(n, overlap) for n in range(count)]
+        wanted = [
+            ranges(np.c_[own.starts - own.before, own.starts + own.lengths].ravel(), np.c_[own.before, own.after].ravel())
+            for own in margins
+        ]
+        holders, places = layout.locate(np.concatenate(wanted))
+        lent = [np.unique(places[own]) for own in grouped(holders, count)]
+        lenders = [number for number in range(count) if len(lent[number])]
+        edges = [executor.defer(partial(rows_of, rows=lent[number]), sources[number]) for number in lenders]
+        kept = dict(zip(lenders, executor.keep(edges, small=True), strict=True))
+
+        parts, cuts = [], np.cumsum([len(rows) for rows in wanted])[:-1]
+        for source, own, holder, place in zip(sources, margins, np.split(holders, cuts), np.split(places, cuts), strict=True):
+            neighbours = np.unique(holder).tolist()
+            picks = [np.searchsorted(lent[number], place[holder == number]) for number in neighbours]
+            assemble = partial(assembled, own, picks, holder.argsort(kind="stable").argsort())
+            parts.append(executor.defer(assemble, source, *(kept[number] for number in neighbours)))
+        return parts
+
+    @cached_property
+    def survey(self) -> Survey:
+        """What a fit needs to know of the whole, found in one pass."""
+        if not self.n_rows:
+            raise DataError("There is nothing to learn from: the data has no rows.")
+        return surveyed(self.layout, self.executor, self.parts())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_loaded": {}, "_parts": {}}
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise DataError(
+            "This needs data in memory. Data in partitions serves log_likelihood, fit, select, filter, smooth and viterbi."
+        )
+
+    def __repr__(self) -> str:
+        return f"Partitioned(partitions={self.n_partitions})"

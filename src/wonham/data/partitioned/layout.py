@@ -1,0 +1,84 @@
+"""Which partition holds which rows of which sequence."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray, IntArray
+
+
+class Margins(NamedTuple):
+    """For each segment of a partition. Rows are numbered as if all the sequences stood end to end."""
+
+    starts: IntArray  # its first row
+    lengths: IntArray
+    earlier: IntArray  # how many rows its sequence has before it
+    later: IntArray
+    before: IntArray  # how many of those come with it
+    after: IntArray
+
+
+class Layout:
+    """A segment is what one partition holds of one sequence, and a link joins a segment to its sequence's next.
+
+    Segments are in order of partition, and links in order of sequence.
+    """
+
+    def __init__(
+        self,
+        partitions: IntArray,
+        sequences: IntArray,
+        lengths: IntArray,
+        n_sequences: int,
+        keys: Sequence[Any] | None = None,
+        weights: FloatArray | None = None,
+    ) -> None:
+        """Each segment's partition, sequence and length. Partitions that have none are left out, and not counted."""
+        self.numbers, self.partitions = np.unique(partitions, return_inverse=True)
+        self.sequences, self.lengths, self.keys, self.weights = sequences, lengths, keys, weights
+        self.n_sequences, self.n_rows = n_sequences, int(lengths.sum())
+        self.bounds = np.searchsorted(self.partitions, np.arange(len(self.numbers) + 1))
+        self.offsets = np.append(0, np.bincount(sequences, lengths, n_sequences).astype(np.int64).cumsum())
+        self._order = order = sequences.argsort(kind="stable")
+        self.starts = np.empty_like(lengths)
+        self.starts[order] = lengths[order].cumsum() - lengths[order]
+        linked = np.flatnonzero(np.diff(sequences[order]) == 0)
+        self.senders, self.receivers = order[linked], order[linked + 1]
+
+    def segments(self, partition: int) -> slice:
+        return slice(*self.bounds[partition : partition + 2])
+
+    def links(self, ends: IntArray) -> list[IntArray]:
+        """Given the senders or the receivers: each partition's links, in the order of its segments."""
+        order = ends.argsort()
+        return np.split(order, np.searchsorted(ends[order], self.bounds[1:-1]))
+
+    def margins(self, partition: int, overlap: int) -> Margins:
+        own = self.segments(partition)
+        starts, lengths, sequences = self.starts[own], self.lengths[own], self.sequences[own]
+        earlier, later = starts - self.offsets[sequences], self.offsets[sequences + 1] - starts - lengths
+        return Margins(starts, lengths, earlier, later, np.minimum(earlier, overlap), np.minimum(later, overlap))
+
+    def locate(self, rows: IntArray) -> tuple[IntArray, IntArray]:
+        """The partition of each row, and its place there."""
+        segments = self._order[np.searchsorted(self.starts, rows, "right", self._order) - 1]
+        partitions, stored = self.partitions[segments], self.lengths.cumsum() - self.lengths
+        return partitions, stored[segments] - stored[self.bounds[partitions]] + rows - self.starts[segments]
+
+    def names(self, sequences: IntArray) -> Sequence[Any] | Array | None:
+        """What a message calls these sequences."""
+        if self.keys is None:
+            return None if self.n_sequences == 1 else sequences
+        return [self.keys[sequence] for sequence in sequences.tolist()]
+
+
+def ranges(starts: IntArray, lengths: IntArray) -> IntArray:
+    """The numbers of several ranges, end to end."""
+    return np.arange(lengths.sum()) + np.repeat(starts - (lengths.cumsum() - lengths), lengths)
+
+
+def grouped(numbers: IntArray, count: int) -> list[IntArray]:
+    """Where each number below `count` occurs."""
+    order = numbers.argsort(kind="stable")
+    return np.split(order, np.searchsorted(numbers[order], np.arange(1, count)))

@@ -1,0 +1,59 @@
+"""Partitions that are slices of one array, which is typically mapped from a file."""
+
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from wonham.arrays import Array
+from wonham.data.core import Data, as_data, is_mapped
+from wonham.data.joining import rows_of
+from wonham.data.partitioned.core import Partitioned
+from wonham.data.partitioned.executors import Executor, Handle
+from wonham.data.partitioned.layout import Layout
+from wonham.data.partitioned.part import Part
+
+PARTITION = 2**20  # values, unless the caller chooses
+
+
+class Sliced(Partitioned):
+    """A slice brings its margins with it, and an array's is converted only when it is worked on."""
+
+    def __init__(self, whole: Data | Array, rows: int | None = None) -> None:
+        super().__init__((), Executor())
+        values = whole.values if isinstance(whole, Data) else whole
+        self._whole, self._rows = whole, rows or max(1, PARTITION // max(1, values[:1].size))
+
+    @property
+    def n_partitions(self) -> int:
+        return len(self.layout.numbers)
+
+    @cached_property
+    def layout(self) -> Layout:
+        whole = self._whole
+        data = whole if isinstance(whole, Data) else as_data(np.broadcast_to(0, len(whole)))
+        cuts = np.union1d(data.offsets, np.arange(0, data.n_rows, self._rows))
+        sequences = np.searchsorted(data.offsets, cuts[:-1], "right") - 1
+        return Layout(cuts[:-1] // self._rows, sequences, np.diff(cuts), data.n_sequences, data.keys, data.weights)
+
+    def _assembled(self, overlap: int) -> list[Handle]:
+        return [self.executor.defer(partial(self._part, number, overlap)) for number in range(self.n_partitions)]
+
+    def _part(self, number: int, overlap: int) -> Part:
+        whole, layout = self._whole, self.layout
+        margins, sequences = layout.margins(number, overlap), layout.sequences[layout.segments(number)]
+        span = slice(margins.starts[0] - margins.before[0], margins.starts[-1] + margins.lengths[-1] + margins.after[-1])
+        rows = rows_of(whole, span) if isinstance(whole, Data) else as_data(whole[span])
+        weights = None if layout.weights is None else layout.weights[sequences]
+        source = as_data(np.broadcast_to(0, margins.lengths.sum()))
+        return Part(rows, margins, layout.names(sequences), weights, source)
+
+
+def streamed(given: Any, text: bool = False) -> Partitioned | None:
+    """Whatever is best not taken whole: a long mapped array and, if asked, a long array of `text`."""
+    values = given.values if isinstance(given, Data) else given
+    if not isinstance(values, np.ndarray):
+        return given if isinstance(given, Partitioned) else None
+    if values.size > PARTITION and values.ndim <= 2 and (is_mapped(values) or (text and values.dtype.kind in "UST")):
+        return Sliced(given)
+    return None

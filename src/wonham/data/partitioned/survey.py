@@ -1,0 +1,137 @@
+"""One pass that finds what a fit must know of all the partitions, and brings back a bounded sample of their rows."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray, IntArray
+from wonham.data.channels import Channel, array_channel
+from wonham.data.core import Data
+from wonham.data.factorise import factorise_array
+from wonham.data.joining import joined, rows_of
+from wonham.data.partitioned.executors import Executor, Handle
+from wonham.data.partitioned.layout import Layout, Margins, grouped, ranges
+from wonham.data.partitioned.part import Part
+
+SAMPLED_ROWS = 2**18
+_SAMPLED_VALUES = 2**21
+_STRETCH = 2048
+_MOST_NUMBERED_SYMBOLS = 2**16  # in one partition; a column with more is taken for amounts
+_GLANCE = 1000
+
+
+class Survey(NamedTuple):
+    sample: Data  # stretches spread evenly over the data, or all of it
+    census: Data  # the sample and single other rows, so that a symbol occurs never, once or more as it does in all
+
+
+class _Rows(NamedTuple):
+    data: Data
+    numbers: IntArray  # in the layout
+
+
+def surveyed(layout: Layout, executor: Executor, parts: Sequence[Handle]) -> Survey:
+    (channels,) = executor.gather([executor.defer(_count_channels, parts[0])])
+    sampled = _stretches(layout.n_rows, min(SAMPLED_ROWS, max(_STRETCH, _SAMPLED_VALUES // channels)))
+    holders, places = layout.locate(sampled)
+    shares = grouped(holders, len(parts))
+    tasks = [executor.defer(partial(_survey, places[own]), part) for own, part in zip(shares, parts, strict=True)]
+    blocks, moments, witnesses = [], [], None
+    for block, others, own in executor.gather(tasks):
+        blocks.append(block)
+        moments.append(own)
+        if witnesses is not None:
+            others = _witnesses(_Rows(joined([witnesses.data, others.data]), np.append(witnesses.numbers, others.numbers)))
+        witnesses = others
+    assert witnesses is not None
+    rows = rows_of(joined(blocks), np.concatenate(shares).argsort())
+    if len(sampled) < layout.n_rows:
+        rows.moments = _pooled(np.array(moments))
+    sample = _as_sequences(layout, _Rows(rows, sampled), len(sampled))
+    both = _Rows(joined([rows, witnesses.data])._with(moments=rows.moments), np.append(sampled, witnesses.numbers))
+    return Survey(sample, _as_sequences(layout, both, len(sampled)))
+
+
+def _count_channels(part: Part) -> int:
+    return len(part.levels)
+
+
+def _stretches(rows: int, most: int) -> IntArray:
+    if rows <= most:
+        return np.arange(rows)
+    length = min(_STRETCH, max(1, most // 16))
+    starts = np.linspace(0, rows - length, most // length).astype(np.int64)
+    return np.unique(starts[:, None] + np.arange(length))
+
+
+def _as_sequences(layout: Layout, rows: _Rows, in_stretches: int) -> Data:
+    """Rows that follow each other in a sequence still do, among the first `in_stretches`."""
+    numbers = rows.numbers
+    sequences = np.searchsorted(layout.offsets, numbers, "right") - 1
+    begins = (np.diff(numbers, prepend=-2) != 1) | (np.diff(sequences, prepend=-1) != 0)
+    begins[in_stretches:] = True
+    firsts = np.flatnonzero(begins)
+    starts, sequences, none = numbers[firsts], sequences[firsts], np.zeros(len(firsts), np.int64)
+    margins = Margins(starts, np.diff(firsts, append=len(numbers)), starts - layout.offsets[sequences], none, none, none)
+    weights = None if layout.weights is None else layout.weights[sequences]
+    return Part(rows.data, margins, layout.names(sequences), weights)
+
+
+def _survey(sampled: IntArray, part: Part) -> tuple[Data, _Rows, FloatArray]:
+    own = rows_of(part, part.own)
+    others = np.delete(np.arange(own.n_rows), sampled)
+    numbers = ranges(part.margins.starts, part.margins.lengths)[others]
+    moments = [_moments(column if levels is None else column[:0]) for column, levels in _channels(own)]
+    return rows_of(own, sampled), _witnesses(_Rows(rows_of(own, others), numbers)), np.transpose(moments)
+
+
+def _channels(data: Data) -> Iterator[Channel]:
+    return zip(data.values.T, data.levels, strict=True)
+
+
+def _witnesses(rows: _Rows) -> _Rows:
+    """The first and the last row of each value that could be a symbol, a label or an action."""
+    data, kept = rows.data, [np.empty(0, np.int64)]
+    columns = list(_channels(data))
+    if data._labels is not None:
+        columns.append((data._labels[0][:, 0], data._labels[1][0]))
+    if data.inputs is not None and data.n_rows:
+        columns += map(array_channel, data.inputs.reshape(data.n_rows, -1).T)
+    for column, levels in columns:
+        if levels is None:
+            if not _could_be_symbols(column):
+                continue
+            column, levels = factorise_array(column)
+            if len(levels) > _MOST_NUMBERED_SYMBOLS:
+                continue
+        ends, codes, positions = np.full((2, len(levels) + 1), -1), column.astype(np.intp), np.arange(len(column))
+        ends[0, codes], ends[1, codes[::-1]] = positions, positions[::-1]
+        kept.append(ends[ends >= 0])
+    chosen = np.unique(np.concatenate(kept))
+    return _Rows(rows_of(data, chosen), rows.numbers[chosen])
+
+
+def _could_be_symbols(column: Array) -> bool:
+    if column.dtype.kind != "f":
+        return True
+    return not any((np.floor(some) < some).any() for some in (column[:_GLANCE], column))
+
+
+def _moments(column: Array) -> FloatArray:
+    """The count, the mean, the variance, the least and the greatest."""
+    if not len(column := column[column == column].astype(np.float64, copy=False)):
+        return np.array([0.0, 0.0, 0.0, np.inf, -np.inf])
+    with np.errstate(all="ignore"):
+        return np.array([len(column), column.mean(), column.var(), column.min(), column.max()])
+
+
+def _pooled(moments: FloatArray) -> FloatArray:
+    """From [partition, moment, channel], each channel's mean and standard deviation; NaN unless its numbers vary."""
+    counts, means, variances, least, greatest = moments.swapaxes(0, 1)
+    with np.errstate(all="ignore"):
+        shares = counts / counts.sum(axis=0)
+        mean = (shares * means).sum(axis=0)
+        spread = np.sqrt((shares * (variances + (means - mean) ** 2)).sum(axis=0))
+    return np.where(least.min(axis=0) < greatest.max(axis=0), [mean, spread], np.nan)

@@ -1,0 +1,147 @@
+"""The statistics of several sets of rows as those of all of them, each set counting for a share of its weight.
+
+They may have been gathered under different parameters. A family that is not here is fitted to partitions by its
+gradient, which always adds up.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from wonham.arrays import FloatArray
+from wonham.domains import COUNT, wrapped
+from wonham.emissions.base import Emission
+from wonham.emissions.beta import Beta
+from wonham.emissions.compiled import Compiled
+from wonham.emissions.composite import Composite, Gathered
+from wonham.emissions.elementwise import log_gap
+from wonham.emissions.exponential import Exponential
+from wonham.emissions.family import Family
+from wonham.emissions.gamma import Gamma
+from wonham.emissions.gaussian import Gaussian
+from wonham.emissions.log_normal import LogNormal
+from wonham.emissions.multivariate import MultivariateGaussian
+from wonham.emissions.proportions import Proportions
+from wonham.emissions.scores import Scores
+from wonham.emissions.training import Weighted
+from wonham.emissions.von_mises import VonMises
+
+MOST_ROWS = 2**15  # that are kept for a family whose statistics are the rows themselves
+
+Shares = Sequence[float]
+Rule = Callable[[Sequence[Any], Shares], Any]
+
+
+def _sum(parts: Sequence[FloatArray], shares: Shares) -> FloatArray:
+    return np.tensordot(shares, parts, 1)
+
+
+def _moments(parts: Sequence[Any], shares: Shares) -> Any:
+    """Taken about the last part's centre."""
+    centre, about = parts[-1].centre, "squares_about" if hasattr(parts[-1], "squares_about") else "products_about"
+    return parts[-1]._replace(
+        weight=_sum([part.weight for part in parts], shares),
+        first=_sum([part.first + part.weight * (part.centre - centre) for part in parts], shares),
+        second=_sum([getattr(part, about)(centre) for part in parts], shares),
+    )
+
+
+def _averaging(parts: Sequence[Any], shares: Shares) -> tuple[FloatArray, Callable[[Any], FloatArray], list[FloatArray]]:
+    """For a weight followed by means: the total, a weighted average along the parts, and each mean of all the parts."""
+    weights = np.array([share * part[0] for part, share in zip(parts, shares, strict=True)])
+    total = weights.sum(axis=0)
+    weights = np.where(total > 0, weights / np.where(total > 0, total, 1.0), 1 / len(parts))
+    return total, lambda terms: (weights * terms).sum(axis=0), [np.array(own) for own in zip(*parts, strict=True)][1:]
+
+
+def _exponential(parts: Sequence[Any], shares: Shares) -> Any:
+    total, average, (means,) = _averaging(parts, shares)
+    return total, average(means)
+
+
+def _log_normal(parts: Sequence[Any], shares: Shares) -> Any:
+    total, average, (means, variances) = _averaging(parts, shares)
+    return type(parts[0])(total, mean := average(means), average(variances + (means - mean) ** 2))
+
+
+def _gamma(parts: Sequence[Any], shares: Shares) -> Any:
+    total, average, (means, gaps) = _averaging(parts, shares)
+    return type(parts[0])(total, mean := average(means), average(gaps - log_gap(means / mean)))
+
+
+def _beta(parts: Sequence[Any], shares: Shares) -> Any:
+    total, average, (means, gaps) = _averaging(parts, shares)
+    mean = average(means)
+    ratios = means / mean, (1 - means) / (1 - mean)
+    return type(parts[0])(total, mean, np.array([average(gaps[:, at] - log_gap(ratios[at])) for at in range(2)]))
+
+
+def _von_mises(parts: Sequence[Any], shares: Shares) -> Any:
+    total, average, (directions, variances) = _averaging(parts, shares)
+    direction = wrapped(np.angle(average((1 - variances) * np.exp(1j * directions))))
+    versines = 2 * np.sin((directions - direction) / 2) ** 2
+    return type(parts[0])(total, direction, average(variances + (1 - variances) * versines))
+
+
+def _end_to_end(parts: Sequence[Weighted], shares: Shares) -> Weighted:
+    weights = [share * part.weights for part, share in zip(parts, shares, strict=True)]
+    return Weighted(np.concatenate([part.y for part in parts]), np.concatenate(weights))
+
+
+def _latest_rows(parts: Sequence[Weighted], shares: Shares) -> Weighted:
+    y, weights = _end_to_end(parts, shares)
+    return Weighted(y[-MOST_ROWS:], weights[-MOST_ROWS:])
+
+
+def _distinct_counts(parts: Sequence[Weighted], shares: Shares) -> Weighted:
+    y, weights = _end_to_end(parts, shares)
+    _, firsts, groups = np.unique(y[(slice(None), *[0] * (y.ndim - 1))], return_index=True, return_inverse=True)
+    sums = np.zeros((len(firsts), *weights.shape[1:]))
+    np.add.at(sums, groups, weights)
+    return Weighted(y[firsts], sums)
+
+
+def _nothing(parts: Sequence[Any], shares: Shares) -> None:
+    return None
+
+
+_RULES: dict[type[Emission], Rule] = {
+    Gaussian: _moments,
+    MultivariateGaussian: _moments,
+    Proportions: _sum,
+    Exponential: _exponential,
+    LogNormal: _log_normal,
+    Gamma: _gamma,
+    Beta: _beta,
+    VonMises: _von_mises,
+    Scores: _nothing,
+}
+
+
+def _rule(emission: Emission, rows: bool) -> Rule | None:
+    """With `rows`, statistics may be the rows themselves."""
+    kind = type(emission)
+    for family, rule in _RULES.items():
+        if isinstance(emission, family):
+            return rule
+    is_compiled = isinstance(emission, Compiled) and emission.formula.terms is None
+    if not isinstance(emission, Family) or not (is_compiled or kind.statistics is Family.statistics):
+        return None
+    return _distinct_counts if emission.support is COUNT and emission.channels == 1 else _latest_rows if rows else None
+
+
+def unpooled(emission: Emission, rows: bool = False) -> list[str]:
+    """The families, in or among the emission, whose statistics cannot be pooled."""
+    if isinstance(emission, Composite):
+        return [name for child in emission._children.values() for name in unpooled(child, rows)]
+    return [] if _rule(emission, rows) else [type(emission).__name__]
+
+
+def pooled(emission: Emission, parts: Sequence[Any], shares: Shares, rows: bool = False) -> Any:
+    """None stands in for the statistics that cannot be."""
+    if isinstance(emission, Composite):
+        children = zip(emission._children.values(), zip(*(part.children for part in parts), strict=True), strict=True)
+        own = _sum([part.own for part in parts], shares)
+        return Gathered([pooled(child, found, shares, rows) for child, found in children], own)
+    return (_rule(emission, rows) or _nothing)(parts, shares)

@@ -1,0 +1,147 @@
+"""The likelihood of data in partitions, as a function of the parameters."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray
+from wonham.data.partitioned import Partitioned
+from wonham.emissions.pooling import pooled, unpooled
+from wonham.engine.chain import NO_FLOATS, Chain, Expectations
+from wonham.learn.problem import _EMISSION, Point, Problem, Settings, Values
+from wonham.partitions.inference import parts_for
+from wonham.partitions.passes import Pass, Report
+from wonham.partitions.tallies import Prepared, added, chain_adds_up, prepared, tallied
+from wonham.partitions.within import Given
+from wonham.process import Process, weighted_total
+from wonham.transitions import Start
+
+
+class _Question(NamedTuple):
+    """All that travels to a partition."""
+
+    of_dynamics: Values
+    of_emission: Values
+    start: Start
+    scales: dict[str, Any] | None  # of the emission's parameters, if its gradient is wanted
+    counts_rows: bool
+
+
+class _Answer(NamedTuple):
+    log_likelihood: float
+    sums: tuple[FloatArray, ...]  # the first four fields of the expectations
+    statistics: Any
+    slopes: Values
+    observations: float
+
+
+class _Sloped(Point):
+    slopes: Values  # the gradient, for the parameters whose statistics stayed with the rows
+
+
+class PartitionedProblem(Problem):
+    """The form of the problem comes from the data's census, and every number from a pass over all the partitions."""
+
+    data: Any
+
+    def __init__(
+        self, process: Process, data: Partitioned, settings: Settings, on_pass: Callable[[], None] = lambda: None
+    ) -> None:
+        parts = parts_for(process, data)
+        super().__init__(process, process.observed(data.survey.census), settings, on_pass)
+        self.data, executor = data, data.executor
+        self._prepared = executor.keep([executor.defer(partial(prepared, process), part) for part in parts])
+        self._pools_chain, self._pools_emission = chain_adds_up(process), not unpooled(process.emission)
+        self._counted: float | None = None
+
+    @property
+    def without_closed_form(self) -> list[str]:
+        """The parts of the model whose M-step would need the rows in one place."""
+        return [type(self.process.dynamics).__name__] * (not self._pools_chain) + unpooled(self.process.emission)
+
+    def evaluate(
+        self, values: Values, *, laws: bool = False, chain: Chain | None = None, labels: Array | None = None
+    ) -> Point:
+        assert not laws and chain is None and labels is None, "A search's guesses are made on the sample."
+        dynamics, emission, start = self._dynamics_at(values), self.emission_at(values), self._start_at(values)
+        question = _Question(
+            {key: values[key] for key in self._of_dynamics},
+            {name: values[_EMISSION + name] for name in self._of_emission},
+            start,
+            None if self._pools_emission else {name: own.scale for name, own in self._of_emission.items()},
+            self._counted is None,
+        )
+        done = Pass(self.data, self._prepared, partial(_answer, question), backward=True)
+        self.on_pass()
+
+        lifted, _ = emission.lifted(dynamics.chain(start, self.course))
+        blank = lifted.expectations(np.zeros(lifted.initial.size), np.zeros(lifted.pattern.moves), NO_FLOATS, NO_FLOATS)
+        if not done.is_possible:
+            return Point(values, -np.inf, -np.inf, dynamics, emission, blank, None, NO_FLOATS)
+        answers: list[_Answer] = done.results
+        shares = [1.0] * len(answers)
+        expectations = added([Expectations(*answer.sums, *blank[4:]) for answer in answers], shares)  # type: ignore[call-arg, arg-type]
+        statistics = pooled(emission, [answer.statistics for answer in answers], shares)
+        log_likelihood = float(np.sum([answer.log_likelihood for answer in answers]))
+        objective = log_likelihood + self.priors.log_density(values, self.blocks)
+        point = _Sloped(values, log_likelihood, objective, dynamics, emission, expectations, statistics, NO_FLOATS)
+        point.slopes = {key: np.sum([answer.slopes[key] for answer in answers], axis=0) for key in answers[0].slopes}
+        if self._counted is None:
+            self._counted = sum(answer.observations for answer in answers)
+        return point
+
+    def chain_step(self, point: Point, roughly: bool = False) -> Values | None:
+        return super().chain_step(point, roughly) if self._pools_chain else None
+
+    def emission_step(self, point: Point) -> Values | None:
+        return super().emission_step(point) if self._pools_emission else None
+
+    def gradient(self, point: Point) -> Values:
+        assert isinstance(point, _Sloped)
+        gradient = dict(point.slopes)
+        if self._pools_chain:
+            gradient |= point.dynamics.gradient(point.expectations, self._start_at(point.values), self.course)
+        if self._pools_emission:
+            gradient |= self.emission_gradient(point.emission, point.statistics)
+        if "initial" in self.blocks:
+            gradient["initial"] = point.expectations.first / np.maximum(point.values["initial"], 1e-300)
+        return self.priors.with_gradient(gradient, point.values, self.blocks)
+
+    @property
+    def n_observations(self) -> float:
+        if self._counted is None:
+            self.evaluate(self.start())
+        return self._counted or 0.0
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        PartitionedProblem.__init__(self, **state)
+
+
+def _answer(question: _Question, given: Given, backward: bool, own: Prepared) -> Report:
+    process, part, start = own.process, own.part, question.start
+    dynamics, emission = process.dynamics.replaced(question.of_dynamics), process.emission.replaced(question.of_emission)
+    with np.errstate(all="ignore"):  # an optimiser may try parameters at which things overflow
+        crossings, expectations, statistics = tallied(own, dynamics, emission, start, given, backward)
+        if expectations is None:
+            return Report.of(part, crossings, None)
+        slopes: Values = {}
+        if not chain_adds_up(process):
+            slopes = dynamics.gradient(expectations, start, own.course)
+            expectations = expectations._replace(own=NO_FLOATS)
+        if (scales := question.scales) is not None:
+            parameters = process.emission.parameters(own.training)
+            parameters = {name: parameter._replace(scale=scales[name]) for name, parameter in parameters.items()}
+            slopes |= {_EMISSION + name: slope for name, slope in emission.gradient(statistics, parameters).items()}
+        statistics = pooled(emission, [statistics], [1.0])
+    firsts = expectations.firsts.reshape(-1, expectations.pattern.states).sum(axis=0)
+    observations = _count_rows(own) if question.counts_rows else 0.0
+    answer = _Answer(weighted_total(part, crossings.totals), (firsts, *expectations[1:4]), statistics, slopes, observations)
+    return Report.of(part, crossings, answer)
+
+
+def _count_rows(own: Prepared) -> float:
+    part = own.part
+    present = ~np.isnan(own.process.emission.features(own.training)).all(axis=1)[part.own]
+    return float(present.sum() if part.weights is None else np.repeat(part.weights, part.margins.lengths) @ present)

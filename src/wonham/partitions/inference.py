@@ -1,0 +1,106 @@
+"""Likelihood, filtering, smoothing and Viterbi on data in partitions."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray
+from wonham.data.partitioned import Part, Partitioned
+from wonham.data.partitioned.executors import Handle
+from wonham.engine.job import Outputs
+from wonham.engine.trellis import FORWARD, SMOOTH, VITERBI, Trellis
+from wonham.errors import ModelError
+from wonham.partitions.passes import Pass, Report
+from wonham.partitions.within import Given, solve_within
+from wonham.process import Process, by_state, owned
+from wonham.transitions.per_step import PerStep
+
+# By the name of the output that holds a verb's rows.
+_RECURSIONS = {"step_log_likelihoods": FORWARD, "filtered": FORWARD, "smoothed": SMOOTH, "path": VITERBI}
+
+
+def takes_partitions(process: Process) -> bool:
+    return not isinstance(process.dynamics, PerStep)
+
+
+def parts_for(process: Process, data: Partitioned) -> list[Handle]:
+    if not takes_partitions(process):
+        raise ModelError(
+            "A transition with a matrix for each row is as large as the data, so it cannot be run on partitions. "
+            "Use Switched or another chain that reads inputs."
+        )
+    return data.parts(process.emission.memory)
+
+
+def observed(process: Process, part: Part) -> Part:
+    selected = process.observed(part)
+    assert isinstance(selected, Part)
+    return selected
+
+
+class Rows(NamedTuple):
+    """A partition's share of a result."""
+
+    part: Part
+    stored: Array
+    totals: FloatArray
+
+
+class Solved:
+    """A pass that has settled what crosses each link. Any partition's rows then follow from it alone."""
+
+    def __init__(self, process: Process, data: Partitioned, output: str = "step_log_likelihoods") -> None:
+        self.process, self.data, self._output = process, data, output
+        self._parts = parts_for(process, data)
+        self._pass = Pass(data, self._parts, partial(_solve, process, output), _RECURSIONS[output] is not FORWARD)
+        totals = np.concatenate([np.empty(0), *self._pass.results])
+        self.totals: FloatArray = np.bincount(data.layout.sequences, totals, data.n_sequences).astype(np.float64)
+
+    def require_possible(self) -> "Solved":
+        if self._output != "step_log_likelihoods" and not self._pass.is_possible:
+            Solved(self.process, self.data).require_possible()
+        for number in self._pass.impossible[:1]:
+            refuse = partial(_refuse, self.process, self._pass.given[number])
+            list(self.data.executor.gather([self.data.executor.defer(refuse, self._parts[number])]))
+        return self
+
+    def rows(self) -> list[Handle]:
+        """On each partition's `Rows`."""
+        return [
+            self.data.executor.defer(partial(_rows, self.process, self._output, given), part)
+            for given, part in zip(self._pass.given, self._parts, strict=True)
+        ]
+
+
+def _solve(process: Process, output: str, given: Given, backward: bool, part: Part) -> Report:
+    part = observed(process, part)
+    trellis = process.trellis(part, output == "path")
+    crossings = solve_within(_RECURSIONS[output], trellis, part, given, Outputs(backward))
+    if crossings.totals.min() == -np.inf:
+        process.emission.check(part)
+    return Report.of(part, crossings, crossings.totals)
+
+
+def _rows(process: Process, output: str, given: Given, part: Part) -> Rows:
+    part, recursion = observed(process, part), _RECURSIONS[output]
+    trellis = process.trellis(part, output == "path")
+    shape = (trellis.rows, trellis.evidence.reported) if output in ("filtered", "smoothed") else (trellis.rows,)
+    rows: Array = np.empty(shape, np.int64 if output == "path" else np.float64)
+    out = Outputs(recursion is not FORWARD)._replace(**{output: rows})  # type: ignore[arg-type]
+    totals = solve_within(recursion, trellis, part, given, out).totals
+    rows = rows[part.own]
+    if output == "path":
+        return Rows(part, owned(trellis.chain, rows), totals)
+    return Rows(part, by_state(trellis.chain, rows) if rows.ndim > 1 else rows, totals)
+
+
+def _refuse(process: Process, given: Given, part: Part) -> None:
+    part = observed(process, part)
+
+    def steps(trellis: Trellis) -> FloatArray:
+        found = np.zeros(trellis.rows)
+        solve_within(FORWARD, trellis, part, given, Outputs(step_log_likelihoods=found))
+        return found
+
+    process.refuse_impossible(part, steps)

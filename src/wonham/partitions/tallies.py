@@ -1,0 +1,74 @@
+"""What a fit needs of one part, and how that adds up over parts."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray
+from wonham.data.partitioned import Part
+from wonham.emissions import Emission
+from wonham.emissions.training import Training
+from wonham.engine.chain import NO_FLOATS, Expectations
+from wonham.engine.evidence import evidence_of
+from wonham.engine.job import Outputs, Sums
+from wonham.engine.trellis import FORWARD, SMOOTH, Trellis
+from wonham.partitions.inference import observed
+from wonham.partitions.within import Crossings, Given, solve_within
+from wonham.process import Process
+from wonham.transitions import Dynamics, Start, Switched
+
+
+class Prepared(NamedTuple):
+    """Worked out once for a fit, where there is room to keep it."""
+
+    process: Process
+    part: Part
+    training: Training
+    course: Any
+    labels: Array | None
+
+
+def prepared(process: Process, part: Part) -> Prepared:
+    part = observed(process, part)._with(is_fragment=True)
+    training, course = process.emission.training(part), process.dynamics.course(part, process.start)
+    return Prepared(process, part, training, course, part.label_codes(process.states))
+
+
+class Tallied(NamedTuple):
+    crossings: Crossings
+    expectations: Expectations | None = None  # unless the pass went only forward, or the rows are impossible
+    statistics: Any = None
+
+
+def tallied(own: Prepared, dynamics: Dynamics, emission: Emission, start: Start, given: Given, backward: bool) -> Tallied:
+    part = own.part
+    chain, scored = emission.lifted(dynamics.chain(start, own.course))
+    scorer, values, size, wants_laws = emission.tally(own.training)
+    trellis = Trellis(chain, evidence_of(scorer, values, scored, own.labels, chain.owners), len(values), part.offsets)
+    if not backward:
+        return Tallied(solve_within(FORWARD, trellis, part, given, Outputs()))
+    laws = np.zeros((len(values), scored)) if wants_laws else NO_FLOATS
+    moves = np.zeros(chain.pattern.moves + (chain.varying.n_sums if chain.varying else 0))
+    sums = Sums(moves, np.zeros(chain.initial.size), np.zeros(chain.states), np.zeros(size))
+    crossings = solve_within(SMOOTH, trellis, part, given, Outputs(True, NO_FLOATS, laws, sums=sums))
+    if crossings.totals.min() == -np.inf:
+        return Tallied(crossings)
+    if wants_laws and part.weights is not None:
+        laws *= np.repeat(part.weights, part.lengths)[:, None]
+    expectations = chain.expectations(sums.first, moves, sums.last, NO_FLOATS)
+    return Tallied(crossings, expectations, emission.statistics(own.training, sums.statistics, laws))
+
+
+def chain_adds_up(process: Process) -> bool:
+    """Whether the chain's expectations mean the same without the rows that they came from."""
+    dynamics = process.dynamics
+    return not dynamics.reads_data or (isinstance(dynamics, Switched) and process.start.initial is not None)
+
+
+def added(parts: Sequence[Expectations], shares: Sequence[float]) -> Expectations:
+    fields: Mapping[str, FloatArray] = {
+        name: np.sum([share * getattr(part, name) for part, share in zip(parts, shares, strict=True)], axis=0)
+        for name in ("firsts", "counts", "last", "own")
+    }
+    return parts[0]._replace(**fields)  # type: ignore[arg-type]
