@@ -35,7 +35,7 @@ from .engine.pool import set_threads
 from .errors import DataError, ModelError
 from .fitting import fit
 from .hmmlearn import from_hmmlearn, to_hmmlearn
-from .io import read
+from .io import read, scan
 from .model import HMM, load
 from .selection import select
 from .stream import load_stream
@@ -88,6 +88,7 @@ __all__ = [
     "load",
     "load_stream",
     "read",
+    "scan",
     "select",
     "set_threads",
     "to_hmmlearn",

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from wonham.data import Data, as_data
+from wonham.data import Data
 from wonham.data.distinct import label_names
 from wonham.emissions import Categorical, Gaussian
 from wonham.emissions.base import neutral_emission
@@ -15,7 +15,7 @@ from wonham.errors import ModelError
 from wonham.learn.fit import Fit
 from wonham.learn.paths import as_paths
 from wonham.learn.problem import Settings
-from wonham.learn.run import MAX_ITERATIONS, TOLERANCE, search_from
+from wonham.learn.run import MAX_ITERATIONS, TOLERANCE, search_from, to_learn_from
 from wonham.model import HMM, Seed
 from wonham.names import Name, listed
 from wonham.parameters import generator, whole_number
@@ -51,11 +51,11 @@ def fit(
 
     Unless labels or zeros tell them apart, the states come out in order of their mean, in the first channel.
     """
-    data = as_data(data).copy()
-    process = neutral_process(data, states, emission, transition, initial)
+    data, shown = to_learn_from(data, getattr(transition, "ndim", 0) < 3)
+    process = neutral_process(shown, states, emission, transition, initial)
     fixed = [*as_paths(fixed), *([] if _is_keyword(initial) else ["initial"])]
     settings = Settings(fixed, as_paths(shared), pseudocount, priors)
-    climb = search_from(process, process.observed(data), settings, effort, generator(seed), max_iterations, tolerance)
+    climb = search_from(process, data, settings, effort, generator(seed), max_iterations, tolerance)
     return Fit(climb, HMM._of)
 
 

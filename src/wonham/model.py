@@ -11,6 +11,7 @@ from wonham import exactness
 from wonham.arrays import FloatArray, Immutable
 from wonham.data import Data
 from wonham.data.future import unobserved
+from wonham.data.partitioned import Partitioned, streamed
 from wonham.diagram import Diagram
 from wonham.display.markup import model_card
 from wonham.documents import PathLike, read_document, write_document
@@ -21,12 +22,14 @@ from wonham.engine.pool import alongside
 from wonham.errors import ModelError
 from wonham.learn.fit import Fit
 from wonham.learn.problem import Settings
-from wonham.learn.run import MAX_ITERATIONS, TOLERANCE, climb_from
+from wonham.learn.run import MAX_ITERATIONS, TOLERANCE, climb_from, to_learn_from
 from wonham.names import Name, listed
+from wonham.online import OnlineFit
 from wonham.parameters import generator, most_rows, whole_number
+from wonham.partitions.inference import takes_partitions
 from wonham.process import Process, by_state, owned, weighted_total
 from wonham.report import Report
-from wonham.results import Filtered, Forecast, Path, Paths, Simulation, Smoothed
+from wonham.results import Filtered, Forecast, Path, Paths, Simulation, Smoothed, partitioned
 from wonham.results.base import in_callers_order
 from wonham.results.forecast import forecast
 from wonham.results.jumps import simulate_exactly
@@ -116,6 +119,10 @@ class HMM(Immutable):
     def log_likelihood(self, data: Any, per: Literal["sequence", "step"]) -> FloatArray: ...
     def log_likelihood(self, data: Any, per: str | None = None) -> float | FloatArray:
         """log P(data), which is minus infinity for impossible data. Only the total takes the sequences' weights."""
+        if per not in (None, "sequence", "step"):
+            raise ModelError(f"per is {per!r}; it must be 'sequence', 'step' or None.")
+        if (partitions := streamed(data, True)) is not None and (partitions is data or takes_partitions(self._process)):
+            return partitioned.log_likelihood(self._process, partitions, per)
         process, data = self._meeting(data)
         if per is None:
             totals = process.log_likelihoods(data)
@@ -125,16 +132,16 @@ class HMM(Immutable):
             return total
         if per == "sequence":
             parts = process.log_likelihoods(data)
-        elif per == "step":
-            parts = in_callers_order(data, inference.step_log_likelihoods(process.trellis(data)))
         else:
-            raise ModelError(f"per is {per!r}; it must be 'sequence', 'step' or None.")
+            parts = in_callers_order(data, inference.step_log_likelihoods(process.trellis(data)))
         if parts.min(initial=0.0) == -np.inf:
             process.emission.check(data)
         return parts
 
     def filter(self, data: Any) -> Filtered:
         """The law of the state at each row, given the rows up to it: the discrete Wonham filter."""
+        if isinstance(data, Partitioned):
+            return partitioned.result(Filtered, self._process, data)
         process, data = self._meeting(data)
         kept = _keeping(data)
         trellis = process.trellis(data)
@@ -144,6 +151,8 @@ class HMM(Immutable):
 
     def smooth(self, data: Any) -> Smoothed:
         """The law of the state at each row, given the whole sequence."""
+        if isinstance(data, Partitioned):
+            return partitioned.result(Smoothed, self._process, data)
         process, data = self._meeting(data)
         kept = _keeping(data)
         trellis = process.trellis(data)
@@ -153,6 +162,8 @@ class HMM(Immutable):
 
     def viterbi(self, data: Any) -> Path:
         """The likeliest path. Of paths that tie, the one whose state is lowest at the last row where they differ."""
+        if isinstance(data, Partitioned):
+            return partitioned.result(Path, self._process, data)
         process, data = self._meeting(data, exactness.of_best_path)
         trellis = process.trellis(data, True)
         path, totals = inference.best_path(trellis)
@@ -239,11 +250,27 @@ class HMM(Immutable):
         `fixed` and `shared` name parameters by path: "initial", "transition[0, 1]", "emission.std". "auto" is
         accelerated Baum-Welch where that has a closed form and "quasi-newton" elsewhere; "em" is plain Baum-Welch.
         """
-        data = self._process.observed(data).copy()
-        settings = Settings(fixed, shared, pseudocount, priors)
-        return Fit(
-            climb_from(self._process.remembering(data), data, settings, method, max_iterations, tolerance), HMM._of
+        data, shown = to_learn_from(data, takes_partitions(self._process))
+        process, settings = (
+            self._process.remembering(self._process.observed(shown)),
+            Settings(fixed, shared, pseudocount, priors),
         )
+        return Fit(climb_from(process, data, settings, method, max_iterations, tolerance), HMM._of)
+
+    def online(
+        self,
+        half_life: float | None = None,
+        *,
+        batch: int = 200,
+        lookahead: int = 50,
+        fixed: str | Iterable[str] = (),
+        shared: str | Iterable[str] = (),
+    ) -> OnlineFit:
+        """Learn from a live feed by online EM, from this model on. A row's weight halves every `half_life` rows.
+
+        The model changes after each `batch` of rows, whose states are judged with `lookahead` more rows in view.
+        """
+        return OnlineFit(self._process, HMM._of, half_life, batch, lookahead, Settings(fixed, shared))
 
     def plot(
         self, data: Any = None, kind: str | None = None, *, rows: slice | None = None, channels: Any = None

@@ -7,16 +7,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wonham.arrays import Immutable
-from wonham.data import Data, as_data, make_frame
+from wonham.data import Data, make_frame
 from wonham.data.distinct import label_names
 from wonham.data.holdout import with_part_held_out
 from wonham.display import markup
-from wonham.errors import ModelError
+from wonham.errors import DataError, ModelError
 from wonham.fitting import MOST_STATES, fit
 from wonham.learn.climbing import Reason
 from wonham.learn.fit import Fit
 from wonham.learn.paths import as_paths
 from wonham.learn.progress import Progress
+from wonham.learn.run import to_learn_from
 from wonham.learn.summary import counted
 from wonham.parameters import whole_number
 from wonham.text import table
@@ -102,8 +103,10 @@ def select(
     """
     if criterion not in CRITERIA:
         raise ModelError(f"criterion is {criterion!r:.60}; it must be one of {', '.join(CRITERIA)}.")
-    data = as_data(data)
-    counts, training = _counts(states, data), with_part_held_out(data) if criterion == "held-out" else None
+    data, shown = to_learn_from(data, criterion != "held-out")
+    if criterion == "held-out" and data is not shown:
+        raise DataError("Rows cannot be held out of data in partitions. Choose by 'bic' or 'aic'.")
+    counts, training = _counts(states, shown), with_part_held_out(shown) if criterion == "held-out" else None
     options |= {name: as_paths(options[name]) for name in options.keys() & {"fixed", "shared"}}
     fits: dict[int, Fit] = {}
     held_out: dict[int, float] = {}

@@ -91,7 +91,7 @@ class Family(Univariate, abstract=True):
         if len(self.layout) > 1:
             y, laws = y[:, None], np.broadcast_to(laws[..., None], (len(y), *self.layout))
         if (missing := np.isnan(y)).any():
-            y, laws = np.where(missing, np.nanmax(y, axis=0), y), np.where(missing, 0.0, laws)
+            y, laws = np.where(missing, np.fmax.reduce(y, axis=0), y), np.where(missing, 0.0, laws)
         return Weighted(y, laws)
 
     def expected(self, statistics: Any) -> FloatArray:

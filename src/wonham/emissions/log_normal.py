@@ -59,7 +59,7 @@ class LogNormal(Compiled):
         return {"mu": np.log(mean) - variance / 2, "sigma": np.sqrt(variance)}
 
     def parameters(self, training: Training) -> dict[str, Parameter]:
-        spread = np.nanstd(self.features(training), axis=0).reshape(self.layout[1:])
+        spread = np.ma.masked_invalid(self.features(training)).std(axis=0).filled(1.0).reshape(self.layout[1:])
         return {
             "mu": Parameter(self.mu, self.domains["mu"], spread),
             "sigma": Parameter(self.sigma, POSITIVE, low=LEAST_SPREAD * spread, collapses=True),

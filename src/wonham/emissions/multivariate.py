@@ -127,7 +127,8 @@ class MultivariateGaussian(Emission):
     def training(self, data: Data) -> Training:
         values = super().training(data).values.astype(np.float64, copy=False)
         spread = moments_of(data, values)[1]
-        _check_rank(data, values, spread)
+        if not data.is_fragment:
+            _check_rank(data, values, spread)
         return Training(values, spread)
 
     def parameters(self, training: Training) -> dict[str, Parameter]:

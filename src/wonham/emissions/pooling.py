@@ -4,6 +4,7 @@ They may have been gathered under different parameters. A family that is not her
 gradient, which always adds up.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -47,7 +48,9 @@ def _moments(parts: Sequence[Any], shares: Shares) -> Any:
     )
 
 
-def _averaging(parts: Sequence[Any], shares: Shares) -> tuple[FloatArray, Callable[[Any], FloatArray], list[FloatArray]]:
+def _averaging(
+    parts: Sequence[Any], shares: Shares
+) -> tuple[FloatArray, Callable[[Any], FloatArray], list[FloatArray]]:
     """For a weight followed by means: the total, a weighted average along the parts, and each mean of all the parts."""
     weights = np.array([share * part[0] for part, share in zip(parts, shares, strict=True)])
     total = weights.sum(axis=0)
@@ -96,7 +99,8 @@ def _latest_rows(parts: Sequence[Weighted], shares: Shares) -> Weighted:
 
 def _distinct_counts(parts: Sequence[Weighted], shares: Shares) -> Weighted:
     y, weights = _end_to_end(parts, shares)
-    _, firsts, groups = np.unique(y[(slice(None), *[0] * (y.ndim - 1))], return_index=True, return_inverse=True)
+    counts = y.reshape(len(y), math.prod(y.shape[1:]))[:, 0]
+    _, firsts, groups = np.unique(counts, return_index=True, return_inverse=True)
     sums = np.zeros((len(firsts), *weights.shape[1:]))
     np.add.at(sums, groups, weights)
     return Weighted(y[firsts], sums)

@@ -72,6 +72,8 @@ class StudentT(Compiled):
 
     def training(self, data: Data) -> Training:
         training = super().training(data)
+        if data.is_fragment:
+            return training._replace(extra=0.0)
         median, spread = _bulk(training.values, training.spread)
         return training._replace(spread=spread.reshape(self.layout[1:]), extra=median)
 

@@ -48,9 +48,13 @@ class Weighted(NamedTuple):
 
 
 def moments_of(data: Data, values: Array, must_vary: bool = True) -> tuple[FloatArray, FloatArray]:
-    """Each channel's mean and standard deviation."""
+    """Each channel's mean and standard deviation: that of the whole for a sample, and a stand-in for a fragment."""
     means, spreads = np.empty((2, values.shape[1]))
     for channel, column in enumerate(values.T):
+        is_known = data.moments is not None and np.isfinite(data.moments[:, channel]).all()
+        if is_known or data.is_fragment:
+            means[channel], spreads[channel] = data.moments[:, channel] if is_known else (0.0, 1.0)  # type: ignore[index]
+            continue
         name = f"Column {data.columns[channel] if data.columns else channel!r}"
         if not len(column := column[column == column].astype(np.float64, copy=False)):
             raise DataError(f"{name} has no observations to learn from.")

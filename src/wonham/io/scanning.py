@@ -81,7 +81,9 @@ def parquet_files(source: Any) -> list[str]:
     return files
 
 
-def scan_parquet(source: Any, asked: dict[str, Any], spelling: Spelling, rows: int | None, executor: Executor) -> Partitioned:
+def scan_parquet(
+    source: Any, asked: dict[str, Any], spelling: Spelling, rows: int | None, executor: Executor
+) -> Partitioned:
     import polars as pl
 
     from wonham.io.columns import Columns

@@ -11,7 +11,7 @@ from wonham.data.partitioned import Partitioned
 from wonham.emissions.pooling import pooled, unpooled
 from wonham.engine.chain import NO_FLOATS, Chain, Expectations
 from wonham.learn.problem import _EMISSION, Point, Problem, Settings, Values
-from wonham.partitions.inference import parts_for
+from wonham.partitions.inference import Solved, parts_for
 from wonham.partitions.passes import Pass, Report
 from wonham.partitions.tallies import Prepared, added, chain_adds_up, prepared, tallied
 from wonham.partitions.within import Given
@@ -65,7 +65,8 @@ class PartitionedProblem(Problem):
         self, values: Values, *, laws: bool = False, chain: Chain | None = None, labels: Array | None = None
     ) -> Point:
         assert not laws and chain is None and labels is None, "A search's guesses are made on the sample."
-        dynamics, emission, start = self._dynamics_at(values), self.emission_at(values), self._start_at(values)
+        dynamics, emission = self.emission_at(values).coupled(self._dynamics_at(values))
+        start = self._start_at(values)
         question = _Question(
             {key: values[key] for key in self._of_dynamics},
             {name: values[_EMISSION + name] for name in self._of_emission},
@@ -91,6 +92,9 @@ class PartitionedProblem(Problem):
         if self._counted is None:
             self._counted = sum(answer.observations for answer in answers)
         return point
+
+    def require_possible(self) -> None:
+        Solved(self.process, self.data).require_possible()
 
     def chain_step(self, point: Point, roughly: bool = False) -> Values | None:
         return super().chain_step(point, roughly) if self._pools_chain else None
@@ -121,7 +125,9 @@ class PartitionedProblem(Problem):
 
 def _answer(question: _Question, given: Given, backward: bool, own: Prepared) -> Report:
     process, part, start = own.process, own.part, question.start
-    dynamics, emission = process.dynamics.replaced(question.of_dynamics), process.emission.replaced(question.of_emission)
+    dynamics, emission = process.emission.replaced(question.of_emission).coupled(
+        process.dynamics.replaced(question.of_dynamics)
+    )
     with np.errstate(all="ignore"):  # an optimiser may try parameters at which things overflow
         crossings, expectations, statistics = tallied(own, dynamics, emission, start, given, backward)
         if expectations is None:
@@ -137,11 +143,13 @@ def _answer(question: _Question, given: Given, backward: bool, own: Prepared) ->
         statistics = pooled(emission, [statistics], [1.0])
     firsts = expectations.firsts.reshape(-1, expectations.pattern.states).sum(axis=0)
     observations = _count_rows(own) if question.counts_rows else 0.0
-    answer = _Answer(weighted_total(part, crossings.totals), (firsts, *expectations[1:4]), statistics, slopes, observations)
+    answer = _Answer(
+        weighted_total(part, crossings.totals), (firsts, *expectations[1:4]), statistics, slopes, observations
+    )
     return Report.of(part, crossings, answer)
 
 
 def _count_rows(own: Prepared) -> float:
     part = own.part
-    present = ~np.isnan(own.process.emission.features(own.training)).all(axis=1)[part.own]
+    present = ~np.isnan(own.process.emission.features(own.training)[part.own]).all(axis=1)
     return float(present.sum() if part.weights is None else np.repeat(part.weights, part.margins.lengths) @ present)

@@ -41,7 +41,7 @@ def far_limit(
         point = problem.evaluate(best.values | {key: np.where(entries, value(away), trial)})
         if point.objective > -math.inf:
             process = problem.process.with_parts(point.dynamics, point.emission, point.values.get("initial"))
-            pinned = Problem(process, problem.data, settings, on_pass)
+            pinned = type(problem)(process, problem.data, settings, on_pass)
             climb = Climb(pinned, pinned.evaluate(point.values)).run(_ITERATIONS, _TOLERANCE)
             point = problem.evaluate(climb.point.values)
         # Near a boundary the loss is in proportion to the distance, so its logarithm is nearly a straight line.

@@ -1,13 +1,16 @@
 """The two ways to fit, from their arguments to a finished climb."""
 
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
-from wonham.data import Data
+from wonham.data import Data, as_data
+from wonham.data.partitioned import Partitioned, streamed
 from wonham.domains import NON_NEGATIVE, Domain
 from wonham.errors import DataError, ModelError
 from wonham.learn.climbing import METHODS, Climb, Reason
+from wonham.learn.partitioned import PartitionedProblem
 from wonham.learn.paths import as_paths
 from wonham.learn.problem import Problem, Settings, Values
 from wonham.learn.progress import Progress
@@ -33,29 +36,47 @@ def _finish(climb: Climb, limits: tuple[int, float], method: str) -> Climb:
     return climb
 
 
+def _problem(process: Process, data: Data | Partitioned, settings: Settings, progress: Progress) -> Problem:
+    if isinstance(data, Partitioned):
+        return PartitionedProblem(process, data, settings, progress)
+    return Problem(process, process.observed(data), settings, progress)
+
+
+def to_learn_from(given: Any, can_stream: bool = True) -> tuple[Data | Partitioned, Data]:
+    """The data, safe from later changes unless it is too large to copy, and rows in memory that show its form."""
+    if (partitions := streamed(given)) is not None and (can_stream or partitions is given):
+        return partitions, partitions.survey.census
+    return (data := as_data(given).copy()), data
+
+
 def _first_climb(problem: Problem, values: Values) -> Climb:
     point = problem.evaluate(values)
     if point.objective == -np.inf:
-        problem.process.require_possible(problem.data, problem.process.log_likelihoods(problem.data))
+        if isinstance(problem, PartitionedProblem):
+            problem.require_possible()
+        else:
+            problem.process.require_possible(problem.data, problem.process.log_likelihoods(problem.data))
         raise DataError("The data or the priors give the starting model a probability of zero.")
     return Climb(problem, point)
 
 
 def climb_from(
-    process: Process, data: Data, settings: Settings, method: str, max_iterations: int, tolerance: float
+    process: Process, data: Data | Partitioned, settings: Settings, method: str, max_iterations: int, tolerance: float
 ) -> Climb:
     if method not in METHODS:
         raise ModelError(f"method is {method!r}; it must be one of {', '.join(METHODS)}.")
     limits = _limits(max_iterations, tolerance)
     settings = settings._replace(fixed=as_paths(settings.fixed), shared=as_paths(settings.shared))
     with Progress() as progress:
-        problem = Problem(process, data, settings, progress)
+        problem = _problem(process, data, settings, progress)
+        if method == "em" and isinstance(problem, PartitionedProblem) and (lacking := problem.without_closed_form):
+            raise ModelError(f"method='em' for {lacking[0]} needs all the rows in one place. Leave method out.")
         return _finish(_first_climb(problem, problem.start()), limits, method)
 
 
 def search_from(
     process: Process,
-    data: Data,
+    data: Data | Partitioned,
     settings: Settings,
     effort: float,
     random: np.random.Generator,
@@ -65,8 +86,10 @@ def search_from(
     """`process` gives the model's form; its parameters are only a point of departure."""
     effort, limits = float(numbers(effort, "effort", _EFFORT, [0], "a number")), _limits(max_iterations, tolerance)
     with Progress() as progress:
-        problem = Problem(process, data, settings, progress)
-        search = Search(_first_climb(problem, problem.start()), effort, random)
+        problem = trial = _problem(process, data, settings, progress)
+        if isinstance(data, Partitioned):
+            trial = Problem(process, process.observed(data.survey.sample), settings, progress)
+        search = Search(_first_climb(trial, trial.start()), effort, random)
         with suppress(KeyboardInterrupt):
             search.run()
             return _in_order(_finish(_carried_on(problem, search.best), limits, "auto"))

@@ -1,7 +1,7 @@
 """Likelihood, filtering, smoothing and Viterbi on data in partitions."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
@@ -61,7 +61,7 @@ class Solved:
         if self._output != "step_log_likelihoods" and not self._pass.is_possible:
             Solved(self.process, self.data).require_possible()
         for number in self._pass.impossible[:1]:
-            refuse = partial(_refuse, self.process, self._pass.given[number])
+            refuse = partial(refuse_impossible, self.process, self._pass.given[number])
             list(self.data.executor.gather([self.data.executor.defer(refuse, self._parts[number])]))
         return self
 
@@ -95,7 +95,7 @@ def _rows(process: Process, output: str, given: Given, part: Part) -> Rows:
     return Rows(part, by_state(trellis.chain, rows) if rows.ndim > 1 else rows, totals)
 
 
-def _refuse(process: Process, given: Given, part: Part) -> None:
+def refuse_impossible(process: Process, given: Given, part: Part) -> NoReturn:
     part = observed(process, part)
 
     def steps(trellis: Trellis) -> FloatArray:

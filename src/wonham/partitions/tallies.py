@@ -41,7 +41,9 @@ class Tallied(NamedTuple):
     statistics: Any = None
 
 
-def tallied(own: Prepared, dynamics: Dynamics, emission: Emission, start: Start, given: Given, backward: bool) -> Tallied:
+def tallied(
+    own: Prepared, dynamics: Dynamics, emission: Emission, start: Start, given: Given, backward: bool
+) -> Tallied:
     part = own.part
     chain, scored = emission.lifted(dynamics.chain(start, own.course))
     scorer, values, size, wants_laws = emission.tally(own.training)
@@ -52,12 +54,12 @@ def tallied(own: Prepared, dynamics: Dynamics, emission: Emission, start: Start,
     moves = np.zeros(chain.pattern.moves + (chain.varying.n_sums if chain.varying else 0))
     sums = Sums(moves, np.zeros(chain.initial.size), np.zeros(chain.states), np.zeros(size))
     crossings = solve_within(SMOOTH, trellis, part, given, Outputs(True, NO_FLOATS, laws, sums=sums))
-    if crossings.totals.min() == -np.inf:
+    if not crossings.is_whole:
         return Tallied(crossings)
     if wants_laws and part.weights is not None:
         laws *= np.repeat(part.weights, part.lengths)[:, None]
-    expectations = chain.expectations(sums.first, moves, sums.last, NO_FLOATS)
-    return Tallied(crossings, expectations, emission.statistics(own.training, sums.statistics, laws))
+    expectations = chain.expectations(sums.first, moves, sums.last, sums.statistics)
+    return Tallied(crossings, expectations, emission.statistics(own.training, emission.sums(expectations), laws))
 
 
 def chain_adds_up(process: Process) -> bool:

@@ -24,6 +24,7 @@ class Given(NamedTuple):
 class Crossings(NamedTuple):
     totals: FloatArray  # of each segment's own rows
     seams: Seams  # as in `Given`, assumed predictions and delivered posteriors are those of the links into the part
+    is_whole: bool  # whether the margins are possible too, without which nothing goes backward
 
 
 def solve_within(recursion: Recursion, trellis: Trellis, part: Part, given: Given, out: Outputs) -> Crossings:
@@ -43,7 +44,7 @@ def solve_within(recursion: Recursion, trellis: Trellis, part: Part, given: Give
     totals = np.bincount(segments, np.where(sweep.is_own, sweep.totals, 0.0), part.n_sequences)
     links = sweep.inward, sweep.outward, sweep.outward, sweep.inward
     crossed = (laws[own, : trellis.chain.states] for laws, own in zip(sweep.seams, links, strict=True))
-    return Crossings(np.where(totals < np.inf, totals, -np.inf), Seams(*crossed))
+    return Crossings(np.where(totals < np.inf, totals, -np.inf), Seams(*crossed), bool(np.isfinite(sweep.totals).all()))
 
 
 class _Bordered(_Sweep):

@@ -11,13 +11,29 @@ from wonham.data.partitioned import Partitioned
 from wonham.errors import DataError
 from wonham.parameters import most_rows
 from wonham.partitions.inference import Rows, Solved
-from wonham.process import Process
+from wonham.process import Process, weighted_total
 from wonham.results.base import RowResult, in_callers_order
 from wonham.results.laws import Filtered, Smoothed
 from wonham.results.paths import Path
 
 
-def collected(solved: Solved, *shape: int, dtype: Any = np.float64) -> Array:
+def log_likelihood(process: Process, data: Partitioned, per: str | None) -> float | FloatArray:
+    solved = Solved(process, data)
+    return (
+        weighted_total(data, solved.totals)
+        if per is None
+        else solved.totals
+        if per == "sequence"
+        else _collected(solved)
+    )
+
+
+def result(kind: type[RowResult], process: Process, data: Partitioned) -> Any:
+    """What stands in for that kind of result."""
+    return {Filtered: FilteredPartitions, Smoothed: SmoothedPartitions, Path: PathPartitions}[kind](process, data)
+
+
+def _collected(solved: Solved, *shape: int, dtype: Any = np.float64) -> Array:
     """All the rows in this process, in the caller's order."""
     data, done = solved.data, 0
     if data.n_rows > most_rows(max(shape, default=1)):
@@ -70,7 +86,7 @@ class _Laws(_InPartitions):
     @cached_property
     def probabilities(self) -> FloatArray:
         """(rows, states), all in this process's memory."""
-        return collected(self._solved, len(self._solved.process.states))
+        return _collected(self._solved, len(self._solved.process.states))
 
     @cached_property
     def states(self) -> Array:
@@ -98,7 +114,7 @@ class PathPartitions(_InPartitions):
     @cached_property
     def indices(self) -> IntArray:
         """The number of the state at each row, all in this process's memory."""
-        return collected(self._solved, dtype=np.int64)
+        return _collected(self._solved, dtype=np.int64)
 
     @cached_property
     def states(self) -> Array:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any
+from uuid import uuid4
 
 from wonham.data import frames
 from wonham.data.core import Data
@@ -33,7 +34,7 @@ class Cluster(Executor):
     def defer(self, function: Callable[..., Any], *arguments: Handle) -> Handle:
         name = getattr(function, "func", function).__name__.strip("_")
         task = partial(_run, os.getpid(), function)
-        return _dask.delayed(task, name=f"wonham-{name}", pure=False, traverse=False)(*arguments)
+        return _dask.delayed(task, pure=False, traverse=False)(*arguments, dask_key_name=f"wonham-{name}-{uuid4().hex}")
 
     def gather(self, handles: Sequence[Handle]) -> Iterable[Any]:
         return _dask.compute(*handles)

@@ -100,7 +100,9 @@ class Partitioned:
         loaded = self._load()
         sources, margins = [loaded[n] for n in layout.numbers], [layout.margins(n, overlap) for n in range(count)]
         wanted = [
-            ranges(np.c_[own.starts - own.before, own.starts + own.lengths].ravel(), np.c_[own.before, own.after].ravel())
+            ranges(
+                np.c_[own.starts - own.before, own.starts + own.lengths].ravel(), np.c_[own.before, own.after].ravel()
+            )
             for own in margins
         ]
         holders, places = layout.locate(np.concatenate(wanted))
@@ -110,7 +112,9 @@ class Partitioned:
         kept = dict(zip(lenders, executor.keep(edges, small=True), strict=True))
 
         parts, cuts = [], np.cumsum([len(rows) for rows in wanted])[:-1]
-        for source, own, holder, place in zip(sources, margins, np.split(holders, cuts), np.split(places, cuts), strict=True):
+        for source, own, holder, place in zip(
+            sources, margins, np.split(holders, cuts), np.split(places, cuts), strict=True
+        ):
             neighbours = np.unique(holder).tolist()
             picks = [np.searchsorted(lent[number], place[holder == number]) for number in neighbours]
             assemble = partial(assembled, own, picks, holder.argsort(kind="stable").argsort())
@@ -129,7 +133,7 @@ class Partitioned:
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
         raise DataError(
-            "This needs data in memory. Data in partitions serves log_likelihood, fit, select, filter, smooth and viterbi."
+            "This needs data in memory. Partitions serve log_likelihood, fit, select, filter, smooth and viterbi."
         )
 
     def __repr__(self) -> str:

@@ -42,7 +42,9 @@ class Sliced(Partitioned):
     def _part(self, number: int, overlap: int) -> Part:
         whole, layout = self._whole, self.layout
         margins, sequences = layout.margins(number, overlap), layout.sequences[layout.segments(number)]
-        span = slice(margins.starts[0] - margins.before[0], margins.starts[-1] + margins.lengths[-1] + margins.after[-1])
+        span = slice(
+            margins.starts[0] - margins.before[0], margins.starts[-1] + margins.lengths[-1] + margins.after[-1]
+        )
         rows = rows_of(whole, span) if isinstance(whole, Data) else as_data(whole[span])
         weights = None if layout.weights is None else layout.weights[sequences]
         source = as_data(np.broadcast_to(0, margins.lengths.sum()))

@@ -43,7 +43,9 @@ def surveyed(layout: Layout, executor: Executor, parts: Sequence[Handle]) -> Sur
         blocks.append(block)
         moments.append(own)
         if witnesses is not None:
-            others = _witnesses(_Rows(joined([witnesses.data, others.data]), np.append(witnesses.numbers, others.numbers)))
+            others = _witnesses(
+                _Rows(joined([witnesses.data, others.data]), np.append(witnesses.numbers, others.numbers))
+            )
         witnesses = others
     assert witnesses is not None
     rows = rows_of(joined(blocks), np.concatenate(shares).argsort())
@@ -74,7 +76,9 @@ def _as_sequences(layout: Layout, rows: _Rows, in_stretches: int) -> Data:
     begins[in_stretches:] = True
     firsts = np.flatnonzero(begins)
     starts, sequences, none = numbers[firsts], sequences[firsts], np.zeros(len(firsts), np.int64)
-    margins = Margins(starts, np.diff(firsts, append=len(numbers)), starts - layout.offsets[sequences], none, none, none)
+    margins = Margins(
+        starts, np.diff(firsts, append=len(numbers)), starts - layout.offsets[sequences], none, none, none
+    )
     weights = None if layout.weights is None else layout.weights[sequences]
     return Part(rows.data, margins, layout.names(sequences), weights)
 
