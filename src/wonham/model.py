@@ -40,6 +40,7 @@ from wonham.stream import Stream
 from wonham.transitions import Rates, dynamics_of
 
 if TYPE_CHECKING:
+    from wonham.explain import Explanation
     from wonham.plot.picture import Picture
 
 Law: TypeAlias = ArrayLike | Name | Mapping[Any, float]
@@ -220,6 +221,17 @@ class HMM(Immutable):
         chain = process.dynamics.chain(process.start, process.dynamics.course(rows, process.start))
         path = owned(chain, walk(chain, length, random))
         return Simulation(process, path, process.emission.simulate(path, random, rows), rows)
+
+    def explain(
+        self, data: Any, of: str = "filter", *, steps: int | Iterable[int] | None = None, digits: int = 5
+    ) -> "Explanation":
+        """The "filter", "forward", "backward", "smooth", "viterbi" or "baum-welch", with the numbers in its formulas.
+
+        `steps` chooses those to write out, counting from 1.
+        """
+        from wonham.explain import explain
+
+        return explain(self._process, self._process.observed(data), of, steps, digits)
 
     def stream(self, lag: int = 0) -> Stream:
         """A live filter, which also smooths the state `lag` steps back."""

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from wonham.cli import pictures
+from wonham.cli.explain import EXPLAIN_EXAMPLES, explain
 from wonham.cli.fit import FIT_EXAMPLES, fit
 from wonham.cli.options import DATA, DataFile, ModelFile, Reading, Writing, command, examples
 from wonham.cli.table import MOST_ROWS
@@ -201,6 +202,7 @@ def simulate(
 
 
 app.command(epilog=FIT_EXAMPLES)(fit)
+app.command(epilog=EXPLAIN_EXAMPLES)(explain)
 app.command(epilog=pictures.PLOT_EXAMPLES)(pictures.plot)
 app.command(epilog=pictures.DIAGRAM_EXAMPLES)(pictures.diagram)
 app.command(epilog=pictures.REPORT_EXAMPLES)(pictures.report)

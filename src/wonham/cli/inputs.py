@@ -8,6 +8,7 @@ from wonham.cli.options import Reading
 from wonham.data import Data
 from wonham.emissions import Categorical
 from wonham.errors import DataError
+from wonham.io.literal import read_literal
 from wonham.io.reading import read_blocks
 from wonham.io.source import Pace
 from wonham.io.spelling import folded
@@ -53,7 +54,8 @@ def blocks_for(model: HMM, data_file: str, reading: Reading, pace: Pace) -> Iter
 def _blocks(data_file: str, reading: Reading, pace: Pace, **keywords: Any) -> Iterator[Data]:
     keywords |= asdict(reading)
     shift, keywords["format"] = keywords.pop("shift_inputs"), keywords.pop("data_format")
-    for data in read_blocks(data_file, pace, **keywords):
+    typed = read_literal(data_file, **keywords)
+    for data in read_blocks(data_file, pace, **keywords) if typed is None else [typed]:
         yield data.shift_inputs() if shift else data
 
 

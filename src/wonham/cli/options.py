@@ -23,7 +23,8 @@ EmptyRows = StrEnum("EmptyRows", ["missing", "skip"])
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A .toml or .json model file.", show_default=False)]
 DATA = typer.Argument(
     metavar="DATA",
-    help="CSV, TSV, Excel, Parquet, Arrow, JSON Lines, NumPy, FASTA, tagged text or words; - is standard input.",
+    help="CSV, TSV, Excel, Parquet, Arrow, JSON Lines, NumPy, FASTA, tagged text or words; - is standard input. "
+    "Or the values themselves, as in a,b,?,a.",
     show_default=False,
 )
 DataFile = Annotated[str, DATA]
