@@ -50,6 +50,12 @@ def test_fits_are_msms(cav, name, method):
     assert_allclose(fit.model.emission.probabilities, case.get("E", np.eye(4)), atol=2e-5)
 
 
+def test_a_search_among_the_allowed_jumps(cav):
+    case = cav[1]["exact_death"]
+    data = visits(cav[0].with_columns(known="state"), label="known")
+    check_fit(wh.fit(data, None, wh.Categorical, transition=wh.Rates.of(case["start_Q"], exact=True), initial=1), case)
+
+
 def test_the_manuals_figures(cav):
     case = cav[1]["exact_death"]
     model = model_of(case["Q"], exact=True)

@@ -119,6 +119,50 @@ def test_rates_drifts_and_noise_are_learnt(regular):
     assert stats.kstest(found.residuals(data)[1:], "norm").pvalue > 0.01
 
 
+def test_a_forecast_of_a_state_that_never_changes_is_a_mixture_of_normals():
+    model = wh.HMM(wh.Rates(np.zeros((3, 3))), wh.Diffusion(VECTOR, [0.5, 1.0]), initial=[0.2, 0.5, 0.3])
+    data = wh.Data([[0, 0], [0.1, 0.3], [1, 1], [1.2, 0.9]], times=[0, 0.2, 5, 5.1], lengths=[2, 2])
+    ahead = model.forecast(data, steps=2, times=[6, 30])
+    for row, (sequence, time) in enumerate([(0, 6), (0, 30), (1, 6), (1, 30)]):
+        law, span = model.filter(data[sequence]).probabilities[-1], time - data[sequence].times[-1]
+        means = data[sequence].values[-1] + VECTOR * span
+        assert_allclose(ahead.mean[row], law @ means)
+        for level in (0.01, 0.6):
+            assert_allclose(
+                law @ stats.norm.cdf(ahead.quantile(level)[row], means, np.array([0.5, 1]) * span**0.5), level
+            )
+    assert_allclose(ahead[1].mean, ahead.mean[2:])
+
+
+@pytest.mark.parametrize("increments", [False, True])
+def test_a_forecast_allows_for_the_jumps_within_a_gap(increments):
+    drift, times, random = np.array([-1.0, 2.0]), [0, 1, 4], np.random.default_rng(0)
+    model = wh.HMM(wh.Rates(TELEGRAPH), wh.Diffusion(drift, [0.1, 0.4], increments=increments), initial=1)
+    ahead = model.forecast(steps=3, times=times)
+    means = -2 * np.expm1(-1.5 * np.array(times)) / 1.5  # the stationary drift is 0, and the start decays at 1.5
+    assert_allclose(ahead.mean, np.diff(means, prepend=0) if increments else means, atol=1e-12)
+    draws = np.array([model.simulate(3, times=times, seed=random).observations for _ in range(1500)])
+    assert_allclose(
+        (draws[:, 1:, None] < ahead.quantile([0.1, 0.5, 0.9])[1:]).mean(axis=0), [[0.1, 0.5, 0.9]] * 2, atol=0.04
+    )
+
+
+def test_a_long_grid_has_the_same_scores_as_a_short_one():
+    model = wh.HMM(wh.Rates(Q), wh.Diffusion(*SHAPES["noise by both"]))
+    data = model.simulate(5000, times=stamps(5000, True), seed=0).data
+    start = wh.Data(data.values[:99], times=data.times[:99])
+    assert_close_laws(model.filter(data).probabilities[:99], model.filter(start).probabilities)
+
+
+@pytest.mark.parametrize("emission", [wh.Diffusion([-1, 1], 0.3), wh.Events([1, 8])], ids=repr)
+def test_a_search_on_dates_needs_the_unit_once(emission):
+    dates = np.datetime64("2024-01-01T00:00") + 10 * np.arange(300)
+    truth = wh.HMM(wh.Rates(TELEGRAPH / 3, unit="hour"), emission)
+    data = truth.simulate(300, times=dates, seed=0).data
+    fit = wh.fit(data, 2, type(emission), transition=wh.Rates.of(unit="hour"), initial="stationary", effort=0.3)
+    assert_allclose(fit.log_likelihood, truth.fit(data).log_likelihood, atol=1e-5)
+
+
 def test_dates_take_the_unit_of_the_rates():
     model = wh.HMM(wh.Rates(TELEGRAPH, unit="hour"), wh.Diffusion([-1, 1], 0.5))
     minutes, y = np.array([0, 30, 45, 120]), [0, 0.4, 0.1, -1]
@@ -223,6 +267,7 @@ def test_a_stream_is_the_batch_filter(emission, regular):
     assert_close_logs(live.log_likelihood, model.log_likelihood(drawn.data))
     ahead = {"steps": 2, "times": times[-1] + np.array([1, 3])}
     assert_close_laws(live.forecast(**ahead).probabilities, model.forecast(drawn.data, **ahead).probabilities)
+    assert_allclose(live.forecast(**ahead).mean, model.forecast(drawn.data, **ahead).mean)
 
 
 @pytest.mark.parametrize(

@@ -220,6 +220,12 @@ def test_a_search_finds_the_optimum_in_any_unit_of_time(initial):
     assert_allclose(np.asarray(found.model.transition) * 1e6, near.model.transition, atol=1e-3)
 
 
+def test_a_summary_shows_a_start_that_the_data_barely_prefers():
+    model = wh.HMM(wh.Rates([[-1, 1], [1, -1]]), wh.Gaussian([0, 1], 1), initial=[0.5, 0.5])
+    fit = model.fit(wh.Data([0.0, 1.0], times=[0, 9]), fixed=["transition", "emission"])
+    assert [line.split()[1] for line in fit.summary().splitlines() if "initial[" in line] == ["1", "0"]
+
+
 def test_plain_em_never_falls():
     model = GRADIENTS["exact"][0]
     history = model.fit(patients(model, 30), method="em", max_iterations=15, tolerance=0).history

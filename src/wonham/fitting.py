@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from wonham.data import Data
+from wonham.data.clock import with_numeric_times
 from wonham.data.distinct import label_names
 from wonham.emissions import Categorical, Gaussian
 from wonham.emissions.base import neutral_emission
@@ -64,7 +65,8 @@ def neutral_process(data: Data, states: Any, emission: Any, transition: Any = No
     names = _state_names(data, states, transition)
     dynamics = neutral_dynamics(transition, data, len(names))
     start = initial if not _is_keyword(initial) else np.full(len(names), 1 / len(names)) if initial == "free" else None
-    neutral = neutral_emission(_default_family(data) if emission is None else emission, data, len(names))
+    family = _default_family(data) if emission is None else emission
+    neutral = neutral_emission(family, with_numeric_times(data, getattr(dynamics, "unit", None)), len(names))
     return Process(dynamics, neutral, names, start, None).remembering(data)
 
 

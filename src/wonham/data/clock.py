@@ -144,6 +144,14 @@ def clock_of(data: Data, unit: str | None) -> Clock:
     return clocks[unit]
 
 
+def with_numeric_times(data: Data, unit: str | None) -> Data:
+    """Dates and durations as so many units since the first row's."""
+    if unit is None or data.times is None or (times := typed(data.times)).dtype.kind not in "Mm":
+        return data
+    clock_of(data, unit)  # which checks them
+    return data._with(times=elapsed(times[:1], times, unit))
+
+
 def elapsed(start: Any, stop: Any, unit: str | None) -> FloatArray:
     """The time from some stamps to others."""
     if start.dtype.kind not in "Mm":

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from wonham.arrays import Array, FloatArray, IntArray
 from wonham.constraints import Update
 from wonham.data import Data, gather
-from wonham.data.clock import checked_unit, clock_of, typed
+from wonham.data.clock import clock_of, typed
 from wonham.domains import NON_NEGATIVE, Domain, Parameter
 from wonham.emissions.base import Emission
 from wonham.emissions.training import Tally, Training
@@ -91,8 +91,8 @@ class Events(Emission):
     # Learning.
 
     @classmethod
-    def neutral(cls, data: Data, states: int, unit: str | None = None) -> Self:
-        return cls(np.full(states, 1 / _waits(data, checked_unit(unit))[1]))
+    def neutral(cls, data: Data, states: int) -> Self:
+        return cls(np.full(states, 1 / _waits(data, None)[1]))
 
     def training(self, data: Data) -> Training:
         self.check_channels(data)

@@ -118,7 +118,7 @@ def _cells(estimate: float, *uncertainty: float) -> list[str]:
         return [_number(estimate), "fixed", "", ""]
     # An estimate far from zero needs more digits to tell it from its limits.
     digits = min(15, max(4, 2 + math.ceil(math.log10(abs(estimate) / error)))) if estimate and error > 0 else 4
-    shown = 0.0 if math.isnan(error) and lower == 0 else estimate
+    shown = 0.0 if math.isnan(error) and lower == 0 and not estimate > upper / 2 else estimate
     return [_number(shown, digits), _number(error, 3), _number(lower, digits), _number(upper, digits)]
 
 

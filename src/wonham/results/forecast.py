@@ -12,7 +12,7 @@ from wonham.data import Data, make_frame
 from wonham.data.covariates import count_inputs, with_inputs_as
 from wonham.data.future import joined, unobserved
 from wonham.domains import Domain
-from wonham.emissions import Categorical
+from wonham.emissions import Categorical, Diffusion
 from wonham.emissions.outlook import Outlook
 from wonham.engine import inference
 from wonham.engine.chain import Chain
@@ -22,6 +22,7 @@ from wonham.names import listed
 from wonham.parameters import most_rows, numbers, whole_number
 from wonham.process import Process, by_state
 from wonham.results.base import Result, channel_columns, named_apart
+from wonham.results.drift import Drifting
 from wonham.transitions import Start
 
 if TYPE_CHECKING:
@@ -86,19 +87,28 @@ class Forecast(Result):
     _past: Data | None
     _future: Data
     _log_next: FloatArray | None
+    _latest: FloatArray | None
 
     def __init__(
-        self, process: Process, laws: FloatArray, past: Data | None, future: Data, log_next: FloatArray | None = None
+        self,
+        process: Process,
+        laws: FloatArray,
+        past: Data | None,
+        future: Data,
+        log_next: FloatArray | None = None,
+        latest: FloatArray | None = None,
     ) -> None:
-        """A stream's `past` is only its last rows, so it gives the log prediction for the first row to come."""
+        """A stream's `past` is only its last rows, so it gives the next row's log prediction and the latest law."""
         vars(self).update(_process=process, _laws=laws, _keys=past and past.keys, _past=past, _future=future)
-        vars(self).update(_log_next=log_next)
+        vars(self).update(_log_next=log_next, _latest=latest)
 
     def __len__(self) -> int:
         return len(self._laws)
 
     def __getitem__(self, sequence: int) -> "Forecast":
-        part = Forecast(self._process, self._laws[sequence][None], None, self._future[sequence], self._log_next)
+        part = Forecast(
+            self._process, self._laws[sequence][None], None, self._future[sequence], self._log_next, self._latest
+        )
         vars(part).update(_keys=self._keys and [self._keys[sequence]], _past=self._past and self._past[sequence])
         return part
 
@@ -147,14 +157,25 @@ class Forecast(Result):
         return Outlook(self.probabilities, future, whole, chain, predicted)
 
     @cached_property
+    def _drifting(self) -> Drifting | None:
+        if not isinstance(self._process.emission, Diffusion):
+            return None
+        return Drifting.of(self._process, self._past, self._future, self._laws, self._latest)
+
+    @cached_property
     def mean(self) -> FloatArray:
         """(steps,) or (steps, channels)"""
+        if self._drifting is not None:
+            return frozen(self._drifting.means())
         return frozen(self._process.emission.forecast_means(self._outlook))
 
     def quantile(self, q: float | Sequence[float]) -> FloatArray:
         """Shaped like `mean`, with one more axis at the end for several levels."""
         levels = numbers(q, "The quantile's level", _LEVEL, [0, 1], "a level or a list of levels")
-        found = self._process.emission.forecast_quantiles(self._outlook, levels.ravel())
+        if self._drifting is not None:
+            found = self._drifting.quantiles(levels.ravel())
+        else:
+            found = self._process.emission.forecast_quantiles(self._outlook, levels.ravel())
         return found if levels.ndim else found[..., 0]
 
     def plot(self, *, channels: Any = None) -> "Picture":

@@ -252,7 +252,7 @@ class Stream:
             step = (inference.step_log_likelihoods(ahead) == -math.inf).argmax() + 1
             raise ModelError(f"The chain is certain to end before step {step}, so there is nothing to forecast.")
         laws = frozen(by_state(ahead.chain, laws)[None])
-        return Forecast(process, laws, self._tail.window(self.steps), future, ahead.log_initial)
+        return Forecast(process, laws, self._tail.window(self.steps), future, ahead.log_initial, self._filtered)
 
     def save(self, path: PathLike) -> None:
         """Write the model and the stream's state to a .json or .toml file, for `load_stream`."""

@@ -16,6 +16,15 @@ def check_size(states: int) -> None:
     whole_number(states, "The number of states in continuous time", 1, MOST_STATES)
 
 
+def allowed_jumps(allowed: Any, states: int) -> FloatArray:
+    """1 for each jump that a search may use."""
+    check_size(states)
+    flags = np.ones((states, states)) if allowed is None else numbers(allowed, "allowed", REAL, [2], "a square matrix")
+    if flags.shape != (states, states):
+        raise ModelError(f"allowed has the shape {flags.shape}; for {states} states it must be {(states, states)}.")
+    return (flags != 0) * (1 - np.eye(states))
+
+
 def jump_rates(generator: Any) -> FloatArray:
     """The entries off the diagonal. Those on it are checked, and from then on follow from the others."""
     if hasattr(generator, "toarray"):

@@ -19,7 +19,7 @@ from wonham.names import Names
 from wonham.parameters import most_rows, numbers, whole_number
 from wonham.transitions.base import Dynamics, Start
 from wonham.transitions.exponential import reachable
-from wonham.transitions.generator import check_size, checked_effects, exact_states, jump_rates
+from wonham.transitions.generator import allowed_jumps, checked_effects, exact_states, jump_rates
 from wonham.transitions.passage import Flow, Passage, Passages, Totals
 from wonham.transitions.schedule import Schedule, Spans, covariates_of, present
 from wonham.transitions.stationary import stationary_gradient, stationary_law
@@ -170,19 +170,29 @@ class Rates(Dynamics):
     # Learning.
 
     @classmethod
-    def neutral(cls, data: Data, states: int, unit: str | None = None, inputs: Any = None) -> "Rates":
-        """Every jump is possible. The inputs, all the data's by default, are covariates centred on their means."""
-        check_size(states)
+    def neutral(
+        cls,
+        data: Data,
+        states: int,
+        allowed: Any = None,
+        unit: str | None = None,
+        exact: Any = None,
+        inputs: Any = None,
+    ) -> "Rates":
+        """`allowed[i, j]` is 0 for a jump that cannot happen. The inputs, all the data's by default, are covariates
+        centred on their means.
+        """
+        jumps = allowed_jumps(allowed, states)
         if not (gap := clock_of(data, checked_unit(unit)).mean_gap):
             raise DataError("No time passes within any sequence, so there are no rates to learn.")
-        generator = _with_diagonal((1 - np.eye(states)) / (10 * gap * states))
+        generator = _with_diagonal(jumps / (10 * gap * states))
         names, count = inputs_to_learn(data, inputs)
         if not count:
-            return cls(generator, unit=unit)
+            return cls(generator, unit=unit, exact=exact)
         rows = np.delete(covariates_of(data, names, count), data.offsets[:-1][data.lengths > 0], axis=0)
         check_independent(rows, names or range(count))
         slopes = np.zeros((states, states, count))
-        return cls(generator, unit=unit, coefficients=slopes, centre=rows.mean(axis=0), inputs=names)
+        return cls(generator, unit=unit, exact=exact, coefficients=slopes, centre=rows.mean(axis=0), inputs=names)
 
     def parameters(self, course: Schedule) -> dict[str, Parameter]:
         # In this unit each row adds about 1 to the information, as it does for other parameters.
