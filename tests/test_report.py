@@ -77,6 +77,7 @@ def test_mermaid_has_names_in_character_codes_and_no_impossible_moves():
         (np.array([[[0.9, 0.1], [0, 1]], [[0.7, 0.3], [0, 1]]]), {}, 's0 -> s1 [label="0.1 to 0.3"'),
         (wh.Logit([[0, np.log(3)], [0, 0]], np.ones((2, 2))), {}, 's0 -> s1 [label="0.75"'),
         (wh.Rates([[-3, 3], [0, 0]], unit="day"), {}, 's0 -> s1 [label="3"'),
+        (wh.SemiMarkov([[0, 1], [1, 0]], wh.Poisson([3, 9])), {}, 's1 -> s0 [label="1"'),
         (wh.Ring(2, [0.9, 0.1]), {}, 's1 -> s0 [label="0.1"'),
     ],
 )
@@ -84,6 +85,14 @@ def test_each_kind_of_chain_labels_its_arrows(transition, options, arrow):
     model = wh.HMM(transition, wh.Poisson([1, 2]), initial=0, **options)
     assert arrow in model.diagram().to_dot()
     assert "<table>" in model._repr_html_()
+
+
+def test_parameters_are_named_by_their_channels_and_inputs():
+    emission = wh.Regression(np.zeros((3, 2)), np.arange(12).reshape(3, 2, 2), covariance=np.eye(2), inputs=["u", "v"])
+    model = wh.HMM(MATRIX, wh.Joint({("x", "y"): emission}))
+    assert "coefficients[y, u]: 6" in model.diagram().to_dot()
+    with pytest.raises(wh.ModelError, match="no one density"):
+        model.plot(kind="densities")
 
 
 def test_notebooks_show_names_as_text():

@@ -6,7 +6,7 @@ import numpy as np
 
 from wonham.display.words import number, short
 from wonham.process import Process
-from wonham.transitions import Fixed, Logit, Rates, Switched
+from wonham.transitions import Fixed, Logit, Rates, SemiMarkov, Switched
 
 _ACTIONS_LISTED = 3
 
@@ -59,6 +59,8 @@ def moves_of(process: Process) -> Moves:
         return _from_stack(
             title + ", with the inputs at their centre" * bool(dynamics.n_covariates), np.asarray(given)[None]
         )
+    if isinstance(dynamics, SemiMarkov):
+        return _from_stack("jump probabilities at the end of a visit", dynamics.jumps[None])
     if isinstance(dynamics, Logit):
         from scipy.special import softmax
 
@@ -84,7 +86,7 @@ def possible_steps(process: Process) -> Any:
     possible[moves.sources, moves.targets] = True
     if isinstance(process.dynamics, Rates):  # any number of jumps may fall between two rows
         return np.linalg.matrix_power(possible | np.eye(count, dtype=bool), count)
-    return possible
+    return possible | (np.eye(count, dtype=bool) & isinstance(process.dynamics, SemiMarkov))
 
 
 def _range_of(stack: Any, what: str) -> Moves:

@@ -29,7 +29,8 @@ def tables_of(process: Process, most: int) -> list[Table]:
 
 def emission_table(process: Process, most: int) -> Table:
     emission = process.emission
-    columns = list(islice(_columns(emission, len(process.states), channel_names(process), most), most + 1))
+    axes = _Axes(len(process.states), channel_names(process), process.input_columns or ())
+    columns = list(islice(_columns(emission, axes, most), most + 1))
     title = f"{type(emission).__name__} emission"
     if isinstance(emission, Categorical):
         title = "emission probabilities"
@@ -43,6 +44,8 @@ def _chain_table(process: Process) -> Table:
     columns = [(name, law) for name, law in (("start", process.initial), ("end", process.dynamics.end))]
     with suppress(ModelError):
         columns.append(("mean stay", process.dynamics.expected_durations()))
+    if isinstance(durations := getattr(process.dynamics, "durations", None), Component):
+        columns += _columns(durations, _Axes(len(process.states), (), ()), 0, "duration")
     return Table("chain", [(name, values) for name, values in columns if values is not None])
 
 
@@ -58,7 +61,24 @@ def _effects_table(process: Process, most: int) -> Table:
     return Table("coefficients of the moves" + f", the first {most} of {len(used):,}" * (len(used) > most), columns)
 
 
-def _columns(part: Any, states: int, channels: Sequence[Any], most: int, name: str = "") -> Iterator[tuple[str, Array]]:
+class _Axes(NamedTuple):
+    """What the axes of a parameter may stand for."""
+
+    states: int
+    channels: Sequence[Any]
+    inputs: Sequence[Any]
+
+    def labels(self, parameter: str, shape: tuple[int, ...]) -> list[Sequence[Any]]:
+        """For each axis after the states."""
+        meant = [self.channels] * len(shape)
+        if parameter.endswith("coefficients"):
+            meant[-1] = self.inputs
+        elif parameter.endswith(("lags", "weights")):
+            meant[0] = ()
+        return [names if len(names) == size else range(size) for names, size in zip(meant, shape, strict=True)]
+
+
+def _columns(part: Any, axes: _Axes, most: int, name: str = "") -> Iterator[tuple[str, Array]]:
     """Whatever a component is built from that has an entry for each state."""
     if isinstance(part, Categorical):
         likeliest = np.sort(np.argsort(-part.probabilities.max(axis=0), kind="stable")[:most])
@@ -67,19 +87,20 @@ def _columns(part: Any, states: int, channels: Sequence[Any], most: int, name: s
     elif isinstance(part, Joint):
         for key, own in part.parts.items():
             columns = key if isinstance(key, tuple) else [key]
-            yield from _columns(own, states, columns, most, f"{name} {short(key) * (len(columns) == 1)}".strip())
+            label = f"{name} {short(key) * (len(columns) == 1)}".strip()
+            yield from _columns(own, axes._replace(channels=columns), most, label)
     elif isinstance(part, Diffusion):  # its noise may be common to the states
         full = dict(zip(("drift", "noise"), np.broadcast_arrays(part.drift, part.noise), strict=True))
-        yield from _columns(full, states, channels, most, name)
+        yield from _columns(full, axes, most, name)
     elif isinstance(part, Component | Mapping):
+        axes = axes._replace(inputs=getattr(part, "inputs", None) or axes.inputs)
         for key, own in (part.arguments() if isinstance(part, Component) else part).items():
-            label = name if key in ("emission", "components") else f"{name} {key}".strip()
-            yield from _columns(own, states, channels, most, label)
+            yield from _columns(own, axes, most, name if key in ("emission", "components") else f"{name} {key}".strip())
     elif isinstance(part, list | tuple):
         for at, child in enumerate(item for item in part if isinstance(item, Component)):
-            yield from _columns(child, states, channels, most, f"{name} [{at}]".strip())
-    elif isinstance(part, np.ndarray) and part.shape[:1] == (states,):
+            yield from _columns(child, axes, most, f"{name} [{at}]".strip())
+    elif isinstance(part, np.ndarray) and part.shape[:1] == (axes.states,):
+        labels = axes.labels(name, part.shape[1:]) if part.ndim > 1 else []
         for index in np.ndindex(part.shape[1:]):
-            by_channel = [size == len(channels) > 1 and not name.endswith("weights") for size in part.shape[1:]]
-            entry = [short(channels[at] if named else at, 12) for at, named in zip(index, by_channel, strict=True)]
-            yield name + f"[{', '.join(entry)}]" * (part[0].size > 1), part[:, *index]
+            entry = ", ".join(short(names[at], 12) for at, names in zip(index, labels, strict=True))
+            yield name + f"[{entry}]" * (part[0].size > 1 or name.endswith("coefficients")), part[:, *index]
