@@ -13,6 +13,7 @@ from wonham.engine import inference
 from wonham.engine.chain import Chain
 from wonham.engine.paths import path_log_probabilities
 from wonham.errors import ModelError
+from wonham.exactness import suited
 from wonham.names import Name
 from wonham.process import Process, by_state, owned
 from wonham.results.base import Result, RowResult, in_callers_order, named_apart
@@ -73,7 +74,7 @@ class Path(RowResult):
         is_small = data.n_rows <= trellis.MOST_STEPS and len(process.states) <= trellis.MOST_STATES
         if kind == "series" or (kind is None and not (is_small and data.n_sequences == 1)):
             return series.series(process, data, "The path", path=self._stored, rows=rows, channels=channels)
-        whole = process.trellis(data)
+        whole = suited(process, data).trellis(data)
         laws = by_state(whole.chain, inference.smoothed(whole)[0])
         return trellis.trellis(process, data, self._stored, laws, rows, channels)
 
