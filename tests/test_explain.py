@@ -116,6 +116,12 @@ CASES = {
         wh.HMM(wh.Logit(np.log(STICKY), [[[0], [1]], [[0], [-1]]]), COIN),
         wh.Data(TOSSES, inputs=[0, 1, 2, 1]),
     ),
+    "durations": (wh.HMM(wh.SemiMarkov([[0, 1], [1, 0]], [[0.2, 0.8], [0.6, 0.4]]), COIN, initial=[0.5, 0.5]), TOSSES),
+    "lags": (
+        wh.HMM(STICKY, wh.Autoregressive([[0.5], [0.1]], mean=[0, 2], std=[1, 1])),
+        [0.5, 1.0, 2.5, -1.0, 0.0, 3.0],
+    ),
+    "events": (wh.HMM(wh.Rates([[-1, 1], [2, -2]]), wh.Events([1, 5])), wh.Data([1, 1, 1, 0], times=[0, 0.5, 0.6, 2])),
     "many states": (wh.HMM(RANDOM.dirichlet(np.ones(7), 7), wh.Categorical(RANDOM.dirichlet([1, 1], 7))), [0, 1, 1]),
     "long": (WEATHER, RANDOM.choice(["dirty", "clean"], 3000)),
 }

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from wonham import exactness
 from wonham.arrays import Immutable
 from wonham.data import Data
 from wonham.documents import PathLike, write_atomically
@@ -81,7 +82,9 @@ def explain(process: Process, data: Data, of: str, steps: int | Iterable[int] | 
         )
     if not 0 < data.n_rows <= MOST_ROWS:
         raise DataError(f"An explanation takes from 1 to {MOST_ROWS:,} rows, and the data has {data.n_rows:,}.")
-    case = Case(process, data._with(weights=None), _shown(steps, data.n_rows), figures)
+    data = data._with(weights=None)
+    process = exactness.suited(process, data, exactness.of_best_path if subject is viterbi else exactness.of_posterior)
+    case = Case(process, data, _shown(steps, data.n_rows), figures)
     if case.chain.states > MOST_STATES:
         stages = ", counting their stages" * (case.chain.owners is not None)
         raise ModelError(

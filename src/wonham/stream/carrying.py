@@ -1,8 +1,11 @@
 """What is common to carrying one sequence on, and many."""
 
+from typing import Any
+
 import numpy as np
 
 from wonham.data import Data
+from wonham.engine.trellis import Trellis
 from wonham.errors import DataError
 from wonham.process import Process
 
@@ -15,6 +18,21 @@ def carried_on(process: Process) -> Process:
     twin = Process(process.dynamics, process.emission, process.states.names, np.full(states, 1 / states), None)
     twin.columns, twin.input_columns = process.columns, process.input_columns
     return twin
+
+
+def opening(process: Process, rows: Data, input_columns: tuple[Any, ...] | None) -> Trellis:
+    """The trellis of a sequence's first rows. One that no matrix leads into can do without its inputs."""
+    try:
+        return process.trellis(rows)
+    except DataError as error:
+        if rows.inputs is not None or rows.n_rows > 1 or process.start.initial is None:
+            raise
+        width = len(input_columns) if input_columns else 1
+        unknown = np.full((1, width) if width > 1 else 1, np.nan)
+        try:
+            return process.trellis(rows._with(inputs=unknown, input_columns=input_columns))
+        except DataError:
+            raise error from None
 
 
 def impossible(data: Data, row: int, shown: str = "", ending: bool = False) -> DataError:

@@ -27,7 +27,7 @@ from wonham.results.forecast import Forecast, forecast_from, rows_ahead
 from wonham.saving import from_document, to_document
 from wonham.schema import naming
 from wonham.stream import saved
-from wonham.stream.carrying import carried_on, impossible
+from wonham.stream.carrying import carried_on, impossible, opening
 from wonham.stream.lagged import Step, smoothed_first
 from wonham.stream.tail import Row, Tail
 
@@ -132,17 +132,7 @@ class Stream:
     def _trellis(self, window: Data) -> Trellis:
         if self.steps or not self._varies:
             return self._going_on.trellis(window)
-        try:
-            trellis = self._process.trellis(window)
-        except DataError as error:
-            if window.inputs is not None or window.n_rows > 1 or self._process.start.initial is None:
-                raise
-            # No matrix leads into the first row, so it can do without its inputs.
-            names = self._tail.input_columns
-            try:
-                trellis = self._process.trellis(window._with(inputs=_unknown(len(names or "u")), input_columns=names))
-            except DataError:
-                raise error from None
+        trellis = opening(self._process, window, self._tail.input_columns)
         self._begin(trellis.chain, trellis.evidence.scored)
         return trellis
 
@@ -269,10 +259,6 @@ class Stream:
         return f"Stream(steps={self.steps}, lag={self._lag}, log_likelihood={self.log_likelihood:.10g})"
 
 
-def _unknown(inputs: int) -> FloatArray:
-    return np.full((1, inputs) if inputs > 1 else 1, np.nan)
-
-
 def _resumed(process: Process, state: Any) -> Stream:
     saved.check(state)
     stream = Stream(process, state["lag"])
@@ -281,9 +267,7 @@ def _resumed(process: Process, state: Any) -> Stream:
     saved.read_tail(state, stream._tail, stream.steps)
     if stream.steps and stream._varies:
         window = stream._tail.window(stream.steps)
-        steps, stream.steps = stream.steps, stream.steps - 1  # so that a first row is read as one
-        trellis = stream._trellis(window)
-        stream.steps = steps
+        trellis = opening(stream._going_on, window, stream._tail.input_columns)
         stream._begin(trellis.chain, trellis.evidence.scored)
     if stream.steps:
         saved.read_law(state, stream._live)

@@ -98,6 +98,7 @@ class Logit(Stepwise):
     or number. `allowed[i, j]` is false for a move that cannot happen.
     """
 
+    is_homogeneous = True
     intercept: FloatArray
     coefficients: FloatArray
     inputs: Inputs | None
