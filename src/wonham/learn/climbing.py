@@ -13,6 +13,7 @@ from wonham.learn.problem import Point, Problem, Values
 
 METHODS = ("auto", "em", "quasi-newton")
 _ROUNDING = 1e-13  # of a log-likelihood, relative
+_MOST_ROUGH_STEPS, _NEAR = 30, 0.02  # before quasi-Newton, and the gain in nats at which it takes over
 
 
 class Reason(StrEnum):
@@ -48,6 +49,8 @@ class Climb:
             before = self.point
             values = None if method == "quasi-newton" else self._m_step(before, method == "em", roughly)
             if values is None:
+                if method == "auto" and not roughly:
+                    self._approach(limit)
                 self._quasi_newton(limit, tolerance)
                 break
             stepped = self.problem.evaluate(values)
@@ -60,6 +63,12 @@ class Climb:
             if max(self.point.objective - before.objective, 0.0) < tolerance:
                 self.reason = Reason.CONVERGED
         return self
+
+    def _approach(self, limit: int) -> None:
+        """Far from an optimum, quasi-Newton's long steps can empty a state for good. Rough M-steps keep them all."""
+        if self._m_step(self.point, False, True) is not None:
+            self.run(min(_MOST_ROUGH_STEPS, limit - len(self.history)), _NEAR, roughly=True)
+            self.reason = Reason.ITERATIONS
 
     def _accept(self, point: Point) -> None:
         self.point = point
