@@ -9,7 +9,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from partitioned import assert_same_fit, assert_same_inference, three_levels
+from partitioned import assert_same_fit, assert_same_inference, assert_same_output, command, three_levels
 
 import wonham as wh
 from wonham.data.partitioned import survey
@@ -95,6 +95,20 @@ def test_errors_come_back_as_they_are(client, frame):
         wh.Data.from_dask(frame)
     with pytest.raises(wh.DataError, match="value inf at position 4321 "):
         three_levels().smooth(on_dask(frame.assign(y=frame["y"].where(frame.index != 8642, np.inf)), columns="y"))
+
+
+def test_the_command_takes_a_scheduler(client, frame, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame.to_parquet("a.parquet", index=False)
+    frame.to_csv("a.csv", index=False)
+    three_levels().save("model.toml")
+    on_cluster = f"--scheduler {client.scheduler.address}"
+    for line in ("smooth model.toml a.parquet", "viterbi model.toml a.csv", "score model.toml a.csv --per sequence"):
+        assert_same_output(f"{line} --by id -c y", on_cluster)
+    command("fit a.parquet --by id -c y -k 2 --effort 0.1 -o here.json")
+    command(f"fit a.parquet --by id -c y -k 2 --effort 0.1 -o there.json {on_cluster}")
+    np.testing.assert_allclose(wh.load("there.json").emission.mean, wh.load("here.json").emission.mean, rtol=1e-8)
+    assert "Cannot reach a Dask scheduler" in command("score model.toml a.parquet --scheduler nonsense://", 1).output
 
 
 def test_a_worker_that_dies_in_a_fit_changes_nothing(client, frame, monkeypatch):

@@ -92,6 +92,13 @@ def test_statistics_gathered_under_other_parameters_pool(case):
     assert_allclose(expected(together), 0.3 * expected(points[0]) + expected(points[1]), rtol=1e-10)
 
 
+def test_an_autoregression_learns():
+    truth = wh.HMM(STICKY, wh.Autoregressive([[0.8], [-0.4]], intercept=[0.0, 3.0], std=[1.0, 0.5]))
+    live = wh.HMM(STICKY, wh.Autoregressive([[0.0], [0.0]], intercept=[0.0, 2.0], std=[2.0, 1.0])).online()
+    live.update(truth.simulate(12_000, seed=9).observations)
+    assert_allclose(live.model.emission.lags, truth.emission.lags, atol=0.05)
+
+
 def test_what_has_not_been_seen_yet_survives():
     live = two_levels((0.0, 6.0), (1.0, 1.0)).online(500)
     random = np.random.default_rng(8)
@@ -124,6 +131,7 @@ def test_bad_rows():
         (two_levels(), {"batch": 0}, "batch"),
         (two_levels(transition=[[0.8, 0.1], [0.2, 0.8]], end=[0.1, 0]), {}, "has no end"),
         (two_levels(transition=wh.Logit(np.eye(2), np.eye(2)), initial=0), {}, "Logit has no statistics"),
+        (two_levels(transition=wh.SemiMarkov([[0, 1], [1, 0]], wh.Poisson([1, 2]))), {}, "SemiMarkov chain changes"),
     ],
 )
 def test_bad_settings(model, options, message):

@@ -9,6 +9,7 @@ from emission_cases import CASES
 from fitted import STICKY, two_levels
 from numpy.testing import assert_allclose
 from partitioned import assert_same_fit, assert_same_inference, cut_at, three_levels
+from scipy import sparse
 
 import wonham as wh
 from wonham.data.partitioned import Sliced, core, survey
@@ -75,6 +76,39 @@ def test_long_partitions_that_the_engine_cuts_again(chain):
     y = model.simulate(90_000, seed=1).observations
     assert_same_inference(model, wh.scan(y, rows=35_000), y)
     assert_same_point(model, wh.scan(y, rows=35_000), y)
+
+
+RATES = [[-0.5, 0.5], [0.2, -0.2]]
+LINES = {"intercept": [0.0, 1.0], "coefficients": [[1.0], [-0.5]]}
+OTHER_KINDS = {
+    "regression": (STICKY, wh.Regression(**LINES, std=[1.0, 0.5])),
+    "poisson regression": (STICKY, wh.Regression(**LINES, response="poisson")),
+    "autoregression": (STICKY, wh.Autoregressive([[0.5, 0.1, 0.1], [-0.3, 0.2, 0.0]], **LINES, std=[1.0, 0.5])),
+    "mean-adjusted": (STICKY, wh.Autoregressive([[0.5, 0.1], [-0.3, 0.2]], mean=[0.0, 2.0], std=[1.0, 0.5])),
+    "rates": (wh.Rates(RATES), two_levels().emission),
+    "diffusion": (wh.Rates(RATES), wh.Diffusion([-1.0, 1.0], 0.5)),
+    "events": (wh.Rates(RATES), wh.Events([1.0, 3.0])),
+    "tabled durations": (wh.SemiMarkov([[0, 1], [1, 0]], [[0.2, 0.3, 0.5], [0.6, 0.3, 0.1]]), two_levels().emission),
+    "semi-markov": (wh.SemiMarkov([[0, 1], [1, 0]], wh.Poisson([1.0, 2.0])), wh.Gaussian([-60.0, 1.0], 2.0)),
+    "sparse": (sparse.csr_array([[0.9, 0.1], [1.0, 0.0]]), two_levels().emission),
+}
+
+
+@pytest.mark.parametrize("kind", OTHER_KINDS)
+def test_models_that_read_earlier_rows_times_and_inputs(kind, short_margins):
+    """The semi-Markov chain is given a visit far longer than it first follows."""
+    model, random, rows = wh.HMM(*OTHER_KINDS[kind], initial=[0.4, 0.6]), np.random.default_rng(9), 200
+    y = np.ones(rows) if kind == "events" else random.poisson(2.0, rows) + 0.0
+    y += 0 if kind in ("events", "poisson regression") else random.normal(size=rows)
+    y[[20, 77]], y[120:170] = np.nan, np.nan
+    frame = pl.DataFrame({"id": random.integers(2, size=rows), "y": y, "t": random.random(rows).cumsum()})
+    frame = frame.with_columns(x=np.linspace(-1, 1, rows) + random.random(rows))
+    roles = {"columns": "y", "by": "id", "time": "t", "inputs": "x" if "regression" in kind else None}
+    parts, whole = cut_at(frame, [1, 3, 4, 70, 140, 150], **roles), wh.Data.from_frame(frame, **roles)
+    assert_same_inference(model, parts, whole)
+    assert_same_point(model, parts, whole)
+    if not PartitionedProblem(model._process, parts, Settings()).without_closed_form:
+        assert_same_fit(*(model.fit(data, method="em", max_iterations=2) for data in (parts, whole)), 1e-8)
 
 
 def test_a_state_far_behind_can_still_win():

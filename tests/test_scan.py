@@ -6,11 +6,13 @@ import numpy as np
 import polars as pl
 import pytest
 from fitted import STICKY, two_levels
-from partitioned import assert_same_fit, assert_same_inference, three_levels
+from partitioned import assert_same_fit, assert_same_inference, assert_same_output, command, three_levels
 from polars.testing import assert_frame_equal
 
 import wonham as wh
+from wonham.cli import partitions
 from wonham.data.partitioned import sliced, survey
+from wonham.io import scanning
 
 
 def peak_of(call):
@@ -80,6 +82,24 @@ def test_named_symbols_are_scored_a_slice_at_a_time(monkeypatch):
     letters[1_500_000] = "N"
     with pytest.raises(wh.DataError, match="Unknown symbol 'N' at position 1500000"):
         model.log_likelihood(letters)
+
+
+def test_the_commands_stream(logs, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(scanning, "PARTITION", 1000)
+    logs[0].write_parquet("all.parquet")
+    three_levels().save("model.toml")
+    for verb in ("filter", "smooth", "viterbi", "score", "score --per step", "score --per sequence"):
+        assert_same_output(f"{verb} model.toml all.parquet -c level --by sensor --time t", "--stream")
+    assert "smoothed" in command("smooth model.toml logs -c level --format table").stdout
+    assert "cannot be used with --stream" in command("viterbi model.toml logs --segments", 2).output
+    assert "It reads Parquet" in command("smooth model.toml model.toml --stream", 2).output
+
+    line = "fit all.parquet -e level=gaussian --by sensor -k 2 --effort 0.1"
+    expected = command(line).stdout.splitlines()[:2]
+    monkeypatch.setattr(partitions, "LONG_FILE", 1000)
+    monkeypatch.setattr(partitions, "read_data", None)
+    assert command(line).stdout.splitlines()[:2] == expected
 
 
 def test_what_cannot_be_scanned(logs, tmp_path):

@@ -161,6 +161,10 @@ def _learnable(process: Process) -> Process:
     """With the law at the first row held, which one feed says next to nothing about."""
     if process.dynamics.end is not None:
         raise ModelError("A live feed has no end, so a model with end= cannot learn from one.")
+    if process.dynamics.is_approximate:
+        raise ModelError(
+            f"A {type(process.dynamics).__name__} chain changes size as it learns, so it cannot learn online."
+        )
     if process.initial is None:
         raise ModelError("To learn from a live feed, this chain needs initial=.")
     twin = Process(process.dynamics, process.emission, process.states.names, process.initial, None)

@@ -31,6 +31,7 @@ class Process:
     # The names of the columns that the model was fitted to, by which it finds them in a frame.
     columns: tuple[Any, ...] | None = None
     input_columns: tuple[Any, ...] | None = None
+    _course: Any = None  # of a chain that does not read the rows
 
     def __init__(
         self, dynamics: Dynamics, emission: Emission, states: Iterable[Name] | None, initial: Any, before: Any
@@ -87,7 +88,7 @@ class Process:
 
     @cached_property
     def _fixed(self) -> tuple[Chain, int]:
-        return self._lifted(None)
+        return self._lifted(self._course)
 
     @property
     def chain(self) -> Chain:
@@ -97,11 +98,11 @@ class Process:
     def along(self, course: Any) -> "Process":
         """The same, with the chain of a given course for all data."""
         twin = object.__new__(Process)
-        vars(twin).update(vars(self), _fixed=self._lifted(course))
+        vars(twin).update(vars(self), _course=course, _fixed=self._lifted(course))
         return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
-        named = {"columns": self.columns, "input_columns": self.input_columns}
+        named = {"columns": self.columns, "input_columns": self.input_columns, "_course": self._course}
         return Process, (self.dynamics, self.emission, self.states.names, *self.start), named
 
     def with_parts(self, dynamics: Dynamics, emission: Emission, initial: FloatArray | None) -> "Process":

@@ -1,14 +1,14 @@
 """The commands. Each imports what it needs when it runs, so that help and completion load neither Numba nor Polars."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from wonham.cli import pictures
 from wonham.cli.explain import EXPLAIN_EXAMPLES, explain
 from wonham.cli.fit import FIT_EXAMPLES, fit
-from wonham.cli.options import DATA, DataFile, ModelFile, Reading, Writing, command, examples
+from wonham.cli.options import DATA, DataFile, ModelFile, Reading, Running, Writing, command, examples
 from wonham.cli.table import MOST_ROWS
 
 app = typer.Typer(
@@ -21,6 +21,12 @@ app = typer.Typer(
 
 Per = StrEnum("Per", ["sequence", "step"])
 _ROWS_HELP = "A file with the --time and --input columns of the rows to come, for a model that reads them."
+
+
+def _in_partitions(*arguments: Any, **options: Any) -> None:
+    from wonham.cli.partitions import write
+
+    write(*arguments, **options)
 
 
 @app.command(
@@ -36,6 +42,7 @@ def filter_(
     data_file: DataFile,
     reading: Reading,
     writing: Writing,
+    running: Running,
     predicted: Annotated[
         bool, typer.Option("--predicted", help="Show the working: what was seen and the law before seeing it.")
     ] = False,
@@ -47,6 +54,9 @@ def filter_(
     from wonham.model import load
 
     output = Output(writing, model_file, data_file)
+    if running.wants_partitions(data_file):
+        _in_partitions("filter", model_file, data_file, reading, running, output, predicted=predicted, follow=follow)
+        return
     if follow and predicted:
         raise typer.BadParameter("It cannot be used with --follow.", param_hint="--predicted")
     if follow:
@@ -70,13 +80,16 @@ def filter_(
     )
 )
 @command
-def smooth(model_file: ModelFile, data_file: DataFile, reading: Reading, writing: Writing) -> None:
+def smooth(model_file: ModelFile, data_file: DataFile, reading: Reading, writing: Writing, running: Running) -> None:
     """The probability of each state at each step, given all the data."""
     from wonham.cli.inputs import model_and_data
     from wonham.cli.output import Output
     from wonham.cli.views import law_frame, law_headings
 
     output = Output(writing, model_file, data_file)
+    if running.wants_partitions(data_file):
+        _in_partitions("smooth", model_file, data_file, reading, running, output)
+        return
     model, data = model_and_data(model_file, data_file, reading)
     result = model.smooth(data)
     frame = law_frame(result.to_frame(), data, model.states, ["smoothed"], output.is_table)
@@ -94,6 +107,7 @@ def viterbi(
     data_file: DataFile,
     reading: Reading,
     writing: Writing,
+    running: Running,
     segments: Annotated[
         bool | None,
         typer.Option(
@@ -109,6 +123,9 @@ def viterbi(
     from wonham.cli.views import path_frames, segment_frame, with_observations
 
     output = Output(writing, model_file, data_file)
+    if running.wants_partitions(data_file):
+        _in_partitions("viterbi", model_file, data_file, reading, running, output, segments=segments)
+        return
     model, data = model_and_data(model_file, data_file, reading)
     path = model.viterbi(data)
     if segments or (segments is None and output.is_table and data.n_rows > MOST_ROWS):
@@ -130,6 +147,7 @@ def score(
     data_file: DataFile,
     reading: Reading,
     writing: Writing,
+    running: Running,
     per: Annotated[Per | None, typer.Option(help="Split the total into its parts.", show_default=False)] = None,
 ) -> None:
     """The log-likelihood of the data."""
@@ -138,6 +156,9 @@ def score(
     from wonham.model import load
 
     output = Output(writing, model_file, data_file)
+    if running.wants_partitions(data_file):
+        _in_partitions("score", model_file, data_file, reading, running, output, per=per)
+        return
     write_score(load(model_file), data_file, reading, output, per)
 
 

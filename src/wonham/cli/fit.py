@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from wonham.cli.expressions import evaluate, split_name
-from wonham.cli.options import DataFile, Format, Reading, Writing, command, examples
+from wonham.cli.options import DataFile, Format, Reading, Running, Writing, command, examples
 from wonham.errors import ModelError
 from wonham.schema import suggestion
 
@@ -70,14 +70,13 @@ def fit(
     form: Form,
     searching: Searching,
     reading: Reading,
+    running: Running,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the model, as .toml or .json.")
     ] = None,
 ) -> None:
     """Learn a model from data, and print a summary of it."""
-    from wonham import fitting, selection
-    from wonham.cli.inputs import read_data
-    from wonham.learn.climbing import Reason
+    from wonham.cli.partitions import data_to_fit
 
     _check_output(output, data_file)
     states, keywords = _states(form.states), _keywords(form)
@@ -87,9 +86,18 @@ def fit(
     families = keywords["emission"]
     if isinstance(families, dict) and reading.columns is None:
         reading = replace(reading, columns=list(map(str, families)))
-    data = read_data(data_file, reading)
-    if isinstance(families, dict):
-        columns = dict(zip(reading.columns or (), data.columns or (), strict=False))
+    with data_to_fit(data_file, reading, running, needs_memory=searching.criterion == "held-out") as data:
+        _learn(data, states, keywords, reading, output)
+
+
+def _learn(data: Any, states: Any, keywords: dict[str, Any], reading: Reading, output: Path | None) -> None:
+    from wonham import fitting, selection
+    from wonham.data.partitioned import Partitioned
+    from wonham.learn.climbing import Reason
+
+    if isinstance(families := keywords["emission"], dict):
+        shown = data.survey.census if isinstance(data, Partitioned) else data
+        columns = dict(zip(reading.columns or (), shown.columns or (), strict=False))
         keywords["emission"] = {columns.get(str(name), name): family for name, family in families.items()}
 
     if isinstance(states, range | set):

@@ -30,25 +30,32 @@ def read_data(data_file: str, reading: Reading, **keywords: Any) -> Data:
 
 def blocks_for(model: HMM, data_file: str, reading: Reading, pace: Pace) -> Iterator[Data]:
     """The data, with the columns that the model remembers unless the options name others."""
+    for data in _blocks(data_file, reading, pace, symbols=symbols_of(model), expected=expected_by(model)):
+        yield as_the_model_reads(model, reading, data)
+
+
+def expected_by(model: HMM) -> dict[str, list[str]]:
+    """Columns that went by their numbers tell nothing about another file."""
     remembered = {"columns": model.columns, "inputs": model.input_columns}
-    # Columns that went by their numbers tell nothing about another file.
-    expected = {
+    return {
         role: list(map(str, names))
         for role, names in remembered.items()
         if names and not all(str(name).isdecimal() for name in names)
     }
-    for data in _blocks(data_file, reading, pace, symbols=symbols_of(model), expected=expected):
-        if len(data.levels) != (needed := model.emission.channels):
-            several = " Name an id column with --by and a time column with --time." if reading.columns is None else ""
-            raise DataError(
-                f"The model observes {needed} column{'s' * (needed > 1)}, but {data.origin.file} gives "
-                f"{len(data.levels)}: {listed(data.columns or ['its letters'])}. Choose with --column.{several}"
-            )
-        data.columns = standing_for(remembered["columns"], data.columns)
-        data.input_columns = standing_for(remembered["inputs"], data.input_columns)
-        data = model._process.observed(data)
-        # The tags of tagged text would otherwise dictate the answer.
-        yield data.without_labels() if reading.label is None and data.has_labels else data
+
+
+def as_the_model_reads(model: HMM, reading: Reading, data: Data) -> Data:
+    if len(data.levels) != (needed := model.emission.channels):
+        several = " Name an id column with --by and a time column with --time." if reading.columns is None else ""
+        raise DataError(
+            f"The model observes {needed} column{'s' * (needed > 1)}, but {data.origin.file} gives "
+            f"{len(data.levels)}: {listed(data.columns or ['its letters'])}. Choose with --column.{several}"
+        )
+    data.columns = standing_for(model.columns, data.columns)
+    data.input_columns = standing_for(model.input_columns, data.input_columns)
+    data = model._process.observed(data)
+    # The tags of tagged text would otherwise dictate the answer.
+    return data.without_labels() if reading.label is None and data.has_labels else data
 
 
 def _blocks(data_file: str, reading: Reading, pace: Pace, **keywords: Any) -> Iterator[Data]:

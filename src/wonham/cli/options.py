@@ -40,6 +40,7 @@ def _panel(title: str) -> Callable[..., Any]:
 
 
 _column, _file, _output = _panel("Columns"), _panel("Unusual files"), _panel("Output")
+_large = _panel("Large data")
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,20 @@ class Reading:
     empty_rows: Annotated[EmptyRows | None, _file(help="Whether an empty row is a missing step.")] = None
     date_format: Annotated[str | None, _file(metavar="FORM", help="How dates are spelt, such as %d/%m/%Y.")] = None
     encoding: Annotated[str, _file(metavar="NAME", help="The text encoding, if not UTF-8.")] = "utf-8"
+
+
+@dataclass(frozen=True)
+class Running:
+    stream: Annotated[
+        bool | None,
+        _large("--stream/--no-stream", help="Read Parquet or .npy a partition at a time, as fit does a long file."),
+    ] = None
+    scheduler: Annotated[
+        str | None, _large(metavar="ADDRESS", help="Run on this Dask cluster, whose workers read Parquet themselves.")
+    ] = None
+
+    def wants_partitions(self, data_file: str) -> bool:
+        return self.scheduler is not None or (Path(data_file).is_dir() if self.stream is None else self.stream)
 
 
 @dataclass(frozen=True)

@@ -35,12 +35,12 @@ class Pooled(NamedTuple):
     residuals: FloatArray  # [row, channel], NaN where the response is missing
 
     @staticmethod
-    def of(regressors: FloatArray, y: FloatArray) -> "Pooled":
+    def of(regressors: FloatArray, y: FloatArray, is_fragment: bool = False) -> "Pooled":
         """A missing response counts as its channel's mean."""
         seen = y == y
-        if not seen.any(axis=0).all():
+        if not is_fragment and not seen.any(axis=0).all():
             raise DataError("There is nothing to learn from: no row has both its response and all that it depends on.")
-        counted, level = seen.any(axis=1), np.where(seen, y, 0.0).sum(axis=0) / seen.sum(axis=0)
+        counted, level = seen.any(axis=1), np.where(seen, y, 0.0).sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
         centre, spread = centre_and_spread(regressors[counted])
         standard, deviations = (regressors - centre) / spread, y - level
         used = standard[counted]
@@ -50,7 +50,7 @@ class Pooled(NamedTuple):
     @property
     def noise(self) -> FloatArray:
         seen = self.residuals == self.residuals
-        return np.sqrt(np.where(seen, self.residuals**2, 0.0).sum(axis=0) / seen.sum(axis=0))
+        return np.sqrt(np.where(seen, self.residuals**2, 0.0).sum(axis=0) / np.maximum(seen.sum(axis=0), 1))
 
     @property
     def intercept(self) -> FloatArray:

@@ -173,6 +173,8 @@ class Diffusion(Emission):
         self.check_channels(data)
         clock = clock_of(data, self.unit)
         values = _checked_rises(data, clock, self.increments)
+        if data.is_fragment:
+            return Training(values, np.ones(self.drift.shape[1:]), extra=1.0)
         return Training(values, _overall(data, values)[1].reshape(self.drift.shape[1:]), extra=clock.mean_gap)
 
     def parameters(self, training: Training) -> dict[str, Parameter]:

@@ -140,5 +140,7 @@ def _waits(data: Data, unit: str | None) -> tuple[FloatArray, float]:
     marks = data.numbers()[:, 0]
     gaps = np.where(marks == marks, clock_of(data, unit).all_gaps(), 0.0)
     if not gaps.any() or not (count := np.count_nonzero(marks == 1)):
+        if data.is_fragment:
+            return gaps, 1.0
         raise DataError("There is nothing to learn from: the data needs an event, and some time spent watching.")
     return gaps, float(gaps.sum() / count)

@@ -175,7 +175,7 @@ class Linear(Emission, abstract=True):
     def training(self, data: Data) -> Training:
         self.check(data)
         regressors, y = self._rows(data)
-        pooled, spread = Pooled.of(regressors, y), moments_of(data, data.numbers())[1]
+        pooled, spread = Pooled.of(regressors, y, data.is_fragment), moments_of(data, data.numbers())[1]
         design = self._design(pooled, spread)
         return Training(self._table(regressors - design.centre, y - design.level), spread, extra=(design, pooled))
 

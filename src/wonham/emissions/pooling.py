@@ -16,14 +16,18 @@ from wonham.emissions.base import Emission
 from wonham.emissions.beta import Beta
 from wonham.emissions.compiled import Compiled
 from wonham.emissions.composite import Composite, Gathered
+from wonham.emissions.diffusion import Diffusion
 from wonham.emissions.elementwise import log_gap
+from wonham.emissions.events import Events
 from wonham.emissions.exponential import Exponential
 from wonham.emissions.family import Family
 from wonham.emissions.gamma import Gamma
 from wonham.emissions.gaussian import Gaussian
+from wonham.emissions.linear import Linear
 from wonham.emissions.log_normal import LogNormal
 from wonham.emissions.multivariate import MultivariateGaussian
 from wonham.emissions.proportions import Proportions
+from wonham.emissions.regression import Regression
 from wonham.emissions.scores import Scores
 from wonham.emissions.training import Weighted
 from wonham.emissions.von_mises import VonMises
@@ -87,6 +91,33 @@ def _von_mises(parts: Sequence[Any], shares: Shares) -> Any:
     return type(parts[0])(total, direction, average(variances + (1 - variances) * versines))
 
 
+def _diffusion(parts: Sequence[Any], shares: Shares) -> Any:
+    rows, moments = zip(*parts, strict=True)
+    return type(parts[0])(_sum(rows, shares), _moments(moments, shares))
+
+
+def _events(parts: Sequence[Any], shares: Shares) -> Any:
+    events, time, _ = zip(*parts, strict=True)
+    busiest = max(parts, key=lambda part: part.events.sum())
+    return busiest._replace(events=_sum(events, shares), time=_sum(time, shares))
+
+
+def _products(parts: Sequence[Any], shares: Shares) -> Any:
+    """Each part has centred its regressors and its response as it saw fit. All take the centres of the heaviest."""
+
+    def centres(design: Any, products: Any) -> FloatArray:
+        own = np.broadcast_to(np.append(0.0, design.centre), (len(products.origin), 1 + len(design.centre)))
+        return np.hstack([own, design.level + products.origin])
+
+    design, products = heaviest = parts[int(np.argmax(np.multiply(shares, [own.weight.sum() for _, own in parts])))]
+    moved = []
+    for part in parts:
+        shifts = np.tile(np.eye(products.sums.shape[1]), (len(products.sums), 1, 1))
+        shifts[..., 0] += centres(*part) - centres(design, products)
+        moved.append(shifts @ part.sums.sums @ shifts.mT)
+    return heaviest._replace(sums=products._replace(sums=_sum(moved, shares)))
+
+
 def _end_to_end(parts: Sequence[Weighted], shares: Shares) -> Weighted:
     weights = [share * part.weights for part, share in zip(parts, shares, strict=True)]
     return Weighted(np.concatenate([part.y for part in parts]), np.concatenate(weights))
@@ -119,6 +150,9 @@ _RULES: dict[type[Emission], Rule] = {
     Gamma: _gamma,
     Beta: _beta,
     VonMises: _von_mises,
+    Diffusion: _diffusion,
+    Events: _events,
+    Linear: _products,
     Scores: _nothing,
 }
 
@@ -126,6 +160,8 @@ _RULES: dict[type[Emission], Rule] = {
 def _rule(emission: Emission, rows: bool) -> Rule | None:
     """With `rows`, statistics may be the rows themselves."""
     kind = type(emission)
+    if isinstance(emission, Regression) and emission.response != "gaussian":
+        return None
     for family, rule in _RULES.items():
         if isinstance(emission, family):
             return rule

@@ -21,6 +21,8 @@ from wonham.io.spelling import Roles, Spelling
 from wonham.names import Names, listed
 from wonham.parameters import whole_number
 
+PARQUET = ".parquet", ".parq", ".pq"
+
 
 def scan(
     source: Any,
@@ -69,7 +71,7 @@ def parquet_files(source: Any) -> list[str]:
         if (path := Path(name)).is_file():
             found = [str(path)]
         elif path.is_dir():
-            inside = (file for file in path.rglob("*") if file.suffix.lower() in (".parquet", ".parq", ".pq"))
+            inside = (file for file in path.rglob("*") if file.suffix.lower() in PARQUET)
             found = [str(file) for file in inside if file.is_file() and not file.name.startswith((".", "_"))]
         else:
             found = glob.glob(str(path), recursive=True)  # noqa: PTH207  # Path.glob takes no absolute pattern

@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray
+from wonham.arrays import Array
 from wonham.data.partitioned import Partitioned
 from wonham.emissions.pooling import pooled, unpooled
-from wonham.engine.chain import NO_FLOATS, Chain, Expectations
+from wonham.engine.chain import NO_FLOATS, Chain
+from wonham.exactness import arrivals
 from wonham.learn.problem import _EMISSION, Point, Problem, Settings, Values
 from wonham.partitions.inference import Solved, parts_for
 from wonham.partitions.passes import Pass, Report
-from wonham.partitions.tallies import Prepared, added, chain_adds_up, prepared, tallied
+from wonham.partitions.tallies import ADDED, Prepared, added, chain_adds_up, prepared, tallied
 from wonham.partitions.within import Given
 from wonham.process import Process, weighted_total
 from wonham.transitions import Start
@@ -27,11 +28,12 @@ class _Question(NamedTuple):
     start: Start
     scales: dict[str, Any] | None  # of the emission's parameters, if its gradient is wanted
     counts_rows: bool
+    course: Any = None  # if the chain's does not come from the rows
 
 
 class _Answer(NamedTuple):
     log_likelihood: float
-    sums: tuple[FloatArray, ...]  # the first four fields of the expectations
+    sums: dict[str, Any]  # those fields of the expectations that add up
     statistics: Any
     slopes: Values
     observations: float
@@ -55,6 +57,8 @@ class PartitionedProblem(Problem):
         self._prepared = executor.keep([executor.defer(partial(prepared, process), part) for part in parts])
         self._pools_chain, self._pools_emission = chain_adds_up(process), not unpooled(process.emission)
         self._counted: float | None = None
+        if not process.dynamics.reads_data:  # it may still ask how long the sequences are
+            self.course = process.dynamics.course(self.data, process.start)
 
     @property
     def without_closed_form(self) -> list[str]:
@@ -74,16 +78,23 @@ class PartitionedProblem(Problem):
             None if self._pools_emission else {name: own.scale for name, own in self._of_emission.items()},
             self._counted is None,
         )
-        done = Pass(self.data, self._prepared, partial(_answer, question), backward=True)
-        self.on_pass()
+        course = self.course
+        while True:
+            chain, _ = emission.lifted(self._chain(dynamics, values, course))
+            blank = chain.expectations(
+                np.zeros(chain.initial.size), np.zeros(chain.pattern.moves), NO_FLOATS, NO_FLOATS
+            )
+            task = partial(_answer, question._replace(course=None if dynamics.reads_data else course))
+            done = Pass(self.data, self._prepared, task, backward=True) if chain.initial.any() else None
+            self.on_pass()
+            if done is None or not done.is_possible:
+                return Point(values, -np.inf, -np.inf, dynamics, emission, blank, None, NO_FLOATS)
+            answers: list[_Answer] = done.results
+            shares = [1.0] * len(answers)
+            expectations = added([blank._replace(**answer.sums) for answer in answers], shares)
+            if (course := dynamics.extended(course, chain.pattern, partial(arrivals, expectations))) is None:
+                break
 
-        lifted, _ = emission.lifted(dynamics.chain(start, self.course))
-        blank = lifted.expectations(np.zeros(lifted.initial.size), np.zeros(lifted.pattern.moves), NO_FLOATS, NO_FLOATS)
-        if not done.is_possible:
-            return Point(values, -np.inf, -np.inf, dynamics, emission, blank, None, NO_FLOATS)
-        answers: list[_Answer] = done.results
-        shares = [1.0] * len(answers)
-        expectations = added([Expectations(*answer.sums, *blank[4:]) for answer in answers], shares)  # type: ignore[call-arg, arg-type]
         statistics = pooled(emission, [answer.statistics for answer in answers], shares)
         log_likelihood = float(np.sum([answer.log_likelihood for answer in answers]))
         objective = log_likelihood + self.priors.log_density(values, self.blocks)
@@ -125,6 +136,7 @@ class PartitionedProblem(Problem):
 
 def _answer(question: _Question, given: Given, backward: bool, own: Prepared) -> Report:
     process, part, start = own.process, own.part, question.start
+    own = own if process.dynamics.reads_data else own._replace(course=question.course)
     dynamics, emission = process.emission.replaced(question.of_emission).coupled(
         process.dynamics.replaced(question.of_dynamics)
     )
@@ -142,10 +154,9 @@ def _answer(question: _Question, given: Given, backward: bool, own: Prepared) ->
             slopes |= {_EMISSION + name: slope for name, slope in emission.gradient(statistics, parameters).items()}
         statistics = pooled(emission, [statistics], [1.0])
     firsts = expectations.firsts.reshape(-1, expectations.pattern.states).sum(axis=0)
+    sums = {name: getattr(expectations, name) for name in ADDED} | {"firsts": firsts}
     observations = _count_rows(own) if question.counts_rows else 0.0
-    answer = _Answer(
-        weighted_total(part, crossings.totals), (firsts, *expectations[1:4]), statistics, slopes, observations
-    )
+    answer = _Answer(weighted_total(part, crossings.totals), sums, statistics, slopes, observations)
     return Report.of(part, crossings, answer)
 
 

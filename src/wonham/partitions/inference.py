@@ -1,18 +1,20 @@
 """Likelihood, filtering, smoothing and Viterbi on data in partitions."""
 
 from functools import partial
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from wonham.arrays import Array, FloatArray
 from wonham.data.partitioned import Part, Partitioned
 from wonham.data.partitioned.executors import Handle
+from wonham.engine.inference import by_row
 from wonham.engine.job import Outputs
 from wonham.engine.trellis import FORWARD, SMOOTH, VITERBI, Trellis
 from wonham.errors import ModelError
+from wonham.exactness import arrivals, suited
 from wonham.partitions.passes import Pass, Report
-from wonham.partitions.within import Given, solve_within
+from wonham.partitions.within import Given, empty_sums, solve_within
 from wonham.process import Process, by_state, owned
 from wonham.transitions.per_step import PerStep
 
@@ -51,8 +53,8 @@ class Solved:
     """A pass that has settled what crosses each link. Any partition's rows then follow from it alone."""
 
     def __init__(self, process: Process, data: Partitioned, output: str = "step_log_likelihoods") -> None:
-        self.process, self.data, self._output = process, data, output
-        self._parts = parts_for(process, data)
+        self._parts, self.data, self._output = parts_for(process, data), data, output
+        self.process = process = suited(process, data, partial(_visits, output == "path"))  # type: ignore[arg-type]
         self._pass = Pass(data, self._parts, partial(_solve, process, output), _RECURSIONS[output] is not FORWARD)
         totals = np.concatenate([np.empty(0), *self._pass.results])
         self.totals: FloatArray = np.bincount(data.layout.sequences, totals, data.n_sequences).astype(np.float64)
@@ -82,11 +84,30 @@ def _solve(process: Process, output: str, given: Given, backward: bool, part: Pa
     return Report.of(part, crossings, crossings.totals)
 
 
+def _visits(of_path: bool, process: Process, data: Any) -> FloatArray:
+    """As `exactness.Visits`."""
+    done = Pass(data, parts_for(process, data), partial(_count_visits, of_path, process), backward=True)
+    return np.sum([np.zeros(process.chain.states), *(done.results if done.is_possible else ())], axis=0)
+
+
+def _count_visits(of_path: bool, process: Process, given: Given, backward: bool, part: Part) -> Report:
+    part = observed(process, part)
+    trellis, chain = process.trellis(part, of_path), process.chain
+    if of_path:
+        path = np.zeros(trellis.rows, np.int64)
+        crossings = solve_within(VITERBI, trellis, part, given, Outputs(backward, path=path))
+        return Report.of(part, crossings, np.bincount(path[part.own].clip(0, chain.states - 1), minlength=chain.states))
+    sums = empty_sums(chain, 0)
+    crossings = solve_within(SMOOTH, trellis, part, given, Outputs(True, sums=sums) if backward else Outputs())
+    return Report.of(part, crossings, arrivals(chain.expectations(sums.first, sums.moves, sums.last, sums.statistics)))
+
+
 def _rows(process: Process, output: str, given: Given, part: Part) -> Rows:
     part, recursion = observed(process, part), _RECURSIONS[output]
     trellis = process.trellis(part, output == "path")
-    shape = (trellis.rows, trellis.evidence.reported) if output in ("filtered", "smoothed") else (trellis.rows,)
-    rows: Array = np.empty(shape, np.int64 if output == "path" else np.float64)
+    rows: Array = np.empty(trellis.rows, np.int64 if output == "path" else np.float64)
+    if output in ("filtered", "smoothed"):
+        rows = by_row(trellis.rows, trellis.evidence.reported)
     out = Outputs(recursion is not FORWARD)._replace(**{output: rows})  # type: ignore[arg-type]
     totals = solve_within(recursion, trellis, part, given, out).totals
     rows = rows[part.own]

@@ -11,12 +11,15 @@ from wonham.emissions import Emission
 from wonham.emissions.training import Training
 from wonham.engine.chain import NO_FLOATS, Expectations
 from wonham.engine.evidence import evidence_of
-from wonham.engine.job import Outputs, Sums
+from wonham.engine.inference import by_row
+from wonham.engine.job import Outputs
 from wonham.engine.trellis import FORWARD, SMOOTH, Trellis
 from wonham.partitions.inference import observed
-from wonham.partitions.within import Crossings, Given, solve_within
+from wonham.partitions.within import Crossings, Given, empty_sums, solve_within
 from wonham.process import Process
 from wonham.transitions import Dynamics, Start, Switched
+
+ADDED = "firsts", "counts", "last", "own"
 
 
 class Prepared(NamedTuple):
@@ -31,7 +34,7 @@ class Prepared(NamedTuple):
 
 def prepared(process: Process, part: Part) -> Prepared:
     part = observed(process, part)._with(is_fragment=True)
-    training, course = process.emission.training(part), process.dynamics.course(part, process.start)
+    training, course = process.emission.training(part), process.course(part)
     return Prepared(process, part, training, course, part.label_codes(process.states))
 
 
@@ -50,15 +53,14 @@ def tallied(
     trellis = Trellis(chain, evidence_of(scorer, values, scored, own.labels, chain.owners), len(values), part.offsets)
     if not backward:
         return Tallied(solve_within(FORWARD, trellis, part, given, Outputs()))
-    laws = np.zeros((len(values), scored)) if wants_laws else NO_FLOATS
-    moves = np.zeros(chain.pattern.moves + (chain.varying.n_sums if chain.varying else 0))
-    sums = Sums(moves, np.zeros(chain.initial.size), np.zeros(chain.states), np.zeros(size))
+    laws, sums = by_row(len(values), scored) if wants_laws else NO_FLOATS, empty_sums(chain, size)
+    laws[:] = 0.0  # as it stays in the margins
     crossings = solve_within(SMOOTH, trellis, part, given, Outputs(True, NO_FLOATS, laws, sums=sums))
     if not crossings.is_whole:
         return Tallied(crossings)
     if wants_laws and part.weights is not None:
         laws *= np.repeat(part.weights, part.lengths)[:, None]
-    expectations = chain.expectations(sums.first, moves, sums.last, sums.statistics)
+    expectations = chain.expectations(sums.first, sums.moves, sums.last, sums.statistics)
     return Tallied(crossings, expectations, emission.statistics(own.training, emission.sums(expectations), laws))
 
 
@@ -71,6 +73,6 @@ def chain_adds_up(process: Process) -> bool:
 def added(parts: Sequence[Expectations], shares: Sequence[float]) -> Expectations:
     fields: Mapping[str, FloatArray] = {
         name: np.sum([share * getattr(part, name) for part, share in zip(parts, shares, strict=True)], axis=0)
-        for name in ("firsts", "counts", "last", "own")
+        for name in ADDED
     }
     return parts[0]._replace(**fields)  # type: ignore[arg-type]

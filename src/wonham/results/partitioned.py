@@ -49,6 +49,16 @@ def _in_order(rows: Rows) -> Array:
     return in_callers_order(rows.part.source, rows.stored)
 
 
+def step_frames(process: Process, data: Partitioned) -> Iterator[Any]:
+    """Each row's log-likelihood, with its id and time."""
+    return data.executor.stream([data.executor.defer(_step_frame, handle) for handle in Solved(process, data).rows()])
+
+
+def _step_frame(rows: Rows) -> Any:
+    assert rows.part.source is not None
+    return rows.part.source.to_frame({"log_likelihood": _in_order(rows)})
+
+
 def _frame(kind: type[RowResult], process: Process, backend: str | None, rows: Rows) -> Any:
     assert rows.part.source is not None
     return kind(process, rows.part.source, rows.stored, rows.totals).to_frame(backend)

@@ -82,6 +82,22 @@ def _without_rows(frame: Any) -> Any:
     return frame.iloc[:0]
 
 
+def connected(address: str, patience: float) -> Any:
+    """A client of a cluster that is already running, and has workers."""
+    if not address.strip():
+        raise DataError("The scheduler's address is empty; it must be one such as tcp://HOST:8786.")
+    try:
+        client = _distributed.Client(address, timeout=patience)
+    except (OSError, ValueError) as error:
+        raise DataError(f"Cannot reach a Dask scheduler at {address!r}: {error}") from None
+    try:
+        client.wait_for_workers(1, patience)
+    except TimeoutError:
+        client.close()
+        raise DataError(f"The Dask scheduler at {address!r} has no workers.") from None
+    return client
+
+
 def from_dask(frame: Any, roles: dict[str, Any]) -> Partitioned:
     import dask.dataframe as dd
 

@@ -1,6 +1,6 @@
 """`Partitioned`: data that is known by the way to load each of its partitions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple, NoReturn
 
@@ -52,6 +52,10 @@ class Partitioned:
         return self.layout.n_sequences
 
     @property
+    def lengths(self) -> IntArray:
+        return np.diff(self.layout.offsets)
+
+    @property
     def n_partitions(self) -> int:
         return len(self._sources)
 
@@ -79,6 +83,11 @@ class Partitioned:
         partitions, sequences, lengths = np.concatenate(segments, axis=1)
         count, keys = (len(ledger.keys), ledger.keys) if has_keys else (1, None)
         return Layout(partitions, sequences, lengths, count, keys)
+
+    def converted(self, function: Callable[[Data], Data]) -> "Partitioned":
+        """With a function that keeps the rows applied to each partition."""
+        sources = [self.executor.defer(function, source) for source in self._sources]
+        return Partitioned(sources, self.executor, self._lengths)
 
     def _load(self) -> list[Handle]:
         if (home := self.executor.home()) not in self._loaded:
