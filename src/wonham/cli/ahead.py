@@ -26,13 +26,12 @@ def simulation(model: HMM, rows_file: str | None, reading: Reading, length: int 
         return model.simulate(length or _LENGTH, seed=seed)
     rows = _read_rows(model, rows_file, reading)
     length = _at_most(length, rows, "--length")
-    return model.simulate(length, seed=seed, **_keywords(rows.shift_inputs() if reading.shift_inputs else rows, length))
+    return model.simulate(length, seed=seed, **_keywords(reading.shifted(rows), length))
 
 
 def forecast(model: HMM, data_file: str | None, rows_file: str | None, reading: Reading, steps: int | None) -> Forecast:
-    as_written = replace(reading, shift_inputs=False)
-    (past,) = [None] if data_file is None else blocks_for(model, data_file, as_written, "whole")
-    data = past.shift_inputs() if past is not None and reading.shift_inputs else past
+    (past,) = [None] if data_file is None else blocks_for(model, data_file, reading.as_written(), "whole")
+    data = past and reading.shifted(past)
     if rows_file is None:
         process = model._process
         if past is not None and (past.times is not None or past.inputs is not None):
@@ -43,12 +42,12 @@ def forecast(model: HMM, data_file: str | None, rows_file: str | None, reading: 
 
     rows = _in_order_of(past, _read_rows(model, rows_file, reading))
     steps = _at_most(steps, rows, "--steps")
-    if reading.shift_inputs and past is not None:
-        whole = joined(past, rows).shift_inputs()
+    if past is not None and data is not past:
+        whole = reading.shifted(joined(past, rows))
         assert whole.inputs is not None
         rows = rows._with(inputs=whole.inputs[_leading(whole.offsets[1:] - rows.lengths, rows.lengths)])
-    elif reading.shift_inputs:
-        rows = rows.shift_inputs()
+    else:
+        rows = reading.shifted(rows)
     return model.forecast(data, steps=steps, **_keywords(rows, steps))
 
 
@@ -56,9 +55,9 @@ def _read_rows(model: HMM, file: str, reading: Reading) -> Data:
     inputs = reading.inputs or (model.input_columns and list(map(str, model.input_columns)))
     if not inputs and not reading.time:
         raise DataError(f"Say which columns of {file} to read, with --time or --input.")
-    rows = read_data(file, replace(reading, columns=[], inputs=inputs or None, label=None, shift_inputs=False))
+    rows = read_data(file, replace(reading.as_written(), columns=[], inputs=inputs or None, label=None))
     rows.input_columns = standing_for(model.input_columns, rows.input_columns)
-    return rows
+    return model._process.with_inputs(rows)
 
 
 def _in_order_of(past: Data | None, rows: Data) -> Data:

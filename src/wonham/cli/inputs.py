@@ -60,10 +60,11 @@ def as_the_model_reads(model: HMM, reading: Reading, data: Data) -> Data:
 
 def _blocks(data_file: str, reading: Reading, pace: Pace, **keywords: Any) -> Iterator[Data]:
     keywords |= asdict(reading)
-    shift, keywords["format"] = keywords.pop("shift_inputs"), keywords.pop("data_format")
+    keywords["format"] = keywords.pop("data_format")
+    del keywords["shift_inputs"], keywords["shift"]
     typed = read_literal(data_file, **keywords)
     for data in read_blocks(data_file, pace, **keywords) if typed is None else [typed]:
-        yield data.shift_inputs() if shift else data
+        yield reading.shifted(data)
 
 
 def standing_for(remembered: tuple[Any, ...] | None, found: tuple[Any, ...] | None) -> tuple[Any, ...] | None:

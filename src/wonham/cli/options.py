@@ -5,7 +5,7 @@ import inspect
 import sys
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, is_dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -58,6 +58,7 @@ class Reading:
         _column("--input", metavar="NAME", help="What drives the transitions or a regression. Repeat for several."),
     ] = None
     shift_inputs: Annotated[bool, _column("--shift-inputs", help="Let each row's input act on the next row.")] = False
+    shift: Annotated[list[str] | None, _column(metavar="NAME", help="Likewise, for this input alone.")] = None
     label: Annotated[str | None, _column(metavar="NAME", help="Known states, empty where unknown.")] = None
     missing: Annotated[list[str] | None, _file(metavar="TEXT", help="A cell or FASTA letter that marks a gap.")] = None
     data_format: Annotated[DataFormat | None, _file(help="How to read a text file.")] = None
@@ -70,6 +71,15 @@ class Reading:
     empty_rows: Annotated[EmptyRows | None, _file(help="Whether an empty row is a missing step.")] = None
     date_format: Annotated[str | None, _file(metavar="FORM", help="How dates are spelt, such as %d/%m/%Y.")] = None
     encoding: Annotated[str, _file(metavar="NAME", help="The text encoding, if not UTF-8.")] = "utf-8"
+
+    def shifted(self, data: Any) -> Any:
+        """The data, with the inputs that the options name moved down a row."""
+        if self.shift_inputs or self.shift:
+            return data.shift_inputs(columns=None if self.shift_inputs else self.shift)
+        return data
+
+    def as_written(self) -> "Reading":
+        return replace(self, shift_inputs=False, shift=None)
 
 
 @dataclass(frozen=True)

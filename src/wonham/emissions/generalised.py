@@ -190,7 +190,9 @@ class Outcomes(Generalised):
         return 4 * y - 2
 
     def mean(self, predictors: FloatArray) -> FloatArray:
-        return np.exp(-np.logaddexp(0.0, -predictors))
+        from scipy.special import expit
+
+        return expit(predictors)
 
     def cdf(self, y: FloatArray, predictors: FloatArray) -> FloatArray:
         return np.where(y < 1, self.mean(-predictors) * (y >= 0), np.where(y == y, 1.0, np.nan))
