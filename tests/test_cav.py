@@ -76,6 +76,19 @@ def test_sex_as_a_covariate(cav):
     assert "transition.coefficients[1, 2," in fit.summary()
 
 
+def test_the_offsets_and_units_of_covariates_change_nothing(cav):
+    model = model_of(cav[1]["exact_death"]["start_Q"], exact=True, coefficients=np.zeros((4, 4)))
+    plain, moved = (
+        model.fit(visits(cav[0].with_columns(x=x), inputs="x"))
+        for x in (pl.col("dage") - 30, 12 * pl.col("dage") + 3000)
+    )
+    assert plain.converged
+    assert len(moved.history) < 100
+    assert_allclose(moved.log_likelihood, plain.log_likelihood, atol=1e-6)
+    errors = [fit.standard_errors()["transition.coefficients"] for fit in (plain, moved)]
+    assert_allclose(errors[0], 12 * errors[1], rtol=1e-3)
+
+
 def test_decoding_with_the_first_state_known(cav, shared):
     frame, case, start = cav[0], cav[1]["misclassification_first_known"], cav[1]["misclassification"]
     data = visits(frame.with_columns(state=pl.when(pl.col("firstobs") == 0).then("state")))

@@ -22,6 +22,7 @@ def wrapped(angle: FloatArray) -> FloatArray:
 
 _SAME = Link(np.asarray, np.asarray, np.ones_like)
 _LOG = Link(np.log, np.exp, np.exp)
+_THIRD_OF_LOG = Link(lambda x: np.log(np.maximum(x, 1e-300)) / 3, lambda u: np.exp(3 * u), lambda u: 3 * np.exp(3 * u))
 # With these a boundary is an ordinary point, so an optimum there is reached as quickly as any other.
 _ROOT = Link(np.sqrt, np.square, lambda root: 2 * root)
 _ARCSINE = Link(lambda p: np.arcsin(np.sqrt(p)), lambda angle: np.sin(angle) ** 2, lambda angle: np.sin(2 * angle))
@@ -38,6 +39,8 @@ REAL = Domain("a finite number", np.isfinite, _SAME)
 ANGLE = Domain("a finite angle in radians", np.isfinite, Link(np.asarray, wrapped, np.ones_like))
 POSITIVE = Domain("a positive finite number", lambda x: (x > 0) & (x < np.inf), _LOG)
 NON_NEGATIVE = Domain("a finite number of at least 0", lambda x: (x >= 0) & (x < np.inf), _ROOT, (0.0,))
+# What covariates multiply. Its logarithm is an intercept, of which one row tells about 3 units.
+MULTIPLE = NON_NEGATIVE._replace(link=_THIRD_OF_LOG)
 PROBABILITY = Domain("a probability from 0 to 1", lambda x: (x >= 0) & (x <= 1), _ARCSINE, (0.0, 1.0))
 COUNT = Domain("a whole number of at least 0", lambda x: (x >= 0) & (x < np.inf) & (x == np.floor(x)))
 # Probabilities that sum to 1 along the last axis. Too large a one is reported by its row's sum.
@@ -49,7 +52,7 @@ COVARIANCE = Domain("a finite number", lambda x: np.isfinite(x), _SAME)
 class Pivot(NamedTuple):
     """For coefficients: summed over `axes`, their products with their regressors' `centre` add to an intercept."""
 
-    intercept: str  # the name of that parameter, beside them
+    intercept: str  # the name of that parameter, beside them; empty for the MULTIPLE whose path theirs extends
     centre: FloatArray
     axes: tuple[int, ...]
 

@@ -126,10 +126,12 @@ class Clock:
             gaps[rows == 0] = 0.0
         return gaps
 
-    def all_gaps(self) -> FloatArray:
-        gaps = np.empty(len(self._stamps))
-        np.divide(np.diff(self._stamps), self.ticks, out=gaps[1:])
+    def all_gaps(self, out: FloatArray | None = None) -> FloatArray:
+        gaps = np.empty(len(self._stamps)) if out is None else out
+        with np.errstate(over="ignore"):  # between two sequences
+            np.subtract(self._stamps[1:], self._stamps[:-1], out=gaps[1:])
         gaps[self.firsts] = 0.0
+        gaps /= self.ticks
         return gaps
 
 

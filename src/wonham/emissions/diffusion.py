@@ -243,7 +243,10 @@ def _rises(data: Data, increments: bool) -> FloatArray:
 
 
 def _with_gaps(rises: FloatArray, clock: Clock) -> FloatArray:
-    return np.column_stack([rises, clock.all_gaps()])
+    table = np.empty((len(rises), rises.shape[1] + 1))
+    table[:, :-1] = rises
+    clock.all_gaps(table[:, -1])
+    return table
 
 
 def _checked_rises(data: Data, clock: Clock, increments: bool) -> FloatArray:

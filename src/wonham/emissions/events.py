@@ -72,10 +72,15 @@ class Events(Emission):
 
     def evidence(self, data: Data, logs: bool) -> tuple[Scorer, Array]:
         self.check_channels(data)
+        _require_times(data)
         return self._scorer(logs), data.numbers()
 
     def check(self, data: Data) -> None:
         check_support(data, _MARK, "Events")
+
+    def simulate(self, states: IntArray, random: np.random.Generator, rows: Data) -> Array:
+        """Events are drawn with the path's jumps, so all that is left for this is a simulation of no rows."""
+        return super().simulate(states, random, rows) if len(states) else np.zeros(0, np.int64)
 
     def means(self) -> FloatArray:
         """A forecast's mean is the rate of events."""
@@ -134,8 +139,14 @@ class Events(Emission):
         return self.replaced({"rate": (events + 1) / (time + 1 / training.spread)})
 
 
+def _require_times(data: Data) -> None:
+    if data.times is None and data.n_rows:
+        raise DataError("Give the times of events as Events.at(times), or in a file as --time beside a column of 1s.")
+
+
 def _waits(data: Data, unit: str | None) -> tuple[FloatArray, float]:
     """The time watched before each row, and the mean wait for an event."""
+    _require_times(data)
     check_support(data, _MARK, "Events")
     marks = data.numbers()[:, 0]
     gaps = np.where(marks == marks, clock_of(data, unit).all_gaps(), 0.0)

@@ -181,7 +181,7 @@ class Problem:
     def pull(self, coordinates: FloatArray, values: Values, gradient: Values) -> FloatArray:
         """A gradient in coordinates, where it is zero for the parameters that it leaves out."""
         pulled = np.zeros(len(coordinates))
-        for key, own in self._centring.pulled(gradient).items():
+        for key, own in self._centring.pulled(gradient, values).items():
             pulled[self.spans[key]] = self.blocks[key].pull(coordinates[self.spans[key]], values[key], own)
         return pulled
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from wonham.arrays import Array, FloatArray, frozen
 from wonham.constraints import Block
-from wonham.domains import ANGLE, COVARIANCE, LAW, NON_NEGATIVE, POSITIVE, PROBABILITY, Domain, wrapped
+from wonham.domains import ANGLE, COVARIANCE, LAW, MULTIPLE, NON_NEGATIVE, POSITIVE, PROBABILITY, Domain, wrapped
 from wonham.errors import ModelError
 from wonham.learn.curvature import standard_errors
 from wonham.learn.paths import public_parts
@@ -173,5 +173,5 @@ def _wald(block: Block, values: FloatArray, margins: FloatArray) -> FloatArray:
             odds_against = (whole / values - 1) * np.exp(-_both_ways(margins) / (values * (1 - values / whole)))
             return np.where(margins == 0, values, whole / (1 + odds_against))
     positive = np.eye(values.shape[-1], dtype=bool) if block.domain is COVARIANCE else False
-    positive |= block.domain in (POSITIVE, NON_NEGATIVE)
+    positive |= block.domain in (POSITIVE, NON_NEGATIVE, MULTIPLE)
     return np.where(positive, _keeping_sign(values, margins), values + _both_ways(margins))

@@ -229,7 +229,7 @@ def occupations(rates: FloatArray, gaps: FloatArray, matrices: Stack, shares: Fl
         directions = shares / np.maximum(matrices.entries, 0.5 / _RANGE)  # below that there are only zeros
         return _run(rates, gaps, False, directions.swapaxes(1, 2))[0].swapaxes(1, 2) * factors
     logs = logarithm(shares) - np.where(matrices.entries > -np.inf, matrices.entries, np.inf)
-    is_wide = (logs > math.log(_RANGE)).any(axis=(1, 2))
+    is_wide = np.asarray(logs.max(axis=(1, 2)) > math.log(_RANGE))
     found, logs = np.empty(shares.shape), logs.swapaxes(1, 2)
     for chosen, is_log in ((~is_wide, False), (is_wide, True)):
         directions = logs[chosen] if is_log else np.exp(logs[chosen])

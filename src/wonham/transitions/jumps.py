@@ -87,4 +87,5 @@ def jumps_of(
             stretch = max(stretch, int(ends.searchsorted(now)))
     path = Jumps(*map(np.concatenate, zip(*parts, strict=True)))
     is_over = np.isin(path.states, flow.exact) | (path.are_events.cumsum() >= events)
-    return Jumps(*(part[: is_over.argmax() + 1] for part in path)) if is_over.any() else path
+    stop = is_over.argmax() + 1 if is_over.any() else None
+    return Jumps(path.times[:stop], path.states[:stop])

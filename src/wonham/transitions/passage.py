@@ -12,7 +12,7 @@ from wonham.engine.simd import Floats, Ints, Kernel
 from wonham.transitions.exponential import Stack, exponentials, occupations
 from wonham.transitions.schedule import Schedule, Spans, chosen
 
-_LARGEST_EFFECT = 150.0  # of the covariates on a rate's logarithm; an optimiser's wild step must not overflow
+_LARGEST_EFFECT = 600.0  # of the covariates on a rate's logarithm; an optimiser's wild step must not overflow
 _LEAST_ENTRY_RATE = 1e-100  # that can multiply a plain matrix without underflow
 
 

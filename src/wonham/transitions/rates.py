@@ -10,8 +10,8 @@ from wonham.arrays import Array, FloatArray, frozen
 from wonham.constraints import Update
 from wonham.data import Data
 from wonham.data.clock import checked_unit, clock_of
-from wonham.data.covariates import Inputs, check_independent, checked_inputs, inputs_to_learn
-from wonham.domains import NON_NEGATIVE, REAL, Parameter
+from wonham.data.covariates import Inputs, centre_and_spread, check_independent, checked_inputs, inputs_to_learn
+from wonham.domains import MULTIPLE, NON_NEGATIVE, REAL, Parameter, Pivot
 from wonham.engine.chain import Chain, Expectations, Varying
 from wonham.engine.pattern import Pattern
 from wonham.errors import DataError, ModelError
@@ -25,6 +25,7 @@ from wonham.transitions.schedule import Schedule, Spans, covariates_of, present
 from wonham.transitions.stationary import stationary_gradient, stationary_law
 
 _COEFFICIENTS = "transition.coefficients"
+_UNIT = 3.0  # of a rate's logarithm, about what one row can tell of it
 _DECISIVE = 100.0  # nats
 
 
@@ -196,16 +197,15 @@ class Rates(Dynamics):
 
     def parameters(self, course: Schedule) -> dict[str, Parameter]:
         # In this unit each row adds about 1 to the information, as it does for other parameters.
-        rates, scale = self.flow.rates, 0.25 / (course.clock.mean_gap or 1.0)
-        parameters = {"transition": Parameter(rates, NON_NEGATIVE, scale, between_states=True)}
-        if self.coefficients is not None and course.inputs is not None:
-            spread = np.sqrt((self.flow.centred(course.inputs) ** 2).mean(axis=0))
-            jumps_a_row = np.clip(rates / (4 * scale), 1e-3, 1.0)[..., None]
-            scales = 1 / np.where(spread > 0, spread, 1.0) / np.sqrt(jumps_a_row)
-            parameters[_COEFFICIENTS] = Parameter(
-                self.coefficients, REAL, scales, between_states=True, held=rates[..., None] == 0, labels=self.inputs
-            )
-        return parameters
+        rates, unit = self.flow.rates, 0.25 / (course.clock.mean_gap or 1.0)
+        if self.coefficients is None or course.inputs is None:
+            return {"transition": Parameter(rates, NON_NEGATIVE, unit, between_states=True)}
+        centre, spread = centre_and_spread(np.delete(self.flow.centred(course.inputs), course.clock.firsts, axis=0))
+        slopes = Parameter(self.coefficients, REAL, _UNIT / spread, between_states=True, held=rates[..., None] == 0)
+        return {
+            "transition": Parameter(rates, MULTIPLE, unit, between_states=True),
+            _COEFFICIENTS: slopes._replace(pivot=Pivot("", centre, (2,)), labels=self.inputs),
+        }
 
     def derived(self, values: Mapping[str, FloatArray]) -> dict[str, FloatArray]:
         return {"transition": _with_diagonal(values["transition"]), "sojourn": _sojourns(values["transition"])}
