@@ -189,7 +189,7 @@ def test_units_and_offsets_change_nothing(adjusted):
         ({"lags": [[0.5]] * 3, "mean": [0, 1], "std": 1}, r"must have \(2, 1\)"),
         ({"lags": [[0.5]], "mean": [0, 1]}, "Give std="),
         ({"lags": [[0.0] * 12], "mean": [0, 1], "std": 1}, r"2\^13 histories"),
-        ({"lags": [[0.5]], "mean": [0, 1], "std": 1, "inputs": "x"}, "coefficients are for 0"),
+        ({"lags": [[0.5]], "mean": [0, 1], "std": 1, "inputs": "x"}, "must name 0"),
         ({"lags": [[np.eye(2)]], "mean": [[0, 1]], "covariance": np.ones((2, 2))}, "positive definite"),
     ],
 )

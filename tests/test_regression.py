@@ -9,11 +9,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.special import expit, ndtri
+from test_cli import run
 from test_logit import PUSHED, gradient_error
-from typer.testing import CliRunner
 
 import wonham as wh
-from wonham.cli.commands import app
+from wonham.cli.expressions import evaluate
+from wonham.emissions.base import FAMILIES
 
 STICKY = [[0.95, 0.05], [0.08, 0.92]]
 LAWS = {"poisson": lambda eta: stats.poisson(np.exp(eta)), "bernoulli": lambda eta: stats.bernoulli(expit(eta))}
@@ -104,6 +105,22 @@ def test_regressions_within_other_emissions():
     assert np.isfinite(ahead.quantile([0.1, 0.9])).all()
 
 
+def test_a_mixture_of_regressions_forecasts_its_mean():
+    lines = [wh.Regression([0, 1], [[1], [2]], 1), wh.Regression([5, 5], [[-1]], 1)]
+    model = wh.HMM(STICKY, wh.Mixture([[0.25, 0.75], [0.5, 0.5]], lines), initial=0)
+    assert_allclose(model.forecast(steps=1, inputs=[2]).mean, 0.25 * 2 + 0.75 * 3)
+
+
+def test_actions_beside_a_regressor(tmp_path):
+    _, y, x, _ = drawn("poisson", 200)
+    data = wh.Data(y, inputs={"x": x[:, 0], "action": ["rest", "push"] * 100})
+    fit = wh.fit(data, 2, wh.Regression.of("poisson", "x"), transition=wh.Switched.of("action"), effort=0.2)
+    fit.model.save(tmp_path / "model.toml")
+    model = wh.load(tmp_path / "model.toml")
+    assert model.transition.actions == ("push", "rest")
+    assert model.log_likelihood(data) == pytest.approx(fit.log_likelihood)
+
+
 def test_a_saved_regression_opens():
     model = wh.load(Path(__file__).parent / "saved" / "regression.json")
     assert_allclose(model.forecast(steps=1, inputs={"other": [9], "dose": [2]}).mean, np.exp(0.5 + 2 * 0.25))
@@ -128,12 +145,12 @@ def test_mistakes_are_named():
             wh.Regression([0, 1], [[1], [2]], **given)
 
 
-def test_the_command_gives_each_part_its_own_input(tmp_path, monkeypatch):
-    def wonham(line, *more):
-        done = CliRunner().invoke(app, [*line.split(), *more])
-        assert done.exit_code == 0, done.output
-        return done.stdout
+def test_an_input_may_have_the_name_of_a_family():
+    recipe = evaluate("regression(poisson, inputs=[Beta, 'a b', 2])", "--emission", FAMILIES)
+    assert (recipe.arguments, recipe.options) == ((wh.Poisson,), {"inputs": ["Beta", "a b", 2]})
 
+
+def test_the_command_gives_each_part_its_own_input(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     chain = wh.Logit(PUSHED.intercept, PUSHED.coefficients, inputs="wind")
     emission = wh.Autoregressive([[0.5, 0.1]], intercept=[0, 2], coefficients=[[1], [-1]], std=0.5, inputs="price")
@@ -142,17 +159,17 @@ def test_the_command_gives_each_part_its_own_input(tmp_path, monkeypatch):
     frame = pl.DataFrame({"price": price, "y": y, "wind": wind})
     frame[:200].write_csv("past.csv")
     frame[200:].select("wind", "price").write_csv("future.csv")
-    summary = wonham(
-        "fit past.csv -k 2 -c y --input price --input wind --shift wind -o model.toml",
-        *["--transition", "logit(inputs=wind)", "--emission", "autoregressive(order=2, inputs=[price])"],
-    )
+    summary = run(
+        "fit past.csv -k 2 -c y --input price --input wind --shift wind -o model.toml "
+        "--transition 'logit(inputs=wind)' --emission 'autoregressive(order=2, inputs=[price])'"
+    ).stdout
     assert "emission.coefficients[1, price]" in summary and "198 observations" in summary
 
     model, late = wh.load("model.toml"), frame.with_columns(pl.col("wind").shift())
     assert_allclose(model.emission.coefficients, emission.coefficients, atol=0.2)
     past = wh.Data.from_frame(late[:200], inputs=["wind", "price"])
-    laws = pl.read_csv(io.StringIO(wonham("filter model.toml past.csv --shift wind")))
+    laws = pl.read_csv(io.StringIO(run("filter model.toml past.csv --shift wind").stdout))
     assert_allclose(laws.select("0", "1"), model.filter(past).probabilities, atol=1e-12)
-    ahead = pl.read_csv(io.StringIO(wonham("forecast model.toml past.csv --future future.csv --shift wind")))
+    ahead = pl.read_csv(io.StringIO(run("forecast model.toml past.csv --future future.csv --shift wind").stdout))
     assert_allclose(ahead["mean"], model.forecast(past, steps=3, inputs=late[200:].select("wind", "price")).mean)
-    assert len(wonham("simulate model.toml future.csv").splitlines()) == 4
+    assert len(run("simulate model.toml future.csv").stdout.splitlines()) == 4

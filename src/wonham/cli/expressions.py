@@ -54,11 +54,17 @@ def evaluate(
                 if (name := _plain(word, known)) not in known:
                     hint = suggestion(word, known) if known else ""
                     raise ModelError(f"{option} does not know {word!r}.{hint}")
-                options = {str(keyword.arg): value(keyword.value) for keyword in keywords}
+                options = {str(own.arg): (column if own.arg == "inputs" else value)(own.value) for own in keywords}
                 return maker(known[name])(*map(value, arguments), **options)
             case ast.Constant() | ast.UnaryOp(operand=ast.Constant()):
                 return ast.literal_eval(node)
         raise SyntaxError("write a name, a call such as name(option=1), a number or a list")
+
+    def column(node: ast.expr) -> Any:
+        """A column may be called what a family is."""
+        if isinstance(node, ast.List | ast.Tuple):
+            return list(map(column, node.elts))
+        return node.id if isinstance(node, ast.Name) else value(node)
 
     try:
         return value(_parsed(text))

@@ -26,7 +26,7 @@ def checked_inputs(given: Any, count: int | None = None) -> Inputs | None:
     if len(set(names)) < len(names):
         raise ModelError(f"inputs names {max(names, key=names.count)!r} twice.")
     if count is not None and len(names) != count:
-        raise ModelError(f"inputs names {len(names)} column(s), but the coefficients are for {count}.")
+        raise ModelError(f"inputs names {len(names)} column(s), but it must name {count}.")
     return names
 
 
@@ -67,7 +67,7 @@ def with_inputs_as(data: Data, names: Sequence[Any] | None) -> Data:
     return data._with(inputs=chosen, input_columns=tuple(names))
 
 
-def _chosen(data: Data, names: Inputs | None, count: int, reader: str) -> list[int]:
+def input_positions(data: Data, names: Inputs | None, count: int, reader: str) -> list[int]:
     width = count_inputs(data)
     wanted = f"the input{'s' * (count > 1)} {listed(names)}" if names else f"{count} input{'s' * (count > 1)} a row"
     if not width:
@@ -90,7 +90,7 @@ def covariates(
     """A new (rows, count) array. It has NaN only in rows that are not `needed`, a mask."""
     if not count or not data.n_rows or (data.inputs is None and needed is not None and not needed.any()):
         return np.full((data.n_rows, count), np.nan)
-    positions = _chosen(data, names, count, reader)
+    positions = input_positions(data, names, count, reader)
     assert data.inputs is not None
     given = data.inputs.reshape(data.n_rows, -1).take(positions, axis=1)
 

@@ -1,6 +1,8 @@
 """Observations that depend on those before them, in a way that switches with the state."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -96,8 +98,14 @@ class Autoregressive(Linear):
             values["lags"] = values["lags"].reshape(self.n_states, self.channels, -1, self.channels).swapaxes(1, 2)
         return values
 
+    @cached_property
+    def _forms(self) -> dict[Design, MeanAdjusted]:
+        return {}
+
     def _adjusted(self, design: Design) -> MeanAdjusted:
-        return MeanAdjusted(self._centred(self._terms[:-1], design), self._packed(vars(self), _LAGS))
+        if design not in self._forms:
+            self._forms[design] = MeanAdjusted(self._centred(self._terms[:-1], design), self._packed(vars(self), _LAGS))
+        return self._forms[design]
 
     def _weights(self, design: Design) -> FloatArray:
         return super()._weights(design) if self.mean is None else self._adjusted(design).weights
@@ -197,7 +205,7 @@ class Autoregressive(Linear):
             return design
         # A level is taken from the earlier rows as from the current one, so they must have one centre.
         x = design.centre[:count]
-        return design._replace(centre=np.concatenate([x, np.tile(design.level, self.order), np.tile(x, self.order)]))
+        return replace(design, centre=np.concatenate([x, np.tile(design.level, self.order), np.tile(x, self.order)]))
 
     def _pooled_weights(self, pooled: Pooled) -> FloatArray:
         if self.mean is None:

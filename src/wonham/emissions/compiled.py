@@ -28,7 +28,7 @@ def _constants(parameters: Floats, entry: int) -> Constants:
     return splat(own[0]), splat(own[1]), splat(own[2]), splat(own[3]), splat(own[4])
 
 
-def _callback(function: Callable[..., None], formula: Callable[..., Any]) -> Callback:
+def formula_callback(function: Callable[..., None], formula: Callable[..., Any]) -> Callback:
     """Named after the formula and its sources, which Numba's cache would not watch."""
     sources = Path(formula.__code__.co_filename), Path(__file__).with_name("elementwise.py")
     version = zlib.crc32(b"".join(source.read_bytes() for source in sources))
@@ -72,7 +72,7 @@ class Formula:
                         sums[(state * channels + channel) * _SUMS + at] += across_sum(total)
 
         self.density, self.terms = density, terms
-        self.score, self.tally = _callback(score, density), _callback(tally, terms or density)
+        self.score, self.tally = formula_callback(score, density), formula_callback(tally, terms or density)
 
 
 class Compiled(Family, abstract=True):

@@ -1,5 +1,6 @@
 """What a fit keeps of the data of a regression."""
 
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -11,18 +12,19 @@ from wonham.errors import DataError
 from wonham.freedom import Freedom
 
 
-class Design(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Design:
     """A fit works on regressors less their centre, and on a response less its level."""
 
     centre: FloatArray
     spread: FloatArray
     level: FloatArray
     noise: FloatArray  # the response's spread about one regression for all the states: the predictor's unit
-    freedoms: dict[tuple[Block, ...], Freedom]
+    freedoms: dict[tuple[Block, ...], Freedom] = field(default_factory=dict)
 
     @staticmethod
     def raw(regressors: int, channels: int) -> "Design":
-        return Design(np.zeros(regressors), np.ones(regressors), np.zeros(channels), np.ones(channels), {})
+        return Design(np.zeros(regressors), np.ones(regressors), np.zeros(channels), np.ones(channels))
 
 
 class Pooled(NamedTuple):

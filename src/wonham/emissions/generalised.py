@@ -9,7 +9,7 @@ import numpy as np
 
 from wonham.arrays import Array, FloatArray, IntArray
 from wonham.domains import COUNT, Domain
-from wonham.emissions.compiled import _callback
+from wonham.emissions.compiled import formula_callback
 from wonham.emissions.elementwise import exp, log1p
 from wonham.emissions.stirling import log_poisson
 from wonham.emissions.training import Tally
@@ -83,7 +83,7 @@ def _callbacks(formula: Callable[..., Any]) -> tuple[Callback, Callback]:
                         total += terms[step] * _term(observed, steps, j, step)
                     own[1 + (i + 1) * width + j] += across_sum(total)
 
-    return _callback(score, formula), _callback(tally, formula)
+    return formula_callback(score, formula), formula_callback(tally, formula)
 
 
 @inline

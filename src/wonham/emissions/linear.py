@@ -14,7 +14,7 @@ from wonham.domains import COVARIANCE, POSITIVE, REAL, Domain, Parameter, Pivot
 from wonham.emissions.base import Emission
 from wonham.emissions.design import Design, Pooled
 from wonham.emissions.least_squares import Normal
-from wonham.emissions.multivariate import _check_covariance
+from wonham.emissions.multivariate import check_covariance
 from wonham.emissions.training import Tally, Training, moments_of
 from wonham.emissions.univariate import check_support
 from wonham.engine.evidence import Scorer
@@ -87,7 +87,7 @@ class Linear(Emission, abstract=True):
         matrices = numbers(covariance, "covariance", COVARIANCE, [2, 3], "a matrix, or one for each state")
         matrices = self._for_each_state(matrices, "covariance", self._shape * 2)
         for state, matrix in enumerate(matrices):
-            _check_covariance(matrix, f"covariance[{state}]")
+            check_covariance(matrix, f"covariance[{state}]")
         vars(self).update(covariance=frozen(matrices / 2 + matrices.mT / 2))
 
     def _packed(self, arrays: Mapping[str, Array], names: tuple[str, ...]) -> Array:
@@ -120,13 +120,13 @@ class Linear(Emission, abstract=True):
         return Normal(weights, self._whitening.repeat(len(weights) // self.n_states, axis=0))
 
     @cached_property
-    def _responses(self) -> dict[int, tuple[Design, Any]]:
+    def _responses(self) -> dict[Design, Any]:
         return {}
 
     def _response(self, design: Design) -> Any:
-        if id(design) not in self._responses:
-            self._responses[id(design)] = design, self._response_for(self._weights(design))
-        return self._responses[id(design)][1]
+        if design not in self._responses:
+            self._responses[design] = self._response_for(self._weights(design))
+        return self._responses[design]
 
     @cached_property
     def _raw(self) -> Any:
@@ -167,10 +167,10 @@ class Linear(Emission, abstract=True):
         return upto if self.support is REAL else self._raw.cdf(y[:, None] - 1, predictors), upto
 
     def means(self) -> FloatArray:
-        raise ModelError(f"The mean of a {type(self).__name__} emission changes from row to row; a forecast has it.")
+        raise ModelError(f"What a {type(self).__name__} emits changes from row to row, so a state has no one law.")
 
     def _design(self, pooled: Pooled, spread: FloatArray) -> Design:
-        return Design(pooled.centre, pooled.spread, pooled.level, np.maximum(pooled.noise, LEAST_NOISE * spread), {})
+        return Design(pooled.centre, pooled.spread, pooled.level, np.maximum(pooled.noise, LEAST_NOISE * spread))
 
     def training(self, data: Data) -> Training:
         self.check(data)

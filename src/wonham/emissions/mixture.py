@@ -13,6 +13,7 @@ from wonham.domains import COUNT, LAW, Parameter
 from wonham.emissions.base import Emission, neutral_emission
 from wonham.emissions.composite import Composite, Gathered
 from wonham.emissions.gaussian import Gaussian
+from wonham.emissions.outlook import Outlook
 from wonham.emissions.quantiles import mixture_quantiles
 from wonham.emissions.slices import fitted, sliced
 from wonham.emissions.training import Tally, Training
@@ -95,6 +96,14 @@ class Mixture(Composite):
     def means(self) -> FloatArray:
         means = [child.means() for child in self.components]
         return self._mixed([own.reshape(means[0].shape) for own in means], means[0].ndim - 1)
+
+    def forecast_means(self, outlook: Outlook) -> FloatArray:
+        if self.memory:
+            raise ModelError("A Mixture of components that depend on earlier rows forecasts only its states.")
+        if self.inputs == ():
+            return super().forecast_means(outlook)
+        shares = zip(self.components, self.weights.T, strict=True)
+        return np.sum([child.forecast_means(outlook._replace(laws=outlook.laws * own)) for child, own in shares], 0)
 
     def cdf(self, y: FloatArray) -> FloatArray:
         if not all(hasattr(child, "cdf") for child in self.components):

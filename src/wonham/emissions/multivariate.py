@@ -62,7 +62,7 @@ class MultivariateGaussian(Emission):
                 f"not {matrices.shape}. For independent channels use Gaussian."
             )
         for index in np.ndindex(matrices.shape[:-2]):
-            _check_covariance(matrices[index], f"covariance{list(index) or ''}")
+            check_covariance(matrices[index], f"covariance{list(index) or ''}")
         symmetric = np.broadcast_to(frozen(matrices / 2 + matrices.mT / 2), shape)
         vars(self).update(mean=mean, covariance=symmetric, n_states=states, channels=channels)
 
@@ -174,7 +174,7 @@ def _check_size(channels: int) -> None:
         )
 
 
-def _check_covariance(matrix: FloatArray, name: str) -> None:
+def check_covariance(matrix: FloatArray, name: str) -> None:
     if (variances := matrix.diagonal()).min() <= 0:
         at = variances.argmin()
         raise ModelError(f"{name}[{at}, {at}] is {variances[at]:.12g}; a variance must be positive.")

@@ -103,7 +103,7 @@ class Regression(Linear):
             return super().training(data)
         regressors, y = self._rows(data)
         pooled = Pooled.of(regressors, self._generalised.linked(y), data.is_fragment)
-        design = Design(pooled.centre, pooled.spread, np.zeros(1), np.ones(1), {})
+        design = Design(pooled.centre, pooled.spread, np.zeros(1), np.ones(1))
         return Training(self._table(regressors - design.centre, y), extra=(design, pooled))
 
     def maximised(self, statistics: Gathered, update: Update) -> Values:

@@ -187,10 +187,9 @@ class Forecast(Result):
 
     def to_frame(self, backend: str | None = None, *, quantiles: Sequence[float] = ()) -> Any:
         columns = list(self._columns(slice(None)))
-        for level, found in (
-            zip(quantiles, np.moveaxis(self.quantile(quantiles), -1, 0), strict=True) if len(quantiles) else ()
-        ):
-            columns += channel_columns(f"quantile {level:g}", found)
+        if len(quantiles):
+            for level, found in zip(quantiles, np.moveaxis(self.quantile(quantiles), -1, 0), strict=True):
+                columns += channel_columns(f"quantile {level:g}", found)
         return make_frame(named_apart(columns), backend)
 
     def _columns(self, rows: Any) -> Iterable[tuple[object, Array]]:

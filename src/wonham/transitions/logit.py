@@ -99,6 +99,7 @@ class Logit(Stepwise):
     """
 
     is_homogeneous = True
+    is_homogeneous = True
     intercept: FloatArray
     coefficients: FloatArray
     inputs: Inputs | None

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from wonham.arrays import Array, FloatArray, IntArray, frozen
 from wonham.constraints import Update
 from wonham.data import Data, as_data
+from wonham.data.covariates import Inputs, checked_inputs, input_positions
 from wonham.data.distinct import sorted_names
 from wonham.domains import LAW, Parameter
 from wonham.engine.chain import Expectations, Matrices
@@ -21,13 +22,17 @@ from wonham.transitions.stepwise import Steps, Stepwise, table_of
 
 
 class Switched(Stepwise):
-    """`Switched({action: matrix})`: row t's input names the matrix that leads into row t."""
+    """`Switched({action: matrix})`: row t's input names the matrix that leads into row t.
+
+    Where the data has several inputs, `inputs` picks that one, by name or number.
+    """
 
     is_homogeneous = True
+    inputs: Inputs | None
     _actions: Names
     _stack: FloatArray  # [action, from, to]
 
-    def __init__(self, matrices: Mapping[Name, ArrayLike]) -> None:
+    def __init__(self, matrices: Mapping[Name, ArrayLike], inputs: Any = None) -> None:
         if not isinstance(matrices, Mapping) or not matrices:
             raise ModelError(f"Switched takes a mapping from each action to its matrix, not {matrices!r:.60}.")
         stack = [
@@ -36,10 +41,10 @@ class Switched(Stepwise):
         for action, matrix in zip(matrices, stack, strict=True):
             if matrix.shape != (wanted := (len(stack[0]),) * 2):
                 raise ModelError(f"The matrix of {action!r} has shape {matrix.shape}; it must be {wanted}.")
-        self._hold(Names(list(matrices), len(stack), "action"), frozen(np.array(stack)))
+        self._hold(Names(list(matrices), len(stack), "action"), frozen(np.array(stack)), checked_inputs(inputs, 1))
 
-    def _hold(self, actions: Names, stack: FloatArray) -> Self:
-        vars(self).update(_actions=actions, _stack=stack, n_states=stack.shape[1], n_sums=stack.size)
+    def _hold(self, actions: Names, stack: FloatArray, inputs: Inputs | None) -> Self:
+        vars(self).update(_actions=actions, _stack=stack, n_states=stack.shape[1], n_sums=stack.size, inputs=inputs)
         return self
 
     @property
@@ -52,11 +57,11 @@ class Switched(Stepwise):
         return self._stack[position]
 
     def arguments(self) -> dict[str, Any]:
-        return {"matrices": dict(zip(self.actions, self._stack, strict=True))}
+        return {"matrices": dict(zip(self.actions, self._stack, strict=True)), "inputs": self.inputs}
 
     def document(self) -> dict[str, Any]:
         """Lists, since the keys of a file can only be text."""
-        return {"kind": "switched", "actions": self.actions, "matrices": self._stack}
+        return {"kind": "switched", "actions": self.actions, "matrices": self._stack, "inputs": self.inputs}
 
     @classmethod
     def from_arguments(cls, arguments: dict[str, Any]) -> Self:
@@ -66,7 +71,7 @@ class Switched(Stepwise):
         return super().from_arguments(arguments)
 
     def drive(self, data: Data, unused: IntArray) -> Array:
-        inputs = _inputs(data)
+        inputs = _inputs(data, self.inputs)
         codes = inputs.codes(self._as_numbers if inputs.levels[0] is None else self._actions).astype(np.int32)
         codes[unused] = np.where(codes[unused] == len(self._actions), 0, codes[unused])
         if len(codes) and codes.max() == len(self._actions):
@@ -92,11 +97,10 @@ class Switched(Stepwise):
         sums += np.bincount(places.ravel(), shares.ravel(), len(sums))
 
     @classmethod
-    def neutral(cls, data: Data, states: int) -> "Switched":
-        inputs = _inputs(data)
-        return cls(
-            dict.fromkeys(sorted_names(inputs.values[:, 0], inputs.levels[0]), np.full((states, states), 1 / states))
-        )
+    def neutral(cls, data: Data, states: int, inputs: Any = None) -> "Switched":
+        own = _inputs(data, checked_inputs(inputs, 1))
+        actions = sorted_names(own.values[:, 0], own.levels[0])
+        return cls(dict.fromkeys(actions, np.full((states, states), 1 / states)), inputs)
 
     def _paths(self) -> list[str]:
         return [f"transition.{action}" for action in self.actions]
@@ -108,7 +112,8 @@ class Switched(Stepwise):
         }
 
     def replaced(self, values: Mapping[str, FloatArray]) -> Self:
-        return object.__new__(type(self))._hold(self._actions, np.array([values[path] for path in self._paths()]))
+        stack = np.array([values[path] for path in self._paths()])
+        return object.__new__(type(self))._hold(self._actions, stack, self.inputs)
 
     def _counts(self, expectations: Expectations, start: Start, course: Steps) -> dict[str, FloatArray]:
         return dict(zip(self._paths(), self.sums(expectations, start, course).reshape(self._stack.shape), strict=True))
@@ -132,11 +137,15 @@ class Switched(Stepwise):
         return {path: update.law(path, counts) for path in self._paths()}
 
 
-def _inputs(data: Data) -> Data:
+def _inputs(data: Data, names: Inputs | None) -> Data:
     """The inputs as data in their own right, whose messages point at the same rows."""
     if data.inputs is None:
         raise DataError("A Switched chain needs each row's action: give inputs= (--input).")
-    inputs = as_data(data.inputs)
+    given, columns = data.inputs, data.input_columns
+    if names:
+        (position,) = input_positions(data, names, 1, "Switched")
+        given, columns = given if given.ndim == 1 else given[:, position], columns and (columns[position],)
+    inputs = as_data(given)
     if len(inputs.levels) > 1:
-        raise DataError(f"A Switched chain takes one input a row, not {len(inputs.levels)}.")
-    return data._with(values=inputs.values, levels=inputs.levels, columns=data.input_columns)
+        raise DataError(f"A Switched chain takes one input a row, not {len(inputs.levels)}. Pick it with inputs=.")
+    return data._with(values=inputs.values, levels=inputs.levels, columns=columns)
