@@ -53,7 +53,10 @@ def test_fits_are_msms(cav, name, method):
 def test_a_search_among_the_allowed_jumps(cav):
     case = cav[1]["exact_death"]
     data = visits(cav[0].with_columns(known="state"), label="known")
-    check_fit(wh.fit(data, None, wh.Categorical, transition=wh.Rates.of(case["start_Q"], exact=True), initial=1), case)
+    fit = wh.fit(data, None, wh.Categorical, transition=wh.Rates.of(case["start_Q"], exact=True), initial=1)
+    check_fit(fit, case)
+    assert_allclose(fit.model.log_likelihood(data.without_labels()), fit.log_likelihood)
+    assert "transition[1, 3]" not in fit.summary()
 
 
 def test_the_manuals_figures(cav):

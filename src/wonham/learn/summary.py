@@ -83,6 +83,8 @@ def _parameters(problem: Problem, columns: dict[str, Values]) -> str:
         key, _ = public_parts(problem.parameters).get(path, (None, None))
         moves = key and estimates[path].ndim == 2 and problem.parameters[key].moves
         present = moves.targets >= 0 if moves else np.ones(estimates[path].shape, bool)
+        if key is not None:  # a zero that was never fitted says nothing, and would crowd out the rest
+            present = present & ((estimates[path] != 0) | _is_fitted(problem, path, present.shape))
         for position in np.flatnonzero(present)[:_ENTRIES_SHOWN]:
             index = tuple(map(int, np.unravel_index(position, present.shape)))
             rows.append([_label(problem, path, index), *_cells(*(float(own[path][index]) for own in columns.values()))])
@@ -91,6 +93,12 @@ def _parameters(problem: Problem, columns: dict[str, Values]) -> str:
     if (more := len(estimates) - _PATHS_SHOWN) > 0:
         rows.append([f"and {counted(more, 'more parameter')}", *[""] * len(columns)])
     return table(list(zip(["parameter", *columns], zip(*rows, strict=True), strict=True))) if rows else ""
+
+
+def _is_fitted(problem: Problem, path: str, shape: tuple[int, ...]) -> Any:
+    key, part = public_parts(problem.parameters)[path]
+    free = problem.blocks[key].free[part]
+    return free if free.shape == shape else True
 
 
 def _label(problem: Problem, path: str, index: tuple[int, ...]) -> str:

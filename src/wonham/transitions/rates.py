@@ -26,7 +26,7 @@ from wonham.transitions.stationary import stationary_gradient, stationary_law
 
 _COEFFICIENTS = "transition.coefficients"
 _UNIT = 3.0  # of a rate's logarithm, about what one row can tell of it
-_DECISIVE = 100.0  # nats
+_DECISIVE = 14.0  # nats, or a million to one: a fit leaves a probability near 0, never at it
 
 
 class Rates(Dynamics):
