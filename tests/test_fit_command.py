@@ -122,3 +122,9 @@ def test_an_interrupted_fit_is_saved(monkeypatch):
 def test_mistakes_are_explained(options, code, message):
     assert message in run(f"-c y {options}", code).stderr
     assert not Path("model.toml").exists()
+
+
+def test_a_start_can_name_a_label_that_looks_like_a_number():
+    pl.DataFrame({"y": Y, "known": np.where(Y > 1, 7, 5)}).write_csv("data.csv")
+    run(f"--label known --initial {7 if Y[0] > 1 else 5} -o model.toml")
+    assert wh.load("model.toml").initial.tolist() == [Y[0] <= 1, Y[0] > 1]

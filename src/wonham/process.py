@@ -63,7 +63,7 @@ class Process:
         if isinstance(given, Mapping):
             shares: list[Any] = [0.0] * len(self.states)
             for state, share in given.items():
-                if (position := self.states.find(state)) is None:
+                if (position := self.states.find(state, loosely=True, any_case=False)) is None:
                     raise ModelError(f"{name} names the state {state!r}, but the states are {self.states.describe()}.")
                 shares[position] = share
             given = shares
