@@ -239,6 +239,10 @@ def test_files(kind, tmp_path):
     assert saved.log_likelihood(Y) == model_of("negative binomial", "censored").log_likelihood(Y)
 
 
+def test_the_diagram_shows_the_jumps():
+    assert "0.7" in str(model_of("poisson", "fresh").diagram())
+
+
 def test_the_command(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("y.csv").write_text("y\n" + ("1\n2\n" * 2 + "30\n32\n31\n") * 4)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -48,7 +49,7 @@ def suited(process: Process, data: Data, visits: Visits = of_posterior) -> Proce
     course, twin = process.dynamics.course(data, process.start), process
     while course is not None:
         twin = process.along(course)
-        course = process.dynamics.extended(course, twin.chain.pattern, lambda twin=twin: visits(twin, data))  # type: ignore[misc]
+        course = process.dynamics.extended(course, twin.chain.pattern, partial(visits, twin, data))
     return twin
 
 

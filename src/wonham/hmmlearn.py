@@ -93,7 +93,7 @@ def to_hmmlearn(model: HMM, covariance_type: str | None = None) -> Any:
 
     if not isinstance(model, HMM):
         raise ModelError(f"to_hmmlearn takes an HMM, such as a fit's .model, not a {type(model).__name__}.")
-    matrix = model.transition.toarray() if issparse(model.transition) else model.transition
+    matrix = np.asarray(model.transition) if issparse(model.transition) else model.transition
     if not isinstance(matrix, np.ndarray) or matrix.ndim != 2:
         what = "a matrix for each row" if isinstance(matrix, np.ndarray) else f"a {type(matrix).__name__} chain"
         raise ModelError(f"hmmlearn has no model with {what}; it needs one fixed matrix.")

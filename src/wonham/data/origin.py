@@ -37,7 +37,7 @@ class Origin(NamedTuple):
         row = row if self.rows is None else self.rows[row]
         if self.lines is not None:
             return [f"{self.unit} {self.lines[row]} of {self.file}"]
-        if self.file is not None:
+        if self.file is not None and self.unit == "line":
             return [f"letter {position + 1} of its record in {self.file}"]
         details = [] if row == position else [f"row {row}"]
         if self.index is not None and str(self.index[row]) != str(row):

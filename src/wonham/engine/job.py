@@ -77,7 +77,7 @@ class LaneRoom(NamedTuple):
     weights: Floats  # of each lane's piece
     origins: Ints  # each lane's first slot in the table
     offsets: Floats
-    matrix: Vectors  # a varying chain's panels at one step
+    matrix: Vectors  # a varying chain's panels at one step, and room to arrange them
     shares: Vectors  # [step, move]
 
 
@@ -110,7 +110,7 @@ def lane_room(size: Size, entries: int, channels: int, kept_steps: int) -> LaneR
     states, steps = size.states, max(16, min(64, 256 // size.states))
     history, laws, runs = kept_steps * states + BLOCK, states + BLOCK, (states + BLOCK) * steps
     buffers = map(aligned, (history, history, laws, laws, runs, runs, laws, 1))
-    varying = map(aligned, (1, entries * BLOCK * size.varies, steps * size.moves * size.varies))
+    varying = map(aligned, (1, (entries * BLOCK + size.moves + LANES) * size.varies, steps * size.moves * size.varies))
     return LaneRoom(_tile(steps, states, channels), *buffers, np.zeros(LANES, np.int64), *varying)  # type: ignore[call-arg]
 
 

@@ -26,8 +26,8 @@ class PerStep(Stepwise, abstract=True):
     is_symmetric = False
 
     def __init__(self, transition: ArrayLike) -> None:
-        if np.size(transition) > _MOST_WEIGHTS:
-            raise ModelError(f"transition has {np.size(transition):,} entries, and at most {_MOST_WEIGHTS:,} fit.")
+        if (size := getattr(transition, "size", 0)) > _MOST_WEIGHTS:
+            raise ModelError(f"transition has {size:,} entries, and at most {_MOST_WEIGHTS:,} fit.")
         stack = laws(transition, "transition", [3], "a square matrix for each row")
         if stack.shape[1] != stack.shape[2]:
             raise ModelError(f"transition must be a square matrix for each row, but its shape is {stack.shape}.")
@@ -48,6 +48,9 @@ class PerStep(Stepwise, abstract=True):
     def drive(self, data: Data, unused: IntArray) -> IntArray | int:
         """The matrix of each row, or of the first."""
         count, is_part = len(self.transition), data.earlier is not None
+        # Sequences taken out of the data keep the matrices of their rows, unless the model is for them alone.
+        if not is_part and data.origin.rows is not None and np.max(data.origin.rows, initial=0) < count:
+            return np.asarray(data.origin.rows, np.int64)
         first = int(data.earlier[0]) if data.earlier is not None else 0
         rows = first + data.n_rows if data.order is None else int(data.order.max(initial=-1)) + 1
         if rows > count or (rows < count and not is_part):

@@ -53,7 +53,7 @@ class Sparse(Fixed):
         return self
 
     @cached_property
-    def _operator(self) -> Any:  # type: ignore[override]
+    def _operator(self) -> Any:
         return self._pattern.sparse(self._weights)
 
     @property

@@ -71,11 +71,16 @@ class Stepwise(Dynamics, abstract=True):
         """What `tally` has added up, and its part for a start that follows from the matrices."""
         sums = expectations.own.copy()
         if start.initial is None:
-            openings = zip(*self._openings(start, course), expectations.firsts, strict=True)
-            shares = np.array(
-                [matrix * start_gradient(matrix, start.before, law, first) for matrix, law, first in openings]
-            )
+            (into, laws), firsts = self._openings(start, course), expectations.firsts.reshape(len(course.firsts), -1)
             matrices = self.matrices(course.drive, course.firsts)
+            if start.before is not None:
+                shares = into * start.before[:, None] * (firsts / np.maximum(laws, 1e-300))[:, None]
+            else:  # a linear system for each distinct matrix, whose first sequence then speaks for all that share it
+                _, speakers, groups = np.unique(matrices.picks, return_index=True, return_inverse=True)
+                shares, pooled = np.zeros(into.shape), np.zeros((len(speakers), self.n_states))
+                np.add.at(pooled, groups, firsts)
+                for at, first in zip(speakers, pooled, strict=True):
+                    shares[at] = into[at] * start_gradient(into[at], None, laws[at], first)
             self.tally(course.drive, course.firsts, matrices, shares.reshape(len(shares), -1), sums)
         return sums
 

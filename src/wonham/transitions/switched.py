@@ -20,6 +20,8 @@ from wonham.parameters import laws
 from wonham.transitions.base import Start
 from wonham.transitions.stepwise import Steps, Stepwise, table_of
 
+_FEW_ACTIONS = 16  # for which one matrix product beats a scatter
+
 
 class Switched(Stepwise):
     """`Switched({action: matrix})`: row t's input names the matrix that leads into row t.
@@ -93,6 +95,9 @@ class Switched(Stepwise):
         return Matrices(weights, drive[rows], is_log)
 
     def tally(self, drive: Array, rows: IntArray, matrices: Matrices, shares: FloatArray, sums: FloatArray) -> None:
+        if len(self._stack) <= _FEW_ACTIONS:
+            sums += ((matrices.picks == np.arange(len(self._stack))[:, None]).astype(np.float64) @ shares).ravel()
+            return
         places = matrices.picks.astype(np.int64)[:, None] * shares.shape[1] + np.arange(shares.shape[1])
         sums += np.bincount(places.ravel(), shares.ravel(), len(sums))
 

@@ -6,8 +6,23 @@ from wonham.engine.chain import Links, Panels
 from wonham.engine.job import LaneRoom, Pieces, Seams, entry_of
 from wonham.engine.lanes.products import max_product, sum_product
 from wonham.engine.pattern import NO_MOVE
-from wonham.engine.simd import LANES, Ints, Vector, Vectors, as_vectors, gather, inline, scalars, splat
+from wonham.engine.simd import (
+    LANES,
+    Ints,
+    Vector,
+    Vectors,
+    as_vectors,
+    gather,
+    inline,
+    load,
+    prefetch,
+    scalars,
+    splat,
+    store_transposed,
+)
 from wonham.engine.tables import Table, as_logs, floored
+
+_AHEAD = 64  # weights; a matrix for each row is read once, from far memory
 
 
 @inline
@@ -36,14 +51,35 @@ def matrix_offsets(table: Table, room: LaneRoom, step: int) -> Vector:
 
 
 @inline
+def _by_move(table: Table, room: LaneRoom, target: Vectors) -> None:
+    """Each lane's matrix, as one vector a move. Turning whole squares over is far quicker than gathering them."""
+    square = target[table.moves :]
+    for lane in range(LANES):
+        room.tile.offsets[lane] = lane * LANES
+    for start in range(0, table.moves, LANES):
+        first = min(start, table.moves - LANES)
+        for lane in range(LANES):
+            at = int(room.offsets[lane]) + first
+            square[lane] = load(table.weights, at)
+            for line in range(0, LANES, 8):
+                prefetch(table.weights, at + line + _AHEAD)
+        store_transposed(scalars(target[first:]), room.tile.offsets, square)
+
+
+@inline
 def _weights_at(panels: Panels, table: Table, room: LaneRoom, step: int, logs: bool) -> Vectors:
     """The panels' weights out of a step, with each lane's own."""
-    offsets = matrix_offsets(table, room, step)
+    offsets, turned = matrix_offsets(table, room, step), room.matrix[len(panels.moves) :]
+    if table.moves >= LANES:
+        _by_move(table, room, turned)
+    else:
+        for move in range(table.moves):
+            turned[move] = gather(table.weights[move:], offsets)
     for i in range(len(panels.moves)):
         if panels.moves[i] == NO_MOVE:
             room.matrix[i] = splat(-math.inf if logs else 0.0)
         else:
-            weights = gather(table.weights[panels.moves[i] :], offsets)
+            weights = turned[panels.moves[i]]
             room.matrix[i] = as_logs(weights, table.is_log) if logs else floored(weights, table.is_log)
     return room.matrix
 
