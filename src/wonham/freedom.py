@@ -61,7 +61,7 @@ def _solved(curvature: FloatArray, slope: FloatArray, longest: float) -> FloatAr
     """Overwrites `curvature`."""
     diagonal = np.einsum("...ii->...i", curvature)
     diagonal += _DAMPING * (diagonal + 1.0)
-    step = np.linalg.solve(curvature, slope[..., None])[..., 0]
+    step = np.asarray(np.linalg.solve(curvature, slope[..., None])[..., 0], np.float64)
     if longest < np.inf:
         step *= longest / np.maximum(np.linalg.norm(step, axis=-1, keepdims=True), longest)
     return step

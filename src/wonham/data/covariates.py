@@ -49,7 +49,7 @@ def inputs_to_learn(data: Data, given: Any) -> tuple[Inputs | None, int]:
     return names, count_inputs(data) if names is None else len(names)
 
 
-def _positions(data: Data, names: Sequence[Any]) -> list[int | None]:
+def _positions(data: Data, names: Sequence[Any]) -> list[Any]:
     known = {name: at for at, name in enumerate(data.input_columns or ())}
     folded = {str(name).casefold(): at for name, at in known.items()} if data.origin.file else {}
     return [known.get(name, folded.get(str(name).casefold())) for name in names]
@@ -140,12 +140,12 @@ def check_independent(rows: FloatArray, names: Sequence[Any]) -> None:
         raise DataError(f"There are {len(rows)} complete rows, too few to learn the effects of {listed(names)}.")
     if (constant := (rows == rows[0]).all(axis=0)).any():
         raise DataError(
-            f"The regressor {names[constant.argmax()]!r} is constant at {rows[0, constant.argmax()]:.12g}, "
+            f"The regressor {names[int(constant.argmax())]!r} is constant at {rows[0, constant.argmax()]:.12g}, "
             "and the model has an intercept of its own. Leave it out."
         )
     centre, spread = centre_and_spread(rows)
     standard = (rows - centre) / spread
     variances, axes = np.linalg.eigh(standard.T @ standard / len(rows))
     if variances[0] < _COLLINEAR:
-        flat = [names[column] for column in np.flatnonzero(np.abs(axes[:, 0]) > 1e-5)]
+        flat = [name for name, part in zip(names, axes[:, 0], strict=True) if abs(part) > 1e-5]
         raise DataError(f"The regressors {listed(flat)} are collinear: each follows from the others. Leave one out.")

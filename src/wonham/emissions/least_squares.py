@@ -99,7 +99,7 @@ class Normal:
 
     @cached_property
     def root(self) -> FloatArray:
-        return np.linalg.inv(self.whitening.mT).mT
+        return np.asarray(np.linalg.inv(self.whitening.mT).mT, np.float64)
 
     def cdf(self, y: FloatArray, predictors: FloatArray) -> FloatArray:
         from scipy.special import ndtr

@@ -64,7 +64,7 @@ def projected(
         covariances[:, :channels, :channels] += course.noise[own]
         cloud = Cloud(cloud.weights / cloud.weights.sum(), cloud.states, means, covariances)
         if row < past:
-            for channel in np.flatnonzero(course.y[row] == course.y[row]):
+            for channel in np.flatnonzero(course.y[row] == course.y[row]).tolist():
                 cloud = _given(cloud, channel, course.y[row, channel] - course.level[row, own, channel])
         else:
             spreads = np.sqrt(covariances.diagonal(0, 1, 2)[:, :channels])

@@ -95,7 +95,7 @@ class Regression(Linear):
             raise DataError("A Regression needs regressors: give inputs= (--input).")
         shape = (states, channels) if channels > 1 else (states,)
         noise = {} if _RESPONSES[response] else {"covariance": np.eye(channels)} if channels > 1 else {"std": 1.0}
-        blank = cls(np.zeros(shape), np.zeros((*shape, count)), response=response, inputs=names, **noise)  # type: ignore[arg-type]
+        blank = cls(np.zeros(shape), np.zeros((*shape, count)), response=response, inputs=names, **noise)
         return blank._pooled(data, names or range(count))
 
     def training(self, data: Data) -> Training:
