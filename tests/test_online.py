@@ -73,7 +73,8 @@ def test_with_everything_fixed_it_is_the_filter():
 @pytest.mark.parametrize("case", CASES)
 def test_every_family_learns(case):
     truth = wh.HMM(STICKY, CASES[case].emission, initial=[0.5, 0.5])
-    y = truth.simulate(2500, seed=5).observations
+    y = truth.simulate(3300, seed=5).observations.astype(float)
+    y[:400], y[1150:1600] = np.nan, np.nan  # batches of nothing
     live = wh.HMM([[0.6, 0.4], [0.4, 0.6]], truth.emission).online(batch=300)
     live.update(y)
     assert live.model.log_likelihood(y) > truth.log_likelihood(y) - 30

@@ -181,6 +181,15 @@ def test_the_search_races_on_a_sample_and_finishes_on_everything(monkeypatch):
     assert len(wh.select(wh.scan(y, rows=2500), [2, 3]).best.model.states) == 3
 
 
+def test_the_sample_keeps_the_starts_of_short_sequences(monkeypatch):
+    monkeypatch.setattr(survey, "SAMPLED_ROWS", 640)
+    model = wh.HMM([[0.9, 0.1], [0.0, 1.0]], two_levels().emission, initial=0)
+    walks = [model.simulate(33, seed=seed) for seed in range(60)]
+    data = wh.Data.from_sequences([walk.observations for walk in walks], labels=[walk.states for walk in walks])
+    ours, theirs = (wh.fit(own, transition=model.transition, initial=0) for own in (Sliced(data, 500), data))
+    assert_same_fit(ours, theirs, 1e-8)
+
+
 def test_symbols_labels_and_actions_outside_the_sample_are_known(monkeypatch):
     monkeypatch.setattr(survey, "SAMPLED_ROWS", 64)
     random = np.random.default_rng(8)
