@@ -122,7 +122,8 @@ class HMM(Immutable):
         """log P(data), which is minus infinity for impossible data. Only the total takes the sequences' weights."""
         if per not in (None, "sequence", "step"):
             raise ModelError(f"per is {per!r}; it must be 'sequence', 'step' or None.")
-        if (partitions := streamed(data, True)) is not None and (partitions is data or takes_partitions(self._process)):
+        partitions = streamed(data, True, self._process.is_memoryless)
+        if partitions is not None and (partitions is data or takes_partitions(self._process)):
             return partitioned.log_likelihood(self._process, partitions, per)
         process, data = self._meeting(data)
         if per is None:

@@ -80,7 +80,7 @@ class OnlineFit:
         return frozen(by_state(trellis.chain, laws[-1].copy()))
 
     def update(self, rows: Any) -> None:
-        """Take one observation, or the next rows as a list, an array, a frame or a `Data`."""
+        """Take one number or symbol, or the next rows as a list, an array, a frame or a `Data`."""
         data = self._checked([rows] if rows is None or np.isscalar(rows) else rows)
         if not data.n_rows:
             return
@@ -133,6 +133,8 @@ class OnlineFit:
             shares = self._kept * (self.n_rows / (self.n_rows + self._batch)) ** _FADING, 1.0
             expectations = added([past.expectations, expectations], shares)
             statistics = pooled(emission, [past.statistics, statistics], shares, rows=True)
+        else:
+            statistics = pooled(emission, [statistics], [1.0], rows=True)
         values = _maximised(problem, Point(values, 0.0, 0.0, dynamics, emission, expectations, statistics, NO_FLOATS))
         dynamics, emission = problem.emission_at(values).coupled(problem._dynamics_at(values))
         self._point = Point(values, 0.0, 0.0, dynamics, emission, expectations, statistics, NO_FLOATS)

@@ -40,7 +40,8 @@ def data_to_fit(data_file: str, reading: Reading, running: Running, needs_memory
 
 
 def _is_long(data_file: str, reading: Reading) -> bool:
-    if Path(data_file).suffix.lower() not in PARQUET or not Path(data_file).is_file() or reading.shift_inputs:
+    path = Path(data_file)
+    if path.suffix.lower() not in PARQUET or not path.is_file() or reading.shift_inputs or reading.shift:
         return False
     with reading_as(data_file, "Parquet", OSError):
         return pl.scan_parquet(data_file, glob=False).select(pl.len()).collect().item() > LONG_FILE
@@ -89,8 +90,10 @@ def _partitions(data_file: str, reading: Reading, running: Running, model: HMM |
 
 
 def _parquet(data_file: str, reading: Reading, executor: Executor, model: HMM | None) -> Partitioned:
-    if reading.shift_inputs:
-        raise typer.BadParameter("It cannot be used on Parquet in partitions.", param_hint="--shift-inputs")
+    if reading.shift_inputs or reading.shift:
+        raise typer.BadParameter(
+            "Inputs cannot be shifted in partitions; shift them in the file.", param_hint="--shift"
+        )
     symbols: Any = model and symbols_of(model)
     known = symbols and Names(symbols, len(symbols), "symbol")
     spelling = Spelling(known, tuple(reading.missing or ()), {}, expected_by(model) if model else {})

@@ -125,7 +125,9 @@ def _end_to_end(parts: Sequence[Weighted], shares: Shares) -> Weighted:
 
 def _latest_rows(parts: Sequence[Weighted], shares: Shares) -> Weighted:
     y, weights = _end_to_end(parts, shares)
-    return Weighted(y[-MOST_ROWS:], weights[-MOST_ROWS:])
+    y, weights = y[-MOST_ROWS:], weights[-MOST_ROWS:]
+    # A part in which a channel was missing throughout had no value to put in its place.
+    return Weighted(np.where(y == y, y, np.nan_to_num(np.fmax.reduce(y, axis=0), nan=0.5)), weights)
 
 
 def _distinct_counts(parts: Sequence[Weighted], shares: Shares) -> Weighted:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from wonham.arrays import Array
+from wonham.data.channels import NUMERIC
 from wonham.data.core import Data, as_data, is_mapped
 from wonham.data.joining import rows_of
 from wonham.data.partitioned.core import Partitioned
@@ -51,11 +52,14 @@ class Sliced(Partitioned):
         return Part(rows, margins, layout.names(sequences), weights, source)
 
 
-def streamed(given: Any, text: bool = False) -> Partitioned | None:
-    """Whatever is best not taken whole: a long mapped array and, if asked, a long array of `text`."""
+def streamed(given: Any, to_score: bool = False, in_place: bool = False) -> Partitioned | None:
+    """Whatever is best not taken whole: a long mapped array and, just `to_score` it, a long array of text.
+
+    `in_place` says that mapped numbers need no help.
+    """
     values = given.values if isinstance(given, Data) else given
     if not isinstance(values, np.ndarray):
         return given if isinstance(given, Partitioned) else None
-    if values.size > PARTITION and values.ndim <= 2 and (is_mapped(values) or (text and values.dtype.kind in "UST")):
-        return Sliced(given)
-    return None
+    if values.size <= PARTITION or values.ndim > 2 or (in_place and values.dtype in NUMERIC):
+        return None
+    return Sliced(given) if is_mapped(values) or (to_score and values.dtype.kind in "UST") else None

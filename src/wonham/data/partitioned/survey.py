@@ -16,7 +16,7 @@ from wonham.data.partitioned.layout import Layout, Margins, grouped, ranges
 from wonham.data.partitioned.part import Part
 
 SAMPLED_ROWS = 2**18
-_SAMPLED_VALUES = 2**21
+_SAMPLED_VALUES = 2**19
 _STRETCH = 2048
 _MOST_NUMBERED_SYMBOLS = 2**16  # in one partition; a column with more is taken for amounts
 _GLANCE = 1000
@@ -34,7 +34,7 @@ class _Rows(NamedTuple):
 
 def surveyed(layout: Layout, executor: Executor, parts: Sequence[Handle]) -> Survey:
     (channels,) = executor.gather([executor.defer(_count_channels, parts[0])])
-    sampled = _stretches(layout.n_rows, min(SAMPLED_ROWS, max(_STRETCH, _SAMPLED_VALUES // channels)))
+    sampled = _stretches(layout.offsets, min(SAMPLED_ROWS, max(_STRETCH, _SAMPLED_VALUES // channels)))
     holders, places = layout.locate(sampled)
     shares = grouped(holders, len(parts))
     tasks = [executor.defer(partial(_survey, places[own]), part) for own, part in zip(shares, parts, strict=True)]
@@ -60,12 +60,14 @@ def _count_channels(part: Part) -> int:
     return len(part.levels)
 
 
-def _stretches(rows: int, most: int) -> IntArray:
-    if rows <= most:
+def _stretches(offsets: IntArray, most: int) -> IntArray:
+    """One that would begin near a sequence's start begins at it, where the law of the first state holds."""
+    if (rows := int(offsets[-1])) <= most:
         return np.arange(rows)
     length = min(_STRETCH, max(1, most // 16))
     starts = np.linspace(0, rows - length, most // length).astype(np.int64)
-    return np.unique(starts[:, None] + np.arange(length))
+    firsts = offsets[np.searchsorted(offsets, starts, "right") - 1]
+    return np.unique(np.where(starts - firsts < length, firsts, starts)[:, None] + np.arange(length))
 
 
 def _as_sequences(layout: Layout, rows: _Rows, in_stretches: int) -> Data:
