@@ -9,6 +9,7 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import oracles
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -88,7 +89,7 @@ def test_every_route_agrees_with_the_oracle(routes):
     expected = {(verb, route) for verb in ("forward", "smooth", "viterbi") for route in ("lanes", "serial", "in turn")}
     expected |= {(verb, route) for verb in ("forward", "smooth", "viterbi") for route in ("guessed", "repaired +1")}
     expected |= {("forward", "handed back"), ("smooth", "handed back"), ("smooth", "repaired -1")}
-    expected |= {("viterbi", "repaired -1"), ("bridges", "refused"), ("bridges", "crossed")}
+    expected |= {("viterbi", "repaired -1"), ("bridges", "crossed")}  # a refusal is too rare to count on
     assert expected <= set(+routes)
 
 
@@ -116,6 +117,8 @@ def test_a_bridge_that_carries_the_filter_for_a_while_is_refused(routes):
     assert (routes["bridges", "crossed"], routes["bridges", "refused"]) == (1, 0)
     assert not model.filter(y).probabilities[:, 2].any()
     assert routes["bridges", "refused"] == 1
+    expected = oracles.log_space(*oracles.logs_of(model), oracles.scores_of(model.emission, y))
+    np.testing.assert_allclose(model.filter(y).probabilities, expected.filtered, atol=1e-9)
 
 
 def test_weights_above_one_do_not_overflow():

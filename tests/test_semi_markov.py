@@ -239,8 +239,15 @@ def test_files(kind, tmp_path):
     assert saved.log_likelihood(Y) == model_of("negative binomial", "censored").log_likelihood(Y)
 
 
+def test_a_followed_feed_says_when_a_visit_outlasts_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    wh.HMM(wh.SemiMarkov(SWAP, wh.Poisson([1, 1])), wh.Categorical(np.eye(2), ["a", "b"]), initial=0).save("m.toml")
+    assert not run("filter m.toml - --follow", "y\n" + "a\nb\n" * 30).stderr
+    assert "larger followed=" in run("filter m.toml - --follow", "y\n" + "a\n" * 60).stderr
+
+
 def test_the_diagram_shows_the_jumps():
-    assert "0.7" in str(model_of("poisson", "fresh").diagram())
+    assert "0.7" in model_of("poisson", "fresh").diagram().to_dot()
 
 
 def test_the_command(tmp_path, monkeypatch):
