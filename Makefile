@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-portability lint bench clean
+.PHONY: demo test test-portability test-install lint docs bench clean
 
 demo: .venv/has-package
 	$(BIN)/wonham filter examples/weather.toml examples/weather.csv --predicted --format table
@@ -19,11 +19,19 @@ test-portability: .venv/has-test
 	NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES= $(KERNEL_TESTS)
 	if grep -qs avx2 /proc/cpuinfo; then NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx2,+fma $(KERNEL_TESTS); fi
 
-lint: .venv/has-test .venv/has-lint
+# Four new environments, each of which compiles the engine. uv finds the Pythons; name others as versions or paths.
+PYTHONS ?= 3.11 3.13
+test-install: .venv/has-lint
+	PATH="$$PATH:$(CURDIR)/$(BIN)" .ci/install $(PYTHONS)
+
+lint: .venv/has-test .venv/has-lint docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/has-docs
+	$(BIN)/mkdocs build --strict
 
 # `make bench SECTIONS=system` runs only those named.
 bench: .venv/has-bench
