@@ -148,7 +148,7 @@ def test_date_spellings(parse, days):
         ("t,y\n1,5\n2,6\nTotal,11\n", {"columns": "y"}, "Line 4.*--skip-last", {"skip_last": 1}, [5, 6]),
         ("t,y\n1,5\n2,6\n\nSaved today\n", {"columns": "y"}, "Line 5.*--skip-last", {"skip_last": 1}, [5, 6]),
         ("Größe\n1\n".encode("cp1252"), {}, "not utf-8.*--encoding", {"encoding": "cp1252"}, [1]),
-        ("y\n1\n".encode("utf-16"), {}, "--encoding", {"encoding": "utf-16"}, [1]),
+        ("y\n1\n".encode("utf-16-le"), {}, "--encoding", {"encoding": "utf-16-le"}, [1]),
         ("t  y\n1   5\n", {"columns": "y"}, "--separator", {"separator": "space"}, [5]),
         ("Title\ny\n1\n", {}, "'y' at position 0.*--skip", {"skip": 1}, [1]),
         ("y\n1.5\n?\n", {}, r"'\?' at position 1 \(line 3.*--missing", {"missing": "?"}, [1.5, np.nan]),

@@ -74,22 +74,26 @@ class Names:
 
 def listed(values: Sequence[object], most: int = 12) -> str:
     """Values for a message, shortened when there are many."""
-    shown = ", ".join(map(repr, values[:most]))
+    shown = ", ".join(f"{value!r:.80}" for value in values[:most])
     return shown if len(values) <= most else f"{shown} and {len(values) - most} more"
 
 
 def _checked(given: Iterable[Any], count: int, what: str) -> tuple[Name, ...]:
-    if isinstance(given, str | bytes | set | frozenset | Mapping) or not isinstance(given, Iterable):
-        raise ModelError(f"The {what}s must be a list of {count} names in order, not {given!r}.")
+    if isinstance(given, str | bytes | set | frozenset | Mapping) or not np.iterable(given):
+        raise ModelError(f"The {what}s must be a list of {count} names in order, not {given!r:.60}.")
     names = tuple(name.item() if isinstance(name, np.generic) else name for name in given)
     if len(names) != count:
         raise ModelError(f"The model has {count} {what}s but {len(names)} {what} names: {listed(names) or 'none'}.")
     seen: dict[object, int] = {}
     for index, name in enumerate(names):
         if not isinstance(name, Name):
-            raise ModelError(f"The {what} name {name!r} at position {index} must be text, an integer or a boolean.")
+            raise ModelError(f"The {what} name {name!r:.60} at position {index} must be text, an integer or a boolean.")
+        if isinstance(name, str) and not name.isascii() and re.search("[\ud800-\udfff]", name):
+            raise ModelError(f"The {what} name {name!r:.60} at position {index} is not valid Unicode.")
         if (first := seen.setdefault(_compose(name), index)) != index:
-            raise ModelError(f"The {what} name {name!r} is at both positions {first} and {index}; names must differ.")
+            raise ModelError(
+                f"The {what} name {name!r:.60} is at both positions {first} and {index}; names must differ."
+            )
     return names
 
 

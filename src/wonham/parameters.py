@@ -1,38 +1,51 @@
 """Checking what a user gives as a parameter or an argument."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from operator import index
 from typing import Any
 
 import numpy as np
 
-from wonham.arrays import FloatArray, frozen
-from wonham.domains import LAW, Domain
+from wonham.arrays import Array, FloatArray, frozen
+from wonham.domains import ANGLE, COUNT, COVARIANCE, LAW, NON_NEGATIVE, POSITIVE, REAL, Domain
 from wonham.errors import ModelError
 
 ROUNDING = 1e-3  # how far from 1 a row of probabilities may sum
 _LARGEST_RESULT = 2**31  # numbers, or 16 GiB
+_LARGEST_PARAMETER = 1e300  # so that sums and reciprocals stay finite
+_UNBOUNDED = (REAL, ANGLE, POSITIVE, NON_NEGATIVE, COUNT, COVARIANCE, LAW)
 
 
 def numbers(given: Any, name: str, domain: Domain, dimensions: Sequence[int], shape: str) -> FloatArray:
     """A read-only copy of a parameter. `shape` says in words what `dimensions` stand for."""
     try:
-        if np.iscomplexobj(given):
+        if np.asarray(given).dtype.kind in "cMm":
             raise TypeError
         array = _floats(given)
     except (TypeError, ValueError, ArithmeticError):
         raise ModelError(f"{name} must be {shape}, but {_flaw(given)}.") from None
     if array.ndim not in dimensions or not array.size:
         raise ModelError(f"{name} must be {shape}, but its shape is {array.shape}.")
-    if not (inside := domain.contains(array)).all():
+    _require(domain.contains(array), array, name, domain.description)
+    if domain in _UNBOUNDED:
+        least = 1 / _LARGEST_PARAMETER if domain is POSITIVE else -_LARGEST_PARAMETER
+        if array.min() < least or array.max() > _LARGEST_PARAMETER:
+            rule = f"from {least:g} to {_LARGEST_PARAMETER:g}"
+            _require((array >= least) & (array <= _LARGEST_PARAMETER), array, name, rule)
+    return frozen(array)
+
+
+def _require(inside: Array, array: FloatArray, name: str, rule: str) -> None:
+    if not inside.all():
         place = np.unravel_index(inside.argmin(), array.shape)
         where = f"[{', '.join(map(str, place))}]" if place else ""
-        raise ModelError(f"{name}{where} is {array[place]:.12g}; it must be {domain.description}.")
-    return frozen(array)
+        raise ModelError(f"{name}{where} is {array[place]:.12g}; it must be {rule}.")
 
 
 def _floats(given: Any) -> FloatArray:
     """Text such as "1/3" stands for its quotient."""
+    if hasattr(given, "filled"):  # what lies under a mask is no value
+        given = given.astype(np.float64).filled(np.nan)
     try:
         return np.array(given, np.float64, order="C")
     except ValueError:
@@ -44,7 +57,9 @@ def _floats(given: Any) -> FloatArray:
 
 def _flaw(given: Any, place: str = "") -> str:
     """Why something is not an array of numbers."""
-    if not isinstance(given, list | tuple | np.ndarray):
+    if isinstance(given, np.ndarray) and given.dtype.kind in "cMm":
+        return f"it holds {given.dtype}"
+    if not isinstance(given, list | tuple | np.ndarray) or not np.iterable(given):
         return f"{f'its entry {place}' if place else 'it'} is {given!r:.60}"
     for position, item in enumerate(given):
         try:
@@ -87,6 +102,12 @@ def whole_number(given: Any, name: str, least: int, most: int) -> int:
     if number is None or not least <= number <= most:
         raise ModelError(f"{name} is {given!r:.60}; it must be a whole number from {least} to {most:,}.")
     return number
+
+
+def one_of(given: Any, name: str, choices: Collection[str | None], hint: str = "") -> None:
+    if not (isinstance(given, str | None) and given in choices):
+        *others, last = map(repr, choices)
+        raise ModelError(f"{name} is {given!r:.60}; it must be {', '.join(others)} or {last}.{hint}")
 
 
 def most_rows(width: int) -> int:

@@ -29,8 +29,12 @@ def to_document(process: Process) -> dict[str, Any]:
 def from_document(document: dict[str, Any]) -> Process:
     # A file written by hand may leave the version out, and is then of the first.
     version = document.get("version", 1)
-    if type(version) is not int or not 1 <= version <= VERSION:
-        raise ModelError(f"The file's version is {version!r}, and this wonham reads up to {VERSION}. Upgrade wonham.")
+    if type(version) is not int or version < 1:
+        raise ModelError(f"version is {version!r:.60}; it must be a whole number without quotes, such as {VERSION}.")
+    if version > VERSION:
+        raise ModelError(f"The file's version is {version}, and this wonham reads up to {VERSION}. Upgrade wonham.")
+    if isinstance(table := document.get("emission"), dict) and (strays := [key for key in _KEYS[:6] if key in table]):
+        raise ModelError(f"{strays[0]} is inside the emission's table. It is the model's, so put it above [emission].")
     check_keys(document, _KEYS, ["transition", "emission"], "a model")
     transition = document["transition"]
     dynamics = dynamics_of(

@@ -10,7 +10,7 @@ from wonham.errors import ModelError
 def suggestion(given: str, known: Collection[str]) -> str:
     from difflib import get_close_matches
 
-    close = get_close_matches(given.lower(), known, 1)
+    close = get_close_matches(given[:60].lower(), known, 1)
     return f" Did you mean {close[0]!r}?" if close else f" The choices are {', '.join(known)}."
 
 
@@ -19,7 +19,7 @@ def check_keys(document: Any, known: Collection[str], required: Iterable[str], w
         raise ModelError(f"{what.capitalize()} must be a table of keys and values, not {document!r:.60}.")
     for key in document:
         if key not in known:
-            raise ModelError(f"{key!r} is not a key of {what}.{suggestion(key, known) if known else ''}")
+            raise ModelError(f"{key!r:.60} is not a key of {what}.{suggestion(key, known) if known else ''}")
     for key in required:
         if key not in document:
             raise ModelError(f"{what.capitalize()} needs the key {key!r}.")

@@ -1,5 +1,6 @@
 """Where a command's result goes, and in what format."""
 
+import errno
 import os
 import sys
 from collections.abc import Iterable, Mapping
@@ -69,6 +70,10 @@ class Output:
 
 
 def refuse_inputs(path: Path, inputs: Iterable[str | None]) -> None:
+    """And any other path that cannot become a file."""
+    if path.is_dir() or not path.parent.is_dir():
+        code = errno.EISDIR if path.is_dir() else errno.ENOENT
+        raise OSError(code, os.strerror(code), str(path))
     if any(_same_file(path, name) for name in inputs if name is not None):
         raise typer.BadParameter(f"{str(path)!r} is an input. Choose another name.", param_hint="-o")
 

@@ -132,7 +132,7 @@ def _has_clock(times: pl.Series) -> bool:
 
 def _begins_with(cell: str, date: str) -> bool:
     """Python is stricter than Polars about the digits of a year, so it picks the candidates."""
-    for end in (at for at, character in enumerate(f"{cell} ") if character in " T"):
+    for end in (at for at, character in enumerate(f"{cell[:40]} ") if character in " T"):
         with suppress(ValueError):
             return bool(datetime.strptime(cell[:end], date))
     return False

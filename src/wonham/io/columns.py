@@ -1,6 +1,8 @@
 """From the columns of a table, in any format, to `Data`: find those asked for, and give their text a type."""
 
+from collections import Counter, defaultdict
 from collections.abc import Mapping
+from functools import cached_property
 
 import polars as pl
 
@@ -11,30 +13,50 @@ from wonham.io.cells import as_ids, as_numbers, as_times
 from wonham.io.spelling import Roles, Spelling, folded
 from wonham.names import listed
 
+MOST_COLUMNS = 100_000
+# Rows may leave cells out, so a small file can describe a huge table. Only one past both limits is refused.
+_MOST_CELLS, _MOST_CELLS_A_CHARACTER = 2**24, 8
+
 
 class Columns:
     """Chosen once, and applied to each block of the file. `names` has the keys "0", "1", ... for the positions."""
 
-    def __init__(self, file: str, names: dict[str, str], has_header: bool, roles: Roles, spelling: Spelling) -> None:
+    def __init__(
+        self,
+        file: str,
+        names: dict[str, str],
+        has_header: bool,
+        roles: Roles,
+        spelling: Spelling,
+        numbers_rows: bool = False,
+    ) -> None:
+        """With `numbers_rows` the first column is no observation unless it is asked for."""
+        check_size(file, len(names))
         self.file, self.names, self.has_header, self.spelling = file, names, has_header, spelling
         if has_header:
             roles = {role: spelling.expected.get(role) if wanted is None else wanted for role, wanted in roles.items()}
         self.used = {role: [self._find(name) for name in wanted or ()] for role, wanted in roles.items()}
         self.takes_the_rest = roles["columns"] is None
         if self.takes_the_rest:
-            self.used["columns"] = [key for key in names if not any(key in keys for keys in self.used.values())]
-        titles = list(names.values())
-        self._titles = {
-            key: name if titles.count(name) == 1 else f"{name} ({int(key) + 1})" for key, name in names.items()
-        }
+            taken = {key for keys in self.used.values() for key in keys} | ({"0"} if numbers_rows else set())
+            self.used["columns"] = [key for key in names if key not in taken]
+            if not self.used["columns"]:
+                raise DataError(f"{file} has no column left for the observations.")
+        self._keys = {role: set(keys) for role, keys in self.used.items()}
+        counts = Counter(names.values())
+        self._titles = {key: name if counts[name] == 1 else f"{name} ({int(key) + 1})" for key, name in names.items()}
+
+    @cached_property
+    def _by_name(self) -> dict[tuple[str, str], list[str]]:
+        keys = defaultdict(list)
+        for key, name in self.names.items():
+            for form in (("exact", name), ("folded", folded(name)), ("number", str(int(key) + 1))):
+                keys[form].append(key)
+        return dict(keys)
 
     def _find(self, wanted: str) -> str:
-        file, names = self.file, self.names
-        keys = (
-            [key for key, name in names.items() if name == wanted]
-            or [key for key, name in names.items() if folded(name) == folded(wanted)]
-            or [key for key in names if str(int(key) + 1) == wanted]
-        )
+        file, names, find = self.file, self.names, self._by_name.get
+        keys = find(("exact", wanted)) or find(("folded", folded(wanted))) or find(("number", wanted)) or []
         if len(keys) == 1:
             return keys[0]
         if keys:
@@ -49,7 +71,7 @@ class Columns:
 
     def takes_floats(self, key: str) -> bool:
         """Whether a column of plain numbers with decimal points would become floats just as they stand."""
-        spelling, roles = self.spelling, {role for role, keys in self.used.items() if key in keys}
+        spelling, roles = self.spelling, {role for role, keys in self._keys.items() if key in keys}
         if not roles or spelling.missing or roles & {"by", "label"} or ("columns" in roles and spelling.symbols):
             return False
         return spelling.date_format is None and spelling.usual_decimal(repr(self._titles[key])) == "."
@@ -70,10 +92,12 @@ class Columns:
     def _typed(self, column: pl.Series, role: str, origin: Origin) -> pl.Series:
         spelling = self.spelling
         if column.dtype.is_nested():
-            raise DataError(f"Column {column.name} of {self.file} holds {column.dtype}. Give each value a column.")
+            raise DataError(
+                f"Column {column.name} of {self.file} holds {column.dtype.base_type()}. Give each value a column."
+            )
         if role == "by":
             return as_ids(column, origin) if column.dtype == pl.String else column
-        if spelling.missing:
+        if spelling.missing and not column.dtype.is_temporal():
             column = column if column.dtype.is_numeric() else column.cast(pl.String)
             marks = pl.Series(spelling.missing).cast(column.dtype, strict=False).drop_nulls()
             column = column.set(column.is_in(marks.implode()).fill_null(False), None)
@@ -86,6 +110,19 @@ class Columns:
         if role == "label" or (role == "columns" and spelling.symbols is not None):
             return column
         return as_numbers(column, origin, spelling)
+
+
+def check_size(file: str, columns: int, rows: int = 0, characters: int = 0) -> None:
+    if columns > MOST_COLUMNS:
+        raise DataError(
+            f"{file} has {columns:,} columns, and at most {MOST_COLUMNS:,} are read. Time runs down the rows, "
+            "so give each step a line."
+        )
+    if rows * columns > max(_MOST_CELLS, _MOST_CELLS_A_CHARACTER * characters):
+        raise DataError(
+            f"{file} has {rows:,} rows and {columns:,} columns, but nearly all the cells are left out. "
+            f"Such a table may have at most {_MOST_CELLS:,}; keep only the columns that are needed."
+        )
 
 
 def trimmed(frame: pl.DataFrame) -> pl.DataFrame:

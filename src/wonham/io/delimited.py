@@ -12,7 +12,7 @@ import polars as pl
 from wonham.data import Data
 from wonham.data.origin import Origin
 from wonham.errors import DataError
-from wonham.io.columns import Columns, trimmed
+from wonham.io.columns import Columns, check_size, trimmed
 from wonham.io.layout import Layout, find_layout, rows
 from wonham.io.spelling import Roles, Spelling
 from wonham.names import listed
@@ -37,7 +37,14 @@ def read_delimited(
     )
     above = layout.lines_above
     body = "".join(text.split("\n", above)[above:])
-    columns = Columns(file, _names(file, body, layout), layout.header is not None, roles, spelling)
+    check_size(file, layout.width)
+    columns = Columns(file, _names(file, body, layout), layout.header is not None, roles, spelling, layout.numbers_rows)
+    if layout.may_have_header:
+        warnings.warn(
+            f"The first row of {file} is read as data, but it may be the column numbers that pandas writes. "
+            "Settle this with header=True or False (--header, --no-header).",
+            stacklevel=5,
+        )
     while True:
         cells, n_lines = _cells(file, body, layout, above, _floats(body, layout, columns))
         _require_no_new_column(file, cells, columns)
@@ -68,6 +75,8 @@ def _reaches_data(file: str, text: str, wanted: list[str], spelling: Spelling) -
 
 def _cells(file: str, body: str, layout: Layout, above: int, floats: Iterable[str] = ()) -> tuple[pl.DataFrame, int]:
     """The rows, trimmed, with null for an empty cell; and how many lines they take."""
+    if layout.width > 8:
+        check_size(file, layout.width, body.count("\n"), len(body))
     schema = {str(index): pl.String for index in range(layout.width)}
     cells = _regular_cells(body, layout, schema | dict.fromkeys(floats, pl.Float64)) if floats else None
     if (cells := _regular_cells(body, layout, schema) if cells is None else cells) is not None:

@@ -20,7 +20,10 @@ def read_fasta(file: str, text: str, missing: tuple[str, ...]) -> Data:
         names.append(next(iter(title.split()), ""))
         if ";" in body:
             body = re.sub(r"(?m)^;.*", "", body)
-        bodies.append(body.encode("ascii", "replace").translate(None, b" \t\n"))
+        if not body.isascii():
+            stray = next(letter for letter in body if not letter.isascii())
+            raise DataError(f"The record {names[-1]!r:.60} of {file} holds {stray!r}. FASTA has only ASCII letters.")
+        bodies.append(body.encode().translate(None, b" \t\n"))
     letters = bytearray().join(bodies)
 
     # Striking out the letters of the opening leaves few to look at one by one.

@@ -3,11 +3,12 @@
 import re
 from pathlib import PurePath
 
+from wonham.errors import DataError
 from wonham.io.spelling import Roles, Spelling, folded
 
 TEXT_FORMATS = ("csv", "jsonl", "fasta", "tagged", "words")
 TAGGED_COLUMNS = ("token", "tag")
-FIRST_RECORD = re.compile(r"\s*(?:;.*\s+)*>")
+FIRST_RECORD = re.compile(r"\s*+(?:;.*+\s++)*+>")  # possessive, or lines of semicolons take exponential time
 
 _SIGNATURES = {
     b"PAR1": "parquet",
@@ -16,6 +17,13 @@ _SIGNATURES = {
     b"\x93NUMPY": "numpy",
     b"PK\x03\x04": "excel",
     b"\xd0\xcf\x11\xe0": "excel",
+}
+_OTHER_PACKERS = {
+    rb"BZh\d1AY&SY": "bzip2",
+    rb"\xfd7zXZ": "xz",
+    rb"\x28\xb5\x2f\xfd": "Zstandard",
+    rb"7z\xbc\xaf": "7-Zip",
+    rb"\x1f\x8b": "gzip twice",
 }
 _SUFFIXES = {
     **dict.fromkeys((".fa", ".faa", ".fas", ".fasta", ".ffn", ".fna"), "fasta"),
@@ -31,8 +39,15 @@ def suffix_of(file: str) -> str:
 
 
 def binary_format(file: str, opening: bytes) -> str | None:
+    for signature, packer in _OTHER_PACKERS.items():
+        if re.match(signature, opening):
+            raise DataError(f"{file} is packed with {packer}. Unpack it first; only gzip is read as it is.")
     found = next((kind for signature, kind in _SIGNATURES.items() if opening.startswith(signature)), None)
-    return "numpy" if found and suffix_of(file) == ".npz" else found
+    if found == "excel" and (suffix_of(file) == ".npz" or re.match(rb"(?s)PK.{28}\w+\.npy", opening)):
+        return "numpy"
+    if found == "excel" and suffix_of(file) == ".zip":
+        raise DataError(f"{file} is a ZIP archive. Unpack it first; only gzip is read as it is.")
+    return found
 
 
 def text_format(file: str, text: str, roles: Roles, spelling: Spelling) -> str:

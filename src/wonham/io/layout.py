@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from wonham.io.spelling import Spelling, folded
 
 _SAMPLE = 200
 _FIGURES = re.compile(r"[-+\u2212]?[.,]?\d[-+\d.,:/ eET]*Z?|[-+]?inf")  # a number or a date
+_FRACTION = re.compile(r"-?\d+[.,e][-+\de]+")
 
 
 class Row(NamedTuple):
@@ -27,29 +28,42 @@ class Layout(NamedTuple):
     header: list[str] | None
     header_guessed: bool
     lines_above: int  # how many lines come before the first row of data
+    numbers_rows: bool = False  # the first column has no name and counts the rows, as pandas and R write it
+    may_have_header: bool = False
 
 
 def rows(
     file: str, text: str, separator: str, lines_above: int = 0, skip: int = 0, strict: bool = True
 ) -> Iterator[Row]:
     """The rows of a part of a file, with their line numbers. Spaces around cells are dropped."""
-    lines = (line.group().strip(" \n") + "\n" for line in re.finditer(r".*\n|.+", text))
-    reader = csv.reader(islice(lines, skip, None), delimiter=separator, skipinitialspace=True)
-    done = lines_above = lines_above + skip
+    taken: list[str] = []
+
+    def lines() -> Iterator[str]:
+        for line in islice(re.finditer(r".*\n|.+", text), skip, None):
+            taken.append(line.group().strip(" \n") + "\n")
+            yield taken[-1]
+
+    done = lines_above + skip
     try:
-        for cells in reader:
-            if cells and cells[-1].endswith("\n") and done < lines_above + reader.line_num - 1 and text.count('"') % 2:
-                raise csv.Error
-            yield Row(done + 1, done := lines_above + reader.line_num, [cell.strip() for cell in cells])
+        for cells in csv.reader(lines(), delimiter=separator, skipinitialspace=True):
+            if len(taken) > 1:  # A stray quotation mark would swallow the rows as far as the next one.
+                tight = taken if separator == " " else (re.sub('" +', '"', line) for line in taken)
+                next(csv.reader(tight, delimiter=separator, skipinitialspace=True, strict=True))
+            yield Row(done + 1, done := done + len(taken), [cell.strip() for cell in cells])
+            taken.clear()
     except csv.Error:
-        if strict:
+        if strict and len(taken) > 1:
             raise DataError(f"Line {done + 1} of {file} opens a quotation mark that is never closed.") from None
+        if strict:
+            most = csv.field_size_limit()
+            raise DataError(f"Line {done + 1} of {file} has a cell of more than {most:,} characters.") from None
 
 
 def find_layout(file: str, text: str, wanted: list[str], spelling: Spelling) -> Layout:
     """`wanted` are the column names that the caller has asked for, which give a header away."""
     separator, sample = _separated(file, text, spelling)
     if not sample:
+        deque(rows(file, text, separator, skip=spelling.skip or 0), 0)  # names a first row that cannot be read
         raise DataError(f"{file} has no rows{f' after line {spelling.skip}' if spelling.skip else ''}.")
     names = {folded(name) for name in wanted if not name.isdecimal()}
     named = next((at for at, row in enumerate(sample) if names and names <= set(map(folded, row.cells))), None)
@@ -67,13 +81,31 @@ def find_layout(file: str, text: str, wanted: list[str], spelling: Spelling) -> 
             f"{file} may hold one column with decimal commas, or two columns. "
             "Say which with decimal=',' or separator=',' (--decimal , or --separator ,)."
         )
-    evidence = True if named is not None else _is_header(first, below, spelling)
+    numbered = _numbers_columns(first, below)
+    is_plain = named is not None or (numbered and (len(first.cells) > 2 or not first.cells[0]))
+    evidence = is_plain or _is_header(first, below, spelling)
     if evidence is not False if spelling.header is None else spelling.header:
         guessed = spelling.header is None and named is None and (evidence is None or len(first.cells) == 1)
-        return Layout(separator, len(first.cells), first.cells, guessed, first.last_line)
+        return Layout(separator, len(first.cells), first.cells, guessed, first.last_line, _numbers_rows(first, below))
     above = sample[start - 1].last_line if start else spelling.skip or 0
     width = _usual_width(sample[start:])
-    return Layout(separator, width, None, False, above if width == 1 and not start else first.first_line - 1)
+    above = above if width == 1 and not start else first.first_line - 1
+    return Layout(separator, width, None, False, above, may_have_header=numbered and spelling.header is None)
+
+
+def _numbers_columns(first: Row, below: list[Row]) -> bool:
+    """Whether a row is 0, 1, 2 above nothing but fractions, as pandas heads columns that have no names."""
+    start = int(not first.cells[0])
+    if not below or any(cell != str(at) for at, cell in enumerate(first.cells[start:])):
+        return False
+    cells = [cell for row in below for cell in row.cells[start:] if cell]
+    return bool(cells) and all(_FRACTION.fullmatch(cell) for cell in cells)
+
+
+def _numbers_rows(header: Row, below: list[Row]) -> bool:
+    counts = [row.cells[0] for row in below]
+    is_count = any(counts == [str(start + at) for at in range(len(counts))] for start in (0, 1))
+    return is_count and not header.cells[0] and all(header.cells[1:])
 
 
 def _separated(file: str, text: str, spelling: Spelling) -> tuple[str, list[Row]]:

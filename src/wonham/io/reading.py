@@ -1,6 +1,8 @@
 """`read`: a file of observations as `Data`."""
 
+import os
 from collections.abc import Iterable, Iterator
+from io import BufferedReader
 from itertools import chain
 from typing import Any, Literal
 
@@ -12,7 +14,7 @@ from wonham.documents import PathLike
 from wonham.errors import DataError
 from wonham.io.fasta import read_fasta
 from wonham.io.kinds import TEXT_FORMATS, binary_format, text_format
-from wonham.io.source import Pace, opened, texts
+from wonham.io.source import Pace, opened, release, texts
 from wonham.io.spelling import Roles, Spelling
 from wonham.names import Names, listed
 
@@ -69,10 +71,12 @@ def read_blocks(
     path: PathLike, pace: Pace, *, symbols: Iterable[Any] | None = None, missing: Any = (), **keywords: Any
 ) -> Iterator[Data]:
     """`read`, a block of rows at a time. A block that is the whole file has no `origin.ledger`."""
+    if not isinstance(path, str | os.PathLike):
+        raise DataError(f"Give the path of a file, not {path!r:.60}. For data in memory, use Data or Data.from_frame.")
     file = "standard input" if path == "-" else str(path)
     asked = {role: keywords.pop(role, None) for role in _ROLES}
     roles = {role: None if names is None else list(map(str, name_list(names))) for role, names in asked.items()}
-    known = None if symbols is None else Names(names := tuple(symbols), len(names), "symbol")
+    known = None if symbols is None else Names(names := name_list(symbols), len(names), "symbol")
     spelling = Spelling(known, tuple(map(str, name_list(missing))), {}, **keywords).checked()
     if spelling.format not in (None, *TEXT_FORMATS):
         raise DataError(f"format must be one of {listed(TEXT_FORMATS)}, not {spelling.format!r}.")
@@ -82,22 +86,34 @@ def read_blocks(
     origin = Origin(file=file, ledger=None if pace == "whole" else Ledger())
 
     with opened(path, file) as source:
-        kind = binary_format(file, source.peek(8))
-        if kind is None:
-            yield from _read_text(texts(source, file, spelling.encoding, pace), origin, roles, spelling, pace)
-            return
+        for data in _read_any(source, origin, roles, spelling, pace):
+            yield data
+            release(source)
 
-        from wonham.io import typed  # brings in Polars
 
-        if kind == "excel":
-            from wonham.io.sheets import sheet_text
+def _read_any(source: BufferedReader, origin: Origin, roles: Roles, spelling: Spelling, pace: Pace) -> Iterator[Data]:
+    file = str(origin.file)
+    kind = binary_format(file, source.peek(8))
+    if kind is None:
+        yield from _read_text(texts(source, file, spelling.encoding, pace), origin, roles, spelling, pace)
+        return
 
-            sheet = iter([(sheet_text(source, file, roles, spelling), True)])
-            yield from _read_text(sheet, origin, roles, spelling._replace(format="csv", separator="\t"), "whole")
-        elif kind == "numpy":
-            yield from typed.read_frames(typed.numpy_frames(source, file), roles, spelling)
-        else:
-            yield from typed.read_frames(typed.columnar_frames(source, kind, origin, pace), roles, spelling)
+    from wonham.io import typed  # brings in Polars
+
+    if kind == "excel":
+        from wonham.io.sheets import sheet_text
+
+        sheet = iter([(sheet_text(source, file, roles, spelling), True)])
+        yield from _read_text(sheet, origin, roles, spelling._replace(format="csv", separator="\t"), "whole")
+        return
+    _refuse_skips(file, kind, spelling)
+    frames = typed.numpy_frames(source, file) if kind == "numpy" else typed.columnar_frames(source, kind, origin, pace)
+    yield from typed.read_frames(frames, roles, spelling)
+
+
+def _refuse_skips(file: str, kind: str, spelling: Spelling) -> None:
+    if kind != "csv" and (spelling.skip or spelling.skip_last):
+        raise DataError(f"{file} is read as {kind}. skip= and skip_last= (--skip, --skip-last) are for CSV and sheets.")
 
 
 def _read_text(
@@ -110,6 +126,7 @@ def _read_text(
     if not text or text.isspace():
         raise DataError(f"{file} is empty.")
     kind = text_format(file, text, roles, spelling)
+    _refuse_skips(file, kind, spelling)
     origin, blocks = origin._replace(ledger=None) if is_last else origin, chain(iter([(text, is_last)]), blocks)
     if kind in ("fasta", "words") and any(roles.values()):
         raise DataError(f"{file} is read as {kind}, which has no columns to choose.")

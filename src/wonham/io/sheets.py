@@ -1,19 +1,20 @@
 """A workbook's sheet as TSV, so that titles, totals and blank rows are treated as in any table."""
 
 import csv
-from io import BufferedReader, BytesIO, StringIO
+from io import BufferedReader, StringIO
 
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
+from python_calamine import CalamineSheet, CalamineWorkbook, CellError
 
 from wonham.errors import DataError
+from wonham.io.packing import checked_archive
 from wonham.io.spelling import Roles, Spelling, folded
 from wonham.io.typed import reading_as
 from wonham.names import listed
 
 
 def sheet_text(source: BufferedReader, file: str, roles: Roles, spelling: Spelling) -> str:
-    with reading_as(file, "a workbook", CalamineError):
-        book = CalamineWorkbook.from_filelike(BytesIO(source.read()))
+    with reading_as(file, "a workbook", Exception):
+        book = CalamineWorkbook.from_filelike(checked_archive(file, source.read()))
         names = book.sheet_names
         if spelling.sheet is not None:
             wanted = folded(spelling.sheet)

@@ -1,7 +1,6 @@
 """A file or standard input as bytes and as text, whole or a block at a time."""
 
 import codecs
-import gzip
 import sys
 import zlib
 from collections.abc import Iterator
@@ -12,11 +11,16 @@ from typing import Any, Literal
 
 from wonham.documents import PathLike
 from wonham.errors import DataError
+from wonham.io.packing import Unpacking
 
 # All at once; in large blocks; or whatever lines have arrived.
 Pace = Literal["whole", "blocks", "live"]
 
 BLOCK_BYTES = 2**23
+_MARKS = {
+    **dict.fromkeys((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
+    **dict.fromkeys((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
+}
 
 
 @contextmanager
@@ -29,10 +33,16 @@ def opened(path: PathLike, file: str) -> Iterator[BufferedReader]:
                 source = BufferedReader(source)
                 stack.callback(source.detach)
             if source.peek(2).startswith(b"\x1f\x8b"):
-                source = gzip.GzipFile(fileobj=source)
+                source = BufferedReader(Unpacking(source, file))
             yield source
     except (OSError, EOFError, zlib.error) as error:
         raise DataError(f"Cannot read {file}: {getattr(error, 'strerror', None) or error}.") from None
+
+
+def release(source: BufferedReader) -> None:
+    """Note that the rows read so far have been handed on."""
+    if isinstance(raw := getattr(source, "raw", None), Unpacking):
+        raw.release()
 
 
 def texts(source: BufferedReader, file: str, encoding: str, pace: Pace) -> Iterator[tuple[str, bool]]:
@@ -44,6 +54,9 @@ def texts(source: BufferedReader, file: str, encoding: str, pace: Pace) -> Itera
     for chunk in _decoded(source, file, encoding, pace):
         if pace == "whole":
             held += chunk
+            continue
+        if "\n" not in chunk:
+            rest += chunk
             continue
         end = _end_of_rows(text := rest + chunk)
         lines, rest = text[:end], text[end:]
@@ -70,21 +83,26 @@ def _end_of_rows(text: str) -> int:
 
 
 def _decoded(source: BufferedReader, file: str, encoding: str, pace: Pace) -> Iterator[str]:
+    if encoding == "utf-8":
+        encoding = next((name for mark, name in _MARKS.items() if source.peek(4).startswith(mark)), encoding)
     try:
         "".encode(encoding)
         codec = codecs.getincrementaldecoder("utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding)()
     except LookupError:
         raise DataError(f"There is no text encoding {encoding!r}. Common ones are utf-8, cp1252 and utf-16.") from None
+    refusal = DataError(
+        f"{file} is not {encoding} text. Save it as UTF-8 CSV, or name its encoding, such as cp1252 or "
+        "utf-16, with encoding= (--encoding)."
+    )
+    if encoding == "utf-8" and b"\0" in source.peek(1):  # before a large file of something else is read whole
+        raise refusal
     newlines, content = IncrementalNewlineDecoder(None, translate=True), b"..."
     while content:
         content = source.read1(BLOCK_BYTES) if pace == "live" else source.read(BLOCK_BYTES if pace == "blocks" else -1)
         try:
             text = newlines.decode(codec.decode(content, final=not content), final=not content)
         except UnicodeError:
-            text = "\0"
+            raise refusal from None
         if "\0" in text:
-            raise DataError(
-                f"{file} is not {encoding} text. Save it as UTF-8 CSV, or name its encoding, such as cp1252 or "
-                "utf-16, with encoding= (--encoding)."
-            )
+            raise refusal
         yield text

@@ -2,12 +2,20 @@
 
 import unicodedata
 from collections.abc import Mapping
-from typing import NamedTuple
+from numbers import Integral
+from typing import Any, NamedTuple
 
 from wonham.errors import DataError
 from wonham.names import Names
 
 Roles = Mapping[str, list[str] | None]  # the columns asked for as columns=, by=, time=, inputs= and label=
+
+_KINDS: dict[str, tuple[Any, str]] = {
+    **dict.fromkeys(("format", "separator", "decimal", "empty_rows", "date_format", "encoding"), (str, "text")),
+    **dict.fromkeys(("skip", "skip_last"), (Integral, "a whole number")),
+    "sheet": (str | Integral, "a name or a number"),
+    "header": (bool, "True or False"),  # pandas' header=0 would be taken for its opposite
+}
 
 
 class Spelling(NamedTuple):
@@ -34,6 +42,9 @@ class Spelling(NamedTuple):
         return [name for role, names in roles.items() for name in names or self.expected.get(role) or []]
 
     def checked(self) -> "Spelling":
+        for name, (kind, words) in _KINDS.items():
+            if not isinstance(value := getattr(self, name), kind) and (value is not None or name == "encoding"):
+                raise DataError(f"{name} is {value!r:.60}; it must be {words}.")
         separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(self.separator or "", self.separator)
         if separator is not None and (len(separator.encode()) != 1 or separator in '"\n\r'):
             raise DataError(f"The separator must be one character such as ';', or 'tab' or 'space', not {separator!r}.")
@@ -41,8 +52,9 @@ class Spelling(NamedTuple):
             raise DataError(f"The decimal mark must be '.' or ',', not {self.decimal!r}.")
         if self.empty_rows not in (None, "missing", "skip"):
             raise DataError(f"empty_rows must be 'missing' or 'skip', not {self.empty_rows!r}.")
-        if (count := min(self.skip or 0, self.skip_last or 0)) < 0:
-            raise DataError(f"The number of lines to skip must be 0 or more, not {count}.")
+        for count in (self.skip or 0, self.skip_last or 0):
+            if not 0 <= count < 2**31:
+                raise DataError(f"The number of lines to skip must be 0 or more, and under 2**31, not {count}.")
         return self._replace(separator=separator)
 
 

@@ -1,11 +1,11 @@
 """Formats whose values have types: Parquet, Arrow, NumPy and JSON."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from io import BufferedReader, BytesIO
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 import polars as pl
@@ -13,12 +13,15 @@ import polars as pl
 from wonham.data import Data
 from wonham.data.origin import Origin
 from wonham.errors import DataError
-from wonham.io.columns import Columns, trimmed
+from wonham.io.columns import Columns, check_size, trimmed
+from wonham.io.packing import checked_archive
 from wonham.io.source import Pace
 from wonham.io.spelling import Roles, Spelling, folded
 from wonham.io.tokens import numbered_lines
+from wonham.parameters import most_rows
 
 BLOCK_ROWS = 2**19
+_STRETCHES, _STRETCH = 16, 2**13  # that are searched for keys, and the characters in each
 Frames = Iterator[tuple[pl.DataFrame, Origin]]
 
 
@@ -31,28 +34,43 @@ def read_frames(frames: Frames, roles: Roles, spelling: Spelling) -> Iterator[Da
         # A block of JSON may lack a key altogether.
         found, absent = {column.name: column for column in frame}, pl.repeat(None, len(frame), eager=True)
         cells = pl.DataFrame([found.get(name, absent).alias(key) for key, name in columns.names.items()])
-        yield columns.data(trimmed(cells), origin)
+        with reading_as(columns.file, "a table", ValueError, OverflowError):  # such as a date in the year -40,000
+            data = columns.data(trimmed(cells), origin)
+        yield data
 
 
 @contextmanager
 def reading_as(file: str, kind: str, *errors: type[Exception]) -> Iterator[None]:
-    errors += (pl.exceptions.PolarsError,)
+    """A decoder that meets a damaged file may fail in any way, so for those `errors` is `Exception`."""
     try:
         yield
-    except errors as error:
-        raise DataError(f"Cannot read {file} as {kind}: {str(error).splitlines()[0].rstrip('.')}.") from None
+    except DataError:
+        raise
+    except BaseException as error:
+        # Each library in Rust has its own class for a panic.
+        if type(error).__name__ == "PanicException":
+            raise DataError(f"Cannot read {file} as {kind}: it is damaged, or of a kind that is not known.") from None
+        if not isinstance(error, (*errors, pl.exceptions.PolarsError)):
+            raise
+        cause = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+        raise DataError(f"Cannot read {file} as {kind}: {cause:.300}.") from None
 
 
 def columnar_frames(source: BufferedReader, kind: str, origin: Origin, pace: Pace) -> Frames:
     on_disk = isinstance(source, BufferedReader) and isinstance(getattr(source, "name", None), str)
     content = Path(source.name) if on_disk and Path(source.name).is_file() else BytesIO(source.read())
-    with reading_as(str(origin.file), kind.title()):
+    with reading_as(str(origin.file), kind.title(), Exception):
         if kind == "arrow stream":
             table = pl.read_ipc_stream(content).lazy()
         else:
             table = (pl.scan_parquet if kind == "parquet" else pl.scan_ipc)(content, glob=False)
         count = table.select(pl.len()).collect().item()
         if pace == "whole" or count <= BLOCK_ROWS:
+            if count > (most := most_rows(len(table.collect_schema()))):
+                raise DataError(
+                    f"{origin.file} has {count:,} rows, and at most {most:,} of that width are read at once. "
+                    "Take it in parts with wonham.scan."
+                )
             yield table.collect(), origin._replace(lines=range(1, count + 1), unit="row", ledger=None)
             return
         done = 0
@@ -62,8 +80,8 @@ def columnar_frames(source: BufferedReader, kind: str, origin: Origin, pace: Pac
 
 def numpy_frames(source: BufferedReader, file: str) -> Frames:
     """The columns of a matrix, the fields of a record array, or the arrays of an archive. Never a pickle."""
-    with reading_as(file, "NumPy", ValueError, EOFError, BadZipFile):
-        content = np.load(BytesIO(source.read()), allow_pickle=False)
+    with reading_as(file, "NumPy", Exception):
+        content = np.load(checked_archive(file, source.read()), allow_pickle=False)
         arrays = {"": content} if isinstance(content, np.ndarray) else dict(content)
         columns: dict[str, np.ndarray] = {}
         for name, array in arrays.items():
@@ -72,6 +90,7 @@ def numpy_frames(source: BufferedReader, file: str) -> Frames:
             elif array.ndim == 1:
                 columns[name or "1"] = array
             elif array.ndim == 2:
+                check_size(file, array.shape[1])
                 columns |= {f"{name} {at}".strip(): column for at, column in enumerate(array.T, 1)}
             else:
                 raise ValueError(f"its shape is {array.shape}, and must be (steps,) or (steps, channels)")
@@ -82,7 +101,8 @@ def numpy_frames(source: BufferedReader, file: str) -> Frames:
 def _native(column: np.ndarray) -> np.ndarray:
     if column.dtype.kind not in "biufUSM":
         raise ValueError(f"it holds {column.dtype}, and must hold real numbers or text")
-    return column.astype({"S": "U", "M": "M8[us]"}.get(column.dtype.kind, column.dtype.newbyteorder("=")))
+    dates = "M8[ns]" if column.dtype.str.endswith("[ns]") else "M8[us]"
+    return column.astype({"S": "U", "M": dates}.get(column.dtype.kind, column.dtype.newbyteorder("=")))
 
 
 def json_frames(texts: Iterable[tuple[str, bool]], origin: Origin) -> Frames:
@@ -90,14 +110,25 @@ def json_frames(texts: Iterable[tuple[str, bool]], origin: Origin) -> Frames:
     file, above, texts = str(origin.file), 0, iter(texts)
     for text, _ in texts:
         if not above and text.lstrip().startswith("["):
+            text += "".join(more for more, _ in texts)
+            _check_keys(file, text)
             with reading_as(file, "a JSON list of objects"):
-                frame = pl.read_json((text + "".join(more for more, _ in texts)).encode(), infer_schema_length=None)
+                frame = pl.read_json(text.encode(), infer_schema_length=None)
             yield _one_spelling(frame, file), Origin(file=file, lines=range(1, len(frame) + 1), unit="row")
             return
+        _check_keys(file, text)
         lines = numbered_lines(text, above).filter(pl.col("text") != "")
         above += text.count("\n")
         if len(lines):
             yield _one_spelling(_json_lines(lines, file), file), origin._replace(lines=lines["line"].to_numpy())
+
+
+def _check_keys(file: str, text: str) -> None:
+    """Each key becomes a whole column. Objects that all have keys of their own show it in any stretch of the text."""
+    step = max(len(text) // _STRETCHES, _STRETCH)
+    sample = "".join(text[at : at + _STRETCH] for at in range(0, len(text), step))
+    if (keys := len(set(re.findall(r'"([^"\n]*+)"\s*+:', sample)))) > 100:
+        check_size(file, keys, text.count("{"), len(text))
 
 
 def _json_lines(lines: pl.DataFrame, file: str) -> pl.DataFrame:

@@ -1,7 +1,10 @@
 """Polars frames of results as CSV, TSV, JSON, JSON Lines, Parquet, Arrow or Excel."""
 
 import math
+import os
+import re
 from collections.abc import Iterable
+from io import BytesIO
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,6 +22,15 @@ _HARMLESS = r"^[+\-]+$|^[+\-][0-9]*\.?[0-9]+([eE][+\-]?[0-9]+)?$"
 
 def write_frames(frames: Iterable[pl.DataFrame], file: BinaryIO, kind: str, digits: int | None = None) -> None:
     """One table, from one or more blocks of rows. `digits` fixes the decimals of CSV and TSV."""
+    try:
+        _write(frames, file, kind, digits)
+    except (OSError, pl.exceptions.PolarsError) as error:
+        if code := re.search(r"\(os error (\d+)\)", str(error)):  # how Polars reports a full disk
+            raise OSError(int(code[1]), os.strerror(int(code[1]))) from None
+        raise
+
+
+def _write(frames: Iterable[pl.DataFrame], file: BinaryIO, kind: str, digits: int | None) -> None:
     if kind in ("parquet", "arrow"):
         return _write_columnar(frames, file, kind)
     if kind == "xlsx":
@@ -57,7 +69,8 @@ def _write_sheet(frames: Iterable[pl.DataFrame], file: BinaryIO) -> None:
     from xlsxwriter import Workbook
 
     as_given = {"strings_to_formulas": False, "strings_to_urls": False, "remove_timezone": True}
-    with Workbook(file, {**as_given, "default_date_format": "yyyy-mm-dd hh:mm:ss"}) as book:
+    options = {**as_given, "default_date_format": "yyyy-mm-dd hh:mm:ss", "in_memory": True}
+    with Workbook(content := BytesIO(), options) as book:  # on a full disk the library would leave its own files
         sheet, done = book.add_worksheet(), 0
         sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
         sheet.add_write_handler(float, _write_unusual)
@@ -70,6 +83,7 @@ def _write_sheet(frames: Iterable[pl.DataFrame], file: BinaryIO) -> None:
             sheet.write_row(0, 0, frame.columns)
             for row in frame.iter_rows():
                 sheet.write_row(done := done + 1, 0, row)
+    file.write(content.getbuffer())
 
 
 def _write_unusual(sheet: Any, row: int, column: int, number: float, *style: Any) -> int | None:
