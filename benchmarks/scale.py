@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import subprocess
 import sys
 import tempfile
@@ -29,6 +30,8 @@ _CHANNELS, _ROWS_A_FILE = 4, 2**22
 _WIDE = wh.HMM(0.97 * np.eye(3) + 0.01, wh.Gaussian(np.outer([0.0, 1.0, 2.5], np.ones(_CHANNELS)), 1.0))
 _NARROW = wh.HMM(0.96 * np.eye(4) + 0.01, wh.Gaussian(2.0 * np.arange(4), 1.0), initial=[0.25] * 4)
 _PARTITIONS, _MANY_PARTITIONS, _WORKERS = 24, 200, 100
+# Each thread reserves memory that counts toward the cap, so their number must not depend on the machine.
+_THREADS = {"OPENBLAS_NUM_THREADS": "1", "POLARS_MAX_THREADS": "2", "NUMBA_NUM_THREADS": "2"}
 
 _CAPPED_PROGRAM = """
 import json, resource, sys, time
@@ -66,7 +69,10 @@ def _capped(cap: int, size: int) -> Iterator[list[str]]:
         for name, source in (("Parquet files", "parquet"), ("mapped array", "rows.npy")):
             arguments = map(str, (cap, max(cap, size), Path(folder, source)))
             done = subprocess.run(
-                [sys.executable, "-c", _CAPPED_PROGRAM, *arguments], stdout=subprocess.PIPE, check=True
+                [sys.executable, "-c", _CAPPED_PROGRAM, *arguments],
+                stdout=subprocess.PIPE,
+                env=os.environ | _THREADS,
+                check=True,
             )
             means, total, converged, iterations, seconds, resident = json.loads(done.stdout)
             totals.append(total)

@@ -27,7 +27,7 @@ _FETCHED_AT_ONCE = 8
 class Cluster(Executor):
     """A handle is a `Delayed`. What is kept stays on the workers, and Dask works it out again if one of them dies."""
 
-    def __init__(self, divisions: Sequence[Any] | None = None) -> None:
+    def __init__(self, divisions: tuple[Any, ...] | None = None) -> None:
         """Given the `divisions` of a Dask frame, results come back as one."""
         self._divisions = divisions
 
@@ -63,7 +63,7 @@ class Cluster(Executor):
             found[number] if number in found else self.defer(partial(itself, empty))
             for number in range(len(self._divisions) - 1)
         ]
-        return dd.from_delayed(filled, empty, self._divisions, verify_meta=False)  # type: ignore[no-untyped-call]
+        return dd.from_delayed(filled, empty, self._divisions, verify_meta=False)
 
 
 def _run(client: int, function: Callable[..., Any], *arguments: Any) -> Any:
