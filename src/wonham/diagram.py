@@ -23,6 +23,8 @@ _PARAMETERS_SHOWN = 8
 
 
 class Diagram(Immutable):
+    """A model's states and the moves between them."""
+
     _process: Process
 
     def __init__(self, process: Process) -> None:
@@ -34,6 +36,7 @@ class Diagram(Immutable):
         return diagram(self._process)
 
     def to_dot(self) -> str:
+        """The source for Graphviz."""
         title, moves = self._moves()
         lines = [f"graph [rankdir=LR, label={_quoted(title)}]", 'node [shape=box, style="rounded,filled", penwidth=2]']
         for state, (label, colour) in enumerate(self._nodes()):

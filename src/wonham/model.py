@@ -95,10 +95,12 @@ class HMM(Immutable):
 
     @property
     def end(self) -> FloatArray | None:
+        """Each state's chance of stopping the sequence, or None."""
         return self._process.dynamics.end
 
     @property
     def states(self) -> tuple[Name, ...]:
+        """The states' names, in the order of every result's columns."""
         return self._process.states.names
 
     @property
@@ -108,6 +110,7 @@ class HMM(Immutable):
 
     @property
     def input_columns(self) -> tuple[str, ...] | None:
+        """The names of the inputs that the model reads, if they have names."""
         return self._process.input_columns
 
     def _meeting(self, given: Any, visits: exactness.Visits = exactness.of_posterior) -> tuple[Process, Data]:

@@ -65,6 +65,7 @@ class OnlineFit:
 
     @property
     def model(self) -> Any:
+        """The `HMM` as it stands."""
         return self._as_model(self._current())
 
     @property

@@ -40,6 +40,8 @@ _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
 class Report(Immutable):
+    """A page about a model and its data. Its `html` needs no other file, no network and no script."""
+
     html: str
 
     def __init__(self, model: Any, data: Data, title: str) -> None:

@@ -70,6 +70,7 @@ class HMMEstimator(TransformerMixin, DensityMixin, BaseEstimator):
         self.max_iterations, self.tolerance, self.random_state = max_iterations, tolerance, random_state
 
     def fit(self, X: Any, y: Any = None, sequence_ids: Any = None) -> Self:
+        """Search as `wonham.fit` does. Rows with the same id form a sequence, and `y` is ignored."""
         options = self.get_params(deep=False)
         if not isinstance(causal := options.pop("causal"), bool | np.bool_):
             raise ModelError(f"causal is {causal!r:.60}; it must be True or False.")

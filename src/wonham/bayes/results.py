@@ -53,9 +53,12 @@ class VariationalFit(_Result):
     """`model` has the posterior's means, and each spread is that of the mean precision."""
 
     posterior: Belief
-    history: FloatArray  # the bound at the start, after each iteration and after each pruning
-    reason: str  # why it stopped
-    n_pruned: int  # how many states were taken away
+    history: FloatArray
+    """The bound at the start, after each iteration and after each pruning."""
+    reason: str
+    """Why it stopped."""
+    n_pruned: int
+    """How many states were taken away."""
 
     @property
     def lower_bound(self) -> float:
@@ -96,11 +99,14 @@ class VariationalFit(_Result):
 class GibbsFit(_Result):
     """`model` has the means of the draws."""
 
-    draws: Values  # for each parameter's path, (chains, draws, ...)
-    interrupted: bool  # there are fewer draws than were asked for
+    draws: Values
+    """For each parameter's path, an array of (chains, draws, ...)."""
+    interrupted: bool
+    """There are fewer draws than were asked for."""
     _data: Data
 
     def mean(self) -> Values:
+        """For each parameter's path, its posterior mean."""
         return {path: own.mean(axis=(0, 1)) for path, own in self.draws.items()}
 
     def intervals(self, level: float = 0.95) -> dict[str, Interval]:

@@ -17,10 +17,15 @@ from wonham.parameters import numbers
 _SHAPE = POSITIVE._replace(description="a finite number above 0")
 
 Real: TypeAlias = Annotated[Any, REAL]
+"""A parameter that is any number, in the data's units."""
 Positive: TypeAlias = Annotated[Any, POSITIVE]
-Shape: TypeAlias = Annotated[Any, _SHAPE]  # positive, and the same in any units of the data
+"""A spread above 0, in the data's units. Near 0 the state has collapsed."""
+Shape: TypeAlias = Annotated[Any, _SHAPE]
+"""A parameter above 0 that is the same in any units of the data."""
 NonNegative: TypeAlias = Annotated[Any, NON_NEGATIVE]
+"""A parameter of 0 or more, in the data's units."""
 Probability: TypeAlias = Annotated[Any, PROBABILITY]
+"""A parameter from 0 to 1."""
 
 
 @dataclass_transform()

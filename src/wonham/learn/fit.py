@@ -25,17 +25,27 @@ _PROFILE_BUDGET = 3e10  # about half a minute
 
 
 class Interval(NamedTuple):
+    """The lower and the upper limits, each of the parameter's shape."""
+
     lower: FloatArray
     upper: FloatArray
 
 
 class Fit(Immutable):
-    model: Any  # an HMM
-    log_likelihood: float  # of `model`, without any prior
-    history: FloatArray  # the log-likelihood at the start, and after each iteration
-    reason: str  # why it stopped
-    unused_states: tuple[Name, ...]  # no row is expected in them, so their parameters say nothing
-    collapsed_states: tuple[Name, ...]  # their spread has shrunk to nothing, and the likelihood has no maximum
+    """A fitted model, with its criteria and its uncertainty. It holds a copy of the data."""
+
+    model: Any
+    """The fitted `HMM`."""
+    log_likelihood: float
+    """Of `model`, without any prior."""
+    history: FloatArray
+    """The log-likelihood at the start, and after each iteration."""
+    reason: str
+    """Why it stopped."""
+    unused_states: tuple[Name, ...]
+    """No row is expected in them, so their parameters say nothing."""
+    collapsed_states: tuple[Name, ...]
+    """Their spread has shrunk to nothing, and the likelihood has no maximum."""
     _problem: Problem
     _values: Values
     _occupancy: FloatArray
@@ -69,6 +79,7 @@ class Fit(Immutable):
 
     @property
     def n_observations(self) -> float:
+        """The rows that are not wholly missing, by their weights."""
         return self._problem.n_observations
 
     @property

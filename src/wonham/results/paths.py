@@ -32,6 +32,8 @@ class Segment(NamedTuple):
 
 
 class Path(RowResult):
+    """One state for each row."""
+
     @property
     def indices(self) -> IntArray:
         """The number of the state at each row."""
@@ -55,6 +57,7 @@ class Path(RowResult):
         return np.flatnonzero(starts)
 
     def segments(self) -> list[Segment]:
+        """Each run of one state, sequence by sequence."""
         data, path, names, bounds = self._data, self._stored, self._process.states.names, self._bounds()
         sequences = np.searchsorted(data.offsets, bounds[:-1], "right") - 1
         origins, keys = data.offsets[sequences], data.keys or range(data.n_sequences)

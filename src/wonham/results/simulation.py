@@ -14,9 +14,12 @@ if TYPE_CHECKING:
 
 
 class Simulation(Result):
+    """Random `observations` and the `states` that emitted them, whose numbers are `indices`."""
+
     observations: Array
     indices: IntArray
-    jumps: Any  # in continuous time, the whole path, unless its jumps are too many to draw; otherwise None
+    jumps: Any
+    """In continuous time, the whole path, unless its jumps are too many to draw; otherwise None."""
     _rows: Data
 
     def __init__(self, process: Process, indices: IntArray, observations: Array, rows: Data, jumps: Any = None) -> None:
