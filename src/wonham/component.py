@@ -39,7 +39,7 @@ class Component(Immutable):
     @classmethod
     def named(cls, name: Any) -> Any:
         if not isinstance(name, str) or name.lower() not in cls.registry:
-            raise ModelError(f"The {cls.role}'s {cls.key} is {name!r}.{suggestion(str(name), cls.registry)}")
+            raise ModelError(f"The {cls.role}'s {cls.key} is {name!r:.60}.{suggestion(str(name), cls.registry)}")
         return cls.registry[name.lower()]
 
     @classmethod

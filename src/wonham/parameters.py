@@ -104,10 +104,10 @@ def whole_number(given: Any, name: str, least: int, most: int) -> int:
     return number
 
 
-def one_of(given: Any, name: str, choices: Collection[str | None], hint: str = "") -> None:
+def one_of(given: Any, name: str, choices: Collection[str | None]) -> None:
     if not (isinstance(given, str | None) and given in choices):
         *others, last = map(repr, choices)
-        raise ModelError(f"{name} is {given!r:.60}; it must be {', '.join(others)} or {last}.{hint}")
+        raise ModelError(f"{name} is {given!r:.60}; it must be {', '.join(others)} or {last}.")
 
 
 def most_rows(width: int) -> int:

@@ -64,7 +64,9 @@ class Process:
             shares: list[Any] = [0.0] * len(self.states)
             for state, share in given.items():
                 if (position := self.states.find(state, loosely=True, any_case=False)) is None:
-                    raise ModelError(f"{name} names the state {state!r}, but the states are {self.states.describe()}.")
+                    raise ModelError(
+                        f"{name} names the state {state!r:.60}, but the states are {self.states.describe()}."
+                    )
                 shares[position] = share
             given = shares
         law = laws(given, name, [1], "a state's name, a mapping from names to probabilities, or a vector")
@@ -137,7 +139,8 @@ class Process:
             data = self.with_inputs(data)
         if data.columns is not None and (wanted := self.columns) and data.columns != wanted:
             known = {str(name).casefold(): name for name in data.columns} if data.origin.file else {}
-            found = [name if name in data.columns else known.get(name.casefold()) for name in wanted]
+            present = set(data.columns)
+            found = [name if name in present else known.get(name.casefold()) for name in wanted]
             if None not in found:
                 return data.select(found)
             if len(wanted) > 1 and any(isinstance(name, str) for name in data.columns):

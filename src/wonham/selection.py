@@ -101,7 +101,7 @@ def select(
 
     A fit with a collapsed state never beats a sound one. An interruption returns the fits that are done.
     """
-    if criterion not in CRITERIA:
+    if not isinstance(criterion, str) or criterion not in CRITERIA:
         raise ModelError(f"criterion is {criterion!r:.60}; it must be one of {', '.join(CRITERIA)}.")
     data, shown = to_learn_from(data, criterion != "held-out")
     if criterion == "held-out" and data is not shown:
@@ -134,7 +134,7 @@ def _pass_on_interruption(own: Fit) -> None:
 
 def _counts(states: Any, data: Data) -> list[int]:
     """In rising order, without those that are too few for the data's labels."""
-    given = list(islice(states, MOST_STATES + 1)) if isinstance(states, Iterable) else []
+    given = list(islice(states, MOST_STATES + 1)) if np.iterable(states) else []
     if not given or isinstance(states, str):
         raise ModelError(f"states is {states!r:.60}; it must be the numbers of states to try, such as range(1, 6).")
     counts = sorted({whole_number(count, "A number of states", 1, MOST_STATES) for count in given})

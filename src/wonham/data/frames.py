@@ -1,6 +1,6 @@
 """pandas, Polars and Arrow, in and out. None of them is imported until the caller hands over or asks for a frame."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -46,20 +46,24 @@ def name_list(names: Any) -> list[Any]:
     """A keyword takes nothing, one name or several."""
     if names is None:
         return []
-    return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    return list(names) if np.iterable(names) and not isinstance(names, str) else [names]
 
 
 def assigned(frame: Any, roles: Mapping[str, Any]) -> dict[str, list[Any]]:
     """The columns of each role. By default the observations are those that have no other."""
     named = {role: name_list(names) for role, names in (_NO_ROLES | dict(roles)).items()}
+    present = set(frame.columns)
     for role, names in named.items():
         for name in names:
-            if name not in frame.columns:
-                raise DataError(f"There is no column {name!r} for {role}=. The columns are {listed(frame.columns)}.")
+            if not isinstance(name, Hashable) or name not in present:
+                raise DataError(
+                    f"There is no column {name!r:.60} for {role}=. The columns are {listed(frame.columns)}."
+                )
         if role in ("time", "label") and len(names) > 1:
             raise DataError(f"{role}= takes one column, not {listed(names)}.")
     if roles["columns"] is None:
-        named["columns"] = [name for name in frame.columns if not any(name in names for names in named.values())]
+        taken = {name for names in named.values() for name in names}
+        named["columns"] = [name for name in frame.columns if name not in taken]
     return named
 
 

@@ -59,7 +59,10 @@ def time_array(given: Any) -> Array:
     if is_frame(given):
         frame = wrapped(given)
         given = frame.get_column(frame.columns[0]).to_numpy()
-    times = np.array(given)
+    try:
+        times = np.array(given)
+    except ValueError:
+        raise DataError("The times must be one list with an entry a row, of all the sequences end to end.") from None
     if times.ndim != 1:
         raise DataError(f"The times must be a list with one entry a row, not of shape {times.shape}.")
     if times.dtype == object and all(isinstance(time, date) for time in times):
@@ -70,6 +73,8 @@ def time_array(given: Any) -> Array:
 
 def concatenated(sequences: Iterable[Any]) -> tuple[Array | list[Any], list[int]]:
     """Sequences end to end, and their lengths."""
+    if not np.iterable(sequences):
+        raise DataError(f"Give a list of sequences, not {sequences!r:.60}.")
     parts: list[Any] = [part if type(part) in (np.ndarray, list, tuple) else plain(*table(part)) for part in sequences]
     if not all(type(part) is not np.ndarray or part.ndim for part in parts):
         raise DataError("Each sequence must be a list or an array of steps, not a single value.")

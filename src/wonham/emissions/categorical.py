@@ -50,7 +50,7 @@ class Categorical(Proportions):
     ) -> None:
         table = laws(probabilities, "probabilities", [2], "a matrix with a row for each state")
         alphabet = symbols if isinstance(symbols, Names) else Names(symbols, table.shape[1], "symbol")
-        if unseen is not None and unseen not in POLICIES:
+        if unseen is not None and not (isinstance(unseen, str) and unseen in POLICIES):
             raise ModelError(f"unseen is {unseen!r:.60}; it must be one of {listed(POLICIES)}.")
         unseen = None if unseen == "refuse" else unseen
         if unseen and UNSEEN not in alphabet.positions:

@@ -63,8 +63,8 @@ def _first_climb(problem: Problem, values: Values) -> Climb:
 def climb_from(
     process: Process, data: Data | Partitioned, settings: Settings, method: str, max_iterations: int, tolerance: float
 ) -> Climb:
-    if method not in METHODS:
-        raise ModelError(f"method is {method!r}; it must be one of {', '.join(METHODS)}.")
+    if not isinstance(method, str) or method not in METHODS:
+        raise ModelError(f"method is {method!r:.60}; it must be one of {', '.join(METHODS)}.")
     limits = _limits(max_iterations, tolerance)
     settings = settings._replace(fixed=as_paths(settings.fixed), shared=as_paths(settings.shared))
     with Progress() as progress:
