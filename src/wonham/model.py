@@ -19,13 +19,12 @@ from wonham.emissions import Emission
 from wonham.engine import inference, paths
 from wonham.engine.draws import walk
 from wonham.engine.pool import alongside
-from wonham.errors import ModelError
 from wonham.learn.fit import Fit
 from wonham.learn.problem import Settings
 from wonham.learn.run import MAX_ITERATIONS, TOLERANCE, climb_from, to_learn_from
 from wonham.names import Name, listed
 from wonham.online import OnlineFit
-from wonham.parameters import generator, most_rows, whole_number
+from wonham.parameters import generator, most_rows, one_of, whole_number
 from wonham.partitions.inference import takes_partitions
 from wonham.process import Process, by_state, owned, weighted_total
 from wonham.report import Report
@@ -123,8 +122,7 @@ class HMM(Immutable):
     def log_likelihood(self, data: Any, per: Literal["sequence", "step"]) -> FloatArray: ...
     def log_likelihood(self, data: Any, per: str | None = None) -> float | FloatArray:
         """log P(data), which is minus infinity for impossible data. Only the total takes the sequences' weights."""
-        if per not in (None, "sequence", "step"):
-            raise ModelError(f"per is {per!r}; it must be 'sequence', 'step' or None.")
+        one_of(per, "per", ("sequence", "step", None))
         partitions = streamed(data, True, self._process.is_memoryless)
         if partitions is not None and (partitions is data or takes_partitions(self._process)):
             return partitioned.log_likelihood(self._process, partitions, per)
@@ -208,8 +206,7 @@ class HMM(Immutable):
 
     def residuals(self, data: Any, *, given: str = "past") -> FloatArray:
         """Normal pseudo-residuals, (rows,) or (rows, channels), given the "past" rows or all the "others"."""
-        if given not in ("past", "others"):
-            raise ModelError(f"given is {given!r:.60}; it must be 'past' or 'others'.")
+        one_of(given, "given", ("past", "others"))
         data = self._process.observed(data)
         laws = self.filter(data).predicted
         return residuals(self._process, data, laws, None if given == "past" else self.smooth(data).log_beta)

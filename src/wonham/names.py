@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -81,9 +82,10 @@ def listed(values: Sequence[object], most: int = 12) -> str:
 def _checked(given: Iterable[Any], count: int, what: str) -> tuple[Name, ...]:
     if isinstance(given, str | bytes | set | frozenset | Mapping) or not np.iterable(given):
         raise ModelError(f"The {what}s must be a list of {count} names in order, not {given!r:.60}.")
-    names = tuple(name.item() if isinstance(name, np.generic) else name for name in given)
+    names = tuple(name.item() if isinstance(name, np.generic) else name for name in islice(given, count + 10**6))
     if len(names) != count:
-        raise ModelError(f"The model has {count} {what}s but {len(names)} {what} names: {listed(names) or 'none'}.")
+        number = len(given) if isinstance(given, Sized) else len(names)
+        raise ModelError(f"The model has {count} {what}s but {number} {what} names: {listed(names) or 'none'}.")
     seen: dict[object, int] = {}
     for index, name in enumerate(names):
         if not isinstance(name, Name):

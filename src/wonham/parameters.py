@@ -29,9 +29,11 @@ def numbers(given: Any, name: str, domain: Domain, dimensions: Sequence[int], sh
     _require(domain.contains(array), array, name, domain.description)
     if domain in _UNBOUNDED:
         least = 1 / _LARGEST_PARAMETER if domain is POSITIVE else -_LARGEST_PARAMETER
-        if array.min() < least or array.max() > _LARGEST_PARAMETER:
-            rule = f"from {least:g} to {_LARGEST_PARAMETER:g}"
-            _require((array >= least) & (array <= _LARGEST_PARAMETER), array, name, rule)
+        most = 2.0**53 if domain is COUNT else _LARGEST_PARAMETER
+        if array.min() < least:
+            _require(array >= least, array, name, f"at least {least:g}")
+        if array.max() > most:
+            _require(array <= most, array, name, f"at most {most:g}")
     return frozen(array)
 
 

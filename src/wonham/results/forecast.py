@@ -120,12 +120,17 @@ class Forecast(Result):
     @cached_property
     def symbols(self) -> FloatArray:
         """The law of the symbol: (steps, symbols)."""
-        return frozen(self.probabilities @ self._symbol_table())
+        return frozen(self.probabilities @ self._fitting(self._symbol_table(), 1))
 
     @cached_property
     def joint(self) -> FloatArray:
         """The joint law of the state and the symbol: (steps, states, symbols)."""
-        return frozen(self.probabilities[:, :, None] * self._symbol_table())
+        return frozen(self.probabilities[:, :, None] * self._fitting(self._symbol_table(), self._laws.shape[2]))
+
+    def _fitting(self, table: FloatArray, states: int) -> FloatArray:
+        if len(self.probabilities) > (most := most_rows(states * table.shape[1])):
+            raise ModelError(f"With {table.shape[1]:,} symbols this table can have at most {most:,} steps.")
+        return table
 
     def _symbol_table(self) -> FloatArray:
         if not isinstance(emission := self._process.emission, Categorical):
