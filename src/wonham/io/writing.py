@@ -42,6 +42,7 @@ def _write(frames: Iterable[pl.DataFrame], file: BinaryIO, kind: str, digits: in
             frame.write_ndjson(file)
         else:
             separator = "," if kind == "csv" else "\t"
+            frame = frame if digits is None else _without_minus_zeros(frame, digits)
             _inert_frame(frame).write_csv(file, include_header=not at, separator=separator, float_precision=digits)
         file.flush()
     file.write(b"]\n" if kind == "json" else b"")
@@ -90,6 +91,16 @@ def _write_unusual(sheet: Any, row: int, column: int, number: float, *style: Any
     """A sheet has no infinity, and would round a long id."""
     exact = abs(number) < (10**15 if isinstance(number, int) else math.inf)
     return None if exact else sheet.write_string(row, column, str(number))
+
+
+def _without_minus_zeros(frame: pl.DataFrame, digits: int) -> pl.DataFrame:
+    """The sign of what rounds to zero is often that of a rounding error."""
+
+    def unsigned(column: pl.Series) -> pl.Series:
+        return column.set((column.abs() < 0.5 * 10.0**-digits).fill_null(False), 0.0)
+
+    # Polars would take a name such as ^x$ for a pattern.
+    return pl.DataFrame([unsigned(own.alias("")).alias(own.name) if own.dtype.is_float() else own for own in frame])
 
 
 def _inert_frame(frame: pl.DataFrame) -> pl.DataFrame:
