@@ -29,9 +29,12 @@ CRITERIA = ("bic", "aic", "held-out")
 
 
 class Selection(Immutable):
+    """A fit for each number of states, and the `best` by the `criterion`."""
+
     best: Fit
     criterion: str
-    interrupted: bool  # so some numbers of states may not have been tried
+    interrupted: bool
+    """Ctrl-C ended it, so some numbers of states may not have been tried."""
     _fits: dict[int, Fit]
     _held_out: dict[int, float]
 

@@ -29,7 +29,7 @@ _OPEN_FROM = 20  # words seen once; DNA and dice have next to none
 class Categorical(Proportions):
     """`probabilities[k, m]` is the chance that state k emits symbol m. Without `symbols`, they are 0, 1, 2, ...
 
-    Any other symbol is refused, unless `unseen` names a policy. With "symbol" it is read as the symbol "<unseen>".
+    Any other symbol is refused, unless `unseen` names a policy. With "symbol" it is read as the symbol `"<unseen>"`.
     With "rare" the symbols in `rare` also give it half their probability, and with "text" only those of them that
     have its shape and ending do.
     """
