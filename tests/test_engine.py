@@ -17,7 +17,7 @@ from problems import CHAINS, FAMILIES, assert_close_logs, check_against_oracle, 
 
 import wonham as wh
 from wonham import process
-from wonham.engine import cutting, inference, pool, runner, seams
+from wonham.engine import bridges, cutting, inference, pool, runner, seams
 from wonham.engine.bridges import across_bridges
 from wonham.engine.chain import Chain
 from wonham.engine.evidence import evidence_of
@@ -48,6 +48,7 @@ def routes(monkeypatch):
     monkeypatch.setattr(cutting, "longest_uncut", lambda size: 50)
     monkeypatch.setattr(seams, "longest_uncut", lambda size: 50)
     monkeypatch.setattr(cutting, "_ENOUGH_PIECES", 8)
+    monkeypatch.setattr(bridges, "_WORTH_TRYING", 0)
     monkeypatch.setattr(runner, "_TASK_SECONDS", 1e-7)
     monkeypatch.setattr(runner, "_LONGEST_CALL", 2e-6)
     monkeypatch.setattr(process, "_CONVERTED_AT_ONCE", 1000)
@@ -112,13 +113,22 @@ def test_a_bridge_that_carries_the_filter_for_a_while_is_refused(routes):
     """State 2 is never reached. A bridge to it would lead for some rows, and cost too much to come back by."""
     model = wh.HMM([[0.9, 0.1, 0], [0.1, 0.9, 0], [0, 0, 1]], wh.Gaussian([0, 4, 8], [1, 1, 1]), initial=0)
     y = np.zeros(2000)
-    y[1000:1022] = 8
+    y[1000:1019] = 8
     model.log_likelihood(y)
     assert (routes["bridges", "crossed"], routes["bridges", "refused"]) == (1, 0)
     assert not model.filter(y).probabilities[:, 2].any()
     assert routes["bridges", "refused"] == 1
     expected = oracles.log_space(*oracles.logs_of(model), oracles.scores_of(model.emission, y))
     np.testing.assert_allclose(model.filter(y).probabilities, expected.filtered, atol=1e-9)
+
+
+@pytest.mark.parametrize("varying", [False, True])
+@pytest.mark.parametrize("lengths", [[3000], [90, 0, 70, 1] * 10])
+@pytest.mark.parametrize("chain", ["left to right", "sparse"])
+def test_states_that_fall_out_of_range_stay_in_the_lanes(routes, chain, lengths, varying):
+    check_against_oracle(random_problem(2, chain, "far apart", 9, lengths, varying=varying))
+    assert routes["bridges", "crossed"] >= 4
+    assert not routes["bridges", "refused"]
 
 
 def test_weights_above_one_do_not_overflow():

@@ -127,9 +127,9 @@ def centre_and_spread(rows: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Of each column of complete rows. One that does not vary has a spread of 1."""
     if not len(rows):
         return np.zeros(rows.shape[1]), np.ones(rows.shape[1])
-    shifted = rows - rows[0]
-    spread = shifted.std(axis=0)
-    return rows[0] + shifted.mean(axis=0), np.where(spread > 0, spread, 1.0)
+    shifted = np.subtract(rows.T, rows[0][:, None], order="C")  # NumPy is slow down the columns of a narrow table
+    spread = shifted.std(axis=1)
+    return rows[0] + shifted.mean(axis=1), np.where(spread > 0, spread, 1.0)
 
 
 def check_independent(rows: FloatArray, names: Sequence[Any]) -> None:

@@ -1,5 +1,7 @@
 """Counts of several kinds, given their total."""
 
+import math
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -12,30 +14,70 @@ from wonham.emissions.binomial import Binomial
 from wonham.emissions.proportions import Proportions
 from wonham.emissions.training import Tally, Training, moments_of
 from wonham.emissions.univariate import check_support
-from wonham.engine.evidence import Scorer
-from wonham.engine.scorers import given_scorer
+from wonham.engine.chain import logarithm
+from wonham.engine.evidence import Scorer, is_readable
+from wonham.engine.simd import (
+    Callback,
+    Floats,
+    Vector,
+    Vectors,
+    any_lane,
+    gather,
+    inline,
+    log,
+    maximum,
+    minimum,
+    splat,
+    where,
+)
 from wonham.errors import DataError, ModelError
 from wonham.parameters import laws, whole_number
 
+_SMALL = 16  # counts, whose log-factorials are looked up
+_LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(_SMALL + 1)])
+_ROUNDER = 2.0**52
+_LEAST_REACH = 1e-300  # the probability of the kinds that were counted
+
+
+@inline
+def _log_factorial(table: Floats, count: Vector) -> Vector:
+    """By Stirling's series beyond the table."""
+    large = maximum(count, _SMALL)
+    inverse = 1.0 / large
+    square = inverse * inverse
+    series = (1 / 12 - (1 / 360 - (1 / 1260 - (1 / 1680 - square / 1188) * square) * square) * square) * inverse
+    stirling = (large + 0.5) * log(large) - large + (math.log(2 * math.pi) / 2 + series)
+    return where(count > _SMALL, stirling, gather(table, minimum(count, _SMALL)))
+
+
+@Callback
+def _score(parameters: Floats, observed: Vectors, steps: int, states: int, channels: int, scores: Vectors) -> None:
+    """`parameters` has the probabilities, their logarithms and the table of log-factorials."""
+    logs, table = parameters[states * channels :], parameters[2 * states * channels :]
+    for step in range(steps):
+        total = ways = absent = splat(0.0)
+        for channel in range(channels):
+            y = observed[channel * steps + step]
+            whole = minimum((maximum(y, 0.0) + _ROUNDER) - _ROUNDER, _ROUNDER)
+            ways = where(y == y, where(y == whole, ways - _log_factorial(table, whole), -math.inf), ways)
+            total, absent = total + whole, where(y == y, absent, 1.0)
+        ways += _log_factorial(table, total)
+        for state in range(states):
+            score, reach = ways, splat(0.0)
+            for channel in range(channels):
+                y = observed[channel * steps + step]
+                score = where(y > 0.0, score + y * logs[state * channels + channel], score)
+                reach = where(y == y, reach + parameters[state * channels + channel], reach)
+            if any_lane(absent > 0.0):
+                score -= total * absent * log(maximum(reach, _LEAST_REACH))
+            scores[step * states + state] = maximum(score, -math.inf)
+
 
 class _Counts(NamedTuple):
-    """Rows of counts, reduced to what their scores need."""
-
     counts: FloatArray  # 0 where missing
     totals: FloatArray
-    ways: FloatArray  # the logarithm of the multinomial coefficient, or minus infinity for an invalid row
     partial: IntArray  # the rows with missing counts
     present: FloatArray  # for each of those, 1 where a count is there
-
-
-def _reduced(values: Array) -> _Counts:
-    from scipy.special import gammaln
-
-    missing, valid = np.isnan(values), COUNT.contains(values)
-    counts = np.where(valid, values, 0.0).astype(np.float64, copy=False)
-    totals, partial = counts.sum(axis=1), np.flatnonzero(missing.any(axis=1))
-    ways = np.where((valid | missing).all(axis=1), gammaln(totals + 1) - gammaln(counts + 1).sum(axis=1), -np.inf)
-    return _Counts(counts, totals, ways, partial, 1.0 - missing[partial])
 
 
 class Multinomial(Proportions):
@@ -52,19 +94,20 @@ class Multinomial(Proportions):
         trials = trials if trials is None else whole_number(trials, "trials", 1, 2**53)
         vars(self).update(probabilities=table, trials=trials, n_states=len(table), channels=table.shape[1])
 
-    def _reach(self, rows: _Counts) -> FloatArray:
-        """For each partial row and state, the probability of the kinds that were counted."""
-        return np.maximum(rows.present @ self.probabilities.T, 1e-300)
+    @cached_property
+    def _scorer(self) -> Scorer:
+        table = self.probabilities.ravel()
+        return Scorer(_score.address, np.concatenate([table, logarithm(table), _LOG_FACTORIALS]))
 
-    def _scores(self, rows: _Counts) -> FloatArray:
-        never = self.probabilities.T == 0
-        scores = rows.counts @ np.log(self.probabilities.T + never) + rows.ways[:, None]
-        scores[rows.partial] -= rows.totals[rows.partial, None] * np.log(self._reach(rows))
-        return np.where(rows.counts @ never > 0, -np.inf, scores) if never.any() else scores
+    def reads_in_place(self, data: Data) -> bool:
+        return not any(data.levels) and is_readable(data.values)
 
     def evidence(self, data: Data, logs: bool) -> tuple[Scorer, Array]:
         self.check_channels(data)
-        return given_scorer(), self._scores(_reduced(data.numbers().reshape(-1, self.channels)))
+        return self._scorer, data.numbers().reshape(-1, self.channels)
+
+    def live(self) -> tuple[Scorer, None]:
+        return self._scorer, None
 
     def check(self, data: Data) -> None:
         check_support(data, COUNT, "Multinomial")
@@ -106,15 +149,18 @@ class Multinomial(Proportions):
 
     def training(self, data: Data) -> Training:
         training = super().training(data)
-        return training._replace(extra=_reduced(training.values))
+        missing = np.isnan(training.values)
+        counts, partial = np.where(missing, 0.0, training.values), np.flatnonzero(missing.any(axis=1))
+        return training._replace(extra=_Counts(counts, counts.sum(axis=1), partial, 1.0 - missing[partial]))
 
     def tally(self, training: Training) -> Tally:
-        return Tally(given_scorer(), self._scores(training.extra), wants_laws=True)
+        return Tally(self._scorer, training.values, wants_laws=True)
 
     def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> FloatArray:
         """The expected count of each kind in each state, with the trials that fell on kinds that were not counted."""
         rows = training.extra
-        trials = laws[rows.partial] * rows.totals[rows.partial, None] / self._reach(rows)
+        reach = np.maximum(rows.present @ self.probabilities.T, _LEAST_REACH)
+        trials = laws[rows.partial] * rows.totals[rows.partial, None] / reach
         return laws.T @ rows.counts + trials.T @ (1 - rows.present) * self.probabilities
 
     def features(self, training: Training) -> FloatArray:

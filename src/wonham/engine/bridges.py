@@ -1,8 +1,9 @@
-"""Bridges let the lanes run a chain that never forgets its start, such as one that only moves from left to right.
+"""Bridges let the lanes run a chain that never forgets its start, or whose states fall out of their range.
 
-A bridge is a move of tiny weight in the place of an impossible one, and with bridges the chain forgets. The likelihood
-is a polynomial in their weight with no negative term, so making them 1e30 times stronger shows how much they carry: if
-that adds under a nat, the weak ones carry under 2e-30 of the whole. A best path that crossed one would gain 69 nats.
+A bridge is a move of tiny weight from any state to any other. With bridges no state falls further behind than that, so
+the chain forgets. The likelihood is a polynomial in their weight with no negative term, so making them 1e20 times
+stronger shows how much they carry: if that adds under a nat, the weak ones carry under 2e-20 of the whole. A best path
+that crossed one would gain 46 nats.
 """
 
 from collections.abc import Callable
@@ -10,28 +11,43 @@ from collections.abc import Callable
 import numpy as np
 
 from wonham.arrays import FloatArray
-from wonham.engine.chain import NO_FLOATS, Chain
-from wonham.engine.job import Outputs, Sums
-from wonham.engine.pattern import Pattern
-from wonham.engine.trellis import Trellis
+from wonham.engine.chain import NO_FLOATS
+from wonham.engine.job import NO_SEAM, NO_SEAMS, Outputs, Pieces
+from wonham.engine.runner import row_seconds, run_kernel, suits_lanes, zeros_like
+from wonham.engine.simd import LANES
+from wonham.engine.trellis import Recursion, Trellis
 
-WEAK, _STRONG = 1e-75, 1e-45
+WEAK, _STRONG = 1e-60, 1e-40
 _CARRIED = 2 * WEAK / _STRONG
 _ROUNDING = 1e-13
-_MOST_STATES = 48  # bridges fill the matrix, so a larger chain loses more than the lanes gain
+_TRIAL_ROWS = 256
+_WORTH_TRYING = 500e-6  # seconds of serial work
 
 
-def takes_bridges(chain: Chain) -> bool:
-    if not isinstance(chain.weights, np.ndarray) or chain.is_log or chain.end is not None:
-        return False
-    return chain.states <= _MOST_STATES and (not chain.pattern.is_full or chain.weights.min() < WEAK)
-
-
-def bridged(trellis: Trellis, strength: float) -> Trellis:
+def may_need_bridges(recursion: Recursion, trellis: Trellis, out: Outputs) -> bool:
     chain = trellis.chain
-    assert isinstance(chain.weights, np.ndarray)
-    weights = np.maximum(chain.pattern.dense(chain.weights), strength).ravel()
-    return trellis._replace(chain=Chain(chain.initial, Pattern.full(chain.states), weights, None, chain.owners))
+    if not suits_lanes(recursion, trellis) or trellis.rows * row_seconds(chain.size) < _WORTH_TRYING:
+        return False
+    if chain.end is not None and _is_by_row(out):  # the end weights would hide a bridge into the last row
+        return False
+    return not chain.pattern.is_full or not isinstance(chain.weights, np.ndarray) or chain.weights.min() < WEAK
+
+
+def leaves_the_range(recursion: Recursion, trellis: Trellis) -> bool:
+    """Whether the lanes hand back most of the opening rows of the longest sequences."""
+    if recursion.maximises:
+        return False
+    lengths = np.diff(trellis.bounds)
+    longest = np.argsort(-lengths, kind="stable")[: min(LANES, np.count_nonzero(lengths))]
+    uncut, totals = np.full(len(longest), NO_SEAM), np.empty(len(longest))
+    trials = Pieces(trellis.bounds[longest], np.minimum(lengths[longest], _TRIAL_ROWS), uncut, uncut, longest)
+    each = np.arange(len(longest))
+    run_kernel(recursion, trellis._replace(ends=False), trials, each, NO_SEAMS, Outputs(), totals, _TRIAL_ROWS, True)
+    return bool(np.isnan(totals).mean() > 0.5)
+
+
+def _is_by_row(out: Outputs) -> bool:
+    return bool(len(out.filtered) or len(out.step_log_likelihoods))
 
 
 def across_bridges(
@@ -39,25 +55,20 @@ def across_bridges(
 ) -> FloatArray | None:
     """What `sweep` would return for the trellis itself, or None if the bridges bear on the answer."""
     # A bridge may carry the filter for a while and still come to nothing, so a filter is checked at every row.
-    by_row = len(out.filtered) or len(out.step_log_likelihoods)
-    strong_steps = np.empty(trellis.rows) if by_row else NO_FLOATS
+    strong_steps = np.empty(trellis.rows) if _is_by_row(out) else NO_FLOATS
     steps = out.step_log_likelihoods if len(out.step_log_likelihoods) else np.empty_like(strong_steps)
-    chain, sums = trellis.chain, out.sums
-    if len(sums.first):
-        sums = Sums(np.zeros(chain.states**2), *map(np.zeros_like, sums[1:]))
-
-    strong = sweep(bridged(trellis, _STRONG), Outputs(step_log_likelihoods=strong_steps))
-    totals = sweep(bridged(trellis, WEAK), out._replace(step_log_likelihoods=steps, sums=sums))
+    strong = sweep(trellis._replace(bridge=_STRONG), Outputs(step_log_likelihoods=strong_steps))
+    if not np.isfinite(strong).all():
+        return None
+    sums = zeros_like(out.sums)
+    totals = sweep(trellis._replace(bridge=WEAK), out._replace(step_log_likelihoods=steps, sums=sums))
     if not (strong < totals + 1 - _ROUNDING * np.abs(totals)).all():
         return None
-    if by_row and np.subtract(strong_steps, steps, out=strong_steps).cumsum(out=strong_steps).max() >= 1:
+    if np.subtract(strong_steps, steps, out=strong_steps).cumsum(out=strong_steps).max(initial=0.0) >= 1:
         return None
 
-    for laws in (out.filtered, out.smoothed):
-        laws *= laws > _CARRIED  # so that what is impossible is exactly zero
-    if len(sums.first):
-        assert isinstance(chain.weights, np.ndarray)
-        moves = chain.pattern.weights(sums.moves.reshape(chain.states, -1)) * np.minimum(chain.weights / WEAK, 1.0)
-        for total, part in zip(out.sums, (moves, *sums[1:]), strict=True):
-            total += part
+    out.filtered[...] *= out.filtered > _CARRIED  # so that what is impossible is exactly zero
+    out.smoothed[...] *= out.smoothed > _CARRIED
+    for total, part in zip(out.sums, sums, strict=True):
+        total += part
     return totals

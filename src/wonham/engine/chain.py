@@ -39,6 +39,7 @@ class Links(NamedTuple):
     log_end: Floats
     forward: Panels
     backward: Panels  # of the transpose; for Viterbi, the matrix itself in single columns
+    bridge: float = 0.0
 
 
 class Matrices(NamedTuple):

@@ -50,6 +50,8 @@ def run_kernel(
         kernel, links = recursion.serial, chain.serial_maxima if recursion.maximises else chain.serial_sums
     if trellis.log_initial is not None:
         links = links._replace(log_initial=trellis.log_initial)
+    if trellis.bridge:
+        links = links._replace(bridge=trellis.bridge)
     if not trellis.ends:
         links = links._replace(log_end=np.zeros(len(links.log_end)))
     room = room_for(lanes, chain.size, links, evidence.channels, longest if out.backward else 1)
@@ -90,7 +92,7 @@ def _task(
     for call in _split(lengths, calls, LANES if lanes else 1):
         run_kernel(recursion, trellis, pieces, part[call], seams, out, totals, int(lengths[call][0]), lanes)
         yield
-    if lanes and len(untrusted := part[np.isnan(totals[part])]):
+    if lanes and not trellis.bridge and len(untrusted := part[np.isnan(totals[part])]):
         yield from _task(recursion, trellis, pieces, untrusted, seams, out, totals, False)
 
 
@@ -111,7 +113,8 @@ def run_pieces(
     chosen = chosen[np.argsort(~pieces.lengths[chosen].astype(np.uint16), kind="stable")]
     lengths = pieces.lengths[chosen]
     rows = int(lengths.sum())
-    lanes = suits_lanes(recursion, trellis) and rows >= max(_FEWEST_FOR_LANES * int(lengths[0]), 32 * LANES)
+    fills_lanes = rows >= max(_FEWEST_FOR_LANES * int(lengths[0]), 32 * LANES)
+    lanes = suits_lanes(recursion, trellis) and (fills_lanes or trellis.bridge > 0)
 
     # More tasks balance the threads better, and each has its cost: the best number grows as a square root.
     work = rows * row_seconds(trellis.chain.size, lanes, out.backward)

@@ -5,7 +5,7 @@ from functools import lru_cache, partial
 import numpy as np
 
 from wonham.arrays import Array, FloatArray, IntArray
-from wonham.engine.bridges import WEAK, across_bridges, bridged, takes_bridges
+from wonham.engine.bridges import WEAK, across_bridges, leaves_the_range, may_need_bridges
 from wonham.engine.cutting import (
     SEAM_TOLERANCE,
     cut,
@@ -18,6 +18,7 @@ from wonham.engine.cutting import (
 )
 from wonham.engine.job import NO_SEAM, NO_SEAMS, Outputs, Pieces, Sums
 from wonham.engine.runner import run_kernel, run_pieces
+from wonham.engine.simd import LANES
 from wonham.engine.trellis import FORWARD, Recursion, Trellis
 
 _LOOK_AHEAD = 256
@@ -48,12 +49,14 @@ def solve(recursion: Recursion, trellis: Trellis, out: Outputs, weights: FloatAr
             pieces = pieces._replace(weights=weights[pieces.sequences])
         return _Sweep(recursion, trellis, pieces, out).run(overlap)
 
-    pieces, overlap = cut(recursion, trellis)
-    if overlap is None and takes_bridges(trellis.chain) and should_cut(recursion, trellis):
-        plan = cut(recursion, bridged(trellis, WEAK))
-        if plan[1] and (found := across_bridges(partial(sweep, *plan), trellis, out)) is not None:
+    may_bridge = may_need_bridges(recursion, trellis, out)
+    plan = None if may_bridge and leaves_the_range(recursion, trellis) else cut(recursion, trellis)
+    if may_bridge and (plan is None or (plan[1] is None and should_cut(recursion, trellis))):
+        pieces, overlap = cut(recursion, trellis._replace(bridge=WEAK))
+        fills_lanes = overlap or (pieces.after.max() == NO_SEAM and rows > LANES // 2 * pieces.lengths.max())
+        if fills_lanes and (found := across_bridges(partial(sweep, pieces, overlap), trellis, out)) is not None:
             return found
-    return sweep(pieces, overlap, trellis, out)
+    return sweep(*(plan or cut(recursion, trellis)), trellis, out)
 
 
 def solve_unfinished(trellis: Trellis, out: Outputs = _NOTHING) -> tuple[FloatArray, FloatArray]:
@@ -98,7 +101,7 @@ class _Sweep:
                 self.recursion = self.recursion if self.recursion.maximises else self.recursion._replace(lanes=None)
                 guess_posteriors(self.recursion, self.trellis, pieces, self.seams, _LOOK_AHEAD)
             self._settle(pending, -1, out, patience)
-        if len(out.sums.first):
+        if len(out.sums.first) and not np.isnan(self.totals).any():
             self._add_up()
         if self.trellis.offsets is None:
             return self.totals.sum(keepdims=True)
@@ -128,6 +131,9 @@ class _Sweep:
             if not len(now):
                 return ran
             patience -= max(len(now), 4)
+            if patience < 0 and self.trellis.bridge:  # one piece at a time is no work for the lanes
+                self.totals[:] = np.nan
+                return ran
             if patience < 0:
                 now = now[np.diff(sequences[now], prepend=-1) != 0]
             joined = inbound[now][inbound[now] != NO_SEAM]

@@ -23,6 +23,7 @@ class Trellis(NamedTuple):
     offsets: IntArray | None = None  # where each sequence starts, then `rows`; None for one sequence
     log_initial: FloatArray | None = None  # takes the place of the chain's, to carry on from earlier rows
     ends: bool = True  # whether the chain's end weights apply to each last row
+    bridge: float = 0.0  # the weight of a further move from any state to any; only the lanes take it
 
     @property
     def bounds(self) -> IntArray:

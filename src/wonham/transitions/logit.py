@@ -21,7 +21,7 @@ from wonham.data.covariates import (
 from wonham.data.future import count_rows, unobserved
 from wonham.domains import REAL, Domain, Parameter, Pivot
 from wonham.engine.chain import Expectations, Matrices
-from wonham.engine.simd import Floats, Kernel
+from wonham.engine.simd import LANES, Floats, Kernel, across_max, exp, log, maximum, scalars, scratch, splat, where
 from wonham.errors import DataError, ModelError
 from wonham.freedom import Freedom, numbered
 from wonham.parameters import numbers
@@ -38,26 +38,31 @@ _AFTER_A_SHIFT = " A first row, which a shift leaves empty, needs none if the mo
 
 @Kernel
 def _softmax(weights: Floats, design: Floats, width: int, states: int, logs: bool, out: Floats) -> float:
-    """Fill [row, from, to] from weights [from, to, term]. Returns the least log-odds against a row's likeliest move."""
-    least = 0.0
-    for row in range(len(design) // width):
-        terms = design[row * width :]
+    """Fill [row, from, to] from weights [from, to, term]. Returns the widest log-odds between two moves of a state."""
+    rows, terms, law, widest = len(design) // width, scratch(width), scratch(states), splat(0.0)
+    for first in range(0, rows, LANES):
+        count = min(LANES, rows - first)
+        for lane in range(LANES):
+            for term in range(width):
+                scalars(terms)[term * LANES + lane] = design[(first + min(lane, count - 1)) * width + term]
         for source in range(states):
-            law, top, total = out[(row * states + source) * states :], -math.inf, 0.0
+            top, total = splat(-math.inf), splat(0.0)
             for target in range(states):
-                own, odds = weights[(source * states + target) * width :], 0.0
+                own, odds = weights[(source * states + target) * width :], splat(0.0)
                 for term in range(width):
-                    odds += own[term] * terms[term]
-                law[target], top = odds, max(top, odds)
+                    odds += terms[term] * own[term]
+                law[target], top = odds, maximum(odds, top)
             for target in range(states):
                 odds = law[target] - top
-                least = odds if -math.inf < odds < least else least
-                weight = math.exp(odds) if odds else 1.0
+                widest = maximum(where(odds > -math.inf, 0.0 - odds, 0.0), widest)
+                weight = where(odds > _LEAST_LOG, exp(maximum(odds, _LEAST_LOG)), 0.0)
                 law[target], total = odds if logs else weight, total + weight
-            scale = math.log(total) if logs else 1 / total
+            scale = log(total) if logs else 1.0 / total
             for target in range(states):
                 law[target] = law[target] - scale if logs else law[target] * scale
-    return least
+                for lane in range(count):
+                    out[((first + lane) * states + source) * states + target] = scalars(law)[target * LANES + lane]
+    return across_max(widest)
 
 
 @Kernel
@@ -98,7 +103,6 @@ class Logit(Stepwise):
     or number. `allowed[i, j]` is false for a move that cannot happen.
     """
 
-    is_homogeneous = True
     is_homogeneous = True
     intercept: FloatArray
     coefficients: FloatArray
@@ -143,7 +147,7 @@ class Logit(Stepwise):
         needed = np.ones(data.n_rows, bool)
         needed[unused] = False
         values = covariates(data, self.inputs, self.coefficients.shape[2], "Logit", needed, _AFTER_A_SHIFT)
-        centre, spread = centre_and_spread(values[needed])
+        centre, spread = centre_and_spread(values.compress(needed, axis=0))
         design = np.ones((len(values), len(centre) + 1))
         np.subtract(values, centre, out=design[:, 1:])
         design[unused, 1:] = 0.0
@@ -153,7 +157,7 @@ class Logit(Stepwise):
         intercept = np.where(self._open, self.intercept + self.coefficients @ drive.centre, -np.inf)
         weights, design = np.concatenate([intercept[..., None], self.coefficients], axis=2), drive.design.take(rows, 0)
         out = np.empty((len(rows), self.n_states**2))
-        if is_log := _softmax.run(weights, design, design.shape[1], self.n_states, False, out) < _LEAST_LOG:
+        if is_log := _softmax.run(weights, design, design.shape[1], self.n_states, False, out) >= -_LEAST_LOG:
             _softmax.run(weights, design, design.shape[1], self.n_states, True, out)
         return Matrices(out, np.arange(len(rows)), is_log)
 

@@ -76,6 +76,8 @@ def forward_group(
                 total += filtered[state]
             predicted = room.predicted[kept:]
             sum_step(links.forward, table, room, first + step, filtered, predicted)
+            for state in range(states if links.bridge else 0):
+                predicted[state] = predicted[state] + total * links.bridge
 
             least = least_so_far = minimum(total, least)
             for state in range(states):

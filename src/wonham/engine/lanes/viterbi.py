@@ -43,6 +43,7 @@ def _score_paths(
     states, tile, width = links.states, room.tile, len(links.log_end)
     live = enter(links, table, pieces, group, seams, room)
     predicted, top, total = room.current, splat(0.0), splat(0.0)
+    log_bridge = math.log(links.bridge)
     for first in range(0, tile.lengths[0], tile.steps):
         steps = min(tile.steps, tile.lengths[0] - first)
         score(evidence, states, tile, first, steps)
@@ -54,6 +55,8 @@ def _score_paths(
                 best[state] = (predicted[state] - previous_top) + tile.scores[step * states + state]
                 top = maximum(best[state], top)
             max_step(links.forward, table, room, first + step, best, predicted)
+            for state in range(states if links.bridge else 0):
+                predicted[state] = maximum(predicted[state], top + log_bridge)
 
             while live and tile.lengths[live - 1] == first + step + 1:
                 live -= 1
