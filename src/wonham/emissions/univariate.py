@@ -89,17 +89,23 @@ class Univariate(Emission, abstract=True):
         absent = ~np.isfinite(means)
         return np.where(laws @ absent > 0, np.nan, laws @ np.where(absent, 0.0, means))
 
-    def cdf_below(self, y: FloatArray) -> FloatArray:
-        """P(Y < y)"""
-        return self.cdf(y - 1 if self.support is COUNT else y)
+    def cdf_below(self, y: FloatArray, upto: FloatArray) -> FloatArray:
+        """P(Y < y), given P(Y <= y)."""
+        return self.cdf(y - 1) if self.support is COUNT else upto
 
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
         self.check_channels(data)
         y, columns = data.numbers().astype(np.float64)[:, None], self.taking(np.s_[:, None][: 3 - len(self.layout)])
         missing = np.isnan(y)
         y[missing] = 0.0
+        rows: Any = slice(None)
+        if self.support is COUNT and self.channels == 1:  # counts repeat, and SciPy's sums for them are slow
+            distinct, rows = np.unique(y.ravel(), return_inverse=True)
+            y = distinct[:, None, None]
         with np.errstate(all="ignore"):
-            return np.where(missing, np.nan, columns.cdf_below(y)), np.where(missing, np.nan, columns.cdf(y))
+            upto = columns.cdf(y)
+            below = columns.cdf_below(y, upto)
+        return np.where(missing, np.nan, below[rows]), np.where(missing, np.nan, upto[rows])
 
     def taking(self, index: Any) -> Self:
         """The emission whose parameters are these indexed."""

@@ -65,8 +65,8 @@ class ZeroInflated(Family):
     def cdf(self, y: FloatArray) -> FloatArray:
         return self.zero * (y >= 0) + (1 - self.zero) * self.emission.cdf(y)
 
-    def cdf_below(self, y: FloatArray) -> FloatArray:
-        return self.zero * (y > 0) + (1 - self.zero) * self.emission.cdf_below(y)
+    def cdf_below(self, y: FloatArray, upto: FloatArray) -> FloatArray:
+        return self.cdf(y - 1) if self.support is COUNT else np.where(y > 0, upto, upto - self.zero * (y == 0))
 
     def means(self) -> FloatArray:
         return (1 - self.zero) * self.emission.means()

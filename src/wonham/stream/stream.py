@@ -102,7 +102,11 @@ class Stream:
         watch(self._process, chain.pattern, np.exp(self._live.log_predicted(None)[: chain.states]))
 
     def _is_plain_row(self, y: Any) -> bool:
-        return self._codes is None and type(y) is np.ndarray and y.shape == self._value.shape and y.dtype == np.float64
+        if self._codes is not None:
+            return False
+        if type(y) is np.ndarray:
+            return y.shape == self._value.shape and y.dtype.type in _PLAIN_NUMBERS
+        return type(y) in (list, tuple) and len(y) == len(self._value) and _PLAIN_NUMBERS.issuperset(map(type, y))
 
     def _update_with_checks(self, y: Any, row: Row, table: Table | None) -> tuple[FloatArray, Table | None]:
         process, window, last = self._process, self._tail.window(self.steps, row), len(self._tail.rows)
