@@ -1,0 +1,200 @@
+"""Every kind of chain at random, each with a twin that spells out its matrices by SciPy."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from continuous_oracles import random_generator
+from problems import random_matrix
+from scipy import linalg, sparse, special, stats
+
+import wonham as wh
+
+ACTIONS = ["rest", "push"]
+
+
+class Spelled(NamedTuple):
+    """One sequence's chain, on states of which each belongs to one of the user's."""
+
+    first: Any
+    moves: Any  # into each row
+    end: Any
+    owners: Any
+
+
+class Kind(NamedTuple):
+    transition: Any  # None if each row brings its matrix
+    keywords: dict
+    spell: Any  # rows -> Spelled
+    recipe: Any = None  # what `wh.fit` takes
+    reads: tuple = ()
+    generators: Any = None  # rows -> the generator before each
+    longest: int = 10**9  # sequence that the twin can afford
+
+
+def stationary(matrix):
+    law = np.abs(linalg.null_space(matrix.T - np.eye(len(matrix)), rcond=1e-9)[:, 0])
+    return law / law.sum()
+
+
+def random_start(random, states, forms):
+    form = random.choice(forms)
+    law = random.dirichlet(np.ones(states)) if random.random() < 0.7 else np.eye(states)[0]
+    return {} if form == "stationary" else {str(form): law}
+
+
+def plain(random, states, transition, matrices, forms=("initial", "before", "stationary"), end=None, **more):
+    start = random_start(random, states, forms)
+
+    def spell(rows):
+        moves = np.broadcast_to(matrices(rows) if callable(matrices) else matrices, (len(rows.x), states, states))
+        opening = moves[0] / moves[0].sum(axis=1, keepdims=True)
+        first = start.get("initial", start["before"] @ moves[0] if "before" in start else None)
+        first = stationary(opening) if first is None else first / first.sum()
+        return Spelled(first, moves, np.ones(states) if end is None else end, np.arange(states))
+
+    return Kind(transition, start | {"end": end}, spell, **more)
+
+
+def fixed(random, states):
+    matrix = random_matrix(random, random.choice(["mixing", "sticky", "periodic"]), states)
+    return plain(random, states, matrix, matrix)
+
+
+def reducible(random, states):
+    matrix = random_matrix(random, random.choice(["reducible", "left to right"]), states)
+    return plain(random, states, matrix, matrix, ("initial", "before"), recipe=matrix)
+
+
+def ending(random, states):
+    end = random.uniform(0.001, 0.1, states)
+    matrix = random_matrix(random, "mixing", states) * (1 - end[:, None])
+    return plain(random, states, matrix, matrix, end=end)
+
+
+def scattered(random, states):
+    matrix = random_matrix(random, "sparse", states)
+    return plain(random, states, sparse.csr_array(matrix), matrix, recipe=sparse.csr_array(matrix))
+
+
+def along_a_line(states, steps, back):
+    matrix = sum(chance * np.eye(states, k=step - back) for step, chance in enumerate(steps))
+    return matrix / matrix.sum(axis=1, keepdims=True)
+
+
+def banded(random, states):
+    steps = random.dirichlet([3, 9, 3])
+    return plain(random, states, wh.Banded(states, steps), along_a_line(states, steps, 1), recipe=wh.Banded)
+
+
+def left_to_right(random, states):
+    steps = random.dirichlet([40, 2])
+    chain, matrix = wh.LeftToRight(states, steps), along_a_line(states, steps, 0)
+    return plain(random, states, chain, matrix, ("initial", "before"), recipe=wh.LeftToRight)
+
+
+def ring(random, states):
+    stay, move = steps = random.dirichlet([9, 3])
+    matrix = stay * np.eye(states) + move * np.roll(np.eye(states), 1, axis=1)
+    return plain(random, states, wh.Ring(states, steps), matrix, recipe=wh.Ring)
+
+
+def per_step(random, states):
+    return plain(random, states, None, lambda rows: rows.matrices, ("initial", "before"))
+
+
+def switched(random, states):
+    stack = np.array([random_matrix(random, kind, states) for kind in ("sticky", "sparse")])
+    chain = wh.Switched(dict(zip(ACTIONS, stack, strict=True)), inputs="action")
+    recipe = wh.Switched.of(inputs="action")
+    return plain(random, states, chain, lambda rows: stack[rows.action], recipe=recipe, reads=("action",))
+
+
+def logit(random, states):
+    intercept, slopes = random.normal(size=(2, states, states)) * (1 - np.eye(states))
+
+    def matrices(rows):
+        return special.softmax(intercept + slopes * rows.z[:, None, None], axis=2)
+
+    chain = wh.Logit(intercept, slopes, inputs="z")
+    return plain(random, states, chain, matrices, recipe=wh.Logit.of(inputs="z"), reads=("z",))
+
+
+def rates(random, states, covariate=False):
+    generator = random_generator(random, states) * random.choice([0.05, 1]) / states
+    slopes = random.normal(size=(states, states)) * (1 - np.eye(states)) * 0.5 * covariate
+
+    def generators(rows):
+        jumps = generator * (1 - np.eye(states)) * np.exp(slopes * rows.z[:, None, None])
+        return jumps - jumps.sum(axis=2)[..., None] * np.eye(states)
+
+    def matrices(rows):
+        return linalg.expm(generators(rows) * np.diff(rows.times, prepend=rows.times[0] - 1)[:, None, None]).clip(0)
+
+    chain = wh.Rates(generator, coefficients=slopes[..., None], inputs="z") if covariate else wh.Rates(generator)
+    forms, inputs = (("initial",), ["z"]) if covariate else (("initial", "stationary"), [])
+    more = {"recipe": wh.Rates.of(inputs=inputs), "reads": ("times", *inputs), "generators": generators}
+    return plain(random, states, chain, matrices, forms, **more)
+
+
+def ladders(first, lengths, jumps, rows):
+    """States (state, whether it is the first visit, age). `first[k, r]` is P(start in k, with r + 1 rows to go)."""
+    states, ages = len(jumps), min(rows, lengths.shape[1])
+    index = np.arange(states * 2 * ages).reshape(states, 2, ages)
+    law, matrix = np.zeros(index.size), np.zeros((index.size, index.size))
+    law[index[:, 1, 0]] = first.sum(axis=1)
+    for side, table in enumerate([lengths, first]):
+        left = np.pad(table[:, ::-1].cumsum(axis=1)[:, ::-1], ((0, 0), (0, 1)))
+        for state, age in zip(*np.nonzero(left[:, :ages]), strict=True):
+            matrix[index[state, side, age], index[:, 0, 0]] = table[state, age] / left[state, age] * jumps[state]
+            if age + 1 < ages:
+                matrix[index[state, side, age], index[state, side, age + 1]] = left[state, age + 1] / left[state, age]
+    owners = np.repeat(np.arange(states), 2 * ages)
+    return Spelled(law, np.broadcast_to(matrix, (rows, *matrix.shape)), np.ones(len(law)), owners)
+
+
+def semi_markov(random, states, tabled=False):
+    jumps = (random.random((states, states)) + 0.1) * (1 - np.eye(states))
+    jumps /= jumps.sum(axis=1, keepdims=True)
+    mean, size, extra = random.uniform(0.5, 3, (states, 1)), random.uniform(1, 4, (states, 1)), np.arange(300)
+    if tabled:
+        durations = lengths = random.dirichlet(np.ones(3), states)
+    elif random.random() < 0.5:
+        durations, lengths = wh.Poisson(mean[:, 0]), stats.poisson.pmf(extra, mean)
+    else:
+        durations = wh.NegativeBinomial(mean[:, 0], size[:, 0])
+        lengths = stats.nbinom.pmf(extra, size, size / (size + mean))
+    start, censored = random_start(random, states, ["initial", "before", "stationary"]), bool(random.random() < 0.5)
+    survival = lengths[:, ::-1].cumsum(axis=1)[:, ::-1]
+    if start:
+        opening = survival / survival.sum(axis=1, keepdims=True) if censored else lengths
+        first = next(iter(start.values()))[:, None] * opening
+    else:
+        first = stationary(jumps)[:, None] * survival
+        first /= first.sum()
+    if "before" in start:
+        first = np.pad(first[:, 1:], ((0, 0), (0, 1))) + (first[:, 0] @ jumps)[:, None] * lengths
+    return Kind(
+        wh.SemiMarkov(jumps, durations, censored),
+        start,
+        lambda rows: ladders(first, lengths, jumps, len(rows.x)),
+        wh.SemiMarkov.of("table", longest=3) if tabled else wh.SemiMarkov.of(type(durations)),
+        longest=10**9 if tabled else 14,
+    )
+
+
+CHAINS = {
+    "fixed": fixed,
+    "reducible": reducible,
+    "ending": ending,
+    "sparse": scattered,
+    "banded": banded,
+    "left to right": left_to_right,
+    "ring": ring,
+    "per step": per_step,
+    "switched": switched,
+    "logit": logit,
+    "rates": rates,
+    "rates with a covariate": lambda random, states: rates(random, states, True),
+    "semi-Markov": semi_markov,
+    "semi-Markov table": lambda random, states: semi_markov(random, states, True),
+}

@@ -1,0 +1,164 @@
+"""Every kind of emission at random, each with a twin that draws and scores rows by SciPy."""
+
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+import oracles
+from campaign_chains import Spelled
+from emission_cases import CASES
+from problems import random_emission
+from scipy import linalg, special, stats
+
+import wonham as wh
+
+
+class Source(NamedTuple):
+    emission: Any
+    recipe: Any  # what `wh.fit` takes; None if there is nothing to search for
+    states: int
+    draw: Any  # (path, rows) -> (rows, channels)
+    scores: Any  # rows -> (rows, states of the lifted chain)
+    reads: tuple = ()
+    outlier: float = 0  # what may be added to an observation
+    lift: Any = lambda spelled, rows, kind: spelled
+    means: Any = None  # rows -> each state's mean at each
+
+
+def drawn_by(random, emission, states):
+    def draw(path, rows):
+        alone = [wh.HMM(np.eye(states), emission, initial=state) for state in range(states)]
+        each = np.array([model.simulate(len(path), seed=random).observations for model in alone], float)
+        return each[path, np.arange(len(path))].reshape(len(path), -1)
+
+    return draw
+
+
+def from_table(name):
+    case = CASES[name]
+
+    def scores(rows):
+        with np.errstate(divide="ignore"):
+            return case.scores(rows.y[:, 0] if rows.y.shape[1] == 1 else rows.y)
+
+    def means(rows):
+        return np.array([law.mean() for law in case.laws])[None]
+
+    outlier = 400 * (name in ("gaussian", "gaussian channels", "student t", "multivariate", "mixture", "joint"))
+    return lambda random: Source(
+        case.emission, case.recipe, 2, drawn_by(random, case.emission, 2), scores, outlier=outlier
+    )._replace(means=means if case.on_a_line else None)
+
+
+def of_any_size(random, family, recipe, outlier):
+    emission = random_emission(random, family, states := int(random.choice([2, 3, 5])))
+    draw = drawn_by(random, emission, states)
+    return Source(emission, recipe, states, draw, lambda rows: oracles.scores_of(emission, rows.y), outlier=outlier)
+
+
+def given_scores(random):
+    def draw(path, rows):
+        return random.normal(size=(len(path), 3)) + 2 * np.eye(3)[path]
+
+    return Source(wh.Scores(), None, 3, draw, lambda rows: np.nan_to_num(rows.y), outlier=900)
+
+
+def regression(random, response):
+    intercept, slopes, std = np.arange(3.0) - 1, random.normal(size=(3, 1)) / 2, random.uniform(0.5, 1, 3)
+
+    def law(rows):
+        predictor = intercept + rows.x[:, None] * slopes.T
+        if response == "gaussian":
+            return stats.norm(predictor, std)
+        return stats.poisson(np.exp(predictor)) if response == "poisson" else stats.bernoulli(special.expit(predictor))
+
+    def draw(path, rows):
+        return np.take_along_axis(law(rows).rvs((len(path), 3), random_state=random), path[:, None], 1).astype(float)
+
+    def scores(rows):
+        return np.where(
+            np.isnan(rows.y), 0, getattr(law(rows), "logpdf" if response == "gaussian" else "logpmf")(rows.y)
+        )
+
+    emission = wh.Regression(intercept, slopes, std if response == "gaussian" else None, response=response, inputs="x")
+    recipe = wh.Regression.of(response=response, inputs="x")
+    return Source(emission, recipe, 3, draw, scores, ("x",), 60 * (response != "bernoulli"))._replace(
+        means=lambda rows: law(rows).mean()
+    )
+
+
+def autoregression(random, adjusted):
+    order, std, level = int(random.integers(1, 3)), random.uniform(0.5, 1, 2), np.array([-1.0, 2])
+    lags, has_input = random.uniform(-0.45, 0.45, (2, order)), random.random() < 0.5
+    slopes = random.normal(size=2) * has_input
+    # Each is the state now, and then those before it.
+    histories = np.array(list(itertools.product(range(2), repeat=1 + order * adjusted)))
+
+    def scores(rows):
+        y, own, found = rows.y[:, 0], level + rows.x[:, None] * slopes, np.zeros((len(rows.y), len(histories)))
+        now, t = histories[:, 0], np.arange(order, len(y))
+        mean = own[t][:, now]
+        for back in range(1, order + 1):
+            before = y[t - back, None] - (own[t - back][:, histories[:, back]] if adjusted else 0)
+            mean = mean + lags[now, back - 1] * before
+        found[t] = np.nan_to_num(stats.norm.logpdf(y[t, None], mean, std[now]))
+        return found
+
+    def lift(spelled, rows, kind):
+        if not adjusted:
+            return spelled
+        now, follows = histories[:, 0], (histories[:, None, :-1] == histories[:, 1:]).all(axis=2)
+        first = spelled.first[now] * (histories == now[:, None]).all(axis=1)
+        return Spelled(first, spelled.moves[:, now][:, :, now] * follows, spelled.end[now], now)
+
+    def draw(path, rows):
+        return (level[path] + slopes[path] * rows.x + std[path] * random.normal(size=len(path)))[:, None]
+
+    given = {"mean" if adjusted else "intercept": level, "std": std}
+    given |= {"coefficients": slopes[:, None], "inputs": "x"} if has_input else {}
+    recipe = wh.Autoregressive.of(order=order, mean_adjusted=adjusted, inputs=["x"] * has_input)
+    return Source(wh.Autoregressive(lags, **given), recipe, 2, draw, scores, ("x",) * has_input, 60, lift)
+
+
+def diffusion(random):
+    drift, noise, increments = np.array([-1.0, 0.5, 2]), random.uniform(0.3, 1), bool(random.random() < 0.5)
+
+    def draw(path, rows):
+        gaps = np.diff(rows.times, prepend=rows.times[0])
+        rises = random.normal(drift[path] * gaps, noise * np.sqrt(gaps))
+        return (rises if increments else rises.cumsum())[:, None]
+
+    def scores(rows):
+        gaps, rises = np.diff(rows.times)[:, None], rows.y[1:] if increments else np.diff(rows.y, axis=0)
+        return np.vstack([np.zeros(3), np.nan_to_num(stats.norm.logpdf(rises, drift * gaps, noise * np.sqrt(gaps)))])
+
+    emission = wh.Diffusion(drift, noise, increments=increments)
+    return Source(emission, wh.Diffusion.of(increments=increments), 3, draw, scores, ("times",), 30)
+
+
+def events(random):
+    rate = random.uniform(0.2, 3, 3)
+
+    def lift(spelled, rows, kind):
+        generators = kind.generators(rows) - np.diag(rate) * ~np.isnan(rows.y[:, :, None])
+        gaps = np.diff(rows.times, prepend=rows.times[0])[:, None, None]
+        return spelled._replace(moves=linalg.expm(generators * gaps).clip(0))
+
+    def draw(path, rows):
+        return (random.random((len(path), 1)) < 0.8) * 1.0
+
+    return Source(wh.Events(rate), wh.Events, 3, draw, lambda rows: (rows.y == 1) * np.log(rate), ("times",), 0, lift)
+
+
+EMISSIONS = {name: from_table(name) for name in CASES} | {
+    "categorical": lambda random: of_any_size(random, "categorical", wh.Categorical, 0),
+    "far apart": lambda random: of_any_size(random, "far apart", wh.Gaussian, 400),
+    "scores": given_scores,
+    "regression": lambda random: regression(random, "gaussian"),
+    "poisson regression": lambda random: regression(random, "poisson"),
+    "logistic regression": lambda random: regression(random, "bernoulli"),
+    "autoregression": lambda random: autoregression(random, False),
+    "hamilton": lambda random: autoregression(random, True),
+    "diffusion": diffusion,
+    "events": events,
+}
