@@ -168,17 +168,18 @@ class HMM(Immutable):
         if isinstance(data, Partitioned):
             return partitioned.result(Path, self._process, data)
         process, data = self._meeting(data, exactness.of_best_path)
+        kept = _keeping(data)
         trellis = process.trellis(data, True)
         path, totals = inference.best_path(trellis)
         process.require_possible(data, totals)
-        return Path(process, data, owned(trellis.chain, path), totals)
+        return Path(process, kept(), owned(trellis.chain, path), totals)
 
     def best_paths(self, data: Any, k: int) -> Paths | tuple[Paths, ...]:
         """The k likeliest paths in order, or all the possible ones if they are fewer.
 
         Several sequences give a tuple with the paths of each.
         """
-        process, data = self._process, self._process.observed(data)
+        process, data = self._process, self._process.observed(data).copy()
         k = whole_number(k, "k", 1, min(MOST_BEST_PATHS, most_rows(data.n_rows)))
         process.require_possible(data, process.log_likelihoods(data))
         found = []

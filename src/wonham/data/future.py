@@ -27,6 +27,8 @@ def unobserved(sequences: int, steps: int, channels: int, times: Any, inputs: An
         times=times,
         inputs=inputs,
     )
+    if given.inputs is not None:
+        given.inputs = given.inputs.copy()  # a forecast or a simulation outlives the caller's array
     return given.take([0] * sequences) if alike and sequences != 1 else given
 
 

@@ -35,8 +35,8 @@ _LEVEL = Domain("between 0 and 1", lambda level: (level > 0) & (level < 1))
 def forecast(process: Process, past: Data | None, steps: int, times: Any, inputs: Any) -> "Forecast":
     """A forecast is the filter, run on over rows that are missing."""
     future = rows_ahead(process, 1 if past is None else past.n_sequences, steps, times, inputs)
-    if past is not None and process.emission.memory:
-        past = past.copy()  # the means are worked out when first read
+    if past is not None:
+        past = past.copy()  # means, quantiles and pictures are worked out when first read
     if process.dynamics.is_approximate:
         process = suited(process, future if past is None else _joined(past, future))
     if past is None or process.is_memoryless:
