@@ -27,6 +27,14 @@ class Excerpt(Data):
         return self._place(self._start + row, channel)
 
 
+def rows_between(data: Data, start: int, stop: int) -> Data:
+    """Consecutive stored rows, which keep the bounds between their sequences."""
+    part, offsets = Excerpt(data, start, stop), data.offsets
+    inner = offsets[np.searchsorted(offsets, start, "right") : np.searchsorted(offsets, stop)]
+    part.lengths, part.n_sequences = np.diff(inner, prepend=start, append=stop), len(inner) + 1
+    return part
+
+
 def thinned(data: Data, rows: int) -> Data:
     """About `rows` rows in stretches spread evenly over the data, each a sequence of its own."""
     starts = np.arange(0, data.n_rows - _STRETCH + 1, _STRETCH * data.n_rows // rows)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from wonham.arrays import FloatArray, frozen
+from wonham.arrays import FloatArray
 from wonham.data import Data
+from wonham.data.excerpt import rows_between
 from wonham.engine import inference
 from wonham.engine.chain import logarithm
 from wonham.errors import ModelError
@@ -12,6 +13,7 @@ from wonham.results.base import in_callers_order
 from wonham.transitions.stationary import going_on
 
 _RAREST = 2.0**-53  # how near 1 a double can get; the lower tail stops there too
+_AT_ONCE = 2**18  # numbers
 
 
 def _given_the_others(predicted: FloatArray, log_beta: FloatArray) -> FloatArray:
@@ -29,14 +31,19 @@ def residuals(process: Process, data: Data, laws: FloatArray, log_beta: FloatArr
     """
     from scipy.special import ndtri
 
-    below, upto = process.emission.cumulative(data)
-    if log_beta is not None:
-        if process.emission.feeds_back:
-            raise ModelError("In an autoregression the later rows depend on each observation, so use given='past'.")
-        laws = _given_the_others(laws, log_beta)
-    elif upto.shape[1] != laws.shape[1]:  # the emission tells histories of states apart
-        logs = inference.log_predicted(process.trellis(data))[0]
-        laws = in_callers_order(data, going_on(np.exp(logs - logs.max(axis=1, keepdims=True))))
-    levels = np.einsum("tk,tkc->tc", laws, in_callers_order(data, (below + upto) / 2))
-    scores = ndtri(np.clip(levels, _RAREST, 1 - _RAREST))
-    return frozen(scores[:, 0] if scores.shape[1] == 1 else scores)
+    emission, parts = process.emission, []
+    if log_beta is not None and emission.feeds_back:
+        raise ModelError("In an autoregression the later rows depend on each observation, so use given='past'.")
+    at_once = max(1, _AT_ONCE // (laws.shape[1] * emission.channels))
+    for start in range(0, max(data.n_rows, 1), at_once):
+        stop, held = min(start + at_once, data.n_rows), min(start, emission.memory)
+        below, upto = emission.cumulative(rows_between(data, start - held, stop))
+        if upto.shape[1] != laws.shape[1]:  # the emission tells histories of states apart
+            logs = inference.log_predicted(process.trellis(data))[0]
+            laws = in_callers_order(data, going_on(np.exp(logs - logs.max(axis=1, keepdims=True))))
+        rows = slice(start, stop) if data.order is None else data.order[start:stop]
+        weights = laws[rows] if log_beta is None else _given_the_others(laws[rows], log_beta[rows])
+        levels = np.einsum("tk,tkc->tc", weights, (below + upto)[held:] / 2)
+        parts.append(ndtri(np.clip(levels, _RAREST, 1 - _RAREST)))
+    scores = in_callers_order(data, np.concatenate(parts))
+    return scores[:, 0] if scores.shape[1] == 1 else scores
