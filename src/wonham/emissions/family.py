@@ -7,7 +7,7 @@ import numpy as np
 from wonham.arrays import FloatArray
 from wonham.constraints import Update
 from wonham.data import Data
-from wonham.domains import COUNT, NON_NEGATIVE, POSITIVE, PROBABILITY, REAL, Parameter
+from wonham.domains import COUNT, NON_NEGATIVE, POSITIVE, PROBABILITY, REAL, Domain, Parameter
 from wonham.emissions.training import LEAST_SPREAD, Tally, Training, Weighted, moments_of
 from wonham.emissions.univariate import Univariate, check_support
 from wonham.engine.scorers import counting, given_scorer, table_scorer
@@ -59,7 +59,8 @@ class Family(Univariate, abstract=True):
         }
         if odd := [name for name, value in given.items() if value.size not in (1, len(mean))]:
             raise ModelError(f"{odd[0]} has {given[odd[0]].size} entries, but the data has {len(mean)} channel(s).")
-        return cls(**{name: np.broadcast_to(value, shape) for name, value in (cls.guess(mean, spread) | given).items()})
+        guessed = {name: _inside(value, cls.domains[name]) for name, value in cls.guess(mean, spread).items()}
+        return cls(**{name: np.broadcast_to(value, shape) for name, value in (guessed | given).items()})
 
     def training(self, data: Data) -> Training:
         values = super().training(data).values
@@ -116,6 +117,11 @@ class Family(Univariate, abstract=True):
             return super().ranks()
         except ModelError:
             return first_channel(getattr(self, next(iter(self.domains))))
+
+
+def _inside(guess: Any, domain: Domain) -> FloatArray:
+    """A fit takes a parameter that starts on a boundary as known, and a guess is not."""
+    return np.where(np.isin(guess, domain.ends), np.abs(np.subtract(guess, 1e-3)), guess)
 
 
 def by_state(terms: FloatArray) -> FloatArray:
