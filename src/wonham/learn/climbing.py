@@ -7,9 +7,10 @@ from enum import StrEnum
 
 import numpy as np
 
-from wonham.arrays import FloatArray
+from wonham.arrays import Array, FloatArray
 from wonham.errors import ModelError
 from wonham.learn.problem import Point, Problem, Values
+from wonham.learn.soundness import collapsed_coordinates
 
 METHODS = ("auto", "em", "quasi-newton")
 _ROUNDING = 1e-13  # of a log-likelihood, relative
@@ -122,11 +123,13 @@ class Climb:
             return point.objective, problem.pull(coordinates, point.values, problem.gradient(point))
 
         # L-BFGS can be misled by what it remembers, so only a fresh start that gains nothing has converged.
+        held: Array | None = None
         while len(self.history) < limit:
             before, start = self.point, problem.encode(self.point.values)
-            slope = _maximise(
-                measure, start, problem.information(before), tolerance, lambda: len(self.history) >= limit
-            )
+            information = problem.information(before)
+            if held is not None:
+                information[held] = np.inf
+            slope = _maximise(measure, start, information, tolerance, lambda: len(self.history) >= limit)
             if self.point.objective - before.objective <= tolerance and len(self.history) < limit:
                 is_level = slope < max(1e-2, math.sqrt(tolerance))
                 # A collapsed state's mean is too sharp for a line search, and no trouble to a closed form.
@@ -135,6 +138,9 @@ class Climb:
                     if stepped.objective > self.point.objective:
                         self._accept(stepped)
                         continue
+                # Failing that, it has no maximum to find, and the rest of the model climbs without it.
+                if not is_level and held is None and (held := collapsed_coordinates(problem, self.point)).any():
+                    continue
                 self.reason = Reason.CONVERGED if is_level else Reason.STALLED
                 return
 

@@ -23,6 +23,16 @@ def collapsed_states(problem: Problem, point: Point) -> Array:
     return collapsed
 
 
+def collapsed_coordinates(problem: Problem, point: Point) -> Array:
+    """Those of the emission that belong to collapsed states alone."""
+    collapsed, own, parts = collapsed_states(problem, point), problem.values_of(point.emission), []
+    for key, block in problem.blocks.items():
+        by_state = key in own and len(block.start) == len(collapsed)
+        is_sound = ~collapsed.reshape(-1, *[1] * (block.start.ndim - 1)) if by_state else True
+        parts.append(block.gathered(is_sound) == 0)
+    return np.concatenate(parts)
+
+
 def standing(problem: Problem, point: Point) -> tuple[bool, float]:
     """How a search ranks models. Any sound one beats one with a collapsed state, whose likelihood has no bound.
 
