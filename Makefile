@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-portability test-install lint docs bench clean
+.PHONY: demo test campaign test-portability test-install lint docs bench clean
 
 demo: .venv/has-package
 	$(BIN)/wonham filter examples/weather.toml examples/weather.csv --predicted --format table
@@ -11,9 +11,15 @@ demo: .venv/has-package
 test: .venv/has-test
 	$(BIN)/python -m pytest
 
+# Every emission on every chain, ROUNDS times over. Another SEED gives other trials.
+ROUNDS ?= 1
+SEED ?= 0
+campaign: .venv/has-test
+	WONHAM_CAMPAIGN=$(ROUNDS) WONHAM_SEED=$(SEED) $(BIN)/python -m pytest tests/test_campaign.py
+
 # The kernels with every access checked, then for the architecture's baseline, and for AVX2 if this processor has it.
 # Each compiles the engine afresh, so this takes minutes.
-KERNEL_TESTS := $(BIN)/python -m pytest tests/test_engine.py tests/test_simd.py
+KERNEL_TESTS := $(BIN)/python -m pytest tests/test_engine.py tests/test_simd.py tests/test_campaign.py
 test-portability: .venv/has-test
 	NUMBA_BOUNDSCHECK=1 $(KERNEL_TESTS)
 	NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES= $(KERNEL_TESTS)
