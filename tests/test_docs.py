@@ -1,7 +1,8 @@
 """Runs every example of the README and the manual, page by page, in a scratch folder that holds examples/.
 
 `pycon` blocks are doctests and `python` blocks must run; a page's blocks share their names. In `console` blocks each
-`$` line goes to the shell and must print exactly what follows it. Other kinds of block are not run.
+`$` line goes to the shell and must print exactly what follows it. A `toml` block that holds a whole model must
+load. Other kinds of block are not run.
 """
 
 import doctest
@@ -54,6 +55,9 @@ def test_examples(page, tmp_path, monkeypatch):
             exec(compile("\n" * line + source, page, "exec"), names)
         elif kind == "console":
             run_commands(source)
+        elif kind == "toml" and "[emission]" in source:
+            Path("block.toml").write_text(source, encoding="utf-8")
+            wh.load("block.toml")
 
 
 @each_page
