@@ -166,7 +166,11 @@ def test_climbing(emission, chain, seed):
     def lessons(sequences, weights):
         problem, _, point, _ = gradient_of(trial.model_of(together(sequences)), trial.data_of(sequences, weights))
         tables = problem.gradient(point), problem.chain_step(point), problem.emission_step(point)
-        parts = [table[path].ravel() for table in tables if table for path in sorted(table)]
+        parts = [tables[0][path].ravel() for path in problem.blocks]
+        # An M-step without a closed form may stop anywhere uphill.
+        if not isinstance(model.emission, wh.Regression) or model.emission.response == "gaussian":
+            steps = (tables[1] or {}) | (tables[2] or {})
+            parts += [step.ravel() for path, step in steps.items() if not path.endswith((".df", ".size"))]
         return np.concatenate([[point.log_likelihood, problem.n_observations], *parts])
 
     longest = max(trial.seen, key=lambda rows: len(rows.x))

@@ -10,7 +10,7 @@ import numpy as np
 from wonham.arrays import Array, FloatArray
 from wonham.errors import ModelError
 from wonham.learn.problem import Point, Problem, Values
-from wonham.learn.soundness import collapsed_coordinates
+from wonham.learn.soundness import collapsed_entries
 
 METHODS = ("auto", "em", "quasi-newton")
 _ROUNDING = 1e-13  # of a log-likelihood, relative
@@ -139,8 +139,11 @@ class Climb:
                         self._accept(stepped)
                         continue
                 # Failing that, it has no maximum to find, and the rest of the model climbs without it.
-                if not is_level and held is None and (held := collapsed_coordinates(problem, self.point)).any():
-                    continue
+                if not is_level and held is None:
+                    void = collapsed_entries(problem, self.point)
+                    held = np.concatenate([block.gathered(void[key]) > 0 for key, block in problem.blocks.items()])
+                    if held.any():
+                        continue
                 self.reason = Reason.CONVERGED if is_level else Reason.STALLED
                 return
 

@@ -41,8 +41,9 @@ def standard_errors(
     redundant = _redundant(problem, values)[:, moving] / units
     redundant /= np.maximum(np.linalg.norm(redundant, axis=1, keepdims=True), 1e-300)
     curvatures, directions = np.linalg.eigh(information * units * units[:, None] + redundant.T @ redundant)
-    squares, curved = (directions.T @ (slopes * units[:, None])) ** 2, curvatures > _FLAT
-    errors = np.sqrt(1 / curvatures[curved] @ squares[curved])
+    sizes = np.abs(slopes).max(axis=0, initial=1e-300)  # the sojourn in a state never left is too large to square
+    squares, curved = (directions.T @ (slopes / sizes * units[:, None])) ** 2, curvatures > _FLAT
+    errors = sizes * np.sqrt(1 / curvatures[curved] @ squares[curved])
     return np.where(squares[~curved].sum(axis=0) > _LEAK**2 * squares.sum(axis=0), np.nan, errors)
 
 

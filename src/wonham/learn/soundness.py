@@ -23,14 +23,18 @@ def collapsed_states(problem: Problem, point: Point) -> Array:
     return collapsed
 
 
-def collapsed_coordinates(problem: Problem, point: Point) -> Array:
-    """Those of the emission that belong to collapsed states alone."""
-    collapsed, own, parts = collapsed_states(problem, point), problem.values_of(point.emission), []
+def collapsed_entries(problem: Problem, point: Point) -> dict[str, Array]:
+    """The likelihood has no maximum in a collapsed state's own parameters."""
+    collapsed, void = collapsed_states(problem, point), {}
     for key, block in problem.blocks.items():
-        by_state = key in own and len(block.start) == len(collapsed)
-        is_sound = ~collapsed.reshape(-1, *[1] * (block.start.ndim - 1)) if by_state else True
-        parts.append(block.gathered(is_sound) == 0)
-    return np.concatenate(parts)
+        shape = block.start.shape
+        void[key] = np.zeros(shape, bool)
+        if key.startswith("emission.") and shape[0] == 1 < len(collapsed):  # common to all the states
+            void[key] = block.free & collapsed.all()
+        elif key.startswith("emission.") and shape[0] == len(collapsed):
+            others = np.broadcast_to(~collapsed.reshape(-1, *[1] * (len(shape) - 1)), shape)
+            void[key] = block.free & (block.pooled(1.0 * others) == 0)
+    return void
 
 
 def standing(problem: Problem, point: Point) -> tuple[bool, float]:

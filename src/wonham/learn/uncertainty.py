@@ -14,7 +14,7 @@ from wonham.learn.paths import public_parts
 from wonham.learn.problem import Point, Problem, Values
 from wonham.learn.profile import far_limit
 from wonham.learn.progress import Progress
-from wonham.learn.soundness import collapsed_states
+from wonham.learn.soundness import collapsed_entries
 from wonham.parameters import numbers
 
 MOST_PARAMETERS = 2000
@@ -56,7 +56,7 @@ class Uncertainty:
             )
         self._problem, self._values, self._derived = problem, values, derived(problem, values)
         blocks, point = problem.blocks, problem.evaluate(values)
-        void = _collapsed_entries(problem, point)
+        void = collapsed_entries(problem, point)
         limited = {key: _at_limits(block, values[key]) for key, block in blocks.items()}
         held = np.concatenate([block.gathered(void[key] | limited[key].any(axis=0)) for key, block in blocks.items()])
         found = standard_errors(problem, values, held > 0, self._change)
@@ -120,20 +120,6 @@ class Uncertainty:
                 far[alike] = far_limit(self._problem, best, key, int(position), far is upper, drop, progress)
         if block.domain is LAW:  # an entry that has all of a law can lose as much as any other can gain
             np.copyto(lower, top - np.where(low, upper, 0.0).max(axis=-1, keepdims=True), where=high)
-
-
-def _collapsed_entries(problem: Problem, point: Point) -> dict[str, Array]:
-    """The likelihood has no maximum in a collapsed state's own parameters."""
-    collapsed, void = collapsed_states(problem, point), {}
-    for key, block in problem.blocks.items():
-        shape = block.start.shape
-        void[key] = np.zeros(shape, bool)
-        if key.startswith("emission.") and shape[0] == 1 < len(collapsed):  # common to all the states
-            void[key] = block.free & collapsed.all()
-        elif key.startswith("emission.") and shape[0] == len(collapsed):
-            others = np.broadcast_to(~collapsed.reshape(-1, *[1] * (len(shape) - 1)), shape)
-            void[key] = block.free & (block.pooled(1.0 * others) == 0)
-    return void
 
 
 def _at_limits(block: Block, values: FloatArray) -> Array:
