@@ -11,7 +11,7 @@ from scipy.special import ndtr, ndtri
 from test_logit import gradient_error
 
 import wonham as wh
-from wonham.emissions import projection
+from wonham.emissions.regressions import projection
 
 FORMS = {
     "regression": {"form": "intercept", "order": 0, "inputs": 2},

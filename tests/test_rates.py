@@ -17,7 +17,7 @@ from scipy import stats
 from scipy.linalg import expm
 
 import wonham as wh
-from wonham.transitions import exponential, schedule
+from wonham.transitions.continuous_time import matrix_exponential, schedule
 
 Q = generator_of([[0, 0.5, 0.2], [0.3, 0, 0.4], [0.1, 0.6, 0]])
 ILLNESS = generator_of([[0, 0.3, 0.05], [0.1, 0, 0.25], [0, 0, 0]])
@@ -65,7 +65,7 @@ def test_matrices_are_scipys(seed):
 def test_every_entry_is_right_however_small():
     """A pure birth process has Poisson's probabilities."""
     births, gaps = np.eye(40, k=1), np.array([1e-12, 1e-3, 1, 30, 5000])
-    logs = exponential.exponentials(births, gaps, exponential.reachable(births)).logs
+    logs = matrix_exponential.exponentials(births, gaps, matrix_exponential.reachable(births)).logs
     assert_allclose(logs[:, 0, :-1], stats.poisson.logpmf(np.arange(39), gaps[:, None]), rtol=1e-12, atol=1e-13)
     assert (logs[:, 1:, 0] == -np.inf).all()
 

@@ -12,7 +12,8 @@ from scipy import sparse
 from test_cli import run
 
 import wonham as wh
-from wonham.transitions import Sparse, balance
+from wonham.transitions import Sparse
+from wonham.transitions.sparse import balance
 
 
 def random_matrix(random, states, hub=False):

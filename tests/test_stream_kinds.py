@@ -22,7 +22,7 @@ from wonham.emissions.base import Emission
 from wonham.engine.chain import Chain, Matrices
 from wonham.engine.scorers import given_scorer
 from wonham.transitions import Dynamics
-from wonham.transitions.stepwise import Stepwise
+from wonham.transitions.time_varying.stepwise import Stepwise
 
 ROWS = 300
 SLOW, FAST = np.array([[0.9, 0.1], [0.2, 0.8]]), np.array([[0.3, 0.7], [0.6, 0.4]])

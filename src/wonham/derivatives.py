@@ -12,7 +12,7 @@ from wonham.engine.limits import TRUSTED
 from wonham.engine.pattern import Pattern
 from wonham.engine.scorers import given_scorer
 from wonham.engine.trellis import Trellis
-from wonham.transitions.stepwise import table_of
+from wonham.transitions.time_varying.stepwise import table_of
 
 _NEGLIGIBLE = 1e-15  # an expected count; the engine's floors may give one of FLOOR / TRUSTED to a tiny weight
 

@@ -16,7 +16,8 @@ from wonham.bayes.conjugate import Conjugate, peak_raised
 from wonham.bayes.gamma import Gamma
 from wonham.data import Data
 from wonham.domains import REAL, Domain
-from wonham.emissions import Gaussian, MultivariateGaussian, gaussian, multivariate
+from wonham.emissions import Gaussian, MultivariateGaussian
+from wonham.emissions.families import gaussian, multivariate_gaussian
 from wonham.emissions.training import Tally, Training
 from wonham.errors import ModelError
 from wonham.learn.problem import Values
@@ -131,7 +132,7 @@ class NormalWishart(Conjugate):
         except ModelError as error:
             raise ModelError(f"In the prior of {what}, {str(error).replace('covariance', 'scale')}") from None
 
-    def updated(self, statistics: multivariate.Moments, emission: Any) -> Self:
+    def updated(self, statistics: multivariate_gaussian.Moments, emission: Any) -> Self:
         rows = statistics.weight[:, 0]
         weight = self.weight + rows
         shift = (statistics.first + statistics.weight * (statistics.centre - self.mean)) / weight[:, None]

@@ -15,7 +15,7 @@ from wonham.data import Data, make_frame
 from wonham.io.source import Pace
 from wonham.model import HMM
 from wonham.results import Filtered
-from wonham.transitions.per_step import PerStep
+from wonham.transitions.time_varying.per_step import PerStep
 
 
 def _begin(model: HMM, data_file: str, reading: Reading, pace: Pace) -> tuple[Streams | None, Iterator[Data]]:

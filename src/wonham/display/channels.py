@@ -10,7 +10,7 @@ from wonham.data import Data
 from wonham.data.distinct import sorted_names
 from wonham.data.frames import name_list
 from wonham.emissions import Categorical, Emission, Joint, Mixture
-from wonham.emissions.joint import found_columns
+from wonham.emissions.combinators.joint import found_columns
 from wonham.engine.rowwise import row_scores
 from wonham.errors import ModelError
 from wonham.names import Names, listed

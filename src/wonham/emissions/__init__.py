@@ -1,29 +1,29 @@
 """What each state emits. One object holds the parameters of all the states."""
 
-from wonham.emissions.autoregressive import Autoregressive
 from wonham.emissions.base import Emission
-from wonham.emissions.beta import Beta
-from wonham.emissions.binomial import Bernoulli, Binomial
-from wonham.emissions.categorical import Categorical
-from wonham.emissions.diffusion import Diffusion
-from wonham.emissions.events import Events
-from wonham.emissions.exponential import Exponential
+from wonham.emissions.combinators.joint import Joint
+from wonham.emissions.combinators.mixture import Mixture
+from wonham.emissions.combinators.zero_inflated import ZeroInflated
+from wonham.emissions.continuous_time.diffusion import Diffusion
+from wonham.emissions.continuous_time.events import Events
+from wonham.emissions.families.beta import Beta
+from wonham.emissions.families.binomial import Bernoulli, Binomial
+from wonham.emissions.families.categorical import Categorical
+from wonham.emissions.families.exponential import Exponential
+from wonham.emissions.families.gamma import Gamma
+from wonham.emissions.families.gaussian import Gaussian
+from wonham.emissions.families.log_normal import LogNormal
+from wonham.emissions.families.multinomial import Multinomial
+from wonham.emissions.families.multivariate_gaussian import MultivariateGaussian
+from wonham.emissions.families.negative_binomial import NegativeBinomial
+from wonham.emissions.families.poisson import Poisson
+from wonham.emissions.families.student_t import StudentT
+from wonham.emissions.families.von_mises import VonMises
+from wonham.emissions.families.weibull import Weibull
 from wonham.emissions.family import Family, NonNegative, Positive, Probability, Real, Shape
-from wonham.emissions.gamma import Gamma
-from wonham.emissions.gaussian import Gaussian
-from wonham.emissions.joint import Joint
-from wonham.emissions.log_normal import LogNormal
-from wonham.emissions.mixture import Mixture
-from wonham.emissions.multinomial import Multinomial
-from wonham.emissions.multivariate import MultivariateGaussian
-from wonham.emissions.negative_binomial import NegativeBinomial
-from wonham.emissions.poisson import Poisson
-from wonham.emissions.regression import Regression
+from wonham.emissions.regressions.autoregressive import Autoregressive
+from wonham.emissions.regressions.regression import Regression
 from wonham.emissions.scores import Scores
-from wonham.emissions.student_t import StudentT
-from wonham.emissions.von_mises import VonMises
-from wonham.emissions.weibull import Weibull
-from wonham.emissions.zero_inflated import ZeroInflated
 
 __all__ = [
     "Autoregressive",

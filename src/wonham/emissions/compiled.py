@@ -13,6 +13,7 @@ from wonham.arrays import Array, FloatArray
 from wonham.constraints import Update
 from wonham.data import Data
 from wonham.emissions.family import Family
+from wonham.emissions.numerics import elementwise
 from wonham.emissions.training import Tally, Training, Weighted
 from wonham.engine.evidence import Scorer, is_readable
 from wonham.engine.simd import Callback, Floats, Vectors, across_sum, inline, maximum, splat, where
@@ -30,7 +31,7 @@ def _constants(parameters: Floats, entry: int) -> Constants:
 
 def formula_callback(function: Callable[..., None], formula: Callable[..., Any]) -> Callback:
     """Named after the formula and its sources, which Numba's cache would not watch."""
-    sources = Path(formula.__code__.co_filename), Path(__file__).with_name("elementwise.py")
+    sources = Path(formula.__code__.co_filename), Path(elementwise.__file__)
     version = zlib.crc32(b"".join(source.read_bytes() for source in sources))
     function.__qualname__ = f"{sources[0].stem}{formula.__name__}_{version:08x}"
     return Callback(function)

@@ -13,24 +13,24 @@ import numpy as np
 from wonham.arrays import FloatArray
 from wonham.domains import COUNT, wrapped
 from wonham.emissions.base import Emission
-from wonham.emissions.beta import Beta
+from wonham.emissions.combinators.composite import Composite, Gathered
 from wonham.emissions.compiled import Compiled
-from wonham.emissions.composite import Composite, Gathered
-from wonham.emissions.diffusion import Diffusion
-from wonham.emissions.elementwise import log_gap
-from wonham.emissions.events import Events
-from wonham.emissions.exponential import Exponential
+from wonham.emissions.continuous_time.diffusion import Diffusion
+from wonham.emissions.continuous_time.events import Events
+from wonham.emissions.families.beta import Beta
+from wonham.emissions.families.exponential import Exponential
+from wonham.emissions.families.gamma import Gamma
+from wonham.emissions.families.gaussian import Gaussian
+from wonham.emissions.families.log_normal import LogNormal
+from wonham.emissions.families.multivariate_gaussian import MultivariateGaussian
+from wonham.emissions.families.proportions import Proportions
+from wonham.emissions.families.von_mises import VonMises
 from wonham.emissions.family import Family
-from wonham.emissions.gamma import Gamma
-from wonham.emissions.gaussian import Gaussian
-from wonham.emissions.linear import Linear
-from wonham.emissions.log_normal import LogNormal
-from wonham.emissions.multivariate import MultivariateGaussian
-from wonham.emissions.proportions import Proportions
-from wonham.emissions.regression import Regression
+from wonham.emissions.numerics.elementwise import log_gap
+from wonham.emissions.regressions.linear import Linear
+from wonham.emissions.regressions.regression import Regression
 from wonham.emissions.scores import Scores
 from wonham.emissions.training import Weighted
-from wonham.emissions.von_mises import VonMises
 
 MOST_ROWS = 2**15  # that are kept for a family whose statistics are the rows themselves
 

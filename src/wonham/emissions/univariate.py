@@ -10,7 +10,7 @@ from wonham.arrays import Array, FloatArray, IntArray
 from wonham.data import Data
 from wonham.domains import COUNT, REAL, Domain
 from wonham.emissions.base import Emission
-from wonham.emissions.quantiles import mixture_quantiles
+from wonham.emissions.numerics.quantiles import mixture_quantiles
 from wonham.engine.evidence import Scorer, is_readable
 from wonham.engine.scorers import given_scorer, table_scorer
 from wonham.errors import DataError, ModelError

@@ -16,7 +16,7 @@ from wonham.exactness import arrivals, suited
 from wonham.partitions.passes import Pass, Report
 from wonham.partitions.within import Given, empty_sums, solve_within
 from wonham.process import Process, by_state, owned
-from wonham.transitions.per_step import PerStep
+from wonham.transitions.time_varying.per_step import PerStep
 
 # By the name of the output that holds a verb's rows.
 _RECURSIONS = {"step_log_likelihoods": FORWARD, "filtered": FORWARD, "smoothed": SMOOTH, "path": VITERBI}

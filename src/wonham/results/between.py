@@ -13,8 +13,8 @@ from wonham.engine.limits import LOWEST
 from wonham.errors import DataError, ModelError
 from wonham.process import Process, law_from
 from wonham.transitions import Rates
-from wonham.transitions.passage import Passage
-from wonham.transitions.schedule import Spans
+from wonham.transitions.continuous_time.passage import Passage
+from wonham.transitions.continuous_time.schedule import Spans
 
 _AT_ONCE = 2**20  # numbers
 

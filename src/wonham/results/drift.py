@@ -13,8 +13,8 @@ from wonham.engine import inference
 from wonham.errors import ModelError
 from wonham.process import Process
 from wonham.transitions import Rates
-from wonham.transitions.exponential import exponentials, occupations
-from wonham.transitions.schedule import covariates_of
+from wonham.transitions.continuous_time.matrix_exponential import exponentials, occupations
+from wonham.transitions.continuous_time.schedule import covariates_of
 
 _TAIL = 8.0  # standard deviations
 _MOST_FREQUENCIES = 2048

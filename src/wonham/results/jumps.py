@@ -17,7 +17,7 @@ from wonham.process import Process
 from wonham.results.base import Result, named_apart
 from wonham.results.simulation import Simulation
 from wonham.transitions import Rates
-from wonham.transitions.jumps import MOST_JUMPS, Jumps, jumps_of
+from wonham.transitions.continuous_time.gillespie import MOST_JUMPS, Jumps, jumps_of
 
 if TYPE_CHECKING:
     from wonham.plot.picture import Picture

@@ -10,8 +10,8 @@ from wonham.errors import ModelError
 from wonham.parameters import shares
 from wonham.transitions.base import Dynamics
 from wonham.transitions.fixed import Fixed
-from wonham.transitions.per_step import PerStep
-from wonham.transitions.sparse import Sparse, is_sparse
+from wonham.transitions.sparse.dynamics import Sparse, is_sparse
+from wonham.transitions.time_varying.per_step import PerStep
 
 _MOST_STATES_DENSE, _DENSITY = 256, 0.1
 

@@ -15,7 +15,7 @@ def stationary_law(moves: Any, states: Names) -> FloatArray:
     if isinstance(moves, np.ndarray):
         law[members] = _eliminate(moves[np.ix_(members, members)])
     else:
-        from wonham.transitions.balance import balanced
+        from wonham.transitions.sparse.balance import balanced
 
         law[members] = balanced(moves.tocsr()[members][:, members])
     return law
@@ -68,7 +68,7 @@ def potentials(matrix: Any, law: FloatArray, weights: FloatArray) -> FloatArray:
     """For a dense or a sparse matrix: the gradient of law @ weights at [i, j] is law[i] times entry j of these."""
     if isinstance(matrix, np.ndarray):
         return _potentials(matrix - np.eye(len(law)), law, weights)
-    from wonham.transitions import balance
+    from wonham.transitions.sparse import balance
 
     return balance.potentials(matrix.tocsr(), law, weights)
 

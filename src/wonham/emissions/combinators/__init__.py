@@ -1,0 +1,1 @@
+"""Emissions that are made of other emissions."""

@@ -1,0 +1,209 @@
+"""Columns of different kinds, independent given the state."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from types import MappingProxyType
+from typing import Any, Self
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray, IntArray
+from wonham.data import Data
+from wonham.emissions.base import Emission, neutral_emission
+from wonham.emissions.combinators.composite import Composite
+from wonham.emissions.outlook import Outlook
+from wonham.emissions.training import Training
+from wonham.engine.combined import Part, product_scorer
+from wonham.engine.evidence import Scorer
+from wonham.errors import DataError, ModelError
+from wonham.names import listed
+
+
+class Joint(Composite):
+    """`parts` maps a column, or a tuple of columns, to its emission.
+
+    Columns are found in a frame by name. An array has them in the order given, unless they are all numbers.
+    """
+
+    columns: tuple[str | int, ...]
+    _keys: tuple[Any, ...]
+
+    def __init__(self, parts: Mapping[Any, Emission]) -> None:
+        if isinstance(parts, Mapping):
+            parts = dict(_from_entry(key, part) for key, part in parts.items())
+        columns = _columns_of(parts)
+        vars(self).update(_keys=tuple(parts), columns=columns, channels=len(columns))
+        self._adopt({_name(key): part for key, part in parts.items()})
+        if len(self._children) < len(parts):
+            raise ModelError(f"The keys {listed(self._keys)} must differ when written as text.")
+        for key, part in self.parts.items():
+            if part.channels != len(_group(key)):
+                raise ModelError(
+                    f"The key {key!r} names {len(_group(key))} column(s), but its emission observes {part.channels}."
+                )
+
+    @property
+    def parts(self) -> Mapping[Any, Emission]:
+        return MappingProxyType(dict(zip(self._keys, self._children.values(), strict=True)))
+
+    def arguments(self) -> dict[str, Any]:
+        return {"parts": dict(self.parts)}
+
+    def document(self) -> dict[str, Any]:
+        """A file's keys are text, so any other key is spelt out within its part."""
+        parts = {}
+        for key, part in self.parts.items():
+            parts[_name(key)] = part.document() | ({} if isinstance(key, str) else {"columns": key})
+        return super().document() | {"parts": parts}
+
+    def _shares(self, data: Data) -> list[Data]:
+        return _shares(data, self._keys, self.columns)
+
+    def _combined(self, parts: Sequence[Part]) -> Scorer:
+        return product_scorer(parts)
+
+    def _places(self) -> list[list[int]]:
+        """Where each part's channels are among `columns`."""
+        return [[self.columns.index(column) for column in _group(key)] for key in self._keys]
+
+    def live(self) -> tuple[Scorer, None] | None:
+        scorers, places = self._live_scorers(), self._places()
+        if not scorers or any((np.diff(own) != 1).any() for own in places):
+            return None
+        parts = [Part(scorer, own[0], len(own), 0) for scorer, own in zip(scorers, places, strict=True)]
+        return product_scorer(parts), None
+
+    def _assembled(self, rows: int, blocks: Sequence[Array]) -> Array:
+        """The parts' arrays as the columns of one, which holds objects if any of them holds symbols."""
+        numeric = all(block.dtype.kind in "iuf" for block in blocks)
+        table = np.empty((rows, self.channels), np.result_type(*blocks) if numeric else object)
+        for block, own in zip(blocks, self._places(), strict=True):
+            table[:, own] = block.reshape(rows, len(own))
+        return table
+
+    def draw(self, states: IntArray, random: np.random.Generator) -> Array:
+        return self._assembled(len(states), [part.draw(states, random) for part in self._children.values()])
+
+    def simulate(self, states: IntArray, random: np.random.Generator, rows: Data) -> Array:
+        return self._assembled(len(states), [part.simulate(states, random, rows) for part in self._children.values()])
+
+    def _where_defined(self, rows: int, method: str, *arguments: Any) -> FloatArray:
+        """NaN stands in the columns of parts that have no such thing, as symbols have no mean."""
+        blocks = [np.full((rows, part.channels), np.nan) for part in self._children.values()]
+        for at, part in enumerate(self._children.values()):
+            with suppress(ModelError):
+                blocks[at] = getattr(part, method)(*arguments)
+        return self._assembled(rows, blocks)
+
+    def means(self) -> FloatArray:
+        return self._where_defined(self.n_states, "means")
+
+    def quantiles(self, laws: FloatArray, level: float) -> FloatArray:
+        return self._where_defined(len(laws), "quantiles", laws, level)
+
+    def _forecast(self, outlook: Outlook, method: str, *levels: FloatArray) -> FloatArray:
+        found = np.full((len(outlook.laws), self.channels, *map(len, levels)), np.nan)
+        for (part, own), places in zip(self._with_shares(outlook.whole), self._places(), strict=True):
+            with suppress(ModelError):
+                block = getattr(part, method)(outlook._replace(whole=own), *levels)
+                found[:, places] = block.reshape(len(found), -1, *found.shape[2:])
+        return found
+
+    def forecast_means(self, outlook: Outlook) -> FloatArray:
+        return self._forecast(outlook, "forecast_means")
+
+    def forecast_quantiles(self, outlook: Outlook, levels: FloatArray) -> FloatArray:
+        return self._forecast(outlook, "forecast_quantiles", levels)
+
+    def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
+        sides = np.full((2, data.n_rows, self.n_states, self.channels), np.nan)
+        for (part, own), places in zip(self._with_shares(data), self._places(), strict=True):
+            with suppress(ModelError):
+                sides[..., places] = part.cumulative(own)
+        return sides[0], sides[1]
+
+    @classmethod
+    def neutral(cls, data: Data, states: int, parts: Mapping[Any, Any] | None = None) -> "Joint":
+        columns = _columns_of(parts)
+        assert parts
+        shares = _shares(data, list(parts), columns)
+        return cls({key: neutral_emission(parts[key], own, states) for key, own in zip(parts, shares, strict=True)})
+
+    def features(self, training: Training) -> FloatArray:
+        return np.hstack([part.features(own) for _, part, own in self._with(training.extra)])
+
+    def started(self, training: Training, states: IntArray, random: np.random.Generator) -> Self:
+        parts = [part.started(own, states, random) for _, part, own in self._with(training.extra)]
+        return self if parts == list(self._children.values()) else self._with_children(parts)
+
+    def ranks(self) -> FloatArray:
+        return next(iter(self._children.values())).ranks()
+
+
+def _group(key: Any) -> tuple[Any, ...]:
+    return key if isinstance(key, tuple) else (key,)
+
+
+def _name(key: Any) -> str:
+    return ",".join(map(str, _group(key)))
+
+
+def _from_entry(key: Any, part: Any) -> tuple[Any, Any]:
+    if not isinstance(part, dict) or "columns" not in part:
+        return key, part
+    document = dict(part)
+    columns = document.pop("columns")
+    key = tuple(columns) if isinstance(columns, list) else columns
+    _check_key(key)
+    return key, document
+
+
+def _check_key(key: Any) -> None:
+    valid = [isinstance(column, str) or (type(column) is int and column >= 0) for column in _group(key)]
+    if not valid or not all(valid):
+        raise ModelError(f"The key {key!r:.60} must be a column's name, its number from 0, or a tuple of those.")
+
+
+def _columns_of(parts: Any) -> tuple[Any, ...]:
+    if not isinstance(parts, Mapping) or not parts:
+        raise ModelError(f"A Joint needs a mapping from columns to emissions, not {parts!r:.60}.")
+    for key in parts:
+        _check_key(key)
+    columns = [column for key in parts for column in _group(key)]
+    if len(set(columns)) < len(columns):
+        raise ModelError(f"The column {max(columns, key=columns.count)!r} is named twice; it can have one emission.")
+    return tuple(sorted(columns) if _are_numbers(columns) else columns)
+
+
+def _are_numbers(columns: Sequence[Any]) -> bool:
+    return all(isinstance(column, int) for column in columns)
+
+
+def found_columns(data: Data, columns: Sequence[Any]) -> Sequence[Any]:
+    """What `data.select` knows each column by."""
+    names, width = data.columns or (), len(data.levels)
+    folded = {str(name).casefold(): name for name in names} if data.origin.file else {}
+    found = [column if column in names else folded.get(str(column).casefold()) for column in columns]
+    if None not in found:
+        return found
+    if _are_numbers(columns):
+        if width > max(columns):
+            return [names[column] for column in columns] if names else columns
+    elif len(columns) > 1 and any(isinstance(name, str) for name in names):
+        raise DataError(f"The model reads the columns {listed(columns)}, but the data has {listed(names)}.")
+    if width != len(columns):
+        raise DataError(
+            f"The model reads the columns {listed(columns)}, but the data has {width} value(s) a step. "
+            "Give those columns alone and in that order, or a frame that names them."
+        )
+    return names or range(width)
+
+
+def _shares(data: Data, keys: Sequence[Any], columns: Sequence[Any]) -> list[Data]:
+    if not data.n_rows:
+        return [Data(np.empty((0, len(_group(key))))) for key in keys]
+    found, shares = dict(zip(columns, found_columns(data, columns), strict=True)), []
+    for key in keys:
+        shares.append(share := data.select([found[column] for column in _group(key)]))
+        share.columns = share.columns or _group(key)
+    return shares

@@ -1,0 +1,179 @@
+"""Each state emits from one of several components."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wonham.arrays import Array, FloatArray, IntArray
+from wonham.constraints import Update
+from wonham.data import Data
+from wonham.domains import COUNT, LAW, Parameter
+from wonham.emissions.base import Emission, neutral_emission
+from wonham.emissions.combinators.composite import Composite, Gathered
+from wonham.emissions.combinators.slices import fitted, sliced
+from wonham.emissions.families.gaussian import Gaussian
+from wonham.emissions.numerics.quantiles import mixture_quantiles
+from wonham.emissions.outlook import Outlook
+from wonham.emissions.training import Tally, Training
+from wonham.engine.chain import logarithm
+from wonham.engine.combined import MOST_TERMS, Part, mixture_scorer
+from wonham.engine.draws import choose
+from wonham.engine.evidence import Scorer
+from wonham.engine.rowwise import row_scores
+from wonham.errors import ModelError
+from wonham.parameters import laws, whole_number
+
+# In a start, a row's weight in the other components of its state, and in the other states. Neither is then ever empty.
+_NEARBY, _ELSEWHERE = 0.02, 1e-4
+
+
+class Mixture(Composite):
+    """`weights[k, m]` is the chance that state k uses `components[m]`, an emission with parameters for every state."""
+
+    weights: FloatArray
+
+    def __init__(self, weights: ArrayLike, components: Iterable[Emission]) -> None:
+        table = laws(weights, "weights", [2], "a row for each state with a column for each component")
+        if isinstance(components, str | Mapping) or not isinstance(components, Iterable):
+            raise ModelError(f"components must be a list of emissions, not {components!r:.60}.")
+        if len(given := list(components)) != table.shape[1]:
+            raise ModelError(f"weights has {table.shape[1]} columns for {len(given)} components; each needs one.")
+        if table.size > MOST_TERMS:
+            raise ModelError(f"weights has {table.size:,} entries; a Mixture takes at most {MOST_TERMS:,}.")
+        self._adopt({f"components.{number}": child for number, child in enumerate(given)}, len(table))
+        channels = [child.channels for child in self.components]
+        if len(set(channels)) > 1:
+            raise ModelError(f"The components observe {channels} values a step; they must all observe the same.")
+        vars(self).update(weights=table, channels=channels[0])
+
+    @property
+    def components(self) -> tuple[Any, ...]:
+        return tuple(self._children.values())
+
+    @property
+    def columns(self) -> tuple[Any, ...] | None:
+        return getattr(self.components[0], "columns", None)
+
+    def arguments(self) -> dict[str, Any]:
+        return {"weights": self.weights, "components": list(self.components)}
+
+    def document(self) -> dict[str, Any]:
+        return super().document() | {"components": [child.document() for child in self.components]}
+
+    def _shares(self, data: Data) -> list[Data]:
+        return [data] * len(self._children)
+
+    def _combined(self, parts: Sequence[Part]) -> Scorer:
+        return mixture_scorer(parts, logarithm(self.weights.T))
+
+    def reads_in_place(self, data: Data) -> bool:
+        return all(child.reads_in_place(data) for child in self.components)
+
+    def live(self) -> tuple[Scorer, None] | None:
+        # A table of counts scores those past its end as impossible, which another component would hide.
+        continuous = all(getattr(child, "support", COUNT) is not COUNT for child in self.components)
+        scorers = self._live_scorers() if continuous else []
+        return (self._combined([Part(scorer, 0, self.channels, 0) for scorer in scorers]), None) if scorers else None
+
+    def draw(self, states: IntArray, random: np.random.Generator) -> Array:
+        chosen = choose(self.weights, states, random)
+        draws = [child.draw(states[chosen == number], random) for number, child in enumerate(self.components)]
+        return np.concatenate(draws)[chosen.argsort(kind="stable").argsort()]
+
+    def simulate(self, states: IntArray, random: np.random.Generator, rows: Data) -> Array:
+        if self.memory:
+            raise ModelError("A Mixture of components that depend on earlier rows cannot be simulated.")
+        draws = np.array([child.simulate(states, random, rows) for child in self.components])
+        return draws[choose(self.weights, states, random), np.arange(len(states))]
+
+    def _mixed(self, terms: Sequence[FloatArray], channel_axes: int) -> FloatArray:
+        """The weighted sum of the components' arrays, whose last axes are the states and then the channels."""
+        weights = self.weights.T.reshape(len(terms), -1, *[1] * channel_axes)
+        return np.sum([own * term for own, term in zip(weights, terms, strict=True)], axis=0)
+
+    def means(self) -> FloatArray:
+        means = [child.means() for child in self.components]
+        return self._mixed([own.reshape(means[0].shape) for own in means], means[0].ndim - 1)
+
+    def forecast_means(self, outlook: Outlook) -> FloatArray:
+        if self.memory:
+            raise ModelError("A Mixture of components that depend on earlier rows forecasts only its states.")
+        if self.inputs == ():
+            return super().forecast_means(outlook)
+        shares = zip(self.components, self.weights.T, strict=True)
+        return np.sum([child.forecast_means(outlook._replace(laws=outlook.laws * own)) for child, own in shares], 0)
+
+    def cdf(self, y: FloatArray) -> FloatArray:
+        if not all(hasattr(child, "cdf") for child in self.components):
+            raise ModelError("A Mixture of these components has no quantiles.")
+        terms = [child.cdf(np.floor(y) if getattr(child, "support", None) is COUNT else y) for child in self.components]
+        return self._mixed(terms, y.ndim - 2)
+
+    def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
+        below, upto = zip(*(child.cumulative(data) for child in self.components), strict=True)
+        return self._mixed(below, 1), self._mixed(upto, 1)
+
+    def quantiles(self, laws: FloatArray, level: float) -> FloatArray:
+        return mixture_quantiles(self.cdf, laws, self.means().shape[1:], level, whole=False)
+
+    @classmethod
+    def neutral(cls, data: Data, states: int, family: Any = Gaussian, components: int | None = None) -> "Mixture":
+        """`family` is that of all the `components`, of which there are 2 by default, or a list with one for each."""
+        most = MOST_TERMS // states
+        if isinstance(family, list | tuple):
+            if not family or components not in (None, len(family)):
+                raise ModelError(f"The list has {len(family)} families; it needs one for each component.")
+            children = [neutral_emission(own, data, states) for own in family]
+        else:
+            count = whole_number(2 if components is None else components, "components", 1, most)
+            children = [neutral_emission(family, data, states)] * count
+        return cls(np.full((states, len(children)), 1 / len(children)), children)
+
+    def parameters(self, training: Training) -> dict[str, Parameter]:
+        return {"weights": Parameter(self.weights, LAW)} | super().parameters(training)
+
+    def tally(self, training: Training) -> Tally:
+        tally = super().tally(training)
+        return tally._replace(size=tally.size + self.weights.size)
+
+    def _laws_of_children(self, tallies: Sequence[Tally], laws: FloatArray) -> Sequence[FloatArray]:
+        scores = np.array([row_scores(tally.scorer, tally.values, self.n_states) for tally in tallies])
+        scores += logarithm(self.weights.T)[:, None]
+        shares = np.exp(scores - scores.max(axis=0, initial=-1e308))
+        return list(shares * (laws / np.maximum(shares.sum(axis=0), 1.0)))
+
+    def _counts(self, statistics: Gathered) -> FloatArray:
+        return statistics.own.reshape(-1, self.n_states).T
+
+    def expected(self, statistics: Gathered) -> FloatArray:
+        own = self._counts(statistics) * np.log(np.maximum(self.weights, 1e-300))
+        return own.sum(axis=1) + super().expected(statistics)
+
+    def maximised(self, statistics: Gathered, update: Update) -> dict[str, FloatArray] | None:
+        values = super().maximised(statistics, update)
+        return None if values is None else values | {"weights": update.law("weights", self._counts(statistics))}
+
+    def gradient(self, statistics: Gathered, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
+        own = self._counts(statistics) / np.maximum(self.weights, 1e-300)
+        return {"weights": own} | super().gradient(statistics, parameters)
+
+    def features(self, training: Training) -> FloatArray:
+        return self.components[0].features(training.extra[0])
+
+    def started(self, training: Training, states: IntArray, random: np.random.Generator) -> Self:
+        """Each component is fitted to a slice of each state's rows."""
+        count = len(self._children)
+        slices = sliced(self.features(training), states, count, random)
+        if len(set(map(type, self.components))) > 1:
+            slices = random.permutation(count)[slices]
+        within = states[:, None] == np.arange(self.n_states)
+        children = []
+        for number, (_, child, own) in enumerate(self._with(training.extra)):
+            weights = np.where(within, np.where(slices == number, 1.0, _NEARBY)[:, None], _ELSEWHERE)
+            children.append(fitted(child.started(own, states, random), own, weights))
+        return self._with_children(children)
+
+    def ranks(self) -> FloatArray:
+        return self._mixed([child.ranks() for child in self.components], 0)

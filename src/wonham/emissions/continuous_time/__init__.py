@@ -1,0 +1,1 @@
+"""What is observed of a chain in continuous time, over the whole stretch between two rows."""

@@ -1,0 +1,277 @@
+"""A path that drifts with the state and is blurred by Brownian noise: what the Wonham filter observes."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wonham.arrays import Array, FloatArray, IntArray
+from wonham.constraints import Update
+from wonham.data import Data
+from wonham.data.clock import Clock, checked_unit, clock_of
+from wonham.domains import POSITIVE, REAL, Parameter
+from wonham.emissions.base import Emission
+from wonham.emissions.families.gaussian import Gaussian, Moments
+from wonham.emissions.training import LEAST_SPREAD, Tally, Training
+from wonham.emissions.univariate import check_support
+from wonham.engine.evidence import Scorer
+from wonham.engine.pool import alongside
+from wonham.engine.simd import Callback, Floats, Vectors, across_sum, log, splat, where
+from wonham.errors import DataError, ModelError
+from wonham.parameters import numbers
+
+_LOG_2PI = math.log(2 * math.pi)
+_LONG = 4096  # rows, from which a regular grid repays a scorer of its own
+_DRIFT = "one number for each state, or a row for each state with a column for each channel"
+
+
+@Callback
+def _score(parameters: Floats, observed: Vectors, steps: int, states: int, channels: int, scores: Vectors) -> None:
+    """The channels are the increments, and last the gap."""
+    width = channels - 1
+    for step in range(steps):
+        gap = observed[width * steps + step]
+        inverse, half_log_gap = 1.0 / gap, 0.5 * log(gap)
+        for state in range(states):
+            total = splat(0.0)
+            for channel in range(width):
+                own, rise = parameters[(state * width + channel) * 3 :], observed[channel * steps + step]
+                z = (rise - own[0] * gap) * own[1]
+                term = where(gap > 0.0, own[2] - half_log_gap - z * z * inverse, where(rise == 0.0, 0.0, -math.inf))
+                total = total + where(rise == rise, term, 0.0)
+            scores[step * states + state] = total
+
+
+@Callback
+def _tally(
+    parameters: Floats, observed: Vectors, steps: int, states: int, channels: int, posterior: Vectors, sums: Floats
+) -> None:
+    width = channels - 1
+    for state in range(states):
+        for channel in range(width):
+            at = state * width + channel
+            rows = time = first = second = splat(0.0)
+            for step in range(steps):
+                rise, gap = observed[channel * steps + step], observed[width * steps + step]
+                counts = (rise == rise) & (gap > 0.0)
+                weight, gap = where(counts, posterior[step * states + state], 0.0), where(counts, gap, 1.0)
+                excess = where(counts, rise - parameters[at * 3] * gap, 0.0)
+                rows, time = rows + weight, time + weight * gap
+                first, second = first + weight * excess, second + weight * excess * excess / gap
+            sums[at * 4] += across_sum(rows)
+            sums[at * 4 + 1] += across_sum(time)
+            sums[at * 4 + 2] += across_sum(first)
+            sums[at * 4 + 3] += across_sum(second)
+
+
+class Slopes(NamedTuple):
+    rows: FloatArray
+    moments: Moments  # of increment / gap, weighted by the gap
+
+
+class Diffusion(Emission):
+    """dY = drift[X] dt + noise dW, where the observations are Y at the rows' times, or with `increments` its rises.
+
+    `drift` is (states,) or (states, channels). `noise` broadcasts against it, and a fit keeps its shape: one number
+    stays one number. The first row of a sequence has no increment. `unit` is that of the model's `Rates` by default.
+    """
+
+    drift: FloatArray
+    noise: FloatArray
+    increments: bool
+    unit: str | None
+    n_states: int
+    memory = 1
+
+    def __init__(
+        self, drift: ArrayLike, noise: ArrayLike, *, increments: bool = False, unit: str | None = None
+    ) -> None:
+        slopes = numbers(drift, "drift", REAL, [1, 2], _DRIFT)
+        spread = numbers(noise, "noise", POSITIVE, [0, 1, 2], "a number, or an array that broadcasts against the drift")
+        sizes = zip(spread.shape[::-1], slopes.shape[::-1], strict=False)
+        if spread.ndim > slopes.ndim or any(own not in (1, wanted) for own, wanted in sizes):
+            raise ModelError(
+                f"noise has shape {spread.shape}; it must broadcast against the drift's {slopes.shape}. "
+                "Give one number, one for each channel, or the drift's own shape."
+            )
+        if not isinstance(increments, bool):
+            raise ModelError(f"increments is {increments!r:.60}; it must be True or False.")
+        vars(self).update(drift=slopes, noise=spread, increments=increments, unit=checked_unit(unit))
+        vars(self).update(n_states=len(slopes), channels=slopes[0].size)
+
+    def coupled(self, dynamics: Any) -> tuple[Any, Emission]:
+        if dynamics.family != "rates":
+            raise ModelError("A Diffusion is in continuous time, so the transition must be Rates (--transition rates).")
+        if (unit := dynamics.unit) in (None, self.unit):
+            return dynamics, self
+        if self.unit is not None:
+            raise ModelError(f"The rates are per {unit} and the drift is per {self.unit}; give them one unit.")
+        return dynamics, Diffusion(self.drift, self.noise, increments=self.increments, unit=unit)
+
+    def tables(self) -> tuple[FloatArray, FloatArray]:
+        """The drift and the noise, each as (states, channels)."""
+        drift = self.drift.reshape(self.n_states, -1)
+        return drift, (self.noise + np.zeros(self.drift.shape)).reshape(drift.shape)
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        drift, noise = self.tables()
+        parameters = np.stack([drift, math.sqrt(0.5) / noise, -_LOG_2PI / 2 - np.log(noise)], axis=-1)
+        return Scorer(_score.address, np.ascontiguousarray(parameters), False, _tally.address)
+
+    def over(self, gap: float) -> Gaussian:
+        """The law of an increment, were the state not to change within it."""
+        drift, noise = (part.reshape(self.drift.shape) for part in self.tables())
+        return Gaussian(drift * gap, noise * math.sqrt(gap))
+
+    def evidence(self, data: Data, logs: bool) -> tuple[Scorer, Array]:
+        self.check_channels(data)
+        rises, is_long = partial(_rises, data, self.increments), data.n_rows >= _LONG
+        found, clock = alongside(rises) if is_long else rises, clock_of(data, self.unit)
+        if is_long and clock.is_regular and clock.mean_gap:
+            return self.over(clock.mean_gap)._scorer, found()
+        return self._scorer, _with_gaps(found(), clock)
+
+    def check(self, data: Data) -> None:
+        _checked_rises(data, clock_of(data, self.unit), self.increments)
+
+    def simulate(self, states: IntArray, random: np.random.Generator, rows: Data) -> Array:
+        gaps = clock_of(rows, self.unit).all_gaps()[: len(states), None]
+        return self.simulate_along(lambda amounts: amounts[states] * gaps, random)
+
+    def simulate_along(self, integral: Callable[[FloatArray], FloatArray], random: np.random.Generator) -> FloatArray:
+        """`integral(amounts)` integrates the hidden state's row of amounts over the gap before each row."""
+        drift, noise = self.tables()
+        rises = integral(drift)
+        rises += np.sqrt(integral(noise**2)) * random.standard_normal(rises.shape)
+        return (rises if self.increments else rises.cumsum(axis=0)).reshape(len(rises), *self.drift.shape[1:])
+
+    def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
+        from scipy.special import ndtr
+
+        gaps, (drift, noise) = clock_of(data, self.unit).all_gaps()[:, None, None], self.tables()
+        gaps[gaps == 0] = np.nan
+        levels = ndtr((_rises(data, self.increments)[:, None] - drift * gaps) / (noise * np.sqrt(gaps)))
+        return levels, levels
+
+    # Learning.
+
+    @classmethod
+    def neutral(
+        cls, data: Data, states: int, increments: bool = False, switching_noise: bool = False, unit: str | None = None
+    ) -> Self:
+        """The states have one noise, as in Wonham's model, unless `switching_noise` is set."""
+        drift, noise = _overall(data, _checked_rises(data, clock_of(data, checked_unit(unit)), increments))
+        shape = (states, len(drift))[: 1 + (len(drift) > 1)]
+        noise = np.broadcast_to(noise, shape) if switching_noise else noise.reshape(shape[1:])
+        return cls(np.broadcast_to(drift, shape), noise, increments=increments, unit=unit)
+
+    def training(self, data: Data) -> Training:
+        self.check_channels(data)
+        clock = clock_of(data, self.unit)
+        values = _checked_rises(data, clock, self.increments)
+        if data.is_fragment:
+            return Training(values, np.ones(self.drift.shape[1:]), extra=1.0)
+        return Training(values, _overall(data, values)[1].reshape(self.drift.shape[1:]), extra=clock.mean_gap)
+
+    def parameters(self, training: Training) -> dict[str, Parameter]:
+        noise = self.noise.reshape((1,) * (self.drift.ndim - self.noise.ndim) + self.noise.shape)
+        low = LEAST_SPREAD * (training.spread if noise.shape[1:] == training.spread.shape else training.spread.min())
+        return {
+            "drift": Parameter(self.drift, REAL, training.spread / math.sqrt(training.extra)),
+            "noise": Parameter(noise, POSITIVE, low=low, collapses=True),
+        }
+
+    def replaced(self, values: Mapping[str, FloatArray]) -> Self:
+        return super().replaced({"drift": values["drift"], "noise": values["noise"].reshape(self.noise.shape)})
+
+    def tally(self, training: Training) -> Tally:
+        return Tally(self._scorer, training.values, 4 * self.drift.size)
+
+    def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> Slopes:
+        rows, *moments = np.moveaxis(sums.reshape(*self.drift.shape, 4), -1, 0)
+        return Slopes(rows, Moments(self.drift, *moments))
+
+    def _for_each_noise(self, amounts: FloatArray) -> FloatArray:
+        shape = (1,) * (self.drift.ndim - self.noise.ndim) + self.noise.shape
+        return amounts.sum(axis=tuple(axis for axis, size in enumerate(shape) if size == 1), keepdims=True)
+
+    def expected(self, statistics: Slopes) -> FloatArray:
+        """Without the terms in the gaps alone."""
+        squares = statistics.moments.squares_about(self.drift)
+        terms = statistics.rows * (np.log(self.noise) + _LOG_2PI / 2) + squares / (2 * self.noise**2)
+        return -terms.reshape(len(terms), -1).sum(axis=1)
+
+    def maximised(self, statistics: Slopes, update: Update) -> dict[str, FloatArray]:
+        rows, moments = statistics
+        # States that share a drift count by their precision, and `ratio` takes a denominator that counts rows.
+        precision = (self.noise.min() / self.noise) ** 2 if update.block("drift").is_shared else 1.0
+        precision = precision * rows.sum() / max(moments.weight.sum(), 1e-300)
+        drift = update.ratio("drift", moments.first * precision, moments.weight * precision, moments.centre.__add__)
+        squares, counts = map(self._for_each_noise, (moments.squares_about(drift), rows))
+        return {"drift": drift, "noise": update.ratio("noise", squares, counts, np.sqrt)}
+
+    def gradient(self, statistics: Slopes, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
+        rows, moments = statistics
+        excess = moments.squares_about(self.drift) / self.noise**2 - rows
+        return {
+            "drift": (moments.first - moments.weight * (self.drift - moments.centre)) / self.noise**2,
+            "noise": self._for_each_noise(excess / self.noise),
+        }
+
+    def features(self, training: Training) -> FloatArray:
+        rises, gaps = training.values[:, :-1], training.values[:, -1:]
+        return rises / np.sqrt(np.where(gaps > 0, gaps, np.nan))
+
+    def ranks(self) -> FloatArray:
+        return self.tables()[0][:, 0]
+
+
+def _rises(data: Data, increments: bool) -> FloatArray:
+    values = data.numbers()
+    rises = np.empty(values.shape)
+    if increments:
+        rises[:] = values
+    else:
+        with np.errstate(all="ignore"):
+            np.subtract(values[1:], values[:-1], out=rises[1:], dtype=np.float64)
+    rises[data.offsets[:-1][data.lengths > 0]] = np.nan
+    return rises
+
+
+def _with_gaps(rises: FloatArray, clock: Clock) -> FloatArray:
+    table = np.empty((len(rises), rises.shape[1] + 1))
+    table[:, :-1] = rises
+    clock.all_gaps(table[:, -1])
+    return table
+
+
+def _checked_rises(data: Data, clock: Clock, increments: bool) -> FloatArray:
+    check_support(data, REAL, "Diffusion")
+    table = _with_gaps(_rises(data, increments), clock)
+    instants = np.flatnonzero(table[:, -1] == 0)
+    if len(leaps := np.argwhere(np.abs(table[instants, :-1]) > 0)):
+        row, channel = instants[leaps[0, 0]], leaps[0, 1]
+        raise DataError(
+            f"The path moves by {table[row, channel]:.12g} at {data.place(row, channel)}, whose time is that of the "
+            "row before. A diffusion cannot jump: keep one row for each time."
+        )
+    return table
+
+
+def _overall(data: Data, values: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Each channel's drift and noise, were there one state."""
+    drift, noise = np.empty((2, values.shape[1] - 1))
+    for channel in range(len(drift)):
+        name = f"Column {data.columns[channel] if data.columns else channel!r}"
+        rises, gaps = values[~np.isnan(values[:, channel]) & (values[:, -1] > 0)][:, [channel, -1]].T
+        if not len(rises):
+            raise DataError(f"{name} has no increments to learn from.")
+        drift[channel] = rises.sum() / gaps.sum()
+        noise[channel] = math.sqrt(np.mean((rises - drift[channel] * gaps) ** 2 / gaps))
+        if noise[channel] <= 1e-12 * abs(drift[channel]) * math.sqrt(gaps.mean()):
+            raise DataError(f"{name} follows a straight line, so its noise cannot be fitted. Leave it out.")
+    return drift, noise

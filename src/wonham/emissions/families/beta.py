@@ -1,0 +1,107 @@
+"""Proportions strictly between 0 and 1."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray
+from wonham.constraints import Update
+from wonham.domains import POSITIVE, Domain, Parameter
+from wonham.emissions.compiled import Compiled, Constants, Formula
+from wonham.emissions.family import Shape, by_state
+from wonham.emissions.numerics.elementwise import log_gap
+from wonham.emissions.numerics.stirling import log_binomial
+from wonham.emissions.training import LEAST_SPREAD, Training
+from wonham.engine.simd import inline
+
+_INSIDE = 1e-290, 1 - 2**-53
+
+
+@inline
+def _terms(y: Any, constants: Constants) -> Any:
+    return y, log_gap(y * constants[0]), log_gap((1.0 - y) * constants[1])
+
+
+@inline
+def _density(y: Any, constants: Constants) -> Any:
+    per_mean, per_rest, a, b, at_mean = constants
+    _, gap, rest_gap = _terms(y, constants)
+    return at_mean + (a - 1.0) * gap + (b - 1.0) * rest_gap - (y * per_mean - 1.0) - ((1.0 - y) * per_rest - 1.0)
+
+
+class _Summary(NamedTuple):
+    weight: FloatArray
+    mean: FloatArray
+    gaps: FloatArray  # for y and for 1 - y: the logarithm of the mean, less the mean of the logarithms
+
+
+def _shapes_for(mean: FloatArray, gaps: FloatArray) -> FloatArray:
+    """a and b by Newton's method, from a guess that is exact as they grow."""
+    from scipy.special import digamma, zeta
+
+    means = np.array([mean, 1 - mean])
+    deficit = np.maximum(-(means * np.expm1(-gaps)).sum(axis=0), LEAST_SPREAD**2 / 2)
+    shapes, logs = 0.5 + means * np.exp(-gaps) / (2 * deficit), np.log(means) - gaps
+    rough = (shapes.min(axis=0) < 1e6) & (deficit > 1e-12)
+    for _ in range(40):
+        total = shapes.sum(axis=0)
+        slopes, bends = logs - digamma(shapes) + digamma(total), zeta(2, shapes)
+        with np.errstate(all="ignore"):
+            common = (slopes / bends).sum(axis=0) / (1 / zeta(2, total) - (1 / bends).sum(axis=0))
+            growth = np.where(rough, np.nan_to_num((slopes + common) / bends / shapes), 0.0)
+        shapes = shapes * (1 + growth / np.maximum(1.0, 2 * np.abs(growth).max(axis=0)))
+        if np.abs(growth).max() < 1e-5:
+            break
+    return shapes
+
+
+class Beta(Compiled):
+    """`Beta(a, b)`, whose mean is a / (a + b)."""
+
+    a: Shape
+    b: Shape
+    support = Domain("above 0 and below 1", lambda y: (y > 0) & (y < 1))
+    formula = Formula(_density, _terms)
+
+    def constants(self) -> Constants:
+        a, b, total = self.a, self.b, self.a + self.b
+        return total / a, total / b, a, b, np.log(total) + log_binomial(a, b, a / total, b / total)
+
+    def distribution(self) -> Any:
+        from scipy.stats import beta
+
+        return beta(self.a, self.b)
+
+    def sample(self, random: np.random.Generator) -> Array:
+        """Small shapes give draws that would round to 0 or 1."""
+        return np.clip(random.beta(self.a, self.b), *_INSIDE)
+
+    @classmethod
+    def guess(cls, mean: FloatArray, spread: FloatArray) -> dict[str, Any]:
+        total = np.maximum(mean * (1 - mean) / spread**2 - 1, 0.01)
+        return {"a": mean * total, "b": (1 - mean) * total}
+
+    def parameters(self, training: Training) -> dict[str, Parameter]:
+        return {name: Parameter(getattr(self, name), POSITIVE, high=LEAST_SPREAD**-2, collapses=True) for name in "ab"}
+
+    def summary(self, weight: FloatArray, *means: FloatArray) -> _Summary:
+        mean = np.where(weight > 0, np.clip(means[0], *_INSIDE), 0.5)
+        return _Summary(weight, mean, np.maximum(np.subtract(_terms(mean, self._constants)[1:], means[1:]), 0.0))
+
+    def _heights(self, statistics: _Summary) -> FloatArray:
+        weight, mean, gaps = statistics
+        return weight * (self.log_density(mean) - (self.a - 1) * gaps[0] - (self.b - 1) * gaps[1])
+
+    def expected(self, statistics: _Summary) -> FloatArray:
+        return by_state(self._heights(statistics))
+
+    def maximised(self, statistics: _Summary, update: Update) -> dict[str, FloatArray] | None:
+        if any(update.block(name).size < self.a.size for name in "ab"):
+            return None
+        shapes = zip("ab", _shapes_for(statistics.mean, statistics.gaps), strict=True)
+        found = {name: update.block(name).settled(values) for name, values in shapes}
+        better = self.replaced(found)._heights(statistics) > self._heights(statistics)
+        return {name: np.where(better, values, getattr(self, name)) for name, values in found.items()}
+
+    def features(self, training: Training) -> FloatArray:
+        return np.log(training.values / (1 - training.values))

@@ -1,0 +1,47 @@
+"""Successes in a given number of trials."""
+
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+
+from wonham.arrays import FloatArray
+from wonham.constraints import Update
+from wonham.data import Data
+from wonham.domains import COUNT, Domain
+from wonham.emissions.family import Family, Probability
+from wonham.emissions.numerics.stirling import log_binomial
+from wonham.emissions.training import Weighted
+from wonham.emissions.univariate import check_support
+
+
+class Binomial(Family):
+    """`Binomial(probability, trials)`. A fit never changes `trials`, so `fit` takes `Binomial.of(trials=...)`."""
+
+    probability: Probability
+    trials: Annotated[Any, COUNT]
+    support = COUNT
+
+    def log_density(self, y: FloatArray) -> FloatArray:
+        failures = np.maximum(self.trials - y, 0.0)
+        return np.where(y <= self.trials, log_binomial(y, failures, self.probability, 1 - self.probability), -np.inf)
+
+    def distribution(self) -> Any:
+        from scipy.stats import binom
+
+        return binom(np.int64(self.trials), self.probability)
+
+    def check(self, data: Data) -> None:
+        most = np.max(np.broadcast_to(self.trials, self.layout), axis=0)
+        limits = " and ".join(f"{limit:.0f}" for limit in most.reshape(-1)[: most.size if np.ptp(most) else 1])
+        support = Domain(f"a whole number from 0 to {limits}", lambda y: COUNT.contains(y) & (y <= most))
+        check_support(data, support, type(self).__name__)
+
+    def maximised(self, statistics: Weighted, update: Update) -> dict[str, FloatArray]:
+        successes, trials = statistics.total(statistics.y), statistics.total() * self.trials
+        return {"probability": update.ratio("probability", successes, trials)}
+
+
+class Bernoulli(Binomial):
+    """`Bernoulli(probability)`: 1 or true with that probability, and otherwise 0 or false."""
+
+    trials: ClassVar[int] = 1  # type: ignore[misc]

@@ -1,0 +1,194 @@
+"""Symbols from an alphabet."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wonham.arrays import Array, FloatArray, IntArray
+from wonham.constraints import LEAST_PROBABILITY
+from wonham.data import Data
+from wonham.data.distinct import sorted_names
+from wonham.data.factorise import factorise_array
+from wonham.emissions.families.proportions import Proportions
+from wonham.emissions.families.unseen import POLICIES, STAND_IN, UNSEEN, StandIns
+from wonham.emissions.training import Tally, Training
+from wonham.engine.draws import choose
+from wonham.engine.evidence import Scorer, is_readable
+from wonham.engine.scorers import counting, table_scorer
+from wonham.errors import DataError, ModelError
+from wonham.names import Name, Names, listed
+from wonham.parameters import laws
+
+_FEATURES = 12
+_OPEN_FROM = 20  # words seen once; DNA and dice have next to none
+
+
+class Categorical(Proportions):
+    """`probabilities[k, m]` is the chance that state k emits symbol m. Without `symbols`, they are 0, 1, 2, ...
+
+    Any other symbol is refused, unless `unseen` names a policy. With "symbol" it is read as the symbol `"<unseen>"`.
+    With "rare" the symbols in `rare` also give it half their probability, and with "text" only those of them that
+    have its shape and ending do.
+    """
+
+    symbols: tuple[Name, ...]
+    alphabet: Names
+    unseen: str | None
+    rare: tuple[Name, ...] | None
+    channels = 1
+    _rare_codes: IntArray
+
+    def __init__(
+        self,
+        probabilities: ArrayLike,
+        symbols: Iterable[Name] | Names | None = None,
+        unseen: str | None = None,
+        rare: Iterable[Name] | None = None,
+    ) -> None:
+        table = laws(probabilities, "probabilities", [2], "a matrix with a row for each state")
+        alphabet = symbols if isinstance(symbols, Names) else Names(symbols, table.shape[1], "symbol")
+        if unseen is not None and not (isinstance(unseen, str) and unseen in POLICIES):
+            raise ModelError(f"unseen is {unseen!r:.60}; it must be one of {listed(POLICIES)}.")
+        unseen = None if unseen == "refuse" else unseen
+        if unseen and UNSEEN not in alphabet.positions:
+            raise ModelError(f"With unseen={unseen!r}, one of the symbols must be {UNSEEN!r}.")
+        if rare is not None and (unseen in (None, "symbol") or isinstance(rare, str) or not isinstance(rare, Iterable)):
+            raise ModelError(f"rare is {rare!r:.60}; it must be a list of symbols, and needs unseen='rare' or 'text'.")
+        rare = () if rare is None else tuple(rare)
+        codes = [alphabet.find(symbol) for symbol in rare]
+        if None in codes:
+            raise ModelError(f"The rare symbol {rare[codes.index(None)]!r:.60} is not one of the symbols.")
+        order = np.unique(np.array(codes, np.int64))
+        vars(self).update(probabilities=table, symbols=alphabet.names, alphabet=alphabet, n_states=len(table))
+        vars(self).update(unseen=unseen, rare=tuple(alphabet.names[code] for code in order) or None, _rare_codes=order)
+
+    @property
+    def _policy(self) -> str | None:
+        """In a fit, "auto" gives way to a pseudocount, which shows in the probability of "<unseen>"."""
+        if self.unseen != "auto":
+            return self.unseen
+        return "symbol" if self.probabilities[:, self.alphabet.positions[UNSEEN]].max() > 1e-20 else "rare"
+
+    @cached_property
+    def _table(self) -> FloatArray:
+        """(symbols, states). A fit keeps `probabilities` in column order, so this is then contiguous as it is."""
+        if self._policy in (None, "symbol"):
+            return self.probabilities.T
+        table = self.probabilities.T.copy()
+        table[self._rare_codes] *= 1 - STAND_IN
+        return table
+
+    @cached_property
+    def _stand_ins(self) -> StandIns:
+        # What a pseudocount gives to every symbol alike says nothing about new ones.
+        excess = self.probabilities[:, self._rare_codes] - self.probabilities[:, [self.alphabet.positions[UNSEEN]]]
+        return StandIns(self.rare or (), STAND_IN * np.maximum(excess, 0.0), self.unseen == "text")
+
+    def _chances(self, symbol: Any) -> FloatArray:
+        """Of a symbol that is not in the alphabet."""
+        least = self._table[self.alphabet.positions[UNSEEN]]
+        if self._policy == "symbol":
+            return least
+        if self.unseen != "text":
+            return self._stand_ins.chances(symbol) + least
+        chances = self._stand_ins.chances(symbol) + least / len(self.symbols)  # shared among the classes of words
+        if (code := self.alphabet.find(str(symbol).lower())) is not None:
+            # The same word in lower case is as good a guide as all the rare ones.
+            known = np.maximum(self._table[code] - least, 0.0)
+            chances = (chances + known * (chances.sum() / max(known.sum(), 1e-300))) / 2
+        return chances
+
+    def _looked_up(self, data: Data) -> tuple[Array, list[tuple[Any, int | None]]]:
+        """Each row's number among the data's distinct values, and each of those with its code if it has one."""
+        numbers, levels = data.values[:, 0], data.levels[0]
+        if levels is None:
+            numbers, levels = factorise_array(numbers)
+        return numbers, [(level, self.alphabet.find(level, data.origin.file is not None, False)) for level in levels]
+
+    @cached_property
+    def _scorers(self) -> dict[tuple[bool, bool], Scorer]:
+        return {}
+
+    def _scorer(self, coded: bool, logs: bool) -> Scorer:
+        if (scorer := self._scorers.get((coded, logs))) is None:
+            # Among codes, the one after the last symbol stands for a missing value.
+            table = np.vstack([self._table, np.ones(len(self.probabilities))]) if coded else self._table
+            scorer = self._scorers[coded, logs] = table_scorer(table, is_log=False, logs=logs)
+        return scorer
+
+    def reads_in_place(self, data: Data) -> bool:
+        return self.alphabet.is_default and data.levels == (None,) and is_readable(data.values)
+
+    def evidence(self, data: Data, logs: bool) -> tuple[Scorer, Array]:
+        if self.alphabet.is_default and data.levels == (None,) and data.origin.file is None:
+            return self._scorer(False, logs), data.values
+        self.check_channels(data)
+        if not self.unseen:
+            return self._scorer(True, logs), data.codes(self.alphabet)[:, None]
+        numbers, found = self._looked_up(data)
+        rows = [self._chances(symbol) if code is None else self._table[code] for symbol, code in found]
+        table = np.array([*rows, np.ones(len(self.probabilities))])
+        return table_scorer(table, is_log=False, logs=logs), numbers[:, None]
+
+    def live(self) -> tuple[Scorer, Mapping[Any, int]]:
+        return self._scorer(False, False), self.alphabet.positions
+
+    def check(self, data: Data) -> None:
+        if not self.unseen:
+            data.codes(self.alphabet)
+
+    def draw(self, states: IntArray, random: np.random.Generator) -> Array:
+        return self.alphabet.array[choose(self.probabilities, states, random)]
+
+    @classmethod
+    def neutral(
+        cls, data: Data, states: int, symbols: Iterable[Name] | None = None, unseen: str = "auto"
+    ) -> "Categorical":
+        """Without `symbols`, they are those in the data, sorted, and "auto" refuses others unless many are rare."""
+        names = sorted_names(data.values[:, 0], data.levels[0]) if symbols is None else list(symbols)
+        if not names:
+            raise DataError("The data has no observations to learn from.")
+        alphabet = Names(names, len(names), "symbol")
+        counts = np.bincount(data.codes(alphabet), minlength=len(names))[: len(names)]
+        rare, shares = [names[code] for code in np.flatnonzero(counts == 1)], (counts + 1) / (counts + 1).sum()
+        if unseen == "auto" and (symbols is not None or sum(isinstance(name, str) for name in rare) < _OPEN_FROM):
+            unseen = "refuse"
+        if unseen in ("rare", "text") and not rare:
+            raise DataError(
+                f"unseen={unseen!r} learns from the symbols that occur once, and the data has none. "
+                "Use unseen='symbol' with a pseudocount."
+            )
+        if unseen not in (None, "refuse") and UNSEEN not in alphabet.positions:
+            alphabet, shares = Names([*names, UNSEEN], len(names) + 1, "symbol"), np.append(shares, LEAST_PROBABILITY)
+        return cls(np.tile(shares, (states, 1)), alphabet, unseen, rare if unseen in ("auto", "rare", "text") else None)
+
+    def training(self, data: Data) -> Training:
+        self.check_channels(data)
+        if self.unseen == "symbol":
+            numbers, found = self._looked_up(data)
+            known = [self.alphabet.positions[UNSEEN] if code is None else code for _, code in found]
+            codes = np.array([*known, len(self.symbols)])[numbers.astype(np.intp)]
+        else:
+            codes = data.codes(self.alphabet)
+        missing = codes == len(self.symbols)
+        return Training((np.where(missing, np.nan, codes) if missing.any() else codes)[:, None], extra=codes)
+
+    def tally(self, training: Training) -> Tally:
+        scorer = counting(self._scorer(False, False))
+        return Tally(scorer, training.values, scorer.parameters.size)
+
+    def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> FloatArray:
+        return sums.reshape(-1, len(self.probabilities))[: len(self.symbols)].T
+
+    def finished(self, training: Training, statistics: Any) -> "Categorical":
+        policy = self._policy
+        return type(self)(self.probabilities, self.alphabet, policy, None if policy == "symbol" else self.rare)
+
+    def features(self, training: Training) -> FloatArray:
+        """An indicator of each symbol or, for a large alphabet, random signs that keep the distances on average."""
+        count = len(self.symbols)
+        points = np.eye(count) if count <= _FEATURES else np.random.default_rng(0).choice([0, 1], (count, _FEATURES))
+        return np.vstack([points, np.full(points.shape[1], np.nan)])[training.extra]

@@ -1,0 +1,63 @@
+"""Waiting times between independent events."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from wonham.arrays import FloatArray
+from wonham.constraints import Update
+from wonham.domains import NON_NEGATIVE, POSITIVE, Parameter
+from wonham.emissions.compiled import Compiled, Constants, Formula
+from wonham.emissions.family import Positive, by_state
+from wonham.emissions.numerics.elementwise import where
+from wonham.emissions.training import Training
+from wonham.engine.simd import inline
+
+
+@inline
+def _density(y: Any, constants: Constants) -> Any:
+    rate, peak = constants[:2]
+    return where(y >= 0.0, peak - rate * y, -math.inf)
+
+
+@inline
+def _terms(y: Any, constants: Constants) -> Any:
+    return y, y, y
+
+
+class Exponential(Compiled):
+    """`Exponential(rate)`, whose mean is 1 / rate."""
+
+    rate: Positive
+    support = NON_NEGATIVE
+    formula = Formula(_density, _terms)
+
+    def constants(self) -> Constants:
+        return self.rate, np.log(self.rate)
+
+    def distribution(self) -> Any:
+        from scipy.stats import expon
+
+        return expon(scale=1 / self.rate)
+
+    @classmethod
+    def guess(cls, mean: FloatArray, spread: FloatArray) -> dict[str, Any]:
+        return {"rate": 1 / mean}
+
+    def parameters(self, training: Training) -> dict[str, Parameter]:
+        """Only exact zeros can draw a state so far below the shortest wait."""
+        shortest = np.min(training.values, axis=0, where=training.values > 0, initial=np.inf).reshape(self.layout[1:])
+        shortest = np.where(shortest < np.inf, shortest, 0.0)  # a feed may begin with none
+        return {"rate": Parameter(self.rate, POSITIVE, high=1e3 / np.maximum(shortest, 1e-290), collapses=True)}
+
+    def summary(self, weight: FloatArray, *means: FloatArray) -> tuple[FloatArray, FloatArray]:
+        return weight, means[0]
+
+    def expected(self, statistics: tuple[FloatArray, FloatArray]) -> FloatArray:
+        weight, mean = statistics
+        return by_state(weight * self.log_density(mean))
+
+    def maximised(self, statistics: tuple[FloatArray, FloatArray], update: Update) -> dict[str, FloatArray]:
+        weight, mean = statistics
+        return {"rate": update.ratio("rate", weight * mean, weight, lambda wait: 1 / np.maximum(wait, 1e-300))}

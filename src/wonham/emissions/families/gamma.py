@@ -1,0 +1,98 @@
+"""Positive amounts, skewed to the right."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray
+from wonham.constraints import Update
+from wonham.domains import POSITIVE, Parameter
+from wonham.emissions.compiled import Compiled, Constants, Formula
+from wonham.emissions.family import Positive, Shape, by_state
+from wonham.emissions.numerics.elementwise import log_gap
+from wonham.emissions.numerics.stirling import log_poisson
+from wonham.emissions.training import LEAST_SPREAD, Training
+from wonham.engine.simd import inline
+
+
+@inline
+def _density(y: Any, constants: Constants) -> Any:
+    per_mean, shape, at_mean = constants[:3]
+    ratio = y * per_mean
+    return at_mean + (shape - 1.0) * log_gap(ratio) - (ratio - 1.0)
+
+
+@inline
+def _terms(y: Any, constants: Constants) -> Any:
+    ratio = y * constants[0]
+    return ratio, log_gap(ratio), y
+
+
+class _Summary(NamedTuple):
+    weight: FloatArray
+    mean: FloatArray
+    gap: FloatArray  # the logarithm of the mean, less the mean of the logarithms
+
+
+def _shape_for(gap: FloatArray) -> FloatArray:
+    """Solves log(shape) - digamma(shape) = gap."""
+    from scipy.special import digamma, zeta
+
+    gap = np.maximum(gap, 1e-30)
+    shape = rough = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
+    for _ in range(3):
+        shape = np.minimum(shape, 1e5)
+        shape = shape / (1 + (np.log(shape) - digamma(shape) - gap) / (1 - shape * zeta(2, shape)))
+    return np.where(rough < 1e5, shape, rough)  # beyond, the first guess is the more accurate
+
+
+class Gamma(Compiled):
+    """`Gamma(shape, scale)`, whose mean is shape * scale and whose variance is shape * scale**2."""
+
+    shape: Shape
+    scale: Positive
+    support = POSITIVE
+    formula = Formula(_density, _terms)
+
+    def constants(self) -> Constants:
+        return 1 / self.means(), self.shape, log_poisson(self.shape, self.shape) - np.log(self.scale)
+
+    def distribution(self) -> Any:
+        from scipy.stats import gamma
+
+        return gamma(self.shape, scale=self.scale)
+
+    def sample(self, random: np.random.Generator) -> Array:
+        """A small shape gives draws that would round to 0."""
+        return np.maximum(random.gamma(self.shape), 1e-290) * self.scale
+
+    def means(self) -> FloatArray:
+        return self.shape * self.scale
+
+    @classmethod
+    def guess(cls, mean: FloatArray, spread: FloatArray) -> dict[str, Any]:
+        return {"shape": (mean / spread) ** 2, "scale": spread / mean * spread}
+
+    def parameters(self, training: Training) -> dict[str, Parameter]:
+        return {
+            "shape": Parameter(self.shape, POSITIVE, high=LEAST_SPREAD**-2, collapses=True),
+            "scale": Parameter(self.scale, POSITIVE, training.spread),
+        }
+
+    def summary(self, weight: FloatArray, *means: FloatArray) -> _Summary:
+        ratio = np.where(means[0] > 0, means[0], 1.0)
+        return _Summary(weight, ratio * self.means(), log_gap(ratio) - means[1])
+
+    def expected(self, statistics: _Summary) -> FloatArray:
+        weight, mean, gap = statistics
+        return by_state(weight * (self.log_density(mean) - (self.shape - 1) * gap))
+
+    def maximised(self, statistics: _Summary, update: Update) -> dict[str, FloatArray] | None:
+        weight, mean, gap = statistics
+        if update.block("shape").size and update.block("scale").size < self.scale.size:
+            return None
+        shape = update.ratio("shape", weight * gap, weight, _shape_for)
+        return {"shape": shape, "scale": update.ratio("scale", weight * mean, weight * shape)}
+
+    def features(self, training: Training) -> FloatArray:
+        return np.log(training.values)

@@ -1,0 +1,85 @@
+"""Positive amounts whose logarithm is normal."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wonham.arrays import FloatArray
+from wonham.constraints import Update
+from wonham.domains import POSITIVE, Parameter
+from wonham.emissions.compiled import Compiled, Constants, Formula
+from wonham.emissions.family import Real, Shape, by_state, first_channel
+from wonham.emissions.numerics.elementwise import log
+from wonham.emissions.training import LEAST_SPREAD, Training
+from wonham.engine.simd import inline
+
+
+@inline
+def _density(y: Any, constants: Constants) -> Any:
+    mu, slope, peak = constants[:3]
+    logarithm = log(y)
+    z = (logarithm - mu) * slope
+    return peak - logarithm - z * z
+
+
+@inline
+def _terms(y: Any, constants: Constants) -> Any:
+    deviation = log(y) - constants[0]
+    return deviation, deviation * deviation, y
+
+
+class _Summary(NamedTuple):
+    """Of the logarithms."""
+
+    weight: FloatArray
+    mean: FloatArray
+    variance: FloatArray
+
+
+class LogNormal(Compiled):
+    """`LogNormal(mu, sigma)`: the mean and the standard deviation of the natural logarithm."""
+
+    mu: Real
+    sigma: Shape
+    support = POSITIVE
+    formula = Formula(_density, _terms)
+
+    def constants(self) -> Constants:
+        return self.mu, math.sqrt(0.5) / self.sigma, -np.log(self.sigma * math.sqrt(2 * math.pi))
+
+    def distribution(self) -> Any:
+        from scipy.stats import lognorm
+
+        return lognorm(self.sigma, scale=np.exp(self.mu))
+
+    @classmethod
+    def guess(cls, mean: FloatArray, spread: FloatArray) -> dict[str, Any]:
+        variance = np.log1p((spread / mean) ** 2)
+        return {"mu": np.log(mean) - variance / 2, "sigma": np.sqrt(variance)}
+
+    def parameters(self, training: Training) -> dict[str, Parameter]:
+        spread = np.ma.masked_invalid(self.features(training)).std(axis=0).filled(1.0).reshape(self.layout[1:])
+        return {
+            "mu": Parameter(self.mu, self.domains["mu"], spread),
+            "sigma": Parameter(self.sigma, POSITIVE, low=LEAST_SPREAD * spread, collapses=True),
+        }
+
+    def summary(self, weight: FloatArray, *means: FloatArray) -> _Summary:
+        return _Summary(weight, self.mu + means[0], np.maximum(means[1] - means[0] ** 2, 0.0))
+
+    def expected(self, statistics: _Summary) -> FloatArray:
+        weight, mean, variance = statistics
+        return by_state(weight * (self.log_density(np.exp(mean)) - variance / (2 * self.sigma**2)))
+
+    def maximised(self, statistics: _Summary, update: Update) -> dict[str, FloatArray]:
+        weight, mean, variance = statistics
+        precision = weight * (self.sigma.min(axis=0) / self.sigma) ** (2 * update.block("mu").is_shared)
+        mu = update.ratio("mu", precision * mean, precision)
+        return {"mu": mu, "sigma": update.ratio("sigma", weight * (variance + (mean - mu) ** 2), weight, np.sqrt)}
+
+    def features(self, training: Training) -> FloatArray:
+        return np.log(training.values)
+
+    def ranks(self) -> FloatArray:
+        return first_channel(self.mu)

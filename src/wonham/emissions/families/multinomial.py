@@ -1,0 +1,167 @@
+"""Counts of several kinds, given their total."""
+
+import math
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wonham.arrays import Array, FloatArray, IntArray
+from wonham.data import Data
+from wonham.domains import COUNT
+from wonham.emissions.families.binomial import Binomial
+from wonham.emissions.families.proportions import Proportions
+from wonham.emissions.training import Tally, Training, moments_of
+from wonham.emissions.univariate import check_support
+from wonham.engine.chain import logarithm
+from wonham.engine.evidence import Scorer, is_readable
+from wonham.engine.simd import (
+    Callback,
+    Floats,
+    Vector,
+    Vectors,
+    any_lane,
+    gather,
+    inline,
+    log,
+    maximum,
+    minimum,
+    splat,
+    where,
+)
+from wonham.errors import DataError, ModelError
+from wonham.parameters import laws, whole_number
+
+_SMALL = 16  # counts, whose log-factorials are looked up
+_LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(_SMALL + 1)])
+_ROUNDER = 2.0**52
+_LEAST_REACH = 1e-300  # the probability of the kinds that were counted
+
+
+@inline
+def _log_factorial(table: Floats, count: Vector) -> Vector:
+    """By Stirling's series beyond the table."""
+    large = maximum(count, _SMALL)
+    inverse = 1.0 / large
+    square = inverse * inverse
+    series = (1 / 12 - (1 / 360 - (1 / 1260 - (1 / 1680 - square / 1188) * square) * square) * square) * inverse
+    stirling = (large + 0.5) * log(large) - large + (math.log(2 * math.pi) / 2 + series)
+    return where(count > _SMALL, stirling, gather(table, minimum(count, _SMALL)))
+
+
+@Callback
+def _score(parameters: Floats, observed: Vectors, steps: int, states: int, channels: int, scores: Vectors) -> None:
+    """`parameters` has the probabilities, their logarithms and the table of log-factorials."""
+    logs, table = parameters[states * channels :], parameters[2 * states * channels :]
+    for step in range(steps):
+        total = ways = absent = splat(0.0)
+        for channel in range(channels):
+            y = observed[channel * steps + step]
+            whole = minimum((maximum(y, 0.0) + _ROUNDER) - _ROUNDER, _ROUNDER)
+            ways = where(y == y, where(y == whole, ways - _log_factorial(table, whole), -math.inf), ways)
+            total, absent = total + whole, where(y == y, absent, 1.0)
+        ways += _log_factorial(table, total)
+        for state in range(states):
+            score, reach = ways, splat(0.0)
+            for channel in range(channels):
+                y = observed[channel * steps + step]
+                score = where(y > 0.0, score + y * logs[state * channels + channel], score)
+                reach = where(y == y, reach + parameters[state * channels + channel], reach)
+            if any_lane(absent > 0.0):
+                score -= total * absent * log(maximum(reach, _LEAST_REACH))
+            scores[step * states + state] = maximum(score, -math.inf)
+
+
+class _Counts(NamedTuple):
+    counts: FloatArray  # 0 where missing
+    totals: FloatArray
+    partial: IntArray  # the rows with missing counts
+    present: FloatArray  # for each of those, 1 where a count is there
+
+
+class Multinomial(Proportions):
+    """`probabilities[k, m]` is the chance that a trial in state k adds to the count in channel m.
+
+    A row is scored given the total of the counts that it has, so totals may vary and any count may be missing.
+    `trials` is the total that simulations and forecasts assume.
+    """
+
+    trials: int | None
+
+    def __init__(self, probabilities: ArrayLike, trials: int | None = None) -> None:
+        table = laws(probabilities, "probabilities", [2], "a matrix with a row for each state")
+        trials = trials if trials is None else whole_number(trials, "trials", 1, 2**53)
+        vars(self).update(probabilities=table, trials=trials, n_states=len(table), channels=table.shape[1])
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        table = self.probabilities.ravel()
+        return Scorer(_score.address, np.concatenate([table, logarithm(table), _LOG_FACTORIALS]))
+
+    def reads_in_place(self, data: Data) -> bool:
+        return not any(data.levels) and is_readable(data.values)
+
+    def evidence(self, data: Data, logs: bool) -> tuple[Scorer, Array]:
+        self.check_channels(data)
+        return self._scorer, data.numbers().reshape(-1, self.channels)
+
+    def live(self) -> tuple[Scorer, None]:
+        return self._scorer, None
+
+    def check(self, data: Data) -> None:
+        check_support(data, COUNT, "Multinomial")
+
+    def _margins(self) -> Binomial:
+        if self.trials is None:
+            raise ModelError("To simulate or forecast, a Multinomial needs trials=, the total of a row's counts.")
+        return Binomial(self.probabilities, self.trials)
+
+    def draw(self, states: IntArray, random: np.random.Generator) -> Array:
+        return random.multinomial(int(self._margins().trials.max()), self.probabilities[states])
+
+    def means(self) -> FloatArray:
+        return self._margins().means()
+
+    def quantiles(self, laws: FloatArray, level: float) -> FloatArray:
+        return self._margins().quantiles(laws, level)
+
+    def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
+        from scipy.stats import binom
+
+        self.check_channels(data)
+        y = data.numbers().astype(np.float64)[:, None]
+        counted = self.probabilities * (y == y)
+        chances = counted / np.maximum(counted.sum(axis=2, keepdims=True), 1e-300)
+        margins = binom(np.nansum(y, axis=2, keepdims=True), chances)
+        return margins.cdf(y - 1), margins.cdf(y)
+
+    @classmethod
+    def neutral(cls, data: Data, states: int, trials: int | None = None) -> Self:
+        """Without `trials`, it is the median of the rows' totals."""
+        check_support(data, COUNT, "Multinomial")
+        if (values := data.numbers()).shape[1] < 2:
+            raise DataError("Multinomial data has a column of counts for each kind. For symbols use Categorical.")
+        shares, totals = moments_of(data, values, False)[0] + 1e-3, values.sum(axis=1)
+        if trials is None and (totals > 0).any():
+            trials = round(np.median(totals[totals > 0]))
+        return cls(np.tile(shares / shares.sum(), (states, 1)), trials)
+
+    def training(self, data: Data) -> Training:
+        training = super().training(data)
+        missing = np.isnan(training.values)
+        counts, partial = np.where(missing, 0.0, training.values), np.flatnonzero(missing.any(axis=1))
+        return training._replace(extra=_Counts(counts, counts.sum(axis=1), partial, 1.0 - missing[partial]))
+
+    def tally(self, training: Training) -> Tally:
+        return Tally(self._scorer, training.values, wants_laws=True)
+
+    def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> FloatArray:
+        """The expected count of each kind in each state, with the trials that fell on kinds that were not counted."""
+        rows = training.extra
+        reach = np.maximum(rows.present @ self.probabilities.T, _LEAST_REACH)
+        trials = laws[rows.partial] * rows.totals[rows.partial, None] / reach
+        return laws.T @ rows.counts + trials.T @ (1 - rows.present) * self.probabilities
+
+    def features(self, training: Training) -> FloatArray:
+        return np.sqrt(training.values / np.maximum(training.extra.totals, 1)[:, None])

@@ -1,0 +1,56 @@
+"""Counts that vary more than Poisson's."""
+
+from typing import Any
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray
+from wonham.constraints import Update
+from wonham.domains import COUNT, POSITIVE, Parameter
+from wonham.emissions.family import Family, NonNegative, Shape
+from wonham.emissions.numerics.newton import ascended
+from wonham.emissions.numerics.stirling import log_binomial
+from wonham.emissions.training import Training, Weighted
+
+_LARGEST_SIZE = 1e6  # times the data's variance; there the distribution is as good as Poisson's
+
+
+class NegativeBinomial(Family):
+    """`NegativeBinomial(mean, size)`, whose variance is mean + mean**2 / size."""
+
+    mean: NonNegative
+    size: Shape
+    support = COUNT
+
+    def log_density(self, y: FloatArray) -> FloatArray:
+        total = self.mean + self.size
+        return log_binomial(y, self.size, self.mean / total, self.size / total) - np.log1p(y / self.size)
+
+    def sample(self, random: np.random.Generator) -> Array:
+        return np.asarray(random.poisson(random.gamma(self.size) * self.mean / self.size))
+
+    def cdf(self, y: FloatArray) -> FloatArray:
+        from scipy.special import betaincc
+
+        return np.where(y < 0, 0.0, betaincc(np.clip(y, 0, 1e18) + 1, self.size, self.mean / (self.mean + self.size)))
+
+    def means(self) -> FloatArray:
+        return self.mean
+
+    @classmethod
+    def guess(cls, mean: FloatArray, spread: FloatArray) -> dict[str, Any]:
+        return {"mean": mean, "size": np.clip((mean / spread) ** 2, 0.01, 100)}
+
+    def parameters(self, training: Training) -> dict[str, Parameter]:
+        size = Parameter(self.size, POSITIVE, low=1e-8, high=_LARGEST_SIZE * (1 + training.spread**2))
+        return super().parameters(training) | {"size": size}
+
+    def maximised(self, statistics: Weighted, update: Update) -> dict[str, FloatArray] | None:
+        if update.block("mean").is_shared:
+            return None
+        mean = update.ratio("mean", statistics.total(statistics.y), statistics.total())
+
+        def height(size: FloatArray) -> FloatArray:
+            return statistics.total(self.replaced({"mean": mean, "size": size}).log_density(statistics.y))
+
+        return {"mean": mean, "size": ascended(height, self.size, update.block("size"))}

@@ -1,0 +1,38 @@
+"""Counts of independent events."""
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray
+from wonham.constraints import Update
+from wonham.domains import COUNT
+from wonham.emissions.family import Family, NonNegative
+from wonham.emissions.numerics.stirling import log_poisson
+from wonham.emissions.training import Weighted
+
+
+class Poisson(Family):
+    """`Poisson(rate)`, of shape (states,) or (states, channels)."""
+
+    rate: NonNegative
+    support = COUNT
+
+    def log_density(self, y: FloatArray) -> FloatArray:
+        return log_poisson(y, self.rate)
+
+    def sample(self, random: np.random.Generator) -> Array:
+        return np.asarray(random.poisson(self.rate))
+
+    def cdf(self, y: FloatArray) -> FloatArray:
+        from scipy.special import pdtr
+
+        return np.where(y < 0, 0.0, pdtr(np.maximum(y, 0), self.rate))
+
+    def means(self) -> FloatArray:
+        return self.rate
+
+    @classmethod
+    def guess(cls, mean: FloatArray, spread: FloatArray) -> dict[str, FloatArray]:
+        return {"rate": mean}
+
+    def maximised(self, statistics: Weighted, update: Update) -> dict[str, FloatArray]:
+        return {"rate": update.ratio("rate", statistics.total(statistics.y), statistics.total())}

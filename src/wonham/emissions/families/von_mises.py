@@ -1,0 +1,130 @@
+"""Directions: the normal distribution's counterpart on the circle."""
+
+import math
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray
+from wonham.constraints import Update
+from wonham.domains import ANGLE, NON_NEGATIVE, Domain, Parameter, wrapped
+from wonham.emissions.compiled import Compiled, Constants, Formula
+from wonham.emissions.family import NonNegative, by_state
+from wonham.emissions.numerics.elementwise import sin, where
+from wonham.emissions.numerics.quantiles import mixture_quantiles
+from wonham.emissions.training import LEAST_SPREAD, Training
+from wonham.engine.simd import inline
+
+_WIDEST = 2 * math.pi + 0.02  # allows for rounding; data in degrees is refused
+_NO_DIRECTION = 1e-12
+
+
+@inline
+def _terms(y: Any, constants: Constants) -> Any:
+    """The sine of the deviation, and 1 less its cosine."""
+    half = sin((y - constants[0]) * 0.5)
+    return sin(y - constants[0]), 2.0 * half * half, y
+
+
+@inline
+def _density(y: Any, constants: Constants) -> Any:
+    concentration, peak = constants[1:3]
+    return where(y * y <= _WIDEST**2, peak - concentration * _terms(y, constants)[1], -math.inf)
+
+
+class _Summary(NamedTuple):
+    weight: FloatArray
+    direction: FloatArray
+    variance: FloatArray  # 1 less the length of the mean unit vector
+
+
+def _length(concentration: FloatArray) -> FloatArray:
+    """Of the mean unit vector."""
+    from scipy.special import i0e, i1e
+
+    return i1e(concentration) / i0e(concentration)
+
+
+def _concentration_for(variance: FloatArray) -> FloatArray:
+    wanted = np.clip(1 - variance, 1e-15, 1 - 1e-5)
+    concentration = wanted * (2 - wanted**2) / (1 - wanted**2)
+    for _ in range(4):
+        length = _length(concentration)
+        concentration = concentration - (length - wanted) / (1 - length**2 - length / concentration)
+    return np.where(variance > 1e-5, concentration, 0.5 / np.maximum(variance, 1e-30) + 0.25)
+
+
+class VonMises(Compiled):
+    """`VonMises(mean, concentration)`, in radians. With a concentration of 0 every direction is as likely."""
+
+    mean: Annotated[Any, ANGLE]
+    concentration: NonNegative
+    support = Domain("an angle in radians, from -2 pi to 2 pi", lambda y: y * y <= _WIDEST**2)
+    formula = Formula(_density, _terms)
+
+    def constants(self) -> Constants:
+        from scipy.special import i0e
+
+        return wrapped(self.mean), self.concentration, -np.log(2 * np.pi * i0e(self.concentration))
+
+    def sample(self, random: np.random.Generator) -> Array:
+        return np.asarray(random.vonmises(wrapped(self.mean), self.concentration))
+
+    def _between(self, start: Any, stop: FloatArray) -> FloatArray:
+        from scipy.stats import vonmises
+
+        concentration = np.maximum(self.concentration, 1e-300)
+        return vonmises.cdf(stop - self.mean, concentration) - vonmises.cdf(start - self.mean, concentration)
+
+    def cdf(self, y: FloatArray) -> FloatArray:
+        """From -pi."""
+        return self._between(-np.pi, wrapped(y))
+
+    def means(self) -> FloatArray:
+        return wrapped(self.mean)
+
+    def mixed_means(self, laws: FloatArray) -> FloatArray:
+        """The direction of the mean unit vector, or NaN if that is zero."""
+        vectors = laws @ (_length(self.concentration) * np.exp(1j * self.mean))
+        return np.where(np.abs(vectors) > _NO_DIRECTION, np.angle(vectors), np.nan)
+
+    def quantiles(self, laws: FloatArray, level: float) -> FloatArray:
+        """Counted from the direction opposite the mean. They lie within pi of the mean, so two of them bound an arc."""
+        start = np.nan_to_num(self.mixed_means(laws))[:, None] - np.pi
+
+        def cdf(y: FloatArray) -> FloatArray:
+            return self._between(start, np.clip(y, start, start + 2 * np.pi))
+
+        return mixture_quantiles(cdf, laws, self.layout[1:], level, whole=False)
+
+    @classmethod
+    def guess(cls, mean: FloatArray, spread: FloatArray) -> dict[str, Any]:
+        return {"mean": wrapped(mean), "concentration": 0.1}
+
+    def parameters(self, training: Training) -> dict[str, Parameter]:
+        concentration = Parameter(self.concentration, NON_NEGATIVE, high=LEAST_SPREAD**-2, collapses=True)
+        return {"mean": Parameter(self.mean, ANGLE), "concentration": concentration}
+
+    def summary(self, weight: FloatArray, *means: FloatArray) -> _Summary:
+        sine, versine = means[:2]
+        variance = (versine * (2 - versine) - sine**2) / (1 + np.hypot(sine, 1 - versine))
+        return _Summary(weight, wrapped(self.mean + np.arctan2(sine, 1 - versine)), variance)
+
+    def expected(self, statistics: _Summary) -> FloatArray:
+        weight, direction, variance = statistics
+        scatter = self.concentration * variance * np.cos(direction - self.mean)
+        return by_state(weight * (self.log_density(direction) - scatter))
+
+    def maximised(self, statistics: _Summary, update: Update) -> dict[str, FloatArray]:
+        weight, direction, variance = statistics
+        block, pull = update.block("mean"), weight * (1 - variance) * (self.concentration + 1e-30)
+        east, north = block.pooled(pull * np.cos(direction)), block.pooled(pull * np.sin(direction))
+        mean = block.settled(np.where(np.hypot(east, north) > 0, np.arctan2(north, east), self.mean))
+        about_mean = variance + (1 - variance) * _terms(direction, (mean,))[1]
+        return {
+            "mean": mean,
+            "concentration": update.ratio("concentration", weight * about_mean, weight, _concentration_for),
+        }
+
+    def features(self, training: Training) -> FloatArray:
+        return np.hstack([np.cos(training.values), np.sin(training.values)])

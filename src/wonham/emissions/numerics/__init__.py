@@ -1,0 +1,1 @@
+"""Arithmetic that several emissions need. It knows no emission."""

@@ -1,0 +1,1 @@
+"""Responses that depend on inputs, or on their own earlier rows."""

@@ -1,0 +1,201 @@
+"""Counts and yes-or-no responses about a linear predictor, each through its canonical link."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray, IntArray
+from wonham.domains import COUNT, Domain
+from wonham.emissions.compiled import formula_callback
+from wonham.emissions.numerics.elementwise import exp, log1p
+from wonham.emissions.numerics.stirling import log_poisson
+from wonham.emissions.training import Tally
+from wonham.engine.evidence import Scorer
+from wonham.engine.rowwise import row_statistics
+from wonham.engine.simd import Callback, Floats, Vector, Vectors, across_sum, inline, maximum, scratch, splat, where
+from wonham.errors import ModelError
+
+_TAIL = 3  # after the regressors, a row has its response and two numbers worked out from it
+_LARGEST_RATE = 1e18  # that NumPy can draw from
+
+
+@inline
+def _poisson(predictor: Vector, y: Vector, log_y: Vector, peak: Vector) -> tuple[Vector, Vector, Vector]:
+    """The log-density, and its first derivative and negative second. Measured from the peak, nothing large cancels."""
+    excess = predictor - log_y
+    rate = maximum(y, 1.0) * exp(excess)
+    return peak + y * excess - (rate - y), y - rate, rate
+
+
+@inline
+def _bernoulli(predictor: Vector, y: Vector, sign: Vector, _: Vector) -> tuple[Vector, Vector, Vector]:
+    against = 0.0 - sign * predictor
+    odds = exp(0.0 - maximum(against, 0.0 - against))
+    other = where(against > 0.0, 1.0, odds) / (1.0 + odds)
+    return 0.0 - maximum(against, 0.0) - log1p(odds), sign * other, odds / ((1.0 + odds) * (1.0 + odds))
+
+
+@inline
+def _predictor(weights: Floats, row: Vectors, steps: int, regressors: int) -> Vector:
+    total = splat(weights[0])
+    for column in range(regressors):
+        total += row[column * steps] * weights[column + 1]
+    return total
+
+
+def _callbacks(formula: Callable[..., Any]) -> tuple[Callback, Callback]:
+    def score(weights: Floats, observed: Vectors, steps: int, states: int, channels: int, scores: Vectors) -> None:
+        regressors = channels - _TAIL
+        for step in range(steps):
+            row, tail = observed[step:], observed[regressors * steps + step :]
+            for state in range(states):
+                predictor = _predictor(weights[state * (regressors + 1) :], row, steps, regressors)
+                density = formula(predictor, tail[0], tail[steps], tail[2 * steps])[0]
+                scores[step * states + state] = where(tail[0] == tail[0], maximum(density, -math.inf), 0.0)
+
+    def tally(
+        weights: Floats, observed: Vectors, steps: int, states: int, channels: int, posterior: Vectors, sums: Floats
+    ) -> None:
+        width = channels - _TAIL + 1
+        terms, slopes, bends = scratch(steps), scratch(steps), scratch(steps)
+        for state in range(states):
+            own, height = sums[state * (1 + width + width * width) :], splat(0.0)
+            for step in range(steps):
+                tail, weight = observed[(width - 1) * steps + step :], posterior[step * states + state]
+                predictor = _predictor(weights[state * width :], observed[step:], steps, width - 1)
+                density, slope, bend = formula(predictor, tail[0], tail[steps], tail[2 * steps])
+                counted = (tail[0] == tail[0]) & (weight > 1e-50)
+                height += where(counted, weight * density, 0.0)
+                slopes[step], bends[step] = where(counted, weight * slope, 0.0), where(counted, weight * bend, 0.0)
+            own[0] += across_sum(height)
+            for i in range(width):
+                total = splat(0.0)
+                for step in range(steps):
+                    x = _term(observed, steps, i, step)
+                    terms[step], total = bends[step] * x, total + slopes[step] * x
+                own[1 + i] += across_sum(total)
+                for j in range(i + 1):
+                    total = splat(0.0)
+                    for step in range(steps):
+                        total += terms[step] * _term(observed, steps, j, step)
+                    own[1 + (i + 1) * width + j] += across_sum(total)
+
+    return formula_callback(score, formula), formula_callback(tally, formula)
+
+
+@inline
+def _term(observed: Vectors, steps: int, term: int, step: int) -> Vector:
+    if not term:
+        return splat(1.0)
+    x = observed[(term - 1) * steps + step]
+    return where(x == x, x, 0.0)
+
+
+class Weighed(NamedTuple):
+    """No few sums are sufficient, so the rows are kept, with the sums at the weights that they were gathered at."""
+
+    values: FloatArray
+    laws: FloatArray
+    weights: FloatArray
+    sums: FloatArray
+
+
+class Generalised:
+    """`weights` is [state, 1, term]."""
+
+    support: ClassVar[Domain]
+    callbacks: ClassVar[tuple[Callback, Callback]]
+
+    def __init__(self, weights: FloatArray) -> None:
+        self.weights, self._terms = np.ascontiguousarray(weights), weights.shape[2]
+        self._size = len(weights) * (1 + self._terms + self._terms**2)
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return Scorer(self.callbacks[0].address, self.weights)
+
+    def tally(self, values: FloatArray) -> Tally:
+        return Tally(self.scorer._replace(tally=self.callbacks[1].address), values, self._size, wants_laws=True)
+
+    def statistics(self, values: FloatArray, sums: FloatArray, laws: FloatArray) -> Weighed:
+        return Weighed(values, laws, self.weights, sums)
+
+    def _sums(self, rows: Weighed) -> FloatArray:
+        sums = rows.sums
+        if rows.weights is not self.weights:
+            sums = row_statistics(self.tally(rows.values).scorer, rows.values, rows.laws, self._size)
+        return sums.reshape(len(self.weights), -1)
+
+    def expected(self, rows: Weighed) -> FloatArray:
+        return self._sums(rows)[:, 0]
+
+    def slope(self, rows: Weighed) -> FloatArray:
+        return self._sums(rows)[:, None, 1 : 1 + self._terms]
+
+    def curvature(self, rows: Weighed) -> FloatArray:
+        lower = self._sums(rows)[:, 1 + self._terms :].reshape(-1, self._terms, self._terms)
+        return lower + np.tril(lower, -1).mT
+
+    @staticmethod
+    def tail(y: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """What the formula needs of the response."""
+        raise NotImplementedError
+
+    @staticmethod
+    def linked(y: FloatArray) -> FloatArray:
+        """A finite stand-in for the predictor that would fit each response exactly."""
+        raise NotImplementedError
+
+
+class Counts(Generalised):
+    support = COUNT
+    callbacks = _callbacks(_poisson)
+
+    @staticmethod
+    def tail(y: FloatArray) -> tuple[FloatArray, FloatArray]:
+        return np.log(np.maximum(y, 1.0)), log_poisson(y, y)
+
+    @staticmethod
+    def linked(y: FloatArray) -> FloatArray:
+        return np.log(y + 0.5)
+
+    def mean(self, predictors: FloatArray) -> FloatArray:
+        with np.errstate(over="ignore"):
+            return np.exp(predictors)
+
+    def cdf(self, y: FloatArray, predictors: FloatArray) -> FloatArray:
+        from scipy.special import pdtr
+
+        return np.where(y < 0, 0.0, pdtr(np.maximum(y, 0), self.mean(predictors)))
+
+    def draw(self, predictors: FloatArray, states: IntArray, random: np.random.Generator) -> Array:
+        if (rates := self.mean(predictors)).max(initial=0.0) > _LARGEST_RATE:
+            raise ModelError(f"The rate at row {rates.argmax()} is {rates.max():.3g}, too large to draw a count from.")
+        return np.asarray(random.poisson(rates))
+
+
+class Outcomes(Generalised):
+    support = Domain("0 or 1", lambda y: (y == 0) | (y == 1))
+    callbacks = _callbacks(_bernoulli)
+
+    @staticmethod
+    def tail(y: FloatArray) -> tuple[FloatArray, FloatArray]:
+        return 2 * y - 1, y
+
+    @staticmethod
+    def linked(y: FloatArray) -> FloatArray:
+        return 4 * y - 2
+
+    def mean(self, predictors: FloatArray) -> FloatArray:
+        from scipy.special import expit
+
+        return expit(predictors)
+
+    def cdf(self, y: FloatArray, predictors: FloatArray) -> FloatArray:
+        return np.where(y < 1, self.mean(-predictors) * (y >= 0), np.where(y == y, 1.0, np.nan))
+
+    def draw(self, predictors: FloatArray, states: IntArray, random: np.random.Generator) -> Array:
+        return (random.random(predictors.shape) < self.mean(predictors)).astype(np.int64)

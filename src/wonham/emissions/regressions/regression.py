@@ -1,0 +1,134 @@
+"""A response that depends on each row's inputs, in a way that switches with the state."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wonham.arrays import Array, FloatArray, IntArray
+from wonham.constraints import Update
+from wonham.data import Data
+from wonham.data.covariates import inputs_to_learn
+from wonham.domains import Parameter
+from wonham.emissions.numerics.quantiles import mixture_quantiles
+from wonham.emissions.outlook import Outlook
+from wonham.emissions.regressions.design import Design, Pooled
+from wonham.emissions.regressions.glm import Counts, Generalised, Outcomes
+from wonham.emissions.regressions.linear import Gathered, Linear, Values
+from wonham.emissions.training import Training
+from wonham.errors import DataError, ModelError
+from wonham.schema import suggestion
+
+_RESPONSES: dict[str, type[Generalised] | None] = {"gaussian": None, "poisson": Counts, "bernoulli": Outcomes}
+_LONGEST_STEP = 4.0  # in the predictor, for one standard deviation of a regressor
+_HALVINGS = 20
+
+
+class Regression(Linear):
+    """In state k, row t has the predictor `intercept[k] + coefficients[k] @ x[t]`.
+
+    That is the mean of a "gaussian" response, the log-rate of a "poisson" one and the log-odds of a "bernoulli" one.
+    A Gaussian has `std`; or several channels, with `intercept` of shape (states, channels) and `covariance`.
+    `inputs` picks the columns of x from the data's inputs, by name or number.
+    """
+
+    intercept: FloatArray
+    response: str
+    _generalised: type[Generalised] | None
+
+    def __init__(
+        self,
+        intercept: ArrayLike,
+        coefficients: ArrayLike,
+        std: ArrayLike | None = None,
+        *,
+        covariance: ArrayLike | None = None,
+        response: Any = "gaussian",
+        inputs: Any = None,
+    ) -> None:
+        response = _name_of(response)
+        vars(self).update(response=response, _generalised=_RESPONSES[response])
+        self._take_terms("intercept", intercept, () if coefficients is None else coefficients, inputs)
+        if self._generalised is None:
+            self._take_noise(std, covariance, self._n_inputs)
+        elif self._shape or std is not None or covariance is not None:
+            raise ModelError(f"A {response} response is one number a row, and has no std or covariance.")
+        else:
+            vars(self).update(support=self._generalised.support)
+
+    def _response_for(self, weights: FloatArray) -> Any:
+        return self._generalised(weights) if self._generalised else super()._response_for(weights)
+
+    def _rows(self, data: Data) -> tuple[FloatArray, FloatArray]:
+        y = self._observed(data)
+        if self._generalised:
+            self.check(data)
+        return self._inputs_of(data, (y == y).any(axis=1)), y
+
+    def _table(self, regressors: FloatArray, y: FloatArray) -> FloatArray:
+        return super()._table(regressors, np.hstack([y, *self._generalised.tail(y)]) if self._generalised else y)
+
+    def simulate(self, states: IntArray, random: np.random.Generator, rows: Data) -> Array:
+        predictors = self._predictors(self._inputs_of(rows)[: len(states)], self._raw.weights)
+        return self._raw.draw(predictors[np.arange(len(states)), states], states, random).reshape(-1, *self._shape)
+
+    def forecast_means(self, outlook: Outlook) -> FloatArray:
+        means = self._raw.mean(self._predictors(self._inputs_of(outlook.future), self._raw.weights))
+        laws = outlook.laws[..., None]
+        return (laws * np.where(laws > 0, means, 0.0)).sum(axis=1).reshape(-1, *self._shape)
+
+    def forecast_quantiles(self, outlook: Outlook, levels: FloatArray) -> FloatArray:
+        predictors = self._predictors(self._inputs_of(outlook.future), self._raw.weights)
+
+        def cdf(y: FloatArray) -> FloatArray:
+            return self._raw.cdf(y, predictors)
+
+        whole = self._generalised is not None
+        found = [mixture_quantiles(cdf, outlook.laws, (self.channels,), level, whole) for level in levels]
+        return np.stack(found, axis=-1).reshape(-1, *self._shape, len(levels))
+
+    @classmethod
+    def neutral(cls, data: Data, states: int, response: Any = "gaussian", inputs: Any = None) -> "Regression":
+        (names, count), response, channels = inputs_to_learn(data, inputs), _name_of(response), len(data.levels)
+        if not count:
+            raise DataError("A Regression needs regressors: give inputs= (--input).")
+        shape = (states, channels) if channels > 1 else (states,)
+        noise = {} if _RESPONSES[response] else {"covariance": np.eye(channels)} if channels > 1 else {"std": 1.0}
+        blank = cls(np.zeros(shape), np.zeros((*shape, count)), response=response, inputs=names, **noise)
+        return blank._pooled(data, names or range(count))
+
+    def training(self, data: Data) -> Training:
+        if self._generalised is None:
+            return super().training(data)
+        regressors, y = self._rows(data)
+        pooled = Pooled.of(regressors, self._generalised.linked(y), data.is_fragment)
+        design = Design(pooled.centre, pooled.spread, np.zeros(1), np.ones(1))
+        return Training(self._table(regressors - design.centre, y), extra=(design, pooled))
+
+    def maximised(self, statistics: Gathered, update: Update) -> Values:
+        """Without a closed form, one step of Newton's method that is halved until it climbs."""
+        if self._generalised is None:
+            return super().maximised(statistics, update)
+        (design, rows), response = statistics, self._response(statistics.design)
+        freedom, height = self._freedom(update, self._terms, design), response.expected(rows).sum()
+        change = freedom.step(response.curvature(rows), response.slope(rows), _LONGEST_STEP)
+        for halvings in range(_HALVINGS):
+            values = self._moved(change / 2**halvings, self._terms)
+            if self.replaced(values).expected(statistics).sum() >= height - 1e-14 * abs(height):
+                return values
+        return {name: getattr(self, name) for name in self._terms}
+
+    def gradient(self, statistics: Gathered, parameters: Mapping[str, Parameter]) -> Values:
+        if self._generalised is None:
+            return super().gradient(statistics, parameters)
+        design, rows = statistics
+        return self._gradient_of_terms(self._response(design).slope(rows), design)
+
+
+def _name_of(response: Any) -> str:
+    """A family such as `Poisson` stands for its name."""
+    name = getattr(response, "family", None) if isinstance(response, type) else response
+    if not isinstance(name, str) or name.lower() not in _RESPONSES:
+        raise ModelError(f"response is {name or response!r:.60}.{suggestion(str(name), _RESPONSES)}")
+    return name.lower()

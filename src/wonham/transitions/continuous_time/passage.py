@@ -1,0 +1,170 @@
+"""From rates and spans of time to matrices, and from the matrices' posterior back to jumps and time spent."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray, IntArray
+from wonham.engine.chain import Matrices, logarithm
+from wonham.engine.limits import LOWEST
+from wonham.engine.simd import Floats, Ints, Kernel
+from wonham.transitions.continuous_time.matrix_exponential import Stack, exponentials, occupations
+from wonham.transitions.continuous_time.schedule import Schedule, Spans, chosen
+
+_LARGEST_EFFECT = 600.0  # of the covariates on a rate's logarithm; an optimiser's wild step must not overflow
+_LEAST_ENTRY_RATE = 1e-100  # that can multiply a plain matrix without underflow
+
+
+class Flow(NamedTuple):
+    """A chain in continuous time, as numbers."""
+
+    rates: FloatArray  # with zeros on the diagonal
+    reach: Array
+    coefficients: FloatArray | None  # [from, to, covariate]
+    centre: FloatArray | None
+    exact: IntArray  # states whose time of entry is on record
+    events: FloatArray | None  # each state's rate of events, none of which may fall within a watched span
+
+    def rates_at(self, inputs: FloatArray | None) -> FloatArray:
+        """One matrix, or one for each row of inputs."""
+        if self.coefficients is None or inputs is None:
+            return self.rates
+        effects = np.tensordot(self.centred(inputs), self.coefficients, (-1, -1))
+        return self.rates * np.exp(np.clip(effects, -_LARGEST_EFFECT, _LARGEST_EFFECT))
+
+    def centred(self, inputs: FloatArray) -> FloatArray:
+        return inputs if self.centre is None else inputs - self.centre
+
+
+class Totals(NamedTuple):
+    """Expectations given the data, as views of one array."""
+
+    jumps: FloatArray  # [from, to]
+    exposure: FloatArray  # the time in `from`, weighted by what the covariates multiply the rate by
+    slopes: FloatArray  # the gradient for the coefficients
+    watched: FloatArray  # the time in each state during which events were looked for
+
+    @staticmethod
+    def size(flow: Flow) -> int:
+        return 2 * flow.rates.size + (0 if flow.coefficients is None else flow.coefficients.size) + len(flow.rates)
+
+    @staticmethod
+    def of(sums: FloatArray, states: int) -> "Totals":
+        jumps, exposure = sums[: 2 * states**2].reshape(2, states, states)
+        return Totals(jumps, exposure, sums[2 * states**2 : -states].reshape(states, states, -1), sums[-states:])
+
+
+class Passage:
+    """The chain's way through some spans. An event is a jump to one more state, which the matrices leave out."""
+
+    def __init__(self, flow: Flow, spans: Spans) -> None:
+        self.flow, self.spans, self.states = flow, spans, len(flow.rates)
+        self._rates, reach = flow.rates_at(spans.inputs), flow.reach
+        if flow.events is not None and spans.watched is not None:
+            events = flow.events if spans.watched.all() else flow.events * spans.watched[:, None]
+            shape = np.broadcast_shapes(self._rates.shape[:-2], events.shape[:-1])
+            own, self._rates = self._rates, np.zeros((*shape, self.states + 1, self.states + 1))
+            self._rates[..., :-1, :-1], self._rates[..., :-1, -1], reach = own, events, _bordered(reach)
+        self._whole = exponentials(self._rates, spans.gaps, reach)
+        self._entered = flow.exact if spans.watched is not None else flow.exact[:0]
+        if len(self._entered) and ((self._rates > 0) & (self._rates < _LEAST_ENTRY_RATE)).any():
+            self._whole = Stack(self._whole.logs, True)
+
+    @cached_property
+    def _entries(self) -> list[tuple[FloatArray, FloatArray]]:
+        """For each exact state, the density of entering it at a span's end: [span, from], and the share of that which
+        comes by way of each state: [span, from, by].
+        """
+        (entries, is_log), found = self._whole, []
+        for state in self._entered:
+            entering = self._rates[..., None, :, state]
+            if is_log:
+                ways = entries + logarithm(entering)
+                densities = np.logaddexp.reduce(ways, axis=2)
+                found.append((densities, np.exp(ways - np.maximum(densities, LOWEST)[:, :, None])))
+            else:
+                ways = entries * entering
+                densities = (ways.reshape(-1, ways.shape[2]) @ np.ones(ways.shape[2])).reshape(ways.shape[:2])
+                found.append((densities, ways / np.where(densities > 0, densities, 1.0)[:, :, None]))
+        return found
+
+    def matrices(self) -> Stack:
+        """In a watched span, the column of an exact state is the density of entering it at the span's end."""
+        entries, is_log = self._whole
+        if len(self._entered):
+            assert self.spans.watched is not None
+            entries = entries.copy()
+            for state, (densities, _) in zip(self._entered, self._entries, strict=True):
+                np.copyto(entries[:, :, state], densities, where=self.spans.watched[:, None])
+        return Stack(np.ascontiguousarray(entries[:, : self.states, : self.states]), is_log)
+
+    def tally(self, which: Array | slice, shares: FloatArray, sums: FloatArray) -> None:
+        """Add the `Totals` of some of the spans, given the posterior of the states at their two ends."""
+        (gaps, inputs, watched), (entries, is_log) = chosen(self.spans, which), self._whole
+        rates, states = self._rates if self._rates.ndim == 2 else self._rates[which], self.states
+        shares, last_jumps = _bordered(shares) if rates.shape[-1] > states else shares.copy(), []
+        for state, (_, by_way_of) in zip(self._entered, self._entries, strict=True):
+            assert watched is not None
+            entering = shares[:, :, state] * watched[:, None]
+            ways = by_way_of[which] * entering[:, :, None]
+            shares[:, :, state] -= entering
+            shares += ways
+            last_jumps.append(np.einsum("sik->sk", ways))
+        jumps = occupations(rates, gaps, Stack(entries[which], is_log), shares)
+        for state, last in zip(self._entered, last_jumps, strict=True):
+            jumps[:, :, state] += last
+        jumps, rates = jumps[:, :states, :states], rates[..., :states, :states]
+        times, totals, moves = np.einsum("sii->si", jumps), Totals.of(sums, states), self.flow.rates > 0
+
+        totals.jumps[:] += np.einsum("sij->ij", jumps) * moves
+        if watched is not None:
+            totals.watched[:] += watched @ times
+        if inputs is None:
+            totals.exposure[:] += np.einsum("si->i", times)[:, None]
+            return
+        expected = rates * times[:, :, None]
+        totals.exposure[:] += np.einsum("sij->ij", expected) / np.where(moves, self.flow.rates, 1.0)
+        totals.slopes[:] += np.tensordot(jumps * moves - expected, self.flow.centred(inputs), (0, 0))
+
+
+def _bordered(matrices: Array) -> Array:
+    """With one more row and column, of zeros."""
+    larger = np.zeros((*matrices.shape[:-2], matrices.shape[-1] + 1, matrices.shape[-1] + 1), matrices.dtype)
+    larger[..., :-1, :-1] = matrices
+    return larger
+
+
+@Kernel
+def _add_rows(rows: Floats, width: int, groups: Ints, totals: Floats) -> None:
+    for row in range(len(groups)):
+        for column in range(width):
+            totals[groups[row] * width + column] += rows[row * width + column]
+
+
+class Passages:
+    """What the engine asks of a varying chain. Spans that repeat are worked out once, and others as they come."""
+
+    def __init__(self, flow: Flow, schedule: Schedule) -> None:
+        self.flow, self.schedule, self.states = flow, schedule, len(flow.rates)
+        if schedule.distinct is not None:
+            self._kept = Passage(flow, schedule.distinct)
+            self._table = self._kept.matrices()
+
+    def matrices(self, rows: IntArray) -> Matrices:
+        if (picks := self.schedule.picks) is None:
+            (entries, is_log), picks = Passage(self.flow, self.schedule.spans(rows)).matrices(), np.arange(len(rows))
+        else:
+            (entries, is_log), picks = self._table, picks[rows].astype(np.int64)
+        return Matrices(entries.reshape(len(entries), self.states**2), picks, is_log)
+
+    def tally(self, rows: IntArray, matrices: Matrices, shares: FloatArray, sums: FloatArray) -> None:
+        shape = -1, self.states, self.states
+        if self.schedule.picks is None:
+            return Passage(self.flow, self.schedule.spans(rows)).tally(slice(None), shares.reshape(shape), sums)
+        is_used = np.bincount(matrices.picks) > 0
+        pooled = np.zeros((np.count_nonzero(is_used), self.states**2))
+        _add_rows.run(np.ascontiguousarray(shares), self.states**2, (is_used.cumsum() - 1)[matrices.picks], pooled)
+        return self._kept.tally(
+            slice(len(is_used)) if is_used.all() else np.flatnonzero(is_used), pooled.reshape(shape), sums
+        )

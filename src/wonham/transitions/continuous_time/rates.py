@@ -1,0 +1,262 @@
+"""A chain in continuous time."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wonham.arrays import Array, FloatArray, frozen
+from wonham.constraints import Update
+from wonham.data import Data
+from wonham.data.clock import checked_unit, clock_of
+from wonham.data.covariates import Inputs, centre_and_spread, check_independent, checked_inputs, inputs_to_learn
+from wonham.domains import MULTIPLE, NON_NEGATIVE, REAL, Parameter, Pivot
+from wonham.engine.chain import Chain, Expectations, Varying
+from wonham.engine.pattern import Pattern
+from wonham.errors import DataError, ModelError
+from wonham.names import Names
+from wonham.parameters import most_rows, numbers, whole_number
+from wonham.transitions.base import Dynamics, Start
+from wonham.transitions.continuous_time.generator import allowed_jumps, checked_effects, exact_states, jump_rates
+from wonham.transitions.continuous_time.matrix_exponential import reachable
+from wonham.transitions.continuous_time.passage import Flow, Passage, Passages, Totals
+from wonham.transitions.continuous_time.schedule import Schedule, Spans, covariates_of, present
+from wonham.transitions.stationary import stationary_gradient, stationary_law
+
+_COEFFICIENTS = "transition.coefficients"
+_UNIT = 3.0  # of a rate's logarithm, about what one row can tell of it
+_DECISIVE = 14.0  # nats, or a million to one: a fit leaves a probability near 0, never at it
+
+
+class Rates(Dynamics):
+    """`generator[i, j]` is the rate of jumping from state i to state j, and each row sums to 0.
+
+    `unit` is what the rates are per, such as "day", and is needed when the times are dates. `exact` lists the absorbing
+    states whose time of entry is that of the row that shows them; True means all. With `coefficients`, of shape (from,
+    to, covariates), a row's inputs x multiply the rates in the gap before it by exp(coefficients @ (x - centre)).
+    `inputs` picks the columns of x, by name or number.
+    """
+
+    reads_data = True
+    unit: str | None
+    inputs: Inputs | None
+    flow: Flow
+
+    def __init__(
+        self,
+        generator: ArrayLike,
+        *,
+        unit: str | None = None,
+        exact: Any = None,
+        coefficients: ArrayLike | None = None,
+        centre: ArrayLike | None = None,
+        inputs: Any = None,
+    ) -> None:
+        rates = jump_rates(generator)
+        flow = Flow(
+            rates, reachable(rates), *checked_effects(coefficients, centre, rates), exact_states(exact, rates), None
+        )
+        vars(self).update(flow=flow, n_states=len(rates), unit=checked_unit(unit), is_symmetric=not len(flow.exact))
+        names = checked_inputs(inputs, self.n_covariates)
+        vars(self).update(inputs=names if self.n_covariates else ())
+
+    def arguments(self) -> dict[str, Any]:
+        return super().arguments() | {"inputs": self.inputs or None}
+
+    @property
+    def generator(self) -> FloatArray:
+        return frozen(_with_diagonal(self.flow.rates))
+
+    @property
+    def exact(self) -> tuple[int, ...] | None:
+        return tuple(self.flow.exact.tolist()) or None
+
+    @property
+    def coefficients(self) -> FloatArray | None:
+        return self.flow.coefficients
+
+    @property
+    def centre(self) -> FloatArray | None:
+        return self.flow.centre
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.generator, dtype)
+
+    def given(self, inputs: ArrayLike) -> "Rates":
+        """The chain of someone whose covariates stay at these values."""
+        values = numbers(inputs, "inputs", REAL, [0, 1], "a number for each covariate").reshape(-1)
+        if len(values) != (count := self.n_covariates):
+            raise ModelError(f"The rates depend on {count} covariate(s), not {len(values)}.")
+        return Rates(_with_diagonal(self.flow.rates_at(values)), unit=self.unit, exact=self.exact)
+
+    def matrix(self, gap: ArrayLike) -> FloatArray:
+        """P(state j after `gap` | state i now), or a stack of them for a list of gaps. Covariates are at `centre`."""
+        gaps = numbers(gap, "gap", NON_NEGATIVE, [0, 1], "a length of time, or a list of them")
+        whole_number(gaps.size, "The number of gaps", 1, most_rows(self.n_states**2))
+        entries, is_log = Passage(self.flow, Spans(gaps.reshape(-1))).matrices()
+        return (np.exp(entries) if is_log else entries).reshape(*gaps.shape, self.n_states, self.n_states)
+
+    @property
+    def n_covariates(self) -> int:
+        return 0 if self.coefficients is None else self.coefficients.shape[2]
+
+    @property
+    def is_homogeneous(self) -> bool:  # type: ignore[override]
+        """Events and exact entries make a row's matrix depend on whether it is missing."""
+        return self.flow.events is None and not len(self.flow.exact)
+
+    def _with(self, **changes: Any) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), flow=self.flow._replace(**changes))
+        return twin
+
+    def with_events(self, rate: FloatArray) -> Self:
+        """The chain whose matrices include the chance that no event came between two rows."""
+        return self._with(events=rate)
+
+    @property
+    def public(self) -> Self:
+        return self if self.flow.events is None else self._with(events=None)
+
+    def stationary(self, states: Names) -> FloatArray:
+        return stationary_law(self.flow.rates, states)
+
+    def expected_durations(self) -> FloatArray:
+        return _sojourns(self.flow.rates)
+
+    def first_law(self, start: Start, states: Names) -> FloatArray:
+        if start.before is not None:
+            raise ModelError("In continuous time no step leads into the first row, so give initial=, not before=.")
+        if start.initial is None and self.n_covariates:
+            raise ModelError("The rates depend on covariates, so there is no one stationary law.")
+        return self.stationary(states) if start.initial is None else start.initial
+
+    def course(self, data: Data, start: Start) -> Schedule:
+        clock, flow = clock_of(data, self.unit), self.flow
+        inputs = covariates_of(data, self.inputs, self.n_covariates) if self.n_covariates else None
+        watched = None
+        if flow.events is not None or len(flow.exact):
+            watched = present(data if flow.events is None else data.without_labels())
+        return Schedule(clock, inputs, watched, self.n_states)
+
+    def check_entries(self, data: Data, logs: FloatArray, states: Names) -> None:
+        """An exact state's weight is a density, which cannot be set against another state's probability."""
+        labels, exact = data.label_codes(states), self.flow.exact
+        entered, otherwise = logs[:, exact].max(axis=1), np.delete(logs, exact, axis=1).max(axis=1, initial=-np.inf)
+        is_open = (entered > otherwise - _DECISIVE) & (otherwise > entered - _DECISIVE) & present(data)
+        is_open[data.offsets[:-1][data.lengths > 0]] = False
+        if (is_open := is_open if labels is None else is_open & (labels == len(states))).any():
+            name = states.names[exact[logs[is_open.argmax(), exact].argmax()]]
+            raise DataError(
+                f"The observation at {data.place(is_open.argmax())} does not tell whether state {name!r} has been "
+                "entered, as exact= needs. Give that state a symbol of its own, or give the rows labels."
+            )
+
+    def _initial(self, start: Start) -> FloatArray:
+        return self.stationary(Names(None, self.n_states, "state")) if start.initial is None else start.initial
+
+    def _one_gap(self, course: Schedule) -> Passage:
+        return Passage(self.flow, Spans(np.array([course.clock.mean_gap])))
+
+    def chain(self, start: Start, course: Schedule) -> Chain:
+        pattern = Pattern.full(self.n_states)
+        if course.is_uniform:
+            entries, is_log = self._one_gap(course).matrices()
+            return Chain(self._initial(start), pattern, entries.ravel(), is_log=is_log)
+        passages = Passages(self.flow, course)
+        varying = Varying(course.rows, passages.matrices, Totals.size(self.flow), passages.tally)
+        return Chain(self._initial(start), pattern, varying)
+
+    # Learning.
+
+    @classmethod
+    def neutral(
+        cls,
+        data: Data,
+        states: int,
+        allowed: Any = None,
+        unit: str | None = None,
+        exact: Any = None,
+        inputs: Any = None,
+    ) -> "Rates":
+        """`allowed[i, j]` is 0 for a jump that cannot happen. The inputs, all the data's by default, are covariates
+        centred on their means.
+        """
+        jumps = allowed_jumps(allowed, states)
+        if not (gap := clock_of(data, checked_unit(unit)).mean_gap):
+            raise DataError("No time passes within any sequence, so there are no rates to learn.")
+        generator = _with_diagonal(jumps / (10 * gap * states))
+        names, count = inputs_to_learn(data, inputs)
+        if not count:
+            return cls(generator, unit=unit, exact=exact)
+        rows = np.delete(covariates_of(data, names, count), data.offsets[:-1][data.lengths > 0], axis=0)
+        check_independent(rows, names or range(count))
+        slopes = np.zeros((states, states, count))
+        return cls(generator, unit=unit, exact=exact, coefficients=slopes, centre=rows.mean(axis=0), inputs=names)
+
+    def parameters(self, course: Schedule) -> dict[str, Parameter]:
+        # In this unit each row adds about 1 to the information, as it does for other parameters.
+        rates, unit = self.flow.rates, 0.25 / (course.clock.mean_gap or 1.0)
+        if self.coefficients is None or course.inputs is None:
+            return {"transition": Parameter(rates, NON_NEGATIVE, unit, between_states=True)}
+        centre, spread = centre_and_spread(np.delete(self.flow.centred(course.inputs), course.clock.firsts, axis=0))
+        slopes = Parameter(self.coefficients, REAL, _UNIT / spread, between_states=True, held=rates[..., None] == 0)
+        return {
+            "transition": Parameter(rates, MULTIPLE, unit, between_states=True),
+            _COEFFICIENTS: slopes._replace(pivot=Pivot("", centre, (2,)), labels=self.inputs),
+        }
+
+    def derived(self, values: Mapping[str, FloatArray]) -> dict[str, FloatArray]:
+        return {"transition": _with_diagonal(values["transition"]), "sojourn": _sojourns(values["transition"])}
+
+    def replaced(self, values: Mapping[str, FloatArray]) -> Self:
+        return self._with(rates=values["transition"], coefficients=values.get(_COEFFICIENTS))
+
+    def _totals(self, expectations: Expectations, course: Schedule) -> Totals:
+        sums = expectations.own
+        if course.is_uniform:
+            sums = np.zeros(Totals.size(self.flow))
+            self._one_gap(course).tally(slice(None), expectations.pattern.dense(expectations.counts)[None], sums)
+        return Totals.of(sums, self.n_states)
+
+    def watched_time(self, expectations: Expectations) -> FloatArray:
+        """The expected time in each state during which events were looked for; zeros for a pass with another chain."""
+        own = expectations.own
+        return Totals.of(own, self.n_states).watched if len(own) else np.zeros(self.n_states)
+
+    def maximised(
+        self, expectations: Expectations, start: Start, course: Schedule, update: Update, roughly: bool
+    ) -> dict[str, FloatArray] | None:
+        if self.n_covariates or (start.initial is None and not roughly and update.block("transition").size):
+            return None
+        totals = self._totals(expectations, course)
+        return {"transition": _ratio(update, totals.jumps, totals.exposure, course)}
+
+    def gradient(self, expectations: Expectations, start: Start, course: Schedule) -> dict[str, FloatArray]:
+        totals = self._totals(expectations, course)
+        gradient = totals.jumps / np.maximum(self.flow.rates, 1e-300) - totals.exposure
+        if start.initial is None:
+            law = self._initial(start)
+            through_start = stationary_gradient(self.generator, law, expectations.first / np.maximum(law, 1e-300))
+            gradient += through_start - through_start.diagonal()[:, None]
+        return {"transition": gradient} | ({_COEFFICIENTS: totals.slopes} if self.n_covariates else {})
+
+    def started(self, counts: FloatArray, update: Update, course: Schedule) -> dict[str, FloatArray]:
+        exposure = counts.sum(axis=1, keepdims=True) * course.clock.mean_gap * np.ones(counts.shape)
+        return {"transition": _ratio(update, counts, exposure, course)}
+
+
+def _ratio(update: Update, jumps: FloatArray, exposure: FloatArray, course: Schedule) -> FloatArray:
+    """`Update` takes a denominator that counts rows."""
+    gap = course.clock.mean_gap or 1.0
+    return update.ratio("transition", jumps, exposure / gap, lambda jumps_a_row: jumps_a_row / gap)
+
+
+def _with_diagonal(rates: FloatArray) -> FloatArray:
+    return rates - np.diag(rates.sum(axis=1))
+
+
+def _sojourns(rates: FloatArray) -> FloatArray:
+    with np.errstate(divide="ignore"):
+        return 1 / rates.sum(axis=1)

@@ -1,0 +1,1 @@
+"""Chains whose visits have durations of their own."""

@@ -1,0 +1,176 @@
+"""How long a visit lasts: one row and then a random count of more, or as a table says."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray, IntArray
+from wonham.constraints import Update
+from wonham.domains import LAW, Link, Parameter
+from wonham.emissions.families.negative_binomial import NegativeBinomial
+from wonham.emissions.families.poisson import Poisson
+from wonham.emissions.training import Training, Weighted
+from wonham.engine.chain import logarithm
+from wonham.errors import ModelError
+from wonham.parameters import laws
+from wonham.transitions.base import TooLong
+
+PATH = "transition.durations"
+RAREST = 1e-14  # the share of visits that may outlast the ages that are followed at first
+_NEGLIGIBLE = 36  # nats
+_MOST_NUMBERS = 2**22
+_LEAST_SIZE = 0.05  # of a fitted negative binomial, whose tail lengthens without limit as its size falls
+_MOST_SIZE = 1e6
+# In the logarithm of the size the likelihood is flat near Poisson's law, and an optimiser that strays there stays.
+_SIZE = Link(
+    lambda size: np.sqrt(np.maximum(1 / size - 1 / _MOST_SIZE, 0.0)),
+    lambda root: 1 / (root**2 + 1 / _MOST_SIZE),
+    lambda root: -2 * root / (root**2 + 1 / _MOST_SIZE) ** 2,
+)
+
+
+def sums_onward(logs: FloatArray) -> FloatArray:
+    """Down each column, the logarithm of the sum from each entry on."""
+    return np.logaddexp.accumulate(logs[::-1])[::-1]
+
+
+class Durations:
+    """An age counts the rows of a visit that came before the present one. A visit to an `absorbing` state is taken to
+    last one row, after which another begins.
+    """
+
+    def __init__(self, given: Any, absorbing: Array) -> None:
+        self.given, self.absorbing = given, absorbing
+
+    def _logs(self, ages: IntArray) -> FloatArray:
+        """Of each duration, for at least `ages`, and for so many more that the rest count for nothing."""
+        raise NotImplementedError
+
+    def levels(self, ages: IntArray) -> FloatArray:
+        """[level, age, state]: log P(a visit ends at this age), log P(it reaches this age), and the log of the mean
+        number of rows that it has from this age on. Each is the sum onward of the one before.
+        """
+        logs = np.pad(self._logs(ages), ((0, 2), (0, 0)), constant_values=-np.inf)
+        logs[:, self.absorbing], logs[0, self.absorbing] = -np.inf, 0.0
+        return np.array([logs, reached := sums_onward(logs), sums_onward(reached)])
+
+    @cached_property
+    def usual_levels(self) -> FloatArray:
+        return self.levels(np.zeros(len(self.absorbing), np.int64))
+
+    @cached_property
+    def usual_ages(self) -> IntArray:
+        """How many ages of each state cover every visit, or all but the `RAREST`."""
+        raise NotImplementedError
+
+    @property
+    def are_unbounded(self) -> Array:
+        return np.zeros_like(self.absorbing)
+
+    def means(self) -> FloatArray:
+        return np.exp(self.usual_levels[2, 0])
+
+
+class Tabulated(Durations):
+    def _logs(self, ages: IntArray) -> FloatArray:
+        return logarithm(self.given.T)
+
+    @cached_property
+    def usual_ages(self) -> IntArray:
+        return (self.usual_levels[1] > -np.inf).sum(axis=0)
+
+    def parameters(self) -> dict[str, Parameter]:
+        return {PATH: Parameter(self.given, LAW, held=self.absorbing[:, None])}
+
+    def replaced(self, values: Mapping[str, FloatArray], absorbing: Array) -> Self:
+        return type(self)(values[PATH], absorbing)
+
+    def finished(self) -> Any:
+        return self.given
+
+    def maximised(self, counts: FloatArray, update: Update) -> dict[str, FloatArray] | None:
+        return {PATH: update.law(PATH, counts[:-2].T)}
+
+    def gradient(self, counts: FloatArray) -> dict[str, FloatArray]:
+        return {PATH: counts[:-2].T / np.maximum(self.given, 1e-300)}
+
+    def started(self, stays: FloatArray, visits: FloatArray, update: Update) -> dict[str, FloatArray]:
+        return {PATH: update.law(PATH, (stays / (stays + visits))[:, None] ** np.arange(self.given.shape[1]))}
+
+
+class Counted(Durations):
+    """`given` is the law of the number of rows after the first."""
+
+    def _logs(self, ages: IntArray) -> FloatArray:
+        means = self.given.means()[~self.absorbing]
+        count = max(2 * int(ages.max()), 64 + 4 * int(min(means.max(initial=0.0), _MOST_NUMBERS)))
+        while count * len(ages) <= _MOST_NUMBERS:
+            with np.errstate(all="ignore"):
+                logs = self.given.log_density(np.arange(float(count))[:, None])
+            last = np.minimum(np.log(RAREST), sums_onward(logs)[ages + 1, np.arange(len(ages))])
+            if ((logs[-1] <= last - _NEGLIGIBLE) | self.absorbing).all():
+                return logs
+            count *= 2
+        raise TooLong(
+            f"Visits that last {means.max() + 1:,.6g} rows on average, and vary so much, are too long to follow."
+        )
+
+    @cached_property
+    def usual_ages(self) -> IntArray:
+        ages = (self.usual_levels[1] > np.log(RAREST)).sum(axis=0)
+        # Rounding up lets most passes of a fit use the same pattern of moves.
+        return np.where(self.are_unbounded, ages // 8 * 8 + 8, 1)
+
+    @property
+    def are_unbounded(self) -> Array:
+        return (self.given.means() > 0) & ~self.absorbing
+
+    def _own_parameters(self) -> dict[str, Parameter]:
+        parameters = self.given.parameters(Training(np.empty((0, 1))))
+        if size := parameters.get("size"):
+            parameters["size"] = size._replace(low=np.minimum(size.values, _LEAST_SIZE), high=_MOST_SIZE, link=_SIZE)
+        return {name: own._replace(held=self.absorbing) for name, own in parameters.items()}
+
+    def parameters(self) -> dict[str, Parameter]:
+        return _by_path(self._own_parameters())
+
+    def replaced(self, values: Mapping[str, FloatArray], absorbing: Array) -> Self:
+        own = {name: values[f"{PATH}.{name}"] for name in self.given.domains}
+        return type(self)(self.given.replaced(own), absorbing)
+
+    def finished(self) -> Any:
+        return type(self.given)(**self.given.arguments())
+
+    def _visits(self, counts: FloatArray) -> Weighted:
+        ages = np.flatnonzero((np.abs(counts) > 1e-18).any(axis=1))
+        return Weighted(ages[:, None].astype(np.float64), counts[ages])
+
+    def maximised(self, counts: FloatArray, update: Update) -> dict[str, FloatArray] | None:
+        values = self.given.maximised(self._visits(counts), update.within(PATH))
+        return None if values is None else _by_path(values)
+
+    def gradient(self, counts: FloatArray) -> dict[str, FloatArray]:
+        return _by_path(self.given.gradient(self._visits(counts), self._own_parameters()))
+
+    def started(self, stays: FloatArray, visits: FloatArray, update: Update) -> dict[str, FloatArray]:
+        path = f"{PATH}.{next(iter(self.given.domains))}"
+        return {path: update.ratio(path, stays, visits)}
+
+
+def _by_path(own: Mapping[str, Any]) -> dict[str, Any]:
+    return {f"{PATH}.{name}": value for name, value in own.items()}
+
+
+def durations_of(given: Any, absorbing: Array) -> Tabulated | Counted:
+    if isinstance(given, Poisson | NegativeBinomial):
+        if given.layout != absorbing.shape:
+            raise ModelError(
+                f"The durations have shape {given.layout}; give a number for each of {len(absorbing)} states."
+            )
+        return Counted(given, absorbing)
+    table = laws(given, "durations", [2], "a Poisson, a NegativeBinomial, or a row of probabilities for each state")
+    if len(table) != len(absorbing):
+        raise ModelError(f"durations has {len(table)} rows, but jumps has {len(absorbing)} states.")
+    return Tabulated(table, absorbing)

@@ -1,0 +1,221 @@
+"""A chain whose visits have durations of their own."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wonham.arrays import FloatArray, IntArray
+from wonham.constraints import Update
+from wonham.data import Data
+from wonham.domains import LAW, Parameter
+from wonham.emissions.base import Emission
+from wonham.emissions.families.negative_binomial import NegativeBinomial
+from wonham.emissions.families.poisson import Poisson
+from wonham.engine.chain import Chain, Expectations, logarithm
+from wonham.engine.pattern import Pattern
+from wonham.errors import ModelError
+from wonham.names import Names
+from wonham.parameters import laws, whole_number
+from wonham.transitions.base import Dynamics, Start
+from wonham.transitions.semi_markov.durations import Counted, Tabulated, durations_of
+from wonham.transitions.semi_markov.ladders import MOST_RUNGS, Ladders, Opening, expanded, log_ratio, mixed, visits_of
+from wonham.transitions.stationary import stationary_gradient, stationary_law
+
+_JUMPS = "transition.jumps"
+_UNUSED = 1e-10  # expected rows in a tail
+
+
+class Reach(NamedTuple):
+    """How many ages to follow."""
+
+    most: int  # one more than any sequence has rows, so that no visit gets to the last
+    least: IntArray | int = 0
+
+
+class SemiMarkov(Dynamics):
+    """`jumps[i, j]` is the chance that a visit to i is followed by one to j; a 1 on the diagonal is a state never left.
+
+    `durations` is a `Poisson` or `NegativeBinomial` count of the rows that a visit has after its first, or a table
+    whose entry [k, d] is the chance that a visit to k lasts d + 1 rows. With `censored`, the first visit began at an
+    unknown time before the data, as it always did in a stationary start. Streams follow visits for `followed` rows, if
+    that is longer than all but one in 1e14 last.
+    """
+
+    jumps: FloatArray
+    censored: bool
+    followed: int | None
+    _durations: Tabulated | Counted
+
+    def __init__(self, jumps: ArrayLike, durations: Any, censored: bool = False, followed: int | None = None) -> None:
+        matrix = laws(jumps, "jumps", [2], "a square matrix")
+        if matrix.shape[0] != matrix.shape[1]:
+            raise ModelError(f"jumps must be a square matrix, but its shape is {matrix.shape}.")
+        if (staying := (matrix.diagonal() > 0) & (matrix.diagonal() < 1)).any():
+            state = staying.argmax()
+            raise ModelError(
+                f"jumps[{state}, {state}] is {matrix[state, state]:.6g}. The durations say how long a state stays, so "
+                "it must be 0, or 1 for a state that is never left."
+            )
+        if not isinstance(censored, bool | np.bool_):
+            raise ModelError(f"censored is {censored!r:.60}; it must be True or False.")
+        followed = followed if followed is None else whole_number(followed, "followed", 1, MOST_RUNGS)
+        self._hold(matrix, durations_of(durations, matrix.diagonal() > 0), bool(censored), followed)
+        _ = self._durations.usual_ages  # refuses what is too long
+
+    def _hold(self, jumps: FloatArray, durations: Tabulated | Counted, censored: bool, followed: int | None) -> Self:
+        vars(self).update(jumps=jumps, _durations=durations, censored=censored, followed=followed, n_states=len(jumps))
+        vars(self).update(is_approximate=bool(durations.are_unbounded.any()))
+        return self
+
+    @property
+    def durations(self) -> Any:
+        return self._durations.given
+
+    def document(self) -> Any:
+        own = self.durations.document() if isinstance(self.durations, Emission) else self.durations
+        return super().document() | {"durations": own}
+
+    @classmethod
+    def from_arguments(cls, arguments: dict[str, Any]) -> Self:
+        if isinstance(arguments.get("durations"), dict):
+            arguments["durations"] = Emission.from_document(arguments["durations"])
+        return super().from_arguments(arguments)
+
+    def expected_durations(self) -> FloatArray:
+        return np.where(self._durations.absorbing, np.inf, self._durations.means())
+
+    def _visited(self, states: Names | None = None) -> FloatArray:
+        """The long-run share of the visits that go to each state."""
+        return stationary_law(self.jumps, states or Names(None, self.n_states, "state"))
+
+    def stationary(self, states: Names | None) -> FloatArray:
+        rows = self._visited(states) * self._durations.means()
+        return rows / rows.sum()
+
+    def first_law(self, start: Start, states: Names) -> FloatArray:
+        if start.before is None:
+            return self.stationary(states) if start.initial is None else start.initial
+        return np.exp(mixed(self._openings(start), self._durations.usual_levels)[1, 0])
+
+    def _openings(self, start: Start) -> list[Opening]:
+        """None are needed for a visit that begins at the first row."""
+        levels = self._durations.usual_levels
+        if start.before is None:
+            if start.initial is not None and not self.censored:
+                return []
+            return [
+                Opening(logarithm(self.stationary(None) if start.initial is None else start.initial) - levels[2, 0], 1)
+            ]
+        going_on = Opening(logarithm(start.before) - self.censored * levels[2, 0], int(self.censored), 1)
+        return [going_on, Opening(np.logaddexp.reduce(self._first_jumps(going_on)), 0)]
+
+    def _first_jumps(self, going_on: Opening) -> FloatArray:
+        """The log chance of each jump from the row before the first."""
+        return (going_on.logs + self._durations.usual_levels[going_on.level, 0])[:, None] + logarithm(self.jumps)
+
+    def course(self, data: Data, start: Start) -> Reach:
+        return Reach(max(2, int(data.lengths.max(initial=0)) + 1))
+
+    def _levels(self, heights: IntArray) -> FloatArray:
+        durations = self._durations
+        return durations.usual_levels if (heights <= durations.usual_ages).all() else durations.levels(heights)
+
+    def chain(self, start: Start, course: Reach | None) -> Chain:
+        most, least = course or Reach(MOST_RUNGS + 1, (self.followed or 0) + 1)
+        usual, has_tail = self._durations.usual_ages, self._durations.are_unbounded
+        heights = np.where(has_tail, np.minimum(np.maximum(usual, least), most), usual)
+        first = self._openings(start) or start.initial
+        assert first is not None
+        return expanded(self._levels(heights), heights, has_tail, self.jumps, first)
+
+    def extended(self, course: Reach | None, pattern: Pattern, visits: Callable[[], FloatArray]) -> Reach | None:
+        most = course.most if course else MOST_RUNGS + 1
+        if not isinstance(pattern, Ladders) or not len(tails := pattern.tails[pattern.ages[pattern.tails] + 1 < most]):
+            return None
+        outgrown = np.bincount(pattern.owners[tails], visits()[tails], self.n_states) > _UNUSED
+        return Reach(most, pattern.heights * (1 + outgrown)) if outgrown.any() else None
+
+    # Learning.
+
+    @classmethod
+    def neutral(
+        cls, data: Data, states: int, durations: Any = NegativeBinomial, longest: Any = None, censored: bool = False
+    ) -> "SemiMarkov":
+        """`durations` is `NegativeBinomial`, `Poisson` or "table", which needs the `longest` that a visit may be."""
+        kind = Emission.named(durations) if isinstance(durations, str) and durations != "table" else durations
+        if (longest is not None) != (isinstance(kind, str) and kind == "table"):
+            raise ModelError('A table of durations, and no other, needs a length: SemiMarkov.of("table", longest=30).')
+        if longest is not None:
+            longest = whole_number(longest, "longest", 1, MOST_RUNGS // states)
+            given: Any = np.full((states, longest), 1 / longest)
+        elif kind is Poisson or kind is NegativeBinomial:
+            given = Poisson(np.full(states, 5.0)) if kind is Poisson else NegativeBinomial(np.full(states, 5.0), 2.0)
+        else:
+            raise ModelError(f'durations is {durations!r:.60}; it must be NegativeBinomial, Poisson or "table".')
+        return cls((1 - np.eye(states)) / (states - 1) if states > 1 else [[1.0]], given, censored)
+
+    def parameters(self, course: Reach) -> dict[str, Parameter]:
+        return {_JUMPS: Parameter(self.jumps, LAW, between_states=True)} | self._durations.parameters()
+
+    def derived(self, values: Mapping[str, FloatArray]) -> dict[str, FloatArray]:
+        return {"expected_durations": self.replaced(values).expected_durations()}
+
+    def replaced(self, values: Mapping[str, FloatArray]) -> Self:
+        durations = self._durations.replaced(values, values[_JUMPS].diagonal() > 0)
+        return object.__new__(type(self))._hold(values[_JUMPS], durations, self.censored, self.followed)
+
+    def finished(self) -> "SemiMarkov":
+        return SemiMarkov(self.jumps, self._durations.finished(), self.censored, self.followed)
+
+    def _counts(self, expectations: Expectations, start: Start) -> tuple[FloatArray, FloatArray]:
+        """For each jump and for each duration, its probability times the gradient with respect to it.
+
+        They are expected counts, with each censored visit spread over the durations that it may have had, less what a
+        start at a random time takes back: it meets long visits more often.
+        """
+        assert isinstance(expectations.pattern, Ladders)
+        levels = self._levels(expectations.pattern.heights)
+        ages, openings = levels.shape[1], self._openings(start)
+        jumps, visits = visits_of(expectations, ages)
+        counts, met = np.zeros(levels.shape), np.zeros(self.n_states)  # of each level, and of division by the mean
+        counts[:2] = visits[0]
+        for opening in openings:
+            own = visits[1] * np.exp(log_ratio(opening.weights(levels), mixed(openings, levels)))
+            counts[opening.level : opening.level + 2, opening.shift :] += own[:, : ages - opening.shift]
+            firsts = own.sum(axis=(0, 1))
+            if opening is not openings[0]:  # a jump into the first row, which ended the visit before it
+                flows = firsts * np.exp(log_ratio(self._first_jumps(openings[0]), opening.logs))
+                jumps, firsts = jumps + flows, flows.sum(axis=1)
+                counts[openings[0].level, 0] += firsts
+            elif start.initial is None and start.before is None:
+                visited, means = self._visited(), self._durations.means()
+                gains = firsts / np.maximum(visited, 1e-300) - firsts.sum() * means / (visited @ means)
+                jumps = jumps + self.jumps * stationary_gradient(self.jumps - np.eye(len(jumps)), visited, gains)
+                firsts = firsts.sum() * self.stationary(None)
+            met += openings[0].level * firsts
+        for level in (2, 1):
+            shares = np.logaddexp.accumulate(log_ratio(logarithm(counts[level]), levels[level]))
+            counts[level - 1] += np.exp(levels[level - 1] + shares)
+        lengths = counts[0] - met * np.arange(1, ages + 1)[:, None] * np.exp(levels[0] - levels[2, 0])
+        return jumps, lengths * ~self._durations.absorbing
+
+    def maximised(
+        self, expectations: Expectations, start: Start, course: Reach, update: Update, roughly: bool
+    ) -> dict[str, FloatArray] | None:
+        at_random = self.censored or (start.initial is None and start.before is None)
+        if at_random and not roughly:
+            return None
+        jumps, lengths = (np.maximum(own, 0.0) for own in self._counts(expectations, start))
+        durations = self._durations.maximised(lengths, update)
+        return None if durations is None else {_JUMPS: update.law(_JUMPS, jumps)} | durations
+
+    def gradient(self, expectations: Expectations, start: Start, course: Reach) -> dict[str, FloatArray]:
+        jumps, lengths = self._counts(expectations, start)
+        return {_JUMPS: jumps / np.maximum(self.jumps, 1e-300)} | self._durations.gradient(lengths)
+
+    def started(self, counts: FloatArray, update: Update, course: Reach) -> dict[str, FloatArray]:
+        stays = counts.diagonal()
+        visits = np.maximum(counts.sum(axis=1) - stays, 1.0)
+        return {_JUMPS: update.law(_JUMPS, counts)} | self._durations.started(stays, visits, update)

@@ -1,0 +1,1 @@
+"""Chains of which only the possible moves are held."""

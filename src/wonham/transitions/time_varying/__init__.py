@@ -1,0 +1,1 @@
+"""Chains with a matrix for each row."""
