@@ -3,6 +3,7 @@
 import warnings
 from contextlib import suppress
 from datetime import datetime
+from typing import Literal
 
 import polars as pl
 
@@ -140,11 +141,13 @@ def _begins_with(cell: str, date: str) -> bool:
 
 def _dates(column: pl.Series, forms: list[str]) -> pl.Series:
     """Each cell by the first form that fits it. A time with an offset becomes UTC."""
-    times = pl.Series(column.name, dtype=pl.Datetime("us")).extend_constant(None, len(column))
+    is_fine = (column.str.len_bytes() > 24).any() and column.str.contains(r":\d\d\.\d{6}0*[1-9]").any()
+    unit: Literal["us", "ns"] = "ns" if is_fine else "us"
+    times = pl.Series(column.name, dtype=pl.Datetime(unit)).extend_constant(None, len(column))
     for form in forms:
         if times.count() < column.count():
             with suppress(pl.exceptions.PolarsError):
-                parsed = column.str.to_datetime(form, time_unit="us", strict=False)
+                parsed = column.str.to_datetime(form, time_unit=unit, strict=False)
                 times = times.fill_null(parsed.dt.replace_time_zone(None))
     return times
 

@@ -46,7 +46,7 @@ class Spelling(NamedTuple):
             if not isinstance(value := getattr(self, name), kind) and (value is not None or name == "encoding"):
                 raise DataError(f"{name} is {value!r:.60}; it must be {words}.")
         separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(self.separator or "", self.separator)
-        if separator is not None and (len(separator.encode()) != 1 or separator in '"\n\r'):
+        if separator is not None and (len(separator) != 1 or not separator.isascii() or separator in '"\n\r'):
             raise DataError(f"The separator must be one character such as ';', or 'tab' or 'space', not {separator!r}.")
         if self.decimal not in (None, ".", ","):
             raise DataError(f"The decimal mark must be '.' or ',', not {self.decimal!r}.")
