@@ -70,6 +70,7 @@ nav:
   - Reference:
       - commands.md
       - formulas.md
+      - limits.md
       - Python:
           - reference/models.md
           - reference/data.md

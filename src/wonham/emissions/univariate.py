@@ -118,7 +118,12 @@ class Univariate(Emission, abstract=True):
         return twin
 
     def draw(self, states: IntArray, random: np.random.Generator) -> Array:
-        return self.taking(states).sample(random)
+        try:
+            return self.taking(states).sample(random)
+        except ModelError:
+            raise
+        except ValueError as error:  # such as counts past 64 bits
+            raise ModelError(f"This {type(self).__name__} cannot be simulated: {error}.") from error
 
     def quantiles(self, laws: FloatArray, level: float) -> FloatArray:
         return mixture_quantiles(self.cdf, laws, self.layout[1:], level, whole=self.support is COUNT)
