@@ -15,11 +15,11 @@ test: .venv/has-test
 ROUNDS ?= 1
 SEED ?= 0
 campaign: .venv/has-test
-	WONHAM_CAMPAIGN=$(ROUNDS) WONHAM_SEED=$(SEED) $(BIN)/python -m pytest tests/test_campaign.py
+	WONHAM_CAMPAIGN=$(ROUNDS) WONHAM_SEED=$(SEED) $(BIN)/python -m pytest tests/whole/test_campaign.py
 
 # The kernels with every access checked, then for the architecture's baseline, and for AVX2 if this processor has it.
 # Each compiles the engine afresh, so this takes minutes.
-KERNEL_TESTS := $(BIN)/python -m pytest tests/test_engine.py tests/test_simd.py tests/test_campaign.py
+KERNEL_TESTS := $(BIN)/python -m pytest tests/engine/test_engine.py tests/engine/test_simd.py tests/whole/test_campaign.py
 test-portability: .venv/has-test
 	NUMBA_BOUNDSCHECK=1 $(KERNEL_TESTS)
 	NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES= $(KERNEL_TESTS)

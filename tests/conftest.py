@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from engine_routes import routes  # noqa: F401  (a fixture)
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(

@@ -9,7 +9,7 @@ import numpy as np
 from wonham.arrays import Immutable
 from wonham.errors import ModelError
 from wonham.names import listed
-from wonham.schema import check_keys, suggestion
+from wonham.text.schema import check_keys, suggestion
 
 
 class Recipe(NamedTuple):

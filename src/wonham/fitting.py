@@ -19,7 +19,7 @@ from wonham.learn.problem import Settings
 from wonham.learn.run import MAX_ITERATIONS, TOLERANCE, search_from, to_learn_from
 from wonham.model import HMM, Seed
 from wonham.names import Name, listed
-from wonham.parameters import generator, whole_number
+from wonham.parameters.checks import generator, whole_number
 from wonham.process import Process
 from wonham.transitions import neutral_dynamics
 from wonham.transitions.choice import count_states

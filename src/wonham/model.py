@@ -7,35 +7,34 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wonham import exactness
 from wonham.arrays import FloatArray, Immutable
 from wonham.data import Data
 from wonham.data.future import unobserved
 from wonham.data.partitioned import Partitioned, streamed
-from wonham.diagram import Diagram
 from wonham.display.markup import model_card
-from wonham.documents import PathLike, read_document, write_document
 from wonham.emissions import Emission
 from wonham.engine import inference, paths
 from wonham.engine.draws import walk
 from wonham.engine.pool import alongside
 from wonham.learn.fit import Fit
+from wonham.learn.online import OnlineFit
 from wonham.learn.problem import Settings
 from wonham.learn.run import MAX_ITERATIONS, TOLERANCE, climb_from, to_learn_from
 from wonham.names import Name, listed
-from wonham.online import OnlineFit
-from wonham.parameters import generator, most_rows, one_of, whole_number
+from wonham.parameters.checks import generator, most_rows, one_of, whole_number
 from wonham.partitions.inference import takes_partitions
-from wonham.process import Process, by_state, owned, weighted_total
-from wonham.report import Report
+from wonham.process import Process, by_state, exactness, owned, weighted_total
+from wonham.process.saving import from_document, to_document
 from wonham.results import Filtered, Forecast, Path, Paths, Simulation, Smoothed, partitioned
 from wonham.results.base import in_callers_order
+from wonham.results.diagram import Diagram
 from wonham.results.forecast import forecast
 from wonham.results.jumps import simulate_exactly
+from wonham.results.report import Report
 from wonham.results.residuals import residuals
-from wonham.saving import from_document, to_document
-from wonham.schema import naming
 from wonham.stream import Stream
+from wonham.text.documents import PathLike, read_document, write_document
+from wonham.text.schema import naming
 from wonham.transitions import Rates, dynamics_of
 
 if TYPE_CHECKING:

@@ -19,8 +19,8 @@ from wonham.learn.paths import as_paths
 from wonham.learn.progress import Progress
 from wonham.learn.run import to_learn_from
 from wonham.learn.summary import counted
-from wonham.parameters import whole_number
-from wonham.text import table
+from wonham.parameters.checks import whole_number
+from wonham.text.tables import table
 
 if TYPE_CHECKING:
     from wonham.plot.picture import Picture

@@ -7,8 +7,8 @@ import numpy as np
 
 from wonham.arrays import Array, IntArray
 from wonham.data.sequences import checked_lengths
-from wonham.derivatives import Batch
 from wonham.errors import DataError, ModelError
+from wonham.learn.derivatives import Batch
 
 try:
     import torch

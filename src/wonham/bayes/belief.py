@@ -22,7 +22,7 @@ from wonham.emissions import (
 )
 from wonham.errors import ModelError
 from wonham.learn.problem import Values
-from wonham.schema import check_keys
+from wonham.text.schema import check_keys
 
 EMISSION = "emission."
 _CONJUGATES: dict[type, type[Conjugate]] = {

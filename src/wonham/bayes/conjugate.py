@@ -8,13 +8,13 @@ import numpy as np
 
 from wonham.arrays import Array, FloatArray, IntArray, frozen
 from wonham.data import Data
-from wonham.domains import POSITIVE, Domain
 from wonham.emissions.family import Family
 from wonham.emissions.training import Tally, Training
 from wonham.errors import ModelError
 from wonham.learn.problem import Values
-from wonham.parameters import numbers
-from wonham.schema import check_keys
+from wonham.parameters.checks import numbers
+from wonham.parameters.domains import POSITIVE, Domain
+from wonham.text.schema import check_keys
 
 JEFFREYS = 0.5  # of a count
 TINY = 1e-300

@@ -15,12 +15,12 @@ from wonham.arrays import FloatArray, IntArray
 from wonham.bayes.conjugate import Conjugate, peak_raised
 from wonham.bayes.gamma import Gamma
 from wonham.data import Data
-from wonham.domains import REAL, Domain
 from wonham.emissions import Gaussian, MultivariateGaussian
 from wonham.emissions.families import gaussian, multivariate_gaussian
 from wonham.emissions.training import Tally, Training
 from wonham.errors import ModelError
 from wonham.learn.problem import Values
+from wonham.parameters.domains import REAL, Domain
 
 _DOF = 2.0
 _REACH = 3.0  # how far a state's mean may be from the data's, in the data's standard deviations

@@ -12,13 +12,13 @@ from wonham.bayes.study import process_at
 from wonham.bayes.tables import parameters_table, states_table
 from wonham.data import Data
 from wonham.display import markup
-from wonham.domains import Domain
 from wonham.learn.climbing import Reason
 from wonham.learn.fit import Interval
 from wonham.learn.problem import Values
 from wonham.learn.summary import Summary, counted
 from wonham.model import HMM, Seed
-from wonham.parameters import generator, most_rows, numbers, whole_number
+from wonham.parameters.checks import generator, most_rows, numbers, whole_number
+from wonham.parameters.domains import Domain
 from wonham.results.base import named_apart
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ import numpy as np
 from wonham.arrays import FloatArray
 from wonham.learn.problem import Values
 from wonham.model import HMM
-from wonham.text import table
+from wonham.text.tables import table
 
 _STATES_SHOWN, _ENTRIES_SHOWN = 12, 16
 _FORMATS = {"std dev": ".3g", "R-hat": ".3f", "bulk ESS": ".0f", "tail ESS": ".0f"}

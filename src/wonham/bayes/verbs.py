@@ -13,7 +13,6 @@ from wonham.bayes.results import GibbsFit, VariationalFit
 from wonham.bayes.sampler import Pivot, Sampler
 from wonham.bayes.study import Study, process_at
 from wonham.data import Data, as_data
-from wonham.domains import NON_NEGATIVE
 from wonham.emissions import Emission
 from wonham.errors import DataError, ModelError
 from wonham.fitting import neutral_process
@@ -23,7 +22,8 @@ from wonham.learn.progress import Progress
 from wonham.learn.run import MAX_ITERATIONS
 from wonham.model import HMM, Seed
 from wonham.names import Name
-from wonham.parameters import generator, most_rows, numbers, whole_number
+from wonham.parameters.checks import generator, most_rows, numbers, whole_number
+from wonham.parameters.domains import NON_NEGATIVE
 from wonham.process import Process
 
 MOST_CHAINS = 1000

@@ -47,8 +47,8 @@ def explain(
     """Write a calculation out step by step, with the numbers put into the formulas."""
     from wonham.cli.inputs import model_and_data
     from wonham.cli.output import Output
-    from wonham.documents import write_atomically
     from wonham.explain.explanation import FORMATS
+    from wonham.text.documents import write_atomically
 
     target = Output(Writing(output, Format["table"]), model_file, data_file)  # refuses to replace an input
     kind = format or ("text" if target.path is None else FORMATS.get(target.path.suffix.lower()))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from wonham.errors import ModelError
-from wonham.schema import suggestion
+from wonham.text.schema import suggestion
 
 _WORDS = {"true": True, "false": False, "none": None}
 

@@ -13,7 +13,7 @@ import typer
 from wonham.cli.expressions import evaluate, split_name
 from wonham.cli.options import DataFile, Format, Reading, Running, Writing, command, examples
 from wonham.errors import ModelError
-from wonham.schema import suggestion
+from wonham.text.schema import suggestion
 
 FIT_EXAMPLES = examples(
     "fit returns.csv --column return --states 3 --emission gaussian -o model.toml",

@@ -12,8 +12,8 @@ import typer
 
 from wonham.cli.options import Format, Writing
 from wonham.cli.table import Headings, render
-from wonham.documents import write_atomically
 from wonham.io.writing import write_frames
+from wonham.text.documents import write_atomically
 
 TABLE_DIGITS = 5
 _FORMATS = {f".{kind}": kind for kind in Format if kind != "table"} | {

@@ -150,7 +150,7 @@ class _Target:
             self.format = known[self.path.suffix.lower()]
 
     def write(self, content: bytes) -> None:
-        from wonham.documents import write_atomically
+        from wonham.text.documents import write_atomically
 
         with nullcontext(sys.stdout.buffer) if self.path is None else write_atomically(self.path) as file:
             file.write(content)

@@ -11,8 +11,8 @@ from wonham.engine.job import Outputs
 from wonham.engine.live import part_of, rows_between
 from wonham.engine.seams import solve, solve_unfinished
 from wonham.engine.trellis import FORWARD, Trellis
-from wonham.exactness import watch
 from wonham.process import Process
+from wonham.process.exactness import watch
 from wonham.stream.carrying import carried_on, impossible
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from wonham.arrays import Array, FloatArray, IntArray
 from wonham.data.core import Data
 from wonham.errors import DataError, ModelError
-from wonham.schema import suggestion
+from wonham.text.schema import suggestion
 
 _DAY = 86_400
 _SECONDS = {

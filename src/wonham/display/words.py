@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from wonham.arrays import Array
-from wonham.text import printable
+from wonham.text.tables import printable
 
 
 def short(name: object, most: int = 24) -> str:

@@ -9,16 +9,16 @@ import numpy as np
 
 from wonham.arrays import Array, FloatArray, IntArray
 from wonham.component import Component, Recipe
-from wonham.constraints import Update
 from wonham.data import Data
 from wonham.data.covariates import Inputs
-from wonham.domains import ANGLE, Parameter, wrapped
 from wonham.emissions.outlook import Outlook
 from wonham.emissions.training import Tally, Training
 from wonham.engine.chain import Chain, Expectations
 from wonham.engine.evidence import Scorer
 from wonham.errors import DataError, ModelError
 from wonham.names import listed
+from wonham.parameters.constraints import Update
+from wonham.parameters.domains import ANGLE, Parameter, wrapped
 
 FAMILIES: dict[str, type["Emission"]] = {}
 _STEP = 1e-5

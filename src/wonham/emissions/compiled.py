@@ -10,13 +10,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from wonham.arrays import Array, FloatArray
-from wonham.constraints import Update
 from wonham.data import Data
 from wonham.emissions.family import Family
 from wonham.emissions.numerics import elementwise
 from wonham.emissions.training import Tally, Training, Weighted
 from wonham.engine.evidence import Scorer, is_readable
 from wonham.engine.simd import Callback, Floats, Vectors, across_sum, inline, maximum, splat, where
+from wonham.parameters.constraints import Update
 
 Constants = tuple[Any, ...]
 _WIDTH = 5  # the most constants of a state and channel

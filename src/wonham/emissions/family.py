@@ -5,14 +5,14 @@ from typing import Annotated, Any, Self, TypeAlias, dataclass_transform
 import numpy as np
 
 from wonham.arrays import FloatArray
-from wonham.constraints import Update
 from wonham.data import Data
-from wonham.domains import COUNT, NON_NEGATIVE, POSITIVE, PROBABILITY, REAL, Domain, Parameter
 from wonham.emissions.training import LEAST_SPREAD, Tally, Training, Weighted, moments_of
 from wonham.emissions.univariate import Univariate, check_support
 from wonham.engine.scorers import counting, given_scorer, table_scorer
 from wonham.errors import ModelError
-from wonham.parameters import numbers
+from wonham.parameters.checks import numbers
+from wonham.parameters.constraints import Update
+from wonham.parameters.domains import COUNT, NON_NEGATIVE, POSITIVE, PROBABILITY, REAL, Domain, Parameter
 
 _SHAPE = POSITIVE._replace(description="a finite number above 0")
 

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from wonham.arrays import FloatArray
-from wonham.domains import COUNT, wrapped
 from wonham.emissions.base import Emission
 from wonham.emissions.combinators.composite import Composite, Gathered
 from wonham.emissions.compiled import Compiled
@@ -31,6 +30,7 @@ from wonham.emissions.regressions.linear import Linear
 from wonham.emissions.regressions.regression import Regression
 from wonham.emissions.scores import Scores
 from wonham.emissions.training import Weighted
+from wonham.parameters.domains import COUNT, wrapped
 
 MOST_ROWS = 2**15  # that are kept for a family whose statistics are the rows themselves
 

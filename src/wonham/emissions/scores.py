@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from wonham.arrays import Array, FloatArray
-from wonham.constraints import Update
 from wonham.data import Data
 from wonham.emissions.base import Emission
 from wonham.emissions.training import Tally, Training
 from wonham.engine.evidence import Scorer, is_readable
 from wonham.engine.scorers import given_scorer
 from wonham.errors import DataError
+from wonham.parameters.constraints import Update
 
 
 class Scores(Emission):

@@ -8,13 +8,13 @@ import numpy as np
 
 from wonham.arrays import Array, FloatArray, IntArray
 from wonham.data import Data
-from wonham.domains import COUNT, REAL, Domain
 from wonham.emissions.base import Emission
 from wonham.emissions.numerics.quantiles import mixture_quantiles
 from wonham.engine.evidence import Scorer, is_readable
 from wonham.engine.scorers import given_scorer, table_scorer
 from wonham.errors import DataError, ModelError
-from wonham.parameters import numbers
+from wonham.parameters.checks import numbers
+from wonham.parameters.domains import COUNT, REAL, Domain
 
 _SHAPE = "one number for each state, or a row for each state with a column for each channel"
 _SMALL_TABLE = 256

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from wonham.arrays import FloatArray
-from wonham.constraints import LEAST_PROBABILITY
 from wonham.emissions import Categorical, Gaussian, Poisson
 from wonham.explain import setting
 from wonham.explain.case import Case, log_sum
@@ -29,6 +28,7 @@ from wonham.explain.document import (
 from wonham.explain.passes import posterior
 from wonham.learn.problem import Settings, Values
 from wonham.learn.run import climb_from
+from wonham.parameters.constraints import LEAST_PROBABILITY
 from wonham.process import Process
 from wonham.transitions import Fixed
 

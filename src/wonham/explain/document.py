@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from wonham.text import printable
+from wonham.text.tables import printable
 
 _FORMULA_WIDTH, _TABLE_WIDTH = 56, 96  # in characters, before a line is broken or a table split
 _TOKEN = re.compile(r"(\{\}|[_^](?:\[[^]]*\]|\w))")

@@ -3,10 +3,8 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from wonham import exactness
 from wonham.arrays import Immutable
 from wonham.data import Data
-from wonham.documents import PathLike, write_atomically
 from wonham.errors import DataError, ModelError
 from wonham.explain import passes
 from wonham.explain.baum_welch import baum_welch
@@ -19,9 +17,10 @@ from wonham.explain.latex import as_latex
 from wonham.explain.plain import as_markdown, as_text
 from wonham.explain.viterbi import viterbi
 from wonham.names import listed
-from wonham.parameters import whole_number
-from wonham.process import Process
-from wonham.schema import suggestion
+from wonham.parameters.checks import whole_number
+from wonham.process import Process, exactness
+from wonham.text.documents import PathLike, write_atomically
+from wonham.text.schema import suggestion
 
 MOST_STATES, MOST_ROWS, MOST_STEPS, MOST_DIGITS = 16, 100_000, 100, 10
 SUBJECTS: dict[str, Callable[[Case], Iterable[Block]]] = {

@@ -10,13 +10,13 @@ from wonham.data import Data
 from wonham.data.frames import name_list
 from wonham.data.ledger import Ledger
 from wonham.data.origin import Origin
-from wonham.documents import PathLike
 from wonham.errors import DataError
 from wonham.io.fasta import read_fasta
 from wonham.io.kinds import TEXT_FORMATS, binary_format, text_format
 from wonham.io.source import Pace, opened, release, texts
 from wonham.io.spelling import Roles, Spelling
 from wonham.names import Names, listed
+from wonham.text.documents import PathLike
 
 _ROLES = ("columns", "by", "time", "inputs", "label")
 

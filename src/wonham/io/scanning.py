@@ -19,7 +19,7 @@ from wonham.data.partitioned.sliced import PARTITION
 from wonham.errors import DataError, ModelError
 from wonham.io.spelling import Roles, Spelling
 from wonham.names import Names, listed
-from wonham.parameters import whole_number
+from wonham.parameters.checks import whole_number
 
 PARQUET = ".parquet", ".parq", ".pq"
 

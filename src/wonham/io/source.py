@@ -9,9 +9,9 @@ from io import BufferedReader, IncrementalNewlineDecoder
 from pathlib import Path
 from typing import Any, Literal
 
-from wonham.documents import PathLike
 from wonham.errors import DataError
 from wonham.io.packing import Unpacking
+from wonham.text.documents import PathLike
 
 # All at once; in large blocks; or whatever lines have arrived.
 Pace = Literal["whole", "blocks", "live"]

@@ -18,7 +18,7 @@ from wonham.io.packing import checked_archive
 from wonham.io.source import Pace
 from wonham.io.spelling import Roles, Spelling, folded
 from wonham.io.tokens import numbered_lines
-from wonham.parameters import most_rows
+from wonham.parameters.checks import most_rows
 
 BLOCK_ROWS = 2**19
 _STRETCHES, _STRETCH = 16, 2**13  # that are searched for keys, and the characters in each

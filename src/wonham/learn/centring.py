@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from wonham.arrays import FloatArray
-from wonham.constraints import Block
-from wonham.domains import MULTIPLE
+from wonham.parameters.constraints import Block
+from wonham.parameters.domains import MULTIPLE
 
 
 class Centring:

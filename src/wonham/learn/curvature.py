@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from wonham.arrays import Array, FloatArray
-from wonham.domains import LAW
 from wonham.learn.problem import Point, Problem, Values
 from wonham.learn.progress import Progress
+from wonham.parameters.domains import LAW
 
 _STEP = 3e-3  # standard errors
 _FLAT = 1e-6  # an eigenvalue of the information, once that is scaled to a diagonal of at most 1

@@ -10,13 +10,13 @@ from wonham.arrays import Array
 from wonham.data.partitioned import Partitioned
 from wonham.emissions.pooling import pooled, unpooled
 from wonham.engine.chain import NO_FLOATS, Chain
-from wonham.exactness import arrivals
 from wonham.learn.problem import _EMISSION, Point, Problem, Settings, Values
 from wonham.partitions.inference import Solved, parts_for
 from wonham.partitions.passes import Pass, Report
 from wonham.partitions.tallies import ADDED, Prepared, added, chain_adds_up, prepared, tallied
 from wonham.partitions.within import Given
 from wonham.process import Process, weighted_total
+from wonham.process.exactness import arrivals
 from wonham.transitions import Start
 
 

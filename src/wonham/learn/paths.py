@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from wonham.arrays import Array, IntArray
-from wonham.constraints import FIXED
-from wonham.domains import COVARIANCE, LAW, Moves, Parameter
 from wonham.errors import ModelError
 from wonham.names import Names
-from wonham.schema import suggestion
+from wonham.parameters.constraints import FIXED
+from wonham.parameters.domains import COVARIANCE, LAW, Moves, Parameter
+from wonham.text.schema import suggestion
 
 _PATH = re.compile(r"\s*(?P<name>.+?)\s*(?:\[(?P<index>[^\[\]]*)\])?\s*")
 _SLICE = re.compile(r"(-?\d*):(-?\d*)")

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from wonham.arrays import FloatArray, IntArray
-from wonham.constraints import Block
-from wonham.domains import ANGLE, COVARIANCE, LAW, NON_NEGATIVE, PROBABILITY, REAL, Parameter
 from wonham.errors import ModelError
 from wonham.learn.paths import select
 from wonham.names import Names
-from wonham.parameters import numbers
+from wonham.parameters.checks import numbers
+from wonham.parameters.constraints import Block
+from wonham.parameters.domains import ANGLE, COVARIANCE, LAW, NON_NEGATIVE, PROBABILITY, REAL, Parameter
 
 
 class Priors:

@@ -8,20 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wonham.arrays import Array, FloatArray
-from wonham.constraints import Block, Update
 from wonham.data import Data
-from wonham.domains import LAW, Parameter
 from wonham.emissions import Emission
 from wonham.engine import inference
 from wonham.engine.chain import NO_FLOATS, Chain, Expectations
 from wonham.engine.evidence import evidence_of
 from wonham.engine.trellis import Trellis
 from wonham.errors import DataError
-from wonham.exactness import arrivals
 from wonham.learn.centring import Centring
 from wonham.learn.paths import as_paths, groups_of
 from wonham.learn.priors import Priors
+from wonham.parameters.constraints import Block, Update
+from wonham.parameters.domains import LAW, Parameter
 from wonham.process import Process, by_state, weighted_total
+from wonham.process.exactness import arrivals
 from wonham.transitions import Dynamics, Start
 from wonham.transitions.base import TooLong
 

@@ -6,10 +6,10 @@ from functools import cache
 
 import numpy as np
 
-from wonham.domains import LAW, PROBABILITY
 from wonham.learn.climbing import Climb
 from wonham.learn.paths import as_paths, public_parts, whole_index
 from wonham.learn.problem import Point, Problem
+from wonham.parameters.domains import LAW, PROBABILITY
 
 _ITERATIONS, _TOLERANCE = 30, 1e-4  # of the climb at each trial value
 _TRIALS = 12  # at most, to pass the limit and again to close in on it

@@ -7,7 +7,6 @@ import numpy as np
 
 from wonham.data import Data, as_data
 from wonham.data.partitioned import Partitioned, streamed
-from wonham.domains import NON_NEGATIVE, Domain
 from wonham.errors import DataError, ModelError
 from wonham.learn.climbing import METHODS, Climb, Reason
 from wonham.learn.partitioned import PartitionedProblem
@@ -15,7 +14,8 @@ from wonham.learn.paths import as_paths
 from wonham.learn.problem import Problem, Settings, Values
 from wonham.learn.progress import Progress
 from wonham.learn.search import Search
-from wonham.parameters import numbers, whole_number
+from wonham.parameters.checks import numbers, whole_number
+from wonham.parameters.domains import NON_NEGATIVE, Domain
 from wonham.process import Process
 
 MAX_ITERATIONS = 2000

@@ -3,11 +3,11 @@
 import numpy as np
 
 from wonham.arrays import FloatArray, IntArray
-from wonham.constraints import Update
-from wonham.domains import ANGLE, REAL
 from wonham.engine.chain import Chain
 from wonham.learn.climbing import Climb, numerical_emission_step
 from wonham.learn.problem import Problem, Values
+from wonham.parameters.constraints import Update
+from wonham.parameters.domains import ANGLE, REAL
 
 _DOUBT = 0.03  # the share of the neutral model in a start, so that the guess rules nothing out
 

@@ -14,7 +14,7 @@ from wonham.learn.paths import public_parts, whole_index
 from wonham.learn.problem import Problem, Values
 from wonham.learn.uncertainty import Uncertainty, by_path, cost_of_pass, derived
 from wonham.names import listed
-from wonham.text import printable, table
+from wonham.text.tables import printable, table
 
 _BUDGET = 2e9  # about two seconds for the standard errors, and as much for the profiles
 _MOST_PARAMETERS = 300  # for standard errors

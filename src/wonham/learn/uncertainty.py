@@ -6,8 +6,6 @@ from statistics import NormalDist
 import numpy as np
 
 from wonham.arrays import Array, FloatArray, frozen
-from wonham.constraints import Block
-from wonham.domains import ANGLE, COVARIANCE, LAW, MULTIPLE, NON_NEGATIVE, POSITIVE, PROBABILITY, Domain, wrapped
 from wonham.errors import ModelError
 from wonham.learn.curvature import standard_errors
 from wonham.learn.paths import public_parts
@@ -15,7 +13,19 @@ from wonham.learn.problem import Point, Problem, Values
 from wonham.learn.profile import far_limit
 from wonham.learn.progress import Progress
 from wonham.learn.soundness import collapsed_entries
-from wonham.parameters import numbers
+from wonham.parameters.checks import numbers
+from wonham.parameters.constraints import Block
+from wonham.parameters.domains import (
+    ANGLE,
+    COVARIANCE,
+    LAW,
+    MULTIPLE,
+    NON_NEGATIVE,
+    POSITIVE,
+    PROBABILITY,
+    Domain,
+    wrapped,
+)
 
 MOST_PARAMETERS = 2000
 _LEVEL = Domain("above 0 and below 1, such as 0.95", lambda level: (level > 0) & (level < 1))

@@ -12,10 +12,10 @@ from wonham.engine.inference import by_row
 from wonham.engine.job import Outputs
 from wonham.engine.trellis import FORWARD, SMOOTH, VITERBI, Trellis
 from wonham.errors import ModelError
-from wonham.exactness import arrivals, suited
 from wonham.partitions.passes import Pass, Report
 from wonham.partitions.within import Given, empty_sums, solve_within
 from wonham.process import Process, by_state, owned
+from wonham.process.exactness import arrivals, suited
 from wonham.transitions.time_varying.per_step import PerStep
 
 # By the name of the output that holds a verb's rows.

@@ -12,9 +12,9 @@ from wonham.data import Data
 from wonham.display.channels import Channel, channel_names, marginal
 from wonham.display.palette import colours
 from wonham.display.words import short
-from wonham.domains import COUNT
 from wonham.emissions import Multinomial, Scores, VonMises, ZeroInflated
 from wonham.errors import DataError, ModelError
+from wonham.parameters.domains import COUNT
 from wonham.plot.picture import FAINT, INK, Picture, blank, named_ticks, state_legend, styled, whole_ticks
 from wonham.plot.series import drawn_channels
 from wonham.process import Process

@@ -18,9 +18,9 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from wonham.display.palette import DISTINCT, colours
 from wonham.display.words import short
-from wonham.documents import PathLike, write_atomically
 from wonham.errors import ModelError
 from wonham.names import Names
+from wonham.text.documents import PathLike, write_atomically
 
 INK, MUTED, FAINT = "#222222", "#6b6b6b", "#d4d4d4"
 WIDTH, FONT_SIZE = 9.0, 9  # inches, points

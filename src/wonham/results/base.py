@@ -11,7 +11,7 @@ from wonham.data import Data
 from wonham.display import markup
 from wonham.names import Names
 from wonham.process import Process
-from wonham.text import table
+from wonham.text.tables import table
 
 _ROWS_SHOWN = 10
 

@@ -11,16 +11,16 @@ from wonham.arrays import Array, FloatArray, frozen
 from wonham.data import Data, make_frame
 from wonham.data.covariates import count_inputs, with_inputs_as
 from wonham.data.future import joined, unobserved
-from wonham.domains import Domain
 from wonham.emissions import Categorical, Diffusion
 from wonham.emissions.outlook import Outlook
 from wonham.engine import inference
 from wonham.engine.chain import Chain
 from wonham.errors import DataError, ModelError
-from wonham.exactness import suited
 from wonham.names import listed
-from wonham.parameters import most_rows, numbers, whole_number
+from wonham.parameters.checks import most_rows, numbers, whole_number
+from wonham.parameters.domains import Domain
 from wonham.process import Process, by_state
+from wonham.process.exactness import suited
 from wonham.results.base import Result, channel_columns, named_apart
 from wonham.results.drift import Drifting
 from wonham.transitions import Start

@@ -10,7 +10,7 @@ from wonham.arrays import Array, FloatArray, IntArray, frozen
 from wonham.engine import inference
 from wonham.engine.pattern import Pattern
 from wonham.errors import DataError
-from wonham.parameters import most_rows
+from wonham.parameters.checks import most_rows
 from wonham.process import by_state, law_from, weighted_total
 from wonham.results.base import RowResult, in_callers_order, named_apart
 from wonham.results.between import laws_at, predictions

@@ -9,7 +9,7 @@ import numpy as np
 from wonham.arrays import Array, FloatArray, IntArray, frozen
 from wonham.data.partitioned import Partitioned
 from wonham.errors import DataError
-from wonham.parameters import most_rows
+from wonham.parameters.checks import most_rows
 from wonham.partitions.inference import Rows, Solved
 from wonham.process import Process, weighted_total
 from wonham.results.base import RowResult, in_callers_order

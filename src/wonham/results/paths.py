@@ -13,9 +13,9 @@ from wonham.engine import inference
 from wonham.engine.chain import Chain
 from wonham.engine.paths import path_log_probabilities
 from wonham.errors import ModelError
-from wonham.exactness import suited
 from wonham.names import Name
 from wonham.process import Process, by_state, owned
+from wonham.process.exactness import suited
 from wonham.results.base import Result, RowResult, in_callers_order, named_apart
 
 if TYPE_CHECKING:

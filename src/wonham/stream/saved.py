@@ -8,13 +8,13 @@ import numpy as np
 
 from wonham.arrays import FloatArray
 from wonham.data.factorise import is_missing
-from wonham.domains import Domain
 from wonham.engine.live import Live, one_matrix
 from wonham.errors import ModelError
-from wonham.parameters import numbers
-from wonham.schema import check_keys
+from wonham.parameters.checks import numbers
+from wonham.parameters.domains import Domain
 from wonham.stream.lagged import Step, log_weights
 from wonham.stream.tail import Row, Tail
+from wonham.text.schema import check_keys
 
 _LOG = Domain("a finite number or minus infinity", lambda x: x < np.inf)
 _MANTISSA = Domain("between 0.5 and 2", lambda x: (x >= 0.5) & (x <= 2))

@@ -10,7 +10,6 @@ import numpy as np
 
 from wonham.arrays import FloatArray, frozen
 from wonham.data import Data
-from wonham.documents import PathLike, read_document, write_document
 from wonham.engine import inference
 from wonham.engine.chain import Chain
 from wonham.engine.evidence import Evidence, evidence_of
@@ -20,16 +19,17 @@ from wonham.engine.seams import solve_unfinished
 from wonham.engine.tables import Table
 from wonham.engine.trellis import Trellis
 from wonham.errors import DataError, ModelError
-from wonham.exactness import watch
-from wonham.parameters import whole_number
+from wonham.parameters.checks import whole_number
 from wonham.process import Process, by_state, law_from
+from wonham.process.exactness import watch
+from wonham.process.saving import from_document, to_document
 from wonham.results.forecast import Forecast, forecast_from, rows_ahead
-from wonham.saving import from_document, to_document
-from wonham.schema import naming
 from wonham.stream import saved
 from wonham.stream.carrying import carried_on, impossible, opening
 from wonham.stream.lagged import Step, smoothed_first
 from wonham.stream.tail import Row, Tail
+from wonham.text.documents import PathLike, read_document, write_document
+from wonham.text.schema import naming
 
 MOST_LAG = 10**6
 _PLAIN_NUMBERS = frozenset([float, int, np.float64, np.float32, np.int64, np.int32])

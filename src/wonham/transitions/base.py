@@ -7,13 +7,13 @@ import numpy as np
 
 from wonham.arrays import FloatArray, IntArray
 from wonham.component import Component
-from wonham.constraints import Update
 from wonham.data import Data
-from wonham.domains import Parameter
 from wonham.engine.chain import Chain, Expectations
 from wonham.engine.pattern import Pattern
 from wonham.errors import ModelError
 from wonham.names import Names
+from wonham.parameters.constraints import Update
+from wonham.parameters.domains import Parameter
 
 KINDS: dict[str, type["Dynamics"]] = {}
 

@@ -7,7 +7,7 @@ import numpy as np
 from wonham.component import Recipe
 from wonham.data import Data
 from wonham.errors import ModelError
-from wonham.parameters import shares
+from wonham.parameters.checks import shares
 from wonham.transitions.base import Dynamics
 from wonham.transitions.fixed import Fixed
 from wonham.transitions.sparse.dynamics import Sparse, is_sparse

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.arrays import FloatArray
-from wonham.constraints import Update
-from wonham.domains import LAW, Parameter
 from wonham.engine.chain import Chain, Expectations
 from wonham.engine.pattern import Pattern
 from wonham.errors import ModelError
 from wonham.names import Names
-from wonham.parameters import normalised, shares
+from wonham.parameters.checks import normalised, shares
+from wonham.parameters.constraints import Update
+from wonham.parameters.domains import LAW, Parameter
 from wonham.transitions.base import Dynamics, Start
 from wonham.transitions.stationary import going_on, potentials, stationary_law
 

@@ -7,10 +7,8 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 
 from wonham.arrays import Array, FloatArray
-from wonham.constraints import Update
 from wonham.data import Data
 from wonham.data.covariates import inputs_of_all
-from wonham.domains import Parameter
 from wonham.emissions.base import Emission
 from wonham.emissions.training import Tally, Training
 from wonham.engine.chain import Chain
@@ -19,7 +17,9 @@ from wonham.engine.evidence import Scorer
 from wonham.engine.rowwise import row_scores
 from wonham.engine.scorers import given_scorer
 from wonham.errors import ModelError
-from wonham.schema import naming
+from wonham.parameters.constraints import Update
+from wonham.parameters.domains import Parameter
+from wonham.text.schema import naming
 
 _T = TypeVar("_T")
 

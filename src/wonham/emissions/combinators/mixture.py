@@ -7,9 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.arrays import Array, FloatArray, IntArray
-from wonham.constraints import Update
 from wonham.data import Data
-from wonham.domains import COUNT, LAW, Parameter
 from wonham.emissions.base import Emission, neutral_emission
 from wonham.emissions.combinators.composite import Composite, Gathered
 from wonham.emissions.combinators.slices import fitted, sliced
@@ -23,7 +21,9 @@ from wonham.engine.draws import choose
 from wonham.engine.evidence import Scorer
 from wonham.engine.rowwise import row_scores
 from wonham.errors import ModelError
-from wonham.parameters import laws, whole_number
+from wonham.parameters.checks import laws, whole_number
+from wonham.parameters.constraints import Update
+from wonham.parameters.domains import COUNT, LAW, Parameter
 
 # In a start, a row's weight in the other components of its state, and in the other states. Neither is then ever empty.
 _NEARBY, _ELSEWHERE = 0.02, 1e-4

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from wonham.arrays import FloatArray, IntArray
-from wonham.constraints import Block, Update
 from wonham.emissions.base import Emission
 from wonham.emissions.training import Training
 from wonham.engine.rowwise import row_statistics
+from wonham.parameters.constraints import Block, Update
 
 _BY_DISTANCE = 0.25  # the share of starts whose components differ in spread, not in place
 _ROUGH_STEPS = 12

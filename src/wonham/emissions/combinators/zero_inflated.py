@@ -7,13 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from wonham.arrays import Array, FloatArray
-from wonham.constraints import Update
 from wonham.data import Data
-from wonham.domains import COUNT, POSITIVE, PROBABILITY, Domain, Parameter
 from wonham.emissions.base import Emission, neutral_emission
 from wonham.emissions.family import Family
 from wonham.emissions.training import Training, Weighted
 from wonham.errors import DataError, ModelError
+from wonham.parameters.constraints import Update
+from wonham.parameters.domains import COUNT, POSITIVE, PROBABILITY, Domain, Parameter
 
 
 def _checked(emission: Any) -> Family:

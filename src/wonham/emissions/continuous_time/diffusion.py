@@ -9,10 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.arrays import Array, FloatArray, IntArray
-from wonham.constraints import Update
 from wonham.data import Data
 from wonham.data.clock import Clock, checked_unit, clock_of
-from wonham.domains import POSITIVE, REAL, Parameter
 from wonham.emissions.base import Emission
 from wonham.emissions.families.gaussian import Gaussian, Moments
 from wonham.emissions.training import LEAST_SPREAD, Tally, Training
@@ -21,7 +19,9 @@ from wonham.engine.evidence import Scorer
 from wonham.engine.pool import alongside
 from wonham.engine.simd import Callback, Floats, Vectors, across_sum, log, splat, where
 from wonham.errors import DataError, ModelError
-from wonham.parameters import numbers
+from wonham.parameters.checks import numbers
+from wonham.parameters.constraints import Update
+from wonham.parameters.domains import POSITIVE, REAL, Parameter
 
 _LOG_2PI = math.log(2 * math.pi)
 _LONG = 4096  # rows, from which a regular grid repays a scorer of its own

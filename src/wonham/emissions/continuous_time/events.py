@@ -7,10 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.arrays import Array, FloatArray, IntArray
-from wonham.constraints import Update
 from wonham.data import Data, gather
 from wonham.data.clock import clock_of, typed
-from wonham.domains import NON_NEGATIVE, Domain, Parameter
 from wonham.emissions.base import Emission
 from wonham.emissions.training import Tally, Training
 from wonham.emissions.univariate import check_support
@@ -18,7 +16,9 @@ from wonham.engine.chain import Expectations, logarithm
 from wonham.engine.evidence import Scorer
 from wonham.engine.scorers import counting, table_scorer
 from wonham.errors import DataError, ModelError
-from wonham.parameters import numbers
+from wonham.parameters.checks import numbers
+from wonham.parameters.constraints import Update
+from wonham.parameters.domains import NON_NEGATIVE, Domain, Parameter
 
 _MARK = Domain("1 for an event or 0 for none, as Events.at(times) makes them", lambda y: (y == 0) | (y == 1))
 

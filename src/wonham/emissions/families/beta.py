@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wonham.arrays import Array, FloatArray
-from wonham.constraints import Update
-from wonham.domains import POSITIVE, Domain, Parameter
 from wonham.emissions.compiled import Compiled, Constants, Formula
 from wonham.emissions.family import Shape, by_state
 from wonham.emissions.numerics.elementwise import log_gap
 from wonham.emissions.numerics.stirling import log_binomial
 from wonham.emissions.training import LEAST_SPREAD, Training
 from wonham.engine.simd import inline
+from wonham.parameters.constraints import Update
+from wonham.parameters.domains import POSITIVE, Domain, Parameter
 
 _INSIDE = 1e-290, 1 - 2**-53
 

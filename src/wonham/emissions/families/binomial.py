@@ -5,13 +5,13 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 
 from wonham.arrays import FloatArray
-from wonham.constraints import Update
 from wonham.data import Data
-from wonham.domains import COUNT, Domain
 from wonham.emissions.family import Family, Probability
 from wonham.emissions.numerics.stirling import log_binomial
 from wonham.emissions.training import Weighted
 from wonham.emissions.univariate import check_support
+from wonham.parameters.constraints import Update
+from wonham.parameters.domains import COUNT, Domain
 
 
 class Binomial(Family):

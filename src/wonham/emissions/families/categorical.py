@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.arrays import Array, FloatArray, IntArray
-from wonham.constraints import LEAST_PROBABILITY
 from wonham.data import Data
 from wonham.data.distinct import sorted_names
 from wonham.data.factorise import factorise_array
@@ -20,7 +19,8 @@ from wonham.engine.evidence import Scorer, is_readable
 from wonham.engine.scorers import counting, table_scorer
 from wonham.errors import DataError, ModelError
 from wonham.names import Name, Names, listed
-from wonham.parameters import laws
+from wonham.parameters.checks import laws
+from wonham.parameters.constraints import LEAST_PROBABILITY
 
 _FEATURES = 12
 _OPEN_FROM = 20  # words seen once; DNA and dice have next to none

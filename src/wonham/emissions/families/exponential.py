@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from wonham.arrays import FloatArray
-from wonham.constraints import Update
-from wonham.domains import NON_NEGATIVE, POSITIVE, Parameter
 from wonham.emissions.compiled import Compiled, Constants, Formula
 from wonham.emissions.family import Positive, by_state
 from wonham.emissions.numerics.elementwise import where
 from wonham.emissions.training import Training
 from wonham.engine.simd import inline
+from wonham.parameters.constraints import Update
+from wonham.parameters.domains import NON_NEGATIVE, POSITIVE, Parameter
 
 
 @inline

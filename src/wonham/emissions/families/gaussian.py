@@ -8,15 +8,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from wonham.arrays import Array, FloatArray
-from wonham.constraints import Update
 from wonham.data import Data
-from wonham.domains import Parameter
 from wonham.emissions.family import Family, Positive, Real
 from wonham.emissions.training import Tally, Training
 from wonham.emissions.univariate import _SHAPE
 from wonham.engine.evidence import Scorer, is_readable
 from wonham.engine.simd import Callback, Floats, Vectors, across_sum, splat, where
-from wonham.parameters import numbers
+from wonham.parameters.checks import numbers
+from wonham.parameters.constraints import Update
+from wonham.parameters.domains import Parameter
 
 _LOG_ROOT_2PI = math.log(2 * math.pi) / 2
 

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wonham.arrays import FloatArray
-from wonham.constraints import Update
-from wonham.domains import POSITIVE, Parameter
 from wonham.emissions.compiled import Compiled, Constants, Formula
 from wonham.emissions.family import Real, Shape, by_state, first_channel
 from wonham.emissions.numerics.elementwise import log
 from wonham.emissions.training import LEAST_SPREAD, Training
 from wonham.engine.simd import inline
+from wonham.parameters.constraints import Update
+from wonham.parameters.domains import POSITIVE, Parameter
 
 
 @inline

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from wonham.arrays import Array, FloatArray, IntArray
 from wonham.data import Data
-from wonham.domains import COUNT
 from wonham.emissions.families.binomial import Binomial
 from wonham.emissions.families.proportions import Proportions
 from wonham.emissions.training import Tally, Training, moments_of
@@ -31,7 +30,8 @@ from wonham.engine.simd import (
     where,
 )
 from wonham.errors import DataError, ModelError
-from wonham.parameters import laws, whole_number
+from wonham.parameters.checks import laws, whole_number
+from wonham.parameters.domains import COUNT
 
 _SMALL = 16  # counts, whose log-factorials are looked up
 _LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(_SMALL + 1)])

@@ -9,9 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.arrays import Array, FloatArray, IntArray, frozen
-from wonham.constraints import Update
 from wonham.data import Data
-from wonham.domains import COVARIANCE, REAL, Parameter
 from wonham.emissions.base import Emission
 from wonham.emissions.families.gaussian import Gaussian
 from wonham.emissions.training import Tally, Training, moments_of
@@ -20,7 +18,9 @@ from wonham.engine.evidence import Scorer, is_readable
 from wonham.engine.normal import MOST_CHANNELS, normal_scorer
 from wonham.errors import DataError, ModelError
 from wonham.names import listed
-from wonham.parameters import numbers
+from wonham.parameters.checks import numbers
+from wonham.parameters.constraints import Update
+from wonham.parameters.domains import COVARIANCE, REAL, Parameter
 
 # Eigenvalues, with each channel in units of its spread in the data: the least that a fit allows a state, and the least
 # that the data as a whole must have.

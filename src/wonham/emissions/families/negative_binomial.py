@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from wonham.arrays import Array, FloatArray
-from wonham.constraints import Update
-from wonham.domains import COUNT, POSITIVE, Parameter
 from wonham.emissions.family import Family, NonNegative, Shape
 from wonham.emissions.numerics.newton import ascended
 from wonham.emissions.numerics.stirling import log_binomial
 from wonham.emissions.training import Training, Weighted
+from wonham.parameters.constraints import Update
+from wonham.parameters.domains import COUNT, POSITIVE, Parameter
 
 _LARGEST_SIZE = 1e6  # times the data's variance; there the distribution is as good as Poisson's
 

@@ -3,11 +3,11 @@
 import numpy as np
 
 from wonham.arrays import Array, FloatArray
-from wonham.constraints import Update
-from wonham.domains import COUNT
 from wonham.emissions.family import Family, NonNegative
 from wonham.emissions.numerics.stirling import log_poisson
 from wonham.emissions.training import Weighted
+from wonham.parameters.constraints import Update
+from wonham.parameters.domains import COUNT
 
 
 class Poisson(Family):

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from wonham.arrays import FloatArray
-from wonham.constraints import Update
-from wonham.domains import LAW, Parameter
 from wonham.emissions.base import Emission
 from wonham.emissions.training import Training
+from wonham.parameters.constraints import Update
+from wonham.parameters.domains import LAW, Parameter
 
 
 class Proportions(Emission, abstract=True):

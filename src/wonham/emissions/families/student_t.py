@@ -6,9 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from wonham.arrays import Array, FloatArray
-from wonham.constraints import Update
 from wonham.data import Data
-from wonham.domains import POSITIVE, Parameter
 from wonham.emissions.compiled import Compiled, Constants, Formula
 from wonham.emissions.family import Positive, Real, Shape, first_channel
 from wonham.emissions.numerics.elementwise import log1p
@@ -16,6 +14,8 @@ from wonham.emissions.numerics.newton import ascended
 from wonham.emissions.numerics.stirling import log_poisson
 from wonham.emissions.training import Training, Weighted
 from wonham.engine.simd import inline
+from wonham.parameters.constraints import Update
+from wonham.parameters.domains import POSITIVE, Parameter
 
 _DF = 0.1, 1e6  # the limits of a fit; at the upper one the distribution is as good as normal
 

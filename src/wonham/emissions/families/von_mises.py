@@ -6,14 +6,14 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from wonham.arrays import Array, FloatArray
-from wonham.constraints import Update
-from wonham.domains import ANGLE, NON_NEGATIVE, Domain, Parameter, wrapped
 from wonham.emissions.compiled import Compiled, Constants, Formula
 from wonham.emissions.family import NonNegative, by_state
 from wonham.emissions.numerics.elementwise import sin, where
 from wonham.emissions.numerics.quantiles import mixture_quantiles
 from wonham.emissions.training import LEAST_SPREAD, Training
 from wonham.engine.simd import inline
+from wonham.parameters.constraints import Update
+from wonham.parameters.domains import ANGLE, NON_NEGATIVE, Domain, Parameter, wrapped
 
 _WIDEST = 2 * math.pi + 0.02  # allows for rounding; data in degrees is refused
 _NO_DIRECTION = 1e-12

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from wonham.arrays import FloatArray
-from wonham.constraints import Update
-from wonham.domains import POSITIVE, Parameter
 from wonham.emissions.compiled import Compiled, Constants, Formula
 from wonham.emissions.family import Positive, Shape
 from wonham.emissions.numerics.elementwise import exp, log
 from wonham.emissions.numerics.newton import ascended
 from wonham.emissions.training import LEAST_SPREAD, Training, Weighted
 from wonham.engine.simd import inline
+from wonham.parameters.constraints import Update
+from wonham.parameters.domains import POSITIVE, Parameter
 
 
 @inline

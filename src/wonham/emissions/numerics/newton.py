@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from wonham.arrays import FloatArray
-from wonham.constraints import Block
+from wonham.parameters.constraints import Block
 
 _PROBE = 1e-3
 _LONGEST = 2.0

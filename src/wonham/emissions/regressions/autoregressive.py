@@ -9,10 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.arrays import Array, FloatArray, IntArray
-from wonham.constraints import Update
 from wonham.data import Data
 from wonham.data.covariates import inputs_to_learn
-from wonham.domains import REAL, Parameter, Pivot
 from wonham.emissions.numerics.quantiles import mixture_quantiles
 from wonham.emissions.outlook import Outlook
 from wonham.emissions.regressions.design import Design, Pooled
@@ -26,8 +24,10 @@ from wonham.emissions.training import Training
 from wonham.engine.chain import Chain
 from wonham.engine.normal import MOST_CHANNELS
 from wonham.errors import ModelError
-from wonham.freedom import Freedom
-from wonham.parameters import numbers, whole_number
+from wonham.parameters.checks import numbers, whole_number
+from wonham.parameters.constraints import Update
+from wonham.parameters.domains import REAL, Parameter, Pivot
+from wonham.parameters.freedom import Freedom
 
 _LAGS = ("lags",)
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from wonham.arrays import FloatArray
-from wonham.constraints import Block
 from wonham.data.covariates import centre_and_spread
 from wonham.errors import DataError
-from wonham.freedom import Freedom
+from wonham.parameters.constraints import Block
+from wonham.parameters.freedom import Freedom
 
 
 @dataclass(frozen=True, eq=False)

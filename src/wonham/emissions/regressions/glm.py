@@ -8,7 +8,6 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from wonham.arrays import Array, FloatArray, IntArray
-from wonham.domains import COUNT, Domain
 from wonham.emissions.compiled import formula_callback
 from wonham.emissions.numerics.elementwise import exp, log1p
 from wonham.emissions.numerics.stirling import log_poisson
@@ -17,6 +16,7 @@ from wonham.engine.evidence import Scorer
 from wonham.engine.rowwise import row_statistics
 from wonham.engine.simd import Callback, Floats, Vector, Vectors, across_sum, inline, maximum, scratch, splat, where
 from wonham.errors import ModelError
+from wonham.parameters.domains import COUNT, Domain
 
 _TAIL = 3  # after the regressors, a row has its response and two numbers worked out from it
 _LARGEST_RATE = 1e18  # that NumPy can draw from

@@ -7,10 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from wonham.arrays import Array, FloatArray, frozen
-from wonham.constraints import Update
 from wonham.data import Data
 from wonham.data.covariates import check_independent, checked_inputs, covariates
-from wonham.domains import COVARIANCE, POSITIVE, REAL, Domain, Parameter, Pivot
 from wonham.emissions.base import Emission
 from wonham.emissions.families.multivariate_gaussian import check_covariance
 from wonham.emissions.regressions.design import Design, Pooled
@@ -20,8 +18,10 @@ from wonham.emissions.univariate import check_support
 from wonham.engine.evidence import Scorer
 from wonham.engine.normal import MOST_CHANNELS
 from wonham.errors import ModelError
-from wonham.freedom import Freedom, numbered
-from wonham.parameters import numbers
+from wonham.parameters.checks import numbers
+from wonham.parameters.constraints import Update
+from wonham.parameters.domains import COVARIANCE, POSITIVE, REAL, Domain, Parameter, Pivot
+from wonham.parameters.freedom import Freedom, numbered
 
 # As a share of the response's spread. Residuals come from sums of squares, which resolve no less.
 LEAST_NOISE = 1e-6

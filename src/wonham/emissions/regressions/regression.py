@@ -7,10 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.arrays import Array, FloatArray, IntArray
-from wonham.constraints import Update
 from wonham.data import Data
 from wonham.data.covariates import inputs_to_learn
-from wonham.domains import Parameter
 from wonham.emissions.numerics.quantiles import mixture_quantiles
 from wonham.emissions.outlook import Outlook
 from wonham.emissions.regressions.design import Design, Pooled
@@ -18,7 +16,9 @@ from wonham.emissions.regressions.glm import Counts, Generalised, Outcomes
 from wonham.emissions.regressions.linear import Gathered, Linear, Values
 from wonham.emissions.training import Training
 from wonham.errors import DataError, ModelError
-from wonham.schema import suggestion
+from wonham.parameters.constraints import Update
+from wonham.parameters.domains import Parameter
+from wonham.text.schema import suggestion
 
 _RESPONSES: dict[str, type[Generalised] | None] = {"gaussian": None, "poisson": Counts, "bernoulli": Outcomes}
 _LONGEST_STEP = 4.0  # in the predictor, for one standard deviation of a regressor

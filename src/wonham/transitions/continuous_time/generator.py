@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from wonham.arrays import FloatArray, IntArray, frozen
-from wonham.domains import REAL
 from wonham.errors import ModelError
-from wonham.parameters import ROUNDING, numbers, whole_number
+from wonham.parameters.checks import ROUNDING, numbers, whole_number
+from wonham.parameters.domains import REAL
 
 MOST_STATES = 256  # each gap costs the cube
 

@@ -7,16 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.arrays import Array, FloatArray, frozen
-from wonham.constraints import Update
 from wonham.data import Data
 from wonham.data.clock import checked_unit, clock_of
 from wonham.data.covariates import Inputs, centre_and_spread, check_independent, checked_inputs, inputs_to_learn
-from wonham.domains import MULTIPLE, NON_NEGATIVE, REAL, Parameter, Pivot
 from wonham.engine.chain import Chain, Expectations, Varying
 from wonham.engine.pattern import Pattern
 from wonham.errors import DataError, ModelError
 from wonham.names import Names
-from wonham.parameters import most_rows, numbers, whole_number
+from wonham.parameters.checks import most_rows, numbers, whole_number
+from wonham.parameters.constraints import Update
+from wonham.parameters.domains import MULTIPLE, NON_NEGATIVE, REAL, Parameter, Pivot
 from wonham.transitions.base import Dynamics, Start
 from wonham.transitions.continuous_time.generator import allowed_jumps, checked_effects, exact_states, jump_rates
 from wonham.transitions.continuous_time.matrix_exponential import reachable

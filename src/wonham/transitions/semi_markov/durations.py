@@ -7,14 +7,14 @@ from typing import Any, Self
 import numpy as np
 
 from wonham.arrays import Array, FloatArray, IntArray
-from wonham.constraints import Update
-from wonham.domains import LAW, Link, Parameter
 from wonham.emissions.families.negative_binomial import NegativeBinomial
 from wonham.emissions.families.poisson import Poisson
 from wonham.emissions.training import Training, Weighted
 from wonham.engine.chain import logarithm
 from wonham.errors import ModelError
-from wonham.parameters import laws
+from wonham.parameters.checks import laws
+from wonham.parameters.constraints import Update
+from wonham.parameters.domains import LAW, Link, Parameter
 from wonham.transitions.base import TooLong
 
 PATH = "transition.durations"

@@ -7,9 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.arrays import FloatArray, IntArray
-from wonham.constraints import Update
 from wonham.data import Data
-from wonham.domains import LAW, Parameter
 from wonham.emissions.base import Emission
 from wonham.emissions.families.negative_binomial import NegativeBinomial
 from wonham.emissions.families.poisson import Poisson
@@ -17,7 +15,9 @@ from wonham.engine.chain import Chain, Expectations, logarithm
 from wonham.engine.pattern import Pattern
 from wonham.errors import ModelError
 from wonham.names import Names
-from wonham.parameters import laws, whole_number
+from wonham.parameters.checks import laws, whole_number
+from wonham.parameters.constraints import Update
+from wonham.parameters.domains import LAW, Parameter
 from wonham.transitions.base import Dynamics, Start
 from wonham.transitions.semi_markov.durations import Counted, Tabulated, durations_of
 from wonham.transitions.semi_markov.ladders import MOST_RUNGS, Ladders, Opening, expanded, log_ratio, mixed, visits_of

@@ -11,7 +11,7 @@ from wonham.data import Data
 from wonham.engine.pattern import Pattern
 from wonham.errors import ModelError
 from wonham.names import Names
-from wonham.parameters import laws, whole_number
+from wonham.parameters.checks import laws, whole_number
 from wonham.transitions.base import Dynamics, Start
 from wonham.transitions.sparse.dynamics import MOST_STATES, Sparse
 

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.arrays import FloatArray, IntArray, frozen
-from wonham.constraints import Update
-from wonham.domains import COUNT, LAW, Parameter
 from wonham.engine.pattern import Pattern
 from wonham.errors import ModelError
-from wonham.parameters import ROUNDING, numbers, shares, whole_number
-from wonham.schema import check_keys
+from wonham.parameters.checks import ROUNDING, numbers, shares, whole_number
+from wonham.parameters.constraints import Update
+from wonham.parameters.domains import COUNT, LAW, Parameter
+from wonham.text.schema import check_keys
 from wonham.transitions.fixed import Fixed, end_of
 from wonham.transitions.sparse.packing import Packing
 

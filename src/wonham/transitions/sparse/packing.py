@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from wonham.arrays import FloatArray, IntArray
-from wonham.domains import LAW, Moves, Parameter
 from wonham.engine.pattern import NO_MOVE, Pattern
+from wonham.parameters.domains import LAW, Moves, Parameter
 
 _WIDER = 4  # by this factor than most, a row goes into another rectangle, so that padding stays in proportion
 

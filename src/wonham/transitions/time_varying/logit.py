@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.arrays import Array, FloatArray, IntArray, frozen
-from wonham.constraints import Block, Update
 from wonham.data import Data
 from wonham.data.covariates import (
     Inputs,
@@ -19,12 +18,13 @@ from wonham.data.covariates import (
     inputs_to_learn,
 )
 from wonham.data.future import count_rows, unobserved
-from wonham.domains import REAL, Domain, Parameter, Pivot
 from wonham.engine.chain import Expectations, Matrices
 from wonham.engine.simd import LANES, Floats, Kernel, across_max, exp, log, maximum, scalars, scratch, splat, where
 from wonham.errors import DataError, ModelError
-from wonham.freedom import Freedom, numbered
-from wonham.parameters import numbers
+from wonham.parameters.checks import numbers
+from wonham.parameters.constraints import Block, Update
+from wonham.parameters.domains import REAL, Domain, Parameter, Pivot
+from wonham.parameters.freedom import Freedom, numbered
 from wonham.transitions.base import Start
 from wonham.transitions.time_varying.stepwise import Steps, Stepwise
 

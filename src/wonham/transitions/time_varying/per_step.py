@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.arrays import FloatArray, IntArray
-from wonham.constraints import Update
 from wonham.data import Data
 from wonham.engine.chain import Expectations, Matrices
 from wonham.errors import DataError, ModelError
 from wonham.names import Names
-from wonham.parameters import laws
+from wonham.parameters.checks import laws
+from wonham.parameters.constraints import Update
 from wonham.transitions.base import Start
 from wonham.transitions.time_varying.stepwise import Stepwise, table_of
 

@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.arrays import Array, FloatArray, IntArray, frozen
-from wonham.constraints import Update
 from wonham.data import Data, as_data
 from wonham.data.covariates import Inputs, checked_inputs, input_positions
 from wonham.data.distinct import sorted_names
-from wonham.domains import LAW, Parameter
 from wonham.engine.chain import Expectations, Matrices
 from wonham.errors import DataError, ModelError
 from wonham.names import Name, Names
-from wonham.parameters import laws
+from wonham.parameters.checks import laws
+from wonham.parameters.constraints import Update
+from wonham.parameters.domains import LAW, Parameter
 from wonham.transitions.base import Start
 from wonham.transitions.time_varying.stepwise import Steps, Stepwise, table_of
 

@@ -1,0 +1,206 @@
+"""Fixed, shared and bounded parameters: their free coordinates, and closed-form updates that respect them."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray, IntArray
+from wonham.parameters.domains import COVARIANCE, LAW, NON_NEGATIVE, PROBABILITY, Parameter
+
+FIXED = -1
+# A fit never turns a possible event into an impossible one, from which it could not come back.
+LEAST_PROBABILITY = 1e-30
+# A state with less weight than this has no data, and keeps its parameters.
+_NO_WEIGHT = 1e-12
+# An eigenvalue below this share of their sum is lost in the rounding of the matrix's entries.
+_RESOLUTION = 1e-14
+
+
+def _symmetric(matrices: FloatArray) -> FloatArray:
+    return (matrices + matrices.swapaxes(-1, -2)) / 2
+
+
+class Block:
+    """One parameter in a fit. Entries with the same number in `groups` are one value; FIXED ones keep theirs."""
+
+    def __init__(self, parameter: Parameter, groups: IntArray, pseudocounts: Any = 0.0) -> None:
+        self.parameter, self.domain, self.start = parameter, parameter.domain, parameter.values
+        self._link = parameter.link or parameter.domain.link
+        self.free = (groups != FIXED) & ~(np.isin(self.start, self.domain.ends) | parameter.held)
+        if self.domain is LAW:
+            self.free &= self.free.sum(axis=-1, keepdims=True) > 1
+            self.mass = 1 - np.where(self.free, 0.0, self.start).sum(axis=-1, keepdims=True)
+        self.pseudocounts = np.where(self.free, pseudocounts, 0.0) if np.any(pseudocounts) else None
+        self.all_free = bool(self.free.all())
+        _, self._firsts, self._groups = np.unique(groups[self.free], return_index=True, return_inverse=True)
+        self.is_shared = len(self._firsts) < len(self._groups)
+
+        # A covariance has a coordinate for each entry of its lower triangle.
+        self.moving = np.tril(self.free) if self.domain is COVARIANCE else self.free
+        _, firsts, self._coordinates = np.unique(groups[self.moving], return_index=True, return_inverse=True)
+        self._sources = np.flatnonzero(self.moving)[firsts]
+        self.size = len(self._sources)
+        self._is_plain = self.size == self.start.size
+        self.low, self.high = parameter.low, parameter.high
+        if self.low is None and self.domain in (LAW, NON_NEGATIVE, PROBABILITY):
+            self.low = LEAST_PROBABILITY * parameter.scale
+        if self.high is None and self.domain is PROBABILITY:
+            self.high = 1 - 1e-16
+
+    @property
+    def numbers(self) -> IntArray:
+        """The number of each free entry's value, and FIXED for the others."""
+        numbers = np.full(self.start.shape, FIXED)
+        numbers[self.free] = self._groups
+        return numbers
+
+    @property
+    def degrees_of_freedom(self) -> int:
+        if self.domain is not LAW:
+            return self.size
+        rows = np.unique(self.numbers.max(axis=-1))
+        return self.size - int((rows != FIXED).sum())
+
+    def pooled(self, amounts: FloatArray) -> FloatArray:
+        """Each entry's amount replaced by the sum over the entries that share its value."""
+        if not self.is_shared:
+            return amounts
+        sums = np.array(np.broadcast_to(amounts, self.start.shape))
+        sums[self.free] = np.bincount(self._groups, sums[self.free])[self._groups]
+        return sums
+
+    def settled(self, values: FloatArray) -> FloatArray:
+        """Within the limits, and with the fixed entries as they were."""
+        if self.domain is COVARIANCE:
+            values = self._raised(values)
+        elif self.low is not None:
+            values = np.maximum(values, self.low)
+        if self.high is not None:
+            values = np.minimum(values, self.high)
+        return values if self.all_free else np.where(self.free, values, self.start)
+
+    def normalised(self, weights: FloatArray) -> FloatArray:
+        """Laws whose free entries are in proportion to `weights`."""
+        if self.all_free:
+            return np.maximum(weights / np.add.reduce(weights, -1, keepdims=True), self.low)
+        weights = np.where(self.free, weights, 0.0)
+        return self.settled(weights * (self.mass / np.maximum(weights.sum(axis=-1, keepdims=True), 1e-300)))
+
+    @cached_property
+    def _units(self) -> FloatArray:
+        scale = np.broadcast_to(self.parameter.scale, self.start.shape[-1])
+        return scale[:, None] * scale
+
+    def _raised(self, covariances: FloatArray) -> FloatArray:
+        """The likeliest matrices whose eigenvalues are at least `low`, and large enough to survive rounding."""
+        covariances = _symmetric(covariances)
+        scaled = covariances / self._units
+        floor = self._least_eigenvalues(scaled)
+        try:
+            np.linalg.cholesky(scaled - floor[..., None] * np.eye(scaled.shape[-1]))
+        except np.linalg.LinAlgError:
+            spreads, axes = np.linalg.eigh(scaled)
+            lacking = (axes * np.maximum(floor - spreads, 0.0)[..., None, :]) @ axes.swapaxes(-1, -2)
+            return covariances + _symmetric(lacking) * self._units
+        return covariances
+
+    def _least_eigenvalues(self, scaled: FloatArray) -> FloatArray:
+        return np.maximum(self.low, _RESOLUTION * scaled.trace(axis1=-2, axis2=-1))[..., None]
+
+    def at_limit(self, values: FloatArray) -> Array:
+        """For each state, whether a free entry has reached a limit that the parameter declares."""
+        low, high = self.parameter.low, self.parameter.high
+        if self.domain is COVARIANCE:
+            scaled = values / self._units
+            reached = (np.linalg.eigvalsh(scaled) <= 2 * self._least_eigenvalues(scaled))[..., None]
+        else:
+            reached = np.asarray(low is not None and values <= 2 * low) | (high is not None and values >= high / 2)
+        return (reached & self.free).reshape(len(values), -1).any(axis=1)
+
+    def _all_coordinates(self, values: FloatArray) -> FloatArray:
+        if self.domain is COVARIANCE:
+            return np.asarray(np.linalg.cholesky(values / self._units), np.float64)
+        assert self._link
+        return self._link.to_coordinate(values / self.parameter.scale)
+
+    def encode(self, values: FloatArray) -> FloatArray:
+        coordinates = self._all_coordinates(values).ravel()
+        return coordinates if self._is_plain else coordinates[self._sources]
+
+    def _spread(self, coordinates: FloatArray) -> FloatArray:
+        if self._is_plain:
+            return coordinates.reshape(self.start.shape)
+        spread = np.zeros(self.start.shape)
+        spread[self.moving] = coordinates[self._coordinates]
+        return spread
+
+    def decode(self, coordinates: FloatArray) -> FloatArray:
+        spread = self._spread(coordinates)
+        if self.domain is COVARIANCE:
+            return self.settled(spread @ spread.swapaxes(-1, -2) * self._units)
+        assert self._link
+        values = self._link.to_value(spread)
+        return self.normalised(values + 1e-300) if self.domain is LAW else self.settled(values * self.parameter.scale)
+
+    def pull(self, coordinates: FloatArray, values: FloatArray, gradient: FloatArray) -> FloatArray:
+        """A gradient with respect to the values, as one with respect to the coordinates."""
+        spread, gradient = self._spread(coordinates), np.where(self.free, gradient, 0.0)
+        if self.domain is COVARIANCE:
+            pulled = (2 * _symmetric(gradient) * self._units) @ spread
+        elif self.domain is LAW:
+            mean = (values * gradient).sum(axis=-1, keepdims=True)
+            length = np.maximum((spread**2).sum(axis=-1, keepdims=True), 1e-300)
+            pulled = 2 * spread / length * (gradient * self.mass - mean)
+        else:
+            assert self._link
+            for limit, outward in ((self.parameter.low, -1), (self.parameter.high, 1)):
+                if limit is not None:  # `decode` stops there, so the objective is flat beyond it
+                    gradient[(outward * (values - limit) >= -1e-12 * abs(limit)) & (outward * gradient > 0)] = 0.0
+            pulled = gradient * self.parameter.scale * self._link.slope(spread)
+        return self.gathered(pulled)
+
+    def gathered(self, amounts: Any) -> FloatArray:
+        """For each coordinate, the sum over its entries."""
+        return np.bincount(self._coordinates, np.broadcast_to(amounts, self.start.shape)[self.moving], self.size)  # type: ignore[return-value]
+
+
+class Update:
+    """Gives an M-step its closed forms with the fit's constraints applied: a family states sums, and this divides."""
+
+    def __init__(self, blocks: Mapping[str, Block], current: Mapping[str, FloatArray], prefix: str = "") -> None:
+        self._blocks, self._current, self._prefix = blocks, current, prefix
+
+    def within(self, name: str) -> "Update":
+        """For a part of an emission."""
+        return Update(self._blocks, self._current, f"{self._prefix}{name}.")
+
+    def block(self, name: str) -> Block:
+        return self._blocks[self._prefix + name]
+
+    def ratio(
+        self,
+        name: str,
+        numerator: FloatArray,
+        denominator: FloatArray,
+        then: Callable[[FloatArray], FloatArray] | None = None,
+    ) -> FloatArray:
+        """`then(numerator / denominator)`, with both pooled over shared entries. The denominator counts rows."""
+        block = self.block(name)
+        if block.pseudocounts is not None:  # successes and failures alike
+            numerator, denominator = numerator + block.pseudocounts, denominator + 2 * block.pseudocounts
+        numerator, denominator = block.pooled(numerator), block.pooled(denominator)
+        if denominator.min() > _NO_WEIGHT:
+            return block.settled(numerator / denominator if then is None else then(numerator / denominator))
+        with np.errstate(all="ignore"):
+            values = numerator / denominator if then is None else then(numerator / denominator)
+        return block.settled(np.where(denominator > _NO_WEIGHT, values, self._current[self._prefix + name]))
+
+    def law(self, name: str, counts: FloatArray) -> FloatArray:
+        block = self.block(name)
+        counts = block.pooled(counts if block.pseudocounts is None else counts + block.pseudocounts)
+        totals = np.add.reduce(counts if block.all_free else counts * block.free, -1, keepdims=True)
+        if totals.min() <= _NO_WEIGHT:
+            counts = np.where(totals > _NO_WEIGHT, counts, self._current[self._prefix + name])
+        return block.normalised(counts)

@@ -1,0 +1,235 @@
+"""A model's parts put together, and joined with data into a trellis."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray, frozen
+from wonham.data import Data, as_data
+from wonham.data.covariates import count_inputs, inputs_of_all, with_inputs_as
+from wonham.data.excerpt import Excerpt
+from wonham.data.partitioned import Partitioned
+from wonham.emissions import Emission
+from wonham.engine import inference
+from wonham.engine.chain import Chain
+from wonham.engine.evidence import evidence_of
+from wonham.engine.rowwise import row_scores
+from wonham.engine.seams import solve_unfinished
+from wonham.engine.trellis import Trellis
+from wonham.errors import DataError, ModelError
+from wonham.names import Name, Names, listed
+from wonham.parameters.checks import laws
+from wonham.transitions import Dynamics, Rates, Start
+from wonham.transitions.stationary import going_on
+
+_CONVERTED_AT_ONCE = 2**21  # numbers
+
+
+class Process:
+    # The names of the columns that the model was fitted to, by which it finds them in a frame.
+    columns: tuple[Any, ...] | None = None
+    input_columns: tuple[Any, ...] | None = None
+    _course: Any = None  # of a chain that does not read the rows
+
+    def __init__(
+        self, dynamics: Dynamics, emission: Emission, states: Iterable[Name] | None, initial: Any, before: Any
+    ) -> None:
+        if not isinstance(emission, Emission):
+            raise ModelError(
+                f"emission must be an emission with its parameters, such as Gaussian(mean, std), not {emission!r:.60}."
+            )
+        if initial is not None and before is not None:
+            raise ModelError("Give initial= or before=, not both: one follows from the other.")
+        self.states = Names(states, dynamics.n_states, "state")
+        self.dynamics, self.emission = emission.for_states(dynamics.n_states).coupled(dynamics)
+        self.start = Start(
+            *(
+                law if law is None else self._law(law, name)
+                for name, law in zip(Start._fields, (initial, before), strict=True)
+            )
+        )
+        self.initial = self._initial()
+        of_chain = getattr(dynamics, "inputs", None if dynamics.reads_data else ())
+        self.input_columns = inputs_of_all([of_chain, self.emission.inputs]) or None
+        # The prediction is then all that one row passes on to the next.
+        self.is_memoryless = not dynamics.reads_data and not self.emission.memory
+        self._rows_at_once = max(1, _CONVERTED_AT_ONCE // max(dynamics.n_states, self.emission.channels))
+
+    def _law(self, given: Any, name: str) -> FloatArray:
+        if isinstance(given, Name | np.generic):
+            given = {given: 1.0}
+        if isinstance(given, Mapping):
+            shares: list[Any] = [0.0] * len(self.states)
+            for state, share in given.items():
+                if (position := self.states.find(state, loosely=True, any_case=False)) is None:
+                    raise ModelError(
+                        f"{name} names the state {state!r:.60}, but the states are {self.states.describe()}."
+                    )
+                shares[position] = share
+            given = shares
+        law = laws(given, name, [1], "a state's name, a mapping from names to probabilities, or a vector")
+        if len(law) != len(self.states):
+            raise ModelError(f"{name} has {len(law)} entries but the model has {len(self.states)} states.")
+        return law
+
+    def _initial(self) -> FloatArray | None:
+        try:
+            initial = self.dynamics.first_law(self.start, self.states)
+        except ModelError as error:
+            if self.start.before is not None:
+                raise
+            raise ModelError(f"{error} Say where the chain starts with initial= or before=.") from None
+        if initial is not None and not initial.any():
+            raise ModelError("before= names only states that always end the sequence, so nothing could be observed.")
+        return initial if initial is None else frozen(initial)
+
+    def _lifted(self, course: Any) -> tuple[Chain, int]:
+        return self.emission.lifted(self.dynamics.chain(self.start, course))
+
+    @cached_property
+    def _fixed(self) -> tuple[Chain, int]:
+        return self._lifted(self._course)
+
+    @property
+    def chain(self) -> Chain:
+        """Where it does not depend on the data."""
+        return self._fixed[0]
+
+    def along(self, course: Any) -> "Process":
+        """The same, with the chain of a given course for all data."""
+        twin = object.__new__(Process)
+        vars(twin).update(vars(self), _course=course, _fixed=self._lifted(course))
+        return twin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        named = {"columns": self.columns, "input_columns": self.input_columns, "_course": self._course}
+        return Process, (self.dynamics, self.emission, self.states.names, *self.start), named
+
+    def with_parts(self, dynamics: Dynamics, emission: Emission, initial: FloatArray | None) -> "Process":
+        twin = Process(dynamics, emission, self.states.names, initial, self.start.before)
+        twin.columns, twin.input_columns = self.columns, self.input_columns
+        return twin
+
+    def remembering(self, data: Data) -> "Process":
+        """The same, with the names of the data's columns unless it has names already."""
+        twin = self.with_parts(self.dynamics, self.emission, self.start.initial)
+        named = data.columns and all(isinstance(name, str) for name in data.columns)
+        twin.columns = self.columns or (data.columns if named else None)
+        own, given = self.input_columns or data.input_columns, data.input_columns or ()
+        twin.input_columns = tuple(sorted(own, key=given.index)) if own and set(own) <= set(given) else own
+        return twin
+
+    def with_inputs(self, data: Data) -> Data:
+        """The data with its inputs under the model's names, and in its order."""
+        if data.inputs is None or not (names := self.input_columns):
+            return data
+        if data.input_columns is None and data.n_rows and count_inputs(data) != len(names):
+            raise DataError(
+                f"The model reads the inputs {listed(names)}, but the data has {count_inputs(data)} a row. "
+                "Give those alone and in that order, or name them with a frame or a mapping."
+            )
+        return with_inputs_as(data, names)
+
+    def observed(self, given: Any) -> Data:
+        """The data with its columns in the model's order."""
+        data = as_data(given)
+        if data.inputs is not None:
+            data = self.with_inputs(data)
+        if data.columns is not None and (wanted := self.columns) and data.columns != wanted:
+            known = {str(name).casefold(): name for name in data.columns} if data.origin.file else {}
+            present = set(data.columns)
+            found = [name if name in present else known.get(name.casefold()) for name in wanted]
+            if None not in found:
+                return data.select(found)
+            if len(wanted) > 1 and any(isinstance(name, str) for name in data.columns):
+                raise DataError(
+                    f"The model reads the columns {listed(wanted)}, but the data has {listed(data.columns)}."
+                )
+        return data
+
+    def course(self, data: Data) -> Any:
+        dynamics, course = self.dynamics, self.dynamics.course(data, self.start)
+        if isinstance(dynamics, Rates) and dynamics.exact:
+            dynamics.check_entries(data, row_scores(*self.emission.evidence(data, True), len(self.states)), self.states)
+        return course
+
+    def trellis(self, data: Data, logs: bool = False) -> Trellis:
+        scorer, values = self.emission.evidence(data, logs)
+        chain, scored = self._lifted(self.course(data)) if self.dynamics.reads_data else self._fixed
+        evidence = evidence_of(scorer, values, scored, data.label_codes(self.states), chain.owners)
+        return Trellis(chain, evidence, len(values), None if data.n_sequences == 1 else data.offsets)
+
+    def log_likelihoods(self, data: Data) -> FloatArray:
+        """Of each sequence. Data that has to be converted is taken a stretch at a time, so memory stays bounded."""
+        rows = self._rows_at_once
+        if (
+            len(data.values) <= rows
+            or not self.is_memoryless
+            or (self.emission.reads_in_place(data) and not data.has_labels)
+        ):
+            return inference.log_likelihoods(self.trellis(data))
+        totals, offsets, first = np.zeros(data.n_sequences), data.offsets, 0
+        while first < data.n_sequences:
+            stop = max(first + 1, int(np.searchsorted(offsets, offsets[first] + rows, "right")) - 1)
+            start, carried = int(offsets[first]), None
+            while offsets[stop] - start > rows:
+                total, (carried,) = solve_unfinished(self._stretch(data, start, start + rows, carried))
+                totals[first], start = totals[first] + total[0], start + rows
+            bounds = np.maximum(offsets[first : stop + 1] - start, 0)
+            last = self._stretch(data, start, int(offsets[stop]), carried)._replace(offsets=bounds)
+            totals[first:stop] += inference.log_likelihoods(last)
+            first = stop
+        return totals
+
+    def _stretch(self, data: Data, start: int, stop: int, log_initial: FloatArray | None) -> Trellis:
+        return self.trellis(Excerpt(data, start, stop))._replace(log_initial=log_initial)
+
+    def log_predictions(self, data: Data) -> FloatArray:
+        """For each sequence of a memoryless process, the padded log prediction for the row after its last."""
+        totals, logs = solve_unfinished(self.trellis(data))
+        self.require_possible(data, totals)
+        return logs
+
+    def require_possible(self, data: Data, totals: FloatArray) -> None:
+        if (totals.item() if len(totals) == 1 else totals.min(initial=0.0)) > -np.inf:
+            return
+        self.refuse_impossible(data, inference.step_log_likelihoods)
+
+    def refuse_impossible(self, data: Data, step_log_likelihoods: Callable[[Trellis], FloatArray]) -> NoReturn:
+        self.emission.check(data)
+        trellis = self.trellis(data)
+        impossible = np.flatnonzero(step_log_likelihoods(trellis) == -np.inf)
+        row = impossible[0 if data.order is None else data.order[impossible].argmin()]
+        if step_log_likelihoods(trellis._replace(ends=False))[row] > -np.inf:
+            reason = "the sequence stops there, and no state that the chain can be in may end it"
+        else:
+            reason = "no state that the chain can be in by then" + (", and that its label allows," * data.has_labels)
+            reason += " emits it"
+        raise DataError(f"The observation at {data.place(row)} has probability zero under the model: {reason}.")
+
+
+def weighted_total(data: Data | Partitioned, totals: FloatArray) -> float:
+    if data.weights is None:
+        return totals.item() if len(totals) == 1 else float(totals.sum())
+    counted = data.weights > 0
+    return float((totals[counted] * data.weights[counted]).sum())
+
+
+def by_state(chain: Chain, amounts: Array, add: np.ufunc = np.add) -> Array:
+    """Amounts for the chain's states, along the last axis, added up into the user's."""
+    if chain.owners is None or amounts.shape[-1] != chain.states:
+        return amounts
+    return add.reduceat(amounts, np.flatnonzero(np.diff(chain.owners, prepend=-1)), axis=-1)
+
+
+def owned(chain: Chain, path: Array) -> Array:
+    """A path through the chain's states, in the user's."""
+    return path if chain.owners is None else chain.owners[path]
+
+
+def law_from(chain: Chain, logs: FloatArray) -> FloatArray:
+    """Log weights of the chain's states, perhaps padded, as laws of the user's."""
+    logs = logs[..., : chain.states]
+    return going_on(by_state(chain, np.exp(logs - logs.max(axis=-1, keepdims=True, initial=-1e308))))

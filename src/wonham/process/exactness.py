@@ -1,0 +1,63 @@
+"""A semi-Markov chain follows visits only so far. This lengthens it until the data's paths stay within that."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from wonham.arrays import FloatArray, IntArray
+from wonham.data import Data
+from wonham.engine import inference, paths
+from wonham.engine.chain import Expectations
+from wonham.engine.pattern import Pattern
+from wonham.engine.trellis import Trellis
+from wonham.process.core import Process
+
+Visits = Callable[[Process, Data], FloatArray]  # the rows that the paths of interest spend in each state of the chain
+
+
+def arrivals(sums: Expectations) -> FloatArray:
+    return sums.pattern.transposed().by_source(sums.counts)
+
+
+def _posterior(trellis: Trellis) -> FloatArray:
+    return arrivals(inference.expectations(trellis)[0])
+
+
+def of_posterior(process: Process, data: Data) -> FloatArray:
+    return _posterior(process.trellis(data))
+
+
+def _counted(trellis: Trellis, walked: IntArray) -> FloatArray:
+    return np.bincount(walked.ravel(), minlength=trellis.chain.states).astype(np.float64)
+
+
+def of_best_path(process: Process, data: Data) -> FloatArray:
+    path, totals = inference.best_path(trellis := process.trellis(data, True))
+    return _counted(trellis, path if totals.min(initial=0.0) > -np.inf else path[:0])
+
+
+def of_best_paths(count: int, process: Process, data: Data) -> FloatArray:
+    return _counted(trellis := process.trellis(data, True), paths.best_paths(trellis, count)[0])
+
+
+def suited(process: Process, data: Data, visits: Visits = of_posterior) -> Process:
+    """The process with a chain that is exact for this data."""
+    if not process.dynamics.is_approximate:
+        return process
+    course, twin = process.dynamics.course(data, process.start), process
+    while course is not None:
+        twin = process.along(course)
+        course = process.dynamics.extended(course, twin.chain.pattern, partial(visits, twin, data))
+    return twin
+
+
+def watch(process: Process, pattern: Pattern, visits: FloatArray | Trellis) -> None:
+    """A stream cannot go back over its rows with a longer chain, so it says when it needed one."""
+    if process.dynamics.extended(None, pattern, lambda: _posterior(visits) if isinstance(visits, Trellis) else visits):
+        warnings.warn(
+            "A visit may have lasted longer than the stream follows visits, so its results are now approximate. "
+            "Give SemiMarkov a larger followed=, in rows.",
+            stacklevel=3,
+        )

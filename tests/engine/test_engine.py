@@ -1,0 +1,176 @@
+"""Every route through the engine against the log-space oracle."""
+
+import multiprocessing
+import os
+import signal
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import oracles
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from problems import CHAINS, FAMILIES, assert_close_logs, check_against_oracle, random_problem
+
+import wonham as wh
+from wonham.engine import inference, pool
+from wonham.engine.chain import Chain
+from wonham.engine.evidence import evidence_of
+from wonham.engine.trellis import Trellis
+
+problems = st.builds(
+    random_problem,
+    st.integers(0, 2**32),
+    st.sampled_from(CHAINS),
+    st.sampled_from(FAMILIES),
+    st.sampled_from([1, 2, 3, 4, 5, 8, 9, 17]),
+    st.one_of(
+        st.sampled_from([[1], [2], [40], [700], [1500], [600, 0, 3, 500]]),
+        st.lists(st.integers(0, 60), min_size=8, max_size=30).filter(sum),
+    ),
+    ends=st.booleans(),
+    labelled=st.booleans(),
+    gaps=st.booleans(),
+    outliers=st.booleans(),
+    varying=st.sampled_from([False, False, True]),
+)
+
+
+def test_every_route_agrees_with_the_oracle(routes):
+    settings(max_examples=int(os.environ.get("WONHAM_EXAMPLES", "250")))(given(problems)(check_against_oracle))()
+    expected = {(verb, route) for verb in ("forward", "smooth", "viterbi") for route in ("lanes", "serial", "in turn")}
+    expected |= {(verb, route) for verb in ("forward", "smooth", "viterbi") for route in ("guessed", "repaired +1")}
+    expected |= {("forward", "handed back"), ("smooth", "handed back"), ("smooth", "repaired -1")}
+    expected |= {("viterbi", "repaired -1"), ("bridges", "crossed")}  # a refusal is too rare to count on
+    assert expected <= set(+routes)
+
+
+@pytest.mark.parametrize("chain", CHAINS)
+def test_long_sequences_with_outliers_and_gaps_across_seams(chain):
+    family = "categorical" if chain == "sticky" else "gaussian"
+    check_against_oracle(random_problem(1, chain, family, 3, [40_000], gaps=True, outliers=True))
+
+
+def test_bridges_leave_no_trace_where_they_are_crossed(routes):
+    model = wh.HMM([[0.99, 0.01, 0], [0, 0.99, 0.01], [0, 0, 1]], wh.Gaussian([0, 4, 8], [1, 1, 1]), initial=0)
+    y = np.repeat([0.0, 4, 8], 700) + np.random.default_rng(0).normal(size=2100)
+    smoothed = model.smooth(y)
+    assert model.filter(y).probabilities[1, 2] == smoothed.probabilities[1, 2] == 0
+    assert not np.tril(smoothed.transition_counts, -1).any()
+    assert (routes["bridges", "crossed"], routes["bridges", "refused"]) == (3, 0)
+
+
+def test_a_bridge_that_carries_the_filter_for_a_while_is_refused(routes):
+    """State 2 is never reached. A bridge to it would lead for some rows, and cost too much to come back by."""
+    model = wh.HMM([[0.9, 0.1, 0], [0.1, 0.9, 0], [0, 0, 1]], wh.Gaussian([0, 4, 8], [1, 1, 1]), initial=0)
+    y = np.zeros(2000)
+    y[1000:1019] = 8
+    model.log_likelihood(y)
+    assert (routes["bridges", "crossed"], routes["bridges", "refused"]) == (1, 0)
+    assert not model.filter(y).probabilities[:, 2].any()
+    assert routes["bridges", "refused"] == 1
+    expected = oracles.log_space(*oracles.logs_of(model), oracles.scores_of(model.emission, y))
+    np.testing.assert_allclose(model.filter(y).probabilities, expected.filtered, atol=1e-9)
+
+
+@pytest.mark.parametrize("varying", [False, True])
+@pytest.mark.parametrize("lengths", [[3000], [90, 0, 70, 1] * 10])
+@pytest.mark.parametrize("chain", ["left to right", "sparse"])
+def test_states_that_fall_out_of_range_stay_in_the_lanes(routes, chain, lengths, varying):
+    check_against_oracle(random_problem(2, chain, "far apart", 9, lengths, varying=varying))
+    assert routes["bridges", "crossed"] >= 4
+    assert not routes["bridges", "refused"]
+
+
+def test_weights_above_one_do_not_overflow():
+    chain, rows = Chain.of(np.ones(2), np.full((2, 2), 5.0)), 900
+    scorer, values = wh.Scores().for_states(2).evidence(wh.Data(np.zeros((rows, 2))), False)
+    laws, totals = inference.smoothed(Trellis(chain, evidence_of(scorer, values, 2), rows))
+    assert_close_logs(totals, np.log(2) + (rows - 1) * np.log(10))
+    np.testing.assert_allclose(laws, 0.5)
+
+
+def test_many_states():
+    check_against_oracle(random_problem(2, "mixing", "gaussian", 70, [3000, 200, 1]))
+
+
+def test_every_readable_and_converted_type_gives_one_answer():
+    model = random_problem(3, "mixing", "poisson", 3, [1]).model
+    y = model.simulate(3000, seed=0).observations % 100
+    expected = model.smooth(y).probabilities
+    for variant in [*(y.astype(kind) for kind in ("u1", "i1", "i4", "u8", "f4", "f8", ">f8")), y.repeat(2)[::2]]:
+        np.testing.assert_array_equal(model.smooth(variant).probabilities, expected)
+
+
+def test_fortran_ordered_arrays_mean_the_same():
+    problem = random_problem(4, "mixing", "channels", 5, [50])
+    model, y, turn = problem.model, problem.data.values, np.asfortranarray
+    emission = wh.Gaussian(turn(model.emission.mean), turn(model.emission.std))
+    twin = wh.HMM(turn(model.transition), emission, initial=model.initial)
+    np.testing.assert_array_equal(twin.smooth(turn(y)).probabilities, model.smooth(y).probabilities)
+    np.testing.assert_array_equal(twin.viterbi(turn(y)).indices, model.viterbi(y).indices)
+
+
+def test_an_absurd_outlier_leaves_states_of_equal_emission_in_proportion():
+    model = wh.HMM(np.eye(2), wh.Gaussian([0, 0], [1, 1]), initial=[0.3, 0.7])
+    np.testing.assert_allclose(model.smooth([0.0, 1e30, 0.0]).probabilities, [[0.3, 0.7]] * 3)
+
+
+def everything(problem):
+    model, data = problem.model, problem.data
+    smoothed = model.smooth(data)
+    return [model.log_likelihood(data), smoothed.probabilities, smoothed.transition_counts, model.viterbi(data).indices]
+
+
+@pytest.mark.parametrize("lengths", [[300_000], [150] * 2000])
+def test_the_number_of_threads_changes_no_bit(lengths):
+    problem = random_problem(5, "sticky", "gaussian", 4, lengths, gaps=True)
+    previous = wh.set_threads(1)
+    try:
+        alone = everything(problem)
+        wh.set_threads(5)
+        np.testing.assert_equal(everything(problem), alone)
+    finally:
+        wh.set_threads(previous)
+
+
+def test_concurrent_callers_do_not_disturb_each_other():
+    problems = [random_problem(seed, "mixing", "gaussian", 2 + seed, [50_000]) for seed in range(4)]
+    with ThreadPoolExecutor(4) as callers:
+        np.testing.assert_equal(list(callers.map(everything, problems)), list(map(everything, problems)))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("method", sorted({"fork", "spawn"} & set(multiprocessing.get_all_start_methods())))
+def test_other_processes_get_the_same_answers(method):
+    problem = random_problem(6, "mixing", "categorical", 3, [200_000])
+    expected = problem.model.log_likelihood(problem.data)
+    with multiprocessing.get_context(method).Pool(1) as others:
+        assert others.apply_async(problem.model.log_likelihood, [problem.data]).get(120) == expected
+
+
+def test_an_interrupt_stops_every_thread_at_its_next_step():
+    def endless():
+        while True:
+            if threading.current_thread() is threading.main_thread():
+                signal.raise_signal(signal.SIGINT)
+            yield
+
+    with pytest.raises(KeyboardInterrupt):
+        pool.run_tasks([endless() for _ in range(64)])
+    pool._helpers.submit(int).result(60)
+
+
+@pytest.mark.parametrize("kind", ["f8", "f4"])
+def test_a_likelihood_needs_no_memory_in_proportion_to_the_data(kind):
+    model = wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Gaussian([0, 2], [1, 1]))
+    y = np.random.default_rng(0).normal(size=12_000_000).astype(kind)
+    expected = model.log_likelihood(y.astype(float))
+    tracemalloc.start()
+    try:
+        assert_close_logs(model.log_likelihood(y), expected)
+        assert tracemalloc.get_traced_memory()[1] < 20e6
+    finally:
+        tracemalloc.stop()

@@ -1,0 +1,33 @@
+"""Files that earlier versions wrote must open and give the same answers."""
+
+import json
+
+import pytest
+from places import SAVED
+
+import wonham as wh
+from wonham.emissions import Emission
+from wonham.text.documents import read_document
+from wonham.transitions import Dynamics
+
+ANSWERS = {case["file"]: case for case in map(json.loads, (SAVED / "answers.jsonl").read_text("utf-8").splitlines())}
+
+
+@pytest.mark.parametrize("name", ANSWERS)
+def test_a_saved_model_gives_its_stored_answer_and_survives_saving_again(name, tmp_path):
+    model, data = wh.load(SAVED / name), wh.Data(**ANSWERS[name]["data"])
+    assert model.log_likelihood(data) == pytest.approx(ANSWERS[name]["log_likelihood"], rel=1e-11)
+    for again in (tmp_path / "again.toml", tmp_path / "again.json"):
+        model.save(again)
+        assert wh.load(again).log_likelihood(data) == model.log_likelihood(data)
+
+
+def test_every_file_has_an_answer():
+    assert {file.name for file in SAVED.iterdir() if file.suffix in (".toml", ".json")} == set(ANSWERS)
+
+
+@pytest.mark.parametrize(("part", "base"), [("emission", Emission), ("transition", Dynamics)])
+def test_every_kind_has_a_file(part, base):
+    parts = [read_document(SAVED / name)[part] for name in ANSWERS]
+    ours = {name for name, kind in base.registry.items() if kind.__module__.startswith("wonham.")}
+    assert ours == {document[base.key] for document in parts if isinstance(document, dict)}

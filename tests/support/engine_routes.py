@@ -1,0 +1,55 @@
+"""A fixture that sends small inputs down the routes of large ones."""
+
+import collections
+
+import numpy as np
+import pytest
+
+from wonham.engine import bridges, cutting, runner, seams
+from wonham.engine.bridges import across_bridges
+from wonham.engine.trellis import FORWARD, SMOOTH, VITERBI
+from wonham.process import core as process
+
+
+@pytest.fixture
+def routes(monkeypatch):
+    """Shrinks the engine's sizes, so that small inputs take the routes of large ones, and counts those taken."""
+    monkeypatch.setattr(cutting, "longest_piece", lambda size: 100)
+    monkeypatch.setattr(cutting, "longest_uncut", lambda size: 50)
+    monkeypatch.setattr(seams, "longest_uncut", lambda size: 50)
+    monkeypatch.setattr(cutting, "_ENOUGH_PIECES", 8)
+    monkeypatch.setattr(bridges, "_WORTH_TRYING", 0)
+    monkeypatch.setattr(runner, "_TASK_SECONDS", 1e-7)
+    monkeypatch.setattr(runner, "_LONGEST_CALL", 2e-6)
+    monkeypatch.setattr(process, "_CONVERTED_AT_ONCE", 1000)
+    taken, names = collections.Counter(), {FORWARD: "forward", SMOOTH: "smooth", VITERBI: "viterbi"}
+    run_kernel, settle, cut = runner.run_kernel, seams._Sweep._settle, seams.cut
+
+    def counting_kernel(recursion, trellis, pieces, chosen, joints, out, totals, longest, lanes=False):
+        run_kernel(recursion, trellis, pieces, chosen, joints, out, totals, longest, lanes)
+        route = "handed back" if np.isnan(totals[chosen]).any() else "lanes" if lanes else "serial"
+        taken[names.get(recursion), route] += 1
+
+    def counting_settle(sweep, pending, direction, out, patience):
+        ran = settle(sweep, pending, direction, out, patience)
+        if patience:
+            taken[
+                names.get(sweep.recursion, "smooth"), f"repaired {direction:+}" if (ran & ~pending).any() else "guessed"
+            ] += 1
+        return ran
+
+    def counting_cut(recursion, trellis):
+        pieces, overlap = cut(recursion, trellis)
+        taken[names.get(recursion), "in turn"] += overlap is None and pieces.before.max() >= 0
+        return pieces, overlap
+
+    def counting_bridges(*arguments):
+        totals = across_bridges(*arguments)
+        taken["bridges", "refused" if totals is None else "crossed"] += 1
+        return totals
+
+    monkeypatch.setattr(seams, "across_bridges", counting_bridges)
+    monkeypatch.setattr(runner, "run_kernel", counting_kernel)
+    monkeypatch.setattr(seams._Sweep, "_settle", counting_settle)
+    monkeypatch.setattr(seams, "cut", counting_cut)
+    return taken

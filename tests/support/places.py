@@ -1,0 +1,7 @@
+"""The folders that tests read."""
+
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+EXAMPLES = ROOT / "examples"
+SAVED = ROOT / "tests" / "saved"

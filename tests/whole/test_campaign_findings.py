@@ -1,0 +1,128 @@
+"""Faults that lay between the parts, and the commands on models in continuous time."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from campaign import Trial
+from command_line import run
+from numpy.testing import assert_allclose, assert_array_equal
+from problems import assert_close_laws, assert_close_logs
+
+import wonham as wh
+from wonham.cli.streams import Streams
+from wonham.data.ledger import Ledger
+from wonham.data.origin import Origin
+
+STICKY = [[0.9, 0.1], [0.1, 0.9]]
+RATES = wh.Rates([[-0.2, 0.2], [0.3, -0.3]])
+
+
+def drawn_heights(result):
+    return np.concatenate([np.ravel(line.get_ydata()) for axes in result.plot().figure.axes for line in axes.lines])
+
+
+@pytest.mark.parametrize(
+    "verb",
+    [
+        lambda model, y: model.viterbi(y),
+        lambda model, y: model.best_paths(y, 2),
+        lambda model, y: model.forecast(y, steps=2),
+    ],
+    ids=["viterbi", "best_paths", "forecast"],
+)
+def test_a_picture_shows_the_data_as_it_was_at_the_call(verb):
+    model, y = wh.HMM(STICKY, wh.Gaussian([0, 3], [1, 1])), np.linspace(-1, 4, 60)
+    expected, result = drawn_heights(verb(model, y)), verb(model, y)
+    y[:] = 9
+    assert_array_equal(drawn_heights(result), expected)
+
+
+def test_forecasts_and_simulations_keep_the_inputs_that_they_were_given():
+    model, x = wh.HMM(STICKY, wh.Regression([0, 0], [[2], [2]], std=1)), np.array([1.0, 2])
+    ahead, live, drawn = model.forecast(steps=2, inputs=x), model.stream(), model.simulate(2, inputs=x, seed=0)
+    from_stream = live.forecast(steps=2, inputs=x)
+    x[:] = 9
+    assert_allclose([ahead.mean, from_stream.mean, ahead.quantile(0.5), 2 * drawn.data.inputs.ravel()], [[2, 4]] * 4)
+
+
+def test_a_column_of_zeros_leaves_its_rate_uncertain():
+    fit = wh.fit(np.zeros(50), 1, wh.Poisson)
+    assert fit.n_parameters == 1
+    assert_allclose(fit.intervals()["emission.rate"].upper, 1.92 / 50, rtol=0.03)
+    assert wh.fit(np.zeros(50), 1, wh.NegativeBinomial).n_parameters == 2
+
+
+@pytest.mark.parametrize(
+    ("emission", "seed"),
+    [
+        (wh.StudentT([0, 0.5], [1, 0.1], [5, 5]), 3),
+        (wh.Autoregressive([[0], [0]], intercept=[0, 0.5], std=[1, 0.1]), 0),
+    ],
+)
+def test_the_rest_of_a_model_converges_beside_a_collapsed_state(emission, seed):
+    y = np.random.default_rng(seed).normal(size=80)
+    y[20:35] = 0.5
+    fit = wh.HMM(STICKY, emission).fit(y)
+    assert (fit.reason, fit.collapsed_states) == ("converged", (1,))
+    assert fit.model.fit(y, fixed="emission").log_likelihood < fit.log_likelihood + 1e-5
+
+
+@pytest.mark.parametrize("emission", ["joint", "multinomial", "autoregression", "hamilton", "diffusion"])
+@pytest.mark.parametrize("has", [{"gaps"}, {"frame"}], ids=str)
+def test_residuals_are_the_same_a_few_rows_at_a_time(emission, has, monkeypatch):
+    trial = Trial(emission, "rates", 0, [[9, 0, 1, 14, 2]])
+    trial.has = has
+    model, data = trial.draw().model, trial.data
+    ways = ["past"] if model.emission.feeds_back else ["past", "others"]
+    expected = [model.residuals(data, given=way) for way in ways]
+    monkeypatch.setattr("wonham.results.residuals._AT_ONCE", 9)
+    assert_allclose([model.residuals(data, given=way) for way in ways], expected, rtol=1e-12, atol=1e-12)
+
+
+def test_a_feed_of_single_lines_does_not_drift_when_a_state_revives(shared):
+    case = json.loads((shared / "edge/revival_reducible.json").read_text())
+    given, y = case["model"], np.repeat(*zip(*case["runs"], strict=True))
+    model = wh.HMM(given["transition"], wh.Categorical(given["emission"]["probabilities"]), initial=given["initial"])
+    streams, roles = (
+        Streams(model._process, ledger := Ledger()),
+        dict.fromkeys(["columns", "by", "time", "inputs", "label"]),
+    )
+    lines = (wh.Data.from_origin(pl.DataFrame({"y": [value]}), Origin(ledger=ledger), **roles) for value in y)
+    assert_close_laws([streams.filter(line)[0] for line in lines], model.filter(y).probabilities)
+    assert_close_logs(streams.totals, case["expected"]["log_likelihood"])
+
+
+@pytest.mark.parametrize(
+    ("name", "emission"),
+    [
+        ("gaussian", wh.Gaussian([0, 3], [1, 1])),
+        ("diffusion", wh.Diffusion([-1, 1], 0.3)),
+        ("events", wh.Events([1, 8])),
+    ],
+)
+def test_the_commands_in_continuous_time(name, emission, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = wh.HMM(RATES, emission, states=["low", "high"])
+    times = np.random.default_rng(0).exponential(0.4, 100).cumsum()
+    drawn = model.simulate(100, times=times, seed=0)
+    data, ahead = drawn.data, drawn.data.times[-1] + np.array([0.5, 2])
+    model.save("model.toml")
+    pl.DataFrame({"t": data.times, "y": drawn.observations}).write_csv("log.csv")
+    pl.DataFrame({"t": ahead}).write_csv("plan.csv")
+
+    def answer(verb):
+        return pl.read_csv(run(f"{verb} model.toml log.csv --time t").stdout_bytes)
+
+    assert_close_laws(answer("filter")["low", "high"], model.filter(data).probabilities)
+    assert_close_laws(answer("filter --follow")["low", "high"], model.filter(data).probabilities)
+    assert_close_laws(answer("smooth")["low", "high"], model.smooth(data).probabilities)
+    assert_array_equal(answer("viterbi")["state"], model.viterbi(data).states)
+    assert_close_logs(float(run("score model.toml log.csv --time t").stdout.split()[-1]), model.log_likelihood(data))
+    assert_close_laws(answer("forecast --future plan.csv")["mean"], model.forecast(data, steps=2, times=ahead).mean)
+    run("simulate model.toml plan.csv --time t --seed 0 -o drawn.csv")
+    assert len(Path("drawn.csv").read_text().splitlines()) >= 3
+    run(f"fit log.csv --time t --states 2 --emission {name} --transition rates --effort 0.1 -o fitted.toml")
+    assert wh.load("fitted.toml").log_likelihood(data) > model.log_likelihood(data)

@@ -1,0 +1,256 @@
+"""Spoilt files and careless arguments give an answer, a ModelError or a DataError, and nothing else."""
+
+import copy
+import gzip
+import io
+import json
+import math
+import random
+from contextlib import suppress
+from datetime import date
+
+import numpy as np
+import polars as pl
+import pytest
+from places import EXAMPLES, SAVED
+
+import wonham as wh
+from wonham.io.reading import read_blocks
+from wonham.text.documents import read_document
+
+ANSWERS = {case["file"]: case for case in map(json.loads, (SAVED / "answers.jsonl").read_text("utf-8").splitlines())}
+EXAMPLES = sorted((EXAMPLES).glob("*.toml"))
+REFUSALS = (wh.ModelError, wh.DataError)
+WRONG = [None, True, 0, -1, 1e308, 5e-324, 10**9, 10**400, math.nan, math.inf, "", "x", "1/0", "x" * 5000]
+WRONG += [[], [[]], [1], [None], ["a", "b"], [[1, 2], [3]], [{}], {}, {"a": 1}, [[[[1.0]]]]]
+MARKS = [*(bytes([mark]) for mark in b'",;\n\r\t \0\xff{}[]:->\\'), b"9" * 30, b"1e999", b"null", b"\\ud800", b"^.*$"]
+POISSON = '\n[emission]\nfamily = "poisson"\nrate = [1]\n'
+
+
+def slots(node):
+    for key in node if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else ():
+        yield node, key
+        yield from slots(node[key])
+
+
+def spoilt(content, chance):
+    content = bytearray(content)
+    for _ in range(chance.choice([1, 1, 2, 4])):
+        at = chance.randrange(len(content) + 1)
+        length = chance.choice([0, 1, 1, 1, 1, 1, 9, len(content)])
+        content[at : at + length] = chance.choice([b"", chance.randbytes(1), chance.randbytes(1), chance.choice(MARKS)])
+    return bytes(content)
+
+
+@pytest.mark.parametrize("name", ANSWERS)
+def test_a_model_or_stream_with_a_wrong_value(name, tmp_path):
+    original, chance, path = read_document(SAVED / name), random.Random(name), tmp_path / "m.json"
+    for _ in range(120 if "stream" in original else 40):
+        node, key = chance.choice(list(slots(document := copy.deepcopy(original))))
+        node[key] = chance.choice([*WRONG, [node[key]]])
+        if chance.random() < 0.1:
+            del node[key]
+        path.write_text(json.dumps(document))
+        try:
+            model = wh.load(path)
+            assert model.log_likelihood(wh.Data(**ANSWERS[name]["data"])) < math.inf
+            if "stream" in original:
+                law = wh.load_stream(path).update(None, inputs="slow" if model.input_columns is None else None)
+                assert law.sum() == pytest.approx(1)
+        except REFUSALS as error:
+            assert len(str(error)) < 1000
+
+
+@pytest.mark.parametrize("source", [*EXAMPLES, SAVED / "joint.toml", SAVED / "stream.json"], ids=lambda path: path.name)
+def test_a_model_file_with_wrong_bytes(source, tmp_path):
+    chance, path = random.Random(source.name), tmp_path / source.name
+    for _ in range(100):
+        path.write_bytes(spoilt(source.read_bytes(), chance))
+        with suppress(*REFUSALS):
+            (wh.load_stream if source.stem == "stream" else wh.load)(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("m.toml", 'version = "1"\ntransition = [[1]]' + POISSON, "version is '1'; .* without quotes"),
+        ("m.toml", "version = 99\ntransition = [[1]]" + POISSON, "Upgrade wonham"),
+        ("m.toml", POISSON + "transition = [[1]]", r"transition is inside .* above \[emission\]"),
+        ("m.toml", "version = " + "9" * 5000, "not valid TOML"),
+        ("m.toml", "transition = [[1]]" + POISSON.replace("[1]", "[1e308]"), r"rate\[0\] is 1e\+308; .* at most"),
+        ("m.json", '{"transition": [[2]], "transition": [[1]]}', "'transition' is given twice"),
+    ],
+    ids=range(6),
+)
+def test_a_model_file_is_refused_with_its_cause(name, text, message, tmp_path):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(wh.ModelError, match=message):
+        wh.load(tmp_path / name)
+
+
+def written(write):
+    write(file := io.BytesIO())
+    return file.getvalue()
+
+
+TABLE = pl.DataFrame({"id": list("aabb"), "t": [date(2024, 2, day) for day in (1, 2, 13, 14)], "y": [1.5, None, 3, 4]})
+ROLES = {"by": "id", "time": "t", "columns": "y"}
+FILES = {
+    kind: (written(getattr(TABLE, f"write_{kind}")), ROLES)
+    for kind in ("csv", "ndjson", "json", "parquet", "ipc", "ipc_stream", "excel")
+} | {
+    "gzip": (gzip.compress(written(TABLE.write_csv), mtime=0), ROLES),
+    "semicolons": (b'Title\n\nid;t;y\n"a";01.02.2024;1,5\na;02.02.2024;1.002,5\nb;13.02.2024 10:00;NA\n', ROLES),
+    "fasta": (b">a x\nACGT\nAC\n>b\nNN\n", {}),
+    "tagged": (b"a\tN\nb\tV\n\nc\tN\n", {}),
+    "words": (b"H T T H\nH T H H T\n", {}),
+    "npy": (written(lambda file: np.save(file, np.ones((3, 2)))), {}),
+    "npz": (written(lambda file: np.savez_compressed(file, t=[1, 2], y=[1.0, 2.0])), {}),
+}
+OPTIONS = [{}, {}, {}, {"header": False}, {"skip": 1}, {"separator": "space"}, {"decimal": ","}, {"missing": "1"}]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("kind", FILES)
+def test_a_data_file_with_wrong_bytes(kind, tmp_path):
+    (content, roles), chance, path = FILES[kind], random.Random(kind), tmp_path / "f"
+    path.write_bytes(content)
+    assert wh.read(path, **roles).n_rows
+    for _ in range(80):
+        path.write_bytes(spoilt(content, chance))
+        with suppress(wh.DataError):
+            list(read_blocks(path, chance.choice(["whole", "blocks", "live"]), **roles, **chance.choice(OPTIONS)))
+
+
+def test_gzip_that_is_cut_or_changed_never_gives_other_values(tmp_path):
+    content, path = FILES["gzip"][0], tmp_path / "f"
+    for at in range(2, len(content)):
+        path.write_bytes(content[:at])
+        with pytest.raises(wh.DataError):
+            wh.read(path, **ROLES)
+        path.write_bytes(content[:at] + bytes([content[at] ^ 4]) + content[at + 1 :])
+        with suppress(wh.DataError):
+            np.testing.assert_array_equal(wh.read(path, **ROLES).numbers()[:, 0], [1.5, np.nan, 3, 4])
+
+
+def test_a_panic_is_a_data_error(tmp_path, monkeypatch):
+    def panic(*_, **__):
+        raise pl.exceptions.PanicException("index out of bounds")
+
+    monkeypatch.setattr(pl, "scan_parquet", panic)
+    TABLE.write_parquet(tmp_path / "f")
+    with pytest.raises(wh.DataError, match="as Parquet: it is damaged"):
+        wh.read(tmp_path / "f")
+
+
+@pytest.fixture
+def parse(tmp_path):
+    def parse(content, **options):
+        (tmp_path / "f").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return wh.read(tmp_path / "f", **options)
+
+    return parse
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ('a,b\n1,"x\n2,y\n3,"w\n5,k\n', {}, "Line 2 .* never closed"),
+        ("A" * 200_000, {}, "Line 1 .* more than 131,072 characters"),
+        (">a\nAéC\n", {}, "'a' .* holds 'é'"),
+        ('{"y": 1}\n{"y": 2}\n', {"skip_last": 1}, "are for CSV and sheets"),
+        (FILES["parquet"][0], {"skip": 1}, "are for CSV and sheets"),
+        ('{"a":' + "[" * 500 + "]" * 500 + "}", {}, "holds List|as JSON"),
+        (b"BZh91AY&SY...", {}, "packed with bzip2"),
+        (gzip.compress(gzip.compress(b"1")), {}, "gzip twice"),
+        ("y\n1\n", {"header": 0}, "header is 0; it must be True or False"),
+        ("y\n1\n", {"skip": "1"}, "skip is '1'; it must be a whole number"),
+    ],
+    ids=range(10),
+)
+def test_a_data_file_is_refused_with_its_cause(parse, content, options, message):
+    with pytest.raises(wh.DataError, match=message):
+        parse(content, **options)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        ",a,b,c\n0,1.5,2.5,3.5\n1,4.5,5.5,6.5\n",
+        '"","a","b","c"\n"1",1.5,2.5,3.5\n"2",4.5,5.5,6.5\n',
+        ",0,1,2\n0,1.5,2.5,3.5\n1,4.5,5.5,6.5\n",
+        "0,1,2\n1.5,2.5,3.5\n4.5,5.5,6.5\n",
+        "a\tb\tc\r\n1.5\t2.5\t3.5\r\n4.5\t5.5\t6.5\r\n".encode("utf-16"),
+        ";  \n" * 100 + "a;b;c\n1,5;2,5;3,5\n4,5;5,5;6,5\n",
+    ],
+    ids=["pandas", "R", "pandas without names", "nor an index", "Excel's Unicode text", "empty rows above"],
+)
+def test_what_other_programs_add_is_not_data(parse, content):
+    assert parse(content).numbers().tolist() == [[1.5, 2.5, 3.5], [4.5, 5.5, 6.5]]
+
+
+def test_a_first_zero_above_fractions_is_kept_with_a_warning(parse):
+    with pytest.warns(UserWarning, match="column numbers that pandas writes"):
+        assert parse("0\n1.5\n2.5\n").n_rows == 3
+    assert (parse("0\n1.5\n2.5\n", header=False).n_rows, parse("0\n1.5\n2.5\n", header=True).n_rows) == (3, 2)
+
+
+def test_nanoseconds_are_kept(parse):
+    times = np.array(["2024-01-01T10:00:00.123456789", "2024-01-01T10:00:00.123456799"], "M8[ns]")
+    for content in (f"t,y\n{times[0]},1\n{times[1]},2\n", written(lambda file: np.savez(file, t=times, y=[1, 2]))):
+        np.testing.assert_array_equal(parse(content, time="t").times, times)
+
+
+MATRIX, NORMAL = [[0.9, 0.1], [0.3, 0.7]], wh.Gaussian([0, 3], [1, 2])
+MODEL, Y = wh.HMM(MATRIX, NORMAL), [0.1, 2.0]
+CARELESS = [
+    *WRONG[:5],
+    2.5,
+    "x",
+    b"x",
+    [],
+    [[1, 2], [3]],
+    {"a": 1},
+    {1, 2},
+    wh.Gaussian,
+    np.array([1, 2]),
+    pl.Series([1]),
+]
+READ = "columns by time label symbols missing format sheet separator decimal header skip skip_last empty_rows encoding"
+
+
+@pytest.mark.parametrize(
+    ("call", "right", "others"),
+    [
+        (wh.HMM, {"transition": MATRIX, "emission": NORMAL}, "initial before end states"),
+        (wh.Categorical, {"probabilities": MATRIX}, "symbols unseen"),
+        (wh.Data, {"observations": Y}, "lengths times inputs labels weights"),
+        (wh.Data.from_sequences, {"sequences": [Y]}, "weights"),
+        (wh.Data.from_frame, {"frame": TABLE.select("y")}, "columns by time"),
+        (wh.read, {"path": EXAMPLES[0].with_suffix(".csv")}, READ),
+        (wh.load, {"path": EXAMPLES[0]}, ""),
+        (MODEL.log_likelihood, {"data": Y}, "per"),
+        (MODEL.simulate, {"length": 2}, "seed times inputs"),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_careless_arguments(call, right, others):
+    call(**right)
+    for name in [*right, *others.split()]:
+        for value in CARELESS:
+            with suppress(*REFUSALS):
+                call(**right | {name: value})
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: wh.Poisson(np.ma.masked_array([1, 2], [False, True])), r"rate\[1\] is nan"),
+        (lambda: wh.Poisson(np.array(["2020-01-01"], "M8[D]")), "holds datetime64"),
+        (lambda: wh.HMM(MATRIX, NORMAL, states=["a", "\ud800"]), "not valid Unicode"),
+        (lambda: wh.HMM(MATRIX, wh.Poisson([1e30, 1e30])).simulate(1), "cannot be simulated"),
+    ],
+)
+def test_what_only_looks_like_a_parameter_is_refused(build, message):
+    with pytest.raises(wh.ModelError, match=message):
+        build()
