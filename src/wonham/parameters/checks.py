@@ -8,12 +8,11 @@ import numpy as np
 
 from wonham.arrays import Array, FloatArray, frozen
 from wonham.errors import ModelError
-from wonham.parameters.domains import ANGLE, COUNT, COVARIANCE, LAW, NON_NEGATIVE, POSITIVE, REAL, Domain
+from wonham.parameters.domains import COUNT, LAW, POSITIVE, Domain
 
 ROUNDING = 1e-3  # how far from 1 a row of probabilities may sum
 _LARGEST_RESULT = 2**31  # numbers, or 16 GiB
 _LARGEST_PARAMETER = 1e300  # so that sums and reciprocals stay finite
-_UNBOUNDED = (REAL, ANGLE, POSITIVE, NON_NEGATIVE, COUNT, COVARIANCE, LAW)
 
 
 def numbers(given: Any, name: str, domain: Domain, dimensions: Sequence[int], shape: str) -> FloatArray:
@@ -27,8 +26,8 @@ def numbers(given: Any, name: str, domain: Domain, dimensions: Sequence[int], sh
     if array.ndim not in dimensions or not array.size:
         raise ModelError(f"{name} must be {shape}, but its shape is {array.shape}.")
     _require(domain.contains(array), array, name, domain.description)
-    if domain in _UNBOUNDED:
-        least = 1 / _LARGEST_PARAMETER if domain is POSITIVE else -_LARGEST_PARAMETER
+    if domain.link or domain is COUNT:  # a model's parameter
+        least = 1 / _LARGEST_PARAMETER if domain.contains is POSITIVE.contains else -_LARGEST_PARAMETER
         most = 2.0**53 if domain is COUNT else _LARGEST_PARAMETER
         if array.min() < least:
             _require(array >= least, array, name, f"at least {least:g}")
