@@ -64,7 +64,7 @@ def given_scores(random):
 
 
 def regression(random, response):
-    intercept, slopes, std = np.arange(3.0) - 1, random.normal(size=(3, 1)) / 2, random.uniform(0.5, 1, 3)
+    intercept, slopes, std = np.arange(3.0) - random.random(), random.normal(size=(3, 1)) / 2, random.uniform(0.5, 1, 3)
 
     def law(rows):
         predictor = intercept + rows.x[:, None] * slopes.T
@@ -150,6 +150,27 @@ def events(random):
     return Source(wh.Events(rate), wh.Events, 3, draw, lambda rows: (rows.y == 1) * np.log(rate), ("times",), 0, lift)
 
 
+def side_by_side(first, second):
+    def draw(path, rows):
+        return np.hstack([first.draw(path, rows), second.draw(path, rows)])
+
+    def scores(rows):
+        return first.scores(rows._replace(y=rows.y[:, :1])) + second.scores(rows._replace(y=rows.y[:, 1:]))
+
+    emission, recipe = wh.Joint({0: first.emission, 1: second.emission}), {0: first.recipe, 1: second.recipe}
+    return Source(emission, recipe, first.states, draw, scores, first.reads + second.reads, first.outlier)
+
+
+def mixed(random, first, second):
+    weights = random.dirichlet([3, 3], first.states)
+
+    def scores(rows):
+        return np.logaddexp(first.scores(rows) + np.log(weights[:, 0]), second.scores(rows) + np.log(weights[:, 1]))
+
+    emission, recipe = wh.Mixture(weights, [first.emission, second.emission]), wh.Mixture.of(first.recipe)
+    return first._replace(emission=emission, recipe=recipe, scores=scores, means=None)
+
+
 EMISSIONS = {name: from_table(name) for name in CASES} | {
     "categorical": lambda random: of_any_size(random, "categorical", wh.Categorical, 0),
     "far apart": lambda random: of_any_size(random, "far apart", wh.Gaussian, 400),
@@ -161,4 +182,11 @@ EMISSIONS = {name: from_table(name) for name in CASES} | {
     "hamilton": lambda random: autoregression(random, True),
     "diffusion": diffusion,
     "events": events,
+    "joint of an autoregression": lambda random: side_by_side(
+        autoregression(random, False), from_table("poisson")(random)
+    ),
+    "joint of a diffusion": lambda random: side_by_side(diffusion(random), regression(random, "poisson")),
+    "mixture of regressions": lambda random: mixed(
+        random, regression(random, "gaussian"), regression(random, "gaussian")
+    ),
 }

@@ -82,6 +82,10 @@ def test_inference(emission, chain, seed, tmp_path):
             every = sorted(map(truth.of_path, itertools.product(range(trial.states), repeat=len(truth.steps))))[::-1]
             assert_close_logs(paths.log_probability, [score for score in every[:3] if score > -np.inf])
 
+    if data.n_rows < 50:
+        seen = (model.sample_paths(data, 2000, seed=0).indices[..., None] == np.arange(trial.states)).mean(axis=1)
+        assert_allclose(seen, joined("smoothed"), rtol=0, atol=6 * 0.5 / 2000**0.5)
+
     model.save(path := tmp_path / f"model.{trial.random.choice(['json', 'toml'])}")
     for twin in (wh.load(path), pickle.loads(pickle.dumps(model))):
         assert_array_equal(twin.log_likelihood(data, per="sequence"), model.log_likelihood(data, per="sequence"))

@@ -61,6 +61,7 @@ def joined(past: Data, future: Data) -> Data:
         past.keys,
     )
     whole.origin = whole.origin._replace(file=past.origin.file, unit="row")
+    whole.earlier = past.earlier
     if past.n_sequences > 1:  # the rows to come are numbered after all of the data's
         known = np.arange(past.n_rows) if past.order is None else past.order
         whole.order = np.insert(known, places, past.n_rows + np.arange(future.n_rows))
