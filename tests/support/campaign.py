@@ -38,7 +38,7 @@ def together(sequences):
 
 
 def makes_no_sense(emission, chain):
-    if emission in ("diffusion", "events", "joint of a diffusion"):
+    if emission in ("diffusion", "events"):
         return not chain.startswith("rates")
     return emission == "hamilton" and chain.startswith("semi-Markov")
 

@@ -22,6 +22,7 @@ from wonham.learn.problem import Problem, Settings
 
 ROUNDS, SEED = float(os.environ.get("WONHAM_CAMPAIGN", "0")), int(os.environ.get("WONHAM_SEED", "0"))
 PAIRS = list(itertools.product(EMISSIONS, CHAINS))
+HAVE_MEMORY = ("autoregression", "hamilton", "diffusion", "events")
 FOR_FITS = [[60], [40, 0, 1, 25], [9, 12, 1, 14, 7, 11, 13, 8, 10]]
 
 
@@ -95,6 +96,8 @@ def test_inference(emission, chain, seed, tmp_path):
         expected = [trial.truth(rows, ends=False).filtered[-AHEAD:] for rows in trial.sequences]
         found = model.forecast(data, steps=AHEAD, **trial.context(future))
         assert_close_laws(found.probabilities, np.concatenate(expected))
+        if trial.source.means or (emission in HAVE_MEMORY and "gaps" not in trial.has):
+            assert_allclose(np.concatenate([one.mean for one in found]), found.mean, rtol=1e-9, atol=1e-9)
 
 
 @trials(4)
@@ -129,7 +132,7 @@ def test_streams_and_forecasts(emission, chain, seed, tmp_path):
         each = trial.source.means(future)
         expected = np.einsum("tk,tk...->t...", truth.filtered[count:], np.broadcast_to(each, (AHEAD, *each.shape[1:])))
         assert_allclose([from_stream.mean, from_model.mean], [expected] * 2, rtol=1e-8, atol=1e-9)
-    elif emission in ("autoregression", "hamilton", "diffusion", "events") and count > 2 and "gaps" not in trial.has:
+    elif emission in HAVE_MEMORY and count > 2 and "gaps" not in trial.has:
         assert np.isfinite(from_model.mean).all()
         assert_allclose(from_stream.mean, from_model.mean, rtol=1e-8, atol=1e-9)
     if emission != "scores":

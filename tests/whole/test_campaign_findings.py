@@ -48,6 +48,13 @@ def test_forecasts_and_simulations_keep_the_inputs_that_they_were_given():
     assert_allclose([ahead.mean, from_stream.mean, ahead.quantile(0.5), 2 * drawn.data.inputs.ravel()], [[2, 4]] * 4)
 
 
+def test_a_stream_forecasts_an_autoregression_with_a_matrix_for_each_row():
+    matrices, y = np.random.default_rng(0).dirichlet([1, 1], (7, 2)), [0.3, 2.0, 1.1, -0.4, 0.9]
+    model = wh.HMM(matrices, wh.Autoregressive([[0.5], [-0.3]], intercept=[0, 2], std=1), initial=0)
+    (live := model.stream()).extend(y)
+    assert_allclose(live.forecast(steps=2).mean, model.forecast(y, steps=2).mean)
+
+
 def test_a_column_of_zeros_leaves_its_rate_uncertain():
     fit = wh.fit(np.zeros(50), 1, wh.Poisson)
     assert fit.n_parameters == 1
