@@ -136,3 +136,12 @@ def test_a_users_family_with_a_kink():
 def test_messages(action, message):
     with pytest.raises(ValueError, match=message):
         action()
+
+
+@pytest.mark.parametrize("size", [1e4, 1e6, 1e12])
+@pytest.mark.parametrize("means", [[3.0, 12.0], [3.0, 3000.0]])
+def test_quasi_newton_brings_a_negative_binomial_back_from_poissons_law(means, size):
+    y = chain_of(wh.NegativeBinomial(means, [10, 40])).simulate(2000, seed=0).observations
+    start = chain_of(wh.NegativeBinomial(np.multiply(means, 0.9), size))
+    best = start.fit(y, method="em").log_likelihood
+    assert start.fit(y, method="quasi-newton").log_likelihood == pytest.approx(best, abs=1e-3)

@@ -10,9 +10,26 @@ from wonham.emissions.numerics.newton import ascended
 from wonham.emissions.numerics.stirling import log_binomial
 from wonham.emissions.training import Training, Weighted
 from wonham.parameters.constraints import Update
-from wonham.parameters.domains import COUNT, POSITIVE, Parameter
+from wonham.parameters.domains import COUNT, POSITIVE, Link, Parameter
 
 _LARGEST_SIZE = 1e6  # times the data's variance; there the distribution is as good as Poisson's
+
+
+def size_link(unit: Any, largest: Any) -> Link:
+    """The coordinate u with unit / size = sinh(u)**2 + unit / (2 largest).
+
+    Well below `unit` it is as good as the logarithm. In that, the likelihood is flat near Poisson's law, and an
+    optimiser that strays there stays; here Poisson's law is an ordinary point.
+    """
+    least = unit / (2 * largest)  # so a start at the limit is beside u = 0, where the gradient vanishes, not on it
+
+    def size(u: FloatArray) -> FloatArray:
+        return unit / (np.sinh(u) ** 2 + least)
+
+    def coordinate(size: FloatArray) -> FloatArray:
+        return np.arcsinh(np.sqrt(unit / np.minimum(size, largest) - least))
+
+    return Link(coordinate, size, lambda u: -np.sinh(2 * u) * size(u) ** 2 / unit)
 
 
 class NegativeBinomial(Family):
@@ -42,7 +59,8 @@ class NegativeBinomial(Family):
         return {"mean": mean, "size": np.clip((mean / spread) ** 2, 0.01, 100)}
 
     def parameters(self, training: Training) -> dict[str, Parameter]:
-        size = Parameter(self.size, POSITIVE, low=1e-8, high=_LARGEST_SIZE * (1 + training.spread**2))
+        largest = _LARGEST_SIZE * (1 + training.spread**2)
+        size = Parameter(self.size, POSITIVE, low=1e-8, high=largest, link=size_link(1 + self.mean.min(), largest))
         return super().parameters(training) | {"size": size}
 
     def maximised(self, statistics: Weighted, update: Update) -> dict[str, FloatArray] | None:

@@ -7,14 +7,14 @@ from typing import Any, Self
 import numpy as np
 
 from wonham.arrays import Array, FloatArray, IntArray
-from wonham.emissions.families.negative_binomial import NegativeBinomial
+from wonham.emissions.families.negative_binomial import NegativeBinomial, size_link
 from wonham.emissions.families.poisson import Poisson
 from wonham.emissions.training import Training, Weighted
 from wonham.engine.chain import logarithm
 from wonham.errors import ModelError
 from wonham.parameters.checks import laws
 from wonham.parameters.constraints import Update
-from wonham.parameters.domains import LAW, Link, Parameter
+from wonham.parameters.domains import LAW, Parameter
 from wonham.transitions.base import TooLong
 
 PATH = "transition.durations"
@@ -23,12 +23,7 @@ _NEGLIGIBLE = 36  # nats
 _MOST_NUMBERS = 2**22
 _LEAST_SIZE = 0.05  # of a fitted negative binomial, whose tail lengthens without limit as its size falls
 _MOST_SIZE = 1e6
-# In the logarithm of the size the likelihood is flat near Poisson's law, and an optimiser that strays there stays.
-_SIZE = Link(
-    lambda size: np.sqrt(np.maximum(1 / size - 1 / _MOST_SIZE, 0.0)),
-    lambda root: 1 / (root**2 + 1 / _MOST_SIZE),
-    lambda root: -2 * root / (root**2 + 1 / _MOST_SIZE) ** 2,
-)
+_SIZE = size_link(1.0, _MOST_SIZE)
 
 
 def sums_onward(logs: FloatArray) -> FloatArray:
