@@ -125,7 +125,7 @@ class HMM(Immutable):
         partitions = streamed(data, True, self._process.is_memoryless)
         if partitions is not None and (partitions is data or takes_partitions(self._process)):
             return partitioned.log_likelihood(self._process, partitions, per)
-        process, data = self._meeting(data)
+        process, data = self._meeting(data, exactness.of_filter if per == "step" else exactness.of_posterior)
         if per is None:
             totals = process.log_likelihoods(data)
             total = weighted_total(data, totals)
@@ -144,7 +144,7 @@ class HMM(Immutable):
         """The law of the state at each row, given the rows up to it: the discrete Wonham filter."""
         if isinstance(data, Partitioned):
             return partitioned.result(Filtered, self._process, data)
-        process, data = self._meeting(data)
+        process, data = self._meeting(data, exactness.of_filter)
         kept = _keeping(data)
         trellis = process.trellis(data)
         laws, totals = inference.filtered(trellis)

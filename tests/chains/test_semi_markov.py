@@ -287,3 +287,19 @@ def test_the_command(tmp_path, monkeypatch):
 def test_mistakes(make, message):
     with pytest.raises(wh.ModelError, match=message):
         make()
+
+
+def test_the_filter_follows_a_long_visit_that_later_rows_rule_out():
+    """State 0 looks likely for far longer than it should last, until the last row shows that it was state 1."""
+    jumps, durations = np.eye(4)[[2, 3, 2, 3]], wh.Poisson([3, 70, 1, 1])
+    model, table = (
+        wh.HMM(wh.SemiMarkov(jumps, own), wh.Gaussian([0, 2, -50, 50], 1), initial=[0.5, 0.5, 0, 0])
+        for own in (durations, np.exp(log_lengths(durations, 170)))
+    )
+    y = np.append(np.zeros(70), 50)
+    for data in (y, wh.Data.from_sequences([y[:5], y, y[:9]])):
+        assert_allclose(model.filter(data).probabilities, table.filter(data).probabilities, rtol=0, atol=1e-9)
+        steps = model.log_likelihood(data, per="step")
+        assert_allclose(steps, table.log_likelihood(data, per="step"), rtol=0, atol=1e-9)
+    with pytest.warns(UserWarning, match="followed="):
+        model.stream().extend(np.append(y, np.full(2000, 50)))

@@ -13,8 +13,10 @@ from wonham.engine.chain import Expectations
 from wonham.engine.pattern import Pattern
 from wonham.engine.trellis import Trellis
 from wonham.process.core import Process
+from wonham.transitions.semi_markov.ladders import without_tails
 
 Visits = Callable[[Process, Data], FloatArray]  # the rows that the paths of interest spend in each state of the chain
+_NEGLIGIBLE = 1e-11  # of a likelihood
 
 
 def arrivals(sums: Expectations) -> FloatArray:
@@ -27,6 +29,24 @@ def _posterior(trellis: Trellis) -> FloatArray:
 
 def of_posterior(process: Process, data: Data) -> FloatArray:
     return _posterior(process.trellis(data))
+
+
+def _at_worst_row(trellis: Trellis) -> FloatArray:
+    """The posterior, given just the rows up to the one at which the rough paths have most of the likelihood.
+
+    A filter may believe in a long visit that later rows rule out, so the posterior given all the rows would miss it.
+    """
+    exact_paths = trellis._replace(chain=without_tails(trellis.chain))
+    with np.errstate(invalid="ignore"):  # both are minus infinity from an impossible row on
+        excess = np.nancumsum(inference.step_log_likelihoods(trellis) - inference.step_log_likelihoods(exact_paths))
+    if excess.max(initial=0.0) <= _NEGLIGIBLE:
+        return np.zeros(trellis.chain.states)
+    rows = int(excess.argmax()) + 1
+    return _posterior(trellis._replace(rows=rows, offsets=np.minimum(trellis.bounds, rows)))
+
+
+def of_filter(process: Process, data: Data) -> FloatArray:
+    return _at_worst_row(process.trellis(data))
 
 
 def _counted(trellis: Trellis, walked: IntArray) -> FloatArray:
@@ -55,7 +75,8 @@ def suited(process: Process, data: Data, visits: Visits = of_posterior) -> Proce
 
 def watch(process: Process, pattern: Pattern, visits: FloatArray | Trellis) -> None:
     """A stream cannot go back over its rows with a longer chain, so it says when it needed one."""
-    if process.dynamics.extended(None, pattern, lambda: _posterior(visits) if isinstance(visits, Trellis) else visits):
+    counted = partial(_at_worst_row, visits) if isinstance(visits, Trellis) else lambda: visits
+    if process.dynamics.extended(None, pattern, counted):
         warnings.warn(
             "A visit may have lasted longer than the stream follows visits, so its results are now approximate. "
             "Give SemiMarkov a larger followed=, in rows.",

@@ -105,6 +105,14 @@ def expanded(
     return Chain(initial, ladders, np.append(climb[ladders.climbing], jumping), None, ladders.owners, is_log=True)
 
 
+def without_tails(chain: Chain) -> Chain:
+    """An `expanded` chain with only the paths whose weights are exact."""
+    ladders = chain.pattern
+    assert isinstance(ladders, Ladders) and isinstance(chain.weights, np.ndarray)
+    logs = np.where(np.isin(ladders.targets, ladders.tails), -np.inf, chain.weights)
+    return Chain(chain.initial, ladders, logs, None, chain.owners, is_log=True)
+
+
 def visits_of(expectations: Expectations, ages: int) -> tuple[FloatArray, FloatArray]:
     """The expected jumps, and visits as [which ladder, ended or cut off by the end of the data, age, state]."""
     ladders = expectations.pattern
