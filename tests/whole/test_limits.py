@@ -123,6 +123,7 @@ def refusals():
 def messages(tmp_path_factory):
     # The allocator would set aside address space for each thread.
     quiet = {"MALLOC_ARENA_MAX": "1", "POLARS_MAX_THREADS": "1", "NUMBA_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    quiet["PYTHONPATH"] = os.pathsep.join(sys.path)
     folder = tmp_path_factory.mktemp("capped")
     done = subprocess.run(
         [sys.executable, __file__], cwd=folder, env=os.environ | quiet, capture_output=True, text=True
