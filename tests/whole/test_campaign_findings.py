@@ -55,6 +55,23 @@ def test_a_stream_forecasts_an_autoregression_with_a_matrix_for_each_row():
     assert_allclose(live.forecast(steps=2).mean, model.forecast(y, steps=2).mean)
 
 
+@pytest.mark.parametrize("chain", ["semi-Markov", "semi-Markov table"])
+@pytest.mark.parametrize("seed", range(6))
+def test_the_forecast_of_an_autoregression_follows_the_ages_of_visits(chain, seed):
+    trial = Trial("autoregression", chain, seed, [[8]])
+    trial.has = set()
+    (rows,), emission = trial.draw().sequences, trial.source.emission
+    pairs = trial.truth(rows).counts - trial.truth(rows.part(slice(-1))).counts  # of the two states to come
+    slopes = 0 if emission.coefficients is None else emission.coefficients[:, 0]
+    own, lags, y = emission.intercept + rows.x[-2:, None] * slopes, emission.lags, rows.seen.y[::-1, 0]
+    first = own[0] + lags @ y[: emission.order]
+    second = own[1] + first[:, None] * lags[:, 0] + lags[:, 1:] @ y[: emission.order - 1]
+    (live := trial.model.stream()).extend(trial.data)
+    given = trial.context(rows.part(slice(-2, None)))
+    found = [trial.model.forecast(trial.data, steps=2, **given).mean, live.forecast(steps=2, **given).mean]
+    assert_allclose(found, [[pairs.sum(axis=1) @ first, (pairs * second).sum()]] * 2, rtol=1e-9)
+
+
 def test_a_column_of_zeros_leaves_its_rate_uncertain():
     fit = wh.fit(np.zeros(50), 1, wh.Poisson)
     assert fit.n_parameters == 1

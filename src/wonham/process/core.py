@@ -97,6 +97,13 @@ class Process:
         """Where it does not depend on the data."""
         return self._fixed[0]
 
+    def moves_over(self, data: Data) -> Chain:
+        """The chain before the emission lifts it, for its moves alone: the rows need not be a sequence's first."""
+        if not self.dynamics.reads_data:
+            return self.dynamics.chain(self.start, self._course)  # both shape the states of a semi-Markov chain
+        start = Start(np.full(len(self.states), 1 / len(self.states)))
+        return self.dynamics.chain(start, self.dynamics.course(data, start))
+
     def along(self, course: Any) -> "Process":
         """The same, with the chain of a given course for all data."""
         twin = object.__new__(Process)

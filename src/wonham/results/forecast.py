@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +14,6 @@ from wonham.data.future import joined, unobserved
 from wonham.emissions import Categorical, Diffusion
 from wonham.emissions.outlook import Outlook
 from wonham.engine import inference
-from wonham.engine.chain import Chain
 from wonham.errors import DataError, ModelError
 from wonham.names import listed
 from wonham.parameters.checks import most_rows, numbers, whole_number
@@ -23,7 +22,6 @@ from wonham.process import Process, by_state
 from wonham.process.exactness import suited
 from wonham.results.base import Result, channel_columns, named_apart
 from wonham.results.drift import Drifting
-from wonham.transitions import Start
 
 if TYPE_CHECKING:
     from wonham.plot.picture import Picture
@@ -142,10 +140,6 @@ class Forecast(Result):
         process, past, future = self._process, self._past, self._future
         whole = _joined(past, future) if past is not None and process.emission.memory else future
 
-        def chain() -> Chain:
-            start = Start(self.probabilities[0])  # any will do, as only the moves are read
-            return process.dynamics.chain(start, process.dynamics.course(whole, start))
-
         @cache
         def log_predicted() -> FloatArray:
             return inference.log_predicted(process.trellis(whole))[0]
@@ -159,7 +153,7 @@ class Forecast(Result):
                 return None
             return np.exp(logs - logs.max())
 
-        return Outlook(self.probabilities, future, whole, chain, predicted)
+        return Outlook(self.probabilities, future, whole, partial(process.moves_over, whole), predicted)
 
     @cached_property
     def _drifting(self) -> Drifting | None:
