@@ -102,7 +102,7 @@ def best_paths(trellis: Trellis, count: int) -> tuple[IntArray, FloatArray]:
     paths: list[IntArray] = []
     log_probabilities = []
     # Each entry: the cost so far, the path left, and the row and state of the detour. The end is one row more.
-    heap = [(-float(best), -1, rows, states)]
+    heap, too_costly = [(-float(best), -1, rows, states)], np.inf
     while heap and heap[0][0] < np.inf and len(paths) < count:
         cost, parent, row, state = heapq.heappop(heap)
         path = paths[parent].copy() if paths else np.empty(rows + 1, np.int64)
@@ -113,11 +113,15 @@ def best_paths(trellis: Trellis, count: int) -> tuple[IntArray, FloatArray]:
 
         at, sources, weights = moves.ways_into(path[1 : row + 1])
         candidates, taken = scores[at, sources] + weights, sources == path[at]
-        wanted, costs = count - len(paths), np.maximum(candidates[taken][at] - candidates, 0.0)
-        costs[taken] = np.inf
-        for index in np.argpartition(costs, wanted)[:wanted].tolist() if wanted < len(costs) else range(len(costs)):
-            heap.append((cost + float(costs[index]), len(paths) - 1, int(at[index]), int(sources[index])))
-        heap = heapq.nsmallest(wanted, heap)
+        wanted, costs = count - len(paths), cost + np.maximum(candidates[taken][at] - candidates, 0.0)
+        detours = np.flatnonzero(~taken & (costs < too_costly))
+        if wanted < len(detours):
+            detours = detours[np.argpartition(costs[detours], wanted)[:wanted]]
+        for index in detours.tolist():
+            heapq.heappush(heap, (float(costs[index]), len(paths) - 1, int(at[index]), int(sources[index])))
+        if len(heap) > 2 * wanted > 0:
+            heap = heapq.nsmallest(wanted, heap)
+            too_costly = heap[-1][0]
     return np.array(paths, np.int64).reshape(len(paths), rows + 1)[:, :rows], np.array(log_probabilities)
 
 
