@@ -1,5 +1,6 @@
 """Array types and helpers that every layer shares."""
 
+from mmap import mmap
 from typing import Any, TypeVar
 
 import numpy as np
@@ -26,3 +27,10 @@ class Immutable:
 
     def __delattr__(self, name: str) -> None:
         self.__setattr__(name, None)
+
+
+def is_mapped(array: Any) -> bool:
+    """Whether it is a view of a file."""
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return isinstance(array, mmap)

@@ -16,10 +16,11 @@ from wonham.errors import ModelError
 from wonham.learn.fit import Fit
 from wonham.learn.paths import as_paths
 from wonham.learn.problem import Settings
-from wonham.learn.run import MAX_ITERATIONS, TOLERANCE, search_from, to_learn_from
+from wonham.learn.run import search_from, to_learn_from
 from wonham.model import HMM, Seed
 from wonham.names import Name, listed
 from wonham.parameters.checks import generator, whole_number
+from wonham.parameters.stopping import MAX_ITERATIONS, TOLERANCE
 from wonham.process import Process
 from wonham.transitions import neutral_dynamics
 from wonham.transitions.choice import count_states

@@ -1,7 +1,6 @@
-"""The hidden Markov model and its verbs."""
+"""The hidden Markov model and its verbs. Those that learn or draw import their code when first called."""
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
 import numpy as np
@@ -9,42 +8,36 @@ from numpy.typing import ArrayLike
 
 from wonham.arrays import FloatArray, Immutable
 from wonham.data import Data
-from wonham.data.future import unobserved
 from wonham.data.partitioned import Partitioned, streamed
-from wonham.display.markup import model_card
 from wonham.emissions import Emission
-from wonham.engine import inference, paths
-from wonham.engine.draws import walk
+from wonham.engine import inference
 from wonham.engine.pool import alongside
-from wonham.learn.fit import Fit
-from wonham.learn.online import OnlineFit
-from wonham.learn.problem import Settings
-from wonham.learn.run import MAX_ITERATIONS, TOLERANCE, climb_from, to_learn_from
 from wonham.names import Name, listed
-from wonham.parameters.checks import generator, most_rows, one_of, whole_number
-from wonham.partitions.inference import takes_partitions
+from wonham.parameters.checks import generator, one_of
+from wonham.parameters.stopping import MAX_ITERATIONS, TOLERANCE
 from wonham.process import Process, by_state, exactness, owned, weighted_total
 from wonham.process.saving import from_document, to_document
 from wonham.results import Filtered, Forecast, Path, Paths, Simulation, Smoothed, partitioned
 from wonham.results.base import in_callers_order
-from wonham.results.diagram import Diagram
+from wonham.results.drawing import sample_paths, simulate
 from wonham.results.forecast import forecast
-from wonham.results.jumps import simulate_exactly
-from wonham.results.report import Report
+from wonham.results.paths import best_paths
 from wonham.results.residuals import residuals
 from wonham.stream import Stream
 from wonham.text.documents import PathLike, read_document, write_document
 from wonham.text.schema import naming
-from wonham.transitions import Rates, dynamics_of
+from wonham.transitions import dynamics_of
 
 if TYPE_CHECKING:
     from wonham.explain import Explanation
+    from wonham.learn.fit import Fit
+    from wonham.learn.online import OnlineFit
     from wonham.plot.picture import Picture
+    from wonham.results.diagram import Diagram
+    from wonham.results.report import Report
 
 Law: TypeAlias = ArrayLike | Name | Mapping[Any, float]
 Seed: TypeAlias = int | np.random.Generator | None
-
-MOST_BEST_PATHS = 10_000
 
 
 class HMM(Immutable):
@@ -123,7 +116,7 @@ class HMM(Immutable):
         """log P(data), which is minus infinity for impossible data. Only the total takes the sequences' weights."""
         one_of(per, "per", ("sequence", "step", None))
         partitions = streamed(data, True, self._process.is_memoryless)
-        if partitions is not None and (partitions is data or takes_partitions(self._process)):
+        if partitions is not None and (partitions is data or not self._process.dynamics.is_per_step):
             return partitioned.log_likelihood(self._process, partitions, per)
         process, data = self._meeting(data, exactness.of_filter if per == "step" else exactness.of_posterior)
         if per is None:
@@ -178,24 +171,11 @@ class HMM(Immutable):
 
         Several sequences give a tuple with the paths of each.
         """
-        process, data = self._process, self._process.observed(data).copy()
-        k = whole_number(k, "k", 1, min(MOST_BEST_PATHS, most_rows(data.n_rows)))
-        process.require_possible(data, process.log_likelihoods(data))
-        found = []
-        for sequence in map(data.__getitem__, range(data.n_sequences)):
-            process = exactness.suited(self._process, sequence, partial(exactness.of_best_paths, k))
-            trellis = process.trellis(sequence, True)
-            best, totals = paths.best_paths(trellis, k)
-            found.append(Paths(process, sequence, trellis.chain, best, totals[:, None]))
-        return found[0] if len(found) == 1 else tuple(found)
+        return best_paths(self._process, self._process.observed(data).copy(), k)
 
     def sample_paths(self, data: Any, n: int, *, seed: Seed = None) -> Paths:
         """n independent draws of the whole path, given the data."""
-        process, data = self._meeting(self._process.observed(data).copy())
-        n = whole_number(n, "n", 1, most_rows(data.n_rows))
-        process.require_possible(data, process.log_likelihoods(data))
-        trellis = process.trellis(data)
-        return Paths(process, data, trellis.chain, paths.sample_paths(trellis, n, generator(seed)))
+        return sample_paths(*self._meeting(self._process.observed(data).copy()), n, generator(seed))
 
     def forecast(self, data: Any = None, *, steps: int, times: Any = None, inputs: Any = None) -> Forecast:
         """The next `steps` rows after the data. With no data, row 0 is at the time of the first observation.
@@ -213,15 +193,7 @@ class HMM(Immutable):
 
     def simulate(self, length: int, *, seed: Seed = None, times: Any = None, inputs: Any = None) -> Simulation:
         """A sequence of states and observations. With end probabilities it may stop before `length`."""
-        process, random = self._process, generator(seed)
-        length = whole_number(length, "length", 0, most_rows(1 + process.emission.channels))
-        rows = process.with_inputs(unobserved(1, length, process.emission.channels, times, inputs))
-        is_continuous = isinstance(process.dynamics, Rates) and length
-        if is_continuous and (drawn := simulate_exactly(process, rows, random)) is not None:
-            return drawn
-        chain = process.dynamics.chain(process.start, process.dynamics.course(rows, process.start))
-        path = owned(chain, walk(chain, length, random))
-        return Simulation(process, path, process.emission.simulate(path, random, rows), rows)
+        return simulate(self._process, length, generator(seed), times, inputs)
 
     def explain(
         self, data: Any, of: str = "filter", *, steps: int | Iterable[int] | None = None, digits: int = 5
@@ -257,17 +229,19 @@ class HMM(Immutable):
         method: str = "auto",
         max_iterations: int = MAX_ITERATIONS,
         tolerance: float = TOLERANCE,
-    ) -> Fit:
+    ) -> "Fit":
         """Climb from this model to the nearest optimum. The states keep their identities, and zeros stay zero.
 
         `fixed` and `shared` name parameters by path: "initial", "transition[0, 1]", "emission.std". "auto" is
         accelerated Baum-Welch where that has a closed form and "quasi-newton" elsewhere; "em" is plain Baum-Welch.
         """
-        data, shown = to_learn_from(data, takes_partitions(self._process))
-        process, settings = (
-            self._process.remembering(self._process.observed(shown)),
-            Settings(fixed, shared, pseudocount, priors),
-        )
+        from wonham.learn.fit import Fit
+        from wonham.learn.problem import Settings
+        from wonham.learn.run import climb_from, to_learn_from
+
+        data, shown = to_learn_from(data, not self._process.dynamics.is_per_step)
+        process = self._process.remembering(self._process.observed(shown))
+        settings = Settings(fixed, shared, pseudocount, priors)
         return Fit(climb_from(process, data, settings, method, max_iterations, tolerance), HMM._of)
 
     def online(
@@ -278,12 +252,14 @@ class HMM(Immutable):
         lookahead: int = 50,
         fixed: str | Iterable[str] = (),
         shared: str | Iterable[str] = (),
-    ) -> OnlineFit:
+    ) -> "OnlineFit":
         """Learn from a live feed by online EM, from this model on. A row's weight halves every `half_life` rows.
 
         The model changes after each `batch` of rows, whose states are judged with `lookahead` more rows in view.
         """
-        return OnlineFit(self._process, HMM._of, half_life, batch, lookahead, Settings(fixed, shared))
+        from wonham.learn.online import OnlineFit
+
+        return OnlineFit(self._process, HMM._of, half_life, batch, lookahead, fixed, shared)
 
     def plot(
         self, data: Any = None, kind: str | None = None, *, rows: slice | None = None, channels: Any = None
@@ -293,12 +269,16 @@ class HMM(Immutable):
 
         return view(self, data, kind, rows, channels)
 
-    def diagram(self) -> Diagram:
+    def diagram(self) -> "Diagram":
         """The state diagram, as a picture, DOT or Mermaid."""
+        from wonham.results.diagram import Diagram
+
         return Diagram(self._process)
 
-    def report(self, data: Any, *, title: str = "Hidden Markov model") -> Report:
+    def report(self, data: Any, *, title: str = "Hidden Markov model") -> "Report":
         """One HTML page with the model, the pictures, the segments and the diagnostics."""
+        from wonham.results.report import Report
+
         return Report(self, self._process.observed(data), title)
 
     def save(self, path: PathLike) -> None:
@@ -306,6 +286,8 @@ class HMM(Immutable):
         write_document(path, to_document(self._process))
 
     def _repr_html_(self) -> str:
+        from wonham.display.markup import model_card
+
         return model_card(self._process)
 
     def __repr__(self) -> str:

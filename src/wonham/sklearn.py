@@ -8,10 +8,11 @@ import numpy as np
 
 from wonham.arrays import Array, FloatArray
 from wonham.data import Data, frames, gather
+from wonham.data.tabular import group
 from wonham.errors import DataError, ModelError
 from wonham.fitting import fit
-from wonham.learn.run import MAX_ITERATIONS, TOLERANCE
 from wonham.names import Name
+from wonham.parameters.stopping import MAX_ITERATIONS, TOLERANCE
 
 try:
     from sklearn.base import BaseEstimator, DensityMixin, TransformerMixin
@@ -139,7 +140,7 @@ class HMMEstimator(TransformerMixin, DensityMixin, BaseEstimator):
             if len(values) != data.n_rows:
                 raise DataError(f"There are {len(values)} sequence_ids for {data.n_rows} rows; give one per row.")
             names = ["sequence_ids"] if len(levels) == 1 else range(len(levels))
-            data._group(dict(zip(names, zip(values.T, levels, strict=True), strict=True)))
+            group(data, dict(zip(names, zip(values.T, levels, strict=True), strict=True)))
         return data
 
     def __sklearn_is_fitted__(self) -> bool:

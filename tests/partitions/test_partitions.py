@@ -17,6 +17,7 @@ from wonham.emissions.pooling import unpooled
 from wonham.learn.partitioned import PartitionedProblem
 from wonham.learn.problem import Problem, Settings
 from wonham.partitions.inference import Solved
+from wonham.partitions.tallies import not_adding_up
 
 ONE_WAY = [[0.97, 0.03, 0.0], [0.0, 0.98, 0.02], [0.0, 0.0, 1.0]]
 CHAINS = {
@@ -107,7 +108,7 @@ def test_models_that_read_earlier_rows_times_and_inputs(kind, short_margins):
     parts, whole = cut_at(frame, [1, 3, 4, 70, 140, 150], **roles), wh.Data.from_frame(frame, **roles)
     assert_same_inference(model, parts, whole)
     assert_same_point(model, parts, whole)
-    if not PartitionedProblem(model._process, parts, Settings()).without_closed_form:
+    if not not_adding_up(model._process):
         assert_same_fit(*(model.fit(data, method="em", max_iterations=2) for data in (parts, whole)), 1e-8)
 
 

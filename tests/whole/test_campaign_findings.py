@@ -15,6 +15,7 @@ import wonham as wh
 from wonham.cli.streams import Streams
 from wonham.data.ledger import Ledger
 from wonham.data.origin import Origin
+from wonham.data.tabular import from_origin
 
 STICKY = [[0.9, 0.1], [0.1, 0.9]]
 RATES = wh.Rates([[-0.2, 0.2], [0.3, -0.3]])
@@ -114,7 +115,7 @@ def test_a_feed_of_single_lines_does_not_drift_when_a_state_revives(shared):
         Streams(model._process, ledger := Ledger()),
         dict.fromkeys(["columns", "by", "time", "inputs", "label"]),
     )
-    lines = (wh.Data.from_origin(pl.DataFrame({"y": [value]}), Origin(ledger=ledger), **roles) for value in y)
+    lines = (from_origin(pl.DataFrame({"y": [value]}), Origin(ledger=ledger), **roles) for value in y)
     assert_close_laws([streams.filter(line)[0] for line in lines], model.filter(y).probabilities)
     assert_close_logs(streams.totals, case["expected"]["log_likelihood"])
 

@@ -19,11 +19,11 @@ from wonham.fitting import neutral_process
 from wonham.learn.climbing import Reason
 from wonham.learn.problem import Values
 from wonham.learn.progress import Progress
-from wonham.learn.run import MAX_ITERATIONS
 from wonham.model import HMM, Seed
 from wonham.names import Name
 from wonham.parameters.checks import generator, most_rows, numbers, whole_number
 from wonham.parameters.domains import NON_NEGATIVE
+from wonham.parameters.stopping import MAX_ITERATIONS
 from wonham.process import Process
 
 MOST_CHAINS = 1000

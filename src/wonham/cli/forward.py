@@ -15,14 +15,13 @@ from wonham.data import Data, make_frame
 from wonham.io.source import Pace
 from wonham.model import HMM
 from wonham.results import Filtered
-from wonham.transitions.time_varying.per_step import PerStep
 
 
 def _begin(model: HMM, data_file: str, reading: Reading, pace: Pace) -> tuple[Streams | None, Iterator[Data]]:
     """There are no streams if the one block is the whole file."""
     dynamics = model._process.dynamics
     # Only the whole file shows how long its visits are, and whether there are matrices to spare.
-    is_whole = pace == "blocks" and (dynamics.is_approximate or isinstance(dynamics, PerStep))
+    is_whole = pace == "blocks" and (dynamics.is_approximate or dynamics.is_per_step)
     blocks = blocks_for(model, data_file, reading, "whole" if is_whole else pace)
     first = next(blocks)
     ledger = first.origin.ledger

@@ -4,6 +4,7 @@ import numpy as np
 
 from wonham.arrays import Array, FloatArray, IntArray
 from wonham.data import Data
+from wonham.data.excerpt import cut, last_rows
 from wonham.data.ledger import Ledger, grown
 from wonham.data.window import Plain, common_type, preceded
 from wonham.engine.chain import NO_FLOATS, Chain
@@ -11,9 +12,9 @@ from wonham.engine.job import Outputs
 from wonham.engine.live import part_of, rows_between
 from wonham.engine.seams import solve, solve_unfinished
 from wonham.engine.trellis import FORWARD, Trellis
-from wonham.process import Process
+from wonham.process import Process, impossible
 from wonham.process.exactness import watch
-from wonham.stream.carrying import carried_on, impossible
+from wonham.stream.carrying import carried_on
 
 
 class Streams:
@@ -43,11 +44,11 @@ class Streams:
         if len(refused := np.flatnonzero(steps == -np.inf)):
             raise impossible(block, refused[0 if block.order is None else block.order[refused].argmin()])
         if self._process.dynamics.end is not None:
-            last_rows = block.last_rows()
+            ends = last_rows(block)
             for at, number in enumerate(self._ledger.numbers.tolist()):
                 self._cannot_end.pop(number, None)
                 if self._totals[number] == -np.inf:
-                    self._cannot_end[number] = last_rows, at
+                    self._cannot_end[number] = ends, at
         return laws
 
     def score(self, block: Data) -> None:
@@ -56,8 +57,8 @@ class Streams:
 
     def finish(self) -> None:
         """Refuse a sequence that cannot end where it does."""
-        for last_rows, row in self._cannot_end.values():
-            raise impossible(last_rows, row, ending=True)
+        for ends, row in self._cannot_end.values():
+            raise impossible(ends, row, ending=True)
 
     def _take(self, block: Data, in_full: bool) -> tuple[FloatArray, FloatArray]:
         """Returns, if asked for `in_full`, the block's filtered laws and each row's log-likelihood."""
@@ -122,7 +123,7 @@ class Streams:
         self._predictions = table = grown(table, count, 0.0)
         if len(new) and self._process.dynamics.reads_data:
             firsts = block.offsets[new]
-            part = block._part(firsts, new.tolist()).cut(np.ones(len(new)))
+            part = cut(block._part(firsts, new.tolist()), np.ones(len(new)))
             openings = preceded(part, Plain(None), none := np.zeros(len(new), np.int64), none)
             openings.order = self._in_file(block)[firsts]
             chain = self._process.trellis(openings).chain

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from mmap import mmap
 from operator import index
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, IntArray
+from wonham.arrays import Array, FloatArray, IntArray, is_mapped
 from wonham.data import frames, gather, meaning, sequences
 from wonham.data.channels import NUMERIC, Table, list_table
 from wonham.data.factorise import Levels
@@ -88,7 +87,9 @@ class Data:
 
         Without `columns`, the observations are all the columns that no other keyword names.
         """
-        return cls.from_origin(frame, Origin(), columns=columns, by=by, time=time, inputs=inputs, label=label)
+        from wonham.data.tabular import from_origin
+
+        return from_origin(frame, Origin(), columns=columns, by=by, time=time, inputs=inputs, label=label)
 
     @staticmethod
     def from_dask(
@@ -98,38 +99,6 @@ class Data:
         from wonham.data.partitioned.cluster import from_dask
 
         return from_dask(frame, {"columns": columns, "by": by, "time": time, "inputs": inputs, "label": label})
-
-    @classmethod
-    def from_origin(cls, native: Any, origin: Origin, **roles: Any) -> "Data":
-        """`from_frame` for readers, which know the file and the line that each row came from."""
-        frame = frames.wrapped(native)
-        named = frames.assigned(frame, roles)
-        data = _blank(cls)
-        data.values, data.levels = gather.frame_table(frame, named["columns"])
-        data.columns = tuple(named["columns"])
-        data.origin = origin._replace(
-            backend=frame.implementation.value,
-            index=frame.to_native().index if frame.implementation.is_pandas_like() else None,
-            kept={name: frame.get_column(name).to_native() for name in named["by"] + named["time"]},
-            has_ids=bool(named["by"]),
-            has_times=bool(named["time"]),
-        )
-        if named["by"]:
-            data._group({name: frames.series_channel(frame.get_column(name)) for name in named["by"]})
-        if origin.ledger is not None:
-            data.earlier = origin.ledger.enter(data)
-        extras = [frame[:, [frame.columns.index(name) for name in named[role]]] for role in ("time", "inputs", "label")]
-        data._annotate(*(extra.to_native() if extra.columns else None for extra in extras))
-        return data
-
-    def _group(self, ids: dict[Any, Any]) -> None:
-        for name, (values, levels) in ids.items():
-            absent = values != values if levels is None else values == len(levels)
-            if absent.any():
-                raise DataError(f"The id in column {name!r} is missing at {self.place(absent.argmax())}.")
-        self.keys, self.lengths, self.order = sequences.grouped(list(ids.values()))
-        self.n_sequences = len(self.keys)
-        self.values = self._stored(self.values, "observations")
 
     def _annotate(self, times: Any, inputs: Any, labels: Any) -> None:
         if isinstance(inputs, Mapping):
@@ -298,17 +267,6 @@ class Data:
     def without_labels(self) -> "Data":
         return self._with(_labels=None)
 
-    def cut(self, lengths: Any) -> "Data":
-        """One sequence as several."""
-        return self._with(lengths=sequences.checked_lengths(lengths, self.n_rows), n_sequences=len(lengths))
-
-    def last_rows(self) -> "Data":
-        """The last row of each sequence, which still knows its place."""
-        part = self._part(self.offsets[1:] - 1, list(range(self.n_sequences)))
-        part.earlier = self.lengths - 1 + (0 if self.earlier is None else self.earlier)
-        part.origin = part.origin._replace(kept={})
-        return part.cut(np.ones(self.n_sequences))
-
     def copy(self) -> "Data":
         """The same data, safe from later changes to the caller's array."""
         values, twin = self.values, _blank(Data)
@@ -340,13 +298,6 @@ class Data:
 
     def __repr__(self) -> str:
         return f"Data(rows={self.n_rows}, channels={len(self.levels)}, sequences={self.n_sequences})"
-
-
-def is_mapped(array: Any) -> bool:
-    """Whether it is a view of a file."""
-    while isinstance(array, np.ndarray):
-        array = array.base
-    return isinstance(array, mmap)
 
 
 def as_data(given: Any) -> Data:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from wonham.data.core import Data
+from wonham.data.sequences import checked_lengths
 
 _STRETCH = 400
 
@@ -44,3 +45,16 @@ def thinned(data: Data, rows: int) -> Data:
     part = data._part(taken, sequences[firsts].tolist())
     part.lengths, part.n_sequences = np.diff(firsts, append=len(taken)), len(firsts)
     return part
+
+
+def cut(data: Data, lengths: Any) -> Data:
+    """One sequence as several."""
+    return data._with(lengths=checked_lengths(lengths, data.n_rows), n_sequences=len(lengths))
+
+
+def last_rows(data: Data) -> Data:
+    """The last row of each sequence, which still knows its place."""
+    part = data._part(data.offsets[1:] - 1, list(range(data.n_sequences)))
+    part.earlier = data.lengths - 1 + (0 if data.earlier is None else data.earlier)
+    part.origin = part.origin._replace(kept={})
+    return cut(part, np.ones(data.n_sequences))

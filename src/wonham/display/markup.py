@@ -1,18 +1,17 @@
 """HTML for notebooks and reports. Every value passes through `escaped` on its way in."""
 
-from collections.abc import Iterable, Sequence
 from html import escape
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from wonham.arrays import Array
 from wonham.display.moves import moves_of
 from wonham.display.palette import colours
 from wonham.display.parameters import tables_of
 from wonham.display.words import number, short
 from wonham.names import Names
 from wonham.process import Process
+from wonham.text.tables import Columns, narrowed
 
 MOST_STATES = 24
 _MOST_COLUMNS = 12
@@ -38,12 +37,16 @@ def escaped(value: object) -> str:
     return escape(short(value, _LONGEST))
 
 
-def table(columns: Sequence[tuple[object, Iterable[Any]]], caption: str = "") -> str:
+def table(columns: Columns, caption: str = "") -> str:
     names = "".join(f"<th>{escaped(name)}</th>" for name, _ in columns)
     rows = zip(*(cells for _, cells in columns), strict=True)
     body = "".join(f"<tr>{''.join(f'<td>{escaped(cell)}</td>' for cell in row)}</tr>" for row in rows)
     title = f'<caption style="caption-side:top;text-align:left">{escape(caption)}</caption>' * bool(caption)
     return f"<table>{title}<thead><tr>{names}</tr></thead><tbody>{body}</tbody></table>"
+
+
+def facts_card(heading: str, facts: dict[str, str]) -> str:
+    return card(heading, table([(name, [value]) for name, value in facts.items() if value]))
 
 
 def card(heading: str, *parts: str) -> str:
@@ -76,16 +79,14 @@ def model_card(process: Process) -> str:
     return card(f"Hidden Markov model with {count:,} state{'s' * (count > 1)}", *model_tables(process))
 
 
-def result_table(states: Names, columns: list[tuple[object, Array]], gap_after: int | None) -> str:
+def result_table(states: Names, columns: Columns, gap_after: int | None) -> str:
     """As `text.table`, with the states in their colours."""
 
     def coloured(name: object) -> object:
         return name if (state := states.find(name)) is None else state_cells(states, [state])[0]
 
-    if len(columns) > _MOST_COLUMNS:
-        columns = [*columns[: _MOST_COLUMNS - 3], ("…", np.full(len(columns[0][1]), "…")), *columns[-2:]]
     shown = []
-    for name, values in columns:
+    for name, values in narrowed(columns, "…"):
         cells: list[Any] = list(values)
         if values.dtype.kind == "f":
             name, cells = coloured(name), [f"{value:.5f}" if abs(value) < 1e9 else value for value in values]

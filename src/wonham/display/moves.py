@@ -84,7 +84,7 @@ def possible_steps(process: Process) -> Any:
     moves, count = moves_of(process), len(process.states)
     possible = np.zeros((count, count), bool)
     possible[moves.sources, moves.targets] = True
-    if isinstance(process.dynamics, Rates):  # any number of jumps may fall between two rows
+    if process.dynamics.is_continuous:  # any number of jumps may fall between two rows
         return np.linalg.matrix_power(possible | np.eye(count, dtype=bool), count)
     return possible | (np.eye(count, dtype=bool) & isinstance(process.dynamics, SemiMarkov))
 

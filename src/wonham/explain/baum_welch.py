@@ -29,7 +29,6 @@ from wonham.explain.passes import posterior
 from wonham.learn.problem import Settings, Values
 from wonham.learn.run import climb_from
 from wonham.parameters.constraints import LEAST_PROBABILITY
-from wonham.process import Process
 from wonham.transitions import Fixed
 
 _MOST_LISTED = 200  # parameters that have no formula here
@@ -46,7 +45,7 @@ def baum_welch(case: Case) -> Iterator[Block]:
 
     # A start that follows from the matrix has no closed-form update, but for the one move out of a given law.
     if is_unexpanded and not from_before and process.start.initial is None:
-        process = Process(process.dynamics, process.emission, process.states.names, np.exp(case.start), None)
+        process = process.starting_from(np.exp(case.start))
         yield say("This step treats $π$ as a parameter of its own, where a fit keeps it tied to the transitions.")
     climb = climb_from(process, case.data, Settings(), "em", 0, 0.0)
     if climb.problem.chain_step(climb.point) is None:

@@ -10,24 +10,9 @@ _ESCAPES = str.maketrans(
     {letter: f"\\{letter}" for letter in "#$%&_{}"}
     | {letter: f"{{{letter}}}" for letter in "[]*"}  # after a line break they would be its arguments
     | {letter: f"{letter}{{}}" for letter in "-,"}  # doubled, they would join into one sign
-    | {
-        letter: f"\\text{name}{{}}"
-        for letter, name in zip(
-            "\\^~<>|\"'`",
-            [
-                "backslash",
-                "asciicircum",
-                "asciitilde",
-                "less",
-                "greater",
-                "bar",
-                "quotedbl",
-                "quotesingle",
-                "asciigrave",
-            ],
-            strict=True,
-        )
-    }
+    | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}"}
+    | {'"': r"\textquotedbl{}", "'": r"\textquotesingle{}", "`": r"\textasciigrave{}"}
 )
 _GREEK = dict(zip("αβγδξπφψ", ["alpha", "beta", "gamma", "delta", "xi", "pi", "varphi", "psi"], strict=True))
 _SIGNS = str.maketrans(

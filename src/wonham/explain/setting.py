@@ -9,7 +9,6 @@ from wonham.arrays import FloatArray
 from wonham.emissions import Categorical, Gaussian, Poisson, Scores
 from wonham.explain.case import Case, log_sum
 from wonham.explain.document import Block, Equations, Heading, Line, Name, Text, formula, joined, say, series, words
-from wonham.transitions import Rates
 
 MOST_SYMBOLS = 24  # in a table of them all
 
@@ -21,7 +20,7 @@ def model(case: Case, with_first_law: bool = True) -> Iterator[Block]:
             "The next move or observation depends on more than the present state, so each state is split into "
             "numbered stages. The calculation runs over those."
         )
-    if isinstance(case.process.dynamics, Rates):
+    if case.process.dynamics.is_continuous:
         yield say("Time is continuous: the rates, and the time since the last step, give each step's matrix.")
     if case.chain.varying:
         yield say("$A_t(i, j)$ is the chance of moving from state $i$ to state $j$ on the way into step $t$.")

@@ -8,6 +8,7 @@ import polars as pl
 
 from wonham.data import Data
 from wonham.data.origin import Origin
+from wonham.data.tabular import from_origin
 from wonham.errors import DataError
 from wonham.io.cells import as_ids, as_numbers, as_times
 from wonham.io.spelling import Roles, Spelling, folded
@@ -87,7 +88,7 @@ class Columns:
         frame = pl.DataFrame(typed)
         if not chosen["columns"] and not self.takes_the_rest:  # rows to come, of which nothing is observed
             frame, chosen["columns"] = frame.with_columns(pl.lit(None, pl.Float64).alias("")), [""]
-        return Data.from_origin(frame, origin, **chosen)
+        return from_origin(frame, origin, **chosen)
 
     def _typed(self, column: pl.Series, role: str, origin: Origin) -> pl.Series:
         spelling = self.spelling

@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator
 import polars as pl
 
 from wonham.data import Data
+from wonham.data.excerpt import cut
 from wonham.data.origin import Origin
+from wonham.data.tabular import from_origin
 from wonham.errors import DataError
 from wonham.io.columns import Columns
 from wonham.io.kinds import TAGGED_COLUMNS
@@ -33,8 +35,8 @@ def read_tagged(file: str, text: str, roles: Roles, spelling: Spelling) -> Data:
     frame = lines.select(parts).select(pl.when(~pl.all().is_in(spelling.missing)).then(pl.all()))
     labelled = frame["tag"].count() and ("label" in asked or not asked)
     origin = Origin(file=file, lines=lines["line"].to_numpy(), case_matters=True)
-    data = Data.from_origin(frame, origin, columns="token", label="tag" if labelled else None)
-    return data.cut(lines["sentence"].rle().struct.field("len").to_numpy())
+    data = from_origin(frame, origin, columns="token", label="tag" if labelled else None)
+    return cut(data, lines["sentence"].rle().struct.field("len").to_numpy())
 
 
 def read_words(texts: Iterable[tuple[str, bool]], origin: Origin, roles: Roles, spelling: Spelling) -> Iterator[Data]:

@@ -134,8 +134,7 @@ class Fit(Immutable):
             "unused states": listed(self.unused_states),
             "collapsed states": listed(self.collapsed_states),
         }
-        figures = markup.table([(name, [value]) for name, value in facts.items() if value])
-        return markup.card("Fit", figures) + self.model._repr_html_()
+        return markup.facts_card("Fit", facts) + self.model._repr_html_()
 
     def __repr__(self) -> str:
         flaws = "".join(

@@ -1,6 +1,6 @@
 """Online EM: a model that learns from a live feed, and may forget."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from wonham.data import Data
 from wonham.data.joining import form_of, joined, rows_of
 from wonham.data.partitioned import Part
 from wonham.data.partitioned.layout import Margins
-from wonham.emissions.pooling import pooled, unpooled
+from wonham.emissions.pooling import pooled
 from wonham.engine.chain import NO_FLOATS
 from wonham.engine.job import Outputs
 from wonham.engine.trellis import FORWARD
@@ -21,7 +21,7 @@ from wonham.learn.problem import Point, Problem, Settings, Values
 from wonham.parameters.checks import numbers, whole_number
 from wonham.parameters.domains import LAW, POSITIVE
 from wonham.partitions.inference import refuse_impossible
-from wonham.partitions.tallies import added, chain_adds_up, prepared, tallied
+from wonham.partitions.tallies import added, not_adding_up, prepared, tallied
 from wonham.partitions.within import Given, solve_within
 from wonham.process import Process, by_state
 
@@ -43,7 +43,8 @@ class OnlineFit:
         half_life: float | None,
         batch: int,
         lookahead: int,
-        settings: Settings,
+        fixed: str | Iterable[str],
+        shared: str | Iterable[str],
     ) -> None:
         self._batch = whole_number(batch, "batch", 1, _MOST_ROWS)
         self._lookahead = whole_number(lookahead, "lookahead", 1, _MOST_ROWS)
@@ -53,7 +54,7 @@ class OnlineFit:
                 self._batch / float(numbers(half_life, "half_life", POSITIVE, [0], "a number of rows"))
             )
         self._process, self._as_model = _learnable(process), as_model
-        self._settings = Settings([*as_paths(settings.fixed), "initial"], as_paths(settings.shared))
+        self._settings = Settings([*as_paths(fixed), "initial"], as_paths(shared))
         self._problem: Problem | None = None
         self._point: Point | None = None  # the current parameters, with all the statistics so far
         self._held: list[Data] = []
@@ -123,7 +124,7 @@ class OnlineFit:
             own = prepared(process, part)
             problem = self._problem = self._problem or _problem(process, own.part, self._settings)
             values = problem.start() if self._point is None else self._point.values
-            dynamics, emission = problem.emission_at(values).coupled(problem._dynamics_at(values))
+            dynamics, emission = problem.parts_at(values)
             crossings, expectations, statistics = tallied(own, dynamics, emission, process.start, self._given, True)
             if expectations is None:
                 refuse_impossible(self._current(), self._given, self._part(part, self._batch + self._lookahead, 0))
@@ -137,7 +138,7 @@ class OnlineFit:
         else:
             statistics = pooled(emission, [statistics], [1.0], rows=True)
         values = _maximised(problem, Point(values, 0.0, 0.0, dynamics, emission, expectations, statistics, NO_FLOATS))
-        dynamics, emission = problem.emission_at(values).coupled(problem._dynamics_at(values))
+        dynamics, emission = problem.parts_at(values)
         self._point = Point(values, 0.0, 0.0, dynamics, emission, expectations, statistics, NO_FLOATS)
         self._given = Given(crossings.seams.delivered_prediction)
         self.n_rows += self._batch
@@ -153,7 +154,7 @@ class OnlineFit:
         if (problem := self._problem) is not None:
             _lean_on_start(problem)
             if (point := self._point) is not None:
-                dynamics, emission = problem.emission_at(point.values).coupled(problem._dynamics_at(point.values))
+                dynamics, emission = problem.parts_at(point.values)
                 self._point = point._replace(dynamics=dynamics, emission=emission)
 
     def __repr__(self) -> str:
@@ -170,9 +171,8 @@ def _learnable(process: Process) -> Process:
         )
     if process.initial is None:
         raise ModelError("To learn from a live feed, this chain needs initial=.")
-    twin = Process(process.dynamics, process.emission, process.states.names, process.initial, None)
-    twin.columns, twin.input_columns = process.columns, process.input_columns
-    if lacking := [type(twin.dynamics).__name__] * (not chain_adds_up(twin)) + unpooled(twin.emission, rows=True):
+    twin = process.starting_from(process.initial)
+    if lacking := not_adding_up(twin, rows=True):
         raise ModelError(
             f"{lacking[0]} has no statistics that carry over from batch to batch, so it cannot learn online."
         )

@@ -10,10 +10,10 @@ from wonham.arrays import Array
 from wonham.data.partitioned import Partitioned
 from wonham.emissions.pooling import pooled, unpooled
 from wonham.engine.chain import NO_FLOATS, Chain
-from wonham.learn.problem import _EMISSION, Point, Problem, Settings, Values
+from wonham.learn.problem import EMISSION, Point, Problem, Settings, Values
 from wonham.partitions.inference import Solved, parts_for
 from wonham.partitions.passes import Pass, Report
-from wonham.partitions.tallies import ADDED, Prepared, added, chain_adds_up, prepared, tallied
+from wonham.partitions.tallies import ADDED, Prepared, added, prepared, tallied
 from wonham.partitions.within import Given
 from wonham.process import Process, weighted_total
 from wonham.process.exactness import arrivals
@@ -55,25 +55,23 @@ class PartitionedProblem(Problem):
         super().__init__(process, process.observed(data.survey.census), settings, on_pass)
         self.data, executor = data, data.executor
         self._prepared = executor.keep([executor.defer(partial(prepared, process), part) for part in parts])
-        self._pools_chain, self._pools_emission = chain_adds_up(process), not unpooled(process.emission)
+        self._pools_chain, self._pools_emission = (
+            process.dynamics.adds_up(process.start),
+            not unpooled(process.emission),
+        )
         self._counted: float | None = None
         if not process.dynamics.reads_data:  # it may still ask how long the sequences are
             self.course = process.dynamics.course(self.data, process.start)
-
-    @property
-    def without_closed_form(self) -> list[str]:
-        """The parts of the model whose M-step would need the rows in one place."""
-        return [type(self.process.dynamics).__name__] * (not self._pools_chain) + unpooled(self.process.emission)
 
     def evaluate(
         self, values: Values, *, laws: bool = False, chain: Chain | None = None, labels: Array | None = None
     ) -> Point:
         assert not laws and chain is None and labels is None, "A search's guesses are made on the sample."
-        dynamics, emission = self.emission_at(values).coupled(self._dynamics_at(values))
+        dynamics, emission = self.parts_at(values)
         start = self._start_at(values)
         question = _Question(
             {key: values[key] for key in self._of_dynamics},
-            {name: values[_EMISSION + name] for name in self._of_emission},
+            {name: values[EMISSION + name] for name in self._of_emission},
             start,
             None if self._pools_emission else {name: own.scale for name, own in self._of_emission.items()},
             self._counted is None,
@@ -113,16 +111,14 @@ class PartitionedProblem(Problem):
     def emission_step(self, point: Point) -> Values | None:
         return super().emission_step(point) if self._pools_emission else None
 
-    def gradient(self, point: Point) -> Values:
+    def _slopes(self, point: Point) -> Values:
         assert isinstance(point, _Sloped)
-        gradient = dict(point.slopes)
+        slopes = dict(point.slopes)
         if self._pools_chain:
-            gradient |= point.dynamics.gradient(point.expectations, self._start_at(point.values), self.course)
+            slopes |= self._chain_gradient(point)
         if self._pools_emission:
-            gradient |= self.emission_gradient(point.emission, point.statistics)
-        if "initial" in self.blocks:
-            gradient["initial"] = point.expectations.first / np.maximum(point.values["initial"], 1e-300)
-        return self.priors.with_gradient(gradient, point.values, self.blocks)
+            slopes |= self.emission_gradient(point.emission, point.statistics)
+        return slopes
 
     @property
     def n_observations(self) -> float:
@@ -145,13 +141,13 @@ def _answer(question: _Question, given: Given, backward: bool, own: Prepared) ->
         if expectations is None:
             return Report.of(part, crossings, None)
         slopes: Values = {}
-        if not chain_adds_up(process):
+        if not process.dynamics.adds_up(process.start):
             slopes = dynamics.gradient(expectations, start, own.course)
             expectations = expectations._replace(own=NO_FLOATS)
         if (scales := question.scales) is not None:
             parameters = process.emission.parameters(own.training)
             parameters = {name: parameter._replace(scale=scales[name]) for name, parameter in parameters.items()}
-            slopes |= {_EMISSION + name: slope for name, slope in emission.gradient(statistics, parameters).items()}
+            slopes |= {EMISSION + name: slope for name, slope in emission.gradient(statistics, parameters).items()}
         statistics = pooled(emission, [statistics], [1.0])
     firsts = expectations.firsts.reshape(-1, expectations.pattern.states).sum(axis=0)
     sums = {name: getattr(expectations, name) for name in ADDED} | {"firsts": firsts}

@@ -27,7 +27,7 @@ from wonham.transitions.base import TooLong
 
 Values = dict[str, FloatArray]  # by path
 
-_EMISSION = "emission."
+EMISSION = "emission."
 
 
 class Settings(NamedTuple):
@@ -74,7 +74,7 @@ class Problem:
         self._of_dynamics = process.dynamics.parameters(self.course)
         self._of_emission = process.emission.parameters(self.training)
         self.parameters = {} if process.start.initial is None else {"initial": Parameter(process.start.initial, LAW)}
-        self.parameters |= self._of_dynamics | {_EMISSION + name: own for name, own in self._of_emission.items()}
+        self.parameters |= self._of_dynamics | {EMISSION + name: own for name, own in self._of_emission.items()}
         # A start that follows from the chain has nothing of its own to fix.
         fixed = [path for path in as_paths(settings.fixed) if path != "initial" or path in self.parameters]
         groups = groups_of(self.parameters, process.states, fixed, as_paths(settings.shared))
@@ -97,13 +97,14 @@ class Problem:
         }
 
     def emission_at(self, values: Values) -> Emission:
-        return self.process.emission.replaced({name: values[_EMISSION + name] for name in self._of_emission})
+        return self.process.emission.replaced({name: values[EMISSION + name] for name in self._of_emission})
 
     def values_of(self, emission: Emission) -> Values:
-        return {_EMISSION + name: own.values for name, own in emission.parameters(self.training).items()}
+        return {EMISSION + name: own.values for name, own in emission.parameters(self.training).items()}
 
-    def _dynamics_at(self, values: Values) -> Dynamics:
-        return self.process.dynamics.replaced({key: values[key] for key in self._of_dynamics})
+    def parts_at(self, values: Values) -> tuple[Dynamics, Emission]:
+        dynamics = self.process.dynamics.replaced({key: values[key] for key in self._of_dynamics})
+        return self.emission_at(values).coupled(dynamics)
 
     def _start_at(self, values: Values) -> Start:
         return Start(values.get("initial"), self.process.start.before)
@@ -123,7 +124,7 @@ class Problem:
         self, values: Values, *, laws: bool = False, chain: Chain | None = None, labels: Array | None = None
     ) -> Point:
         """One pass. `chain` and `labels` take the place of the model's and the data's."""
-        dynamics, emission = self.emission_at(values).coupled(self._dynamics_at(values))
+        dynamics, emission = self.parts_at(values)
         scorer, observed, size, wants_laws = emission.tally(self.training)
         given, course = chain, self.course
         while True:
@@ -145,6 +146,9 @@ class Problem:
         objective = log_likelihood + self.priors.log_density(values, self.blocks)
         return Point(values, log_likelihood, objective, dynamics, emission, expectations, statistics, posterior)
 
+    def require_possible(self) -> None:
+        self.process.require_possible(self.data, self.process.log_likelihoods(self.data))
+
     def chain_step(self, point: Point, roughly: bool = False) -> Values | None:
         """The closed-form M-step of the start and the transitions, if there is one. A rough one need not climb."""
         update = Update(self.blocks, point.values)
@@ -156,18 +160,23 @@ class Problem:
         return values
 
     def emission_step(self, point: Point) -> Values | None:
-        own = point.emission.maximised(point.statistics, Update(self.blocks, point.values, _EMISSION))
-        return None if own is None else {_EMISSION + name: values for name, values in own.items()}
+        own = point.emission.maximised(point.statistics, Update(self.blocks, point.values, EMISSION))
+        return None if own is None else {EMISSION + name: values for name, values in own.items()}
 
     def emission_gradient(self, emission: Emission, statistics: Any) -> Values:
-        return {_EMISSION + name: own for name, own in emission.gradient(statistics, self._of_emission).items()}
+        return {EMISSION + name: own for name, own in emission.gradient(statistics, self._of_emission).items()}
+
+    def _chain_gradient(self, point: Point) -> Values:
+        return point.dynamics.gradient(point.expectations, self._start_at(point.values), self.course)
+
+    def _slopes(self, point: Point) -> Values:
+        return self._chain_gradient(point) | self.emission_gradient(point.emission, point.statistics)
 
     def gradient(self, point: Point) -> Values:
         """Of the objective. By Fisher's identity the log-likelihood's is that of what an M-step maximises."""
-        gradient = point.dynamics.gradient(point.expectations, self._start_at(point.values), self.course)
+        gradient = self._slopes(point)
         if "initial" in self.blocks:
             gradient["initial"] = point.expectations.first / np.maximum(point.values["initial"], 1e-300)
-        gradient |= self.emission_gradient(point.emission, point.statistics)
         return self.priors.with_gradient(gradient, point.values, self.blocks)
 
     def encode(self, values: Values) -> FloatArray:

@@ -14,18 +14,13 @@ from wonham.learn.paths import as_paths
 from wonham.learn.problem import Problem, Settings, Values
 from wonham.learn.progress import Progress
 from wonham.learn.search import Search
-from wonham.parameters.checks import numbers, whole_number
-from wonham.parameters.domains import NON_NEGATIVE, Domain
+from wonham.parameters.checks import numbers
+from wonham.parameters.domains import Domain
+from wonham.parameters.stopping import checked_limits
+from wonham.partitions.tallies import not_adding_up
 from wonham.process import Process
 
-MAX_ITERATIONS = 2000
-TOLERANCE = 1e-8
 _EFFORT = Domain("above 0 and at most 1000", lambda effort: (effort > 0) & (effort <= 1000))
-
-
-def _limits(max_iterations: int, tolerance: float) -> tuple[int, float]:
-    gain = float(numbers(tolerance, "tolerance", NON_NEGATIVE, [0], "a number"))
-    return whole_number(max_iterations, "max_iterations", 0, 10**9), gain
 
 
 def _finish(climb: Climb, limits: tuple[int, float], method: str) -> Climb:
@@ -52,10 +47,7 @@ def to_learn_from(given: Any, can_stream: bool = True) -> tuple[Data | Partition
 def _first_climb(problem: Problem, values: Values) -> Climb:
     point = problem.evaluate(values)
     if point.objective == -np.inf:
-        if isinstance(problem, PartitionedProblem):
-            problem.require_possible()
-        else:
-            problem.process.require_possible(problem.data, problem.process.log_likelihoods(problem.data))
+        problem.require_possible()
         raise DataError("The data or the priors give the starting model a probability of zero.")
     return Climb(problem, point)
 
@@ -65,11 +57,11 @@ def climb_from(
 ) -> Climb:
     if not isinstance(method, str) or method not in METHODS:
         raise ModelError(f"method is {method!r:.60}; it must be one of {', '.join(METHODS)}.")
-    limits = _limits(max_iterations, tolerance)
+    limits = checked_limits(max_iterations, tolerance)
     settings = settings._replace(fixed=as_paths(settings.fixed), shared=as_paths(settings.shared))
     with Progress() as progress:
         problem = _problem(process, data, settings, progress)
-        if method == "em" and isinstance(problem, PartitionedProblem) and (lacking := problem.without_closed_form):
+        if method == "em" and isinstance(data, Partitioned) and (lacking := not_adding_up(process)):
             raise ModelError(f"method='em' for {lacking[0]} needs all the rows in one place. Leave method out.")
         return _finish(_first_climb(problem, problem.start()), limits, method)
 
@@ -84,7 +76,10 @@ def search_from(
     tolerance: float,
 ) -> Climb:
     """`process` gives the model's form; its parameters are only a point of departure."""
-    effort, limits = float(numbers(effort, "effort", _EFFORT, [0], "a number")), _limits(max_iterations, tolerance)
+    effort, limits = (
+        float(numbers(effort, "effort", _EFFORT, [0], "a number")),
+        checked_limits(max_iterations, tolerance),
+    )
     with Progress() as progress:
         problem = trial = _problem(process, data, settings, progress)
         if isinstance(data, Partitioned):

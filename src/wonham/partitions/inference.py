@@ -16,18 +16,13 @@ from wonham.partitions.passes import Pass, Report
 from wonham.partitions.within import Given, empty_sums, solve_within
 from wonham.process import Process, by_state, owned
 from wonham.process.exactness import arrivals, suited
-from wonham.transitions.time_varying.per_step import PerStep
 
 # By the name of the output that holds a verb's rows.
 _RECURSIONS = {"step_log_likelihoods": FORWARD, "filtered": FORWARD, "smoothed": SMOOTH, "path": VITERBI}
 
 
-def takes_partitions(process: Process) -> bool:
-    return not isinstance(process.dynamics, PerStep)
-
-
 def parts_for(process: Process, data: Partitioned) -> list[Handle]:
-    if not takes_partitions(process):
+    if process.dynamics.is_per_step:
         raise ModelError(
             "A transition with a matrix for each row is as large as the data, so it cannot be run on partitions. "
             "Use Switched or another chain that reads inputs."

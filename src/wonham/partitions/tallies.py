@@ -8,6 +8,7 @@ import numpy as np
 from wonham.arrays import Array, FloatArray
 from wonham.data.partitioned import Part
 from wonham.emissions import Emission
+from wonham.emissions.pooling import unpooled
 from wonham.emissions.training import Training
 from wonham.engine.chain import NO_FLOATS, Expectations
 from wonham.engine.evidence import evidence_of
@@ -17,7 +18,7 @@ from wonham.engine.trellis import FORWARD, SMOOTH, Trellis
 from wonham.partitions.inference import observed
 from wonham.partitions.within import Crossings, Given, empty_sums, solve_within
 from wonham.process import Process
-from wonham.transitions import Dynamics, Start, Switched
+from wonham.transitions import Dynamics, Start
 
 ADDED = "firsts", "counts", "last", "own"
 
@@ -64,10 +65,10 @@ def tallied(
     return Tallied(crossings, expectations, emission.statistics(own.training, emission.sums(expectations), laws))
 
 
-def chain_adds_up(process: Process) -> bool:
-    """Whether the chain's expectations mean the same without the rows that they came from."""
-    dynamics = process.dynamics
-    return not dynamics.reads_data or (isinstance(dynamics, Switched) and process.start.initial is not None)
+def not_adding_up(process: Process, rows: bool = False) -> list[str]:
+    """The names of the model's parts whose M-step would need all the rows in one place."""
+    chain = [] if process.dynamics.adds_up(process.start) else [type(process.dynamics).__name__]
+    return chain + unpooled(process.emission, rows=rows)
 
 
 def added(parts: Sequence[Expectations], shares: Sequence[float]) -> Expectations:

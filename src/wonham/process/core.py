@@ -15,13 +15,12 @@ from wonham.emissions import Emission
 from wonham.engine import inference
 from wonham.engine.chain import Chain
 from wonham.engine.evidence import evidence_of
-from wonham.engine.rowwise import row_scores
 from wonham.engine.seams import solve_unfinished
 from wonham.engine.trellis import Trellis
 from wonham.errors import DataError, ModelError
 from wonham.names import Name, Names, listed
 from wonham.parameters.checks import laws
-from wonham.transitions import Dynamics, Rates, Start
+from wonham.transitions import Dynamics, Start
 from wonham.transitions.stationary import going_on
 
 _CONVERTED_AT_ONCE = 2**21  # numbers
@@ -44,12 +43,7 @@ class Process:
             raise ModelError("Give initial= or before=, not both: one follows from the other.")
         self.states = Names(states, dynamics.n_states, "state")
         self.dynamics, self.emission = emission.for_states(dynamics.n_states).coupled(dynamics)
-        self.start = Start(
-            *(
-                law if law is None else self._law(law, name)
-                for name, law in zip(Start._fields, (initial, before), strict=True)
-            )
-        )
+        self.start = Start(self._law(initial, "initial"), self._law(before, "before"))
         self.initial = self._initial()
         of_chain = getattr(dynamics, "inputs", None if dynamics.reads_data else ())
         self.input_columns = inputs_of_all([of_chain, self.emission.inputs]) or None
@@ -57,7 +51,9 @@ class Process:
         self.is_memoryless = not dynamics.reads_data and not self.emission.memory
         self._rows_at_once = max(1, _CONVERTED_AT_ONCE // max(dynamics.n_states, self.emission.channels))
 
-    def _law(self, given: Any, name: str) -> FloatArray:
+    def _law(self, given: Any, name: str) -> FloatArray | None:
+        if given is None:
+            return None
         if isinstance(given, Name | np.generic):
             given = {given: 1.0}
         if isinstance(given, Mapping):
@@ -110,14 +106,24 @@ class Process:
         vars(twin).update(vars(self), _course=course, _fixed=self._lifted(course))
         return twin
 
+    @property
+    def _remembered(self) -> dict[str, Any]:
+        return {"columns": self.columns, "input_columns": self.input_columns}
+
     def __reduce__(self) -> tuple[Any, ...]:
-        named = {"columns": self.columns, "input_columns": self.input_columns, "_course": self._course}
-        return Process, (self.dynamics, self.emission, self.states.names, *self.start), named
+        state = self._remembered | {"_course": self._course}
+        return Process, (self.dynamics, self.emission, self.states.names, *self.start), state
+
+    def _rebuilt(self, dynamics: Dynamics, emission: Emission, start: Start) -> "Process":
+        twin = Process(dynamics, emission, self.states.names, *start)
+        vars(twin).update(self._remembered)
+        return twin
 
     def with_parts(self, dynamics: Dynamics, emission: Emission, initial: FloatArray | None) -> "Process":
-        twin = Process(dynamics, emission, self.states.names, initial, self.start.before)
-        twin.columns, twin.input_columns = self.columns, self.input_columns
-        return twin
+        return self._rebuilt(dynamics, emission, Start(initial, self.start.before))
+
+    def starting_from(self, initial: FloatArray) -> "Process":
+        return self._rebuilt(self.dynamics, self.emission, Start(initial))
 
     def remembering(self, data: Data) -> "Process":
         """The same, with the names of the data's columns unless it has names already."""
@@ -157,9 +163,8 @@ class Process:
         return data
 
     def course(self, data: Data) -> Any:
-        dynamics, course = self.dynamics, self.dynamics.course(data, self.start)
-        if isinstance(dynamics, Rates) and dynamics.exact:
-            dynamics.check_entries(data, row_scores(*self.emission.evidence(data, True), len(self.states)), self.states)
+        course = self.dynamics.course(data, self.start)
+        self.dynamics.check_evidence(data, self.emission, self.states)
         return course
 
     def trellis(self, data: Data, logs: bool = False) -> Trellis:
@@ -207,14 +212,16 @@ class Process:
     def refuse_impossible(self, data: Data, step_log_likelihoods: Callable[[Trellis], FloatArray]) -> NoReturn:
         self.emission.check(data)
         trellis = self.trellis(data)
-        impossible = np.flatnonzero(step_log_likelihoods(trellis) == -np.inf)
-        row = impossible[0 if data.order is None else data.order[impossible].argmin()]
-        if step_log_likelihoods(trellis._replace(ends=False))[row] > -np.inf:
-            reason = "the sequence stops there, and no state that the chain can be in may end it"
-        else:
-            reason = "no state that the chain can be in by then" + (", and that its label allows," * data.has_labels)
-            reason += " emits it"
-        raise DataError(f"The observation at {data.place(row)} has probability zero under the model: {reason}.")
+        rows = np.flatnonzero(step_log_likelihoods(trellis) == -np.inf)
+        row = rows[0 if data.order is None else data.order[rows].argmin()]
+        raise impossible(data, row, ending=step_log_likelihoods(trellis._replace(ends=False))[row] > -np.inf)
+
+
+def impossible(data: Data, row: int, shown: str = "", ending: bool = False) -> DataError:
+    reason = f"no state that the chain can be in by then{', and that its label allows,' * data.has_labels} emits it"
+    if ending:
+        reason = "the sequence stops there, and no state that the chain can be in may end it"
+    return DataError(f"The observation {shown}at {data.place(row)} has probability zero under the model: {reason}.")
 
 
 def weighted_total(data: Data | Partitioned, totals: FloatArray) -> float:

@@ -8,7 +8,6 @@ import numpy as np
 
 from wonham.arrays import Array, FloatArray, Immutable, frozen
 from wonham.data import Data
-from wonham.display import markup
 from wonham.names import Names
 from wonham.process import Process
 from wonham.text.tables import table
@@ -43,6 +42,8 @@ class Result(Immutable):
         return f"{self._heading()}\n{table(*self._glimpse())}"
 
     def _repr_html_(self) -> str:
+        from wonham.display import markup
+
         return markup.card(self._heading(), markup.result_table(self._names, *self._glimpse()))
 
 

@@ -1,7 +1,7 @@
 """Paths through the states."""
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from operator import index
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,17 +9,20 @@ import numpy as np
 
 from wonham.arrays import Array, FloatArray, IntArray, frozen
 from wonham.data import Data
-from wonham.engine import inference
+from wonham.engine import inference, paths
 from wonham.engine.chain import Chain
 from wonham.engine.paths import path_log_probabilities
 from wonham.errors import ModelError
 from wonham.names import Name
+from wonham.parameters.checks import most_rows, whole_number
 from wonham.process import Process, by_state, owned
-from wonham.process.exactness import suited
+from wonham.process.exactness import of_best_paths, suited
 from wonham.results.base import Result, RowResult, in_callers_order, named_apart
 
 if TYPE_CHECKING:
     from wonham.plot.picture import Picture
+
+MOST_BEST_PATHS = 10_000
 
 
 class Segment(NamedTuple):
@@ -149,3 +152,15 @@ class Paths(Result):
 
     def _heading(self) -> str:
         return f"Paths: {len(self)}"
+
+
+def best_paths(process: Process, data: Data, k: int) -> Paths | tuple[Paths, ...]:
+    k = whole_number(k, "k", 1, min(MOST_BEST_PATHS, most_rows(data.n_rows)))
+    process.require_possible(data, process.log_likelihoods(data))
+    found = []
+    for sequence in map(data.__getitem__, range(data.n_sequences)):
+        exact = suited(process, sequence, partial(of_best_paths, k))
+        trellis = exact.trellis(sequence, True)
+        best, totals = paths.best_paths(trellis, k)
+        found.append(Paths(exact, sequence, trellis.chain, best, totals[:, None]))
+    return found[0] if len(found) == 1 else tuple(found)

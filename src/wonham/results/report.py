@@ -12,7 +12,7 @@ from wonham.arrays import Array, FloatArray, Immutable, IntArray
 from wonham.data import Data
 from wonham.display.channels import channels_of
 from wonham.display.checks import autocorrelations, stored_columns
-from wonham.display.markup import MOST_STATES, card, model_tables, state_cells, table
+from wonham.display.markup import MOST_STATES, card, facts_card, model_tables, state_cells, table
 from wonham.display.words import spelt_times
 from wonham.errors import DataError, ModelError
 from wonham.text.documents import PathLike, write_atomically
@@ -95,7 +95,7 @@ class _Page:
             "log-likelihood": f"{total:,.3f}",
             "log-probability of the likeliest path": f"{self.best.log_probability:,.3f}",
         }
-        return card("", table([(name, [value]) for name, value in facts.items()]))
+        return facts_card("", facts)
 
     def model_section(self) -> Iterator[str]:
         from wonham.plot.diagram import diagram

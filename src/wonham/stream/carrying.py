@@ -15,9 +15,7 @@ def carried_on(process: Process) -> Process:
     if not process.dynamics.reads_data or process.start.initial is not None:
         return process
     states = len(process.states)
-    twin = Process(process.dynamics, process.emission, process.states.names, np.full(states, 1 / states), None)
-    twin.columns, twin.input_columns = process.columns, process.input_columns
-    return twin
+    return process.starting_from(np.full(states, 1 / states))
 
 
 def opening(process: Process, rows: Data, input_columns: tuple[Any, ...] | None) -> Trellis:
@@ -33,10 +31,3 @@ def opening(process: Process, rows: Data, input_columns: tuple[Any, ...] | None)
             return process.trellis(rows._with(inputs=unknown, input_columns=input_columns))
         except DataError:
             raise error from None
-
-
-def impossible(data: Data, row: int, shown: str = "", ending: bool = False) -> DataError:
-    reason = f"no state that the chain can be in by then{', and that its label allows,' * data.has_labels} emits it"
-    if ending:
-        reason = "the sequence stops there, and no state that the chain can be in may end it"
-    return DataError(f"The observation {shown}at {data.place(row)} has probability zero under the model: {reason}.")

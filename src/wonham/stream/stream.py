@@ -20,12 +20,12 @@ from wonham.engine.tables import Table
 from wonham.engine.trellis import Trellis
 from wonham.errors import DataError, ModelError
 from wonham.parameters.checks import whole_number
-from wonham.process import Process, by_state, law_from
+from wonham.process import Process, by_state, impossible, law_from
 from wonham.process.exactness import watch
 from wonham.process.saving import from_document, to_document
 from wonham.results.forecast import Forecast, forecast_from, rows_ahead
 from wonham.stream import saved
-from wonham.stream.carrying import carried_on, impossible, opening
+from wonham.stream.carrying import carried_on, opening
 from wonham.stream.lagged import Step, smoothed_first
 from wonham.stream.tail import Row, Tail
 from wonham.text.documents import PathLike, read_document, write_document

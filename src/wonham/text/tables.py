@@ -1,10 +1,12 @@
 """Plain-text tables."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+
+Columns = Sequence[tuple[object, Any]]  # each a name and its cells
 
 _COLUMNS_SHOWN = 12
 
@@ -26,12 +28,17 @@ def _width(text: str) -> int:
     )
 
 
-def table(columns: Sequence[tuple[object, Iterable[Any]]], gap_after: int | None = None) -> str:
+def narrowed(columns: Columns, dots: str) -> Columns:
+    """Of too many columns, the first and the last, with dots between them."""
+    if len(columns) <= _COLUMNS_SHOWN:
+        return columns
+    return [*columns[: _COLUMNS_SHOWN - 3], (dots, np.array([dots for _ in columns[0][1]])), *columns[-2:]]
+
+
+def table(columns: Columns, gap_after: int | None = None) -> str:
     """Right-aligned columns under their names, with dots in place of row `gap_after` and of too many columns."""
-    if len(columns) > _COLUMNS_SHOWN:
-        columns = [*columns[: _COLUMNS_SHOWN - 3], ("...", ["..." for _ in columns[0][1]]), *columns[-2:]]
     aligned = []
-    for name, values in columns:
+    for name, values in narrowed(columns, "..."):
         cells = [printable(name), *map(_cell, values)]
         if gap_after is not None:
             cells.insert(gap_after + 1, "...")

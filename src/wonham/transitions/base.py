@@ -8,6 +8,7 @@ import numpy as np
 from wonham.arrays import FloatArray, IntArray
 from wonham.component import Component
 from wonham.data import Data
+from wonham.emissions import Emission
 from wonham.engine.chain import Chain, Expectations
 from wonham.engine.pattern import Pattern
 from wonham.errors import ModelError
@@ -37,6 +38,8 @@ class Dynamics(Component, abstract=True):
     n_states: int
     end: FloatArray | None = None
     reads_data: ClassVar[bool] = False  # its matrices depend on the rows: their number, times or inputs
+    is_per_step: ClassVar[bool] = False  # it holds a matrix for each row, and so is as large as the data
+    is_continuous: ClassVar[bool] = False  # it has a state between the rows too
     is_homogeneous = False  # a row's matrix follows from its gap and its and the last row's inputs, so streams keep it
     is_approximate = False  # some of its paths have rough weights, until it is `extended`
     is_symmetric = True  # renumbering the states is a matter of reordering `parameters`
@@ -49,6 +52,9 @@ class Dynamics(Component, abstract=True):
     def course(self, data: Data, start: Start) -> Any:
         """What the chain needs of the data's times and inputs, checked, and worked out once for a fit."""
         return None
+
+    def check_evidence(self, data: Data, emission: Emission, states: Names) -> None:
+        """Refuse observations that leave open what the chain must know."""
 
     def chain(self, start: Start, course: Any) -> Chain:
         raise NotImplementedError
@@ -77,6 +83,10 @@ class Dynamics(Component, abstract=True):
     def parameters(self, course: Any) -> dict[str, Parameter]:
         """Those that a fit can change, by their whole paths."""
         return {}
+
+    def adds_up(self, start: Start) -> bool:
+        """Whether its expectations mean the same without the rows that they came from."""
+        return not self.reads_data
 
     def states_of(self, path: str, values: FloatArray) -> IntArray:
         """The state whose rows bear on each entry of a parameter."""

@@ -10,8 +10,10 @@ from wonham.arrays import Array, FloatArray, frozen
 from wonham.data import Data
 from wonham.data.clock import checked_unit, clock_of
 from wonham.data.covariates import Inputs, centre_and_spread, check_independent, checked_inputs, inputs_to_learn
+from wonham.emissions import Emission
 from wonham.engine.chain import Chain, Expectations, Varying
 from wonham.engine.pattern import Pattern
+from wonham.engine.rowwise import row_scores
 from wonham.errors import DataError, ModelError
 from wonham.names import Names
 from wonham.parameters.checks import most_rows, numbers, whole_number
@@ -38,7 +40,7 @@ class Rates(Dynamics):
     `inputs` picks the columns of x, by name or number.
     """
 
-    reads_data = True
+    reads_data = is_continuous = True
     unit: str | None
     inputs: Inputs | None
     flow: Flow
@@ -140,8 +142,11 @@ class Rates(Dynamics):
             watched = present(data if flow.events is None else data.without_labels())
         return Schedule(clock, inputs, watched, self.n_states)
 
-    def check_entries(self, data: Data, logs: FloatArray, states: Names) -> None:
+    def check_evidence(self, data: Data, emission: Emission, states: Names) -> None:
         """An exact state's weight is a density, which cannot be set against another state's probability."""
+        if not self.exact:
+            return
+        logs = row_scores(*emission.evidence(data, True), len(states))
         labels, exact = data.label_codes(states), self.flow.exact
         entered, otherwise = logs[:, exact].max(axis=1), np.delete(logs, exact, axis=1).max(axis=1, initial=-np.inf)
         is_open = (entered > otherwise - _DECISIVE) & (otherwise > entered - _DECISIVE) & present(data)

@@ -22,6 +22,7 @@ _MOST_WEIGHTS = 2**31 - 1  # kernels index them with 32 bits
 class PerStep(Stepwise, abstract=True):
     """Matrix t leads into row t, so matrix 0 is used only with `before=`."""
 
+    is_per_step = True
     transition: FloatArray
     is_symmetric = False
 

@@ -123,6 +123,9 @@ class Switched(Stepwise):
     def _counts(self, expectations: Expectations, start: Start, course: Steps) -> dict[str, FloatArray]:
         return dict(zip(self._paths(), self.sums(expectations, start, course).reshape(self._stack.shape), strict=True))
 
+    def adds_up(self, start: Start) -> bool:
+        return start.initial is not None  # any other start follows from each sequence's first action
+
     def maximised(
         self, expectations: Expectations, start: Start, course: Steps, update: Update, roughly: bool
     ) -> dict[str, FloatArray] | None:

@@ -1,0 +1,33 @@
+"""Random draws: whole sequences, and paths given the data."""
+
+from typing import Any
+
+import numpy as np
+
+from wonham.data import Data
+from wonham.data.future import unobserved
+from wonham.engine import paths
+from wonham.engine.draws import walk
+from wonham.parameters.checks import most_rows, whole_number
+from wonham.process import Process, owned
+from wonham.results.jumps import simulate_exactly
+from wonham.results.paths import Paths
+from wonham.results.simulation import Simulation
+
+
+def simulate(process: Process, length: int, random: np.random.Generator, times: Any, inputs: Any) -> Simulation:
+    dynamics, emission = process.dynamics, process.emission
+    length = whole_number(length, "length", 0, most_rows(1 + emission.channels))
+    rows = process.with_inputs(unobserved(1, length, emission.channels, times, inputs))
+    if dynamics.is_continuous and length and (drawn := simulate_exactly(process, rows, random)) is not None:
+        return drawn
+    chain = dynamics.chain(process.start, dynamics.course(rows, process.start))
+    path = owned(chain, walk(chain, length, random))
+    return Simulation(process, path, emission.simulate(path, random, rows), rows)
+
+
+def sample_paths(process: Process, data: Data, n: int, random: np.random.Generator) -> Paths:
+    n = whole_number(n, "n", 1, most_rows(data.n_rows))
+    process.require_possible(data, process.log_likelihoods(data))
+    trellis = process.trellis(data)
+    return Paths(process, data, trellis.chain, paths.sample_paths(trellis, n, random))
