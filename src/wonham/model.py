@@ -1,6 +1,6 @@
 """The hidden Markov model and its verbs. Those that learn or draw import their code when first called."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
 import numpy as np
@@ -11,14 +11,13 @@ from wonham.data import Data
 from wonham.data.partitioned import Partitioned, streamed
 from wonham.emissions import Emission
 from wonham.engine import inference
-from wonham.engine.pool import alongside
 from wonham.names import Name, listed
 from wonham.parameters.checks import generator, one_of
 from wonham.parameters.stopping import MAX_ITERATIONS, TOLERANCE
 from wonham.process import Process, by_state, exactness, owned, weighted_total
 from wonham.process.saving import from_document, to_document
 from wonham.results import Filtered, Forecast, Path, Paths, Simulation, Smoothed, partitioned
-from wonham.results.base import in_callers_order
+from wonham.results.base import in_callers_order, keeping
 from wonham.results.drawing import sample_paths, simulate
 from wonham.results.forecast import forecast
 from wonham.results.paths import best_paths
@@ -104,6 +103,10 @@ class HMM(Immutable):
         """The names of the inputs that the model reads, if they have names."""
         return self._process.input_columns
 
+    def without_shifts(self) -> "HMM":
+        """The same model, for inputs that are already in the rows they act on. See `Data.shift_inputs`."""
+        return HMM._of(self._process.without_shifts())
+
     def _meeting(self, given: Any, visits: exactness.Visits = exactness.of_posterior) -> tuple[Process, Data]:
         data = self._process.observed(given)
         return exactness.suited(self._process, data, visits), data
@@ -138,7 +141,7 @@ class HMM(Immutable):
         if isinstance(data, Partitioned):
             return partitioned.result(Filtered, self._process, data)
         process, data = self._meeting(data, exactness.of_filter)
-        kept = _keeping(data)
+        kept = keeping(data)
         trellis = process.trellis(data)
         laws, totals = inference.filtered(trellis)
         process.require_possible(data, totals)
@@ -149,7 +152,7 @@ class HMM(Immutable):
         if isinstance(data, Partitioned):
             return partitioned.result(Smoothed, self._process, data)
         process, data = self._meeting(data)
-        kept = _keeping(data)
+        kept = keeping(data)
         trellis = process.trellis(data)
         laws, totals = inference.smoothed(trellis)
         process.require_possible(data, totals)
@@ -160,7 +163,7 @@ class HMM(Immutable):
         if isinstance(data, Partitioned):
             return partitioned.result(Path, self._process, data)
         process, data = self._meeting(data, exactness.of_best_path)
-        kept = _keeping(data)
+        kept = keeping(data)
         trellis = process.trellis(data, True)
         path, totals = inference.best_path(trellis)
         process.require_possible(data, totals)
@@ -292,11 +295,6 @@ class HMM(Immutable):
 
     def __repr__(self) -> str:
         return f"HMM(states=[{listed(self.states)}], emission={self.emission!r})"
-
-
-def _keeping(data: Data) -> Callable[[], Data]:
-    """Some results are worked out when first read, by when the caller may have reused the array. So they copy it."""
-    return data.copy if data.values.size < 100_000 else alongside(data.copy)
 
 
 def load(path: PathLike) -> HMM:

@@ -165,11 +165,11 @@ def test_the_command_gives_each_part_its_own_input(tmp_path, monkeypatch):
     ).stdout
     assert "emission.coefficients[1, price]" in summary and "198 observations" in summary
 
-    model, late = wh.load("model.toml"), frame.with_columns(pl.col("wind").shift())
+    model, late = wh.load("model.toml").without_shifts(), frame.with_columns(pl.col("wind").shift())
     assert_allclose(model.emission.coefficients, emission.coefficients, atol=0.2)
     past = wh.Data.from_frame(late[:200], inputs=["wind", "price"])
     laws = pl.read_csv(io.StringIO(run("filter model.toml past.csv --shift wind").stdout))
     assert_allclose(laws.select("0", "1"), model.filter(past).probabilities, atol=1e-12)
     ahead = pl.read_csv(io.StringIO(run("forecast model.toml past.csv --future future.csv --shift wind").stdout))
     assert_allclose(ahead["mean"], model.forecast(past, steps=3, inputs=late[200:].select("wind", "price")).mean)
-    assert len(run("simulate model.toml future.csv").stdout.splitlines()) == 4
+    assert len(run("simulate model.toml future.csv --shift wind").stdout.splitlines()) == 4

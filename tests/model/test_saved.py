@@ -16,6 +16,8 @@ ANSWERS = {case["file"]: case for case in map(json.loads, (SAVED / "answers.json
 @pytest.mark.parametrize("name", ANSWERS)
 def test_a_saved_model_gives_its_stored_answer_and_survives_saving_again(name, tmp_path):
     model, data = wh.load(SAVED / name), wh.Data(**ANSWERS[name]["data"])
+    if "shift" in ANSWERS[name]:
+        data = data.shift_inputs(ANSWERS[name]["shift"])
     assert model.log_likelihood(data) == pytest.approx(ANSWERS[name]["log_likelihood"], rel=1e-11)
     for again in (tmp_path / "again.toml", tmp_path / "again.json"):
         model.save(again)

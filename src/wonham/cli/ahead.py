@@ -26,11 +26,13 @@ def simulation(model: HMM, rows_file: str | None, reading: Reading, length: int 
         return model.simulate(length or _LENGTH, seed=seed)
     rows = _read_rows(model, rows_file, reading)
     length = _at_most(length, rows, "--length")
-    return model.simulate(length, seed=seed, **_keywords(reading.shifted(rows), length))
+    rows = model._process.with_inputs(reading.shifted(rows))
+    return model.without_shifts().simulate(length, seed=seed, **_keywords(rows, length))
 
 
 def forecast(model: HMM, data_file: str | None, rows_file: str | None, reading: Reading, steps: int | None) -> Forecast:
-    (past,) = [None] if data_file is None else blocks_for(model, data_file, reading.as_written(), "whole")
+    unshifted = model.without_shifts()  # the shift is made here, since it crosses from the data into the rows to come
+    (past,) = [None] if data_file is None else blocks_for(unshifted, data_file, reading.as_written(), "whole")
     data = past and reading.shifted(past)
     if rows_file is None:
         process = model._process
@@ -45,10 +47,11 @@ def forecast(model: HMM, data_file: str | None, rows_file: str | None, reading: 
     if past is not None and data is not past:
         whole = reading.shifted(joined(past, rows))
         assert whole.inputs is not None
-        rows = rows._with(inputs=whole.inputs[_leading(whole.offsets[1:] - rows.lengths, rows.lengths)])
+        ahead = _leading(whole.offsets[1:] - rows.lengths, rows.lengths)
+        rows = rows._with(inputs=whole.inputs[ahead], input_shifts=whole.input_shifts)
     else:
         rows = reading.shifted(rows)
-    return model.forecast(data, steps=steps, **_keywords(rows, steps))
+    return unshifted.forecast(data, steps=steps, **_keywords(model._process.with_inputs(rows), steps))
 
 
 def _read_rows(model: HMM, file: str, reading: Reading) -> Data:
@@ -57,7 +60,7 @@ def _read_rows(model: HMM, file: str, reading: Reading) -> Data:
         raise DataError(f"Say which columns of {file} to read, with --time or --input.")
     rows = read_data(file, replace(reading.as_written(), columns=[], inputs=inputs or None, label=None))
     rows.input_columns = standing_for(model.input_columns, rows.input_columns)
-    return model._process.with_inputs(rows)
+    return model._process.without_shifts().with_inputs(rows)
 
 
 def _in_order_of(past: Data | None, rows: Data) -> Data:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 import numpy as np
 
 from wonham.arrays import Array, FloatArray, IntArray, is_mapped
-from wonham.data import frames, gather, meaning, sequences
+from wonham.data import frames, gather, meaning, sequences, shifts
 from wonham.data.channels import NUMERIC, Table, list_table
 from wonham.data.factorise import Levels
 from wonham.data.origin import Origin
@@ -41,6 +41,7 @@ class Data:
     times: Array | None = None
     inputs: Array | None = None
     input_columns: tuple[Any, ...] | None = None
+    input_shifts: tuple[int, ...] | None = None  # how many rows each input has been moved down
     order: IntArray | None = None  # stored row r is the caller's row order[r]
     earlier: IntArray | None = None  # in a block of a long file: how many rows each sequence has had before
     moments: FloatArray | None = None  # in a sample: each channel's mean, and its spread, in the whole; NaN if unknown
@@ -226,7 +227,8 @@ class Data:
     def _part(self, rows: slice | IntArray, chosen: list[int]) -> "Data":
         part = _blank(Data)
         part.values, part.levels = self.values[rows], self.levels
-        part.columns, part.input_columns, part.moments = self.columns, self.input_columns, self.moments
+        part._name_as(self)
+        part.moments = self.moments
         for name, span in (("times", rows), ("inputs", rows), ("weights", chosen), ("earlier", chosen)):
             if (whole := getattr(self, name)) is not None:
                 setattr(part, name, whole[span])
@@ -236,6 +238,9 @@ class Data:
             part._labels = self._labels[0][rows], self._labels[1]
         part.origin = self.origin.part(rows if self.order is None else self.order[rows])
         return part
+
+    def _name_as(self, other: "Data") -> None:
+        self.columns, self.input_columns, self.input_shifts = other.columns, other.input_columns, other.input_shifts
 
     def select(self, columns: Any) -> "Data":
         """The given channels in the given order, each by its name or else by its number from 0."""
@@ -252,17 +257,10 @@ class Data:
     def shift_inputs(self, steps: int = 1, *, columns: Any = None) -> "Data":
         """The inputs moved down by `steps` rows within each sequence, for a table whose input acts on a later row.
 
-        The rows left vacant are missing. `columns` picks some of the inputs, by name or number.
+        The rows left vacant are missing. `columns` picks some of the inputs, by name or number. A model that is fitted
+        to the result refuses data that is not shifted alike.
         """
-        if self.inputs is None:
-            raise DataError("There are no inputs to shift. Name them with inputs= (--input).")
-        before = self._carried("inputs", self.inputs)
-        moved = sequences.shifted(self.inputs, self.lengths, steps, before)
-        if columns is not None:
-            width = self.inputs[:1].size
-            chosen = [frames.channel_number(name, self.input_columns, width) for name in frames.name_list(columns)]
-            moved = np.where(np.isin(np.arange(width), chosen), moved, self.inputs)
-        return self._with(inputs=moved)
+        return shifts.shifted(self, steps, columns)
 
     def without_labels(self) -> "Data":
         return self._with(_labels=None)

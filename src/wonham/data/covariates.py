@@ -64,7 +64,8 @@ def with_inputs_as(data: Data, names: Sequence[Any] | None) -> Data:
     if None in (positions := _positions(data, names)):
         return data
     chosen = data.inputs if data.inputs.ndim == 1 else data.inputs[:, positions if len(names) > 1 else positions[0]]
-    return data._with(inputs=chosen, input_columns=tuple(names))
+    shifts = data.input_shifts and tuple(data.input_shifts[at] for at in positions)
+    return data._with(inputs=chosen, input_columns=tuple(names), input_shifts=shifts)
 
 
 def input_positions(data: Data, names: Inputs | None, count: int, reader: str) -> list[int]:

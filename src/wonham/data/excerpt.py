@@ -17,8 +17,8 @@ class Excerpt(Data):
     def __init__(
         self, whole: Data, start: int, stop: int, place: Callable[[Any, int | None], str] | None = None
     ) -> None:
-        self.values, self.levels, self.columns = whole.values[start:stop], whole.levels, whole.columns
-        self.origin, self.input_columns = whole.origin, whole.input_columns
+        self.values, self.levels, self.origin = whole.values[start:stop], whole.levels, whole.origin
+        self._name_as(whole)
         self.times, self.inputs = (None if rows is None else rows[start:stop] for rows in (whole.times, whole.inputs))
         if whole._labels is not None:
             self._labels = whole._labels[0][start:stop], whole._labels[1]

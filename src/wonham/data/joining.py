@@ -16,7 +16,7 @@ from wonham.errors import DataError
 def _like(model: Data, values: Table, labels: Table | None, times: Array | None, inputs: Array | None) -> Data:
     data = object.__new__(Data)
     (data.values, data.levels), data._labels, data.times, data.inputs = values, labels, times, inputs
-    data.columns, data.input_columns = model.columns, model.input_columns
+    data._name_as(model)
     data.origin = Origin(file=model.origin.file, case_matters=model.origin.case_matters)
     return data
 

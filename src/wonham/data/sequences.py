@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from wonham.arrays import Array, FloatArray, IntArray, frozen
-from wonham.data.channels import Channel, decoded, fits_float
+from wonham.data.channels import Channel, decoded
 from wonham.data.factorise import factorise_array
 from wonham.errors import DataError
 
@@ -67,22 +67,6 @@ def grouped(ids: Sequence[Channel]) -> tuple[tuple[Any, ...], IntArray, IntArray
     rank = first_run.argsort().argsort().astype(np.min_scalar_type(len(keys)))
     sequence = np.repeat(rank[group], runs)
     return keys, np.bincount(sequence), sequence.argsort(kind="stable")
-
-
-def shifted(rows: Array, lengths: IntArray, steps: int, before: Carried) -> Array:
-    """Rows moved down within each sequence, with NaN or None in their place."""
-    if not isinstance(steps, int | np.integer) or steps < 0:
-        raise DataError(f"Inputs can be shifted by a whole number of rows, 0 or more, not {steps!r}.")
-    if not steps:
-        return rows
-    numeric = rows.dtype.kind in "biuf" and fits_float(rows) and (before is None or before[1].dtype != object)
-    moved = np.full(rows.shape, np.nan if numeric else None)
-    positions = np.arange(len(rows)) - np.repeat(lengths.cumsum() - lengths, lengths)
-    filled = np.flatnonzero(positions >= steps)
-    moved[filled] = rows[filled - min(steps, len(rows))]
-    if before is not None:
-        moved[before[0]] = before[1]
-    return moved
 
 
 def first_step_back(times: Array, offsets: IntArray, before: Carried) -> tuple[int, Any] | None:

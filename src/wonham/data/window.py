@@ -59,7 +59,7 @@ def preceded(block: Data, heads: Plain, counts: IntArray, earlier: IntArray) -> 
 
     window = Window(merged_table(heads.values, (block.values, block.levels)), earlier - counts, place)
     window.lengths, window.n_sequences, window.keys = block.lengths + counts, block.n_sequences, block.keys
-    window.columns, window.input_columns = block.columns, block.input_columns
+    window._name_as(block)
     window.times, window.inputs = block.times, block.inputs
     if block._labels is not None:
         window._labels = merged_table([None] * held if heads.labels is None else heads.labels, block._labels)

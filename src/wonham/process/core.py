@@ -11,6 +11,7 @@ from wonham.data import Data, as_data
 from wonham.data.covariates import count_inputs, inputs_of_all, with_inputs_as
 from wonham.data.excerpt import Excerpt
 from wonham.data.partitioned import Partitioned
+from wonham.data.shifts import require_shifts
 from wonham.emissions import Emission
 from wonham.engine import inference
 from wonham.engine.chain import Chain
@@ -30,6 +31,7 @@ class Process:
     # The names of the columns that the model was fitted to, by which it finds them in a frame.
     columns: tuple[Any, ...] | None = None
     input_columns: tuple[Any, ...] | None = None
+    input_shifts: tuple[int, ...] | None = None  # as in that data, if any input was shifted
     _course: Any = None  # of a chain that does not read the rows
 
     def __init__(
@@ -108,7 +110,7 @@ class Process:
 
     @property
     def _remembered(self) -> dict[str, Any]:
-        return {"columns": self.columns, "input_columns": self.input_columns}
+        return {"columns": self.columns, "input_columns": self.input_columns, "input_shifts": self.input_shifts}
 
     def __reduce__(self) -> tuple[Any, ...]:
         state = self._remembered | {"_course": self._course}
@@ -126,24 +128,36 @@ class Process:
         return self._rebuilt(self.dynamics, self.emission, Start(initial))
 
     def remembering(self, data: Data) -> "Process":
-        """The same, with the names of the data's columns unless it has names already."""
+        """The same, with the names of the data's columns unless it has names already, and its inputs' shifts."""
         twin = self.with_parts(self.dynamics, self.emission, self.start.initial)
         named = data.columns and all(isinstance(name, str) for name in data.columns)
         twin.columns = self.columns or (data.columns if named else None)
         own, given = self.input_columns or data.input_columns, data.input_columns or ()
         twin.input_columns = tuple(sorted(own, key=given.index)) if own and set(own) <= set(given) else own
+        shifts = with_inputs_as(data, twin.input_columns).input_shifts
+        if shifts and any(shifts) and (self.dynamics.reads_data or self.emission.inputs != ()):
+            twin.input_shifts = shifts
+        return twin
+
+    def without_shifts(self) -> "Process":
+        twin = object.__new__(Process)
+        vars(twin).update(vars(self), input_shifts=None)
         return twin
 
     def with_inputs(self, data: Data) -> Data:
-        """The data with its inputs under the model's names, and in its order."""
-        if data.inputs is None or not (names := self.input_columns):
+        """The data with its inputs under the model's names and in its order, if they are shifted as it expects."""
+        if data.inputs is None:
             return data
-        if data.input_columns is None and data.n_rows and count_inputs(data) != len(names):
+        names = self.input_columns
+        if names and data.input_columns is None and data.n_rows and count_inputs(data) != len(names):
             raise DataError(
                 f"The model reads the inputs {listed(names)}, but the data has {count_inputs(data)} a row. "
                 "Give those alone and in that order, or name them with a frame or a mapping."
             )
-        return with_inputs_as(data, names)
+        data = with_inputs_as(data, names)
+        if self.input_shifts:
+            require_shifts(data, self.input_shifts)
+        return data
 
     def observed(self, given: Any) -> Data:
         """The data with its columns in the model's order."""

@@ -9,7 +9,8 @@ from wonham.text.schema import check_keys
 from wonham.transitions import Dynamics, dynamics_of
 
 VERSION = 1
-_KEYS = ("version", "states", "initial", "before", "transition", "end", "emission", "columns", "input_columns")
+_OWN_KEYS = ("version", "states", "initial", "before", "transition", "end")
+_KEYS = (*_OWN_KEYS, "emission", "columns", "input_columns", "input_shifts")
 
 
 def to_document(process: Process) -> dict[str, Any]:
@@ -22,6 +23,7 @@ def to_document(process: Process) -> dict[str, Any]:
         "end": process.dynamics.end,
         "columns": process.columns,
         "input_columns": process.input_columns,
+        "input_shifts": process.input_shifts,
         "emission": process.emission.document(),
     }
 
@@ -33,7 +35,7 @@ def from_document(document: dict[str, Any]) -> Process:
         raise ModelError(f"version is {version!r:.60}; it must be a whole number without quotes, such as {VERSION}.")
     if version > VERSION:
         raise ModelError(f"The file's version is {version}, and this wonham reads up to {VERSION}. Upgrade wonham.")
-    if isinstance(table := document.get("emission"), dict) and (strays := [key for key in _KEYS[:6] if key in table]):
+    if isinstance(table := document.get("emission"), dict) and (strays := [key for key in _OWN_KEYS if key in table]):
         raise ModelError(f"{strays[0]} is inside the emission's table. It is the model's, so put it above [emission].")
     check_keys(document, _KEYS, ["transition", "emission"], "a model")
     transition = document["transition"]
@@ -44,6 +46,7 @@ def from_document(document: dict[str, Any]) -> Process:
     process = Process(dynamics, emission, *map(document.get, ("states", "initial", "before")))
     process.columns = _column_names(document, "columns")
     process.input_columns = _column_names(document, "input_columns") or process.input_columns
+    process.input_shifts = _shifts(document.get("input_shifts"), process.input_columns)
     return process
 
 
@@ -52,3 +55,12 @@ def _column_names(document: dict[str, Any], key: str) -> tuple[str, ...] | None:
     if names is not None and not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
         raise ModelError(f"{key} is {names!r:.60}; it must be a list of names.")
     return tuple(names) if names else None
+
+
+def _shifts(given: Any, names: tuple[str, ...] | None) -> tuple[int, ...] | None:
+    if given is None:
+        return None
+    are_counts = isinstance(given, list) and all(type(rows) is int and rows >= 0 for rows in given)
+    if not are_counts or (names and len(given) != len(names)):
+        raise ModelError(f"input_shifts is {given!r:.60}; it must list a whole number of rows for each input.")
+    return tuple(given) if any(given) else None

@@ -1,6 +1,6 @@
 """What results have in common: they are tables, and those of data line up with its rows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any, Self
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from wonham.arrays import Array, FloatArray, Immutable, frozen
 from wonham.data import Data
+from wonham.engine.pool import alongside
 from wonham.names import Names
 from wonham.process import Process
 from wonham.text.tables import table
@@ -100,3 +101,8 @@ def in_callers_order(data: Data, stored: Array) -> Array:
 
 def channel_columns(name: str, values: Array) -> list[tuple[object, Array]]:
     return [(name, values)] if values.ndim == 1 else [(f"{name}_{i}", column) for i, column in enumerate(values.T)]
+
+
+def keeping(data: Data) -> Callable[[], Data]:
+    """Some results are worked out when first read, by when the caller may have reused the array. So they copy it."""
+    return data.copy if data.values.size < 100_000 else alongside(data.copy)

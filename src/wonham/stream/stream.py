@@ -42,6 +42,11 @@ class Stream:
     """Takes one observation at a time, in constant memory. Made by `HMM.stream`."""
 
     def __init__(self, process: Process, lag: int = 0) -> None:
+        if process.input_shifts:
+            raise ModelError(
+                "The model was fitted to shifted inputs, and a stream shifts none. Use "
+                "model.without_shifts().stream(), and give each row the inputs that act on it."
+            )
         self._process, self._lag = process, whole_number(lag, "lag", 0, MOST_LAG)
         self.steps, self._log_likelihood, self._filtered = 0, 0.0, np.zeros(len(process.states))
         self._tail, self._recent = Tail(process), deque[Step](maxlen=self._lag + 1)
