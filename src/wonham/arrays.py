@@ -10,6 +10,8 @@ Array = NDArray[Any]
 FloatArray = NDArray[np.float64]
 IntArray = NDArray[np.int64]
 
+TINY = 1e-300
+
 _A = TypeVar("_A", bound=Array)
 
 
@@ -17,6 +19,11 @@ def frozen(array: _A) -> _A:
     """Make an array of our own read-only."""
     array.setflags(False)  # type: ignore[call-arg]  # a keyword is slower
     return array
+
+
+def above_zero(amounts: Any) -> FloatArray:
+    """Safe to divide by or to take the logarithm of, where a zero comes only with a count of zero."""
+    return np.maximum(amounts, TINY)
 
 
 class Immutable:

@@ -2,6 +2,8 @@
 
 import inspect
 import re
+from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -30,9 +32,11 @@ class Component(Immutable):
     role: ClassVar[str]  # what it is to a model
     key: ClassVar[str]  # under which a file names the kind
     family: ClassVar[str]  # that name
+    _cached: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls, abstract: bool = False) -> None:
         cls.family = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
+        cls._cached = tuple(name for name, member in inspect.getmembers(cls) if isinstance(member, cached_property))
         if not abstract:
             cls.registry[cls.family] = cls
 
@@ -54,6 +58,20 @@ class Component(Immutable):
     def arguments(self) -> dict[str, Any]:
         """What the constructor needs to build this again."""
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def checked(self) -> Self:
+        """The same, built again by its constructor, which checks the parameters and makes them read-only."""
+        return type(self)(**self.arguments())
+
+    def _twin(self, changes: Mapping[str, Any]) -> Self:
+        """With some attributes changed. Nothing is checked, and nothing cached is carried over."""
+        twin = object.__new__(type(self))
+        own = vars(twin)
+        own.update(vars(self))
+        for name in self._cached:
+            own.pop(name, None)
+        own.update(changes)
+        return twin
 
     def document(self) -> Any:
         return {self.key: self.family, **self.arguments()}

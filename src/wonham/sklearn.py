@@ -9,9 +9,10 @@ import numpy as np
 from wonham.arrays import Array, FloatArray
 from wonham.data import Data, frames, gather
 from wonham.data.tabular import group
-from wonham.errors import DataError, ModelError
+from wonham.errors import DataError
 from wonham.fitting import fit
 from wonham.names import Name
+from wonham.parameters.checks import flag
 from wonham.parameters.stopping import MAX_ITERATIONS, TOLERANCE
 
 try:
@@ -73,8 +74,7 @@ class HMMEstimator(TransformerMixin, DensityMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None, sequence_ids: Any = None) -> Self:
         """Search as `wonham.fit` does. Rows with the same id form a sequence, and `y` is ignored."""
         options = self.get_params(deep=False)
-        if not isinstance(causal := options.pop("causal"), bool | np.bool_):
-            raise ModelError(f"causal is {causal!r:.60}; it must be True or False.")
+        flag(options.pop("causal"), "causal")
         seed = options.pop("random_state")
         if seed is None or isinstance(seed, np.random.RandomState):
             seed = check_random_state(seed).randint(2**31 - 1)

@@ -9,6 +9,7 @@ from wonham.arrays import Array, IntArray
 from wonham.data.sequences import checked_lengths
 from wonham.errors import DataError, ModelError
 from wonham.learn.derivatives import Batch
+from wonham.transitions.time_varying.per_step import MOST_WEIGHTS
 
 try:
     import torch
@@ -16,8 +17,6 @@ except ImportError as error:
     raise ImportError("wonham.torch needs PyTorch: pip install 'wonham[torch]'") from error
 
 __all__ = ["log_likelihood"]
-
-_MOST_WEIGHTS = 2**31 - 1  # kernels index them with 32 bits
 
 
 def log_likelihood(initial: Any, transition: Any, scores: Any, lengths: Any = None) -> torch.Tensor:
@@ -99,8 +98,8 @@ def _check_chain(initial: torch.Tensor, transition: torch.Tensor, count: int, ro
             f"transition has the shape {shape}; it must be {square}, or broadcast to {(*rows, *square)}, "
             "where matrix t leads into row t and matrix 0 is not used."
         )
-    if len(shape) > 2 and (size := math.prod(rows) * states**2) > _MOST_WEIGHTS:
-        raise ModelError(f"A matrix for each row makes {size:,} entries, and at most {_MOST_WEIGHTS:,} fit.")
+    if len(shape) > 2 and (size := math.prod(rows) * states**2) > MOST_WEIGHTS:
+        raise ModelError(f"A matrix for each row makes {size:,} entries, and at most {MOST_WEIGHTS:,} fit.")
 
 
 def _check_values(initial: torch.Tensor, transition: torch.Tensor, scores: torch.Tensor, kept: Any) -> None:

@@ -17,7 +17,6 @@ from wonham.parameters.domains import POSITIVE, Domain
 from wonham.text.schema import check_keys
 
 JEFFREYS = 0.5  # of a count
-TINY = 1e-300
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)

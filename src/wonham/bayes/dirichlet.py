@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import digamma, expit, gammaln, softmax
 
-from wonham.arrays import FloatArray
-from wonham.bayes.conjugate import JEFFREYS, TINY, Conjugate, Raised
+from wonham.arrays import FloatArray, above_zero
+from wonham.bayes.conjugate import JEFFREYS, Conjugate, Raised
 from wonham.data import Data
 from wonham.emissions import Binomial, Multinomial
 from wonham.emissions.training import Tally, Training, Weighted
@@ -55,7 +55,7 @@ class Dirichlet(Conjugate):
 
     def weights(self) -> FloatArray:
         """exp E[log p], which sums to less than 1. None is zero, since nothing is ruled out."""
-        return np.maximum(np.exp(self.mean_logs), TINY)
+        return above_zero(np.exp(self.mean_logs))
 
     def laws(self, random: np.random.Generator) -> FloatArray:
         """A draw. It is made in logarithms, because a gamma variate of a small shape underflows."""

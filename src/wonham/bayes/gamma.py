@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import digamma, gammaln
 
-from wonham.arrays import FloatArray
-from wonham.bayes.conjugate import JEFFREYS, TINY, Conjugate, Raised, peak_raised
+from wonham.arrays import FloatArray, above_zero
+from wonham.bayes.conjugate import JEFFREYS, Conjugate, Raised, peak_raised
 from wonham.emissions import Exponential, Poisson
 from wonham.emissions.training import Tally, Training, Weighted
 from wonham.learn.problem import Values
@@ -50,7 +50,7 @@ class GammaPoisson(Gamma):
 
     def averaged(self, emission: Poisson, training: Training) -> tuple[Any, Tally]:
         mean, deficit = self.shape / self.rate, self.log_deficit()
-        member = emission.replaced({"rate": np.maximum(mean * np.exp(deficit), TINY)})
+        member = emission.replaced({"rate": above_zero(mean * np.exp(deficit))})
         return member, Raised(member, mean * np.expm1(deficit)).tally(training)
 
 

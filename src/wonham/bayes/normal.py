@@ -16,7 +16,11 @@ from wonham.bayes.conjugate import Conjugate, peak_raised
 from wonham.bayes.gamma import Gamma
 from wonham.data import Data
 from wonham.emissions import Gaussian, MultivariateGaussian
-from wonham.emissions.families import gaussian, multivariate_gaussian
+from wonham.emissions.families.gaussian import Moments
+from wonham.emissions.families.multivariate_gaussian import CrossMoments
+from wonham.emissions.numerics.covariances import (
+    triangular_inverse,
+)
 from wonham.emissions.training import Tally, Training
 from wonham.errors import ModelError
 from wonham.learn.problem import Values
@@ -71,10 +75,10 @@ class NormalGamma(Conjugate):
         if emission.std.shape != emission.mean.shape:
             raise ModelError("A spherical Gaussian has no Bayesian fit; give each channel its own std.")
 
-    def updated(self, statistics: gaussian.Moments, emission: Any) -> Self:
+    def updated(self, statistics: Moments, emission: Any) -> Self:
         weight = self.weight + statistics.weight
-        shift = (statistics.first + statistics.weight * (statistics.centre - self.mean)) / weight
-        squares = statistics.squares_about(self.mean + shift) + self.weight * shift**2
+        shift = statistics.deviation_from(self.mean) / weight
+        squares = statistics.scatter_about(self.mean + shift) + self.weight * shift**2
         return type(self)(self.mean + shift, weight, self.dof + statistics.weight, self.scale + squares)
 
     def divergence(self, prior: Self) -> float:
@@ -132,16 +136,16 @@ class NormalWishart(Conjugate):
         except ModelError as error:
             raise ModelError(f"In the prior of {what}, {str(error).replace('covariance', 'scale')}") from None
 
-    def updated(self, statistics: multivariate_gaussian.Moments, emission: Any) -> Self:
+    def updated(self, statistics: CrossMoments, emission: Any) -> Self:
         rows = statistics.weight[:, 0]
         weight = self.weight + rows
-        shift = (statistics.first + statistics.weight * (statistics.centre - self.mean)) / weight[:, None]
+        shift = statistics.deviation_from(self.mean) / weight[:, None]
         pull = self.weight[:, None, None] * (shift[:, :, None] * shift[:, None])
-        products = statistics.products_about(self.mean + shift) + pull
+        products = statistics.scatter_about(self.mean + shift) + pull
         return type(self)(self.mean + shift, weight, self.dof + rows, self.scale + products)
 
     def divergence(self, prior: Self) -> float:
-        whitening = np.linalg.inv(np.linalg.cholesky(self.scale).mT).mT
+        whitening = triangular_inverse(np.linalg.cholesky(self.scale))
         ratio, dof = whitening @ np.linalg.cholesky(prior.scale), self.dof[:, None]
         distance = dof * (whitening @ (self.mean - prior.mean)[:, :, None])[:, :, 0] ** 2
         own, before = self._pivots(), prior._pivots()

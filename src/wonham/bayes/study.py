@@ -189,5 +189,4 @@ def emission_at(form: Process, values: Values) -> Any:
 
 def process_at(form: Process, values: Values) -> Process:
     """Checked."""
-    emission = emission_at(form, values)
-    return form.with_parts(Fixed(values["transition"]), type(emission)(**emission.arguments()), values["initial"])
+    return form.with_parts(Fixed(values["transition"]), emission_at(form, values).checked(), values["initial"])

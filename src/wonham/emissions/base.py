@@ -1,9 +1,7 @@
 """What the rest of the library asks of an emission."""
 
-import inspect
 from collections.abc import Mapping
-from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,6 +9,7 @@ from wonham.arrays import Array, FloatArray, IntArray
 from wonham.component import Component, Recipe
 from wonham.data import Data
 from wonham.data.covariates import Inputs
+from wonham.emissions.numerics.channels import first_channel
 from wonham.emissions.outlook import Outlook
 from wonham.emissions.training import Tally, Training
 from wonham.engine.chain import Chain, Expectations
@@ -29,17 +28,12 @@ class Emission(Component, abstract=True):
     role = "emission"
     key = "family"
 
-    _cached: ClassVar[tuple[str, ...]] = ()
     memory = 0  # how many earlier rows bear on a row's likelihood
     feeds_back = False  # an observation is a regressor of later ones
     inputs: Inputs | None = ()  # those of the data's that it reads; None for all
     changes_chain = False  # its parameters enter the chain's matrices
     n_states: int | None  # None if any number will do
     channels: int  # how many numbers or symbols make one observation
-
-    def __init_subclass__(cls, abstract: bool = False) -> None:
-        super().__init_subclass__(abstract)
-        cls._cached = tuple(name for name, member in inspect.getmembers(cls) if isinstance(member, cached_property))
 
     def for_states(self, count: int) -> "Emission":
         if self.n_states != count:
@@ -123,14 +117,8 @@ class Emission(Component, abstract=True):
         return {}
 
     def replaced(self, values: Mapping[str, FloatArray]) -> Self:
-        """With new values for all of `parameters`. Nothing is checked, and nothing cached is carried over."""
-        twin = object.__new__(type(self))
-        own = twin.__dict__
-        own.update(self.__dict__)
-        own.update(values)
-        for name in self._cached:
-            own.pop(name, None)
-        return twin
+        """With new values for all of `parameters`. Nothing is checked."""
+        return self._twin(values)
 
     def tally(self, training: Training) -> Tally:
         raise NotImplementedError
@@ -181,12 +169,11 @@ class Emission(Component, abstract=True):
 
     def finished(self, training: Training, statistics: Any) -> "Emission":
         """The emission that a fit returns."""
-        return type(self)(**self.arguments())
+        return self.checked()
 
     def ranks(self) -> FloatArray:
         """A search returns the states in the order of these."""
-        means = self.means()
-        return means.reshape(len(means), -1)[:, 0]
+        return first_channel(self.means())
 
     def check_channels(self, data: Data) -> None:
         if len(data.levels) != self.channels and data.n_rows:

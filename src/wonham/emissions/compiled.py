@@ -9,12 +9,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray
-from wonham.data import Data
+from wonham.arrays import FloatArray
 from wonham.emissions.family import Family
+from wonham.emissions.in_place import ScoredInPlace
 from wonham.emissions.numerics import elementwise
 from wonham.emissions.training import Tally, Training, Weighted
-from wonham.engine.evidence import Scorer, is_readable
+from wonham.engine.evidence import Scorer
 from wonham.engine.simd import Callback, Floats, Vectors, across_sum, inline, maximum, splat, where
 from wonham.parameters.constraints import Update
 
@@ -76,7 +76,7 @@ class Formula:
         self.score, self.tally = formula_callback(score, density), formula_callback(tally, terms or density)
 
 
-class Compiled(Family, abstract=True):
+class Compiled(ScoredInPlace, Family, abstract=True):
     formula: ClassVar[Formula]
 
     def constants(self) -> Constants:
@@ -92,7 +92,7 @@ class Compiled(Family, abstract=True):
         return self.constants()
 
     @cached_property
-    def _scorer(self) -> Scorer:
+    def scorer(self) -> Scorer:
         parameters = np.zeros((*self.layout, _WIDTH))
         for position, constant in enumerate(self._constants):
             parameters[..., position] = constant
@@ -101,20 +101,10 @@ class Compiled(Family, abstract=True):
     def log_density(self, y: FloatArray) -> FloatArray:
         return self.formula.density(y, self._constants)
 
-    def reads_in_place(self, data: Data) -> bool:
-        return not any(data.levels) and is_readable(data.values)
-
-    def evidence(self, data: Data, logs: bool) -> tuple[Scorer, Array]:
-        self.check_channels(data)
-        return self._scorer, data.numbers()
-
-    def live(self) -> tuple[Scorer, None]:
-        return self._scorer, None
-
     def tally(self, training: Training) -> Tally:
         if self.formula.terms is None:
-            return Tally(self._scorer, training.values, wants_laws=True)
-        scorer = self._scorer._replace(tally=self.formula.tally.address)
+            return Tally(self.scorer, training.values, wants_laws=True)
+        scorer = self.scorer._replace(tally=self.formula.tally.address)
         return Tally(scorer, training.values, math.prod(self.layout) * _SUMS)
 
     def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> Any:

@@ -6,6 +6,7 @@ import numpy as np
 
 from wonham.arrays import FloatArray
 from wonham.data import Data
+from wonham.emissions.numerics.channels import by_state, first_channel, layout_of
 from wonham.emissions.training import LEAST_SPREAD, Tally, Training, Weighted, moments_of
 from wonham.emissions.univariate import Univariate, check_support
 from wonham.engine.scorers import counting, given_scorer, table_scorer
@@ -52,7 +53,7 @@ class Family(Univariate, abstract=True):
             raise ModelError(f"Give the emission as {right}. To hold other parameters, fit a model with fixed=.")
         check_support(data, cls.support, cls.__name__)
         mean, spread = moments_of(data, data.numbers(), cls.support is not COUNT)
-        shape = (states, len(mean))[: 1 + (len(mean) > 1)]
+        shape = layout_of(states, len(mean))
         given = {
             name: numbers(value, name, cls.domains[name], [0, 1], "a number, or one for each channel")
             for name, value in given.items()
@@ -122,12 +123,3 @@ class Family(Univariate, abstract=True):
 def _inside(guess: Any, domain: Domain) -> FloatArray:
     """A fit takes a parameter that starts on a boundary as known, and a guess is not."""
     return np.where(np.isin(guess, domain.ends), np.abs(np.subtract(guess, 1e-3)), guess)
-
-
-def by_state(terms: FloatArray) -> FloatArray:
-    """Summed over the channels."""
-    return terms.reshape(len(terms), -1).sum(axis=1)
-
-
-def first_channel(values: FloatArray) -> FloatArray:
-    return values.reshape(len(values), -1)[:, 0]

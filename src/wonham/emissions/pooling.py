@@ -19,7 +19,7 @@ from wonham.emissions.continuous_time.events import Events
 from wonham.emissions.families.beta import Beta
 from wonham.emissions.families.exponential import Exponential
 from wonham.emissions.families.gamma import Gamma
-from wonham.emissions.families.gaussian import Gaussian
+from wonham.emissions.families.gaussian import Gaussian, Moments
 from wonham.emissions.families.log_normal import LogNormal
 from wonham.emissions.families.multivariate_gaussian import MultivariateGaussian
 from wonham.emissions.families.proportions import Proportions
@@ -42,13 +42,13 @@ def _sum(parts: Sequence[FloatArray], shares: Shares) -> FloatArray:
     return np.tensordot(shares, parts, 1)
 
 
-def _moments(parts: Sequence[Any], shares: Shares) -> Any:
+def _moments(parts: Sequence[Moments], shares: Shares) -> Moments:
     """Taken about the last part's centre."""
-    centre, about = parts[-1].centre, "squares_about" if hasattr(parts[-1], "squares_about") else "products_about"
+    centre = parts[-1].centre
     return parts[-1]._replace(
         weight=_sum([part.weight for part in parts], shares),
-        first=_sum([part.first + part.weight * (part.centre - centre) for part in parts], shares),
-        second=_sum([getattr(part, about)(centre) for part in parts], shares),
+        first=_sum([part.deviation_from(centre) for part in parts], shares),
+        second=_sum([part.scatter_about(centre) for part in parts], shares),
     )
 
 
@@ -170,20 +170,22 @@ def _rule(emission: Emission, rows: bool) -> Rule | None:
     is_compiled = isinstance(emission, Compiled) and emission.formula.terms is None
     if not isinstance(emission, Family) or not (is_compiled or kind.statistics is Family.statistics):
         return None
-    return _distinct_counts if emission.support is COUNT and emission.channels == 1 else _latest_rows if rows else None
+    if emission.support is COUNT and emission.channels == 1:
+        return _distinct_counts
+    return _latest_rows if rows else None
 
 
 def unpooled(emission: Emission, rows: bool = False) -> list[str]:
     """The families, in or among the emission, whose statistics cannot be pooled."""
     if isinstance(emission, Composite):
-        return [name for child in emission._children.values() for name in unpooled(child, rows)]
+        return [name for child in emission.children.values() for name in unpooled(child, rows)]
     return [] if _rule(emission, rows) else [type(emission).__name__]
 
 
 def pooled(emission: Emission, parts: Sequence[Any], shares: Shares, rows: bool = False) -> Any:
     """None stands in for the statistics that cannot be."""
     if isinstance(emission, Composite):
-        children = zip(emission._children.values(), zip(*(part.children for part in parts), strict=True), strict=True)
+        children = zip(emission.children.values(), zip(*(part.children for part in parts), strict=True), strict=True)
         own = _sum([part.own for part in parts], shares)
         return Gathered([pooled(child, found, shares, rows) for child, found in children], own)
     return (_rule(emission, rows) or _nothing)(parts, shares)

@@ -1,20 +1,20 @@
 """Log-likelihoods that the caller has computed."""
 
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray
+from wonham.arrays import FloatArray
 from wonham.data import Data
-from wonham.emissions.base import Emission
+from wonham.emissions.in_place import ScoredInPlace
 from wonham.emissions.training import Tally, Training
-from wonham.engine.evidence import Scorer, is_readable
+from wonham.engine.evidence import Scorer
 from wonham.engine.scorers import given_scorer
 from wonham.errors import DataError
 from wonham.parameters.constraints import Update
 
 
-class Scores(Emission):
+class Scores(ScoredInPlace):
     """Each observation is a row of log-likelihoods, one for each state. A row of NaN is a missing step."""
 
     n_states = None
@@ -23,19 +23,11 @@ class Scores(Emission):
         pass
 
     def for_states(self, count: int) -> "Scores":
-        sized = Scores()
-        vars(sized).update(n_states=count, channels=count)
-        return sized
+        return self._twin({"n_states": count, "channels": count})
 
-    def reads_in_place(self, data: Data) -> bool:
-        return not any(data.levels) and is_readable(data.values)
-
-    def evidence(self, data: Data, logs: bool) -> tuple[Scorer, Array]:
-        self.check_channels(data)
-        return given_scorer(), data.numbers()
-
-    def live(self) -> tuple[Scorer, Any]:
-        return given_scorer(), None
+    @cached_property
+    def scorer(self) -> Scorer:
+        return given_scorer()
 
     def check(self, data: Data) -> None:
         scores = data.numbers()
@@ -48,7 +40,7 @@ class Scores(Emission):
             )
 
     def tally(self, training: Training) -> Tally:
-        return Tally(given_scorer(), training.values)
+        return Tally(self.scorer, training.values)
 
     def maximised(self, statistics: None, update: Update) -> dict[str, FloatArray]:
         return {}

@@ -16,7 +16,7 @@ from wonham.errors import DataError, ModelError
 from wonham.parameters.checks import numbers
 from wonham.parameters.domains import COUNT, REAL, Domain
 
-_SHAPE = "one number for each state, or a row for each state with a column for each channel"
+LAYOUT = "one number for each state, or a row for each state with a column for each channel"
 _SMALL_TABLE = 256
 _LARGEST_TABLE = 2**18
 _AT_ONCE = 2**16  # numbers, so that NumPy's temporaries stay in the cache
@@ -48,11 +48,11 @@ class Univariate(Emission, abstract=True):
         self._take(given)
 
     def _take(self, given: dict[str, Any]) -> None:
-        arrays = {name: numbers(given[name], name, domain, [0, 1, 2], _SHAPE) for name, domain in self.domains.items()}
+        arrays = {name: numbers(given[name], name, domain, [0, 1, 2], LAYOUT) for name, domain in self.domains.items()}
         shapes = {array.shape for array in arrays.values() if array.ndim}
         if len(shapes) != 1:
             found = " and ".join(f"{name} has shape {array.shape}" for name, array in arrays.items())
-            raise ModelError(f"The parameters must have one shape, {_SHAPE}, but {found}.")
+            raise ModelError(f"The parameters must have one shape, {LAYOUT}, but {found}.")
         (layout,) = shapes
         self._lay_out(layout)
         vars(self).update({name: np.broadcast_to(array, layout) for name, array in arrays.items()})

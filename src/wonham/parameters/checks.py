@@ -105,6 +105,12 @@ def whole_number(given: Any, name: str, least: int, most: int) -> int:
     return number
 
 
+def flag(given: Any, name: str) -> bool:
+    if not isinstance(given, bool | np.bool_):
+        raise ModelError(f"{name} is {given!r:.60}; it must be True or False.")
+    return bool(given)
+
+
 def one_of(given: Any, name: str, choices: Collection[str | None]) -> None:
     if not (isinstance(given, str | None) and given in choices):
         *others, last = map(repr, choices)

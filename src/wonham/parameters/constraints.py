@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, IntArray
+from wonham.arrays import Array, FloatArray, IntArray, above_zero
 from wonham.parameters.domains import COVARIANCE, LAW, NON_NEGATIVE, PROBABILITY, Parameter
 
 FIXED = -1
@@ -86,7 +86,7 @@ class Block:
         if self.all_free:
             return np.maximum(weights / np.add.reduce(weights, -1, keepdims=True), self.low)
         weights = np.where(self.free, weights, 0.0)
-        return self.settled(weights * (self.mass / np.maximum(weights.sum(axis=-1, keepdims=True), 1e-300)))
+        return self.settled(weights * (self.mass / above_zero(weights.sum(axis=-1, keepdims=True))))
 
     @cached_property
     def _units(self) -> FloatArray:
@@ -151,7 +151,7 @@ class Block:
             pulled = (2 * _symmetric(gradient) * self._units) @ spread
         elif self.domain is LAW:
             mean = (values * gradient).sum(axis=-1, keepdims=True)
-            length = np.maximum((spread**2).sum(axis=-1, keepdims=True), 1e-300)
+            length = above_zero((spread**2).sum(axis=-1, keepdims=True))
             pulled = 2 * spread / length * (gradient * self.mass - mean)
         else:
             assert self._link
@@ -178,6 +178,10 @@ class Update:
 
     def block(self, name: str) -> Block:
         return self._blocks[self._prefix + name]
+
+    def precision(self, name: str, spread: FloatArray) -> Any:
+        """States that share a location count by 1 / spread**2, here relative to the sharpest. Others count alike."""
+        return (spread.min(axis=0) / spread) ** 2 if self.block(name).is_shared else 1.0
 
     def ratio(
         self,

@@ -98,7 +98,7 @@ class Dynamics(Component, abstract=True):
 
     def finished(self) -> "Dynamics":
         """The same, checked and read-only."""
-        return type(self)(**self.arguments())
+        return self.checked()
 
     def maximised(
         self, expectations: Expectations, start: Start, course: Any, update: Update, roughly: bool

@@ -1,12 +1,13 @@
 """One matrix for every step."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wonham.arrays import FloatArray
+from wonham.arrays import FloatArray, above_zero
 from wonham.engine.chain import Chain, Expectations
 from wonham.engine.pattern import Pattern
 from wonham.errors import ModelError
@@ -33,15 +34,13 @@ class Fixed(Dynamics, abstract=True):
         if end is not None:
             rows, name = np.column_stack([rows, end_of(end, len(rows))]), f"{name}, with its end probability,"
         rows = normalised(rows, name)
-        self._hold(rows, Pattern.of(rows[:, : len(rows)]))
+        vars(self).update(_pattern=Pattern.of(rows[:, : len(rows)]), n_states=len(rows))
+        vars(self).update(self._views_of(rows))
 
-    def _hold(self, rows: FloatArray, pattern: Pattern) -> Self:
-        states = len(rows)
-        end = rows[:, states] if rows.shape[1] > states else None
-        matrix = rows[:, :states]
-        vars(self).update(_rows=rows, _pattern=pattern, n_states=states, end=end)
-        vars(self).update(matrix=matrix, _operator=matrix, _weights=pattern.weights(matrix))
-        return self
+    def _views_of(self, rows: FloatArray) -> dict[str, Any]:
+        matrix, end = rows[:, : len(rows)], rows[:, -1] if rows.shape[1] > len(rows) else None
+        weights = self._pattern.weights(matrix)
+        return {"_rows": rows, "matrix": matrix, "end": end, "_operator": matrix, "_weights": weights}
 
     @property
     def public(self) -> FloatArray:
@@ -71,14 +70,19 @@ class Fixed(Dynamics, abstract=True):
     def _given_going_on(self) -> Any:
         return self._operator if self.end is None else self._operator / self._staying()[:, None]
 
+    @cached_property
+    def _solved(self) -> list[FloatArray]:
+        """The stationary law, once it is known. Finding it takes the states' names, for the messages."""
+        return []
+
     def stationary(self, states: Names) -> FloatArray:
-        if "_stationary" not in vars(self):
+        if not self._solved:
             if not (staying := self._staying()).all():
                 raise ModelError(
                     f"State {states.names[staying.argmin()]!r} always ends the sequence, so there is no stationary law."
                 )
-            vars(self).update(_stationary=stationary_law(self._given_going_on(), states))
-        return vars(self)["_stationary"].copy()
+            self._solved.append(stationary_law(self._given_going_on(), states))
+        return self._solved[0].copy()
 
     def expected_durations(self) -> FloatArray:
         # Adding up the ways to leave keeps the digits that 1 - A[k, k] would lose.
@@ -91,7 +95,7 @@ class Fixed(Dynamics, abstract=True):
         return {"transition": Parameter(self._rows, LAW, between_states=True, parts=parts)}
 
     def replaced(self, values: Mapping[str, FloatArray]) -> Self:
-        return object.__new__(type(self))._hold(values["transition"], self._pattern)
+        return self._twin(self._views_of(values["transition"]))
 
     def _packed(self, of_moves: FloatArray, of_ends: FloatArray | None) -> dict[str, FloatArray]:
         """Amounts in the shape of `parameters`."""
@@ -105,7 +109,7 @@ class Fixed(Dynamics, abstract=True):
     def _through_start(self, start: Start, first: FloatArray) -> FloatArray:
         """For each move, the gradient of sum(first * log(the first law)), which is conditional on going on."""
         initial, sources = self.first_law(start), self._pattern.sources
-        ratios = first / np.maximum(initial, 1e-300)
+        ratios = first / above_zero(initial)
         if start.before is not None:
             gains = ratios[self._pattern.targets] - (0.0 if self.end is None else first.sum())
             return start.before[sources] * gains / (start.before @ self._staying())
@@ -125,10 +129,10 @@ class Fixed(Dynamics, abstract=True):
         return {key: update.law(key, own) for key, own in packed.items()}
 
     def gradient(self, expectations: Expectations, start: Start, course: None) -> dict[str, FloatArray]:
-        of_moves = expectations.counts / np.maximum(self._weights, 1e-300)
+        of_moves = expectations.counts / above_zero(self._weights)
         if self._follows(start):
             of_moves += self._through_start(start, expectations.first)
-        return self._packed(of_moves, None if self.end is None else expectations.last / np.maximum(self.end, 1e-300))
+        return self._packed(of_moves, None if self.end is None else expectations.last / above_zero(self.end))
 
     def started(self, counts: FloatArray, update: Update, course: None) -> dict[str, FloatArray]:
         return {"transition": update.law("transition", counts)}

@@ -61,6 +61,7 @@ def stationary_gradient(generator: FloatArray, law: FloatArray, weights: FloatAr
 
 
 def _potentials(generator: FloatArray, law: FloatArray, weights: FloatArray) -> FloatArray:
+    """Solves Poisson's equation. Adding the law to each row, at the generator's scale, makes the system regular."""
     return np.linalg.lstsq(law * np.abs(generator).max() - generator, weights)[0]
 
 
@@ -71,14 +72,6 @@ def potentials(matrix: Any, law: FloatArray, weights: FloatArray) -> FloatArray:
     from wonham.transitions.sparse import balance
 
     return balance.potentials(matrix.tocsr(), law, weights)
-
-
-def start_gradient(matrix: FloatArray, before: FloatArray | None, initial: FloatArray, first: FloatArray) -> FloatArray:
-    """Of sum(first * log(initial)) with respect to the matrix that `initial` follows from."""
-    ratios = first / np.maximum(initial, 1e-300)
-    if before is not None:
-        return before[:, None] * ratios
-    return stationary_gradient(going_on(matrix) - np.eye(len(matrix)), initial, ratios)
 
 
 def going_on(weights: FloatArray) -> FloatArray:

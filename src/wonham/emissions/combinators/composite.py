@@ -35,7 +35,7 @@ class Composite(Emission, abstract=True):
     """A child's parameters have its name before their own. `Training.extra` holds the children's trainings."""
 
     n_states: int
-    _children: dict[str, Emission]
+    children: Mapping[str, Emission]
 
     def _adopt(self, given: Mapping[str, Any], states: int | None = None) -> None:
         """The children may be emissions or, as in a model file, their documents."""
@@ -51,7 +51,7 @@ class Composite(Emission, abstract=True):
                     raise ModelError(f"{type(child).__name__} cannot be a part of another emission.")
                 if (states := states or child.n_states) != child.n_states:
                     raise ModelError(f"It has {child.n_states} states; it must have {states}, as the rest do.")
-        vars(self).update(_children=children, n_states=states, memory=max(child.memory for child in children.values()))
+        vars(self).update(children=children, n_states=states, memory=max(child.memory for child in children.values()))
         vars(self).update(feeds_back=any(child.feeds_back for child in children.values()))
         vars(self).update(inputs=inputs_of_all([child.inputs for child in children.values()]))
 
@@ -80,7 +80,7 @@ class Composite(Emission, abstract=True):
         )
 
     def lifted(self, chain: Chain) -> tuple[Chain, int]:
-        for name, child in self._children.items():
+        for name, child in self.children.items():
             if child.lifted(chain)[0] is not chain:
                 raise ModelError(f"{name} depends on earlier states, so it cannot be a part of another emission.")
         return super().lifted(chain)
@@ -95,15 +95,15 @@ class Composite(Emission, abstract=True):
 
     def _live_scorers(self) -> list[Scorer]:
         """Those of the children, if they all read numbers."""
-        lives = [child.live() for child in self._children.values()]
+        lives = [child.live() for child in self.children.values()]
         scorers = [live[0] for live in lives if live and live[1] is None]
         return scorers if len(scorers) == len(lives) else []
 
     def _with_shares(self, data: Data) -> Iterator[tuple[Emission, Data]]:
-        return zip(self._children.values(), self._shares(data), strict=True)
+        return zip(self.children.values(), self._shares(data), strict=True)
 
     def _with(self, items: Sequence[_T]) -> Iterator[tuple[str, Emission, _T]]:
-        return zip(self._children, self._children.values(), items, strict=True)
+        return zip(self.children, self.children.values(), items, strict=True)
 
     def check(self, data: Data) -> None:
         for child, own in self._with_shares(data):
@@ -129,19 +129,17 @@ class Composite(Emission, abstract=True):
         """The entries of each child under its own names for them, and those that are left."""
         dealt, left = {}, dict(by_path)
         # One name may begin with another, as "petal" and "petal.width" do.
-        for name in sorted(self._children, key=len, reverse=True):
+        for name in sorted(self.children, key=len, reverse=True):
             paths = [path for path in left if path.startswith(f"{name}.")]
             dealt[name] = {path[len(name) + 1 :]: left.pop(path) for path in paths}
         return dealt, left
 
     def _with_children(self, children: Sequence[Emission], own: Mapping[str, FloatArray] | None = None) -> Self:
-        twin = super().replaced(own or {})
-        vars(twin).update(_children=dict(zip(self._children, children, strict=True)))
-        return twin
+        return self._twin({**(own or {}), "children": dict(zip(self.children, children, strict=True))})
 
     def replaced(self, values: Mapping[str, FloatArray]) -> Self:
         dealt, own = self._dealt(values)
-        return self._with_children([child.replaced(dealt[name]) for name, child in self._children.items()], own)
+        return self._with_children([child.replaced(dealt[name]) for name, child in self.children.items()], own)
 
     @cached_property
     def _tallies(self) -> dict[int, tuple[Training, list[Tally]]]:
@@ -183,9 +181,8 @@ class Composite(Emission, abstract=True):
         return gradient
 
     def finished(self, training: Training, statistics: Gathered) -> Emission:
-        children = zip(self._children.values(), training.extra, statistics.children, strict=True)
-        twin = self._with_children([child.finished(own, found) for child, own, found in children])
-        return type(self)(**twin.arguments())
+        children = zip(self.children.values(), training.extra, statistics.children, strict=True)
+        return self._with_children([child.finished(own, found) for child, own, found in children]).checked()
 
 
 def _prefixed(name: str, by_path: Mapping[str, _T]) -> dict[str, _T]:

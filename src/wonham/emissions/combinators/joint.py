@@ -34,7 +34,7 @@ class Joint(Composite):
         columns = _columns_of(parts)
         vars(self).update(_keys=tuple(parts), columns=columns, channels=len(columns))
         self._adopt({_name(key): part for key, part in parts.items()})
-        if len(self._children) < len(parts):
+        if len(self.children) < len(parts):
             raise ModelError(f"The keys {listed(self._keys)} must differ when written as text.")
         for key, part in self.parts.items():
             if part.channels != len(_group(key)):
@@ -44,7 +44,7 @@ class Joint(Composite):
 
     @property
     def parts(self) -> Mapping[Any, Emission]:
-        return MappingProxyType(dict(zip(self._keys, self._children.values(), strict=True)))
+        return MappingProxyType(dict(zip(self._keys, self.children.values(), strict=True)))
 
     def arguments(self) -> dict[str, Any]:
         return {"parts": dict(self.parts)}
@@ -82,15 +82,15 @@ class Joint(Composite):
         return table
 
     def draw(self, states: IntArray, random: np.random.Generator) -> Array:
-        return self._assembled(len(states), [part.draw(states, random) for part in self._children.values()])
+        return self._assembled(len(states), [part.draw(states, random) for part in self.children.values()])
 
     def simulate(self, states: IntArray, random: np.random.Generator, rows: Data) -> Array:
-        return self._assembled(len(states), [part.simulate(states, random, rows) for part in self._children.values()])
+        return self._assembled(len(states), [part.simulate(states, random, rows) for part in self.children.values()])
 
     def _where_defined(self, rows: int, method: str, *arguments: Any) -> FloatArray:
         """NaN stands in the columns of parts that have no such thing, as symbols have no mean."""
-        blocks = [np.full((rows, part.channels), np.nan) for part in self._children.values()]
-        for at, part in enumerate(self._children.values()):
+        blocks = [np.full((rows, part.channels), np.nan) for part in self.children.values()]
+        for at, part in enumerate(self.children.values()):
             with suppress(ModelError):
                 blocks[at] = getattr(part, method)(*arguments)
         return self._assembled(rows, blocks)
@@ -134,10 +134,10 @@ class Joint(Composite):
 
     def started(self, training: Training, states: IntArray, random: np.random.Generator) -> Self:
         parts = [part.started(own, states, random) for _, part, own in self._with(training.extra)]
-        return self if parts == list(self._children.values()) else self._with_children(parts)
+        return self if parts == list(self.children.values()) else self._with_children(parts)
 
     def ranks(self) -> FloatArray:
-        return next(iter(self._children.values())).ranks()
+        return next(iter(self.children.values())).ranks()
 
 
 def _group(key: Any) -> tuple[Any, ...]:

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wonham.arrays import Array, FloatArray, IntArray
+from wonham.arrays import Array, FloatArray, IntArray, above_zero
 from wonham.data import Data
 from wonham.emissions.base import Emission, neutral_emission
 from wonham.emissions.combinators.composite import Composite, Gathered
@@ -50,7 +50,7 @@ class Mixture(Composite):
 
     @property
     def components(self) -> tuple[Any, ...]:
-        return tuple(self._children.values())
+        return tuple(self.children.values())
 
     @property
     def columns(self) -> tuple[Any, ...] | None:
@@ -63,7 +63,7 @@ class Mixture(Composite):
         return super().document() | {"components": [child.document() for child in self.components]}
 
     def _shares(self, data: Data) -> list[Data]:
-        return [data] * len(self._children)
+        return [data] * len(self.children)
 
     def _combined(self, parts: Sequence[Part]) -> Scorer:
         return mixture_scorer(parts, logarithm(self.weights.T))
@@ -148,7 +148,7 @@ class Mixture(Composite):
         return statistics.own.reshape(-1, self.n_states).T
 
     def expected(self, statistics: Gathered) -> FloatArray:
-        own = self._counts(statistics) * np.log(np.maximum(self.weights, 1e-300))
+        own = self._counts(statistics) * np.log(above_zero(self.weights))
         return own.sum(axis=1) + super().expected(statistics)
 
     def maximised(self, statistics: Gathered, update: Update) -> dict[str, FloatArray] | None:
@@ -156,7 +156,7 @@ class Mixture(Composite):
         return None if values is None else values | {"weights": update.law("weights", self._counts(statistics))}
 
     def gradient(self, statistics: Gathered, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
-        own = self._counts(statistics) / np.maximum(self.weights, 1e-300)
+        own = self._counts(statistics) / above_zero(self.weights)
         return {"weights": own} | super().gradient(statistics, parameters)
 
     def features(self, training: Training) -> FloatArray:
@@ -164,7 +164,7 @@ class Mixture(Composite):
 
     def started(self, training: Training, states: IntArray, random: np.random.Generator) -> Self:
         """Each component is fitted to a slice of each state's rows."""
-        count = len(self._children)
+        count = len(self.children)
         slices = sliced(self.features(training), states, count, random)
         if len(set(map(type, self.components))) > 1:
             slices = random.permutation(count)[slices]

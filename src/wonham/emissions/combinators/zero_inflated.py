@@ -107,7 +107,7 @@ class ZeroInflated(Family):
         return drawn and drawn | {"zero": update.ratio("zero", statistics.total(extra), statistics.total())}
 
     def finished(self, training: Training, statistics: Any) -> Self:
-        return type(self)(type(self.emission)(**self.emission.arguments()), self.zero)
+        return type(self)(self.emission.checked(), self.zero)
 
     def features(self, training: Training) -> FloatArray:
         values = super().features(training)

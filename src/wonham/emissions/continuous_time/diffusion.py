@@ -12,18 +12,18 @@ from wonham.arrays import Array, FloatArray, IntArray
 from wonham.data import Data
 from wonham.data.clock import Clock, checked_unit, clock_of
 from wonham.emissions.base import Emission
-from wonham.emissions.families.gaussian import Gaussian, Moments
+from wonham.emissions.families.gaussian import LOG_ROOT_2PI, Gaussian, Moments
+from wonham.emissions.numerics.channels import by_state, layout_of
 from wonham.emissions.training import LEAST_SPREAD, Tally, Training
 from wonham.emissions.univariate import check_support
 from wonham.engine.evidence import Scorer
 from wonham.engine.pool import alongside
 from wonham.engine.simd import Callback, Floats, Vectors, across_sum, log, splat, where
 from wonham.errors import DataError, ModelError
-from wonham.parameters.checks import numbers
+from wonham.parameters.checks import flag, numbers
 from wonham.parameters.constraints import Update
 from wonham.parameters.domains import POSITIVE, REAL, Parameter
 
-_LOG_2PI = math.log(2 * math.pi)
 _LONG = 4096  # rows, from which a regular grid repays a scorer of its own
 _DRIFT = "one number for each state, or a row for each state with a column for each channel"
 
@@ -97,8 +97,7 @@ class Diffusion(Emission):
                 f"noise has shape {spread.shape}; it must broadcast against the drift's {slopes.shape}. "
                 "Give one number, one for each channel, or the drift's own shape."
             )
-        if not isinstance(increments, bool):
-            raise ModelError(f"increments is {increments!r:.60}; it must be True or False.")
+        increments = flag(increments, "increments")
         vars(self).update(drift=slopes, noise=spread, increments=increments, unit=checked_unit(unit))
         vars(self).update(n_states=len(slopes), channels=slopes[0].size)
 
@@ -119,7 +118,7 @@ class Diffusion(Emission):
     @cached_property
     def _scorer(self) -> Scorer:
         drift, noise = self.tables()
-        parameters = np.stack([drift, math.sqrt(0.5) / noise, -_LOG_2PI / 2 - np.log(noise)], axis=-1)
+        parameters = np.stack([drift, math.sqrt(0.5) / noise, -LOG_ROOT_2PI - np.log(noise)], axis=-1)
         return Scorer(_score.address, np.ascontiguousarray(parameters), False, _tally.address)
 
     def over(self, gap: float) -> Gaussian:
@@ -132,7 +131,7 @@ class Diffusion(Emission):
         rises, is_long = partial(_rises, data, self.increments), data.n_rows >= _LONG
         found, clock = alongside(rises) if is_long else rises, clock_of(data, self.unit)
         if is_long and clock.is_regular and clock.mean_gap:
-            return self.over(clock.mean_gap)._scorer, found()
+            return self.over(clock.mean_gap).scorer, found()
         return self._scorer, _with_gaps(found(), clock)
 
     def check(self, data: Data) -> None:
@@ -165,7 +164,7 @@ class Diffusion(Emission):
     ) -> Self:
         """The states have one noise, as in Wonham's model, unless `switching_noise` is set."""
         drift, noise = _overall(data, _checked_rises(data, clock_of(data, checked_unit(unit)), increments))
-        shape = (states, len(drift))[: 1 + (len(drift) > 1)]
+        shape = layout_of(states, len(drift))
         noise = np.broadcast_to(noise, shape) if switching_noise else noise.reshape(shape[1:])
         return cls(np.broadcast_to(drift, shape), noise, increments=increments, unit=unit)
 
@@ -201,24 +200,26 @@ class Diffusion(Emission):
 
     def expected(self, statistics: Slopes) -> FloatArray:
         """Without the terms in the gaps alone."""
-        squares = statistics.moments.squares_about(self.drift)
-        terms = statistics.rows * (np.log(self.noise) + _LOG_2PI / 2) + squares / (2 * self.noise**2)
-        return -terms.reshape(len(terms), -1).sum(axis=1)
+        squares = statistics.moments.scatter_about(self.drift)
+        terms = statistics.rows * (np.log(self.noise) + LOG_ROOT_2PI) + squares / (2 * self.noise**2)
+        return -by_state(terms)
 
     def maximised(self, statistics: Slopes, update: Update) -> dict[str, FloatArray]:
         rows, moments = statistics
         # States that share a drift count by their precision, and `ratio` takes a denominator that counts rows.
         precision = (self.noise.min() / self.noise) ** 2 if update.block("drift").is_shared else 1.0
         precision = precision * rows.sum() / max(moments.weight.sum(), 1e-300)
-        drift = update.ratio("drift", moments.first * precision, moments.weight * precision, moments.centre.__add__)
-        squares, counts = map(self._for_each_noise, (moments.squares_about(drift), rows))
+        drift = update.ratio(
+            "drift", moments.first * precision, moments.weight * precision, lambda shift: moments.centre + shift
+        )
+        squares, counts = map(self._for_each_noise, (moments.scatter_about(drift), rows))
         return {"drift": drift, "noise": update.ratio("noise", squares, counts, np.sqrt)}
 
     def gradient(self, statistics: Slopes, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
         rows, moments = statistics
-        excess = moments.squares_about(self.drift) / self.noise**2 - rows
+        excess = moments.scatter_about(self.drift) / self.noise**2 - rows
         return {
-            "drift": (moments.first - moments.weight * (self.drift - moments.centre)) / self.noise**2,
+            "drift": moments.deviation_from(self.drift) / self.noise**2,
             "noise": self._for_each_noise(excess / self.noise),
         }
 

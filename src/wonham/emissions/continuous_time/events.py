@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wonham.arrays import Array, FloatArray, IntArray
+from wonham.arrays import Array, FloatArray, IntArray, above_zero
 from wonham.data import Data, gather
 from wonham.data.clock import clock_of, typed
 from wonham.emissions.base import Emission
@@ -118,14 +118,14 @@ class Events(Emission):
         return Counted(sums[0], sums[1], training.spread)
 
     def expected(self, statistics: Counted) -> FloatArray:
-        return statistics.events * np.log(np.maximum(self.rate, 1e-300)) - self.rate * statistics.time
+        return statistics.events * np.log(above_zero(self.rate)) - self.rate * statistics.time
 
     def maximised(self, statistics: Counted, update: Update) -> dict[str, FloatArray]:
         events, time, usual = statistics
         return {"rate": update.ratio("rate", events, time * usual, lambda multiple: multiple * usual)}
 
     def gradient(self, statistics: Counted, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
-        return {"rate": statistics.events / np.maximum(self.rate, 1e-300) - statistics.time}
+        return {"rate": statistics.events / above_zero(self.rate) - statistics.time}
 
     def features(self, training: Training) -> FloatArray:
         """The fourth root of an exponential wait is nearly normal."""

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import FloatArray
+from wonham.arrays import FloatArray, above_zero
 from wonham.emissions.compiled import Compiled, Constants, Formula
-from wonham.emissions.family import Positive, by_state
+from wonham.emissions.family import Positive
+from wonham.emissions.numerics.channels import by_state
 from wonham.emissions.numerics.elementwise import where
 from wonham.emissions.training import Training
 from wonham.engine.simd import inline
@@ -60,4 +61,4 @@ class Exponential(Compiled):
 
     def maximised(self, statistics: tuple[FloatArray, FloatArray], update: Update) -> dict[str, FloatArray]:
         weight, mean = statistics
-        return {"rate": update.ratio("rate", weight * mean, weight, lambda wait: 1 / np.maximum(wait, 1e-300))}
+        return {"rate": update.ratio("rate", weight * mean, weight, lambda wait: 1 / above_zero(wait))}

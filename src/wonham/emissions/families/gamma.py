@@ -6,7 +6,8 @@ import numpy as np
 
 from wonham.arrays import Array, FloatArray
 from wonham.emissions.compiled import Compiled, Constants, Formula
-from wonham.emissions.family import Positive, Shape, by_state
+from wonham.emissions.family import Positive, Shape
+from wonham.emissions.numerics.channels import by_state
 from wonham.emissions.numerics.elementwise import log_gap
 from wonham.emissions.numerics.stirling import log_poisson
 from wonham.emissions.training import LEAST_SPREAD, Training

@@ -10,15 +10,17 @@ import numpy as np
 from wonham.arrays import Array, FloatArray
 from wonham.data import Data
 from wonham.emissions.family import Family, Positive, Real
+from wonham.emissions.in_place import ScoredInPlace
+from wonham.emissions.numerics.channels import by_state
 from wonham.emissions.training import Tally, Training
-from wonham.emissions.univariate import _SHAPE
-from wonham.engine.evidence import Scorer, is_readable
+from wonham.emissions.univariate import LAYOUT
+from wonham.engine.evidence import Scorer
 from wonham.engine.simd import Callback, Floats, Vectors, across_sum, splat, where
 from wonham.parameters.checks import numbers
 from wonham.parameters.constraints import Update
 from wonham.parameters.domains import Parameter
 
-_LOG_ROOT_2PI = math.log(2 * math.pi) / 2
+LOG_ROOT_2PI = math.log(2 * math.pi) / 2
 
 
 @Callback
@@ -61,12 +63,17 @@ class Moments(NamedTuple):
     first: FloatArray
     second: FloatArray
 
-    def squares_about(self, mean: FloatArray) -> FloatArray:
+    def deviation_from(self, mean: FloatArray) -> FloatArray:
+        """The weighted sum of y - mean."""
+        return self.first - self.weight * (mean - self.centre)
+
+    def scatter_about(self, mean: FloatArray) -> FloatArray:
+        """The weighted sum of (y - mean)**2."""
         shift = mean - self.centre
         return np.maximum(self.second + shift * (shift * self.weight - 2 * self.first), 0.0)
 
 
-class Gaussian(Family):
+class Gaussian(ScoredInPlace, Family):
     """`Gaussian(mean, std)`, each of shape (states,) or (states, channels).
 
     With a mean for each channel and a `std` of shape (states,), it is spherical: a state's channels have one spread.
@@ -76,7 +83,7 @@ class Gaussian(Family):
     std: Positive
 
     def _take(self, given: dict[str, Any]) -> None:
-        mean, std = (numbers(given[name], name, domain, [0, 1, 2], _SHAPE) for name, domain in self.domains.items())
+        mean, std = (numbers(given[name], name, domain, [0, 1, 2], LAYOUT) for name, domain in self.domains.items())
         spherical = mean.ndim == 2 and std.shape == mean.shape[:1]
         super()._take({"mean": mean, "std": 1.0 if spherical else std})
         if spherical:
@@ -95,7 +102,7 @@ class Gaussian(Family):
         return amounts.sum(axis=1) if self._is_spherical else amounts
 
     def log_density(self, y: FloatArray) -> FloatArray:
-        return -0.5 * ((y - self.mean) / self._std) ** 2 - np.log(self._std) - _LOG_ROOT_2PI
+        return -0.5 * ((y - self.mean) / self._std) ** 2 - np.log(self._std) - LOG_ROOT_2PI
 
     def sample(self, random: np.random.Generator) -> Array:
         return self.mean + self._std * random.standard_normal(self.shape)
@@ -109,22 +116,12 @@ class Gaussian(Family):
         return self.mean
 
     @cached_property
-    def _scorer(self) -> Scorer:
+    def scorer(self) -> Scorer:
         parameters = np.empty((*self.shape, 3))
         parameters[..., 0] = self.mean
         parameters[..., 1] = math.sqrt(0.5) / self._std
-        parameters[..., 2] = -_LOG_ROOT_2PI - np.log(self._std)
+        parameters[..., 2] = -LOG_ROOT_2PI - np.log(self._std)
         return Scorer(_score.address, parameters)
-
-    def reads_in_place(self, data: Data) -> bool:
-        return not any(data.levels) and is_readable(data.values)
-
-    def evidence(self, data: Data, logs: bool) -> tuple[Scorer, Array]:
-        self.check_channels(data)
-        return self._scorer, data.numbers()
-
-    def live(self) -> tuple[Scorer, None]:
-        return self._scorer, None
 
     @classmethod
     def neutral(cls, data: Data, states: int, spherical: bool = False) -> Self:  # type: ignore[override]
@@ -140,29 +137,27 @@ class Gaussian(Family):
         return parameters
 
     def tally(self, training: Training) -> Tally:
-        parameters = self._scorer.parameters
-        return Tally(Scorer(_score.address, parameters, False, _tally.address), training.values, parameters.size)
+        return Tally(self.scorer._replace(tally=_tally.address), training.values, self.scorer.parameters.size)
 
     def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> Moments:
         sums = sums.reshape(*self.mean.shape, 3)
         return Moments(self.mean, sums[..., 0], sums[..., 1], sums[..., 2])
 
     def expected(self, statistics: Moments) -> FloatArray:
-        terms = statistics.weight * (np.log(self._std) + _LOG_ROOT_2PI)
-        terms += statistics.squares_about(self.mean) / (2 * self._std**2)
-        return -terms.reshape(len(terms), -1).sum(axis=1)
+        terms = statistics.weight * (np.log(self._std) + LOG_ROOT_2PI)
+        terms += statistics.scatter_about(self.mean) / (2 * self._std**2)
+        return -by_state(terms)
 
     def maximised(self, statistics: Moments, update: Update) -> dict[str, FloatArray]:
-        # States that share a mean count by their precision.
-        precision = (self._std.min(axis=0) / self._std) ** 2 if update.block("mean").is_shared else 1.0
+        precision = update.precision("mean", self._std)
         weight, first = statistics.weight * precision, statistics.first * precision
-        mean = update.ratio("mean", first, weight, statistics.centre.__add__)
-        squares, rows = map(self._for_each_std, (statistics.squares_about(mean), statistics.weight))
+        mean = update.ratio("mean", first, weight, lambda shift: statistics.centre + shift)
+        squares, rows = map(self._for_each_std, (statistics.scatter_about(mean), statistics.weight))
         return {"mean": mean, "std": update.ratio("std", squares, rows, np.sqrt)}
 
     def gradient(self, statistics: Moments, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
-        excess = statistics.squares_about(self.mean) / self._std**2 - statistics.weight
+        excess = statistics.scatter_about(self.mean) / self._std**2 - statistics.weight
         return {
-            "mean": (statistics.first - statistics.weight * (self.mean - statistics.centre)) / self._std**2,
+            "mean": statistics.deviation_from(self.mean) / self._std**2,
             "std": self._for_each_std(excess) / self.std,
         }

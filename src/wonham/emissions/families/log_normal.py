@@ -7,7 +7,8 @@ import numpy as np
 
 from wonham.arrays import FloatArray
 from wonham.emissions.compiled import Compiled, Constants, Formula
-from wonham.emissions.family import Real, Shape, by_state, first_channel
+from wonham.emissions.family import Real, Shape
+from wonham.emissions.numerics.channels import by_state, first_channel
 from wonham.emissions.numerics.elementwise import log
 from wonham.emissions.training import LEAST_SPREAD, Training
 from wonham.engine.simd import inline
@@ -74,7 +75,7 @@ class LogNormal(Compiled):
 
     def maximised(self, statistics: _Summary, update: Update) -> dict[str, FloatArray]:
         weight, mean, variance = statistics
-        precision = weight * (self.sigma.min(axis=0) / self.sigma) ** (2 * update.block("mu").is_shared)
+        precision = weight * update.precision("mu", self.sigma)
         mu = update.ratio("mu", precision * mean, precision)
         return {"mu": mu, "sigma": update.ratio("sigma", weight * (variance + (mean - mu) ** 2), weight, np.sqrt)}
 

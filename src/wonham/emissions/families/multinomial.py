@@ -7,14 +7,15 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wonham.arrays import Array, FloatArray, IntArray
+from wonham.arrays import Array, FloatArray, IntArray, above_zero
 from wonham.data import Data
 from wonham.emissions.families.binomial import Binomial
 from wonham.emissions.families.proportions import Proportions
+from wonham.emissions.in_place import ScoredInPlace
 from wonham.emissions.training import Tally, Training, moments_of
 from wonham.emissions.univariate import check_support
 from wonham.engine.chain import logarithm
-from wonham.engine.evidence import Scorer, is_readable
+from wonham.engine.evidence import Scorer
 from wonham.engine.simd import (
     Callback,
     Floats,
@@ -80,7 +81,7 @@ class _Counts(NamedTuple):
     present: FloatArray  # for each of those, 1 where a count is there
 
 
-class Multinomial(Proportions):
+class Multinomial(ScoredInPlace, Proportions):
     """`probabilities[k, m]` is the chance that a trial in state k adds to the count in channel m.
 
     A row is scored given the total of the counts that it has, so totals may vary and any count may be missing.
@@ -95,19 +96,9 @@ class Multinomial(Proportions):
         vars(self).update(probabilities=table, trials=trials, n_states=len(table), channels=table.shape[1])
 
     @cached_property
-    def _scorer(self) -> Scorer:
+    def scorer(self) -> Scorer:
         table = self.probabilities.ravel()
         return Scorer(_score.address, np.concatenate([table, logarithm(table), _LOG_FACTORIALS]))
-
-    def reads_in_place(self, data: Data) -> bool:
-        return not any(data.levels) and is_readable(data.values)
-
-    def evidence(self, data: Data, logs: bool) -> tuple[Scorer, Array]:
-        self.check_channels(data)
-        return self._scorer, data.numbers().reshape(-1, self.channels)
-
-    def live(self) -> tuple[Scorer, None]:
-        return self._scorer, None
 
     def check(self, data: Data) -> None:
         check_support(data, COUNT, "Multinomial")
@@ -132,7 +123,7 @@ class Multinomial(Proportions):
         self.check_channels(data)
         y = data.numbers().astype(np.float64)[:, None]
         counted = self.probabilities * (y == y)
-        chances = counted / np.maximum(counted.sum(axis=2, keepdims=True), 1e-300)
+        chances = counted / above_zero(counted.sum(axis=2, keepdims=True))
         margins = binom(np.nansum(y, axis=2, keepdims=True), chances)
         return margins.cdf(y - 1), margins.cdf(y)
 
@@ -154,7 +145,7 @@ class Multinomial(Proportions):
         return training._replace(extra=_Counts(counts, counts.sum(axis=1), partial, 1.0 - missing[partial]))
 
     def tally(self, training: Training) -> Tally:
-        return Tally(self._scorer, training.values, wants_laws=True)
+        return Tally(self.scorer, training.values, wants_laws=True)
 
     def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> FloatArray:
         """The expected count of each kind in each state, with the trials that fell on kinds that were not counted."""

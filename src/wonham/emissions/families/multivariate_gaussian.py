@@ -3,48 +3,43 @@
 import math
 from collections.abc import Mapping
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.arrays import Array, FloatArray, IntArray, frozen
 from wonham.data import Data
-from wonham.emissions.base import Emission
-from wonham.emissions.families.gaussian import Gaussian
+from wonham.emissions.families.gaussian import Gaussian, Moments
+from wonham.emissions.in_place import ScoredInPlace
+from wonham.emissions.numerics.covariances import (
+    check_covariance,
+    check_rank,
+    correlated_noise,
+    mirrored,
+    triangular_inverse,
+)
 from wonham.emissions.training import Tally, Training, moments_of
 from wonham.emissions.univariate import check_support
-from wonham.engine.evidence import Scorer, is_readable
+from wonham.engine.evidence import Scorer
 from wonham.engine.normal import MOST_CHANNELS, normal_scorer
-from wonham.errors import DataError, ModelError
-from wonham.names import listed
+from wonham.errors import ModelError
 from wonham.parameters.checks import numbers
 from wonham.parameters.constraints import Update
 from wonham.parameters.domains import COVARIANCE, REAL, Parameter
 
-# Eigenvalues, with each channel in units of its spread in the data: the least that a fit allows a state, and the least
-# that the data as a whole must have.
-_LEAST_VARIANCE = 1e-12
-_COLLINEAR = 1e-11
-_ASYMMETRY = 1e-6  # in a correlation; so little is rounding
-_ROWS_GLANCED_AT = 2000
+_LEAST_VARIANCE = 1e-12  # of a fitted eigenvalue, with each channel in units of its spread in the data
 
 
-class Moments(NamedTuple):
-    """Weighted sums of the deviations from `centre`, and of their products; expected, where channels are missing."""
+class CrossMoments(Moments):
+    """`second` sums outer products, and `weight` is (states, 1). Where channels are missing the sums are expected."""
 
-    centre: FloatArray
-    weight: FloatArray  # (states, 1)
-    first: FloatArray
-    second: FloatArray
-
-    def products_about(self, mean: FloatArray) -> FloatArray:
+    def scatter_about(self, mean: FloatArray) -> FloatArray:
         shift = mean - self.centre
         cross = shift[:, :, None] * (shift * (self.weight / 2) - self.first)[:, None]
         return self.second + (cross + cross.mT)
 
 
-class MultivariateGaussian(Emission):
+class MultivariateGaussian(ScoredInPlace):
     """`mean` is (states, channels). `covariance` is (states, channels, channels), or one matrix for every state."""
 
     mean: FloatArray
@@ -71,38 +66,23 @@ class MultivariateGaussian(Emission):
         """The inverse of the Cholesky factor, the precision, and the log-density at the mean."""
         root = np.linalg.cholesky(self.covariance)
         pivots = root.diagonal(axis1=1, axis2=2)[:, :, None]
-        # Elimination exchanges no rows of an upper triangle, so this is plain substitution whatever the units.
-        whitening = np.linalg.inv(root.mT).mT
+        whitening = triangular_inverse(root)
         peak = -np.log(pivots * math.sqrt(2 * math.pi)).sum(axis=(1, 2))
         return whitening, whitening.mT @ whitening, peak
 
     @cached_property
-    def _scorer(self) -> Scorer:
+    def scorer(self) -> Scorer:
         return normal_scorer(self.mean, *self._factors)
 
     @cached_property
     def _marginals(self) -> Gaussian:
         return Gaussian(self.mean, np.sqrt(self.covariance.diagonal(axis1=1, axis2=2)))
 
-    def reads_in_place(self, data: Data) -> bool:
-        return not any(data.levels) and is_readable(data.values)
-
-    def evidence(self, data: Data, logs: bool) -> tuple[Scorer, Array]:
-        self.check_channels(data)
-        return self._scorer, data.numbers()
-
-    def live(self) -> tuple[Scorer, None]:
-        return self._scorer, None
-
     def check(self, data: Data) -> None:
         check_support(data, REAL, type(self).__name__)
 
     def draw(self, states: IntArray, random: np.random.Generator) -> Array:
-        draws = random.standard_normal((len(states), self.channels))
-        for state, root in enumerate(np.linalg.cholesky(self.covariance)):
-            rows = states == state
-            draws[rows] = self.mean[state] + draws[rows] @ root.T
-        return draws
+        return self.mean[states] + correlated_noise(np.linalg.cholesky(self.covariance), states, random)
 
     def means(self) -> FloatArray:
         return self.mean
@@ -128,7 +108,7 @@ class MultivariateGaussian(Emission):
         values = super().training(data).values.astype(np.float64, copy=False)
         spread = moments_of(data, values)[1]
         if not data.is_fragment:
-            _check_rank(data, values, spread)
+            check_rank(data, values, spread)
         return Training(values, spread)
 
     def parameters(self, training: Training) -> dict[str, Parameter]:
@@ -138,31 +118,29 @@ class MultivariateGaussian(Emission):
         }
 
     def tally(self, training: Training) -> Tally:
-        return Tally(self._scorer, training.values, len(self.mean) * (self.channels + 1) ** 2)
+        return Tally(self.scorer, training.values, len(self.mean) * (self.channels + 1) ** 2)
 
-    def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> Moments:
+    def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> CrossMoments:
         sums = sums.reshape(len(self.mean), self.channels + 1, -1)
-        lower = sums[:, 1:, 1:]
-        second = np.where(np.tri(self.channels, dtype=bool), lower, lower.mT)
-        return Moments(self.mean, sums[:, :1, 0], sums[:, 1:, 0], second)
+        return CrossMoments(self.mean, sums[:, :1, 0], sums[:, 1:, 0], mirrored(sums[:, 1:, 1:]))
 
-    def expected(self, statistics: Moments) -> FloatArray:
+    def expected(self, statistics: CrossMoments) -> FloatArray:
         _, precision, peak = self._factors
-        return statistics.weight[:, 0] * peak - (precision * statistics.products_about(self.mean)).sum(axis=(1, 2)) / 2
+        return statistics.weight[:, 0] * peak - (precision * statistics.scatter_about(self.mean)).sum(axis=(1, 2)) / 2
 
-    def maximised(self, statistics: Moments, update: Update) -> dict[str, FloatArray] | None:
+    def maximised(self, statistics: CrossMoments, update: Update) -> dict[str, FloatArray] | None:
         block = update.block("mean")
         # Correlation couples a mean's free entries to those that are held or shared.
         if block.is_shared or not (block.all_free or (block.free == block.free[:, :1]).all()):
             return None
-        mean = update.ratio("mean", statistics.first, statistics.weight, statistics.centre.__add__)
-        products = statistics.products_about(mean)
+        mean = update.ratio("mean", statistics.first, statistics.weight, lambda shift: statistics.centre + shift)
+        products = statistics.scatter_about(mean)
         return {"mean": mean, "covariance": update.ratio("covariance", products, statistics.weight[:, None])}
 
-    def gradient(self, statistics: Moments, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
+    def gradient(self, statistics: CrossMoments, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
         precision = self._factors[1]
-        pull = statistics.first - statistics.weight * (self.mean - statistics.centre)
-        excess = statistics.products_about(self.mean) - statistics.weight[:, None] * self.covariance
+        pull = statistics.deviation_from(self.mean)
+        excess = statistics.scatter_about(self.mean) - statistics.weight[:, None] * self.covariance
         return {"mean": (precision @ pull[..., None])[..., 0], "covariance": precision @ excess @ precision / 2}
 
 
@@ -171,48 +149,4 @@ def _check_size(channels: int) -> None:
         raise ModelError(
             f"A MultivariateGaussian takes at most {MOST_CHANNELS} channels, not {channels}. "
             "Use Gaussian, or a Joint of smaller groups."
-        )
-
-
-def check_covariance(matrix: FloatArray, name: str) -> None:
-    if (variances := matrix.diagonal()).min() <= 0:
-        at = variances.argmin()
-        raise ModelError(f"{name}[{at}, {at}] is {variances[at]:.12g}; a variance must be positive.")
-    spread = np.sqrt(variances)
-    if (asymmetry := np.abs(matrix - matrix.T) / spread / spread[:, None]).max() > _ASYMMETRY:
-        i, j = np.unravel_index(asymmetry.argmax(), matrix.shape)
-        raise ModelError(
-            f"{name}[{i}, {j}] is {matrix[i, j]:.12g} but [{j}, {i}] is {matrix[j, i]:.12g}; it must be symmetric."
-        )
-    try:
-        np.linalg.cholesky(matrix / 2 + matrix.T / 2)
-    except np.linalg.LinAlgError:
-        least = np.linalg.eigvalsh(matrix)[0]
-        raise ModelError(f"{name} has the eigenvalue {least:.3g}; it must be positive definite.") from None
-
-
-def _flat_direction(values: FloatArray, spread: FloatArray) -> Array | None:
-    """The channels of a linear relation that all the complete rows obey. Empty if they are too few to tell."""
-    if len(complete := values[~np.isnan(values).any(axis=1)]) <= len(spread):
-        return np.empty(0, np.int64)
-    standard = (complete - complete.mean(axis=0)) / spread
-    variances, axes = np.linalg.eigh(standard.T @ standard / len(standard))
-    return None if variances[0] > _COLLINEAR else np.flatnonzero(np.abs(axes[:, 0]) > 1e-5)
-
-
-def _check_rank(data: Data, values: FloatArray, spread: FloatArray) -> None:
-    """Refuse data that lies in a plane, on which the likelihood has no maximum."""
-    rows, channels = values.shape
-    if rows <= channels:
-        raise DataError(f"A covariance of {channels} columns needs more than {channels} rows, and there are {rows}.")
-    # Any rows that span the space settle it, so most data is cleared at a glance.
-    if _flat_direction(values[:: 1 + rows // _ROWS_GLANCED_AT], spread) is None:
-        return
-    flat = _flat_direction(values, spread)
-    # Rows that have gaps only in other columns may yet break the relation.
-    if flat is not None and len(flat) and _flat_direction(values[:, flat], spread[flat]) is not None:
-        names = [data.columns[channel] if data.columns else int(channel) for channel in flat]
-        raise DataError(
-            f"The columns {listed(names)} are collinear: each follows from the others, so their covariance cannot be "
-            "fitted. Leave one of them out."
         )

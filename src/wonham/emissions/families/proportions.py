@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from wonham.arrays import FloatArray
+from wonham.arrays import FloatArray, above_zero
 from wonham.emissions.base import Emission
 from wonham.emissions.training import Training
 from wonham.parameters.constraints import Update
@@ -20,13 +20,13 @@ class Proportions(Emission, abstract=True):
         return {"probabilities": Parameter(self.probabilities, LAW)}
 
     def expected(self, statistics: FloatArray) -> FloatArray:
-        return (statistics * np.log(np.maximum(self.probabilities, 1e-300))).sum(axis=1)
+        return (statistics * np.log(above_zero(self.probabilities))).sum(axis=1)
 
     def maximised(self, statistics: FloatArray, update: Update) -> dict[str, FloatArray]:
         return {"probabilities": update.law("probabilities", statistics)}
 
     def gradient(self, statistics: FloatArray, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
-        return {"probabilities": statistics / np.maximum(self.probabilities, 1e-300)}
+        return {"probabilities": statistics / above_zero(self.probabilities)}
 
     def ranks(self) -> FloatArray:
         return self.probabilities @ np.arange(self.probabilities.shape[1])

@@ -1,6 +1,5 @@
 """Numbers with heavy tails."""
 
-import math
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +7,9 @@ import numpy as np
 from wonham.arrays import Array, FloatArray
 from wonham.data import Data
 from wonham.emissions.compiled import Compiled, Constants, Formula
-from wonham.emissions.family import Positive, Real, Shape, first_channel
+from wonham.emissions.families.gaussian import LOG_ROOT_2PI
+from wonham.emissions.family import Positive, Real, Shape
+from wonham.emissions.numerics.channels import first_channel
 from wonham.emissions.numerics.elementwise import log1p
 from wonham.emissions.numerics.newton import ascended
 from wonham.emissions.numerics.stirling import log_poisson
@@ -31,7 +32,7 @@ def _log_peak(df: FloatArray) -> FloatArray:
     """At a scale of 1. The ratio of gamma functions goes through Stirling's series, so it is smooth for large df."""
     half, more = df / 2, (df + 1) / 2
     ratio = (half - 0.5) * np.log1p(1 / df) - 0.5 + log_poisson(half, half) - log_poisson(more, more)
-    return ratio - math.log(2 * math.pi) / 2
+    return ratio - LOG_ROOT_2PI
 
 
 def _bulk(values: Array, otherwise: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -84,9 +85,9 @@ class StudentT(Compiled):
         """Each row is normal with a hidden precision, which gives the location and the scale. Then df climbs."""
         weight, z = statistics.total(), (statistics.y - self.location) / self.scale
         normal = Weighted(z, statistics.weights * ((self.df + 1) / (self.df + z * z)))
-        precision = (self.scale.min(axis=0) / self.scale) ** (2 * update.block("location").is_shared)
+        precision = update.precision("location", self.scale)
         shift, total = precision * normal.total(z) * self.scale, precision * normal.total()
-        location = update.ratio("location", shift, total, self.location.__add__)
+        location = update.ratio("location", shift, total, lambda move: self.location + move)
         squares = (statistics.y - location) ** 2
         scale = update.ratio("scale", normal.total(squares), weight, np.sqrt)
         squares /= scale**2

@@ -5,9 +5,10 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray
+from wonham.arrays import Array, FloatArray, above_zero
 from wonham.emissions.compiled import Compiled, Constants, Formula
-from wonham.emissions.family import NonNegative, by_state
+from wonham.emissions.family import NonNegative
+from wonham.emissions.numerics.channels import by_state
 from wonham.emissions.numerics.elementwise import sin, where
 from wonham.emissions.numerics.quantiles import mixture_quantiles
 from wonham.emissions.training import LEAST_SPREAD, Training
@@ -73,7 +74,7 @@ class VonMises(Compiled):
     def _between(self, start: Any, stop: FloatArray) -> FloatArray:
         from scipy.stats import vonmises
 
-        concentration = np.maximum(self.concentration, 1e-300)
+        concentration = above_zero(self.concentration)
         return vonmises.cdf(stop - self.mean, concentration) - vonmises.cdf(start - self.mean, concentration)
 
     def cdf(self, y: FloatArray) -> FloatArray:

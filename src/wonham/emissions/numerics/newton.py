@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import FloatArray
+from wonham.arrays import FloatArray, above_zero
 from wonham.parameters.constraints import Block
 
 _PROBE = 1e-3
@@ -26,7 +26,7 @@ def ascended(height: Callable[[FloatArray], FloatArray], values: FloatArray, blo
         here, longest = block.pooled(height(values)), np.full(values.shape, _LONGEST)
         for _ in range(12):
             up, down = measured(_PROBE)[1] - here, measured(-_PROBE)[1] - here
-            step = np.nan_to_num(_PROBE * (up - down) / (2 * np.maximum(-up - down, 1e-300)))
+            step = np.nan_to_num(_PROBE * (up - down) / (2 * above_zero(-up - down)))
             trial, there = measured(step := np.clip(step, -longest, longest))
             better, far = there > here, (np.abs(step) > _NEAR / 100) & (trial != values)
             values, here = np.where(better, trial, values), np.where(better, there, here)

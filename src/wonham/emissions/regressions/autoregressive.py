@@ -24,7 +24,7 @@ from wonham.emissions.training import Training
 from wonham.engine.chain import Chain
 from wonham.engine.normal import MOST_CHANNELS
 from wonham.errors import ModelError
-from wonham.parameters.checks import numbers, whole_number
+from wonham.parameters.checks import flag, numbers, whole_number
 from wonham.parameters.constraints import Update
 from wonham.parameters.domains import REAL, Parameter, Pivot
 from wonham.parameters.freedom import Freedom
@@ -186,8 +186,7 @@ class Autoregressive(Linear):
     ) -> "Autoregressive":
         (names, count), channels = inputs_to_learn(data, inputs), len(data.levels)
         order, shape = whole_number(order, "order", 1, MOST_CHANNELS // channels), (channels,) * (channels > 1)
-        if not isinstance(mean_adjusted, bool | np.bool_):
-            raise ModelError(f"mean_adjusted is {mean_adjusted!r:.60}; it must be true or false.")
+        mean_adjusted = flag(mean_adjusted, "mean_adjusted")
         given: dict[str, Any] = {"covariance": np.eye(channels)} if shape else {"std": 1.0}
         given["mean" if mean_adjusted else "intercept"] = np.zeros((states, *shape))
         given["coefficients"] = np.zeros((states, *shape, count)) if count else None

@@ -9,6 +9,9 @@ import numpy as np
 
 from wonham.arrays import Array, FloatArray, IntArray
 from wonham.emissions.compiled import formula_callback
+from wonham.emissions.numerics.covariances import (
+    mirrored,
+)
 from wonham.emissions.numerics.elementwise import exp, log1p
 from wonham.emissions.numerics.stirling import log_poisson
 from wonham.emissions.training import Tally
@@ -136,8 +139,7 @@ class Generalised:
         return self._sums(rows)[:, None, 1 : 1 + self._terms]
 
     def curvature(self, rows: Weighed) -> FloatArray:
-        lower = self._sums(rows)[:, 1 + self._terms :].reshape(-1, self._terms, self._terms)
-        return lower + np.tril(lower, -1).mT
+        return mirrored(self._sums(rows)[:, 1 + self._terms :].reshape(-1, self._terms, self._terms))
 
     @staticmethod
     def tail(y: FloatArray) -> tuple[FloatArray, FloatArray]:

@@ -5,20 +5,20 @@ spread. So its scorer, its sums of products and its treatment of missing channel
 """
 
 import math
-from functools import cache, cached_property
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, IntArray
+from wonham.arrays import FloatArray, IntArray
+from wonham.emissions.numerics.covariances import (
+    correlated_noise,
+    mirrored,
+    triangular_inverse,
+)
 from wonham.emissions.training import Tally
 from wonham.engine.evidence import Scorer
 from wonham.engine.normal import normal_scorer
-
-
-@cache
-def _lower(size: int) -> Array:
-    return np.tri(size, dtype=bool)
 
 
 def kronecker(outer: FloatArray, inner: FloatArray) -> FloatArray:
@@ -81,8 +81,7 @@ class Normal:
 
     def statistics(self, values: FloatArray, sums: FloatArray, laws: FloatArray) -> Products:
         size = values.shape[1] + 1
-        lower = sums.reshape(-1, size, size)
-        return Products(self.weights[..., 0], np.where(_lower(size), lower, lower.mT))
+        return Products(self.weights[..., 0], mirrored(sums.reshape(-1, size, size)))
 
     def expected(self, products: Products) -> FloatArray:
         squares = products.of_residuals(self.weights)[1]
@@ -99,7 +98,7 @@ class Normal:
 
     @cached_property
     def root(self) -> FloatArray:
-        return np.asarray(np.linalg.inv(self.whitening.mT).mT, np.float64)
+        return triangular_inverse(self.whitening)
 
     def cdf(self, y: FloatArray, predictors: FloatArray) -> FloatArray:
         from scipy.special import ndtr
@@ -107,8 +106,4 @@ class Normal:
         return ndtr((y - predictors) / np.hypot.reduce(self.root, axis=2, initial=0.0))
 
     def draw(self, predictors: FloatArray, states: IntArray, random: np.random.Generator) -> FloatArray:
-        draws = random.standard_normal(predictors.shape)
-        for state, root in enumerate(self.root):
-            rows = states == state
-            draws[rows] = draws[rows] @ root.T
-        return predictors + draws
+        return predictors + correlated_noise(self.root, states, random)

@@ -10,7 +10,10 @@ from wonham.arrays import Array, FloatArray, frozen
 from wonham.data import Data
 from wonham.data.covariates import check_independent, checked_inputs, covariates
 from wonham.emissions.base import Emission
-from wonham.emissions.families.multivariate_gaussian import check_covariance
+from wonham.emissions.numerics.covariances import (
+    check_covariance,
+    triangular_inverse,
+)
 from wonham.emissions.regressions.design import Design, Pooled
 from wonham.emissions.regressions.least_squares import Normal
 from wonham.emissions.training import Tally, Training, moments_of
@@ -114,7 +117,7 @@ class Linear(Emission, abstract=True):
     def _whitening(self) -> FloatArray:
         if self.covariance is None:
             return (1 / self.std)[:, None, None]
-        return np.linalg.inv(np.linalg.cholesky(self.covariance).mT).mT
+        return triangular_inverse(np.linalg.cholesky(self.covariance))
 
     def _response_for(self, weights: FloatArray) -> Any:
         return Normal(weights, self._whitening.repeat(len(weights) // self.n_states, axis=0))

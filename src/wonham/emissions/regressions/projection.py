@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wonham.arrays import FloatArray, IntArray
+from wonham.arrays import FloatArray, IntArray, above_zero
 from wonham.engine.chain import Chain
 
 _MOST_COMPONENTS = 2048
@@ -98,7 +98,7 @@ def _given(cloud: Cloud, channel: int, values: FloatArray) -> Cloud:
 def _cells(cloud: Cloud, most: int, width: float) -> tuple[IntArray, float]:
     """Each component's cell in about the finest grid that leaves at most `most`, and that grid's width."""
     variances = np.maximum(cloud.covariances.diagonal(0, 1, 2), 0.0)
-    usual = np.maximum(cloud.weights @ variances, 1e-300)
+    usual = above_zero(cloud.weights @ variances)
     # Far out, where there is little weight, the cells grow.
     places = np.arcsinh((cloud.means - cloud.weights @ cloud.means) / np.sqrt(usual))
     places = np.nan_to_num(np.hstack([places, np.log(variances / usual + 1e-6) / 2]), posinf=1e3, neginf=-1e3)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from wonham.arrays import Array, FloatArray, IntArray
 from wonham.data import Data
 from wonham.data.covariates import inputs_to_learn
+from wonham.emissions.numerics.channels import layout_of
 from wonham.emissions.numerics.quantiles import mixture_quantiles
 from wonham.emissions.outlook import Outlook
 from wonham.emissions.regressions.design import Design, Pooled
@@ -93,7 +94,7 @@ class Regression(Linear):
         (names, count), response, channels = inputs_to_learn(data, inputs), _name_of(response), len(data.levels)
         if not count:
             raise DataError("A Regression needs regressors: give inputs= (--input).")
-        shape = (states, channels) if channels > 1 else (states,)
+        shape = layout_of(states, channels)
         noise = {} if _RESPONSES[response] else {"covariance": np.eye(channels)} if channels > 1 else {"std": 1.0}
         blank = cls(np.zeros(shape), np.zeros((*shape, count)), response=response, inputs=names, **noise)
         return blank._pooled(data, names or range(count))

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wonham.arrays import Array, FloatArray, frozen
+from wonham.arrays import Array, FloatArray, above_zero, frozen
 from wonham.data import Data
 from wonham.data.clock import checked_unit, clock_of
 from wonham.data.covariates import Inputs, centre_and_spread, check_independent, checked_inputs, inputs_to_learn
@@ -109,9 +109,7 @@ class Rates(Dynamics):
         return self.flow.events is None and not len(self.flow.exact)
 
     def _with(self, **changes: Any) -> Self:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), flow=self.flow._replace(**changes))
-        return twin
+        return self._twin({"flow": self.flow._replace(**changes)})
 
     def with_events(self, rate: FloatArray) -> Self:
         """The chain whose matrices include the chance that no event came between two rows."""
@@ -240,10 +238,10 @@ class Rates(Dynamics):
 
     def gradient(self, expectations: Expectations, start: Start, course: Schedule) -> dict[str, FloatArray]:
         totals = self._totals(expectations, course)
-        gradient = totals.jumps / np.maximum(self.flow.rates, 1e-300) - totals.exposure
+        gradient = totals.jumps / above_zero(self.flow.rates) - totals.exposure
         if start.initial is None:
             law = self._initial(start)
-            through_start = stationary_gradient(self.generator, law, expectations.first / np.maximum(law, 1e-300))
+            through_start = stationary_gradient(self.generator, law, expectations.first / above_zero(law))
             gradient += through_start - through_start.diagonal()[:, None]
         return {"transition": gradient} | ({_COEFFICIENTS: totals.slopes} if self.n_covariates else {})
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, IntArray
+from wonham.arrays import Array, FloatArray, IntArray, above_zero
 from wonham.emissions.families.negative_binomial import NegativeBinomial, size_link
 from wonham.emissions.families.poisson import Poisson
 from wonham.emissions.training import Training, Weighted
@@ -89,7 +89,7 @@ class Tabulated(Durations):
         return {PATH: update.law(PATH, counts[:-2].T)}
 
     def gradient(self, counts: FloatArray) -> dict[str, FloatArray]:
-        return {PATH: counts[:-2].T / np.maximum(self.given, 1e-300)}
+        return {PATH: counts[:-2].T / above_zero(self.given)}
 
     def started(self, stays: FloatArray, visits: FloatArray, update: Update) -> dict[str, FloatArray]:
         return {PATH: update.law(PATH, (stays / (stays + visits))[:, None] ** np.arange(self.given.shape[1]))}
@@ -136,7 +136,7 @@ class Counted(Durations):
         return type(self)(self.given.replaced(own), absorbing)
 
     def finished(self) -> Any:
-        return type(self.given)(**self.given.arguments())
+        return self.given.checked()
 
     def _visits(self, counts: FloatArray) -> Weighted:
         ages = np.flatnonzero((np.abs(counts) > 1e-18).any(axis=1))

@@ -1,12 +1,13 @@
 """A chain whose visits have durations of their own."""
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wonham.arrays import FloatArray, IntArray
+from wonham.arrays import FloatArray, IntArray, above_zero
 from wonham.data import Data
 from wonham.emissions.base import Emission
 from wonham.emissions.families.negative_binomial import NegativeBinomial
@@ -15,7 +16,7 @@ from wonham.engine.chain import Chain, Expectations, logarithm
 from wonham.engine.pattern import Pattern
 from wonham.errors import ModelError
 from wonham.names import Names
-from wonham.parameters.checks import laws, whole_number
+from wonham.parameters.checks import flag, laws, whole_number
 from wonham.parameters.constraints import Update
 from wonham.parameters.domains import LAW, Parameter
 from wonham.transitions.base import Dynamics, Start
@@ -58,16 +59,15 @@ class SemiMarkov(Dynamics):
                 f"jumps[{state}, {state}] is {matrix[state, state]:.6g}. The durations say how long a state stays, so "
                 "it must be 0, or 1 for a state that is never left."
             )
-        if not isinstance(censored, bool | np.bool_):
-            raise ModelError(f"censored is {censored!r:.60}; it must be True or False.")
+        censored = flag(censored, "censored")
         followed = followed if followed is None else whole_number(followed, "followed", 1, MOST_RUNGS)
-        self._hold(matrix, durations_of(durations, matrix.diagonal() > 0), bool(censored), followed)
-        _ = self._durations.usual_ages  # refuses what is too long
+        own = durations_of(durations, matrix.diagonal() > 0)
+        vars(self).update(jumps=matrix, _durations=own, censored=censored, followed=followed, n_states=len(matrix))
+        _ = own.usual_ages  # refuses what is too long
 
-    def _hold(self, jumps: FloatArray, durations: Tabulated | Counted, censored: bool, followed: int | None) -> Self:
-        vars(self).update(jumps=jumps, _durations=durations, censored=censored, followed=followed, n_states=len(jumps))
-        vars(self).update(is_approximate=bool(durations.are_unbounded.any()))
-        return self
+    @cached_property
+    def is_approximate(self) -> bool:  # type: ignore[override]
+        return bool(self._durations.are_unbounded.any())
 
     @property
     def durations(self) -> Any:
@@ -164,7 +164,7 @@ class SemiMarkov(Dynamics):
 
     def replaced(self, values: Mapping[str, FloatArray]) -> Self:
         durations = self._durations.replaced(values, values[_JUMPS].diagonal() > 0)
-        return object.__new__(type(self))._hold(values[_JUMPS], durations, self.censored, self.followed)
+        return self._twin({"jumps": values[_JUMPS], "_durations": durations})
 
     def finished(self) -> "SemiMarkov":
         return SemiMarkov(self.jumps, self._durations.finished(), self.censored, self.followed)
@@ -191,7 +191,7 @@ class SemiMarkov(Dynamics):
                 counts[openings[0].level, 0] += firsts
             elif start.initial is None and start.before is None:
                 visited, means = self._visited(), self._durations.means()
-                gains = firsts / np.maximum(visited, 1e-300) - firsts.sum() * means / (visited @ means)
+                gains = firsts / above_zero(visited) - firsts.sum() * means / (visited @ means)
                 jumps = jumps + self.jumps * stationary_gradient(self.jumps - np.eye(len(jumps)), visited, gains)
                 firsts = firsts.sum() * self.stationary(None)
             met += openings[0].level * firsts
@@ -213,7 +213,7 @@ class SemiMarkov(Dynamics):
 
     def gradient(self, expectations: Expectations, start: Start, course: Reach) -> dict[str, FloatArray]:
         jumps, lengths = self._counts(expectations, start)
-        return {_JUMPS: jumps / np.maximum(self.jumps, 1e-300)} | self._durations.gradient(lengths)
+        return {_JUMPS: jumps / above_zero(self.jumps)} | self._durations.gradient(lengths)
 
     def started(self, counts: FloatArray, update: Update, course: Reach) -> dict[str, FloatArray]:
         stays = counts.diagonal()

@@ -48,7 +48,7 @@ class _Band(Sparse, abstract=True):
     def replaced(self, values: Mapping[str, FloatArray]) -> Self:
         twin, steps = super().replaced(values), np.zeros((self.states, self.steps.shape[-1]))
         steps[self._pattern.sources, self._columns] = twin._weights
-        vars(twin).update(states=self.states, steps=steps, back=self.back, _columns=self._columns)
+        vars(twin).update(steps=steps)
         return twin
 
     def document(self) -> Any:

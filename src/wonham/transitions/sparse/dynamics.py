@@ -48,9 +48,8 @@ class Sparse(Fixed):
         vars(self).update(_is_dense=not is_sparse(matrix))
         self._hold_moves(pattern, *_normalised(pattern, rows.data, None if end is None else end_of(end, states)))
 
-    def _hold_moves(self, pattern: Pattern, weights: FloatArray, end: FloatArray | None) -> Self:
+    def _hold_moves(self, pattern: Pattern, weights: FloatArray, end: FloatArray | None) -> None:
         vars(self).update(_pattern=pattern, _weights=weights, end=end, n_states=pattern.states)
-        return self
 
     @cached_property
     def _operator(self) -> Any:
@@ -119,9 +118,8 @@ class Sparse(Fixed):
         return self._packing.packed(of_moves, of_ends)
 
     def replaced(self, values: Mapping[str, FloatArray]) -> Self:
-        twin = object.__new__(type(self))
-        vars(twin).update(_packing=self._packing, _is_dense=self._is_dense)
-        return twin._hold_moves(self._pattern, *self._packing.unpacked(values))
+        weights, end = self._packing.unpacked(values)
+        return self._twin({"_weights": weights, "end": end, "_packing": self._packing})
 
     def shown(self, arrays: Mapping[str, FloatArray]) -> dict[str, Any]:
         of_moves, of_ends = self._packing.unpacked(arrays)
@@ -151,7 +149,7 @@ def _normalised(pattern: Pattern, weights: FloatArray, end: FloatArray | None) -
     if (wrong := np.abs(sums - 1) > ROUNDING * (1 + 1e-9)).any():
         transposed = (np.abs(pattern.transposed().by_source(weights) - 1) <= ROUNDING).all()
         hint = " Its columns do sum to 1, so transpose it: each state has a row." if transposed else ""
-        name = "the transition matrix" + ", with its end probability," * (end is not None)
+        name = "the transition matrix" if end is None else "the transition matrix, with its end probability,"
         raise ModelError(f"Row {wrong.argmax()} of {name} sums to {sums[wrong.argmax()]:.6g}; it must sum to 1.{hint}")
     sums[np.abs(sums - 1) <= 1e-14 * np.maximum(1, pattern.by_source(np.ones(pattern.moves)) / 8)] = 1.0
     return frozen(weights / sums[pattern.sources]), None if end is None else frozen(end / sums)

@@ -192,9 +192,7 @@ class Logit(Stepwise):
         }
 
     def replaced(self, values: Mapping[str, FloatArray]) -> Self:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), intercept=values[_INTERCEPT], coefficients=values[_COEFFICIENTS])
-        return twin
+        return self._twin({"intercept": values[_INTERCEPT], "coefficients": values[_COEFFICIENTS]})
 
     def _by_move(self, sums: FloatArray) -> FloatArray:
         return sums.reshape(self.n_states, self.n_states, -1, self.coefficients.shape[2] + 1)

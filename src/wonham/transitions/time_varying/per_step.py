@@ -16,7 +16,7 @@ from wonham.parameters.constraints import Update
 from wonham.transitions.base import Start
 from wonham.transitions.time_varying.stepwise import Stepwise, table_of
 
-_MOST_WEIGHTS = 2**31 - 1  # kernels index them with 32 bits
+MOST_WEIGHTS = 2**31 - 1  # kernels index them with 32 bits
 
 
 class PerStep(Stepwise, abstract=True):
@@ -27,8 +27,8 @@ class PerStep(Stepwise, abstract=True):
     is_symmetric = False
 
     def __init__(self, transition: ArrayLike) -> None:
-        if (size := getattr(transition, "size", 0)) > _MOST_WEIGHTS:
-            raise ModelError(f"transition has {size:,} entries, and at most {_MOST_WEIGHTS:,} fit.")
+        if (size := getattr(transition, "size", 0)) > MOST_WEIGHTS:
+            raise ModelError(f"transition has {size:,} entries, and at most {MOST_WEIGHTS:,} fit.")
         stack = laws(transition, "transition", [3], "a square matrix for each row")
         if stack.shape[1] != stack.shape[2]:
             raise ModelError(f"transition must be a square matrix for each row, but its shape is {stack.shape}.")

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wonham.arrays import FloatArray, IntArray
+from wonham.arrays import FloatArray, IntArray, above_zero
 from wonham.data import Data
-from wonham.engine.chain import Chain, Expectations, Matrices, Varying
+from wonham.engine.chain import Chain, Expectations, Matrices, Varying, logarithm
 from wonham.engine.pattern import Pattern
 from wonham.errors import DataError, ModelError
 from wonham.names import Names
 from wonham.transitions.base import Dynamics, Start
-from wonham.transitions.stationary import start_gradient, stationary_law
+from wonham.transitions.stationary import going_on, stationary_gradient, stationary_law
 
 
 class Steps(NamedTuple):
@@ -74,13 +74,14 @@ class Stepwise(Dynamics, abstract=True):
             (into, laws), firsts = self._openings(start, course), expectations.firsts.reshape(len(course.firsts), -1)
             matrices = self.matrices(course.drive, course.firsts)
             if start.before is not None:
-                shares = into * start.before[:, None] * (firsts / np.maximum(laws, 1e-300))[:, None]
+                shares = into * start.before[:, None] * (firsts / above_zero(laws))[:, None]
             else:  # a linear system for each distinct matrix, whose first sequence then speaks for all that share it
                 _, speakers, groups = np.unique(matrices.picks, return_index=True, return_inverse=True)
                 shares, pooled = np.zeros(into.shape), np.zeros((len(speakers), self.n_states))
                 np.add.at(pooled, groups, firsts)
                 for at, first in zip(speakers, pooled, strict=True):
-                    shares[at] = into[at] * start_gradient(into[at], None, laws[at], first)
+                    generator = going_on(into[at]) - np.eye(self.n_states)
+                    shares[at] = into[at] * stationary_gradient(generator, laws[at], first / above_zero(laws[at]))
             self.tally(course.drive, course.firsts, matrices, shares.reshape(len(shares), -1), sums)
         return sums
 
@@ -90,4 +91,4 @@ def table_of(matrices: FloatArray) -> tuple[FloatArray, bool]:
     weights = np.ascontiguousarray(matrices.reshape(len(matrices), -1))
     if weights.min(where=weights > 0, initial=1.0) >= np.finfo(np.float64).tiny:
         return weights, False
-    return np.log(weights, out=np.full(weights.shape, -np.inf), where=weights > 0), True
+    return logarithm(weights), True

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wonham.arrays import Array, FloatArray, IntArray, frozen
+from wonham.arrays import Array, FloatArray, IntArray, above_zero, frozen
 from wonham.data import Data, as_data
 from wonham.data.covariates import Inputs, checked_inputs, input_positions
 from wonham.data.distinct import sorted_names
@@ -43,11 +43,9 @@ class Switched(Stepwise):
         for action, matrix in zip(matrices, stack, strict=True):
             if matrix.shape != (wanted := (len(stack[0]),) * 2):
                 raise ModelError(f"The matrix of {action!r} has shape {matrix.shape}; it must be {wanted}.")
-        self._hold(Names(list(matrices), len(stack), "action"), frozen(np.array(stack)), checked_inputs(inputs, 1))
-
-    def _hold(self, actions: Names, stack: FloatArray, inputs: Inputs | None) -> Self:
-        vars(self).update(_actions=actions, _stack=stack, n_states=stack.shape[1], n_sums=stack.size, inputs=inputs)
-        return self
+        table = frozen(np.array(stack))
+        vars(self).update(_actions=Names(list(matrices), len(table), "action"), inputs=checked_inputs(inputs, 1))
+        vars(self).update(_stack=table, n_states=table.shape[1], n_sums=table.size)
 
     @property
     def actions(self) -> tuple[Name, ...]:
@@ -117,8 +115,7 @@ class Switched(Stepwise):
         }
 
     def replaced(self, values: Mapping[str, FloatArray]) -> Self:
-        stack = np.array([values[path] for path in self._paths()])
-        return object.__new__(type(self))._hold(self._actions, stack, self.inputs)
+        return self._twin({"_stack": np.array([values[path] for path in self._paths()])})
 
     def _counts(self, expectations: Expectations, start: Start, course: Steps) -> dict[str, FloatArray]:
         return dict(zip(self._paths(), self.sums(expectations, start, course).reshape(self._stack.shape), strict=True))
@@ -137,9 +134,7 @@ class Switched(Stepwise):
 
     def gradient(self, expectations: Expectations, start: Start, course: Steps) -> dict[str, FloatArray]:
         counts = self._counts(expectations, start, course)
-        return {
-            path: counts[path] / np.maximum(matrix, 1e-300) for path, matrix in zip(counts, self._stack, strict=True)
-        }
+        return {path: counts[path] / above_zero(matrix) for path, matrix in zip(counts, self._stack, strict=True)}
 
     def started(self, counts: FloatArray, update: Update, course: Steps) -> dict[str, FloatArray]:
         return {path: update.law(path, counts) for path in self._paths()}

@@ -1,0 +1,24 @@
+"""Emissions whose compiled scorer reads the observations as they are."""
+
+from functools import cached_property
+
+from wonham.arrays import Array
+from wonham.data import Data
+from wonham.emissions.base import Emission
+from wonham.engine.evidence import Scorer, is_readable
+
+
+class ScoredInPlace(Emission, abstract=True):
+    @cached_property
+    def scorer(self) -> Scorer:
+        raise NotImplementedError
+
+    def reads_in_place(self, data: Data) -> bool:
+        return not any(data.levels) and is_readable(data.values)
+
+    def evidence(self, data: Data, logs: bool) -> tuple[Scorer, Array]:
+        self.check_channels(data)
+        return self.scorer, data.numbers().reshape(-1, self.channels)
+
+    def live(self) -> tuple[Scorer, None]:
+        return self.scorer, None
