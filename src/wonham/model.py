@@ -17,7 +17,7 @@ from wonham.parameters.stopping import MAX_ITERATIONS, TOLERANCE
 from wonham.process import Process, by_state, exactness, owned, weighted_total
 from wonham.process.saving import from_document, to_document
 from wonham.results import Filtered, Forecast, Path, Paths, Simulation, Smoothed, partitioned
-from wonham.results.base import in_callers_order, keeping
+from wonham.results.base import keeping, log_likelihoods_per
 from wonham.results.drawing import sample_paths, simulate
 from wonham.results.forecast import forecast
 from wonham.results.paths import best_paths
@@ -122,19 +122,12 @@ class HMM(Immutable):
         if partitions is not None and (partitions is data or not self._process.dynamics.is_per_step):
             return partitioned.log_likelihood(self._process, partitions, per)
         process, data = self._meeting(data, exactness.of_filter if per == "step" else exactness.of_posterior)
-        if per is None:
-            totals = process.log_likelihoods(data)
-            total = weighted_total(data, totals)
-            if total == -np.inf or data.weights is not None:
-                process.emission.check(data)
-            return total
-        if per == "sequence":
-            parts = process.log_likelihoods(data)
-        else:
-            parts = in_callers_order(data, inference.step_log_likelihoods(process.trellis(data)))
-        if parts.min(initial=0.0) == -np.inf:
+        if per is not None:
+            return log_likelihoods_per(per, process, data)
+        total = weighted_total(data, process.log_likelihoods(data))
+        if total == -np.inf or data.weights is not None:  # a value outside the support is an error, even at weight 0
             process.emission.check(data)
-        return parts
+        return total
 
     def filter(self, data: Any) -> Filtered:
         """The law of the state at each row, given the rows up to it: the discrete Wonham filter."""

@@ -1,15 +1,13 @@
 """`wonham explain`, and sequences typed in the place of a file."""
 
-import shlex
 import shutil
 from pathlib import Path
 
 import pytest
+from command_line import run
 from places import EXAMPLES
-from typer.testing import CliRunner
 
 import wonham as wh
-from wonham.cli.commands import app
 from wonham.cli.explain import Markup, Subject
 from wonham.explain.explanation import FORMATS, SUBJECTS
 
@@ -23,12 +21,6 @@ def folder(tmp_path, monkeypatch):
     wh.HMM(sticky, wh.Gaussian([0, 1], [1, 2])).save("level.toml")
     wh.HMM(sticky, wh.Gaussian([[0, 1], [2, 3]], [1, 2])).save("pair.toml")
     Path("two.csv").write_text("id,shoes\na,dirty\nb,clean\na,clean\n")
-
-
-def run(line, code=0):
-    result = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False, env={"COLUMNS": "200"})
-    assert result.exit_code == code, result.output
-    return result
 
 
 def test_it_offers_what_the_library_does():

@@ -1,17 +1,15 @@
 """`wonham fit`."""
 
-import shlex
 from pathlib import Path
 
+import command_line
 import numpy as np
 import polars as pl
 import pytest
 from fitted import interrupt_at, readings
 from scipy import stats
-from typer.testing import CliRunner
 
 import wonham as wh
-from wonham.cli.commands import app
 from wonham.cli.expressions import evaluate, split_name
 from wonham.emissions.base import FAMILIES
 
@@ -25,10 +23,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def run(line, code=0):
-    arguments = ["fit", "data.csv", *shlex.split(line)]
-    result = CliRunner().invoke(app, arguments, catch_exceptions=False, env={"COLUMNS": "200"})
-    assert result.exit_code == code, result.output
-    return result
+    return command_line.run(f"fit data.csv {line}", code=code)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ import html
 import json
 import os
 import re
-import shlex
 import shutil
 import subprocess
 from html.parser import HTMLParser
@@ -12,13 +11,12 @@ from pathlib import Path
 from urllib.parse import unquote
 from xml.etree import ElementTree
 
+import command_line
 import numpy as np
 import pytest
 from places import EXAMPLES
-from typer.testing import CliRunner
 
 import wonham as wh
-from wonham.cli.commands import app
 
 NAMES = ['<script>"a"', "--> &amp; $x$ `b`", "\\N\nnew;#35;|"]
 SPELT = [name.replace("\n", "\\n") for name in NAMES]
@@ -158,13 +156,7 @@ def run(tmp_path, monkeypatch):
     shutil.copytree(EXAMPLES, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     Path("diary.csv").write_text("who,shoes\nb,dirty\na,clean\nb,dirty\n")
-
-    def invoke(line, code=0):
-        result = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False, env={"COLUMNS": "200"})
-        assert result.exit_code == code, result.output
-        return result
-
-    return invoke
+    return command_line.run
 
 
 @pytest.mark.parametrize(

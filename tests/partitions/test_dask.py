@@ -9,7 +9,8 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from partitioned import assert_same_fit, assert_same_inference, assert_same_output, command, three_levels
+from command_line import run
+from partitioned import assert_same_fit, assert_same_inference, assert_same_output, three_levels
 
 import wonham as wh
 from wonham.data.partitioned import survey
@@ -105,10 +106,10 @@ def test_the_command_takes_a_scheduler(client, frame, tmp_path, monkeypatch):
     on_cluster = f"--scheduler {client.scheduler.address}"
     for line in ("smooth model.toml a.parquet", "viterbi model.toml a.csv", "score model.toml a.csv --per sequence"):
         assert_same_output(f"{line} --by id -c y", on_cluster)
-    command("fit a.parquet --by id -c y -k 2 --effort 0.1 -o here.json")
-    command(f"fit a.parquet --by id -c y -k 2 --effort 0.1 -o there.json {on_cluster}")
+    run("fit a.parquet --by id -c y -k 2 --effort 0.1 -o here.json")
+    run(f"fit a.parquet --by id -c y -k 2 --effort 0.1 -o there.json {on_cluster}")
     np.testing.assert_allclose(wh.load("there.json").emission.mean, wh.load("here.json").emission.mean, rtol=1e-8)
-    assert "Cannot reach a Dask scheduler" in command("score model.toml a.parquet --scheduler nonsense://", 1).output
+    assert "Cannot reach a Dask scheduler" in run("score model.toml a.parquet --scheduler nonsense://", 1).output
 
 
 def test_a_worker_that_dies_in_a_fit_changes_nothing(client, frame, monkeypatch):

@@ -5,8 +5,9 @@ import tracemalloc
 import numpy as np
 import polars as pl
 import pytest
+from command_line import run
 from fitted import STICKY, two_levels
-from partitioned import assert_same_fit, assert_same_inference, assert_same_output, command, three_levels
+from partitioned import assert_same_fit, assert_same_inference, assert_same_output, three_levels
 from polars.testing import assert_frame_equal
 
 import wonham as wh
@@ -91,15 +92,15 @@ def test_the_commands_stream(logs, tmp_path, monkeypatch):
     three_levels().save("model.toml")
     for verb in ("filter", "smooth", "viterbi", "score", "score --per step", "score --per sequence"):
         assert_same_output(f"{verb} model.toml all.parquet -c level --by sensor --time t", "--stream")
-    assert "smoothed" in command("smooth model.toml logs -c level --format table").stdout
-    assert "cannot be used with --stream" in command("viterbi model.toml logs --segments", 2).output
-    assert "It reads Parquet" in command("smooth model.toml model.toml --stream", 2).output
+    assert "smoothed" in run("smooth model.toml logs -c level --format table").stdout
+    assert "cannot be used with --stream" in run("viterbi model.toml logs --segments", 2).output
+    assert "It reads Parquet" in run("smooth model.toml model.toml --stream", 2).output
 
     line = "fit all.parquet -e level=gaussian --by sensor -k 2 --effort 0.1"
-    expected = command(line).stdout.splitlines()[:2]
+    expected = run(line).stdout.splitlines()[:2]
     monkeypatch.setattr(partitions, "LONG_FILE", 1000)
     monkeypatch.setattr(partitions, "read_data", None)
-    assert command(line).stdout.splitlines()[:2] == expected
+    assert run(line).stdout.splitlines()[:2] == expected
 
 
 def test_what_cannot_be_scanned(logs, tmp_path):

@@ -2,22 +2,19 @@
 
 import json
 import pickle
-import shlex
 from itertools import pairwise
 
 import numpy as np
 import oracles
 import polars as pl
 import pytest
+from command_line import assert_blocks_give_the_whole
 from numpy.testing import assert_array_equal, assert_equal
 from places import SAVED
-from polars.testing import assert_frame_equal
 from problems import assert_close_laws, assert_close_logs
 from scipy import stats
-from typer.testing import CliRunner
 
 import wonham as wh
-from wonham.cli.commands import app
 from wonham.emissions.base import Emission
 from wonham.engine.chain import Chain, Matrices
 from wonham.engine.scorers import given_scorer
@@ -294,15 +291,4 @@ def test_a_file_in_blocks_gives_the_answers_of_the_whole(kind, options, tmp_path
     known = pl.Series([1 if row in (150, 151) else None for row in range(ROWS)])
     log = pl.DataFrame({"id": ids, "t": times, "u": actions, "y": y, "known": known})
     log.fill_nan(None).write_csv("log.csv")
-
-    def answers(verb):
-        line = f"{verb} model.json log.csv -c y --time t --input u {options}"
-        result = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
-        assert result.exit_code == 0, result.output
-        return pl.read_csv(result.stdout_bytes).drop("state", strict=False)
-
-    laws, totals = answers("filter"), answers("score --per sequence")
-    monkeypatch.setattr("wonham.io.source.BLOCK_BYTES", 1200)
-    assert_frame_equal(answers("filter"), laws, abs_tol=1e-10, rel_tol=0)
-    assert_frame_equal(answers("score --per sequence"), totals, abs_tol=1e-9, rel_tol=0)
-    assert_frame_equal(answers("filter --follow"), laws, abs_tol=1e-10, rel_tol=0)
+    assert_blocks_give_the_whole(f"model.json log.csv -c y --time t --input u {options}", 1200, monkeypatch)

@@ -1,18 +1,15 @@
 """Each of the library's own kinds of model, streamed and read in blocks, against its verbs on the whole data."""
 
 import pickle
-import shlex
 
 import numpy as np
 import polars as pl
 import pytest
+from command_line import assert_blocks_give_the_whole
 from numpy.testing import assert_allclose
-from polars.testing import assert_frame_equal
 from problems import assert_close_laws, assert_close_logs
-from typer.testing import CliRunner
 
 import wonham as wh
-from wonham.cli.commands import app
 
 ROWS = 200
 STICKY, RATES, LEVELS = np.array([[0.9, 0.1], [0.2, 0.8]]), [[-1, 1], [2, -2]], wh.Gaussian([0, 1], [1, 2])
@@ -74,17 +71,7 @@ def test_a_file_in_blocks_gives_the_answers_of_the_whole(kind, tmp_path, monkeyp
     MODELS[kind].save("model.json")
     ids = np.random.default_rng(4).integers(12, size=ROWS)
     pl.DataFrame(dict(zip("ytu", feed(kind), strict=True), id=ids)).fill_nan(None).write_csv("log.csv")
-
-    def answers(verb):
-        line = f"{verb} model.json log.csv -c y --time t --input u --by id"
-        result = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
-        assert result.exit_code == 0, result.output
-        return pl.read_csv(result.stdout_bytes).drop("state", strict=False)
-
-    laws, totals = answers("filter"), answers("score --per sequence")
-    monkeypatch.setattr("wonham.io.source.BLOCK_BYTES", 500)
-    assert_frame_equal(answers("filter --follow"), laws, abs_tol=1e-10, rel_tol=0)
-    assert_frame_equal(answers("score --per sequence"), totals, abs_tol=1e-9, rel_tol=0)
+    assert_blocks_give_the_whole("model.json log.csv -c y --time t --input u --by id", 500, monkeypatch)
 
 
 def test_inputs_may_be_named_in_any_order():

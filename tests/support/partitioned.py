@@ -1,17 +1,15 @@
 """Shared by the tests of data in partitions."""
 
-import shlex
 from functools import partial
 from itertools import pairwise
 
 import numpy as np
 import polars as pl
+from command_line import run
 from numpy.testing import assert_allclose, assert_array_equal
 from polars.testing import assert_frame_equal
-from typer.testing import CliRunner
 
 import wonham as wh
-from wonham.cli.commands import app
 from wonham.data.partitioned import Partitioned
 from wonham.data.partitioned.executors import Executor
 
@@ -40,14 +38,8 @@ def assert_same_fit(ours, theirs, tolerance=1e-10):
         assert_allclose(ours._values[path], values, rtol=tolerance, atol=tolerance, err_msg=path)
 
 
-def command(line, code=0):
-    result = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False, env={"COLUMNS": "200"})
-    assert result.exit_code == code, result.output
-    return result
-
-
 def assert_same_output(line, options):
-    ours, theirs = (pl.read_csv(command(text).stdout_bytes) for text in (f"{line} {options}", line))
+    ours, theirs = (pl.read_csv(run(text).stdout_bytes) for text in (f"{line} {options}", line))
     assert_frame_equal(ours, theirs, rel_tol=1e-12, abs_tol=1e-10)
 
 

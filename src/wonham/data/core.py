@@ -9,7 +9,7 @@ import numpy as np
 
 from wonham.arrays import Array, FloatArray, IntArray, is_mapped
 from wonham.data import frames, gather, meaning, sequences, shifts
-from wonham.data.channels import NUMERIC, Table, list_table
+from wonham.data.channels import Table
 from wonham.data.factorise import Levels
 from wonham.data.origin import Origin
 from wonham.errors import DataError
@@ -296,20 +296,3 @@ class Data:
 
     def __repr__(self) -> str:
         return f"Data(rows={self.n_rows}, channels={len(self.levels)}, sequences={self.n_sequences})"
-
-
-def as_data(given: Any) -> Data:
-    """A `Data` as it is, and anything else as one sequence."""
-    kind = type(given)
-    if kind is np.ndarray and given.ndim == 1 and given.dtype in NUMERIC:
-        data = _blank(Data)
-        data.values = given[:, None]
-    elif kind is np.ndarray and given.ndim == 2 and given.size and given.dtype in NUMERIC:
-        data = _blank(Data)
-        data.values, data.levels = given, (None,) * given.shape[1]
-    elif kind is list:
-        data = _blank(Data)
-        data.values, data.levels = list_table(given)
-    else:
-        data = given if isinstance(given, Data) else Data(given)
-    return data

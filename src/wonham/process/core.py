@@ -9,7 +9,6 @@ import numpy as np
 from wonham.arrays import Array, FloatArray, frozen
 from wonham.data import Data, as_data
 from wonham.data.covariates import count_inputs, inputs_of_all, with_inputs_as
-from wonham.data.excerpt import Excerpt
 from wonham.data.partitioned import Partitioned
 from wonham.data.shifts import require_shifts
 from wonham.emissions import Emission
@@ -21,6 +20,7 @@ from wonham.engine.trellis import Trellis
 from wonham.errors import DataError, ModelError
 from wonham.names import Name, Names, listed
 from wonham.parameters.checks import laws
+from wonham.process.stretches import log_likelihoods_in_stretches
 from wonham.transitions import Dynamics, Start
 from wonham.transitions.stationary import going_on
 
@@ -196,21 +196,7 @@ class Process:
             or (self.emission.reads_in_place(data) and not data.has_labels)
         ):
             return inference.log_likelihoods(self.trellis(data))
-        totals, offsets, first = np.zeros(data.n_sequences), data.offsets, 0
-        while first < data.n_sequences:
-            stop = max(first + 1, int(np.searchsorted(offsets, offsets[first] + rows, "right")) - 1)
-            start, carried = int(offsets[first]), None
-            while offsets[stop] - start > rows:
-                total, (carried,) = solve_unfinished(self._stretch(data, start, start + rows, carried))
-                totals[first], start = totals[first] + total[0], start + rows
-            bounds = np.maximum(offsets[first : stop + 1] - start, 0)
-            last = self._stretch(data, start, int(offsets[stop]), carried)._replace(offsets=bounds)
-            totals[first:stop] += inference.log_likelihoods(last)
-            first = stop
-        return totals
-
-    def _stretch(self, data: Data, start: int, stop: int, log_initial: FloatArray | None) -> Trellis:
-        return self.trellis(Excerpt(data, start, stop))._replace(log_initial=log_initial)
+        return log_likelihoods_in_stretches(self.trellis, data, rows)
 
     def log_predictions(self, data: Data) -> FloatArray:
         """For each sequence of a memoryless process, the padded log prediction for the row after its last."""

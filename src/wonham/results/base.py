@@ -8,6 +8,7 @@ import numpy as np
 
 from wonham.arrays import Array, FloatArray, Immutable, frozen
 from wonham.data import Data
+from wonham.engine import inference
 from wonham.engine.pool import alongside
 from wonham.names import Names
 from wonham.process import Process
@@ -106,3 +107,14 @@ def channel_columns(name: str, values: Array) -> list[tuple[object, Array]]:
 def keeping(data: Data) -> Callable[[], Data]:
     """Some results are worked out when first read, by when the caller may have reused the array. So they copy it."""
     return data.copy if data.values.size < 100_000 else alongside(data.copy)
+
+
+def log_likelihoods_per(per: str, process: Process, data: Data) -> FloatArray:
+    """Of each "sequence" or each "step"."""
+    if per == "sequence":
+        parts = process.log_likelihoods(data)
+    else:
+        parts = in_callers_order(data, inference.step_log_likelihoods(process.trellis(data)))
+    if parts.min(initial=0.0) == -np.inf:
+        process.emission.check(data)
+    return parts

@@ -7,7 +7,8 @@ import numpy as np
 
 from wonham.arrays import Array, is_mapped
 from wonham.data.channels import NUMERIC
-from wonham.data.core import Data, as_data
+from wonham.data.core import Data
+from wonham.data.given import as_data
 from wonham.data.joining import rows_of
 from wonham.data.partitioned.core import Partitioned
 from wonham.data.partitioned.executors import Executor, Handle

@@ -1,0 +1,25 @@
+"""A short run of the command is mostly imports."""
+
+import os
+import subprocess
+import sys
+
+from places import EXAMPLES
+
+
+def test_filter_imports_nothing_that_learns_or_draws():
+    command = [sys.executable, "-X", "importtime", "-m", "wonham.cli", "filter", "weather.toml", "weather.csv"]
+    done = subprocess.run(
+        command,
+        cwd=EXAMPLES,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "wonham.engine" in imported
+    ours = "bayes", "display", "explain", "learn", "plot", "results.diagram", "results.report"
+    # Numba itself imports scipy.linalg.
+    others = "dask", "matplotlib", "scipy.optimize", "scipy.special", "scipy.stats"
+    assert not imported & {*(f"wonham.{name}" for name in ours), *others}
