@@ -70,7 +70,8 @@ class Belief(NamedTuple):
 
     def overridden(self, given: Any) -> "Belief":
         """With the parts that a user gives as `priors`."""
-        given = given._asdict() if isinstance(given, Belief) else dict(given) if isinstance(given, Mapping) else given
+        if isinstance(given, Belief | Mapping):
+            given = given._asdict() if isinstance(given, Belief) else dict(given)
         check_keys(given, self._fields, (), "priors")
         return self._replace(
             **{name: getattr(self, name).overridden(own, f"the {name}") for name, own in given.items()}

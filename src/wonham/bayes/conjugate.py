@@ -94,14 +94,14 @@ class Conjugate:
             return f"{type(self).__name__}({' '.join(', '.join(shown).split())})"
 
 
-def peak_raised(tally: Tally, slot: int, excess: FloatArray) -> Tally:
+def offset_tally(tally: Tally, slot: int, excess: FloatArray) -> Tally:
     """For a compiled scorer that keeps its constant term in this slot of the parameters' last axis."""
     parameters = tally.scorer.parameters.copy()
     parameters[..., slot] += excess
     return tally._replace(scorer=tally.scorer._replace(parameters=parameters))
 
 
-class Raised(Family, abstract=True):
+class Offset(Family, abstract=True):
     """A family that is scored from its `log_density`, with a constant added to that."""
 
     family_itself: Family

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import digamma, expit, gammaln, softmax
 
 from wonham.arrays import FloatArray, above_zero
-from wonham.bayes.conjugate import JEFFREYS, Conjugate, Raised
+from wonham.bayes.conjugate import JEFFREYS, Conjugate, Offset
 from wonham.data import Data
 from wonham.emissions import Binomial, Multinomial
 from wonham.emissions.training import Tally, Training, Weighted
@@ -112,4 +112,4 @@ class Beta(Conjugate):
     def averaged(self, emission: Binomial, training: Training) -> tuple[Any, Tally]:
         success, failure = np.moveaxis(self._as_dirichlet.mean_logs, -1, 0)
         member = emission.replaced({"probability": expit(success - failure)})
-        return member, Raised(member, emission.trials * np.logaddexp(success, failure)).tally(training)
+        return member, Offset(member, emission.trials * np.logaddexp(success, failure)).tally(training)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import digamma, gammaln
 
 from wonham.arrays import FloatArray, above_zero
-from wonham.bayes.conjugate import JEFFREYS, Conjugate, Raised, peak_raised
+from wonham.bayes.conjugate import JEFFREYS, Conjugate, Offset, offset_tally
 from wonham.emissions import Exponential, Poisson
 from wonham.emissions.training import Tally, Training, Weighted
 from wonham.learn.problem import Values
@@ -51,7 +51,7 @@ class GammaPoisson(Gamma):
     def averaged(self, emission: Poisson, training: Training) -> tuple[Any, Tally]:
         mean, deficit = self.shape / self.rate, self.log_deficit()
         member = emission.replaced({"rate": above_zero(mean * np.exp(deficit))})
-        return member, Raised(member, mean * np.expm1(deficit)).tally(training)
+        return member, Offset(member, mean * np.expm1(deficit)).tally(training)
 
 
 class GammaExponential(Gamma):
@@ -67,4 +67,4 @@ class GammaExponential(Gamma):
 
     def averaged(self, emission: Exponential, training: Training) -> tuple[Any, Tally]:
         member = emission.replaced(self.estimate())
-        return member, peak_raised(member.tally(training), 1, self.log_deficit())
+        return member, offset_tally(member.tally(training), 1, self.log_deficit())

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import digamma, gammaln
 
 from wonham.arrays import FloatArray, IntArray
-from wonham.bayes.conjugate import Conjugate, peak_raised
+from wonham.bayes.conjugate import Conjugate, offset_tally
 from wonham.bayes.gamma import Gamma
 from wonham.data import Data
 from wonham.emissions import Gaussian, MultivariateGaussian
@@ -94,7 +94,7 @@ class NormalGamma(Conjugate):
 
     def averaged(self, emission: Gaussian, training: Training) -> tuple[Any, Tally]:
         member = emission.replaced(self.estimate())
-        return member, peak_raised(member.tally(training), 2, (self._precision().log_deficit() - 1 / self.weight) / 2)
+        return member, offset_tally(member.tally(training), 2, (self._precision().log_deficit() - 1 / self.weight) / 2)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -168,7 +168,7 @@ class NormalWishart(Conjugate):
         """The missing channels of a row are inferred along with its state, so it takes the whole constant."""
         member = emission.replaced(self.estimate())
         terms = digamma(self._pivots().shape) - (np.log(self.dof / 2) + 1 / self.weight)[:, None]
-        return member, peak_raised(member.tally(training), 0, terms.sum(axis=1) / 2)
+        return member, offset_tally(member.tally(training), 0, terms.sum(axis=1) / 2)
 
     def completed(
         self, emission: MultivariateGaussian, training: Training, path: IntArray, random: np.random.Generator

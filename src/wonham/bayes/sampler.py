@@ -33,7 +33,7 @@ class Sampler:
         return path
 
 
-class Pivot:
+class Relabelling:
     """Undoes label switching: states that are alike are renumbered so that a draw's path agrees best with one path."""
 
     def __init__(self, study: Study, values: Values) -> None:

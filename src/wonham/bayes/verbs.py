@@ -10,7 +10,7 @@ from wonham.bayes.ascent import Ascent, Pruning
 from wonham.bayes.belief import Belief, conjugate_of, renumbered
 from wonham.bayes.diagnostics import FEWEST_DRAWS
 from wonham.bayes.results import GibbsFit, VariationalFit
-from wonham.bayes.sampler import Pivot, Sampler
+from wonham.bayes.sampler import Relabelling, Sampler
 from wonham.bayes.study import Study, process_at
 from wonham.data import Data, as_data
 from wonham.emissions import Emission
@@ -108,10 +108,10 @@ def gibbs(
         draws = whole_number(draws, "draws", FEWEST_DRAWS, most_rows(size))
 
         starts = [study.searched(effort, random) if start is None else study.own_values() for random in randoms]
-        pivot = Pivot(study, max(starts, key=lambda values: study.counts_at(values).log_total))
+        relabelling = Relabelling(study, max(starts, key=lambda values: study.counts_at(values).log_total))
         samplers = [Sampler(study, values, random) for values, random in zip(starts, randoms, strict=True)]
         kept = {path: np.empty((len(samplers), draws, *shape)) for path, shape in shapes.items()}
-        done, rows = _fill(kept, samplers, pivot, warmup, thin)
+        done, rows = _fill(kept, samplers, relabelling, warmup, thin)
 
     kept = {path: own[:, :done] for path, own in kept.items()}
     means = {path: own.mean(axis=(0, 1)) for path, own in kept.items()}
@@ -126,7 +126,9 @@ def gibbs(
     )
 
 
-def _fill(kept: Values, samplers: list[Sampler], pivot: Pivot, warmup: int, thin: int) -> tuple[int, FloatArray]:
+def _fill(
+    kept: Values, samplers: list[Sampler], relabelling: Relabelling, warmup: int, thin: int
+) -> tuple[int, FloatArray]:
     """The chains take turns, so that an interruption leaves them equally long.
 
     Returns that length, and how many rows the draws' paths put in each state.
@@ -138,7 +140,7 @@ def _fill(kept: Values, samplers: list[Sampler], pivot: Pivot, warmup: int, thin
             for chain, sampler in enumerate(samplers):
                 for _ in range(thin if draw else warmup + thin):
                     path = sampler.sweep()
-                order = pivot.order(path)
+                order = relabelling.order(path)
                 rows += np.bincount(path, minlength=states)[order]
                 for key, own in renumbered(sampler.values, order).items():
                     kept[key][chain, draw] = own

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray
+from wonham.arrays import Array, FloatArray, IntArray
 from wonham.data.core import Data
 from wonham.data.frames import name_list
 from wonham.errors import DataError, ModelError
@@ -150,3 +150,15 @@ def check_independent(rows: FloatArray, names: Sequence[Any]) -> None:
     if variances[0] < _COLLINEAR:
         flat = [name for name, part in zip(names, axes[:, 0], strict=True) if abs(part) > 1e-5]
         raise DataError(f"The regressors {listed(flat)} are collinear: each follows from the others. Leave one out.")
+
+
+def first_rows(data: Data) -> IntArray:
+    """Of each sequence that has any. No move leads into them."""
+    return data.offsets[:-1][data.lengths > 0]
+
+
+def later_rows(data: Data) -> Array:
+    """Whether each row follows another of its sequence."""
+    later = np.ones(data.n_rows, bool)
+    later[first_rows(data)] = False
+    return later

@@ -24,6 +24,8 @@ _STEP = 1e-5
 
 
 class Emission(Component, abstract=True):
+    """The law of an observation in each state: what scores rows, draws them, and learns from them."""
+
     registry = FAMILIES
     role = "emission"
     key = "family"
@@ -86,10 +88,7 @@ class Emission(Component, abstract=True):
 
     def forecast_means(self, outlook: Outlook) -> FloatArray:
         """Of each row to come: (rows,) or (rows, channels)."""
-        return self.mixed_means(outlook.laws)
-
-    def mixed_means(self, laws: FloatArray) -> FloatArray:
-        return laws @ self.means()
+        return outlook.laws @ self.means()
 
     def forecast_quantiles(self, outlook: Outlook, levels: FloatArray) -> FloatArray:
         """Likewise, with one more axis at the end for the levels."""

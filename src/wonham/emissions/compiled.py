@@ -77,6 +77,8 @@ class Formula:
 
 
 class Compiled(ScoredInPlace, Family, abstract=True):
+    """A subclass gives a `formula` and its `constants` and, if the formula has terms, their `summary`."""
+
     formula: ClassVar[Formula]
 
     def constants(self) -> Constants:

@@ -9,6 +9,8 @@ from wonham.engine.evidence import Scorer, is_readable
 
 
 class ScoredInPlace(Emission, abstract=True):
+    """A subclass gives its `scorer`, which then serves whole sequences and streams alike."""
+
     @cached_property
     def scorer(self) -> Scorer:
         raise NotImplementedError

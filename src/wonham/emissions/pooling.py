@@ -12,7 +12,7 @@ import numpy as np
 
 from wonham.arrays import FloatArray
 from wonham.emissions.base import Emission
-from wonham.emissions.combinators.composite import Composite, Gathered
+from wonham.emissions.combinators.composite import Composite, CompositeStatistics
 from wonham.emissions.compiled import Compiled
 from wonham.emissions.continuous_time.diffusion import Diffusion
 from wonham.emissions.continuous_time.events import Events
@@ -187,5 +187,5 @@ def pooled(emission: Emission, parts: Sequence[Any], shares: Shares, rows: bool 
     if isinstance(emission, Composite):
         children = zip(emission.children.values(), zip(*(part.children for part in parts), strict=True), strict=True)
         own = _sum([part.own for part in parts], shares)
-        return Gathered([pooled(child, found, shares, rows) for child, found in children], own)
+        return CompositeStatistics([pooled(child, found, shares, rows) for child, found in children], own)
     return (_rule(emission, rows) or _nothing)(parts, shares)

@@ -10,6 +10,7 @@ from wonham.arrays import Array, FloatArray, IntArray
 from wonham.data import Data
 from wonham.emissions.base import Emission
 from wonham.emissions.numerics.quantiles import mixture_quantiles
+from wonham.emissions.outlook import Outlook
 from wonham.engine.evidence import Scorer, is_readable
 from wonham.engine.scorers import given_scorer, table_scorer
 from wonham.errors import DataError, ModelError
@@ -83,9 +84,9 @@ class Univariate(Emission, abstract=True):
     def means(self) -> FloatArray:
         return np.asarray(self.distribution().mean())
 
-    def mixed_means(self, laws: FloatArray) -> FloatArray:
-        """The mean of the states mixed by each row of `laws`; NaN where a state that has none is possible."""
-        means = self.means()
+    def forecast_means(self, outlook: Outlook) -> FloatArray:
+        """NaN where a state that has no mean is possible."""
+        laws, means = outlook.laws, self.means()
         absent = ~np.isfinite(means)
         return np.where(laws @ absent > 0, np.nan, laws @ np.where(absent, 0.0, means))
 
@@ -95,7 +96,8 @@ class Univariate(Emission, abstract=True):
 
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
         self.check_channels(data)
-        y, columns = data.numbers().astype(np.float64)[:, None], self.taking(np.s_[:, None][: 3 - len(self.layout)])
+        y = data.numbers().astype(np.float64)[:, None]
+        columns = self if len(self.layout) > 1 else self.taking(np.s_[:, None])  # always with an axis of channels
         missing = np.isnan(y)
         y[missing] = 0.0
         rows: Any = slice(None)
@@ -157,7 +159,9 @@ class Univariate(Emission, abstract=True):
         if self.support is not COUNT or self.channels > 1 or not len(values):
             return None
         largest = max(0.0, float(np.fmax.reduce(values, axis=None)))
-        return (int(largest) | 15) + 1 if largest < min(max(_SMALL_TABLE, len(values)), _LARGEST_TABLE) else None
+        if largest >= min(max(_SMALL_TABLE, len(values)), _LARGEST_TABLE):
+            return None
+        return (int(largest) // 16 + 1) * 16  # rounded up, so that similar data finds its table made
 
     def reads_in_place(self, data: Data) -> bool:
         return data.levels == (None,) and is_readable(data.values) and self._table_size(data.values) is not None

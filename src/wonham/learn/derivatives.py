@@ -120,19 +120,25 @@ class Posterior(NamedTuple):
         by_row = float(counted[0]) if is_even else np.repeat(weights, lengths)[:, None]
         firsts = _spread(self.laws[(lengths.cumsum() - lengths)[lengths > 0]], lengths > 0)
         with np.errstate(over="ignore", invalid="ignore"):
-            if (slopes := self.slopes) is None:
-                pass
-            elif is_even:
-                slopes = slopes * by_row
-            elif batch.picks is not None:
-                by_matrix = np.zeros((len(slopes), 1), slopes.dtype)
-                by_matrix[batch.picks] = by_row
-                slopes = slopes * by_matrix[:, None]
-            else:
-                # The counts were added up over the sequences, so other weights need another pass.
-                largest = np.abs(counted).max(initial=0.0)
-                slopes = batch.only(weights != 0).expected(True, weights[weights != 0] / largest)[2] * largest
-            return _over(firsts, batch.initial) * weights[:, None], slopes, self.laws * by_row
+            return (
+                _over(firsts, batch.initial) * weights[:, None],
+                self._slopes_for(weights, by_row),
+                self.laws * by_row,
+            )
+
+    def _slopes_for(self, weights: FloatArray, by_row: float | FloatArray) -> Array | None:
+        """`by_row` is one number if all the sequences have the same weight."""
+        if self.slopes is None:
+            return None
+        if isinstance(by_row, float):
+            return self.slopes * by_row
+        if self.batch.picks is not None:
+            by_matrix = np.zeros((len(self.slopes), 1), self.slopes.dtype)
+            by_matrix[self.batch.picks] = by_row
+            return self.slopes * by_matrix[:, None]
+        # The counts were added up over the sequences, so other weights need another pass.
+        counted, largest = weights != 0, np.abs(weights).max(initial=0.0)
+        return self.batch.only(counted).expected(True, weights[counted] / largest)[2] * largest
 
 
 def _over(counts: FloatArray, weights: Array) -> FloatArray:

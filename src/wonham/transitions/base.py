@@ -31,6 +31,8 @@ class Start(NamedTuple):
 
 
 class Dynamics(Component, abstract=True):
+    """A kind of chain. `course` reads the data's times and inputs, and `chain` makes the engine's weights of them."""
+
     registry = KINDS
     role = "transition"
     key = "kind"

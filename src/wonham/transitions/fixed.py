@@ -20,6 +20,8 @@ from wonham.transitions.stationary import going_on, potentials, stationary_law
 
 
 class Fixed(Dynamics, abstract=True):
+    """`matrix[i, j]` is the chance of moving from i to j. With `end[i]`, the chance of stopping, each row sums to 1."""
+
     matrix: FloatArray
     end: FloatArray | None
     _pattern: Pattern

@@ -24,8 +24,8 @@ from wonham.text.schema import naming
 _T = TypeVar("_T")
 
 
-class Gathered(NamedTuple):
-    """A composite's statistics."""
+class CompositeStatistics(NamedTuple):
+    """Each child's, and the sums that are the composite's own."""
 
     children: list[Any]
     own: FloatArray
@@ -86,7 +86,7 @@ class Composite(Emission, abstract=True):
         return super().lifted(chain)
 
     def evidence(self, data: Data, logs: bool) -> tuple[Scorer, Array]:
-        found = [Tally(*child.evidence(own, True)) for child, own in self._with_shares(data)]
+        found = [Tally(*child.evidence(own, True)) for child, own in self._children_observing(data)]
         scorer, values, *_ = self._tally_of(found)
         # A stream has room for a row of observations or of scores, and no more.
         if values.shape[1] > max(self.channels, self.n_states):
@@ -99,19 +99,19 @@ class Composite(Emission, abstract=True):
         scorers = [live[0] for live in lives if live and live[1] is None]
         return scorers if len(scorers) == len(lives) else []
 
-    def _with_shares(self, data: Data) -> Iterator[tuple[Emission, Data]]:
+    def _children_observing(self, data: Data) -> Iterator[tuple[Emission, Data]]:
         return zip(self.children.values(), self._shares(data), strict=True)
 
-    def _with(self, items: Sequence[_T]) -> Iterator[tuple[str, Emission, _T]]:
+    def _children_with(self, items: Sequence[_T]) -> Iterator[tuple[str, Emission, _T]]:
         return zip(self.children, self.children.values(), items, strict=True)
 
     def check(self, data: Data) -> None:
-        for child, own in self._with_shares(data):
+        for child, own in self._children_observing(data):
             child.check(own)
 
     def training(self, data: Data) -> Training:
         trainings: list[Training] = []
-        for child, own in self._with_shares(data):
+        for child, own in self._children_observing(data):
             training = child.training(own)
             if trainings and _are_equal(training.values, trainings[0].values):
                 training = training._replace(values=trainings[0].values)
@@ -121,7 +121,7 @@ class Composite(Emission, abstract=True):
     def parameters(self, training: Training) -> dict[str, Parameter]:
         return {
             f"{name}.{key}": parameter._replace(parts=parameter.parts and _prefixed(name, parameter.parts))
-            for name, child, own in self._with(training.extra)
+            for name, child, own in self._children_with(training.extra)
             for key, parameter in child.parameters(own).items()
         }
 
@@ -147,40 +147,40 @@ class Composite(Emission, abstract=True):
         return {}
 
     def tally(self, training: Training) -> Tally:
-        tallies = [child.tally(own) for _, child, own in self._with(training.extra)]
+        tallies = [child.tally(own) for _, child, own in self._children_with(training.extra)]
         self._tallies[id(training)] = training, tallies
         unchanged = all(tally.values is own.values for tally, own in zip(tallies, training.extra, strict=True))
         return self._tally_of(tallies, training.values if unchanged else None)
 
-    def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> Gathered:
+    def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> CompositeStatistics:
         _, tallies = self._tallies.pop(id(training))
         wanted = any(tally.wants_laws for tally in tallies)
         shares = self._laws_of_children(tallies, laws) if wanted else [laws] * len(tallies)
         found = []
-        for (_, child, own), tally, share in zip(self._with(training.extra), tallies, shares, strict=True):
+        for (_, child, own), tally, share in zip(self._children_with(training.extra), tallies, shares, strict=True):
             found.append(child.statistics(own, sums[: tally.size], share))
             sums = sums[tally.size :]
-        return Gathered(found, sums)
+        return CompositeStatistics(found, sums)
 
-    def expected(self, statistics: Gathered) -> FloatArray:
-        return np.sum([child.expected(own) for _, child, own in self._with(statistics.children)], axis=0)
+    def expected(self, statistics: CompositeStatistics) -> FloatArray:
+        return np.sum([child.expected(own) for _, child, own in self._children_with(statistics.children)], axis=0)
 
-    def maximised(self, statistics: Gathered, update: Update) -> dict[str, FloatArray] | None:
+    def maximised(self, statistics: CompositeStatistics, update: Update) -> dict[str, FloatArray] | None:
         values: dict[str, FloatArray] = {}
-        for name, child, own in self._with(statistics.children):
+        for name, child, own in self._children_with(statistics.children):
             if (found := child.maximised(own, update.within(name))) is None:
                 return None
             values |= _prefixed(name, found)
         return values
 
-    def gradient(self, statistics: Gathered, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
+    def gradient(self, statistics: CompositeStatistics, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
         dealt = self._dealt(parameters)[0]
         gradient: dict[str, FloatArray] = {}
-        for name, child, own in self._with(statistics.children):
+        for name, child, own in self._children_with(statistics.children):
             gradient |= _prefixed(name, child.gradient(own, dealt[name]))
         return gradient
 
-    def finished(self, training: Training, statistics: Gathered) -> Emission:
+    def finished(self, training: Training, statistics: CompositeStatistics) -> Emission:
         children = zip(self.children.values(), training.extra, statistics.children, strict=True)
         return self._with_children([child.finished(own, found) for child, own, found in children]).checked()
 

@@ -103,7 +103,7 @@ class Joint(Composite):
 
     def _forecast(self, outlook: Outlook, method: str, *levels: FloatArray) -> FloatArray:
         found = np.full((len(outlook.laws), self.channels, *map(len, levels)), np.nan)
-        for (part, own), places in zip(self._with_shares(outlook.whole), self._places(), strict=True):
+        for (part, own), places in zip(self._children_observing(outlook.whole), self._places(), strict=True):
             with suppress(ModelError):
                 block = getattr(part, method)(outlook._replace(whole=own), *levels)
                 found[:, places] = block.reshape(len(found), -1, *found.shape[2:])
@@ -117,7 +117,7 @@ class Joint(Composite):
 
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
         sides = np.full((2, data.n_rows, self.n_states, self.channels), np.nan)
-        for (part, own), places in zip(self._with_shares(data), self._places(), strict=True):
+        for (part, own), places in zip(self._children_observing(data), self._places(), strict=True):
             with suppress(ModelError):
                 sides[..., places] = part.cumulative(own)
         return sides[0], sides[1]
@@ -130,10 +130,10 @@ class Joint(Composite):
         return cls({key: neutral_emission(parts[key], own, states) for key, own in zip(parts, shares, strict=True)})
 
     def features(self, training: Training) -> FloatArray:
-        return np.hstack([part.features(own) for _, part, own in self._with(training.extra)])
+        return np.hstack([part.features(own) for _, part, own in self._children_with(training.extra)])
 
     def started(self, training: Training, states: IntArray, random: np.random.Generator) -> Self:
-        parts = [part.started(own, states, random) for _, part, own in self._with(training.extra)]
+        parts = [part.started(own, states, random) for _, part, own in self._children_with(training.extra)]
         return self if parts == list(self.children.values()) else self._with_children(parts)
 
     def ranks(self) -> FloatArray:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from wonham.arrays import Array, FloatArray, IntArray, above_zero
 from wonham.data import Data
 from wonham.emissions.base import Emission, neutral_emission
-from wonham.emissions.combinators.composite import Composite, Gathered
+from wonham.emissions.combinators.composite import Composite, CompositeStatistics
 from wonham.emissions.combinators.slices import fitted, sliced
 from wonham.emissions.families.gaussian import Gaussian
 from wonham.emissions.numerics.quantiles import mixture_quantiles
@@ -144,18 +144,18 @@ class Mixture(Composite):
         shares = np.exp(scores - scores.max(axis=0, initial=-1e308))
         return list(shares * (laws / np.maximum(shares.sum(axis=0), 1.0)))
 
-    def _counts(self, statistics: Gathered) -> FloatArray:
+    def _counts(self, statistics: CompositeStatistics) -> FloatArray:
         return statistics.own.reshape(-1, self.n_states).T
 
-    def expected(self, statistics: Gathered) -> FloatArray:
+    def expected(self, statistics: CompositeStatistics) -> FloatArray:
         own = self._counts(statistics) * np.log(above_zero(self.weights))
         return own.sum(axis=1) + super().expected(statistics)
 
-    def maximised(self, statistics: Gathered, update: Update) -> dict[str, FloatArray] | None:
+    def maximised(self, statistics: CompositeStatistics, update: Update) -> dict[str, FloatArray] | None:
         values = super().maximised(statistics, update)
         return None if values is None else values | {"weights": update.law("weights", self._counts(statistics))}
 
-    def gradient(self, statistics: Gathered, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
+    def gradient(self, statistics: CompositeStatistics, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
         own = self._counts(statistics) / above_zero(self.weights)
         return {"weights": own} | super().gradient(statistics, parameters)
 
@@ -170,7 +170,7 @@ class Mixture(Composite):
             slices = random.permutation(count)[slices]
         within = states[:, None] == np.arange(self.n_states)
         children = []
-        for number, (_, child, own) in enumerate(self._with(training.extra)):
+        for number, (_, child, own) in enumerate(self._children_with(training.extra)):
             weights = np.where(within, np.where(slices == number, 1.0, _NEARBY)[:, None], _ELSEWHERE)
             children.append(fitted(child.started(own, states, random), own, weights))
         return self._with_children(children)

@@ -88,7 +88,9 @@ class ZeroInflated(Family):
             raise DataError("A column holds nothing but zeros, so what else it might hold cannot be learnt.")
         inner = _checked(neutral_emission(emission, _without_zeros(data), states))
         share = np.clip((data.numbers() == 0).mean(axis=0), 0.01, 0.99).reshape(inner.layout[1:])
-        return cls(inner, np.broadcast_to(share / (1 + (inner.support is COUNT)), inner.layout))
+        if inner.support is COUNT:  # the family makes some of the zeros itself
+            share = share / 2
+        return cls(inner, np.broadcast_to(share, inner.layout))
 
     def training(self, data: Data) -> Training:
         return super().training(data)._replace(extra=self.emission.training(_without_zeros(data)))

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from wonham.arrays import Array, FloatArray, IntArray
 from wonham.data import Data
 from wonham.data.clock import Clock, checked_unit, clock_of
+from wonham.data.covariates import first_rows
 from wonham.emissions.base import Emission
 from wonham.emissions.families.gaussian import LOG_ROOT_2PI, Gaussian, Moments
 from wonham.emissions.numerics.channels import by_state, layout_of
@@ -67,7 +68,7 @@ def _tally(
             sums[at * 4 + 3] += across_sum(second)
 
 
-class Slopes(NamedTuple):
+class IncrementMoments(NamedTuple):
     rows: FloatArray
     moments: Moments  # of increment / gap, weighted by the gap
 
@@ -190,21 +191,21 @@ class Diffusion(Emission):
     def tally(self, training: Training) -> Tally:
         return Tally(self._scorer, training.values, 4 * self.drift.size)
 
-    def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> Slopes:
+    def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> IncrementMoments:
         rows, *moments = np.moveaxis(sums.reshape(*self.drift.shape, 4), -1, 0)
-        return Slopes(rows, Moments(self.drift, *moments))
+        return IncrementMoments(rows, Moments(self.drift, *moments))
 
     def _for_each_noise(self, amounts: FloatArray) -> FloatArray:
         shape = (1,) * (self.drift.ndim - self.noise.ndim) + self.noise.shape
         return amounts.sum(axis=tuple(axis for axis, size in enumerate(shape) if size == 1), keepdims=True)
 
-    def expected(self, statistics: Slopes) -> FloatArray:
+    def expected(self, statistics: IncrementMoments) -> FloatArray:
         """Without the terms in the gaps alone."""
         squares = statistics.moments.scatter_about(self.drift)
         terms = statistics.rows * (np.log(self.noise) + LOG_ROOT_2PI) + squares / (2 * self.noise**2)
         return -by_state(terms)
 
-    def maximised(self, statistics: Slopes, update: Update) -> dict[str, FloatArray]:
+    def maximised(self, statistics: IncrementMoments, update: Update) -> dict[str, FloatArray]:
         rows, moments = statistics
         # States that share a drift count by their precision, and `ratio` takes a denominator that counts rows.
         precision = (self.noise.min() / self.noise) ** 2 if update.block("drift").is_shared else 1.0
@@ -215,7 +216,7 @@ class Diffusion(Emission):
         squares, counts = map(self._for_each_noise, (moments.scatter_about(drift), rows))
         return {"drift": drift, "noise": update.ratio("noise", squares, counts, np.sqrt)}
 
-    def gradient(self, statistics: Slopes, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
+    def gradient(self, statistics: IncrementMoments, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
         rows, moments = statistics
         excess = moments.scatter_about(self.drift) / self.noise**2 - rows
         return {
@@ -239,7 +240,7 @@ def _rises(data: Data, increments: bool) -> FloatArray:
     else:
         with np.errstate(all="ignore"):
             np.subtract(values[1:], values[:-1], out=rises[1:], dtype=np.float64)
-    rises[data.offsets[:-1][data.lengths > 0]] = np.nan
+    rises[first_rows(data)] = np.nan
     return rises
 
 

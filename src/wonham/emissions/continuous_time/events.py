@@ -23,10 +23,10 @@ from wonham.parameters.domains import NON_NEGATIVE, Domain, Parameter
 _MARK = Domain("1 for an event or 0 for none, as Events.at(times) makes them", lambda y: (y == 0) | (y == 1))
 
 
-class Counted(NamedTuple):
+class EventCounts(NamedTuple):
     events: FloatArray
     time: FloatArray
-    usual_rate: float
+    usual_rate: float  # by which time becomes a count of rows
 
 
 class Events(Emission):
@@ -55,7 +55,7 @@ class Events(Emission):
         events = typed(gather.time_array(times))
         opening, closing = ([] if time is None else [typed(gather.time_array([time]))] for time in (start, stop))
         try:
-            stamps = np.concatenate([*opening, *[events][: len(events)], *closing] or [events])
+            stamps = np.concatenate([part for part in (*opening, events, *closing) if len(part)] or [events])
         except TypeError:
             raise DataError("start and stop must be of the same kind as the times: numbers, or dates.") from None
         marks = np.ones(len(stamps), np.uint8)
@@ -114,17 +114,17 @@ class Events(Emission):
     def sums(self, expectations: Expectations) -> FloatArray:
         return np.array([expectations.statistics.reshape(-1, self.n_states)[1], self._chain.watched_time(expectations)])
 
-    def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> Counted:
-        return Counted(sums[0], sums[1], training.spread)
+    def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> EventCounts:
+        return EventCounts(sums[0], sums[1], training.spread)
 
-    def expected(self, statistics: Counted) -> FloatArray:
+    def expected(self, statistics: EventCounts) -> FloatArray:
         return statistics.events * np.log(above_zero(self.rate)) - self.rate * statistics.time
 
-    def maximised(self, statistics: Counted, update: Update) -> dict[str, FloatArray]:
+    def maximised(self, statistics: EventCounts, update: Update) -> dict[str, FloatArray]:
         events, time, usual = statistics
         return {"rate": update.ratio("rate", events, time * usual, lambda multiple: multiple * usual)}
 
-    def gradient(self, statistics: Counted, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
+    def gradient(self, statistics: EventCounts, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
         return {"rate": statistics.events / above_zero(self.rate) - statistics.time}
 
     def features(self, training: Training) -> FloatArray:

@@ -57,7 +57,7 @@ def _shapes_for(mean: FloatArray, gaps: FloatArray) -> FloatArray:
 
 
 class Beta(Compiled):
-    """`Beta(a, b)`, whose mean is a / (a + b)."""
+    """`Beta(a, b)` has a density in proportion to y**(a - 1) * (1 - y)**(b - 1), and the mean a / (a + b)."""
 
     a: Shape
     b: Shape

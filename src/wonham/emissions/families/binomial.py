@@ -15,7 +15,10 @@ from wonham.parameters.domains import COUNT, Domain
 
 
 class Binomial(Family):
-    """`Binomial(probability, trials)`. A fit never changes `trials`, so `fit` takes `Binomial.of(trials=...)`."""
+    """`Binomial(probability, trials)`: the successes in `trials` independent tries, each of that probability.
+
+    A fit never changes `trials`, so `fit` takes `Binomial.of(trials=...)`.
+    """
 
     probability: Probability
     trials: Annotated[Any, COUNT]

@@ -28,7 +28,7 @@ def _terms(y: Any, constants: Constants) -> Any:
 
 
 class Exponential(Compiled):
-    """`Exponential(rate)`, whose mean is 1 / rate."""
+    """`Exponential(rate)` has the density rate * exp(-rate * y) from 0 up, and the mean 1 / rate."""
 
     rate: Positive
     support = NON_NEGATIVE

@@ -48,7 +48,10 @@ def _shape_for(gap: FloatArray) -> FloatArray:
 
 
 class Gamma(Compiled):
-    """`Gamma(shape, scale)`, whose mean is shape * scale and whose variance is shape * scale**2."""
+    """`Gamma(shape, scale)` has a density in proportion to y**(shape - 1) * exp(-y / scale).
+
+    Its mean is shape * scale, and its variance shape * scale**2.
+    """
 
     shape: Shape
     scale: Positive

@@ -74,7 +74,7 @@ class Moments(NamedTuple):
 
 
 class Gaussian(ScoredInPlace, Family):
-    """`Gaussian(mean, std)`, each of shape (states,) or (states, channels).
+    """`Gaussian(mean, std)`: y = mean + std * standard normal noise. Each is (states,) or (states, channels).
 
     With a mean for each channel and a `std` of shape (states,), it is spherical: a state's channels have one spread.
     """

@@ -40,7 +40,10 @@ class CrossMoments(Moments):
 
 
 class MultivariateGaussian(ScoredInPlace):
-    """`mean` is (states, channels). `covariance` is (states, channels, channels), or one matrix for every state."""
+    """In state k a row is normal about `mean[k]`, with `covariance[k]` among its channels.
+
+    `mean` is (states, channels). `covariance` is (states, channels, channels), or one matrix for every state.
+    """
 
     mean: FloatArray
     covariance: FloatArray

@@ -6,7 +6,7 @@ import numpy as np
 
 from wonham.arrays import Array, FloatArray
 from wonham.emissions.family import Family, NonNegative, Shape
-from wonham.emissions.numerics.newton import ascended
+from wonham.emissions.numerics.newton import newton_ascent
 from wonham.emissions.numerics.stirling import log_binomial
 from wonham.emissions.training import Training, Weighted
 from wonham.parameters.constraints import Update
@@ -33,7 +33,10 @@ def size_link(unit: Any, largest: Any) -> Link:
 
 
 class NegativeBinomial(Family):
-    """`NegativeBinomial(mean, size)`, whose variance is mean + mean**2 / size."""
+    """`NegativeBinomial(mean, size)`: a Poisson count whose rate is a gamma variate of this mean and of shape `size`.
+
+    Its variance is mean + mean**2 / size, so it nears Poisson's law as `size` grows.
+    """
 
     mean: NonNegative
     size: Shape
@@ -71,4 +74,4 @@ class NegativeBinomial(Family):
         def height(size: FloatArray) -> FloatArray:
             return statistics.total(self.replaced({"mean": mean, "size": size}).log_density(statistics.y))
 
-        return {"mean": mean, "size": ascended(height, self.size, update.block("size"))}
+        return {"mean": mean, "size": newton_ascent(height, self.size, update.block("size"))}

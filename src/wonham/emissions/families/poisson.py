@@ -11,7 +11,7 @@ from wonham.parameters.domains import COUNT
 
 
 class Poisson(Family):
-    """`Poisson(rate)`, of shape (states,) or (states, channels)."""
+    """`Poisson(rate)`: P(y) = rate**y * exp(-rate) / y!, with `rate` of shape (states,) or (states, channels)."""
 
     rate: NonNegative
     support = COUNT

@@ -11,7 +11,7 @@ from wonham.emissions.families.gaussian import LOG_ROOT_2PI
 from wonham.emissions.family import Positive, Real, Shape
 from wonham.emissions.numerics.channels import first_channel
 from wonham.emissions.numerics.elementwise import log1p
-from wonham.emissions.numerics.newton import ascended
+from wonham.emissions.numerics.newton import newton_ascent
 from wonham.emissions.numerics.stirling import log_poisson
 from wonham.emissions.training import Training, Weighted
 from wonham.engine.simd import inline
@@ -42,7 +42,10 @@ def _bulk(values: Array, otherwise: FloatArray) -> tuple[FloatArray, FloatArray]
 
 
 class StudentT(Compiled):
-    """`StudentT(location, scale, df)`. With `df` degrees of freedom of 1 or less it has no mean."""
+    """`StudentT(location, scale, df)`: (y - location) / scale has Student's t with `df` degrees of freedom.
+
+    With `df` of 1 or less it has no mean.
+    """
 
     location: Real
     scale: Positive
@@ -95,7 +98,7 @@ class StudentT(Compiled):
         def height(df: FloatArray) -> FloatArray:
             return weight * _log_peak(df) - (df + 1) / 2 * statistics.total(np.log1p(squares * (1 / df)))
 
-        return {"location": location, "scale": scale, "df": ascended(height, self.df, update.block("df"))}
+        return {"location": location, "scale": scale, "df": newton_ascent(height, self.df, update.block("df"))}
 
     def features(self, training: Training) -> FloatArray:
         """Outliers are drawn in, or each would be a cluster of its own."""

@@ -11,6 +11,7 @@ from wonham.emissions.family import NonNegative
 from wonham.emissions.numerics.channels import by_state
 from wonham.emissions.numerics.elementwise import sin, where
 from wonham.emissions.numerics.quantiles import mixture_quantiles
+from wonham.emissions.outlook import Outlook
 from wonham.emissions.training import LEAST_SPREAD, Training
 from wonham.engine.simd import inline
 from wonham.parameters.constraints import Update
@@ -56,7 +57,10 @@ def _concentration_for(variance: FloatArray) -> FloatArray:
 
 
 class VonMises(Compiled):
-    """`VonMises(mean, concentration)`, in radians. With a concentration of 0 every direction is as likely."""
+    """`VonMises(mean, concentration)` has a density in proportion to exp(concentration * cos(y - mean)).
+
+    Angles are in radians. With a concentration of 0 every direction is as likely.
+    """
 
     mean: Annotated[Any, ANGLE]
     concentration: NonNegative
@@ -84,14 +88,17 @@ class VonMises(Compiled):
     def means(self) -> FloatArray:
         return wrapped(self.mean)
 
-    def mixed_means(self, laws: FloatArray) -> FloatArray:
+    def forecast_means(self, outlook: Outlook) -> FloatArray:
+        return self._mean_direction(outlook.laws)
+
+    def _mean_direction(self, laws: FloatArray) -> FloatArray:
         """The direction of the mean unit vector, or NaN if that is zero."""
         vectors = laws @ (_length(self.concentration) * np.exp(1j * self.mean))
         return np.where(np.abs(vectors) > _NO_DIRECTION, np.angle(vectors), np.nan)
 
     def quantiles(self, laws: FloatArray, level: float) -> FloatArray:
         """Counted from the direction opposite the mean. They lie within pi of the mean, so two of them bound an arc."""
-        start = np.nan_to_num(self.mixed_means(laws))[:, None] - np.pi
+        start = np.nan_to_num(self._mean_direction(laws))[:, None] - np.pi
 
         def cdf(y: FloatArray) -> FloatArray:
             return self._between(start, np.clip(y, start, start + 2 * np.pi))

@@ -8,7 +8,7 @@ from wonham.arrays import FloatArray
 from wonham.emissions.compiled import Compiled, Constants, Formula
 from wonham.emissions.family import Positive, Shape
 from wonham.emissions.numerics.elementwise import exp, log
-from wonham.emissions.numerics.newton import ascended
+from wonham.emissions.numerics.newton import newton_ascent
 from wonham.emissions.training import LEAST_SPREAD, Training, Weighted
 from wonham.engine.simd import inline
 from wonham.parameters.constraints import Update
@@ -63,7 +63,7 @@ class Weibull(Compiled):
             profile = weight * np.log(shape * weight / powers(shape)) + shape * log_sum
             return np.where(weight > 0, np.where(np.isfinite(profile), profile, -np.inf), 0.0)
 
-        shape = ascended(height, self.shape, update.block("shape"))
+        shape = newton_ascent(height, self.shape, update.block("shape"))
         scale = update.ratio("scale", powers(shape), weight, lambda power: self.scale * power ** (1 / shape))
         return {"shape": shape, "scale": scale}
 

@@ -13,7 +13,7 @@ _LONGEST = 2.0
 _NEAR = 0.1  # after a step this short, the next pass of EM will do as well as another step here
 
 
-def ascended(height: Callable[[FloatArray], FloatArray], values: FloatArray, block: Block) -> FloatArray:
+def newton_ascent(height: Callable[[FloatArray], FloatArray], values: FloatArray, block: Block) -> FloatArray:
     """Newton's steps in the logarithm, of which none goes down. Each entry has a `height` that it alone affects."""
 
     def measured(step: Any) -> tuple[FloatArray, FloatArray]:

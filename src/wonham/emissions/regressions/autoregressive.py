@@ -11,15 +11,16 @@ from numpy.typing import ArrayLike
 from wonham.arrays import Array, FloatArray, IntArray
 from wonham.data import Data
 from wonham.data.covariates import inputs_to_learn
+from wonham.emissions.numerics.channels import layout_of
 from wonham.emissions.numerics.quantiles import mixture_quantiles
 from wonham.emissions.outlook import Outlook
-from wonham.emissions.regressions.design import Design, Pooled
+from wonham.emissions.regressions.design import Design, PooledFit
 from wonham.emissions.regressions.histories import MOST_HISTORIES, Histories, states_in
 from wonham.emissions.regressions.lagged import complete_before, earlier, recur, resting
-from wonham.emissions.regressions.least_squares import Normal, kronecker
-from wonham.emissions.regressions.linear import Gathered, Linear, Values
+from wonham.emissions.regressions.least_squares import NormalResponse, kronecker
+from wonham.emissions.regressions.linear import Linear, LinearStatistics, Values
 from wonham.emissions.regressions.mean_adjusted import MeanAdjusted
-from wonham.emissions.regressions.projection import Cloud, Course, projected
+from wonham.emissions.regressions.projection import Components, Recurrence, projected
 from wonham.emissions.training import Training
 from wonham.engine.chain import Chain
 from wonham.engine.normal import MOST_CHANNELS
@@ -118,21 +119,23 @@ class Autoregressive(Linear):
         y[~usable] = np.nan
         return np.concatenate(regressors, axis=1), y
 
-    def _course(self, x: FloatArray, y: FloatArray) -> Course:
+    def _recurrence(self, x: FloatArray, y: FloatArray) -> Recurrence:
         own = self._predictors(x, self._packed(vars(self), self._terms[:-1]))
         none, root = np.broadcast_to(0.0, own.shape), self._noise.root
         drift, level = (own, none) if self.mean is None else (none, own)
-        return Course(self._packed(vars(self), _LAGS), root @ root.mT, drift, level, y)
+        return Recurrence(self._packed(vars(self), _LAGS), root @ root.mT, drift, level, y)
 
     @property
-    def _noise(self) -> Normal:
-        return Normal(np.zeros((self.n_states, self.channels, 1)), self._whitening)
+    def _noise(self) -> NormalResponse:
+        return NormalResponse(np.zeros((self.n_states, self.channels, 1)), self._whitening)
 
     def simulate(self, states: IntArray, random: np.random.Generator, rows: Data) -> Array:
         path = np.arange(len(states)), states
-        course = self._course(self._inputs_of(rows)[: len(states)], np.empty((0, self.channels)))
-        values = recur(course.lags, states, course.drift[path], self._noise.draw(course.drift[path], states, random))
-        return (values + course.level[path]).reshape(-1, *self._shape)
+        recurrence = self._recurrence(self._inputs_of(rows)[: len(states)], np.empty((0, self.channels)))
+        values = recur(
+            recurrence.lags, states, recurrence.drift[path], self._noise.draw(recurrence.drift[path], states, random)
+        )
+        return (values + recurrence.level[path]).reshape(-1, *self._shape)
 
     def _projected(self, outlook: Outlook, means_only: bool) -> Iterator[tuple[FloatArray, FloatArray, FloatArray]]:
         """Each sequence goes on from its last `order` complete rows, or else starts at rest."""
@@ -146,22 +149,22 @@ class Autoregressive(Linear):
         for low, first, end, stop in zip(lows, firsts, ends, offsets[1:], strict=True):
             if (law := outlook.predicted(first)) is None:
                 raise ModelError(f"A stream forecasts the observations only once its last {order} are complete.")
-            course, states = self._course(x[first:stop], y[first:end]), np.flatnonzero(law)
+            recurrence, states = self._recurrence(x[first:stop], y[first:end]), np.flatnonzero(law)
             owners = np.arange(chain.states) if chain.owners is None else chain.owners
             values = np.broadcast_to(y[low:first][::-1], (len(states), first - low, self.channels))
             weights = law[states]
             if self.mean is not None:
                 histories = states_in(self.n_states, order)[states]
-                levels = self._course(x[low:first], y).level[::-1]
+                levels = self._recurrence(x[low:first], y).level[::-1]
                 values, states = (
                     values - levels[np.arange(first - low), histories[:, 1 : 1 + first - low]],
                     histories[:, 0],
                 )
             if low == first:
-                values = np.tile(resting(course.lags, course.drift[0]), order)[owners[states]]
+                values = np.tile(resting(recurrence.lags, recurrence.drift[0]), order)[owners[states]]
             size = order * self.channels
-            cloud = Cloud(weights, states, values.reshape(-1, size), np.zeros((len(states), size, size)))
-            yield from projected(cloud, course, chain, first, means_only)
+            mixture = Components(weights, states, values.reshape(-1, size), np.zeros((len(states), size, size)))
+            yield from projected(mixture, recurrence, chain, first, means_only)
 
     def forecast_means(self, outlook: Outlook) -> FloatArray:
         with np.errstate(all="ignore"):  # an explosive process overflows
@@ -185,20 +188,20 @@ class Autoregressive(Linear):
         cls, data: Data, states: int, order: int = 1, mean_adjusted: bool = False, inputs: Any = None
     ) -> "Autoregressive":
         (names, count), channels = inputs_to_learn(data, inputs), len(data.levels)
-        order, shape = whole_number(order, "order", 1, MOST_CHANNELS // channels), (channels,) * (channels > 1)
+        order, shape = whole_number(order, "order", 1, MOST_CHANNELS // channels), layout_of(states, channels)[1:]
         mean_adjusted = flag(mean_adjusted, "mean_adjusted")
         given: dict[str, Any] = {"covariance": np.eye(channels)} if shape else {"std": 1.0}
         given["mean" if mean_adjusted else "intercept"] = np.zeros((states, *shape))
         given["coefficients"] = np.zeros((states, *shape, count)) if count else None
         lagged = [
-            f"lag {lag + 1}{f' of {name}' * len(shape)}"
+            f"lag {lag + 1} of {name}" if shape else f"lag {lag + 1}"
             for lag in range(order)
             for name in data.columns or range(channels)
         ]
         blank = cls(np.zeros((states, order, *shape * 2)), inputs=names, **given)
         return blank._pooled(data, [*(names or range(count)), *lagged])
 
-    def _design(self, pooled: Pooled, spread: FloatArray) -> Design:
+    def _design(self, pooled: PooledFit, spread: FloatArray) -> Design:
         design, count = super()._design(pooled, spread), self._n_inputs
         if self.mean is None:
             return design
@@ -206,7 +209,7 @@ class Autoregressive(Linear):
         x = design.centre[:count]
         return replace(design, centre=np.concatenate([x, np.tile(design.level, self.order), np.tile(x, self.order)]))
 
-    def _pooled_weights(self, pooled: Pooled) -> FloatArray:
+    def _pooled_weights(self, pooled: PooledFit) -> FloatArray:
         if self.mean is None:
             return super()._pooled_weights(pooled)
         slopes = pooled.slopes[:, : self._n_inputs + self.order * self.channels]
@@ -223,7 +226,7 @@ class Autoregressive(Linear):
         parameters["lags"] = Parameter(self.lags, REAL, units, pivot=pivot if self.mean is None else None)
         return {name: parameters[name] for name in (*self._terms, *(parameters.keys() - self._terms))}
 
-    def _least_squares(self, statistics: Gathered, update: Update) -> Values:
+    def _least_squares(self, statistics: LinearStatistics, update: Update) -> Values:
         """In the mean-adjusted form, the levels given the lags, and then the lags given the levels."""
         if self.mean is None:
             return super()._least_squares(statistics, update)

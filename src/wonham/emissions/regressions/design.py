@@ -27,7 +27,7 @@ class Design:
         return Design(np.zeros(regressors), np.ones(regressors), np.zeros(channels), np.ones(channels))
 
 
-class Pooled(NamedTuple):
+class PooledFit(NamedTuple):
     """One least-squares fit to all the rows."""
 
     centre: FloatArray
@@ -37,7 +37,7 @@ class Pooled(NamedTuple):
     residuals: FloatArray  # [row, channel], NaN where the response is missing
 
     @staticmethod
-    def of(regressors: FloatArray, y: FloatArray, is_fragment: bool = False) -> "Pooled":
+    def of(regressors: FloatArray, y: FloatArray, is_fragment: bool = False) -> "PooledFit":
         """A missing response counts as its channel's mean."""
         seen = y == y
         if not is_fragment and not seen.any(axis=0).all():
@@ -47,7 +47,7 @@ class Pooled(NamedTuple):
         standard, deviations = (regressors - centre) / spread, y - level
         used = standard[counted]
         slopes = np.linalg.lstsq(used.T @ used, used.T @ np.where(seen, deviations, 0.0)[counted])[0]
-        return Pooled(centre, spread, level, slopes.T / spread, deviations - standard @ slopes)
+        return PooledFit(centre, spread, level, slopes.T / spread, deviations - standard @ slopes)
 
     @property
     def noise(self) -> FloatArray:

@@ -97,7 +97,7 @@ def _term(observed: Vectors, steps: int, term: int, step: int) -> Vector:
     return where(x == x, x, 0.0)
 
 
-class Weighed(NamedTuple):
+class KeptRows(NamedTuple):
     """No few sums are sufficient, so the rows are kept, with the sums at the weights that they were gathered at."""
 
     values: FloatArray
@@ -106,7 +106,7 @@ class Weighed(NamedTuple):
     sums: FloatArray
 
 
-class Generalised:
+class GeneralisedResponse:
     """`weights` is [state, 1, term]."""
 
     support: ClassVar[Domain]
@@ -123,22 +123,22 @@ class Generalised:
     def tally(self, values: FloatArray) -> Tally:
         return Tally(self.scorer._replace(tally=self.callbacks[1].address), values, self._size, wants_laws=True)
 
-    def statistics(self, values: FloatArray, sums: FloatArray, laws: FloatArray) -> Weighed:
-        return Weighed(values, laws, self.weights, sums)
+    def statistics(self, values: FloatArray, sums: FloatArray, laws: FloatArray) -> KeptRows:
+        return KeptRows(values, laws, self.weights, sums)
 
-    def _sums(self, rows: Weighed) -> FloatArray:
+    def _sums(self, rows: KeptRows) -> FloatArray:
         sums = rows.sums
         if rows.weights is not self.weights:
             sums = row_statistics(self.tally(rows.values).scorer, rows.values, rows.laws, self._size)
         return sums.reshape(len(self.weights), -1)
 
-    def expected(self, rows: Weighed) -> FloatArray:
+    def expected(self, rows: KeptRows) -> FloatArray:
         return self._sums(rows)[:, 0]
 
-    def slope(self, rows: Weighed) -> FloatArray:
+    def slope(self, rows: KeptRows) -> FloatArray:
         return self._sums(rows)[:, None, 1 : 1 + self._terms]
 
-    def curvature(self, rows: Weighed) -> FloatArray:
+    def curvature(self, rows: KeptRows) -> FloatArray:
         return mirrored(self._sums(rows)[:, 1 + self._terms :].reshape(-1, self._terms, self._terms))
 
     @staticmethod
@@ -152,7 +152,9 @@ class Generalised:
         raise NotImplementedError
 
 
-class Counts(Generalised):
+class PoissonResponse(GeneralisedResponse):
+    """The rate is exp(predictor)."""
+
     support = COUNT
     callbacks = _callbacks(_poisson)
 
@@ -179,7 +181,9 @@ class Counts(Generalised):
         return np.asarray(random.poisson(rates))
 
 
-class Outcomes(Generalised):
+class BernoulliResponse(GeneralisedResponse):
+    """The chance of a 1 is 1 / (1 + exp(-predictor))."""
+
     support = Domain("0 or 1", lambda y: (y == 0) | (y == 1))
     callbacks = _callbacks(_bernoulli)
 

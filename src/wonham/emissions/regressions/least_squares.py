@@ -52,7 +52,7 @@ class Products(NamedTuple):
         return with_terms, with_all[..., terms:] - with_terms @ slopes.mT
 
 
-class Normal:
+class NormalResponse:
     """`weights` is [state, channel, term], and `whitening` the inverse of the noise's Cholesky factor."""
 
     def __init__(self, weights: FloatArray, whitening: FloatArray) -> None:

@@ -14,8 +14,8 @@ from wonham.emissions.numerics.covariances import (
     check_covariance,
     triangular_inverse,
 )
-from wonham.emissions.regressions.design import Design, Pooled
-from wonham.emissions.regressions.least_squares import Normal
+from wonham.emissions.regressions.design import Design, PooledFit
+from wonham.emissions.regressions.least_squares import NormalResponse
 from wonham.emissions.training import Tally, Training, moments_of
 from wonham.emissions.univariate import check_support
 from wonham.engine.evidence import Scorer
@@ -32,7 +32,7 @@ LEAST_NOISE = 1e-6
 Values = dict[str, FloatArray]
 
 
-class Gathered(NamedTuple):
+class LinearStatistics(NamedTuple):
     design: Design
     sums: Any  # the response's own statistics
 
@@ -79,7 +79,8 @@ class Linear(Emission, abstract=True):
             raise ModelError(
                 f"A row has {regressors + self.channels:,} regressors and responses; the most is {MOST_CHANNELS}."
             )
-        if (std is None, covariance is None) != (bool(self._shape), not self._shape):
+        wanted, unwanted = (covariance, std) if self._shape else (std, covariance)
+        if wanted is None or unwanted is not None:
             raise ModelError(
                 f"Give std= with {self._terms[0]} of shape (states,), and covariance= with (states, channels)."
             )
@@ -120,7 +121,7 @@ class Linear(Emission, abstract=True):
         return triangular_inverse(np.linalg.cholesky(self.covariance))
 
     def _response_for(self, weights: FloatArray) -> Any:
-        return Normal(weights, self._whitening.repeat(len(weights) // self.n_states, axis=0))
+        return NormalResponse(weights, self._whitening.repeat(len(weights) // self.n_states, axis=0))
 
     @cached_property
     def _responses(self) -> dict[Design, Any]:
@@ -172,13 +173,13 @@ class Linear(Emission, abstract=True):
     def means(self) -> FloatArray:
         raise ModelError(f"What a {type(self).__name__} emits changes from row to row, so a state has no one law.")
 
-    def _design(self, pooled: Pooled, spread: FloatArray) -> Design:
+    def _design(self, pooled: PooledFit, spread: FloatArray) -> Design:
         return Design(pooled.centre, pooled.spread, pooled.level, np.maximum(pooled.noise, LEAST_NOISE * spread))
 
     def training(self, data: Data) -> Training:
         self.check(data)
         regressors, y = self._rows(data)
-        pooled, spread = Pooled.of(regressors, y, data.is_fragment), moments_of(data, data.numbers())[1]
+        pooled, spread = PooledFit.of(regressors, y, data.is_fragment), moments_of(data, data.numbers())[1]
         design = self._design(pooled, spread)
         return Training(self._table(regressors - design.centre, y - design.level), spread, extra=(design, pooled))
 
@@ -200,16 +201,16 @@ class Linear(Emission, abstract=True):
     def tally(self, training: Training) -> Tally:
         return self._response(training.extra[0]).tally(training.values)
 
-    def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> Gathered:
+    def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> LinearStatistics:
         design = training.extra[0]
-        return Gathered(design, self._response(design).statistics(training.values, sums, laws))
+        return LinearStatistics(design, self._response(design).statistics(training.values, sums, laws))
 
     def _by_state(self, amounts: FloatArray) -> FloatArray:
         if len(amounts) == self.n_states:
             return amounts
         return np.add.reduce(amounts.reshape(self.n_states, -1, *amounts.shape[1:]), 1)
 
-    def expected(self, statistics: Gathered) -> FloatArray:
+    def expected(self, statistics: LinearStatistics) -> FloatArray:
         return self._by_state(self._response(statistics.design).expected(statistics.sums))
 
     def _freedom(self, update: Update, names: tuple[str, ...], design: Design) -> Freedom:
@@ -225,7 +226,7 @@ class Linear(Emission, abstract=True):
     def _moved(self, change: FloatArray, names: tuple[str, ...]) -> Values:
         return self._unpacked(self._packed(vars(self), names) + change, names)
 
-    def _least_squares(self, statistics: Gathered, update: Update) -> Values:
+    def _least_squares(self, statistics: LinearStatistics, update: Update) -> Values:
         (design, products), response = statistics, self._response(statistics.design)
         freedom, crosses = self._freedom(update, self._terms, design), products.of_residuals(response.weights)[0]
         if self.channels > 1 and freedom.is_whole:
@@ -234,7 +235,7 @@ class Linear(Emission, abstract=True):
             return self._moved(freedom.step(curvature, crosses / design.noise[:, None] ** 2), self._terms)
         return self._moved(freedom.step(response.curvature(products), response.precision @ crosses), self._terms)
 
-    def maximised(self, statistics: Gathered, update: Update) -> Values:
+    def maximised(self, statistics: LinearStatistics, update: Update) -> Values:
         """The weights given the noise, and then the noise given the weights."""
         (design, products), values = statistics, self._least_squares(statistics, update)
         squares = self._by_state(products.of_residuals(self.replaced(values)._weights(design))[1])
@@ -250,7 +251,7 @@ class Linear(Emission, abstract=True):
     def _gradient_of_terms(self, slope: FloatArray, design: Design) -> Values:
         return self._uncentred(slope, self._terms, design)
 
-    def gradient(self, statistics: Gathered, parameters: Mapping[str, Parameter]) -> Values:
+    def gradient(self, statistics: LinearStatistics, parameters: Mapping[str, Parameter]) -> Values:
         (design, products), response = statistics, self._response(statistics.design)
         crosses, squares = products.of_residuals(response.weights)
         gradient = self._gradient_of_terms(response.precision @ crosses, design)
@@ -275,7 +276,7 @@ class Linear(Emission, abstract=True):
             values["covariance"] = np.tile(np.diag(design.noise**2), (self.n_states, 1, 1))
         return self.replaced(values | {"_usual": design})
 
-    def _pooled_weights(self, pooled: Pooled) -> FloatArray:
+    def _pooled_weights(self, pooled: PooledFit) -> FloatArray:
         return np.column_stack([pooled.intercept, pooled.slopes])
 
     def ranks(self) -> FloatArray:

@@ -12,16 +12,20 @@ from wonham.data.covariates import inputs_to_learn
 from wonham.emissions.numerics.channels import layout_of
 from wonham.emissions.numerics.quantiles import mixture_quantiles
 from wonham.emissions.outlook import Outlook
-from wonham.emissions.regressions.design import Design, Pooled
-from wonham.emissions.regressions.glm import Counts, Generalised, Outcomes
-from wonham.emissions.regressions.linear import Gathered, Linear, Values
+from wonham.emissions.regressions.design import Design, PooledFit
+from wonham.emissions.regressions.glm import BernoulliResponse, GeneralisedResponse, PoissonResponse
+from wonham.emissions.regressions.linear import Linear, LinearStatistics, Values
 from wonham.emissions.training import Training
 from wonham.errors import DataError, ModelError
 from wonham.parameters.constraints import Update
 from wonham.parameters.domains import Parameter
 from wonham.text.schema import suggestion
 
-_RESPONSES: dict[str, type[Generalised] | None] = {"gaussian": None, "poisson": Counts, "bernoulli": Outcomes}
+_RESPONSES: dict[str, type[GeneralisedResponse] | None] = {
+    "gaussian": None,
+    "poisson": PoissonResponse,
+    "bernoulli": BernoulliResponse,
+}
 _LONGEST_STEP = 4.0  # in the predictor, for one standard deviation of a regressor
 _HALVINGS = 20
 
@@ -36,7 +40,7 @@ class Regression(Linear):
 
     intercept: FloatArray
     response: str
-    _generalised: type[Generalised] | None
+    _generalised: type[GeneralisedResponse] | None
 
     def __init__(
         self,
@@ -95,7 +99,9 @@ class Regression(Linear):
         if not count:
             raise DataError("A Regression needs regressors: give inputs= (--input).")
         shape = layout_of(states, channels)
-        noise = {} if _RESPONSES[response] else {"covariance": np.eye(channels)} if channels > 1 else {"std": 1.0}
+        noise: dict[str, Any] = {}
+        if response == "gaussian":
+            noise = {"covariance": np.eye(channels)} if channels > 1 else {"std": 1.0}
         blank = cls(np.zeros(shape), np.zeros((*shape, count)), response=response, inputs=names, **noise)
         return blank._pooled(data, names or range(count))
 
@@ -103,11 +109,11 @@ class Regression(Linear):
         if self._generalised is None:
             return super().training(data)
         regressors, y = self._rows(data)
-        pooled = Pooled.of(regressors, self._generalised.linked(y), data.is_fragment)
+        pooled = PooledFit.of(regressors, self._generalised.linked(y), data.is_fragment)
         design = Design(pooled.centre, pooled.spread, np.zeros(1), np.ones(1))
         return Training(self._table(regressors - design.centre, y), extra=(design, pooled))
 
-    def maximised(self, statistics: Gathered, update: Update) -> Values:
+    def maximised(self, statistics: LinearStatistics, update: Update) -> Values:
         """Without a closed form, one step of Newton's method that is halved until it climbs."""
         if self._generalised is None:
             return super().maximised(statistics, update)
@@ -120,7 +126,7 @@ class Regression(Linear):
                 return values
         return {name: getattr(self, name) for name in self._terms}
 
-    def gradient(self, statistics: Gathered, parameters: Mapping[str, Parameter]) -> Values:
+    def gradient(self, statistics: LinearStatistics, parameters: Mapping[str, Parameter]) -> Values:
         if self._generalised is None:
             return super().gradient(statistics, parameters)
         design, rows = statistics

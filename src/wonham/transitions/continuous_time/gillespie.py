@@ -65,8 +65,9 @@ def jumps_of(
     None if it would take more than MOST_JUMPS.
     """
     size, now, stretch, count, draws = len(flow.rates), 0.0, 0, 0, 256
-    fewest = events if events < math.inf else 0 if inputs is not None else flow.rates.sum(axis=1).min() * ends[-1] / 2
-    if fewest > MOST_JUMPS:
+    # The slowest state would make twice so many jumps. With covariates, nothing is known beforehand.
+    fewest = flow.rates.sum(axis=1).min() * ends[-1] / 2 if inputs is None else 0
+    if (events if events < math.inf else fewest) > MOST_JUMPS:
         return None
     parts, left = [Jumps(np.zeros(1), np.array([state]))], events
     while stretch < len(ends) and left > 0:

@@ -9,7 +9,14 @@ from numpy.typing import ArrayLike
 from wonham.arrays import Array, FloatArray, above_zero, frozen
 from wonham.data import Data
 from wonham.data.clock import checked_unit, clock_of
-from wonham.data.covariates import Inputs, centre_and_spread, check_independent, checked_inputs, inputs_to_learn
+from wonham.data.covariates import (
+    Inputs,
+    centre_and_spread,
+    check_independent,
+    checked_inputs,
+    first_rows,
+    inputs_to_learn,
+)
 from wonham.emissions import Emission
 from wonham.engine.chain import Chain, Expectations, Varying
 from wonham.engine.pattern import Pattern
@@ -148,8 +155,10 @@ class Rates(Dynamics):
         labels, exact = data.label_codes(states), self.flow.exact
         entered, otherwise = logs[:, exact].max(axis=1), np.delete(logs, exact, axis=1).max(axis=1, initial=-np.inf)
         is_open = (entered > otherwise - _DECISIVE) & (otherwise > entered - _DECISIVE) & present(data)
-        is_open[data.offsets[:-1][data.lengths > 0]] = False
-        if (is_open := is_open if labels is None else is_open & (labels == len(states))).any():
+        is_open[first_rows(data)] = False
+        if labels is not None:
+            is_open &= labels == len(states)
+        if is_open.any():
             name = states.names[exact[logs[is_open.argmax(), exact].argmax()]]
             raise DataError(
                 f"The observation at {data.place(is_open.argmax())} does not tell whether state {name!r} has been "
@@ -193,7 +202,7 @@ class Rates(Dynamics):
         names, count = inputs_to_learn(data, inputs)
         if not count:
             return cls(generator, unit=unit, exact=exact)
-        rows = np.delete(covariates_of(data, names, count), data.offsets[:-1][data.lengths > 0], axis=0)
+        rows = np.delete(covariates_of(data, names, count), first_rows(data), axis=0)
         check_independent(rows, names or range(count))
         slopes = np.zeros((states, states, count))
         return cls(generator, unit=unit, exact=exact, coefficients=slopes, centre=rows.mean(axis=0), inputs=names)

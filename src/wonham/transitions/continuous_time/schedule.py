@@ -9,7 +9,7 @@ import numpy as np
 from wonham.arrays import Array, FloatArray, IntArray
 from wonham.data import Data
 from wonham.data.clock import Clock
-from wonham.data.covariates import Inputs, covariates
+from wonham.data.covariates import Inputs, covariates, later_rows
 
 _AT_ONCE = 2**16  # rows
 _TABLE = 2**22  # numbers, at most, in the matrices that are kept for a whole pass
@@ -85,9 +85,7 @@ def _numbered_by(key: Callable[[IntArray], Array], rows: int, most: int) -> tupl
 
 def covariates_of(data: Data, names: Inputs | None, count: int) -> FloatArray:
     """A first row has no gap to act on, so it may lack them."""
-    needed = np.ones(data.n_rows, bool)
-    needed[data.offsets[:-1][data.lengths > 0]] = False
-    return np.nan_to_num(covariates(data, names, count, "Rates", needed), copy=False)
+    return np.nan_to_num(covariates(data, names, count, "Rates", later_rows(data)), copy=False)
 
 
 def present(data: Data) -> Array:

@@ -68,7 +68,9 @@ class Durations:
         return np.exp(self.usual_levels[2, 0])
 
 
-class Tabulated(Durations):
+class TabulatedDurations(Durations):
+    """`given[k, d]` is the chance that a visit to k lasts d + 1 rows."""
+
     def _logs(self, ages: IntArray) -> FloatArray:
         return logarithm(self.given.T)
 
@@ -95,7 +97,7 @@ class Tabulated(Durations):
         return {PATH: update.law(PATH, (stays / (stays + visits))[:, None] ** np.arange(self.given.shape[1]))}
 
 
-class Counted(Durations):
+class ParametricDurations(Durations):
     """`given` is the law of the number of rows after the first."""
 
     def _logs(self, ages: IntArray) -> FloatArray:
@@ -158,14 +160,14 @@ def _by_path(own: Mapping[str, Any]) -> dict[str, Any]:
     return {f"{PATH}.{name}": value for name, value in own.items()}
 
 
-def durations_of(given: Any, absorbing: Array) -> Tabulated | Counted:
+def durations_of(given: Any, absorbing: Array) -> TabulatedDurations | ParametricDurations:
     if isinstance(given, Poisson | NegativeBinomial):
         if given.layout != absorbing.shape:
             raise ModelError(
                 f"The durations have shape {given.layout}; give a number for each of {len(absorbing)} states."
             )
-        return Counted(given, absorbing)
+        return ParametricDurations(given, absorbing)
     table = laws(given, "durations", [2], "a Poisson, a NegativeBinomial, or a row of probabilities for each state")
     if len(table) != len(absorbing):
         raise ModelError(f"durations has {len(table)} rows, but jumps has {len(absorbing)} states.")
-    return Tabulated(table, absorbing)
+    return TabulatedDurations(table, absorbing)

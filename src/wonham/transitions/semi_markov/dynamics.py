@@ -20,7 +20,7 @@ from wonham.parameters.checks import flag, laws, whole_number
 from wonham.parameters.constraints import Update
 from wonham.parameters.domains import LAW, Parameter
 from wonham.transitions.base import Dynamics, Start
-from wonham.transitions.semi_markov.durations import Counted, Tabulated, durations_of
+from wonham.transitions.semi_markov.durations import ParametricDurations, TabulatedDurations, durations_of
 from wonham.transitions.semi_markov.ladders import MOST_RUNGS, Ladders, Opening, expanded, log_ratio, mixed, visits_of
 from wonham.transitions.stationary import stationary_gradient, stationary_law
 
@@ -47,7 +47,7 @@ class SemiMarkov(Dynamics):
     jumps: FloatArray
     censored: bool
     followed: int | None
-    _durations: Tabulated | Counted
+    _durations: TabulatedDurations | ParametricDurations
 
     def __init__(self, jumps: ArrayLike, durations: Any, censored: bool = False, followed: int | None = None) -> None:
         matrix = laws(jumps, "jumps", [2], "a square matrix")
@@ -101,15 +101,17 @@ class SemiMarkov(Dynamics):
 
     def _openings(self, start: Start) -> list[Opening]:
         """None are needed for a visit that begins at the first row."""
-        levels = self._durations.usual_levels
+        log_means = self._durations.usual_levels[2, 0]
         if start.before is None:
             if start.initial is not None and not self.censored:
                 return []
-            return [
-                Opening(logarithm(self.stationary(None) if start.initial is None else start.initial) - levels[2, 0], 1)
-            ]
-        going_on = Opening(logarithm(start.before) - self.censored * levels[2, 0], int(self.censored), 1)
-        return [going_on, Opening(np.logaddexp.reduce(self._first_jumps(going_on)), 0)]
+            law = self.stationary(None) if start.initial is None else start.initial
+            return [Opening(logarithm(law) - log_means, level=1)]
+        if self.censored:
+            going_on = Opening(logarithm(start.before) - log_means, level=1, shift=1)
+        else:
+            going_on = Opening(logarithm(start.before), level=0, shift=1)
+        return [going_on, Opening(np.logaddexp.reduce(self._first_jumps(going_on)), level=0)]
 
     def _first_jumps(self, going_on: Opening) -> FloatArray:
         """The log chance of each jump from the row before the first."""

@@ -36,9 +36,8 @@ class Ladders(Pattern):
         self.ladder = np.repeat(np.arange(len(lengths)), lengths)
         self.owners, self.ages = self.ladder // each, np.arange(rungs) - feet[self.ladder]
         is_top = self.ages == lengths[self.ladder] - 1
-        self.tails, self.climbing = (
-            np.flatnonzero(own) for own in (is_top & has_tail[self.owners], ~is_top | has_tail[self.owners])
-        )
+        self.tails = np.flatnonzero(is_top & has_tail[self.owners])
+        self.climbing = np.flatnonzero(~is_top | has_tail[self.owners])
         self.leaving, self.entered = np.nonzero(jumps[self.owners])
         targets = np.append(self.climbing + ~is_top[self.climbing], self.feet[self.entered, 0])
         super().__init__(int(rungs), np.append(self.climbing, self.leaving), targets)
@@ -91,9 +90,8 @@ def expanded(
     ladders = _ladders(heights.tobytes(), has_tail.tobytes(), (jumps > 0).tobytes(), len(tables))
     ends, reaches = np.stack(tables, axis=-1).reshape(2, levels.shape[1], -1)
     here = reaches[ladders.ages, ladders.ladder]
-    leave, climb = (
-        log_ratio(own, here) for own in (ends[ladders.ages, ladders.ladder], reaches[ladders.ages + 1, ladders.ladder])
-    )
+    leave = log_ratio(ends[ladders.ages, ladders.ladder], here)  # the hazard
+    climb = log_ratio(reaches[ladders.ages + 1, ladders.ladder], here)
     if len(tails := ladders.tails):
         # With the least hazard of any later age, the tail overrates long visits. So if it goes unused, they are absent.
         farthest = levels[0, -4:-2][:, ladders.owners[tails]]

@@ -7,13 +7,12 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array, linalg
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from wonham.arrays import FloatArray, IntArray
+from wonham.arrays import TINY, FloatArray, IntArray
 from wonham.engine.simd import Floats, Kernel
 from wonham.errors import ModelError
 
 _MOST_BAND, _MOST_WORK = 3e7, 3e9  # numbers held, and products taken
 _RESIDUAL = 1e-13
-_TINY = 1e-300
 
 
 @Kernel
@@ -22,7 +21,7 @@ def _eliminate(band: Floats, reach: int, leaving: Floats, mantissas: Floats, exp
     width, states = 2 * reach, len(leaving)  # the move from i to j is at i * width + j + reach
     for last in range(states - 1, 0, -1):
         first, out = max(0, last - reach), band[last * width + reach :]
-        total = _TINY
+        total = TINY
         for target in range(first, last):
             total += out[target]
         leaving[last] = total

@@ -76,7 +76,10 @@ def _clipped(reach: Any, name: str, least: int, most: int) -> int:
 
 
 class LeftToRight(_Band):
-    """`steps[j]` is the chance of moving j states on. Unless told otherwise, the chain starts in the first state."""
+    """A line of `states` states along which the chain never moves back.
+
+    `steps[j]` is the chance of moving j states on. Unless told otherwise, the chain starts in the first state.
+    """
 
     def __init__(self, states: int, steps: ArrayLike = (0.5, 0.5)) -> None:
         self._lay_out(states, _steps(steps), 0)
@@ -100,7 +103,10 @@ class LeftToRight(_Band):
 
 
 class Banded(_Band):
-    """The middle one of `steps` is the chance of staying. Near an edge the steps that remain are scaled to sum to 1."""
+    """A line of `states` states. `steps` is the law of the move, from the longest one back to the longest forward.
+
+    Its middle entry is the chance of staying. Near an edge the steps that remain are scaled to sum to 1.
+    """
 
     def __init__(self, states: int, steps: ArrayLike = (0.25, 0.5, 0.25)) -> None:
         checked = _steps(steps)
@@ -115,7 +121,7 @@ class Banded(_Band):
 
 
 class Ring(_Band):
-    """The first state follows the last. `steps[back + j]` is the chance of moving j states on."""
+    """A circle of `states` states. `steps[back + j]` is the chance of moving j states on, for j from -`back` up."""
 
     wraps = True
 

@@ -28,12 +28,11 @@ class Packing:
 
     def packed(self, of_moves: FloatArray, of_ends: FloatArray | None) -> dict[str, FloatArray]:
         padded = np.append(of_moves, 0.0)
-        return {
-            f"transition{suffix}": padded[moves]
-            if of_ends is None
-            else np.column_stack([padded[moves], of_ends[states]])
-            for suffix, (states, moves) in self._groups.items()
-        }
+        rectangles = {}
+        for suffix, (states, moves) in self._groups.items():
+            rows = padded[moves]
+            rectangles[f"transition{suffix}"] = rows if of_ends is None else np.column_stack([rows, of_ends[states]])
+        return rectangles
 
     def unpacked(self, values: Mapping[str, FloatArray]) -> tuple[FloatArray, FloatArray | None]:
         """The reverse. The ends may also come under paths of their own, as users are shown them."""
@@ -47,11 +46,11 @@ class Packing:
 
     def parameters(self, weights: FloatArray, end: FloatArray | None) -> dict[str, Parameter]:
         targets, parameters = np.append(self._pattern.targets, NO_MOVE), {}
-        for (key, rows), (suffix, (states, moves)) in zip(
-            self.packed(weights, end).items(), self._groups.items(), strict=True
-        ):
+        packed = self.packed(weights, end)
+        for suffix, (states, moves) in self._groups.items():
+            key = f"transition{suffix}"
             parts = {key: np.s_[:, :-1], f"end{suffix}": np.s_[:, -1]} if self._has_end else None
-            parameters[key] = Parameter(rows, LAW, parts=parts, moves=Moves(states, targets[moves]))
+            parameters[key] = Parameter(packed[key], LAW, parts=parts, moves=Moves(states, targets[moves]))
         return parameters
 
     def sources(self, path: str) -> IntArray:

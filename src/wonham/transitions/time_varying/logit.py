@@ -16,6 +16,7 @@ from wonham.data.covariates import (
     checked_inputs,
     covariates,
     inputs_to_learn,
+    later_rows,
 )
 from wonham.data.future import count_rows, unobserved
 from wonham.engine.chain import Expectations, Matrices
@@ -133,6 +134,7 @@ class Logit(Stepwise):
             n_states=states,
             n_sums=states**2 * (slopes.shape[2] + 1) * (slopes.shape[2] + 2),
             _open=is_open,
+            # Staying put if that is allowed, and otherwise the first move that is.
             _bases=np.eye(states)[(moves * (1 + np.eye(states))).argmax(axis=1)],
         )
 
@@ -171,8 +173,7 @@ class Logit(Stepwise):
         if not count:
             raise DataError("A Logit chain needs covariates: give inputs= (--input).")
         chain = cls(np.zeros((states, states)), np.zeros((states, states, count)), names, allowed)
-        later = np.ones(data.n_rows, bool)
-        later[data.offsets[:-1][data.lengths > 0]] = False
+        later = later_rows(data)
         check_independent(covariates(data, names, count, "Logit", later)[later], names or range(count))
         return chain
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from wonham.arrays import FloatArray, IntArray, above_zero
 from wonham.data import Data
+from wonham.data.covariates import first_rows
 from wonham.engine.chain import Chain, Expectations, Matrices, Varying, logarithm
 from wonham.engine.pattern import Pattern
 from wonham.errors import DataError, ModelError
@@ -42,7 +43,7 @@ class Stepwise(Dynamics, abstract=True):
 
     def course(self, data: Data, start: Start) -> Steps:
         firsts = np.minimum(data.offsets[:-1], max(0, data.n_rows - 1))
-        unused = data.offsets[:-1][data.lengths > 0] if start.initial is not None else firsts[:0]
+        unused = first_rows(data) if start.initial is not None else firsts[:0]
         return Steps(data.n_rows, firsts, self.drive(data, unused))
 
     def chain(self, start: Start, course: Steps) -> Chain:
