@@ -90,4 +90,4 @@ def test_a_guess_is_announced_and_a_file_comes_first():
     ],
 )
 def test_mistakes(line, code, message):
-    assert message in run(line, code).stderr
+    assert message in run(line, code=code).stderr

@@ -202,5 +202,5 @@ def test_a_part_of_one_sequence_goes_down_a_pipe(run):
 )
 def test_a_mistake_is_explained_and_writes_nothing(run, line, code, message):
     before = {path: path.read_bytes() for path in Path().glob("*.*")}
-    assert message in run(line, code).output
+    assert message in run(line, code=code).output
     assert {path: path.read_bytes() for path in Path().glob("*.*")} == before

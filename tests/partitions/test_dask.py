@@ -109,7 +109,7 @@ def test_the_command_takes_a_scheduler(client, frame, tmp_path, monkeypatch):
     run("fit a.parquet --by id -c y -k 2 --effort 0.1 -o here.json")
     run(f"fit a.parquet --by id -c y -k 2 --effort 0.1 -o there.json {on_cluster}")
     np.testing.assert_allclose(wh.load("there.json").emission.mean, wh.load("here.json").emission.mean, rtol=1e-8)
-    assert "Cannot reach a Dask scheduler" in run("score model.toml a.parquet --scheduler nonsense://", 1).output
+    assert "Cannot reach a Dask scheduler" in run("score model.toml a.parquet --scheduler nonsense://", code=1).output
 
 
 def test_a_worker_that_dies_in_a_fit_changes_nothing(client, frame, monkeypatch):

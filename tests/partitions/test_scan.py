@@ -93,8 +93,8 @@ def test_the_commands_stream(logs, tmp_path, monkeypatch):
     for verb in ("filter", "smooth", "viterbi", "score", "score --per step", "score --per sequence"):
         assert_same_output(f"{verb} model.toml all.parquet -c level --by sensor --time t", "--stream")
     assert "smoothed" in run("smooth model.toml logs -c level --format table").stdout
-    assert "cannot be used with --stream" in run("viterbi model.toml logs --segments", 2).output
-    assert "It reads Parquet" in run("smooth model.toml model.toml --stream", 2).output
+    assert "cannot be used with --stream" in run("viterbi model.toml logs --segments", code=2).output
+    assert "It reads Parquet" in run("smooth model.toml model.toml --stream", code=2).output
 
     line = "fit all.parquet -e level=gaussian --by sensor -k 2 --effort 0.1"
     expected = run(line).stdout.splitlines()[:2]
