@@ -62,9 +62,12 @@ def expectations(
     """`laws`, if given, is filled with the smoothed laws."""
     chain = trellis.chain
     moves = np.zeros(chain.pattern.moves + (chain.varying.n_sums if chain.varying else 0))
-    sums = Sums(moves, np.zeros(chain.initial.size), np.zeros(chain.states), np.zeros(n_statistics))
+    # The kernels write a first law for each start that they are given.
+    starts = 1 if trellis.log_initial is None else trellis.log_initial.size // len(chain.log_end)
+    sums = Sums(moves, np.zeros(starts * chain.initial.size), np.zeros(chain.states), np.zeros(n_statistics))
     totals = solve(SMOOTH, trellis, Outputs(True, NO_FLOATS, laws, sums=sums), weights)
-    return chain.expectations(sums.first, moves, sums.last, sums.statistics), totals
+    first = sums.first if starts == 1 else sums.first.reshape(starts, -1).sum(axis=0)
+    return chain.expectations(first, moves, sums.last, sums.statistics), totals
 
 
 def log_predicted(trellis: Trellis) -> tuple[FloatArray, FloatArray, FloatArray]:
