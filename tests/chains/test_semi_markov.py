@@ -13,6 +13,7 @@ from places import SAVED
 from scipy import stats
 
 import wonham as wh
+from wonham.engine import inference
 
 JUMPS = np.array([[0, 0.7, 0.3], [0.4, 0, 0.6], [1, 0, 0]])
 SWAP = [[0, 1], [1, 0]]
@@ -301,5 +302,16 @@ def test_the_filter_follows_a_long_visit_that_later_rows_rule_out():
         assert_allclose(model.filter(data).probabilities, table.filter(data).probabilities, rtol=0, atol=1e-9)
         steps = model.log_likelihood(data, per="step")
         assert_allclose(steps, table.log_likelihood(data, per="step"), rtol=0, atol=1e-9)
+    for rows in (20, 50, 100):
+        parts = wh.scan(y, rows=rows)
+        assert_allclose(model.filter(parts).probabilities, table.filter(y).probabilities, rtol=0, atol=1e-9)
+        assert_allclose(model.log_likelihood(parts, per="step"), table.log_likelihood(y, per="step"), rtol=0, atol=1e-9)
     with pytest.warns(UserWarning, match="followed="):
         model.stream().extend(np.append(y, np.full(2000, 50)))
+
+
+def test_sequences_that_each_carry_on_from_a_prediction_have_room_for_their_first_laws():
+    """The check of a stream's visits once wrote past the room for one."""
+    trellis = model_of("poisson", "fresh")._process.trellis(wh.Data.from_sequences([[0.1, 2.0]] * 5))
+    carried = trellis._replace(log_initial=np.tile(trellis.chain.log_initial, (5, 1)))
+    assert_allclose(inference.expectations(carried)[0].firsts, inference.expectations(trellis)[0].firsts, atol=1e-12)

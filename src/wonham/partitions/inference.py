@@ -10,15 +10,22 @@ from wonham.data.partitioned import Part, Partitioned
 from wonham.data.partitioned.executors import Handle
 from wonham.engine.inference import by_row
 from wonham.engine.job import Outputs
+from wonham.engine.live import part_of
 from wonham.engine.trellis import FORWARD, SMOOTH, VITERBI, Trellis
 from wonham.errors import ModelError
 from wonham.partitions.passes import Pass, Report
-from wonham.partitions.within import Given, empty_sums, solve_within
+from wonham.partitions.within import Crossings, Given, empty_sums, solve_within
 from wonham.process import Process, by_state, owned
-from wonham.process.exactness import arrivals, suited
+from wonham.process.exactness import arrivals, at_worst_row, suited
 
-# By the name of the output that holds a verb's rows.
-_RECURSIONS = {"step_log_likelihoods": FORWARD, "filtered": FORWARD, "smoothed": SMOOTH, "path": VITERBI}
+# By the name of the output that holds a verb's rows; "totals" has none.
+_RECURSIONS = {
+    "totals": FORWARD,
+    "step_log_likelihoods": FORWARD,
+    "filtered": FORWARD,
+    "smoothed": SMOOTH,
+    "path": VITERBI,
+}
 
 
 def parts_for(process: Process, data: Partitioned) -> list[Handle]:
@@ -47,15 +54,15 @@ class Rows(NamedTuple):
 class Solved:
     """A pass that has settled what crosses each link. Any partition's rows then follow from it alone."""
 
-    def __init__(self, process: Process, data: Partitioned, output: str = "step_log_likelihoods") -> None:
+    def __init__(self, process: Process, data: Partitioned, output: str = "totals") -> None:
         self._parts, self.data, self._output = parts_for(process, data), data, output
-        self.process = process = suited(process, data, partial(_visits, output == "path"))  # type: ignore[arg-type]
+        self.process = process = suited(process, data, partial(_visits, output))  # type: ignore[arg-type]
         self._pass = Pass(data, self._parts, partial(_solve, process, output), _RECURSIONS[output] is not FORWARD)
         totals = np.concatenate([np.empty(0), *self._pass.results])
         self.totals: FloatArray = np.bincount(data.layout.sequences, totals, data.n_sequences).astype(np.float64)
 
     def require_possible(self) -> "Solved":
-        if self._output != "step_log_likelihoods" and not self._pass.is_possible:
+        if self._output != "totals" and not self._pass.is_possible:
             Solved(self.process, self.data).require_possible()
         for number in self._pass.impossible[:1]:
             refuse = partial(refuse_impossible, self.process, self._pass.given[number])
@@ -79,22 +86,32 @@ def _solve(process: Process, output: str, given: Given, backward: bool, part: Pa
     return Report.of(part, crossings, crossings.totals)
 
 
-def _visits(of_path: bool, process: Process, data: Any) -> FloatArray:
+def _visits(output: str, process: Process, data: Any) -> FloatArray:
     """As `exactness.Visits`."""
-    done = Pass(data, parts_for(process, data), partial(_count_visits, of_path, process), backward=True)
+    done = Pass(data, parts_for(process, data), partial(_count_visits, output, process), backward=True)
     return np.sum([np.zeros(process.chain.states), *(done.results if done.is_possible else ())], axis=0)
 
 
-def _count_visits(of_path: bool, process: Process, given: Given, backward: bool, part: Part) -> Report:
+def _count_visits(output: str, process: Process, given: Given, backward: bool, part: Part) -> Report:
     part = observed(process, part)
-    trellis, chain = process.trellis(part, of_path), process.chain
-    if of_path:
+    trellis, chain = process.trellis(part, output == "path"), process.chain
+    if output == "path":
         path = np.zeros(trellis.rows, np.int64)
         crossings = solve_within(VITERBI, trellis, part, given, Outputs(backward, path=path))
         return Report.of(part, crossings, np.bincount(path[part.own].clip(0, chain.states - 1), minlength=chain.states))
     sums = empty_sums(chain, 0)
     crossings = solve_within(SMOOTH, trellis, part, given, Outputs(True, sums=sums) if backward else Outputs())
-    return Report.of(part, crossings, arrivals(chain.expectations(sums.first, sums.moves, sums.last, sums.statistics)))
+    visits = arrivals(chain.expectations(sums.first, sums.moves, sums.last, sums.statistics))
+    if backward and output in ("filtered", "step_log_likelihoods") and crossings.totals.min() > -np.inf:
+        visits += at_worst_row(_own_rows(trellis, part, crossings))
+    return Report.of(part, crossings, visits)
+
+
+def _own_rows(trellis: Trellis, part: Part, crossings: Crossings) -> Trellis:
+    """Without the margins, from the predictions that the part assumed."""
+    logs = np.tile(trellis.chain.log_initial, (part.n_sequences, 1))
+    logs[part.margins.before > 0, : trellis.chain.states] = crossings.seams.assumed_prediction
+    return part_of(trellis, part.own_starts, part.own_starts + part.margins.lengths, logs)
 
 
 def _rows(process: Process, output: str, given: Given, part: Part) -> Rows:

@@ -31,7 +31,7 @@ def of_posterior(process: Process, data: Data) -> FloatArray:
     return _posterior(process.trellis(data))
 
 
-def _at_worst_row(trellis: Trellis) -> FloatArray:
+def at_worst_row(trellis: Trellis) -> FloatArray:
     """The posterior, given just the rows up to the one at which the rough paths have most of the likelihood.
 
     A filter may believe in a long visit that later rows rule out, so the posterior given all the rows would miss it.
@@ -46,7 +46,7 @@ def _at_worst_row(trellis: Trellis) -> FloatArray:
 
 
 def of_filter(process: Process, data: Data) -> FloatArray:
-    return _at_worst_row(process.trellis(data))
+    return at_worst_row(process.trellis(data))
 
 
 def _counted(trellis: Trellis, walked: IntArray) -> FloatArray:
@@ -75,7 +75,7 @@ def suited(process: Process, data: Data, visits: Visits = of_posterior) -> Proce
 
 def watch(process: Process, pattern: Pattern, visits: FloatArray | Trellis) -> None:
     """A stream cannot go back over its rows with a longer chain, so it says when it needed one."""
-    counted = partial(_at_worst_row, visits) if isinstance(visits, Trellis) else lambda: visits
+    counted = partial(at_worst_row, visits) if isinstance(visits, Trellis) else lambda: visits
     if process.dynamics.extended(None, pattern, counted):
         warnings.warn(
             "A visit may have lasted longer than the stream follows visits, so its results are now approximate. "

@@ -18,14 +18,10 @@ from wonham.results.paths import Path
 
 
 def log_likelihood(process: Process, data: Partitioned, per: str | None) -> float | FloatArray:
-    solved = Solved(process, data)
-    return (
-        weighted_total(data, solved.totals)
-        if per is None
-        else solved.totals
-        if per == "sequence"
-        else _collected(solved)
-    )
+    solved = Solved(process, data, "step_log_likelihoods" if per == "step" else "totals")
+    if per == "step":
+        return _collected(solved)
+    return solved.totals if per == "sequence" else weighted_total(data, solved.totals)
 
 
 def result(kind: type[RowResult], process: Process, data: Partitioned) -> Any:
@@ -51,7 +47,9 @@ def _in_order(rows: Rows) -> Array:
 
 def step_frames(process: Process, data: Partitioned) -> Iterator[Any]:
     """Each row's log-likelihood, with its id and time."""
-    return data.executor.stream([data.executor.defer(_step_frame, handle) for handle in Solved(process, data).rows()])
+    return data.executor.stream(
+        [data.executor.defer(_step_frame, handle) for handle in Solved(process, data, "step_log_likelihoods").rows()]
+    )
 
 
 def _step_frame(rows: Rows) -> Any:

@@ -107,7 +107,8 @@ def without_tails(chain: Chain) -> Chain:
     """An `expanded` chain with only the paths whose weights are exact."""
     ladders = chain.pattern
     assert isinstance(ladders, Ladders) and isinstance(chain.weights, np.ndarray)
-    logs = np.where(np.isin(ladders.targets, ladders.tails), -np.inf, chain.weights)
+    is_tail = np.isin(np.arange(ladders.states), ladders.tails)
+    logs = np.where(is_tail[ladders.sources] | is_tail[ladders.targets], -np.inf, chain.weights)
     return Chain(chain.initial, ladders, logs, None, chain.owners, is_log=True)
 
 
