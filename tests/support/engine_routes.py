@@ -23,7 +23,7 @@ def routes(monkeypatch):
     monkeypatch.setattr(runner, "_LONGEST_CALL", 2e-6)
     monkeypatch.setattr(process, "_CONVERTED_AT_ONCE", 1000)
     taken, names = collections.Counter(), {FORWARD: "forward", SMOOTH: "smooth", VITERBI: "viterbi"}
-    run_kernel, settle, cut = runner.run_kernel, seams._Sweep._settle, seams.cut
+    run_kernel, settle, cut = runner.run_kernel, seams.Sweep._settle, seams.cut
 
     def counting_kernel(recursion, trellis, pieces, chosen, joints, out, totals, longest, lanes=False):
         run_kernel(recursion, trellis, pieces, chosen, joints, out, totals, longest, lanes)
@@ -50,6 +50,6 @@ def routes(monkeypatch):
 
     monkeypatch.setattr(seams, "across_bridges", counting_bridges)
     monkeypatch.setattr(runner, "run_kernel", counting_kernel)
-    monkeypatch.setattr(seams._Sweep, "_settle", counting_settle)
+    monkeypatch.setattr(seams.Sweep, "_settle", counting_settle)
     monkeypatch.setattr(seams, "cut", counting_cut)
     return taken

@@ -151,3 +151,11 @@ def test_the_commands_in_continuous_time(name, emission, tmp_path, monkeypatch):
     assert len(Path("drawn.csv").read_text().splitlines()) >= 3
     run(f"fit log.csv --time t --states 2 --emission {name} --transition rates --effort 0.1 -o fitted.toml")
     assert wh.load("fitted.toml").log_likelihood(data) > model.log_likelihood(data)
+
+
+def test_one_sequence_of_a_forecast_keeps_its_own_matrices():
+    matrices = np.random.default_rng(0).dirichlet([1, 1], (10, 2))
+    model = wh.HMM(matrices, wh.Autoregressive([[0.5], [0.1]], intercept=[0, 1], std=1), initial=[0.5, 0.5])
+    forecast = model.forecast(wh.Data(np.arange(6.0), lengths=[3, 3]), steps=2)
+    alone = wh.HMM(matrices[[3, 4, 5, 8, 9]], model.emission, initial=model.initial).forecast([3, 4, 5], steps=2)
+    np.testing.assert_allclose([forecast[1].mean, forecast.mean[2:]], [alone.mean] * 2)

@@ -24,13 +24,13 @@ def model_and_data(model_file: str, data_file: str, reading: Reading) -> tuple[H
 
 def read_data(data_file: str, reading: Reading, **keywords: Any) -> Data:
     """For a command that has no model yet. `keywords` are further ones of `wonham.read`."""
-    (data,) = _blocks(data_file, reading, "whole", **keywords)
+    (data,) = data_blocks(data_file, reading, "whole", **keywords)
     return data
 
 
 def blocks_for(model: HMM, data_file: str, reading: Reading, pace: Pace) -> Iterator[Data]:
     """The data, with the columns that the model remembers unless the options name others."""
-    for data in _blocks(data_file, reading, pace, symbols=symbols_of(model), expected=expected_by(model)):
+    for data in data_blocks(data_file, reading, pace, symbols=symbols_of(model), expected=expected_by(model)):
         yield as_the_model_reads(model, reading, data)
 
 
@@ -58,7 +58,7 @@ def as_the_model_reads(model: HMM, reading: Reading, data: Data) -> Data:
     return data.without_labels() if reading.label is None and data.has_labels else data
 
 
-def _blocks(data_file: str, reading: Reading, pace: Pace, **keywords: Any) -> Iterator[Data]:
+def data_blocks(data_file: str, reading: Reading, pace: Pace, **keywords: Any) -> Iterator[Data]:
     keywords |= asdict(reading)
     keywords["format"] = keywords.pop("data_format")
     del keywords["shift_inputs"], keywords["shift"]

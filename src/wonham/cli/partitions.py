@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 import typer
 
-from wonham.cli.inputs import _blocks, as_the_model_reads, expected_by, read_data, symbols_of
+from wonham.cli.inputs import as_the_model_reads, data_blocks, expected_by, read_data, symbols_of
 from wonham.cli.options import Reading, Running
 from wonham.cli.output import Output
 from wonham.cli.views import joined, law_headings
@@ -104,7 +104,7 @@ def _parquet(data_file: str, reading: Reading, executor: Executor, model: HMM | 
 def _sent(data_file: str, reading: Reading, executor: Executor, model: HMM | None) -> Partitioned:
     """Other formats can be read only from their start, so the command reads them and hands out the blocks."""
     known = {"symbols": symbols_of(model), "expected": expected_by(model)} if model else {}
-    blocks = map(_on_its_own, _blocks(data_file, reading, "blocks" if model else "whole", **known))
+    blocks = map(_on_its_own, data_blocks(data_file, reading, "blocks" if model else "whole", **known))
     return Partitioned([executor.defer(partial(itself, block)) for block in blocks], executor)
 
 

@@ -181,7 +181,7 @@ class Chain:
             possible = given > (-np.inf if self.is_log else 0.0)
             floored = (np.exp(np.maximum(given, LOG_FLOOR)) if self.is_log else np.maximum(given, FLOOR)) * possible
             if with_range:
-                exact = np.array(_parts_of_logs(np.where(possible, given, 0.0)) if self.is_log else np.frexp(given))
+                exact = np.array(parts_of_logs(np.where(possible, given, 0.0)) if self.is_log else np.frexp(given))
                 exact[1, ~possible] = -np.inf
         forward, backward = self._panels(width, False, floored, exact), self._panels(width, True, floored, exact)
         return Links(self.states, self.pattern.is_full, self.log_initial, self.log_end, forward, backward)
@@ -215,6 +215,6 @@ class Chain:
 _ZERO, _NEVER = np.zeros(1), np.full(1, -np.inf)
 
 
-def _parts_of_logs(logs: FloatArray) -> tuple[FloatArray, FloatArray]:
+def parts_of_logs(logs: FloatArray) -> tuple[FloatArray, FloatArray]:
     exponents = np.round(logs / LOG_2)
     return np.exp(np.clip(logs - exponents * LOG_2, -1, 1)), exponents

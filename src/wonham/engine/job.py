@@ -97,7 +97,7 @@ class SerialRoom(NamedTuple):
     exact: Wides
 
 
-def _tile(steps: int, states: int, channels: int) -> Tile:
+def new_tile(steps: int, states: int, channels: int) -> Tile:
     starts, lengths, offsets = np.zeros((3, LANES), np.int64)
     return Tile(steps, starts, lengths, offsets, aligned(steps * channels), aligned(steps * states), aligned(steps))
 
@@ -111,7 +111,7 @@ def lane_room(size: Size, entries: int, channels: int, kept_steps: int) -> LaneR
     history, laws, runs = kept_steps * states + BLOCK, states + BLOCK, (states + BLOCK) * steps
     buffers = map(aligned, (history, history, laws, laws, runs, runs, laws, 1))
     varying = map(aligned, (1, (entries * BLOCK + size.moves + LANES) * size.varies, steps * size.moves * size.varies))
-    return LaneRoom(_tile(steps, states, channels), *buffers, np.zeros(LANES, np.int64), *varying)  # type: ignore[call-arg]
+    return LaneRoom(new_tile(steps, states, channels), *buffers, np.zeros(LANES, np.int64), *varying)  # type: ignore[call-arg]
 
 
 def serial_room(size: Size, entries: int, channels: int, kept_steps: int, most_tile_steps: int = 16) -> SerialRoom:
@@ -119,7 +119,7 @@ def serial_room(size: Size, entries: int, channels: int, kept_steps: int, most_t
     law = 2 * padded(states, LANES) // LANES
     rows, history, varying = steps * states + 2, kept_steps * law, entries * size.varies
     sizes = rows, rows, steps, history, history, law, law, law, law, entries, varying, 2 * varying
-    return SerialRoom(_tile(steps, states, channels), *map(aligned, sizes))
+    return SerialRoom(new_tile(steps, states, channels), *map(aligned, sizes))
 
 
 class _Rooms(threading.local):

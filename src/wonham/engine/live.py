@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from wonham.arrays import FloatArray, IntArray
-from wonham.engine.chain import NO_FLOATS, Chain, Panels, Varying, _parts_of_logs
+from wonham.engine.chain import NO_FLOATS, Chain, Panels, Varying, parts_of_logs
 from wonham.engine.evidence import Evidence
 from wonham.engine.job import SerialRoom, serial_room
 from wonham.engine.serial.forward import weigh_rows, write_logs
@@ -106,7 +106,7 @@ class Live:
 
     def restart(self, log_predicted: FloatArray) -> None:
         logs = log_predicted[: self.chain.states].copy()
-        mantissas, exponents = _parts_of_logs(np.where(logs > -np.inf, logs, 0.0))
+        mantissas, exponents = parts_of_logs(np.where(logs > -np.inf, logs, 0.0))
         self.restore(np.array([mantissas, np.where(logs > -np.inf, exponents, -np.inf)]), logs)
 
     def advance(self, evidence: Evidence, table: Table | None, row: int) -> FloatArray | None:

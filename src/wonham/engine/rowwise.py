@@ -5,7 +5,7 @@ import numpy as np
 from wonham.arrays import Array, FloatArray
 from wonham.engine.chain import logarithm
 from wonham.engine.evidence import Evidence, Scorer, Tile, evidence_of, read, tally, write_rows
-from wonham.engine.job import _tile
+from wonham.engine.job import new_tile
 from wonham.engine.serial.rows import deal
 from wonham.engine.simd import LANES, Floats, Kernel, call, scalars, splat
 
@@ -36,7 +36,7 @@ def _tally(evidence: Evidence, rows: int, states: int, tile: Tile, laws: Floats,
 
 def row_scores(scorer: Scorer, values: Array, states: int) -> FloatArray:
     """The (rows, states) log-likelihoods."""
-    scores, tile = np.empty((len(values), states)), _tile(_STEPS, states, values.shape[1])
+    scores, tile = np.empty((len(values), states)), new_tile(_STEPS, states, values.shape[1])
     _score.run(evidence_of(scorer, values, states), len(values), states, tile, scores)
     return logarithm(scores) if scorer.linear else scores
 
@@ -45,6 +45,6 @@ def row_statistics(scorer: Scorer, values: Array, laws: FloatArray, size: int) -
     """The scorer's statistics, with each row weighted by its row of `laws`."""
     statistics, (rows, states) = np.zeros(size), laws.shape
     if size:
-        tile = _tile(_STEPS, states, values.shape[1])
+        tile = new_tile(_STEPS, states, values.shape[1])
         _tally.run(evidence_of(scorer, values, states), rows, states, tile, np.ascontiguousarray(laws), statistics)
     return statistics

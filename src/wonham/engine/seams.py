@@ -47,7 +47,7 @@ def solve(recursion: Recursion, trellis: Trellis, out: Outputs, weights: FloatAr
     def sweep(pieces: Pieces, overlap: int | None, trellis: Trellis, out: Outputs) -> FloatArray:
         if weights is not None:
             pieces = pieces._replace(weights=weights[pieces.sequences])
-        return _Sweep(recursion, trellis, pieces, out).run(overlap)
+        return Sweep(recursion, trellis, pieces, out).run(overlap)
 
     may_bridge = may_need_bridges(recursion, trellis, out)
     plan = None if may_bridge and leaves_the_range(recursion, trellis) else cut(recursion, trellis)
@@ -68,13 +68,13 @@ def solve_unfinished(trellis: Trellis, out: Outputs = _NOTHING) -> tuple[FloatAr
     pieces, overlap = cut(FORWARD, trellis)
     last = pieces.after == NO_SEAM
     extra = pieces.after.max() + np.cumsum(last)
-    sweep = _Sweep(FORWARD, trellis, pieces._replace(after=np.where(last, extra, pieces.after)), out)
+    sweep = Sweep(FORWARD, trellis, pieces._replace(after=np.where(last, extra, pieces.after)), out)
     totals = sweep.run(overlap)
     predictions[pieces.sequences[last]] = sweep.seams.delivered_prediction[extra[last]]
     return totals, predictions
 
 
-class _Sweep:
+class Sweep:
     def __init__(self, recursion: Recursion, trellis: Trellis, pieces: Pieces, out: Outputs) -> None:
         self.recursion, self.trellis, self.pieces, self.out = recursion, trellis, pieces, out
         self.seams = new_seams(int(pieces.after.max()) + 1, trellis.chain.states)
@@ -118,7 +118,7 @@ class _Sweep:
         While `patience` lasts they all run at once, each taking its neighbour's latest word, which lengthens the
         overlap by a piece each round. After that each waits its turn, so that no piece runs again in vain.
         """
-        seams, differ = self.seams, _predictions_differ if direction > 0 else _posteriors_differ
+        seams, differ = self.seams, predictions_differ if direction > 0 else posteriors_differ
         assumed, delivered = seams[:2] if direction > 0 else seams[2:]
         # Reversed views make the backward direction read like the forward one.
         inbound = np.append((self.pieces.before if direction > 0 else self.pieces.after)[::direction], NO_SEAM)
@@ -158,9 +158,9 @@ class _Sweep:
                 total += part
 
 
-def _predictions_differ(assumed: FloatArray, delivered: FloatArray) -> Array:
+def predictions_differ(assumed: FloatArray, delivered: FloatArray) -> Array:
     return ~(np.abs(log_differences(assumed, delivered)).max(axis=1) <= SEAM_TOLERANCE)
 
 
-def _posteriors_differ(assumed: FloatArray, delivered: FloatArray) -> Array:
+def posteriors_differ(assumed: FloatArray, delivered: FloatArray) -> Array:
     return ~(np.abs(assumed - delivered).sum(axis=1) <= SEAM_TOLERANCE)

@@ -10,7 +10,7 @@ from wonham.arrays import Array, FloatArray, IntArray
 from wonham.data.partitioned import Part, Partitioned
 from wonham.data.partitioned.executors import Handle
 from wonham.engine.job import Seams
-from wonham.engine.seams import _posteriors_differ, _predictions_differ
+from wonham.engine.seams import posteriors_differ, predictions_differ
 from wonham.errors import ModelError
 from wonham.partitions.within import Crossings, Given
 
@@ -92,7 +92,7 @@ class Pass:
         listeners = layout.partitions[layout.receivers if forward else layout.senders]
         ran, patience = np.zeros(len(self._items), bool), 2 * len(self._items)
         while True:
-            wrong = (_predictions_differ if forward else _posteriors_differ)(assumed, delivered)
+            wrong = (predictions_differ if forward else posteriors_differ)(assumed, delivered)
             wrong &= (self._so_far(~self._sends, +1) == 0) & ~_are_same(assumed, delivered)
             if not len(now := np.unique(listeners[wrong])):
                 return np.flatnonzero(ran)

@@ -10,7 +10,7 @@ from wonham.engine.chain import Chain, padded_logs
 from wonham.engine.cutting import cut
 from wonham.engine.job import NO_SEAM, Outputs, Pieces, Seams, Sums
 from wonham.engine.runner import run_pieces, zeros_like
-from wonham.engine.seams import _Sweep
+from wonham.engine.seams import Sweep
 from wonham.engine.trellis import Recursion, Trellis
 
 
@@ -52,7 +52,7 @@ def solve_within(recursion: Recursion, trellis: Trellis, part: Part, given: Give
     return Crossings(np.where(totals < np.inf, totals, -np.inf), Seams(*crossed), bool(np.isfinite(sweep.totals).all()))
 
 
-class _Bordered(_Sweep):
+class _Bordered(Sweep):
     def __init__(
         self, recursion: Recursion, trellis: Trellis, pieces: Pieces, out: Outputs, part: Part, given: Given
     ) -> None:

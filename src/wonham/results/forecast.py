@@ -108,6 +108,7 @@ class Forecast(Result):
             self._process, self._laws[sequence][None], None, self._future[sequence], self._log_next, self._latest
         )
         vars(part).update(_keys=self._keys and [self._keys[sequence]], _past=self._past and self._past[sequence])
+        vars(part).update(_whole=self._whole[sequence])
         return part
 
     @property
@@ -136,9 +137,14 @@ class Forecast(Result):
         return emission.probabilities
 
     @cached_property
+    def _whole(self) -> Data:
+        """The rows to come, after the past where the emission looks back."""
+        past, future = self._past, self._future
+        return _joined(past, future) if past is not None and self._process.emission.memory else future
+
+    @cached_property
     def _outlook(self) -> Outlook:
-        process, past, future = self._process, self._past, self._future
-        whole = _joined(past, future) if past is not None and process.emission.memory else future
+        process, past, future, whole = self._process, self._past, self._future, self._whole
 
         @cache
         def log_predicted() -> FloatArray:

@@ -17,6 +17,7 @@ from uuid import uuid4
 import numba
 from numba.core import caching, serialize
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 
 _DIGEST_BYTES = sha256().digest_size
 
@@ -46,7 +47,8 @@ class CodeCache(caching.FunctionCache):
         return sha256(self._stamp + payload).digest()
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        # Numba would refresh the context, which imports SciPy and every overload. Loading needs only the runtime.
+        rtsys.initialize(context)
         for path in self._paths(signature, context.codegen()):
             try:
                 content = path.read_bytes()
