@@ -80,7 +80,7 @@ def race(cell: Cell) -> dict[str, float]:
     rivals = {"hmmlearn": learners.hmmlearn(*problem, "scaling"), "dynamax": learners.dynamax(*problem)}
     if cell.states <= 4:  # log mode takes an exponential for every pair of states
         rivals["hmmlearn log"] = learners.hmmlearn(*problem, "log")
-    if cell.batched:  # on one long sequence it loops over the rows in Python
+    if cell.batched and cell.size < 1000:  # it loops in Python over a sequence's rows, and over the symbols
         rivals["pomegranate"] = learners.pomegranate(*problem)
 
     expected, times = mine(_CHECKED), {}
