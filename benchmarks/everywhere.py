@@ -71,7 +71,7 @@ def _update(entry: Entry) -> str:
 def _verbs(name: str, entry: Entry) -> tuple[list[str], list[str]]:
     small, medium = ({verb: _seconds(call) for verb, call in _calls(entry, rows).items()} for rows in (SMALL, MEDIUM))
     large = {
-        verb: _once(call) if medium[verb] * LARGE / MEDIUM < _PATIENCE else None
+        verb: min(_once(call), _once(call)) if medium[verb] * LARGE / MEDIUM < _PATIENCE else None
         for verb, call in _calls(entry, LARGE).items()
     }
     core = [name, *(_cell(small[verb], medium[verb], large[verb]) for verb in peers.VERBS), _update(entry)]

@@ -15,7 +15,7 @@ from wonham.engine.job import NO_SEAM, Outputs, Pieces, Seams
 from wonham.engine.pattern import padded
 from wonham.engine.runner import row_seconds, run_pieces, suits_lanes
 from wonham.engine.simd import LANES
-from wonham.engine.trellis import Recursion, Trellis
+from wonham.engine.trellis import SMOOTH, Recursion, Trellis
 
 # How far apart the two sides of a seam may be. No step enlarges the distance, so this bounds the error it leaves.
 SEAM_TOLERANCE = 1e-12
@@ -116,7 +116,9 @@ def cut(recursion: Recursion, trellis: Trellis) -> tuple[Pieces, int | None]:
     )
     if overlap is None:
         return _cut(offsets, most), None
-    rounds = math.ceil(rows / _ENOUGH_PIECES / min(most, max(2048, 24 * overlap)))
+    # Long pieces waste little on their overlaps, but a smoother's are quicker if their history stays in the cache.
+    length = max(1024, 10 * overlap) if recursion is SMOOTH else max(2048, 24 * overlap)
+    rounds = math.ceil(rows / _ENOUGH_PIECES / min(most, length))
     return _cut(offsets, math.ceil(rows / (rounds * _ENOUGH_PIECES))), overlap
 
 

@@ -20,7 +20,6 @@ _CLOSE_HEATS = [(12, 0.25), (40, 0.0)]  # among optima that are nearly as good, 
 _RACE_TOLERANCE = 2e-3
 _BETTER = 0.02  # nats; a smaller gain is the same optimum
 _CLOSE = 4.0  # nats
-_FURTHER_ROUNDS = 10
 _ROWS_A_STATE = 4000  # of the sample that a search on long data begins with
 # While racing, keep every start state alive: which is best is not known until the other parameters have settled.
 _OPEN_START = 0.02
@@ -79,7 +78,8 @@ class Search:
 
     def _persist(self, starts: Starts, views: Views, guesses: Iterator[IntArray]) -> None:
         """Where the data hardly tells two optima apart there are usually more, and the best may be easy to miss."""
-        rounds = _FURTHER_ROUNDS * self.effort * min(1.0, 4 / self.states) ** 2 * min(1.0, 400 / views.rows)
+        # Few states have few optima; many states, or many rows, make a round costly.
+        rounds = self.effort * min(self.states * (self.states - 1), 160 / self.states**2) * min(1.0, 400 / views.rows)
         top = self.best.point.objective
         if any(2 * _BETTER < abs(top - summit) < _CLOSE for summit in self._summits):
             for _ in range(round(rounds)):
