@@ -1,13 +1,15 @@
 """Every verb for every family and chain, and every way in, on small and large inputs."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 
+import jax
 import numpy as np
 import pandas as pd
 import polars as pl
+from dynamax.hidden_markov_model import DiagonalGaussianHMM, hmm_posterior_sample
 
 import wonham as wh
 from benchmarks import peers
@@ -97,11 +99,31 @@ def _peer_rows() -> Iterator[list[str]]:
     for name in ("Poisson", "Multinomial, 6 channels", "MultivariateGaussian, 3 channels", "Mixture of 2 Gaussians"):
         entry = FAMILIES[name]
         sizes = [_against_hmmlearn(entry.model(rows), entry.data(rows).values) for rows in (SMALL, MEDIUM)]
-        yield [name, *(f"{figure(small)}x / {figure(medium)}x" for small, medium in zip(*sizes, strict=True))]
+        yield [name, *_pairs(*sizes)]
     words = wh.HMM(np.diag([0.9] * 11 + [1]) + 0.1 * np.eye(12, k=1), wh.Gaussian(1.5 * np.arange(12), 1), initial=0)
     y = np.concatenate([words.simulate(125, seed=seed).observations for seed in range(800)])
     ratios = _against_hmmlearn(words, y, [125] * 800)
     yield ["left to right, 12 states, 800 sequences of 125 rows", *(f"{figure(ratio)}x" for ratio in ratios)]
+
+
+def _draws_against_dynamax(rows: int) -> Iterator[float]:
+    model, y = FAMILIES["Gaussian"].model(rows), FAMILIES["Gaussian"].data(rows).values[:, 0]
+    initial, matrix, mean, std = peers.dynamax_parameters(model)
+    peer, key, on_device = DiagonalGaussianHMM(STATES, 1), jax.random.key(0), jax.device_put(y)
+    parameters, _ = peer.initialize(key, "prior", initial, matrix, mean[:, None], std[:, None])
+    draw = jax.jit(lambda key, y: hmm_posterior_sample(key, initial, matrix, peers.dynamax_scores(y, mean, std)))
+    simulate = jax.jit(lambda key: peer.sample(parameters, key, rows))
+    for ours, theirs in [
+        (partial(model.sample_paths, y, 1, seed=0), lambda: jax.block_until_ready(draw(key, on_device))),
+        (partial(model.simulate, rows, seed=0), lambda: jax.block_until_ready(simulate(key))),
+    ]:
+        theirs()
+        times = best_times({"wonham": ours, "dynamax": theirs}, 0.05)
+        yield times["dynamax"] / times["wonham"]
+
+
+def _pairs(small: Iterable[float], medium: Iterable[float]) -> list[str]:
+    return [f"{figure(first)}x / {figure(second)}x" for first, second in zip(small, medium, strict=True)]
 
 
 def _ways_in(rows: int) -> dict[str, Callable[[], object]]:
@@ -137,10 +159,12 @@ def _interface_rows() -> list[list[str]]:
 
 def run() -> str:
     core, others = zip(*(_verbs(name, entry) for name, entry in (FAMILIES | CHAINS).items()), strict=True)
+    draws = _pairs(_draws_against_dynamax(SMALL), _draws_against_dynamax(MEDIUM))
     tables = [
         table([f"{STATES} states", *(f"`{verb}`" for verb in peers.VERBS), "`update`, µs"], core),
         table([f"{STATES} states", *(f"`{verb}`" for verb in _OTHERS)], others),
         table(["times faster than hmmlearn", "`log_likelihood`", "`smooth`", "`viterbi`"], _peer_rows()),
+        table(["times faster than dynamax", "`sample_paths`", "`simulate`"], [["Gaussian", *draws]]),
         table(["`filter` through", "time"], _interface_rows()),
     ]
     return "\n\n".join(tables)
