@@ -123,3 +123,13 @@ def test_a_start_can_name_a_label_that_looks_like_a_number():
     pl.DataFrame({"y": Y, "known": np.where(Y > 1, 7, 5)}).write_csv("data.csv")
     run(f"--label known --initial {7 if Y[0] > 1 else 5} -o model.toml")
     assert wh.load("model.toml").initial.tolist() == [Y[0] <= 1, Y[0] > 1]
+
+
+@pytest.mark.parametrize("when", [np.arange(120), np.arange(120) // 40, [f"week {week}" for week in range(120)]])
+def test_a_time_or_an_id_is_not_fitted_unasked(when):
+    pl.DataFrame({"when": when, "y": Y}).write_csv("data.csv")
+    assert "Column 'when' of data.csv never" in run("-k 2", 1).stderr
+
+
+def test_a_note_names_the_columns_that_were_not_chosen():
+    assert "observes all of 'y', 'side'" in run("-k 2 --effort 0.1").stderr

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import warnings
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import partial
@@ -12,7 +13,7 @@ import typer
 
 from wonham.cli.expressions import evaluate, split_name
 from wonham.cli.options import DataFile, Format, Reading, Running, Writing, command, examples
-from wonham.errors import ModelError
+from wonham.errors import DataError, ModelError
 from wonham.text.schema import suggestion
 
 FIT_EXAMPLES = examples(
@@ -21,6 +22,7 @@ FIT_EXAMPLES = examples(
     "fit trials.csv --states 2 --emission rt=gaussian --emission correct=categorical",
 )
 Criterion = StrEnum("Criterion", {"bic": "bic", "aic": "aic", "held_out": "held-out"})
+_FEWEST_ROWS = 10  # in which an order is no accident
 _INTERRUPTED = 130  # the shells' exit code for Ctrl-C
 
 _model, _search = (partial(typer.Option, rich_help_panel=title, show_default=False) for title in ("Model", "Search"))
@@ -42,7 +44,12 @@ class Form:
         ),
     ] = None
     transition: Annotated[
-        str | None, _model(metavar="CHAIN", help="A kind of chain, or a matrix whose zeros stay zero.")
+        str | None,
+        _model(
+            metavar="CHAIN",
+            help="A matrix whose zeros stay zero, or left_to_right, banded, ring, semi_markov, rates (with --time), "
+            "logit or switched (with --input).",
+        ),
     ] = None
     initial: Annotated[str, _model(metavar="LAW", help="free (the default), stationary, a state or a vector.")] = "free"
     shared: Annotated[list[str] | None, _model(metavar="PATH", help="One value for all states: emission.std.")] = None
@@ -87,7 +94,35 @@ def fit(
     if isinstance(families, dict) and reading.columns is None:
         reading = replace(reading, columns=list(map(str, families)))
     with data_to_fit(data_file, reading, running, needs_memory=searching.criterion == "held-out") as data:
+        if reading.columns is None:
+            _check_columns(data)
         _learn(data, states, keywords, reading, output)
+
+
+def _check_columns(given: Any) -> None:
+    """Without --column every column is an observation, and a model of the year or the id would be no use to anyone."""
+    from wonham.data.partitioned import Partitioned
+    from wonham.names import listed
+
+    data = given.survey.census if isinstance(given, Partitioned) else given
+    if len(names := data.columns or ()) < 2:
+        return
+    if data is given and data.n_rows >= _FEWEST_ROWS:
+        for name, column, levels in zip(names, data.values.T, data.levels, strict=True):
+            if sign := _sign_of_bookkeeping(column, levels is not None):
+                raise DataError(
+                    f"Column {name!r} of {data.origin.file} {sign}, like a time or an id. If it is one, name it with "
+                    f"--time or --by. Otherwise choose the observations among {listed(names)} with --column."
+                )
+    warnings.warn(f"The model observes all of {listed(names)}. Choose among them with --column.", stacklevel=1)
+
+
+def _sign_of_bookkeeping(column: Any, is_text: bool) -> str | None:
+    import numpy as np
+
+    if is_text:
+        return "never repeats a value" if len(np.unique(column)) == len(column) else None
+    return "never falls" if column[0] < column[-1] and (column[1:] >= column[:-1]).all() else None
 
 
 def _learn(data: Any, states: Any, keywords: dict[str, Any], reading: Reading, output: Path | None) -> None:
