@@ -220,3 +220,13 @@ def test_standard_input(monkeypatch, content):
 def test_a_missing_file(tmp_path):
     with pytest.raises(DataError, match=r"Cannot read .*nowhere\.csv"):
         read(tmp_path / "nowhere.csv")
+
+
+@pytest.mark.parametrize("end", ["", "\n"])
+def test_a_file_that_is_cut_short_says_so(end, tmp_path):
+    (path := tmp_path / "cut.csv").write_text(f"a,b,c\n1.25,2,3\n4.25,5,\n7.2{end}")
+    with pytest.raises(DataError, match=r"Line 4 .* only 1 of the table's 3 cells .*--skip-last"):
+        read(path)
+    assert (read(path, skip_last=1).n_rows, read(path, skip_last=0).n_rows) == (2, 3)
+    path.write_text(f"a,b,c\n1.25,2,3\n4.25,5\n1,2,3\n7.25,8{end}")
+    assert read(path).n_rows == 4

@@ -1,7 +1,7 @@
 """The work of `filter` and `score`, which need only one pass and so take a long file a block at a time."""
 
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Generator, Iterator
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -12,32 +12,36 @@ from wonham.cli.output import Output
 from wonham.cli.streams import Streams
 from wonham.cli.views import joined, law_frame, law_headings, sequence_ids
 from wonham.data import Data, make_frame
+from wonham.io.feed import mapped
 from wonham.io.source import Pace
 from wonham.model import HMM
 from wonham.results import Filtered
 
 
-def _begin(model: HMM, data_file: str, reading: Reading, pace: Pace) -> tuple[Streams | None, Iterator[Data]]:
-    """There are no streams if the one block is the whole file."""
+def _blocks(
+    model: HMM, data_file: str, reading: Reading, pace: Pace
+) -> Generator[tuple[Streams | None, Data], None, None]:
+    """Each with the streams that it carries on. There are none if the one block is the whole file."""
     dynamics = model._process.dynamics
     # Only the whole file shows how long its visits are, and whether there are matrices to spare.
     is_whole = pace == "blocks" and (dynamics.is_approximate or dynamics.is_per_step)
+    streams_for = cache(lambda ledger: None if ledger is None else Streams(model._process, ledger))
     blocks = blocks_for(model, data_file, reading, "whole" if is_whole else pace)
-    first = next(blocks)
-    ledger = first.origin.ledger
-    return None if ledger is None else Streams(model._process, ledger), chain(iter([first]), blocks)
+    return mapped(lambda block: (streams_for(block.origin.ledger), block), blocks)
 
 
 def write_filter(model: HMM, data_file: str, reading: Reading, pace: Pace, output: Output, predicted: bool) -> None:
-    streams, blocks = _begin(model, data_file, reading, pace)
     summary: dict[str, float] = {}
 
+    def answer(given: tuple[Streams | None, Data]) -> tuple[Streams | None, Data, Filtered]:
+        streams, block = given
+        if streams is None:
+            return streams, block, model.filter(block)
+        return streams, block, Filtered(model._process, block, streams.filter(block), streams.totals)
+
     def frames() -> Iterator[pl.DataFrame]:
-        for block in blocks:
-            if streams is None:
-                result = model.filter(block)
-            else:
-                result = Filtered(model._process, block, streams.filter(block), streams.totals)
+        streams = None
+        for streams, block, result in mapped(answer, _blocks(model, data_file, reading, pace)):  # noqa: B007
             yield law_frame(result.to_frame(predicted=predicted), block, model.states, laws, output.is_table)
         if streams is not None:
             streams.finish()
@@ -48,9 +52,8 @@ def write_filter(model: HMM, data_file: str, reading: Reading, pace: Pace, outpu
 
 
 def write_score(model: HMM, data_file: str, reading: Reading, output: Output, per: str | None) -> None:
-    streams, blocks = _begin(model, data_file, reading, "whole" if per == "step" else "blocks")
     ids = []
-    for block in blocks:
+    for streams, block in _blocks(model, data_file, reading, "whole" if per == "step" else "blocks"):
         if per == "step":
             return output.write(block.to_frame({"log_likelihood": model.log_likelihood(block, per="step")}))
         if streams is None:

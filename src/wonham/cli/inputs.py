@@ -1,13 +1,15 @@
 """Load a command's model and data, and check that they belong together."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from wonham.cli.options import Reading
 from wonham.data import Data
 from wonham.emissions import Categorical
 from wonham.errors import DataError
+from wonham.io.feed import mapped
 from wonham.io.literal import read_literal
 from wonham.io.reading import read_blocks
 from wonham.io.source import Pace
@@ -28,10 +30,10 @@ def read_data(data_file: str, reading: Reading, **keywords: Any) -> Data:
     return data
 
 
-def blocks_for(model: HMM, data_file: str, reading: Reading, pace: Pace) -> Iterator[Data]:
+def blocks_for(model: HMM, data_file: str, reading: Reading, pace: Pace) -> Generator[Data, None, None]:
     """The data, with the columns that the model remembers unless the options name others."""
-    for data in data_blocks(data_file, reading, pace, symbols=symbols_of(model), expected=expected_by(model)):
-        yield as_the_model_reads(model, reading, data)
+    blocks = data_blocks(data_file, reading, pace, symbols=symbols_of(model), expected=expected_by(model))
+    return mapped(partial(as_the_model_reads, model, reading), blocks)
 
 
 def expected_by(model: HMM) -> dict[str, list[str]]:
@@ -58,13 +60,14 @@ def as_the_model_reads(model: HMM, reading: Reading, data: Data) -> Data:
     return data.without_labels() if reading.label is None and data.has_labels else data
 
 
-def data_blocks(data_file: str, reading: Reading, pace: Pace, **keywords: Any) -> Iterator[Data]:
+def data_blocks(data_file: str, reading: Reading, pace: Pace, **keywords: Any) -> Generator[Data, None, None]:
     keywords |= asdict(reading)
     keywords["format"] = keywords.pop("data_format")
     del keywords["shift_inputs"], keywords["shift"]
-    typed = read_literal(data_file, **keywords)
-    for data in read_blocks(data_file, pace, **keywords) if typed is None else [typed]:
-        yield reading.shifted(data)
+    if (typed := read_literal(data_file, **keywords)) is None:
+        yield from mapped(reading.shifted, read_blocks(data_file, pace, **keywords))
+    else:
+        yield reading.shifted(typed)
 
 
 def standing_for(remembered: tuple[Any, ...] | None, found: tuple[Any, ...] | None) -> tuple[Any, ...] | None:

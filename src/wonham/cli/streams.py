@@ -40,9 +40,8 @@ class Streams:
         return self._totals[: len(self._ledger.keys)]
 
     def filter(self, block: Data) -> FloatArray:
-        laws, steps = self._take(block, True)
-        if len(refused := np.flatnonzero(steps == -np.inf)):
-            raise impossible(block, refused[0 if block.order is None else block.order[refused].argmin()])
+        """A block that is refused leaves the streams as they were."""
+        laws = self._take(block, True)
         if self._process.dynamics.end is not None:
             ends = last_rows(block)
             for at, number in enumerate(self._ledger.numbers.tolist()):
@@ -60,8 +59,8 @@ class Streams:
         for ends, row in self._cannot_end.values():
             raise impossible(ends, row, ending=True)
 
-    def _take(self, block: Data, in_full: bool) -> tuple[FloatArray, FloatArray]:
-        """Returns, if asked for `in_full`, the block's filtered laws and each row's log-likelihood."""
+    def _take(self, block: Data, in_full: bool) -> FloatArray:
+        """Asked for `in_full`, it returns the block's filtered laws and refuses an impossible row."""
         assert block.earlier is not None
         numbers, states = self._ledger.numbers, len(self._process.states)
         held = np.minimum(block.earlier, self._depth)
@@ -78,12 +77,11 @@ class Streams:
 
         gained, following, out = run(part := part_of(trellis, starts, stops - self._again, predictions[numbers]))
         watch(self._process, trellis.chain.pattern, part)
-        self._settled[numbers] += gained
-        self._totals[numbers] = self._settled[numbers]
-        predictions[numbers] = np.where(gained[:, None] > -np.inf, following, predictions[numbers])
+        self._totals[numbers] = settled = self._settled[numbers] + gained
+        following = np.where(gained[:, None] > -np.inf, following, predictions[numbers])
         laws, steps = out.filtered, out.step_log_likelihoods
         if self._again:
-            last = part_of(trellis, stops - 1, stops, predictions[numbers])
+            last = part_of(trellis, stops - 1, stops, following)
             self._totals[numbers] += solve(FORWARD, last._replace(ends=True), Outputs())
             if in_full:
                 ends, out = (stops - 1 - starts).cumsum(), run(last)[2]
@@ -92,10 +90,13 @@ class Streams:
                 steps = np.delete(np.insert(steps, ends, out.step_log_likelihoods), repeated)
         if self._totals[numbers].min() == -np.inf:
             self._process.emission.check(window)
+        if in_full and len(refused := np.flatnonzero(steps == -np.inf)):
+            raise impossible(block, refused[0 if block.order is None else block.order[refused].argmin()])
+        self._settled[numbers], predictions[numbers] = settled, following
         if self._depth:
             self._keep(window)
         self._rows += block.n_rows
-        return laws, steps
+        return laws
 
     def _window(self, block: Data, held: IntArray) -> Data:
         assert block.earlier is not None

@@ -13,11 +13,13 @@ from wonham.data import Data
 from wonham.data.origin import Origin
 from wonham.errors import DataError
 from wonham.io.columns import Columns, check_size, trimmed
+from wonham.io.feed import offered
 from wonham.io.layout import Layout, find_layout, rows
 from wonham.io.spelling import Roles, Spelling
 from wonham.names import listed
 
 _LINE = "line"  # beside the columns "0", "1", ...
+_LAST_ROWS = 1000  # that show whether a file's rows are wont to stop short
 _TOTAL = re.compile(r"((grand |sub ?)?totals?|sum|summe|gesamt|mean|average):?|(source|notes?):.*", re.IGNORECASE)
 
 
@@ -45,19 +47,26 @@ def read_delimited(
             "Settle this with header=True or False (--header, --no-header).",
             stacklevel=5,
         )
-    while True:
-        cells, n_lines = _cells(file, body, layout, above, _floats(body, layout, columns))
+
+    def parse(body: str, above: int) -> Iterator[Data]:
+        nonlocal any_rows
+        cells = _cells(file, body, layout, above, _floats(body, layout, columns))
         _require_no_new_column(file, cells, columns)
         if is_last:
             cells = _without_footer(file, body, cells, spelling)
+            if spelling.skip_last is None:
+                _require_whole_last_row(file, body, cells, layout, above)
         bare = set(columns.used["columns"]) == set(columns.names)
         cells = _without_layout_rows(file, body, above, cells, bare, is_last, spelling)
         if len(cells):
             any_rows = True
             yield columns.data(cells, origin._replace(lines=cells[_LINE].to_numpy()))
+
+    while True:
+        yield from offered(parse, body, above, origin)
         if is_last:
             break
-        above, (body, is_last) = above + n_lines, next(texts)
+        above, (body, is_last) = above + body.count("\n"), next(texts)
     if not any_rows:
         raise DataError(
             f"{file} has the header {listed(layout.header or [])} and no rows. "
@@ -73,8 +82,8 @@ def _reaches_data(file: str, text: str, wanted: list[str], spelling: Spelling) -
     return bool("".join(text.split("\n", above)[above:]).strip())
 
 
-def _cells(file: str, body: str, layout: Layout, above: int, floats: Iterable[str] = ()) -> tuple[pl.DataFrame, int]:
-    """The rows, trimmed, with null for an empty cell; and how many lines they take."""
+def _cells(file: str, body: str, layout: Layout, above: int, floats: Iterable[str] = ()) -> pl.DataFrame:
+    """The rows, trimmed, with null for an empty cell."""
     if layout.width > 8:
         check_size(file, layout.width, body.count("\n"), len(body))
     schema = {str(index): pl.String for index in range(layout.width)}
@@ -82,7 +91,7 @@ def _cells(file: str, body: str, layout: Layout, above: int, floats: Iterable[st
     if (cells := _regular_cells(body, layout, schema) if cells is None else cells) is not None:
         cells = cells.with_row_index(_LINE, above + 1).select(*schema, _LINE)
         is_plain = body.isascii() and not any(mark in body for mark in ' \t"' if mark != layout.separator)
-        return cells if is_plain else trimmed(cells), len(cells)
+        return cells if is_plain else trimmed(cells)
     records = []
     for line, _, row in rows(file, body, layout.separator, above):
         if any(row[layout.width :]):
@@ -92,7 +101,7 @@ def _cells(file: str, body: str, layout: Layout, above: int, floats: Iterable[st
                 "and skip= (--separator, --skip)."
             )
         records.append([*(row + [""] * layout.width)[: layout.width], line])
-    return trimmed(pl.DataFrame(records, {**schema, _LINE: pl.UInt32}, orient="row")), body.count("\n")
+    return trimmed(pl.DataFrame(records, {**schema, _LINE: pl.UInt32}, orient="row"))
 
 
 def _floats(body: str, layout: Layout, columns: Columns) -> list[str]:
@@ -119,7 +128,7 @@ def _names(file: str, body: str, layout: Layout) -> dict[str, str]:
     for _, _, row in islice(rows(file, body, layout.separator, strict=False), 10):
         filled = [known or any(row[at : at + 1]) for at, known in enumerate(filled)]
     if not all(filled):
-        cells, _ = _cells(file, body, layout, layout.lines_above)
+        cells = _cells(file, body, layout, layout.lines_above)
         filled = [known or cells[str(at)].count() > 0 for at, known in enumerate(filled)]
     return {str(at): name or str(at + 1) for at, name in enumerate(header) if filled[at]}
 
@@ -154,6 +163,26 @@ def _without_footer(file: str, text: str, cells: pl.DataFrame, spelling: Spellin
                 "Leave it out with skip_last=1 (--skip-last 1), or keep it with 0."
             )
     return cells
+
+
+def _require_whole_last_row(file: str, text: str, cells: pl.DataFrame, layout: Layout, above: int) -> None:
+    """A file that was cut off ends in a short row, whose last cell may have lost digits too.
+
+    Some programs leave out the empty cells at the end of every row, so it is no sign if the rows above do the same.
+    """
+    last = cells.tail(_LAST_ROWS)
+    last = last.filter(_filled(last))
+    if not len(last) or last[-1, layout.width - 1] is not None:
+        return
+    tail = rows(file, text, layout.separator, above, skip=last[0, _LINE] - above - 1, strict=False)
+    *others, final = [row for row in tail if any(row.cells)] or [None]
+    is_usual = any(row and len(row.cells) < layout.width for row in others) or (not others and text.endswith("\n"))
+    if final and len(final.cells) < layout.width and not is_usual:
+        raise DataError(
+            f"Line {final.first_line} of {file} has only {len(final.cells)} of the table's {layout.width} cells "
+            f"({listed(final.cells)}), as if the file were cut short. "
+            "Leave it out with skip_last=1 (--skip-last 1), or read the absent cells as missing with 0."
+        )
 
 
 def _without_layout_rows(

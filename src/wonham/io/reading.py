@@ -1,7 +1,7 @@
 """`read`: a file of observations as `Data`."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from io import BufferedReader
 from itertools import chain
 from typing import Any, Literal
@@ -12,6 +12,7 @@ from wonham.data.ledger import Ledger
 from wonham.data.origin import Origin
 from wonham.errors import DataError
 from wonham.io.fasta import read_fasta
+from wonham.io.feed import Feed, mapped
 from wonham.io.kinds import TEXT_FORMATS, binary_format, text_format
 from wonham.io.source import Pace, opened, release, texts
 from wonham.io.spelling import Roles, Spelling
@@ -69,7 +70,7 @@ def read(
 
 def read_blocks(
     path: PathLike, pace: Pace, *, symbols: Iterable[Any] | None = None, missing: Any = (), **keywords: Any
-) -> Iterator[Data]:
+) -> Generator[Data, None, None]:
     """`read`, a block of rows at a time. A block that is the whole file has no `origin.ledger`."""
     if not isinstance(path, str | os.PathLike):
         raise DataError(f"Give the path of a file, not {path!r:.60}. For data in memory, use Data or Data.from_frame.")
@@ -83,15 +84,19 @@ def read_blocks(
     if spelling.skip_last and pace == "live":
         raise DataError("A live feed has no last rows to skip.")
     pace = "whole" if (spelling.skip_last or 0) > 100 else pace  # a longer footer might reach beyond the last block
-    origin = Origin(file=file, ledger=None if pace == "whole" else Ledger())
+    origin = Origin(file=file, ledger=None if pace == "whole" else Feed() if pace == "live" else Ledger())
+
+    def handed_on(data: Data) -> Data:
+        release(source)
+        return data
 
     with opened(path, file) as source:
-        for data in _read_any(source, origin, roles, spelling, pace):
-            yield data
-            release(source)
+        yield from mapped(handed_on, _read_any(source, origin, roles, spelling, pace))
 
 
-def _read_any(source: BufferedReader, origin: Origin, roles: Roles, spelling: Spelling, pace: Pace) -> Iterator[Data]:
+def _read_any(
+    source: BufferedReader, origin: Origin, roles: Roles, spelling: Spelling, pace: Pace
+) -> Generator[Data, None, None]:
     file = str(origin.file)
     kind = binary_format(file, source.peek(8))
     if kind is None:

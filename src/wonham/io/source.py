@@ -58,7 +58,7 @@ def texts(source: BufferedReader, file: str, encoding: str, pace: Pace) -> Itera
         if "\n" not in chunk:
             rest += chunk
             continue
-        end = _end_of_rows(text := rest + chunk)
+        end = end_of_rows(text := rest + chunk)
         lines, rest = text[:end], text[end:]
         if pace == "live" and lines:
             yield lines, False
@@ -70,7 +70,7 @@ def texts(source: BufferedReader, file: str, encoding: str, pace: Pace) -> Itera
     yield held + rest, True
 
 
-def _end_of_rows(text: str) -> int:
+def end_of_rows(text: str) -> int:
     """Where the last whole line ends. If a quoted cell runs past that, where the cell's first line begins."""
     end = text.rfind("\n") + 1
     if '"' in text and text.count('"', 0, end) % 2:

@@ -10,6 +10,7 @@ from wonham.data.origin import Origin
 from wonham.data.tabular import from_origin
 from wonham.errors import DataError
 from wonham.io.columns import Columns
+from wonham.io.feed import offered
 from wonham.io.kinds import TAGGED_COLUMNS
 from wonham.io.spelling import Roles, Spelling, folded
 from wonham.names import listed
@@ -42,8 +43,13 @@ def read_tagged(file: str, text: str, roles: Roles, spelling: Spelling) -> Data:
 def read_words(texts: Iterable[tuple[str, bool]], origin: Origin, roles: Roles, spelling: Spelling) -> Iterator[Data]:
     """One sequence, however its lines are broken."""
     columns, above = Columns(str(origin.file), {"0": "1"}, False, roles, spelling), 0
-    for text, _ in texts:
+
+    def parse(text: str, above: int) -> Iterator[Data]:
         words = numbered_lines(text, above).with_columns(pl.col("text").str.extract_all(r"\S+"))
-        words, above = words.explode("text").drop_nulls(), above + text.count("\n")
+        words = words.explode("text").drop_nulls()
         if len(words):
             yield columns.data({"0": words["text"]}, origin._replace(lines=words["line"].to_numpy()))
+
+    for text, _ in texts:
+        yield from offered(parse, text, above, origin)
+        above += text.count("\n")

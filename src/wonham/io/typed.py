@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from io import BufferedReader, BytesIO
 from pathlib import Path
@@ -14,6 +14,7 @@ from wonham.data import Data
 from wonham.data.origin import Origin
 from wonham.errors import DataError
 from wonham.io.columns import Columns, check_size, trimmed
+from wonham.io.feed import mapped, offered
 from wonham.io.packing import checked_archive
 from wonham.io.source import Pace
 from wonham.io.spelling import Roles, Spelling, folded
@@ -22,12 +23,15 @@ from wonham.parameters.checks import most_rows
 
 BLOCK_ROWS = 2**19
 _STRETCHES, _STRETCH = 16, 2**13  # that are searched for keys, and the characters in each
-Frames = Iterator[tuple[pl.DataFrame, Origin]]
+Frames = Generator[tuple[pl.DataFrame, Origin], None, None]
 
 
 def read_frames(frames: Frames, roles: Roles, spelling: Spelling) -> Iterator[Data]:
-    columns = None
-    for frame, origin in frames:
+    columns: Columns | None = None
+
+    def typed(block: tuple[pl.DataFrame, Origin]) -> Data:
+        nonlocal columns
+        frame, origin = block
         if columns is None:
             names = {str(at): name for at, name in enumerate(frame.columns)}
             columns = Columns(str(origin.file), names, frame.columns[:1] != ["1"], roles, spelling)
@@ -35,8 +39,9 @@ def read_frames(frames: Frames, roles: Roles, spelling: Spelling) -> Iterator[Da
         found, absent = {column.name: column for column in frame}, pl.repeat(None, len(frame), eager=True)
         cells = pl.DataFrame([found.get(name, absent).alias(key) for key, name in columns.names.items()])
         with reading_as(columns.file, "a table", ValueError, OverflowError):  # such as a date in the year -40,000
-            data = columns.data(trimmed(cells), origin)
-        yield data
+            return columns.data(trimmed(cells), origin)
+
+    return mapped(typed, frames)
 
 
 @contextmanager
@@ -108,6 +113,12 @@ def _native(column: np.ndarray) -> np.ndarray:
 def json_frames(texts: Iterable[tuple[str, bool]], origin: Origin) -> Frames:
     """An object on each line, or one list of objects."""
     file, above, texts = str(origin.file), 0, iter(texts)
+
+    def parse(text: str, above: int) -> Frames:
+        lines = numbered_lines(text, above).filter(pl.col("text") != "")
+        if len(lines):
+            yield _one_spelling(_json_lines(lines, file), file), origin._replace(lines=lines["line"].to_numpy())
+
     for text, _ in texts:
         if not above and text.lstrip().startswith("["):
             text += "".join(more for more, _ in texts)
@@ -117,10 +128,8 @@ def json_frames(texts: Iterable[tuple[str, bool]], origin: Origin) -> Frames:
             yield _one_spelling(frame, file), Origin(file=file, lines=range(1, len(frame) + 1), unit="row")
             return
         _check_keys(file, text)
-        lines = numbered_lines(text, above).filter(pl.col("text") != "")
+        yield from offered(parse, text, above, origin)
         above += text.count("\n")
-        if len(lines):
-            yield _one_spelling(_json_lines(lines, file), file), origin._replace(lines=lines["line"].to_numpy())
 
 
 def _check_keys(file: str, text: str) -> None:
