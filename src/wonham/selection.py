@@ -94,6 +94,7 @@ class Selection(Immutable):
 
 def _flaws(own: Fit) -> str:
     flaws = {own.reason: not own.converged, "collapsed": own.collapsed_states, "unused states": own.unused_states}
+    flaws["diverged"] = own.diverged_parameters
     return ", ".join(flaw for flaw, found in flaws.items() if found)
 
 

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from wonham.arrays import Array, FloatArray, Immutable, frozen
+from wonham.data import Data
 from wonham.display import markup
 from wonham.errors import ModelError
 from wonham.learn.climbing import Climb, Reason
 from wonham.learn.problem import Problem, Values
-from wonham.learn.soundness import collapsed_states, unused_states
-from wonham.learn.summary import Summary, summarise
+from wonham.learn.soundness import collapsed_states, diverged_slopes, unused_states
+from wonham.learn.summary import Summary, errors_are_cheap, summarise
 from wonham.learn.uncertainty import Uncertainty
 from wonham.names import Name, listed
 from wonham.process import Process
@@ -94,6 +95,17 @@ class Fit(Immutable):
     def _uncertainty(self) -> Uncertainty:
         return Uncertainty(self._problem, self._values)
 
+    @cached_property
+    def diverged_parameters(self) -> tuple[str, ...]:
+        """Paths of slopes that have run off towards infinity, as when an input separates the outcomes perfectly."""
+        problem = self._problem
+        if not any(block.parameter.pivot for block in problem.blocks.values()):
+            return ()
+        at_top = self.reason in (Reason.CONVERGED, Reason.STALLED)
+        has_errors = at_top and isinstance(problem.data, Data) and errors_are_cheap(problem)
+        errors = (lambda: self._uncertainty.errors_by_block()) if has_errors else None
+        return tuple(diverged_slopes(problem, self._values, errors))
+
     def standard_errors(self) -> dict[str, FloatArray]:
         """For each parameter's path, an array of its shape, from the observed information.
 
@@ -133,11 +145,11 @@ class Fit(Immutable):
             "stopped": self.reason,
             "unused states": listed(self.unused_states),
             "collapsed states": listed(self.collapsed_states),
+            "diverged parameters": listed(self.diverged_parameters),
         }
         return markup.facts_card("Fit", facts) + self.model._repr_html_()
 
     def __repr__(self) -> str:
-        flaws = "".join(
-            f", {name}={states}" for name in ("unused_states", "collapsed_states") if (states := getattr(self, name))
-        )
+        kinds = "unused_states", "collapsed_states", "diverged_parameters"
+        flaws = "".join(f", {kind}={names}" for kind in kinds if (names := getattr(self, kind)))
         return f"Fit(log_likelihood={self.log_likelihood:.10g}, reason={self.reason!r}{flaws})"

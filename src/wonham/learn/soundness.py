@@ -1,13 +1,18 @@
-"""States that a fit should not be trusted on."""
+"""States and parameters that a fit should not be trusted on."""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from wonham.arrays import Array
-from wonham.learn.problem import Point, Problem
+from wonham.learn.problem import Point, Problem, Values
 
 _UNUSED = 1e-3  # expected rows
 _FEW_ROWS = 8
 _FAR_DENSER = np.log(4)
+# In a slope's natural unit: one worth a second look, and one that no data supports.
+_STEEP, _ABSURD = 0.5, 6.0
+_FLAT = 3.0  # how many times its size a slope's standard error is, where the likelihood has levelled off
 
 
 def unused_states(point: Point) -> Array:
@@ -35,6 +40,26 @@ def collapsed_entries(problem: Problem, point: Point) -> dict[str, Array]:
             others = np.broadcast_to(~collapsed.reshape(-1, *[1] * (len(shape) - 1)), shape)
             void[key] = block.free & (block.pooled(1.0 * others) == 0)
     return void
+
+
+def diverged_slopes(problem: Problem, values: Values, errors: Callable[[], Values] | None) -> list[str]:
+    """Paths of slopes on a log or logit scale that have run off towards infinity, as under perfect separation.
+
+    Such a slope is steep, and the likelihood is flat around it. Without standard `errors`, its size alone must tell.
+    """
+    # A slope that has a spread beside it is a least-squares one, which is always finite.
+    with_spread = {key.rpartition(".")[0] for key, block in problem.blocks.items() if block.parameter.collapses}
+    found = []
+    for key, block in problem.blocks.items():
+        if block.parameter.pivot is None or key.rpartition(".")[0] in with_spread:
+            continue
+        sizes = block.free * np.abs(values[key]) / block.parameter.scale
+        suspect = sizes > (_STEEP if errors else _ABSURD)
+        if errors and suspect.any():
+            suspect &= ~(errors()[key] / block.parameter.scale < _FLAT * np.maximum(sizes, 1.0))
+        if suspect.any():
+            found.append(key)
+    return found
 
 
 def standing(problem: Problem, point: Point) -> tuple[bool, float]:

@@ -34,12 +34,16 @@ def counted(count: float, noun: str) -> str:
     return f"{count:,.10g} {noun}{'s' * (count != 1)}"
 
 
+def errors_are_cheap(problem: Problem) -> bool:
+    return problem.n_parameters <= _MOST_PARAMETERS and 2 * problem.n_parameters * cost_of_pass(problem) <= _BUDGET
+
+
 def summarise(
     fit: Any, problem: Problem, values: Values, occupancy: FloatArray, uncertainty: Callable[[], Uncertainty]
 ) -> Summary:
     estimates, notes = by_path(problem, values, derived(problem, values)), list(_warnings(fit))
     columns = {"estimate": estimates}
-    if fit.n_parameters <= _MOST_PARAMETERS and 2 * fit.n_parameters * cost_of_pass(problem) <= _BUDGET:
+    if errors_are_cheap(problem):
         errors, (lower, upper) = uncertainty().standard_errors(), uncertainty().intervals(0.95, _BUDGET)
         columns |= {"std error": errors, "2.5%": lower, "97.5%": upper}
         if any(np.isnan(own).any() for own in errors.values()):
@@ -64,6 +68,11 @@ def _warnings(fit: Any) -> Iterator[str]:
         yield printable(f"Unused states, in which no row is expected: {listed(fit.unused_states)}.")
     if fit.collapsed_states:
         yield printable(f"Collapsed states, whose spread has shrunk to nothing: {listed(fit.collapsed_states)}.")
+    if fit.diverged_parameters:
+        yield printable(
+            f"Diverged parameters: {listed(fit.diverged_parameters)}. The data sets no limit to some of these slopes, "
+            "so their sizes mean nothing. Use fewer inputs, or give priors=."
+        )
 
 
 def _states(model: Any, occupancy: FloatArray, estimates: Values) -> str:

@@ -100,6 +100,9 @@ class Uncertainty:
         blocks = self._problem.blocks
         return {key: own + 1e-6 * (chosen(self._errors[key]) & blocks[key].free) for key, own in self._values.items()}
 
+    def errors_by_block(self) -> Values:
+        return self._errors
+
     def standard_errors(self) -> Values:
         return by_path(self._problem, self._errors, self._derived_errors)
 
