@@ -62,6 +62,7 @@ class HMM(Immutable):
         states: Iterable[Name] | None = None,
     ) -> None:
         vars(self).update(_process=Process(dynamics_of(transition, end), emission, states, initial, before))
+        self._process.states.require_order(transition=transition, end=end)
 
     @classmethod
     def _of(cls, process: Process) -> "HMM":

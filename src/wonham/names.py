@@ -51,6 +51,26 @@ class Names:
             index = next((table[key] for form, table in tables if (key := form(value)) in table), None)
         return index
 
+    def by_label(self, given: Any) -> Any:
+        """A pandas series whose index holds these names, or some of them, as a mapping, and anything else as it is."""
+        axes = axis_labels(given)
+        is_named = len(axes) == 1 and axes[0] and all(self.find(label) is not None for label in axes[0])
+        return dict(given.items()) if is_named else given
+
+    def require_order(self, **arguments: Any) -> None:
+        """Refuse a pandas object that has these names in another order, since it is read by position."""
+        for name, given in arguments.items():
+            axes = axis_labels(given)
+            if wrong := [own for own in axes if own and set(own) == set(self.names) and tuple(own) != self.names]:
+                raise ModelError(
+                    f"{name} is labelled in the order {listed(wrong[0])}, but the {self.what}s are "
+                    f"{listed(self.names)}. Put it in the order of the {self.what}s, as .loc does."
+                )
+            if len(axes) == 2 and axes[0] != axes[1] and set(axes[0]) == set(axes[1]):
+                raise ModelError(
+                    f"{name} has the rows {listed(axes[0])} but the columns {listed(axes[1])}. Give both one order."
+                )
+
     def describe(self) -> str:
         """The names in a few words, for a message."""
         first, last = self.names[0], self.names[-1]
@@ -71,6 +91,12 @@ class Names:
                 table[form(name)] = None if form(name) in table else index
             tables.append((form, table))
         return list(tables)
+
+
+def axis_labels(given: Any) -> list[list[Any]]:
+    """The labels along each axis of a pandas series or frame. An axis that only counts from 0 has none."""
+    axes = getattr(given, "axes", ()) if type(given).__module__.startswith("pandas") else ()
+    return [[] if (labels := axis.tolist()) == list(range(len(axis))) else labels for axis in axes]
 
 
 def listed(values: Sequence[object], most: int = 12) -> str:

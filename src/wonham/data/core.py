@@ -109,9 +109,7 @@ class Data:
                 self.input_columns = tuple(frames.wrapped(inputs).columns)
             self.inputs = self._stored(gather.plain(*gather.table(inputs)), "inputs")
         if labels is not None:
-            values, levels = gather.table(labels)
-            if len(levels) > 1:
-                raise DataError(f"The labels must be one state a row, not {len(levels)}.")
+            values, levels = gather.label_table(labels)
             self._labels = self._stored(values.copy(), "labels"), levels
         if times is not None:
             self.times = self._stored(gather.time_array(times), "times")
@@ -146,6 +144,11 @@ class Data:
     def has_labels(self) -> bool:
         return self._labels is not None
 
+    @property
+    def labels(self) -> Array | None:
+        """Each row's known state, or None where it is unknown. Like a result, it is in the caller's order of rows."""
+        return None if self._labels is None else gather.label_array(self._labels, self.order)
+
     @cached_property
     def lengths(self) -> IntArray:
         return np.array([len(self.values)], np.int64)
@@ -171,16 +174,14 @@ class Data:
 
     def label_codes(self, states: Names) -> Array | None:
         """Each row's known state, and `len(states)` where it is unknown."""
-        if self._labels is None:
+        if (own := self._labels) is None:
             return None
-        values, (levels,) = self._labels
-        return meaning.indices(values[:, 0], levels, states, self.origin, self.place).astype(np.int32)
+        return meaning.indices(own[0][:, 0], own[1][0], states, self.origin, self.place).astype(np.int32)
 
     def numbers(self) -> Array:
         """The (T, D) observations, which must all be numbers."""
-        if self.levels.count(None) == len(self.levels):
-            return self.values
-        return np.column_stack([self._numbers(channel) for channel in range(len(self.levels))])
+        count = len(self.levels)
+        return self.values if self.levels.count(None) == count else np.column_stack([*map(self._numbers, range(count))])
 
     def _numbers(self, channel: int) -> Array:
         column, levels = self.values[:, channel], self.levels[channel]

@@ -10,6 +10,7 @@ import numpy as np
 
 from wonham.arrays import Array
 from wonham.data.channels import Table, array_table, decoded, list_table, stacked
+from wonham.data.factorise import factorise_array
 from wonham.data.frames import is_frame, series_channel, wrapped
 from wonham.errors import DataError
 
@@ -43,6 +44,22 @@ def plain(values: Array, levels: tuple[Any, ...]) -> Array:
     if any(level is not None for level in levels):
         values = np.column_stack([decoded(*channel) for channel in zip(values.T, levels, strict=True)])
     return values[:, 0] if values.shape[1] == 1 else values
+
+
+def label_table(given: Any) -> Table:
+    values, levels = table(given)
+    if len(levels) > 1:
+        raise DataError(f"The labels must be one state a row, not {len(levels)}.")
+    return values, levels
+
+
+def label_array(labels: Table, order: Array | None) -> Array:
+    """Stored labels as names again, with None for the unknown. Stored row r goes to row `order[r]`."""
+    column, (levels,) = labels[0][:, 0], labels[1]
+    if levels is None:
+        column, levels = factorise_array(column)
+    names = decoded(column, tuple(int(n) if isinstance(n, float) and n.is_integer() else n for n in levels))
+    return names if order is None else names[order.argsort()]
 
 
 def named_columns(columns: Mapping[Any, Any]) -> Array:

@@ -58,7 +58,7 @@ class Process:
             return None
         if isinstance(given, Name | np.generic):
             given = {given: 1.0}
-        if isinstance(given, Mapping):
+        if isinstance(given := self.states.by_label(given), Mapping):
             shares: list[Any] = [0.0] * len(self.states)
             for state, share in given.items():
                 if (position := self.states.find(state, loosely=True, any_case=False)) is None:

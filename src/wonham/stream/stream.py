@@ -73,6 +73,7 @@ class Stream:
         """The law of the state given `y` and all before it. For a missing `y`, None or NaN, it is the prediction.
 
         `time` and `inputs` are this row's, for a model that reads them; several inputs are a list or a mapping by name.
+        So are several channels, if the model knows its columns' names.
         An observation that is refused leaves the stream as it was.
         """
         row = table = law = None

@@ -10,7 +10,7 @@ from wonham.data import Data, gather
 from wonham.data.factorise import is_missing
 from wonham.data.window import Plain, Window, preceded
 from wonham.errors import DataError
-from wonham.names import listed
+from wonham.names import axis_labels, listed
 from wonham.process import Process
 
 _SCALARS = frozenset([float, int, str, bool, type(None)])
@@ -28,8 +28,12 @@ class Tail:
         self._emission = process.emission
         self.rows: deque[Row] = deque(maxlen=0 if process.is_memoryless else max(1, process.emission.memory))
         self.input_columns = self._models_inputs = process.input_columns
+        own = getattr(self._emission, "columns", None) or ()
+        self._columns = process.columns or (tuple(own) if all(isinstance(name, str) for name in own) else None)
 
     def row(self, y: Any, time: Any, inputs: Any, steps: int) -> Row:
+        if type(y) not in _SCALARS and isinstance(named := _as_mapping(y, self._columns), Mapping):
+            y = self._in_order(named)
         values, channels = _items(y), self._emission.channels
         if len(values) != channels:
             if len(values) != 1 or not is_missing(values[0]):
@@ -37,12 +41,19 @@ class Tail:
             values = (None,) * channels
         if type(time) not in _SCALARS:
             time = _scalar(gather.time_array([time])[0])
-        if isinstance(inputs, Mapping):
+        if type(inputs) not in _SCALARS and isinstance(inputs := _as_mapping(inputs, self.input_columns), Mapping):
             inputs = [inputs[name] for name in self._named(tuple(inputs), steps)]
         row = Row(values, time, None if inputs is None else _items(inputs))
         if row.inputs is not None:
             self._check_width(len(row.inputs))
         return row
+
+    def _in_order(self, y: Mapping[Any, Any]) -> list[Any]:
+        if not self._columns:
+            raise DataError("The model has no names for its columns, so give a row as a list, not a mapping.")
+        if not set(y).issuperset(self._columns):
+            raise DataError(f"The model reads the columns {listed(self._columns)}, but the row has {listed([*y])}.")
+        return [y[name] for name in self._columns]
 
     def _named(self, given: tuple[Any, ...], steps: int) -> tuple[Any, ...]:
         """The inputs' names, in the stream's order: the model's, or else that of the first row."""
@@ -106,6 +117,12 @@ class Tail:
         for at in range(count):
             time, given = None if times is None else _scalar(times[at]), None if inputs is None else _items(inputs[at])
             self.rows.append(Row(_items(values[at]), time, given, window.origin.file))
+
+
+def _as_mapping(given: Any, names: Sequence[Any] | None) -> Any:
+    """A row of a pandas frame is read by name, if it has any of those wanted."""
+    axes = axis_labels(given)
+    return dict(given.items()) if names and len(axes) == 1 and not set(names).isdisjoint(axes[0]) else given
 
 
 def _scalar(value: Any) -> Any:
