@@ -68,7 +68,9 @@ def neutral_process(data: Data, states: Any, emission: Any, transition: Any = No
     start = initial if not _is_keyword(initial) else np.full(len(names), 1 / len(names)) if initial == "free" else None
     family = _default_family(data) if emission is None else emission
     neutral = neutral_emission(family, with_numeric_times(data, getattr(dynamics, "unit", None)), len(names))
-    return Process(dynamics, neutral, names, start, None).remembering(data)
+    process = Process(dynamics, neutral, names, start, None)
+    process.states.require_order(transition=transition)
+    return process.remembering(data)
 
 
 def _is_keyword(initial: Any) -> bool:
@@ -76,7 +78,7 @@ def _is_keyword(initial: Any) -> bool:
 
 
 def _state_names(data: Data, states: Any, transition: Any) -> list[Name]:
-    if isinstance(states, Iterable) and not isinstance(states, str):
+    if np.iterable(states) and not isinstance(states, str):
         names = list(islice(states, MOST_STATES + 1))
         whole_number(len(names), "The number of states", 1, MOST_STATES)
         return names

@@ -190,6 +190,10 @@ def test_searching(emission, chain, seed):
     trial = Trial(emission, chain, seed, FOR_FITS)
     trial.has -= {"outliers"}
     data, recipe = trial.draw().data, trial.source.recipe
+    if (emission, chain) == ("scores", "per step") and "initial" not in trial.kind.keywords:
+        with pytest.raises(wh.ModelError, match="nothing to fit"):
+            trial.model.fit(data)
+        return None
     if recipe is None:
         return check_fit(trial.model.fit(data), data)
     if isinstance(recipe, dict) and data.columns:

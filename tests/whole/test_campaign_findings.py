@@ -159,3 +159,15 @@ def test_one_sequence_of_a_forecast_keeps_its_own_matrices():
     forecast = model.forecast(wh.Data(np.arange(6.0), lengths=[3, 3]), steps=2)
     alone = wh.HMM(matrices[[3, 4, 5, 8, 9]], model.emission, initial=model.initial).forecast([3, 4, 5], steps=2)
     np.testing.assert_allclose([forecast[1].mean, forecast.mean[2:]], [alone.mean] * 2)
+
+
+def test_a_mixture_takes_a_family_with_options():
+    x, noise = np.random.default_rng(0).normal(size=(2, 200))
+    data = wh.Data(np.where(np.arange(200) % 2, 3, -3) * x + 0.1 * noise, inputs={"x": x})
+    lines = wh.fit(data, 1, wh.Mixture.of(wh.Regression.of(inputs="x"))).model.emission.components
+    assert_allclose(sorted(line.coefficients.item() for line in lines), [-3, 3], atol=0.05)
+
+
+def test_a_model_with_nothing_to_fit_says_so():
+    with pytest.raises(wh.ModelError, match="nothing to fit"):
+        wh.HMM(np.full((3, 2, 2), 0.5), wh.Scores(), before=0).fit(np.zeros((3, 2)))

@@ -14,7 +14,7 @@ from wonham.engine import inference
 from wonham.engine.chain import NO_FLOATS, Chain, Expectations
 from wonham.engine.evidence import evidence_of
 from wonham.engine.trellis import Trellis
-from wonham.errors import DataError
+from wonham.errors import DataError, ModelError
 from wonham.learn.centring import Centring
 from wonham.learn.paths import as_paths, groups_of
 from wonham.learn.priors import Priors
@@ -75,10 +75,13 @@ class Problem:
         self._of_emission = process.emission.parameters(self.training)
         self.parameters = {} if process.start.initial is None else {"initial": Parameter(process.start.initial, LAW)}
         self.parameters |= self._of_dynamics | {EMISSION + name: own for name, own in self._of_emission.items()}
+        if not self.parameters:
+            raise ModelError("The model has nothing to fit: its matrices and scores are given, and it has no initial=.")
         # A start that follows from the chain has nothing of its own to fix.
         fixed = [path for path in as_paths(settings.fixed) if path != "initial" or path in self.parameters]
         groups = groups_of(self.parameters, process.states, fixed, as_paths(settings.shared))
-        self.priors = Priors(self.parameters, process.states, settings.pseudocount, settings.priors or {})
+        priors = {} if settings.priors is None else settings.priors
+        self.priors = Priors(self.parameters, process.states, settings.pseudocount, priors)
         if open_start and "initial" in self.parameters:
             self.priors.pseudocounts["initial"] = self.priors.pseudocounts.get("initial", np.zeros(())) + open_start
         self.blocks = {

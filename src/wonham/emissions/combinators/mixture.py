@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.arrays import Array, FloatArray, IntArray, above_zero
+from wonham.component import Recipe
 from wonham.data import Data
 from wonham.emissions.base import Emission, neutral_emission
 from wonham.emissions.combinators.composite import Composite, CompositeStatistics
@@ -36,7 +37,7 @@ class Mixture(Composite):
 
     def __init__(self, weights: ArrayLike, components: Iterable[Emission]) -> None:
         table = laws(weights, "weights", [2], "a row for each state with a column for each component")
-        if isinstance(components, str | Mapping) or not isinstance(components, Iterable):
+        if isinstance(components, str | Mapping) or not np.iterable(components):
             raise ModelError(f"components must be a list of emissions, not {components!r:.60}.")
         if len(given := list(components)) != table.shape[1]:
             raise ModelError(f"weights has {table.shape[1]} columns for {len(given)} components; each needs one.")
@@ -122,7 +123,7 @@ class Mixture(Composite):
     def neutral(cls, data: Data, states: int, family: Any = Gaussian, components: int | None = None) -> "Mixture":
         """`family` is that of all the `components`, of which there are 2 by default, or a list with one for each."""
         most = MOST_TERMS // states
-        if isinstance(family, list | tuple):
+        if isinstance(family, list | tuple) and not isinstance(family, Recipe):
             if not family or components not in (None, len(family)):
                 raise ModelError(f"The list has {len(family)} families; it needs one for each component.")
             children = [neutral_emission(own, data, states) for own in family]

@@ -55,7 +55,7 @@ class Categorical(Proportions):
         unseen = None if unseen == "refuse" else unseen
         if unseen and UNSEEN not in alphabet.positions:
             raise ModelError(f"With unseen={unseen!r}, one of the symbols must be {UNSEEN!r}.")
-        if rare is not None and (unseen in (None, "symbol") or isinstance(rare, str) or not isinstance(rare, Iterable)):
+        if rare is not None and (unseen in (None, "symbol") or isinstance(rare, str) or not np.iterable(rare)):
             raise ModelError(f"rare is {rare!r:.60}; it must be a list of symbols, and needs unseen='rare' or 'text'.")
         rare = () if rare is None else tuple(rare)
         codes = [alphabet.find(symbol) for symbol in rare]
