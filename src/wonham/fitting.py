@@ -1,5 +1,6 @@
 """`fit`: from data alone to the best model."""
 
+import re
 from collections.abc import Iterable, Mapping
 from itertools import islice
 from numbers import Integral
@@ -12,7 +13,7 @@ from wonham.data.clock import with_numeric_times
 from wonham.data.distinct import label_names
 from wonham.emissions import Categorical, Gaussian
 from wonham.emissions.base import neutral_emission
-from wonham.errors import ModelError
+from wonham.errors import DataError, ModelError
 from wonham.learn.fit import Fit
 from wonham.learn.paths import as_paths
 from wonham.learn.problem import Settings
@@ -26,6 +27,9 @@ from wonham.transitions import neutral_dynamics
 from wonham.transitions.choice import count_states
 
 MOST_STATES = 1000
+
+_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
+_AMOUNT = re.compile(r"[-+(]?[$€£¥]? ?[-+]?\.?\d[\d.,' ]*([eE][-+]?\d+)?\s?[%$€£¥]?\)?")  # as a spreadsheet shows one
 
 
 def fit(
@@ -86,7 +90,9 @@ def _state_names(data: Data, states: Any, transition: Any) -> list[Name]:
     if states is None:
         states = len(labels) or count_states(transition)
     if states is None:
-        raise ModelError("Say how many states there are with states=, or let select() choose.")
+        raise ModelError(
+            "Say how many states there are with states= (--states 3), or let select() choose (--states 1-5)."
+        )
     count = whole_number(states, "states", 1, MOST_STATES)
     if len(labels) > count:
         raise ModelError(f"states is {count}, but the labels name {len(labels)}: {listed(labels)}.")
@@ -96,8 +102,24 @@ def _state_names(data: Data, states: Any, transition: Any) -> list[Name]:
     return [*labels, *spare][:count]
 
 
+def _refuse_spoilt_numbers(data: Data, channel: int) -> None:
+    """One stray cell, or a currency sign, leaves a column of numbers as text. Each number would become a symbol."""
+    texts = list(map(str, data.levels[channel] or ()))
+    if 2 * sum(bool(_AMOUNT.fullmatch(text)) for text in texts) <= max(len(texts), 4):
+        return
+    is_stray = np.array([not _NUMBER.fullmatch(text) for text in texts] + [False])
+    if len(rows := np.flatnonzero(is_stray[codes := data.values[:, channel].astype(np.intp)])):
+        column = f"Column {data.columns[channel]!r}" if data.columns else "The data"
+        raise DataError(
+            f"{column} seems to hold numbers, but {texts[codes[rows[0]]]!r} at {data.place(rows[0])} is not a plain "
+            "number. Correct it, or name it as a gap when reading, with missing= (--missing). "
+            "If the values are symbols, give emission=Categorical (--emission categorical)."
+        )
+
+
 def _default_family(data: Data) -> Any:
     def family(channel: int) -> Any:
+        _refuse_spoilt_numbers(data, channel)
         return Gaussian if data.levels[channel] is None and data.values.dtype != bool else Categorical
 
     families = {name: family(channel) for channel, name in enumerate(data.columns or range(len(data.levels)))}

@@ -133,3 +133,22 @@ def test_a_time_or_an_id_is_not_fitted_unasked(when):
 
 def test_a_note_names_the_columns_that_were_not_chosen():
     assert "observes all of 'y', 'side'" in run("-k 2 --effort 0.1").stderr
+
+
+@pytest.mark.parametrize(
+    ("cells", "stray"),
+    [
+        (["1.5", "2.5", "#DIV/0!", "3.5"], "'#DIV/0!' at position 2 (line 4"),
+        (["13", "NA", "14", "8"], "'NA' at position 1"),
+        (["$1,200.50", "$3.00", "$4.25"], "'$1,200.50'"),
+        (["1.5%", "-2%", "3%"], "'1.5%'"),
+    ],
+)
+def test_spoilt_numbers_become_symbols_only_when_asked(cells, stray):
+    pl.DataFrame({"y": cells * 5}).write_csv("data.csv")
+    assert stray in run("-k 1", 1).stderr
+    assert "Categorical emission" in run("-k 1 -e categorical").stdout
+
+
+def test_a_range_of_states_must_rise():
+    assert "runs backwards" in run("-c y -k 5-2", 2).stderr

@@ -167,6 +167,8 @@ def _states(text: str | None) -> int | range | set[int] | list[str] | None:
     if text is None:
         return None
     if bounds := re.fullmatch(r"\s*(\d{1,9})\s*-\s*(\d{1,9})\s*", text):
+        if int(bounds[1]) > int(bounds[2]):
+            raise typer.BadParameter(f"{text!r} runs backwards. Put the fewest first.", param_hint="--states")
         return range(int(bounds[1]), int(bounds[2]) + 1)
     items = [item.strip() for item in text.split(",")]
     if all(re.fullmatch(r"-?\d{1,9}", item) for item in items):
