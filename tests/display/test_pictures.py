@@ -257,3 +257,10 @@ model.plot()
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stderr.endswith("pip install 'wonham[plot]'\n")
+
+
+@pytest.mark.parametrize("verb", ["filter", "smooth", "viterbi"])
+def test_a_result_on_partitions_says_how_to_draw_a_part(verb):
+    result = getattr(wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Gaussian([0, 1], 1)), verb)(wh.scan(np.zeros(10), rows=4))
+    with pytest.raises(wh.DataError, match="cannot be drawn"):
+        result.plot()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property, partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
@@ -84,6 +84,12 @@ class _InPartitions:
         """For a Dask frame, a lazy Dask frame with the same partitions and index. Otherwise one frame in memory."""
         data = self._solved.data
         return data.executor.frame(self._frames(backend), data.layout.numbers.tolist(), backend)
+
+    def plot(self, *_: Any, **__: Any) -> NoReturn:
+        raise DataError(
+            "A result on partitioned data cannot be drawn, since a picture needs its rows in memory. "
+            "Read the part to be shown with wonham.read or Data.from_frame, and give it to model.plot."
+        )
 
 
 class _Laws(_InPartitions):
