@@ -65,3 +65,9 @@ def test_mistakes(line, message):
     if "--by act" in line:
         Path("past.csv").write_text("act,seen\nstay,x\nswap,y\n")
     assert message in run(line, code=1).stderr
+
+
+def test_a_forecast_keeps_the_id_columns():
+    wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Gaussian([0, 1], 1)).save("plain.toml")
+    found = columns("forecast plain.toml - --by shop --by till --steps 2", "shop,till,y\nb,007,1\na,2,0\nb,007,1\n")
+    assert (found["shop"], found["till"], found["step"]) == (list("bbaa"), ["007", "007", "2", "2"], list("1212"))

@@ -30,9 +30,15 @@ def simulation(model: HMM, rows_file: str | None, reading: Reading, length: int 
     return model.without_shifts().simulate(length, seed=seed, **_keywords(rows, length))
 
 
-def forecast(model: HMM, data_file: str | None, rows_file: str | None, reading: Reading, steps: int | None) -> Forecast:
-    unshifted = model.without_shifts()  # the shift is made here, since it crosses from the data into the rows to come
-    (past,) = [None] if data_file is None else blocks_for(unshifted, data_file, reading.as_written(), "whole")
+def read_past(model: HMM, data_file: str | None, reading: Reading) -> Data | None:
+    """With its inputs as written: `forecast` makes the shift, which crosses from the data into the rows to come."""
+    if data_file is None:
+        return None
+    (past,) = blocks_for(model.without_shifts(), data_file, reading.as_written(), "whole")
+    return past
+
+
+def forecast(model: HMM, past: Data | None, rows_file: str | None, reading: Reading, steps: int | None) -> Forecast:
     data = past and reading.shifted(past)
     if rows_file is None:
         process = model._process
@@ -51,7 +57,7 @@ def forecast(model: HMM, data_file: str | None, rows_file: str | None, reading: 
         rows = rows._with(inputs=whole.inputs[ahead], input_shifts=whole.input_shifts)
     else:
         rows = reading.shifted(rows)
-    return unshifted.forecast(data, steps=steps, **_keywords(model._process.with_inputs(rows), steps))
+    return model.without_shifts().forecast(data, steps=steps, **_keywords(model._process.with_inputs(rows), steps))
 
 
 def _read_rows(model: HMM, file: str, reading: Reading) -> Data:

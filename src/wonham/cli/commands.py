@@ -186,6 +186,7 @@ def forecast(
     from wonham.cli import ahead
     from wonham.cli.inputs import symbols_of
     from wonham.cli.output import Output
+    from wonham.cli.views import with_ids
     from wonham.model import load
 
     try:
@@ -193,8 +194,9 @@ def forecast(
     except ValueError:
         raise typer.BadParameter(f"{quantiles!r} is not a list such as 0.1,0.9.", param_hint="--quantiles") from None
     output, model = Output(writing, model_file, data_file, future), load(model_file)
-    result = ahead.forecast(model, data_file, future, reading, steps)
-    output.write(result.to_frame() if symbols_of(model) else result.to_frame(quantiles=levels))
+    past = ahead.read_past(model, data_file, reading)
+    result = ahead.forecast(model, past, future, reading, steps)
+    output.write(with_ids(result.to_frame(quantiles=() if symbols_of(model) else levels), past))
 
 
 @app.command(

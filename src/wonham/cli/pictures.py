@@ -77,7 +77,8 @@ def plot(
 
     model = load(model_file)
     if future is not None or (kind == "forecast" and sequence is None and not model._process.is_memoryless):
-        forecast = ahead.forecast(model, data_file, future, reading, steps or (None if future else _STEPS))
+        past = ahead.read_past(model, data_file, reading)
+        forecast = ahead.forecast(model, past, future, reading, steps or (None if future else _STEPS))
         return target.write(forecast.plot(channels=channel).to_bytes(target.format))
     (data,) = [None] if data_file is None else blocks_for(model, data_file, reading, "whole")
     if data is not None and sequence is not None:

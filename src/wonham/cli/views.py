@@ -65,6 +65,14 @@ def sequence_ids(data: Data, sequences: Array) -> dict[str, pl.Series]:
     return dict(list(_kept(data, data.offsets[sequences]).items())[: -1 if data.origin.has_times else None])
 
 
+def with_ids(forecast: pl.DataFrame, past: Data | None) -> pl.DataFrame:
+    """The file's own id columns in place of a forecast's first, which names the sequence."""
+    if past is None or not past.origin.has_ids:
+        return forecast
+    sequences = np.repeat(np.arange(past.n_sequences), len(forecast) // past.n_sequences)
+    return joined(sequence_ids(past, sequences), pl.DataFrame(forecast.get_columns()[1:]))
+
+
 def segment_frame(segments: Sequence[Any], data: Data) -> pl.DataFrame:
     """One row for each run of a state. `first` and `last` count from 1 and include both ends."""
     starts = np.array([segment.start for segment in segments], np.int64)
