@@ -41,7 +41,7 @@ def test_each_sequence_has_its_own_rows_and_its_last_input_can_act_on_them():
     Path("past.csv").write_text("id,act,seen\np,stay,x\nq,stay,x\np,swap,x\n")
     Path("plan.csv").write_text("id,act\nq,swap\np,stay\nq,stay\np,swap\n")
     found = columns("forecast m.toml past.csv --future plan.csv --input act --by id --shift-inputs")
-    assert (found["sequence"], found["a"]) == (list("ppqq"), ["0.0", "0.0", "1.0", "0.0"])
+    assert (found["id"], found["a"]) == (list("ppqq"), ["0.0", "0.0", "1.0", "0.0"])
 
 
 def test_actions_that_a_file_spells_as_digits():

@@ -99,7 +99,7 @@ def test_an_interrupted_fit_is_saved(monkeypatch):
     [
         ("", 1, "how many states"),
         ("-k two", 2, "is not a number, a range"),
-        ("-k 5-2", 1, "numbers of states to try"),
+        ("-k 5-2", 2, "runs backwards"),
         ("-k 2 --criterion aic", 2, "--states 2-5"),
         ("-k 2 -o model.csv", 2, ".toml or .json"),
         ("-k 2 -o nowhere/model.toml", 2, "a folder that exists"),
@@ -148,7 +148,3 @@ def test_spoilt_numbers_become_symbols_only_when_asked(cells, stray):
     pl.DataFrame({"y": cells * 5}).write_csv("data.csv")
     assert stray in run("-k 1", 1).stderr
     assert "Categorical emission" in run("-k 1 -e categorical").stdout
-
-
-def test_a_range_of_states_must_rise():
-    assert "runs backwards" in run("-c y -k 5-2", 2).stderr
