@@ -148,3 +148,15 @@ def test_spoilt_numbers_become_symbols_only_when_asked(cells, stray):
     pl.DataFrame({"y": cells * 5}).write_csv("data.csv")
     assert stray in run("-k 1", 1).stderr
     assert "Categorical emission" in run("-k 1 -e categorical").stdout
+
+
+def test_it_climbs_from_a_model():
+    start = wh.HMM([[0.9, 0.1], [0, 1]], wh.Gaussian([0, 2], 1), states=["low", "high"], initial="low")
+    start.save("start.toml")
+    expected = start.fit(Y, method="em", max_iterations=1, fixed="emission.std")
+    options = "-c y --start start.toml --method em --max-iterations 1 --fixed emission.std"
+    assert run(f"{options} -o model.toml").stdout == f"{expected.summary()}\n"
+    assert wh.load("model.toml").log_likelihood(Y) == pytest.approx(expected.log_likelihood)
+    assert "is an input" in run(f"{options} -o start.toml", 2).stderr
+    assert "cannot be used with --start" in run(f"{options} -k 3", 2).stderr
+    assert "given with --start" in run("-c y -k 2 --method em", 2).stderr

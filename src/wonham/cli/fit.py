@@ -20,8 +20,10 @@ FIT_EXAMPLES = examples(
     "fit returns.csv --column return --states 3 --emission gaussian -o model.toml",
     "fit counts.csv --states 2-5 --emission poisson --criterion held-out",
     "fit trials.csv --states 2 --emission rt=gaussian --emission correct=categorical",
+    "fit examples/fever.csv --start examples/fever.toml --method em --max-iterations 1",
 )
 Criterion = StrEnum("Criterion", {"bic": "bic", "aic": "aic", "held_out": "held-out"})
+Method = StrEnum("Method", {"auto": "auto", "em": "em", "quasi_newton": "quasi-newton"})
 _FEWEST_ROWS = 10  # in which an order is no accident
 _INTERRUPTED = 130  # the shells' exit code for Ctrl-C
 
@@ -30,6 +32,9 @@ _model, _search = (partial(typer.Option, rich_help_panel=title, show_default=Fal
 
 @dataclass(frozen=True)
 class Form:
+    start: Annotated[
+        str | None, _model(metavar="MODEL", help="Climb from this model file, whose zeros stay zero, with no search.")
+    ] = None
     states: Annotated[
         str | None,
         _model("--states", "-k", metavar="N", help="A number, names such as calm,wild, or a range such as 2-5 to try."),
@@ -65,6 +70,7 @@ class Form:
 @dataclass(frozen=True)
 class Searching:
     criterion: Annotated[Criterion | None, _search(help="How to choose in a range of states; bic by default.")] = None
+    method: Annotated[Method | None, _search(help="How to climb from --start; em is plain Baum-Welch.")] = None
     effort: Annotated[float | None, _search(metavar="X", help="Scales the number of starts; 1 by default.")] = None
     seed: Annotated[int | None, _search(min=0, metavar="N", help="Of the random starts; 0 by default.")] = None
     max_iterations: Annotated[int | None, _search(min=0, metavar="N", help="Of the final climb.")] = None
@@ -85,18 +91,36 @@ def fit(
     """Learn a model from data, and print a summary of it."""
     from wonham.cli.partitions import data_to_fit
 
-    _check_output(output, data_file)
+    _check_output(output, data_file, form.start)
     states, keywords = _states(form.states), _keywords(form)
+    keywords |= {name: given for name, given in vars(searching).items() if given is not None}
+    if form.start is not None:
+        return _climb(form.start, data_file, keywords | {"states": states}, reading, running, output)
+    if searching.method:
+        raise typer.BadParameter("It needs a model to climb from, given with --start.", param_hint="--method")
     if searching.criterion and not isinstance(states, range | set):
         raise typer.BadParameter("It chooses among several, as in --states 2-5.", param_hint="--criterion")
-    keywords |= {name: given for name, given in vars(searching).items() if given is not None}
     families = keywords["emission"]
     if isinstance(families, dict) and reading.columns is None:
         reading = replace(reading, columns=list(map(str, families)))
     with data_to_fit(data_file, reading, running, needs_memory=searching.criterion == "held-out") as data:
         if reading.columns is None:
             _check_columns(data)
-        _learn(data, states, keywords, reading, output)
+        return _learn(data, states, keywords, reading, output)
+
+
+def _climb(
+    start: str, data_file: str, keywords: dict[str, Any], reading: Reading, running: Running, output: Path | None
+) -> None:
+    from wonham.cli.partitions import data_to_fit
+    from wonham.model import load
+
+    for name in ("states", "emission", "transition", "initial", "criterion", "effort", "seed"):
+        if keywords.pop(name, None) not in (None, "free"):
+            raise typer.BadParameter("It is for a search, and cannot be used with --start.", param_hint=f"--{name}")
+    model = load(start)
+    with data_to_fit(data_file, reading, running, model=model) as data:
+        _show(model.fit(data, **keywords), output)
 
 
 def _check_columns(given: Any) -> None:
@@ -128,7 +152,6 @@ def _sign_of_bookkeeping(column: Any, is_text: bool) -> str | None:
 def _learn(data: Any, states: Any, keywords: dict[str, Any], reading: Reading, output: Path | None) -> None:
     from wonham import fitting, selection
     from wonham.data.partitioned import Partitioned
-    from wonham.learn.climbing import Reason
 
     if isinstance(families := keywords["emission"], dict):
         shown = data.survey.census if isinstance(data, Partitioned) else data
@@ -137,19 +160,23 @@ def _learn(data: Any, states: Any, keywords: dict[str, Any], reading: Reading, o
 
     if isinstance(states, range | set):
         chosen = selection.select(data, states, **keywords)
-        best, heading, interrupted = chosen.best, f"{chosen}\n\n", chosen.interrupted
+        _show(chosen.best, output, f"{chosen}\n\n", chosen.interrupted)
     else:
-        best, heading = fitting.fit(data, states, **keywords), ""
-        interrupted = best.reason == Reason.INTERRUPTED
+        _show(fitting.fit(data, states, **keywords), output)
+
+
+def _show(best: Any, output: Path | None, heading: str = "", interrupted: bool = False) -> None:
+    from wonham.learn.climbing import Reason
+
     if output is not None:
         best.model.save(output)
     sys.stdout.buffer.write(f"{heading}{best.summary()}\n".encode(sys.stdout.encoding, "backslashreplace"))
     sys.stdout.buffer.flush()
-    if interrupted:
+    if interrupted or best.reason == Reason.INTERRUPTED:
         raise typer.Exit(_INTERRUPTED)
 
 
-def _check_output(path: Path | None, data_file: str) -> None:
+def _check_output(path: Path | None, *inputs: str | None) -> None:
     """Before the work starts, so that a mistake in -o does not lose a long fit."""
     from wonham.cli.output import Output
 
@@ -159,7 +186,7 @@ def _check_output(path: Path | None, data_file: str) -> None:
         raise typer.BadParameter(f"{str(path)!r} must end in .toml or .json.", param_hint="-o")
     if path.is_dir() or not path.parent.is_dir():
         raise typer.BadParameter(f"{str(path)!r} must be a file in a folder that exists.", param_hint="-o")
-    Output(Writing(path, Format["table"]), data_file)  # refuses to replace the data
+    Output(Writing(path, Format["table"]), *inputs)  # refuses to replace one
 
 
 def _states(text: str | None) -> int | range | set[int] | list[str] | None:

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 import typer
 
-from wonham.cli.inputs import as_the_model_reads, data_blocks, expected_by, read_data, symbols_of
+from wonham.cli.inputs import as_the_model_reads, blocks_for, data_blocks, expected_by, read_data, symbols_of
 from wonham.cli.options import Reading, Running
 from wonham.cli.output import Output
 from wonham.cli.views import joined, law_headings
@@ -31,12 +31,17 @@ _PATIENCE = 10  # seconds
 _ROLES = "columns", "by", "time", "inputs", "label"
 
 
-def data_to_fit(data_file: str, reading: Reading, running: Running, needs_memory: bool) -> AbstractContextManager[Any]:
+def data_to_fit(
+    data_file: str, reading: Reading, running: Running, needs_memory: bool = False, model: HMM | None = None
+) -> AbstractContextManager[Any]:
     if running.wants_partitions(data_file) or (
         running.stream is None and not needs_memory and _is_long(data_file, reading)
     ):
-        return _partitions(data_file, reading, running, None)
-    return nullcontext(read_data(data_file, reading))
+        return _partitions(data_file, reading, running, model)
+    if model is None:
+        return nullcontext(read_data(data_file, reading))
+    (data,) = blocks_for(model, data_file, reading, "whole")
+    return nullcontext(data)
 
 
 def _is_long(data_file: str, reading: Reading) -> bool:
