@@ -175,9 +175,11 @@ def _require_whole_last_row(file: str, text: str, cells: pl.DataFrame, layout: L
     if not len(last) or last[-1, layout.width - 1] is not None:
         return
     tail = rows(file, text, layout.separator, above, skip=last[0, _LINE] - above - 1, strict=False)
-    *others, final = [row for row in tail if any(row.cells)] or [None]
-    is_usual = any(row and len(row.cells) < layout.width for row in others) or (not others and text.endswith("\n"))
-    if final and len(final.cells) < layout.width and not is_usual:
+    written = [row for row in tail if any(row.cells)]
+    short = [row for row in written if len(row.cells) < layout.width]
+    is_lone_line = len(written) == 1 and text.endswith("\n")
+    if short and short == written[-1:] and not is_lone_line:
+        (final,) = short
         raise DataError(
             f"Line {final.first_line} of {file} has only {len(final.cells)} of the table's {layout.width} cells "
             f"({listed(final.cells)}), as if the file were cut short. "

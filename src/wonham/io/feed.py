@@ -14,7 +14,8 @@ from wonham.data.origin import Origin
 from wonham.errors import DataError
 from wonham.io.source import end_of_rows
 
-Block, Answer = TypeVar("Block"), TypeVar("Answer")
+Block = TypeVar("Block")
+Answer = TypeVar("Answer")
 
 
 class Feed(Ledger):
