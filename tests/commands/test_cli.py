@@ -234,7 +234,11 @@ def test_a_workbook_keeps_names_as_text():
 
 def test_tags_are_labels_only_on_request():
     tagged = "dirty\tfoggy\ndirty\tfoggy\n\nclean\tfoggy\n"
-    assert columns("viterbi weather.toml -", tagged) == {"sequence": list("001"), "state": ["rainy", "rainy", "sunny"]}
+    assert columns("viterbi weather.toml -", tagged) == {
+        "sequence": list("001"),
+        "token": ["dirty", "dirty", "clean"],
+        "state": ["rainy", "rainy", "sunny"],
+    }
     assert columns("viterbi weather.toml - --label tag", tagged)["state"] == ["foggy"] * 3
 
 

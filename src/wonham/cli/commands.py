@@ -120,7 +120,7 @@ def viterbi(
     """The likeliest path of states."""
     from wonham.cli.inputs import model_and_data
     from wonham.cli.output import Output
-    from wonham.cli.views import path_frames, segment_frame, with_observations
+    from wonham.cli.views import path_frames, segment_frame, with_observations, with_tokens
 
     output = Output(writing, model_file, data_file)
     if running.wants_partitions(data_file):
@@ -128,8 +128,11 @@ def viterbi(
         return
     model, data = model_and_data(model_file, data_file, reading)
     path = model.viterbi(data)
-    if segments or (segments is None and output.is_table and data.n_rows > MOST_ROWS):
+    is_tagged = data.origin.case_matters  # in no other format does it
+    if segments or (segments is None and output.is_table and data.n_rows > MOST_ROWS and not is_tagged):
         output.write(segment_frame(path.segments(), data), log_probability=path.log_probability)
+    elif is_tagged:
+        output.write(with_tokens(path.to_frame(), data), log_probability=path.log_probability)
     elif output.is_table:
         output.write(with_observations(path.to_frame(), data, 1), log_probability=path.log_probability)
     else:

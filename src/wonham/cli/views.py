@@ -65,6 +65,11 @@ def sequence_ids(data: Data, sequences: Array) -> dict[str, pl.Series]:
     return dict(list(_kept(data, data.offsets[sequences]).items())[: -1 if data.origin.has_times else None])
 
 
+def with_tokens(frame: pl.DataFrame, data: Data) -> pl.DataFrame:
+    """The path through tagged text is of little use without the tokens."""
+    return with_observations(frame, data, 1).drop("step").rename({"seen": "token"})
+
+
 def with_ids(forecast: pl.DataFrame, past: Data | None) -> pl.DataFrame:
     """The file's own id columns in place of a forecast's first, which names the sequence."""
     if past is None or not past.origin.has_ids:
