@@ -7,6 +7,7 @@ import numpy as np
 
 from wonham.arrays import FloatArray, IntArray
 from wonham.learn.clusters import Views, k_means
+from wonham.learn.oddities import oddest
 
 # How to split a state's rows: the window and the kind of a view, and whether to take only a small knot of them.
 _SPLITS = [(1, 0, False), (7, 1, False), (1, 0, True), (15, 2, False), (7, 1, True)]
@@ -27,13 +28,21 @@ def _merges(laws: FloatArray, points: FloatArray) -> list[tuple[int, int]]:
     return [(int(first[pair]), int(second[pair])) for pair in loss[first, second].argsort()]
 
 
-def rearranged(laws: FloatArray, views: Views, random: np.random.Generator) -> Iterator[IntArray]:
-    """Guesses in which two states are one and another is two, the most promising first."""
+def rearranged(laws: FloatArray, views: Views, random: np.random.Generator, seeks_rare: bool) -> Iterator[IntArray]:
+    """Guesses in which two states are one and another is two, the most promising first.
+
+    `seeks_rare` begins by giving a state to a stretch of rows that none describes, if there is one.
+    """
     states, cumulative = laws.shape[1], laws.cumsum(axis=1)
     # Drawing each row's state keeps the overlap of the states, which taking the likeliest would lose.
     current = np.minimum((cumulative < random.random(len(laws))[:, None]).sum(axis=1), states - 1)
     largest_first = (-laws.sum(axis=0)).argsort()
     merges = _merges(laws, views.levels)[:_MERGES_TRIED]
+    if seeks_rare and (oddity := oddest(views.levels, current)):
+        kept, freed = merges[0]
+        guess = np.where(current == freed, kept, current)
+        guess[oddity.rows] = freed
+        yield guess
     for way, merge in sorted(product(range(len(_SPLITS)), range(len(merges))), key=sum):
         (window, kind, is_knot), (kept, freed) = _SPLITS[way], merges[merge]
         merged = np.where(current == freed, kept, current)

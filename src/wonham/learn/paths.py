@@ -90,7 +90,7 @@ def _index(text: str, states: Names, state_axes: int) -> tuple[slice, ...]:
 
 
 def as_paths(paths: str | Iterable[str]) -> list[str]:
-    return list(paths) if np.iterable(paths) and not isinstance(paths, str) else [paths]  # type: ignore[list-item]
+    return list(paths) if np.iterable(paths) and not isinstance(paths, str) else [paths]
 
 
 def groups_of(

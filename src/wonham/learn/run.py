@@ -9,14 +9,16 @@ from wonham.data import Data, as_data
 from wonham.data.partitioned import Partitioned, streamed
 from wonham.errors import DataError, ModelError
 from wonham.learn.climbing import METHODS, Climb, Reason
+from wonham.learn.oddities import sample_with_oddities
 from wonham.learn.partitioned import PartitionedProblem
 from wonham.learn.paths import as_paths
 from wonham.learn.problem import Problem, Settings, Values
 from wonham.learn.progress import Progress
 from wonham.learn.search import Search
+from wonham.learn.soundness import collapsed_states
 from wonham.parameters.checks import numbers
 from wonham.parameters.domains import Domain
-from wonham.parameters.stopping import checked_limits
+from wonham.parameters.stopping import TOLERANCE, checked_limits
 from wonham.partitions.tallies import not_adding_up
 from wonham.process import Process
 
@@ -87,10 +89,28 @@ def search_from(
         search = Search(_first_climb(trial, trial.start()), effort, random)
         with suppress(KeyboardInterrupt):
             search.run()
-            return _in_order(_finish(_carried_on(problem, search.best), limits, "auto"))
+            climb = _carried_on(problem, search.best)
+            if isinstance(data, Partitioned) and search.has_choices:
+                climb = _with_rare_regimes(climb, effort, random)
+            return _in_order(_finish(climb, limits, "auto"))
         climb = _carried_on(problem, search.best)
         climb.reason = Reason.INTERRUPTED
         return _in_order(climb)
+
+
+def _with_rare_regimes(climb: Climb, effort: float, random: np.random.Generator) -> Climb:
+    """Search again if the partitions hold stretches that the winner on their sample does not describe."""
+    problem = climb.problem
+    if (rows := sample_with_oddities(problem.process_at(climb.point), problem.data)) is None:  # type: ignore[arg-type]
+        return climb
+    trial = Problem(problem.process, rows, problem.settings, problem.on_pass)
+    search = Search(_first_climb(trial, trial.start()), effort, random)
+    search.run()
+    # The sample overstates how often the regime comes, which the first steps on all the rows put right.
+    rivals = [climb, Climb(problem, problem.evaluate(search.best.point.values))]
+    for rival in rivals:
+        rival.run(2, TOLERANCE)
+    return max(rivals, key=lambda own: (not collapsed_states(problem, own.point).any(), own.point.objective))
 
 
 def _carried_on(problem: Problem, best: Climb) -> Climb:

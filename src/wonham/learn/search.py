@@ -34,9 +34,15 @@ class Search:
         self.best = neutral
         self._summits: list[float] = []
 
+    @property
+    def has_choices(self) -> bool:
+        """Whether any row's state is in doubt."""
+        labels = self.problem.labels
+        return self.states > 1 and (labels is None or bool(labels.max() >= self.states))
+
     def run(self) -> None:
         problem = self.problem
-        if self.states == 1 or (problem.labels is not None and problem.labels.max() < self.states):
+        if not self.has_choices:
             self.best = Starts(problem, self.random).climb_from(np.zeros(problem.data.n_rows, np.int64))
             return
         rows = int(_ROWS_A_STATE * self.states * self.effort**0.5)
@@ -65,7 +71,8 @@ class Search:
                 yield starts.climb_from(guess)
 
     def _moves(self, views: Views) -> Iterator[IntArray]:
-        return rearranged(self.best.problem.evaluate(self.best.point.values, laws=True).laws, views, self.random)
+        laws = self.best.problem.evaluate(self.best.point.values, laws=True).laws
+        return rearranged(laws, views, self.random, seeks_rare=views.rows > _ROWS_A_STATE * self.states)
 
     def _rearrange(self, starts: Starts, views: Views, budget: int) -> None:
         """Try moves from the best model, and again from any that improves on it, until `budget` in a row fail."""
