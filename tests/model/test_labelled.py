@@ -49,3 +49,8 @@ def test_labels_come_back_in_the_callers_order(labels):
     assert not any(isinstance(label, float) for label in data.labels)
     assert data[1].labels.tolist() == labels[1::2]
     assert data.without_labels().labels is None
+
+
+def test_a_forecast_answers_in_the_library_of_its_data():
+    forecast = wh.HMM(MOVES, LEVELS).forecast(pd.Series([0.1, 2.9]), steps=2)
+    assert isinstance(forecast.to_frame(), pd.DataFrame)

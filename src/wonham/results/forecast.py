@@ -195,7 +195,7 @@ class Forecast(Result):
         if len(quantiles):
             for level, found in zip(quantiles, np.moveaxis(self.quantile(quantiles), -1, 0), strict=True):
                 columns += channel_columns(f"quantile {level:g}", found)
-        return make_frame(named_apart(columns), backend)
+        return make_frame(named_apart(columns), backend or (self._past.origin.backend if self._past else None))
 
     def _columns(self, rows: Any) -> Iterable[tuple[object, Array]]:
         emission, (count, steps, _) = self._process.emission, self._laws.shape
