@@ -160,3 +160,19 @@ def test_it_climbs_from_a_model():
     assert "is an input" in run(f"{options} -o start.toml", 2).stderr
     assert "cannot be used with --start" in run(f"{options} -k 3", 2).stderr
     assert "given with --start" in run("-c y -k 2 --method em", 2).stderr
+
+
+def test_a_forgotten_id_column_does_not_join_the_sequences():
+    frame = pl.DataFrame({"Unit": np.arange(len(Y)) % 3, "y": Y})
+    frame.write_csv("data.csv")
+    frame.write_parquet("data.parquet")
+    frame.select("y").write_csv("one.csv")
+    run("-k 2 --by unit -o model.toml")
+    for given in ("data.csv", "data.csv -c y", "data.parquet --stream"):
+        assert "told apart by 'Unit'" in command_line.run(f"score model.toml {given}", code=1).stderr
+    model = wh.load("model.toml")
+    with pytest.raises(wh.DataError, match="told apart by 'Unit'"):
+        model.filter(frame)
+    for given, data in [("data.csv --by unit", wh.Data.from_frame(frame, by="Unit")), ("one.csv", Y)]:
+        printed = command_line.run(f"score model.toml {given}").stdout.split()[-1]
+        assert float(printed) == pytest.approx(model.log_likelihood(data))

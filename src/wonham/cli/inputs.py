@@ -38,7 +38,7 @@ def blocks_for(model: HMM, data_file: str, reading: Reading, pace: Pace) -> Gene
 
 def expected_by(model: HMM) -> dict[str, list[str]]:
     """Columns that went by their numbers tell nothing about another file."""
-    remembered = {"columns": model.columns, "inputs": model.input_columns}
+    remembered = {"columns": model.columns, "inputs": model.input_columns, "ids": model._process.id_columns}
     return {
         role: list(map(str, names))
         for role, names in remembered.items()

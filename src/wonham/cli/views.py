@@ -58,9 +58,9 @@ def path_frames(indices: Array, states: Sequence[object], data: Data) -> Iterato
 
 def sequence_ids(data: Data, sequences: Array) -> dict[str, pl.Series]:
     """The id columns, with one row for each of the given sequences."""
-    if data.n_sequences == 1 and not data.origin.has_ids:
+    if data.n_sequences == 1 and not data.origin.ids:
         return {}
-    if not data.origin.has_ids:
+    if not data.origin.ids:
         return {"sequence": pl.Series(data.keys or range(data.n_sequences)).gather(sequences)}
     return dict(list(_kept(data, data.offsets[sequences]).items())[: -1 if data.origin.has_times else None])
 
@@ -72,7 +72,7 @@ def with_tokens(frame: pl.DataFrame, data: Data) -> pl.DataFrame:
 
 def with_ids(forecast: pl.DataFrame, past: Data | None) -> pl.DataFrame:
     """The file's own id columns in place of a forecast's first, which names the sequence."""
-    if past is None or not past.origin.has_ids:
+    if past is None or not past.origin.ids:
         return forecast
     sequences = np.repeat(np.arange(past.n_sequences), len(forecast) // past.n_sequences)
     return joined(sequence_ids(past, sequences), pl.DataFrame(forecast.get_columns()[1:]))

@@ -284,7 +284,7 @@ class Data:
     def to_frame(self, columns: Mapping[str, Array], backend: str | None = None) -> Any:
         """Results, given in the caller's row order, as a frame that begins with the id and time columns."""
         own = {}
-        if self.n_sequences > 1 and not self.origin.has_ids:
+        if self.n_sequences > 1 and not self.origin.ids:
             own["sequence"] = np.repeat(self.keys or np.arange(self.n_sequences), self.lengths)
         if self.times is not None and not self.origin.has_times:
             own["time"] = self.times

@@ -1,6 +1,6 @@
 """Where the rows came from, so that messages can point at them and results can line up with them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +8,8 @@ import numpy as np
 from wonham.arrays import Array
 from wonham.data.frames import make_frame, wrapped
 from wonham.data.ledger import Ledger
+from wonham.errors import DataError
+from wonham.names import listed
 
 
 class Origin(NamedTuple):
@@ -16,7 +18,7 @@ class Origin(NamedTuple):
     backend: str | None = None
     index: Any = None  # of a pandas frame
     kept: Mapping[Any, Any] = {}  # the id and time columns, as series of the caller's library
-    has_ids: bool = False
+    ids: tuple[Any, ...] = ()  # the names of the columns that tell sequences apart
     has_times: bool = False
     file: str | None = None
     lines: Array | range | None = None
@@ -78,3 +80,10 @@ class Origin(NamedTuple):
         if backend != self.backend:
             return column.to_numpy() if column.dtype.is_numeric() else column.to_list()
         return column.to_native().array if backend == "pandas" else column.to_native()
+
+
+def unused_ids(names: Iterable[str], source: str) -> DataError:
+    return DataError(
+        f"The model was fitted to sequences told apart by {listed(list(names))}, which {source} has too. "
+        "Name that with by= (--by), or all the rows would be taken for one sequence."
+    )

@@ -19,7 +19,7 @@ def from_origin(native: Any, origin: Origin, **roles: Any) -> Data:
         backend=frame.implementation.value,
         index=frame.to_native().index if frame.implementation.is_pandas_like() else None,
         kept={name: frame.get_column(name).to_native() for name in named["by"] + named["time"]},
-        has_ids=bool(named["by"]),
+        ids=tuple(named["by"]),
         has_times=bool(named["time"]),
     )
     if named["by"]:

@@ -7,7 +7,7 @@ from functools import cached_property
 import polars as pl
 
 from wonham.data import Data
-from wonham.data.origin import Origin
+from wonham.data.origin import Origin, unused_ids
 from wonham.data.tabular import from_origin
 from wonham.errors import DataError
 from wonham.io.cells import as_ids, as_numbers, as_times
@@ -37,6 +37,9 @@ class Columns:
         if has_header:
             roles = {role: spelling.expected.get(role) if wanted is None else wanted for role, wanted in roles.items()}
         self.used = {role: [self._find(name) for name in wanted or ()] for role, wanted in roles.items()}
+        ids = spelling.expected.get("ids", [])
+        if ids and not roles.get("by") and all(("folded", folded(name)) in self._by_name for name in ids):
+            raise unused_ids(ids, file)
         self.takes_the_rest = roles["columns"] is None
         if self.takes_the_rest:
             taken = {key for keys in self.used.values() for key in keys} | ({"0"} if numbers_rows else set())
@@ -66,7 +69,7 @@ class Columns:
         if not self.has_header:
             raise DataError(f"{file} has no header, so no column {wanted!r}. Give a number from 1 to {len(names)}.")
         hint = " If those are several, give separator= (--separator)." if len(names) == 1 else ""
-        if any(wanted in expected for expected in self.spelling.expected.values()):
+        if any(wanted in expected for expected in map(self.spelling.expected.get, ("columns", "inputs")) if expected):
             hint = " The model was fitted to that column; name another in its place with --column or --input."
         raise DataError(f"{file} has no column {wanted!r}. Its columns are {listed(list(names.values()))}.{hint}")
 

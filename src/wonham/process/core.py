@@ -9,6 +9,7 @@ import numpy as np
 from wonham.arrays import Array, FloatArray, frozen
 from wonham.data import Data, as_data
 from wonham.data.covariates import count_inputs, inputs_of_all, with_inputs_as
+from wonham.data.origin import unused_ids
 from wonham.data.partitioned import Partitioned
 from wonham.data.shifts import require_shifts
 from wonham.emissions import Emission
@@ -31,6 +32,7 @@ class Process:
     # The names of the columns that the model was fitted to, by which it finds them in a frame.
     columns: tuple[Any, ...] | None = None
     input_columns: tuple[Any, ...] | None = None
+    id_columns: tuple[str, ...] | None = None
     input_shifts: tuple[int, ...] | None = None  # as in that data, if any input was shifted
     _course: Any = None  # of a chain that does not read the rows
 
@@ -110,7 +112,7 @@ class Process:
 
     @property
     def _remembered(self) -> dict[str, Any]:
-        return {"columns": self.columns, "input_columns": self.input_columns, "input_shifts": self.input_shifts}
+        return {name: getattr(self, name) for name in ("columns", "id_columns", "input_columns", "input_shifts")}
 
     def __reduce__(self) -> tuple[Any, ...]:
         state = self._remembered | {"_course": self._course}
@@ -132,6 +134,7 @@ class Process:
         twin = self.with_parts(self.dynamics, self.emission, self.start.initial)
         named = data.columns and all(isinstance(name, str) for name in data.columns)
         twin.columns = self.columns or (data.columns if named else None)
+        twin.id_columns = tuple(name for name in data.origin.ids if isinstance(name, str)) or None
         own, given = self.input_columns or data.input_columns, data.input_columns or ()
         twin.input_columns = tuple(sorted(own, key=given.index)) if own and set(own) <= set(given) else own
         shifts = with_inputs_as(data, twin.input_columns).input_shifts
@@ -168,6 +171,8 @@ class Process:
             known = {str(name).casefold(): name for name in data.columns} if data.origin.file else {}
             present = set(data.columns)
             found = [name if name in present else known.get(name.casefold()) for name in wanted]
+            if self.id_columns and present.issuperset(self.id_columns) and not data.origin.ids:
+                raise unused_ids(self.id_columns, "the data")
             if None not in found:
                 return data.select(found)
             if len(wanted) > 1 and any(isinstance(name, str) for name in data.columns):

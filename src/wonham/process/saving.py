@@ -10,7 +10,7 @@ from wonham.transitions import Dynamics, dynamics_of
 
 VERSION = 1
 _OWN_KEYS = ("version", "states", "initial", "before", "transition", "end")
-_KEYS = (*_OWN_KEYS, "emission", "columns", "input_columns", "input_shifts")
+_KEYS = (*_OWN_KEYS, "emission", "columns", "id_columns", "input_columns", "input_shifts")
 
 
 def to_document(process: Process) -> dict[str, Any]:
@@ -22,6 +22,7 @@ def to_document(process: Process) -> dict[str, Any]:
         "transition": process.dynamics.document(),
         "end": process.dynamics.end,
         "columns": process.columns,
+        "id_columns": process.id_columns,
         "input_columns": process.input_columns,
         "input_shifts": process.input_shifts,
         "emission": process.emission.document(),
@@ -45,6 +46,7 @@ def from_document(document: dict[str, Any]) -> Process:
     emission = Emission.from_document(document["emission"])
     process = Process(dynamics, emission, *map(document.get, ("states", "initial", "before")))
     process.columns = _column_names(document, "columns")
+    process.id_columns = _column_names(document, "id_columns")
     process.input_columns = _column_names(document, "input_columns") or process.input_columns
     process.input_shifts = _shifts(document.get("input_shifts"), process.input_columns)
     return process
