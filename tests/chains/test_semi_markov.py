@@ -215,7 +215,7 @@ def test_censoring_removes_the_bias_of_short_recordings():
 def test_the_search_does_as_well_as_the_truth(recipe):
     truth = wh.HMM(wh.SemiMarkov(JUMPS, wh.Poisson([9, 4, 7])), wh.Gaussian([0, 2, 4], [1, 1, 1]), initial=0)
     y = truth.simulate(400, seed=3).observations
-    fit = wh.fit(y, 3, transition=recipe, effort=0.2)
+    fit = wh.fit(y, 3, transition=recipe)
     assert fit.log_likelihood > truth.log_likelihood(y)
     assert_allclose(fit.model.expected_durations(), [10, 5, 8], rtol=0.25)
 
