@@ -109,7 +109,11 @@ def test_the_command_takes_a_scheduler(client, frame, tmp_path, monkeypatch):
     run("fit a.parquet --by id -c y -k 2 --effort 0.1 -o here.json")
     run(f"fit a.parquet --by id -c y -k 2 --effort 0.1 -o there.json {on_cluster}")
     np.testing.assert_allclose(wh.load("there.json").emission.mean, wh.load("here.json").emission.mean, rtol=1e-8)
-    assert "Cannot reach a Dask scheduler" in run("score model.toml a.parquet --scheduler nonsense://", code=1).output
+    # In a process of its own: a client that fails to start rewrites Dask's settings whenever it is collected.
+    line = [sys.executable, "-m", "wonham.cli", "score", "model.toml", "a.parquet", "--scheduler", "nonsense://"]
+    refused = subprocess.run(line, capture_output=True, text=True)
+    assert refused.returncode == 1
+    assert "Cannot reach a Dask scheduler" in refused.stderr
 
 
 def test_a_worker_that_dies_in_a_fit_changes_nothing(client, frame, monkeypatch):
