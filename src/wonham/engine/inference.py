@@ -9,7 +9,7 @@ import numpy as np
 
 from wonham.arrays import FloatArray, IntArray
 from wonham.engine.chain import NO_FLOATS, Expectations, logarithm
-from wonham.engine.job import Outputs, Sums
+from wonham.engine.job import Outputs, empty_sums
 from wonham.engine.limits import LOWEST
 from wonham.engine.seams import solve
 from wonham.engine.trellis import EXACT_FORWARD, FORWARD, SMOOTH, VITERBI, Trellis
@@ -61,13 +61,11 @@ def expectations(
 ) -> tuple[Expectations, FloatArray]:
     """`laws`, if given, is filled with the smoothed laws."""
     chain = trellis.chain
-    moves = np.zeros(chain.pattern.moves + (chain.varying.n_sums if chain.varying else 0))
-    # The kernels write a first law for each start that they are given.
     starts = 1 if trellis.log_initial is None else trellis.log_initial.size // len(chain.log_end)
-    sums = Sums(moves, np.zeros(starts * chain.initial.size), np.zeros(chain.states), np.zeros(n_statistics))
+    sums = empty_sums(chain, n_statistics, starts)
     totals = solve(SMOOTH, trellis, Outputs(True, NO_FLOATS, laws, sums=sums), weights)
     first = sums.first if starts == 1 else sums.first.reshape(starts, -1).sum(axis=0)
-    return chain.expectations(first, moves, sums.last, sums.statistics), totals
+    return chain.expectations(first, sums.moves, sums.last, sums.statistics), totals
 
 
 def log_predicted(trellis: Trellis) -> tuple[FloatArray, FloatArray, FloatArray]:

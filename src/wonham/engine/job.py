@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wonham.engine.chain import BLOCK, NO_FLOATS, NO_INTS, Links, Size
+from wonham.engine.chain import BLOCK, NO_FLOATS, NO_INTS, Chain, Links, Size
 from wonham.engine.evidence import Tile
 from wonham.engine.pattern import padded
 from wonham.engine.simd import LANES, Floats, Ints, Vectors, aligned, inline
@@ -50,6 +50,12 @@ class Sums(NamedTuple):
 
 
 NO_SUMS = Sums(NO_FLOATS, NO_FLOATS, NO_FLOATS, NO_FLOATS)
+
+
+def empty_sums(chain: Chain, n_statistics: int, starts: int = 1) -> Sums:
+    """The kernels write a first law for each of the `starts` that they are given."""
+    moves = np.zeros(chain.pattern.moves + (chain.varying.n_sums if chain.varying else 0))
+    return Sums(moves, np.zeros(starts * chain.initial.size), np.zeros(chain.states), np.zeros(n_statistics))
 
 
 class Outputs(NamedTuple):

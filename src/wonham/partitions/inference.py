@@ -9,12 +9,12 @@ from wonham.arrays import Array, FloatArray
 from wonham.data.partitioned import Part, Partitioned
 from wonham.data.partitioned.executors import Handle
 from wonham.engine.inference import by_row
-from wonham.engine.job import Outputs
+from wonham.engine.job import Outputs, empty_sums
 from wonham.engine.live import part_of
 from wonham.engine.trellis import FORWARD, SMOOTH, VITERBI, Trellis
 from wonham.errors import ModelError
 from wonham.partitions.passes import Pass, Report
-from wonham.partitions.within import Crossings, Given, empty_sums, solve_within
+from wonham.partitions.within import Crossings, Given, solve_within
 from wonham.process import Process, by_state, owned
 from wonham.process.exactness import arrivals, at_worst_row, suited
 

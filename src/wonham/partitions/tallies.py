@@ -13,10 +13,10 @@ from wonham.emissions.training import Training
 from wonham.engine.chain import NO_FLOATS, Expectations
 from wonham.engine.evidence import evidence_of
 from wonham.engine.inference import by_row
-from wonham.engine.job import Outputs
+from wonham.engine.job import Outputs, empty_sums
 from wonham.engine.trellis import FORWARD, SMOOTH, Trellis
 from wonham.partitions.inference import observed
-from wonham.partitions.within import Crossings, Given, empty_sums, solve_within
+from wonham.partitions.within import Crossings, Given, solve_within
 from wonham.process import Process
 from wonham.transitions import Dynamics, Start
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from wonham.arrays import FloatArray, IntArray
 from wonham.data.partitioned import Part
-from wonham.engine.chain import Chain, padded_logs
+from wonham.engine.chain import padded_logs
 from wonham.engine.cutting import cut
-from wonham.engine.job import NO_SEAM, Outputs, Pieces, Seams, Sums
+from wonham.engine.job import NO_SEAM, Outputs, Pieces, Seams
 from wonham.engine.runner import run_pieces, zeros_like
 from wonham.engine.seams import Sweep
 from wonham.engine.trellis import Recursion, Trellis
@@ -25,11 +25,6 @@ class Crossings(NamedTuple):
     totals: FloatArray  # of each segment's own rows
     seams: Seams  # as in `Given`, assumed predictions and delivered posteriors are those of the links into the part
     is_whole: bool  # whether the margins are possible too, without which nothing goes backward
-
-
-def empty_sums(chain: Chain, n_statistics: int) -> Sums:
-    moves = np.zeros(chain.pattern.moves + (chain.varying.n_sums if chain.varying else 0))
-    return Sums(moves, np.zeros(chain.initial.size), np.zeros(chain.states), np.zeros(n_statistics))
 
 
 def solve_within(recursion: Recursion, trellis: Trellis, part: Part, given: Given, out: Outputs) -> Crossings:
