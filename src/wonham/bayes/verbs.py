@@ -182,4 +182,4 @@ def _repeated(data: Data) -> Data:
         )
     if not rows:
         return data
-    return data.take(np.repeat(np.arange(data.n_sequences), weights.astype(np.int64)))._with(weights=None)
+    return data.take(np.repeat(np.arange(data.n_sequences), weights.astype(np.int64))).replaced(weights=None)

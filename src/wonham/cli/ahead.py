@@ -45,7 +45,7 @@ def forecast(model: HMM, past: Data | None, rows_file: str | None, reading: Read
         if past is not None and (past.times is not None or past.inputs is not None):
             if not process.is_memoryless and (past.inputs is not None or process.dynamics.reads_data):
                 raise DataError("Give the times or inputs of the rows to come in a file, with --future.")
-            data = past._with(times=None, inputs=None)
+            data = past.replaced(times=None, inputs=None)
         return model.forecast(data, steps=steps or _STEPS)
 
     rows = _in_order_of(past, _read_rows(model, rows_file, reading))
@@ -54,7 +54,7 @@ def forecast(model: HMM, past: Data | None, rows_file: str | None, reading: Read
         whole = reading.shifted(joined(past, rows))
         assert whole.inputs is not None
         ahead = _leading(whole.offsets[1:] - rows.lengths, rows.lengths)
-        rows = rows._with(inputs=whole.inputs[ahead], input_shifts=whole.input_shifts)
+        rows = rows.replaced(inputs=whole.inputs[ahead], input_shifts=whole.input_shifts)
     else:
         rows = reading.shifted(rows)
     return model.without_shifts().forecast(data, steps=steps, **_keywords(model._process.with_inputs(rows), steps))

@@ -115,7 +115,7 @@ def _sent(data_file: str, reading: Reading, executor: Executor, model: HMM | Non
 
 def _on_its_own(block: Data) -> Data:
     keys = block.keys or (tuple(range(block.n_sequences)) if block.n_sequences > 1 else None)
-    return block._with(origin=block.origin._replace(ledger=None), earlier=None, keys=keys)
+    return block.replaced(origin=block.origin._replace(ledger=None), earlier=None, keys=keys)
 
 
 @contextmanager

@@ -124,7 +124,7 @@ class Streams:
         self._predictions = table = grown(table, count, 0.0)
         if len(new) and self._process.dynamics.reads_data:
             firsts = block.offsets[new]
-            part = cut(block._part(firsts, new.tolist()), np.ones(len(new)))
+            part = cut(block.subset(firsts, new.tolist()), np.ones(len(new)))
             openings = preceded(part, Plain(None), none := np.zeros(len(new), np.int64), none)
             openings.order = self._in_file(block)[firsts]
             chain = self._process.trellis(openings).chain

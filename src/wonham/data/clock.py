@@ -151,7 +151,7 @@ def with_numeric_times(data: Data, unit: str | None) -> Data:
     if unit is None or data.times is None or (times := typed(data.times)).dtype.kind not in "Mm":
         return data
     clock_of(data, unit)  # which checks them
-    return data._with(times=elapsed(times[:1], times, unit))
+    return data.replaced(times=elapsed(times[:1], times, unit))
 
 
 def elapsed(start: Any, stop: Any, unit: str | None) -> FloatArray:

@@ -47,7 +47,7 @@ class Data:
     moments: FloatArray | None = None  # in a sample: each channel's mean, and its spread, in the whole; NaN if unknown
     is_fragment = False  # a fit learns from it, but judges spreads and variety by other rows
     origin: Origin = Origin()
-    _labels: Table | None = None
+    known_states: Table | None = None
 
     def __init__(
         self,
@@ -110,7 +110,7 @@ class Data:
             self.inputs = self._stored(gather.plain(*gather.table(inputs)), "inputs")
         if labels is not None:
             values, levels = gather.label_table(labels)
-            self._labels = self._stored(values.copy(), "labels"), levels
+            self.known_states = self._stored(values.copy(), "labels"), levels
         if times is not None:
             self.times = self._stored(gather.time_array(times), "times")
             before = self._carried("times", self.times)
@@ -142,12 +142,12 @@ class Data:
 
     @property
     def has_labels(self) -> bool:
-        return self._labels is not None
+        return self.known_states is not None
 
     @property
     def labels(self) -> Array | None:
         """Each row's known state, or None where it is unknown. Like a result, it is in the caller's order of rows."""
-        return None if self._labels is None else gather.label_array(self._labels, self.order)
+        return None if self.known_states is None else gather.label_array(self.known_states, self.order)
 
     @cached_property
     def lengths(self) -> IntArray:
@@ -174,7 +174,7 @@ class Data:
 
     def label_codes(self, states: Names) -> Array | None:
         """Each row's known state, and `len(states)` where it is unknown."""
-        if (own := self._labels) is None:
+        if (own := self.known_states) is None:
             return None
         return meaning.indices(own[0][:, 0], own[1][0], states, self.origin, self.place).astype(np.int32)
 
@@ -209,14 +209,14 @@ class Data:
         sequence = self._number(sequence)
         if self.n_sequences == 1:
             return self
-        return self._part(slice(*self.offsets[sequence : sequence + 2]), [sequence])
+        return self.subset(slice(*self.offsets[sequence : sequence + 2]), [sequence])
 
     def take(self, sequences: Iterable[int]) -> "Data":
         """Whole sequences, by their numbers and in the order given."""
         chosen = [self._number(sequence) for sequence in sequences]
         lengths = self.lengths[chosen]
         rows = np.arange(lengths.sum()) + np.repeat(self.offsets[chosen] - (lengths.cumsum() - lengths), lengths)
-        part = self._part(rows, chosen)
+        part = self.subset(rows, chosen)
         part.lengths, part.n_sequences = lengths, len(chosen)
         return part
 
@@ -225,7 +225,7 @@ class Data:
             raise IndexError(f"There is no sequence {sequence}: the data has {self.n_sequences}, counted from 0.")
         return index(sequence) % self.n_sequences
 
-    def _part(self, rows: slice | IntArray, chosen: list[int]) -> "Data":
+    def subset(self, rows: slice | IntArray, chosen: list[int]) -> "Data":
         part = _blank(Data)
         part.values, part.levels = self.values[rows], self.levels
         part._name_as(self)
@@ -235,8 +235,8 @@ class Data:
                 setattr(part, name, whole[span])
         if self.keys is not None:
             part.keys = tuple(self.keys[sequence] for sequence in chosen)
-        if self._labels is not None:
-            part._labels = self._labels[0][rows], self._labels[1]
+        if self.known_states is not None:
+            part.known_states = self.known_states[0][rows], self.known_states[1]
         part.origin = self.origin.part(rows if self.order is None else self.order[rows])
         return part
 
@@ -248,7 +248,7 @@ class Data:
         chosen = [frames.channel_number(name, self.columns, len(self.levels)) for name in frames.name_list(columns)]
         if not chosen:
             raise DataError("Select at least one column.")
-        return self._with(
+        return self.replaced(
             values=self.values if chosen == list(range(len(self.levels))) else self.values.take(chosen, axis=1),
             levels=tuple(self.levels[channel] for channel in chosen),
             columns=self.columns and tuple(self.columns[channel] for channel in chosen),
@@ -264,7 +264,7 @@ class Data:
         return shifts.shifted(self, steps, columns)
 
     def without_labels(self) -> "Data":
-        return self._with(_labels=None)
+        return self.replaced(known_states=None)
 
     def copy(self) -> "Data":
         """The same data, safe from later changes to the caller's array."""
@@ -276,7 +276,7 @@ class Data:
             twin.inputs = self.inputs.copy()
         return twin
 
-    def _with(self, **changes: Any) -> Self:
+    def replaced(self, **changes: Any) -> Self:
         twin = _blank(type(self))
         twin.__dict__ = self.__dict__ | changes
         return twin

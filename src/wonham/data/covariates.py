@@ -60,12 +60,12 @@ def with_inputs_as(data: Data, names: Sequence[Any] | None) -> Data:
     if not names or data.inputs is None or data.input_columns == names:
         return data
     if data.input_columns is None:
-        return data._with(input_columns=tuple(names)) if count_inputs(data) == len(names) else data
+        return data.replaced(input_columns=tuple(names)) if count_inputs(data) == len(names) else data
     if None in (positions := _positions(data, names)):
         return data
     chosen = data.inputs if data.inputs.ndim == 1 else data.inputs[:, positions if len(names) > 1 else positions[0]]
     shifts = data.input_shifts and tuple(data.input_shifts[at] for at in positions)
-    return data._with(inputs=chosen, input_columns=tuple(names), input_shifts=shifts)
+    return data.replaced(inputs=chosen, input_columns=tuple(names), input_shifts=shifts)
 
 
 def input_positions(data: Data, names: Inputs | None, count: int, reader: str) -> list[int]:

@@ -20,8 +20,8 @@ class Excerpt(Data):
         self.values, self.levels, self.origin = whole.values[start:stop], whole.levels, whole.origin
         self._name_as(whole)
         self.times, self.inputs = (None if rows is None else rows[start:stop] for rows in (whole.times, whole.inputs))
-        if whole._labels is not None:
-            self._labels = whole._labels[0][start:stop], whole._labels[1]
+        if whole.known_states is not None:
+            self.known_states = whole.known_states[0][start:stop], whole.known_states[1]
         self._start, self._place = start, place or whole.place
 
     def place(self, row: Any, channel: int | None = None) -> str:
@@ -42,19 +42,19 @@ def thinned(data: Data, rows: int) -> Data:
     taken = (starts[:, None] + np.arange(_STRETCH)).ravel()
     sequences = np.searchsorted(data.offsets, taken, "right") - 1
     firsts = np.flatnonzero((np.diff(taken, prepend=-2) != 1) | (np.diff(sequences, prepend=-1) != 0))
-    part = data._part(taken, sequences[firsts].tolist())
+    part = data.subset(taken, sequences[firsts].tolist())
     part.lengths, part.n_sequences = np.diff(firsts, append=len(taken)), len(firsts)
     return part
 
 
 def cut(data: Data, lengths: Any) -> Data:
     """One sequence as several."""
-    return data._with(lengths=checked_lengths(lengths, data.n_rows), n_sequences=len(lengths))
+    return data.replaced(lengths=checked_lengths(lengths, data.n_rows), n_sequences=len(lengths))
 
 
 def last_rows(data: Data) -> Data:
     """The last row of each sequence, which still knows its place."""
-    part = data._part(data.offsets[1:] - 1, list(range(data.n_sequences)))
+    part = data.subset(data.offsets[1:] - 1, list(range(data.n_sequences)))
     part.earlier = data.lengths - 1 + (0 if data.earlier is None else data.earlier)
     part.origin = part.origin._replace(kept={})
     return cut(part, np.ones(data.n_sequences))

@@ -26,7 +26,7 @@ def with_part_held_out(data: Data) -> Data:
         )
     pieces = np.column_stack([data.lengths - held, held])
     sequences, is_held = np.nonzero(pieces)
-    part = data._part(np.arange(data.n_rows), sequences.tolist())
+    part = data.subset(np.arange(data.n_rows), sequences.tolist())
     part.lengths, part.n_sequences = pieces[sequences, is_held], len(sequences)
     part.weights = np.where(is_held, 0.0, weights[sequences])
     return part

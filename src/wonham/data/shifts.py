@@ -26,7 +26,7 @@ def shifted(data: "Data", steps: int, columns: Any) -> "Data":
         is_chosen = np.isin(np.arange(width), chosen)
         moved = np.where(is_chosen, moved, data.inputs)
     so_far = np.add(data.input_shifts or 0, steps * is_chosen)
-    return data._with(inputs=moved, input_shifts=tuple(so_far.tolist()))
+    return data.replaced(inputs=moved, input_shifts=tuple(so_far.tolist()))
 
 
 def _moved_down(rows: Array, lengths: IntArray, steps: int, before: Carried) -> Array:

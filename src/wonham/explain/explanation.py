@@ -81,7 +81,7 @@ def explain(process: Process, data: Data, of: str, steps: int | Iterable[int] | 
         )
     if not 0 < data.n_rows <= MOST_ROWS:
         raise DataError(f"An explanation takes from 1 to {MOST_ROWS:,} rows, and the data has {data.n_rows:,}.")
-    data = data._with(weights=None)
+    data = data.replaced(weights=None)
     process = exactness.suited(process, data, exactness.of_best_path if subject is viterbi else exactness.of_filter)
     case = Case(process, data, _shown(steps, data.n_rows), figures)
     if case.chain.states > MOST_STATES:

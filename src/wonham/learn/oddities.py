@@ -60,7 +60,7 @@ def sample_with_oddities(process: Process, data: Partitioned) -> Data | None:
     sample = process.observed(sample)
     weights = None if sample.weights is None else np.append([sample.weights.mean()] * len(found), sample.weights)
     lengths = np.append([stretch.n_rows for stretch in stretches], sample.lengths)
-    return cut(joined([*stretches, sample]), lengths)._with(weights=weights, moments=sample.moments)
+    return cut(joined([*stretches, sample]), lengths).replaced(weights=weights, moments=sample.moments)
 
 
 def _oddest_rows(process: Process, path: Rows) -> list[tuple[float, Data]]:
@@ -73,7 +73,7 @@ def _oddest_rows(process: Process, path: Rows) -> list[tuple[float, Data]]:
         places = np.arange(len(states)) + start
         places = places + own.start if isinstance(own, slice) else own[places]
         lengths = np.diff(np.searchsorted(places, part.offsets))
-        fragment = cut(rows_of(part, places), lengths)._with(is_fragment=True)
+        fragment = cut(rows_of(part, places), lengths).replaced(is_fragment=True)
         features = process.emission.features(process.emission.training(fragment))
         if oddity := oddest(Views(features).levels, states):
             first = places[oddity.rows.start]

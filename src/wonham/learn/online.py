@@ -183,7 +183,7 @@ def _problem(process: Process, first: Part, settings: Settings) -> Problem:
     """The first batch gives the units of the limits on a spread."""
     spread = np.ma.masked_invalid(first.values.astype(np.float64)).std(axis=0).filled(0.0)
     moments = np.array([np.zeros(len(spread)), np.where(spread > 0, spread, 1.0)])
-    return _lean_on_start(Problem(process, first._with(moments=moments), settings))
+    return _lean_on_start(Problem(process, first.replaced(moments=moments), settings))
 
 
 def _lean_on_start(problem: Problem) -> Problem:

@@ -34,7 +34,7 @@ class Prepared(NamedTuple):
 
 
 def prepared(process: Process, part: Part) -> Prepared:
-    part = observed(process, part)._with(is_fragment=True)
+    part = observed(process, part).replaced(is_fragment=True)
     training, course = process.emission.training(part), process.course(part)
     return Prepared(process, part, training, course, part.label_codes(process.states))
 

@@ -55,7 +55,7 @@ def rows_ahead(process: Process, sequences: int, steps: int, times: Any, inputs:
 
 def _joined(past: Data, future: Data) -> Data:
     """Of the past's times and inputs, just those that the rows to come have too. A model that reads more says so."""
-    past = past._with(**{name: None for name in ("times", "inputs") if getattr(future, name) is None})
+    past = past.replaced(**{name: None for name in ("times", "inputs") if getattr(future, name) is None})
     past = with_inputs_as(past, future.input_columns)
     if past.input_columns and future.input_columns not in (None, past.input_columns):
         future = with_inputs_as(future, past.input_columns)

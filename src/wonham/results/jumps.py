@@ -88,7 +88,7 @@ def simulate_exactly(process: Process, rows: Data, random: np.random.Generator) 
     def merged(for_given: Array, for_added: Array) -> Array:
         return np.append(for_given, for_added)[order] if len(added) else for_given
 
-    rows = rows._part(merged(given, offsets.searchsorted(path.times[added]).clip(max=len(offsets) - 1)), [0])
+    rows = rows.subset(merged(given, offsets.searchsorted(path.times[added]).clip(max=len(offsets) - 1)), [0])
     rows.times = np.maximum.accumulate(merged(stamps[given], times[added]))  # rounding must not turn time back
     offsets = merged(offsets[given], path.times[added])
     states = path.states_at(offsets)

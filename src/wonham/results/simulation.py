@@ -36,7 +36,7 @@ class Simulation(Result):
         times, inputs = (
             given if given is None else given[: len(self.indices)] for given in (self._rows.times, self._rows.inputs)
         )
-        return Data(self.observations, times=times, inputs=inputs)._with(input_columns=self._rows.input_columns)
+        return Data(self.observations, times=times, inputs=inputs).replaced(input_columns=self._rows.input_columns)
 
     def plot(self, *, rows: slice | None = None, channels: Any = None) -> "Picture":
         """The observations, shaded by the states that emitted them."""

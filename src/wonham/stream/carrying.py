@@ -28,6 +28,6 @@ def opening(process: Process, rows: Data, input_columns: tuple[Any, ...] | None)
         width = len(input_columns) if input_columns else 1
         unknown = np.full((1, width) if width > 1 else 1, np.nan)
         try:
-            return process.trellis(rows._with(inputs=unknown, input_columns=input_columns))
+            return process.trellis(rows.replaced(inputs=unknown, input_columns=input_columns))
         except DataError:
             raise error from None

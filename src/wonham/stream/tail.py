@@ -96,8 +96,8 @@ class Tail:
         if data.inputs is not None:
             if data.input_columns and (names := self._named(data.input_columns, steps)) != data.input_columns:
                 chosen = data.inputs[:, [data.input_columns.index(name) for name in names]]
-                data = data._with(inputs=chosen if len(names) > 1 else chosen[:, 0])
-            data = data._with(input_columns=self.input_columns)
+                data = data.replaced(inputs=chosen if len(names) > 1 else chosen[:, 0])
+            data = data.replaced(input_columns=self.input_columns)
             self._check_width(1 if data.inputs.ndim == 1 else data.inputs.shape[1])  # type: ignore[union-attr]
         values, times, inputs, _ = _plain(self.rows)
         if self.rows and len(data.levels) != self._emission.channels:

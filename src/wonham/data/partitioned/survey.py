@@ -52,7 +52,7 @@ def surveyed(layout: Layout, executor: Executor, parts: Sequence[Handle]) -> Sur
     if len(sampled) < layout.n_rows:
         rows.moments = _pooled(np.array(moments))
     sample = _as_sequences(layout, _Rows(rows, sampled), len(sampled))
-    both = _Rows(joined([rows, witnesses.data])._with(moments=rows.moments), np.append(sampled, witnesses.numbers))
+    both = _Rows(joined([rows, witnesses.data]).replaced(moments=rows.moments), np.append(sampled, witnesses.numbers))
     return Survey(sample, _as_sequences(layout, both, len(sampled)))
 
 
@@ -101,8 +101,8 @@ def _witnesses(rows: _Rows) -> _Rows:
     """The first and the last row of each value that could be a symbol, a label or an action."""
     data, kept = rows.data, [np.empty(0, np.int64)]
     columns = list(_channels(data))
-    if data._labels is not None:
-        columns.append((data._labels[0][:, 0], data._labels[1][0]))
+    if data.known_states is not None:
+        columns.append((data.known_states[0][:, 0], data.known_states[1][0]))
     if data.inputs is not None and data.n_rows:
         columns += map(array_channel, data.inputs.reshape(data.n_rows, -1).T)
     for column, levels in columns:

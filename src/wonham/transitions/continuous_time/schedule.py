@@ -91,7 +91,7 @@ def covariates_of(data: Data, names: Inputs | None, count: int) -> FloatArray:
 def present(data: Data) -> Array:
     """Whether each row has an observation or a label."""
     found = np.zeros(data.n_rows, bool)
-    for values, levels in [(data.values, data.levels), *([data._labels] if data._labels else [])]:
+    for values, levels in [(data.values, data.levels), *([data.known_states] if data.known_states else [])]:
         for column, own in zip(values.T, levels, strict=True):
             found |= column == column if own is None else column != len(own)
     return found

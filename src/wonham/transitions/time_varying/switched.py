@@ -151,4 +151,4 @@ def _inputs(data: Data, names: Inputs | None) -> Data:
     inputs = as_data(given)
     if len(inputs.levels) > 1:
         raise DataError(f"A Switched chain takes one input a row, not {len(inputs.levels)}. Pick it with inputs=.")
-    return data._with(values=inputs.values, levels=inputs.levels, columns=columns)
+    return data.replaced(values=inputs.values, levels=inputs.levels, columns=columns)
