@@ -8,6 +8,8 @@ import numpy as np
 import wonham as wh
 
 STATES = 5
+SIZES = SMALL, MEDIUM, LARGE = 100, 100_000, 10_000_000
+PATIENCE = 3.0  # seconds, beyond which a call on the large input is left out
 _DRAWN = 100_000  # longer data repeats these rows
 _RANDOM = np.random.default_rng(5)
 _STEPS = np.arange(1.0, STATES + 1)

@@ -1,6 +1,5 @@
 """Every verb for every family and chain, and every way in, on small and large inputs."""
 
-import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -13,11 +12,9 @@ from dynamax.hidden_markov_model import DiagonalGaussianHMM, hmm_posterior_sampl
 
 import wonham as wh
 from benchmarks import peers
-from benchmarks.catalogue import CHAINS, FAMILIES, STATES, Entry
-from benchmarks.timing import best_times, figure, table
+from benchmarks.catalogue import CHAINS, FAMILIES, LARGE, MEDIUM, PATIENCE, SIZES, SMALL, STATES, Entry
+from benchmarks.timing import best_times, figure, table, timed
 
-SMALL, MEDIUM, LARGE = 100, 100_000, 10_000_000
-_PATIENCE = 3.0  # seconds, beyond which a call on the large input is left out
 _AHEAD, _ITERATIONS = 10, 3
 _OTHERS = ("sample_paths", "best_paths", "forecast", "simulate", "residuals", "fit")
 
@@ -45,12 +42,6 @@ def _seconds(call: Callable[[], object]) -> float | None:
     return None
 
 
-def _once(call: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
-
-
 def _cell(*seconds: float | None) -> str:
     """Microseconds for the small input, and nanoseconds a row for the others."""
     scales = 1e6, 1e9 / MEDIUM, 1e9 / LARGE
@@ -73,7 +64,7 @@ def _update(entry: Entry) -> str:
 def _verbs(name: str, entry: Entry) -> tuple[list[str], list[str]]:
     small, medium = ({verb: _seconds(call) for verb, call in _calls(entry, rows).items()} for rows in (SMALL, MEDIUM))
     large = {
-        verb: min(_once(call), _once(call)) if medium[verb] * LARGE / MEDIUM < _PATIENCE else None
+        verb: min(timed(call)[0], timed(call)[0]) if medium[verb] * LARGE / MEDIUM < PATIENCE else None
         for verb, call in _calls(entry, LARGE).items()
     }
     core = [name, *(_cell(small[verb], medium[verb], large[verb]) for verb in peers.VERBS), _update(entry)]
@@ -153,7 +144,7 @@ def _ways_in(rows: int) -> dict[str, Callable[[], object]]:
 
 
 def _interface_rows() -> list[list[str]]:
-    sizes = [{name: _seconds(call) for name, call in _ways_in(rows).items()} for rows in (SMALL, MEDIUM, LARGE)]
+    sizes = [{name: _seconds(call) for name, call in _ways_in(rows).items()} for rows in SIZES]
     return [[name, _cell(*(times[name] for times in sizes))] for name in sizes[0]]
 
 

@@ -1,16 +1,19 @@
-"""How often the default fit finds the best model, and how long it takes beside one start of hmmlearn."""
+"""How often the default fit finds the best model, and how long it takes beside hmmlearn."""
 
-import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 import wonham as wh
-from benchmarks.timing import duration, figure, table
+from benchmarks.timing import duration, figure, table, timed
 
 CASES = Path(__file__).parents[2] / "shared" / "cases"
 HIT = 0.1  # nats
+MOST_STARTS, MOST_SECONDS = 50, 15  # after either, hmmlearn is given no further start on a series
+# Rows, states and the number of series.
+_RACES = [(300, 2, 9), (300, 3, 9), (3000, 3, 5), (3000, 6, 5), (30_000, 4, 3), (10**6, 3, 1)]
 
 # The search was tuned on other series, and on simulations 0 to 999.
 HELD_OUT = [
@@ -84,37 +87,53 @@ def _simulated_rates() -> list:
     return [*rows, ["all those", len(every), f"**{every.mean():.0%}**"]]
 
 
-def _timed(call, *arguments) -> tuple[float, object]:
-    start = time.perf_counter()
-    result = call(*arguments)
-    return time.perf_counter() - start, result
+class _Race(NamedTuple):
+    """Seconds, and how far wonham's log-likelihood is above that of hmmlearn's first start."""
+
+    ours: float
+    one_start: float
+    nats_gained: float
+    restarts: float
+    starts: int
+    caught_up: bool
 
 
-def _times() -> Iterator[list]:
+def _race(seed: int, states: int, rows: int) -> _Race:
     from hmmlearn.hmm import GaussianHMM
 
-    for rows, states, repeats in [(300, 2, 9), (300, 3, 9), (3000, 3, 5), (3000, 6, 5), (30_000, 4, 3), (10**6, 3, 1)]:
-        ours, theirs, ahead = [], [], []
-        for seed in range(2000, 2000 + repeats):
-            y = simulated(seed, states, rows, "gaussian")[1]
-            wh.fit(y[:5000], states, effort=0.1)
-            peer = GaussianHMM(states, n_iter=1000, tol=1e-4, implementation="scaling", random_state=seed)
-            (seconds, fit), (peer_seconds, _) = _timed(wh.fit, y, states), _timed(peer.fit, y[:, None])
-            ours.append(seconds)
-            theirs.append(peer_seconds)
-            ahead.append(fit.log_likelihood - peer.score(y[:, None]))
-        ratio = sum(theirs) / sum(ours)
-        yield [
-            f"{rows:,}",
-            states,
-            duration(np.mean(ours)),
-            duration(np.mean(theirs)),
-            f"**{figure(ratio)}x**",
-            f"{np.mean(ahead):.1f}",
-        ]
+    y = simulated(seed, states, rows, "gaussian")[1][:, None]
+    wh.fit(y[:5000], states, effort=0.1)
+    ours, fit = timed(wh.fit, y, states)
+    seconds, behind = [], []
+    for start in range(MOST_STARTS):
+        peer = GaussianHMM(states, n_iter=1000, tol=1e-4, implementation="scaling", random_state=seed + 10_000 * start)
+        seconds.append(timed(peer.fit, y)[0])
+        behind.append(fit.log_likelihood - peer.score(y))
+        if behind[-1] < HIT or sum(seconds) > MOST_SECONDS:
+            break
+    return _Race(ours, seconds[0], behind[0], sum(seconds), len(seconds), behind[-1] < HIT)
+
+
+def _times(rows: int, states: int, repeats: int) -> list:
+    races = [_race(seed, states, rows) for seed in range(2000, 2000 + repeats)]
+    mean = _Race(*np.mean(races, axis=0))
+    capped = sum(not race.caught_up for race in races)
+    at_least, note = ("over ", f", {capped} of {repeats} capped") if capped else ("", "")
+    return [
+        f"{rows:,}",
+        states,
+        duration(mean.ours),
+        duration(mean.one_start),
+        f"**{figure(mean.one_start / mean.ours)}x**",
+        f"{mean.nats_gained:z.1f}",
+        f"{at_least}{duration(mean.restarts)}",
+        f"{figure(mean.starts)}{note}",
+        f"**{at_least}{figure(mean.restarts / mean.ours)}x**",
+    ]
 
 
 def run() -> str:
     rates = table(["problems", "fits", "hit rate"], [*(_real_rates() if CASES.exists() else []), *_simulated_rates()])
-    header = ["rows", "states", "`wh.fit`", "one hmmlearn start", "speed", "nats gained"]
-    return f"{rates}\n\n{table(header, _times())}"
+    one_start, restarts = ["one hmmlearn start", "speed", "nats gained"], ["hmmlearn to a hit", "starts", "speed"]
+    times = table(["rows", "states", "`wh.fit`", *one_start, *restarts], (_times(*race) for race in _RACES))
+    return f"{rates}\n\n{times}"

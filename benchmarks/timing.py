@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 
@@ -25,6 +26,13 @@ def best_times(calls: Mapping[str, Callable[[], object]], budget: float = 0.15, 
                     break
                 repeats = max(1, int(1e-3 / best[name]))
     return best
+
+
+def timed(call: Callable[..., Any], *arguments: object) -> tuple[float, Any]:
+    """The seconds that one call took, and its result."""
+    start = time.perf_counter()
+    result = call(*arguments)
+    return time.perf_counter() - start, result
 
 
 def geometric_mean(ratios: Iterable[float]) -> float:
