@@ -33,6 +33,17 @@ def looped(initial, transition, scores, lengths=None):
     return torch.where(lengths > 0, alpha.logsumexp(1), 0)
 
 
+def multiplied(initial, transition, scores, lengths=None):
+    """For a padded batch, as products, which PyTorch can differentiate at zero too. The rows must be few."""
+    count, rows, states = scores.shape
+    lengths = torch.as_tensor([rows] * count if lengths is None else lengths)
+    moves, alpha = transition.expand(count, rows, states, states), initial * scores[:, 0].exp()
+    for row in range(1, rows):
+        following = (alpha[:, :, None] * moves[:, row]).sum(1) * scores[:, row].exp()
+        alpha = torch.where(row < lengths[:, None], following, alpha)
+    return torch.where(lengths > 0, alpha.sum(1), 1).log()
+
+
 def outcome(function, tensors, lengths=None, upstream=None):
     totals = function(*tensors, lengths)
     upstream = torch.ones_like(totals) if upstream is None else torch.as_tensor(upstream, dtype=totals.dtype)
@@ -119,12 +130,44 @@ def test_masked_logits_get_their_exact_gradient(count, gap, matrices):
     assert_close(found, expected, rtol=1e-9, atol=1e-9)
 
 
+@pytest.mark.parametrize("count", [3, 40])
+@pytest.mark.parametrize("matrices", ["one", "a row", "a sequence", "both"])
+@pytest.mark.parametrize(("least", "scale"), [(0.0, 1.0), (1e-120, 1.0), (0.0, 50.0)])
+def test_the_gradient_at_zero_is_the_derivative_from_above(count, matrices, least, scale):
+    random = np.random.default_rng(2)
+    shape = {"one": (), "a row": (12,), "a sequence": (count, 1), "both": (count, 12)}[matrices]
+    initial, transition, scores = tensors = problem((count, 12), 4, (count,), shape)
+    with torch.no_grad():
+        initial[:, 1:3] = least
+        transition.copy_(torch.where(torch.ones(4, 4).triu().bool(), transition * scale, least))
+        scores[:, 5, 1] = -math.inf
+    lengths, upstream = [12, 0, 1, *random.integers(13, size=count - 3)], random.integers(-2, 3, count) + 0.0
+    upstream[0] = 0.7
+    found, expected = (outcome(function, tensors, lengths, upstream) for function in (log_likelihood, multiplied))
+    assert expected[1][0, 1] != 0 and expected[2][..., 3, 0].any()
+    assert_close(found, expected, rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.float16])
+@pytest.mark.parametrize("matrices", [(), (4,)])
+def test_a_derivative_out_of_range_stays_finite_and_spoils_no_other(dtype, matrices):
+    """The data would sooner leave state 0 for state 1, by 3,000 nats. State 2 does as well as state 0."""
+    logits = torch.where(torch.eye(3).bool(), 0, -math.inf).to(dtype).repeat(*matrices, 1, 1).requires_grad_()
+    scores = torch.tensor([[0.0, 0, 0], *[[0, 1000, 0]] * 3], dtype=dtype).expand(2, 4, 3)
+    transition = logits.softmax(-1)
+    total = log_likelihood([1, 0, 0], transition, scores).sum()
+    moves, through_softmax = torch.autograd.grad(total, [transition, logits])
+    assert 1e4 < moves[..., 0, 1].max() < math.inf
+    assert moves[..., 0, 2].sum().item() == pytest.approx(6)
+    assert not through_softmax.any()
+
+
 def test_entries_of_zero_and_next_to_it():
     initial = torch.tensor([1.0, 0.0], dtype=torch.float64, requires_grad=True)
     transition = torch.tensor([[1, 1e-200], [0, 1]], dtype=torch.float64, requires_grad=True)
     unused = torch.zeros(40, 30, 2, dtype=torch.float64, requires_grad=True)
     _, first, moves, _ = outcome(log_likelihood, [initial, transition, unused])
-    assert_close((first.tolist(), moves.tolist()), ([40.0, 0.0], [[40.0 * 29, 0.0], [0.0, 0.0]]))
+    assert_close((first.tolist(), moves.tolist()), ([40.0, 40.0], [[40.0 * 29, 40.0 * 29], [0.0, 0.0]]))
     forced = torch.tensor([[0, 0], [-math.inf, 0]], dtype=torch.float64, requires_grad=True)
     total, _, moves, laws = outcome(log_likelihood, [initial, transition, forced])
     assert (total.item(), moves[0, 1].item()) == pytest.approx((math.log(1e-200), 1e200))
@@ -156,7 +199,7 @@ def test_no_rows(rows, per_step):
 def test_narrow_tensors_are_worked_on_in_double_precision(dtype, matrices):
     narrow = [own.detach().to(dtype).requires_grad_() for own in problem((3, 20), matrices=matrices)]
     narrow[1].detach()[..., 0, 1] = 0
-    total, *gradients = outcome(looped, [own.detach().double().requires_grad_() for own in narrow], [20, 3, 9])
+    total, *gradients = outcome(multiplied, [own.detach().double().requires_grad_() for own in narrow], [20, 3, 9])
     assert_close(outcome(log_likelihood, narrow, [20, 3, 9]), (total.float(), *(own.to(dtype) for own in gradients)))
 
 
