@@ -11,6 +11,7 @@ import pytest
 from markdown_it import MarkdownIt
 from numpy.testing import assert_allclose
 from places import EXAMPLES
+from scipy import sparse
 
 import wonham as wh
 from wonham.explain.explanation import SUBJECTS
@@ -91,6 +92,8 @@ def test_boxes(shared):
 
 RANDOM = np.random.default_rng(0)
 TOSSES, LEVELS = list("HTTH"), wh.Gaussian([-1, 4], [1, 2])
+CYCLE = np.array([[0.6, 0.4, 0], [0, 0.7, 0.3], [0.2, 0, 0.8]])
+THREE = wh.Categorical([[0.5, 0.5], [0.9, 0.1], [0.2, 0.8]], ["H", "T"])
 CASES = {
     "before": (WEATHER, SHOES),
     "one row": (FEVER, ["cold"]),
@@ -121,6 +124,9 @@ CASES = {
         [0.5, 1.0, 2.5, -1.0, 0.0, 3.0],
     ),
     "events": (wh.HMM(wh.Rates([[-1, 1], [2, -2]]), wh.Events([1, 5])), wh.Data([1, 1, 1, 0], times=[0, 0.5, 0.6, 2])),
+    "sparse": (wh.HMM(sparse.csr_array(CYCLE), THREE, initial=[0.5, 0.3, 0.2]), TOSSES),
+    "sparse with ends": (wh.HMM(sparse.csr_array(CYCLE * 0.9), THREE, initial=0, end=[0.1] * 3), TOSSES),
+    "banded": (wh.HMM(wh.Banded(3, [0.2, 0.5, 0.3]), THREE, initial=[0.5, 0.3, 0.2]), TOSSES),
     "many states": (wh.HMM(RANDOM.dirichlet(np.ones(7), 7), wh.Categorical(RANDOM.dirichlet([1, 1], 7))), [0, 1, 1]),
     "long": (WEATHER, RANDOM.choice(["dirty", "clean"], 3000)),
 }
@@ -162,12 +168,12 @@ def test_ties_are_named():
     assert re.search(r"ψ₂\(b\) = a +a tie goes to the first", str(even.explain([0, 1], "viterbi")))
 
 
-@pytest.mark.parametrize("case", ["before", "end", "gaps and labels", "long"])
+@pytest.mark.parametrize("case", ["before", "end", "gaps and labels", "long", "sparse", "sparse with ends", "banded"])
 def test_baum_welch_gives_the_parameters_of_a_fit(case):
     model, data = CASES[case]
     found, fitted = equations(model.explain(data, "baum-welch")), model.fit(data, method="em", max_iterations=1).model
     for letter, columns, table in (
-        ("A", model.states, fitted.transition),
+        ("A", model.states, np.asarray(fitted.transition)),
         ("B", model.emission.symbols, fitted.emission.probabilities),
     ):
         shown = [[found[f"{letter}′({state}, {column})"] for column in columns] for state in model.states]

@@ -2,13 +2,18 @@
 
 import numpy as np
 
-from wonham.arrays import FloatArray
+from wonham.arrays import Array, FloatArray
 from wonham.data import Data
 
 
+def in_stored_order(data: Data, rows: Array) -> Array:
+    """A result's rows, with those of each sequence together."""
+    return rows if data.order is None else rows[data.order]
+
+
 def stored_columns(data: Data, residuals: FloatArray) -> FloatArray:
-    """(rows, channels), with each sequence's rows together."""
-    return (residuals if data.order is None else residuals[data.order]).reshape(data.n_rows, -1)
+    """(rows, channels)"""
+    return in_stored_order(data, residuals).reshape(data.n_rows, -1)
 
 
 def autocorrelations(data: Data, values: FloatArray, lags: int) -> FloatArray:

@@ -16,6 +16,7 @@ from wonham.text.tables import Columns, narrowed
 MOST_STATES = 24
 _MOST_COLUMNS = 12
 _LONGEST = 120
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
 class State(NamedTuple):
@@ -50,15 +51,29 @@ def facts_card(heading: str, facts: dict[str, str]) -> str:
 
 
 def card(heading: str, *parts: str) -> str:
-    """The classes stop a notebook from typesetting what stands between two dollar signs."""
     layout = "display:flex;flex-wrap:wrap;gap:0.5em 2em;align-items:flex-start"
     body = "".join(f'<div style="max-width:100%;overflow-x:auto">{part}</div>' for part in parts)
     title = f"<p><strong>{escape(heading)}</strong></p>" * bool(heading)
-    return f'<div class="tex2jax_ignore mathjax_ignore">{title}<div style="{layout}">{body}</div></div>'
+    return untypeset(f'{title}<div style="{layout}">{body}</div>')
+
+
+def untypeset(html: str) -> str:
+    """A notebook would otherwise take what stands between two dollar signs for a formula."""
+    return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
+
+
+def page(title: str, style: str, body: str) -> str:
+    """A whole document, which may load nothing and run nothing. The title and the body are HTML."""
+    return (
+        '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        f"<title>{title}</title>\n<style>{style}</style>\n</head>\n<body>\n{body}\n</body>\n</html>\n"
+    )
 
 
 def model_tables(process: Process) -> list[str]:
-    states, moves = state_cells(process.states, range(len(process.states))[:MOST_STATES]), moves_of(process)
+    states, moves = state_cells(process.states, range(len(process.states))[:MOST_STATES]), moves_of(process.dynamics)
     tables = [
         table([("state", states), *((name, values[:MOST_STATES]) for name, values in columns)], title)
         for title, columns in tables_of(process, _MOST_COLUMNS)

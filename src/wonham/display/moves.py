@@ -1,14 +1,15 @@
 """The arrows of a state diagram, for any kind of chain."""
 
+from functools import singledispatch
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from wonham.display.words import number, short
-from wonham.process import Process
-from wonham.transitions import Fixed, Logit, Rates, SemiMarkov, Switched
+from wonham.transitions import Dynamics, Logit, Rates, SemiMarkov, Sparse, Switched
 
 _ACTIONS_LISTED = 3
+_PROBABILITIES = "transition probabilities"
 
 
 class Move(NamedTuple):
@@ -24,6 +25,7 @@ class Moves(NamedTuple):
     targets: Any
     weights: Any  # [move, matrix], with no matrices if the model alone does not give them
     actions: tuple[Any, ...] | None = None  # of the matrices
+    may_stay: bool = False  # a state can last, though no arrow says so
 
     @property
     def strengths(self) -> Any:
@@ -42,56 +44,69 @@ class Moves(NamedTuple):
         return " to ".join(dict.fromkeys(map(number, weights)))
 
 
-def moves_of(process: Process) -> Moves:
-    dynamics = process.dynamics
-    given = dynamics.matrix if isinstance(dynamics, Fixed) else dynamics.public
-    if hasattr(given, "tocoo"):
-        entries = given.tocoo()
-        kept = entries.data > 0
-        return Moves("transition probabilities", entries.row[kept], entries.col[kept], entries.data[kept, None])
-    if isinstance(dynamics, Switched):
-        stack = np.array([dynamics[action] for action in dynamics.actions])
-        if len(stack) > _ACTIONS_LISTED:
-            return _range_of(stack, "actions")
-        return _from_stack("transition probabilities for each action", stack, dynamics.actions)
-    if isinstance(dynamics, Rates):
-        title = "transition rates" + f" per {dynamics.unit}" * bool(dynamics.unit)
-        return _from_stack(
-            title + ", with the inputs at their centre" * bool(dynamics.n_covariates), np.asarray(given)[None]
-        )
-    if isinstance(dynamics, SemiMarkov):
-        return _from_stack("jump probabilities at the end of a visit", dynamics.jumps[None])
-    if isinstance(dynamics, Logit):
-        from scipy.special import softmax
-
-        allowed = np.ones(dynamics.intercept.shape, bool) if dynamics.allowed is None else dynamics.allowed
-        matrix = softmax(np.where(allowed, dynamics.intercept, -np.inf), axis=1)
-        sources, targets = np.nonzero(allowed)
-        return Moves("transition probabilities at inputs of 0", sources, targets, matrix[allowed][:, None])
+@singledispatch
+def moves_of(dynamics: Dynamics) -> Moves:
+    """From the matrix or matrices that the chain shows its user, if any. Other kinds register below."""
+    given = dynamics.public
     if hasattr(given, "__array__"):
         matrix = np.asarray(given)
-        if matrix.ndim == 3:
-            return _range_of(matrix, "steps")
-        return _from_stack("transition probabilities", matrix[None])
+        return _range_of(matrix, "steps") if matrix.ndim == 3 else _from_stack(_PROBABILITIES, matrix[None])
     sources, targets = np.divmod(np.arange(dynamics.n_states**2), dynamics.n_states)
-    return Moves(
-        f"{type(dynamics).__name__} chain, whose probabilities vary", sources, targets, np.empty((len(sources), 0))
-    )
+    title = f"{type(dynamics).__name__} chain, whose probabilities vary"
+    return Moves(title, sources, targets, np.empty((len(sources), 0)))
 
 
-def possible_steps(process: Process) -> Any:
+@moves_of.register
+def _(dynamics: Sparse) -> Moves:
+    from scipy.sparse import coo_array
+
+    entries = coo_array(dynamics.matrix)
+    kept = entries.data > 0
+    return Moves(_PROBABILITIES, entries.row[kept], entries.col[kept], entries.data[kept, None])
+
+
+@moves_of.register
+def _(dynamics: Switched) -> Moves:
+    stack = np.array([dynamics[action] for action in dynamics.actions])
+    if len(stack) > _ACTIONS_LISTED:
+        return _range_of(stack, "actions")
+    return _from_stack(f"{_PROBABILITIES} for each action", stack, dynamics.actions)
+
+
+@moves_of.register
+def _(dynamics: Logit) -> Moves:
+    from scipy.special import softmax
+
+    allowed = np.ones(dynamics.intercept.shape, bool) if dynamics.allowed is None else dynamics.allowed
+    matrix = softmax(np.where(allowed, dynamics.intercept, -np.inf), axis=1)
+    sources, targets = np.nonzero(allowed)
+    return Moves(f"{_PROBABILITIES} at inputs of 0", sources, targets, matrix[allowed][:, None])
+
+
+@moves_of.register
+def _(dynamics: Rates) -> Moves:
+    title = "transition rates" + f" per {dynamics.unit}" * bool(dynamics.unit)
+    title += ", with the inputs at their centre" * bool(dynamics.n_covariates)
+    return _from_stack(title, np.asarray(dynamics.public)[None])._replace(may_stay=True)
+
+
+@moves_of.register
+def _(dynamics: SemiMarkov) -> Moves:
+    return _from_stack("jump probabilities at the end of a visit", dynamics.jumps[None])._replace(may_stay=True)
+
+
+def possible_steps(dynamics: Dynamics) -> Any:
     """[from, to]: whether one state can follow another in the next row."""
-    moves, count = moves_of(process), len(process.states)
-    possible = np.zeros((count, count), bool)
+    moves, count = moves_of(dynamics), dynamics.n_states
+    possible = np.eye(count, dtype=bool) & moves.may_stay
     possible[moves.sources, moves.targets] = True
-    if process.dynamics.is_continuous:  # any number of jumps may fall between two rows
-        return np.linalg.matrix_power(possible | np.eye(count, dtype=bool), count)
-    return possible | (np.eye(count, dtype=bool) & isinstance(process.dynamics, SemiMarkov))
+    # In continuous time any number of jumps may fall between two rows.
+    return np.linalg.matrix_power(possible, count) if dynamics.is_continuous else possible
 
 
 def _range_of(stack: Any, what: str) -> Moves:
     bounds = np.array([stack.min(axis=0), stack.max(axis=0)])
-    return _from_stack(f"transition probabilities over {len(stack):,} {what}", bounds)
+    return _from_stack(f"{_PROBABILITIES} over {len(stack):,} {what}", bounds)
 
 
 def _from_stack(title: str, stack: Any, actions: tuple[Any, ...] | None = None) -> Moves:

@@ -17,10 +17,8 @@ def colours(states: int, chosen: Sequence[int] | None = None) -> list[str]:
     chosen = range(states) if chosen is None else chosen
     if states <= len(DISTINCT):
         return [DISTINCT[state] for state in chosen]
-    places, stops = (
-        np.array(chosen) / (states - 1) * (len(_RAMP) - 1),
-        np.array([list(_levels(stop)) for stop in _RAMP]),
-    )
+    places = np.array(chosen) / (states - 1) * (len(_RAMP) - 1)
+    stops = np.array([list(_levels(stop)) for stop in _RAMP])
     levels = np.column_stack([np.interp(places, np.arange(len(_RAMP)), own) for own in stops.T])
     return [f"#{bytes(own).hex()}" for own in levels.round().astype(int).tolist()]
 

@@ -29,14 +29,13 @@ from wonham.explain.passes import posterior
 from wonham.learn.problem import Settings, Values
 from wonham.learn.run import climb_from
 from wonham.parameters.constraints import LEAST_PROBABILITY
-from wonham.transitions import Fixed
+from wonham.transitions import Dynamics, Start
 
 _MOST_LISTED = 200  # parameters that have no formula here
 
 
 def baum_welch(case: Case) -> Iterator[Block]:
     process, is_unexpanded = case.process, case.chain.owners is None
-    is_plain = isinstance(process.dynamics, Fixed) and is_unexpanded
     from_before = case.before is not None and case.end is None
     yield Heading(("One step of Baum-Welch",), 1)
     yield from setting.model(case)
@@ -51,15 +50,19 @@ def baum_welch(case: Case) -> Iterator[Block]:
     if climb.problem.chain_step(climb.point) is None:
         yield say("No formula gives this chain's new parameters. A fit climbs by the gradient that $γ$ and $ξ$ give.")
         return
-    old, new = climb.point.values, dict(climb.run(1, 0.0, "em").point.values)
+    old, fitted = climb.point.values, climb.run(1, 0.0, "em").point
+    new = dict(fitted.values)
     if from_before:
         yield say("$x_0$ is given, and stays as it is.")
     elif is_unexpanded:
         yield say("The new law of the first state is $π′(j) = γ_1(j)$:")
         shares = zip(case.names, case.gamma[0], new.pop("initial"), strict=True)
         yield Equations([Line(formula("π′({})", name), ("= ", _fitted(case, *own))) for name, *own in shares])
-    if is_plain:
-        yield from _transitions(case, new.pop("transition"), from_before)
+    if is_unexpanded and not process.dynamics.reads_data and "transition" in new:
+        yield from _transitions(case, _rows_of(fitted.dynamics), from_before)
+        new = {path: values for path, values in new.items() if path.partition(".")[0] != "transition"}
+    else:
+        old, new = (_as_given(process.dynamics, values) for values in (old, new))
     yield from _emission(case, new)
     yield from _others(case, old, new)
     yield Heading(("Result",))
@@ -69,6 +72,17 @@ def baum_welch(case: Case) -> Iterator[Block]:
         [("parameters",), words("$P$"), words("$ln P$")],
         [[(when,), (case.number(log),), (case.logarithm(log),)] for when, log in rows],
     )
+
+
+def _rows_of(dynamics: Dynamics) -> FloatArray:
+    """The matrix, with any end probabilities as one more column. A fit may hold them in another shape."""
+    chain = dynamics.chain(Start(np.ones(dynamics.n_states)), None)
+    matrix = chain.pattern.dense(chain.matrices(np.zeros(1, np.int64)).weights[0])
+    return matrix if chain.end is None else np.column_stack([matrix, chain.end])
+
+
+def _as_given(dynamics: Dynamics, values: Values) -> Values:
+    return {path: np.asarray(own) for path, own in dynamics.shown(values).items()}
 
 
 def _moves(case: Case, row: int) -> tuple[FloatArray, FloatArray]:
@@ -112,6 +126,10 @@ def _fitted(case: Case, log: float, value: float) -> Number:
     return case.share(math.log(value) if value > 1e6 * LEAST_PROBABILITY else log)
 
 
+def _kept(case: Case, left: Text, value: float) -> Line:
+    return Line(left, formula("= {}", case.plain(value)), (), ("kept: too little to count",))
+
+
 def _shares(
     case: Case, lefts: Sequence[tuple[Text, Text]], terms: Sequence[FloatArray], whole: Text, fitted: FloatArray
 ) -> Equations:
@@ -119,20 +137,15 @@ def _shares(
     counts = np.array([log_sum(own, initial=-np.inf) for own in terms])
     total, lines = log_sum(counts), []
     for (left, _), own, count in zip(lefts, terms, counts, strict=True):
-        lines += series(
-            left, [(case.share(log),) for log in (own if case.is_whole else ())], " + ", (case.share(count),)
-        )
+        listed: list[Text] = [(case.share(log),) for log in own] if case.is_whole else []
+        lines += series(left, listed, " + ", (case.share(count),))
     lines += series(whole, [(case.share(count),) for count in counts], " + ", (case.share(total),))
     for (_, left), count, value in zip(lefts, counts, fitted, strict=True):
         if total == -np.inf or abs(math.exp(count - total) - value) > 1e-6:
-            lines.append(Line(left, formula("= {}", case.plain(value)), (), ("kept: too little to count",)))
+            lines.append(_kept(case, left, value))
         else:
-            lines += series(
-                left,
-                [formula("{} / {}", case.share(count), case.share(total))],
-                "",
-                (_fitted(case, count - total, value),),
-            )
+            ratio = formula("{} / {}", case.share(count), case.share(total))
+            lines += series(left, [ratio], "", (_fitted(case, count - total, value),))
     return Equations(lines)
 
 
@@ -150,10 +163,8 @@ def _transitions(case: Case, fitted: FloatArray, from_before: bool) -> Iterator[
         lefts = [(formula("n({}, {})", name, other), formula("A′({}, {})", name, other)) for other in case.names]
         terms = list(moves.T)
         if case.end is not None:
-            lefts, terms = (
-                [*lefts, (formula("n({}, end)", name), formula("e′({})", name))],
-                [*terms, case.gamma[-1:, i]],
-            )
+            lefts.append((formula("n({}, end)", name), formula("e′({})", name)))
+            terms.append(case.gamma[-1:, i])
         yield _shares(case, lefts, terms, formula("n({})", name), fitted[i])
 
 
@@ -194,15 +205,15 @@ def _means(case: Case, what: str, means: FloatArray, stds: FloatArray | None) ->
     def average(left: Text, logs: FloatArray, values: FloatArray, shown: list[Text], fitted: float) -> list[Line]:
         total = log_sum(logs, initial=-np.inf)
         if total == -np.inf:
-            return [Line(left, formula("= {}", case.plain(fitted)), (), ("kept: too little to count",))]
+            return [_kept(case, left, fitted)]
         terms = [formula("{} × {}", case.share(log), value) for log, value in zip(logs, shown, strict=False)]
         found, mass = float(np.exp(logs - total) @ values), case.share(total)
         agrees = math.isclose(found, fitted, rel_tol=1e-6, abs_tol=1e-9 * float(np.abs(values).max()))
         result = (case.plain(fitted if agrees else found),)
         lines = series(left, terms, " + ", result, "(", formula(") / {}", mass))
-        return (
-            lines if agrees else [*lines[:-1], replace(lines[-1], remark=words("a fit takes {}", case.plain(fitted)))]
-        )
+        if not agrees:
+            lines[-1] = replace(lines[-1], remark=words("a fit takes {}", case.plain(fitted)))
+        return lines
 
     listed = y if case.is_whole else y[:0]
     for j, name in enumerate(case.names):

@@ -105,15 +105,15 @@ class Case:
         return all(map(is_missing, self.observed(row)))
 
     def label(self, row: int) -> Name | None:
-        known = self.labels is not None and self.labels[row] < len(self.own_names)
-        return self.own_names[self.labels[row]] if known and self.labels is not None else None
+        if self.labels is None or self.labels[row] == len(self.own_names):
+            return None
+        return self.own_names[self.labels[row]]
 
     def seen(self, row: int) -> Text:
         values = self.observed(row)
         parts = ["?" if is_missing(y) else self.plain(y) if isinstance(y, float) else Name.of(y) for y in values[:4]]
-        return (
-            joined(", ", parts) if len(parts) == 1 else words("({})", joined(", ", parts + ["…"] * (len(values) > 4)))
-        )
+        listed = joined(", ", parts + ["…"] * (len(values) > 4))
+        return listed if len(parts) == 1 else words("({})", listed)
 
     def at(self, letter: str, row: int, *states: int) -> Text:
         """Such as x_2(rainy)."""

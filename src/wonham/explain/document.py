@@ -4,7 +4,7 @@ A bare string is our own wording. Whatever a user chose is a `Name`, which no re
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -68,11 +68,18 @@ class Line:
 class Equations:
     lines: Sequence[Line]
 
+    def cells(self, spell: Callable[[Text], str]) -> list[list[str]]:
+        return [list(map(spell, (line.left, line.working, line.result, line.remark))) for line in self.lines]
+
 
 @dataclass(frozen=True)
 class Table:
     header: Sequence[Text]
     rows: Sequence[Sequence[Text]]
+
+    def cells(self, spell: Callable[[Text], str]) -> list[list[str]]:
+        """The header, and then the rows."""
+        return [list(map(spell, row)) for row in (self.header, *self.rows)]
 
 
 Block: TypeAlias = Heading | Paragraph | Equations | Table

@@ -36,11 +36,9 @@ class Figures:
         return Number(f"{math.exp(log):.{self.digits}f}")
 
     def logarithm(self, log: float) -> Number:
-        return (
-            Number(f"{log:.{self.digits}f}".replace(f"-{0:.{self.digits}f}", "0"))
-            if abs(log) < _LARGEST_LOG
-            else self.plain(log)
-        )
+        if abs(log) < _LARGEST_LOG:
+            return Number(f"{log:.{self.digits}f}".replace(f"-{0:.{self.digits}f}", "0"))
+        return self.plain(log)
 
     def plain(self, value: float) -> Number:
         if not math.isfinite(value):

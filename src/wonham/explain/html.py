@@ -4,19 +4,14 @@ import re
 from collections.abc import Iterable, Sequence
 from html import escape
 
+from wonham.display.markup import page, untypeset
 from wonham.explain.document import Block, Equations, Heading, Math, Name, Paragraph, Script, Table, Text
 
 _CELL = "text-align:left;white-space:pre;font-size:1em;font-variant-numeric:tabular-nums"
-_PAGE = """<!DOCTYPE html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta name="color-scheme" content="light dark">
-<title>{title}</title>
-<body style="font-family:system-ui,sans-serif;line-height:1.5;max-width:56em;margin:2em auto;padding:0 1em">
-{body}
-</body>
-</html>"""
+_STYLE = """
+:root { color-scheme: light dark }
+body { font-family: system-ui, sans-serif; line-height: 1.5; max-width: 56em; margin: 2em auto; padding: 0 1em }
+"""
 
 
 def _name(text: str) -> str:
@@ -39,16 +34,14 @@ def _spelt(text: Text) -> str:
     return "".join(parts)
 
 
-def _row(cells: Sequence[Text], tag: str, style: str) -> str:
-    inner = "".join(f'<{tag} style="{_CELL};{style}">{_spelt(cell)}</{tag}>' for cell in cells)
+def _row(cells: Sequence[str], tag: str, style: str) -> str:
+    inner = "".join(f'<{tag} style="{_CELL};{style}">{cell}</{tag}>' for cell in cells)
     return f'<tr style="background:none">{inner}</tr>'
 
 
 def _table(rows: Iterable[str]) -> str:
-    opening = (
-        '<div style="overflow-x:auto"><table style="border-collapse:collapse;table-layout:auto;margin:.5em 1.5em">'
-    )
-    return "\n".join([opening, *rows, "</table></div>"])
+    style = "border-collapse:collapse;table-layout:auto;margin:.5em 1.5em"
+    return "\n".join([f'<div style="overflow-x:auto"><table style="{style}">', *rows, "</table></div>"])
 
 
 def _html(block: Block) -> str:
@@ -58,14 +51,15 @@ def _html(block: Block) -> str:
         case Paragraph():
             return f"<p>{_spelt(block.text)}</p>"
         case Equations():
-            rows = [(line.left, line.working, line.result, ("    ", *line.remark)) for line in block.lines]
+            rows = [[*columns, f"    {remark}"] for *columns, remark in block.cells(_spelt)]
             return _table(_row(row, "td", "padding:.1em .2em") for row in rows)
         case Table():
-            header = _row(block.header, "th", "padding:.2em .6em;border-bottom:1px solid")
-            return _table([header, *(_row(row, "td", "padding:.2em .6em") for row in block.rows)])
+            header, *rows = block.cells(_spelt)
+            ruled = _row(header, "th", "padding:.2em .6em;border-bottom:1px solid")
+            return _table([ruled, *(_row(row, "td", "padding:.2em .6em") for row in rows)])
 
 
 def as_html(blocks: Sequence[Block], standalone: bool) -> str:
-    body = "\n".join(['<div class="tex2jax_ignore mathjax_ignore">', *map(_html, blocks), "</div>"])
+    body = untypeset("\n".join(map(_html, blocks)))
     title = next(_spelt(block.text) for block in blocks if isinstance(block, Heading))
-    return _PAGE.format(title=title, body=body) if standalone else body
+    return page(title, _STYLE, body) if standalone else body

@@ -76,7 +76,7 @@ def _latex(block: Block) -> str:
             ]
             return "\n".join([r"\begin{alignat*}{4}", " \\\\\n".join(lines), r"\end{alignat*}"])
         case Table():
-            header, *rows = [" & ".join(map(_prose, row)) + r" \\" for row in (block.header, *block.rows)]
+            header, *rows = [" & ".join(row) + r" \\" for row in block.cells(_prose)]
             opening = rf"\begin{{longtable}}[l]{{{'l' * len(block.header)}}}"
             return "\n".join([opening, header + r" \hline", *rows, r"\end{longtable}"])
 

@@ -40,8 +40,7 @@ def _aligned(rows: Sequence[Sequence[str]], gaps: Iterable[str]) -> list[str]:
 
 
 def _equations(block: Equations, indent: str) -> str:
-    rows = [[_spelt(cell) for cell in (line.left, line.working, line.result, line.remark)] for line in block.lines]
-    return "\n".join(_aligned(rows, [indent, " ", " ", "  "]))
+    return "\n".join(_aligned(block.cells(_spelt), [indent, " ", " ", "  "]))
 
 
 def _text(block: Block) -> str:
@@ -55,7 +54,7 @@ def _text(block: Block) -> str:
         case Equations():
             return _equations(block, "    ")
         case Table():
-            header, *rows = [[_spelt(cell) for cell in row] for row in (block.header, *block.rows)]
+            header, *rows = block.cells(_spelt)
             rule = ["-" * max(map(cell_len, column)) for column in zip(header, *rows, strict=True)]
             return "\n".join(_aligned([header, rule, *rows], ["    ", *["  "] * (len(header) - 1)]))
 
@@ -86,9 +85,7 @@ def _markdown(block: Block) -> str:
             lines = _equations(block, "")
             return f"{_fence(lines, 3)}text\n{lines}\n{_fence(lines, 3)}"
         case Table():
-            header, *rows = [
-                [_spelt(cell, _quoted).replace("|", r"\|") for cell in row] for row in (block.header, *block.rows)
-            ]
+            header, *rows = block.cells(lambda cell: _spelt(cell, _quoted).replace("|", r"\|"))
             return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
 
 

@@ -101,11 +101,9 @@ def _law(case: Case, symbol: str, logs: FloatArray) -> Text:
 def _start(case: Case, with_first_law: bool) -> Iterator[Block]:
     if case.before is None:
         is_stationary = all(law is None for law in case.process.start)
-        how = (
-            "No start is given, so the first state has the stationary law"
-            if is_stationary
-            else "The first state has the law"
-        )
+        how = "The first state has the law"
+        if is_stationary:
+            how = "No start is given, so the first state has the stationary law"
         yield say(f"{how} $π$: {{}}.", _law(case, "π", case.start))
         return
     yield say("One step before the first observation, the state has the law $x_0$: {}.", _law(case, "x_0", case.before))
@@ -113,9 +111,8 @@ def _start(case: Case, with_first_law: bool) -> Iterator[Block]:
         if case.chain.varying:
             yield from _matrix(case, 0)
         matrix, lines = case.matrix(0), []
-        closing = (
-            () if case.end is None else formula(") / {}", case.number(log_sum(case.before[:, None] + matrix, None)))
-        )
+        going_on = case.number(log_sum(case.before[:, None] + matrix, None))
+        closing = () if case.end is None else formula(") / {}", going_on)
         for j in case.states:
             terms = [case.times(case.before[i], matrix[i, j]) for i in case.states]
             left = formula("π({})", case.names[j])

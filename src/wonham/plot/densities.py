@@ -112,9 +112,8 @@ def _numbers(axes: Axes, process: Process, channel: Channel, laws: FloatArray | 
         keys = {"all states": Line2D([], [], color=INK, linewidth=1.0, linestyle="--"), "data": Patch(color=FAINT)}
     for curve, colour in zip((curves * shares).T, colours(len(shares)), strict=True):
         axes.plot(x, curve, color=colour, linewidth=1.7, **style)  # type: ignore[arg-type]
-    notes = (
-        [f"{outside:,} beyond this range"] if (outside := np.count_nonzero((values < low) | (values > high))) else []
-    )
+    outside = np.count_nonzero((values < low) | (values > high))
+    notes = [f"{outside:,} beyond this range"] if outside else []
     if atoms:
         zeros = marginal(process, channel, [0.0])[0] @ shares
         notes.append("zeros left out" + (f": {np.mean(values == 0):.1%}, model {zeros:.1%}" if keys else ""))

@@ -34,7 +34,7 @@ class Texts(NamedTuple):
 
 @styled()
 def diagram(process: Process) -> Picture:
-    names, moves = process.states.names, moves_of(process)
+    names, moves = process.states.names, moves_of(process.dynamics)
     if len(names) > MOST_STATES:
         return _matrix(process.states, moves)
     picture, listed = blank(1.0), moves.listed()

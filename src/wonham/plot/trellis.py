@@ -22,6 +22,10 @@ _CHANNELS_SHOWN = 3
 _NODE = 23  # points across
 
 
+def holds(process: Process, data: Data) -> bool:
+    return data.n_rows <= MOST_STEPS and len(process.states) <= MOST_STATES
+
+
 @styled()
 def trellis(
     process: Process, data: Data, path: IntArray, laws: FloatArray, rows: slice | None = None, channels: Any = None
@@ -50,7 +54,7 @@ def trellis(
     title = "The path, and each state's probability given all the data"
     picture = blank(count * (0.7 if count <= 4 else 0.45) + 1.2 + sum(upright), title, *notes, width=width)
     axes = picture.subplots()
-    pairs = np.argwhere(possible_steps(process))
+    pairs = np.argwhere(possible_steps(process.dynamics))
     links = [[(step, i), (step + 1, j)] for step in x[:-1] for i, j in pairs]
     axes.add_collection(LineCollection(links, color=FAINT, linewidth=0.6 if count <= 4 else 0.35, zorder=1))
     axes.plot(x, path[span], color=INK, linewidth=2.2, zorder=2)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from wonham.arrays import FloatArray
 from wonham.data import Data
+from wonham.display.checks import in_stored_order
 from wonham.errors import ModelError
 from wonham.names import listed
 from wonham.plot.densities import densities
@@ -36,10 +36,10 @@ def view(model: Any, given: Any, kind: str | None, rows: slice | None, channels:
         from wonham.plot.residuals import residual_checks
 
         return residual_checks(process, data, model.residuals(data), channels)
-    laws: FloatArray = model.smooth(data)._stored
+    laws = in_stored_order(data, model.smooth(data).probabilities)
     if kind == "densities":
         return densities(process, data, laws, channels)
-    path = model.viterbi(data)._stored
+    path = in_stored_order(data, model.viterbi(data).indices)
     if kind == "trellis":
         return trellis(process, data, path, laws, rows, channels)
     return series(process, data, SERIES_TITLE, path=path, laws=laws, rows=rows, channels=channels)

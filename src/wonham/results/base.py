@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from wonham.arrays import Array, FloatArray, Immutable, frozen
-from wonham.data import Data
+from wonham.data import Data, make_frame
 from wonham.engine import inference
 from wonham.engine.pool import alongside
 from wonham.names import Names
@@ -33,6 +33,10 @@ class Result(Immutable):
 
     def _count_rows(self) -> int:
         raise NotImplementedError
+
+    def to_frame(self, backend: str | None = None) -> Any:
+        """A frame of `backend`: "polars", "pandas" or "pyarrow"."""
+        return make_frame(named_apart(self._columns(slice(None))), backend)
 
     def _glimpse(self) -> tuple[list[tuple[object, Array]], int | None]:
         """The first and last rows, and how many come before the gap between them."""

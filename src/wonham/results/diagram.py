@@ -72,7 +72,7 @@ class Diagram(Immutable):
         return None
 
     def _moves(self) -> tuple[str, list[Move]]:
-        moves = moves_of(self._process)
+        moves = moves_of(self._process.dynamics)
         if len(moves.sources) > MOST_MOVES:
             raise ModelError(
                 f"The chain has {len(moves.sources):,} moves, and DOT or Mermaid is written for at most "

@@ -10,7 +10,7 @@ from wonham.engine import paths
 from wonham.engine.draws import walk
 from wonham.parameters.checks import most_rows, whole_number
 from wonham.process import Process, owned
-from wonham.results.jumps import simulate_exactly
+from wonham.results.continuous.jumps import simulate_exactly
 from wonham.results.paths import Paths
 from wonham.results.simulation import Simulation
 

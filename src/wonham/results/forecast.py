@@ -14,6 +14,9 @@ from wonham.data.future import joined, unobserved
 from wonham.emissions import Categorical, Diffusion
 from wonham.emissions.outlook import Outlook
 from wonham.engine import inference
+from wonham.engine.live import part_of, rows_between
+from wonham.engine.seams import solve_unfinished
+from wonham.engine.trellis import Trellis
 from wonham.errors import DataError, ModelError
 from wonham.names import listed
 from wonham.parameters.checks import most_rows, numbers, whole_number
@@ -21,29 +24,41 @@ from wonham.parameters.domains import Domain
 from wonham.process import Process, by_state
 from wonham.process.exactness import suited
 from wonham.results.base import Result, channel_columns, named_apart
-from wonham.results.drift import Drifting
+from wonham.results.by_chain import log_predicted
+from wonham.results.continuous.drift import Drifting
 
 if TYPE_CHECKING:
     from wonham.plot.picture import Picture
 
 MOST_STEPS = 10**6
+_ROWS_KEPT = 1000  # of each sequence: the most that a picture shows
 _LEVEL = Domain("between 0 and 1", lambda level: (level > 0) & (level < 1))
 
 
 def forecast(process: Process, past: Data | None, steps: int, times: Any, inputs: Any) -> "Forecast":
     """A forecast is the filter, run on over rows that are missing."""
     future = rows_ahead(process, 1 if past is None else past.n_sequences, steps, times, inputs)
-    if past is not None:
-        past = past.copy()  # means, quantiles and pictures are worked out when first read
     if process.dynamics.is_approximate:
         process = suited(process, future if past is None else _joined(past, future))
-    if past is None or process.is_memoryless:
-        return forecast_from(process, past, future, None if past is None else process.log_predictions(past))
+    if past is None:
+        return forecast_from(process, None, future, None)
+    if process.is_memoryless:
+        return forecast_from(process, _kept(process, past), future, process.log_predictions(past))
     trellis = process.trellis(whole := _joined(past, future))
-    laws, totals = inference.filtered(trellis._replace(ends=False))
+    starts, stops = whole.offsets[:-1], whole.offsets[1:]
+    totals, log_next = solve_unfinished(part_of(trellis, starts, stops - steps, trellis.chain.log_initial))
     process.require_possible(whole, totals)
-    rows = whole.offsets[1:, None] + np.arange(-steps, 0)
-    return Forecast(process, frozen(by_state(trellis.chain, laws[rows])), past, future)
+    laws = laws_ahead(process, part_of(trellis, stops - steps, stops, log_next))
+    return Forecast(process, laws, _kept(process, past), future)
+
+
+def _kept(process: Process, past: Data) -> Data:
+    """A copy of the rows that means, quantiles and pictures need, since those are worked out when first read."""
+    if process.emission.memory or past.n_rows <= _ROWS_KEPT * past.n_sequences:
+        return past.copy()
+    stops, lengths = past.offsets[1:], np.minimum(past.lengths, _ROWS_KEPT)
+    recent = past.subset(rows_between(stops - lengths, stops), list(range(past.n_sequences)))
+    return recent.replaced(lengths=lengths, n_sequences=past.n_sequences)
 
 
 def rows_ahead(process: Process, sequences: int, steps: int, times: Any, inputs: Any) -> Data:
@@ -68,12 +83,16 @@ def _joined(past: Data, future: Data) -> Data:
 def forecast_from(process: Process, past: Data | None, future: Data, log_initial: FloatArray | None) -> "Forecast":
     """From the padded log prediction for each sequence's first step to come, or from the model's start."""
     trellis = process.trellis(future)._replace(log_initial=log_initial, ends=False)
+    return Forecast(process, laws_ahead(process, trellis), past, future)
+
+
+def laws_ahead(process: Process, trellis: Trellis) -> FloatArray:
+    """[sequence, step, state], from a trellis of the rows to come."""
     laws, totals = inference.filtered(trellis)
     if totals.min(initial=0.0) == -np.inf:
         step = (inference.step_log_likelihoods(trellis).reshape(len(totals), -1) == -np.inf).any(axis=0).argmax() + 1
         raise ModelError(f"The chain is certain to end before step {step}, so there is nothing to forecast.")
-    laws = by_state(trellis.chain, laws).reshape(len(totals), -1, len(process.states))
-    return Forecast(process, frozen(laws), past, future)
+    return frozen(by_state(trellis.chain, laws).reshape(len(totals), -1, len(process.states)))
 
 
 class Forecast(Result):
@@ -81,7 +100,6 @@ class Forecast(Result):
 
     _process: Process
     _laws: FloatArray  # [sequence, step, state]
-    _keys: Sequence[Any] | None
     _past: Data | None
     _future: Data
     _log_next: FloatArray | None
@@ -97,17 +115,14 @@ class Forecast(Result):
         latest: FloatArray | None = None,
     ) -> None:
         """A stream's `past` is only its last rows, so it gives the next row's log prediction and the latest law."""
-        vars(self).update(_process=process, _laws=laws, _keys=past and past.keys, _past=past, _future=future)
-        vars(self).update(_log_next=log_next, _latest=latest)
+        vars(self).update(_process=process, _laws=laws, _past=past, _future=future, _log_next=log_next, _latest=latest)
 
     def __len__(self) -> int:
         return len(self._laws)
 
     def __getitem__(self, sequence: int) -> "Forecast":
-        part = Forecast(
-            self._process, self._laws[sequence][None], None, self._future[sequence], self._log_next, self._latest
-        )
-        vars(part).update(_keys=self._keys and [self._keys[sequence]], _past=self._past and self._past[sequence])
+        laws, past, future = self._laws[sequence][None], self._past and self._past[sequence], self._future[sequence]
+        part = Forecast(self._process, laws, past, future, self._log_next, self._latest)
         vars(part).update(_whole=self._whole[sequence])
         return part
 
@@ -147,14 +162,14 @@ class Forecast(Result):
         process, past, future, whole = self._process, self._past, self._future, self._whole
 
         @cache
-        def log_predicted() -> FloatArray:
-            return inference.log_predicted(process.trellis(whole))[0]
+        def at_every_row() -> FloatArray:
+            return log_predicted(process.trellis(whole))
 
         def predicted(row: int) -> FloatArray | None:
             if self._log_next is not None and row == whole.n_rows - future.n_rows:
                 logs = self._log_next.ravel()
             elif past is None or past.earlier is None or not past.earlier.any():
-                logs = log_predicted()[row]
+                logs = at_every_row()[row]
             else:
                 return None
             return np.exp(logs - logs.max())
@@ -187,8 +202,8 @@ class Forecast(Result):
         """A fan of intervals after the last of the data, with the states beneath. Of several sequences, the first."""
         from wonham.plot.fan import fan
 
-        first, note = self[0], f"the first of {len(self):,} sequences" * (len(self) > 1)
-        return fan(self._process, first, first._past, first._future, note, channels)
+        note = f"the first of {len(self):,} sequences" * (len(self) > 1)
+        return fan(self._process, self[0], self._past and self._past[0], self._future[0], note, channels)
 
     def to_frame(self, backend: str | None = None, *, quantiles: Sequence[float] = ()) -> Any:
         columns = list(self._columns(slice(None)))
@@ -199,8 +214,8 @@ class Forecast(Result):
 
     def _columns(self, rows: Any) -> Iterable[tuple[object, Array]]:
         emission, (count, steps, _) = self._process.emission, self._laws.shape
-        if self._keys is not None or count > 1:
-            keys = [key if isinstance(key, int | float | str) else str(key) for key in self._keys or range(count)]
+        if (given := self._past and self._past.keys) is not None or count > 1:
+            keys = [key if isinstance(key, int | float | str) else str(key) for key in given or range(count)]
             yield "sequence", np.repeat(keys, steps)[rows]
         yield "step", np.tile(np.arange(1, steps + 1), count)[rows]
         if self._future.times is not None:
@@ -208,10 +223,8 @@ class Forecast(Result):
         yield from zip(self._process.states.names, self.probabilities[rows].T, strict=True)
         if isinstance(emission, Categorical):
             clash = not set(map(str, emission.symbols)).isdisjoint(map(str, self._process.states.names))
-            for symbol, law in zip(
-                emission.symbols, (self.probabilities[rows] @ emission.probabilities).T, strict=True
-            ):
-                yield f"symbol {symbol}" if clash else symbol, law
+            names = [f"symbol {symbol}" if clash else symbol for symbol in emission.symbols]
+            yield from zip(names, (self.probabilities[rows] @ emission.probabilities).T, strict=True)
         else:
             with suppress(ModelError):  # not every emission has a mean
                 yield from channel_columns("mean", self.mean[rows])

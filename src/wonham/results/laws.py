@@ -6,15 +6,14 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, IntArray, frozen
+from wonham.arrays import Array, FloatArray, frozen
 from wonham.engine import inference
-from wonham.engine.pattern import Pattern
 from wonham.errors import DataError
 from wonham.parameters.checks import most_rows
-from wonham.process import by_state, law_from, weighted_total
+from wonham.process import by_state, weighted_total
+from wonham.results import by_chain
 from wonham.results.base import RowResult, in_callers_order, named_apart
-from wonham.results.between import laws_at, predictions
-from wonham.transitions import Fixed, Rates, Sparse
+from wonham.results.continuous.between import laws_at
 
 if TYPE_CHECKING:
     from wonham.plot.picture import Picture
@@ -68,16 +67,7 @@ class Filtered(_Laws):
     def predicted(self) -> FloatArray:
         """P(state k at row t | the rows before t)"""
         process, data = self._process, self._data
-        if isinstance(process.dynamics, Fixed) and process.is_memoryless:
-            predicted = np.empty_like(self._stored)
-            predicted[1:] = process.dynamics.advance(self._stored[:-1])
-            predicted[data.offsets[:-1][data.lengths > 0]] = process.initial
-        elif isinstance(process.dynamics, Rates) and not process.dynamics.is_homogeneous:
-            predicted = predictions(process, process.dynamics, data, self._stored)
-        else:
-            trellis = process.trellis(data)
-            predicted = law_from(trellis.chain, inference.log_predicted(trellis)[0])
-        return in_callers_order(data, predicted)
+        return in_callers_order(data, by_chain.predictions(process.dynamics, process, data, self._stored))
 
     @cached_property
     def log_alpha(self) -> FloatArray:
@@ -89,9 +79,8 @@ class Filtered(_Laws):
         """A frame of the library that the data came from, or of `backend`: "polars", "pandas" or "pyarrow"."""
         columns = list(self._columns(slice(None)))
         if predicted:
-            columns[:0] = zip(
-                (f"predicted {name}" for name in self._process.states.names), self.predicted.T, strict=True
-            )
+            names = [f"predicted {name}" for name in self._names.names]
+            columns[:0] = zip(names, self.predicted.T, strict=True)
         return self._data.to_frame(named_apart(columns), backend)
 
 
@@ -107,9 +96,7 @@ class Smoothed(_Laws):
         It is a sparse matrix if the chain is.
         """
         sums, _ = inference.expectations(self._process.trellis(self._data), self._data.weights)
-        if isinstance(dynamics := self._process.dynamics, Sparse) and sums.owners is None:
-            return dynamics.as_matrix(sums.counts)
-        return frozen(_between_states(sums.pattern, sums.owners, sums.counts))
+        return by_chain.transition_counts(self._process.dynamics, sums)
 
     @cached_property
     def log_beta(self) -> FloatArray:
@@ -129,19 +116,9 @@ class Smoothed(_Laws):
         A sequence of T rows has T - 1 pairs. They come in the order of their second rows.
         """
         data, trellis = self._data, self._process.trellis(self._data)
-        pattern, second = trellis.chain.pattern, np.setdiff1d(np.arange(data.n_rows), data.offsets)
+        pattern, second = trellis.chain.pattern, np.delete(np.arange(data.n_rows + 1), data.offsets)
         if len(second) > most_rows(max(pattern.moves, len(self._process.states) ** 2)):
             raise DataError("The pairwise probabilities would not fit in memory; transition_counts has their sums.")
         if data.order is not None:
             second = second[np.argsort(data.order[second])]
-        return frozen(_between_states(pattern, trellis.chain.owners, inference.move_shares(trellis, second)))
-
-
-def _between_states(pattern: Pattern, owners: IntArray | None, amounts: FloatArray) -> FloatArray:
-    """Amounts for a chain's moves, along the last axis, as matrices over the user's states."""
-    if owners is None:
-        return pattern.dense(amounts)
-    states = owners[-1] + 1
-    matrices = np.zeros((*amounts.shape[:-1], states, states))
-    np.add.at(matrices, (..., owners[pattern.sources], owners[pattern.targets]), amounts)  # type: ignore[arg-type]
-    return matrices
+        return frozen(by_chain.between_states(pattern, trellis.chain.owners, inference.move_shares(trellis, second)))

@@ -34,6 +34,14 @@ class Segment(NamedTuple):
     sequence: Any
 
 
+def segment_bounds(data: Data, path: IntArray) -> IntArray:
+    """The stored row where each segment starts, and then the number of rows."""
+    starts = np.ones(len(path) + 1, bool)
+    starts[1:-1] = path[1:] != path[:-1]
+    starts[data.offsets] = True
+    return np.flatnonzero(starts)
+
+
 class Path(RowResult):
     """One state for each row."""
 
@@ -52,16 +60,10 @@ class Path(RowResult):
         """log P(the path and the observations)"""
         return float(self._totals.sum())
 
-    def _bounds(self) -> IntArray:
-        """The stored row where each segment starts, and then the number of rows."""
-        starts = np.ones(len(self._stored) + 1, bool)
-        starts[1:-1] = self._stored[1:] != self._stored[:-1]
-        starts[self._data.offsets] = True
-        return np.flatnonzero(starts)
-
     def segments(self) -> list[Segment]:
         """Each run of one state, sequence by sequence."""
-        data, path, names, bounds = self._data, self._stored, self._process.states.names, self._bounds()
+        data, path, names = self._data, self._stored, self._process.states.names
+        bounds = segment_bounds(data, path)
         sequences = np.searchsorted(data.offsets, bounds[:-1], "right") - 1
         origins, keys = data.offsets[sequences], data.keys or range(data.n_sequences)
         runs = bounds[:-1] - origins, bounds[1:] - origins, path[bounds[:-1]], sequences
@@ -77,8 +79,7 @@ class Path(RowResult):
         process, data = self._process, self._data
         if kind not in (None, "series", "trellis"):
             raise ModelError(f"kind is {kind!r:.60}; it must be 'series' or 'trellis'.")
-        is_small = data.n_rows <= trellis.MOST_STEPS and len(process.states) <= trellis.MOST_STATES
-        if kind == "series" or (kind is None and not (is_small and data.n_sequences == 1)):
+        if kind == "series" or (kind is None and not (trellis.holds(process, data) and data.n_sequences == 1)):
             return series.series(process, data, "The path", path=self._stored, rows=rows, channels=channels)
         whole = suited(process, data).trellis(data)
         laws = by_state(whole.chain, inference.smoothed(whole)[0])
@@ -156,11 +157,12 @@ class Paths(Result):
 
 def best_paths(process: Process, data: Data, k: int) -> Paths | tuple[Paths, ...]:
     k = whole_number(k, "k", 1, min(MOST_BEST_PATHS, most_rows(data.n_rows)))
-    process.require_possible(data, process.log_likelihoods(data))
     found = []
     for sequence in map(data.__getitem__, range(data.n_sequences)):
         exact = suited(process, sequence, partial(of_best_paths, k))
         trellis = exact.trellis(sequence, True)
         best, totals = paths.best_paths(trellis, k)
+        if not len(best):
+            process.refuse_impossible(data, inference.step_log_likelihoods)
         found.append(Paths(exact, sequence, trellis.chain, best, totals[:, None]))
     return found[0] if len(found) == 1 else tuple(found)

@@ -11,10 +11,11 @@ import numpy as np
 from wonham.arrays import Array, FloatArray, Immutable, IntArray
 from wonham.data import Data
 from wonham.display.channels import channels_of
-from wonham.display.checks import autocorrelations, stored_columns
-from wonham.display.markup import MOST_STATES, card, facts_card, model_tables, state_cells, table
+from wonham.display.checks import autocorrelations, in_stored_order, stored_columns
+from wonham.display.markup import MOST_STATES, card, facts_card, model_tables, page, state_cells, table
 from wonham.display.words import spelt_times
 from wonham.errors import DataError, ModelError
+from wonham.results.paths import segment_bounds
 from wonham.text.documents import PathLike, write_atomically
 from wonham.text.tables import printable
 
@@ -36,7 +37,6 @@ tbody tr:nth-child(even) { background: #f5f5f5 }
 caption, .note { color: #666 }
 @media print { img, table { break-inside: avoid } }
 """
-_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
 class Report(Immutable):
@@ -46,22 +46,16 @@ class Report(Immutable):
 
     def __init__(self, model: Any, data: Data, title: str) -> None:
         """`model` is an `HMM`."""
-        page, title = _Page(model, data), escape(printable(title))
+        contents, title = _Contents(model, data), escape(printable(title))
         sections = {
-            "Model": page.model_section,
-            "States": page.states,
-            "Segments": page.segments,
-            "Distributions": page.distributions,
-            "Diagnostics": page.diagnostics,
+            "Model": contents.model_section,
+            "States": contents.states,
+            "Segments": contents.segments,
+            "Distributions": contents.distributions,
+            "Diagnostics": contents.diagnostics,
         }
         body = "\n".join(f"<h2>{heading}</h2>\n{''.join(section())}" for heading, section in sections.items())
-        vars(self)["html"] = (
-            '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
-            f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
-            '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-            f"<title>{title}</title>\n<style>{_STYLE}</style>\n</head>\n"
-            f"<body>\n<h1>{title}</h1>\n{page.facts()}\n{body}\n</body>\n</html>\n"
-        )
+        vars(self)["html"] = page(title, _STYLE, f"<h1>{title}</h1>\n{contents.facts()}\n{body}")
 
     def save(self, path: PathLike) -> None:
         """Write the page, whole or not at all."""
@@ -76,15 +70,15 @@ class Report(Immutable):
         return f"Report({len(self.html):,} characters of HTML)"
 
 
-class _Page:
+class _Contents:
     def __init__(self, model: Any, data: Data) -> None:
         from wonham.plot.timeline import times_of, window
 
         window(data, None)
         self.model, self.process, self.data, self.times = model, model._process, data, times_of(data)
         self.smoothed, self.best = model.smooth(data), model.viterbi(data)
-        self.laws: FloatArray = self.smoothed._stored
-        self.path: IntArray = self.best._stored
+        self.laws: FloatArray = in_stored_order(data, self.smoothed.probabilities)
+        self.path: IntArray = in_stored_order(data, self.best.indices)
 
     def facts(self) -> str:
         data, total = self.data, self.smoothed.log_likelihood
@@ -110,11 +104,11 @@ class _Page:
 
         process, data = self.process, self.data
         yield _image(SERIES_TITLE, partial(series, path=self.path, laws=self.laws), process, data, SERIES_TITLE)
-        if data.n_rows <= trellis.MOST_STEPS and len(process.states) <= trellis.MOST_STATES:
+        if trellis.holds(process, data):
             yield _image("The trellis", trellis.trellis, process, data, self.path, self.laws)
 
     def segments(self) -> Iterator[str]:
-        bounds, names = self.best._bounds(), self.process.states
+        bounds, names = segment_bounds(self.data, self.path), self.process.states
         starts, lengths, states = bounds[:-1], np.diff(bounds), self.path[bounds[:-1]]
         steps, visits = (np.bincount(states, weights, len(names)) for weights in (lengths, None))
         longest = np.zeros(len(names), np.int64)
@@ -143,10 +137,8 @@ class _Page:
             ("length", _counts(lengths[kept])),
             ("mean probability", [f"{share:.3f}" for share in certainty]),
         ]
-        is_cut = len(kept) < len(starts)
-        yield card(
-            "", table(columns, f"the {len(kept)} longest of {len(starts):,} segments" if is_cut else "every segment")
-        )
+        caption = f"the {len(kept)} longest of {len(starts):,} segments" if len(kept) < len(starts) else "every segment"
+        yield card("", table(columns, caption))
 
     def distributions(self) -> Iterator[str]:
         from wonham.plot.densities import densities
@@ -166,7 +158,7 @@ class _Page:
             tables += self._moments(stored_columns(data, residuals))
         doubtful = np.count_nonzero(np.take_along_axis(self.laws, self.path[:, None], 1) < 0.9) / data.n_rows
         yield f"<p>At {doubtful:.1%} of the steps, the state on the likeliest path has a probability below 0.9.</p>"
-        scores = stored_columns(data, self.model.log_likelihood(data, "step"))[:, 0]
+        scores = in_stored_order(data, self.model.log_likelihood(data, "step"))
         rows = _largest(-scores, _SURPRISES)
         columns = [*self._sequences(rows), ("at", self._places(rows)), ("log-likelihood", scores[rows])]
         yield card("", *tables, table(columns, "the least expected steps"))

@@ -5,9 +5,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from wonham.arrays import Array, IntArray, frozen
-from wonham.data import Data, make_frame
+from wonham.data import Data
 from wonham.process import Process
-from wonham.results.base import Result, channel_columns, named_apart
+from wonham.results.base import Result, channel_columns
 
 if TYPE_CHECKING:
     from wonham.plot.picture import Picture
@@ -23,8 +23,9 @@ class Simulation(Result):
     _rows: Data
 
     def __init__(self, process: Process, indices: IntArray, observations: Array, rows: Data, jumps: Any = None) -> None:
-        vars(self).update(_process=process, _rows=rows, indices=frozen(indices), observations=frozen(observations))
-        vars(self).update(jumps=jumps)
+        vars(self).update(
+            _process=process, _rows=rows, indices=frozen(indices), observations=frozen(observations), jumps=jumps
+        )
 
     @cached_property
     def states(self) -> Array:
@@ -43,9 +44,6 @@ class Simulation(Result):
         from wonham.plot.series import series
 
         return series(self._process, self.data, "Simulation", path=self.indices, rows=rows, channels=channels)
-
-    def to_frame(self, backend: str | None = None) -> Any:
-        return make_frame(named_apart(self._columns(slice(None))), backend)
 
     def _columns(self, rows: Any) -> Iterable[tuple[object, Array]]:
         if self._rows.times is not None:

@@ -12,7 +12,7 @@ from wonham.engine.chain import logarithm
 from wonham.engine.limits import LOWEST
 from wonham.errors import DataError, ModelError
 from wonham.process import Process, law_from
-from wonham.transitions import Rates
+from wonham.results.continuous import rates_of
 from wonham.transitions.continuous_time.passage import Passage
 from wonham.transitions.continuous_time.schedule import Spans
 
@@ -21,9 +21,7 @@ _AT_ONCE = 2**20  # numbers
 
 def laws_at(process: Process, data: Data, times: Any, smoothed: bool) -> FloatArray:
     """The law of the state at each time, given the rows up to it or, if `smoothed`, all of them."""
-    rates = process.dynamics
-    if not isinstance(rates, Rates):
-        raise ModelError("Only a Rates chain has a state between the rows.")
+    rates = rates_of(process)
     if data.n_sequences != 1:
         raise DataError(f"There are {data.n_sequences} sequences; choose one, as in result[0].at(times).")
     schedule, trellis = rates.course(data, process.start), process.trellis(data)
@@ -56,8 +54,9 @@ def laws_at(process: Process, data: Data, times: Any, smoothed: bool) -> FloatAr
     return frozen(laws[0] if np.ndim(times) == 0 else laws)
 
 
-def predictions(process: Process, rates: Rates, data: Data, filtered: FloatArray) -> FloatArray:
+def predictions_without_events(process: Process, data: Data, filtered: FloatArray) -> FloatArray:
     """The law at each row given the rows before, without what the row says of events and entries since then."""
+    rates = rates_of(process)
     schedule, laws = rates.course(data, process.start), np.empty_like(filtered)
     for rows in np.array_split(np.arange(data.n_rows), 1 + data.n_rows * rates.n_states**2 // _AT_ONCE):
         entries, is_log = Passage(rates.flow, schedule.spans(rows)._replace(watched=None)).matrices()

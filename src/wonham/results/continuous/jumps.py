@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wonham.arrays import Array, FloatArray, IntArray, frozen
-from wonham.data import Data, make_frame
+from wonham.data import Data
 from wonham.data.clock import elapsed, later
 from wonham.emissions import Diffusion
 from wonham.errors import ModelError
 from wonham.names import Names
 from wonham.process import Process
-from wonham.results.base import Result, named_apart
+from wonham.results.base import Result
+from wonham.results.continuous import rates_of
 from wonham.results.simulation import Simulation
-from wonham.transitions import Rates
 from wonham.transitions.continuous_time.gillespie import MOST_JUMPS, Jumps, jumps_of
 
 if TYPE_CHECKING:
@@ -43,9 +43,6 @@ class JumpPath(Result):
 
         return jumps(self._names, self.times, self.indices)
 
-    def to_frame(self, backend: str | None = None) -> Any:
-        return make_frame(named_apart(self._columns(slice(None))), backend)
-
     def _columns(self, rows: Any) -> Iterable[tuple[object, Array]]:
         return [("time", self.times[rows]), ("state", self._names.array[self.indices[rows]])]
 
@@ -61,8 +58,7 @@ def simulate_exactly(process: Process, rows: Data, random: np.random.Generator) 
 
     None if the jumps are too many, and the states at the rows are all that is needed.
     """
-    rates, emission = process.dynamics, process.emission
-    assert isinstance(rates, Rates)
+    rates, emission = rates_of(process), process.emission
     flow, events = rates.flow, math.inf
     if flow.events is not None and rows.times is None and not rates.n_covariates:
         rows, events = Data([0], times=[0.0]), rows.n_rows - 1
@@ -76,11 +72,8 @@ def simulate_exactly(process: Process, rows: Data, random: np.random.Generator) 
             raise ModelError(f"The path has over {MOST_JUMPS:,} jumps and events. Simulate a shorter time.")
         return None
 
-    times, is_event, is_entry = (
-        later(stamps[:1], path.times, rates.unit),
-        path.are_events,
-        np.isin(path.states, flow.exact),
-    )
+    times = later(stamps[:1], path.times, rates.unit)
+    is_event, is_entry = path.are_events, np.isin(path.states, flow.exact)
     given = np.flatnonzero(offsets < (path.times[-1] if is_entry[-1] else math.inf))
     added = np.flatnonzero(is_event | is_entry)
     order = np.argsort(np.append(offsets[given], path.times[added]), kind="stable")

@@ -12,6 +12,7 @@ from wonham.emissions import Diffusion
 from wonham.engine import inference
 from wonham.errors import ModelError
 from wonham.process import Process
+from wonham.results.continuous import rates_of
 from wonham.transitions import Rates
 from wonham.transitions.continuous_time.matrix_exponential import exponentials, occupations
 from wonham.transitions.continuous_time.schedule import covariates_of
@@ -36,9 +37,8 @@ class Drifting(NamedTuple):
         process: Process, past: Data | None, future: Data, laws: FloatArray, latest: FloatArray | None
     ) -> "Drifting":
         """`laws` are those of the rows to come, and `latest` is a stream's law at the last row of `past`."""
-        emission, rates, (sequences, steps, states) = process.emission, process.dynamics, laws.shape
+        emission, rates, (sequences, steps, states) = process.emission, rates_of(process), laws.shape
         assert isinstance(emission, Diffusion)
-        assert isinstance(rates, Rates)
         clock, origins = clock_of(future, rates.unit), np.zeros((sequences, 1, emission.channels))
         gaps = clock.all_gaps().reshape(sequences, steps)
         before = np.concatenate([laws[:, :1], laws[:, :-1]], axis=1)
