@@ -1,6 +1,8 @@
+import io
+import pickle
 import subprocess
 import sys
-from itertools import combinations
+from itertools import combinations, pairwise
 from xml.etree import ElementTree
 
 import matplotlib
@@ -11,12 +13,14 @@ from matplotlib import dates, font_manager
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from PIL import Image
 from scipy import stats
 
 import wonham as wh
 from wonham.display.checks import autocorrelations
 from wonham.display.palette import colours, tint
 from wonham.display.words import number
+from wonham.plot.timeline import Timeline
 
 AWKWARD = ["$x$", "_hidden", "Größe", 'a "b" <c> -->', "back\\slash\nnew", "$\\frac{$", "a long name " * 4, "7"]
 STICKY = [[0.95, 0.05], [0.1, 0.9]]
@@ -114,6 +118,28 @@ def test_a_spike_and_a_visit_of_one_step_survive_in_a_long_series():
         assert min(colour_at(image, below, x, 1)[2] for x in near) < 0.6
         assert colour_at(image, below, 200_000, 1).min() > 0.9
         np.testing.assert_allclose(colour_at(image, above, 310_000, 0), to_rgb(tint(colours(2)[0], 0.3)), atol=0.02)
+
+
+@pytest.mark.parametrize("at_once", [1, 50, 2**16])
+def test_each_column_sums_up_its_own_rows(at_once, monkeypatch):
+    monkeypatch.setattr("wonham.plot.timeline._AT_ONCE", at_once)
+    random = np.random.default_rng(0)
+    laws, times = random.dirichlet([1, 1, 1], 3000), random.pareto(1, 3000).cumsum()
+    timeline = Timeline(wh.Data(laws[:, 0], times=times), slice(100, 2900))
+    columns = [laws[100:][start:stop] for start, stop in pairwise(timeline.bounds)]
+    expected = [(own.mean(axis=0), own.max(axis=0), np.eye(3)[own.argmax(axis=1)].mean(axis=0)) for own in columns]
+    np.testing.assert_allclose(np.transpose(timeline.reduced(laws), (2, 0, 1)), expected)
+    np.testing.assert_allclose(timeline.shares(laws.argmax(axis=1), 2).T, np.array(expected)[:, 2, :2])
+
+
+def test_a_png_is_drawn_once_and_is_what_matplotlib_would_save():
+    model = gaussian(3, AWKWARD[:3])
+    picture, draws, saved = model.plot(dated(model, 200)), [], io.BytesIO()
+    pickle.loads(pickle.dumps(picture)).savefig(saved, dpi=60)
+    picture.canvas.mpl_connect("draw_event", draws.append)
+    ours = Image.open(io.BytesIO(picture.to_bytes(dpi=60)))
+    assert len(draws) == 1 and picture.dpi == 150 and picture.canvas.figure is picture
+    np.testing.assert_array_equal(ours, Image.open(saved).convert("RGB"))
 
 
 def test_shading_follows_the_states_at_their_irregular_dates():

@@ -12,7 +12,7 @@ from wonham.display.palette import tint
 from wonham.display.words import short
 from wonham.emissions import Events
 from wonham.errors import ModelError
-from wonham.plot.panels import MOST_SYMBOLS, band, lanes, lanes_height, state_lanes
+from wonham.plot.panels import MOST_SYMBOLS, lanes, lanes_height, state_lanes
 from wonham.plot.picture import INK, MUTED, Picture, styled, whole_ticks
 from wonham.plot.series import drawn_channels, room_for, stacked
 from wonham.plot.timeline import on_axis, time_ticks, times_of
@@ -70,9 +70,10 @@ def fan(process: Process, forecast: Any, past: Data | None, future: Data, note: 
 
 def _bands(axes: Axes, edges: FloatArray, quantiles: FloatArray) -> None:
     """`quantiles` holds the two ends of each band, and then the median."""
-    for (coverage, strength), low, high in zip(_BANDS.items(), quantiles[0:-1:2], quantiles[1::2], strict=True):
-        band(axes, edges, low, high, tint(INK, strength), label=f"{coverage:.0%}")
-    axes.plot(edges.repeat(2)[1:-1], quantiles[-1].repeat(2), color=INK, linewidth=1.3, label="median")
+    x, (*ends, median) = edges.repeat(2)[1:-1], quantiles.repeat(2, axis=1)
+    for (coverage, strength), low, high in zip(_BANDS.items(), ends[::2], ends[1::2], strict=True):
+        axes.fill_between(x, low, high, color=tint(INK, strength), linewidth=0, snap=False, label=f"{coverage:.0%}")
+    axes.plot(x, median, color=INK, linewidth=1.3, label="median")
 
 
 def _symbols(axes: Axes, edges: FloatArray, process: Process, channel: Channel, laws: FloatArray) -> None:

@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.colors import ListedColormap, PowerNorm
+from matplotlib.lines import Line2D
+from matplotlib.markers import TICKRIGHT, MarkerStyle
 
 from wonham.arrays import Array, FloatArray
 from wonham.display.channels import Channel
@@ -41,7 +44,8 @@ def trace(axes: Axes, timeline: Timeline, values: Array) -> None:
         axes.fill_between(x, low, y, color=INK, linewidth=0.6)
     absent = np.pad(~np.isfinite(y), 1, constant_values=True)
     dotted = (absent[:-2] & absent[2:]) | (timeline.count <= _DOTTED)  # a line needs two neighbours
-    axes.plot(x[dotted], y[dotted], "o", color=INK, markersize=3 if timeline.count <= _DOTTED else 1.5)
+    if dotted.any():
+        axes.plot(x[dotted], y[dotted], "o", color=INK, markersize=3 if timeline.count <= _DOTTED else 1.5)
 
 
 def _symbols(axes: Axes, timeline: Timeline, codes: Array, symbols: Sequence[Any]) -> None:
@@ -52,9 +56,8 @@ def _symbols(axes: Axes, timeline: Timeline, codes: Array, symbols: Sequence[Any
         tallies = np.bincount(codes[timeline.rows].astype(np.intp), minlength=count)[:count]
         seen = np.argsort(-tallies, kind="stable")[: max(1, np.count_nonzero(tallies))]
         kept = seen if len(seen) <= MOST_SYMBOLS else seen[: MOST_SYMBOLS - 1]
-        names = [short(symbols[code], 16) for code in kept] + [f"{len(seen) - len(kept):,} more"] * (
-            len(kept) < len(seen)
-        )
+        names = [short(symbols[code], 16) for code in kept]
+        names += [f"{len(seen) - len(kept):,} more"] * (len(kept) < len(seen))
         lane_of = np.full(count + 1, len(names) - 1, np.int8)
         lane_of[kept], lane_of[count] = np.arange(len(kept)), len(names)
     lanes_of_rows = lane_of[codes.astype(np.intp, copy=False)]
@@ -64,9 +67,9 @@ def _symbols(axes: Axes, timeline: Timeline, codes: Array, symbols: Sequence[Any
         dot = {"marker": "o", "markersize": 4} if timeline.count <= _DOTTED else {"marker": "|", "markersize": 7}
         axes.plot(timeline.x(rows), own[rows], linestyle="", color=INK, **dot)  # type: ignore[arg-type]
     else:
-        for lane, shares in enumerate(timeline.shares(lanes_of_rows, len(names))):
-            half = np.where(shares > 0, np.maximum(shares, 0.01 * len(names)), 0) * _LANE / 2
-            band(axes, timeline.edges, lane - half, lane + half, INK)
+        shares, middles = timeline.shares(lanes_of_rows, len(names)), np.arange(len(names))[:, None]
+        halves = np.where(shares > 0, np.maximum(shares, 0.01 * len(names)), 0) * _LANE / 2
+        bands(axes, timeline.edges, middles - halves, middles + halves, [INK])
     axes.set_yticks(range(len(names)), names)
     axes.set_ylim(len(names) - 0.5, -0.5)
 
@@ -75,10 +78,12 @@ def channel_height(channel: Channel, usual: float) -> float:
     return usual if channel.symbols is None else max(1.0, 0.2 * min(len(channel.symbols), MOST_SYMBOLS))
 
 
-def band(axes: Axes, edges: FloatArray, low: Any, high: Any, colour: str, **style: Any) -> None:
-    """Filled between two heights in each column. `stairs` would spend long on finding its limits."""
-    low, high = (np.broadcast_to(heights, len(edges) - 1).repeat(2) for heights in (low, high))
-    axes.fill_between(edges.repeat(2)[1:-1], low, high, color=colour, linewidth=0, snap=False, **style)
+def bands(axes: Axes, edges: FloatArray, lows: Any, highs: Any, fills: Sequence[str], **style: Any) -> None:
+    """Each is filled between two heights in each column, given as [band, column]. They leave the limits as they are."""
+    x, (lows, highs) = edges.repeat(2)[1:-1], (own.repeat(2, axis=1) for own in np.broadcast_arrays(lows, highs))
+    corners = np.broadcast_arrays(np.append(x, x[::-1]), np.hstack([lows, highs[:, ::-1]]))
+    outlines: Any = np.stack(corners, axis=2)
+    axes.add_collection(PolyCollection(outlines, facecolors=fills, linewidths=0, snap=False, **style), autolim=False)
 
 
 def shade(axes: Axes, edges: FloatArray, shares: FloatArray) -> None:
@@ -92,10 +97,8 @@ def shade(axes: Axes, edges: FloatArray, shares: FloatArray) -> None:
         )
         axes.set_ylim(limits)
         return
-    limits = axes.get_ylim()
-    for colour, share, top in zip(own, shares, shares.cumsum(axis=0), strict=True):
-        band(axes, edges, top - share, top, tint(colour, 0.3), zorder=0, transform=axes.get_xaxis_transform())
-    axes.set_ylim(limits)
+    tops, fills = shares.cumsum(axis=0), [tint(colour, 0.3) for colour in own]
+    bands(axes, edges, tops - shares, tops, fills, zorder=0, transform=axes.get_xaxis_transform())
 
 
 def lanes_height(count: int) -> float:
@@ -104,21 +107,26 @@ def lanes_height(count: int) -> float:
 
 def lanes(axes: Axes, edges: FloatArray, means: FloatArray, peaks: FloatArray, names: Any, own: list[str]) -> None:
     """A strip from 0 to 1 for each name: solid up to a column's mean, and paler up to its greatest value."""
-    for lane, (mean, peak, colour) in enumerate(zip(means, peaks, own, strict=True)):
-        floor = lane + _LANE / 2
-        axes.fill_between(edges[[0, -1]], floor - _LANE, floor, color="#f1f1f1", linewidth=0, zorder=0)
-        for heights, shown in ((peak, tint(colour, 0.55)), (mean, colour))[bool((peak == mean).all()) :]:
-            band(axes, edges, floor - _LANE * heights, floor, shown)
+    floors = np.arange(len(own))[:, None] + _LANE / 2
+    bands(axes, edges[[0, -1]], floors - _LANE, floors, ["#f1f1f1"], zorder=0)
+    if (peaks != means).any():
+        bands(axes, edges, floors - _LANE * peaks, floors, [tint(colour, 0.55) for colour in own])
+    bands(axes, edges, floors - _LANE * means, floors, own)
     axes.set_yticks(range(len(own)), [short(name, 20) for name in names])
     axes.set_ylim(len(own) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
-    if len(own) > _ROOMY_LANES:
-        return
-    scale = axes.secondary_yaxis("right", functions=(np.positive, np.positive))  # the default cannot be pickled
-    scale.set_yticks([_LANE / 2, -_LANE / 2], ["0", "1"], size=7, color=MUTED)
-    scale.tick_params(length=2, pad=1.5)
-    scale.spines["right"].set_bounds(-_LANE / 2, _LANE / 2)
+    if len(own) <= _ROOMY_LANES:
+        _scale(axes)
+
+
+def _scale(axes: Axes) -> None:
+    """From 0 to 1, to the right of the first strip. A second axis would cost as much as a panel."""
+    style: dict[str, Any] = {"color": MUTED, "transform": axes.get_yaxis_transform()}
+    ends, tick = [_LANE / 2, -_LANE / 2], MarkerStyle(TICKRIGHT)
+    axes.add_artist(Line2D([1, 1], ends, linewidth=0.6, marker=tick, markersize=2, clip_on=False, **style))
+    for text, end in zip("01", ends, strict=True):
+        axes.text(1.007, end, text, size=7, va="center_baseline", **style)
 
 
 def state_lanes(axes: Axes, edges: FloatArray, means: FloatArray, peaks: FloatArray, states: Names) -> None:

@@ -4,6 +4,7 @@ import io
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,12 @@ from typing import Any
 from matplotlib import font_manager, style
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+from PIL import Image
 
 from wonham.display.palette import DISTINCT, colours
 from wonham.display.words import short
@@ -25,7 +28,7 @@ from wonham.text.documents import PathLike, write_atomically
 INK, MUTED, FAINT = "#222222", "#6b6b6b", "#d4d4d4"
 WIDTH, FONT_SIZE = 9.0, 9  # inches, points
 
-_UNDATED: dict[str, dict[str, Any]] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
+_UNDATED: dict[str, dict[str, Any]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 # For each script that Matplotlib's own font lacks, the first of these that is installed.
 _FALLBACKS = (
     (
@@ -36,7 +39,7 @@ _FALLBACKS = (
     ("Noto Sans Thai", "Leelawadee UI", "Thonburi"),
     ("Arial Unicode MS",),
 )
-_STYLING = threading.RLock()
+_STYLING, _IS_STYLED = threading.Lock(), ContextVar("is_styled", default=False)
 
 
 @cache
@@ -70,8 +73,15 @@ def _style() -> dict[str, Any]:
 @contextmanager
 def styled() -> Iterator[None]:
     """Also a decorator. Matplotlib's settings are global, so threads take turns, and they are put back afterwards."""
-    with _STYLING, style.context(["default", _style()]):
+    if _IS_STYLED.get():
         yield
+        return
+    with _STYLING, style.context(["default", _style()]):
+        token = _IS_STYLED.set(True)
+        try:
+            yield
+        finally:
+            _IS_STYLED.reset(token)
 
 
 class Picture(Figure):
@@ -88,11 +98,26 @@ class Picture(Figure):
             file.write(content)
 
     def to_bytes(self, format: str = "png", dpi: float = 150) -> bytes:
-        if (kind := format.lower()) not in _UNDATED:
+        if (kind := format.lower()) not in ("png", *_UNDATED):
             raise ModelError(f"A picture is saved as png, svg or pdf, not as {format!r:.60}. Use savefig for others.")
         with styled(), io.BytesIO() as file:
-            self.savefig(file, format=kind, dpi=dpi, metadata=_UNDATED[kind])
+            if kind == "png":
+                self._pixels(dpi).save(file, kind, dpi=(dpi, dpi), compress_level=3)
+            else:
+                self.savefig(file, format=kind, dpi=dpi, metadata=_UNDATED[kind])
             return file.getvalue()
+
+    def _pixels(self, dpi: float) -> Image.Image:
+        """`savefig` would draw the figure twice, and give even an opaque one a fourth channel to compress."""
+        canvas, usual = self.canvas, self.dpi
+        try:
+            self.dpi = dpi
+            content, size = FigureCanvasAgg(self).print_to_buffer()  # type: ignore[no-untyped-call]
+        finally:
+            self.dpi = usual
+            self.set_canvas(canvas)
+        image = Image.frombuffer("RGBA", size, content)
+        return image.convert("RGB") if to_rgba(self.get_facecolor())[3] == 1 else image
 
     def _repr_png_(self) -> bytes:
         return self.to_bytes(dpi=100)

@@ -45,9 +45,10 @@ def stacked(channels: list[Channel], below: float, title: str, *notes: str) -> t
     heights = [*(channel_height(channel, 2.2 if len(channels) == 1 else 1.3) for channel in channels), below]
     picture = blank(sum(heights) + 0.1 * len(heights) + 0.85, title, *notes)
     panels = list(picture.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0])
-    for axes in panels[:-1]:
-        axes.tick_params(axis="x", length=0)
-    picture.align_ylabels(panels)
+    for axes in panels:
+        axes.xaxis.set_visible(axes is panels[-1])
+        axes.spines[:].set_in_layout(False)  # to measure one, Matplotlib works out all its ticks again
+    picture.align_ylabels(panels[:-1])
     return picture, panels
 
 
@@ -67,12 +68,12 @@ def series(
     shown, note = drawn_channels(process, data, channels)
     picture, panels = stacked(shown, max(0.7, lanes_height(count)), title, note)
     if laws is not None:
-        means, peaks, shares = _reduced(timeline, laws)
+        means, peaks, shares = timeline.reduced(laws)
         panels[-1].set_ylabel("probability")
     if path is not None:
         shares = timeline.shares(path, count)
     if laws is None:
-        means, peaks = shares, (shares > 0) * 1.0
+        means, peaks = shares, np.sign(shares)
     state_lanes(panels[-1], timeline.edges, means, peaks, process.states)
     _finish(panels, timeline, shown, shares)
     return picture
@@ -107,7 +108,7 @@ def jumps(states: Names, times: Array, path: IntArray) -> Picture:
     cells = path[x.searchsorted(cuts[:-1], "right") - 1] * COLUMNS + edges.searchsorted(cuts[:-1], "right") - 1
     shares = np.bincount(cells, np.diff(cuts), count * COLUMNS).reshape(count, -1) / (edges[1] - edges[0])
     picture, (axes,) = stacked([], max(0.7, lanes_height(count)), "Jumps")
-    state_lanes(axes, edges, shares, (shares > 0) * 1.0, states)
+    state_lanes(axes, edges, shares, np.sign(shares), states)
     axes.set_xlim(x[0], x[-1])
     time_ticks(axes, times)
     return picture
@@ -121,13 +122,3 @@ def _finish(panels: list[Axes], timeline: Timeline, channels: list[Channel], sha
     for axes in panels:
         timeline.divide(axes)
     timeline.label(panels[-1])
-
-
-def _reduced(timeline: Timeline, laws: FloatArray) -> Array:
-    """As [state, column]: the mean probability, the greatest, and the share of rows where the state is likeliest."""
-    found = []
-    for block in timeline.blocks(laws):
-        by_state = np.ascontiguousarray(block.T)  # NumPy reduces long rows far faster than long columns
-        likeliest = np.bincount(block.argmax(axis=1), minlength=len(by_state)) / len(block)
-        found.append((by_state.mean(axis=1), by_state.max(axis=1), likeliest))
-    return np.transpose(found, (1, 2, 0))

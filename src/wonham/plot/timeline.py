@@ -16,6 +16,7 @@ from wonham.plot.picture import MUTED, named_ticks, whole_ticks
 
 COLUMNS = 600  # so that each is wider than a pixel, and nothing in it can vanish
 _SEQUENCES_MARKED, _SEQUENCES_NAMED = 60, 20
+_AT_ONCE = 2**16  # numbers
 
 
 def times_of(data: Data) -> Array | None:
@@ -58,6 +59,13 @@ def window(data: Data, rows: slice | None) -> slice:
     return slice(span.start, span.stop)
 
 
+def _tallies(codes: Array, bounds: Array, count: int) -> Array:
+    """[code, column]"""
+    columns = len(bounds) - 1
+    cells = np.repeat(np.arange(columns) * count, np.diff(bounds)) + codes
+    return np.bincount(cells, minlength=columns * count).reshape(columns, count).T
+
+
 class Timeline:
     """Column c holds the rows from `bounds[c]` up to `bounds[c + 1]`, and lies between `edges[c]` and `edges[c + 1]`.
 
@@ -88,10 +96,12 @@ class Timeline:
     def x(self, rows: Array) -> FloatArray:
         return rows + (self.rows.start + 1.0) if self.times is None else on_axis(self.times[rows])
 
-    def blocks(self, values: Array) -> Iterator[Array]:
-        """The rows of each column, from those of all the data."""
-        shown = values[self.rows]
-        return (shown[start:stop] for start, stop in pairwise(self.bounds.tolist()))
+    def _blocks(self, values: Array) -> Iterator[tuple[Array, Array]]:
+        """From the rows of all the data, those of a few columns at a time, with the columns' bounds among them."""
+        shown, bounds = values[self.rows], self.bounds
+        _, firsts = np.unique(bounds[:-1] // max(1, _AT_ONCE // shown[0].size), return_index=True)
+        for first, stop in pairwise([*firsts.tolist(), len(bounds) - 1]):
+            yield shown[bounds[first] : bounds[stop]], bounds[first : stop + 1] - bounds[first]
 
     def extremes(self, values: Array) -> tuple[FloatArray, FloatArray]:
         """Of each column, or NaN if all its values are missing."""
@@ -100,8 +110,18 @@ class Timeline:
 
     def shares(self, codes: Array, count: int) -> FloatArray:
         """[code, column]: how much of the column has that code. Code `count` stands for none."""
-        tallies = [np.bincount(block.astype(np.intp, copy=False), minlength=count + 1) for block in self.blocks(codes)]
-        return np.transpose(tallies)[:count] / np.diff(self.bounds)
+        tallies = [_tallies(block, bounds, count + 1) for block, bounds in self._blocks(codes)]
+        return np.hstack(tallies)[:count] / np.diff(self.bounds)
+
+    def reduced(self, laws: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """[state, column]: the mean probability, the greatest, and the share of rows where the state is likeliest."""
+        found = []
+        for block, bounds in self._blocks(laws):
+            by_state = np.ascontiguousarray(block.T)  # NumPy reduces long rows far faster than long columns
+            sums, peaks = (own.reduceat(by_state, bounds[:-1], axis=1) for own in (np.add, np.maximum))
+            found.append((sums, peaks, _tallies(block.argmax(axis=1), bounds, len(by_state))))
+        sums, peaks, tallies = map(np.hstack, zip(*found, strict=True))
+        return sums / np.diff(self.bounds), peaks, tallies / np.diff(self.bounds)
 
     def divide(self, axes: Axes) -> None:
         if len(self.breaks) < _SEQUENCES_MARKED:
