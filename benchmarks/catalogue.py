@@ -8,6 +8,8 @@ import numpy as np
 import wonham as wh
 
 STATES = 5
+# The main verbs, and the field of each one's result that holds its answer. A float's `real` is itself.
+FIELDS = {"log_likelihood": "real", "filter": "probabilities", "smooth": "probabilities", "viterbi": "indices"}
 SIZES = SMALL, MEDIUM, LARGE = 100, 100_000, 10_000_000
 PATIENCE = 3.0  # seconds, beyond which a call on the large input is left out
 _DRAWN = 100_000  # longer data repeats these rows

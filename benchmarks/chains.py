@@ -9,13 +9,13 @@ import numpy as np
 
 import wonham as wh
 from benchmarks import peers
-from benchmarks.timing import best_times, duration, figure, table
+from benchmarks.timing import best_times, duration, speed_up, table
 
 _HEADINGS = [f"`{verb}`" for verb in peers.VERBS]
 
 
-def _ratio(times: dict[str, float], peer: str, rows: int) -> str:
-    return f"**{figure(times[peer] / times['wonham'])}x** {duration(times['wonham'] / rows)}"
+def _cell(ours: float, theirs: float, rows: int) -> str:
+    return f"{speed_up(theirs / ours)} {duration(ours / rows)}"
 
 
 def _per_step(states: int, rows: int) -> list[str]:
@@ -28,14 +28,14 @@ def _per_step(states: int, rows: int) -> list[str]:
     parameters = tuple(map(jnp.asarray, (model.initial, np.roll(matrices, -1, axis=0), emission.mean, emission.std)))
     cells, on_device = [f"{states} states, {rows:,} rows"], jnp.asarray(y)
     for verb in peers.VERBS:
-        run = peers._dynamax_verb(verb, False, False)
+        run = peers.dynamax_verb(verb, False, False)
         calls = {
             "wonham": peers.ours(model, verb, y, None).call,
             "dynamax": lambda run=run: jax.block_until_ready(run(parameters, on_device, None)),
         }
         if not peers.agree(verb, *(np.asarray(call()) for call in calls.values())):
             raise AssertionError(f"dynamax and wonham differ in {verb} with {states} states")
-        cells.append(_ratio(best_times(calls, 0.3), "dynamax", rows))
+        cells.append(_cell(*best_times(calls, 0.3).values(), rows))
     return [*cells, duration(best_times({"build": build})["build"] / rows)]
 
 
@@ -53,10 +53,7 @@ def _banded_viterbi(states: int, rows: int) -> list[list[str]]:
         raise AssertionError("librosa and wonham find different paths")
     times = best_times(calls, 0.5)
     theirs = times.pop("librosa")
-    return [
-        [name, _ratio({"wonham": ours, "librosa": theirs}, "librosa", rows), duration(theirs / rows)]
-        for name, ours in times.items()
-    ]
+    return [[name, _cell(ours, theirs, rows), duration(theirs / rows)] for name, ours in times.items()]
 
 
 def _growing(states: int, rows: int) -> list[str]:

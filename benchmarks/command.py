@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 import wonham as wh
-from benchmarks.timing import duration, figure, table
+from benchmarks.timing import duration, speed_up, table
 
 MODEL = wh.HMM(0.94 * np.eye(3) + 0.02, wh.Gaussian([-2, 0, 2], [1, 0.7, 1]), states=["low", "middle", "high"])
 SENSORS = 1000
@@ -43,6 +43,9 @@ class Cost(NamedTuple):
     seconds: float
     megabytes: float
 
+    def cells(self) -> list[str]:
+        return [duration(self.seconds), f"{self.megabytes:,.0f} MB"]
+
 
 def _cost(arguments: list[object], output: Path, feed: Path | None = None) -> Cost:
     # A child's peak memory starts from its parent's, so a bare interpreter stands between.
@@ -59,9 +62,10 @@ def _cost(arguments: list[object], output: Path, feed: Path | None = None) -> Co
 
 def _require_agreement(ours: Path, theirs: Path) -> None:
     for mine, other in zip(*(pl.read_csv(file, n_rows=10_000) for file in (ours, theirs)), strict=True):
-        np.testing.assert_allclose(mine, other, rtol=1e-8) if mine.dtype.is_float() else np.testing.assert_equal(
-            mine.to_list(), other.to_list()
-        )
+        if mine.dtype.is_float():
+            np.testing.assert_allclose(mine, other, rtol=1e-8)
+        else:
+            np.testing.assert_equal(mine.to_list(), other.to_list())
 
 
 def run(rows: int = 10_000_000) -> str:
@@ -77,16 +81,12 @@ def run(rows: int = 10_000_000) -> str:
         for verb in ("score", "viterbi", "smooth", "filter"):
             _cost([*command, verb, model, feed, "--column", "y"], ours)  # compiles whatever is not yet cached
             mine = _cost([*command, verb, model, data], ours)
-            row = [f"`{verb}`", duration(mine.seconds), f"{mine.megabytes:,.0f} MB", "hmmlearn has no filter", "", ""]
+            beside = ["hmmlearn has no filter", "", ""]
             if verb != "filter":
                 other = _cost(["-c", SCRIPT, verb, model, data, theirs], Path(os.devnull))
                 _require_agreement(ours, theirs)
-                row[3:] = (
-                    duration(other.seconds),
-                    f"{other.megabytes:,.0f} MB",
-                    f"**{figure(other.seconds / mine.seconds)}x**",
-                )
-            results.append(row)
+                beside = [*other.cells(), speed_up(other.seconds / mine.seconds)]
+            results.append([f"`{verb}`", *mine.cells(), *beside])
         rates = [
             len(live) / _cost([*command, "filter", model, "-", "--follow", *options], Path(os.devnull), feed).seconds
             for options in (["--column", "y"], ["--by", "sensor"])

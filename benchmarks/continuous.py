@@ -4,14 +4,14 @@ import copy
 import shutil
 import subprocess
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 
 import wonham as wh
-from benchmarks.timing import best_times, duration, figure, table
+from benchmarks.places import CASES
+from benchmarks.timing import best_times, duration, speed_up, table
 
-CAV = Path(__file__).parents[2] / "shared" / "cases" / "cav" / "cav.csv"
+CAV = CASES / "cav" / "cav.csv"
 START = [[-0.5, 0.25, 0, 0.25], [0.166, -0.498, 0.166, 0.166], [0, 0.25, -0.5, 0.25], [0, 0, 0, 0]]
 ERRORS = [[0.9, 0.1, 0, 0], [0.1, 0.8, 0.1, 0], [0, 0.1, 0.9, 0], [0, 0, 0, 1]]
 PROGRESSIVE = [[-0.1651, 0.148, 0, 0.0171], [0, -0.283, 0.202, 0.081], [0, 0, -0.126, 0.126], [0, 0, 0, 0]]
@@ -60,7 +60,7 @@ def _study(name: str, repeats: int) -> list[str]:
     theirs, log_likelihood = min(_msm(generator, errors, exact, method, repeats) for method in methods)
     assert -1e-6 < ours() - log_likelihood < 0.05
     seconds = best_times({"wonham": ours}, 0.3 * repeats)["wonham"]
-    return [name, duration(seconds), duration(theirs), f"**{figure(theirs / seconds)}x**"]
+    return [name, duration(seconds), duration(theirs), speed_up(theirs / seconds)]
 
 
 def _wonham(states: int) -> wh.HMM:

@@ -74,14 +74,14 @@ def _verbs(name: str, entry: Entry) -> tuple[list[str], list[str]]:
 
 
 def _against_hmmlearn(model: wh.HMM, y: np.ndarray, lengths: list[int] | None = None) -> Iterator[float]:
-    data, columns = wh.Data(y, lengths=lengths), y.reshape(len(y), -1)
-    rivals = [wh.to_hmmlearn(model).set_params(implementation=mode) for mode in ("scaling", "log")]
-    for verb, theirs in {"log_likelihood": "score", "smooth": "predict_proba", "viterbi": "predict"}.items():
+    data = wh.Data(y, lengths=lengths)
+    for verb in ("log_likelihood", "smooth", "viterbi"):
         calls, expected = {"wonham": partial(getattr(model, verb), data)}, peers.ours(model, verb, y, lengths).call()
-        for rival in rivals:
-            call = partial(getattr(rival, theirs), columns, lengths)
+        for mode in ("scaling", "log"):
+            rival = peers.hmmlearn(model, verb, y, lengths, mode)
             with suppress(ValueError):  # the scaling mode, when it underflows
-                calls |= {rival.implementation: call} if peers.agree(verb, call(), expected) else {}
+                if rival and peers.agree(verb, rival.call(), expected):
+                    calls[mode] = rival.call
         times = best_times(calls, 0.02)
         yield min(seconds for name, seconds in times.items() if name != "wonham") / times["wonham"]
 

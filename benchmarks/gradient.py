@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import torch
 
-from benchmarks.timing import best_times, duration, figure, geometric_mean, table
+from benchmarks.timing import best_times, duration, geometric_mean, speed_up, table
 from wonham.torch import log_likelihood
 
 
@@ -90,10 +90,10 @@ def run() -> str:
             ours, *loops = _race(size, cores).values()
             gains.append([seconds / ours for seconds in loops])
             batch = f"{size.sequences:,} of {'up to ' * size.ragged}{size.rows:,} rows"
-            cells = [f"**{figure(seconds / ours)}x** {duration(seconds)}" for seconds in loops]
+            cells = [f"{speed_up(seconds / ours)} {duration(seconds)}" for seconds in loops]
             rows.append([batch, size.states, "one a row" if size.per_step else "fixed", duration(ours), *cells])
     finally:
         torch.set_num_threads(cores)
-    means = [f"**{figure(geometric_mean(column))}x**" for column in zip(*gains, strict=True)]
+    means = [speed_up(geometric_mean(column)) for column in zip(*gains, strict=True)]
     header = ["sequences", "states", "matrix", "wonham", "log-sum-exp loop", "scaled loop"]
     return f"{table(header, [*rows, ['geometric mean', '', '', '', *means]])}\n\nPyTorch {torch.__version__}."

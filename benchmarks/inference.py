@@ -1,13 +1,12 @@
 """Likelihood, filter, smooth and Viterbi over a grid of sizes and shapes."""
 
 import itertools
-import time
 
 import numpy as np
 
 import wonham as wh
 from benchmarks import peers
-from benchmarks.timing import best_times, figure, geometric_mean, table
+from benchmarks.timing import best_times, figure, geometric_mean, speed_up, summary, table, timed
 
 ROWS = {2: 10**6, 3: 10**6, 4: 10**6, 7: 500_000, 16: 250_000, 64: 60_000, 256: 20_000}
 FAMILIES = ("categorical", "gaussian")
@@ -44,12 +43,10 @@ def race(
     for name, rival in rivals.items():
         if rival is None or name in skip:
             continue
-        start = time.perf_counter()
         try:
-            result = rival.call()
+            once[name], result = timed(rival.call)
         except ValueError:  # hmmlearn's scaling mode, when it underflows
             continue
-        once[name] = time.perf_counter() - start
         if peers.agree(verb, rival.answer(result), expected):
             calls[name] = rival.call
         else:
@@ -75,14 +72,10 @@ def run(sizes: tuple[int, ...] = tuple(ROWS)) -> str:
             peer, seconds = fastest_peer(times)
             key = verb, family, shape, states
             ratios[key] = seconds / times["wonham"]
-            cells[key] = f"**{figure(ratios[key])}x** {figure(times['wonham'] / len(y) * 1e9)} {peer[0]}"
+            cells[key] = f"{speed_up(ratios[key])} {figure(times['wonham'] / len(y) * 1e9)} {peer[0]}"
             print(*key, cells[key], flush=True)
 
-    worst = min(ratios, key=ratios.__getitem__)
-    lines = [
-        f"Geometric mean over {len(ratios)} cells: **{geometric_mean(ratios.values()):.1f}x**. "
-        f"The worst cell is **{ratios[worst]:.1f}x** ({', '.join(worst[:3])}, {worst[3]} states)."
-    ]
+    lines = [summary({f"{', '.join(key[:3])}, {key[3]} states": ratio for key, ratio in ratios.items()})]
     for verb in peers.VERBS:
         mean = geometric_mean(ratio for key, ratio in ratios.items() if key[0] == verb)
         rows = [

@@ -1,6 +1,5 @@
 """One iteration of Baum-Welch, E-step and M-step, beside the peers."""
 
-import time
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,10 +7,10 @@ import numpy as np
 
 import wonham as wh
 from benchmarks import learners
-from benchmarks.timing import best_times, duration, figure, geometric_mean, table
+from benchmarks.timing import best_times, duration, speed_up, summary, table, timed
 
 _BATCHED_LENGTH = 200
-_CHECKED = 3  # iterations, after which the answers are compared
+CHECKED = 3  # iterations, after which the answers are compared
 
 
 class Cell(NamedTuple):
@@ -25,6 +24,14 @@ class Cell(NamedTuple):
     def __str__(self) -> str:
         detail = f", {self.size:,} {'symbols' if self.family == 'categorical' else 'channels'}" * (self.size > 1)
         return self.family + f", mixture of {self.components}" * (self.components > 1) + detail
+
+    @property
+    def sequences(self) -> int:
+        return self.rows // _BATCHED_LENGTH if self.batched else 1
+
+    @property
+    def shape(self) -> str:
+        return f"{self.rows:,}, {'batched' if self.batched else 'long'}"
 
 
 CELLS = [
@@ -60,13 +67,13 @@ def _emission(cell: Cell, random: np.random.Generator) -> Any:
     return wh.MultivariateGaussian(random.normal(size=(states, size)) / size**0.5, roots @ roots.mT)
 
 
-def _model(cell: Cell, seed: int) -> wh.HMM:
+def make_model(cell: Cell, seed: int) -> wh.HMM:
     random = np.random.default_rng(seed)
     matrix = 0.9 * np.eye(cell.states) + 0.1 * random.dirichlet(np.ones(cell.states), cell.states)
     return wh.HMM(matrix, _emission(cell, random), initial=np.ones(cell.states) / cell.states)
 
 
-def _one_iteration(learner: learners.Learner, further: int, budget: float) -> float:
+def one_iteration(learner: learners.Learner, further: int, budget: float) -> float:
     """The difference between two numbers of iterations, so that checking and converting the data count for no one."""
     times = best_times({str(count): partial(learner, count) for count in (1, 1 + further)}, budget)
     return (times[str(1 + further)] - times["1"]) / further
@@ -74,8 +81,8 @@ def _one_iteration(learner: learners.Learner, further: int, budget: float) -> fl
 
 def race(cell: Cell) -> dict[str, float]:
     """Seconds for wonham and for each peer that gets its answer. The data comes from another model than the start."""
-    model, y = _model(cell, 0), np.array(_model(cell, 1).simulate(cell.rows, seed=2).observations)
-    problem = model, y, cell.rows // _BATCHED_LENGTH if cell.batched else 1
+    model, y = make_model(cell, 0), np.array(make_model(cell, 1).simulate(cell.rows, seed=2).observations)
+    problem = model, y, cell.sequences
     mine = learners.ours(*problem)
     rivals = {"hmmlearn": learners.hmmlearn(*problem, "scaling"), "dynamax": learners.dynamax(*problem)}
     if cell.states <= 4:  # log mode takes an exponential for every pair of states
@@ -83,17 +90,17 @@ def race(cell: Cell) -> dict[str, float]:
     if cell.batched and cell.size < 1000:  # it loops in Python over a sequence's rows, and over the symbols
         rivals["pomegranate"] = learners.pomegranate(*problem)
 
-    expected, times = mine(_CHECKED), {}
+    expected, times = mine(CHECKED), {}
     for name, rival in rivals.items():
-        start = time.perf_counter()
-        error = np.abs(rival(_CHECKED) - expected).max()
+        seconds, matrix = timed(rival, CHECKED)
+        error = np.abs(matrix - expected).max()
         if error < 1e-6:
-            times[name] = (time.perf_counter() - start) / _CHECKED
+            times[name] = seconds / CHECKED
         else:
             print(f"  {name} gets another answer, by {error:.2g}")
     quickest = min(times.values())
-    close = {name: _one_iteration(rivals[name], 2, 0.3) for name, rough in times.items() if rough < 3 * quickest}
-    return {"wonham": _one_iteration(mine, 10, 0.5)} | close
+    close = {name: one_iteration(rivals[name], 2, 0.3) for name, rough in times.items() if rough < 3 * quickest}
+    return {"wonham": one_iteration(mine, 10, 0.5)} | close
 
 
 def _peak() -> float:
@@ -113,17 +120,11 @@ def run(cells: list[Cell] = CELLS) -> str:
     for cell in cells:
         times = race(cell)
         own, peer = times.pop("wonham"), min(times, key=times.__getitem__)
-        ratios[cell] = times[peer] / own
+        ratio = ratios[f"{cell}, {cell.states} states"] = times[peer] / own
         bounded = cell.family == "full covariance" and cell.size >= 10
-        shape = f"{cell.rows:,}, {'batched' if cell.batched else 'long'}"
         share = f"{_operations(cell) / own / peak:.0%}" if bounded else ""
-        speed = duration(own), f"{peer.split()[0]} {duration(times[peer])}", f"**{figure(ratios[cell])}x**"
-        rows.append([cell, cell.states, shape, *speed, share])
+        speed = duration(own), f"{peer.split()[0]} {duration(times[peer])}", speed_up(ratio)
+        rows.append([cell, cell.states, cell.shape, *speed, share])
         print(*rows[-1], sep=" | ", flush=True)
-    worst = min(ratios, key=ratios.__getitem__)
-    summary = (
-        f"Geometric mean over {len(ratios)} cells: **{geometric_mean(ratios.values()):.1f}x**. The worst cell is "
-        f"**{ratios[worst]:.1f}x** ({worst}, {worst.states} states). BLAS peaks at {peak / 1e9:.0f} GFLOP/s."
-    )
     header = ["emission", "states", "rows", "wonham", "fastest peer", "speed-up", "share of BLAS peak"]
-    return f"{summary}\n\n{table(header, rows)}"
+    return f"{summary(ratios)} BLAS peaks at {peak / 1e9:.0f} GFLOP/s.\n\n{table(header, rows)}"

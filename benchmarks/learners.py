@@ -115,9 +115,8 @@ def _jax_family(kind: type, y: Any, own: tuple[Any, ...]) -> tuple[Any, Callable
     def step(laws: Any) -> tuple[Any, ...]:
         shares = laws[..., None] * jnp.exp(terms - scores[..., None])
         fitted = _normal_step(y, shares.reshape(len(y), -1))
-        return _normalised(shares.sum(axis=0)), *(
-            new.reshape(old.shape) for new, old in zip(fitted, parts, strict=True)
-        )
+        reshaped = (new.reshape(old.shape) for new, old in zip(fitted, parts, strict=True))
+        return _normalised(shares.sum(axis=0)), *reshaped
 
     return scores, step
 

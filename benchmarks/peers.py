@@ -11,13 +11,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from dynamax.hidden_markov_model import hmm_filter, hmm_posterior_mode, hmm_smoother
-from hmmlearn import hmm
 
 import wonham as wh
+from benchmarks.catalogue import FIELDS
 
 jax.config.update("jax_enable_x64", True)
 
-VERBS = ("log_likelihood", "filter", "smooth", "viterbi")
+VERBS = tuple(FIELDS)
 _BUCKETS = 4
 
 
@@ -27,29 +27,17 @@ class Contender(NamedTuple):
 
 
 def ours(model: wh.HMM, verb: str, y: np.ndarray, lengths: np.ndarray | None) -> Contender:
-    method, field = getattr(model, verb), {"log_likelihood": "real", "viterbi": "indices"}.get(verb, "probabilities")
+    method, field = getattr(model, verb), FIELDS[verb]
     if lengths is None:
         return Contender(lambda: getattr(method(y), field))
     return Contender(lambda: getattr(method(wh.Data(y, lengths=lengths)), field))
-
-
-def hmmlearn_model(model: wh.HMM, implementation: str) -> Any:
-    emission, states = model.emission, len(model.states)
-    if isinstance(emission, wh.Categorical):
-        peer = hmm.CategoricalHMM(states, implementation=implementation, n_features=len(emission.symbols))
-        peer.emissionprob_ = np.array(emission.probabilities)
-    else:
-        peer = hmm.GaussianHMM(states, implementation=implementation)
-        peer.means_, peer.covars_ = np.array(emission.mean).reshape(states, -1), emission.std.reshape(states, -1) ** 2
-    peer.startprob_, peer.transmat_ = np.array(model.initial), np.array(model.transition)
-    return peer
 
 
 def hmmlearn(model: wh.HMM, verb: str, y: np.ndarray, lengths: np.ndarray | None, mode: str) -> Contender | None:
     """It has no filter, and one Viterbi for both modes."""
     if verb == "filter" or (verb, mode) == ("viterbi", "log"):
         return None
-    peer, column = hmmlearn_model(model, mode), y[:, None]
+    peer, column = wh.to_hmmlearn(model).set_params(implementation=mode), y.reshape(len(y), -1)
     method = {"log_likelihood": peer.score, "smooth": peer.predict_proba, "viterbi": peer.predict}[verb]
     return Contender(lambda: method(column, lengths))
 
@@ -65,7 +53,7 @@ def dynamax_scores(y: Any, *own: Any) -> Any:
 
 
 @cache
-def _dynamax_verb(verb: str, batched: bool, padded: bool) -> Any:
+def dynamax_verb(verb: str, batched: bool, padded: bool) -> Any:
     """Its bare recursions, which skip the model classes. Returning one field lets XLA drop the others."""
 
     def run(parameters: tuple[Any, ...], y: Any, length: Any) -> Any:
@@ -87,12 +75,12 @@ def dynamax(model: wh.HMM, verb: str, y: np.ndarray, lengths: np.ndarray | None)
     """Its data is on the device beforehand. Ragged data is sorted into a few buckets, each padded to its longest."""
     parameters = dynamax_parameters(model)
     if lengths is None:
-        run, whole = _dynamax_verb(verb, False, False), jnp.asarray(y)
+        run, whole = dynamax_verb(verb, False, False), jnp.asarray(y)
         return Contender(lambda: run(parameters, whole, None).block_until_ready())
 
     ragged, sequences = bool(np.ptp(lengths)), np.split(y, lengths.cumsum()[:-1])
     buckets = np.array_split(np.argsort(lengths, kind="stable"), _BUCKETS if ragged else 1)
-    run, batches = _dynamax_verb(verb, True, ragged), []
+    run, batches = dynamax_verb(verb, True, ragged), []
     for bucket in buckets:
         rows = [np.pad(sequences[i], (0, lengths[bucket[-1]] - lengths[i])) for i in bucket]
         batches.append((jnp.asarray(np.array(rows)), jnp.asarray(lengths[bucket])))

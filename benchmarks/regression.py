@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +9,9 @@ import polars as pl
 from statsmodels.tsa.api import MarkovAutoregression, MarkovRegression
 
 import wonham as wh
-from benchmarks.timing import best_times, duration, figure, table
+from benchmarks.places import CASES
+from benchmarks.timing import best_times, duration, speed_up, table
 
-CASES = Path(__file__).parents[2] / "shared" / "cases"
 _STARTS = 20  # of statsmodels' search, as in its manual
 
 
@@ -97,7 +96,7 @@ def _cells(case: Case, search: bool) -> list[str]:
     keeping = {name: lambda name=name: found.update({name: both[name]()}) for name in both}
     times = best_times(keeping, 0.5, rounds=1 if search else 2)
     ours, theirs = found["wonham"].log_likelihood(case.data()), case.theirs().loglike(found["statsmodels"])
-    speed = f"**{figure(times['statsmodels'] / times['wonham'])}x** {duration(times['wonham'])}"
+    speed = f"{speed_up(times['statsmodels'] / times['wonham'])} {duration(times['wonham'])}"
     return [speed, f"{ours:.3f}" + (f" against {theirs:.3f}" if abs(ours - theirs) > 1e-3 else "")]
 
 

@@ -1,15 +1,14 @@
 """How often the default fit finds the best model, and how long it takes beside hmmlearn."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 import wonham as wh
-from benchmarks.timing import duration, figure, table, timed
+from benchmarks.places import CASES
+from benchmarks.timing import duration, figure, speed_up, table, timed
 
-CASES = Path(__file__).parents[2] / "shared" / "cases"
 HIT = 0.1  # nats
 MOST_STARTS, MOST_SECONDS = 50, 15  # after either, hmmlearn is given no further start on a series
 # Rows, states and the number of series.
@@ -124,7 +123,7 @@ def _times(rows: int, states: int, repeats: int) -> list:
         states,
         duration(mean.ours),
         duration(mean.one_start),
-        f"**{figure(mean.one_start / mean.ours)}x**",
+        speed_up(mean.one_start / mean.ours),
         f"{mean.nats_gained:z.1f}",
         f"{at_least}{duration(mean.restarts)}",
         f"{figure(mean.starts)}{note}",

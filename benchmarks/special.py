@@ -1,19 +1,19 @@
 """Inputs that the lanes cannot simply divide: a genome, a chain that never forgets, a short sequence, a live feed."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from dynamax.hidden_markov_model import hmm_filter
 
 import wonham as wh
 from benchmarks import peers
 from benchmarks.inference import FAMILIES, fastest_peer, make_model, race
-from benchmarks.timing import best_times, duration, figure, table
+from benchmarks.places import CASES, EXAMPLES
+from benchmarks.timing import best_times, duration, speed_up, table
 
-ROOT = Path(__file__).parents[1]
-GENOME = ROOT.parent / "shared" / "cases" / "lambda_phage" / "NC_001416.fasta"
+GENOME = CASES / "lambda_phage" / "NC_001416.fasta"
 
 
 def _left_to_right(states: int, rows: int) -> tuple[wh.HMM, np.ndarray]:
@@ -26,7 +26,7 @@ def _left_to_right(states: int, rows: int) -> tuple[wh.HMM, np.ndarray]:
 
 def _inputs() -> Iterator[tuple[str, wh.HMM, np.ndarray]]:
     if GENOME.exists():
-        named = wh.load(ROOT / "examples" / "lambda.toml")
+        named = wh.load(EXAMPLES / "lambda.toml")
         model = wh.HMM(named.transition, wh.Categorical(named.emission.probabilities), initial=named.initial)
         yield "lambda genome", model, wh.read(GENOME).codes(named.emission.alphabet).astype(np.int64)
     for states in (3, 10):
@@ -43,7 +43,7 @@ def _stream(family: str) -> dict[str, float]:
 
     @jax.jit
     def step(predicted, y):
-        result = peers.hmm_filter(predicted, matrix, peers.dynamax_scores(y, *own)[None])
+        result = hmm_filter(predicted, matrix, peers.dynamax_scores(y, *own)[None])
         return result.filtered_probs[0], result.filtered_probs[0] @ matrix
 
     def theirs():
@@ -66,7 +66,7 @@ def _cell(times: dict[str, float]) -> str:
     if len(times) == 1:
         return f"{duration(times['wonham'])}; no peer is right"
     peer, seconds = fastest_peer(times)
-    return f"**{figure(seconds / times['wonham'])}x** {duration(times['wonham'])} {peer[0]}"
+    return f"{speed_up(seconds / times['wonham'])} {duration(times['wonham'])} {peer[0]}"
 
 
 def run() -> str:

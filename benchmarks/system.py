@@ -10,16 +10,15 @@ import tempfile
 import time
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 import wonham as wh
-from benchmarks.timing import best_times, duration, table
+from benchmarks.catalogue import FIELDS
+from benchmarks.places import EXAMPLES
+from benchmarks.timing import best_times, duration, table, timed
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
 WEATHER = ["-m", "wonham.cli", "filter", str(EXAMPLES / "weather.toml"), str(EXAMPLES / "weather.csv")]
-FIELDS = {"log_likelihood": "real", "filter": "probabilities", "smooth": "probabilities", "viterbi": "indices"}
 FIRST_CALLS = [
     *(f"{verb}(y)" for verb in FIELDS),
     "best_paths(y, 2)",
@@ -102,9 +101,7 @@ def _python(arguments: list[str], **environment: str) -> None:
 
 def _cold(arguments: list[str]) -> str:
     with tempfile.TemporaryDirectory() as empty:
-        start = time.perf_counter()
-        _python(arguments, NUMBA_CACHE_DIR=empty)
-        return f"{time.perf_counter() - start:.1f} s"
+        return f"{timed(partial(_python, arguments, NUMBA_CACHE_DIR=empty))[0]:.1f} s"
 
 
 def _starts(calls: list[str]) -> Iterator[list[str]]:

@@ -4,10 +4,11 @@ import math
 import re
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
-PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+from benchmarks.places import ROOT
+
+PAGE = ROOT / "docs" / "benchmarks.md"
 
 
 def best_times(calls: Mapping[str, Callable[[], object]], budget: float = 0.15, rounds: int = 2) -> dict[str, float]:
@@ -42,6 +43,19 @@ def geometric_mean(ratios: Iterable[float]) -> float:
 
 def figure(number: float) -> str:
     return f"{number:,.0f}" if number >= 10 else f"{number:.1f}"
+
+
+def speed_up(ratio: float) -> str:
+    return f"**{figure(ratio)}x**"
+
+
+def summary(ratios: Mapping[str, float]) -> str:
+    """Of the speed-ups in a table's cells, by their names."""
+    worst = min(ratios, key=ratios.__getitem__)
+    return (
+        f"Geometric mean over {len(ratios)} cells: **{geometric_mean(ratios.values()):.1f}x**. "
+        f"The worst cell is **{ratios[worst]:.1f}x** ({worst})."
+    )
 
 
 def duration(seconds: float) -> str:

@@ -7,9 +7,9 @@ import numpy as np
 from hmmlearn import vhmm
 
 import wonham as wh
-from benchmarks.iteration import _BATCHED_LENGTH, _CHECKED, Cell, _model, _one_iteration
+from benchmarks.iteration import CHECKED, Cell, make_model, one_iteration
 from benchmarks.learners import Learner
-from benchmarks.timing import duration, figure, geometric_mean, table
+from benchmarks.timing import duration, speed_up, summary, table
 
 CELLS = [
     Cell("Gaussian", 3, 1_000, False),
@@ -32,10 +32,8 @@ def _fit(data: wh.Data, start: wh.HMM, iterations: int) -> Any:
 
 
 def _in_their_terms(belief: Any) -> dict[str, np.ndarray]:
-    own, chain = (
-        belief.emission,
-        {"startprob": belief.initial.concentration, "transmat": belief.transition.concentration},
-    )
+    own = belief.emission
+    chain = {"startprob": belief.initial.concentration, "transmat": belief.transition.concentration}
     if hasattr(own, "concentration"):
         return chain | {"emissionprob": own.concentration}
     mean = own.mean.reshape(len(own.mean), -1)
@@ -60,16 +58,14 @@ def _hmmlearn(first: Any, y: np.ndarray, lengths: np.ndarray, mode: str) -> Lear
 
 def race(cell: Cell) -> dict[str, float]:
     """Seconds for wonham and for each mode of hmmlearn. The data comes from another model than the start."""
-    y, sequences = np.array(_model(cell, 1).simulate(cell.rows, seed=2).observations), 1
-    if cell.batched:
-        sequences = cell.rows // _BATCHED_LENGTH
-    data = wh.Data(y, lengths=np.full(sequences, cell.rows // sequences))
-    mine = partial(_fit, data, _model(cell, 0))
-    times, expected = {"wonham": _one_iteration(mine, 10, 0.5)}, mine(_CHECKED).model.transition
+    y = np.array(make_model(cell, 1).simulate(cell.rows, seed=2).observations)
+    data = wh.Data(y, lengths=np.full(cell.sequences, cell.rows // cell.sequences))
+    mine = partial(_fit, data, make_model(cell, 0))
+    times, expected = {"wonham": one_iteration(mine, 10, 0.5)}, mine(CHECKED).model.transition
     for mode in ["scaling", "log"][: 1 + (cell.states <= 4)]:  # log mode takes an exponential for every pair of states
         rival = _hmmlearn(mine(0), y, data.lengths, mode)
-        np.testing.assert_allclose(rival(_CHECKED), expected, atol=1e-8)
-        times[mode] = _one_iteration(rival, 2, 0.3)
+        np.testing.assert_allclose(rival(CHECKED), expected, atol=1e-8)
+        times[mode] = one_iteration(rival, 2, 0.3)
     return times
 
 
@@ -78,14 +74,8 @@ def run(cells: list[Cell] = CELLS) -> str:
     for cell in cells:
         times = race(cell)
         own, mode = times.pop("wonham"), min(times, key=times.__getitem__)
-        ratios[cell] = times[mode] / own
-        shape = f"{cell.rows:,}, {'batched' if cell.batched else 'long'}"
-        speed = duration(own), f"{duration(times[mode])}, {mode}", f"**{figure(ratios[cell])}x**"
-        rows.append([cell, cell.states, shape, *speed])
+        ratio = ratios[f"{cell}, {cell.states} states, {cell.rows:,} rows"] = times[mode] / own
+        speed = duration(own), f"{duration(times[mode])}, {mode}", speed_up(ratio)
+        rows.append([cell, cell.states, cell.shape, *speed])
         print(*rows[-1], sep=" | ", flush=True)
-    worst = min(ratios, key=ratios.__getitem__)
-    summary = (
-        f"Geometric mean over {len(ratios)} cells: **{geometric_mean(ratios.values()):.1f}x**. The worst cell is "
-        f"**{ratios[worst]:.1f}x** ({worst}, {worst.states} states, {worst.rows:,} rows)."
-    )
-    return f"{summary}\n\n{table(['emission', 'states', 'rows', 'wonham', 'hmmlearn', 'speed-up'], rows)}"
+    return f"{summary(ratios)}\n\n{table(['emission', 'states', 'rows', 'wonham', 'hmmlearn', 'speed-up'], rows)}"

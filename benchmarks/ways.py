@@ -13,7 +13,7 @@ import pandas as pd
 import polars as pl
 
 import wonham as wh
-from benchmarks.catalogue import CHAINS, FAMILIES, PATIENCE, SIZES, STATES, Entry
+from benchmarks.catalogue import CHAINS, FAMILIES, FIELDS, PATIENCE, SIZES, STATES, Entry
 from benchmarks.timing import best_times, duration, table, timed
 
 _POLARS, _PANDAS, _STREAM, _COMMAND = "Polars", "pandas", "`stream.extend`", "the command"
@@ -55,8 +55,7 @@ class _Job:
         return getattr(self._model, self._verb)(data, **{"steps": _AHEAD} if self._verb == "forecast" else {})
 
     def _for_arrays(self) -> np.ndarray:
-        field = {"log_likelihood": "real", "viterbi": "indices"}.get(self._verb, "probabilities")
-        return self._numbers(getattr(self._result(self._data), field))
+        return self._numbers(getattr(self._result(self._data), FIELDS.get(self._verb, "probabilities")))
 
     def _numbers(self, answer: Any) -> np.ndarray:
         """The states of the catalogue's models are their numbers."""
