@@ -82,7 +82,7 @@ def test_a_guess_is_announced_and_a_file_comes_first():
         ("score weather.toml dirty,muddy", 1, "'muddy' at position 1 (step 2 of the typed sequence"),
         ("score pair.toml '1,2;3'", 1, "Step 2 of the typed sequence has 1 value"),
         ("explain weather.toml two.csv --by id", 1, "--sequence"),
-        ("explain weather.toml two.csv --by id --sequence c", 1, "The data has 'a', 'b'"),
+        ("explain weather.toml two.csv --by id --sequence c", 1, "The ids are 'a', 'b'"),
         ("explain weather.toml weather.csv --steps 3-1", 2, "not a list"),
         ("explain weather.toml weather.csv --steps 2-999999999999", 1, "from 1 to 4"),
         ("explain weather.toml weather.csv -o out.pdf", 2, "must end in"),

@@ -102,7 +102,7 @@ def test_an_interrupted_fit_is_saved(monkeypatch):
         ("-k 5-2", 2, "runs backwards"),
         ("-k 2 --criterion aic", 2, "--states 2-5"),
         ("-k 2 -o model.csv", 2, ".toml or .json"),
-        ("-k 2 -o nowhere/model.toml", 2, "a folder that exists"),
+        ("-k 2 -o nowhere/model.toml", 1, "Cannot write nowhere"),
         ("-k 2 -e gausian", 1, "Did you mean 'gaussian'"),
         ("-k 2 -e 'gausian(a=1)'", 1, "Did you mean 'gaussian'"),
         ("-k 2 -e 'gaussian('", 1, "--emission cannot read"),
@@ -125,14 +125,43 @@ def test_a_start_can_name_a_label_that_looks_like_a_number():
     assert wh.load("model.toml").initial.tolist() == [Y[0] <= 1, Y[0] > 1]
 
 
-@pytest.mark.parametrize("when", [np.arange(120), np.arange(120) // 40, [f"week {week}" for week in range(120)]])
-def test_a_time_or_an_id_is_not_fitted_unasked(when):
-    pl.DataFrame({"when": when, "y": Y}).write_csv("data.csv")
-    assert "Column 'when' of data.csv never" in run("-k 2", 1).stderr
+ROWS = np.arange(120)
+SHUFFLED = np.random.default_rng(0).integers(3, size=120)
+COUNTS = np.random.default_rng(1).poisson(4, 120)
 
 
-def test_a_note_names_the_columns_that_were_not_chosen():
-    assert "observes all of 'y', 'side'" in run("-k 2 --effort 0.1").stderr
+@pytest.mark.parametrize("file", ["data.csv", "data.parquet --stream"])
+@pytest.mark.parametrize(
+    ("name", "cells", "beside", "sign"),
+    [
+        ("when", ROWS, COUNTS, "never falls"),
+        ("when", np.where(ROWS == 5, np.nan, ROWS / 7), Y, "never falls"),
+        ("when", 2000 - ROWS / 4, Y, "never rises"),
+        ("when", np.datetime64("2024-01-01") + ROWS // 3, Y, "holds text or dates"),
+        ("who", np.array(["a", "b", "c"])[SHUFFLED], Y, "holds text or dates"),
+        ("who", SHUFFLED, Y, "holds whole numbers beside fractions"),
+        ("who", np.repeat([7, 3, 5], 40), COUNTS, "never returns to a value"),
+        ("who", ROWS % 4, COUNTS, "goes round its values in turn"),
+        ("unit_id", SHUFFLED, COUNTS, "is named"),
+    ],
+)
+def test_a_time_or_an_id_is_not_fitted_unasked(file, name, cells, beside, sign):
+    frame = pl.DataFrame({"y": beside, name: cells}).fill_nan(None)
+    frame.write_csv("data.csv")
+    frame.write_parquet("data.parquet")
+    assert f"Column {name!r} of {file.split()[0]} {sign}" in command_line.run(f"fit {file} -k 2", code=1).stderr
+
+
+def test_a_time_that_starts_again_with_each_sequence_is_not_fitted_unasked():
+    pl.DataFrame({"who": ROWS // 40, "age": ROWS % 40 / 12, "y": Y}).write_csv("data.csv")
+    assert "Column 'age' of data.csv never falls" in run("-k 2 --by who", 1).stderr
+
+
+@pytest.mark.parametrize("values", [Y, COUNTS])
+def test_measurements_are_all_taken_and_a_note_names_them(values):
+    pl.DataFrame({"humid": values, "z": np.roll(values, 7)}).write_csv("data.csv")
+    assert "observes all of 'humid', 'z'" in run("-k 2 --effort 0.1 -o model.toml").stderr
+    assert wh.load("model.toml").columns == ("humid", "z")
 
 
 @pytest.mark.parametrize(

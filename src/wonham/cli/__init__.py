@@ -3,6 +3,7 @@
 import atexit
 import gc
 import signal
+import sys
 
 
 def main() -> None:
@@ -12,6 +13,7 @@ def main() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
 
-    from wonham.cli.commands import app
+    from wonham.cli.commands import app, narrow_to
 
+    narrow_to("".join(sys.argv[1:2]))
     app(prog_name="wonham")

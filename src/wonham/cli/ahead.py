@@ -3,12 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from wonham.cli.inputs import blocks_for, read_data, standing_for
+from wonham.cli.inputs import data_for, read_data, standing_for
 from wonham.cli.options import Reading
 from wonham.data import Data, make_frame
 from wonham.data.future import joined
+from wonham.engine.live import rows_between
 from wonham.errors import DataError
 from wonham.model import HMM
 from wonham.names import listed
@@ -32,10 +31,7 @@ def simulation(model: HMM, rows_file: str | None, reading: Reading, length: int 
 
 def read_past(model: HMM, data_file: str | None, reading: Reading) -> Data | None:
     """With its inputs as written: `forecast` makes the shift, which crosses from the data into the rows to come."""
-    if data_file is None:
-        return None
-    (past,) = blocks_for(model.without_shifts(), data_file, reading.as_written(), "whole")
-    return past
+    return None if data_file is None else data_for(model.without_shifts(), data_file, reading.as_written())
 
 
 def forecast(model: HMM, past: Data | None, rows_file: str | None, reading: Reading, steps: int | None) -> Forecast:
@@ -53,7 +49,7 @@ def forecast(model: HMM, past: Data | None, rows_file: str | None, reading: Read
     if past is not None and data is not past:
         whole = reading.shifted(joined(past, rows))
         assert whole.inputs is not None
-        ahead = _leading(whole.offsets[1:] - rows.lengths, rows.lengths)
+        ahead = rows_between(whole.offsets[1:] - rows.lengths, whole.offsets[1:])
         rows = rows.replaced(inputs=whole.inputs[ahead], input_shifts=whole.input_shifts)
     else:
         rows = reading.shifted(rows)
@@ -72,7 +68,8 @@ def _read_rows(model: HMM, file: str, reading: Reading) -> Data:
 def _in_order_of(past: Data | None, rows: Data) -> Data:
     """The rows to come for each sequence of the data."""
     if past is None or past.keys is None:
-        if (count := 1 if past is None else past.n_sequences) != rows.n_sequences != 1:
+        count = 1 if past is None else past.n_sequences
+        if rows.n_sequences not in (1, count):
             raise DataError(f"{rows.origin.file} has {rows.n_sequences} sequences, and there are {count} to forecast.")
         return rows if count == rows.n_sequences else rows.take([0] * count)
     if rows.keys is None:
@@ -94,15 +91,9 @@ def _at_most(wanted: int | None, rows: Data, option: str) -> int:
     return wanted or fewest
 
 
-def _leading(starts: Any, counts: Any) -> Any:
-    """So many row numbers from each start."""
-    counts = np.broadcast_to(counts, starts.shape)
-    return np.arange(counts.sum()) + np.repeat(starts - (counts.cumsum() - counts), counts)
-
-
 def _keywords(rows: Data, count: int) -> dict[str, Any]:
     """The times and inputs of each sequence's first rows."""
-    taken, keywords = _leading(rows.offsets[:-1], count), {}
+    taken, keywords = rows_between(rows.offsets[:-1], rows.offsets[:-1] + count), {}
     if rows.times is not None:
         keywords["times"] = rows.times[taken]
     if rows.inputs is not None:

@@ -23,6 +23,17 @@ Per = StrEnum("Per", ["sequence", "step"])
 _ROWS_HELP = "A file with the --time and --input columns of the rows to come, for a model that reads them."
 
 
+@app.callback()
+def _group() -> None:
+    """Keeps the command's name on the command line when only one is left."""
+
+
+def narrow_to(name: str) -> None:
+    """Typer would build the options of every command before it runs one."""
+    named = [own for own in app.registered_commands if name == (own.name or getattr(own.callback, "__name__", None))]
+    app.registered_commands = named or app.registered_commands
+
+
 def _in_partitions(*arguments: Any, **options: Any) -> None:
     from wonham.cli.partitions import write
 
@@ -33,7 +44,7 @@ def _in_partitions(*arguments: Any, **options: Any) -> None:
     "filter",
     epilog=examples(
         "filter examples/weather.toml examples/weather.csv --predicted",
-        "filter model.toml - --follow --by sensor --column reading",
+        "filter examples/sensors.toml - --follow --by sensor < examples/sensors.csv",
     ),
 )
 @command
@@ -50,7 +61,7 @@ def filter_(
 ) -> None:
     """The probability of each state at each step, given the data up to that step."""
     from wonham.cli.forward import write_filter
-    from wonham.cli.output import TABLE_DIGITS, Output
+    from wonham.cli.output import Output
     from wonham.model import load
 
     output = Output(writing, model_file, data_file)
@@ -61,22 +72,16 @@ def filter_(
         raise typer.BadParameter("It cannot be used with --follow.", param_hint="--predicted")
     if follow:
         output.make_live()
-    if predicted and output.path is None and output.digits is None:
-        output.digits = TABLE_DIGITS
-    write_filter(
-        load(model_file),
-        data_file,
-        reading,
-        "live" if follow else "whole" if predicted else "blocks",
-        output,
-        predicted,
-    )
+    if predicted:
+        output.round_for_reading()
+    pace: Any = "live" if follow else "whole" if predicted else "blocks"
+    write_filter(load(model_file), data_file, reading, pace, output, predicted)
 
 
 @app.command(
     epilog=examples(
         "smooth examples/weather.toml examples/weather.csv",
-        "smooth model.toml visits.xlsx --by id --time day -o out.xlsx",
+        "smooth examples/sensors.toml examples/sensors.csv --by sensor --time hour -o out.xlsx",
     )
 )
 @command
@@ -98,7 +103,8 @@ def smooth(model_file: ModelFile, data_file: DataFile, reading: Reading, writing
 
 @app.command(
     epilog=examples(
-        "viterbi examples/fever.toml examples/fever.csv", "viterbi examples/lambda.toml genome.fa.gz --segments"
+        "viterbi examples/fever.toml examples/fever.csv",
+        "viterbi examples/sensors.toml examples/sensors.csv --by sensor --time hour --segments",
     )
 )
 @command
@@ -141,7 +147,8 @@ def viterbi(
 
 @app.command(
     epilog=examples(
-        "score examples/boxes.toml examples/boxes.csv", "score model.toml log.csv.gz --by id --per sequence"
+        "score examples/boxes.toml examples/boxes.csv",
+        "score examples/sensors.toml examples/sensors.csv --by sensor --per sequence",
     )
 )
 @command
@@ -168,7 +175,7 @@ def score(
 @app.command(
     epilog=examples(
         "forecast examples/weather.toml examples/weather.csv --steps 3",
-        "forecast model.toml log.csv --input action --future plan.csv",
+        "forecast examples/sensors.toml examples/sensors.csv --by sensor --steps 2 --quantiles 0.1,0.9",
     )
 )
 @command
@@ -204,7 +211,8 @@ def forecast(
 
 @app.command(
     epilog=examples(
-        "simulate examples/weather.toml --length 500 --seed 1 -o walk.csv", "simulate model.toml visits.csv --time day"
+        "simulate examples/weather.toml --length 500 --seed 1 -o walk.csv",
+        "simulate examples/sensors.toml examples/sensors.csv --time hour",
     )
 )
 @command

@@ -1,8 +1,6 @@
 """`wonham fit`. Like the other commands, it imports what it needs when it runs."""
 
 import re
-import sys
-import warnings
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import partial
@@ -12,19 +10,19 @@ from typing import Annotated, Any
 import typer
 
 from wonham.cli.expressions import evaluate, split_name
-from wonham.cli.options import DataFile, Format, Reading, Running, Writing, command, examples
-from wonham.errors import DataError, ModelError
+from wonham.cli.options import DataFile, Reading, Running, command, examples
+from wonham.cli.target import Target, refuse_unwritable
+from wonham.errors import ModelError
 from wonham.text.schema import suggestion
 
 FIT_EXAMPLES = examples(
-    "fit returns.csv --column return --states 3 --emission gaussian -o model.toml",
-    "fit counts.csv --states 2-5 --emission poisson --criterion held-out",
-    "fit trials.csv --states 2 --emission rt=gaussian --emission correct=categorical",
+    "fit examples/sensors.csv --by sensor --column load --states 2 --emission gaussian -o model.toml",
+    "fit examples/sensors.csv --by sensor -c alarms --states 1-3 --emission poisson --criterion held-out",
+    "fit examples/sensors.csv --by sensor --states idle,busy -e load=gaussian -e alarms=poisson",
     "fit examples/fever.csv --start examples/fever.toml --method em --max-iterations 1",
 )
 Criterion = StrEnum("Criterion", {"bic": "bic", "aic": "aic", "held_out": "held-out"})
 Method = StrEnum("Method", {"auto": "auto", "em": "em", "quasi_newton": "quasi-newton"})
-_FEWEST_ROWS = 10  # in which an order is no accident
 _INTERRUPTED = 130  # the shells' exit code for Ctrl-C
 
 _model, _search = (partial(typer.Option, rich_help_panel=title, show_default=False) for title in ("Model", "Search"))
@@ -89,7 +87,8 @@ def fit(
     ] = None,
 ) -> None:
     """Learn a model from data, and print a summary of it."""
-    from wonham.cli.partitions import data_to_fit
+    from wonham.cli.bookkeeping import require_measurements
+    from wonham.cli.partitions import data_to_fit, sample_of
 
     _check_output(output, data_file, form.start)
     states, keywords = _states(form.states), _keywords(form)
@@ -105,7 +104,7 @@ def fit(
         reading = replace(reading, columns=list(map(str, families)))
     with data_to_fit(data_file, reading, running, needs_memory=searching.criterion == "held-out") as data:
         if reading.columns is None:
-            _check_columns(data)
+            require_measurements(sample_of(data))
         return _learn(data, states, keywords, reading, output)
 
 
@@ -123,39 +122,12 @@ def _climb(
         _show(model.fit(data, **keywords), output)
 
 
-def _check_columns(given: Any) -> None:
-    """Without --column every column is an observation, and a model of the year or the id would be no use to anyone."""
-    from wonham.data.partitioned import Partitioned
-    from wonham.names import listed
-
-    data = given.survey.census if isinstance(given, Partitioned) else given
-    if len(names := data.columns or ()) < 2:
-        return
-    if data is given and data.n_rows >= _FEWEST_ROWS:
-        for name, column, levels in zip(names, data.values.T, data.levels, strict=True):
-            if sign := _sign_of_bookkeeping(column, levels is not None):
-                raise DataError(
-                    f"Column {name!r} of {data.origin.file} {sign}, like a time or an id. If it is one, name it with "
-                    f"--time or --by. Otherwise choose the observations among {listed(names)} with --column."
-                )
-    warnings.warn(f"The model observes all of {listed(names)}. Choose among them with --column.", stacklevel=1)
-
-
-def _sign_of_bookkeeping(column: Any, is_text: bool) -> str | None:
-    import numpy as np
-
-    if is_text:
-        return "never repeats a value" if len(np.unique(column)) == len(column) else None
-    return "never falls" if column[0] < column[-1] and (column[1:] >= column[:-1]).all() else None
-
-
 def _learn(data: Any, states: Any, keywords: dict[str, Any], reading: Reading, output: Path | None) -> None:
     from wonham import fitting, selection
-    from wonham.data.partitioned import Partitioned
+    from wonham.cli.partitions import sample_of
 
     if isinstance(families := keywords["emission"], dict):
-        shown = data.survey.census if isinstance(data, Partitioned) else data
-        columns = dict(zip(reading.columns or (), shown.columns or (), strict=False))
+        columns = dict(zip(reading.columns or (), sample_of(data).columns or (), strict=False))
         keywords["emission"] = {columns.get(str(name), name): family for name, family in families.items()}
 
     if isinstance(states, range | set):
@@ -170,23 +142,18 @@ def _show(best: Any, output: Path | None, heading: str = "", interrupted: bool =
 
     if output is not None:
         best.model.save(output)
-    sys.stdout.buffer.write(f"{heading}{best.summary()}\n".encode(sys.stdout.encoding, "backslashreplace"))
-    sys.stdout.buffer.flush()
+    Target(None, None, {}, "text").write(f"{heading}{best.summary()}\n")
     if interrupted or best.reason == Reason.INTERRUPTED:
         raise typer.Exit(_INTERRUPTED)
 
 
 def _check_output(path: Path | None, *inputs: str | None) -> None:
     """Before the work starts, so that a mistake in -o does not lose a long fit."""
-    from wonham.cli.output import Output
-
     if path is None:
         return
     if path.suffix.lower() not in (".toml", ".json"):
         raise typer.BadParameter(f"{str(path)!r} must end in .toml or .json.", param_hint="-o")
-    if path.is_dir() or not path.parent.is_dir():
-        raise typer.BadParameter(f"{str(path)!r} must be a file in a folder that exists.", param_hint="-o")
-    Output(Writing(path, Format["table"]), *inputs)  # refuses to replace one
+    refuse_unwritable(path, inputs)
 
 
 def _states(text: str | None) -> int | range | set[int] | list[str] | None:
@@ -211,11 +178,10 @@ def _keywords(form: Form) -> dict[str, Any]:
     from wonham.emissions.base import FAMILIES
     from wonham.transitions import KINDS
 
+    is_literal = re.match(r"\s*([\[{]|\d+$)", form.initial)  # a vector, a mapping or a number, and so no name
     keywords = {
         "emission": _one_or_named(form.emission, "--emission", "COLUMN", FAMILIES),
-        "initial": evaluate(form.initial, "--initial", {})
-        if re.match(r"\s*([\[{]|\d+$)", form.initial)
-        else form.initial,
+        "initial": evaluate(form.initial, "--initial", {}) if is_literal else form.initial,
         "shared": form.shared or (),
         "fixed": form.fixed or (),
         "pseudocount": _one_or_named(form.pseudocount, "--pseudocount", "PATH", {}) or 0.0,

@@ -40,7 +40,6 @@ def write_filter(model: HMM, data_file: str, reading: Reading, pace: Pace, outpu
         return streams, block, Filtered(model._process, block, streams.filter(block), streams.totals)
 
     def frames() -> Iterator[pl.DataFrame]:
-        streams = None
         for streams, block, result in mapped(answer, _blocks(model, data_file, reading, pace)):  # noqa: B007
             yield law_frame(result.to_frame(predicted=predicted), block, model.states, laws, output.is_table)
         if streams is not None:

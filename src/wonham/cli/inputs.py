@@ -20,8 +20,12 @@ from wonham.names import listed
 
 def model_and_data(model_file: str, data_file: str, reading: Reading) -> tuple[HMM, Data]:
     model = load(model_file)
+    return model, data_for(model, data_file, reading)
+
+
+def data_for(model: HMM, data_file: str, reading: Reading) -> Data:
     (data,) = blocks_for(model, data_file, reading, "whole")
-    return model, data
+    return data
 
 
 def read_data(data_file: str, reading: Reading, **keywords: Any) -> Data:
@@ -77,6 +81,17 @@ def standing_for(remembered: tuple[Any, ...] | None, found: tuple[Any, ...] | No
     spelt = {folded(name): name for name in remembered}
     matched = tuple(spelt.get(folded(name)) for name in found)
     return matched if set(matched) == set(remembered) else remembered
+
+
+def chosen_sequence(data: Data, wanted: str | None) -> Data:
+    """That of --sequence: by its id or, if there are none, its number from 1."""
+    if wanted is None:
+        return data
+    keys = data.keys or range(1, data.n_sequences + 1)
+    ids = [",".join(map(str, key)) if isinstance(key, tuple) else str(key) for key in keys]
+    if wanted not in ids:
+        raise DataError(f"There is no sequence {wanted!r:.60}. The ids are {listed(ids)}.")
+    return data[ids.index(wanted)]
 
 
 def symbols_of(model: HMM) -> tuple[object, ...] | None:

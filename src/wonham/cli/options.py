@@ -28,10 +28,13 @@ DATA = typer.Argument(
     show_default=False,
 )
 DataFile = Annotated[str, DATA]
+SequenceId = Annotated[
+    str | None, typer.Option(metavar="ID", help="Only this sequence: its id, or without --by its number from 1.")
+]
 
 
 def examples(*lines: str) -> str:
-    """The end of a command's help."""
+    """The end of a command's help. Each line runs as it stands in a checkout."""
     return "\n\n".join(["Examples:", *(f"wonham {line}" for line in lines)])
 
 

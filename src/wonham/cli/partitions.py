@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 import typer
 
-from wonham.cli.inputs import as_the_model_reads, blocks_for, data_blocks, expected_by, read_data, symbols_of
+from wonham.cli.inputs import as_the_model_reads, data_blocks, data_for, expected_by, read_data, symbols_of
 from wonham.cli.options import Reading, Running
 from wonham.cli.output import Output
 from wonham.cli.views import joined, law_headings
@@ -34,14 +34,14 @@ _ROLES = "columns", "by", "time", "inputs", "label"
 def data_to_fit(
     data_file: str, reading: Reading, running: Running, needs_memory: bool = False, model: HMM | None = None
 ) -> AbstractContextManager[Any]:
-    if running.wants_partitions(data_file) or (
-        running.stream is None and not needs_memory and _is_long(data_file, reading)
-    ):
+    may_stream = running.stream is None and not needs_memory
+    if running.wants_partitions(data_file) or (may_stream and _is_long(data_file, reading)):
         return _partitions(data_file, reading, running, model)
-    if model is None:
-        return nullcontext(read_data(data_file, reading))
-    (data,) = blocks_for(model, data_file, reading, "whole")
-    return nullcontext(data)
+    return nullcontext(read_data(data_file, reading) if model is None else data_for(model, data_file, reading))
+
+
+def sample_of(data: Data | Partitioned) -> Data:
+    return data.survey.sample if isinstance(data, Partitioned) else data
 
 
 def _is_long(data_file: str, reading: Reading) -> bool:
@@ -96,9 +96,8 @@ def _partitions(data_file: str, reading: Reading, running: Running, model: HMM |
 
 def _parquet(data_file: str, reading: Reading, executor: Executor, model: HMM | None) -> Partitioned:
     if reading.shift_inputs or reading.shift:
-        raise typer.BadParameter(
-            "Inputs cannot be shifted in partitions; shift them in the file.", param_hint="--shift"
-        )
+        message = "Inputs cannot be shifted in partitions; shift them in the file."
+        raise typer.BadParameter(message, param_hint="--shift")
     symbols: Any = model and symbols_of(model)
     known = symbols and Names(symbols, len(symbols), "symbol")
     spelling = Spelling(known, tuple(reading.missing or ()), {}, expected_by(model) if model else {})

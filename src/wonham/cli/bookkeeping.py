@@ -1,0 +1,59 @@
+"""Without --column, `fit` observes every column. A model of the year or of an id would be no use to anyone."""
+
+import re
+import warnings
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray
+from wonham.data import Data
+from wonham.errors import DataError
+from wonham.names import listed
+
+_FEWEST_ROWS = 10  # in which an order is no accident
+_NAME_OF_AN_ID = re.compile(r"(^|[\W_])(?i:id|index|date|year)$|[a-z]I[dD]$")
+
+
+def require_measurements(data: Data) -> None:
+    """Refuse several columns unless each is plainly one that was measured."""
+    if len(names := data.columns or ()) < 2:
+        return
+    for name, sign in zip(names, _signs(data), strict=True):
+        if sign or _NAME_OF_AN_ID.search(str(name)):
+            raise DataError(
+                f"Column {name!r} of {data.origin.file} {sign or 'is named'} like a time or an id. If it is one, name "
+                f"it with --time or --by. Otherwise choose the observations among {listed(names)} with --column."
+            )
+    warnings.warn(f"The model observes all of {listed(names)}. Choose among them with --column.", stacklevel=1)
+
+
+@np.errstate(invalid="ignore")  # the fit itself refuses an infinity
+def _signs(data: Data) -> list[str | None]:
+    """What each column does that a time or an id would."""
+    if any(is_text := [levels is not None for levels in data.levels]):
+        return ["holds text or dates," if own else None for own in is_text]
+    columns = data.numbers().T
+    is_whole = ~(np.floor(columns) < columns).any(axis=1)
+    signs = [_direction(column, data.offsets) for column in columns]
+    for at in np.flatnonzero(is_whole):
+        signs[at] = signs[at] or (_pattern(columns[at]) if is_whole.all() else "holds whole numbers beside fractions,")
+    return signs
+
+
+def _direction(column: FloatArray, offsets: Array) -> str | None:
+    steps = np.diff(column, append=np.nan)
+    steps[offsets[1:] - 1] = np.nan
+    rises, falls = (steps > 0).any(), (steps < 0).any()
+    if rises == falls or np.isfinite(steps).sum() < _FEWEST_ROWS - 1:
+        return None
+    return "never falls," if rises else "never rises,"
+
+
+def _pattern(column: FloatArray) -> str | None:
+    """That of ids which come in blocks, or in turn."""
+    distinct = len(np.unique(column))
+    if len(column) < max(_FEWEST_ROWS, 2 * distinct):
+        return None
+    if np.count_nonzero(np.diff(column)) < distinct:
+        return "never returns to a value,"
+    return "goes round its values in turn," if (column[distinct:] == column[:-distinct]).all() else None
