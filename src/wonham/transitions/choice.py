@@ -1,5 +1,6 @@
 """From what a user gives as `transition` to a kind of chain."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,21 +11,19 @@ from wonham.errors import ModelError
 from wonham.parameters.checks import shares
 from wonham.transitions.base import Dynamics
 from wonham.transitions.fixed import Fixed
+from wonham.transitions.sizes import check_states, check_weights, shape_of
 from wonham.transitions.sparse.dynamics import Sparse, is_sparse
 from wonham.transitions.time_varying.per_step import PerStep
 
-_MOST_STATES_DENSE, _DENSITY = 256, 0.1
-
-
-def _depth(given: Any) -> int:
-    if isinstance(given, list | tuple) and given:
-        return 1 + _depth(given[0])
-    return getattr(given, "ndim", 0)
+_SMALL, _DENSITY = 256, 0.1  # states; and the share of non-zeros, up to which a larger matrix counts as sparse
 
 
 def _fixed(matrix: Any, end: Any) -> Fixed:
     """A large matrix that is mostly zeros is held as a sparse one."""
-    if _depth(matrix) != 2 or len(matrix) <= _MOST_STATES_DENSE:
+    shape = shape_of(matrix)
+    check_states(max(shape, default=0), "transition", advice=" Give a larger chain as a scipy.sparse matrix.")
+    check_weights(math.prod(shape), "transition")
+    if len(shape) != 2 or shape[0] <= _SMALL:
         return Fixed(matrix, end)
     if type(matrix) is not np.ndarray or matrix.dtype.kind not in "biuf":
         matrix = shares(matrix, "transition", [2], "a square matrix")
@@ -34,7 +33,7 @@ def _fixed(matrix: Any, end: Any) -> Fixed:
 def dynamics_of(transition: Any, end: Any = None) -> Dynamics:
     if is_sparse(transition):
         return Sparse(transition, end)
-    if not isinstance(transition, Dynamics) and _depth(transition) != 3:
+    if not isinstance(transition, Dynamics) and len(shape_of(transition)) != 3:
         return _fixed(transition, end)
     if end is not None:
         raise ModelError("end= goes with one fixed matrix. In another kind of chain, add an absorbing state.")

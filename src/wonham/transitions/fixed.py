@@ -54,9 +54,7 @@ class Fixed(Dynamics, abstract=True):
     def first_law(self, start: Start, states: Names | None = None) -> FloatArray:
         if start.initial is not None:
             return start.initial
-        if start.before is not None:
-            return self.advance(start.before)
-        return self.stationary(states or Names(None, self.n_states, "state"))
+        return self.stationary(states) if start.before is None else self.advance(start.before)
 
     def chain(self, start: Start, course: None) -> Chain:
         return Chain(self.first_law(start), self._pattern, self._weights, self.end)
@@ -65,24 +63,24 @@ class Fixed(Dynamics, abstract=True):
         """The laws one step later, given that the chain goes on. Zeros where it cannot."""
         return laws @ self._operator if self.end is None else going_on(laws @ self._operator)
 
+    @cached_property
     def _staying(self) -> FloatArray:
         """Each state's chance that the sequence goes on."""
         return self._pattern.by_source(self._weights)
 
     def _given_going_on(self) -> Any:
-        return self._operator if self.end is None else self._operator / self._staying()[:, None]
+        return self._operator if self.end is None else self._operator / self._staying[:, None]
 
     @cached_property
     def _solved(self) -> list[FloatArray]:
         """The stationary law, once it is known. Finding it takes the states' names, for the messages."""
         return []
 
-    def stationary(self, states: Names) -> FloatArray:
+    def stationary(self, states: Names | None = None) -> FloatArray:
         if not self._solved:
-            if not (staying := self._staying()).all():
-                raise ModelError(
-                    f"State {states.names[staying.argmin()]!r} always ends the sequence, so there is no stationary law."
-                )
+            if self.end is not None and not self._staying.all():
+                name = self._staying.argmin().item() if states is None else states.names[self._staying.argmin()]
+                raise ModelError(f"State {name!r} always ends the sequence, so there is no stationary law.")
             self._solved.append(stationary_law(self._given_going_on(), states))
         return self._solved[0].copy()
 
@@ -114,10 +112,10 @@ class Fixed(Dynamics, abstract=True):
         ratios = first / above_zero(initial)
         if start.before is not None:
             gains = ratios[self._pattern.targets] - (0.0 if self.end is None else first.sum())
-            return start.before[sources] * gains / (start.before @ self._staying())
+            return start.before[sources] * gains / (start.before @ self._staying)
         matrix = self._given_going_on()
         worth = potentials(matrix, initial, ratios)
-        return (initial / self._staying())[sources] * (worth[self._pattern.targets] - (matrix @ worth)[sources])
+        return (initial / self._staying)[sources] * (worth[self._pattern.targets] - (matrix @ worth)[sources])
 
     def maximised(
         self, expectations: Expectations, start: Start, course: None, update: Update, roughly: bool

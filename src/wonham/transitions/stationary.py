@@ -7,13 +7,25 @@ import numpy as np
 from wonham.arrays import FloatArray, IntArray
 from wonham.errors import ModelError
 from wonham.names import Names, listed
+from wonham.transitions.elimination import eliminated
+
+_MOST_DENSE_STATES = 4096  # the work grows as their cube
 
 
-def stationary_law(moves: Any, states: Names) -> FloatArray:
+def stationary_law(moves: Any, states: Names | None = None) -> FloatArray:
     """For a transition matrix or a generator alike, dense or sparse. Only the entries off the diagonal are read."""
-    members, law = _closed_class(moves, states), np.zeros(moves.shape[0])
-    if isinstance(moves, np.ndarray):
-        law[members] = _eliminate(moves[np.ix_(members, members)])
+    count, is_dense = moves.shape[0], isinstance(moves, np.ndarray)
+    if is_dense and count > _MOST_DENSE_STATES:
+        raise ModelError(
+            f"The stationary law of a dense matrix is found for up to {_MOST_DENSE_STATES:,} states, not {count:,}."
+        )
+    # Where every move is possible, as is usual, SciPy's import is spared.
+    if is_dense and np.count_nonzero(moves) - np.count_nonzero(moves.diagonal()) == count * (count - 1):
+        return eliminated(np.array(moves, np.float64, order="C"), count, count, count)
+    members, law = _closed_class(moves, states or Names(None, count, "state")), np.zeros(count)
+    if is_dense:
+        closed = np.ascontiguousarray(moves[np.ix_(members, members)], np.float64)
+        law[members] = eliminated(closed, len(closed), len(closed), len(closed))
     else:
         from wonham.transitions.sparse.balance import balanced
 
@@ -22,8 +34,6 @@ def stationary_law(moves: Any, states: Names) -> FloatArray:
 
 
 def _closed_class(moves: Any, states: Names) -> IntArray:
-    if isinstance(moves, np.ndarray) and moves.all():  # the usual case, which is spared SciPy's import
-        return np.arange(len(moves))
     from scipy.sparse.csgraph import connected_components
 
     _, classes = connected_components(moves > 0, connection="strong")
@@ -38,21 +48,6 @@ def _closed_class(moves: Any, states: Names) -> IntArray:
             f"{', '.join(shown[:-1])} and {shown[-1] if len(closed) <= 8 else 'more'}."
         )
     return np.flatnonzero(classes == closed[0])
-
-
-def _eliminate(moves: FloatArray) -> FloatArray:
-    """Grassmann, Taksar and Heyman's elimination. It never subtracts, so it is accurate for chains that barely mix."""
-    leaving = np.ones(len(moves))
-    for last in range(len(moves) - 1, 0, -1):
-        leaving[last] = moves[last, :last].sum()
-        moves[:last, :last] += moves[:last, last, None] * (moves[last, :last] / leaving[last])
-    law = np.ones(len(moves))
-    for state in range(1, len(moves)):
-        # Balance the flow into the state with the flow out, keeping the sum at 1 so that nothing overflows.
-        entering = law[:state] @ moves[:state, state]
-        law[:state] *= leaving[state] / (entering + leaving[state])
-        law[state] = entering / (entering + leaving[state])
-    return law
 
 
 def stationary_gradient(generator: FloatArray, law: FloatArray, weights: FloatArray) -> FloatArray:

@@ -8,17 +8,15 @@ from wonham.arrays import FloatArray, IntArray, frozen
 from wonham.errors import ModelError
 from wonham.parameters.checks import ROUNDING, numbers, whole_number
 from wonham.parameters.domains import REAL
+from wonham.transitions.sizes import check_matrices, check_states
 
 MOST_STATES = 256  # each gap costs the cube
 
 
-def check_size(states: int) -> None:
-    whole_number(states, "The number of states in continuous time", 1, MOST_STATES)
-
-
 def allowed_jumps(allowed: Any, states: int) -> FloatArray:
     """1 for each jump that a search may use."""
-    check_size(states)
+    check_states(states, "A chain in continuous time", MOST_STATES)
+    check_matrices(allowed, "allowed", MOST_STATES)
     flags = np.ones((states, states)) if allowed is None else numbers(allowed, "allowed", REAL, [2], "a square matrix")
     if flags.shape != (states, states):
         raise ModelError(f"allowed has the shape {flags.shape}; for {states} states it must be {(states, states)}.")
@@ -27,12 +25,11 @@ def allowed_jumps(allowed: Any, states: int) -> FloatArray:
 
 def jump_rates(generator: Any) -> FloatArray:
     """The entries off the diagonal. Those on it are checked, and from then on follow from the others."""
+    check_matrices(generator, "generator", MOST_STATES)
     if hasattr(generator, "toarray"):
-        check_size(max(generator.shape))
         generator = generator.toarray()
     matrix = numbers(generator, "generator", REAL, [2], "a square matrix of rates")
-    check_size(states := len(matrix))
-    if matrix.shape[1] != states:
+    if matrix.shape[1] != (states := len(matrix)):
         raise ModelError(f"generator must be a square matrix of rates, but its shape is {matrix.shape}.")
     rates = np.where(np.eye(states, dtype=bool), 0.0, matrix)
     if len(negative := np.argwhere(rates < 0)):
@@ -58,6 +55,7 @@ def checked_effects(coefficients: Any, centre: Any, rates: FloatArray) -> tuple[
         if centre is not None:
             raise ModelError("centre= is for rates that have coefficients=.")
         return None, None
+    check_matrices(coefficients, "coefficients", MOST_STATES, slice(2))
     shape = f"of shape {(*rates.shape, 'covariates')}".replace("'", "")
     slopes = numbers(coefficients, "coefficients", REAL, [2, 3], shape)
     if slopes.shape[:2] != rates.shape:

@@ -1,45 +1,17 @@
 """The balance equations of a sparse chain, solved without a dense matrix."""
 
-import math
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array, diags_array, linalg
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from wonham.arrays import TINY, FloatArray, IntArray
-from wonham.engine.simd import Floats, Kernel
+from wonham.arrays import FloatArray, IntArray
 from wonham.errors import ModelError
+from wonham.transitions.elimination import eliminated
 
 _MOST_BAND, _MOST_WORK = 3e7, 3e9  # numbers held, and products taken
 _RESIDUAL = 1e-13
-
-
-@Kernel
-def _eliminate(band: Floats, reach: int, leaving: Floats, mantissas: Floats, exponents: Floats) -> None:
-    """As `stationary._eliminate`, within a band. A drift makes the law span far more than the range of doubles."""
-    width, states = 2 * reach, len(leaving)  # the move from i to j is at i * width + j + reach
-    for last in range(states - 1, 0, -1):
-        first, out = max(0, last - reach), band[last * width + reach :]
-        total = TINY
-        for target in range(first, last):
-            total += out[target]
-        leaving[last] = total
-        for source in range(first, last):
-            row = band[source * width + reach :]
-            share = row[last] / total
-            for target in range(first, last if share > 0.0 else first):
-                row[target] += share * out[target]
-    mantissas[0], exponents[0] = 1.0, 0.0
-    for state in range(1, states):
-        top, entering = -1e18, 0.0
-        for source in range(max(0, state - reach), state):
-            top = max(top, exponents[source]) if band[source * width + reach + state] > 0.0 else top
-        for source in range(max(0, state - reach), state):
-            weight = band[source * width + reach + state]
-            entering += weight * mantissas[source] * 2.0 ** (exponents[source] - top) if weight > 0.0 else 0.0
-        mantissas[state], exponent = math.frexp(entering / leaving[state])
-        exponents[state] = top + exponent
 
 
 def _narrowest(moves: Any) -> tuple[IntArray, int]:
@@ -60,18 +32,15 @@ def balanced(moves: Any) -> FloatArray:
     if _is_narrow(states, reach):
         entries, band = moves.tocoo(), np.zeros(states * (2 * reach + 1))
         band[places[entries.row] * 2 * reach + places[entries.col] + reach] = entries.data
-        leaving, mantissas, exponents = np.empty((3, states))
-        _eliminate.run(band, reach, leaving, mantissas, exponents)
-        law = (mantissas * np.exp2(exponents - exponents.max()))[places]
-    else:
-        # Solve for the flow out of each state, which sticky states do not slow down, with that of a busy one set to 1.
-        outflow = _outflow(moves)
-        rates = outflow.diagonal()
-        system, flow = csr_array(outflow.T @ diags_array(1 / rates)), np.ones(states)
-        for _ in range(50):
-            flow -= system @ flow / 2
-        busy = np.arange(states) == flow.argmax()
-        law = np.maximum(_solved(system, -(system @ busy), ~busy, False) + busy, 0.0) / rates
+        return eliminated(band[reach:], states, 2 * reach, reach)[places]
+    # Solve for the flow out of each state, which sticky states do not slow down, with that of a busy one set to 1.
+    outflow = _outflow(moves)
+    rates = outflow.diagonal()
+    system, flow = csr_array(outflow.T @ diags_array(1 / rates)), np.ones(states)
+    for _ in range(50):
+        flow -= system @ flow / 2
+    busy = np.arange(states) == flow.argmax()
+    law = np.maximum(_solved(system, -(system @ busy), ~busy, False) + busy, 0.0) / rates
     return law / law.sum()
 
 

@@ -5,14 +5,13 @@ from typing import Any
 from scipy.sparse import csr_array
 
 from wonham.errors import ModelError
-
-_MOST_DENSE = 2**28  # entries, or 2 GiB
+from wonham.transitions.sizes import MOST_DENSE_STATES
 
 
 class SparseMatrix(csr_array):  # type: ignore[misc]
     """A CSR array of which `np.asarray` gives the dense matrix, as it does for any other fixed chain."""
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        if self.shape[0] * self.shape[-1] > _MOST_DENSE:
+        if self.shape[0] * self.shape[-1] > MOST_DENSE_STATES**2:
             raise ModelError(f"A matrix of {self.shape[0]:,} states is too large to make dense; use it as it is.")
         return self.toarray().astype(dtype or self.dtype, copy=False)

@@ -14,9 +14,9 @@ from wonham.names import Names
 from wonham.parameters.checks import laws
 from wonham.parameters.constraints import Update
 from wonham.transitions.base import Start
+from wonham.transitions.sizes import MOST_WEIGHTS as MOST_WEIGHTS
+from wonham.transitions.sizes import check_matrices
 from wonham.transitions.time_varying.stepwise import Stepwise, table_of
-
-MOST_WEIGHTS = 2**31 - 1  # kernels index them with 32 bits
 
 
 class PerStep(Stepwise, abstract=True):
@@ -27,8 +27,7 @@ class PerStep(Stepwise, abstract=True):
     is_symmetric = False
 
     def __init__(self, transition: ArrayLike) -> None:
-        if (size := getattr(transition, "size", 0)) > MOST_WEIGHTS:
-            raise ModelError(f"transition has {size:,} entries, and at most {MOST_WEIGHTS:,} fit.")
+        check_matrices(transition, "transition")
         stack = laws(transition, "transition", [3], "a square matrix for each row")
         if stack.shape[1] != stack.shape[2]:
             raise ModelError(f"transition must be a square matrix for each row, but its shape is {stack.shape}.")

@@ -7,13 +7,13 @@ import numpy as np
 
 from wonham.arrays import FloatArray, IntArray, above_zero
 from wonham.data import Data
-from wonham.data.covariates import first_rows
 from wonham.engine.chain import Chain, Expectations, Matrices, Varying, logarithm
 from wonham.engine.pattern import Pattern
 from wonham.errors import DataError, ModelError
-from wonham.names import Names
 from wonham.transitions.base import Dynamics, Start
 from wonham.transitions.stationary import going_on, stationary_gradient, stationary_law
+
+_SMALLEST_NORMAL = np.finfo(np.float64).tiny
 
 
 class Steps(NamedTuple):
@@ -42,9 +42,12 @@ class Stepwise(Dynamics, abstract=True):
         """As `Varying.tally`. It must be linear in `shares`, each a weight times the gradient with respect to it."""
 
     def course(self, data: Data, start: Start) -> Steps:
-        firsts = np.minimum(data.offsets[:-1], max(0, data.n_rows - 1))
-        unused = first_rows(data) if start.initial is not None else firsts[:0]
-        return Steps(data.n_rows, firsts, self.drive(data, unused))
+        rows = data.n_rows
+        starts = data.offsets[:-1]
+        firsts = starts if len(starts) and starts[-1] < rows else np.minimum(starts, max(0, rows - 1))
+        # An empty sequence starts where the next does, or else at the end.
+        unused = starts[:0] if start.initial is None else starts if firsts is starts else starts[starts < rows]
+        return Steps(rows, firsts, self.drive(data, unused))
 
     def chain(self, start: Start, course: Steps) -> Chain:
         varying = Varying(
@@ -63,7 +66,7 @@ class Stepwise(Dynamics, abstract=True):
         if start.before is not None:
             return matrices[index], (start.before @ matrices)[index]
         try:
-            laws = [stationary_law(matrix, Names(None, self.n_states, "state")) for matrix in matrices]
+            laws = [stationary_law(matrix) for matrix in matrices]
         except ModelError as error:
             raise DataError(f"For the matrix into a first row: {error} Give the model initial= or before=.") from None
         return matrices[index], np.array(laws)[index]
@@ -90,6 +93,6 @@ class Stepwise(Dynamics, abstract=True):
 def table_of(matrices: FloatArray) -> tuple[FloatArray, bool]:
     """A stack of matrices as the engine takes them, and whether that is as logarithms."""
     weights = np.ascontiguousarray(matrices.reshape(len(matrices), -1))
-    if weights.min(where=weights > 0, initial=1.0) >= np.finfo(np.float64).tiny:
-        return weights, False
-    return logarithm(weights), True
+    if weights.min(initial=1.0) < _SMALLEST_NORMAL and ((weights > 0) & (weights < _SMALLEST_NORMAL)).any():
+        return logarithm(weights), True
+    return weights, False

@@ -1,5 +1,6 @@
 """A matrix chosen by a discrete input."""
 
+import math
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Self
@@ -18,6 +19,7 @@ from wonham.parameters.checks import laws
 from wonham.parameters.constraints import Update
 from wonham.parameters.domains import LAW, Parameter
 from wonham.transitions.base import Start
+from wonham.transitions.sizes import check_matrices, check_weights, shape_of
 from wonham.transitions.time_varying.stepwise import Steps, Stepwise, table_of
 
 _FEW_ACTIONS = 16  # for which one matrix product beats a scatter
@@ -37,6 +39,9 @@ class Switched(Stepwise):
     def __init__(self, matrices: Mapping[Name, ArrayLike], inputs: Any = None) -> None:
         if not isinstance(matrices, Mapping) or not matrices:
             raise ModelError(f"Switched takes a mapping from each action to its matrix, not {matrices!r:.60}.")
+        for action, matrix in matrices.items():
+            check_matrices(matrix, f"The matrix of {action!r}")
+        check_weights(sum(math.prod(shape_of(matrix)) for matrix in matrices.values()), "The Switched chain")
         stack = [
             laws(matrix, f"the matrix of {action!r}", [2], "a square matrix") for action, matrix in matrices.items()
         ]
@@ -73,9 +78,11 @@ class Switched(Stepwise):
     def drive(self, data: Data, unused: IntArray) -> Array:
         inputs = _inputs(data, self.inputs)
         codes = inputs.codes(self._as_numbers if inputs.levels[0] is None else self._actions).astype(np.int32)
-        codes[unused] = np.where(codes[unused] == len(self._actions), 0, codes[unused])
-        if len(codes) and codes.max() == len(self._actions):
-            raise DataError(f"The input at {data.place(codes.argmax())} is missing, so its matrix is not known.")
+        if np.count_nonzero(is_missing := codes == len(self._actions)):
+            codes[is_missing], is_missing[unused] = 0, False
+            if is_missing.any():
+                place = data.place(is_missing.argmax())
+                raise DataError(f"The input at {place} is missing, so its matrix is not known.")
         return codes
 
     @cached_property
