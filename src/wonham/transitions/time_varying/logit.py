@@ -1,8 +1,8 @@
 """Transitions driven by covariates, through a multinomial logit for each state."""
 
-import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,80 +20,41 @@ from wonham.data.covariates import (
 )
 from wonham.data.future import count_rows, unobserved
 from wonham.engine.chain import Expectations, Matrices
-from wonham.engine.simd import LANES, Floats, Kernel, across_max, exp, log, maximum, scalars, scratch, splat, where
+from wonham.engine.simd import aligned
 from wonham.errors import DataError, ModelError
 from wonham.parameters.checks import numbers
 from wonham.parameters.constraints import Block, Update
 from wonham.parameters.domains import REAL, Domain, Parameter, Pivot
 from wonham.parameters.freedom import Freedom, numbered
 from wonham.transitions.base import Start
+from wonham.transitions.sizes import check_matrices
+from wonham.transitions.time_varying.softmax import LEAST_LOG, add_derivatives, softmax
 from wonham.transitions.time_varying.stepwise import Steps, Stepwise
 
 _INTERCEPT, _COEFFICIENTS = "transition.intercept", "transition.coefficients"
 _FLAG = Domain("true or false", lambda flag: (flag == 0) | (flag == 1))
+_MOST_STATES = 1024  # each row costs their square in exponentials
 _UNIT = 3.0  # of log-odds, about what one row can tell of a rare move
 _LONGEST_STEP = 0.7  # of those units; Newton's method overshoots where the odds are long
-_LEAST_LOG = -700.0  # of a probability that a double holds in full
+_FIRST_ROWS = 1024
 _AFTER_A_SHIFT = " A first row, which a shift leaves empty, needs none if the model has initial= (--initial free)."
 
 
-@Kernel
-def _softmax(weights: Floats, design: Floats, width: int, states: int, logs: bool, out: Floats) -> float:
-    """Fill [row, from, to] from weights [from, to, term]. Returns the widest log-odds between two moves of a state."""
-    rows, terms, law, widest = len(design) // width, scratch(width), scratch(states), splat(0.0)
-    for first in range(0, rows, LANES):
-        count = min(LANES, rows - first)
-        for lane in range(LANES):
-            for term in range(width):
-                scalars(terms)[term * LANES + lane] = design[(first + min(lane, count - 1)) * width + term]
-        for source in range(states):
-            top, total = splat(-math.inf), splat(0.0)
-            for target in range(states):
-                own, odds = weights[(source * states + target) * width :], splat(0.0)
-                for term in range(width):
-                    odds += terms[term] * own[term]
-                law[target], top = odds, maximum(odds, top)
-            for target in range(states):
-                odds = law[target] - top
-                widest = maximum(where(odds > -math.inf, 0.0 - odds, 0.0), widest)
-                weight = where(odds > _LEAST_LOG, exp(maximum(odds, _LEAST_LOG)), 0.0)
-                law[target], total = odds if logs else weight, total + weight
-            scale = log(total) if logs else 1.0 / total
-            for target in range(states):
-                law[target] = law[target] - scale if logs else law[target] * scale
-                for lane in range(count):
-                    out[((first + lane) * states + source) * states + target] = scalars(law)[target * LANES + lane]
-    return across_max(widest)
+class Drive:
+    """Takes the (rows, inputs) values for its own. Those that are not `needed` become finite."""
 
+    def __init__(self, values: FloatArray, needed: Array, unused: IntArray) -> None:
+        if len(unused):
+            values[unused] = values[first] if needed[first := needed.argmax()] else 0.0
+        self.values, self._needed = values, needed
+        # To keep the digits of inputs with an offset, any point among them will do.
+        self.origin = np.add.reduce(values[:_FIRST_ROWS]) / (min(len(values), _FIRST_ROWS) or 1)
+        self.freedoms: dict[tuple[Block, ...], Freedom] = {}
 
-@Kernel
-def _tally(design: Floats, width: int, states: int, laws: Floats, shares: Floats, bases: Floats, sums: Floats) -> None:
-    """Add to [from, to] the gradient, and then the lower triangle of a curvature. `bases` marks the reference moves."""
-    for row in range(len(design) // width):
-        terms = design[row * width :]
-        for source in range(states):
-            at, leaving, base = (row * states + source) * states, 0.0, 0.0
-            for target in range(states):
-                leaving += shares[at + target]
-                base += laws[at + target] * bases[source * states + target]
-            for target in range(states):
-                if bases[source * states + target]:
-                    continue
-                chance, own = laws[at + target], sums[(source * states + target) * width * (width + 1) :]
-                surplus = shares[at + target] - leaving * chance
-                # Gershgorin's bound on the Hessian lets each move step alone. It is exact for two states.
-                bend = leaving * chance * (2 * (1 - chance) - base)
-                for i in range(width):
-                    own[i] += surplus * terms[i]
-                    for j in range(i + 1):
-                        own[(i + 1) * width + j] += bend * terms[i] * terms[j]
-
-
-class Drive(NamedTuple):
-    design: FloatArray  # [row, term]: 1, and then the inputs less their centre
-    centre: FloatArray
-    spread: FloatArray
-    freedoms: dict[tuple[Block, ...], Freedom]
+    @cached_property
+    def centre_and_spread(self) -> tuple[FloatArray, FloatArray]:
+        """Which only a fit needs."""
+        return centre_and_spread(self.values.compress(self._needed, axis=0))
 
 
 class Logit(Stepwise):
@@ -115,6 +76,8 @@ class Logit(Stepwise):
     def __init__(
         self, intercept: ArrayLike, coefficients: ArrayLike, inputs: Any = None, allowed: ArrayLike | None = None
     ) -> None:
+        for name, given in (("intercept", intercept), ("coefficients", coefficients), ("allowed", allowed)):
+            check_matrices(given, name, _MOST_STATES, slice(2))
         intercept = numbers(intercept, "intercept", REAL, [2], "a square matrix of log-odds")
         slopes = numbers(coefficients, "coefficients", REAL, [2, 3], "of shape (states, states, inputs)")
         square = (states := len(intercept), states)
@@ -149,23 +112,29 @@ class Logit(Stepwise):
         needed = np.ones(data.n_rows, bool)
         needed[unused] = False
         values = covariates(data, self.inputs, self.coefficients.shape[2], "Logit", needed, _AFTER_A_SHIFT)
-        centre, spread = centre_and_spread(values.compress(needed, axis=0))
-        design = np.ones((len(values), len(centre) + 1))
-        np.subtract(values, centre, out=design[:, 1:])
-        design[unused, 1:] = 0.0
-        return Drive(design, centre, spread, {})
+        return Drive(np.ascontiguousarray(values), needed, unused)
+
+    @cached_property
+    def _weights(self) -> FloatArray:
+        """[from, to, term]"""
+        weights = np.empty((self.n_states, self.n_states, 1 + self.coefficients.shape[2]))
+        weights[..., 0], weights[..., 1:] = np.where(self._open, self.intercept, -np.inf), self.coefficients
+        return weights
 
     def matrices(self, drive: Drive, rows: IntArray) -> Matrices:
-        intercept = np.where(self._open, self.intercept + self.coefficients @ drive.centre, -np.inf)
-        weights, design = np.concatenate([intercept[..., None], self.coefficients], axis=2), drive.design.take(rows, 0)
-        out = np.empty((len(rows), self.n_states**2))
-        if is_log := _softmax.run(weights, design, design.shape[1], self.n_states, False, out) >= -_LEAST_LOG:
-            _softmax.run(weights, design, design.shape[1], self.n_states, True, out)
+        weights, rows = self._weights.copy(), np.ascontiguousarray(rows, np.int64)
+        weights[..., 0] += self.coefficients @ drive.origin
+        out, room = np.empty((len(rows), self.n_states**2)), aligned(weights.shape[2] + self.n_states)
+        given = weights, drive.values, rows, drive.origin, self.n_states
+        if is_log := softmax.run(*given, False, room, out) >= -LEAST_LOG:
+            softmax.run(*given, True, room, out)
         return Matrices(out, np.arange(len(rows)), is_log)
 
     def tally(self, drive: Drive, rows: IntArray, matrices: Matrices, shares: FloatArray, sums: FloatArray) -> None:
-        design, laws = drive.design.take(rows, 0), np.exp(matrices.weights) if matrices.is_log else matrices.weights
-        _tally.run(design, design.shape[1], self.n_states, laws, np.ascontiguousarray(shares), self._bases, sums)
+        laws, centre = np.exp(matrices.weights) if matrices.is_log else matrices.weights, drive.centre_and_spread[0]
+        rows, shares = np.ascontiguousarray(rows, np.int64), np.ascontiguousarray(shares)
+        room = aligned(3 + len(centre) + 2 * self.n_states + self.n_sums // self.n_states)
+        add_derivatives.run(drive.values, rows, centre, self.n_states, laws, shares, self._bases, room, sums)
 
     @classmethod
     def neutral(cls, data: Data, states: int, inputs: Any = None, allowed: ArrayLike | None = None) -> "Logit":
@@ -178,16 +147,16 @@ class Logit(Stepwise):
         return chain
 
     def parameters(self, course: Steps) -> dict[str, Parameter]:
-        drive, held = course.drive, (self._bases > 0) | ~self._open
+        (centre, spread), held = course.drive.centre_and_spread, (self._bases > 0) | ~self._open
         return {
             _INTERCEPT: Parameter(self.intercept, REAL, _UNIT, between_states=True, held=held),
             _COEFFICIENTS: Parameter(
                 self.coefficients,
                 REAL,
-                _UNIT / drive.spread,
+                _UNIT / spread,
                 between_states=True,
                 held=held[..., None],
-                pivot=Pivot("intercept", drive.centre, (2,)),
+                pivot=Pivot("intercept", centre, (2,)),
                 labels=self.inputs,
             ),
         }
@@ -199,8 +168,9 @@ class Logit(Stepwise):
         return sums.reshape(self.n_states, self.n_states, -1, self.coefficients.shape[2] + 1)
 
     def gradient(self, expectations: Expectations, start: Start, course: Steps) -> dict[str, FloatArray]:
+        centre = course.drive.centre_and_spread[0]
         slope = self._by_move(self.sums(expectations, start, course))[:, :, 0]
-        return {_INTERCEPT: slope[..., 0], _COEFFICIENTS: slope[..., 1:] + slope[..., :1] * course.drive.centre}
+        return {_INTERCEPT: slope[..., 0], _COEFFICIENTS: slope[..., 1:] + slope[..., :1] * centre}
 
     def maximised(
         self, expectations: Expectations, start: Start, course: Steps, update: Update, roughly: bool
@@ -210,8 +180,8 @@ class Logit(Stepwise):
             return None
         drive, blocks = course.drive, (update.block(_INTERCEPT), update.block(_COEFFICIENTS))
         if blocks not in drive.freedoms:
-            entries, units = np.dstack(numbered(blocks)), _UNIT / np.append(1.0, drive.spread)
-            drive.freedoms[blocks] = Freedom(entries, units, drive.centre)
+            centre, spread = drive.centre_and_spread
+            drive.freedoms[blocks] = Freedom(np.dstack(numbered(blocks)), _UNIT / np.append(1.0, spread), centre)
         sums = self._by_move(expectations.own)
         lower = sums[:, :, 1:]
         change = drive.freedoms[blocks].step(np.where(lower == 0, lower.mT, lower), sums[:, :, 0], _LONGEST_STEP)
@@ -220,7 +190,7 @@ class Logit(Stepwise):
     def started(self, counts: FloatArray, update: Update, course: Steps) -> dict[str, FloatArray]:
         """The counts' own odds at the inputs' centre, softened so that the guess rules nothing out."""
         logs = np.log(counts + 0.02 * counts.sum(axis=1, keepdims=True))
-        odds = logs - self.coefficients @ course.drive.centre
+        odds = logs - self.coefficients @ course.drive.centre_and_spread[0]
         odds += ((self.intercept - odds) * self._bases).sum(axis=1, keepdims=True)
         block = update.block(_INTERCEPT)
         return {_INTERCEPT: block.settled(block.pooled(odds) / block.pooled(np.ones(odds.shape)))}
