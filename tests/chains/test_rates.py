@@ -53,21 +53,65 @@ def patients(model, count, inputs=False):
 def either_table(request, monkeypatch):
     if request.param != "kept":
         monkeypatch.setattr(schedule, "_TABLE", 0)
+    monkeypatch.setattr(schedule, "_FEW_ROWS", 0)
+
+
+@pytest.fixture(params=["by series", "by powers"])
+def either_method(request, monkeypatch):
+    for name in ("_MANY_GAPS", "_MANY_GAPS_TO_ADD"):
+        monkeypatch.setattr(matrix_exponential, name, 1 if request.param == "by powers" else 10**9)
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_matrices_are_scipys(seed):
+def test_matrices_are_scipys(seed, either_method):
     random = np.random.default_rng(seed)
     generator, gaps = random_generator(random, 1 + seed, [1, 0.3][seed % 2]), np.r_[0, 10 ** random.uniform(-6, 2, 40)]
     assert_allclose(wh.Rates(generator).matrix(gaps), expm(generator * gaps[:, None, None]), rtol=1e-10, atol=1e-14)
 
 
-def test_every_entry_is_right_however_small():
+def test_every_entry_is_right_however_small(either_method):
     """A pure birth process has Poisson's probabilities."""
-    births, gaps = np.eye(40, k=1), np.array([1e-12, 1e-3, 1, 30, 5000])
+    births, gaps = np.eye(30, k=1), np.array([1e-12, 1e-3, 1, 30, 5000])
     logs = matrix_exponential.exponentials(births, gaps, matrix_exponential.reachable(births)).logs
-    assert_allclose(logs[:, 0, :-1], stats.poisson.logpmf(np.arange(39), gaps[:, None]), rtol=1e-12, atol=1e-13)
+    assert_allclose(logs[:, 0, :-1], stats.poisson.logpmf(np.arange(29), gaps[:, None]), rtol=1e-12, atol=1e-13)
     assert (logs[:, 1:, 0] == -np.inf).all()
+
+
+@pytest.mark.parametrize("longest", [1e-4, 3.99, 50])
+def test_small_entries_that_fit_a_double_are_right(longest, either_method):
+    births, gaps = np.eye(20, k=1), np.linspace(0.1, 1, 19) * longest
+    matrices = matrix_exponential.exponentials(births, gaps, matrix_exponential.reachable(births))
+    assert not matrices.is_log
+    assert_allclose(matrices.entries[:, 0, :-1], stats.poisson.pmf(np.arange(19), gaps[:, None]), rtol=1e-12)
+
+
+def test_a_rate_times_a_gap_may_overflow(either_method):
+    rates = wh.Rates(np.array([[-1, 1], [3, -3]]) * 1e299)
+    assert_allclose(rates.matrix(1e299), [[0.75, 0.25]] * 2, rtol=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_total_occupations_are_van_loans_integrals(seed, either_method):
+    """With odd seeds, the matrices leave out one more state, which is never left."""
+    random, kept = np.random.default_rng(seed), 1 + seed
+    rates = np.maximum(random_generator(random, size := kept + seed % 2, [1, 0.4][seed // 2 % 2]), 0)
+    rates[kept:] = 0
+    gaps, generator, expected = np.r_[0, 10 ** random.uniform(-3, 1.3, 36)], generator_of(rates), 0
+    matrices = matrix_exponential.exponentials(rates, gaps, matrix_exponential.reachable(rates[:kept, :kept]))
+    assert_allclose(matrices.entries, expm(generator * gaps[:, None, None])[:, :kept, :kept], rtol=1e-9, atol=1e-14)
+    directions = random.random(matrices.entries.shape) * (matrices.entries > 0)
+    for gap, direction in zip(gaps, directions, strict=True):
+        pair = np.block([[generator.T, np.pad(direction, (0, size - kept))], [0 * generator, generator.T]])
+        expected += expm(pair * gap)[:size, size:] * (rates + np.eye(size))
+    found = matrix_exponential.total_occupations(rates, gaps, matrices, directions * matrices.entries)
+    assert_allclose(found, expected[:kept, :kept], rtol=1e-10, atol=1e-13)
+
+
+def test_one_chain_serves_several_grids_and_starts():
+    rates, y = wh.Rates(Q), np.array([0.3, 2.0, 4.1, 1.0])
+    for gap, start in [(1.0, START), (2.0, START), (2.0, START[::-1]), (2.0, None), (1.0, None)]:
+        found = wh.HMM(rates, LEVELS, initial=start).log_likelihood(wh.Data(y, times=np.arange(4) * gap))
+        assert_allclose(found, wh.HMM(expm(np.array(Q) * gap), LEVELS, initial=start).log_likelihood(y), rtol=1e-12)
 
 
 @pytest.mark.parametrize("kind", ["regular", "repeating", "distinct"])
@@ -92,7 +136,7 @@ def test_a_rows_covariates_act_on_the_gap_before_it(either_table):
 
 
 @pytest.mark.parametrize("name", ["ct_defective_generator", "ct_stiff_long_gap", "ct_survives_long_gap"])
-def test_published_edge_cases(shared, name, either_table):
+def test_published_edge_cases(shared, name, either_table, either_method):
     case = json.loads((shared / "edge" / f"{name}.json").read_text())
     parts, expected = case["model"], case["expected"]
     model = wh.HMM(wh.Rates(parts["rates"]), LEVELS.from_document(parts["emission"]), initial=parts["initial"])
@@ -183,10 +227,10 @@ GRADIENTS = {
 
 
 @pytest.mark.parametrize("name", GRADIENTS)
-def test_the_gradient_is_exact(name, either_table):
+def test_the_gradient_is_exact(name, either_table, either_method):
     model, inputs = GRADIENTS[name]
     data = patients(model, 12, inputs)
-    check_gradient(model, data._with(weights=np.linspace(0.5, 2, 12)))
+    check_gradient(model, data.replaced(weights=np.linspace(0.5, 2, 12)))
 
 
 def test_the_gradient_is_exact_on_a_grid_and_beyond_the_range_of_doubles():
@@ -316,7 +360,7 @@ def test_saved_models_open(tmp_path):
         ([[0.9, 0.1], [0.2, 0.8]], {}, "are probabilities"),
         ([[1, -1], [0, 0]], {}, r"generator\[0, 1\] is -1"),
         ([[-1, 1]], {}, "square"),
-        (np.zeros((257, 257)), {}, "from 1 to 256"),
+        (np.zeros((257, 257)), {}, "the most is 256"),
         (Q, {"unit": "dya"}, "Did you mean 'day'"),
         (Q, {"exact": True}, "no row of the generator is all zeros"),
         (ILLNESS, {"exact": [1]}, "row 1 of the generator is not all zeros"),

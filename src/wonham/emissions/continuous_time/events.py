@@ -1,6 +1,7 @@
 """Events at a rate that the state sets: the Markov-modulated Poisson process."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -67,13 +68,21 @@ class Events(Emission):
             raise ModelError("Events happen in continuous time, so the transition must be Rates (--transition rates).")
         return dynamics.with_events(self.rate), self.replaced({"_chain": dynamics})
 
-    def _scorer(self, logs: bool) -> Scorer:
+    def _scorer_of(self, logs: bool) -> Scorer:
         return table_scorer(np.array([np.zeros(self.n_states), logarithm(self.rate)]), is_log=True, logs=logs)
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return self._scorer_of(logs=False)
+
+    @cached_property
+    def _log_scorer(self) -> Scorer:
+        return self._scorer_of(logs=True)
 
     def evidence(self, data: Data, logs: bool) -> tuple[Scorer, Array]:
         self.check_channels(data)
         _require_times(data)
-        return self._scorer(logs), data.numbers()
+        return self._log_scorer if logs else self._scorer, data.numbers()
 
     def check(self, data: Data) -> None:
         check_support(data, _MARK, "Events")
@@ -108,7 +117,7 @@ class Events(Emission):
         return {"rate": Parameter(self.rate, NON_NEGATIVE, training.spread / 4)}
 
     def tally(self, training: Training) -> Tally:
-        scorer = counting(self._scorer(False))
+        scorer = counting(self._scorer)
         return Tally(scorer, training.values, scorer.parameters.size)
 
     def sums(self, expectations: Expectations) -> FloatArray:

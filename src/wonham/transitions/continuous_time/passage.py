@@ -9,7 +9,7 @@ from wonham.arrays import Array, FloatArray, IntArray
 from wonham.engine.chain import Matrices, logarithm
 from wonham.engine.limits import LOWEST
 from wonham.engine.simd import Floats, Ints, Kernel
-from wonham.transitions.continuous_time.matrix_exponential import Stack, exponentials, occupations
+from wonham.transitions.continuous_time.matrix_exponential import Stack, exponentials, occupations, total_occupations
 from wonham.transitions.continuous_time.schedule import Schedule, Spans, chosen
 
 _LARGEST_EFFECT = 600.0  # of the covariates on a rate's logarithm; an optimiser's wild step must not overflow
@@ -58,18 +58,19 @@ class Totals(NamedTuple):
 class Passage:
     """The chain's way through some spans. An event is a jump to one more state, which the matrices leave out."""
 
-    def __init__(self, flow: Flow, spans: Spans) -> None:
+    def __init__(self, flow: Flow, spans: Spans, matrices: Stack | None = None) -> None:
+        """`matrices`, if they are known already, need not be worked out again."""
         self.flow, self.spans, self.states = flow, spans, len(flow.rates)
-        self._rates, reach = flow.rates_at(spans.inputs), flow.reach
+        self._rates = flow.rates_at(spans.inputs)
         if flow.events is not None and spans.watched is not None:
-            events = flow.events if spans.watched.all() else flow.events * spans.watched[:, None]
-            shape = np.broadcast_shapes(self._rates.shape[:-2], events.shape[:-1])
-            own, self._rates = self._rates, np.zeros((*shape, self.states + 1, self.states + 1))
-            self._rates[..., :-1, :-1], self._rates[..., :-1, -1], reach = own, events, _bordered(reach)
-        self._whole = exponentials(self._rates, spans.gaps, reach)
+            is_unbroken = np.count_nonzero(spans.watched) == len(spans.watched)
+            self._rates = _with_exit(self._rates, flow.events if is_unbroken else flow.events * spans.watched[:, None])
         self._entered = flow.exact if spans.watched is not None else flow.exact[:0]
+        if matrices is None or len(self._entered):
+            matrices = exponentials(self._rates, spans.gaps, flow.reach)
         if len(self._entered) and ((self._rates > 0) & (self._rates < _LEAST_ENTRY_RATE)).any():
-            self._whole = Stack(self._whole.logs, True)
+            matrices = Stack(matrices.logs, True)
+        self._whole = matrices
 
     @cached_property
     def _entries(self) -> list[tuple[FloatArray, FloatArray]]:
@@ -78,7 +79,7 @@ class Passage:
         """
         (entries, is_log), found = self._whole, []
         for state in self._entered:
-            entering = self._rates[..., None, :, state]
+            entering = self._rates[..., None, : self.states, state]
             if is_log:
                 ways = entries + logarithm(entering)
                 densities = np.logaddexp.reduce(ways, axis=2)
@@ -91,47 +92,59 @@ class Passage:
 
     def matrices(self) -> Stack:
         """In a watched span, the column of an exact state is the density of entering it at the span's end."""
-        entries, is_log = self._whole
-        if len(self._entered):
-            assert self.spans.watched is not None
-            entries = entries.copy()
-            for state, (densities, _) in zip(self._entered, self._entries, strict=True):
-                np.copyto(entries[:, :, state], densities, where=self.spans.watched[:, None])
-        return Stack(np.ascontiguousarray(entries[:, : self.states, : self.states]), is_log)
+        if not len(self._entered):
+            return self._whole
+        assert self.spans.watched is not None
+        entries = self._whole.entries.copy()
+        for state, (densities, _) in zip(self._entered, self._entries, strict=True):
+            np.copyto(entries[:, :, state], densities, where=self.spans.watched[:, None])
+        return Stack(entries, self._whole.is_log)
 
-    def tally(self, which: Array | slice, shares: FloatArray, sums: FloatArray) -> None:
-        """Add the `Totals` of some of the spans, given the posterior of the states at their two ends."""
-        (gaps, inputs, watched), (entries, is_log) = chosen(self.spans, which), self._whole
-        rates, states = self._rates if self._rates.ndim == 2 else self._rates[which], self.states
-        shares, last_jumps = _bordered(shares) if rates.shape[-1] > states else shares.copy(), []
-        for state, (_, by_way_of) in zip(self._entered, self._entries, strict=True):
-            assert watched is not None
-            entering = shares[:, :, state] * watched[:, None]
+    def _before_entries(self, which: Array | slice, shares: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The shares as they were just before the exact entries; and those last jumps, as [span, from, exact state]."""
+        last_jumps = np.empty((len(shares), self.states, len(self._entered)))
+        if not len(self._entered):
+            return shares, last_jumps
+        assert self.spans.watched is not None
+        shares = shares.copy()
+        for number, (state, (_, by_way_of)) in enumerate(zip(self._entered, self._entries, strict=True)):
+            entering = shares[:, :, state] * self.spans.watched[which, None]
             ways = by_way_of[which] * entering[:, :, None]
             shares[:, :, state] -= entering
             shares += ways
-            last_jumps.append(np.einsum("sik->sk", ways))
-        jumps = occupations(rates, gaps, Stack(entries[which], is_log), shares)
-        for state, last in zip(self._entered, last_jumps, strict=True):
-            jumps[:, :, state] += last
-        jumps, rates = jumps[:, :states, :states], rates[..., :states, :states]
-        times, totals, moves = np.einsum("sii->si", jumps), Totals.of(sums, states), self.flow.rates > 0
+            last_jumps[:, :, number] = np.einsum("sik->sk", ways)
+        return shares, last_jumps
+
+    def tally(self, which: Array | slice, shares: FloatArray, sums: FloatArray) -> None:
+        """Add the `Totals` of some of the spans, given the posterior of the states at their two ends."""
+        (gaps, inputs, watched), totals = chosen(self.spans, which), Totals.of(sums, self.states)
+        matrices, moves = Stack(self._whole.entries[which], self._whole.is_log), self.flow.rates > 0
+        shares, last_jumps = self._before_entries(which, shares)
+        if self._rates.ndim == 2:  # the spans differ only in length, so they count as one
+            rates, last_jumps = self._rates, np.einsum("sie->ie", last_jumps)
+            jumps, watched = total_occupations(rates, gaps, matrices, shares)[None], np.ones(1)
+        else:
+            rates = self._rates[which]
+            jumps = occupations(rates, gaps, matrices, shares)
+        jumps[:, :, self._entered] += last_jumps
+        times = jumps.diagonal(0, 1, 2)
 
         totals.jumps[:] += np.einsum("sij->ij", jumps) * moves
-        if watched is not None:
+        if self.flow.events is not None and watched is not None:
             totals.watched[:] += watched @ times
         if inputs is None:
             totals.exposure[:] += np.einsum("si->i", times)[:, None]
             return
-        expected = rates * times[:, :, None]
+        expected = rates[:, : self.states, : self.states] * times[:, :, None]
         totals.exposure[:] += np.einsum("sij->ij", expected) / np.where(moves, self.flow.rates, 1.0)
         totals.slopes[:] += np.tensordot(jumps * moves - expected, self.flow.centred(inputs), (0, 0))
 
 
-def _bordered(matrices: Array) -> Array:
-    """With one more row and column, of zeros."""
-    larger = np.zeros((*matrices.shape[:-2], matrices.shape[-1] + 1, matrices.shape[-1] + 1), matrices.dtype)
-    larger[..., :-1, :-1] = matrices
+def _with_exit(rates: FloatArray, exits: FloatArray) -> FloatArray:
+    """With one more state, which is entered at these rates and never left. Either may be given for each span."""
+    size = exits.shape[-1] + 1
+    larger = np.zeros((*(rates.shape[:-2] or exits.shape[:-1]), size, size))
+    larger[..., :-1, :-1], larger[..., :-1, -1] = rates, exits
     return larger
 
 
@@ -161,7 +174,8 @@ class Passages:
     def tally(self, rows: IntArray, matrices: Matrices, shares: FloatArray, sums: FloatArray) -> None:
         shape = -1, self.states, self.states
         if self.schedule.picks is None:
-            return Passage(self.flow, self.schedule.spans(rows)).tally(slice(None), shares.reshape(shape), sums)
+            known = Stack(matrices.weights.reshape(shape), matrices.is_log)
+            return Passage(self.flow, self.schedule.spans(rows), known).tally(slice(None), shares.reshape(shape), sums)
         is_used = np.bincount(matrices.picks) > 0
         pooled = np.zeros((np.count_nonzero(is_used), self.states**2))
         _add_rows.run(np.ascontiguousarray(shares), self.states**2, (is_used.cumsum() - 1)[matrices.picks], pooled)

@@ -1,6 +1,7 @@
 """A chain in continuous time."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -20,22 +21,21 @@ from wonham.data.covariates import (
 from wonham.emissions import Emission
 from wonham.engine.chain import Chain, Expectations, Varying
 from wonham.engine.pattern import Pattern
-from wonham.engine.rowwise import row_scores
 from wonham.errors import DataError, ModelError
 from wonham.names import Names
 from wonham.parameters.checks import most_rows, numbers, whole_number
 from wonham.parameters.constraints import Update
 from wonham.parameters.domains import MULTIPLE, NON_NEGATIVE, REAL, Parameter, Pivot
 from wonham.transitions.base import Dynamics, Start
+from wonham.transitions.continuous_time.entries import check_entries, present
 from wonham.transitions.continuous_time.generator import allowed_jumps, checked_effects, exact_states, jump_rates
 from wonham.transitions.continuous_time.matrix_exponential import reachable
 from wonham.transitions.continuous_time.passage import Flow, Passage, Passages, Totals
-from wonham.transitions.continuous_time.schedule import Schedule, Spans, covariates_of, present
+from wonham.transitions.continuous_time.schedule import Schedule, Spans, covariates_of
 from wonham.transitions.stationary import stationary_gradient, stationary_law
 
 _COEFFICIENTS = "transition.coefficients"
 _UNIT = 3.0  # of a rate's logarithm, about what one row can tell of it
-_DECISIVE = 14.0  # nats, or a million to one: a fit leaves a probability near 0, never at it
 
 
 class Rates(Dynamics):
@@ -103,12 +103,12 @@ class Rates(Dynamics):
         """P(state j after `gap` | state i now), or a stack of them for a list of gaps. Covariates are at `centre`."""
         gaps = numbers(gap, "gap", NON_NEGATIVE, [0, 1], "a length of time, or a list of them")
         whole_number(gaps.size, "The number of gaps", 1, most_rows(self.n_states**2))
-        entries, is_log = Passage(self.flow, Spans(gaps.reshape(-1))).matrices()
-        return (np.exp(entries) if is_log else entries).reshape(*gaps.shape, self.n_states, self.n_states)
+        matrices = Passage(self.flow, Spans(gaps.reshape(-1))).matrices()
+        return matrices.plain.reshape(*gaps.shape, self.n_states, self.n_states)
 
     @property
     def n_covariates(self) -> int:
-        return 0 if self.coefficients is None else self.coefficients.shape[2]
+        return 0 if self.flow.coefficients is None else self.flow.coefficients.shape[2]
 
     @property
     def is_homogeneous(self) -> bool:  # type: ignore[override]
@@ -144,41 +144,40 @@ class Rates(Dynamics):
         inputs = covariates_of(data, self.inputs, self.n_covariates) if self.n_covariates else None
         watched = None
         if flow.events is not None or len(flow.exact):
-            watched = present(data if flow.events is None else data.without_labels())
+            watched = present(data, with_labels=flow.events is None)
         return Schedule(clock, inputs, watched, self.n_states)
 
     def check_evidence(self, data: Data, emission: Emission, states: Names) -> None:
-        """An exact state's weight is a density, which cannot be set against another state's probability."""
-        if not self.exact:
-            return
-        logs = row_scores(*emission.evidence(data, True), len(states))
-        labels, exact = data.label_codes(states), self.flow.exact
-        entered, otherwise = logs[:, exact].max(axis=1), np.delete(logs, exact, axis=1).max(axis=1, initial=-np.inf)
-        is_open = (entered > otherwise - _DECISIVE) & (otherwise > entered - _DECISIVE) & present(data)
-        is_open[first_rows(data)] = False
-        if labels is not None:
-            is_open &= labels == len(states)
-        if is_open.any():
-            name = states.names[exact[logs[is_open.argmax(), exact].argmax()]]
-            raise DataError(
-                f"The observation at {data.place(is_open.argmax())} does not tell whether state {name!r} has been "
-                "entered, as exact= needs. Give that state a symbol of its own, or give the rows labels."
-            )
+        if len(self.flow.exact):
+            check_entries(self.flow.exact, data, emission, states)
+
+    @cached_property
+    def _stationary(self) -> FloatArray:
+        return frozen(stationary_law(self.flow.rates))
 
     def _initial(self, start: Start) -> FloatArray:
-        return self.stationary(Names(None, self.n_states, "state")) if start.initial is None else start.initial
+        return self._stationary if start.initial is None else start.initial
 
     def _one_gap(self, course: Schedule) -> Passage:
         return Passage(self.flow, Spans(np.array([course.clock.mean_gap])))
 
+    @cached_property
+    def _latest(self) -> list[tuple[float, Chain | None]]:
+        """The last regular grid's gap and chain, since the next call mostly has the same."""
+        return [(0.0, None)]
+
     def chain(self, start: Start, course: Schedule) -> Chain:
-        pattern = Pattern.full(self.n_states)
-        if course.is_uniform:
+        initial, pattern = self._initial(start), Pattern.full(self.n_states)
+        if not course.is_uniform:
+            passages = Passages(self.flow, course)
+            varying = Varying(course.rows, passages.matrices, Totals.size(self.flow), passages.tally)
+            return Chain(initial, pattern, varying)
+        gap, chain = self._latest[0]
+        if chain is None or gap != course.clock.mean_gap or chain.initial is not initial:
             entries, is_log = self._one_gap(course).matrices()
-            return Chain(self._initial(start), pattern, entries.ravel(), is_log=is_log)
-        passages = Passages(self.flow, course)
-        varying = Varying(course.rows, passages.matrices, Totals.size(self.flow), passages.tally)
-        return Chain(self._initial(start), pattern, varying)
+            chain = Chain(initial, pattern, entries.ravel(), is_log=is_log)
+            self._latest[0] = course.clock.mean_gap, chain
+        return chain
 
     # Learning.
 

@@ -11,9 +11,10 @@ from wonham.data import Data
 from wonham.data.clock import Clock
 from wonham.data.covariates import Inputs, covariates, later_rows
 
-_AT_ONCE = 2**16  # rows
 _TABLE = 2**22  # numbers, at most, in the matrices that are kept for a whole pass
 _MOST_DISTINCT = 2**16
+_AT_ONCE = _MOST_DISTINCT + 1  # rows, so that the first block can show that all differ
+_FEW_ROWS = 128  # whose matrices take less time than a search for repeats
 
 
 class Spans(NamedTuple):
@@ -32,7 +33,7 @@ class Schedule:
         self.is_uniform = clock.is_regular and inputs is None and watched is None
         self.picks: Array | None = None
         self.distinct: Spans | None = None
-        if self.is_uniform or not self.rows:
+        if self.is_uniform or self.rows <= _FEW_ROWS:
             return
         columns = [] if inputs is None else list(inputs.T)
         keys = [clock.gaps, *(column.__getitem__ for column in columns + ([] if watched is None else [watched]))]
@@ -40,7 +41,7 @@ class Schedule:
             self.picks, self.distinct = found[0], self.spans(found[1])
 
     def spans(self, rows: IntArray) -> Spans:
-        return Spans(self.clock.gaps(rows), *(_at(part, rows) for part in (self.inputs, self.watched)))
+        return Spans(self.clock.gaps(rows), _at(self.inputs, rows), _at(self.watched, rows))
 
 
 def chosen(spans: Spans, which: Array | slice) -> Spans:
@@ -86,12 +87,3 @@ def _numbered_by(key: Callable[[IntArray], Array], rows: int, most: int) -> tupl
 def covariates_of(data: Data, names: Inputs | None, count: int) -> FloatArray:
     """A first row has no gap to act on, so it may lack them."""
     return np.nan_to_num(covariates(data, names, count, "Rates", later_rows(data)), copy=False)
-
-
-def present(data: Data) -> Array:
-    """Whether each row has an observation or a label."""
-    found = np.zeros(data.n_rows, bool)
-    for values, levels in [(data.values, data.levels), *([data.known_states] if data.known_states else [])]:
-        for column, own in zip(values.T, levels, strict=True):
-            found |= column == column if own is None else column != len(own)
-    return found
