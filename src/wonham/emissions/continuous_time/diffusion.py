@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,62 +10,20 @@ from numpy.typing import ArrayLike
 
 from wonham.arrays import Array, FloatArray, IntArray
 from wonham.data import Data
-from wonham.data.clock import Clock, checked_unit, clock_of
-from wonham.data.covariates import first_rows
+from wonham.data.clock import checked_unit, clock_of
 from wonham.emissions.base import Emission
+from wonham.emissions.continuous_time.rises import checked_rises, overall, rises_of, scorer_of, with_gaps
 from wonham.emissions.families.gaussian import LOG_ROOT_2PI, Gaussian, Moments
 from wonham.emissions.numerics.channels import by_state, layout_of
 from wonham.emissions.training import LEAST_SPREAD, Tally, Training
-from wonham.emissions.univariate import check_support
 from wonham.engine.evidence import Scorer
-from wonham.engine.pool import alongside
-from wonham.engine.simd import Callback, Floats, Vectors, across_sum, log, splat, where
-from wonham.errors import DataError, ModelError
+from wonham.errors import ModelError
 from wonham.parameters.checks import flag, numbers
 from wonham.parameters.constraints import Update
 from wonham.parameters.domains import POSITIVE, REAL, Parameter
 
 _LONG = 4096  # rows, from which a regular grid repays a scorer of its own
 _DRIFT = "one number for each state, or a row for each state with a column for each channel"
-
-
-@Callback
-def _score(parameters: Floats, observed: Vectors, steps: int, states: int, channels: int, scores: Vectors) -> None:
-    """The channels are the increments, and last the gap."""
-    width = channels - 1
-    for step in range(steps):
-        gap = observed[width * steps + step]
-        inverse, half_log_gap = 1.0 / gap, 0.5 * log(gap)
-        for state in range(states):
-            total = splat(0.0)
-            for channel in range(width):
-                own, rise = parameters[(state * width + channel) * 3 :], observed[channel * steps + step]
-                z = (rise - own[0] * gap) * own[1]
-                term = where(gap > 0.0, own[2] - half_log_gap - z * z * inverse, where(rise == 0.0, 0.0, -math.inf))
-                total = total + where(rise == rise, term, 0.0)
-            scores[step * states + state] = total
-
-
-@Callback
-def _tally(
-    parameters: Floats, observed: Vectors, steps: int, states: int, channels: int, posterior: Vectors, sums: Floats
-) -> None:
-    width = channels - 1
-    for state in range(states):
-        for channel in range(width):
-            at = state * width + channel
-            rows = time = first = second = splat(0.0)
-            for step in range(steps):
-                rise, gap = observed[channel * steps + step], observed[width * steps + step]
-                counts = (rise == rise) & (gap > 0.0)
-                weight, gap = where(counts, posterior[step * states + state], 0.0), where(counts, gap, 1.0)
-                excess = where(counts, rise - parameters[at * 3] * gap, 0.0)
-                rows, time = rows + weight, time + weight * gap
-                first, second = first + weight * excess, second + weight * excess * excess / gap
-            sums[at * 4] += across_sum(rows)
-            sums[at * 4 + 1] += across_sum(time)
-            sums[at * 4 + 2] += across_sum(first)
-            sums[at * 4 + 3] += across_sum(second)
 
 
 class IncrementMoments(NamedTuple):
@@ -118,25 +76,35 @@ class Diffusion(Emission):
 
     @cached_property
     def _scorer(self) -> Scorer:
-        drift, noise = self.tables()
-        parameters = np.stack([drift, math.sqrt(0.5) / noise, -LOG_ROOT_2PI - np.log(noise)], axis=-1)
-        return Scorer(_score.address, np.ascontiguousarray(parameters), False, _tally.address)
+        return scorer_of(*self.tables())
 
     def over(self, gap: float) -> Gaussian:
         """The law of an increment, were the state not to change within it."""
         drift, noise = (part.reshape(self.drift.shape) for part in self.tables())
         return Gaussian(drift * gap, noise * math.sqrt(gap))
 
+    @cached_property
+    def _grids(self) -> dict[float, Scorer]:
+        """That of the last regular grid, by its gap."""
+        return {}
+
+    def _on_grid(self, gap: float) -> Scorer:
+        if (scorer := self._grids.get(gap)) is None:
+            self._grids.clear()
+            scorer = self._grids[gap] = self.over(gap).scorer
+        return scorer
+
     def evidence(self, data: Data, logs: bool) -> tuple[Scorer, Array]:
         self.check_channels(data)
-        rises, is_long = partial(_rises, data, self.increments), data.n_rows >= _LONG
-        found, clock = alongside(rises) if is_long else rises, clock_of(data, self.unit)
-        if is_long and clock.is_regular and clock.mean_gap:
-            return self.over(clock.mean_gap).scorer, found()
-        return self._scorer, _with_gaps(found(), clock)
+        if data.n_rows < _LONG:
+            return self._scorer, with_gaps(data, clock_of(data, self.unit), self.increments)
+        rises, clock = rises_of(data, self.unit, self.increments), clock_of(data, self.unit)
+        if clock.is_regular and clock.mean_gap:
+            return self._on_grid(clock.mean_gap), rises
+        return self._scorer, with_gaps(data, clock, self.increments, rises)
 
     def check(self, data: Data) -> None:
-        _checked_rises(data, clock_of(data, self.unit), self.increments)
+        checked_rises(data, clock_of(data, self.unit), self.increments)
 
     def simulate(self, states: IntArray, random: np.random.Generator, rows: Data) -> Array:
         gaps = clock_of(rows, self.unit).all_gaps()[: len(states), None]
@@ -154,7 +122,7 @@ class Diffusion(Emission):
 
         gaps, (drift, noise) = clock_of(data, self.unit).all_gaps()[:, None, None], self.tables()
         gaps[gaps == 0] = np.nan
-        levels = ndtr((_rises(data, self.increments)[:, None] - drift * gaps) / (noise * np.sqrt(gaps)))
+        levels = ndtr((rises_of(data, self.unit, self.increments)[:, None] - drift * gaps) / (noise * np.sqrt(gaps)))
         return levels, levels
 
     # Learning.
@@ -164,7 +132,7 @@ class Diffusion(Emission):
         cls, data: Data, states: int, increments: bool = False, switching_noise: bool = False, unit: str | None = None
     ) -> Self:
         """The states have one noise, as in Wonham's model, unless `switching_noise` is set."""
-        drift, noise = _overall(data, _checked_rises(data, clock_of(data, checked_unit(unit)), increments))
+        drift, noise = overall(data, checked_rises(data, clock_of(data, checked_unit(unit)), increments))
         shape = layout_of(states, len(drift))
         noise = np.broadcast_to(noise, shape) if switching_noise else noise.reshape(shape[1:])
         return cls(np.broadcast_to(drift, shape), noise, increments=increments, unit=unit)
@@ -172,13 +140,13 @@ class Diffusion(Emission):
     def training(self, data: Data) -> Training:
         self.check_channels(data)
         clock = clock_of(data, self.unit)
-        values = _checked_rises(data, clock, self.increments)
+        values = checked_rises(data, clock, self.increments)
         if data.is_fragment:
             return Training(values, np.ones(self.drift.shape[1:]), extra=1.0)
-        return Training(values, _overall(data, values)[1].reshape(self.drift.shape[1:]), extra=clock.mean_gap)
+        return Training(values, overall(data, values)[1].reshape(self.drift.shape[1:]), extra=clock.mean_gap)
 
     def parameters(self, training: Training) -> dict[str, Parameter]:
-        noise = self.noise.reshape((1,) * (self.drift.ndim - self.noise.ndim) + self.noise.shape)
+        noise = self.noise.reshape(self._noise_shape)
         low = LEAST_SPREAD * (training.spread if noise.shape[1:] == training.spread.shape else training.spread.min())
         return {
             "drift": Parameter(self.drift, REAL, training.spread / math.sqrt(training.extra)),
@@ -195,9 +163,13 @@ class Diffusion(Emission):
         rows, *moments = np.moveaxis(sums.reshape(*self.drift.shape, 4), -1, 0)
         return IncrementMoments(rows, Moments(self.drift, *moments))
 
+    @property
+    def _noise_shape(self) -> tuple[int, ...]:
+        """With as many axes as the drift."""
+        return (1,) * (self.drift.ndim - self.noise.ndim) + self.noise.shape
+
     def _for_each_noise(self, amounts: FloatArray) -> FloatArray:
-        shape = (1,) * (self.drift.ndim - self.noise.ndim) + self.noise.shape
-        return amounts.sum(axis=tuple(axis for axis, size in enumerate(shape) if size == 1), keepdims=True)
+        return amounts.sum(axis=tuple(axis for axis, size in enumerate(self._noise_shape) if size == 1), keepdims=True)
 
     def expected(self, statistics: IncrementMoments) -> FloatArray:
         """Without the terms in the gaps alone."""
@@ -230,50 +202,3 @@ class Diffusion(Emission):
 
     def ranks(self) -> FloatArray:
         return self.tables()[0][:, 0]
-
-
-def _rises(data: Data, increments: bool) -> FloatArray:
-    values = data.numbers()
-    rises = np.empty(values.shape)
-    if increments:
-        rises[:] = values
-    else:
-        with np.errstate(all="ignore"):
-            np.subtract(values[1:], values[:-1], out=rises[1:], dtype=np.float64)
-    rises[first_rows(data)] = np.nan
-    return rises
-
-
-def _with_gaps(rises: FloatArray, clock: Clock) -> FloatArray:
-    table = np.empty((len(rises), rises.shape[1] + 1))
-    table[:, :-1] = rises
-    clock.all_gaps(table[:, -1])
-    return table
-
-
-def _checked_rises(data: Data, clock: Clock, increments: bool) -> FloatArray:
-    check_support(data, REAL, "Diffusion")
-    table = _with_gaps(_rises(data, increments), clock)
-    instants = np.flatnonzero(table[:, -1] == 0)
-    if len(leaps := np.argwhere(np.abs(table[instants, :-1]) > 0)):
-        row, channel = instants[leaps[0, 0]], leaps[0, 1]
-        raise DataError(
-            f"The path moves by {table[row, channel]:.12g} at {data.place(row, channel)}, whose time is that of the "
-            "row before. A diffusion cannot jump: keep one row for each time."
-        )
-    return table
-
-
-def _overall(data: Data, values: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Each channel's drift and noise, were there one state."""
-    drift, noise = np.empty((2, values.shape[1] - 1))
-    for channel in range(len(drift)):
-        name = f"Column {data.columns[channel] if data.columns else channel!r}"
-        rises, gaps = values[~np.isnan(values[:, channel]) & (values[:, -1] > 0)][:, [channel, -1]].T
-        if not len(rises):
-            raise DataError(f"{name} has no increments to learn from.")
-        drift[channel] = rises.sum() / gaps.sum()
-        noise[channel] = math.sqrt(np.mean((rises - drift[channel] * gaps) ** 2 / gaps))
-        if noise[channel] <= 1e-12 * abs(drift[channel]) * math.sqrt(gaps.mean()):
-            raise DataError(f"{name} follows a straight line, so its noise cannot be fitted. Leave it out.")
-    return drift, noise
