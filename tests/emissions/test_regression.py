@@ -90,6 +90,26 @@ def test_extreme_predictors():
     assert outcomes.log_likelihood(wh.Data([True, False], inputs=[5000, 5000])) == pytest.approx(-5000)
 
 
+@pytest.mark.parametrize("count", [0, 1, 2, 49, 50, 51, 52, 1000, 2.0**52 + 1])
+def test_a_count_of_any_size_is_scored(count):
+    rate = max(count, 0.5)
+    model = wh.HMM([[1.0]], wh.Regression([np.log(rate)], [[0]], response="poisson"))
+    found = model.log_likelihood(wh.Data([float(count)], inputs=[0.0]))
+    if count < 1e15:
+        assert_allclose(found, stats.poisson.logpmf(count, rate), rtol=1e-12)
+    else:  # SciPy's terms cancel, and the last digit of the rate is worth a nat
+        assert found == pytest.approx(-np.log(2 * np.pi * count) / 2, abs=1)
+
+
+@pytest.mark.parametrize("response", ["poisson", "bernoulli"])
+@pytest.mark.parametrize("value", [-1, 0.5, 50.5, 1e-320, -1e300, np.inf, -np.inf])
+def test_a_response_outside_the_support_is_named(response, value):
+    model = wh.HMM([[1.0]], wh.Regression([0], [[1]], response=response))
+    for verb in (model.log_likelihood, model.viterbi, model.residuals, model.fit):
+        with pytest.raises(wh.DataError, match="at position 1"):
+            verb(wh.Data([1, value, 0], inputs=[0.0, 1.0, 2.0]))
+
+
 def test_regressions_within_other_emissions():
     parts = {
         "level": wh.Autoregressive([[0.5], [0.2]], intercept=[0, 3], std=1),

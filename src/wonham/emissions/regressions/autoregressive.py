@@ -16,11 +16,12 @@ from wonham.emissions.numerics.quantiles import mixture_quantiles
 from wonham.emissions.outlook import Outlook
 from wonham.emissions.regressions.design import Design, PooledFit
 from wonham.emissions.regressions.histories import MOST_HISTORIES, Histories, states_in
-from wonham.emissions.regressions.lagged import complete_before, earlier, recur, resting
+from wonham.emissions.regressions.lagged import recur, resting, with_past
 from wonham.emissions.regressions.least_squares import NormalResponse, kronecker
 from wonham.emissions.regressions.linear import Linear, LinearStatistics, Values
 from wonham.emissions.regressions.mean_adjusted import MeanAdjusted
 from wonham.emissions.regressions.projection import Components, Recurrence, projected
+from wonham.emissions.regressions.table import any_seen, table_of
 from wonham.emissions.training import Training
 from wonham.engine.chain import Chain
 from wonham.engine.normal import MOST_CHANNELS
@@ -111,13 +112,11 @@ class Autoregressive(Linear):
     def _weights(self, design: Design) -> FloatArray:
         return super()._weights(design) if self.mean is None else self._adjusted(design).weights
 
-    def _rows(self, data: Data) -> tuple[FloatArray, FloatArray]:
-        y = self._observed(data)
-        seen, usable = (y == y).any(axis=1), complete_before(y, data) >= self.order
-        x = self._inputs_of(data, seen & usable if self.mean is None else seen)
-        regressors = [x, *earlier(y, self.order), *earlier(x, 0 if self.mean is None else self.order)]
-        y[~usable] = np.nan
-        return np.concatenate(regressors, axis=1), y
+    def _table(self, data: Data) -> FloatArray:
+        y, order, is_adjusted = self._observed(data), self.order, self.mean is not None
+        usable = with_past(y, data, order)
+        x = self._inputs_of(data, any_seen(y) & (usable | is_adjusted)) if self._n_inputs else y[:, :0]
+        return table_of(x, y, order, order * is_adjusted, usable)
 
     def _recurrence(self, x: FloatArray, y: FloatArray) -> Recurrence:
         own = self._predictors(x, self._packed(vars(self), self._terms[:-1]))
@@ -143,7 +142,7 @@ class Autoregressive(Linear):
         y, offsets = self._observed(whole), whole.offsets
         ends = offsets[1:] - outlook.future.lengths
         rows = np.arange(whole.n_rows)
-        firsts = np.maximum(offsets[:-1], np.maximum.accumulate(rows * (complete_before(y, whole) >= order))[ends])
+        firsts = np.maximum(offsets[:-1], np.maximum.accumulate(rows * with_past(y, whole, order))[ends])
         lows = np.where(firsts > offsets[:-1], firsts - order, firsts)
         x = self._inputs_of(whole, rows >= np.repeat(firsts if self.mean is None else lows, whole.lengths))
         for low, first, end, stop in zip(lows, firsts, ends, offsets[1:], strict=True):
@@ -201,13 +200,14 @@ class Autoregressive(Linear):
         blank = cls(np.zeros((states, order, *shape * 2)), inputs=names, **given)
         return blank._pooled(data, [*(names or range(count)), *lagged])
 
-    def _design(self, pooled: PooledFit, spread: FloatArray) -> Design:
-        design, count = super()._design(pooled, spread), self._n_inputs
-        if self.mean is None:
-            return design
-        # A level is taken from the earlier rows as from the current one, so they must have one centre.
-        x = design.centre[:count]
-        return replace(design, centre=np.concatenate([x, np.tile(design.level, self.order), np.tile(x, self.order)]))
+    def _design(self, data: Data, regressors: FloatArray, y: FloatArray) -> tuple[Design, PooledFit, Any]:
+        design, pooled, spread = super()._design(data, regressors, y)
+        if self.mean is not None:
+            # A level is taken from the earlier rows as from the current one, so they must have one centre.
+            x = design.centre[: self._n_inputs]
+            centre = np.concatenate([x, np.tile(design.level, self.order), np.tile(x, self.order)])
+            design = replace(design, centre=centre)
+        return design, pooled, spread
 
     def _pooled_weights(self, pooled: PooledFit) -> FloatArray:
         if self.mean is None:

@@ -9,20 +9,42 @@ import numpy as np
 
 from wonham.arrays import Array, FloatArray, IntArray
 from wonham.emissions.compiled import formula_callback
-from wonham.emissions.numerics.covariances import (
-    mirrored,
-)
+from wonham.emissions.numerics.covariances import mirrored
 from wonham.emissions.numerics.elementwise import exp, log1p
-from wonham.emissions.numerics.stirling import log_poisson
 from wonham.emissions.training import Tally
 from wonham.engine.evidence import Scorer
 from wonham.engine.rowwise import row_statistics
-from wonham.engine.simd import Callback, Floats, Vector, Vectors, across_sum, inline, maximum, scratch, splat, where
+from wonham.engine.simd import (
+    Callback,
+    Floats,
+    Vector,
+    Vectors,
+    across_sum,
+    gather,
+    inline,
+    log,
+    maximum,
+    minimum,
+    scratch,
+    splat,
+    where,
+)
 from wonham.errors import ModelError
 from wonham.parameters.domains import COUNT, Domain
 
-_TAIL = 3  # after the regressors, a row has its response and two numbers worked out from it
 _LARGEST_RATE = 1e18  # that NumPy can draw from
+_SMALL = 50  # counts, whose peaks are looked up
+_PEAKS = np.array([count * math.log(count or 1) - count - math.lgamma(count + 1) for count in range(_SMALL + 1)])
+_ROUNDER = 2.0**52
+
+
+@inline
+def _of_count(y: Vector, peaks: Floats) -> tuple[Vector, Vector]:
+    """What all the states need of a response: its logarithm, and its log-density at the rate that suits it best."""
+    log_y, inverse, bounded = log(maximum(y, 1.0)), 1.0 / y, minimum(maximum(y, 0.0), _ROUNDER)
+    stirling = (1 / 12 - (1 / 360 - inverse * inverse * (1 / 1260)) * inverse * inverse) * inverse
+    peak = where(y > _SMALL, -0.5 * (log_y + math.log(2 * math.pi)) - stirling, gather(peaks, minimum(bounded, _SMALL)))
+    return log_y, where((y >= 0.0) & (y < math.inf) & ((bounded + _ROUNDER) - _ROUNDER == bounded), peak, -math.inf)
 
 
 @inline
@@ -34,11 +56,16 @@ def _poisson(predictor: Vector, y: Vector, log_y: Vector, peak: Vector) -> tuple
 
 
 @inline
-def _bernoulli(predictor: Vector, y: Vector, sign: Vector, _: Vector) -> tuple[Vector, Vector, Vector]:
+def _of_answer(y: Vector, _: Floats) -> tuple[Vector, Vector]:
+    return 2.0 * y - 1.0, where(y * (1.0 - y) == 0.0, 0.0, -math.inf)
+
+
+@inline
+def _bernoulli(predictor: Vector, y: Vector, sign: Vector, peak: Vector) -> tuple[Vector, Vector, Vector]:
     against = 0.0 - sign * predictor
     odds = exp(0.0 - maximum(against, 0.0 - against))
     other = where(against > 0.0, 1.0, odds) / (1.0 + odds)
-    return 0.0 - maximum(against, 0.0) - log1p(odds), sign * other, odds / ((1.0 + odds) * (1.0 + odds))
+    return peak - maximum(against, 0.0) - log1p(odds), sign * other, odds / ((1.0 + odds) * (1.0 + odds))
 
 
 @inline
@@ -49,28 +76,32 @@ def _predictor(weights: Floats, row: Vectors, steps: int, regressors: int) -> Ve
     return total
 
 
-def _callbacks(formula: Callable[..., Any]) -> tuple[Callback, Callback]:
+def _callbacks(prepared: Callable[..., Any], formula: Callable[..., Any]) -> tuple[Callback, Callback]:
+    """The channels are the regressors and the response, and the parameters are the weights and `_PEAKS`."""
+
     def score(weights: Floats, observed: Vectors, steps: int, states: int, channels: int, scores: Vectors) -> None:
-        regressors = channels - _TAIL
         for step in range(steps):
-            row, tail = observed[step:], observed[regressors * steps + step :]
+            y = observed[(channels - 1) * steps + step]
+            link, peak = prepared(y, weights[states * channels :])
             for state in range(states):
-                predictor = _predictor(weights[state * (regressors + 1) :], row, steps, regressors)
-                density = formula(predictor, tail[0], tail[steps], tail[2 * steps])[0]
-                scores[step * states + state] = where(tail[0] == tail[0], maximum(density, -math.inf), 0.0)
+                predictor = _predictor(weights[state * channels :], observed[step:], steps, channels - 1)
+                density = formula(predictor, y, link, peak)[0]
+                scores[step * states + state] = where(y == y, maximum(density, -math.inf), 0.0)
 
     def tally(
-        weights: Floats, observed: Vectors, steps: int, states: int, channels: int, posterior: Vectors, sums: Floats
+        weights: Floats, observed: Vectors, steps: int, states: int, width: int, posterior: Vectors, sums: Floats
     ) -> None:
-        width = channels - _TAIL + 1
         terms, slopes, bends = scratch(steps), scratch(steps), scratch(steps)
+        responses, links, peaks = observed[(width - 1) * steps :], scratch(steps), scratch(steps)
+        for step in range(steps):
+            links[step], peaks[step] = prepared(responses[step], weights[states * width :])
         for state in range(states):
             own, height = sums[state * (1 + width + width * width) :], splat(0.0)
             for step in range(steps):
-                tail, weight = observed[(width - 1) * steps + step :], posterior[step * states + state]
+                y, weight = responses[step], posterior[step * states + state]
                 predictor = _predictor(weights[state * width :], observed[step:], steps, width - 1)
-                density, slope, bend = formula(predictor, tail[0], tail[steps], tail[2 * steps])
-                counted = (tail[0] == tail[0]) & (weight > 1e-50)
+                density, slope, bend = formula(predictor, y, links[step], peaks[step])
+                counted = (y == y) & (weight > 1e-50)
                 height += where(counted, weight * density, 0.0)
                 slopes[step], bends[step] = where(counted, weight * slope, 0.0), where(counted, weight * bend, 0.0)
             own[0] += across_sum(height)
@@ -118,7 +149,7 @@ class GeneralisedResponse:
 
     @cached_property
     def scorer(self) -> Scorer:
-        return Scorer(self.callbacks[0].address, self.weights)
+        return Scorer(self.callbacks[0].address, np.concatenate([self.weights.ravel(), _PEAKS]))
 
     def tally(self, values: FloatArray) -> Tally:
         return Tally(self.scorer._replace(tally=self.callbacks[1].address), values, self._size, wants_laws=True)
@@ -142,11 +173,6 @@ class GeneralisedResponse:
         return mirrored(self._sums(rows)[:, 1 + self._terms :].reshape(-1, self._terms, self._terms))
 
     @staticmethod
-    def tail(y: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """What the formula needs of the response."""
-        raise NotImplementedError
-
-    @staticmethod
     def linked(y: FloatArray) -> FloatArray:
         """A finite stand-in for the predictor that would fit each response exactly."""
         raise NotImplementedError
@@ -156,11 +182,7 @@ class PoissonResponse(GeneralisedResponse):
     """The rate is exp(predictor)."""
 
     support = COUNT
-    callbacks = _callbacks(_poisson)
-
-    @staticmethod
-    def tail(y: FloatArray) -> tuple[FloatArray, FloatArray]:
-        return np.log(np.maximum(y, 1.0)), log_poisson(y, y)
+    callbacks = _callbacks(_of_count, _poisson)
 
     @staticmethod
     def linked(y: FloatArray) -> FloatArray:
@@ -185,11 +207,7 @@ class BernoulliResponse(GeneralisedResponse):
     """The chance of a 1 is 1 / (1 + exp(-predictor))."""
 
     support = Domain("0 or 1", lambda y: (y == 0) | (y == 1))
-    callbacks = _callbacks(_bernoulli)
-
-    @staticmethod
-    def tail(y: FloatArray) -> tuple[FloatArray, FloatArray]:
-        return 2 * y - 1, y
+    callbacks = _callbacks(_of_answer, _bernoulli)
 
     @staticmethod
     def linked(y: FloatArray) -> FloatArray:

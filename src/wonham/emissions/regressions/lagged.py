@@ -1,27 +1,31 @@
 """Series that depend on their own earlier rows: looking back along them, and drawing them."""
 
+import math
+
 import numpy as np
 
-from wonham.arrays import FloatArray, IntArray
+from wonham.arrays import Array, FloatArray, IntArray
 from wonham.data import Data
 from wonham.emissions.regressions.projection import companions
-from wonham.engine.simd import Floats, Ints, Kernel
+from wonham.engine.simd import Bytes, Floats, Ints, Kernel
 from wonham.errors import ModelError
 
 
-def complete_before(y: FloatArray, data: Data) -> IntArray:
-    """How many rows in a row have no missing channel, just before each row and within its sequence."""
-    rows = np.arange(len(y) + 1)
-    breaks = np.zeros(len(rows), np.int64)
-    breaks[1:] = rows[1:] * np.isnan(y).any(axis=1)
-    breaks[data.offsets] = data.offsets
-    return (rows - np.maximum.accumulate(breaks))[:-1]
+@Kernel
+def _mark(y: Floats, channels: int, offsets: Ints, order: int, has_past: Bytes) -> None:
+    for sequence in range(len(offsets) - 1):
+        run = 0
+        for row in range(offsets[sequence], offsets[sequence + 1]):
+            has_past[row], run = run >= order, run + 1
+            for channel in range(channels):
+                run = 0 if math.isnan(y[row * channels + channel]) else run
 
 
-def earlier(values: FloatArray, order: int) -> list[FloatArray]:
-    """The rows one back, two back and so on, whatever their sequence."""
-    padded = np.concatenate([np.full((order, values.shape[1]), np.nan), values])
-    return [padded[order - lag : len(padded) - lag] for lag in range(1, order + 1)]
+def with_past(y: FloatArray, data: Data, order: int) -> Array:
+    """Whether each row follows `order` rows of its sequence that have no missing channel."""
+    has_past = np.empty(len(y), bool)
+    _mark.run(y, y.shape[1], np.ascontiguousarray(data.offsets, np.int64), order, has_past)
+    return has_past
 
 
 def resting(lags: FloatArray, drift: FloatArray) -> FloatArray:

@@ -11,11 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wonham.arrays import FloatArray, IntArray
-from wonham.emissions.numerics.covariances import (
-    correlated_noise,
-    mirrored,
-    triangular_inverse,
-)
+from wonham.emissions.numerics.covariances import correlated_noise, mirrored, triangular_inverse
 from wonham.emissions.training import Tally
 from wonham.engine.evidence import Scorer
 from wonham.engine.normal import normal_scorer

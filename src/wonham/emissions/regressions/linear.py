@@ -10,10 +10,7 @@ from wonham.arrays import Array, FloatArray, frozen
 from wonham.data import Data
 from wonham.data.covariates import check_independent, checked_inputs, covariates
 from wonham.emissions.base import Emission
-from wonham.emissions.numerics.covariances import (
-    check_covariance,
-    triangular_inverse,
-)
+from wonham.emissions.numerics.covariances import check_covariance, triangular_inverse
 from wonham.emissions.regressions.design import Design, PooledFit
 from wonham.emissions.regressions.least_squares import NormalResponse
 from wonham.emissions.training import Tally, Training, moments_of
@@ -143,19 +140,17 @@ class Linear(Emission, abstract=True):
 
     def _observed(self, data: Data) -> FloatArray:
         self.check_channels(data)
-        return data.numbers().astype(np.float64).reshape(-1, self.channels)
+        return np.ascontiguousarray(data.numbers(), np.float64).reshape(-1, self.channels)
 
-    def _rows(self, data: Data) -> tuple[FloatArray, FloatArray]:
-        """The regressors and the response, which is NaN throughout in a row that does not count."""
+    def _table(self, data: Data) -> FloatArray:
+        """The regressors and then the response. A row that does not count is NaN throughout."""
         raise NotImplementedError
 
-    def _table(self, regressors: FloatArray, y: FloatArray) -> FloatArray:
-        table = np.concatenate([regressors, y], axis=1)
-        table[np.isnan(y).all(axis=1)] = np.nan
-        return table
+    def _split(self, table: FloatArray) -> tuple[FloatArray, FloatArray]:
+        return table[:, : -self.channels], table[:, -self.channels :]
 
     def evidence(self, data: Data, logs: bool) -> tuple[Scorer, Array]:
-        return self._raw.scorer, self._table(*self._rows(data))
+        return self._raw.scorer, self._table(data)
 
     def check(self, data: Data) -> None:
         check_support(data, self.support, type(self).__name__)
@@ -165,7 +160,7 @@ class Linear(Emission, abstract=True):
         return weights[..., 0] + np.tensordot(regressors, weights[..., 1:], (1, 2))
 
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
-        regressors, y = self._rows(data)
+        regressors, y = self._split(self._table(data))
         predictors = self._predictors(regressors, self._raw.weights)
         upto = self._raw.cdf(y[:, None], predictors)
         return upto if self.support is REAL else self._raw.cdf(y[:, None] - 1, predictors), upto
@@ -173,15 +168,18 @@ class Linear(Emission, abstract=True):
     def means(self) -> FloatArray:
         raise ModelError(f"What a {type(self).__name__} emits changes from row to row, so a state has no one law.")
 
-    def _design(self, pooled: PooledFit, spread: FloatArray) -> Design:
-        return Design(pooled.centre, pooled.spread, pooled.level, np.maximum(pooled.noise, LEAST_NOISE * spread))
+    def _design(self, data: Data, regressors: FloatArray, y: FloatArray) -> tuple[Design, PooledFit, Any]:
+        """Also returns the fit that it follows from, and the spread of the observations."""
+        pooled, spread = PooledFit.of(regressors, y, data.is_fragment), moments_of(data, data.numbers())[1]
+        noise = np.maximum(pooled.noise, LEAST_NOISE * spread)
+        return Design(pooled.centre, pooled.spread, pooled.level, noise), pooled, spread
 
     def training(self, data: Data) -> Training:
         self.check(data)
-        regressors, y = self._rows(data)
-        pooled, spread = PooledFit.of(regressors, y, data.is_fragment), moments_of(data, data.numbers())[1]
-        design = self._design(pooled, spread)
-        return Training(self._table(regressors - design.centre, y - design.level), spread, extra=(design, pooled))
+        table = self._table(data)
+        design, pooled, spread = self._design(data, *self._split(table))
+        table -= np.concatenate([design.centre, design.level])
+        return Training(table, spread, extra=(design, pooled))
 
     def parameters(self, training: Training) -> dict[str, Parameter]:
         design, base, count = training.extra[0], self._terms[0], self._n_inputs
@@ -267,7 +265,7 @@ class Linear(Emission, abstract=True):
     def _pooled(self, data: Data, names: Sequence[Any]) -> Self:
         """With every state fitted to all the rows. `names` are those of the first regressors, which must differ."""
         design, pooled = self.training(data).extra
-        regressors, y = self._rows(data)
+        regressors, y = self._split(self._table(data))
         check_independent(regressors[(y == y).any(axis=1), : len(names)], names)
         values = self._unpacked(np.tile(self._pooled_weights(pooled), (self.n_states, 1, 1)), self._terms)
         if self.std is not None:

@@ -15,7 +15,7 @@ from wonham.emissions.outlook import Outlook
 from wonham.emissions.regressions.design import Design, PooledFit
 from wonham.emissions.regressions.glm import BernoulliResponse, GeneralisedResponse, PoissonResponse
 from wonham.emissions.regressions.linear import Linear, LinearStatistics, Values
-from wonham.emissions.training import Training
+from wonham.emissions.regressions.table import any_seen, table_of
 from wonham.errors import DataError, ModelError
 from wonham.parameters.constraints import Update
 from wonham.parameters.domains import Parameter
@@ -65,14 +65,9 @@ class Regression(Linear):
     def _response_for(self, weights: FloatArray) -> Any:
         return self._generalised(weights) if self._generalised else super()._response_for(weights)
 
-    def _rows(self, data: Data) -> tuple[FloatArray, FloatArray]:
+    def _table(self, data: Data) -> FloatArray:
         y = self._observed(data)
-        if self._generalised:
-            self.check(data)
-        return self._inputs_of(data, (y == y).any(axis=1)), y
-
-    def _table(self, regressors: FloatArray, y: FloatArray) -> FloatArray:
-        return super()._table(regressors, np.hstack([y, *self._generalised.tail(y)]) if self._generalised else y)
+        return table_of(self._inputs_of(data, any_seen(y)), y)
 
     def simulate(self, states: IntArray, random: np.random.Generator, rows: Data) -> Array:
         predictors = self._predictors(self._inputs_of(rows)[: len(states)], self._raw.weights)
@@ -105,13 +100,11 @@ class Regression(Linear):
         blank = cls(np.zeros(shape), np.zeros((*shape, count)), response=response, inputs=names, **noise)
         return blank._pooled(data, names or range(count))
 
-    def training(self, data: Data) -> Training:
+    def _design(self, data: Data, regressors: FloatArray, y: FloatArray) -> tuple[Design, PooledFit, Any]:
         if self._generalised is None:
-            return super().training(data)
-        regressors, y = self._rows(data)
+            return super()._design(data, regressors, y)
         pooled = PooledFit.of(regressors, self._generalised.linked(y), data.is_fragment)
-        design = Design(pooled.centre, pooled.spread, np.zeros(1), np.ones(1))
-        return Training(self._table(regressors - design.centre, y), extra=(design, pooled))
+        return Design(pooled.centre, pooled.spread, np.zeros(1), np.ones(1)), pooled, 1.0
 
     def maximised(self, statistics: LinearStatistics, update: Update) -> Values:
         """Without a closed form, one step of Newton's method that is halved until it climbs."""
