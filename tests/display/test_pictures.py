@@ -194,6 +194,15 @@ def test_joint_columns_in_another_order_with_gaps_and_interleaved_sequences(tidy
     assert "Forecast (the first of 2 sequences)" in tidy(model.forecast(data, steps=3).plot())
 
 
+@pytest.mark.parametrize("kind", ["series", "densities"])
+def test_long_names_of_channels_and_symbols_leave_room_for_the_axes(kind, tidy):
+    symbols = [f"{word} for most of the day" for word in ("dry", "wet", "grey", "windy", "foggy")]
+    parts = {"THE WEATHER AS REPORTED": wh.Categorical(np.full((2, 5), 0.2), symbols), "y": wh.Gaussian([0, 1], 1)}
+    picture = wh.HMM(STICKY, wh.Joint(parts)).plot([[symbol, 0.5] for symbol in symbols], kind)
+    tidy(picture)
+    assert picture.axes[1].bbox.height / picture.dpi > 1.3
+
+
 def test_the_trellis_has_the_best_path_and_the_smoothed_probabilities():
     model, y = gaussian(3), [0.0, 0.3, 4.2, None, 2.0]
     axes = model.viterbi(y).plot().axes[0]

@@ -10,6 +10,7 @@ from wonham.arrays import FloatArray, IntArray
 from wonham.data import Data
 from wonham.data.channels import decoded
 from wonham.data.factorise import is_missing
+from wonham.display.words import spelt_times
 from wonham.engine import inference
 from wonham.engine.chain import logarithm
 from wonham.engine.rowwise import row_scores
@@ -132,7 +133,8 @@ class Case:
             if high - low > 1:
                 left_out = f"Step {high} goes" if high - low == 2 else f"Steps {low + 2} to {high} go"
                 blocks.append(say(f"{left_out} the same way, and {'is' if high - low == 2 else 'are'} left out here."))
-            when = () if self.data.times is None else words(" (time {})", Name.of(self.data.times[row]))
+            times = self.data.times
+            when = () if times is None else words(" (time {})", Name.of(*spelt_times(times[row : row + 1])))
             seen = ("nothing seen",) if self.is_missing(row) else self.seen(row)
             yield row, [*blocks, Heading(words(f"Step {row + 1}{{}}: {{}}", when, seen), level)]
             previous = row

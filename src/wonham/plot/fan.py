@@ -9,7 +9,6 @@ from wonham.arrays import Array, FloatArray
 from wonham.data import Data
 from wonham.display.channels import Channel, marginal
 from wonham.display.palette import tint
-from wonham.display.words import short
 from wonham.emissions import Events
 from wonham.errors import ModelError
 from wonham.plot.panels import MOST_SYMBOLS, lanes, lanes_height, state_lanes
@@ -45,7 +44,6 @@ def fan(process: Process, forecast: Any, past: Data | None, future: Data, note: 
     edges = np.r_[x[0] - gap / 2, (x[:-1] + x[1:]) / 2, x[-1] + gap / 2]
     picture, panels = stacked(shown, max(0.7, lanes_height(room_for(process.states))), "Forecast", note, left_out)
     for axes, channel in zip(panels, shown, strict=False):
-        axes.set_ylabel(short(channel.name, 18))
         if channel.symbols is None:
             seen = channel.values[len(channel.values) - recent :]
             axes.plot(x[:recent], seen, color=INK, linewidth=0.9, marker="o", markersize=2.5 if recent <= 60 else 0)

@@ -26,7 +26,6 @@ _LANE = 0.86  # of the distance between two
 
 
 def observations(axes: Axes, timeline: Timeline, channel: Channel) -> None:
-    axes.set_ylabel(short(channel.name, 18))
     if channel.symbols is None:
         trace(axes, timeline, channel.values)
     else:

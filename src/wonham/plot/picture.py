@@ -148,10 +148,13 @@ def whole_ticks(axis: Any) -> None:
 
 
 def named_ticks(axes: Axes, places: Any, names: Sequence[Any], room: float) -> None:
-    """Along the bottom, and upright if they do not fit side by side in `room` inches each."""
+    """Along the bottom, and upright if they do not fit side by side in `room` inches each. The picture then grows."""
     labels = [short(name, 16) for name in names]
-    fit = max(map(text_width, labels), default=0) < room - 0.05
-    axes.set_xticks(places, labels, rotation=0 if fit else 90)
+    widest = max(map(text_width, labels), default=0)
+    is_upright = widest >= room - 0.05
+    axes.set_xticks(places, labels, rotation=90 * is_upright)
+    if is_upright and isinstance(picture := axes.figure, Figure):
+        picture.set_figheight(picture.get_figheight() + max(0, widest - 0.3))
 
 
 def state_legend(picture: Picture, states: Names, others: Sequence[Any] = ()) -> None:

@@ -1,5 +1,6 @@
 """The observations along time, shaded by state, with the states beneath."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from wonham.data import Data
 from wonham.data.clock import Clock
 from wonham.display.channels import Channel, channels_of
 from wonham.display.palette import colours
+from wonham.display.words import short
 from wonham.emissions import Events, Scores
 from wonham.errors import ModelError
 from wonham.names import Names
@@ -20,6 +22,7 @@ from wonham.plot.timeline import COLUMNS, Timeline, on_axis, time_ticks
 from wonham.process import Process
 
 MOST_CHANNELS, MOST_PATHS, MOST_STATES = 6, 100, 10_000
+_LETTERS_AN_INCH = 13
 
 
 def drawn_channels(process: Process, data: Data | None, chosen: Any) -> tuple[list[Channel], str]:
@@ -48,6 +51,9 @@ def stacked(channels: list[Channel], below: float, title: str, *notes: str) -> t
     for axes in panels:
         axes.xaxis.set_visible(axes is panels[-1])
         axes.spines[:].set_in_layout(False)  # to measure one, Matplotlib works out all its ticks again
+    for axes, channel, height in zip(panels, channels, heights, strict=False):
+        letters = int(height * _LETTERS_AN_INCH)
+        axes.set_ylabel(textwrap.fill(short(channel.name, 2 * letters - 4), letters))
     picture.align_ylabels(panels[:-1])
     return picture, panels
 

@@ -1,6 +1,6 @@
 """What results have in common: they are tables, and those of data line up with its rows."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -40,9 +40,15 @@ class Result(Immutable):
 
     def _glimpse(self) -> tuple[list[tuple[object, Array]], int | None]:
         """The first and last rows, and how many come before the gap between them."""
+        from wonham.display.words import spelt_times
+
         count, half = self._count_rows(), _ROWS_SHOWN // 2
         rows = np.arange(count) if count <= _ROWS_SHOWN else np.r_[:half, count - half : count]
-        return [("", rows), *self._columns(rows)], half if count > _ROWS_SHOWN else None
+        columns = [
+            (name, np.array(spelt_times(values)) if values.dtype.kind == "M" else values)
+            for name, values in self._columns(rows)
+        ]
+        return [("", rows), *columns], half if count > _ROWS_SHOWN else None
 
     def __repr__(self) -> str:
         return f"{self._heading()}\n{table(*self._glimpse())}"
@@ -104,8 +110,11 @@ def in_callers_order(data: Data, stored: Array) -> Array:
     return frozen(rows)
 
 
-def channel_columns(name: str, values: Array) -> list[tuple[object, Array]]:
-    return [(name, values)] if values.ndim == 1 else [(f"{name}_{i}", column) for i, column in enumerate(values.T)]
+def channel_columns(name: str, values: Array, channels: Sequence[Any] | None = None) -> list[tuple[object, Array]]:
+    """A table's columns are told apart by the names of the `channels`, or else by their numbers."""
+    if values.ndim == 1:
+        return [(name, values)]
+    return [(f"{name}_{own}", column) for own, column in zip(channels or range(values.shape[1]), values.T, strict=True)]
 
 
 def keeping(data: Data) -> Callable[[], Data]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from wonham.data import Data
 from wonham.data.future import unobserved
-from wonham.engine import paths
+from wonham.engine import inference, paths
 from wonham.engine.draws import walk
 from wonham.parameters.checks import most_rows, whole_number
 from wonham.process import Process, owned
@@ -21,13 +21,14 @@ def simulate(process: Process, length: int, random: np.random.Generator, times: 
     rows = process.with_inputs(unobserved(1, length, emission.channels, times, inputs))
     if dynamics.is_continuous and length and (drawn := simulate_exactly(process, rows, random)) is not None:
         return drawn
-    chain = dynamics.chain(process.start, dynamics.course(rows, process.start))
+    is_ready = process.is_memoryless and not dynamics.is_approximate
+    chain = process.chain if is_ready else dynamics.chain(process.start, dynamics.course(rows, process.start))
     path = owned(chain, walk(chain, length, random))
     return Simulation(process, path, emission.simulate(path, random, rows), rows)
 
 
 def sample_paths(process: Process, data: Data, n: int, random: np.random.Generator) -> Paths:
     n = whole_number(n, "n", 1, most_rows(data.n_rows))
-    process.require_possible(data, process.log_likelihoods(data))
     trellis = process.trellis(data)
+    process.require_possible(data, inference.log_likelihoods(trellis))
     return Paths(process, data, trellis.chain, paths.sample_paths(trellis, n, random))

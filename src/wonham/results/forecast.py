@@ -209,7 +209,7 @@ class Forecast(Result):
         columns = list(self._columns(slice(None)))
         if len(quantiles):
             for level, found in zip(quantiles, np.moveaxis(self.quantile(quantiles), -1, 0), strict=True):
-                columns += channel_columns(f"quantile {level:g}", found)
+                columns += self._of_numbers(f"quantile {level:g}", found)
         return make_frame(named_apart(columns), backend or (self._past.origin.backend if self._past else None))
 
     def _columns(self, rows: Any) -> Iterable[tuple[object, Array]]:
@@ -227,7 +227,15 @@ class Forecast(Result):
             yield from zip(names, (self.probabilities[rows] @ emission.probabilities).T, strict=True)
         else:
             with suppress(ModelError):  # not every emission has a mean
-                yield from channel_columns("mean", self.mean[rows])
+                yield from self._of_numbers("mean", self.mean[rows])
+
+    def _of_numbers(self, name: str, values: FloatArray) -> list[tuple[object, Array]]:
+        """A column for each channel, but for those of symbols."""
+        from wonham.display.channels import channel_names, families_of
+
+        columns = channel_columns(name, values, channel_names(self._process, self._past))
+        families = families_of(self._process.emission)
+        return [own for own, family in zip(columns, families, strict=True) if not isinstance(family, Categorical)]
 
     def _count_rows(self) -> int:
         return len(self.probabilities)

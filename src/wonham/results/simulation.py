@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from wonham.arrays import Array, IntArray, frozen
 from wonham.data import Data
 from wonham.process import Process
@@ -52,7 +54,17 @@ class Simulation(Result):
             columns = channel_columns("input", self._rows.inputs[rows])
             yield from zip(self._rows.input_columns or dict(columns), dict(columns).values(), strict=True)
         yield "state", self._process.states.array[self.indices[rows]]
-        yield from channel_columns("observation", self.observations[rows])
+        yield from self._observed(self.observations[rows])
+
+    def _observed(self, values: Array) -> Iterable[tuple[object, Array]]:
+        """Channels that the model finds by name have those names, so that it can read its own simulation."""
+        from wonham.display.channels import channel_names
+
+        names = channel_names(self._process)
+        for own, (numbered, column) in zip(names, channel_columns("observation", values), strict=True):
+            if column.dtype == object and all(isinstance(value, int | float) for value in column):
+                column = np.array(column.tolist())  # numbers that stood beside symbols
+            yield own if isinstance(own, str) and values.ndim > 1 else numbered, column
 
     def _count_rows(self) -> int:
         return len(self.indices)
