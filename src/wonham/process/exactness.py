@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from functools import partial
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,10 +14,13 @@ from wonham.engine.chain import Expectations
 from wonham.engine.pattern import Pattern
 from wonham.engine.trellis import Trellis
 from wonham.process.core import Process
-from wonham.transitions.semi_markov.ladders import without_tails
+from wonham.transitions.semi_markov.dynamics import Reach, SemiMarkov
+from wonham.transitions.semi_markov.ladders import Expanded
 
 Visits = Callable[[Process, Data], FloatArray]  # the rows that the paths of interest spend in each state of the chain
 _NEGLIGIBLE = 1e-11  # of a likelihood
+_MOST_TWINS, _MOST_RUNGS_KEPT = 8, 4096
+_TWINS: WeakKeyDictionary[Process, dict[Reach, Process]] = WeakKeyDictionary()
 
 
 def arrivals(sums: Expectations) -> FloatArray:
@@ -36,7 +40,8 @@ def at_worst_row(trellis: Trellis) -> FloatArray:
 
     A filter may believe in a long visit that later rows rule out, so the posterior given all the rows would miss it.
     """
-    exact_paths = trellis._replace(chain=without_tails(trellis.chain))
+    assert isinstance(trellis.chain, Expanded)
+    exact_paths = trellis._replace(chain=trellis.chain.without_tails)
     with np.errstate(invalid="ignore"):  # both are minus infinity from an impossible row on
         excess = np.nancumsum(inference.step_log_likelihoods(trellis) - inference.step_log_likelihoods(exact_paths))
     if excess.max(initial=0.0) <= _NEGLIGIBLE:
@@ -62,15 +67,29 @@ def of_best_paths(count: int, process: Process, data: Data) -> FloatArray:
     return _counted(trellis := process.trellis(data, True), paths.best_paths(trellis, count)[0])
 
 
+def along(process: Process, course: Reach) -> Process:
+    """`Process.along`, remembered: building and packing a chain costs as much as a thousand rows."""
+    twins = _TWINS.setdefault(process, {})
+    if (twin := twins.get(course)) is not None:
+        return twin
+    if (twin := process.along(course)).chain.states <= _MOST_RUNGS_KEPT:
+        if len(twins) >= _MOST_TWINS:
+            twins.clear()
+        twins[course] = twin
+    return twin
+
+
 def suited(process: Process, data: Data, visits: Visits = of_posterior) -> Process:
     """The process with a chain that is exact for this data."""
-    if not process.dynamics.is_approximate:
+    if not (dynamics := process.dynamics).is_approximate:
         return process
-    course, twin = process.dynamics.course(data, process.start), process
-    while course is not None:
-        twin = process.along(course)
-        course = process.dynamics.extended(course, twin.chain.pattern, partial(visits, twin, data))
-    return twin
+    assert isinstance(dynamics, SemiMarkov)
+    course = dynamics.cheapest(dynamics.course(data, process.start), process.start, visits is of_filter)
+    while True:
+        twin = along(process, course)
+        if (longer := dynamics.extended(course, twin.chain.pattern, partial(visits, twin, data))) is None:
+            return twin
+        course = longer
 
 
 def watch(process: Process, pattern: Pattern, visits: FloatArray | Trellis) -> None:

@@ -12,7 +12,7 @@ from wonham.data import Data
 from wonham.emissions.base import Emission
 from wonham.emissions.families.negative_binomial import NegativeBinomial
 from wonham.emissions.families.poisson import Poisson
-from wonham.engine.chain import Chain, Expectations, logarithm
+from wonham.engine.chain import Expectations, logarithm
 from wonham.engine.pattern import Pattern
 from wonham.errors import ModelError
 from wonham.names import Names
@@ -21,18 +21,32 @@ from wonham.parameters.constraints import Update
 from wonham.parameters.domains import LAW, Parameter
 from wonham.transitions.base import Dynamics, Start
 from wonham.transitions.semi_markov.durations import ParametricDurations, TabulatedDurations, durations_of
-from wonham.transitions.semi_markov.ladders import MOST_RUNGS, Ladders, Opening, expanded, log_ratio, mixed, visits_of
+from wonham.transitions.semi_markov.ladders import (
+    MOST_RUNGS,
+    Expanded,
+    Ladders,
+    Opening,
+    aged,
+    expanded,
+    log_ratio,
+    mixed,
+    visits_of,
+)
 from wonham.transitions.stationary import stationary_gradient, stationary_law
 
 _JUMPS = "transition.jumps"
 _UNUSED = 1e-10  # expected rows in a tail
+_FEW_RUNGS = 1024
+_CHECKED_PASSES = 3  # what a verb costs, with its check of the tails
 
 
 class Reach(NamedTuple):
     """How many ages to follow."""
 
-    most: int  # one more than any sequence has rows, so that no visit gets to the last
-    least: IntArray | int = 0
+    most: int = MOST_RUNGS + 1  # more than any sequence has rows, so that no visit gets to the last
+    least: tuple[int, ...] | int = 0  # for each state
+    has_tails: bool = True  # without them, whoever runs the chain sees to it that no visit outlasts its ladder
+    is_summed: bool = False  # nobody asks about single paths, so the first visit needs no ladders of its own
 
 
 class SemiMarkov(Dynamics):
@@ -40,8 +54,8 @@ class SemiMarkov(Dynamics):
 
     `durations` is a `Poisson` or `NegativeBinomial` count of the rows that a visit has after its first, or a table
     whose entry [k, d] is the chance that a visit to k lasts d + 1 rows. With `censored`, the first visit began at an
-    unknown time before the data, as it always did in a stationary start. Streams follow visits for `followed` rows, if
-    that is longer than all but one in 1e14 last.
+    unknown time before the data, as it always did in a stationary start. A stream follows every visit that matters,
+    and one that is far behind for `followed` rows, if that is over 10,000.
     """
 
     jumps: FloatArray
@@ -99,12 +113,15 @@ class SemiMarkov(Dynamics):
             return self.stationary(states) if start.initial is None else start.initial
         return np.exp(mixed(self._openings(start), self._durations.usual_levels)[1, 0])
 
+    def _begins_earlier(self, start: Start) -> bool:
+        """Whether the first visit may have begun before the first row."""
+        return self.censored or start.initial is None
+
     def _openings(self, start: Start) -> list[Opening]:
-        """None are needed for a visit that begins at the first row."""
         log_means = self._durations.usual_levels[2, 0]
         if start.before is None:
             if start.initial is not None and not self.censored:
-                return []
+                return [Opening(logarithm(start.initial), level=0)]
             law = self.stationary(None) if start.initial is None else start.initial
             return [Opening(logarithm(law) - log_means, level=1)]
         if self.censored:
@@ -118,26 +135,64 @@ class SemiMarkov(Dynamics):
         return (going_on.logs + self._durations.usual_levels[going_on.level, 0])[:, None] + logarithm(self.jumps)
 
     def course(self, data: Data, start: Start) -> Reach:
-        return Reach(max(2, int(data.lengths.max(initial=0)) + 1))
+        rows = max(2, int(data.lengths.max(initial=0)) + 1)
+        # Rounding up by at most an eighth lets data of similar lengths use the same chain.
+        step = 1 << max(0, rows.bit_length() - 4)
+        return Reach(-(-rows // step) * step)
+
+    def cheapest(self, course: Reach, start: Start, may_sum: bool) -> Reach:
+        """For a verb, which unlike a fit has to check the tails by passes of its own."""
+        each = 2 if self._begins_earlier(start) else 1
+        usual = self._durations.usual_ages.tolist()
+        apart = each * sum(min(ages, course.most) for ages in usual)
+        checked = min(apart, sum(usual)) if may_sum else apart
+        if each * course.most * self.n_states <= min(_FEW_RUNGS, _CHECKED_PASSES * checked):
+            return Reach(course.most, course.most, has_tails=False)
+        return Reach(is_summed=True) if checked < apart else course
 
     def _levels(self, heights: IntArray) -> FloatArray:
         durations = self._durations
         return durations.usual_levels if (heights <= durations.usual_ages).all() else durations.levels(heights)
 
-    def chain(self, start: Start, course: Reach | None) -> Chain:
-        most, least = course or Reach(MOST_RUNGS + 1, (self.followed or 0) + 1)
-        usual, has_tail = self._durations.usual_ages, self._durations.are_unbounded
-        heights = np.where(has_tail, np.minimum(np.maximum(usual, least), most), usual)
-        first = self._openings(start) or start.initial
-        assert first is not None
-        return expanded(self._levels(heights), heights, has_tail, self.jumps, first)
+    @property
+    def _own_reach(self) -> Reach:
+        """Where there is no data to go by."""
+        return Reach(least=(self.followed or 0) + 1)
+
+    def _heights(self, course: Reach) -> IntArray:
+        usual = self._durations.usual_ages
+        return np.where(self._durations.are_unbounded, np.minimum(np.maximum(usual, course.least), course.most), usual)
+
+    def chain(self, start: Start, course: Reach | None) -> Expanded:
+        course = course or self._own_reach
+        heights = self._heights(course)
+        levels, openings = self._levels(heights), self._openings(start)
+        first = openings if self._begins_earlier(start) and not course.is_summed else aged(openings, levels, heights)
+        return expanded(levels, heights, self._durations.are_unbounded & course.has_tails, self.jumps, first)
 
     def extended(self, course: Reach | None, pattern: Pattern, visits: Callable[[], FloatArray]) -> Reach | None:
-        most = course.most if course else MOST_RUNGS + 1
-        if not isinstance(pattern, Ladders) or not len(tails := pattern.tails[pattern.ages[pattern.tails] + 1 < most]):
+        course = course or Reach()
+        if not isinstance(pattern, Ladders) or not len(pattern.tails):
+            return None
+        if not len(tails := pattern.tails[pattern.ages[pattern.tails] + 1 < course.most]):
             return None
         outgrown = np.bincount(pattern.owners[tails], visits()[tails], self.n_states) > _UNUSED
-        return Reach(most, pattern.heights * (1 + outgrown)) if outgrown.any() else None
+        return course._replace(least=tuple((pattern.heights * (1 + outgrown)).tolist())) if outgrown.any() else None
+
+    def with_room(self, heights: IntArray, oldest: IntArray, rows: int) -> tuple[IntArray, int]:
+        """Heights that visits of these ages cannot outlast within `rows` rows, and how many rows they do allow.
+
+        Those given are kept unless they are too low or twice too high, so that a stream seldom changes its chain.
+        """
+        needed, own = oldest + 1 + rows, self._heights(self._own_reach)
+        ample = np.maximum(own, needed + needed // 4)
+        heights = np.where((heights >= needed) & (heights <= 2 * ample), heights, ample)
+        is_unbounded = self._durations.are_unbounded
+        return np.where(is_unbounded, heights, own), int((heights - 1 - oldest)[is_unbounded].min())
+
+    @property
+    def longest_usual_visit(self) -> int:
+        return int(self._durations.usual_ages.max())
 
     # Learning.
 
@@ -179,7 +234,7 @@ class SemiMarkov(Dynamics):
         """
         assert isinstance(expectations.pattern, Ladders)
         levels = self._levels(expectations.pattern.heights)
-        ages, openings = levels.shape[1], self._openings(start)
+        ages, openings = levels.shape[1], self._openings(start) if self._begins_earlier(start) else []
         jumps, visits = visits_of(expectations, ages)
         counts, met = np.zeros(levels.shape), np.zeros(self.n_states)  # of each level, and of division by the mean
         counts[:2] = visits[0]

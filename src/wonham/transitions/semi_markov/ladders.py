@@ -2,22 +2,25 @@
 
 Each state has a ladder with a rung for each age. A visit climbs it, or leaves for the foot of another state's. If the
 first visit began before the data, it climbs a second ladder that counts from the first row. Either way, a path through
-the user's states is one path over the rungs, so Viterbi's is the best of the user's.
+the user's states is one path over the rungs, so Viterbi's is the best of the user's. Where paths are only
+summed, the first visit can instead start on any rung of the ordinary ladder, which halves the work.
 
 Where durations have no limit, the top rung is a tail that leads to itself, and a visit that gets there is approximated.
 """
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from wonham.arrays import Array, FloatArray, IntArray
 from wonham.engine.chain import Chain, Expectations, logarithm
-from wonham.engine.pattern import Pattern
+from wonham.engine.pattern import Pattern, padded
+from wonham.engine.simd import LANES
 from wonham.transitions.base import TooLong
 
 MOST_RUNGS, _MOST_MOVES = 250_000, 2**22
+_LOG_NEGLIGIBLE = np.log(1e-14)
 
 
 class Ladders(Pattern):
@@ -47,6 +50,13 @@ class Ladders(Pattern):
         table = np.zeros((ages, self.feet.size))
         table[self.ages, self.ladder] = amounts
         return table.reshape(ages, *self.feet.shape).transpose(2, 0, 1)
+
+    def taken_from(self, other: "Ladders", logs: FloatArray, is_taken: Array) -> FloatArray:
+        """Log weights of some of another's rungs, as padded ones of these. A top rung takes all later ages."""
+        rungs = self.feet.ravel()[other.ladder] + np.minimum(other.ages, self.heights[other.owners] - 1)
+        own = np.full(padded(self.states, LANES), -np.inf)
+        np.logaddexp.at(own, rungs[is_taken], logs[: other.states][is_taken])
+        return own
 
 
 @lru_cache(maxsize=8)
@@ -78,14 +88,56 @@ def log_ratio(top: FloatArray, bottom: FloatArray) -> FloatArray:
     return top - np.where(bottom > -np.inf, bottom, 0.0)
 
 
+def aged(openings: list[Opening], levels: FloatArray, heights: IntArray) -> FloatArray:
+    """The law of the first row's state and true age, on one ladder for each state. A top rung takes all later ages."""
+    logs = np.full(levels.shape[1:], -np.inf)
+    for opening in openings:
+        ages = slice(opening.shift, None if opening.level else opening.shift + 1)
+        logs[ages] = np.logaddexp(logs[ages], opening.logs + levels[1, ages])
+    rungs = heights.cumsum() - heights + np.minimum(np.arange(len(logs))[:, None], heights - 1)
+    return np.bincount(rungs.ravel(), np.exp(logs).ravel()).astype(np.float64)
+
+
+class Expanded(Chain):
+    pattern: Ladders
+    weights: FloatArray
+
+    def __init__(self, initial: FloatArray, ladders: Ladders, logs: FloatArray) -> None:
+        super().__init__(initial, ladders, logs, None, ladders.owners, is_log=True)
+
+    @cached_property
+    def without_tails(self) -> "Expanded":
+        """With only the paths whose weights are exact."""
+        ladders, is_tail = self.pattern, np.zeros(self.states, bool)
+        is_tail[ladders.tails] = True
+        is_rough = is_tail[ladders.sources] | is_tail[ladders.targets]
+        return Expanded(self.initial, ladders, np.where(is_rough, -np.inf, self.weights))
+
+    @cached_property
+    def _log_stakes(self) -> FloatArray:
+        """Each rung's hazard, up to a factor for its state, times 1 + its age."""
+        ladders = self.pattern
+        first_exits = len(ladders.climbing) + ladders.leaving.searchsorted(np.arange(self.states))
+        return self.weights[first_exits] + np.log1p(ladders.ages)
+
+    def oldest(self, log_predicted: FloatArray) -> IntArray:
+        """For each state, the greatest age that can matter, whatever rows may come.
+
+        The rungs of a state meet the same scores until their visits end, so they compete only by when they end. Where
+        the hazard rises with age, an older visit does best against a younger by ending at once. Where it falls, as for
+        a negative binomial of size under 1, lasting longer gains it no more than a factor of about its age. So a rung
+        is judged against its own state's best, and it makes no difference how far behind that state is.
+        """
+        ladders, firsts = self.pattern, self.pattern.feet[:, 0]
+        stakes = log_predicted[: self.states] + self._log_stakes
+        matters = stakes > np.maximum.reduceat(stakes, firsts)[ladders.owners] + _LOG_NEGLIGIBLE
+        return np.maximum.reduceat(ladders.ages * matters, firsts)
+
+
 def expanded(
-    levels: FloatArray,
-    heights: IntArray,
-    has_tail: Array,
-    jumps: FloatArray,
-    start: FloatArray | list[Opening],
-) -> Chain:
-    """`start` is the law of a visit that begins at the first row, or else the openings."""
+    levels: FloatArray, heights: IntArray, has_tail: Array, jumps: FloatArray, start: FloatArray | list[Opening]
+) -> Expanded:
+    """`start` is the law of the first row's rung, with one ladder for each state; or else the openings."""
     tables = [levels[:2], *([mixed(start, levels)] if isinstance(start, list) else [])]
     ladders = _ladders(heights.tobytes(), has_tail.tobytes(), (jumps > 0).tobytes(), len(tables))
     ends, reaches = np.stack(tables, axis=-1).reshape(2, levels.shape[1], -1)
@@ -98,18 +150,10 @@ def expanded(
         climb[tails] = np.maximum(climb[tails], log_ratio(farthest[1], farthest[0]))
         leave[tails] = logarithm(-np.expm1(np.minimum(climb[tails], 0.0)))
     jumping = leave[ladders.leaving] + logarithm(jumps)[ladders.owners[ladders.leaving], ladders.entered]
-    initial = np.zeros(ladders.states)
-    initial[ladders.feet[:, -1]] = np.exp(tables[-1][1, 0]) if isinstance(start, list) else start
-    return Chain(initial, ladders, np.append(climb[ladders.climbing], jumping), None, ladders.owners, is_log=True)
-
-
-def without_tails(chain: Chain) -> Chain:
-    """An `expanded` chain with only the paths whose weights are exact."""
-    ladders = chain.pattern
-    assert isinstance(ladders, Ladders) and isinstance(chain.weights, np.ndarray)
-    is_tail = np.isin(np.arange(ladders.states), ladders.tails)
-    logs = np.where(is_tail[ladders.sources] | is_tail[ladders.targets], -np.inf, chain.weights)
-    return Chain(chain.initial, ladders, logs, None, chain.owners, is_log=True)
+    if isinstance(start, list):
+        start = np.zeros(ladders.states)
+        start[ladders.feet[:, 1]] = np.exp(tables[1][1, 0])
+    return Expanded(start, ladders, np.append(climb[ladders.climbing], jumping))
 
 
 def visits_of(expectations: Expectations, ages: int) -> tuple[FloatArray, FloatArray]:
