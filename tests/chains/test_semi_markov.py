@@ -130,7 +130,7 @@ def test_geometric_durations_make_an_ordinary_chain(start):
 
 
 @pytest.mark.parametrize("durations", [wh.Poisson([3, 3]), wh.NegativeBinomial([1, 1], [0.5, 4])])
-def test_a_visit_far_longer_than_the_law_expects(durations, tmp_path):
+def test_a_visit_far_longer_than_the_law_expects(durations):
     model = wh.HMM(wh.SemiMarkov(SWAP, durations), wh.Categorical(np.eye(2)), initial=0)
     y, logs = np.repeat([0, 1, 0], [400, 2, 300]), log_lengths(durations)
     exact = logs[0, 399] + logs[1, 1] + oracles.log_sum(logs[0, 299:])
@@ -139,12 +139,6 @@ def test_a_visit_far_longer_than_the_law_expects(durations, tmp_path):
     assert_allclose(model.fit(y, max_iterations=0).log_likelihood, exact, rtol=1e-11)
     hazard = np.exp(logs[0, 299] - oracles.log_sum(logs[0, 299:]))
     assert_allclose(model.forecast(y, steps=1).probabilities[0, 1], hazard, rtol=1e-9)
-    for feed in (lambda live: live.extend(y), lambda live: [live.update(value) for value in y[:200]]):
-        with pytest.warns(UserWarning, match="larger followed="):
-            feed(model.stream())
-    live = wh.HMM(wh.SemiMarkov(SWAP, durations, followed=500), model.emission, initial=0).stream()
-    live.extend(y)
-    assert_allclose(live.log_likelihood, exact, rtol=1e-11)
 
 
 def test_a_state_that_is_never_left():
@@ -306,8 +300,7 @@ def test_the_filter_follows_a_long_visit_that_later_rows_rule_out():
         parts = wh.scan(y, rows=rows)
         assert_allclose(model.filter(parts).probabilities, table.filter(y).probabilities, rtol=0, atol=1e-9)
         assert_allclose(model.log_likelihood(parts, per="step"), table.log_likelihood(y, per="step"), rtol=0, atol=1e-9)
-    with pytest.warns(UserWarning, match="followed="):
-        model.stream().extend(np.append(y, np.full(2000, 50)))
+    assert_allclose(model.stream().extend(y), table.filter(y).probabilities, rtol=0, atol=1e-9)
 
 
 def test_sequences_that_each_carry_on_from_a_prediction_have_room_for_their_first_laws():

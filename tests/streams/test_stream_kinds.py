@@ -269,7 +269,7 @@ def test_a_step_like_an_earlier_one_asks_for_no_matrix_and_few_are_kept(monkeypa
     assert len(asked) == 2
     for step in range(10, 400):
         live.update(0.0, time=step**2)
-    assert len(live._matrices) <= 256
+    assert len(live._matrices._tables) <= 256
 
 
 def test_a_long_deep_revival_does_not_drift():

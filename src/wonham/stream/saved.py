@@ -1,37 +1,48 @@
 """A stream's state as keys and values, and back."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from wonham.arrays import FloatArray
 from wonham.data.factorise import is_missing
-from wonham.engine.live import Live, one_matrix
+from wonham.engine.chain import Chain
+from wonham.engine.live import one_matrix
 from wonham.errors import ModelError
-from wonham.parameters.checks import numbers
+from wonham.parameters.checks import numbers, whole_number
 from wonham.parameters.domains import Domain
-from wonham.stream.lagged import Step, log_weights
+from wonham.stream.ageing import Ageing
+from wonham.stream.lagged import log_weights
+from wonham.stream.running import Running, Step, padded_for
 from wonham.stream.tail import Row, Tail
 from wonham.text.schema import check_keys
+from wonham.transitions.semi_markov.ladders import MOST_RUNGS
 
 _LOG = Domain("a finite number or minus infinity", lambda x: x < np.inf)
 _MANTISSA = Domain("between 0.5 and 2", lambda x: (x >= 0.5) & (x <= 2))
 _EXPONENT = Domain("a whole number up to 0, or minus infinity", lambda x: (x <= 0) & (x == np.floor(x)))
 _NEEDED = ("lag", "steps", "log_likelihood", "filtered", "recent")
-_KEYS = (*_NEEDED, "log_predicted", "mantissas", "exponents", "rows", "input_columns")
+_LADDERS = ("ages", "room", "recent_ages", "abandoned")
+_KEYS = (*_NEEDED, "log_predicted", "mantissas", "exponents", "rows", "input_columns", *_LADDERS)
 # Values that JSON or TOML cannot hold are written as {kind: text}.
 _SPELLINGS = {"float": float, "date": np.datetime64, "span": lambda text: np.timedelta64(int(text), "ns")}
 
 
-def document(filtered: FloatArray, live: Live | None, recent: Iterable[Step], tail: Tail) -> dict[str, Any]:
+def document(filtered: FloatArray, running: Running | None, recent: Sequence[Step], tail: Tail) -> dict[str, Any]:
     state: dict[str, Any] = {"filtered": filtered.tolist()}
-    if live is not None and live.start is not None:
-        state["log_predicted"] = _logs(live.start)
-    elif live is not None:
-        state["mantissas"], state["exponents"] = map(_logs, live.parts)
-    state["recent"] = [_logs(own if table is None else np.append(own, log_weights(table))) for own, table in recent]
+    if running is not None and (parts := running.parts) is not None:
+        state["mantissas"], state["exponents"] = map(_logs, parts)
+    elif running is not None:
+        state["log_predicted"] = _logs(running.log_predicted()[: running.chain.states])
+    state["recent"] = [_logs(own if table is None else np.append(own, log_weights(table))) for own, table, _ in recent]
+    if isinstance(running, Ageing):
+        state |= {"ages": running.heights_of(running.chain), "room": running.room}
+        state["recent_ages"] = [running.heights_of(step.chain) for step in recent]
+        if (abandoned := running.abandoned) is not None:
+            state["abandoned"] = _logs(abandoned[: running.chain_of([]).states])
     if tail.rows:
         state["rows"] = [
             {key: _spelt(item) for key, item in row._asdict().items() if item is not None} for row in tail.rows
@@ -79,14 +90,29 @@ def totals(state: dict[str, Any], states: int) -> tuple[float, FloatArray]:
     return total, _vector(state["filtered"], "filtered", states)
 
 
-def read_law(state: dict[str, Any], live: Live) -> None:
-    states = live.chain.states
+def _heights(given: Any, states: int) -> tuple[int, ...]:
+    if not isinstance(given, list) or len(given) not in (0, states):
+        raise ModelError(f"ages holds {given!r:.60}; it must be a list with a number for each of {states} states.")
+    return tuple(whole_number(height, "ages", 1, MOST_RUNGS) for height in given)
+
+
+def _padded(state: dict[str, Any], name: str, chain: Chain) -> FloatArray:
+    return padded_for(chain, _vector(state[name], name, chain.states))
+
+
+def read_law(state: dict[str, Any], running: Running) -> None:
+    if isinstance(running, Ageing):
+        running.chain = running.chain_of(_heights(state.get("ages", []), len(state["filtered"])))
+        running.room = whole_number(state.get("room", 0), "room", 0, int(running.chain.pattern.heights.max()))
+        if "abandoned" in state:
+            running.abandon(_padded(state, "abandoned", running.chain_of([])))
     if "log_predicted" in state:
-        live.restart(_vector(state["log_predicted"], "log_predicted", states))
+        running.restart(_padded(state, "log_predicted", running.chain))
     else:
         check_keys(state, _KEYS, ["mantissas", "exponents"], "a stream")
+        states = running.chain.states
         mantissas = _vector(state["mantissas"], "mantissas", states, _MANTISSA)
-        live.restore(np.array([mantissas, _vector(state["exponents"], "exponents", states, _EXPONENT)]))
+        running.restore(np.array([mantissas, _vector(state["exponents"], "exponents", states, _EXPONENT)]))
 
 
 def read_tail(state: dict[str, Any], tail: Tail, steps: int) -> None:
@@ -105,10 +131,14 @@ def read_tail(state: dict[str, Any], tail: Tail, steps: int) -> None:
             raise ModelError(f"rows holds {row!r:.60}, which is not a row of this model's stream.") from None
 
 
-def read_recent(state: dict[str, Any], held: int, live: Live, varies: bool) -> Iterator[Step]:
-    if not isinstance(state["recent"], list) or len(state["recent"]) != held:
-        raise ModelError(f"recent must be a list of {held} steps.")
-    for step in state["recent"]:
-        working = 2 * live.chain.states
-        found = _vector(step, "recent", working + live.chain.pattern.moves * varies)
-        yield found[:working], one_matrix(found[working:], True) if varies else None
+def read_recent(state: dict[str, Any], held: int, running: Running) -> Iterator[Step]:
+    steps, ages = state["recent"], state.get("recent_ages", [[]] * held)
+    for name, given in ("recent", steps), ("recent_ages", ages):
+        if not isinstance(given, list) or len(given) != held:
+            raise ModelError(f"{name} must be a list of {held} steps.")
+    chain_of = cache(running.chain_of) if isinstance(running, Ageing) else lambda _: running.chain
+    for step, heights in zip(steps, ages, strict=True):
+        chain = chain_of(_heights(heights, len(state["filtered"])))
+        working = 2 * chain.states
+        found = _vector(step, "recent", working + chain.pattern.moves * running.varies)
+        yield Step(found[:working], one_matrix(found[working:], True) if running.varies else None, chain)

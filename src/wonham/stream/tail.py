@@ -2,11 +2,13 @@
 
 from collections import deque
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from wonham.data import Data, gather
+from wonham.data.channels import list_table
 from wonham.data.factorise import is_missing
 from wonham.data.window import Plain, Window, preceded
 from wonham.errors import DataError
@@ -14,6 +16,7 @@ from wonham.names import axis_labels, listed
 from wonham.process import Process
 
 _SCALARS = frozenset([float, int, str, bool, type(None)])
+_NUMBERS = frozenset([float, int])
 
 
 class Row(NamedTuple):
@@ -34,19 +37,18 @@ class Tail:
     def row(self, y: Any, time: Any, inputs: Any, steps: int) -> Row:
         if type(y) not in _SCALARS and isinstance(named := _as_mapping(y, self._columns), Mapping):
             y = self._in_order(named)
-        values, channels = _items(y), self._emission.channels
+        values, channels = (y,) if type(y) in _SCALARS else _items(y), self._emission.channels
         if len(values) != channels:
             if len(values) != 1 or not is_missing(values[0]):
                 self._emission.check_channels(Data([values]))
             values = (None,) * channels
         if type(time) not in _SCALARS:
-            time = _scalar(gather.time_array([time])[0])
+            time = _scalar(time if type(time) is np.float64 else gather.time_array([time])[0])
         if type(inputs) not in _SCALARS and isinstance(inputs := _as_mapping(inputs, self.input_columns), Mapping):
             inputs = [inputs[name] for name in self._named(tuple(inputs), steps)]
-        row = Row(values, time, None if inputs is None else _items(inputs))
-        if row.inputs is not None:
-            self._check_width(len(row.inputs))
-        return row
+        if inputs is not None:
+            self._check_width(len(inputs := _items(inputs)))
+        return Row(values, time, inputs)
 
     def _in_order(self, y: Mapping[Any, Any]) -> list[Any]:
         if not self._columns:
@@ -67,25 +69,17 @@ class Tail:
         if self.rows and (last := self.rows[-1].inputs) is not None and len(last) != width:
             raise DataError(f"Each row must have as many inputs as the one before, {len(last)}, not {width}.")
 
-    def step_to(self, row: Row) -> tuple[Any, ...] | None:
-        """All that the matrix into the row depends on, if the chain is homogeneous."""
-        try:
-            last = self.rows[-1]
-            gap = None if row.time is None and last.time is None else row.time - last.time
-            hash(step := (type(gap), gap, last.inputs, row.inputs))
-        except (IndexError, TypeError):
-            return None
-        return step
-
     def window(self, steps: int, *new: Row) -> Data:
         """The rows held after so many steps, and any new ones."""
-        rows, earlier = [*self.rows, *new], steps - len(self.rows)
-        values, times, inputs, _ = _plain(rows)
-        window = Window(gather.table(values), np.array([earlier]), lambda row, _: f"position {earlier + row}")
-        window._annotate(times, inputs, None)
+        earlier, (values, times, inputs, _) = steps - len(self.rows), _plain([*self.rows, *new])
+        window = Window(list_table(values), np.array([earlier]), lambda row, _: f"position {earlier + row}")
         if inputs is not None:
-            window.input_columns = self.input_columns
-        return self._as_read(window)
+            window.inputs, window.input_columns = gather.plain(*list_table(inputs)), self.input_columns
+        if times and _NUMBERS.issuperset(map(type, times)) and sorted(times) == times:
+            window.times = np.array(times)
+        elif times:
+            window._annotate(times, None, None)
+        return self._as_read(window) if self.rows else window
 
     def before(self, steps: int, data: Data) -> Data:
         """The rows held, followed by the data."""
@@ -99,6 +93,8 @@ class Tail:
                 data = data.replaced(inputs=chosen if len(names) > 1 else chosen[:, 0])
             data = data.replaced(input_columns=self.input_columns)
             self._check_width(1 if data.inputs.ndim == 1 else data.inputs.shape[1])  # type: ignore[union-attr]
+        if not self.rows.maxlen:
+            return data
         values, times, inputs, _ = _plain(self.rows)
         if self.rows and len(data.levels) != self._emission.channels:
             self._emission.check_channels(data)
@@ -106,13 +102,15 @@ class Tail:
         return self._as_read(preceded(data, heads, np.array([len(self.rows)]), np.array([steps])))
 
     def _as_read(self, window: Data) -> Data:
-        if window.origin.file is None and (file := next((row.file for row in self.rows if row.file), None)):
-            window.origin = window.origin._replace(file=file)
+        for row in self.rows:
+            if row.file and window.origin.file is None:
+                window.origin = window.origin._replace(file=row.file)
         return window
 
     def keep(self, window: Data, count: int) -> None:
         """Take in the last `count` rows."""
-        count = min(count, self.rows.maxlen or 0)
+        if not (count := min(count, self.rows.maxlen or 0)):
+            return
         values, times, inputs, _ = Plain.of(window, np.arange(window.n_rows - count, window.n_rows))
         for at in range(count):
             time, given = None if times is None else _scalar(times[at]), None if inputs is None else _items(inputs[at])
@@ -138,14 +136,15 @@ def _items(given: Any) -> tuple[Any, ...]:
 
 
 def _plain(rows: Sequence[Row]) -> Plain:
-    times = [row.time for row in rows]
-    width = max((len(row.inputs) for row in rows if row.inputs is not None), default=0)
+    """As lists. Times count only if every row has one, and inputs if any has."""
+    values, times, inputs, _ = zip(*rows, strict=True) if rows else [()] * 4
+    if None in inputs:
+        blank = (None,) * max(map(len, filter(None, inputs)), default=0)
+        inputs = tuple(own or blank for own in inputs) if blank else ()
     return Plain(
-        _table([row.values for row in rows]),
-        times if times and not any(time is None for time in times) else None,
-        _table([row.inputs or (None,) * width for row in rows]) if width else None,
+        _table(values), list(times) if times and type(None) not in map(type, times) else None, _table(inputs) or None
     )
 
 
-def _table(rows: list[tuple[Any, ...]]) -> list[Any]:
-    return [row[0] for row in rows] if rows and len(rows[0]) == 1 else rows
+def _table(rows: Sequence[tuple[Any, ...]]) -> list[Any]:
+    return list(chain(*rows) if rows and len(rows[0]) == 1 else rows)

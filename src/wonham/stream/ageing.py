@@ -1,0 +1,157 @@
+"""A semi-Markov chain's filter, which cannot go back over its rows and so fits its ladders to the visits ahead of time.
+
+Every so often it drops the ages that can never matter, and takes ladders on which the others cannot reach the top for
+some rows. A state that is never entered again has no younger visits to make its old ones negligible, so its ladder
+would grow for ever. Once it is old and far behind, its paths are handed to a shadow: a filter on the model's own chain,
+whose tails overrate them. That proves, row by row, that they still count for nothing.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from wonham.arrays import FloatArray, IntArray
+from wonham.engine.chain import Chain
+from wonham.engine.evidence import Evidence
+from wonham.engine.tables import Table
+from wonham.engine.trellis import Trellis
+from wonham.errors import DataError
+from wonham.process import Process
+from wonham.process.exactness import along
+from wonham.stream.running import Running, Step
+from wonham.transitions.semi_markov.dynamics import Reach, SemiMarkov
+from wonham.transitions.semi_markov.ladders import Expanded, Ladders
+
+_LEAST_ROOM = 64  # rows
+_LEAST_FOLLOWED = 10_000  # rows of a visit that is far behind
+_FAR, _NEGLIGIBLE = 1000, 25  # nats
+
+
+class Ageing(Running):
+    chain: Expanded
+
+    def __init__(self, process: Process, lag: int = 0) -> None:
+        super().__init__(process.chain, False, len(process.states), lag)
+        assert isinstance(process.dynamics, SemiMarkov)
+        self._process, self._dynamics, self._own = process, process.dynamics, self.chain
+        self._followed = max(_LEAST_FOLLOWED, int(self._own.pattern.heights.max()))
+        self._latest = Reach(), process
+        self.room = 0  # for how many more rows the ladders will do
+        self._shadow: Running | None = None
+        self._lead = 0.0  # the logarithm of the shadow's weight, where the filter's is 1
+
+    def heights_of(self, chain: Chain) -> list[int]:
+        """For a file. There are none for the model's own chain, on which a stream begins."""
+        return [] if chain is self._own else _ladders_of(chain).heights.tolist()
+
+    def chain_of(self, heights: Sequence[int]) -> Expanded:
+        chain = self._on_ladders(np.array(heights)).chain if heights else self._own
+        assert isinstance(chain, Expanded)
+        return chain
+
+    def _on_ladders(self, heights: IntArray) -> Process:
+        """The latest is at hand even if it is too large for `along` to keep."""
+        if (course := Reach(least=tuple(heights.tolist()), has_tails=False)) != self._latest[0]:
+            self._latest = course, along(self._process, course)
+        return self._latest[1]
+
+    def _fitted(self, logs: FloatArray, rows: int) -> tuple[Process, FloatArray, int]:
+        """The process on ladders that will do for at least so many rows, the prediction on them, and their room."""
+        ladders, oldest = self.chain.pattern, self.chain.oldest(logs)
+        heights, room = self._dynamics.with_room(ladders.heights, oldest, rows)
+        process = self._on_ladders(heights)
+        matters = ladders.ages <= oldest[ladders.owners]
+        return process, _ladders_of(process.chain).taken_from(ladders, logs, matters), room
+
+    def for_forecast(self, steps: int) -> tuple[Process, Running]:
+        """With no evidence to draw a visit out, it has hardly longer to go than a fresh one."""
+        longest = self._dynamics.longest_usual_visit
+        process, logs, _ = self._fitted(self.log_predicted(), max(_LEAST_ROOM, min(steps, longest)))
+        running = Running(process.chain, False, self._reported)
+        running.restart(logs)
+        return process, running
+
+    def on_one_chain(self, steps: Sequence[Step]) -> tuple[Chain, FloatArray, FloatArray]:
+        ladders = [_ladders_of(step.chain) for step in steps]
+        chain = self.chain_of(np.max([own.heights for own in set(ladders)], axis=0).tolist())
+        scores = np.array([step.working[own.states + own.feet[:, 0]] for step, own in zip(steps, ladders, strict=True)])
+        return chain, chain.pattern.taken_from(ladders[0], steps[0].working, ladders[0].ages >= 0), scores
+
+    def _make_room(self) -> None:
+        logs, ladders, abandoned = self.log_predicted(), self.chain.pattern, None
+        if ladders.heights.max() > self._followed:
+            logs = logs[: ladders.states]
+            is_behind = np.maximum.reduceat(logs, ladders.feet[:, 0]) < -_FAR
+            if (is_lost := (is_behind & (self.chain.oldest(logs) > self._followed))[ladders.owners]).any():
+                abandoned = self._own.pattern.taken_from(ladders, logs, is_lost)
+                logs = np.where(is_lost, -np.inf, logs)
+        process, logs, self.room = self._fitted(logs, _LEAST_ROOM)
+        self.chain = process.chain  # type: ignore[assignment]
+        self.restart(logs)
+        if abandoned is not None:
+            self.abandon(abandoned)
+
+    @property
+    def abandoned(self) -> FloatArray | None:
+        """The shadow's log weights for the next row, padded."""
+        return None if self._shadow is None else self._shadow.log_predicted() + self._lead
+
+    def abandon(self, logs: FloatArray) -> None:
+        shadow = Running(self._own, False, self._reported)
+        shadow.restart(logs if (earlier := self.abandoned) is None else np.logaddexp(logs, earlier))
+        self._shadow, self._lead = shadow, 0.0
+
+    def checkpoint(self) -> Callable[[], None]:
+        parts = [super().checkpoint(), *([self._shadow.checkpoint()] if self._shadow else [])]
+
+        def undo() -> None:
+            for part in parts:
+                part()
+
+        return undo
+
+    def advance(self, evidence: Evidence, table: Table | None, row: int) -> FloatArray | None:
+        if not self.room:
+            self._make_room()
+        undo = self._shadow and self.checkpoint()
+        law = super().advance(_on(self.chain, evidence), None, row)
+        if self._shadow and undo:
+            is_possible = self._shadow.advance(_on(self._own, evidence), None, row) is not None
+            self._lead += self._shadow.gained - self.gained
+            if is_possible and self._lead > -_NEGLIGIBLE:
+                undo()
+                raise DataError(
+                    f"The rows may now favour a visit that had lasted over {self._followed:,} rows and fallen far "
+                    "behind, which a stream follows no further. Use filter, or give SemiMarkov a larger followed=."
+                )
+            if law is None:
+                undo()
+            elif not is_possible:
+                self._shadow = None
+        self.room -= law is not None
+        return law
+
+    def _at_once(self, rows: int) -> int:
+        if not self.room:
+            self._make_room()
+        return 0 if self._shadow else min(rows, self.room)
+
+    def _in_bulk(self, trellis: Trellis, first: int, stop: int, laws: FloatArray) -> float:
+        self.room -= stop - first
+        trellis = trellis._replace(chain=self.chain, evidence=_on(self.chain, trellis.evidence))
+        return super()._in_bulk(trellis, first, stop, laws)
+
+
+def _ladders_of(chain: Chain) -> Ladders:
+    assert isinstance(chain.pattern, Ladders)
+    return chain.pattern
+
+
+def _on(chain: Chain, evidence: Evidence) -> Evidence:
+    return evidence._replace(owners=chain.owners)
+
+
+def running_for(process: Process, chain: Chain, lag: int = 0) -> Running:
+    if process.dynamics.is_approximate:
+        return Ageing(process, lag)
+    return Running(chain, process.dynamics.reads_data, len(process.states), lag)
