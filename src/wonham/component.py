@@ -2,16 +2,20 @@
 
 import inspect
 import re
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, cached_property, wraps
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from wonham.arrays import Immutable
+from wonham.axes import Axis, axes_of, require_order
 from wonham.errors import ModelError
 from wonham.names import listed
 from wonham.text.schema import check_keys, suggestion
+
+signature_of: Callable[[type], inspect.Signature] = cache(inspect.signature)
+_NAMES = "symbols", "inputs", "columns"  # attributes that name the entries along a parameter's last axis
 
 
 class Recipe(NamedTuple):
@@ -32,11 +36,14 @@ class Component(Immutable):
     role: ClassVar[str]  # what it is to a model
     key: ClassVar[str]  # under which a file names the kind
     family: ClassVar[str]  # that name
+    labelled_axes: tuple[Axis, ...] = ()  # of the arguments that were series or frames
     _cached: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls, abstract: bool = False) -> None:
         cls.family = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
         cls._cached = tuple(name for name, member in inspect.getmembers(cls) if isinstance(member, cached_property))
+        if "__init__" in vars(cls):
+            cls.__init__ = _noting_axes(cls.__init__)  # type: ignore[method-assign]
         if not abstract:
             cls.registry[cls.family] = cls
 
@@ -57,7 +64,7 @@ class Component(Immutable):
 
     def arguments(self) -> dict[str, Any]:
         """What the constructor needs to build this again."""
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+        return {name: getattr(self, name) for name in signature_of(type(self)).parameters}
 
     def checked(self) -> Self:
         """The same, built again by its constructor, which checks the parameters and makes them read-only."""
@@ -83,7 +90,7 @@ class Component(Immutable):
 
     @classmethod
     def from_arguments(cls, arguments: dict[str, Any]) -> Self:
-        parameters = inspect.signature(cls).parameters
+        parameters = signature_of(cls).parameters
         required = [name for name, parameter in parameters.items() if parameter.default is parameter.empty]
         check_keys(arguments, parameters, required, f"a {cls.family} {cls.role}")
         return cls(**arguments)
@@ -96,6 +103,33 @@ class Component(Immutable):
         with np.printoptions(precision=4, threshold=64):
             shown = (f"{name}={_shown(value)}" for name, value in self.arguments().items() if value is not None)
             return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def _noting_axes(construct: Callable[..., None]) -> Callable[..., None]:
+    """A constructor that also keeps its arguments' labels, since only a model knows the order of the states."""
+
+    @wraps(construct)
+    def noting(self: Component, /, *positional: Any, **named: Any) -> None:
+        construct(self, *positional, **named)
+        if type(self).__init__ is noting:  # and not a subclass's call
+            given = dict(zip(signature_of(type(self)).parameters, positional, strict=False)) | named
+            vars(self).update(labelled_axes=_open_axes(self, given))
+
+    return noting
+
+
+def _open_axes(component: Component, arguments: Mapping[str, Any]) -> tuple[Axis, ...]:
+    """Those whose order the component cannot check by names of its own."""
+    axes: list[Axis] = []
+    for name, given in arguments.items():
+        if name not in (*_NAMES, "rare"):  # a list of names has no labels that matter
+            axes += axes_of(getattr(component, name, None) if isinstance(given, Iterator) else given, name)
+    for what in _NAMES if axes else ():
+        names = getattr(component, what, None)
+        own = [axis for axis in axes if isinstance(names, tuple) and not axis.is_first and axis.permutes(names)]
+        require_order(own, names or (), what)
+        axes = [axis for axis in axes if axis not in own]
+    return tuple(axes)
 
 
 def _rebuilt(kind: type[Component], arguments: dict[str, Any]) -> Component:

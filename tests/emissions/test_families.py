@@ -145,3 +145,36 @@ def test_quasi_newton_brings_a_negative_binomial_back_from_poissons_law(means, s
     start = chain_of(wh.NegativeBinomial(np.multiply(means, 0.9), size))
     best = start.fit(y, method="em").log_likelihood
     assert start.fit(y, method="quasi-newton").log_likelihood == pytest.approx(best, abs=1e-3)
+
+
+@pytest.mark.parametrize("df", [0.1, 3, 49.9, 50, 400])
+def test_students_density_on_both_sides_of_its_series(df):
+    y = np.array([-30.0, 0.0, 1.5])
+    assert_allclose(wh.StudentT([0], 1, df).scores(y[:, None])[:, 0], stats.t.logpdf(y, df), rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("emission", "law"),
+    [
+        (wh.StudentT([[1e4, -1e6]], 1, 4), stats.t(4, 1, 2)),
+        (wh.Weibull([[0.1, 20]], [[1e3, 5]]), stats.weibull_min(2, 0, 3)),
+    ],
+    ids=["student", "weibull"],
+)
+def test_em_from_far_off_finds_scipys_estimate_in_each_channel(emission, law):
+    y = law.rvs((400, 2), random_state=0)
+    y[::7, 0] = np.nan
+    fit = wh.HMM([[1]], emission, initial=[1]).fit(y, method="em")
+    columns, held = [column[column == column] for column in y.T], {} if law.dist.name == "t" else {"floc": 0}
+    best = sum(law.dist.logpdf(own, *law.dist.fit(own, **held)).sum() for own in columns)
+    assert fit.converged and np.diff(fit.history).min() > -1e-9
+    assert fit.log_likelihood == pytest.approx(best, abs=1e-3)
+
+
+def test_a_multinomials_distribution_with_gaps_and_any_totals():
+    shares = np.array([[0.2, 0.3, 0.5], [0.6, 0.4, 0.0]])
+    y = np.array([[1, 2, 0], [1, 2, np.nan], [1, 2, 0], [1, 5, 0], [6e8, 4e8, 0], [np.nan] * 3, [0, 0, 0]])
+    counted = shares * (y == y)[:, None] + 1e-300
+    law = stats.binom(np.nansum(y, axis=1)[:, None, None], counted / counted.sum(axis=2, keepdims=True))
+    found = wh.Multinomial(shares).cumulative(wh.Data(y))
+    assert_allclose(found, [law.cdf(y[:, None] - 1), law.cdf(y[:, None])], atol=1e-10)

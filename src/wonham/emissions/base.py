@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from wonham.arrays import Array, FloatArray, IntArray
+from wonham.axes import require_order
 from wonham.component import Component, Recipe
 from wonham.data import Data
 from wonham.data.covariates import Inputs
@@ -36,6 +37,11 @@ class Emission(Component, abstract=True):
     changes_chain = False  # its parameters enter the chain's matrices
     n_states: int | None  # None if any number will do
     channels: int  # how many numbers or symbols make one observation
+
+    @property
+    def entries(self) -> int:
+        """How many numbers its largest parameter holds, or those of its parts together."""
+        return (self.n_states or 0) * self.channels
 
     def for_states(self, count: int) -> "Emission":
         if self.n_states != count:
@@ -182,6 +188,10 @@ class Emission(Component, abstract=True):
                 "Time runs down the rows. Choose columns with columns= (--column); for several sequences use "
                 "Data.from_sequences or by= (--by)."
             )
+        if self.labelled_axes:
+            require_order(self.labelled_axes, data.columns or (), "data's columns")
+            if self.inputs is None:
+                require_order(self.labelled_axes, data.input_columns or (), "data's inputs")
 
 
 def neutral_emission(given: Any, data: Data, states: int) -> Emission:

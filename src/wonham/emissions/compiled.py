@@ -13,14 +13,15 @@ from wonham.arrays import FloatArray
 from wonham.emissions.family import Family
 from wonham.emissions.in_place import ScoredInPlace
 from wonham.emissions.numerics import elementwise
-from wonham.emissions.training import Tally, Training, Weighted
+from wonham.emissions.training import NO_WEIGHT, Tally, Training, Weighted
 from wonham.engine.evidence import Scorer
-from wonham.engine.simd import Callback, Floats, Vectors, across_sum, inline, maximum, splat, where
+from wonham.engine.rowwise import row_statistics
+from wonham.engine.simd import Callback, Floats, Vectors, across_sum, inline, maximum, scratch, splat, where
 from wonham.parameters.constraints import Update
 
 Constants = tuple[Any, ...]
 _WIDTH = 5  # the most constants of a state and channel
-_SUMS = 4  # the weight and three terms
+_SUMS = 6  # the weight and five terms
 
 
 @inline
@@ -40,10 +41,10 @@ def formula_callback(function: Callable[..., None], formula: Callable[..., Any])
 class Formula:
     """`density(y, constants)` is the log-density; compiled, it must give NaN or minus infinity outside the support.
 
-    `terms(y, constants)` gives three numbers whose weighted means are sufficient statistics, if the family has any.
+    `terms(y, constants)` gives up to five numbers, from whose weighted sums the family learns.
     """
 
-    def __init__(self, density: Callable[..., Any], terms: Any = None) -> None:
+    def __init__(self, density: Callable[..., Any], terms: Callable[..., Any]) -> None:
         def score(own: Floats, observed: Vectors, steps: int, states: int, channels: int, scores: Vectors) -> None:
             for state in range(states):
                 for channel in range(channels):
@@ -56,37 +57,35 @@ class Formula:
         def tally(
             own: Floats, observed: Vectors, steps: int, states: int, channels: int, posterior: Vectors, sums: Floats
         ) -> None:
+            totals = scratch(_SUMS)
             for state in range(states):
                 for channel in range(channels):
                     constants = _constants(own, state * channels + channel)
-                    count = first = second = third = splat(0.0)
+                    for at in range(_SUMS):
+                        totals[at] = splat(0.0)
                     for step in range(steps):
                         y = observed[channel * steps + step]
                         weight = where(y == y, posterior[step * states + state], 0.0)
-                        (a, b, c), counted = terms(y, constants), weight > 0.0
-                        count, first = count + weight, where(counted, first + weight * a, first)
-                        second, third = (
-                            where(counted, second + weight * b, second),
-                            where(counted, third + weight * c, third),
-                        )
-                    for at, total in enumerate((count, first, second, third)):
-                        sums[(state * channels + channel) * _SUMS + at] += across_sum(total)
+                        totals[0] += weight
+                        for at, term in enumerate(terms(y, constants), 1):
+                            totals[at] = where(weight > NO_WEIGHT, totals[at] + weight * term, totals[at])
+                    for at in range(_SUMS):
+                        sums[(state * channels + channel) * _SUMS + at] += across_sum(totals[at])
 
-        self.density, self.terms = density, terms
-        self.score, self.tally = formula_callback(score, density), formula_callback(tally, terms or density)
+        self.density = density
+        self.score, self.tally = formula_callback(score, density), formula_callback(tally, terms)
 
 
 class Compiled(ScoredInPlace, Family, abstract=True):
-    """A subclass gives a `formula` and its `constants` and, if the formula has terms, their `summary`."""
+    """A subclass gives a `formula` and its `constants`.
+
+    Its statistics are the rows with their weights, over which it takes `totals` at whatever parameters it tries.
+    """
 
     formula: ClassVar[Formula]
 
     def constants(self) -> Constants:
         """What the formula needs of the parameters."""
-        raise NotImplementedError
-
-    def summary(self, weight: FloatArray, *means: FloatArray) -> Any:
-        """The statistics, from the weighted means of the formula's terms. Where there is no weight, those are 0."""
         raise NotImplementedError
 
     @cached_property
@@ -103,24 +102,48 @@ class Compiled(ScoredInPlace, Family, abstract=True):
     def log_density(self, y: FloatArray) -> FloatArray:
         return self.formula.density(y, self._constants)
 
+    def totals(self, rows: Weighted) -> FloatArray:
+        """The weight of the rows, and the weighted sum of each of the formula's terms."""
+        (count, states), sums = rows.weights.shape[:2], np.empty((self.layout[0], self.channels, _SUMS))
+        y, weights = rows.y.reshape(count, self.channels), rows.weights.reshape(count, states, self.channels)
+        parameters = self.scorer.parameters.reshape(states, self.channels, _WIDTH)
+        for channel in range(self.channels):  # each may have weights of its own
+            scorer = Scorer(0, np.ascontiguousarray(parameters[:, channel]), tally=self.formula.tally.address)
+            found = row_statistics(scorer, y[:, channel, None], weights[..., channel], states * _SUMS)
+            sums[:, channel] = found.reshape(states, _SUMS)
+        return self._by_term(sums)
+
+    def _by_term(self, sums: FloatArray) -> FloatArray:
+        return sums.reshape(-1, _SUMS).T.reshape(_SUMS, *self.layout)
+
     def tally(self, training: Training) -> Tally:
-        if self.formula.terms is None:
-            return Tally(self.scorer, training.values, wants_laws=True)
-        scorer = self.scorer._replace(tally=self.formula.tally.address)
-        return Tally(scorer, training.values, math.prod(self.layout) * _SUMS)
+        return Tally(self.scorer, training.values, wants_laws=True)
 
     def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> Any:
-        if self.formula.terms is None:
-            y, weights = super().statistics(training, sums, laws)
-            # In column order NumPy's inner loops run over the rows, not over a few states.
-            return Weighted(np.asfortranarray(np.broadcast_to(y, weights.shape)), np.asfortranarray(weights))
-        return self._summarised(*sums.reshape(-1, _SUMS).T.reshape(_SUMS, *self.layout))
-
-    def _summarised(self, weight: FloatArray, *sums: FloatArray) -> Any:
-        return self.summary(weight, *(total / np.where(weight > 0, weight, 1.0) for total in sums))
+        """Missing values stay as they are, since the kernel skips them."""
+        return self._rows(training.values, laws)
 
     def maximised_on(self, rows: Weighted, update: Update) -> dict[str, FloatArray] | None:
-        if self.formula.terms is None:
-            return self.maximised(rows, update)
-        sums = map(rows.total, self.formula.terms(rows.y, self._constants))
-        return self.maximised(self._summarised(rows.total(), *sums), update)
+        return self.maximised(rows, update)
+
+
+class Summarised(Compiled, abstract=True):
+    """The weighted means of its formula's terms are sufficient statistics, so a fit keeps no rows."""
+
+    def summary(self, weight: FloatArray, *means: FloatArray) -> Any:
+        """The statistics, from those means. Where there is no weight, they are 0."""
+        raise NotImplementedError
+
+    def _summarised(self, totals: FloatArray) -> Any:
+        weight = totals[0]
+        return self.summary(weight, *(totals[1:] / np.where(weight > 0, weight, 1.0)))
+
+    def tally(self, training: Training) -> Tally:
+        scorer = self.scorer._replace(tally=self.formula.tally.address)
+        return Tally(scorer, training.values, self.entries * _SUMS)
+
+    def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> Any:
+        return self._summarised(self._by_term(sums))
+
+    def maximised_on(self, rows: Weighted, update: Update) -> dict[str, FloatArray] | None:
+        return self.maximised(self._summarised(self.totals(rows)), update)

@@ -7,7 +7,8 @@ import numpy as np
 from wonham.arrays import FloatArray
 from wonham.data import Data
 from wonham.emissions.numerics.channels import by_state, first_channel, layout_of
-from wonham.emissions.training import LEAST_SPREAD, Tally, Training, Weighted, moments_of
+from wonham.emissions.sizes import require_room
+from wonham.emissions.training import LEAST_SPREAD, Tally, Training, Weighted, moments_of, with_gaps
 from wonham.emissions.univariate import Univariate, check_support
 from wonham.engine.scorers import counting, given_scorer, table_scorer
 from wonham.errors import ModelError
@@ -51,6 +52,7 @@ class Family(Univariate, abstract=True):
         if given.keys() != set(wanted := [name for name, domain in cls.domains.items() if not domain.link]):
             right = f"{cls.__name__}.of({', '.join(f'{name}=...' for name in wanted)})" if wanted else cls.__name__
             raise ModelError(f"Give the emission as {right}. To hold other parameters, fit a model with fixed=.")
+        require_room(states, len(data.levels), "channels")
         check_support(data, cls.support, cls.__name__)
         mean, spread = moments_of(data, data.numbers(), cls.support is not COUNT)
         shape = layout_of(states, len(mean))
@@ -69,7 +71,8 @@ class Family(Univariate, abstract=True):
         if self.support is not COUNT or self.channels > 1:
             return Training(values.astype(np.float64, copy=False), spread)
         distinct = np.unique(values[values == values])
-        return Training(np.searchsorted(distinct, values).astype(np.int32), spread, distinct.astype(np.float64))
+        codes = with_gaps(np.searchsorted(distinct, values).astype(np.int32), len(distinct))
+        return Training(codes, spread, distinct.astype(np.float64)[:, None])
 
     def parameters(self, training: Training) -> dict[str, Parameter]:
         """By default a real parameter has the data's units, and a positive one may collapse as a scale does."""
@@ -86,20 +89,22 @@ class Family(Univariate, abstract=True):
     def tally(self, training: Training) -> Tally:
         if training.distinct is None:
             return Tally(given_scorer(), self.scores(training.values), wants_laws=True)
-        # The code after the last stands for a missing value.
-        table = self.scores(np.append(training.distinct, np.nan)[:, None])
-        scorer = counting(table_scorer(table, is_log=True, logs=False))
+        scorer = counting(table_scorer(self.scores(training.distinct, all_valid=True), is_log=True, logs=False))
         return Tally(scorer, training.values, scorer.parameters.size)
 
     def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> Any:
-        y = training.values
         if training.distinct is not None:
-            y, laws = training.distinct[:, None], sums.reshape(-1, self.layout[0])[: len(training.distinct)]
-        if len(self.layout) > 1:
-            y, laws = y[:, None], np.broadcast_to(laws[..., None], (len(y), *self.layout))
-        if (missing := np.isnan(y)).any():
-            y, laws = np.where(missing, np.fmax.reduce(y, axis=0), y), np.where(missing, 0.0, laws)
-        return Weighted(y, laws)
+            return self._rows(training.distinct, sums.reshape(-1, self.layout[0])[: len(training.distinct)])
+        rows = self._rows(training.values, laws)
+        if not (missing := np.isnan(rows.y)).any():
+            return rows
+        return Weighted(np.where(missing, np.fmax.reduce(rows.y, axis=0), rows.y), np.where(missing, 0.0, rows.weights))
+
+    def _rows(self, y: FloatArray, laws: FloatArray) -> Weighted:
+        """From (rows, channels) values and (rows, states) weights, with no copy of either."""
+        if len(self.layout) == 1:
+            return Weighted(y, laws)
+        return Weighted(y[:, None], np.broadcast_to(laws[..., None], (len(y), *self.layout)))
 
     def expected(self, statistics: Any) -> FloatArray:
         with np.errstate(all="ignore"):
@@ -110,7 +115,9 @@ class Family(Univariate, abstract=True):
         return self.maximised(rows, update) if type(self).statistics is Family.statistics else None
 
     def features(self, training: Training) -> FloatArray:
-        values = training.values if training.distinct is None else np.append(training.distinct, np.nan)[training.values]
+        values = training.values
+        if training.distinct is not None:
+            values = np.append(training.distinct, np.nan)[np.nan_to_num(values, nan=-1).astype(np.intp)]
         return np.sqrt(values) if self.support in (COUNT, POSITIVE, NON_NEGATIVE) else values
 
     def ranks(self) -> FloatArray:

@@ -2,6 +2,8 @@
 
 from functools import cached_property
 
+import numpy as np
+
 from wonham.arrays import Array
 from wonham.data import Data
 from wonham.emissions.base import Emission
@@ -20,7 +22,8 @@ class ScoredInPlace(Emission, abstract=True):
 
     def evidence(self, data: Data, logs: bool) -> tuple[Scorer, Array]:
         self.check_channels(data)
-        return self.scorer, data.numbers().reshape(-1, self.channels)
+        # The very same array, so that a mixture's components are seen to share it.
+        return self.scorer, data.numbers() if data.n_rows else np.empty((0, self.channels))
 
     def live(self) -> tuple[Scorer, None]:
         return self.scorer, None

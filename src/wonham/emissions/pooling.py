@@ -13,7 +13,7 @@ import numpy as np
 from wonham.arrays import FloatArray
 from wonham.emissions.base import Emission
 from wonham.emissions.combinators.composite import Composite, CompositeStatistics
-from wonham.emissions.compiled import Compiled
+from wonham.emissions.compiled import Compiled, Summarised
 from wonham.emissions.continuous_time.diffusion import Diffusion
 from wonham.emissions.continuous_time.events import Events
 from wonham.emissions.families.beta import Beta
@@ -127,7 +127,8 @@ def _latest_rows(parts: Sequence[Weighted], shares: Shares) -> Weighted:
     y, weights = _end_to_end(parts, shares)
     y, weights = y[-MOST_ROWS:], weights[-MOST_ROWS:]
     # A part in which a channel was missing throughout had no value to put in its place.
-    return Weighted(np.where(y == y, y, np.nan_to_num(np.fmax.reduce(y, axis=0), nan=0.5)), weights)
+    stand_ins = np.nan_to_num(np.fmax.reduce(y, axis=0), nan=0.5)
+    return Weighted(np.where(y == y, y, stand_ins), np.where(y == y, weights, 0.0))
 
 
 def _distinct_counts(parts: Sequence[Weighted], shares: Shares) -> Weighted:
@@ -167,7 +168,7 @@ def _rule(emission: Emission, rows: bool) -> Rule | None:
     for family, rule in _RULES.items():
         if isinstance(emission, family):
             return rule
-    is_compiled = isinstance(emission, Compiled) and emission.formula.terms is None
+    is_compiled = isinstance(emission, Compiled) and not isinstance(emission, Summarised)
     if not isinstance(emission, Family) or not (is_compiled or kind.statistics is Family.statistics):
         return None
     if emission.support is COUNT and emission.channels == 1:

@@ -11,6 +11,8 @@ from wonham.errors import DataError
 
 # A fitted spread stays above this share of the data's, where the likelihood would be unbounded.
 LEAST_SPREAD = 1e-7
+# A row's weight below this may be the engine's floor, which a vast term must not make count.
+NO_WEIGHT = 1e-50
 
 
 class Training(NamedTuple):
@@ -18,7 +20,7 @@ class Training(NamedTuple):
 
     values: Array  # (rows, channels), as the scorer reads them
     spread: Any = 1.0  # of each channel: the unit of the parameters that have the data's units
-    distinct: Array | None = None  # if `values` are codes, the number that each stands for
+    distinct: Array | None = None  # if `values` are codes, a column of the numbers that they stand for
     extra: Any = None  # a family's own
 
 
@@ -34,7 +36,7 @@ class Tally(NamedTuple):
 class Weighted(NamedTuple):
     """Observations with their weight in each state. Both broadcast against a family's parameters after the rows."""
 
-    y: FloatArray  # a missing value is replaced by some other, with no weight
+    y: FloatArray  # for NumPy's sums, a missing value is replaced by some other with no weight
     weights: FloatArray
 
     def total(self, terms: Any = None) -> FloatArray:
@@ -44,7 +46,12 @@ class Weighted(NamedTuple):
         sums = np.einsum("n...,n...->...", self.weights, terms)
         if np.isfinite(sums).all():
             return sums
-        return np.einsum("n...,n...->...", self.weights, np.where(self.weights > 1e-50, terms, 0.0))
+        return np.einsum("n...,n...->...", self.weights, np.where(self.weights > NO_WEIGHT, terms, 0.0))
+
+
+def with_gaps(codes: Array, missing: int) -> Array:
+    """As a table's scorer reads them: with NaN for the code that stands for a missing value."""
+    return np.where(gaps, np.nan, codes) if (gaps := codes == missing).any() else codes
 
 
 def moments_of(data: Data, values: Array, must_vary: bool = True) -> tuple[FloatArray, FloatArray]:

@@ -1,23 +1,26 @@
 """A distribution over one number, with independent channels: its scores, draws and quantiles."""
 
 import inspect
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, ClassVar, Self, get_type_hints
 
 import numpy as np
 
 from wonham.arrays import Array, FloatArray, IntArray
+from wonham.component import signature_of
 from wonham.data import Data
 from wonham.emissions.base import Emission
 from wonham.emissions.numerics.quantiles import mixture_quantiles
 from wonham.emissions.outlook import Outlook
+from wonham.emissions.sizes import with_room
 from wonham.engine.evidence import Scorer, is_readable
 from wonham.engine.scorers import given_scorer, table_scorer
 from wonham.errors import DataError, ModelError
 from wonham.parameters.checks import numbers
 from wonham.parameters.domains import COUNT, REAL, Domain
 
-LAYOUT = "one number for each state, or a row for each state with a column for each channel"
+_LAYOUT = "one number for each state, or a row for each state with a column for each channel"
 _SMALL_TABLE = 256
 _LARGEST_TABLE = 2**18
 _AT_ONCE = 2**16  # numbers, so that NumPy's temporaries stay in the cache
@@ -43,25 +46,35 @@ class Univariate(Emission, abstract=True):
         if not self.domains:
             raise ModelError(f"{type(self).__name__} has no parameters. Annotate each, as in `scale: wonham.Positive`.")
         try:
-            given = inspect.signature(type(self)).bind(*positional, **named).arguments
+            given = signature_of(type(self)).bind(*positional, **named).arguments
         except TypeError as error:
             raise ModelError(f"{type(self).__name__}({', '.join(self.domains)}): {error}.") from None
         self._take(given)
 
-    def _take(self, given: dict[str, Any]) -> None:
-        arrays = {name: numbers(given[name], name, domain, [0, 1, 2], LAYOUT) for name, domain in self.domains.items()}
+    def _take(self, given: Mapping[str, Any]) -> None:
+        self._broadcast(
+            {
+                name: numbers(with_room(given[name], "channels"), name, domain, [0, 1, 2], _LAYOUT)
+                for name, domain in self.domains.items()
+            }
+        )
+
+    def _broadcast(self, arrays: dict[str, FloatArray]) -> None:
         shapes = {array.shape for array in arrays.values() if array.ndim}
         if len(shapes) != 1:
             found = " and ".join(f"{name} has shape {array.shape}" for name, array in arrays.items())
-            raise ModelError(f"The parameters must have one shape, {LAYOUT}, but {found}.")
+            raise ModelError(f"The parameters must have one shape, {_LAYOUT}, but {found}.")
         (layout,) = shapes
-        self._lay_out(layout)
         vars(self).update({name: np.broadcast_to(array, layout) for name, array in arrays.items()})
+        self._lay_out(layout)
 
     def _lay_out(self, layout: tuple[int, ...]) -> None:
-        vars(self).update(layout=layout, n_states=layout[0], channels=layout[1] if len(layout) > 1 else 1)
-        if "shape" not in self.domains:
-            vars(self).update(shape=layout)
+        vars(self).update(self._sizes(layout))
+
+    def _sizes(self, layout: tuple[int, ...]) -> dict[str, Any]:
+        """The attributes that follow from a layout."""
+        sizes = {"layout": layout, "n_states": layout[0], "channels": layout[1] if len(layout) > 1 else 1}
+        return sizes if "shape" in self.domains else sizes | {"shape": layout}
 
     def log_density(self, y: FloatArray) -> FloatArray:
         """For values in the support."""
@@ -96,18 +109,29 @@ class Univariate(Emission, abstract=True):
 
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
         self.check_channels(data)
-        y = data.numbers().astype(np.float64)[:, None]
+        y = data.numbers().astype(np.float64)
+        if has_gaps := (missing := np.isnan(y)).any():
+            y[missing] = 0.0
+        below, upto = self._sides_of_counts(y) if self.support is COUNT else self._sides(y)
+        if has_gaps:
+            return np.where(missing[:, None], np.nan, below), np.where(missing[:, None], np.nan, upto)
+        return below, upto
+
+    def _sides(self, y: FloatArray) -> tuple[FloatArray, FloatArray]:
         columns = self if len(self.layout) > 1 else self.taking(np.s_[:, None])  # always with an axis of channels
-        missing = np.isnan(y)
-        y[missing] = 0.0
-        rows: Any = slice(None)
-        if self.support is COUNT and self.channels == 1:  # counts repeat, and SciPy's sums for them are slow
-            distinct, rows = np.unique(y.ravel(), return_inverse=True)
-            y = distinct[:, None, None]
         with np.errstate(all="ignore"):
-            upto = columns.cdf(y)
-            below = columns.cdf_below(y, upto)
-        return np.where(missing, np.nan, below[rows]), np.where(missing, np.nan, upto[rows])
+            upto = columns.cdf(y[:, None])
+            return columns.cdf_below(y[:, None], upto), upto
+
+    def _sides_of_counts(self, y: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Counts repeat, and SciPy's sums for them are slow."""
+        distinct, cases = np.unique(y.ravel(), return_inverse=True)
+        if len(distinct) >= len(y):
+            return self._sides(y)
+        entries = cases.reshape(y.shape) * self.channels + np.arange(self.channels)
+        tables = (side.mT.reshape(-1, self.layout[0]) for side in self._sides(distinct[:, None]))
+        below, upto = (table.take(entries, axis=0).mT for table in tables)
+        return below, upto
 
     def taking(self, index: Any) -> Self:
         """The emission whose parameters are these indexed."""
@@ -115,9 +139,7 @@ class Univariate(Emission, abstract=True):
 
     def laid_out(self, values: dict[str, FloatArray]) -> Self:
         """`replaced`, for values that may have another layout."""
-        twin = self.replaced(values)
-        twin._lay_out(next(iter(values.values())).shape)
-        return twin
+        return self._twin(values | self._sizes(next(iter(values.values())).shape))
 
     def draw(self, states: IntArray, random: np.random.Generator) -> Array:
         try:
@@ -130,8 +152,8 @@ class Univariate(Emission, abstract=True):
     def quantiles(self, laws: FloatArray, level: float) -> FloatArray:
         return mixture_quantiles(self.cdf, laws, self.layout[1:], level, whole=self.support is COUNT)
 
-    def scores(self, values: Array) -> FloatArray:
-        """The (rows, states) log-likelihoods of (rows, channels) values, some of which may be missing or invalid."""
+    def scores(self, values: Array, all_valid: bool = False) -> FloatArray:
+        """The (rows, states) log-likelihoods of (rows, channels) values, by default with missing or invalid ones."""
         scores = np.empty((len(values), self.layout[0]))
         rows = max(1, _AT_ONCE // (self.layout[0] * self.channels))
         for first in range(0, len(values), rows):
@@ -139,7 +161,7 @@ class Univariate(Emission, abstract=True):
             y = y[:, None] if len(self.layout) > 1 else y
             with np.errstate(all="ignore"):
                 terms = self.log_density(y)
-            if not (valid := self.support.contains(y)).all():
+            if not all_valid and not (valid := self.support.contains(y)).all():
                 terms = np.where(valid, terms, np.where(np.isnan(y), 0.0, -np.inf))
             scores[first : first + rows] = terms.sum(axis=2) if len(self.layout) > 1 else terms
         return scores

@@ -10,6 +10,7 @@ from wonham.arrays import Array, FloatArray
 from wonham.data import Data
 from wonham.data.covariates import inputs_of_all
 from wonham.emissions.base import Emission
+from wonham.emissions.sizes import require_entries
 from wonham.emissions.training import Tally, Training
 from wonham.engine.chain import Chain
 from wonham.engine.combined import Part
@@ -22,6 +23,8 @@ from wonham.parameters.domains import Parameter
 from wonham.text.schema import naming
 
 _T = TypeVar("_T")
+# Combined scorers work in vectors on a thread's stack, which has room for some 65,000. Each takes at least a run's.
+_MOST_VECTORS, _RUN = 40_000, 1024
 
 
 class CompositeStatistics(NamedTuple):
@@ -36,6 +39,7 @@ class Composite(Emission, abstract=True):
 
     n_states: int
     children: Mapping[str, Emission]
+    vectors: int  # that its scorer takes, with those of the scorers that it calls
 
     def _adopt(self, given: Mapping[str, Any], states: int | None = None) -> None:
         """The children may be emissions or, as in a model file, their documents."""
@@ -51,9 +55,30 @@ class Composite(Emission, abstract=True):
                     raise ModelError(f"{type(child).__name__} cannot be a part of another emission.")
                 if (states := states or child.n_states) != child.n_states:
                     raise ModelError(f"It has {child.n_states} states; it must have {states}, as the rest do.")
-        vars(self).update(children=children, n_states=states, memory=max(child.memory for child in children.values()))
-        vars(self).update(feeds_back=any(child.feeds_back for child in children.values()))
-        vars(self).update(inputs=inputs_of_all([child.inputs for child in children.values()]))
+        parts = children.values()
+        vars(self).update(
+            children=children,
+            n_states=states,
+            memory=max(part.memory for part in parts),
+            feeds_back=any(part.feeds_back for part in parts),
+            inputs=inputs_of_all([part.inputs for part in parts]),
+        )
+        require_entries(self.entries, f"The parts of this {type(self).__name__}")
+
+    def _reserve(self, terms: int) -> None:
+        """Room for so many terms of each state, and for what the widest child reads: channels, or a score a state."""
+        parts = self.children.values()
+        own = terms * self.n_states + max(self.n_states, *(part.channels for part in parts))
+        vars(self).update(vectors=max(own, _RUN) + max(getattr(part, "vectors", 0) for part in parts))
+        if self.vectors > _MOST_VECTORS:
+            raise ModelError(
+                f"This {type(self).__name__} would hold {self.vectors:,} numbers at once for each row, and the most is "
+                f"{_MOST_VECTORS:,}. Use fewer states, parts of fewer channels, or less nesting."
+            )
+
+    @property
+    def entries(self) -> int:
+        return sum(child.entries for child in self.children.values())
 
     def _shares(self, data: Data) -> list[Data]:
         """What each child observes."""
@@ -66,18 +91,9 @@ class Composite(Emission, abstract=True):
         return [laws] * len(tallies)
 
     def _tally_of(self, tallies: Sequence[Tally], values: Array | None = None) -> Tally:
-        """Children that read one and the same array share its channels."""
-        blocks = {id(tally.values): tally.values for tally in tallies}
-        firsts, channel = {}, 0
-        for key, block in blocks.items():
-            firsts[key], channel = channel, channel + block.shape[1]
-        parts = [Part(scorer, firsts[id(own)], own.shape[1], size) for scorer, own, size, *_ in tallies]
-        return Tally(
-            self._combined(parts),
-            _side_by_side([tally.values for tally in tallies]) if values is None else values,
-            sum(tally.size for tally in tallies),
-            any(tally.wants_laws for tally in tallies),
-        )
+        scorers, blocks, sizes, wanted = zip(*tallies, strict=True)
+        values = _side_by_side(blocks) if values is None else values
+        return Tally(self._combined(_parts(scorers, blocks, sizes)), values, sum(sizes), any(wanted))
 
     def lifted(self, chain: Chain) -> tuple[Chain, int]:
         for name, child in self.children.items():
@@ -85,9 +101,20 @@ class Composite(Emission, abstract=True):
                 raise ModelError(f"{name} depends on earlier states, so it cannot be a part of another emission.")
         return super().lifted(chain)
 
+    @cached_property
+    def _latest(self) -> dict[tuple[int, ...], tuple[Any, Scorer]]:
+        """The last scorer that was combined, by the identities of the children's, which it keeps from being reused."""
+        return {}
+
     def evidence(self, data: Data, logs: bool) -> tuple[Scorer, Array]:
-        found = [Tally(*child.evidence(own, True)) for child, own in self._children_observing(data)]
-        scorer, values, *_ = self._tally_of(found)
+        pairs = [child.evidence(own, True) for child, own in self._children_observing(data)]
+        scorers, blocks = zip(*pairs, strict=True)
+        arrays = [*map(id, blocks)]
+        key = *map(id, scorers), *map(arrays.index, arrays)
+        if (found := self._latest.get(key)) is None:
+            self._latest.clear()
+            found = self._latest[key] = scorers, self._combined(_parts(scorers, blocks, [0] * len(blocks)))
+        scorer, values = found[1], _side_by_side(blocks)
         # A stream has room for a row of observations or of scores, and no more.
         if values.shape[1] > max(self.channels, self.n_states):
             return given_scorer(), row_scores(scorer, values, self.n_states)
@@ -193,6 +220,17 @@ def _are_equal(a: Array, b: Array) -> bool:
     return a is b or (a.dtype == b.dtype and np.array_equal(a, b, equal_nan=True))
 
 
+def _parts(scorers: Sequence[Scorer], blocks: Sequence[Array], sizes: Sequence[int]) -> list[Part]:
+    """For the blocks side by side. Children that read one and the same array share its channels."""
+    firsts: dict[int, int] = {}
+    parts, channel = [], 0
+    for scorer, block, size in zip(scorers, blocks, sizes, strict=True):
+        if id(block) not in firsts:
+            firsts[id(block)], channel = channel, channel + block.shape[1]
+        parts.append(Part(scorer, firsts[id(block)], block.shape[1], size))
+    return parts
+
+
 def _side_by_side(blocks: Sequence[Array]) -> Array:
-    distinct = list({id(block): block for block in blocks}.values())
+    distinct = [*dict(zip(map(id, blocks), blocks, strict=True)).values()]
     return distinct[0] if len(distinct) == 1 else np.concatenate(distinct, axis=1, dtype=np.float64)

@@ -1,7 +1,9 @@
 """Columns of different kinds, independent given the state."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any, Self
 
@@ -34,6 +36,7 @@ class Joint(Composite):
         columns = _columns_of(parts)
         vars(self).update(_keys=tuple(parts), columns=columns, channels=len(columns))
         self._adopt({_name(key): part for key, part in parts.items()})
+        self._reserve(1)
         if len(self.children) < len(parts):
             raise ModelError(f"The keys {listed(self._keys)} must differ when written as text.")
         for key, part in self.parts.items():
@@ -62,12 +65,14 @@ class Joint(Composite):
     def _combined(self, parts: Sequence[Part]) -> Scorer:
         return product_scorer(parts)
 
+    @cached_property
     def _places(self) -> list[list[int]]:
         """Where each part's channels are among `columns`."""
-        return [[self.columns.index(column) for column in _group(key)] for key in self._keys]
+        places = {column: place for place, column in enumerate(self.columns)}
+        return [[places[column] for column in _group(key)] for key in self._keys]
 
     def live(self) -> tuple[Scorer, None] | None:
-        scorers, places = self._live_scorers(), self._places()
+        scorers, places = self._live_scorers(), self._places
         if not scorers or any((np.diff(own) != 1).any() for own in places):
             return None
         parts = [Part(scorer, own[0], len(own), 0) for scorer, own in zip(scorers, places, strict=True)]
@@ -77,7 +82,7 @@ class Joint(Composite):
         """The parts' arrays as the columns of one, which holds objects if any of them holds symbols."""
         numeric = all(block.dtype.kind in "iuf" for block in blocks)
         table = np.empty((rows, self.channels), np.result_type(*blocks) if numeric else object)
-        for block, own in zip(blocks, self._places(), strict=True):
+        for block, own in zip(blocks, self._places, strict=True):
             table[:, own] = block.reshape(rows, len(own))
         return table
 
@@ -103,7 +108,7 @@ class Joint(Composite):
 
     def _forecast(self, outlook: Outlook, method: str, *levels: FloatArray) -> FloatArray:
         found = np.full((len(outlook.laws), self.channels, *map(len, levels)), np.nan)
-        for (part, own), places in zip(self._children_observing(outlook.whole), self._places(), strict=True):
+        for (part, own), places in zip(self._children_observing(outlook.whole), self._places, strict=True):
             with suppress(ModelError):
                 block = getattr(part, method)(outlook._replace(whole=own), *levels)
                 found[:, places] = block.reshape(len(found), -1, *found.shape[2:])
@@ -117,7 +122,7 @@ class Joint(Composite):
 
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
         sides = np.full((2, data.n_rows, self.n_states, self.channels), np.nan)
-        for (part, own), places in zip(self._children_observing(data), self._places(), strict=True):
+        for (part, own), places in zip(self._children_observing(data), self._places, strict=True):
             with suppress(ModelError):
                 sides[..., places] = part.cumulative(own)
         return sides[0], sides[1]
@@ -171,7 +176,8 @@ def _columns_of(parts: Any) -> tuple[Any, ...]:
         _check_key(key)
     columns = [column for key in parts for column in _group(key)]
     if len(set(columns)) < len(columns):
-        raise ModelError(f"The column {max(columns, key=columns.count)!r} is named twice; it can have one emission.")
+        repeated, _ = Counter(columns).most_common(1)[0]
+        raise ModelError(f"The column {repeated!r} is named twice; it can have one emission.")
     return tuple(sorted(columns) if _are_numbers(columns) else columns)
 
 
@@ -182,10 +188,11 @@ def _are_numbers(columns: Sequence[Any]) -> bool:
 def found_columns(data: Data, columns: Sequence[Any]) -> Sequence[Any]:
     """What `data.select` knows each column by."""
     names, width = data.columns or (), len(data.levels)
-    folded = {str(name).casefold(): name for name in names} if data.origin.file else {}
-    found = [column if column in names else folded.get(str(column).casefold()) for column in columns]
-    if None not in found:
-        return found
+    if names:
+        folded = {str(name).casefold(): name for name in names} if data.origin.file else {}
+        found = [column if column in names else folded.get(str(column).casefold()) for column in columns]
+        if None not in found:
+            return found
     if _are_numbers(columns):
         if width > max(columns):
             return [names[column] for column in columns] if names else columns
@@ -203,7 +210,7 @@ def _shares(data: Data, keys: Sequence[Any], columns: Sequence[Any]) -> list[Dat
     if not data.n_rows:
         return [Data(np.empty((0, len(_group(key))))) for key in keys]
     found, shares = dict(zip(columns, found_columns(data, columns), strict=True)), []
-    for key in keys:
-        shares.append(share := data.select([found[column] for column in _group(key)]))
-        share.columns = share.columns or _group(key)
+    for group in map(_group, keys):
+        shares.append(share := data.select([found[column] for column in group]))
+        share.columns = share.columns or group
     return shares

@@ -44,6 +44,7 @@ class Mixture(Composite):
         if table.size > MOST_TERMS:
             raise ModelError(f"weights has {table.size:,} entries; a Mixture takes at most {MOST_TERMS:,}.")
         self._adopt({f"components.{number}": child for number, child in enumerate(given)}, len(table))
+        self._reserve(len(given) + 2)
         channels = [child.channels for child in self.components]
         if len(set(channels)) > 1:
             raise ModelError(f"The components observe {channels} values a step; they must all observe the same.")
@@ -140,10 +141,16 @@ class Mixture(Composite):
         return tally._replace(size=tally.size + self.weights.size)
 
     def _laws_of_children(self, tallies: Sequence[Tally], laws: FloatArray) -> Sequence[FloatArray]:
-        scores = np.array([row_scores(tally.scorer, tally.values, self.n_states) for tally in tallies])
-        scores += logarithm(self.weights.T)[:, None]
-        shares = np.exp(scores - scores.max(axis=0, initial=-1e308))
-        return list(shares * (laws / np.maximum(shares.sum(axis=0), 1.0)))
+        """Worked out in place, since each is as large as the posterior."""
+        shares = [row_scores(tally.scorer, tally.values, self.n_states) for tally in tallies]
+        tops = np.full(laws.shape, -1e308)
+        for share, log_weights in zip(shares, logarithm(self.weights.T), strict=True):
+            share += log_weights
+            np.maximum(tops, share, out=tops)
+        for share in shares:
+            np.exp(np.subtract(share, tops, out=share), out=share)
+        scales = np.divide(laws, np.maximum(sum(shares), 1.0, out=tops), out=tops)
+        return [np.multiply(share, scales, out=share) for share in shares]
 
     def _counts(self, statistics: CompositeStatistics) -> FloatArray:
         return statistics.own.reshape(-1, self.n_states).T

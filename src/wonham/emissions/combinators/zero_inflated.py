@@ -1,6 +1,5 @@
 """Any family, with extra zeros."""
 
-from copy import copy
 from functools import cached_property
 from typing import Any, Self
 
@@ -29,9 +28,8 @@ def _or_zero(support: Domain) -> Domain:
 
 
 def _without_zeros(data: Data) -> Data:
-    values, twin = data.numbers(), copy(data)
-    twin.values, twin.levels = np.where(values == 0, np.nan, values), (None,) * values.shape[1]
-    return twin
+    values = data.numbers()
+    return data.replaced(values=np.where(values == 0, np.nan, values), levels=(None,) * values.shape[1])
 
 
 class ZeroInflated(Family):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wonham.arrays import Array, FloatArray
-from wonham.emissions.compiled import Compiled, Constants, Formula
+from wonham.emissions.compiled import Constants, Formula, Summarised
 from wonham.emissions.family import Shape
 from wonham.emissions.numerics.channels import by_state
 from wonham.emissions.numerics.elementwise import log_gap
@@ -56,7 +56,7 @@ def _shapes_for(mean: FloatArray, gaps: FloatArray) -> FloatArray:
     return shapes
 
 
-class Beta(Compiled):
+class Beta(Summarised):
     """`Beta(a, b)` has a density in proportion to y**(a - 1) * (1 - y)**(b - 1), and the mean a / (a + b)."""
 
     a: Shape
@@ -68,10 +68,13 @@ class Beta(Compiled):
         a, b, total = self.a, self.b, self.a + self.b
         return total / a, total / b, a, b, np.log(total) + log_binomial(a, b, a / total, b / total)
 
-    def distribution(self) -> Any:
-        from scipy.stats import beta
+    def cdf(self, y: FloatArray) -> FloatArray:
+        from scipy.special import betainc
 
-        return beta(self.a, self.b)
+        return betainc(self.a, self.b, np.clip(y, 0.0, 1.0))
+
+    def means(self) -> FloatArray:
+        return self.a / (self.a + self.b)
 
     def sample(self, random: np.random.Generator) -> Array:
         """Small shapes give draws that would round to 0 or 1."""
@@ -87,21 +90,22 @@ class Beta(Compiled):
 
     def summary(self, weight: FloatArray, *means: FloatArray) -> _Summary:
         mean = np.where(weight > 0, np.clip(means[0], *_INSIDE), 0.5)
-        return _Summary(weight, mean, np.maximum(np.subtract(_terms(mean, self._constants)[1:], means[1:]), 0.0))
+        return _Summary(weight, mean, np.maximum(np.subtract(_terms(mean, self._constants)[1:], means[1:3]), 0.0))
 
-    def _heights(self, statistics: _Summary) -> FloatArray:
+    def heights(self, statistics: _Summary) -> FloatArray:
+        """`expected`, channel by channel."""
         weight, mean, gaps = statistics
         return weight * (self.log_density(mean) - (self.a - 1) * gaps[0] - (self.b - 1) * gaps[1])
 
     def expected(self, statistics: _Summary) -> FloatArray:
-        return by_state(self._heights(statistics))
+        return by_state(self.heights(statistics))
 
     def maximised(self, statistics: _Summary, update: Update) -> dict[str, FloatArray] | None:
         if any(update.block(name).size < self.a.size for name in "ab"):
             return None
         shapes = zip("ab", _shapes_for(statistics.mean, statistics.gaps), strict=True)
         found = {name: update.block(name).settled(values) for name, values in shapes}
-        better = self.replaced(found)._heights(statistics) > self._heights(statistics)
+        better = self.replaced(found).heights(statistics) > self.heights(statistics)
         return {name: np.where(better, values, getattr(self, name)) for name, values in found.items()}
 
     def features(self, training: Training) -> FloatArray:

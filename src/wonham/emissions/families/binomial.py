@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from wonham.arrays import FloatArray
+from wonham.arrays import Array, FloatArray
 from wonham.data import Data
 from wonham.emissions.family import Family, Probability
 from wonham.emissions.numerics.stirling import log_binomial
@@ -12,6 +12,13 @@ from wonham.emissions.training import Weighted
 from wonham.emissions.univariate import check_support
 from wonham.parameters.constraints import Update
 from wonham.parameters.domains import COUNT, Domain
+
+
+def binomial_cdf(y: FloatArray, trials: Any, probability: FloatArray) -> FloatArray:
+    from scipy.special import betaincc
+
+    y = np.floor(y)
+    return np.where((y >= 0) & (y < trials), betaincc(y + 1, trials - y, probability), y >= 0)
 
 
 class Binomial(Family):
@@ -28,10 +35,14 @@ class Binomial(Family):
         failures = np.maximum(self.trials - y, 0.0)
         return np.where(y <= self.trials, log_binomial(y, failures, self.probability, 1 - self.probability), -np.inf)
 
-    def distribution(self) -> Any:
-        from scipy.stats import binom
+    def sample(self, random: np.random.Generator) -> Array:
+        return np.asarray(random.binomial(np.int64(self.trials), self.probability))
 
-        return binom(np.int64(self.trials), self.probability)
+    def cdf(self, y: FloatArray) -> FloatArray:
+        return binomial_cdf(y, self.trials, self.probability)
+
+    def means(self) -> FloatArray:
+        return self.trials * self.probability
 
     def check(self, data: Data) -> None:
         most = np.max(np.broadcast_to(self.trials, self.layout), axis=0)

@@ -1,25 +1,27 @@
 """Symbols from an alphabet."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.arrays import Array, FloatArray, IntArray
+from wonham.axes import axes_of
 from wonham.data import Data
 from wonham.data.distinct import sorted_names
 from wonham.data.factorise import factorise_array
 from wonham.emissions.families.proportions import Proportions
 from wonham.emissions.families.unseen import POLICIES, STAND_IN, UNSEEN, StandIns
-from wonham.emissions.training import Tally, Training
+from wonham.emissions.sizes import MOST, require_room
+from wonham.emissions.training import Tally, Training, with_gaps
 from wonham.engine.draws import choose
 from wonham.engine.evidence import Scorer, is_readable
 from wonham.engine.scorers import counting, table_scorer
 from wonham.errors import DataError, ModelError
 from wonham.names import Name, Names, listed
-from wonham.parameters.checks import laws
 from wonham.parameters.constraints import LEAST_PROBABILITY
 
 _FEATURES = 12
@@ -48,22 +50,14 @@ class Categorical(Proportions):
         unseen: str | None = None,
         rare: Iterable[Name] | None = None,
     ) -> None:
-        table = laws(probabilities, "probabilities", [2], "a matrix with a row for each state")
-        alphabet = symbols if isinstance(symbols, Names) else Names(symbols, table.shape[1], "symbol")
-        if unseen is not None and not (isinstance(unseen, str) and unseen in POLICIES):
-            raise ModelError(f"unseen is {unseen!r:.60}; it must be one of {listed(POLICIES)}.")
-        unseen = None if unseen == "refuse" else unseen
-        if unseen and UNSEEN not in alphabet.positions:
-            raise ModelError(f"With unseen={unseen!r}, one of the symbols must be {UNSEEN!r}.")
-        if rare is not None and (unseen in (None, "symbol") or isinstance(rare, str) or not np.iterable(rare)):
-            raise ModelError(f"rare is {rare!r:.60}; it must be a list of symbols, and needs unseen='rare' or 'text'.")
-        rare = () if rare is None else tuple(rare)
-        codes = [alphabet.find(symbol) for symbol in rare]
-        if None in codes:
-            raise ModelError(f"The rare symbol {rare[codes.index(None)]!r:.60} is not one of the symbols.")
-        order = np.unique(np.array(codes, np.int64))
-        vars(self).update(probabilities=table, symbols=alphabet.names, alphabet=alphabet, n_states=len(table))
-        vars(self).update(unseen=unseen, rare=tuple(alphabet.names[code] for code in order) or None, _rare_codes=order)
+        self._take(probabilities, "symbols")
+        if symbols is None:
+            _refuse_other_numbers(probabilities)
+        alphabet = symbols if isinstance(symbols, Names) else Names(symbols, self.probabilities.shape[1], "symbol")
+        unseen = _checked_policy(unseen, alphabet)
+        codes = _codes_of_rare(rare, alphabet, unseen)
+        rare = tuple(alphabet.names[code] for code in codes) or None
+        vars(self).update(symbols=alphabet.names, alphabet=alphabet, unseen=unseen, rare=rare, _rare_codes=codes)
 
     @property
     def _policy(self) -> str | None:
@@ -148,7 +142,8 @@ class Categorical(Proportions):
         cls, data: Data, states: int, symbols: Iterable[Name] | None = None, unseen: str = "auto"
     ) -> "Categorical":
         """Without `symbols`, they are those in the data, sorted, and "auto" refuses others unless many are rare."""
-        names = sorted_names(data.values[:, 0], data.levels[0]) if symbols is None else list(symbols)
+        names = sorted_names(data.values[:, 0], data.levels[0]) if symbols is None else _listed_symbols(symbols)
+        require_room(states, len(names), "symbols")
         if not names:
             raise DataError("The data has no observations to learn from.")
         alphabet = Names(names, len(names), "symbol")
@@ -173,11 +168,10 @@ class Categorical(Proportions):
             codes = np.array([*known, len(self.symbols)])[numbers.astype(np.intp)]
         else:
             codes = data.codes(self.alphabet)
-        missing = codes == len(self.symbols)
-        return Training((np.where(missing, np.nan, codes) if missing.any() else codes)[:, None], extra=codes)
+        return Training(with_gaps(codes, len(self.symbols))[:, None], extra=codes)
 
     def tally(self, training: Training) -> Tally:
-        scorer = counting(self._scorer(False, False))
+        scorer = counting(table_scorer(self._table, is_log=False, logs=False))
         return Tally(scorer, training.values, scorer.parameters.size)
 
     def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> FloatArray:
@@ -192,3 +186,41 @@ class Categorical(Proportions):
         count = len(self.symbols)
         points = np.eye(count) if count <= _FEATURES else np.random.default_rng(0).choice([0, 1], (count, _FEATURES))
         return np.vstack([points, np.full(points.shape[1], np.nan)])[training.extra]
+
+
+def _listed_symbols(symbols: Iterable[Name]) -> list[Name]:
+    if isinstance(symbols, Sized):
+        require_room(1, len(symbols), "symbols")
+    names = list(islice(symbols, MOST["symbols"] + 1))
+    require_room(1, len(names), "symbols")
+    return names
+
+
+def _refuse_other_numbers(probabilities: Any) -> None:
+    """The faces of a die, read as 0 to 5, would each get the probability of the next."""
+    for _, labels, is_first in axes_of(probabilities, "probabilities"):
+        if not is_first and all(type(label) is int for label in labels) and labels != tuple(range(len(labels))):
+            raise ModelError(
+                f"probabilities has the columns {listed(labels)}, but without symbols= the symbols count from 0. "
+                "Give those columns as symbols=."
+            )
+
+
+def _checked_policy(unseen: Any, alphabet: Names) -> str | None:
+    if unseen is not None and not (isinstance(unseen, str) and unseen in POLICIES):
+        raise ModelError(f"unseen is {unseen!r:.60}; it must be one of {listed(POLICIES)}.")
+    if unseen in (None, "refuse"):
+        return None
+    if UNSEEN not in alphabet.positions:
+        raise ModelError(f"With unseen={unseen!r}, one of the symbols must be {UNSEEN!r}.")
+    return unseen
+
+
+def _codes_of_rare(rare: Any, alphabet: Names, unseen: str | None) -> IntArray:
+    if rare is not None and (unseen in (None, "symbol") or isinstance(rare, str) or not np.iterable(rare)):
+        raise ModelError(f"rare is {rare!r:.60}; it must be a list of symbols, and needs unseen='rare' or 'text'.")
+    symbols = [] if rare is None else _listed_symbols(rare)
+    codes = [alphabet.find(symbol) for symbol in symbols]
+    if None in codes:
+        raise ModelError(f"The rare symbol {symbols[codes.index(None)]!r:.60} is not one of the symbols.")
+    return np.unique(np.array(codes, np.int64))

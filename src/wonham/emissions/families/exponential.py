@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import FloatArray, above_zero
-from wonham.emissions.compiled import Compiled, Constants, Formula
+from wonham.arrays import Array, FloatArray, above_zero
+from wonham.emissions.compiled import Constants, Formula, Summarised
 from wonham.emissions.family import Positive
 from wonham.emissions.numerics.channels import by_state
 from wonham.emissions.numerics.elementwise import where
@@ -24,10 +24,10 @@ def _density(y: Any, constants: Constants) -> Any:
 
 @inline
 def _terms(y: Any, constants: Constants) -> Any:
-    return y, y, y
+    return (y,)
 
 
-class Exponential(Compiled):
+class Exponential(Summarised):
     """`Exponential(rate)` has the density rate * exp(-rate * y) from 0 up, and the mean 1 / rate."""
 
     rate: Positive
@@ -37,10 +37,14 @@ class Exponential(Compiled):
     def constants(self) -> Constants:
         return self.rate, np.log(self.rate)
 
-    def distribution(self) -> Any:
-        from scipy.stats import expon
+    def sample(self, random: np.random.Generator) -> Array:
+        return random.standard_exponential(self.layout) * self.means()
 
-        return expon(scale=1 / self.rate)
+    def cdf(self, y: FloatArray) -> FloatArray:
+        return -np.expm1(-self.rate * np.maximum(y, 0.0))
+
+    def means(self) -> FloatArray:
+        return 1 / self.rate
 
     @classmethod
     def guess(cls, mean: FloatArray, spread: FloatArray) -> dict[str, Any]:

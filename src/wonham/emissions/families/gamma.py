@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wonham.arrays import Array, FloatArray
-from wonham.emissions.compiled import Compiled, Constants, Formula
+from wonham.emissions.compiled import Constants, Formula, Summarised
 from wonham.emissions.family import Positive, Shape
 from wonham.emissions.numerics.channels import by_state
 from wonham.emissions.numerics.elementwise import log_gap
@@ -26,7 +26,7 @@ def _density(y: Any, constants: Constants) -> Any:
 @inline
 def _terms(y: Any, constants: Constants) -> Any:
     ratio = y * constants[0]
-    return ratio, log_gap(ratio), y
+    return ratio, log_gap(ratio)
 
 
 class _Summary(NamedTuple):
@@ -47,7 +47,7 @@ def _shape_for(gap: FloatArray) -> FloatArray:
     return np.where(rough < 1e5, shape, rough)  # beyond, the first guess is the more accurate
 
 
-class Gamma(Compiled):
+class Gamma(Summarised):
     """`Gamma(shape, scale)` has a density in proportion to y**(shape - 1) * exp(-y / scale).
 
     Its mean is shape * scale, and its variance shape * scale**2.
@@ -61,10 +61,10 @@ class Gamma(Compiled):
     def constants(self) -> Constants:
         return 1 / self.means(), self.shape, log_poisson(self.shape, self.shape) - np.log(self.scale)
 
-    def distribution(self) -> Any:
-        from scipy.stats import gamma
+    def cdf(self, y: FloatArray) -> FloatArray:
+        from scipy.special import gammainc
 
-        return gamma(self.shape, scale=self.scale)
+        return gammainc(self.shape, np.maximum(y, 0.0) / self.scale)
 
     def sample(self, random: np.random.Generator) -> Array:
         """A small shape gives draws that would round to 0."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -13,14 +13,13 @@ from wonham.emissions.family import Family, Positive, Real
 from wonham.emissions.in_place import ScoredInPlace
 from wonham.emissions.numerics.channels import by_state
 from wonham.emissions.training import Tally, Training
-from wonham.emissions.univariate import LAYOUT
 from wonham.engine.evidence import Scorer
 from wonham.engine.simd import Callback, Floats, Vectors, across_sum, splat, where
-from wonham.parameters.checks import numbers
 from wonham.parameters.constraints import Update
 from wonham.parameters.domains import Parameter
 
 LOG_ROOT_2PI = math.log(2 * math.pi) / 2
+_ROOT_HALF = math.sqrt(0.5)
 
 
 @Callback
@@ -63,6 +62,14 @@ class Moments(NamedTuple):
     first: FloatArray
     second: FloatArray
 
+    def mean(self, update: Update, name: str, spread: FloatArray) -> FloatArray:
+        """The M-step of the parameter `name`, which is the centre."""
+        first, weight = self.first, self.weight
+        if update.block(name).is_shared:
+            precision = update.precision(name, spread)
+            first, weight = first * precision, weight * precision
+        return update.ratio(name, first, weight, lambda shift: self.centre + shift)
+
     def deviation_from(self, mean: FloatArray) -> FloatArray:
         """The weighted sum of y - mean."""
         return self.first - self.weight * (mean - self.centre)
@@ -81,17 +88,15 @@ class Gaussian(ScoredInPlace, Family):
 
     mean: Real
     std: Positive
+    _is_spherical = False
 
-    def _take(self, given: dict[str, Any]) -> None:
-        mean, std = (numbers(given[name], name, domain, [0, 1, 2], LAYOUT) for name, domain in self.domains.items())
-        spherical = mean.ndim == 2 and std.shape == mean.shape[:1]
-        super()._take({"mean": mean, "std": 1.0 if spherical else std})
-        if spherical:
-            vars(self).update(std=std)
-
-    @property
-    def _is_spherical(self) -> bool:
-        return self.std.ndim < self.mean.ndim
+    def _broadcast(self, arrays: dict[str, FloatArray]) -> None:
+        mean, std = arrays["mean"], arrays["std"]
+        if mean.ndim == 2 and std.shape == mean.shape[:1]:
+            self._lay_out(mean.shape)
+            vars(self).update(arrays, _is_spherical=True)
+        else:
+            super()._broadcast(arrays)
 
     @property
     def _std(self) -> FloatArray:
@@ -117,10 +122,10 @@ class Gaussian(ScoredInPlace, Family):
 
     @cached_property
     def scorer(self) -> Scorer:
-        parameters = np.empty((*self.shape, 3))
+        parameters, std = np.empty((*self.shape, 3)), self._std
         parameters[..., 0] = self.mean
-        parameters[..., 1] = math.sqrt(0.5) / self._std
-        parameters[..., 2] = -LOG_ROOT_2PI - np.log(self._std)
+        parameters[..., 1] = _ROOT_HALF / std
+        parameters[..., 2] = -LOG_ROOT_2PI - np.log(std)
         return Scorer(_score.address, parameters)
 
     @classmethod
@@ -137,7 +142,8 @@ class Gaussian(ScoredInPlace, Family):
         return parameters
 
     def tally(self, training: Training) -> Tally:
-        return Tally(self.scorer._replace(tally=_tally.address), training.values, self.scorer.parameters.size)
+        parameters = self.scorer.parameters
+        return Tally(Scorer(_score.address, parameters, False, _tally.address), training.values, parameters.size)
 
     def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> Moments:
         sums = sums.reshape(*self.mean.shape, 3)
@@ -149,10 +155,8 @@ class Gaussian(ScoredInPlace, Family):
         return -by_state(terms)
 
     def maximised(self, statistics: Moments, update: Update) -> dict[str, FloatArray]:
-        precision = update.precision("mean", self._std)
-        weight, first = statistics.weight * precision, statistics.first * precision
-        mean = update.ratio("mean", first, weight, lambda shift: statistics.centre + shift)
-        squares, rows = map(self._for_each_std, (statistics.scatter_about(mean), statistics.weight))
+        mean = statistics.mean(update, "mean", self._std)
+        squares, rows = self._for_each_std(statistics.scatter_about(mean)), self._for_each_std(statistics.weight)
         return {"mean": mean, "std": update.ratio("std", squares, rows, np.sqrt)}
 
     def gradient(self, statistics: Moments, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:

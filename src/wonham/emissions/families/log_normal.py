@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wonham.arrays import FloatArray
-from wonham.emissions.compiled import Compiled, Constants, Formula
+from wonham.arrays import Array, FloatArray
+from wonham.emissions.compiled import Constants, Formula, Summarised
 from wonham.emissions.family import Real, Shape
 from wonham.emissions.numerics.channels import by_state, first_channel
 from wonham.emissions.numerics.elementwise import log
@@ -27,7 +27,7 @@ def _density(y: Any, constants: Constants) -> Any:
 @inline
 def _terms(y: Any, constants: Constants) -> Any:
     deviation = log(y) - constants[0]
-    return deviation, deviation * deviation, y
+    return deviation, deviation * deviation
 
 
 class _Summary(NamedTuple):
@@ -38,7 +38,7 @@ class _Summary(NamedTuple):
     variance: FloatArray
 
 
-class LogNormal(Compiled):
+class LogNormal(Summarised):
     """`LogNormal(mu, sigma)`: the mean and the standard deviation of the natural logarithm."""
 
     mu: Real
@@ -49,10 +49,17 @@ class LogNormal(Compiled):
     def constants(self) -> Constants:
         return self.mu, math.sqrt(0.5) / self.sigma, -np.log(self.sigma * math.sqrt(2 * math.pi))
 
-    def distribution(self) -> Any:
-        from scipy.stats import lognorm
+    def sample(self, random: np.random.Generator) -> Array:
+        return np.asarray(random.lognormal(self.mu, self.sigma))
 
-        return lognorm(self.sigma, scale=np.exp(self.mu))
+    def cdf(self, y: FloatArray) -> FloatArray:
+        from scipy.special import ndtr
+
+        return ndtr((np.log(np.maximum(y, 0.0)) - self.mu) / self.sigma)
+
+    def means(self) -> FloatArray:
+        with np.errstate(over="ignore"):
+            return np.exp(self.mu + self.sigma**2 / 2)
 
     @classmethod
     def guess(cls, mean: FloatArray, spread: FloatArray) -> dict[str, Any]:

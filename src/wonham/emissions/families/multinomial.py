@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 
 from wonham.arrays import Array, FloatArray, IntArray, above_zero
 from wonham.data import Data
-from wonham.emissions.families.binomial import Binomial
+from wonham.emissions.families.binomial import Binomial, binomial_cdf
 from wonham.emissions.families.proportions import Proportions
 from wonham.emissions.in_place import ScoredInPlace
+from wonham.emissions.sizes import require_room
 from wonham.emissions.training import Tally, Training, moments_of
 from wonham.emissions.univariate import check_support
 from wonham.engine.chain import logarithm
@@ -31,12 +32,13 @@ from wonham.engine.simd import (
     where,
 )
 from wonham.errors import DataError, ModelError
-from wonham.parameters.checks import laws, whole_number
+from wonham.parameters.checks import whole_number
 from wonham.parameters.domains import COUNT
 
 _SMALL = 16  # counts, whose log-factorials are looked up
 _LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(_SMALL + 1)])
 _ROUNDER = 2.0**52
+_PLAIN_TOTAL = 2.0**18  # its square, times the most channels, is exact in a double
 _LEAST_REACH = 1e-300  # the probability of the kinds that were counted
 
 
@@ -74,6 +76,20 @@ def _score(parameters: Floats, observed: Vectors, steps: int, states: int, chann
             scores[step * states + state] = maximum(score, -math.inf)
 
 
+def _distinct_cases(y: FloatArray, totals: FloatArray) -> tuple[Array, Array, Array]:
+    """A row and a channel for each distinct channel, count and total, and which of these cases each entry is.
+
+    They repeat, and SciPy's sums are slow. The entries of a row that has gaps or a vast total are cases of their own.
+    """
+    keys = (totals[:, None] * _PLAIN_TOTAL + y) * y.shape[1] + np.arange(y.shape[1])
+    is_plain = y.sum(axis=1, keepdims=True) < _PLAIN_TOTAL
+    keys = np.where(is_plain, keys, -1 - np.arange(y.size).reshape(y.shape))
+    distinct, cases = np.unique(keys.ravel(), return_inverse=True)
+    entries = np.empty(len(distinct), np.intp)
+    entries[cases] = np.arange(y.size)
+    return *np.divmod(entries, y.shape[1]), cases.reshape(y.shape)
+
+
 class _Counts(NamedTuple):
     counts: FloatArray  # 0 where missing
     totals: FloatArray
@@ -91,9 +107,9 @@ class Multinomial(ScoredInPlace, Proportions):
     trials: int | None
 
     def __init__(self, probabilities: ArrayLike, trials: int | None = None) -> None:
-        table = laws(probabilities, "probabilities", [2], "a matrix with a row for each state")
+        self._take(probabilities, "channels")
         trials = trials if trials is None else whole_number(trials, "trials", 1, 2**53)
-        vars(self).update(probabilities=table, trials=trials, n_states=len(table), channels=table.shape[1])
+        vars(self).update(trials=trials, channels=self.probabilities.shape[1])
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -103,33 +119,37 @@ class Multinomial(ScoredInPlace, Proportions):
     def check(self, data: Data) -> None:
         check_support(data, COUNT, "Multinomial")
 
+    @cached_property
     def _margins(self) -> Binomial:
         if self.trials is None:
             raise ModelError("To simulate or forecast, a Multinomial needs trials=, the total of a row's counts.")
         return Binomial(self.probabilities, self.trials)
 
     def draw(self, states: IntArray, random: np.random.Generator) -> Array:
-        return random.multinomial(int(self._margins().trials.max()), self.probabilities[states])
+        return random.multinomial(int(self._margins.trials[0, 0]), self.probabilities[states])
 
     def means(self) -> FloatArray:
-        return self._margins().means()
+        return self._margins.means()
 
     def quantiles(self, laws: FloatArray, level: float) -> FloatArray:
-        return self._margins().quantiles(laws, level)
+        return self._margins.quantiles(laws, level)
 
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
-        from scipy.stats import binom
-
+        """Of each count on its own, given the total of those in its row."""
         self.check_channels(data)
-        y = data.numbers().astype(np.float64)[:, None]
-        counted = self.probabilities * (y == y)
-        chances = counted / above_zero(counted.sum(axis=2, keepdims=True))
-        margins = binom(np.nansum(y, axis=2, keepdims=True), chances)
-        return margins.cdf(y - 1), margins.cdf(y)
+        y = data.numbers().astype(np.float64)
+        present, totals = y == y, np.nansum(y, axis=1)
+        rows, channels, cases = _distinct_cases(y, totals)
+        chances = self.probabilities.T[channels] / above_zero(present[rows] @ self.probabilities.T)
+        counts = y[rows, channels][:, None]
+        sides = binomial_cdf(np.array([counts - 1, counts]), totals[rows, None], np.minimum(chances, 1.0))
+        below, upto = np.where(counts == counts, sides, np.nan).take(cases, axis=1).swapaxes(2, 3)
+        return below, upto
 
     @classmethod
     def neutral(cls, data: Data, states: int, trials: int | None = None) -> Self:
         """Without `trials`, it is the median of the rows' totals."""
+        require_room(states, len(data.levels), "channels")
         check_support(data, COUNT, "Multinomial")
         if (values := data.numbers()).shape[1] < 2:
             raise DataError("Multinomial data has a column of counts for each kind. For symbols use Categorical.")

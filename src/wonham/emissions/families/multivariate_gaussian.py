@@ -18,6 +18,7 @@ from wonham.emissions.numerics.covariances import (
     mirrored,
     triangular_inverse,
 )
+from wonham.emissions.sizes import require_entries, with_room
 from wonham.emissions.training import Tally, Training, moments_of
 from wonham.emissions.univariate import check_support
 from wonham.engine.evidence import Scorer
@@ -50,10 +51,11 @@ class MultivariateGaussian(ScoredInPlace):
     support = REAL
 
     def __init__(self, mean: ArrayLike, covariance: ArrayLike) -> None:
+        mean = with_room(mean, "channels")
         mean = numbers(mean, "mean", REAL, [2], "a row for each state with a column for each channel")
-        matrices = numbers(covariance, "covariance", COVARIANCE, [2, 3], "a matrix, or one for each state")
         states, channels = mean.shape
-        _check_size(channels)
+        _check_size(states, channels)
+        matrices = numbers(covariance, "covariance", COVARIANCE, [2, 3], "a matrix, or one for each state")
         if matrices.shape != (shape := (states, channels, channels))[-matrices.ndim :]:
             raise ModelError(
                 f"mean has the shape {mean.shape}, so covariance must have {shape} or {shape[1:]}, "
@@ -63,6 +65,10 @@ class MultivariateGaussian(ScoredInPlace):
             check_covariance(matrices[index], f"covariance{list(index) or ''}")
         symmetric = np.broadcast_to(frozen(matrices / 2 + matrices.mT / 2), shape)
         vars(self).update(mean=mean, covariance=symmetric, n_states=states, channels=channels)
+
+    @property
+    def entries(self) -> int:
+        return self.covariance.size
 
     @cached_property
     def _factors(self) -> tuple[FloatArray, FloatArray, FloatArray]:
@@ -102,7 +108,7 @@ class MultivariateGaussian(ScoredInPlace):
 
     @classmethod
     def neutral(cls, data: Data, states: int) -> "MultivariateGaussian":
-        _check_size(len(data.levels))
+        _check_size(states, len(data.levels))
         check_support(data, REAL, cls.__name__)
         mean, spread = moments_of(data, data.numbers())
         return cls(np.tile(mean, (states, 1)), np.diag(spread**2))
@@ -147,9 +153,10 @@ class MultivariateGaussian(ScoredInPlace):
         return {"mean": (precision @ pull[..., None])[..., 0], "covariance": precision @ excess @ precision / 2}
 
 
-def _check_size(channels: int) -> None:
+def _check_size(states: int, channels: int) -> None:
     if channels > MOST_CHANNELS:
         raise ModelError(
             f"A MultivariateGaussian takes at most {MOST_CHANNELS} channels, not {channels}. "
             "Use Gaussian, or a Joint of smaller groups."
         )
+    require_entries(states * channels**2, f"{states:,} covariances of {channels} channels")

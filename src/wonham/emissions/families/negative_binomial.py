@@ -1,12 +1,13 @@
 """Counts that vary more than Poisson's."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from wonham.arrays import Array, FloatArray
 from wonham.emissions.family import Family, NonNegative, Shape
-from wonham.emissions.numerics.newton import newton_ascent
+from wonham.emissions.numerics.newton import newton_ascent, with_derivatives
 from wonham.emissions.numerics.stirling import log_binomial
 from wonham.emissions.training import Training, Weighted
 from wonham.parameters.constraints import Update
@@ -32,6 +33,11 @@ def size_link(unit: Any, largest: Any) -> Link:
     return Link(coordinate, size, lambda u: -np.sinh(2 * u) * size(u) ** 2 / unit)
 
 
+def _log_density(y: FloatArray, mean: FloatArray, size: FloatArray) -> FloatArray:
+    total = mean + size
+    return log_binomial(y, size, mean / total, size / total) - np.log1p(y / size)
+
+
 class NegativeBinomial(Family):
     """`NegativeBinomial(mean, size)`: a Poisson count whose rate is a gamma variate of this mean and of shape `size`.
 
@@ -43,8 +49,7 @@ class NegativeBinomial(Family):
     support = COUNT
 
     def log_density(self, y: FloatArray) -> FloatArray:
-        total = self.mean + self.size
-        return log_binomial(y, self.size, self.mean / total, self.size / total) - np.log1p(y / self.size)
+        return _log_density(y, self.mean, self.size)
 
     def sample(self, random: np.random.Generator) -> Array:
         return np.asarray(random.poisson(random.gamma(self.size) * self.mean / self.size))
@@ -71,7 +76,9 @@ class NegativeBinomial(Family):
             return None
         mean = update.ratio("mean", statistics.total(statistics.y), statistics.total())
 
-        def height(size: FloatArray) -> FloatArray:
-            return statistics.total(self.replaced({"mean": mean, "size": size}).log_density(statistics.y))
+        def heights(sizes: FloatArray) -> FloatArray:
+            logs = _log_density(statistics.y[:, None], mean, sizes)
+            return Weighted(statistics.y, statistics.weights[:, None]).total(logs)
 
-        return {"mean": mean, "size": newton_ascent(height, self.size, update.block("size"))}
+        size = newton_ascent(partial(with_derivatives, heights), self.size, update.block("size"))
+        return {"mean": mean, "size": size}

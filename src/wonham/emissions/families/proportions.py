@@ -3,10 +3,13 @@
 from collections.abc import Mapping
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wonham.arrays import FloatArray, above_zero
 from wonham.emissions.base import Emission
+from wonham.emissions.sizes import with_room
 from wonham.emissions.training import Training
+from wonham.parameters.checks import laws
 from wonham.parameters.constraints import Update
 from wonham.parameters.domains import LAW, Parameter
 
@@ -15,6 +18,14 @@ class Proportions(Emission, abstract=True):
     """Its statistics are the expected count of each kind in each state."""
 
     probabilities: FloatArray
+
+    def _take(self, probabilities: ArrayLike, columns: str) -> None:
+        table = laws(with_room(probabilities, columns), "probabilities", [2], "a matrix with a row for each state")
+        vars(self).update(probabilities=table, n_states=len(table))
+
+    @property
+    def entries(self) -> int:
+        return self.probabilities.size
 
     def parameters(self, training: Training) -> dict[str, Parameter]:
         return {"probabilities": Parameter(self.probabilities, LAW)}

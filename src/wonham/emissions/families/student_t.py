@@ -1,5 +1,6 @@
 """Numbers with heavy tails."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -7,18 +8,18 @@ import numpy as np
 from wonham.arrays import Array, FloatArray
 from wonham.data import Data
 from wonham.emissions.compiled import Compiled, Constants, Formula
-from wonham.emissions.families.gaussian import LOG_ROOT_2PI
+from wonham.emissions.families.gaussian import LOG_ROOT_2PI, Moments
 from wonham.emissions.family import Positive, Real, Shape
-from wonham.emissions.numerics.channels import first_channel
+from wonham.emissions.numerics.channels import by_state, first_channel
 from wonham.emissions.numerics.elementwise import log1p
-from wonham.emissions.numerics.newton import newton_ascent
-from wonham.emissions.numerics.stirling import log_poisson
+from wonham.emissions.numerics.newton import newton_ascent, with_derivatives
 from wonham.emissions.training import Training, Weighted
 from wonham.engine.simd import inline
 from wonham.parameters.constraints import Update
 from wonham.parameters.domains import POSITIVE, Parameter
 
 _DF = 0.1, 1e6  # the limits of a fit; at the upper one the distribution is as good as normal
+_SERIES_FROM = 50.0
 
 
 @inline
@@ -28,11 +29,31 @@ def _density(y: Any, constants: Constants) -> Any:
     return peak - power * log1p(z * z)
 
 
+@inline
+def _terms(y: Any, constants: Constants) -> Any:
+    """With z in units of scale * sqrt(df), a row's hidden precision is in proportion to 1 / (1 + z**2)."""
+    z = (y - constants[0]) * constants[1]
+    precision = 1.0 / (1.0 + z * z)
+    pull = precision * z
+    return log1p(z * z), precision, pull, pull * z, pull * pull
+
+
 def _log_peak(df: FloatArray) -> FloatArray:
-    """At a scale of 1. The ratio of gamma functions goes through Stirling's series, so it is smooth for large df."""
-    half, more = df / 2, (df + 1) / 2
-    ratio = (half - 0.5) * np.log1p(1 / df) - 0.5 + log_poisson(half, half) - log_poisson(more, more)
-    return ratio - LOG_ROOT_2PI
+    """At a scale of 1. For large df the logarithms of the gamma functions nearly cancel, so it is a series."""
+    from scipy.special import gammaln
+
+    inverse, half = 1 / np.maximum(df, _SERIES_FROM), np.minimum(df, _SERIES_FROM) / 2
+    square = inverse * inverse
+    series = inverse * (square * (1 / 24 - square * (1 / 20 - square * (17 / 112))) - 1 / 4)
+    return np.where(df < _SERIES_FROM, gammaln(half + 0.5) - gammaln(half) - np.log(half) / 2, series) - LOG_ROOT_2PI
+
+
+def _along_df(df: FloatArray, totals: FloatArray) -> FloatArray:
+    """What df bears on of the expected log-density, with its slope and its bend in the logarithm of df."""
+    weight, logs, _, _, shares, squared_pulls = totals
+    power, half = (df + 1) / 2, df / 2
+    tails = [power * logs, half * logs - power * shares, half * logs - df * shares + power * squared_pulls]
+    return weight * with_derivatives(_log_peak, df) - tails
 
 
 def _bulk(values: Array, otherwise: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -50,16 +71,19 @@ class StudentT(Compiled):
     location: Real
     scale: Positive
     df: Shape
-    formula = Formula(_density)
+    formula = Formula(_density, _terms)
 
     def constants(self) -> Constants:
         slope = 1 / (self.scale * np.sqrt(self.df))
         return self.location, slope, (self.df + 1) / 2, _log_peak(self.df) - np.log(self.scale)
 
-    def distribution(self) -> Any:
-        from scipy.stats import t
+    def sample(self, random: np.random.Generator) -> Array:
+        return self.location + self.scale * random.standard_t(self.df)
 
-        return t(self.df, self.location, self.scale)
+    def cdf(self, y: FloatArray) -> FloatArray:
+        from scipy.special import stdtr
+
+        return stdtr(self.df, (y - self.location) / self.scale)
 
     def means(self) -> FloatArray:
         return np.where(self.df > 1, self.location, np.nan)
@@ -84,21 +108,31 @@ class StudentT(Compiled):
     def parameters(self, training: Training) -> dict[str, Parameter]:
         return super().parameters(training) | {"df": Parameter(self.df, POSITIVE, 1.0, *_DF)}
 
+    def expected(self, statistics: Weighted) -> FloatArray:
+        weight, logs = self.totals(statistics)[:2]
+        power, peak = self._constants[2:]
+        return by_state(weight * peak - power * logs)
+
+    def gradient(self, statistics: Weighted, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
+        weight, _, _, pulls, shares, _ = totals = self.totals(statistics)
+        return {
+            "location": (self.df + 1) * pulls * self._constants[1],
+            "scale": ((self.df + 1) * shares - weight) / self.scale,
+            "df": _along_df(self.df, totals)[1] / self.df,
+        }
+
     def maximised(self, statistics: Weighted, update: Update) -> dict[str, FloatArray]:
         """Each row is normal with a hidden precision, which gives the location and the scale. Then df climbs."""
-        weight, z = statistics.total(), (statistics.y - self.location) / self.scale
-        normal = Weighted(z, statistics.weights * ((self.df + 1) / (self.df + z * z)))
-        precision = update.precision("location", self.scale)
-        shift, total = precision * normal.total(z) * self.scale, precision * normal.total()
-        location = update.ratio("location", shift, total, lambda move: self.location + move)
-        squares = (statistics.y - location) ** 2
-        scale = update.ratio("scale", normal.total(squares), weight, np.sqrt)
-        squares /= scale**2
+        weight, _, precisions, pulls, shares, _ = self.totals(statistics)
+        gain, unit = 1 + 1 / self.df, 1 / self._constants[1]
+        normal = Moments(self.location, gain * precisions, gain * unit * pulls, gain * unit**2 * shares)
+        location = normal.mean(update, "location", self.scale)
+        values = {"location": location, "scale": update.ratio("scale", normal.scatter_about(location), weight, np.sqrt)}
 
-        def height(df: FloatArray) -> FloatArray:
-            return weight * _log_peak(df) - (df + 1) / 2 * statistics.total(np.log1p(squares * (1 / df)))
+        def measure(df: FloatArray) -> FloatArray:
+            return _along_df(df, self.replaced(values | {"df": df}).totals(statistics))
 
-        return {"location": location, "scale": scale, "df": newton_ascent(height, self.df, update.block("df"))}
+        return values | {"df": newton_ascent(measure, self.df, update.block("df"))}
 
     def features(self, training: Training) -> FloatArray:
         """Outliers are drawn in, or each would be a cluster of its own."""

@@ -6,7 +6,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from wonham.arrays import Array, FloatArray, above_zero
-from wonham.emissions.compiled import Compiled, Constants, Formula
+from wonham.emissions.compiled import Constants, Formula, Summarised
 from wonham.emissions.family import NonNegative
 from wonham.emissions.numerics.channels import by_state
 from wonham.emissions.numerics.elementwise import sin, where
@@ -25,7 +25,7 @@ _NO_DIRECTION = 1e-12
 def _terms(y: Any, constants: Constants) -> Any:
     """The sine of the deviation, and 1 less its cosine."""
     half = sin((y - constants[0]) * 0.5)
-    return sin(y - constants[0]), 2.0 * half * half, y
+    return sin(y - constants[0]), 2.0 * half * half
 
 
 @inline
@@ -56,7 +56,7 @@ def _concentration_for(variance: FloatArray) -> FloatArray:
     return np.where(variance > 1e-5, concentration, 0.5 / np.maximum(variance, 1e-30) + 0.25)
 
 
-class VonMises(Compiled):
+class VonMises(Summarised):
     """`VonMises(mean, concentration)` has a density in proportion to exp(concentration * cos(y - mean)).
 
     Angles are in radians. With a concentration of 0 every direction is as likely.

@@ -1,15 +1,17 @@
 """Lifetimes, with a hazard that rises or falls as a power of age."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from wonham.arrays import FloatArray
+from wonham.arrays import Array, FloatArray
 from wonham.emissions.compiled import Compiled, Constants, Formula
 from wonham.emissions.family import Positive, Shape
+from wonham.emissions.numerics.channels import by_state
 from wonham.emissions.numerics.elementwise import exp, log
 from wonham.emissions.numerics.newton import newton_ascent
-from wonham.emissions.training import LEAST_SPREAD, Training, Weighted
+from wonham.emissions.training import LEAST_SPREAD, NO_WEIGHT, Training, Weighted
 from wonham.engine.simd import inline
 from wonham.parameters.constraints import Update
 from wonham.parameters.domains import POSITIVE, Parameter
@@ -22,21 +24,45 @@ def _density(y: Any, constants: Constants) -> Any:
     return level + (shape - 1.0) * logarithm - exp(shape * logarithm)
 
 
+@inline
+def _terms(y: Any, constants: Constants) -> Any:
+    """The logarithm of (y / scale)**shape, and that power times 1, the logarithm and its square."""
+    logarithm = constants[1] * log(y * constants[0])
+    power = exp(logarithm)
+    return logarithm, power, power * logarithm, power * logarithm * logarithm
+
+
+def _profile(shape: FloatArray, totals: FloatArray) -> FloatArray:
+    """The expected log-density at the best scale, with its slope and its bend in the logarithm of the shape."""
+    weight, logs, powers, first, second = totals[:5]
+    mean = first / powers
+    height, tilt = weight * np.log(shape * weight / powers) + logs, logs - weight * mean
+    height = np.where(np.isfinite(height), height, -np.inf)
+    return np.where(weight > NO_WEIGHT, [height, weight + tilt, tilt - weight * (second / powers - mean**2)], 0.0)
+
+
 class Weibull(Compiled):
     """`Weibull(shape, scale)`, with P(Y > y) = exp(-(y / scale)**shape)."""
 
     shape: Shape
     scale: Positive
     support = POSITIVE
-    formula = Formula(_density)
+    formula = Formula(_density, _terms)
 
     def constants(self) -> Constants:
         return 1 / self.scale, self.shape, np.log(self.shape / self.scale)
 
-    def distribution(self) -> Any:
-        from scipy.stats import weibull_min
+    def sample(self, random: np.random.Generator) -> Array:
+        """A small shape gives draws that would round to 0."""
+        return np.maximum(random.weibull(self.shape), 1e-290) * self.scale
 
-        return weibull_min(self.shape, scale=self.scale)
+    def cdf(self, y: FloatArray) -> FloatArray:
+        return -np.expm1(-np.exp(self.shape * np.log(np.maximum(y, 0.0) / self.scale)))
+
+    def means(self) -> FloatArray:
+        from scipy.special import gamma
+
+        return self.scale * gamma(1 + 1 / self.shape)
 
     @classmethod
     def guess(cls, mean: FloatArray, spread: FloatArray) -> dict[str, Any]:
@@ -48,23 +74,25 @@ class Weibull(Compiled):
             "scale": Parameter(self.scale, POSITIVE, training.spread),
         }
 
+    def expected(self, statistics: Weighted) -> FloatArray:
+        weight, logs, powers = self.totals(statistics)[:3]
+        return by_state(weight * self._constants[2] + (1 - 1 / self.shape) * logs - powers)
+
+    def gradient(self, statistics: Weighted, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
+        weight, logs, powers, first = self.totals(statistics)[:4]
+        return {"shape": (weight + logs - first) / self.shape, "scale": (powers - weight) * self.shape / self.scale}
+
     def maximised(self, statistics: Weighted, update: Update) -> dict[str, FloatArray] | None:
         """The best scale for a given shape has a closed form, which leaves one dimension to climb."""
         if update.block("scale").size < self.scale.size:
             return None
-        weight, logs = statistics.total(), np.log(statistics.y / self.scale)
-        log_sum = statistics.total(logs)
 
-        def powers(shape: FloatArray) -> FloatArray:
-            with np.errstate(over="ignore"):
-                return statistics.total(np.exp(shape * logs))
+        def totals(shape: FloatArray) -> FloatArray:
+            return self.replaced({"shape": shape}).totals(statistics)
 
-        def height(shape: FloatArray) -> FloatArray:
-            profile = weight * np.log(shape * weight / powers(shape)) + shape * log_sum
-            return np.where(weight > 0, np.where(np.isfinite(profile), profile, -np.inf), 0.0)
-
-        shape = newton_ascent(height, self.shape, update.block("shape"))
-        scale = update.ratio("scale", powers(shape), weight, lambda power: self.scale * power ** (1 / shape))
+        shape = newton_ascent(lambda shape: _profile(shape, totals(shape)), self.shape, update.block("shape"))
+        weight, _, powers = totals(shape)[:3]
+        scale = update.ratio("scale", powers, weight, lambda power: self.scale * power ** (1 / shape))
         return {"shape": shape, "scale": scale}
 
     def features(self, training: Training) -> FloatArray:

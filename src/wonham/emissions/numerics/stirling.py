@@ -14,7 +14,7 @@ def log_poisson(y: Any, rate: Any) -> FloatArray:
     from scipy.special import gammaln, xlogy
 
     plain = xlogy(y, rate) - rate - gammaln(y + 1)
-    if not np.any(large := y >= _STIRLING_FROM):
+    if not np.count_nonzero(large := y >= _STIRLING_FROM):
         return plain
     # For large counts those terms nearly cancel, so cancel them by hand in Stirling's series.
     with np.errstate(all="ignore"):
