@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import matplotlib
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from matplotlib import dates, font_manager
 from matplotlib.colors import to_rgb
@@ -155,6 +156,19 @@ def test_shading_follows_the_states_at_their_irregular_dates():
 )
 def test_the_dates_of_a_pandas_index_are_on_the_axis(index, tidy):
     assert "1954" in tidy(gaussian(2).filter(pd.Series(np.zeros(40), index)).plot())
+
+
+@pytest.mark.parametrize("form", ["index", "pandas", "polars"])
+def test_times_are_shown_in_their_own_zone(form, tidy):
+    model, hours = gaussian(2), pd.date_range("2020-07-01 09:00", periods=5, freq="h", tz="America/New_York")
+    frame = pd.DataFrame({"at": hours, "y": 0.0})
+    if form == "index":
+        data = frame.set_index("at")
+    else:
+        data = wh.Data.from_frame(frame if form == "pandas" else pl.from_pandas(frame), time="at")
+    assert "10:00" in tidy(model.plot(data)) and "10:00" in tidy(model.forecast(data, steps=1).plot())
+    assert "2020-07-01 09:00" in tidy(model.plot(data, "trellis"))
+    assert "<td>2020-07-01 09:00</td>" in model.report(data).html
 
 
 def test_a_forecast_shows_its_quantiles_at_the_dates_to_come():

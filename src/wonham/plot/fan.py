@@ -14,7 +14,7 @@ from wonham.errors import ModelError
 from wonham.plot.panels import MOST_SYMBOLS, lanes, lanes_height, state_lanes
 from wonham.plot.picture import INK, MUTED, Picture, styled, whole_ticks
 from wonham.plot.series import drawn_channels, room_for, stacked
-from wonham.plot.timeline import on_axis, time_ticks, times_of
+from wonham.plot.timeline import on_axis, time_ticks, times_of, zone_of
 from wonham.process import Process
 
 MOST_STEPS = 10_000
@@ -56,7 +56,7 @@ def fan(process: Process, forecast: Any, past: Data | None, future: Data, note: 
         whole_ticks(panels[-1].xaxis)
         panels[-1].set_xlabel("step" if past is None else "steps ahead")
     else:
-        time_ticks(panels[-1], times)
+        time_ticks(panels[-1], times, zone=zone_of(past))
     for axes in panels * bool(recent):
         axes.axvline(edges[recent], color=MUTED, linewidth=0.7, linestyle=(0, (3, 2)))
     if has_numbers:

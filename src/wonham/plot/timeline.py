@@ -1,16 +1,19 @@
 """Which rows a picture shows, where they lie on its axis, and how they share its columns of pixels."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime, tzinfo
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from dateutil.tz import gettz
 from matplotlib import dates
 from matplotlib.axes import Axes
 
 from wonham.arrays import Array, FloatArray
 from wonham.data import Data
-from wonham.display.words import short
+from wonham.data.frames import wrapped
+from wonham.display.words import short, spelt_times
 from wonham.errors import DataError, ModelError
 from wonham.plot.picture import MUTED, named_ticks, whole_ticks
 
@@ -31,20 +34,40 @@ def times_of(data: Data) -> Array | None:
     return np.asarray(index if index.tz is None else index.tz_convert(None))
 
 
+def zone_of(data: Data | None) -> tzinfo:
+    """That of the frame's time column or index. `times_of` gives such times in UTC."""
+    if data is None or (data.times is not None and not data.origin.has_times):
+        return UTC
+    if data.times is None:
+        return getattr(data.origin.index, "tz", None) or UTC
+    (kind,) = wrapped([*data.origin.kept.values()][-1]).schema.values()
+    name = getattr(kind, "time_zone", None)
+    return (name and gettz(name)) or UTC
+
+
+def spelt_locally(times: Array, zone: tzinfo) -> list[str]:
+    if times.dtype.kind == "M" and zone is not UTC:
+        offsets = [
+            datetime.fromtimestamp(second, zone).utcoffset() for second in times.astype("M8[s]").astype(int).tolist()
+        ]
+        times = times + np.array(offsets, "m8[s]")
+    return spelt_times(times)
+
+
 def on_axis(times: Array) -> FloatArray:
     if times.dtype.kind == "m":
         return times / np.timedelta64(1, "s")
     return dates.date2num(times) if times.dtype.kind == "M" else times.astype(np.float64)  # type: ignore[no-untyped-call]
 
 
-def time_ticks(axes: Axes, times: Array, name: Any = "time") -> None:
+def time_ticks(axes: Axes, times: Array, name: Any = "time", zone: tzinfo = UTC) -> None:
     if times.dtype.kind != "M":
         axes.locator_params("x", integer=times.dtype.kind in "iu", nbins=8)
         axes.set_xlabel(short(name) + " (seconds)" * (times.dtype.kind == "m"))
         return
-    locator = dates.AutoDateLocator(minticks=3, maxticks=9)  # type: ignore[no-untyped-call]
+    locator = dates.AutoDateLocator(zone, minticks=3, maxticks=9)  # type: ignore[no-untyped-call]
     axes.xaxis.set_major_locator(locator)
-    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))  # type: ignore[no-untyped-call]
 
 
 def window(data: Data, rows: slice | None) -> slice:
@@ -134,7 +157,7 @@ class Timeline:
         axes.set_xlim(self.edges[0], self.edges[-1])
         name: Any = list(origin.kept)[-1] if origin.has_times else "time"
         if self.times is not None:
-            time_ticks(axes, self.times, name)
+            time_ticks(axes, self.times, name, zone_of(data))
         elif self.stamps is not None:
             rows = np.unique(np.linspace(0, self.count - 1, max(2, int(room))).round().astype(int))
             named_ticks(axes, self.x(rows), list(self.stamps[rows]), room / len(rows))

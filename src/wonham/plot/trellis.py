@@ -10,11 +10,11 @@ from wonham.data import Data
 from wonham.display.channels import Channel
 from wonham.display.moves import possible_steps
 from wonham.display.palette import colours, tint
-from wonham.display.words import number, short, spelt_times
+from wonham.display.words import number, short
 from wonham.errors import ModelError
 from wonham.plot.picture import FAINT, INK, Picture, blank, styled, text_width
 from wonham.plot.series import drawn_channels
-from wonham.plot.timeline import times_of, window
+from wonham.plot.timeline import spelt_locally, times_of, window, zone_of
 from wonham.process import Process
 
 MOST_STEPS, MOST_STATES = 24, 24
@@ -45,7 +45,9 @@ def trellis(
     shown = drawn_channels(process, data, channels)[0][:_CHANNELS_SHOWN]
     seen = [", ".join(_seen(channel, row) for channel in shown) for row in range(span.start, span.stop)]
     times = times_of(data)
-    steps = [f"{step:,}" for step in x] if times is None else [short(time, 22) for time in spelt_times(times[span])]
+    steps = [f"{step:,}" for step in x]
+    if times is not None:
+        steps = [short(time, 22) for time in spelt_locally(times[span], zone_of(data))]
     names = [short(name, 20) for name in process.states.names]
 
     pitch = min(1.2, max(0.48, 8 / len(x)))

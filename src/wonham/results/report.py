@@ -13,7 +13,6 @@ from wonham.data import Data
 from wonham.display.channels import channels_of
 from wonham.display.checks import autocorrelations, in_stored_order, stored_columns
 from wonham.display.markup import MOST_STATES, card, facts_card, model_tables, page, state_cells, table
-from wonham.display.words import spelt_times
 from wonham.errors import DataError, ModelError
 from wonham.results.paths import segment_bounds
 from wonham.text.documents import PathLike, write_atomically
@@ -184,9 +183,11 @@ class _Contents:
 
     def _places(self, rows: Array) -> list[str]:
         """Times, or else steps that count from 1 in each sequence."""
+        from wonham.plot.timeline import spelt_locally, zone_of
+
         if self.times is None:
             return _counts(rows - self.data.offsets[self._numbers(rows)] + 1)
-        return spelt_times(self.times[rows])
+        return spelt_locally(self.times[rows], zone_of(self.data))
 
 
 def _largest(values: Array, count: int) -> Array:
