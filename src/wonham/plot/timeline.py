@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from dateutil.tz import gettz
+from dateutil.tz import gettz  # type: ignore[import-untyped]
 from matplotlib import dates
 from matplotlib.axes import Axes
 
@@ -47,10 +47,8 @@ def zone_of(data: Data | None) -> tzinfo:
 
 def spelt_locally(times: Array, zone: tzinfo) -> list[str]:
     if times.dtype.kind == "M" and zone is not UTC:
-        offsets = [
-            datetime.fromtimestamp(second, zone).utcoffset() for second in times.astype("M8[s]").astype(int).tolist()
-        ]
-        times = times + np.array(offsets, "m8[s]")
+        seconds = times.astype("M8[s]").astype(np.int64).tolist()
+        times = times + np.array([datetime.fromtimestamp(second, zone).utcoffset() for second in seconds], "m8[s]")
     return spelt_times(times)
 
 
