@@ -83,6 +83,7 @@ class Compiled(ScoredInPlace, Family, abstract=True):
     """
 
     formula: ClassVar[Formula]
+    keeps_rows = True
 
     def constants(self) -> Constants:
         """What the formula needs of the parameters."""
@@ -123,12 +124,11 @@ class Compiled(ScoredInPlace, Family, abstract=True):
         """Missing values stay as they are, since the kernel skips them."""
         return self._rows(training.values, laws)
 
-    def maximised_on(self, rows: Weighted, update: Update) -> dict[str, FloatArray] | None:
-        return self.maximised(rows, update)
-
 
 class Summarised(Compiled, abstract=True):
     """The weighted means of its formula's terms are sufficient statistics, so a fit keeps no rows."""
+
+    keeps_rows = False
 
     def summary(self, weight: FloatArray, *means: FloatArray) -> Any:
         """The statistics, from those means. Where there is no weight, they are 0."""

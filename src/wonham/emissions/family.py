@@ -110,9 +110,14 @@ class Family(Univariate, abstract=True):
         with np.errstate(all="ignore"):
             return by_state(statistics.total(self.log_density(statistics.y)))
 
+    @property
+    def keeps_rows(self) -> bool:
+        """Whether its statistics are the rows themselves, with their weights."""
+        return type(self).statistics is Family.statistics
+
     def maximised_on(self, rows: Weighted, update: Update) -> dict[str, FloatArray] | None:
         """`maximised`, for a caller that weights the rows itself."""
-        return self.maximised(rows, update) if type(self).statistics is Family.statistics else None
+        return self.maximised(rows, update) if self.keeps_rows else None
 
     def features(self, training: Training) -> FloatArray:
         values = training.values

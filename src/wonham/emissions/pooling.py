@@ -13,7 +13,6 @@ import numpy as np
 from wonham.arrays import FloatArray
 from wonham.emissions.base import Emission
 from wonham.emissions.combinators.composite import Composite, CompositeStatistics
-from wonham.emissions.compiled import Compiled, Summarised
 from wonham.emissions.continuous_time.diffusion import Diffusion
 from wonham.emissions.continuous_time.events import Events
 from wonham.emissions.families.beta import Beta
@@ -162,14 +161,12 @@ _RULES: dict[type[Emission], Rule] = {
 
 def _rule(emission: Emission, rows: bool) -> Rule | None:
     """With `rows`, statistics may be the rows themselves."""
-    kind = type(emission)
     if isinstance(emission, Regression) and emission.response != "gaussian":
         return None
     for family, rule in _RULES.items():
         if isinstance(emission, family):
             return rule
-    is_compiled = isinstance(emission, Compiled) and not isinstance(emission, Summarised)
-    if not isinstance(emission, Family) or not (is_compiled or kind.statistics is Family.statistics):
+    if not isinstance(emission, Family) or not emission.keeps_rows:
         return None
     if emission.support is COUNT and emission.channels == 1:
         return _distinct_counts

@@ -117,8 +117,13 @@ class Univariate(Emission, abstract=True):
             return np.where(missing[:, None], np.nan, below), np.where(missing[:, None], np.nan, upto)
         return below, upto
 
+    @cached_property
+    def _by_channel(self) -> Self:
+        """The same, with an axis of channels even if there is only one."""
+        return self.taking(np.s_[:] if len(self.layout) > 1 else np.s_[:, None])
+
     def _sides(self, y: FloatArray) -> tuple[FloatArray, FloatArray]:
-        columns = self if len(self.layout) > 1 else self.taking(np.s_[:, None])  # always with an axis of channels
+        columns = self._by_channel
         with np.errstate(all="ignore"):
             upto = columns.cdf(y[:, None])
             return columns.cdf_below(y[:, None], upto), upto

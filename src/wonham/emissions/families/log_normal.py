@@ -67,7 +67,8 @@ class LogNormal(Summarised):
         return {"mu": np.log(mean) - variance / 2, "sigma": np.sqrt(variance)}
 
     def parameters(self, training: Training) -> dict[str, Parameter]:
-        spread = np.ma.masked_invalid(self.features(training)).std(axis=0).filled(1.0).reshape(self.layout[1:])
+        present = (logs[logs == logs] for logs in self.features(training).T)
+        spread = np.reshape([logs.std() if len(logs) else 1.0 for logs in present], self.layout[1:])
         return {
             "mu": Parameter(self.mu, self.domains["mu"], spread),
             "sigma": Parameter(self.sigma, POSITIVE, low=LEAST_SPREAD * spread, collapses=True),

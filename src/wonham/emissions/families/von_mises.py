@@ -1,6 +1,7 @@
 """Directions: the normal distribution's counterpart on the circle."""
 
 import math
+from functools import cached_property
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -75,15 +76,19 @@ class VonMises(Summarised):
     def sample(self, random: np.random.Generator) -> Array:
         return np.asarray(random.vonmises(wrapped(self.mean), self.concentration))
 
-    def _between(self, start: Any, stop: FloatArray) -> FloatArray:
+    def _turns(self, y: Any) -> FloatArray:
+        """A distribution function that goes on rising by 1 with each turn of the circle."""
         from scipy.stats import vonmises
 
-        concentration = above_zero(self.concentration)
-        return vonmises.cdf(stop - self.mean, concentration) - vonmises.cdf(start - self.mean, concentration)
+        return vonmises.cdf(y - self.mean, above_zero(self.concentration))
+
+    @cached_property
+    def _turns_at_cut(self) -> FloatArray:
+        return self._turns(-np.pi)
 
     def cdf(self, y: FloatArray) -> FloatArray:
         """From -pi."""
-        return self._between(-np.pi, wrapped(y))
+        return self._turns(wrapped(y)) - self._turns_at_cut
 
     def means(self) -> FloatArray:
         return wrapped(self.mean)
@@ -99,9 +104,10 @@ class VonMises(Summarised):
     def quantiles(self, laws: FloatArray, level: float) -> FloatArray:
         """Counted from the direction opposite the mean. They lie within pi of the mean, so two of them bound an arc."""
         start = np.nan_to_num(self._mean_direction(laws))[:, None] - np.pi
+        at_start = self._turns(start)
 
         def cdf(y: FloatArray) -> FloatArray:
-            return self._between(start, np.clip(y, start, start + 2 * np.pi))
+            return self._turns(np.clip(y, start, start + 2 * np.pi)) - at_start
 
         return mixture_quantiles(cdf, laws, self.layout[1:], level, whole=False)
 
