@@ -1,6 +1,7 @@
 """Going uphill from one start: Baum-Welch, plain or accelerated, and quasi-Newton."""
 
 import math
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from enum import StrEnum
@@ -34,10 +35,23 @@ class Climb:
         self.problem, self.point = problem, point
         self.history = [point.log_likelihood]
         self.reason = Reason.ITERATIONS
+        self._heights = deque([point.objective], 3)
         self._longest_stride = 4.0
 
-    def run(self, iterations: int, tolerance: float, method: str = "auto", roughly: bool = False) -> "Climb":
-        """At most `iterations` more, until one gains less than `tolerance`.
+    @property
+    def pace(self) -> float:
+        """What the last two iterations gained."""
+        return self._heights[-1] - self._heights[0]
+
+    def run(
+        self,
+        iterations: int,
+        tolerance: float,
+        method: str = "auto",
+        roughly: bool = False,
+        until: Callable[["Climb"], bool] | None = None,
+    ) -> "Climb":
+        """At most `iterations` more, until one gains less than `tolerance` or `until` says to stop.
 
         `roughly` accepts an M-step that is nearly right, which is enough to tell good starts from bad.
         """
@@ -45,14 +59,19 @@ class Climb:
         if self.point.objective == -math.inf:
             self.reason = Reason.STALLED
             return self
+
+        def is_over() -> bool:
+            return len(self.history) >= limit or (until is not None and until(self))
+
         tolerance += _ROUNDING * abs(self.point.objective) * (tolerance > 0)
-        while len(self.history) < limit and self.reason is Reason.ITERATIONS:
+        following: Values | None = None
+        while self.reason is Reason.ITERATIONS and not is_over():
             before = self.point
-            values = None if method == "quasi-newton" else self._m_step(before, method == "em", roughly)
+            values = None if method == "quasi-newton" else following or self._m_step(before, method == "em", roughly)
             if values is None:
                 if method == "auto" and not roughly:
                     self._approach(limit)
-                self._quasi_newton(limit, tolerance)
+                self._quasi_newton(is_over, tolerance)
                 break
             stepped = self.problem.evaluate(values)
             if stepped.objective < before.objective - _ROUNDING * 100 * (1 + abs(before.objective)):
@@ -60,7 +79,7 @@ class Climb:
                 break
             self._accept(stepped)
             if method == "auto" and len(self.history) < limit:
-                self._extrapolate(before, stepped, roughly)
+                following = self._extrapolate(before, stepped, roughly)
             if max(self.point.objective - before.objective, 0.0) < tolerance:
                 self.reason = Reason.CONVERGED
         return self
@@ -74,6 +93,7 @@ class Climb:
     def _accept(self, point: Point) -> None:
         self.point = point
         self.history.append(point.log_likelihood)
+        self._heights.append(point.objective)
 
     def _m_step(self, point: Point, insist: bool, roughly: bool) -> Values | None:
         problem = self.problem
@@ -90,28 +110,32 @@ class Climb:
             emission = numerical_emission_step(problem, point, 50)
         return None if emission is None else chain | emission
 
-    def _extrapolate(self, origin: Point, first: Point, roughly: bool) -> None:
-        """Varadhan and Roland's SQUAREM: two EM steps show where many more would lead."""
+    def _extrapolate(self, origin: Point, first: Point, roughly: bool) -> Values | None:
+        """Varadhan and Roland's SQUAREM: two EM steps show where many more would lead.
+
+        If that gains nothing, it returns the second step, which is still to be taken.
+        """
         problem, second = self.problem, self._m_step(first, False, roughly)
         if second is None:
-            return
-        start = problem.encode(origin.values)
-        step = problem.encode(first.values) - start
-        bend = problem.encode(second) - start - 2 * step
-        stride = min(self._longest_stride, math.sqrt(step @ step / (bend @ bend + 1e-300)))
+            return None
+        start, middle, end = problem.encode_each([origin.values, first.values, second])
+        step = middle - start
+        bend = end - middle - step
+        stride = min(self._longest_stride, math.sqrt(step.dot(step) / (bend.dot(bend) + 1e-300)))
         if stride <= 1:
-            return
+            return second
         with np.errstate(all="ignore"):
-            leapt = problem.evaluate(problem.decode(start + stride * (2 * step + stride * bend)))
+            leapt = problem.evaluate(problem.decode(start + 2 * stride * step + stride * stride * bend))
             if -math.inf < leapt.objective <= first.objective and (values := self._m_step(leapt, False, roughly)):
                 leapt = problem.evaluate(values)
-        if leapt.objective > first.objective:
-            self._accept(leapt)
-            self._longest_stride *= 4 if stride == self._longest_stride else 1
-        else:
+        if not leapt.objective > first.objective:
             self._longest_stride = max(2.0, stride / 4)
+            return second
+        self._accept(leapt)
+        self._longest_stride *= 4 if stride == self._longest_stride else 1
+        return None
 
-    def _quasi_newton(self, limit: int, tolerance: float) -> None:
+    def _quasi_newton(self, is_over: Callable[[], bool], tolerance: float) -> None:
         problem = self.problem
 
         def measure(coordinates: FloatArray) -> tuple[float, FloatArray]:
@@ -124,13 +148,13 @@ class Climb:
 
         # L-BFGS can be misled by what it remembers, so only a fresh start that gains nothing has converged.
         held: Array | None = None
-        while len(self.history) < limit:
+        while not is_over():
             before, start = self.point, problem.encode(self.point.values)
             information = problem.information(before)
             if held is not None:
                 information[held] = np.inf
-            slope = _maximise(measure, start, information, tolerance, lambda: len(self.history) >= limit)
-            if self.point.objective - before.objective <= tolerance and len(self.history) < limit:
+            slope = _maximise(measure, start, information, tolerance, is_over)
+            if self.point.objective - before.objective <= tolerance and not is_over():
                 is_level = slope < max(1e-2, math.sqrt(tolerance))
                 # A collapsed state's mean is too sharp for a line search, and no trouble to a closed form.
                 if not is_level and (emission := problem.emission_step(self.point)):

@@ -22,7 +22,7 @@ class Views:
         centred = np.where(present, features - np.where(present, features, 0.0).sum(axis=0) / counts, 0.0)
         spread = np.sqrt((centred**2).sum(axis=0) / counts)
         self.levels = np.clip(centred / np.where(spread > 0, spread, 1.0), -_CLIP, _CLIP)
-        self.rows = len(features)
+        self.features, self.rows = features, len(features)
         self.view = cache(partial(_view, self.levels))
 
     def guesses(self, states: int, random: np.random.Generator) -> Iterator[IntArray]:

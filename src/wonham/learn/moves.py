@@ -28,29 +28,38 @@ def _merges(laws: FloatArray, points: FloatArray) -> list[tuple[int, int]]:
     return [(int(first[pair]), int(second[pair])) for pair in loss[first, second].argsort()]
 
 
-def rearranged(laws: FloatArray, views: Views, random: np.random.Generator, seeks_rare: bool) -> Iterator[IntArray]:
-    """Guesses in which two states are one and another is two, the most promising first.
+class Moves:
+    """Guesses of each row's state that depart from a model's posterior `laws`: two states become one, and free one."""
 
-    `seeks_rare` begins by giving a state to a stretch of rows that none describes, if there is one.
-    """
-    states, cumulative = laws.shape[1], laws.cumsum(axis=1)
-    # Drawing each row's state keeps the overlap of the states, which taking the likeliest would lose.
-    current = np.minimum((cumulative < random.random(len(laws))[:, None]).sum(axis=1), states - 1)
-    largest_first = (-laws.sum(axis=0)).argsort()
-    merges = _merges(laws, views.levels)[:_MERGES_TRIED]
-    if seeks_rare and (oddity := oddest(views.levels, current)):
-        kept, freed = merges[0]
-        guess = np.where(current == freed, kept, current)
-        guess[oddity.rows] = freed
-        yield guess
-    for way, merge in sorted(product(range(len(_SPLITS)), range(len(merges))), key=sum):
-        (window, kind, is_knot), (kept, freed) = _SPLITS[way], merges[merge]
-        merged = np.where(current == freed, kept, current)
-        for state in largest_first[largest_first != freed]:
-            if len(rows := np.flatnonzero(merged == state)) >= 4:
-                points, guess = views.view(window, kind)[rows], merged.copy()
-                guess[rows[_knot(points, random) if is_knot else k_means(points, 2, random, 2) == 1]] = freed
-                yield guess
+    def __init__(self, laws: FloatArray, views: Views, random: np.random.Generator) -> None:
+        self._views, self._random = views, random
+        # Drawing each row's state keeps the overlap of the states, which taking the likeliest would lose.
+        passed = (laws.cumsum(axis=1) < random.random(len(laws))[:, None]).sum(axis=1)
+        self._current = np.minimum(passed, laws.shape[1] - 1)
+        self._largest_first = (-laws.sum(axis=0)).argsort()
+        self._merges = _merges(laws, views.levels)[:_MERGES_TRIED]
+
+    def _merged(self, kept: int, freed: int) -> IntArray:
+        return np.where(self._current == freed, kept, self._current)
+
+    def to_oddities(self) -> Iterator[IntArray]:
+        """The free state takes the rows that no state describes, if there are any."""
+        if oddity := oddest(self._views.features, self._current):
+            kept, freed = self._merges[0]
+            guess = self._merged(kept, freed)
+            guess[oddity.rows] = freed
+            yield guess
+
+    def splits(self) -> Iterator[IntArray]:
+        """The free state takes a part of another. The most promising come first."""
+        for way, merge in sorted(product(range(len(_SPLITS)), range(len(self._merges))), key=sum):
+            (window, kind, is_knot), (kept, freed) = _SPLITS[way], self._merges[merge]
+            merged, random = self._merged(kept, freed), self._random
+            for state in self._largest_first[self._largest_first != freed]:
+                if len(rows := np.flatnonzero(merged == state)) >= 4:
+                    points, guess = self._views.view(window, kind)[rows], merged.copy()
+                    guess[rows[_knot(points, random) if is_knot else k_means(points, 2, random, 2) == 1]] = freed
+                    yield guess
 
 
 def _knot(points: FloatArray, random: np.random.Generator) -> IntArray:

@@ -1,5 +1,7 @@
 """Stretches of long data that no state describes. A rare regime is too small a share of the rows to draw a state."""
 
+import math
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -10,39 +12,72 @@ from wonham.data import Data
 from wonham.data.excerpt import cut
 from wonham.data.joining import joined, rows_of
 from wonham.data.partitioned import Partitioned
-from wonham.learn.clusters import Views
 from wonham.partitions.inference import Rows, Solved
 from wonham.process import Process
 
-_BLOCK = 128  # rows
-_FEWEST_BLOCKS = 32
-_ODD = 6.5  # standard deviations among the blocks; chance gives under 6 in a billion rows
+_WIDTHS = 2, 4, 8, 16, 32, 64, 128, 256  # of the windows, in rows
+_FEWEST_ROWS = 1024
+_USUAL = 64  # a window that has this many odder ones is the measure of what chance gives
+_ODD = 11.0  # nats beyond that window; by chance the oddest of all is 5 beyond it, and more with more channels
+_MOST_DISCRETE = 100  # distinct values
 _ROWS_AT_ONCE = 2**16
-_MOST_FETCHED = 4
+_MOST_FETCHED, _AROUND = 16, 256  # stretches, and their rows on either side
 
 
 class Oddity(NamedTuple):
-    size: float  # in standard deviations
-    rows: slice
+    size: float  # in nats
+    first: int  # row of the oddest window
+    rows: IntArray  # of that and of the others that are nearly as odd
 
 
 def oddest(features: FloatArray, states: IntArray) -> Oddity | None:
-    """The block of rows whose departures from their states' means are the most unusual, in their sum or their size."""
-    blocks, found = len(states) // _BLOCK, None
-    if blocks < _FEWEST_BLOCKS:
+    """The windows of rows that would gain the most from a Gaussian of their own, in place of their states'."""
+    if len(states) < _FEWEST_ROWS or not features.size:
         return None
-    counts = np.maximum(np.bincount(states), 1)
-    for column in features.T:
-        departures = column - (np.bincount(states, column) / counts)[states]
-        departures /= np.sqrt(np.bincount(states, departures**2) / counts + 1e-300)[states]
-        for measure in (departures, np.sqrt(np.abs(departures))):
-            means = measure[: blocks * _BLOCK].reshape(blocks, _BLOCK).mean(axis=1)
-            distances = np.abs(means - np.median(means))
-            spread = max(1.48 * float(np.median(distances)), float(measure.std()) / _BLOCK**0.5, 1e-9)
-            at = int(distances.argmax())
-            if (size := distances[at] / spread) > (found.size if found else _ODD):
-                found = Oddity(size, slice(at * _BLOCK, (at + 1) * _BLOCK))
+    found, by_width = None, list(_gains(features[:, 0], states))
+    for column in features.T[1:]:
+        for total, gains in zip(by_width, _gains(column, states), strict=True):
+            total += gains
+    odd = _ODD + 3 * math.log(features.shape[1])
+    for width, gains in zip(_WIDTHS, by_width, strict=True):
+        rank, stride = min(_USUAL, len(gains) // 4 + 1), width // 2
+        excess = gains - max(np.partition(gains, -rank)[-rank], 0.0)
+        if (size := float(excess.max())) > (found.size if found else odd):
+            firsts = stride * np.flatnonzero(excess > size / 3)
+            found = Oddity(size, stride * int(excess.argmax()), (firsts[:, None] + np.arange(width)).ravel())
     return found
+
+
+def _gains(column: FloatArray, states: IntArray) -> Iterator[FloatArray]:
+    """For each width, the gain of each window. They overlap by half."""
+    halves, usual = _terms(column, states)
+    for _ in _WIDTHS:
+        sums = halves[:, :-1] + halves[:, 1:]
+        halves = sums[:, ::2]
+        (counts, firsts, seconds, deviances), rows = sums, np.maximum(sums[0], 1)
+        # A few rows always lie close together, so it takes many to show a small variance.
+        own = np.maximum(seconds / rows - (firsts / rows) ** 2, 0.0) + usual / (rows * rows * rows)
+        yield (deviances - counts * (1 + np.log(own))) / 2
+
+
+def _terms(column: FloatArray, states: IntArray) -> tuple[FloatArray, float]:
+    """Each row's count, value, square and deviance in its state; and the usual variance within a state."""
+    present = column == column
+    values = np.where(present, column - np.nansum(column) / max(present.sum(), 1), 0.0)
+    counts, rounding = np.maximum(np.bincount(states, present), 1), _rounding(values, values[present])
+    squares = present * ((values - (np.bincount(states, values) / counts)[states]) ** 2 + rounding)
+    usual = squares.sum() / counts.sum() + 1e-12 * values.var() + 1e-280
+    variances = np.bincount(states, squares) / counts + 1e-12 * usual
+    deviances = squares / variances[states] + present * np.log(variances)[states]
+    return np.array([present, values, values**2 + present * rounding, deviances]), usual
+
+
+def _rounding(values: FloatArray, known: FloatArray) -> FloatArray | float:
+    """Each value's variance, if it stands for all that round to it. Without it a run of one symbol would be odd."""
+    if not len(known):
+        return 0.0
+    distinct = np.unique(np.append(known[:: 1 + len(known) // _FEWEST_ROWS], [known.min(), known.max()]))
+    return np.interp(values, distinct, np.gradient(distinct) ** 2 / 12) if 1 < len(distinct) <= _MOST_DISCRETE else 0.0
 
 
 def sample_with_oddities(process: Process, data: Partitioned) -> Data | None:
@@ -64,19 +99,21 @@ def sample_with_oddities(process: Process, data: Partitioned) -> Data | None:
 
 
 def _oddest_rows(process: Process, path: Rows) -> list[tuple[float, Data]]:
-    """The oddest stretch of a partition, if any, which ends where its sequence does, if not before."""
+    """The oddest stretches of a partition. None goes past the end of its sequence."""
     part, own, found = path.part, path.part.own, []
     for start in range(0, len(path.stored), _ROWS_AT_ONCE):
         states = path.stored[start : start + _ROWS_AT_ONCE]
-        if len(states) < _FEWEST_BLOCKS * _BLOCK:
+        if len(states) < _FEWEST_ROWS:
             break
         places = np.arange(len(states)) + start
         places = places + own.start if isinstance(own, slice) else own[places]
         lengths = np.diff(np.searchsorted(places, part.offsets))
         fragment = cut(rows_of(part, places), lengths).replaced(is_fragment=True)
         features = process.emission.features(process.emission.training(fragment))
-        if oddity := oddest(Views(features).levels, states):
-            first = places[oddity.rows.start]
-            stop = part.offsets[np.searchsorted(part.offsets, first, "right")]
-            found.append((oddity.size, rows_of(part, np.arange(first, min(stop, first + 2 * _BLOCK)))))
-    return sorted(found, key=lambda pair: -pair[0])[:1]
+        if oddity := oddest(features, states):
+            first = places[oddity.first]
+            begins, ends = part.offsets[np.searchsorted(part.offsets, first, "right") - 1 :][:2]
+            # The rows before it show the way into the regime, which would otherwise be only a way to start.
+            rows = np.arange(max(begins, first - _AROUND), min(ends, first + _AROUND))
+            found.append((oddity.size, rows_of(part, rows)))
+    return sorted(found, key=lambda pair: -pair[0])[:_MOST_FETCHED]

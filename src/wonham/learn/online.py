@@ -11,7 +11,6 @@ from wonham.data.joining import form_of, joined, rows_of
 from wonham.data.partitioned import Part
 from wonham.data.partitioned.layout import Margins
 from wonham.emissions.pooling import pooled
-from wonham.engine.chain import NO_FLOATS
 from wonham.engine.job import Outputs
 from wonham.engine.trellis import FORWARD
 from wonham.errors import DataError, ModelError
@@ -137,9 +136,9 @@ class OnlineFit:
             statistics = pooled(emission, [past.statistics, statistics], shares, rows=True)
         else:
             statistics = pooled(emission, [statistics], [1.0], rows=True)
-        values = _maximised(problem, Point(values, 0.0, 0.0, dynamics, emission, expectations, statistics, NO_FLOATS))
+        values = _maximised(problem, Point(values, 0.0, 0.0, dynamics, emission, expectations, statistics))
         dynamics, emission = problem.parts_at(values)
-        self._point = Point(values, 0.0, 0.0, dynamics, emission, expectations, statistics, NO_FLOATS)
+        self._point = Point(values, 0.0, 0.0, dynamics, emission, expectations, statistics)
         self._given = Given(crossings.seams.delivered_prediction)
         self.n_rows += self._batch
         self.log_likelihood += float(crossings.totals[0])

@@ -9,14 +9,13 @@ import numpy as np
 from wonham.arrays import Array
 from wonham.data.partitioned import Partitioned
 from wonham.emissions.pooling import pooled, unpooled
-from wonham.engine.chain import NO_FLOATS, Chain
-from wonham.learn.problem import EMISSION, Point, Problem, Settings, Values
+from wonham.engine.chain import NO_FLOATS
+from wonham.learn.problem import EMISSION, Point, Problem, Settings, Trial, Values
 from wonham.partitions.inference import Solved, parts_for
 from wonham.partitions.passes import Pass, Report
 from wonham.partitions.tallies import ADDED, Prepared, added, prepared, tallied
 from wonham.partitions.within import Given
 from wonham.process import Process, weighted_total
-from wonham.process.exactness import arrivals
 from wonham.transitions import Start
 
 
@@ -28,7 +27,7 @@ class _Question(NamedTuple):
     start: Start
     scales: dict[str, Any] | None  # of the emission's parameters, if its gradient is wanted
     counts_rows: bool
-    course: Any = None  # if the chain's does not come from the rows
+    course: Any  # if the chain's does not come from the rows
 
 
 class _Answer(NamedTuple):
@@ -37,10 +36,6 @@ class _Answer(NamedTuple):
     statistics: Any
     slopes: Values
     observations: float
-
-
-class _Sloped(Point):
-    slopes: Values  # the gradient, for the parameters whose statistics stayed with the rows
 
 
 class PartitionedProblem(Problem):
@@ -55,52 +50,39 @@ class PartitionedProblem(Problem):
         super().__init__(process, process.observed(data.survey.census), settings, on_pass)
         self.data, executor = data, data.executor
         self._prepared = executor.keep([executor.defer(partial(prepared, process), part) for part in parts])
-        self._pools_chain, self._pools_emission = (
-            process.dynamics.adds_up(process.start),
-            not unpooled(process.emission),
-        )
+        self._pools_chain = process.dynamics.adds_up(process.start)
+        self._pools_emission = not unpooled(process.emission)
         self._counted: float | None = None
         if not process.dynamics.reads_data:  # it may still ask how long the sequences are
             self.course = process.dynamics.course(self.data, process.start)
 
-    def evaluate(
-        self, values: Values, *, laws: bool = False, chain: Chain | None = None, labels: Array | None = None
-    ) -> Point:
-        assert not laws and chain is None and labels is None, "A search's guesses are made on the sample."
-        dynamics, emission = self.parts_at(values)
-        start = self._start_at(values)
+    def _pass(self, trial: Trial, laws: bool, labels: Array | None) -> Point:
+        assert not laws and labels is None, "A search's guesses are made on the sample."
+        values, chain = trial.values, trial.chain
         question = _Question(
             {key: values[key] for key in self._of_dynamics},
             {name: values[EMISSION + name] for name in self._of_emission},
-            start,
+            self._start_at(values),
             None if self._pools_emission else {name: own.scale for name, own in self._of_emission.items()},
             self._counted is None,
+            None if trial.dynamics.reads_data else trial.course,
         )
-        course = self.course
-        while True:
-            chain, _ = emission.lifted(self._chain(dynamics, values, course))
-            blank = chain.expectations(
-                np.zeros(chain.initial.size), np.zeros(chain.pattern.moves), NO_FLOATS, NO_FLOATS
-            )
-            task = partial(_answer, question._replace(course=None if dynamics.reads_data else course))
-            done = Pass(self.data, self._prepared, task, backward=True) if chain.initial.any() else None
-            self.on_pass()
-            if done is None or not done.is_possible:
-                return Point(values, -np.inf, -np.inf, dynamics, emission, blank, None, NO_FLOATS)
-            answers: list[_Answer] = done.results
-            shares = [1.0] * len(answers)
-            expectations = added([blank._replace(**answer.sums) for answer in answers], shares)
-            if (course := dynamics.extended(course, chain.pattern, partial(arrivals, expectations))) is None:
-                break
+        blank = chain.expectations(np.zeros(chain.initial.size), np.zeros(chain.pattern.moves), NO_FLOATS, NO_FLOATS)
+        done = (
+            Pass(self.data, self._prepared, partial(_answer, question), backward=True) if chain.initial.any() else None
+        )
+        if done is None or not done.is_possible:
+            return self._point(trial, -np.inf, blank, None)
 
-        statistics = pooled(emission, [answer.statistics for answer in answers], shares)
-        log_likelihood = float(np.sum([answer.log_likelihood for answer in answers]))
-        objective = log_likelihood + self.priors.log_density(values, self.blocks)
-        point = _Sloped(values, log_likelihood, objective, dynamics, emission, expectations, statistics, NO_FLOATS)
-        point.slopes = {key: np.sum([answer.slopes[key] for answer in answers], axis=0) for key in answers[0].slopes}
+        answers: list[_Answer] = done.results
         if self._counted is None:
             self._counted = sum(answer.observations for answer in answers)
-        return point
+        shares = [1.0] * len(answers)
+        log_likelihood = float(np.sum([answer.log_likelihood for answer in answers]))
+        expectations = added([blank._replace(**answer.sums) for answer in answers], shares)
+        statistics = pooled(trial.emission, [answer.statistics for answer in answers], shares)
+        slopes = {key: np.sum([answer.slopes[key] for answer in answers], axis=0) for key in answers[0].slopes}
+        return self._point(trial, log_likelihood, expectations, statistics, NO_FLOATS, slopes)
 
     def require_possible(self) -> None:
         Solved(self.process, self.data).require_possible()
@@ -112,8 +94,7 @@ class PartitionedProblem(Problem):
         return super().emission_step(point) if self._pools_emission else None
 
     def _slopes(self, point: Point) -> Values:
-        assert isinstance(point, _Sloped)
-        slopes = dict(point.slopes)
+        slopes = dict(point.slopes or {})
         if self._pools_chain:
             slopes |= self._chain_gradient(point)
         if self._pools_emission:

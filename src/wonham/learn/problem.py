@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial
 from itertools import accumulate, pairwise
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,7 +48,19 @@ class Point(NamedTuple):
     emission: Emission
     expectations: Expectations
     statistics: Any
-    laws: FloatArray  # the posterior, if it was wanted
+    laws: FloatArray = NO_FLOATS  # the posterior, if it was wanted
+    slopes: Values | None = None  # the gradient, for the parameters whose statistics stayed with the rows
+
+
+class Trial(NamedTuple):
+    """A model to take over the data."""
+
+    values: Values
+    dynamics: Dynamics
+    emission: Emission
+    course: Any
+    chain: Chain
+    scored: int  # how many of the chain's states the emission tells apart
 
 
 class Problem:
@@ -127,27 +140,32 @@ class Problem:
         self, values: Values, *, laws: bool = False, chain: Chain | None = None, labels: Array | None = None
     ) -> Point:
         """One pass. `chain` and `labels` take the place of the model's and the data's."""
-        dynamics, emission = self.parts_at(values)
-        scorer, observed, size, wants_laws = emission.tally(self.training)
-        given, course = chain, self.course
+        (dynamics, emission), course = self.parts_at(values), self.course
         while True:
-            chain, scored = emission.lifted(given or self._chain(dynamics, values, course))
-            evidence = evidence_of(scorer, observed, scored, self.labels if labels is None else labels, chain.owners)
-            posterior = inference.by_row(len(observed), scored) if laws or wants_laws else NO_FLOATS
-            trellis = Trellis(chain, evidence, len(observed), self._offsets)
-            expectations, totals = inference.expectations(trellis, self.data.weights, size, posterior)
+            lifted, scored = emission.lifted(chain or self._chain(dynamics, values, course))
+            point = self._pass(Trial(values, dynamics, emission, course, lifted, scored), laws, labels)
             self.on_pass()
-            if (course := dynamics.extended(course, chain.pattern, partial(arrivals, expectations))) is None:
-                break
+            if (course := dynamics.extended(course, lifted.pattern, partial(arrivals, point.expectations))) is None:
+                return point
 
-        log_likelihood = weighted_total(self.data, totals)
-        if not -np.inf < log_likelihood < np.inf:
-            return Point(values, -np.inf, -np.inf, dynamics, emission, expectations, None, posterior)
+    def _pass(self, trial: Trial, laws: bool, labels: Array | None) -> Point:
+        emission, chain = trial.emission, trial.chain
+        scorer, observed, size, wants_laws = emission.tally(self.training)
+        evidence = evidence_of(scorer, observed, trial.scored, self.labels if labels is None else labels, chain.owners)
+        posterior = inference.by_row(len(observed), trial.scored) if laws or wants_laws else NO_FLOATS
+        trellis = Trellis(chain, evidence, len(observed), self._offsets)
+        expectations, totals = inference.expectations(trellis, self.data.weights, size, posterior)
+        if not -np.inf < (log_likelihood := weighted_total(self.data, totals)) < np.inf:
+            return self._point(trial, -np.inf, expectations, None, posterior)
         weighted = posterior * self._row_weights if wants_laws and self._row_weights is not None else posterior
         statistics = emission.statistics(self.training, emission.sums(expectations), weighted)
-        posterior = by_state(chain, posterior) if laws else NO_FLOATS
-        objective = log_likelihood + self.priors.log_density(values, self.blocks)
-        return Point(values, log_likelihood, objective, dynamics, emission, expectations, statistics, posterior)
+        return self._point(
+            trial, log_likelihood, expectations, statistics, by_state(chain, posterior) if laws else NO_FLOATS
+        )
+
+    def _point(self, trial: Trial, log_likelihood: float, *found: Any) -> Point:
+        prior = self.priors.log_density(trial.values, self.blocks) if log_likelihood > -np.inf else 0.0
+        return Point(trial.values, log_likelihood, log_likelihood + prior, trial.dynamics, trial.emission, *found)
 
     def require_possible(self) -> None:
         self.process.require_possible(self.data, self.process.log_likelihoods(self.data))
@@ -183,8 +201,13 @@ class Problem:
         return self.priors.with_gradient(gradient, point.values, self.blocks)
 
     def encode(self, values: Values) -> FloatArray:
-        values = self._centring.moved(values, +1)
-        return np.concatenate([block.encode(values[key]) for key, block in self.blocks.items()])
+        return self.encode_each([values])[0]
+
+    def encode_each(self, several: Iterable[Values]) -> FloatArray:
+        """A row for each. They cost little more than one."""
+        centred = [self._centring.moved(values, +1) for values in several]
+        stacks = ((block, np.array(list(map(itemgetter(key), centred)))) for key, block in self.blocks.items())
+        return np.concatenate([block.encode(stack) for block, stack in stacks], axis=1)
 
     def decode(self, coordinates: FloatArray) -> Values:
         values = {key: block.decode(coordinates[self.spans[key]]) for key, block in self.blocks.items()}
@@ -205,6 +228,11 @@ class Problem:
             states = point.dynamics.states_of(key, block.start)
             parts.append(block.gathered(rows[states % len(rows)]) * (4 if block.domain is LAW else 1))
         return np.concatenate(parts) + 1
+
+    @cached_property
+    def has_like_states(self) -> bool:
+        """Whether the labels, the priors and the kind of chain leave the states free to change their numbers."""
+        return self.labels is None and not self.priors.tell_states_apart and self.process.dynamics.is_symmetric
 
     @cached_property
     def n_parameters(self) -> int:

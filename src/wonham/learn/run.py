@@ -123,7 +123,7 @@ def _in_order(climb: Climb) -> Climb:
     """The states sorted by the emission's ranks, unless labels or constraints already tell them apart."""
     problem, values = climb.problem, climb.point.values
     order = np.argsort(climb.point.emission.ranks(), kind="stable")
-    if problem.labels is not None or problem.priors.tell_states_apart or not problem.process.dynamics.is_symmetric:
+    if not problem.has_like_states:
         return climb
     moved = {}
     for key, block in problem.blocks.items():

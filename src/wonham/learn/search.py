@@ -7,19 +7,17 @@ import numpy as np
 
 from wonham.arrays import IntArray
 from wonham.data.excerpt import thinned
-from wonham.learn.climbing import Climb, Reason
+from wonham.learn.climbing import Climb
 from wonham.learn.clusters import Views
-from wonham.learn.moves import rearranged
+from wonham.learn.moves import Moves
 from wonham.learn.problem import Problem
-from wonham.learn.soundness import standing
 from wonham.learn.starts import Starts
+from wonham.learn.summits import SAME, Summits
 
-# Each heat of a race: how many iterations it runs, and what share of the field goes on.
-_HEATS = [(4, 0.4), (8, 0.35), (40, 0.0)]
-_CLOSE_HEATS = [(12, 0.25), (40, 0.0)]  # among optima that are nearly as good, the first iterations say little
+_FEWEST_ITERATIONS, _MOST_ITERATIONS = 4, 52  # of a climb, before it may be given up and in all
 _RACE_TOLERANCE = 2e-3
-_BETTER = 0.02  # nats; a smaller gain is the same optimum
-_CLOSE = 4.0  # nats
+# A climb is given up when this many times its pace would still leave it so many nats behind the best.
+_HOPE, _BEHIND = 6.0, 2.0
 _ROWS_A_STATE = 4000  # of the sample that a search on long data begins with
 # While racing, keep every start state alive: which is best is not known until the other parameters have settled.
 _OPEN_START = 0.02
@@ -32,7 +30,7 @@ class Search:
         self.problem, self.effort, self.random = neutral.problem, effort, random
         self.states = len(self.problem.process.states)
         self.best = neutral
-        self._summits: list[float] = []
+        self._summits = Summits()
 
     @property
     def has_choices(self) -> bool:
@@ -50,16 +48,21 @@ class Search:
         for data in stages:
             stage = Problem(problem.process, data, problem.settings, problem.on_pass, open_start=_OPEN_START)
             starts, views = Starts(stage, self.random), Views(stage.process.emission.features(stage.training))
-            if data is stages[0]:
+            finalists, self._summits = self._summits[:3], Summits()
+            if finalists:
+                self._race(Climb(stage, stage.evaluate(summit.climb.point.values)) for summit in finalists)
+                self._rearrange(starts, views, int(self.effort * self.states))
+            else:
                 guesses = views.guesses(self.states, self.random)
-                finalists = self._race(self._first_field(starts, guesses))
+                self._race(self._first_field(starts, guesses))
                 self._rearrange(starts, views, int(self.effort * 2 * self.states * min(self.states, 5)))
                 self._persist(starts, views, guesses)
-            else:
-                values = [climb.point.values for climb in [self.best, *finalists[1:3]]]
-                self.best = Climb(stage, stage.evaluate(values[0]))
-                self._race([self.best, *(Climb(stage, stage.evaluate(others)) for others in values[1:])])
-                self._rearrange(starts, views, int(self.effort * self.states))
+
+    @property
+    def _is_agreed(self) -> bool:
+        """Whether many climbs have led to the best optimum, and none to another that is nearly as good."""
+        best, many = self._summits[0], max(1.0, self.effort) * (2 + 2 * self.states)
+        return best.standing.is_sound and best.arrivals >= many and not self._summits.rivals
 
     def _first_field(self, starts: Starts, guesses: Iterator[IntArray]) -> Iterable[Climb]:
         if starts.problem.labels is not None:
@@ -70,50 +73,49 @@ class Search:
                 seen.add(key)
                 yield starts.climb_from(guess)
 
-    def _moves(self, views: Views) -> Iterator[IntArray]:
-        laws = self.best.problem.evaluate(self.best.point.values, laws=True).laws
-        return rearranged(laws, views, self.random, seeks_rare=views.rows > _ROWS_A_STATE * self.states)
+    def _moves(self, views: Views) -> Moves:
+        return Moves(self.best.problem.evaluate(self.best.point.values, laws=True).laws, views, self.random)
 
     def _rearrange(self, starts: Starts, views: Views, budget: int) -> None:
         """Try moves from the best model, and again from any that improves on it, until `budget` in a row fail."""
         for _ in range(4 * self.states):
-            incumbent, moves = self.best, islice(self._moves(views), budget)
-            while _standing(self.best) <= _standing(incumbent, _BETTER):
-                if not (field := [starts.climb_from(guess) for guess in islice(moves, 2 * self.states)]):
+            (is_sound, height), moves = self._summits[0].standing, self._moves(views)
+            # With the usual doubt, a rare state would begin with many more rows than its own.
+            self._race(starts.climb_from(guess, doubt=10 / views.rows) for guess in moves.to_oddities())
+            splits = islice(moves.splits(), budget)
+            while self._summits[0].standing <= (is_sound, height + SAME):
+                if self._is_agreed or not (field := list(map(starts.climb_from, islice(splits, 2 * self.states)))):
                     return
                 self._race(field)
 
     def _persist(self, starts: Starts, views: Views, guesses: Iterator[IntArray]) -> None:
         """Where the data hardly tells two optima apart there are usually more, and the best may be easy to miss."""
         # Few states have few optima; many states, or many rows, make a round costly.
-        rounds = self.effort * min(self.states * (self.states - 1), 160 / self.states**2) * min(1.0, 400 / views.rows)
-        top = self.best.point.objective
-        if any(2 * _BETTER < abs(top - summit) < _CLOSE for summit in self._summits):
-            for _ in range(round(rounds)):
-                fresh = map(starts.aligned, islice(guesses, 3 * self.states))
-                field = [*fresh, *islice(self._moves(views), 2 * self.states)]
-                self._race(map(starts.climb_from, field), _CLOSE_HEATS)
+        most = min(self.states * (self.states - 1), 160 / self.states**2) * min(1.0, 400 / views.rows)
+        rounds = 0
+        while rounds < round(self.effort * min(most, self._summits.rivals * self.states / 2)):
+            fresh = map(starts.aligned, islice(guesses, 2 * self.states))
+            self._race(map(starts.climb_from, [*fresh, *islice(self._moves(views).splits(), 3 * self.states)]))
+            rounds += 1
 
-    def _race(self, entrants: Iterable[Climb], heats: list[tuple[int, float]] = _HEATS) -> list[Climb]:
-        field = list(entrants)
-        for iterations, share in heats:
-            standings = {climb: self._advance(climb, iterations) for climb in field}
-            field.sort(key=standings.__getitem__, reverse=True)
-            field = field[: max(2, round(share * len(field)))] if share else field
-        return field
+    def _race(self, entrants: Iterable[Climb]) -> None:
+        """The highest goes first, so that the others soon have a mark to fall short of."""
+        summits = self._summits
+        for climb in sorted(entrants, key=lambda own: -own.point.objective):
+            if not summits:
+                self.best = climb
+            climb.run(_MOST_ITERATIONS, _RACE_TOLERANCE, roughly=True, until=self._is_in_vain)
+            if known := summits.ahead_of(climb):
+                known.arrivals += 1
+            elif not self._is_hopeless(climb):
+                summits.add(climb)
+                self.best = summits[0].climb
 
-    def _advance(self, climb: Climb, iterations: int) -> tuple[bool, float]:
-        if (
-            climb.reason is Reason.ITERATIONS
-            and climb.run(iterations, _RACE_TOLERANCE, roughly=True).reason is Reason.CONVERGED
-        ):
-            self._summits.append(climb.point.objective)
-        reached = _standing(climb)
-        if climb.problem is not self.best.problem or reached > _standing(self.best):
-            self.best = climb
-        return reached
+    def _is_in_vain(self, climb: Climb) -> bool:
+        return len(climb.history) > 2 and (self._is_hopeless(climb) or self._summits.ahead_of(climb) is not None)
 
-
-def _standing(climb: Climb, margin: float = 0.0) -> tuple[bool, float]:
-    is_sound, height = standing(climb.problem, climb.point)
-    return is_sound, height + margin
+    def _is_hopeless(self, climb: Climb) -> bool:
+        if not self._summits or len(climb.history) <= _FEWEST_ITERATIONS:
+            return False
+        is_sound, height = self._summits[0].standing
+        return is_sound and climb.point.objective + _HOPE * climb.pace < height - _BEHIND

@@ -1,6 +1,7 @@
 """States and parameters that a fit should not be trusted on."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -62,16 +63,21 @@ def diverged_slopes(problem: Problem, values: Values, errors: Callable[[], Value
     return found
 
 
-def standing(problem: Problem, point: Point) -> tuple[bool, float]:
+class Standing(NamedTuple):
+    is_sound: bool
+    height: float
+
+
+def standing(problem: Problem, point: Point) -> Standing:
     """How a search ranks models. Any sound one beats one with a collapsed state, whose likelihood has no bound.
 
     Among enough rows a few always lie close, so a small state gets no credit for being far denser than the rest.
     """
     if point.objective == -np.inf or not any(block.parameter.collapses for block in problem.blocks.values()):
-        return point.objective > -np.inf, point.objective
+        return Standing(point.objective > -np.inf, point.objective)
     rows, credit = point.expectations.occupancy, 0.0
     if (small := rows < _FEW_ROWS + problem.process.emission.channels).any() and not small.all():
         totals = point.emission.expected(point.statistics)
         usual = totals[~small].sum() / rows[~small].sum()
         credit = float(np.maximum(totals - rows * (usual + _FAR_DENSER), 0.0)[small].sum())
-    return not collapsed_states(problem, point).any(), point.objective - credit
+    return Standing(not collapsed_states(problem, point).any(), point.objective - credit)

@@ -19,7 +19,7 @@ class Starts:
         self.neutral = problem.start()
         self._any_path = Chain.of(np.ones(self.states), np.ones((self.states, self.states)))
 
-    def climb_from(self, guess: IntArray) -> Climb:
+    def climb_from(self, guess: IntArray, doubt: float = _DOUBT) -> Climb:
         """One M-step in which each row is known to be in its guessed state."""
         problem = self.problem
         if problem.labels is not None:
@@ -37,7 +37,7 @@ class Starts:
             if key not in values:
                 values[key] = own[key]
             elif block.domain not in (REAL, ANGLE):
-                values[key] = values[key] + _DOUBT * (own[key] - values[key])
+                values[key] = values[key] + doubt * (own[key] - values[key])
         return Climb(problem, problem.evaluate(values))
 
     def _moves(self, guess: IntArray) -> FloatArray:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, IntArray, above_zero
+from wonham.arrays import TINY, Array, FloatArray, IntArray, above_zero
 from wonham.parameters.domains import COVARIANCE, LAW, NON_NEGATIVE, PROBABILITY, Parameter
 
 FIXED = -1
@@ -20,6 +20,11 @@ _RESOLUTION = 1e-14
 
 def _symmetric(matrices: FloatArray) -> FloatArray:
     return (matrices + matrices.swapaxes(-1, -2)) / 2
+
+
+def _least(amounts: FloatArray) -> float:
+    """On a few numbers, `min` spends several times as long setting out."""
+    return amounts.item(amounts.argmin())
 
 
 class Block:
@@ -43,6 +48,7 @@ class Block:
         self._sources = np.flatnonzero(self.moving)[firsts]
         self.size = len(self._sources)
         self._is_plain = self.size == self.start.size
+        self._has_unit = not (isinstance(parameter.scale, float) and parameter.scale == 1)
         self.low, self.high = parameter.low, parameter.high
         if self.low is None and self.domain in (LAW, NON_NEGATIVE, PROBABILITY):
             self.low = LEAST_PROBABILITY * parameter.scale
@@ -81,12 +87,15 @@ class Block:
             values = np.minimum(values, self.high)
         return values if self.all_free else np.where(self.free, values, self.start)
 
-    def normalised(self, weights: FloatArray) -> FloatArray:
-        """Laws whose free entries are in proportion to `weights`."""
+    def normalised(self, weights: FloatArray, totals: FloatArray) -> FloatArray:
+        """Laws whose free entries are in proportion to `weights`, given their `totals`."""
         if self.all_free:
-            return np.maximum(weights / np.add.reduce(weights, -1, keepdims=True), self.low)
-        weights = np.where(self.free, weights, 0.0)
-        return self.settled(weights * (self.mass / above_zero(weights.sum(axis=-1, keepdims=True))))
+            return np.maximum(weights / totals, self.low)
+        return self.settled(weights * self.free * (self.mass / above_zero(totals)))
+
+    def totals(self, weights: FloatArray) -> FloatArray:
+        """Of each law's free entries."""
+        return np.add.reduce(weights if self.all_free else np.where(self.free, weights, 0.0), -1, keepdims=True)
 
     @cached_property
     def _units(self) -> FloatArray:
@@ -119,15 +128,15 @@ class Block:
             reached = np.asarray(low is not None and values <= 2 * low) | (high is not None and values >= high / 2)
         return (reached & self.free).reshape(len(values), -1).any(axis=1)
 
-    def _all_coordinates(self, values: FloatArray) -> FloatArray:
-        if self.domain is COVARIANCE:
-            return np.asarray(np.linalg.cholesky(values / self._units), np.float64)
-        assert self._link
-        return self._link.to_coordinate(values / self.parameter.scale)
-
     def encode(self, values: FloatArray) -> FloatArray:
-        coordinates = self._all_coordinates(values).ravel()
-        return coordinates if self._is_plain else coordinates[self._sources]
+        """The free coordinates. `values` may be a stack of several."""
+        if self.domain is COVARIANCE:
+            values = np.asarray(np.linalg.cholesky(values / self._units), np.float64)
+        else:
+            assert self._link
+            values = self._link.to_coordinate(values / self.parameter.scale if self._has_unit else values)
+        flat = values.reshape(*values.shape[: values.ndim - self.start.ndim], self.start.size)
+        return flat if self._is_plain else flat.take(self._sources, -1)
 
     def _spread(self, coordinates: FloatArray) -> FloatArray:
         if self._is_plain:
@@ -142,7 +151,10 @@ class Block:
             return self.settled(spread @ spread.swapaxes(-1, -2) * self._units)
         assert self._link
         values = self._link.to_value(spread)
-        return self.normalised(values + 1e-300) if self.domain is LAW else self.settled(values * self.parameter.scale)
+        if self.domain is LAW:
+            values = values + TINY
+            return self.normalised(values, self.totals(values))
+        return self.settled(values * self.parameter.scale)
 
     def pull(self, coordinates: FloatArray, values: FloatArray, gradient: FloatArray) -> FloatArray:
         """A gradient with respect to the values, as one with respect to the coordinates."""
@@ -191,20 +203,24 @@ class Update:
         then: Callable[[FloatArray], FloatArray] | None = None,
     ) -> FloatArray:
         """`then(numerator / denominator)`, with both pooled over shared entries. The denominator counts rows."""
-        block = self.block(name)
+        block = self._blocks[self._prefix + name]
         if block.pseudocounts is not None:  # successes and failures alike
             numerator, denominator = numerator + block.pseudocounts, denominator + 2 * block.pseudocounts
-        numerator, denominator = block.pooled(numerator), block.pooled(denominator)
-        if denominator.min() > _NO_WEIGHT:
+        if block.is_shared:
+            numerator, denominator = block.pooled(numerator), block.pooled(denominator)
+        if _least(denominator) > _NO_WEIGHT:
             return block.settled(numerator / denominator if then is None else then(numerator / denominator))
         with np.errstate(all="ignore"):
             values = numerator / denominator if then is None else then(numerator / denominator)
         return block.settled(np.where(denominator > _NO_WEIGHT, values, self._current[self._prefix + name]))
 
     def law(self, name: str, counts: FloatArray) -> FloatArray:
-        block = self.block(name)
-        counts = block.pooled(counts if block.pseudocounts is None else counts + block.pseudocounts)
-        totals = np.add.reduce(counts if block.all_free else counts * block.free, -1, keepdims=True)
-        if totals.min() <= _NO_WEIGHT:
+        block = self._blocks[self._prefix + name]
+        if block.pseudocounts is not None:
+            counts = counts + block.pseudocounts
+        if block.is_shared:
+            counts = block.pooled(counts)
+        if _least(totals := block.totals(counts)) <= _NO_WEIGHT:
             counts = np.where(totals > _NO_WEIGHT, counts, self._current[self._prefix + name])
-        return block.normalised(counts)
+            totals = block.totals(counts)
+        return block.normalised(counts, totals)

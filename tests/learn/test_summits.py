@@ -1,0 +1,33 @@
+"""A search spends little on optima that it knows already."""
+
+import numpy as np
+import pytest
+
+import wonham as wh
+from wonham.learn.climbing import Climb
+from wonham.learn.problem import Problem, Settings
+from wonham.learn.progress import Progress
+from wonham.learn.summits import Summits
+
+TRUTH = wh.HMM([[0.95, 0.05, 0.0], [0.0, 0.8, 0.2], [0.1, 0.0, 0.9]], wh.Gaussian([0, 4, 8], 1))
+Y = TRUTH.simulate(400, seed=2).observations
+
+
+def _climbed(means, iterations):
+    process = wh.HMM(0.7 * np.eye(3) + 0.1, wh.Gaussian(means, 1), initial=[1 / 3] * 3)._process
+    problem = Problem(process, process.observed(Y), Settings())
+    return Climb(problem, problem.evaluate(problem.start())).run(iterations, 1e-6)
+
+
+def test_a_summit_is_known_whatever_the_order_of_its_states():
+    summits = Summits()
+    summits.add(_climbed([0, 4, 8], 100))
+    assert summits.ahead_of(_climbed([7, 1, 5], 6)) is summits[0]
+    assert summits.ahead_of(_climbed([-1, 0.5, 30], 6)) is None
+
+
+def test_plain_data_takes_few_passes():
+    with Progress() as progress:
+        fit = wh.fit(Y, 3)
+    assert fit.log_likelihood == pytest.approx(_climbed([0, 4, 8], 100).point.log_likelihood, abs=1e-4)
+    assert progress.passes < 200
