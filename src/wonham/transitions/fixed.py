@@ -35,12 +35,12 @@ class Fixed(Dynamics, abstract=True):
             raise ModelError(f"transition must be a square matrix, but its shape is {rows.shape}.")
         if end is not None:
             rows, name = np.column_stack([rows, end_of(end, len(rows))]), f"{name}, with its end probability,"
-        rows = normalised(rows, name)
-        vars(self).update(_pattern=Pattern.of(rows[:, : len(rows)]), n_states=len(rows))
+        rows, states = normalised(rows, name), len(rows)
+        vars(self).update(_pattern=Pattern.of(rows[:, :states]), n_states=states)
         vars(self).update(self._views_of(rows))
 
     def _views_of(self, rows: FloatArray) -> dict[str, Any]:
-        matrix, end = rows[:, : len(rows)], rows[:, -1] if rows.shape[1] > len(rows) else None
+        matrix, end = (rows, None) if rows.shape[1] == self.n_states else (rows[:, :-1], rows[:, -1])
         weights = self._pattern.weights(matrix)
         return {"_rows": rows, "matrix": matrix, "end": end, "_operator": matrix, "_weights": weights}
 
@@ -63,7 +63,7 @@ class Fixed(Dynamics, abstract=True):
         """The laws one step later, given that the chain goes on. Zeros where it cannot."""
         return laws @ self._operator if self.end is None else going_on(laws @ self._operator)
 
-    @cached_property
+    @property
     def _staying(self) -> FloatArray:
         """Each state's chance that the sequence goes on."""
         return self._pattern.by_source(self._weights)
@@ -78,8 +78,8 @@ class Fixed(Dynamics, abstract=True):
 
     def stationary(self, states: Names | None = None) -> FloatArray:
         if not self._solved:
-            if self.end is not None and not self._staying.all():
-                name = self._staying.argmin().item() if states is None else states.names[self._staying.argmin()]
+            if self.end is not None and (last := np.flatnonzero(self._staying == 0).tolist()):
+                name = last[0] if states is None else states.names[last[0]]
                 raise ModelError(f"State {name!r} always ends the sequence, so there is no stationary law.")
             self._solved.append(stationary_law(self._given_going_on(), states))
         return self._solved[0].copy()

@@ -20,17 +20,21 @@ def stationary_law(moves: Any, states: Names | None = None) -> FloatArray:
             f"The stationary law of a dense matrix is found for up to {_MOST_DENSE_STATES:,} states, not {count:,}."
         )
     # Where every move is possible, as is usual, SciPy's import is spared.
-    if is_dense and np.count_nonzero(moves) - np.count_nonzero(moves.diagonal()) == count * (count - 1):
-        return eliminated(np.array(moves, np.float64, order="C"), count, count, count)
+    if is_dense and (moves.all() or (moves != 0)[~np.eye(count, dtype=bool)].all()):
+        return _dense_law(moves)
     members, law = _closed_class(moves, states or Names(None, count, "state")), np.zeros(count)
     if is_dense:
-        closed = np.ascontiguousarray(moves[np.ix_(members, members)], np.float64)
-        law[members] = eliminated(closed, len(closed), len(closed), len(closed))
+        law[members] = _dense_law(moves[np.ix_(members, members)])
     else:
         from wonham.transitions.sparse.balance import balanced
 
         law[members] = balanced(moves.tocsr()[members][:, members])
     return law
+
+
+def _dense_law(moves: FloatArray) -> FloatArray:
+    count = len(moves)
+    return eliminated(np.array(moves, np.float64, order="C"), count, stride=count, reach=count)
 
 
 def _closed_class(moves: Any, states: Names) -> IntArray:

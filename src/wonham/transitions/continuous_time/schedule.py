@@ -14,7 +14,7 @@ from wonham.data.covariates import Inputs, covariates, later_rows
 _TABLE = 2**22  # numbers, at most, in the matrices that are kept for a whole pass
 _MOST_DISTINCT = 2**16
 _AT_ONCE = _MOST_DISTINCT + 1  # rows, so that the first block can show that all differ
-_FEW_ROWS = 128  # whose matrices take less time than a search for repeats
+_FEW_ROWS, _FEW_STATES = 128, 6  # whose matrices take less time than a search for repeats
 
 
 class Spans(NamedTuple):
@@ -33,7 +33,7 @@ class Schedule:
         self.is_uniform = clock.is_regular and inputs is None and watched is None
         self.picks: Array | None = None
         self.distinct: Spans | None = None
-        if self.is_uniform or self.rows <= _FEW_ROWS:
+        if self.is_uniform or not self.rows or (self.rows <= _FEW_ROWS and states <= _FEW_STATES):
             return
         columns = [] if inputs is None else list(inputs.T)
         keys = [clock.gaps, *(column.__getitem__ for column in columns + ([] if watched is None else [watched]))]

@@ -42,12 +42,9 @@ class Stepwise(Dynamics, abstract=True):
         """As `Varying.tally`. It must be linear in `shares`, each a weight times the gradient with respect to it."""
 
     def course(self, data: Data, start: Start) -> Steps:
-        rows = data.n_rows
-        starts = data.offsets[:-1]
-        firsts = starts if len(starts) and starts[-1] < rows else np.minimum(starts, max(0, rows - 1))
-        # An empty sequence starts where the next does, or else at the end.
-        unused = starts[:0] if start.initial is None else starts if firsts is starts else starts[starts < rows]
-        return Steps(rows, firsts, self.drive(data, unused))
+        rows, starts = data.n_rows, data.offsets[:-1]
+        unused = starts[:0] if start.initial is None else starts[starts < rows]
+        return Steps(rows, np.minimum(starts, max(0, rows - 1)), self.drive(data, unused))
 
     def chain(self, start: Start, course: Steps) -> Chain:
         varying = Varying(
