@@ -99,6 +99,21 @@ def test_merged_paths_keep_the_quantiles(monkeypatch):
     assert merged.mean[-1] == pytest.approx((weights @ means).item())
 
 
+def test_quantiles_far_ahead_agree_with_a_simulation():
+    """Many lags and little noise leave the paths far apart."""
+    random, draws, levels = np.random.default_rng(0), 200_000, np.array([0.01, 0.25, 0.5, 0.75, 0.99])
+    lags, intercept, std = random.normal(0, 0.15, (3, 8)) + np.eye(1, 8) / 2, np.array([3, -1, 0]), np.r_[1, 1, 3] / 10
+    model = wh.HMM(0.85 * np.eye(3) + 0.05, wh.Autoregressive(lags, intercept=intercept, std=std))
+    y = model.simulate(30, seed=0).observations
+    states, latest = random.choice(3, draws, p=model.filter(y).probabilities[-1]), np.tile(y[:-9:-1], (draws, 1))
+    for _ in range(16):
+        states = np.where(random.random(draws) < 0.15, random.integers(3, size=draws), states)
+        values = random.normal(intercept[states] + (lags[states] * latest).sum(axis=1), std[states])
+        latest = np.column_stack([values, latest[:, :-1]])
+    reached = (values[:, None] <= model.forecast(y, steps=16).quantile(levels)[-1]).mean(axis=0)
+    assert (np.abs(reached - levels) < 4 * np.sqrt(levels * (1 - levels) / draws)).all()
+
+
 @each_form
 @pytest.mark.parametrize("lag", [0, 2])
 def test_streams(form, lag):

@@ -110,6 +110,11 @@ def test_a_response_outside_the_support_is_named(response, value):
             verb(wh.Data([1, value, 0], inputs=[0.0, 1.0, 2.0]))
 
 
+def test_a_noise_whose_precision_overflows():
+    model = wh.HMM([[1.0]], wh.Regression([0], [[2]], 1e-200))
+    assert_allclose(model.log_likelihood(wh.Data([0.0], inputs=[0.0])), stats.norm.logpdf(0, 0, 1e-200))
+
+
 def test_regressions_within_other_emissions():
     parts = {
         "level": wh.Autoregressive([[0.5], [0.2]], intercept=[0, 3], std=1),

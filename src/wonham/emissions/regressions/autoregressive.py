@@ -1,6 +1,6 @@
 """Observations that depend on those before them, in a way that switches with the state."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -12,26 +12,23 @@ from wonham.arrays import Array, FloatArray, IntArray
 from wonham.data import Data
 from wonham.data.covariates import inputs_to_learn
 from wonham.emissions.numerics.channels import layout_of
+from wonham.emissions.numerics.covariances import correlated_noise, triangular_inverse
 from wonham.emissions.numerics.quantiles import mixture_quantiles
 from wonham.emissions.outlook import Outlook
 from wonham.emissions.regressions.design import Design, PooledFit
 from wonham.emissions.regressions.histories import MOST_HISTORIES, Histories, states_in
-from wonham.emissions.regressions.lagged import recur, resting, with_past
-from wonham.emissions.regressions.least_squares import NormalResponse, kronecker
-from wonham.emissions.regressions.linear import Linear, LinearStatistics, Values
+from wonham.emissions.regressions.lagged import recur, with_past
+from wonham.emissions.regressions.linear import Linear
 from wonham.emissions.regressions.mean_adjusted import MeanAdjusted
-from wonham.emissions.regressions.projection import Components, Recurrence, projected
+from wonham.emissions.regressions.projection import Components, Recurrence, at_rest, projected
 from wonham.emissions.regressions.table import any_seen, table_of
+from wonham.emissions.regressions.terms import Terms
 from wonham.emissions.training import Training
 from wonham.engine.chain import Chain
 from wonham.engine.normal import MOST_CHANNELS
 from wonham.errors import ModelError
 from wonham.parameters.checks import flag, numbers, whole_number
-from wonham.parameters.constraints import Update
 from wonham.parameters.domains import REAL, Parameter, Pivot
-from wonham.parameters.freedom import Freedom
-
-_LAGS = ("lags",)
 
 
 class Autoregressive(Linear):
@@ -48,6 +45,8 @@ class Autoregressive(Linear):
     lags: FloatArray
     intercept: Any = None
     mean: Any = None
+    _level_terms: Terms
+    _lag_terms: Terms
 
     def __init__(
         self,
@@ -68,7 +67,9 @@ class Autoregressive(Linear):
         given = numbers(lags, "lags", REAL, [len(matrix) + 2], f"of shape {axes}")
         order = given.shape[1]
         vars(self).update(lags=self._for_each_state(given, "lags", (order, *matrix)), memory=order)
-        vars(self).update(_terms=self._terms + _LAGS)
+        levels, shapes = self._terms, {"lags": (order, *matrix)}
+        vars(self).update(_level_terms=levels, _lag_terms=Terms(self.channels, shapes, levels.width))
+        vars(self).update(_terms=Terms(self.channels, {**levels.shapes, **shapes}))
         self._take_noise(std, covariance, order * self.channels + self._n_inputs * (1 if mean is None else order + 1))
         if mean is not None and self.n_states ** (order + 1) > MOST_HISTORIES:
             raise ModelError(
@@ -89,28 +90,16 @@ class Autoregressive(Linear):
         histories = Histories(chain, self.order)
         return histories, histories.states
 
-    def _packed(self, arrays: Mapping[str, Array], names: tuple[str, ...]) -> Array:
-        if self._shape and "lags" in names:
-            arrays = {**arrays, "lags": arrays["lags"].swapaxes(1, 2)}
-        return super()._packed(arrays, names)
+    def _response_for(self, weights: FloatArray) -> Any:
+        if self.mean is None:
+            return super()._response_for(weights)
+        return MeanAdjusted(weights, self._whitening, self._level_terms, self._lag_terms)
 
-    def _unpacked(self, weights: FloatArray, names: tuple[str, ...]) -> Values:
-        values = super()._unpacked(weights, names)
-        if self._shape and "lags" in names:
-            values["lags"] = values["lags"].reshape(self.n_states, self.channels, -1, self.channels).swapaxes(1, 2)
-        return values
-
-    @cached_property
-    def _forms(self) -> dict[Design, MeanAdjusted]:
-        return {}
-
-    def _adjusted(self, design: Design) -> MeanAdjusted:
-        if design not in self._forms:
-            self._forms[design] = MeanAdjusted(self._centred(self._terms[:-1], design), self._packed(vars(self), _LAGS))
-        return self._forms[design]
-
-    def _weights(self, design: Design) -> FloatArray:
-        return super()._weights(design) if self.mean is None else self._adjusted(design).weights
+    def _centred(self, design: Design) -> FloatArray:
+        if self.mean is None:
+            return super()._centred(design)
+        levels, lags = self._weights[..., self._level_terms.columns], self._weights[..., self._lag_terms.columns]
+        return np.concatenate([design.centred(levels), lags], axis=2)
 
     def _table(self, data: Data) -> FloatArray:
         y, order, is_adjusted = self._observed(data), self.order, self.mean is not None
@@ -119,51 +108,51 @@ class Autoregressive(Linear):
         return table_of(x, y, order, order * is_adjusted, usable)
 
     def _recurrence(self, x: FloatArray, y: FloatArray) -> Recurrence:
-        own = self._predictors(x, self._packed(vars(self), self._terms[:-1]))
-        none, root = np.broadcast_to(0.0, own.shape), self._noise.root
+        own = self._predictors(x, self._level_terms.packed(vars(self)))
+        none, root = np.broadcast_to(0.0, own.shape), self._root
         drift, level = (own, none) if self.mean is None else (none, own)
-        return Recurrence(self._packed(vars(self), _LAGS), root @ root.mT, drift, level, y)
+        return Recurrence(self._lag_terms.packed(vars(self)), root @ root.mT, drift, level, y)
 
-    @property
-    def _noise(self) -> NormalResponse:
-        return NormalResponse(np.zeros((self.n_states, self.channels, 1)), self._whitening)
+    @cached_property
+    def _root(self) -> FloatArray:
+        """The Cholesky factor of each state's noise."""
+        return triangular_inverse(self._whitening)
 
     def simulate(self, states: IntArray, random: np.random.Generator, rows: Data) -> Array:
         path = np.arange(len(states)), states
         recurrence = self._recurrence(self._inputs_of(rows)[: len(states)], np.empty((0, self.channels)))
-        values = recur(
-            recurrence.lags, states, recurrence.drift[path], self._noise.draw(recurrence.drift[path], states, random)
-        )
+        drift = recurrence.drift[path]
+        values = recur(recurrence.lags, states, drift, drift + correlated_noise(self._root, states, random))
         return (values + recurrence.level[path]).reshape(-1, *self._shape)
 
     def _projected(self, outlook: Outlook, means_only: bool) -> Iterator[tuple[FloatArray, FloatArray, FloatArray]]:
         """Each sequence goes on from its last `order` complete rows, or else starts at rest."""
-        whole, chain, order = outlook.whole, outlook.chain(), self.order
-        y, offsets = self._observed(whole), whole.offsets
-        ends = offsets[1:] - outlook.future.lengths
-        rows = np.arange(whole.n_rows)
-        firsts = np.maximum(offsets[:-1], np.maximum.accumulate(rows * with_past(y, whole, order))[ends])
-        lows = np.where(firsts > offsets[:-1], firsts - order, firsts)
+        whole, chain = outlook.whole, outlook.chain()
+        y, rows = self._observed(whole), np.arange(whole.n_rows)
+        starts, stops = whole.offsets[:-1], whole.offsets[1:]
+        # In each sequence the complete rows run from `low` up to `first`, and those to come from `end` up to `stop`.
+        ends = stops - outlook.future.lengths
+        firsts = np.maximum(starts, np.maximum.accumulate(rows * with_past(y, whole, self.order))[ends])
+        lows = np.where(firsts > starts, firsts - self.order, firsts)
         x = self._inputs_of(whole, rows >= np.repeat(firsts if self.mean is None else lows, whole.lengths))
-        for low, first, end, stop in zip(lows, firsts, ends, offsets[1:], strict=True):
+        for low, first, end, stop in zip(lows, firsts, ends, stops, strict=True):
             if (law := outlook.predicted(first)) is None:
-                raise ModelError(f"A stream forecasts the observations only once its last {order} are complete.")
-            recurrence, states = self._recurrence(x[first:stop], y[first:end]), np.flatnonzero(law)
-            owners = np.arange(chain.states) if chain.owners is None else chain.owners
-            values = np.broadcast_to(y[low:first][::-1], (len(states), first - low, self.channels))
-            weights = law[states]
-            if self.mean is not None:
-                histories = states_in(self.n_states, order)[states]
-                levels = self._recurrence(x[low:first], y).level[::-1]
-                values, states = (
-                    values - levels[np.arange(first - low), histories[:, 1 : 1 + first - low]],
-                    histories[:, 0],
-                )
+                raise ModelError(f"A stream forecasts the observations only once its last {self.order} are complete.")
+            recurrence = self._recurrence(x[first:stop], y[first:end])
+            mixture = self._after(law, x[low:first], y[low:first])
             if low == first:
-                values = np.tile(resting(recurrence.lags, recurrence.drift[0]), order)[owners[states]]
-            size = order * self.channels
-            mixture = Components(weights, states, values.reshape(-1, size), np.zeros((len(states), size, size)))
+                mixture = at_rest(mixture, recurrence, chain)
             yield from projected(mixture, recurrence, chain, first, means_only)
+
+    def _after(self, law: FloatArray, x: FloatArray, y: FloatArray) -> Components:
+        """What is known at the row after some complete ones, given the law of the lifted chain's state there."""
+        states = np.flatnonzero(law)
+        weights, values = law[states], np.broadcast_to(y[::-1], (len(states), *y.shape))
+        if self.mean is not None:
+            histories, levels = states_in(self.n_states, self.order)[states], self._recurrence(x, y).level[::-1]
+            states, values = histories[:, 0], values - levels[np.arange(len(y)), histories[:, 1 : 1 + len(y)]]
+        size = self.order * self.channels
+        return Components(weights, states, values.reshape(len(states), -1), np.zeros((len(states), size, size)))
 
     def forecast_means(self, outlook: Outlook) -> FloatArray:
         with np.errstate(all="ignore"):  # an explosive process overflows
@@ -215,44 +204,11 @@ class Autoregressive(Linear):
         slopes = pooled.slopes[:, : self._n_inputs + self.order * self.channels]
         return np.column_stack([pooled.level - slopes[:, : self._n_inputs] @ pooled.centre[: self._n_inputs], slopes])
 
-    def _lag_columns(self) -> slice:
-        return slice(self._n_inputs, self._n_inputs + self.order * self.channels)
-
     def parameters(self, training: Training) -> dict[str, Parameter]:
         design, parameters = training.extra[0], super().parameters(training)
-        shape, columns = (self.order, 1, self.channels) if self._shape else (self.order,), self._lag_columns()
+        shape = (self.order, 1, self.channels) if self._shape else (self.order,)
+        columns = slice(self._n_inputs, self._n_inputs + self._lag_terms.width)
         units = design.noise.reshape(-1, *[1] * len(self._shape)) / design.spread[columns].reshape(shape)
         pivot = Pivot("intercept", design.centre[columns].reshape(shape), (1, 3) if self._shape else (1,))
         parameters["lags"] = Parameter(self.lags, REAL, units, pivot=pivot if self.mean is None else None)
-        return {name: parameters[name] for name in (*self._terms, *(parameters.keys() - self._terms))}
-
-    def _least_squares(self, statistics: LinearStatistics, update: Update) -> Values:
-        """In the mean-adjusted form, the levels given the lags, and then the lags given the levels."""
-        if self.mean is None:
-            return super()._least_squares(statistics, update)
-        (design, products), names = statistics, self._terms[:-1]
-        form, precision = self._adjusted(design), self._response(design).precision
-        slope = form.along_levels(precision @ products.of_residuals(form.weights)[0])
-        curvature = form.curvature_of_levels(precision, products.of_terms)
-        values = self._moved(self._freedom(update, names, design).step(curvature, slope), names)
-
-        form, blocks = self.replaced(values)._adjusted(design), (update.block("lags"),)
-        if blocks not in design.freedoms:
-            units = design.noise[:, None] / design.spread[self._lag_columns()]
-            design.freedoms[blocks] = Freedom(self._packed({"lags": blocks[0].numbers}, _LAGS), units, None)
-        slope = self._by_state(precision @ products.of_residuals(form.weights)[0] @ form.deviations.mT)
-        squares = self._by_state(form.deviations @ products.of_terms @ form.deviations.mT)
-        curvature = kronecker(precision[:: len(precision) // self.n_states], squares)
-        return values | self._moved(design.freedoms[blocks].step(curvature, slope), _LAGS)
-
-    def _gradient_of_terms(self, slope: FloatArray, design: Design) -> Values:
-        if self.mean is None:
-            return super()._gradient_of_terms(slope, design)
-        form = self._adjusted(design)
-        of_lags = self._unpacked(self._by_state(slope @ form.deviations.mT), _LAGS)
-        return self._uncentred(form.along_levels(slope), self._terms[:-1], design) | of_lags
-
-    def ranks(self) -> FloatArray:
-        if self.mean is None or self._usual is None:
-            return super().ranks()
-        return self._centred(self._terms[:-1], self._usual)[:, 0, 0]
+        return {name: parameters[name] for name in self._terms.names} | parameters

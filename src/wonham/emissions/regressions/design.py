@@ -7,9 +7,10 @@ import numpy as np
 
 from wonham.arrays import FloatArray
 from wonham.data.covariates import centre_and_spread
+from wonham.emissions.regressions.terms import Terms, Values
 from wonham.errors import DataError
-from wonham.parameters.constraints import Block
-from wonham.parameters.freedom import Freedom
+from wonham.parameters.constraints import Block, Update
+from wonham.parameters.freedom import Freedom, numbered
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,9 +23,27 @@ class Design:
     noise: FloatArray  # the response's spread about one regression for all the states: the predictor's unit
     freedoms: dict[tuple[Block, ...], Freedom] = field(default_factory=dict)
 
-    @staticmethod
-    def raw(regressors: int, channels: int) -> "Design":
-        return Design(np.zeros(regressors), np.ones(regressors), np.zeros(channels), np.ones(channels))
+    def centred(self, weights: FloatArray, is_change: bool = False) -> FloatArray:
+        """Weights of the first terms, from the intercept on; or a change in them."""
+        centred = weights.copy()
+        shift = weights[..., 1:] @ self.centre[: weights.shape[2] - 1]
+        centred[..., 0] += shift if is_change else shift - self.level
+        return centred
+
+    def uncentred(self, slope: FloatArray, terms: Terms) -> Values:
+        """A gradient in those centred weights, as one in the parameters."""
+        slope = slope.copy()
+        slope[..., 1:] += slope[..., :1] * self.centre[: terms.width - 1]
+        return terms.unpacked(slope)
+
+    def freedom(self, terms: Terms, update: Update) -> Freedom:
+        blocks = tuple(map(update.block, terms.names))
+        if blocks not in self.freedoms:
+            entries = terms.packed(dict(zip(terms.names, numbered(blocks), strict=True)))
+            units = self.noise[:, None] / np.append(1.0, self.spread)[terms.columns]
+            centre = None if terms.columns.start else self.centre[: terms.width - 1]
+            self.freedoms[blocks] = Freedom(entries, units, centre)
+        return self.freedoms[blocks]
 
 
 class PooledFit(NamedTuple):

@@ -6,7 +6,6 @@ import numpy as np
 
 from wonham.arrays import Array, FloatArray, IntArray
 from wonham.data import Data
-from wonham.emissions.regressions.projection import companions
 from wonham.engine.simd import Bytes, Floats, Ints, Kernel
 from wonham.errors import ModelError
 
@@ -26,6 +25,12 @@ def with_past(y: FloatArray, data: Data, order: int) -> Array:
     has_past = np.empty(len(y), bool)
     _mark.run(y, y.shape[1], np.ascontiguousarray(data.offsets, np.int64), order, has_past)
     return has_past
+
+
+def companions(lags: FloatArray) -> FloatArray:
+    """The matrices that take the latest values one row on."""
+    states, channels, size = lags.shape
+    return np.concatenate([lags, np.broadcast_to(np.eye(size - channels, size), (states, size - channels, size))], 1)
 
 
 def resting(lags: FloatArray, drift: FloatArray) -> FloatArray:

@@ -12,9 +12,14 @@ import numpy as np
 
 from wonham.arrays import FloatArray, IntArray
 from wonham.emissions.numerics.covariances import correlated_noise, mirrored, triangular_inverse
+from wonham.emissions.regressions.design import Design
+from wonham.emissions.regressions.terms import Terms, Values
 from wonham.emissions.training import Tally
 from wonham.engine.evidence import Scorer
 from wonham.engine.normal import normal_scorer
+from wonham.parameters.constraints import Update
+
+_ROOT_2PI = math.sqrt(2 * math.pi)
 
 
 def kronecker(outer: FloatArray, inner: FloatArray) -> FloatArray:
@@ -53,24 +58,21 @@ class NormalResponse:
 
     def __init__(self, weights: FloatArray, whitening: FloatArray) -> None:
         self.weights, self.whitening = weights, whitening
+        self._peak = np.add.reduce(np.log(whitening.diagonal(0, 1, 2) / _ROOT_2PI), 1)
 
     @cached_property
     def precision(self) -> FloatArray:
         return self.whitening.mT @ self.whitening
 
     @cached_property
-    def _peak(self) -> FloatArray:
-        return np.add.reduce(np.log(self.whitening.diagonal(0, 1, 2) / math.sqrt(2 * math.pi)), 1)
-
-    @cached_property
     def scorer(self) -> Scorer:
         states, channels, terms = self.weights.shape
         width = terms - 1 + channels
         mean, whitening = np.zeros((states, width)), np.zeros((states, width, width))
-        mean[:, -channels:] = self.weights[..., 0]
-        whitening[:, -channels:, :-channels] = -self.whitening @ self.weights[..., 1:]
-        whitening[:, -channels:, -channels:] = self.whitening
-        return normal_scorer(mean, whitening, whitening.mT @ whitening, self._peak)
+        mean[:, -channels:], rows = self.weights[..., 0], whitening[:, -channels:]
+        rows[..., :-channels], rows[..., -channels:] = -self.whitening @ self.weights[..., 1:], self.whitening
+        with np.errstate(over="ignore"):  # the precision is read only to fill in a missing channel
+            return normal_scorer(mean, whitening, rows.mT @ rows, self._peak)
 
     def tally(self, values: FloatArray) -> Tally:
         return Tally(self.scorer, values, len(self.weights) * (values.shape[1] + 1) ** 2)
@@ -81,11 +83,28 @@ class NormalResponse:
 
     def expected(self, products: Products) -> FloatArray:
         squares = products.of_residuals(self.weights)[1]
-        return products.weight * self._peak - (self.precision * squares).sum(axis=(1, 2)) / 2
+        return self.by_state(products.weight * self._peak - (self.precision * squares).sum(axis=(1, 2)) / 2)
 
-    def curvature(self, products: Products) -> FloatArray:
-        """The negative Hessian in each state's weights."""
-        return kronecker(self.precision, products.of_terms)
+    def by_state(self, amounts: FloatArray) -> FloatArray:
+        """From the states that the scorer tells apart to the user's."""
+        return amounts
+
+    def least_squares(
+        self, products: Products, design: Design, terms: Terms, update: Update
+    ) -> tuple[FloatArray, FloatArray]:
+        """The best change in the parameters' weights given the noise, and each state's squared residuals after it."""
+        freedom, crosses = design.freedom(terms, update), products.of_residuals(self.weights)[0]
+        if terms.channels > 1 and freedom.is_whole:
+            # The noise then drops out, and each channel has a small system of its own.
+            variances = design.noise[:, None] ** 2
+            change = freedom.step(products.of_terms[:, None] / variances[..., None], crosses / variances)
+        else:
+            change = freedom.step(kronecker(self.precision, products.of_terms), self.precision @ crosses)
+        return change, products.of_residuals(self.weights + design.centred(change, is_change=True))[1]
+
+    def gradient(self, slope: FloatArray, design: Design, terms: Terms) -> Values:
+        """From one in `weights`."""
+        return design.uncentred(slope, terms)
 
     # These take predictors as [row, state, channel], or along a path as [row, channel].
 

@@ -5,55 +5,102 @@ s, the predictor is L[s_0] u_0 + sum over k of lags[s_0, k] (y_k - L[s_k] u_k), 
 back. It is linear in the levels given the lags, and in the lags given the levels.
 """
 
-from functools import cached_property, lru_cache
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
-from wonham.arrays import FloatArray
+from wonham.arrays import FloatArray, IntArray
+from wonham.emissions.regressions.design import Design
 from wonham.emissions.regressions.histories import states_in
+from wonham.emissions.regressions.least_squares import NormalResponse, Products, kronecker
+from wonham.emissions.regressions.terms import Terms, Values
+from wonham.parameters.constraints import Update
+
+
+class _Layout(NamedTuple):
+    """The rows that a history spans are in the order of the columns: 1 back, 2 back and so on, and last the current.
+
+    The columns are the terms and then the response.
+    """
+
+    states: IntArray  # [history, row]
+    is_in: FloatArray  # [history, state, 1, 1, row]: 1 where the row is in that state
+    inputs: FloatArray  # [row, entry of u, column]: picks each u
+    values: FloatArray  # [value, column]: picks each row's channels
+    unit: FloatArray  # [history, channel, channel]: the identity
 
 
 @lru_cache(maxsize=8)
-def _selectors(order: int, channels: int, inputs: int) -> tuple[FloatArray, FloatArray]:
-    """Among the terms: each u_k as [lag, entry, term], and the earlier values as [entry, term]."""
-    values = order * channels
-    terms = np.eye(1 + values + (order + 1) * inputs)
-    firsts = [1, *(1 + values + lag * inputs for lag in range(1, order + 1))]
-    return terms[[[0, *range(first, first + inputs)] for first in firsts]], terms[1 + inputs : 1 + inputs + values]
+def _layout(states: int, order: int, channels: int, inputs: int) -> _Layout:
+    lagged = order * channels
+    columns = np.eye(1 + lagged + (order + 1) * inputs + channels)
+    firsts = [*(1 + lagged + lag * inputs for lag in range(1, order + 1)), 1]
+    histories = np.roll(states_in(states, order), -1, axis=1)
+    return _Layout(
+        histories,
+        1.0 * (histories[:, None, None, None] == np.arange(states)[:, None, None, None]),
+        columns[[[0, *range(first, first + inputs)] for first in firsts]],
+        np.vstack([columns[1 + inputs : 1 + inputs + lagged], columns[-channels:]]),
+        np.tile(np.eye(channels), (len(histories), 1, 1)),
+    )
 
 
-class MeanAdjusted:
-    """`levels` is [state, channel, 1 + input], and `lags` [state, channel, earlier value]."""
+class MeanAdjusted(NormalResponse):
+    """`own` has each state's centred weights: those of the `levels`, and then those of the `lags`."""
 
-    def __init__(self, levels: FloatArray, lags: FloatArray) -> None:
-        states, channels, width = levels.shape
-        order = lags.shape[2] // channels
-        self._states, self._histories = states, states_in(states, order)
-        self._inputs, earlier = _selectors(order, channels, width - 1)
-        self._lags = lags.repeat(len(self._histories) // states, axis=0)
-        at_lags = levels[self._histories] @ self._inputs
-        # [history, earlier value, term]: each earlier value less its level. Also the weights' derivative by the lags.
-        self.deviations = earlier - at_lags[:, 1:].reshape(len(at_lags), *earlier.shape)
-        self.weights = at_lags[:, 0] + self._lags @ self.deviations
+    def __init__(self, own: FloatArray, whitening: FloatArray, levels: Terms, lags: Terms) -> None:
+        states, channels, _ = own.shape
+        self._level_terms, self._lag_terms = levels, lags
+        self._levels, self._lags = own[..., levels.columns], own[..., lags.columns]
+        self._layout = _layout(states, lags.width // channels, channels, levels.width - 1)
+        self._pasts = pasts = self._layout.states.shape[0] // states
+        # [history, channel, value]: what turns the values less their levels into the noise.
+        self._filters = np.concatenate([-self._lags.repeat(pasts, axis=0), self._layout.unit], axis=2)
+        self._deviations = self._less(self._levels)
+        super().__init__(-(self._filters @ self._deviations[..., :-channels]), whitening.repeat(pasts, axis=0))
 
-    @cached_property
-    def by_levels(self) -> FloatArray:
+    def _less(self, levels: FloatArray) -> FloatArray:
+        """[history, value, column]: each value less its level."""
+        states, _, inputs, values, _ = self._layout
+        return values - (levels[states] @ inputs).reshape(-1, *values.shape)
+
+    def _by_levels(self) -> FloatArray:
         """The weights' derivative: [history, entry of the levels, channel, term]."""
-        count, channels, _ = self._lags.shape
-        filters = np.empty((count, channels, channels + self._lags.shape[2]))
-        filters[..., :channels], filters[..., channels:] = np.eye(channels), -self._lags
-        # [history, state, level's channel, channel, lag]
-        within = self._histories[:, None, None, None] == np.arange(self._states)[:, None, None, None]
-        filters = within * filters.reshape(count, 1, channels, -1, channels).transpose(0, 1, 4, 2, 3)
-        lags, entries, terms = self._inputs.shape
-        product = filters.reshape(-1, lags) @ self._inputs.reshape(lags, -1)
+        (count, channels, _), inputs = self._filters.shape, self._layout.inputs[..., : self.weights.shape[2]]
+        rows, entries, terms = inputs.shape
+        # [history, state, level's channel, channel, row]
+        filters = self._layout.is_in * self._filters.reshape(count, 1, channels, -1, channels).transpose(0, 1, 4, 2, 3)
+        product = filters.reshape(-1, rows) @ inputs.reshape(rows, -1)
         return product.reshape(count, -1, channels, entries, terms).swapaxes(2, 3).reshape(count, -1, channels, terms)
 
-    def along_levels(self, slope: FloatArray) -> FloatArray:
+    def _along_levels(self, by_levels: FloatArray, slope: FloatArray) -> FloatArray:
         """A gradient in the histories' weights, as one in the levels."""
-        return np.einsum("hidt,hdt->i", self.by_levels, slope).reshape(self._states, slope.shape[1], -1)
+        return np.add.reduce(by_levels * slope[:, None], (0, 2, 3)).reshape(self._levels.shape)
 
-    def curvature_of_levels(self, precision: FloatArray, products: FloatArray) -> FloatArray:
-        bent = precision[:, None] @ self.by_levels @ products[:, None]
-        rows = (*bent.shape[:2], -1)
-        return np.add.reduce(bent.reshape(rows) @ self.by_levels.reshape(rows).mT)
+    def by_state(self, amounts: FloatArray) -> FloatArray:
+        return np.add.reduce(amounts.reshape(-1, self._pasts, *amounts.shape[1:]), 1)
+
+    def least_squares(
+        self, products: Products, design: Design, terms: Terms, update: Update
+    ) -> tuple[FloatArray, FloatArray]:
+        """The levels given the lags, and then the lags given the levels."""
+        by_levels = self._by_levels()
+        slope = self._along_levels(by_levels, self.precision @ products.of_residuals(self.weights)[0])
+        bent, flat = self.precision[:, None] @ by_levels @ products.of_terms[:, None], (*by_levels.shape[:2], -1)
+        curvature = np.add.reduce(bent.reshape(flat) @ by_levels.reshape(flat).mT)
+        of_levels = design.freedom(self._level_terms, update).step(curvature, slope)
+
+        # Less their levels, the values follow a plain regression in each state.
+        deviations = self._less(self._levels + design.centred(of_levels, is_change=True))
+        deviations[:, -terms.channels :, 0] += products.origin
+        plain = Products(np.zeros(self._lags.shape[:2]), self.by_state(deviations @ products.sums @ deviations.mT))
+        precision = self.precision[:: self._pasts]
+        slope = precision @ plain.of_residuals(self._lags)[0]
+        of_lags = design.freedom(self._lag_terms, update).step(kronecker(precision, plain.of_terms), slope)
+        return np.concatenate([of_levels, of_lags], axis=2), plain.of_residuals(self._lags + of_lags)[1]
+
+    def gradient(self, slope: FloatArray, design: Design, terms: Terms) -> Values:
+        earlier = self._deviations[:, : -terms.channels, : -terms.channels]
+        of_levels = design.uncentred(self._along_levels(self._by_levels(), slope), self._level_terms)
+        return of_levels | self._lag_terms.unpacked(self.by_state(slope @ earlier.mT))

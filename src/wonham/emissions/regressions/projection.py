@@ -10,11 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from wonham.arrays import FloatArray, IntArray, above_zero
+from wonham.emissions.regressions.lagged import companions, resting
 from wonham.engine.chain import Chain
 
 _MOST_COMPONENTS = 2048
 _MOST_NUMBERS = 2**22  # in the components' covariances
-_FINEST = 1e-3  # cell within which components merge, in their own standard deviations
+_ALIKE = 1e-12  # a variance among places, below which a cell is not split
+_POWER = 0.75  # of a cell's weight in the choice of those to split; below 1, so that the tails have their share
 
 
 class Components(NamedTuple):
@@ -39,10 +41,15 @@ class Recurrence(NamedTuple):
     y: FloatArray  # [row, channel], for the first rows, which are past
 
 
-def companions(lags: FloatArray) -> FloatArray:
-    """The matrices that take the latest values one row on."""
-    states, channels, size = lags.shape
-    return np.concatenate([lags, np.broadcast_to(np.eye(size - channels, size), (states, size - channels, size))], 1)
+def _owners(chain: Chain) -> IntArray:
+    return np.arange(chain.states) if chain.owners is None else chain.owners
+
+
+def at_rest(mixture: Components, recurrence: Recurrence, chain: Chain) -> Components:
+    """With the values at which each component's state would settle."""
+    _, channels, size = recurrence.lags.shape
+    settled = np.tile(resting(recurrence.lags, recurrence.drift[0]), size // channels)
+    return mixture._replace(means=settled[_owners(chain)[mixture.states]])
 
 
 def projected(
@@ -52,8 +59,8 @@ def projected(
 
     `mixture` has the state at the recurrence's first row, which is the chain's row `first`, and the values before it.
     """
-    (states, channels, size), past, width = recurrence.lags.shape, len(recurrence.y), _FINEST
-    moving, owners = companions(recurrence.lags), np.arange(states) if chain.owners is None else chain.owners
+    (states, channels, size), past = recurrence.lags.shape, len(recurrence.y)
+    moving, owners = companions(recurrence.lags), _owners(chain)
     most = min(_MOST_COMPONENTS, _MOST_NUMBERS // (size * size * states))
     for row in range(len(recurrence.drift)):
         mixture = _branched(mixture, chain, first + row) if row else mixture
@@ -72,8 +79,7 @@ def projected(
         if means_only and row + 1 >= past:
             mixture = _merged(mixture, mixture.states)
         elif len(mixture.weights) > most:
-            cells, width = _cells(mixture, max(most, chain.states), width)
-            mixture = _merged(mixture, cells)
+            mixture = _merged(mixture, _cells(mixture, most))
 
 
 def _branched(mixture: Components, chain: Chain, row: int) -> Components:
@@ -97,17 +103,33 @@ def _given(mixture: Components, channel: int, values: FloatArray) -> Components:
     return mixture.taken(np.flatnonzero(mixture.weights))
 
 
-def _cells(mixture: Components, most: int, width: float) -> tuple[IntArray, float]:
-    """Each component's cell in about the finest grid that leaves at most `most`, and that grid's width."""
+def _places(mixture: Components) -> FloatArray:
+    """[coordinate, component]: the means and the spreads in the whole mixture's units, drawn together far out."""
+    apart = mixture.means - mixture.weights @ mixture.means
     variances = np.maximum(mixture.covariances.diagonal(0, 1, 2), 0.0)
-    usual = above_zero(mixture.weights @ variances)
-    # Far out, where there is little weight, the cells grow.
-    places = np.arcsinh((mixture.means - mixture.weights @ mixture.means) / np.sqrt(usual))
-    places = np.nan_to_num(np.hstack([places, np.log(variances / usual + 1e-6) / 2]), posinf=1e3, neginf=-1e3)
-    hashes, width = np.random.default_rng(0).integers(2**62, size=places.shape[1]), max(_FINEST, width / 1.3)
-    while len(np.unique(cells := np.rint(places / width).astype(np.int64) @ hashes + mixture.states)) > most:
-        width *= 1.3
-    return cells, width
+    units = 3 * np.sqrt(above_zero(mixture.weights @ (apart**2 + variances)))
+    places = np.arcsinh(np.vstack([(apart / units).T, (np.sqrt(variances) / units).T]))
+    return np.nan_to_num(np.ascontiguousarray(places), posinf=1e3, neginf=-1e3)
+
+
+def _cells(mixture: Components, most: int) -> IntArray:
+    """Each component's cell. From one for each state, the heavy and wide are halved until there are `most`."""
+    places, (states, cells) = _places(mixture), np.unique(mixture.states, return_inverse=True)
+    count = len(states)
+    while count < most:
+        weights = np.bincount(cells, mixture.weights, count)
+        shares = mixture.weights / weights[cells]
+        apart = np.array([own - np.bincount(cells, shares * own)[cells] for own in places])
+        variances = np.array([np.bincount(cells, shares * own**2, count) for own in apart])
+        widest = variances.max(axis=0)
+        order = np.argsort(-(weights**_POWER) * widest, kind="stable")
+        if not len(split := order[widest[order] > _ALIKE][: min(most - count, count // 2 + 1)]):
+            break
+        upper_halves = np.arange(count)
+        upper_halves[split] = count + np.arange(len(split))
+        is_above = apart[variances.argmax(axis=0)[cells], np.arange(len(cells))] > 0
+        cells, count = np.where(is_above, upper_halves[cells], cells), count + len(split)
+    return cells
 
 
 def _merged(mixture: Components, cells: IntArray) -> Components:

@@ -14,8 +14,9 @@ from wonham.emissions.numerics.quantiles import mixture_quantiles
 from wonham.emissions.outlook import Outlook
 from wonham.emissions.regressions.design import Design, PooledFit
 from wonham.emissions.regressions.glm import BernoulliResponse, GeneralisedResponse, PoissonResponse
-from wonham.emissions.regressions.linear import Linear, LinearStatistics, Values
+from wonham.emissions.regressions.linear import Linear, LinearStatistics
 from wonham.emissions.regressions.table import any_seen, table_of
+from wonham.emissions.regressions.terms import Values
 from wonham.errors import DataError, ModelError
 from wonham.parameters.constraints import Update
 from wonham.parameters.domains import Parameter
@@ -111,19 +112,19 @@ class Regression(Linear):
         if self._generalised is None:
             return super().maximised(statistics, update)
         (design, rows), response = statistics, self._response(statistics.design)
-        freedom, height = self._freedom(update, self._terms, design), response.expected(rows).sum()
+        freedom, height = design.freedom(self._terms, update), response.expected(rows).sum()
         change = freedom.step(response.curvature(rows), response.slope(rows), _LONGEST_STEP)
         for halvings in range(_HALVINGS):
-            values = self._moved(change / 2**halvings, self._terms)
+            values = self._terms.unpacked(self._weights + change / 2**halvings)
             if self.replaced(values).expected(statistics).sum() >= height - 1e-14 * abs(height):
                 return values
-        return {name: getattr(self, name) for name in self._terms}
+        return self._terms.unpacked(self._weights)
 
     def gradient(self, statistics: LinearStatistics, parameters: Mapping[str, Parameter]) -> Values:
         if self._generalised is None:
             return super().gradient(statistics, parameters)
         design, rows = statistics
-        return self._gradient_of_terms(self._response(design).slope(rows), design)
+        return design.uncentred(self._response(design).slope(rows), self._terms)
 
 
 def _name_of(response: Any) -> str:
