@@ -61,6 +61,7 @@ def test_it_is_the_filter_however_long_a_visit_lasts(kind, censored, gap):
         assert_close_laws(live.predicted, laws[600])
         assert_close_laws(live.forecast(steps=400).probabilities, laws[600:])
     assert_close_laws(model.filter(y).probabilities, laws[:600])
+    assert_close_laws(model.stream().forecast(steps=200).probabilities, by_every_age(model, np.full(200, np.nan))[0])
 
 
 @pytest.mark.parametrize("way", ["json", "toml", "pickle"])
@@ -160,3 +161,14 @@ def test_a_damaged_file_is_refused(changes, message, tmp_path):
     (tmp_path / "live.json").write_text(json.dumps(document))
     with pytest.raises(wh.ModelError, match=message):
         wh.load_stream(tmp_path / "live.json")
+
+
+def test_long_visits_elsewhere_do_not_bring_an_abandoned_state_back(monkeypatch):
+    """The shadow overrates every long visit, so it must let go of the paths that have joined the others."""
+    monkeypatch.setattr(ageing, "_LEAST_FOLLOWED", 100)
+    monkeypatch.setattr(ageing, "_FAR", 100)
+    chain = wh.SemiMarkov([[0, 1, 0], [0, 0, 1], [0, 1, 0]], wh.Poisson([2, 2, 2]))
+    model = wh.HMM(chain, wh.Gaussian([-2, 0, 30], 1), initial=0)
+    y = np.append(np.zeros(150), np.tile(np.repeat([0.0, 30], 120), 12))
+    assert_close_laws(fed(live := model.stream(), y, "extend")[-1], model.filter(y).probabilities[-1])
+    assert_close_logs(live.log_likelihood, model.log_likelihood(y))

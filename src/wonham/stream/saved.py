@@ -91,8 +91,10 @@ def totals(state: dict[str, Any], states: int) -> tuple[float, FloatArray]:
 
 
 def _heights(given: Any, states: int) -> tuple[int, ...]:
-    if not isinstance(given, list) or len(given) not in (0, states):
-        raise ModelError(f"ages holds {given!r:.60}; it must be a list with a number for each of {states} states.")
+    if not isinstance(given, list) or len(given) not in (0, states, 2 * states):
+        raise ModelError(
+            f"ages holds {given!r:.60}; it must be a list with one or two numbers for each of {states} states."
+        )
     return tuple(whole_number(height, "ages", 1, MOST_RUNGS) for height in given)
 
 

@@ -231,7 +231,7 @@ class Stream:
         self._recent.extend(saved.read_recent(state, min(self.steps, self._lag + 1) if self._lag else 0, self._running))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _resumed, (self._process, self._state())
+        return Stream, (self._process, self._lag), self._state()
 
     def __repr__(self) -> str:
         return f"Stream(steps={self.steps}, lag={self._lag}, log_likelihood={self.log_likelihood:.10g})"
@@ -243,18 +243,13 @@ def _is_row_of_numbers(y: Any, channels: int) -> bool:
     return type(y) in (list, tuple) and len(y) == channels and _PLAIN_NUMBERS.issuperset(map(type, y))
 
 
-def _resumed(process: Process, state: Any) -> Stream:
-    saved.check(state)
-    stream = Stream(process, state["lag"])
-    stream.__setstate__(state)
-    return stream
-
-
 def load_stream(path: PathLike) -> Stream:
     """Resume a stream that `Stream.save` wrote."""
     document = read_document(path)
     with naming(path):
         if "stream" not in document:
             raise ModelError("It holds a model but no stream; open it with load.")
-        state = document.pop("stream")
-        return _resumed(from_document(document), state)
+        saved.check(state := document.pop("stream"))
+        stream = Stream(from_document(document), state["lag"])
+        stream.__setstate__(state)
+        return stream

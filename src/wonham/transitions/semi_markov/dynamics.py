@@ -21,17 +21,8 @@ from wonham.parameters.constraints import Update
 from wonham.parameters.domains import LAW, Parameter
 from wonham.transitions.base import Dynamics, Start
 from wonham.transitions.semi_markov.durations import ParametricDurations, TabulatedDurations, durations_of
-from wonham.transitions.semi_markov.ladders import (
-    MOST_RUNGS,
-    Expanded,
-    Ladders,
-    Opening,
-    aged,
-    expanded,
-    log_ratio,
-    mixed,
-    visits_of,
-)
+from wonham.transitions.semi_markov.ladders import MOST_RUNGS, Expanded, Ladders, expanded, log_ratio, visits_of
+from wonham.transitions.semi_markov.openings import Opening, aged, mixed
 from wonham.transitions.stationary import stationary_gradient, stationary_law
 
 _JUMPS = "transition.jumps"
@@ -234,29 +225,40 @@ class SemiMarkov(Dynamics):
         """
         assert isinstance(expectations.pattern, Ladders)
         levels = self._levels(expectations.pattern.heights)
-        ages, openings = levels.shape[1], self._openings(start) if self._begins_earlier(start) else []
+        ages = levels.shape[1]
         jumps, visits = visits_of(expectations, ages)
         counts, met = np.zeros(levels.shape), np.zeros(self.n_states)  # of each level, and of division by the mean
         counts[:2] = visits[0]
-        for opening in openings:
-            own = visits[1] * np.exp(log_ratio(opening.weights(levels), mixed(openings, levels)))
-            counts[opening.level : opening.level + 2, opening.shift :] += own[:, : ages - opening.shift]
-            firsts = own.sum(axis=(0, 1))
-            if opening is not openings[0]:  # a jump into the first row, which ended the visit before it
-                flows = firsts * np.exp(log_ratio(self._first_jumps(openings[0]), opening.logs))
-                jumps, firsts = jumps + flows, flows.sum(axis=1)
-                counts[openings[0].level, 0] += firsts
-            elif start.initial is None and start.before is None:
-                visited, means = self._visited(), self._durations.means()
-                gains = firsts / above_zero(visited) - firsts.sum() * means / (visited @ means)
-                jumps = jumps + self.jumps * stationary_gradient(self.jumps - np.eye(len(jumps)), visited, gains)
-                firsts = firsts.sum() * self.stationary(None)
-            met += openings[0].level * firsts
+        if self._begins_earlier(start):
+            met = self._count_first_visits(visits[1], start, levels, jumps, counts)
         for level in (2, 1):
             shares = np.logaddexp.accumulate(log_ratio(logarithm(counts[level]), levels[level]))
             counts[level - 1] += np.exp(levels[level - 1] + shares)
         lengths = counts[0] - met * np.arange(1, ages + 1)[:, None] * np.exp(levels[0] - levels[2, 0])
         return jumps, lengths * ~self._durations.absorbing
+
+    def _count_first_visits(
+        self, visits: FloatArray, start: Start, levels: FloatArray, jumps: FloatArray, counts: FloatArray
+    ) -> FloatArray:
+        """Add their part to `jumps` and `counts`. Returns how often each state's mean duration divides their weight."""
+        openings = self._openings(start)
+        going_on, whole, met = openings[0], mixed(openings, levels), np.zeros(self.n_states)
+        for opening in openings:
+            own = visits * np.exp(log_ratio(opening.weights(levels), whole))
+            counts[opening.level : opening.level + 2, opening.shift :] += own[:, : levels.shape[1] - opening.shift]
+            firsts = own.sum(axis=(0, 1))
+            if opening is not going_on:  # a jump into the first row, which ended the visit before it
+                flows = firsts * np.exp(log_ratio(self._first_jumps(going_on), opening.logs))
+                jumps += flows
+                firsts = flows.sum(axis=1)
+                counts[going_on.level, 0] += firsts
+            elif start.before is None and start.initial is None:
+                visited, means = self._visited(), self._durations.means()
+                gains = firsts / above_zero(visited) - firsts.sum() * means / (visited @ means)
+                jumps += self.jumps * stationary_gradient(self.jumps - np.eye(len(jumps)), visited, gains)
+                firsts = firsts.sum() * self.stationary(None)
+            met += going_on.level * firsts
+        return met
 
     def maximised(
         self, expectations: Expectations, start: Start, course: Reach, update: Update, roughly: bool

@@ -9,7 +9,6 @@ Where durations have no limit, the top rung is a tail that leads to itself, and 
 """
 
 from functools import cached_property, lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,9 +17,11 @@ from wonham.engine.chain import Chain, Expectations, logarithm
 from wonham.engine.pattern import Pattern, padded
 from wonham.engine.simd import LANES
 from wonham.transitions.base import TooLong
+from wonham.transitions.semi_markov.openings import Opening, mixed
 
 MOST_RUNGS, _MOST_MOVES = 250_000, 2**22
 _LOG_NEGLIGIBLE = np.log(1e-14)
+_ALL = slice(None)
 
 
 class Ladders(Pattern):
@@ -33,11 +34,12 @@ class Ladders(Pattern):
                 f"Following visits of up to {heights.max():,} rows takes {rungs:,} pairs of a state and an age. The "
                 f"limits are {MOST_RUNGS:,} pairs and {_MOST_MOVES:,} moves among them."
             )
-        self.heights, lengths = heights, heights.repeat(each)
+        self.heights, self.each, lengths = heights, each, heights.repeat(each)
         feet = lengths.cumsum() - lengths
         self.feet = feet.reshape(-1, each)
         self.ladder = np.repeat(np.arange(len(lengths)), lengths)
-        self.owners, self.ages = self.ladder // each, np.arange(rungs) - feet[self.ladder]
+        self.owners, self.which = np.divmod(self.ladder, each)
+        self.ages = np.arange(rungs) - feet[self.ladder]
         is_top = self.ages == lengths[self.ladder] - 1
         self.tails = np.flatnonzero(is_top & has_tail[self.owners])
         self.climbing = np.flatnonzero(~is_top | has_tail[self.owners])
@@ -51,9 +53,10 @@ class Ladders(Pattern):
         table[self.ages, self.ladder] = amounts
         return table.reshape(ages, *self.feet.shape).transpose(2, 0, 1)
 
-    def taken_from(self, other: "Ladders", logs: FloatArray, is_taken: Array) -> FloatArray:
+    def taken_from(self, other: "Ladders", logs: FloatArray, is_taken: Array | slice = _ALL) -> FloatArray:
         """Log weights of some of another's rungs, as padded ones of these. A top rung takes all later ages."""
-        rungs = self.feet.ravel()[other.ladder] + np.minimum(other.ages, self.heights[other.owners] - 1)
+        feet = self.feet[other.owners, np.minimum(other.which, self.each - 1)]
+        rungs = feet + np.minimum(other.ages, self.heights[other.owners] - 1)
         own = np.full(padded(self.states, LANES), -np.inf)
         np.logaddexp.at(own, rungs[is_taken], logs[: other.states][is_taken])
         return own
@@ -65,37 +68,9 @@ def _ladders(heights: bytes, has_tail: bytes, jumps: bytes, each: int) -> Ladder
     return Ladders(np.frombuffer(heights, np.int64), flags, np.frombuffer(jumps, bool).reshape(len(flags), -1), each)
 
 
-class Opening(NamedTuple):
-    """One way for the data to begin: at age r of the first ladder it weighs `logs + levels[level, r + shift]`."""
-
-    logs: FloatArray
-    level: int  # 0 for a visit whose beginning is known, and 1 for one met at a random time
-    shift: int = 0  # its rows before the first
-
-    def weights(self, levels: FloatArray) -> FloatArray:
-        """[to end or to be reached, age, state]"""
-        shifted = np.full((2, *levels.shape[1:]), -np.inf)
-        shifted[:, : levels.shape[1] - self.shift] = levels[self.level : self.level + 2, self.shift :]
-        return shifted + self.logs
-
-
-def mixed(openings: list[Opening], levels: FloatArray) -> FloatArray:
-    return np.logaddexp.reduce([opening.weights(levels) for opening in openings])
-
-
 def log_ratio(top: FloatArray, bottom: FloatArray) -> FloatArray:
     """With 0 / 0 as 0."""
     return top - np.where(bottom > -np.inf, bottom, 0.0)
-
-
-def aged(openings: list[Opening], levels: FloatArray, heights: IntArray) -> FloatArray:
-    """The law of the first row's state and true age, on one ladder for each state. A top rung takes all later ages."""
-    logs = np.full(levels.shape[1:], -np.inf)
-    for opening in openings:
-        ages = slice(opening.shift, None if opening.level else opening.shift + 1)
-        logs[ages] = np.logaddexp(logs[ages], opening.logs + levels[1, ages])
-    rungs = heights.cumsum() - heights + np.minimum(np.arange(len(logs))[:, None], heights - 1)
-    return np.bincount(rungs.ravel(), np.exp(logs).ravel()).astype(np.float64)
 
 
 class Expanded(Chain):
@@ -132,6 +107,11 @@ class Expanded(Chain):
         stakes = log_predicted[: self.states] + self._log_stakes
         matters = stakes > np.maximum.reduceat(stakes, firsts)[ladders.owners] + _LOG_NEGLIGIBLE
         return np.maximum.reduceat(ladders.ages * matters, firsts)
+
+    def are_outweighed(self, logs: FloatArray, log_entering: FloatArray) -> Array:
+        """In the same way, which rungs can never matter beside visits that now begin in each state."""
+        fresh = log_entering + self._log_stakes[self.pattern.feet[:, 0]]
+        return logs[: self.states] + self._log_stakes < fresh[self.pattern.owners] + _LOG_NEGLIGIBLE
 
 
 def expanded(
