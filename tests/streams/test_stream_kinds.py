@@ -272,11 +272,12 @@ def test_a_step_like_an_earlier_one_asks_for_no_matrix_and_few_are_kept(monkeypa
     assert len(live._matrices._tables) <= 256
 
 
-def test_a_long_deep_revival_does_not_drift():
+@pytest.mark.parametrize("block", [1, 20])
+def test_a_long_deep_revival_does_not_drift(block):
     model, rows = wh.HMM(np.eye(2), wh.Categorical([[0.999, 0.001], [0.001, 0.999]]), initial=[0.3, 0.7]), 150_000
     live = model.stream()
-    for symbol in [0] * rows + [1] * rows:
-        law = live.update(symbol)
+    for symbols in np.repeat([0, 1], rows).reshape(-1, block).tolist():
+        law = live.update(*symbols) if block == 1 else live.extend(symbols)[-1]
     np.testing.assert_allclose(law, [0.3, 0.7], rtol=0, atol=1e-10)
 
 

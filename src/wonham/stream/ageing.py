@@ -82,7 +82,7 @@ class Ageing(Running):
     def _make_room(self) -> None:
         logs, ladders, abandoned = self.log_predicted()[: self.chain.states], self.chain.pattern, self.abandoned
         if abandoned is not None:  # Paths that rejoin the others go, or each long visit would overrate them more.
-            abandoned[: self._own.states][self._own.are_outweighed(abandoned, logs[ladders.feet[:, 0]])] = -np.inf
+            abandoned[: self._own.states][self._own.are_outweighed(abandoned, ladders, logs)] = -np.inf
         if ladders.heights.max() > self._followed:
             is_behind = np.maximum.reduceat(logs, ladders.feet[:, 0]) < -_FAR
             if (is_lost := (is_behind & (self.chain.oldest(logs) > self._followed))[ladders.owners]).any():

@@ -19,7 +19,8 @@ from wonham.engine.seams import solve_unfinished
 from wonham.engine.tables import Table
 from wonham.engine.trellis import FORWARD, Trellis
 
-_FEWEST_IN_BULK = 16  # rows
+_FEWEST_IN_BULK, _FEWEST_IF_DEEP = 16, 128  # rows
+_DEEP = 2000  # nats, or powers of two
 _FIRST, _UNCUT = np.zeros(1, np.int64), np.full(1, NO_SEAM)
 
 
@@ -122,8 +123,9 @@ class Running:
         total, steps, row = 0.0, deque[Step](maxlen=self._lag + 1), first
         # Rows go singly if their working is wanted, or if the matrix out of them is not known yet.
         singly = stop - (self._lag + 1 if self._lag or self.varies else 0)
+        fewest = _FEWEST_IF_DEEP if self._is_deep() else _FEWEST_IN_BULK
         while row < stop:
-            if (count := self._at_once(singly - row)) >= _FEWEST_IN_BULK:
+            if (count := self._at_once(singly - row)) >= fewest:
                 total, row = total + self._in_bulk(trellis, row, row + count, laws), row + count
                 continue
             for table in tables_into(trellis.chain, row, stop) if self.varies else [None]:
@@ -133,6 +135,11 @@ class Running:
                 if self._lag:
                     steps.append(self.latest(table))
         return total, steps
+
+    def _is_deep(self) -> bool:
+        """Whether a state is so far behind that its logarithm, which each block rounds, would drift over many."""
+        logs = self.log_predicted() if (parts := self.parts) is None else parts[1]
+        return bool(np.count_nonzero((logs < -_DEEP) & (logs > -math.inf)))
 
     def _at_once(self, rows: int) -> int:
         return rows

@@ -138,7 +138,7 @@ def _items(given: Any) -> tuple[Any, ...]:
 def _plain(rows: Sequence[Row]) -> Plain:
     """As lists. Times count only if every row has one, and inputs if any has."""
     values, times, inputs, _ = zip(*rows, strict=True) if rows else [()] * 4
-    if None in inputs:
+    if not all(inputs):
         blank = (None,) * max(map(len, filter(None, inputs)), default=0)
         inputs = tuple(own or blank for own in inputs) if blank else ()
     return Plain(

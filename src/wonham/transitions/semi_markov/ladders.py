@@ -108,10 +108,13 @@ class Expanded(Chain):
         matters = stakes > np.maximum.reduceat(stakes, firsts)[ladders.owners] + _LOG_NEGLIGIBLE
         return np.maximum.reduceat(ladders.ages * matters, firsts)
 
-    def are_outweighed(self, logs: FloatArray, log_entering: FloatArray) -> Array:
-        """In the same way, which rungs can never matter beside visits that now begin in each state."""
-        fresh = log_entering + self._log_stakes[self.pattern.feet[:, 0]]
-        return logs[: self.states] + self._log_stakes < fresh[self.pattern.owners] + _LOG_NEGLIGIBLE
+    def are_outweighed(self, logs: FloatArray, other: Ladders, rivals: FloatArray) -> Array:
+        """In the same way, which rungs can never matter beside a rival, on other ladders, that is no older."""
+        ladders = self.pattern
+        has_a_rung = (other.which == 0) & (other.ages < ladders.heights[other.owners] - 1)
+        rivals = ladders.taken_from(other, rivals, has_a_rung)
+        best = np.maximum.accumulate(ladders.by_age(rivals[: self.states] + self._log_stakes, ladders.heights.max())[0])
+        return logs[: self.states] + self._log_stakes < best[ladders.ages, ladders.owners] + _LOG_NEGLIGIBLE
 
 
 def expanded(
