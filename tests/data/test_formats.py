@@ -112,8 +112,10 @@ def test_words(parse):
     assert parse("1.5 2\n3 4\n", format="words").numbers()[:, 0].tolist() == [1.5, 2, 3, 4]
 
 
-def test_json_lines_keep_their_gaps(parse):
-    content = '{"y": 1}\n\n{}\n{"y": NaN}\n{"y": 2.5}\n'
+@pytest.mark.parametrize(
+    "content", ['{"y": 1}\n\n{}\n{"y": NaN}\n{"y": 2.5}\n', '[{"y": 1}, {}, {"y": NaN}, {"y": 2.5}]']
+)
+def test_json_keeps_its_gaps(parse, content):
     assert_array_equal(parse(content).numbers()[:, 0], [1, np.nan, np.nan, 2.5])
 
 

@@ -8,6 +8,8 @@ from numpy.testing import assert_array_equal
 
 from wonham.errors import DataError
 from wonham.io import read
+from wonham.io.literal import read_literal
+from wonham.io.reading import read_blocks
 from wonham.names import Names
 
 
@@ -36,7 +38,7 @@ def codes(data, *names):
         "day|flow\n1|1200.5\n2|NA\n3|-3\n",
         "day;flow\n1;1200,5\n2;\n3;-3\n",
         "sep=;\nday;flow\n1;1.200,5\n2;#N/A\n3;\u22123\n",
-        "day;flow\n1;1200.5\n2\n3;-3\n",
+        "day;flow\n1;1200.5\n2\n3;-3.0\n",
         '"day","flow"\n"1","1,200.5"\n"2",""\n"3","-3"\n',
         'day, "flow"\n1, "1200,5"\n2, \n3, "-3"\n',
         " Day , FLOW \n 1 , 1.2005e3 \n 2 , nan \n 3 , -3 \n",
@@ -100,20 +102,23 @@ def test_one_column_with_decimal_commas(parse):
     assert parse("y\n1,5\n2\n3,5\n4,5\n").numbers()[:, 0].tolist() == [1.5, 2, 3.5, 4.5]
 
 
-def test_ids_that_look_alike_are_kept_apart_with_a_warning(parse):
+def test_ids_that_look_alike_are_neither_merged_nor_split_on_a_guess(parse):
     assert parse("id,y\nS\u00fcd,1\nSu\u0308d,2\n", by="id").keys == ("Süd",)
-    with pytest.warns(UserWarning, match="'North', 'NORTH' in column 'id'"):
-        assert parse("id,y\nNorth,1\nNORTH,2\n", by="id").keys == ("North", "NORTH")
+    for one, other in [("North", "NORTH"), ("p17", "P17"), ("North", "North.")]:
+        with pytest.raises(DataError, match=f"'{one}', '{other}' in column 'id'"):
+            parse(f"id,y\n{one},1\n{other},2\n", by="id")
+    for ids in [("a", "A"), ("x7Qk", "x7qk")]:
+        assert parse("id,y\n{},1\n{},2\n".format(*ids), by="id").keys == ids
 
 
 def test_named_gaps(parse):
     assert_array_equal(parse("y\n-999\n2\n?\n", missing=[-999, "?"]).numbers()[:, 0], [np.nan, 2, np.nan])
 
 
-@pytest.mark.parametrize("content", ["y\n1\n\n3\n\n", 'y\n1\n""\n3\n', "y,z\n1,1\n\n,\n3,3\n"])
-def test_an_empty_row_of_observations_is_a_missing_step_and_says_so(parse, content):
-    with pytest.warns(UserWarning, match=r"missing steps \(line \d\).*empty_rows"):
-        assert_array_equal(parse(content).numbers()[:, 0], [1, np.nan, 3])
+@pytest.mark.parametrize("content", ["y\n1\n\n3\n\n", "y,z\n1,1\n,\n\n3,3\n"])
+def test_an_empty_row_of_observations_may_be_a_step_or_spacing(parse, content):
+    with pytest.raises(DataError, match=r"Line 3 .* missing step or only spacing.*empty_rows"):
+        parse(content)
     assert parse(content, empty_rows="skip").numbers()[:, 0].tolist() == [1, 3]
     assert parse(content, empty_rows="missing").n_rows == content.count("\n") - 1
 
@@ -152,6 +157,8 @@ def test_date_spellings(parse, days):
         ("t  y\n1   5\n", {"columns": "y"}, "--separator", {"separator": "space"}, [5]),
         ("Title\ny\n1\n", {}, "'y' at position 0.*--skip", {"skip": 1}, [1]),
         ("y\n1.5\n?\n", {}, r"'\?' at position 1 \(line 3.*--missing", {"missing": "?"}, [1.5, np.nan]),
+        ("0\n1.5\n2.5\n", {}, "column numbers that pandas writes.*--no-header", {"header": False}, [0, 1.5, 2.5]),
+        ("0,1\n1.5,2.5\n", {}, "column numbers that pandas writes.*--header", {"header": True}, [1.5]),
         ("1,5\n2,6\n", {"columns": "y"}, "no header.*1 to 2", {"columns": 2}, [5, 6]),
         ("y,y\n1,5\n", {"columns": "y"}, "columns 1, 2", {"columns": "2"}, [5]),
     ],
@@ -230,3 +237,76 @@ def test_a_file_that_is_cut_short_says_so(end, tmp_path):
     assert (read(path, skip_last=1).n_rows, read(path, skip_last=0).n_rows) == (2, 3)
     path.write_text(f"a,b,c\n1.25,2,3\n4.25,5\n1,2,3\n7.25,8{end}")
     assert read(path).n_rows == 4
+
+
+@pytest.mark.parametrize("content", ['y\n1\n""\n3\n4\n', 'y\r\r\n1\r\r\n""\r\r\n3\r\r\n4\r\r\n'])
+def test_a_quoted_empty_cell_is_a_step_and_double_spacing_is_not(parse, content):
+    assert_array_equal(parse(content).numbers()[:, 0], [1, np.nan, 3, 4])
+
+
+@pytest.mark.parametrize("quote", ["", '"'])
+@pytest.mark.parametrize("pace", ["whole", "live"])
+def test_a_row_that_has_lost_a_cell_is_never_shifted(tmp_path, quote, pace):
+    table = [[f"2024-01-{day:02}", f"{day}.5", f"{day}.25", f"{quote}{day * 7}{quote}"] for day in range(1, 9)]
+    for lost in range(3):
+        rows = [row[:lost] + row[lost + 1 :] if at == 4 else row for at, row in enumerate(table)]
+        (path := tmp_path / "f.csv").write_text("t,a,b,n\n" + "".join(",".join(row) + "\n" for row in rows))
+        with pytest.raises(DataError, match=r"Line 6 .* only 3 of the table's 4 cells .*pad_rows"):
+            list(read_blocks(path, pace, columns=["a", "b"]))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "a,b,note\n1.5,2.5,\n3.5,4.5\n5.5,6.5,wet\n",
+        'a,b,note\n1.5,2.5,"wet, cold"\n3.5,4.5\n5.5,6.5\n',
+        "a,b,note\n1.5,2.5\n3.5,4.5\n5.5,6.5\n",
+        "a,b,c\n1.5,2.5\n3.5,4.5,0.5\n5.5,6.5\n",
+        "a,b,\n1.5,2.5,\n3.5,4.5\n5.5,6.5,\n",
+    ],
+)
+def test_empty_cells_may_be_left_off_the_end(parse, content):
+    assert parse(content, columns=["a", "b"]).numbers().tolist() == [[1.5, 2.5], [3.5, 4.5], [5.5, 6.5]]
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        ("a,b\n1.5,2.5\n3.5\n5.5,6.5\n", {}),
+        ("a,b\n1.5,\n3.5\n4.5\n5.5,6.5\n", {}),
+        ("a b\n1.5 2.5\n3.5\n4.5\n5.5 6.5\n", {"separator": "space"}),
+        ("a,b\n1.5,2.5\n3.5\n4.5\n" + "5.5,6.5\n" * 200, {}),
+    ],
+    ids=["once", "empty cells are written", "between spaces", "seldom"],
+)
+def test_a_short_row_that_nothing_explains_is_padded_only_on_request(parse, content, options):
+    with pytest.raises(DataError, match=r"Line 3 .*--pad-rows"):
+        parse(content, **options)
+    assert_array_equal(parse(content, pad_rows=True, **options).numbers()[1], [3.5, np.nan])
+
+
+@pytest.mark.parametrize(
+    "spell",
+    ["{:.3f}".format, '"{:.3f}"'.format, lambda y: f"{1000 + abs(y):.0f}", lambda y: "dirty" if y > 0 else "clean"],
+)
+@pytest.mark.parametrize("pace", ["whole", "live"])
+def test_a_file_cut_anywhere_in_its_last_cell_says_so(tmp_path, spell, pace):
+    cells = [spell(y) for y in np.random.default_rng(0).normal(0, 20, 20)]
+    whole, path = "t,y\n" + "\n".join(f"{t},{cell}" for t, cell in enumerate(cells)), tmp_path / "f.csv"
+    path.write_text(whole)
+    assert read(path, time="t").n_rows == 20
+    for lost in range(1, len(cells[-1]) + 1):
+        path.write_text(whole[:-lost])
+        with pytest.raises(DataError, match=r"Line 21 .* cut short"):
+            list(read_blocks(path, pace, time="t"))
+        assert (read(path, time="t", skip_last=1).n_rows, read(path, columns="t").n_rows) == (19, 20)
+
+
+def test_a_whole_file_needs_no_last_line_break(parse):
+    for digits in (0, 1, 2, 17):
+        for y in np.random.default_rng(digits).normal(0, 20, (10, 60)).round(digits):
+            assert_array_equal(parse("y\n" + "\n".join(map(str, y))).numbers()[:, 0], y)
+
+
+def test_the_words_of_an_absent_files_name_are_no_sequence():
+    assert read_literal("sensor readings") is read_literal("Smith, John") is None

@@ -1,7 +1,6 @@
 """CSV and its kin. Cells are read as text, and only the columns in use are given a type."""
 
 import re
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
@@ -12,55 +11,42 @@ import polars as pl
 from wonham.data import Data
 from wonham.data.origin import Origin
 from wonham.errors import DataError
+from wonham.io import flaws
 from wonham.io.columns import Columns, check_size, trimmed
 from wonham.io.feed import offered
+from wonham.io.flaws import LINE, WIDTH, Block
 from wonham.io.layout import Layout, find_layout, rows
+from wonham.io.source import end_of_rows
 from wonham.io.spelling import Roles, Spelling
 from wonham.names import listed
 
-_LINE = "line"  # beside the columns "0", "1", ...
-_LAST_ROWS = 1000  # that show whether a file's rows are wont to stop short
-_TOTAL = re.compile(r"((grand |sub ?)?totals?|sum|summe|gesamt|mean|average):?|(source|notes?):.*", re.IGNORECASE)
+_OPENING = 2**14  # characters
 
 
 def read_delimited(
     texts: Iterable[tuple[str, bool]], origin: Origin, roles: Roles, spelling: Spelling
 ) -> Iterator[Data]:
-    file, texts, any_rows = str(origin.file), iter(texts), False
+    file, texts = str(origin.file), iter(texts)
     wanted = spelling.wanted(roles)
     text, is_last = next(texts)
     while not is_last and not _reaches_data(file, text, wanted, spelling):
         more, is_last = next(texts)
         text += more
     layout = find_layout(file, text, wanted, spelling)
-    origin, spelling = (
-        origin._replace(header_guessed=layout.header_guessed),
-        spelling._replace(separator=layout.separator),
-    )
+    origin = origin._replace(header_guessed=layout.header_guessed)
+    spelling = spelling._replace(separator=layout.separator)
     above = layout.lines_above
-    body = "".join(text.split("\n", above)[above:])
+    body = _below(text, above)
     check_size(file, layout.width)
     columns = Columns(file, _names(file, body, layout), layout.header is not None, roles, spelling, layout.numbers_rows)
-    if layout.may_have_header:
-        warnings.warn(
-            f"The first row of {file} is read as data, but it may be the column numbers that pandas writes. "
-            "Settle this with header=True or False (--header, --no-header).",
-            stacklevel=5,
-        )
+    table, any_rows = _Table(file, layout, columns, spelling), False
 
     def parse(body: str, above: int) -> Iterator[Data]:
         nonlocal any_rows
-        cells = _cells(file, body, layout, above, _floats(body, layout, columns))
-        _require_no_new_column(file, cells, columns)
-        if is_last:
-            cells = _without_footer(file, body, cells, spelling)
-            if spelling.skip_last is None:
-                _require_whole_last_row(file, body, cells, layout, above)
-        bare = set(columns.used["columns"]) == set(columns.names)
-        cells = _without_layout_rows(file, body, above, cells, bare, is_last, spelling)
-        if len(cells):
+        if len(cells := table.cells(body, above, is_last)):
             any_rows = True
-            yield columns.data(cells, origin._replace(lines=cells[_LINE].to_numpy()))
+            yield columns.data(cells, origin._replace(lines=cells[LINE].to_numpy()))
+        table.remember(body)
 
     while True:
         yield from offered(parse, body, above, origin)
@@ -76,10 +62,41 @@ def read_delimited(
 
 def _reaches_data(file: str, text: str, wanted: list[str], spelling: Spelling) -> bool:
     """A live feed may so far have sent only its title or its header."""
-    if not "".join(text.split("\n", spelling.skip or 0)[spelling.skip or 0 :]).strip():
+    if not _below(text, spelling.skip or 0).strip():
         return False
-    above = find_layout(file, text, wanted, spelling).lines_above
-    return bool("".join(text.split("\n", above)[above:]).strip())
+    return bool(_below(text, find_layout(file, text, wanted, spelling).lines_above).strip())
+
+
+def _below(text: str, lines: int) -> str:
+    return "".join(text.split("\n", lines)[lines:])
+
+
+class _Table:
+    """Gives the rows of data in each block. The file's opening shows what the later rows should be like."""
+
+    def __init__(self, file: str, layout: Layout, columns: Columns, spelling: Spelling) -> None:
+        self._file, self._layout, self._columns, self._spelling = file, layout, columns, spelling
+        self._width = 1 + max(map(int, columns.names))  # less any columns at the end that are wholly empty
+        self._opening = ""
+
+    def remember(self, text: str) -> None:
+        self._opening += text[: end_of_rows(text[: _OPENING - len(self._opening)])]
+
+    def cells(self, text: str, above: int, is_last: bool) -> pl.DataFrame:
+        columns, spelling = self._columns, self._spelling
+        block = self._block(text, above, is_last, _floats(text, self._layout, columns))
+        _require_no_new_column(self._file, block.cells, columns)
+        if not spelling.pad_rows and len(flaws.short_rows(block, self._width)):
+            block = self._block(text, above, is_last)  # all as text, to compare how the cells are spelt
+            flaws.require_plain_short_rows(block, self._block(self._opening, 0, False), self._width, spelling)
+        if is_last and spelling.skip_last is None and not text.endswith("\n"):
+            used = {key for keys in columns.used.values() for key in keys}
+            flaws.require_whole_last_cell(block, self._opening, self._layout.separator, used)
+        return flaws.without_spacing(block, set(columns.used["columns"]) == set(columns.names), spelling.empty_rows)
+
+    def _block(self, text: str, above: int, is_last: bool, floats: Iterable[str] = ()) -> Block:
+        block = Block(self._file, text, above, is_last, _cells(self._file, text, self._layout, above, floats))
+        return flaws.without_footer(block, self._spelling.skip_last) if is_last else block
 
 
 def _cells(file: str, body: str, layout: Layout, above: int, floats: Iterable[str] = ()) -> pl.DataFrame:
@@ -89,7 +106,7 @@ def _cells(file: str, body: str, layout: Layout, above: int, floats: Iterable[st
     schema = {str(index): pl.String for index in range(layout.width)}
     cells = _regular_cells(body, layout, schema | dict.fromkeys(floats, pl.Float64)) if floats else None
     if (cells := _regular_cells(body, layout, schema) if cells is None else cells) is not None:
-        cells = cells.with_row_index(_LINE, above + 1).select(*schema, _LINE)
+        cells = cells.with_row_index(LINE, above + 1).select(*schema, LINE, _widths(body, cells, layout).alias(WIDTH))
         is_plain = body.isascii() and not any(mark in body for mark in ' \t"' if mark != layout.separator)
         return cells if is_plain else trimmed(cells)
     records = []
@@ -100,8 +117,19 @@ def _cells(file: str, body: str, layout: Layout, above: int, floats: Iterable[st
                 f"Put a cell that holds {layout.separator!r} in quotes, or describe the file with separator= "
                 "and skip= (--separator, --skip)."
             )
-        records.append([*(row + [""] * layout.width)[: layout.width], line])
-    return trimmed(pl.DataFrame(records, {**schema, _LINE: pl.UInt32}, orient="row"))
+        records.append([*(row + [""] * layout.width)[: layout.width], line, len(row)])
+    return trimmed(pl.DataFrame(records, {**schema, LINE: pl.UInt32, WIDTH: pl.UInt32}, orient="row"))
+
+
+def _widths(body: str, cells: pl.DataFrame, layout: Layout) -> pl.Expr:
+    """How many cells each line has, since Polars fills up a short row."""
+    is_full = not cells[:, -1].null_count() or layout.width == 1
+    if is_full or ('"' not in body and body.count(layout.separator) == len(cells) * (layout.width - 1)):
+        return pl.lit(layout.width, pl.UInt32)
+    lines = pl.Series([body]).str.split("\n")[0].head(len(cells))
+    if '"' in body:
+        lines = lines.str.replace_all(rf'(^|{pl.escape_regex(layout.separator)})("[^"]*")+', "$1")
+    return pl.lit(lines.str.count_matches(layout.separator, literal=True) + 1)
 
 
 def _floats(body: str, layout: Layout, columns: Columns) -> list[str]:
@@ -134,77 +162,9 @@ def _names(file: str, body: str, layout: Layout) -> dict[str, str]:
 
 
 def _require_no_new_column(file: str, cells: pl.DataFrame, columns: Columns) -> None:
-    for key in cells.columns[:-1]:
+    for key in cells.columns[:-2]:
         if key not in columns.names and columns.takes_the_rest and cells[key].count():
             raise DataError(
-                f"Line {cells[_LINE][cells[key].is_not_null().arg_true()[0]]} of {file} has a value in column "
+                f"Line {cells[LINE][cells[key].is_not_null().arg_true()[0]]} of {file} has a value in column "
                 f"{int(key) + 1}, which has no name and was empty until then. Choose with columns= (--column)."
             )
-
-
-def _filled(cells: pl.DataFrame) -> pl.Series:
-    return cells.select(pl.any_horizontal(pl.exclude(_LINE).is_not_null())).to_series()
-
-
-def _without_footer(file: str, text: str, cells: pl.DataFrame, spelling: Spelling) -> pl.DataFrame:
-    filled = _filled(cells).arg_true()
-    if spelling.skip_last:
-        kept = len(filled) - spelling.skip_last
-        return cells.head(filled[kept - 1] + 1 if kept > 0 else 0)
-    if spelling.skip_last is None and len(filled) > 1 and cells.width > 2:
-        last = cells.row(filled[-1], named=True)
-        key, cell = next((key, cell) for key, cell in last.items() if cell is not None)
-        if not isinstance(cell, str):
-            return cells
-        remark = text[-2 * len(cell) - 80 :].rstrip(" \n").endswith(f"\n{cell}") and not cell[0].isdigit()
-        if (remark or _TOTAL.fullmatch(cell)) and (cells[key] == cell).sum() == 1:
-            raise DataError(
-                f"Line {last[_LINE]} of {file} begins with {cell!r} and does not look like data. "
-                "Leave it out with skip_last=1 (--skip-last 1), or keep it with 0."
-            )
-    return cells
-
-
-def _require_whole_last_row(file: str, text: str, cells: pl.DataFrame, layout: Layout, above: int) -> None:
-    """A file that was cut off ends in a short row, whose last cell may have lost digits too.
-
-    Some programs leave out the empty cells at the end of every row, so it is no sign if the rows above do the same.
-    """
-    last = cells.tail(_LAST_ROWS)
-    last = last.filter(_filled(last))
-    if not len(last) or last[-1, layout.width - 1] is not None:
-        return
-    tail = rows(file, text, layout.separator, above, skip=last[0, _LINE] - above - 1, strict=False)
-    written = [row for row in tail if any(row.cells)]
-    short = [row for row in written if len(row.cells) < layout.width]
-    is_lone_line = len(written) == 1 and text.endswith("\n")
-    if short and short == written[-1:] and not is_lone_line:
-        (final,) = short
-        raise DataError(
-            f"Line {final.first_line} of {file} has only {len(final.cells)} of the table's {layout.width} cells "
-            f"({listed(final.cells)}), as if the file were cut short. "
-            "Leave it out with skip_last=1 (--skip-last 1), or read the absent cells as missing with 0."
-        )
-
-
-def _without_layout_rows(
-    file: str, text: str, above: int, cells: pl.DataFrame, bare: bool, is_last: bool, spelling: Spelling
-) -> pl.DataFrame:
-    """Drop empty rows that are only spacing. In a `bare` table, of observations alone, one can be a missing step."""
-    filled = _filled(cells)
-    if filled.all() or spelling.empty_rows == "missing":
-        return cells
-    if spelling.empty_rows == "skip" or not bare:
-        return cells.filter(filled)
-    lines = text.split("\n")
-    # A line with nothing on it has one empty cell, so it can be a row only of a one-column table, and not at its end.
-    filled_lines = text.rstrip().count("\n") + 1 if is_last else len(lines)
-    end = above + filled_lines if cells.width == 2 else 0
-    gaps = [line for line in cells[_LINE].filter(~filled) if line < end or lines[line - above - 1].strip(" ")]
-    if gaps:
-        warnings.warn(
-            f"Empty rows of {file} are read as missing steps (line {listed(gaps, 5)}). "
-            "Settle this with empty_rows='missing' or 'skip' (--empty-rows).",
-            stacklevel=5,
-        )
-    return cells.filter(filled | cells[_LINE].is_in(gaps))

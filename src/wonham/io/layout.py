@@ -12,7 +12,7 @@ from wonham.errors import DataError
 from wonham.io.spelling import Spelling, folded
 
 _SAMPLE = 200
-_FIGURES = re.compile(r"[-+\u2212]?[.,]?\d[-+\d.,:/ eET]*Z?|[-+]?inf")  # a number or a date
+_FIGURES = re.compile(r"[-+\u2212]?[.,]?\d[-+\d.,:/ eET]*Z?|[-+]?inf")
 _FRACTION = re.compile(r"-?\d+[.,e][-+\de]+")
 
 
@@ -29,7 +29,6 @@ class Layout(NamedTuple):
     header_guessed: bool
     lines_above: int  # how many lines come before the first row of data
     numbers_rows: bool = False  # the first column has no name and counts the rows, as pandas and R write it
-    may_have_header: bool = False
 
 
 def rows(
@@ -57,6 +56,11 @@ def rows(
         if strict:
             most = csv.field_size_limit()
             raise DataError(f"Line {done + 1} of {file} has a cell of more than {most:,} characters.") from None
+
+
+def is_figures(cell: str) -> bool:
+    """Whether it is a number or a date."""
+    return bool(_FIGURES.fullmatch(cell))
 
 
 def find_layout(file: str, text: str, wanted: list[str], spelling: Spelling) -> Layout:
@@ -87,10 +91,15 @@ def find_layout(file: str, text: str, wanted: list[str], spelling: Spelling) -> 
     if evidence is not False if spelling.header is None else spelling.header:
         guessed = spelling.header is None and named is None and (evidence is None or len(first.cells) == 1)
         return Layout(separator, len(first.cells), first.cells, guessed, first.last_line, _numbers_rows(first, below))
+    if numbered and spelling.header is None:
+        raise DataError(
+            f"{file} begins with {separator.join(first.cells)!r} above fractions, which may be data or the column "
+            "numbers that pandas writes. Say which with header=False or header=True (--no-header or --header)."
+        )
     above = sample[start - 1].last_line if start else spelling.skip or 0
     width = _usual_width(sample[start:])
     above = above if width == 1 and not start else first.first_line - 1
-    return Layout(separator, width, None, False, above, may_have_header=numbered and spelling.header is None)
+    return Layout(separator, width, None, False, above)
 
 
 def _numbers_columns(first: Row, below: list[Row]) -> bool:
@@ -134,7 +143,7 @@ def _has_decimal_commas(sample: list[Row]) -> bool:
     return (
         len(sample[0].cells) == 1
         and any("," in number for number in numbers)
-        and not _FIGURES.fullmatch(name)
+        and not is_figures(name)
         and all(re.fullmatch(r"-?\d+(,\d+([eE][-+]?\d+)?)?|NA", number) for number in numbers)
     )
 
@@ -167,7 +176,7 @@ def _is_header(first: Row, below: list[Row], spelling: Spelling) -> bool | None:
 
 
 def _is_value(cell: str, column: list[str], spelling: Spelling) -> bool:
-    if _FIGURES.fullmatch(cell) or cell in spelling.missing or cell.casefold() in NOT_AVAILABLE:
+    if is_figures(cell) or cell in spelling.missing or cell.casefold() in NOT_AVAILABLE:
         return True
     return cell in column or (spelling.symbols is not None and spelling.symbols.find(cell, loosely=True) is not None)
 

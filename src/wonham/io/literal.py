@@ -34,7 +34,9 @@ def read_literal(
         rows = [_cells(row) for row in _split(text, ";")] if ";" in text else [[cell] for cell in _cells(text)]
         cells = [cell for row in rows for cell in row if cell not in gaps]
         is_sure = all(map(fits, cells))
-        if not is_sure and (_LIKE_A_PATH.search(text) or (known is not None and not any(map(fits, cells)))):
+        # The words of a file's name are not the model's symbols, and do not recur.
+        is_like_steps = len(set(cells)) < len(cells) if known is None else any(map(fits, cells))
+        if not is_sure and (_LIKE_A_PATH.search(text) or not is_like_steps):
             return None
     elif known is not None and len(text) > 1 and all(len(str(name)) == 1 for name in known.names):
         rows, is_sure = [[letter] for letter in text], False

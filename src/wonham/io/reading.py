@@ -40,6 +40,7 @@ def read(
     skip: int | None = None,
     skip_last: int | None = None,
     empty_rows: Literal["missing", "skip"] | None = None,
+    pad_rows: bool = False,
     date_format: str | None = None,
     encoding: str = "utf-8",
 ) -> Data:
@@ -61,6 +62,7 @@ def read(
         skip: how many lines come before the table.
         skip_last: how many rows at the end, such as totals, are not data.
         empty_rows: whether an empty row is a missing step or is skipped.
+        pad_rows: whether every row that stops short has only its last cells missing.
         date_format: how the time column spells dates, such as "%d/%m/%Y".
         encoding: the file's text encoding.
     """

@@ -15,6 +15,7 @@ _KINDS: dict[str, tuple[Any, str]] = {
     **dict.fromkeys(("skip", "skip_last"), (Integral, "a whole number")),
     "sheet": (str | Integral, "a name or a number"),
     "header": (bool, "True or False"),  # pandas' header=0 would be taken for its opposite
+    "pad_rows": (bool, "True or False"),
 }
 
 
@@ -31,6 +32,7 @@ class Spelling(NamedTuple):
     skip: int | None = None
     skip_last: int | None = None
     empty_rows: str | None = None
+    pad_rows: bool = False
     date_format: str | None = None
     encoding: str = "utf-8"
 

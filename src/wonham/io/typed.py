@@ -3,9 +3,10 @@
 import json
 import re
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from io import BufferedReader, BytesIO
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -123,8 +124,7 @@ def json_frames(texts: Iterable[tuple[str, bool]], origin: Origin) -> Frames:
         if not above and text.lstrip().startswith("["):
             text += "".join(more for more, _ in texts)
             _check_keys(file, text)
-            with reading_as(file, "a JSON list of objects"):
-                frame = pl.read_json(text.encode(), infer_schema_length=None)
+            frame = _json_list(text, file)
             yield _one_spelling(frame, file), Origin(file=file, lines=range(1, len(frame) + 1), unit="row")
             return
         _check_keys(file, text)
@@ -140,22 +140,35 @@ def _check_keys(file: str, text: str) -> None:
         check_size(file, keys, text.count("{"), len(text))
 
 
+def _json_list(text: str, file: str) -> pl.DataFrame:
+    with suppress(pl.exceptions.PolarsError):
+        return pl.read_json(text.encode(), infer_schema_length=None)
+    with reading_as(file, "a JSON list of objects", ValueError, RecursionError, TypeError, OverflowError):
+        return pl.DataFrame([*map(_record, _json(text))], infer_schema_length=None, strict=False)
+
+
 def _json_lines(lines: pl.DataFrame, file: str) -> pl.DataFrame:
-    try:
+    with suppress(pl.exceptions.PolarsError):
         frame = pl.read_ndjson(lines["text"].str.join("\n").item().encode(), infer_schema_length=None)
         if len(frame) == len(lines):
             return frame
-    except pl.exceptions.PolarsError:
-        pass
-    # Python's parser is slower, but it names the line, and it takes the NaN that Python writes.
     records = []
     for number, line in lines.iter_rows():
         with reading_as(f"line {number} of {file}", "JSON", ValueError, RecursionError):
-            records.append(json.loads(line, parse_constant=lambda word: None if word == "NaN" else float(word)))
-            if not isinstance(records[-1], dict):
-                raise ValueError('each line must be an object, such as {"flow": 1.5}')
+            records.append(_record(_json(line)))
     with reading_as(file, "JSON Lines", TypeError, OverflowError):
         return pl.DataFrame(records, infer_schema_length=None, strict=False)
+
+
+def _json(text: str) -> Any:
+    """Python's parser is slower than that of Polars, but it names the place, and takes the NaN that Python writes."""
+    return json.loads(text, parse_constant=lambda word: None if word == "NaN" else float(word))
+
+
+def _record(value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ValueError('each step must be an object, such as {"flow": 1.5}')
+    return value
 
 
 def _one_spelling(frame: pl.DataFrame, file: str) -> pl.DataFrame:
