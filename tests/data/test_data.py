@@ -1,5 +1,9 @@
 import pickle
+import pydoc
+import re
+import rlcompleter
 from datetime import UTC, date, datetime
+from pathlib import Path
 
 import narwhals as nw
 import numpy as np
@@ -301,3 +305,36 @@ def test_whole_sequences_are_taken():
 
 def test_a_place_names_an_unnamed_column_by_a_plain_number():
     assert Data(np.zeros((2, 2))).place(np.int64(1), np.int64(0)) == "position 1 (column 0)"
+
+
+def test_users_are_shown_only_what_the_manual_has():
+    data, manual = doses(), (Path(__file__).parents[2] / "docs").glob("*.md")
+    promised = set(re.findall(r"[Dd]ata\.(\w+)", "".join(page.read_text("utf-8") for page in manual)))
+    shown = {name for name in dir(data) if not name.startswith("__")}
+    completed = {match[5:].rstrip("()") for match in rlcompleter.Completer({"data": data}).attr_matches("data.")}
+    assert {"take", "n_rows", "times"} <= shown == completed <= promised
+    helped = set(re.findall(r"(?m)^ \|  ([a-z]\w*)(?:\(| =|$)", pydoc.plain(pydoc.render_doc(Data))))
+    assert helped == shown
+
+
+@pytest.mark.parametrize(("count", "run"), [(3, 1), (300, 1), (300, 7), (70_000, 1), (140_000, 2)])
+def test_long_interleaved_groups_agree_with_a_dictionary(count, run):
+    ids, expected = np.random.default_rng(count).integers(count, size=150_000 // run).repeat(run), {}
+    ids[-1] = count  # one that first comes at the very end
+    for row, key in enumerate(ids.tolist()):
+        expected.setdefault(key, []).append(row)
+    data = Data.from_frame(pl.DataFrame({"id": ids, "y": np.arange(len(ids))}), by="id")
+    assert (data.keys, data.lengths.tolist()) == (tuple(expected), [len(rows) for rows in expected.values()])
+    assert data.values[:, 0].tolist() == [row for rows in expected.values() for row in rows]
+
+
+@pytest.mark.parametrize("backend", ["polars", "pandas", "pyarrow"])
+@pytest.mark.parametrize("common", [["calm", "busy"], ["s1", "s2", "s"], ["ab", "ba", "aa"], ["晴れ", "雨"]])
+def test_long_columns_of_text_go_out_and_come_back(backend, common):
+    words = np.random.default_rng(0).choice(common, 4000).tolist()
+    words[2], words[6] = common[0] + "er", "\U0001f327"  # which a sample misses
+    words = np.repeat(words, 2)[::2]
+    frame = make_frame({"word": words}, backend)
+    assert columns_of(frame) == {"word": words.tolist()}
+    for data in (Data(frame), Data(words)):
+        assert [data.levels[0][code] for code in data.values[:, 0]] == words.tolist()

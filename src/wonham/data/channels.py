@@ -30,9 +30,13 @@ def array_table(array: Array) -> Table:
     if array.dtype == object and array.ndim == 1:
         return list_table(array.tolist())
     grid = array[:, None] if array.ndim == 1 else array
-    if grid.dtype in NUMERIC and not np.ma.is_masked(grid):
+    if grid.dtype in NUMERIC and not _has_masked(grid):
         return np.asarray(grid), (None,) * grid.shape[1]
     return stacked([array_channel(column) for column in grid.T])
+
+
+def _has_masked(array: Array) -> bool:
+    return type(array) is not np.ndarray and np.ma.is_masked(array)
 
 
 def list_table(items: Sequence[Any]) -> Table:
@@ -53,7 +57,7 @@ def list_table(items: Sequence[Any]) -> Table:
 
 def array_channel(column: Array) -> Channel:
     kind = column.dtype.kind
-    if np.ma.is_masked(column):
+    if _has_masked(column):
         if kind in "biuf" and fits_float(np.asarray(column)):
             return np.ma.filled(column.astype(np.float64), np.nan), None
         return list_channel(column.tolist())
@@ -114,6 +118,12 @@ def stacked(channels: Sequence[Channel]) -> Table:
     if np.result_type(*{values.dtype for values, _ in channels}).kind == "f":
         channels = [channel if fits_float(channel[0]) else factorise_array(channel[0]) for channel in channels]
     return np.column_stack([values for values, _ in channels]), tuple(levels for _, levels in channels)
+
+
+def common_type(first: Array, second: Array) -> Any:
+    """One that changes no value's meaning: numbers never become text or dates."""
+    kinds = {first.dtype.kind, second.dtype.kind}
+    return np.result_type(first, second) if len(kinds) == 1 or kinds <= set("biuf") else object
 
 
 def decoded(values: Array, levels: Levels | None) -> Array:

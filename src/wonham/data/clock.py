@@ -8,6 +8,7 @@ import numpy as np
 
 from wonham.arrays import Array, FloatArray, IntArray
 from wonham.data.core import Data
+from wonham.data.covariates import first_rows
 from wonham.errors import DataError, ModelError
 from wonham.text.schema import suggestion
 
@@ -78,7 +79,7 @@ class Clock:
             if times.dtype.kind in "Mm"
             else times.astype(np.float64 if times.dtype.kind == "f" else np.int64, copy=False)
         )
-        self.firsts, lasts = data.offsets[:-1][data.lengths > 0], data.offsets[1:][data.lengths > 0] - 1
+        self.firsts, lasts = first_rows(data), data.offsets[1:][data.lengths > 0] - 1
         with np.errstate(all="ignore"):
             shortest, longest = self._extent()
         openings = self._stamps[self.firsts]

@@ -18,7 +18,7 @@ class Excerpt(Data):
         self, whole: Data, start: int, stop: int, place: Callable[[Any, int | None], str] | None = None
     ) -> None:
         self.values, self.levels, self.origin = whole.values[start:stop], whole.levels, whole.origin
-        self._name_as(whole)
+        self.name_as(whole)
         self.times, self.inputs = (None if rows is None else rows[start:stop] for rows in (whole.times, whole.inputs))
         if whole.known_states is not None:
             self.known_states = whole.known_states[0][start:stop], whole.known_states[1]

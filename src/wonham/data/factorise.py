@@ -2,7 +2,8 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import count
 from operator import itemgetter
 from typing import Any
@@ -14,6 +15,7 @@ from wonham.arrays import Array
 Levels = tuple[Any, ...]
 Coded = tuple[Array, Levels]
 
+SHORT = 256  # Under so many rows, codes fit a byte, and Python's own objects cost less than calls of a library.
 _BLOCK = 1 << 16
 _BYTE = np.dtype(np.uint8)
 _TEXT = frozenset({str})
@@ -57,7 +59,7 @@ def tidied(codes: Array, found: Sequence[Any]) -> Coded:
 def factorise_items(items: Sequence[Any]) -> Coded:
     """Factorise Python objects. Raises TypeError if one cannot be hashed."""
     index: dict[Any, int] = defaultdict(count().__next__)
-    if 1 < len(items) < 256:
+    if 1 < len(items) < SHORT:
         codes = short_codes(items, index)
     else:
         codes = np.fromiter(map(index.__getitem__, items), np.int32, len(items))
@@ -73,23 +75,38 @@ def short_codes(items: Sequence[Any], index: dict[Any, int]) -> Array:
 
 def factorise_array(array: Array) -> Coded:
     """Factorise numbers or fixed-width text. A sample gives the common levels, so nothing long is sorted."""
-    if len(array) < 256:
+    if len(array) < SHORT:
         return factorise_items(array.tolist())
     if array.dtype == "U1":
         codes, points = factorise_array(array.view(np.uint32))
         return codes, tuple(chr(point).rstrip("\0") for point in points)
-    if array.dtype.kind in "iu" and array.min() >= 0 and (top := int(array.max())) < _BLOCK:
+    if array.dtype.kind in "iu" and array.min() >= 0 and (top := int(array.max())) < max(_BLOCK, len(array)):
         return _factorise_small(array, top)
     known = np.unique(array[:: len(array) // 256])
     codes = np.empty(len(array), np.int32)
-    strangers = []
+    guess, strangers = _guesser(known), []
     for block in blocks(len(array)):
-        codes[block] = np.searchsorted(known, array[block])
+        codes[block] = guess(array[block])
         strangers.append(block.start + np.flatnonzero(known.take(codes[block], mode="clip") != array[block]))
     rows = np.concatenate(strangers)
     late_codes, late = factorise_items([value if value == value else None for value in array[rows].tolist()])
     codes[rows] = late_codes.astype(np.int32) + len(known)
     return tidied(codes, [*known.tolist(), *late])
+
+
+def _guesser(known: Array) -> Callable[[Array], Array]:
+    """Finds the position of values that are among these sorted ones. One letter often tells a few words apart."""
+    if known.dtype.kind == "U":
+        for at, letters in enumerate(known[:, None].view(np.uint32).T):
+            if len(set(letters.tolist())) == len(known) and letters.max() < _BLOCK:
+                table = np.zeros(letters.max() + 1, np.int32)
+                table[letters] = np.arange(len(known))
+                return partial(_by_letter, table, at)
+    return known.searchsorted
+
+
+def _by_letter(table: Array, at: int, words: Array) -> Array:
+    return table.take(words[:, None].view(np.uint32)[:, at], mode="clip")
 
 
 def _factorise_small(array: Array, top: int) -> Coded:

@@ -55,7 +55,7 @@ def joined(past: Data, future: Data) -> Data:
     lengths = past.lengths + future.lengths
     whole = Data(gapped(past.values, past.levels), lengths=lengths, times=both("times"), inputs=both("inputs"))
     whole.levels, whole.keys = past.levels, past.keys
-    whole._name_as(past)
+    whole.name_as(past)
     whole.origin = whole.origin._replace(file=past.origin.file, unit="row")
     whole.earlier = past.earlier
     if past.n_sequences > 1:  # the rows to come are numbered after all of the data's

@@ -11,16 +11,17 @@ import numpy as np
 from wonham.arrays import Array
 from wonham.data.channels import Table, array_table, decoded, list_table, stacked
 from wonham.data.factorise import factorise_array
-from wonham.data.frames import is_frame, series_channel, wrapped
+from wonham.data.frames import Frame, is_frame
 from wonham.errors import DataError
 
 
 def table(given: Any) -> Table:
+    if type(given) is np.ndarray:
+        return array_table(given)
     if isinstance(given, list | tuple):
         return list_table(given)
     if is_frame(given):
-        frame = wrapped(given)
-        return frame_table(frame, frame.columns)
+        return frame_table(frame := Frame(given), frame.names)
     if hasattr(given, "__array__"):
         return array_table(given if np.ma.isMaskedArray(given) else np.asarray(given))
     if isinstance(given, str | bytes | PathLike):
@@ -33,15 +34,15 @@ def table(given: Any) -> Table:
     return list_table(list(given))
 
 
-def frame_table(frame: Any, names: list[Any]) -> Table:
+def frame_table(frame: Frame, names: list[Any]) -> Table:
     if not names:
         raise DataError("The frame has no column left for the observations.")
-    return stacked([series_channel(frame.get_column(name)) for name in names])
+    return stacked([frame.channel(name) for name in names])
 
 
 def plain(values: Array, levels: tuple[Any, ...]) -> Array:
     """A table as one array of its own values, 1-D if it has one channel."""
-    if any(level is not None for level in levels):
+    if levels.count(None) < len(levels):
         values = np.column_stack([decoded(*channel) for channel in zip(values.T, levels, strict=True)])
     return values[:, 0] if values.shape[1] == 1 else values
 
@@ -74,8 +75,8 @@ def named_columns(columns: Mapping[Any, Any]) -> Array:
 def time_array(given: Any) -> Array:
     """Times as numbers or datetime64 where they are such, and as they are otherwise."""
     if is_frame(given):
-        frame = wrapped(given)
-        given = frame.get_column(frame.columns[0]).to_numpy()
+        frame = Frame(given)
+        given = frame.library.array(frame[frame.names[0]])
     try:
         times = np.array(given)
     except ValueError:

@@ -6,21 +6,20 @@ import numpy as np
 
 from wonham.data.channels import NUMERIC, list_table
 from wonham.data.core import Data
-
-_blank = object.__new__
+from wonham.data.rows import blank
 
 
 def as_data(given: Any) -> Data:
     """A `Data` as it is, and anything else as one sequence."""
     kind = type(given)
     if kind is np.ndarray and given.ndim == 1 and given.dtype in NUMERIC:
-        data = _blank(Data)
+        data = blank(Data)
         data.values = given[:, None]
     elif kind is np.ndarray and given.ndim == 2 and given.size and given.dtype in NUMERIC:
-        data = _blank(Data)
+        data = blank(Data)
         data.values, data.levels = given, (None,) * given.shape[1]
     elif kind is list:
-        data = _blank(Data)
+        data = blank(Data)
         data.values, data.levels = list_table(given)
     else:
         data = given if isinstance(given, Data) else Data(given)

@@ -10,13 +10,14 @@ from wonham.data.channels import Channel, Table, stacked
 from wonham.data.core import Data
 from wonham.data.factorise import code_type, factorise_array, look_up
 from wonham.data.origin import Origin
+from wonham.data.rows import blank
 from wonham.errors import DataError
 
 
 def _like(model: Data, values: Table, labels: Table | None, times: Array | None, inputs: Array | None) -> Data:
-    data = object.__new__(Data)
+    data = blank(Data)
     (data.values, data.levels), data.known_states, data.times, data.inputs = values, labels, times, inputs
-    data._name_as(model)
+    data.name_as(model)
     data.origin = Origin(file=model.origin.file, case_matters=model.origin.case_matters)
     return data
 

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wonham.arrays import Array, IntArray
+from wonham.data.channels import common_type
 
 if TYPE_CHECKING:
-    from wonham.data.core import Data
     from wonham.data.partitioned.core import Contents
+    from wonham.data.rows import Rows
 
 
 class Ledger:
@@ -22,7 +23,7 @@ class Ledger:
         self._rows: IntArray = np.zeros(0, np.int64)
         self._last: dict[str, Array] = {}
 
-    def enter(self, block: "Data | Contents") -> IntArray:
+    def enter(self, block: "Rows | Contents") -> IntArray:
         """How many rows each of the block's sequences has had before it."""
         self.n_blocks += 1
         known, keys = self._known, block.keys or (None,)
@@ -35,12 +36,10 @@ class Ledger:
         self._rows[self.numbers] += block.lengths
         return earlier
 
-    def exchange(self, what: str, block: "Data", rows: Array) -> Array:
+    def exchange(self, what: str, block: "Rows", rows: Array) -> Array:
         """Keep each sequence's last entry of `rows`, and return the one kept before. A new sequence has none."""
         kept = self._last.get(what, rows[:0])
-        if kept.dtype != rows.dtype:
-            kinds = {kept.dtype.kind, rows.dtype.kind}
-            kept = kept.astype(np.result_type(kept, rows) if len(kinds) == 1 or kinds <= set("iuf") else object)
+        kept = kept.astype(common_type(kept, rows), copy=False)
         kept = self._last[what] = grown(kept, len(self.keys), rows[0])
         before = kept[self.numbers]
         kept[self.numbers] = rows[block.offsets[1:] - 1]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from wonham.arrays import Array
-from wonham.data.factorise import Levels, blocks, code_type, factorise_array, look_up, short_codes
+from wonham.data.factorise import SHORT, Levels, blocks, code_type, factorise_array, look_up, short_codes
 from wonham.data.origin import Origin
 from wonham.errors import DataError
 from wonham.names import Names
@@ -26,7 +26,7 @@ def indices(column: Array, levels: Levels | None, names: Names, origin: Origin, 
     count = len(names.names)
     if names.is_default and _all_below(column, count):
         return column.astype(code_type(count), order="C", copy=not column.flags.writeable)
-    if 1 < len(column) < 256 and count < 256:
+    if 1 < len(column) < SHORT and count < SHORT:
         with suppress(KeyError):
             return short_codes(column.tolist(), names.positions)
     result = np.empty(len(column), code_type(count))

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wonham.arrays import Array
-from wonham.data.frames import make_frame, wrapped
+from wonham.data.frames import make_frame
 from wonham.data.ledger import Ledger
+from wonham.data.libraries import library
 from wonham.errors import DataError
 from wonham.names import listed
 
@@ -67,19 +68,16 @@ class Origin(NamedTuple):
             while name in results or name in columns:
                 name = f"{name}_"
             columns[name] = values
-        frame = make_frame(columns | dict(results), backend)
-        if backend == "pandas" and self.index is not None:
-            frame.index = self.index if self.rows is None else self.index[self.rows]
-        return frame
+        index = self.index if self.index is None or self.rows is None else self.index[self.rows]
+        return make_frame(columns | dict(results), backend, index)
 
     def _kept(self, series: Any, backend: str | None) -> Any:
-        frame = wrapped(series)
-        if self.rows is not None:
-            frame = frame[slice(self.rows.start, self.rows.stop) if isinstance(self.rows, range) else self.rows]
-        column = frame.get_column(frame.columns[0])
-        if backend != self.backend:
-            return column.to_numpy() if column.dtype.is_numeric() else column.to_list()
-        return column.to_native().array if backend == "pandas" else column.to_native()
+        own, rows = library(self.backend), range(len(series)) if self.rows is None else self.rows
+        column = own.taken(series, slice(rows.start, rows.stop) if isinstance(rows, range) else rows)
+        if backend == self.backend:
+            return column
+        column = own.column(column) if own.name == "pandas" else column
+        return own.array(column) if own.kind(column) in ("float", "whole") else own.items(column)
 
 
 def unused_ids(names: Iterable[str], source: str) -> DataError:

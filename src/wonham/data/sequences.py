@@ -7,7 +7,7 @@ import numpy as np
 
 from wonham.arrays import Array, FloatArray, IntArray, frozen
 from wonham.data.channels import Channel, decoded
-from wonham.data.factorise import factorise_array
+from wonham.data.factorise import blocks, factorise_array, look_up
 from wonham.errors import DataError
 
 Carried = tuple[IntArray, Array] | None  # rows that follow on from an earlier block, and the entry before each
@@ -47,26 +47,44 @@ def _require(valid: Array, values: Array, what: str, rule: str) -> None:
 
 def grouped(ids: Sequence[Channel]) -> tuple[tuple[Any, ...], IntArray, IntArray | None]:
     """Keys in order of first appearance, their lengths, and the row order that brings each group together."""
-    n_rows = len(ids[0][0])
-    changes = np.logical_or.reduce([values[1:] != values[:-1] for values, _ in ids])
-    starts = np.flatnonzero(np.concatenate([[n_rows > 0], changes]))
-    runs = np.diff(starts, append=n_rows)
-
-    group = np.zeros(len(starts), np.int64)
+    begins = np.zeros(len(ids[0][0]), bool)
+    begins[:1] = True
     for values, _ in ids:
-        codes, levels = factorise_array(values[starts])
-        group = factorise_array(group * len(levels) + codes)[0].astype(np.int64)
-    first_run = np.full(group.max(initial=-1) + 1, len(starts))
-    np.minimum.at(first_run, group, np.arange(len(starts)))
+        begins[1:] |= values[1:] != values[:-1]
+    # A run of rows with one id is looked at once, unless the runs are too short for that to pay.
+    starts = np.flatnonzero(begins) if 2 * np.count_nonzero(begins) <= len(begins) else None
+    heads = [values if starts is None else values[starts] for values, _ in ids]
+    group, count = _numbered(heads)
+    firsts = _first_places(group, count)
 
-    parts = [decoded(values[starts[np.sort(first_run)]], levels).tolist() for values, levels in ids]
+    parts = [decoded(own[np.sort(firsts)], levels).tolist() for own, (_, levels) in zip(heads, ids, strict=True)]
     keys = tuple(parts[0] if len(parts) == 1 else zip(*parts, strict=True))
-    if len(keys) == len(starts):
-        return keys, runs, None
     # NumPy sorts integers of up to 16 bits in linear time.
-    rank = first_run.argsort().argsort().astype(np.min_scalar_type(len(keys)))
-    sequence = np.repeat(rank[group], runs)
-    return keys, np.bincount(sequence), sequence.argsort(kind="stable")
+    sequence = look_up(firsts.argsort().argsort().astype(np.min_scalar_type(count)), group)
+    runs = None if starts is None else np.diff(starts, append=len(begins))
+    lengths = np.bincount(sequence, runs).astype(np.int64)
+    if np.count_nonzero(begins) == count:
+        return keys, lengths, None
+    return keys, lengths, (sequence if runs is None else sequence.repeat(runs)).argsort(kind="stable")
+
+
+def _numbered(columns: Sequence[Array]) -> tuple[Array, int]:
+    """A number for each distinct row, and how many there are."""
+    numbers, found = factorise_array(columns[0])
+    for column in columns[1:]:
+        codes, levels = factorise_array(column)
+        numbers, found = factorise_array(numbers.astype(np.int64) * len(levels) + codes)
+    return numbers, len(found)
+
+
+def _first_places(numbers: Array, count: int) -> IntArray:
+    """Where each number below `count` first occurs. Interleaved ids have all occurred long before the end."""
+    firsts = np.full(count, len(numbers))
+    for block in blocks(len(numbers)):
+        np.minimum.at(firsts, numbers[block], np.arange(block.start, min(block.stop, len(numbers))))
+        if firsts.max() < len(numbers):
+            break
+    return firsts
 
 
 def first_step_back(times: Array, offsets: IntArray, before: Carried) -> tuple[int, Any] | None:
@@ -75,6 +93,13 @@ def first_step_back(times: Array, offsets: IntArray, before: Carried) -> tuple[i
         return None
     if before is not None and before[1].dtype != object and (back := times[before[0]] < before[1]).any():
         return int(before[0][back][0]), before[1][back][0]
-    rows = np.flatnonzero(times[1:] < times[:-1]) + 1
-    rows = rows[~np.isin(rows, offsets)]
+    if not np.count_nonzero(is_back := times[1:] < times[:-1]):
+        return None
+    rows = np.flatnonzero(is_back) + 1
+    rows = rows[offsets[offsets.searchsorted(rows)] != rows]
     return (int(rows[0]), times[rows[0] - 1]) if len(rows) else None
+
+
+def ranges(starts: IntArray, lengths: IntArray) -> IntArray:
+    """The numbers of several ranges, end to end."""
+    return np.arange(lengths.sum()) + np.repeat(starts - (lengths.cumsum() - lengths), lengths)

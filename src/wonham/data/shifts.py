@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def shifted(data: "Data", steps: int, columns: Any) -> "Data":
     if data.inputs is None:
         raise DataError("There are no inputs to shift. Name them with inputs= (--input).")
-    moved = _moved_down(data.inputs, data.lengths, steps, data._carried("inputs", data.inputs))
+    moved = _moved_down(data.inputs, data.lengths, steps, data.carried("inputs", data.inputs))
     width = 1 if moved.ndim == 1 else moved.shape[1]
     is_chosen = np.ones(width, bool)
     if columns is not None:

@@ -5,29 +5,30 @@ from typing import Any
 from wonham.data import frames, gather, sequences
 from wonham.data.core import Data
 from wonham.data.origin import Origin
+from wonham.data.rows import blank
 from wonham.errors import DataError
 
 
 def from_origin(native: Any, origin: Origin, **roles: Any) -> Data:
     """`roles` are the keywords of `Data.from_frame`. A reader's `origin` knows each row's file and line."""
-    frame = frames.wrapped(native)
+    frame = frames.Frame(native)
     named = frames.assigned(frame, roles)
-    data = object.__new__(Data)
+    data = blank(Data)
     data.values, data.levels = gather.frame_table(frame, named["columns"])
     data.columns = tuple(named["columns"])
     data.origin = origin._replace(
-        backend=frame.implementation.value,
-        index=frame.to_native().index if frame.implementation.is_pandas_like() else None,
-        kept={name: frame.get_column(name).to_native() for name in named["by"] + named["time"]},
+        backend=frame.library.name,
+        index=frame.index,
+        kept={name: frame[name] for name in named["by"] + named["time"]},
         ids=tuple(named["by"]),
         has_times=bool(named["time"]),
     )
     if named["by"]:
-        group(data, {name: frames.series_channel(frame.get_column(name)) for name in named["by"]})
+        group(data, {name: frame.channel(name) for name in named["by"]})
     if origin.ledger is not None:
         data.earlier = origin.ledger.enter(data)
-    extras = [frame[:, [frame.columns.index(name) for name in named[role]]] for role in ("time", "inputs", "label")]
-    data._annotate(*(extra.to_native() if extra.columns else None for extra in extras))
+    times, labels = (frame[named[role][0]] if named[role] else None for role in ("time", "label"))
+    data.annotate(times, {name: frame[name] for name in named["inputs"]} or None, labels)
     return data
 
 
@@ -39,4 +40,4 @@ def group(data: Data, ids: dict[Any, Any]) -> None:
             raise DataError(f"The id in column {name!r} is missing at {data.place(absent.argmax())}.")
     data.keys, data.lengths, data.order = sequences.grouped(list(ids.values()))
     data.n_sequences = len(data.keys)
-    data.values = data._stored(data.values, "observations")
+    data.values = data.in_stored_order(data.values, "observations")

@@ -8,6 +8,7 @@ import numpy as np
 from wonham.arrays import Array, IntArray
 from wonham.data import gather
 from wonham.data.channels import Channel, Table, stacked
+from wonham.data.channels import common_type as common_type
 from wonham.data.core import Data
 from wonham.data.factorise import factorise_array
 
@@ -59,7 +60,7 @@ def preceded(block: Data, heads: Plain, counts: IntArray, earlier: IntArray) -> 
 
     window = Window(merged_table(heads.values, (block.values, block.levels)), earlier - counts, place)
     window.lengths, window.n_sequences, window.keys = block.lengths + counts, block.n_sequences, block.keys
-    window._name_as(block)
+    window.name_as(block)
     window.times, window.inputs = block.times, block.inputs
     if block.known_states is not None:
         window.known_states = merged_table([None] * held if heads.labels is None else heads.labels, block.known_states)
@@ -68,15 +69,9 @@ def preceded(block: Data, heads: Plain, counts: IntArray, earlier: IntArray) -> 
         window.inputs = merged(unknown if heads.inputs is None else heads.inputs, block.inputs)
     if held and block.times is not None:
         window.times = None
-        window._annotate(None if heads.times is None else merged(heads.times, block.times), None, None)
+        window.annotate(None if heads.times is None else merged(heads.times, block.times), None, None)
     window.origin = block.origin._replace(ledger=None)
     return window
-
-
-def common_type(first: Array, second: Array) -> Any:
-    """One that changes no value's meaning: numbers never become text or dates."""
-    kinds = {first.dtype.kind, second.dtype.kind}
-    return np.result_type(first, second) if len(kinds) == 1 or kinds <= set("biuf") else object
 
 
 def _alike(first: Channel, second: Channel) -> tuple[Array, Array, Any]:

@@ -8,9 +8,9 @@ from collections.abc import Callable, Generator, Iterable
 from typing import Any, TypeVar
 
 from wonham.arrays import Array, IntArray
-from wonham.data import Data
 from wonham.data.ledger import Ledger
 from wonham.data.origin import Origin
+from wonham.data.rows import Rows
 from wonham.errors import DataError
 from wonham.io.source import end_of_rows
 
@@ -30,7 +30,7 @@ class Feed(Ledger):
         self._earlier = super().enter(block)
         return self._earlier
 
-    def exchange(self, what: str, block: Data, rows: Array) -> Array:
+    def exchange(self, what: str, block: Rows, rows: Array) -> Array:
         before = super().exchange(what, block, rows)
         self._replaced.setdefault(what, before)
         return before

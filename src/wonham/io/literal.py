@@ -9,7 +9,7 @@ from typing import Any
 from wonham.data import Data
 from wonham.data.origin import Origin
 from wonham.errors import DataError
-from wonham.io.spelling import Spelling
+from wonham.io.spelling import Spelling, roles_in
 from wonham.names import Names
 
 _NAME = "the typed sequence"
@@ -70,8 +70,6 @@ def _as_data(rows: list[list[str | None]], symbols: Names | None, keywords: dict
                 f"Step {number} of {_NAME} has {len(row)} value(s) and another has {width}; each needs as many."
             )
     cells = {str(at): pl.Series(column, dtype=pl.String) for at, column in enumerate(zip(*rows, strict=True))}
-    asked = {role: keywords.get(role) for role in ("columns", "by", "time", "inputs", "label")}
-    roles = {role: [names] if isinstance(names, str) else names for role, names in asked.items()}
     spelling = Spelling(symbols, (), {}, decimal=".", date_format=keywords.get("date_format"))
-    columns = Columns(_NAME, {key: str(int(key) + 1) for key in cells}, False, roles, spelling)
+    columns = Columns(_NAME, {key: str(int(key) + 1) for key in cells}, False, roles_in(keywords), spelling)
     return columns.data(cells, Origin(file=_NAME, lines=range(1, len(rows) + 1), unit="step"))

@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any, Literal
 
 from wonham.data import Data
-from wonham.data.frames import name_list
+from wonham.data.frames import ROLES, name_list
 from wonham.data.ledger import Ledger
 from wonham.data.origin import Origin
 from wonham.errors import DataError
@@ -15,11 +15,9 @@ from wonham.io.fasta import read_fasta
 from wonham.io.feed import Feed, mapped
 from wonham.io.kinds import TEXT_FORMATS, binary_format, text_format
 from wonham.io.source import Pace, opened, release, texts
-from wonham.io.spelling import Roles, Spelling
+from wonham.io.spelling import Roles, Spelling, roles_in
 from wonham.names import Names, listed
 from wonham.text.documents import PathLike
-
-_ROLES = ("columns", "by", "time", "inputs", "label")
 
 
 def read(
@@ -77,8 +75,7 @@ def read_blocks(
     if not isinstance(path, str | os.PathLike):
         raise DataError(f"Give the path of a file, not {path!r:.60}. For data in memory, use Data or Data.from_frame.")
     file = "standard input" if path == "-" else str(path)
-    asked = {role: keywords.pop(role, None) for role in _ROLES}
-    roles = {role: None if names is None else list(map(str, name_list(names))) for role, names in asked.items()}
+    roles = roles_in({role: keywords.pop(role, None) for role in ROLES})
     known = None if symbols is None else Names(names := name_list(symbols), len(names), "symbol")
     spelling = Spelling(known, tuple(map(str, name_list(missing))), {}, **keywords).checked()
     if spelling.format not in (None, *TEXT_FORMATS):

@@ -17,7 +17,7 @@ from wonham.data.partitioned import Partitioned, Sliced
 from wonham.data.partitioned.executors import Executor
 from wonham.data.partitioned.sliced import PARTITION
 from wonham.errors import DataError, ModelError
-from wonham.io.spelling import Roles, Spelling
+from wonham.io.spelling import Spelling, roles_in
 from wonham.names import Names, listed
 from wonham.parameters.checks import whole_number
 
@@ -91,7 +91,7 @@ def scan_parquet(
     from wonham.io.columns import Columns
     from wonham.io.typed import reading_as
 
-    roles: Roles = {role: None if names is None else list(map(str, name_list(names))) for role, names in asked.items()}
+    roles = roles_in(asked)
     # Whether a column of text is all numbers cannot be told from one partition, so it stays text.
     spelling = spelling._replace(symbols=spelling.symbols or Names(None, 1, "symbol"))
     sources, lengths, first = [], [], None

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from numbers import Integral
 from typing import Any, NamedTuple
 
+from wonham.data.frames import ROLES, name_list
 from wonham.errors import DataError
 from wonham.names import Names
 
@@ -58,6 +59,10 @@ class Spelling(NamedTuple):
             if not 0 <= count < 2**31:
                 raise DataError(f"The number of lines to skip must be 0 or more, and under 2**31, not {count}.")
         return self._replace(separator=separator)
+
+
+def roles_in(keywords: Mapping[str, Any]) -> Roles:
+    return {role: None if keywords.get(role) is None else [*map(str, name_list(keywords[role]))] for role in ROLES}
 
 
 def folded(name: object) -> str:

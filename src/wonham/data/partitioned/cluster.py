@@ -105,7 +105,7 @@ def from_dask(frame: Any, roles: dict[str, Any]) -> Partitioned:
         frame = frame.to_frame("observation" if frame.name is None else frame.name)
     if not isinstance(frame, dd.DataFrame):
         raise DataError(f"Expected a Dask frame or series, not a {type(frame).__name__}. For others use from_frame.")
-    named = frames.assigned(frames.wrapped(frame._meta), roles)
+    named = frames.assigned(frames.Frame(frame._meta), roles)
     if not named["columns"]:
         raise DataError("The frame has no column left for the observations.")
     used = [name for name in frame.columns if any(name in names for names in named.values())]

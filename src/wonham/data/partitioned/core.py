@@ -11,9 +11,10 @@ from wonham.data.core import Data
 from wonham.data.joining import rows_of
 from wonham.data.ledger import Ledger
 from wonham.data.partitioned.executors import Executor, Handle
-from wonham.data.partitioned.layout import Layout, grouped, ranges
+from wonham.data.partitioned.layout import Layout, grouped
 from wonham.data.partitioned.part import assembled
 from wonham.data.partitioned.survey import Survey, surveyed
+from wonham.data.sequences import ranges
 from wonham.errors import DataError
 
 # The rows in a margin. Most filters forget their start in far fewer; those that do not cost a second pass.

@@ -73,11 +73,6 @@ class Layout:
         return [self.keys[sequence] for sequence in sequences.tolist()]
 
 
-def ranges(starts: IntArray, lengths: IntArray) -> IntArray:
-    """The numbers of several ranges, end to end."""
-    return np.arange(lengths.sum()) + np.repeat(starts - (lengths.cumsum() - lengths), lengths)
-
-
 def grouped(numbers: IntArray, count: int) -> list[IntArray]:
     """Where each number below `count` occurs."""
     order = numbers.argsort(kind="stable")

@@ -8,8 +8,8 @@ import numpy as np
 from wonham.arrays import Array, FloatArray, IntArray
 from wonham.data.core import Data
 from wonham.data.joining import joined, rows_of
-from wonham.data.partitioned.layout import Margins, ranges
-from wonham.data.sequences import first_step_back
+from wonham.data.partitioned.layout import Margins
+from wonham.data.sequences import ranges
 from wonham.errors import DataError
 
 
@@ -80,6 +80,5 @@ def assembled(
         moves[:leading] = moves[own] = True
         order = np.where(moves, moves.cumsum(), (~moves).cumsum() + moves.sum()) - 1
         part = Part(rows_of(part, order), margins, source.keys, None, source)
-    if part.times is not None and (step := first_step_back(part.times, part.offsets, None)):
-        part._refuse_step_back(*step)
+    part.require_times_in_order()
     return part

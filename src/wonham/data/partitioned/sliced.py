@@ -58,8 +58,11 @@ def streamed(given: Any, to_score: bool = False, in_place: bool = False) -> Part
 
     `in_place` says that mapped numbers need no help.
     """
-    values = given.values if isinstance(given, Data) else given
-    if not isinstance(values, np.ndarray):
+    if isinstance(given, np.ndarray):
+        values = given
+    elif isinstance(given, Data):
+        values = given.values
+    else:
         return given if isinstance(given, Partitioned) else None
     if values.size <= PARTITION or values.ndim > 2 or (in_place and values.dtype in NUMERIC):
         return None

@@ -12,8 +12,9 @@ from wonham.data.core import Data
 from wonham.data.factorise import factorise_array
 from wonham.data.joining import joined, rows_of
 from wonham.data.partitioned.executors import Executor, Handle
-from wonham.data.partitioned.layout import Layout, Margins, grouped, ranges
+from wonham.data.partitioned.layout import Layout, Margins, grouped
 from wonham.data.partitioned.part import Part
+from wonham.data.sequences import ranges
 
 SAMPLED_ROWS = 2**18
 _SAMPLED_VALUES = 2**19
