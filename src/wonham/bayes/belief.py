@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray
+from wonham.arrays import Array, FloatArray, frozen
 from wonham.bayes.conjugate import JEFFREYS, Conjugate
 from wonham.bayes.dirichlet import Beta, Dirichlet
 from wonham.bayes.gamma import GammaExponential, GammaPoisson
@@ -21,10 +21,9 @@ from wonham.emissions import (
     Poisson,
 )
 from wonham.errors import ModelError
-from wonham.learn.problem import Values
+from wonham.learn.problem import EMISSION, Values
 from wonham.text.schema import check_keys
 
-EMISSION = "emission."
 _CONJUGATES: dict[type, type[Conjugate]] = {
     Categorical: Dirichlet,
     Multinomial: Dirichlet,
@@ -82,8 +81,8 @@ class Belief(NamedTuple):
         return Belief(self.initial.updated(counts.first), self.transition.updated(counts.moves), own)
 
     def divergence(self, prior: "Belief") -> float:
-        parts: Any = zip(self, prior, strict=True)
-        return sum(own.divergence(before) for own, before in parts)
+        of_chain = self.initial.divergence(prior.initial) + self.transition.divergence(prior.transition)
+        return of_chain + self.emission.divergence(prior.emission)
 
     def estimate(self) -> Values:
         return _by_path(self.initial.mean(), self.transition.mean(), self.emission.estimate())
@@ -96,9 +95,17 @@ class Belief(NamedTuple):
         between = Dirichlet(self.transition.concentration[np.ix_(states, states)])
         return Belief(self.initial.taking(states), between, self.emission.taking(states))
 
+    def _arrays(self) -> list[FloatArray]:
+        return [field for part in self for field in part.fields().values()]
+
     def is_like(self, other: "Belief") -> bool:
-        fields = ([field for part in belief for field in part.fields().values()] for belief in (self, other))
-        return all(map(np.array_equal, *fields))
+        return all(map(np.array_equal, self._arrays(), other._arrays()))
+
+    def frozen(self) -> "Belief":
+        """Made read-only, for a user."""
+        for array in self._arrays():
+            frozen(array)
+        return self
 
 
 def _by_path(initial: FloatArray, transition: FloatArray, emission: Values) -> Values:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, IntArray, frozen
+from wonham.arrays import Array, FloatArray, IntArray
 from wonham.data import Data
 from wonham.emissions.family import Family
 from wonham.emissions.training import Tally, Training
@@ -24,10 +24,6 @@ class Conjugate:
     """A prior or a posterior. Its fields are arrays whose first axis runs over the states."""
 
     domains: ClassVar[Mapping[str, Domain]] = {}  # of the fields that need not be positive
-
-    def __post_init__(self) -> None:
-        for field in self.fields().values():
-            frozen(field)
 
     def fields(self) -> dict[str, FloatArray]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
@@ -92,6 +88,11 @@ class Conjugate:
         with np.printoptions(precision=4, threshold=64):
             shown = (f"{name}={np.array2string(field, separator=', ')}" for name, field in self.fields().items())
             return f"{type(self).__name__}({' '.join(', '.join(shown).split())})"
+
+
+def total(terms: FloatArray) -> float:
+    """As `sum`, which on a few numbers spends most of its time setting out."""
+    return float(np.add.reduce(terms, None))
 
 
 def offset_tally(tally: Tally, slot: int, excess: FloatArray) -> Tally:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import digamma, expit, gammaln, softmax
 
 from wonham.arrays import FloatArray, above_zero
-from wonham.bayes.conjugate import JEFFREYS, Conjugate, Offset
+from wonham.bayes.conjugate import JEFFREYS, Conjugate, Offset, total
 from wonham.data import Data
 from wonham.emissions import Binomial, Multinomial
 from wonham.emissions.training import Tally, Training, Weighted
@@ -50,8 +50,14 @@ class Dirichlet(Conjugate):
         return self.concentration / self.concentration.sum(axis=-1, keepdims=True)
 
     @cached_property
+    def _logs(self) -> tuple[FloatArray, float]:
+        """E[log p], and the logarithm of the density's normalising constant."""
+        sums = np.add.reduce(self.concentration, -1, keepdims=True)
+        return digamma(self.concentration) - digamma(sums), total(gammaln(self.concentration)) - total(gammaln(sums))
+
+    @property
     def mean_logs(self) -> FloatArray:
-        return digamma(self.concentration) - digamma(self.concentration.sum(axis=-1, keepdims=True))
+        return self._logs[0]
 
     def weights(self) -> FloatArray:
         """exp E[log p], which sums to less than 1. None is zero, since nothing is ruled out."""
@@ -62,13 +68,9 @@ class Dirichlet(Conjugate):
         shape = self.concentration
         return softmax(np.log(random.standard_gamma(shape + 1)) - random.standard_exponential(shape.shape) / shape, -1)
 
-    @cached_property
-    def _log_normaliser(self) -> float:
-        return float(gammaln(self.concentration).sum() - gammaln(self.concentration.sum(axis=-1)).sum())
-
     def divergence(self, prior: Self) -> float:
-        fit = float(((self.concentration - prior.concentration) * self.mean_logs).sum())
-        return fit + prior._log_normaliser - self._log_normaliser
+        (mean_logs, own), (_, before) = self._logs, prior._logs
+        return total((self.concentration - prior.concentration) * mean_logs) + before - own
 
     def estimate(self) -> Values:
         return {"probabilities": self.mean()}

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import digamma, gammaln
 
 from wonham.arrays import FloatArray, above_zero
-from wonham.bayes.conjugate import JEFFREYS, Conjugate, Offset, offset_tally
+from wonham.bayes.conjugate import JEFFREYS, Conjugate, Offset, offset_tally, total
 from wonham.emissions import Exponential, Poisson
 from wonham.emissions.training import Tally, Training, Weighted
 from wonham.learn.problem import Values
@@ -29,7 +29,7 @@ class Gamma(Conjugate):
     def divergence(self, prior: "Gamma") -> float:
         ratio = prior.rate / self.rate
         terms = (self.shape - prior.shape) * digamma(self.shape) - gammaln(self.shape) + gammaln(prior.shape)
-        return float((terms - prior.shape * np.log(ratio) + self.shape * (ratio - 1)).sum())
+        return total(terms - prior.shape * np.log(ratio) + self.shape * (ratio - 1))
 
     def estimate(self) -> Values:
         return {"rate": self.shape / self.rate}

@@ -6,21 +6,20 @@ add up to `scale`.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import digamma, gammaln
 
 from wonham.arrays import FloatArray, IntArray
-from wonham.bayes.conjugate import Conjugate, offset_tally
+from wonham.bayes.conjugate import Conjugate, offset_tally, total
 from wonham.bayes.gamma import Gamma
 from wonham.data import Data
 from wonham.emissions import Gaussian, MultivariateGaussian
 from wonham.emissions.families.gaussian import Moments
 from wonham.emissions.families.multivariate_gaussian import CrossMoments
-from wonham.emissions.numerics.covariances import (
-    triangular_inverse,
-)
+from wonham.emissions.numerics.covariances import triangular_inverse
 from wonham.emissions.training import Tally, Training
 from wonham.errors import ModelError
 from wonham.learn.problem import Values
@@ -49,7 +48,7 @@ def _weak_fields(training: Training) -> tuple[FloatArray, FloatArray, FloatArray
 def _mean_divergence(prior_weight: FloatArray, weight: FloatArray, distance: FloatArray) -> float:
     """Of means given the precision. `distance` is the mean square of their shift, in the state's own spreads."""
     ratio = prior_weight / weight
-    return float((ratio - 1 - np.log(ratio) + prior_weight * distance).sum() / 2)
+    return total(ratio - 1 - np.log(ratio) + prior_weight * distance) / 2
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,6 +61,7 @@ class NormalGamma(Conjugate):
     scale: FloatArray
     domains: ClassVar[Mapping[str, Domain]] = {"mean": REAL}
 
+    @cached_property
     def _precision(self) -> Gamma:
         return Gamma(self.dof / 2, self.scale / 2)
 
@@ -78,23 +78,23 @@ class NormalGamma(Conjugate):
     def updated(self, statistics: Moments, emission: Any) -> Self:
         weight = self.weight + statistics.weight
         shift = statistics.deviation_from(self.mean) / weight
-        squares = statistics.scatter_about(self.mean + shift) + self.weight * shift**2
-        return type(self)(self.mean + shift, weight, self.dof + statistics.weight, self.scale + squares)
+        squares = statistics.scatter_about(mean := self.mean + shift) + self.weight * shift**2
+        return type(self)(mean, weight, self.dof + statistics.weight, self.scale + squares)
 
     def divergence(self, prior: Self) -> float:
         distance = (self.mean - prior.mean) ** 2 * (self.dof / self.scale)
-        return self._precision().divergence(prior._precision()) + _mean_divergence(prior.weight, self.weight, distance)
+        return self._precision.divergence(prior._precision) + _mean_divergence(prior.weight, self.weight, distance)
 
     def estimate(self) -> Values:
         return {"mean": self.mean, "std": np.sqrt(self.scale / self.dof)}
 
     def draw(self, random: np.random.Generator) -> Values:
-        std = self._precision().draw(random)["rate"] ** -0.5
+        std = self._precision.draw(random)["rate"] ** -0.5
         return {"mean": self.mean + std / np.sqrt(self.weight) * random.standard_normal(std.shape), "std": std}
 
     def averaged(self, emission: Gaussian, training: Training) -> tuple[Any, Tally]:
         member = emission.replaced(self.estimate())
-        return member, offset_tally(member.tally(training), 2, (self._precision().log_deficit() - 1 / self.weight) / 2)
+        return member, offset_tally(member.tally(training), 2, (self._precision.log_deficit() - 1 / self.weight) / 2)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -107,6 +107,7 @@ class NormalWishart(Conjugate):
     scale: FloatArray
     domains: ClassVar[Mapping[str, Domain]] = {"mean": REAL, "scale": REAL}
 
+    @cached_property
     def _pivots(self) -> Gamma:
         """Bartlett's: the squared diagonal of the whitened precision's Cholesky factor has these distributions."""
         halves = (self.dof[:, None] - np.arange(self.mean.shape[1])) / 2
@@ -141,24 +142,24 @@ class NormalWishart(Conjugate):
         weight = self.weight + rows
         shift = statistics.deviation_from(self.mean) / weight[:, None]
         pull = self.weight[:, None, None] * (shift[:, :, None] * shift[:, None])
-        products = statistics.scatter_about(self.mean + shift) + pull
-        return type(self)(self.mean + shift, weight, self.dof + rows, self.scale + products)
+        products = statistics.scatter_about(mean := self.mean + shift) + pull
+        return type(self)(mean, weight, self.dof + rows, self.scale + products)
 
     def divergence(self, prior: Self) -> float:
         whitening = triangular_inverse(np.linalg.cholesky(self.scale))
         ratio, dof = whitening @ np.linalg.cholesky(prior.scale), self.dof[:, None]
         distance = dof * (whitening @ (self.mean - prior.mean)[:, :, None])[:, :, 0] ** 2
-        own, before = self._pivots(), prior._pivots()
+        own, before = self._pivots, prior._pivots
         terms = (own.shape - before.shape) * digamma(own.shape)
         terms += gammaln(before.shape) - gammaln(own.shape)
         terms += dof * ((ratio**2).sum(axis=2) - 1) / 2 - prior.dof[:, None] * np.log(ratio.diagonal(axis1=1, axis2=2))
-        return float(terms.sum()) + _mean_divergence(prior.weight[:, None], self.weight[:, None], distance)
+        return total(terms) + _mean_divergence(prior.weight[:, None], self.weight[:, None], distance)
 
     def estimate(self) -> Values:
         return {"mean": self.mean, "covariance": self.scale / self.dof[:, None, None]}
 
     def draw(self, random: np.random.Generator) -> Values:
-        pivots = np.sqrt(self._pivots().draw(random)["rate"])
+        pivots = np.sqrt(self._pivots.draw(random)["rate"])
         factor = np.tril(random.standard_normal(self.scale.shape), -1) + pivots[:, None] * np.eye(pivots.shape[1])
         root = np.linalg.cholesky(self.scale) @ np.linalg.inv(factor.mT)
         noise = (root @ random.standard_normal((*pivots.shape, 1)))[:, :, 0]
@@ -167,7 +168,7 @@ class NormalWishart(Conjugate):
     def averaged(self, emission: MultivariateGaussian, training: Training) -> tuple[Any, Tally]:
         """The missing channels of a row are inferred along with its state, so it takes the whole constant."""
         member = emission.replaced(self.estimate())
-        terms = digamma(self._pivots().shape) - (np.log(self.dof / 2) + 1 / self.weight)[:, None]
+        terms = digamma(self._pivots.shape) - (np.log(self.dof / 2) + 1 / self.weight)[:, None]
         return member, offset_tally(member.tally(training), 0, terms.sum(axis=1) / 2)
 
     def completed(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from wonham.arrays import Array, FloatArray, IntArray
-from wonham.bayes.belief import EMISSION, Belief, Counts, conjugate_of, renumbered
+from wonham.bayes.belief import Belief, Counts, conjugate_of, renumbered
 from wonham.data import Data
 from wonham.emissions import Binomial, Categorical, Family
 from wonham.emissions.training import Tally, Training
@@ -20,7 +20,7 @@ from wonham.engine.pattern import Pattern
 from wonham.engine.trellis import Trellis
 from wonham.errors import ModelError
 from wonham.learn.climbing import Reason
-from wonham.learn.problem import Problem, Settings, Values
+from wonham.learn.problem import EMISSION, Problem, Settings, Values
 from wonham.learn.run import search_from
 from wonham.process import Process, weighted_total
 from wonham.transitions import Fixed
@@ -57,7 +57,7 @@ class Study:
         prior = Belief.weak(len(form.states), conjugate.weak(emission, problem.training))
         return cls(form, problem.data, problem.training, prior if priors is None else prior.overridden(priors), on_pass)
 
-    @property
+    @cached_property
     def states(self) -> int:
         return len(self.form.states)
 

@@ -21,9 +21,8 @@ from wonham.learn.problem import Values
 from wonham.learn.progress import Progress
 from wonham.model import HMM, Seed
 from wonham.names import Name
-from wonham.parameters.checks import generator, most_rows, numbers, whole_number
-from wonham.parameters.domains import NON_NEGATIVE
-from wonham.parameters.stopping import MAX_ITERATIONS
+from wonham.parameters.checks import generator, most_rows, whole_number
+from wonham.parameters.stopping import MAX_ITERATIONS, checked_limits
 from wonham.process import Process
 
 MOST_CHAINS = 1000
@@ -50,8 +49,7 @@ def variational(
     search.
     """
     form, data = _form(data, states, emission, start)
-    iterations, random = whole_number(max_iterations, "max_iterations", 0, 10**9), generator(seed)
-    gain = float(numbers(tolerance, "tolerance", NON_NEGATIVE, [0], "a number"))
+    (iterations, gain), random = checked_limits(max_iterations, tolerance), generator(seed)
     with Progress(hint="") as progress:
         whole = Study.of(form, data, priors, progress)
         search = (lambda study: study.searched(effort, random)) if start is None else None
@@ -71,8 +69,8 @@ def variational(
         form = whole.taking(np.arange(study.states)).form  # the numbers meant nothing, so leave no gaps in them
     return VariationalFit(
         model=HMM._of(process_at(form, posterior.estimate())),
-        prior=study.prior,
-        posterior=posterior,
+        prior=study.prior.frozen(),
+        posterior=posterior.frozen(),
         history=frozen(np.array(best.history)),
         reason=str(best.reason),
         n_pruned=whole.states - study.states,
@@ -118,7 +116,7 @@ def gibbs(
     order = study.ranked(means) if start is None else np.arange(study.states)
     return GibbsFit(
         model=HMM._of(process_at(study.form, renumbered(means, order))),
-        prior=study.prior,
+        prior=study.prior.frozen(),
         draws={path: frozen(own) for path, own in renumbered(kept, order, leading=2).items()},
         interrupted=done < draws,
         _shares=rows[order] / rows.sum(),
