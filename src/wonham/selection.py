@@ -19,7 +19,7 @@ from wonham.learn.paths import as_paths
 from wonham.learn.progress import Progress
 from wonham.learn.run import to_learn_from
 from wonham.learn.summary import counted
-from wonham.parameters.checks import whole_number
+from wonham.parameters.checks import one_of, whole_number
 from wonham.text.tables import table
 
 if TYPE_CHECKING:
@@ -105,8 +105,7 @@ def select(
 
     A fit with a collapsed state never beats a sound one. An interruption returns the fits that are done.
     """
-    if not isinstance(criterion, str) or criterion not in CRITERIA:
-        raise ModelError(f"criterion is {criterion!r:.60}; it must be one of {', '.join(CRITERIA)}.")
+    one_of(criterion, "criterion", CRITERIA)
     data, shown = to_learn_from(data, criterion != "held-out")
     if criterion == "held-out" and data is not shown:
         raise DataError("Rows cannot be held out of data in partitions. Choose by 'bic' or 'aic'.")

@@ -16,7 +16,7 @@ Y = TRUTH.simulate(400, seed=2).observations
 def _climbed(means, iterations):
     process = wh.HMM(0.7 * np.eye(3) + 0.1, wh.Gaussian(means, 1), initial=[1 / 3] * 3)._process
     problem = Problem(process, process.observed(Y), Settings())
-    return Climb(problem, problem.evaluate(problem.start())).run(iterations, 1e-6)
+    return Climb(problem, problem.start()).run(iterations, 1e-6)
 
 
 def test_a_summit_is_known_whatever_the_order_of_its_states():

@@ -95,15 +95,15 @@ class Belief(NamedTuple):
         between = Dirichlet(self.transition.concentration[np.ix_(states, states)])
         return Belief(self.initial.taking(states), between, self.emission.taking(states))
 
-    def _arrays(self) -> list[FloatArray]:
+    def arrays(self) -> list[FloatArray]:
         return [field for part in self for field in part.fields().values()]
 
     def is_like(self, other: "Belief") -> bool:
-        return all(map(np.array_equal, self._arrays(), other._arrays()))
+        return all(map(np.array_equal, self.arrays(), other.arrays()))
 
     def frozen(self) -> "Belief":
         """Made read-only, for a user."""
-        for array in self._arrays():
+        for array in self.arrays():
             frozen(array)
         return self
 

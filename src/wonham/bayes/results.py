@@ -17,14 +17,12 @@ from wonham.learn.fit import Interval
 from wonham.learn.problem import Values
 from wonham.learn.summary import Summary, counted
 from wonham.model import HMM, Seed
-from wonham.parameters.checks import generator, most_rows, numbers, whole_number
-from wonham.parameters.domains import Domain
+from wonham.parameters.checks import confidence, generator, most_rows, whole_number
 from wonham.results.base import named_apart
 
 if TYPE_CHECKING:
     from wonham.plot.picture import Picture
 
-_LEVEL = Domain("between 0 and 1, such as 0.95", lambda level: (level > 0) & (level < 1))
 _HIGHEST_R_HAT = 1.01
 _FEWEST_EFFECTIVE = 400
 _UNSETTLED = (
@@ -111,7 +109,7 @@ class GibbsFit(_Result):
 
     def intervals(self, level: float = 0.95) -> dict[str, Interval]:
         """For each parameter's path, the lower and the upper credible limits, with equal tails."""
-        tail = (1 - float(numbers(level, "level", _LEVEL, [0], "a number"))) / 2
+        tail = (1 - confidence(level)) / 2
         return {path: Interval(*np.quantile(own, [tail, 1 - tail], axis=(0, 1))) for path, own in self.draws.items()}
 
     def models(self) -> list[HMM]:

@@ -21,7 +21,7 @@ from wonham.learn.problem import Values
 from wonham.learn.progress import Progress
 from wonham.model import HMM, Seed
 from wonham.names import Name
-from wonham.parameters.checks import generator, most_rows, whole_number
+from wonham.parameters.checks import flag, generator, most_rows, whole_number
 from wonham.parameters.stopping import MAX_ITERATIONS, checked_limits
 from wonham.process import Process
 
@@ -49,6 +49,7 @@ def variational(
     search.
     """
     form, data = _form(data, states, emission, start)
+    prune = flag(prune, "prune")
     (iterations, gain), random = checked_limits(max_iterations, tolerance), generator(seed)
     with Progress(hint="") as progress:
         whole = Study.of(form, data, priors, progress)

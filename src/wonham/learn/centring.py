@@ -15,8 +15,7 @@ class Centring:
         for key, block in blocks.items():
             if pivot := block.parameter.pivot:
                 base = f"{key.rpartition('.')[0]}.{pivot.intercept}".removesuffix(".")
-                shares = blocks[base].free / blocks[base].pooled(np.ones(blocks[base].start.shape))
-                self._links.append((key, base, blocks[base], shares, pivot))
+                self._links.append((key, base, blocks[base], blocks[base].free / blocks[base].sharers, pivot))
 
     def moved(self, values: dict[str, FloatArray], direction: int) -> dict[str, FloatArray]:
         """With the intercepts taken to the centre (+1) or back (-1). Shared ones move together, and fixed ones stay."""

@@ -3,13 +3,13 @@
 import math
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from enum import StrEnum
 
 import numpy as np
 
 from wonham.arrays import Array, FloatArray
 from wonham.errors import ModelError
+from wonham.learn.numerical import maximise, numerical_emission_step
 from wonham.learn.problem import Point, Problem, Values
 from wonham.learn.soundness import collapsed_entries
 
@@ -31,11 +31,11 @@ class Reason(StrEnum):
 class Climb:
     """`point` is always the best so far, so a climb can be stopped, looked at and carried on."""
 
-    def __init__(self, problem: Problem, point: Point) -> None:
-        self.problem, self.point = problem, point
-        self.history = [point.log_likelihood]
+    def __init__(self, problem: Problem, values: Values) -> None:
+        self.problem, self.point = problem, problem.evaluate(values)
+        self.history = [self.point.log_likelihood]
         self.reason = Reason.ITERATIONS
-        self._heights = deque([point.objective], 3)
+        self._heights = deque([self.point.objective], 3)
         self._longest_stride = 4.0
 
     @property
@@ -153,7 +153,7 @@ class Climb:
             information = problem.information(before)
             if held is not None:
                 information[held] = np.inf
-            slope = _maximise(measure, start, information, tolerance, is_over)
+            slope = maximise(measure, start, information, tolerance, is_over)
             if self.point.objective - before.objective <= tolerance and not is_over():
                 is_level = slope < max(1e-2, math.sqrt(tolerance))
                 # A collapsed state's mean is too sharp for a line search, and no trouble to a closed form.
@@ -170,57 +170,3 @@ class Climb:
                         continue
                 self.reason = Reason.CONVERGED if is_level else Reason.STALLED
                 return
-
-
-class _Enough(Exception):
-    pass
-
-
-def _maximise(
-    measure: Callable[[FloatArray], tuple[float, FloatArray]],
-    start: FloatArray,
-    information: FloatArray,
-    tolerance: float,
-    enough: Callable[[], bool],
-) -> float:
-    """L-BFGS, in units of about one standard error. `measure` keeps what it likes. Returns the slope that is left."""
-    from scipy.optimize import minimize
-
-    units, first, worst, slope = 1 / np.sqrt(information), None, 0.0, 0.0
-
-    def loss(step: FloatArray) -> tuple[float, FloatArray]:
-        nonlocal first, worst, slope
-        if enough():
-            raise _Enough
-        with np.errstate(all="ignore"):
-            height, gradient = measure(start + step * units)
-        if not (math.isfinite(height) and np.isfinite(gradient).all()):
-            return worst + 1e3, np.zeros(len(step))
-        if first is None:
-            first, slope = height, float(np.abs(gradient * units).max())
-        worst = max(worst, first - height)
-        return first - height, -gradient * units
-
-    if len(start):
-        options = {"ftol": 0.0, "gtol": math.sqrt(tolerance) / 3, "maxcor": 30, "maxiter": 10**9, "maxfun": 10**9}
-        with suppress(_Enough):
-            minimize(loss, np.zeros(len(start)), jac=True, method="L-BFGS-B", options=options)
-    return slope
-
-
-def numerical_emission_step(problem: Problem, point: Point, evaluations: int) -> Values:
-    """The M-step of a family that has no closed form."""
-    best, highest, left = point.values, -math.inf, evaluations
-
-    def measure(coordinates: FloatArray) -> tuple[float, FloatArray]:
-        nonlocal best, highest, left
-        values = problem.decode(coordinates)
-        emission, left = problem.emission_at(values), left - 1
-        height = emission.expected(point.statistics).sum() + problem.priors.log_density(values, problem.blocks)
-        if height > highest:
-            best, highest = values, height
-        gradient = problem.emission_gradient(emission, point.statistics)
-        return height, problem.pull(coordinates, values, problem.priors.with_gradient(gradient, values, problem.blocks))
-
-    _maximise(measure, problem.encode(point.values), problem.information(point), 1e-10, lambda: left <= 0)
-    return {key: best[key] for key in problem.values_of(point.emission)}

@@ -14,7 +14,7 @@ from wonham.emissions.pooling import pooled
 from wonham.engine.job import Outputs
 from wonham.engine.trellis import FORWARD
 from wonham.errors import DataError, ModelError
-from wonham.learn.climbing import numerical_emission_step
+from wonham.learn.numerical import numerical_emission_step
 from wonham.learn.paths import as_paths
 from wonham.learn.problem import Point, Problem, Settings, Values
 from wonham.parameters.checks import numbers, whole_number

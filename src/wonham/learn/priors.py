@@ -5,13 +5,34 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import FloatArray, IntArray
+from wonham.arrays import FloatArray, IntArray, above_zero
 from wonham.errors import ModelError
 from wonham.learn.paths import select
 from wonham.names import Names
 from wonham.parameters.checks import numbers
 from wonham.parameters.constraints import Block
 from wonham.parameters.domains import ANGLE, COVARIANCE, LAW, NON_NEGATIVE, PROBABILITY, REAL, Parameter
+
+
+def _pseudocounts(given: Any, parameters: Mapping[str, Parameter], states: Names) -> dict[str, FloatArray]:
+    countable = [key for key, parameter in parameters.items() if parameter.domain in (LAW, PROBABILITY)]
+    if not isinstance(given, Mapping):
+        amount = numbers(given, "pseudocount", NON_NEGATIVE, [0], "a number, or a mapping from paths")
+        return dict.fromkeys(countable if amount else [], amount)
+    counts: dict[str, FloatArray] = {}
+    for path, own in given.items():
+        amounts = numbers(own, f"The pseudocount of {path}", NON_NEGATIVE, range(4), "a number or an array")
+        if not (found := [pair for pair in select(path, parameters, states) if pair[0] in countable]):
+            raise ModelError(f"{path!r} is not a probability, so it takes no pseudocount; give it a prior.")
+        for key, positions in found:
+            try:
+                spread = np.broadcast_to(amounts, positions.shape)
+            except ValueError:
+                raise ModelError(
+                    f"The pseudocount of {path} has shape {amounts.shape}, not {positions.shape}."
+                ) from None
+            counts.setdefault(key, np.zeros(parameters[key].values.shape)).flat[positions] = spread
+    return counts
 
 
 class Priors:
@@ -22,24 +43,7 @@ class Priors:
         pseudocount: float | Mapping[str, Any],
         priors: Mapping[str, Any],
     ) -> None:
-        countable = [key for key, parameter in parameters.items() if parameter.domain in (LAW, PROBABILITY)]
-        self.pseudocounts: dict[str, FloatArray] = {}
-        if not isinstance(pseudocount, Mapping):
-            amount = numbers(pseudocount, "pseudocount", NON_NEGATIVE, [0], "a number, or a mapping from paths")
-            self.pseudocounts = dict.fromkeys(countable if amount else [], amount)
-        for path, given in pseudocount.items() if isinstance(pseudocount, Mapping) else ():
-            amounts = numbers(given, f"The pseudocount of {path}", NON_NEGATIVE, range(4), "a number or an array")
-            if not (found := [pair for pair in select(path, parameters, states) if pair[0] in countable]):
-                raise ModelError(f"{path!r} is not a probability, so it takes no pseudocount; give it a prior.")
-            for key, positions in found:
-                counts = self.pseudocounts.setdefault(key, np.zeros(parameters[key].values.shape))
-                try:
-                    counts.flat[positions] = np.broadcast_to(amounts, positions.shape)
-                except ValueError:
-                    raise ModelError(
-                        f"The pseudocount of {path} has shape {amounts.shape}, not {positions.shape}."
-                    ) from None
-
+        self.pseudocounts = _pseudocounts(pseudocount, parameters, states)
         if not isinstance(priors, Mapping):
             raise ModelError("priors must be a mapping from paths, such as {'emission.mean': scipy.stats.norm(0, 10)}.")
         self.tell_states_apart = bool(priors) or any(np.ptp(counts) for counts in self.pseudocounts.values())
@@ -58,9 +62,10 @@ class Priors:
         for key in self.pseudocounts:
             if (counts := blocks[key].pseudocounts) is not None:
                 weights = values[key] if blocks[key].domain is LAW else values[key] * (1 - values[key])
-                total += float(np.vdot(counts, np.log(np.maximum(weights, 1e-300))))
+                total += float(np.vdot(counts, np.log(above_zero(weights))))
         for key, positions, density in self.densities:
-            total += float((density(values[key].take(positions)) * _shares(blocks[key], positions)).sum())
+            # A value that states share has its prior once.
+            total += float((density(values[key].take(positions)) / blocks[key].sharers.take(positions)).sum())
         return total
 
     def with_gradient(
@@ -68,9 +73,9 @@ class Priors:
     ) -> dict[str, FloatArray]:
         for key in gradient.keys() & self.pseudocounts:
             if (counts := blocks[key].pseudocounts) is not None:
-                gradient[key] = gradient[key] + counts / np.maximum(values[key], 1e-300)
+                gradient[key] = gradient[key] + counts / above_zero(values[key])
                 if blocks[key].domain is PROBABILITY:
-                    gradient[key] -= counts / np.maximum(1 - values[key], 1e-300)
+                    gradient[key] -= counts / above_zero(1 - values[key])
         for key, positions, density in self.densities:
             block, at = blocks[key], values[key].take(positions)
             room = np.minimum(at, 1 - at) if block.domain in (LAW, PROBABILITY) else at
@@ -80,10 +85,5 @@ class Priors:
             with np.errstate(invalid="ignore"):
                 slope = np.where(above > below, (density(above) - density(below)) / (above - below), 0.0)
             gradient[key] = np.array(gradient[key], order="C")
-            gradient[key].flat[positions] += slope * _shares(block, positions)
+            gradient[key].flat[positions] += slope / block.sharers.take(positions)
         return gradient
-
-
-def _shares(block: Block, positions: IntArray) -> FloatArray:
-    """A value that states share has its prior once."""
-    return 1 / block.pooled(np.ones(block.start.shape)).take(positions)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray
+from wonham.arrays import Array, FloatArray, above_zero
 from wonham.data import Data
 from wonham.emissions import Emission
 from wonham.engine import inference
@@ -107,10 +107,7 @@ class Problem:
 
     def start(self) -> Values:
         """The process's own parameters; those that are shared take their mean."""
-        return {
-            key: block.settled(block.pooled(block.start) / block.pooled(np.ones(block.start.shape)))
-            for key, block in self.blocks.items()
-        }
+        return {key: block.settled(block.pooled(block.start) / block.sharers) for key, block in self.blocks.items()}
 
     def emission_at(self, values: Values) -> Emission:
         return self.process.emission.replaced({name: values[EMISSION + name] for name in self._of_emission})
@@ -197,7 +194,7 @@ class Problem:
         """Of the objective. By Fisher's identity the log-likelihood's is that of what an M-step maximises."""
         gradient = self._slopes(point)
         if "initial" in self.blocks:
-            gradient["initial"] = point.expectations.first / np.maximum(point.values["initial"], 1e-300)
+            gradient["initial"] = point.expectations.first / above_zero(point.values["initial"])
         return self.priors.with_gradient(gradient, point.values, self.blocks)
 
     def encode(self, values: Values) -> FloatArray:

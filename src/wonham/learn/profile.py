@@ -23,7 +23,7 @@ def far_limit(
     from scipy.optimize import brentq
 
     block, estimates = problem.blocks[key], best.values[key]
-    entries = block.pooled(1.0 * (np.arange(estimates.size) == position).reshape(estimates.shape)) > 0
+    entries = block.sharing(position)
     settings = problem.settings._replace(fixed=[*as_paths(problem.settings.fixed), _path(problem, key, position)])
     is_share = block.domain in (LAW, PROBABILITY)
     unit = np.broadcast_to(block.mass if block.domain is LAW else block.parameter.scale, estimates.shape).flat[position]
@@ -42,7 +42,7 @@ def far_limit(
         if point.objective > -math.inf:
             process = problem.process.with_parts(point.dynamics, point.emission, point.values.get("initial"))
             pinned = type(problem)(process, problem.data, settings, on_pass)
-            climb = Climb(pinned, pinned.evaluate(point.values)).run(_ITERATIONS, _TOLERANCE)
+            climb = Climb(pinned, point.values).run(_ITERATIONS, _TOLERANCE)
             point = problem.evaluate(climb.point.values)
         # Near a boundary the loss is in proportion to the distance, so its logarithm is nearly a straight line.
         return math.log(min(max(best.objective - point.objective, 1e-9), 1e9) / drop)

@@ -16,7 +16,7 @@ from wonham.learn.problem import Problem, Settings, Values
 from wonham.learn.progress import Progress
 from wonham.learn.search import Search
 from wonham.learn.soundness import collapsed_states
-from wonham.parameters.checks import numbers
+from wonham.parameters.checks import numbers, one_of
 from wonham.parameters.domains import Domain
 from wonham.parameters.stopping import TOLERANCE, checked_limits
 from wonham.partitions.tallies import not_adding_up
@@ -47,18 +47,17 @@ def to_learn_from(given: Any, can_stream: bool = True) -> tuple[Data | Partition
 
 
 def _first_climb(problem: Problem, values: Values) -> Climb:
-    point = problem.evaluate(values)
-    if point.objective == -np.inf:
+    climb = Climb(problem, values)
+    if climb.point.objective == -np.inf:
         problem.require_possible()
         raise DataError("The data or the priors give the starting model a probability of zero.")
-    return Climb(problem, point)
+    return climb
 
 
 def climb_from(
     process: Process, data: Data | Partitioned, settings: Settings, method: str, max_iterations: int, tolerance: float
 ) -> Climb:
-    if not isinstance(method, str) or method not in METHODS:
-        raise ModelError(f"method is {method!r:.60}; it must be one of {', '.join(METHODS)}.")
+    one_of(method, "method", METHODS)
     limits = checked_limits(max_iterations, tolerance)
     settings = settings._replace(fixed=as_paths(settings.fixed), shared=as_paths(settings.shared))
     with Progress() as progress:
@@ -78,10 +77,8 @@ def search_from(
     tolerance: float,
 ) -> Climb:
     """`process` gives the model's form; its parameters are only a point of departure."""
-    effort, limits = (
-        float(numbers(effort, "effort", _EFFORT, [0], "a number")),
-        checked_limits(max_iterations, tolerance),
-    )
+    effort = float(numbers(effort, "effort", _EFFORT, [0], "a number"))
+    limits = checked_limits(max_iterations, tolerance)
     with Progress() as progress:
         problem = trial = _problem(process, data, settings, progress)
         if isinstance(data, Partitioned):
@@ -107,7 +104,7 @@ def _with_rare_regimes(climb: Climb, effort: float, random: np.random.Generator)
     search = Search(_first_climb(trial, trial.start()), effort, random)
     search.run()
     # The sample overstates how often the regime comes, which the first steps on all the rows put right.
-    rivals = [climb, Climb(problem, problem.evaluate(search.best.point.values))]
+    rivals = [climb, Climb(problem, search.best.point.values)]
     for rival in rivals:
         rival.run(2, TOLERANCE)
     return max(rivals, key=lambda own: (not collapsed_states(problem, own.point).any(), own.point.objective))
@@ -131,7 +128,7 @@ def _in_order(climb: Climb) -> Climb:
         if len(block.start) != len(order):  # common to all the states
             moved[key] = values[key]
             continue
-        alike = block.pooled(np.ones(block.start.shape)) * block.free
+        alike = block.sharers * block.free
         if not np.array_equal(alike[index], alike):
             return climb
         moved[key] = values[key][index]

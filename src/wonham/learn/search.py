@@ -50,7 +50,7 @@ class Search:
             starts, views = Starts(stage, self.random), Views(stage.process.emission.features(stage.training))
             finalists, self._summits = self._summits[:3], Summits()
             if finalists:
-                self._race(Climb(stage, stage.evaluate(summit.climb.point.values)) for summit in finalists)
+                self._race(Climb(stage, summit.climb.point.values) for summit in finalists)
                 self._rearrange(starts, views, int(self.effort * self.states))
             else:
                 guesses = views.guesses(self.states, self.random)
@@ -66,7 +66,7 @@ class Search:
 
     def _first_field(self, starts: Starts, guesses: Iterator[IntArray]) -> Iterable[Climb]:
         if starts.problem.labels is not None:
-            yield Climb(starts.problem, starts.problem.evaluate(starts.neutral))
+            yield Climb(starts.problem, starts.neutral)
         seen = set()
         for guess in map(starts.aligned, islice(guesses, max(2, round(self.effort * (4 + 3 * self.states))))):
             if (key := guess.tobytes()) not in seen:

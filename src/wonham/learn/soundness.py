@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wonham.arrays import Array
-from wonham.learn.problem import Point, Problem, Values
+from wonham.learn.problem import EMISSION, Point, Problem, Values
 
 _UNUSED = 1e-3  # expected rows
 _FEW_ROWS = 8
@@ -35,9 +35,9 @@ def collapsed_entries(problem: Problem, point: Point) -> dict[str, Array]:
     for key, block in problem.blocks.items():
         shape = block.start.shape
         void[key] = np.zeros(shape, bool)
-        if key.startswith("emission.") and shape[0] == 1 < len(collapsed):  # common to all the states
+        if key.startswith(EMISSION) and shape[0] == 1 < len(collapsed):  # common to all the states
             void[key] = block.free & collapsed.all()
-        elif key.startswith("emission.") and shape[0] == len(collapsed):
+        elif key.startswith(EMISSION) and shape[0] == len(collapsed):
             others = np.broadcast_to(~collapsed.reshape(-1, *[1] * (len(shape) - 1)), shape)
             void[key] = block.free & (block.pooled(1.0 * others) == 0)
     return void

@@ -4,12 +4,13 @@ import numpy as np
 
 from wonham.arrays import FloatArray, IntArray
 from wonham.engine.chain import Chain
-from wonham.learn.climbing import Climb, numerical_emission_step
+from wonham.learn.climbing import Climb
+from wonham.learn.numerical import numerical_emission_step
 from wonham.learn.problem import Problem, Values
 from wonham.parameters.constraints import Update
 from wonham.parameters.domains import ANGLE, REAL
 
-_DOUBT = 0.03  # the share of the neutral model in a start, so that the guess rules nothing out
+_DOUBT = 0.03
 
 
 class Starts:
@@ -20,7 +21,10 @@ class Starts:
         self._any_path = Chain.of(np.ones(self.states), np.ones((self.states, self.states)))
 
     def climb_from(self, guess: IntArray, doubt: float = _DOUBT) -> Climb:
-        """One M-step in which each row is known to be in its guessed state."""
+        """One M-step in which each row is known to be in its guessed state.
+
+        `doubt` is the share of the neutral model in the start, so that the guess rules nothing out.
+        """
         problem = self.problem
         if problem.labels is not None:
             guess = np.where(problem.labels < self.states, problem.labels, guess)
@@ -30,7 +34,7 @@ class Starts:
         own = self.neutral if emission is problem.process.emission else self.neutral | problem.values_of(emission)
         point = problem.evaluate(own, chain=self._any_path, labels=guess.astype(np.int32))
         if point.objective == -np.inf:
-            return Climb(problem, point)
+            return Climb(problem, own)
         values: Values = problem.emission_step(point) or numerical_emission_step(problem, point, 8)
         values |= point.dynamics.started(self._moves(guess) + 0.1, Update(problem.blocks, own), problem.course)
         for key, block in problem.blocks.items():
@@ -38,7 +42,7 @@ class Starts:
                 values[key] = own[key]
             elif block.domain not in (REAL, ANGLE):
                 values[key] = values[key] + doubt * (own[key] - values[key])
-        return Climb(problem, problem.evaluate(values))
+        return Climb(problem, values)
 
     def _moves(self, guess: IntArray) -> FloatArray:
         counts = np.bincount(guess[:-1] * self.states + guess[1:], minlength=self.states**2)

@@ -13,7 +13,7 @@ from wonham.learn.problem import Point, Problem, Values
 from wonham.learn.profile import far_limit
 from wonham.learn.progress import Progress
 from wonham.learn.soundness import collapsed_entries
-from wonham.parameters.checks import numbers
+from wonham.parameters.checks import confidence
 from wonham.parameters.constraints import Block
 from wonham.parameters.domains import (
     ANGLE,
@@ -23,12 +23,10 @@ from wonham.parameters.domains import (
     NON_NEGATIVE,
     POSITIVE,
     PROBABILITY,
-    Domain,
     wrapped,
 )
 
 MOST_PARAMETERS = 2000
-_LEVEL = Domain("above 0 and below 1, such as 0.95", lambda level: (level > 0) & (level < 1))
 _ON_BOUNDARY = 0.01  # standard errors from it
 
 
@@ -109,7 +107,7 @@ class Uncertainty:
     def intervals(self, level: float, budget: float) -> tuple[Values, Values]:
         """The lower limits and the upper. No profile is begun once `budget`, in units of `cost_of_pass`, is spent."""
         problem = self._problem
-        z = NormalDist().inv_cdf((1 + float(numbers(level, "level", _LEVEL, [0], "a number"))) / 2)
+        z = NormalDist().inv_cdf((1 + confidence(level)) / 2)
         limits = {key: _wald(block, self._values[key], z * self._errors[key]) for key, block in problem.blocks.items()}
         best = problem.evaluate(self._values)
         with Progress("Intervals", "") as progress:
@@ -126,11 +124,12 @@ class Uncertainty:
         block, (low, high), (lower, upper) = self._problem.blocks[key], self._sides[key], limits
         top = block.mass if block.domain is LAW else 1.0 if block.domain is PROBABILITY else math.inf
         lower[low], upper[high] = 0.0, np.broadcast_to(top, high.shape)[high]
-        for position in np.flatnonzero(low if block.domain is LAW else low | high):
+        for position in np.flatnonzero(low if block.domain is LAW else low | high).tolist():
             far = upper if low.flat[position] else lower
             if np.isnan(far.flat[position]) and progress.passes < most:
-                alike = block.pooled(1.0 * (np.arange(low.size) == position).reshape(low.shape)) > 0
-                far[alike] = far_limit(self._problem, best, key, int(position), far is upper, drop, progress)
+                far[block.sharing(position)] = far_limit(
+                    self._problem, best, key, position, far is upper, drop, progress
+                )
         if block.domain is LAW:  # an entry that has all of a law can lose as much as any other can gain
             np.copyto(lower, top - np.where(low, upper, 0.0).max(axis=-1, keepdims=True), where=high)
 

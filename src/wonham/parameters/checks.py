@@ -13,6 +13,7 @@ from wonham.parameters.domains import COUNT, LAW, POSITIVE, Domain
 ROUNDING = 1e-3  # how far from 1 a row of probabilities may sum
 _LARGEST_RESULT = 2**31  # numbers, or 16 GiB
 _LARGEST_PARAMETER = 1e300  # so that sums and reciprocals stay finite
+_LEVEL = Domain("above 0 and below 1, such as 0.95", lambda level: (level > 0) & (level < 1))
 
 
 def numbers(given: Any, name: str, domain: Domain, dimensions: Sequence[int], shape: str) -> FloatArray:
@@ -103,6 +104,10 @@ def whole_number(given: Any, name: str, least: int, most: int) -> int:
     if number is None or not least <= number <= most:
         raise ModelError(f"{name} is {given!r:.60}; it must be a whole number from {least} to {most:,}.")
     return number
+
+
+def confidence(level: Any) -> float:
+    return float(numbers(level, "level", _LEVEL, [0], "a number"))
 
 
 def flag(given: Any, name: str) -> bool:

@@ -33,18 +33,20 @@ class Block:
     def __init__(self, parameter: Parameter, groups: IntArray, pseudocounts: Any = 0.0) -> None:
         self.parameter, self.domain, self.start = parameter, parameter.domain, parameter.values
         self._link = parameter.link or parameter.domain.link
-        self.free = (groups != FIXED) & ~(np.isin(self.start, self.domain.ends) | parameter.held)
+        on_an_end = (self.start[..., None] == np.array(self.domain.ends)).any(axis=-1)
+        self.free = (groups != FIXED) & ~(on_an_end | parameter.held)
         if self.domain is LAW:
             self.free &= self.free.sum(axis=-1, keepdims=True) > 1
             self.mass = 1 - np.where(self.free, 0.0, self.start).sum(axis=-1, keepdims=True)
         self.pseudocounts = np.where(self.free, pseudocounts, 0.0) if np.any(pseudocounts) else None
         self.all_free = bool(self.free.all())
-        _, self._firsts, self._groups = np.unique(groups[self.free], return_index=True, return_inverse=True)
-        self.is_shared = len(self._firsts) < len(self._groups)
+        _, firsts, self._groups = np.unique(groups[self.free], return_index=True, return_inverse=True)
+        self.is_shared = len(firsts) < len(self._groups)
 
-        # A covariance has a coordinate for each entry of its lower triangle.
-        self.moving = np.tril(self.free) if self.domain is COVARIANCE else self.free
-        _, firsts, self._coordinates = np.unique(groups[self.moving], return_index=True, return_inverse=True)
+        self.moving, self._coordinates = self.free, self._groups
+        if self.domain is COVARIANCE:  # it has a coordinate for each entry of its lower triangle
+            self.moving = np.tril(self.free)
+            _, firsts, self._coordinates = np.unique(groups[self.moving], return_index=True, return_inverse=True)
         self._sources = np.flatnonzero(self.moving)[firsts]
         self.size = len(self._sources)
         self._is_plain = self.size == self.start.size
@@ -76,6 +78,15 @@ class Block:
         sums = np.array(np.broadcast_to(amounts, self.start.shape))
         sums[self.free] = np.bincount(self._groups, sums[self.free])[self._groups]
         return sums
+
+    @cached_property
+    def sharers(self) -> FloatArray:
+        """For each entry, how many have its value."""
+        return self.pooled(np.ones(self.start.shape))
+
+    def sharing(self, position: int) -> Array:
+        """Which entries have the value of the one at this flat position."""
+        return self.pooled(1.0 * (np.arange(self.start.size) == position).reshape(self.start.shape)) > 0
 
     def settled(self, values: FloatArray) -> FloatArray:
         """Within the limits, and with the fixed entries as they were."""
