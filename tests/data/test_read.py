@@ -310,3 +310,8 @@ def test_a_whole_file_needs_no_last_line_break(parse):
 
 def test_the_words_of_an_absent_files_name_are_no_sequence():
     assert read_literal("sensor readings") is read_literal("Smith, John") is None
+
+
+def test_a_file_cut_after_a_quotation_mark_says_so(parse):
+    with pytest.raises(DataError, match=r"Line 4 .* cut short"):
+        parse('a,b\n1.5,2.5\n1.5,"3.5"\n1.5,"')

@@ -140,7 +140,9 @@ def _floats(body: str, layout: Layout, columns: Columns) -> list[str]:
 
 def _regular_cells(body: str, layout: Layout, schema: Mapping[str, Any]) -> pl.DataFrame | None:
     """Polars is far faster than the csv module, but needs one row a line and quotes right at the separators."""
-    if not body or layout.separator == " " or ('"' in body and (' "' in body or '" ' in body)):
+    if not body or layout.separator == " ":
+        return None
+    if '"' in body and (' "' in body or '" ' in body or body.count('"') % 2):  # a lone one can make Polars panic
         return None
     with suppress(pl.exceptions.PolarsError):
         cells = pl.read_csv(body.encode(), has_header=False, separator=layout.separator, schema=schema)
