@@ -1,9 +1,9 @@
-"""The vector exponential and logarithm, against NumPy."""
+"""The vector functions, against NumPy."""
 
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
-from wonham.engine.simd import LANES, Floats, Kernel, exp, exp_parts, load, log, store
+from wonham.engine.simd import LANES, Floats, Kernel, exp, exp_parts, load, log, pick, store
 
 FEW_ULPS = 8 * np.finfo(float).eps
 COUNT = 100_000
@@ -43,6 +43,19 @@ def test_exp_parts_beyond_the_range_of_doubles():
 def test_log():
     x = np.concatenate([np.geomspace(1e-307, 1e307, COUNT), np.linspace(0.5, 2, COUNT), 1 + np.arange(-9, 9) * 1e-15])
     assert_allclose(evaluate(x)["log"], np.log(x), rtol=FEW_ULPS)
+
+
+@Kernel
+def _pick(entries: Floats, indices: Floats, picked: Floats) -> None:
+    for first in range(0, len(indices), LANES):
+        store(picked, first, pick(load(entries, 0), load(indices, first)))
+
+
+def test_pick():
+    random = np.random.default_rng(0)
+    entries, indices = random.normal(size=LANES), random.integers(LANES, size=100 * LANES)
+    _pick.run(entries, indices.astype(float), picked := np.empty(len(indices)))
+    assert_array_equal(picked, entries[indices])
 
 
 def test_certainty_and_impossibility_are_exact():

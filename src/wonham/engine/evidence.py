@@ -5,7 +5,7 @@ A tile holds `steps` consecutive rows of each of LANES stretches of the data. An
     score(parameters, observed, steps, states, channels, scores)
     tally(parameters, observed, steps, states, channels, posterior, statistics)
 
-`observed` is laid out [channel, step], with NaN for a missing value; `scores` and `posterior` are [step, state].
+`observed` is [channel, step], with NaN for a missing value, and may be overwritten; the others are [step, state].
 `score` writes log-likelihoods and never NaN. It gives minus infinity to a value that is not valid, so checking the data
 costs nothing until a likelihood comes out as zero. `tally` adds to the statistics that a fit needs.
 """

@@ -15,22 +15,24 @@ from wonham.engine.simd import (
     Vectors,
     gather,
     inline,
+    lane_numbers,
     maximum,
     minimum,
+    nearest,
+    pick,
     scalars,
     splat,
     where,
 )
 
 _SMALLEST_NORMAL = float(np.finfo(np.float64).tiny)
-_ROUNDER = 2.0**52
 
 
 @inline
 def _table_row(code: Vector, codes: int) -> Vector:
     """After the codes' own rows, a table has one for a missing value and one for a value that is no code."""
-    nearest = (minimum(maximum(code, 0.0), codes - 1) + _ROUNDER) - _ROUNDER
-    return where(nearest == code, code, where(code == code, splat(codes + 1), codes))
+    is_code = nearest(minimum(maximum(code, 0.0), codes - 1)) == code
+    return where(is_code, code, where(code == code, splat(codes + 1), codes))
 
 
 @Callback
@@ -40,6 +42,18 @@ def _look_up(table: Floats, observed: Vectors, steps: int, states: int, channels
         row = _table_row(observed[step], codes) * states
         for state in range(states):
             scores[step * states + state] = gather(table[state:], row)
+
+
+@Callback
+def _pick(table: Floats, observed: Vectors, steps: int, states: int, channels: int, scores: Vectors) -> None:
+    """`_look_up` for a table so short that a state's column fits in a vector."""
+    codes = len(table) // states - 2
+    for step in range(steps):
+        observed[step] = _table_row(observed[step], codes)
+    for state in range(states):
+        column = gather(table[state:], minimum(lane_numbers(), codes + 1) * states)
+        for step in range(steps):
+            scores[step * states + state] = pick(column, observed[step])
 
 
 @Callback
@@ -70,7 +84,7 @@ def table_scorer(table: FloatArray, *, is_log: bool, logs: bool) -> Scorer:
     rows = np.empty((len(table) + 2, table.shape[1]))
     rows[:-2] = table
     rows[-2], rows[-1] = (1.0, 0.0) if linear else (0.0, -np.inf)
-    return Scorer(_look_up.address, rows, linear)
+    return Scorer((_pick if len(rows) <= LANES else _look_up).address, rows, linear)
 
 
 def counting(scorer: Scorer) -> Scorer:

@@ -1,7 +1,16 @@
 """The small language that kernels are written in: vectors, spans of memory, and the decorators that compile them."""
 
 from wonham.engine.simd.compiler import Callback, Kernel, inline
-from wonham.engine.simd.elementary import LOG_2, binary_exponent, exp, exp_parts, log, power_of_two, significand
+from wonham.engine.simd.elementary import (
+    LOG_2,
+    binary_exponent,
+    exp,
+    exp_parts,
+    log,
+    nearest,
+    power_of_two,
+    significand,
+)
 from wonham.engine.simd.spans import (
     Bytes,
     Floats,
@@ -23,7 +32,19 @@ from wonham.engine.simd.spans import (
     store_transposed,
     view,
 )
-from wonham.engine.simd.vectors import LANES, Vector, across_max, across_sum, any_lane, maximum, minimum, splat, where
+from wonham.engine.simd.vectors import (
+    LANES,
+    Vector,
+    across_max,
+    across_sum,
+    any_lane,
+    lane_numbers,
+    maximum,
+    minimum,
+    pick,
+    splat,
+    where,
+)
 
 __all__ = [
     "LANES",
@@ -48,11 +69,14 @@ __all__ = [
     "gather",
     "head",
     "inline",
+    "lane_numbers",
     "load",
     "load_whole",
     "log",
     "maximum",
     "minimum",
+    "nearest",
+    "pick",
     "power_of_two",
     "prefetch",
     "scalars",

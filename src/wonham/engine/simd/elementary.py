@@ -80,6 +80,12 @@ def _atanh_over_x(builder: Any, x_squared: Value) -> Value:
 
 
 @inline
+def nearest(x: Vector) -> Vector:
+    """The nearest whole number, for |x| below 2**51."""
+    return (x + _ROUNDER) - _ROUNDER
+
+
+@inline
 def exp(x: Vector) -> Vector:
     """For x from -708 to 709."""
     biased = x * (1 / LOG_2) + (_ROUNDER + _BIAS)
@@ -90,7 +96,7 @@ def exp(x: Vector) -> Vector:
 @inline
 def exp_parts(x: Vector) -> tuple[Vector, Vector]:
     """m near 1 and a whole n with exp(x) = m * 2**n, for any x. Minus infinity gives n of minus infinity."""
-    twos = (x * (1 / LOG_2) + _ROUNDER) - _ROUNDER
+    twos = nearest(x * (1 / LOG_2))
     # Where x is too large to have a fraction, the remainder is noise or NaN.
     remainder = minimum(maximum(x - twos * _LOG_2_HIGH - twos * _LOG_2_LOW, -0.35), 0.35)
     return _exp_near_zero(remainder), twos

@@ -107,11 +107,33 @@ def _fold(builder: Any, value: Value, combine: Emitter) -> Value:
     return builder.extract_element(value, ir.IntType(32)(0))
 
 
+lane_numbers = lanewise(lambda builder: DOUBLES([float(lane) for lane in range(LANES)]))
 splat = lanewise(lambda builder, number: number)
 where = lanewise(lambda builder, condition, a, b: builder.select(condition, a, b))
 # Both give their second argument where either is NaN.
 maximum = lanewise(_larger)
 minimum = lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+
+
+@lanewise
+def pick(builder: Any, entries: Value, indices: Value) -> Value:
+    """entries[i] for each lane's i. Written a half at a time, which LLVM turns into permutations of registers."""
+    half, whole = LANES // 2, builder.sext(builder.fptosi(indices, INDICES), INTEGERS)
+
+    def halves(value: Value) -> list[Value]:
+        return [_shuffle(builder, value, list(range(first, first + half))) for first in (0, half)]
+
+    def from_half(table: Value) -> Value:
+        parts = []
+        for part in halves(builder.and_(whole, INTEGERS(half - 1))):
+            picked = table
+            for lane in map(ir.IntType(32), range(half)):
+                entry = builder.extract_element(table, builder.extract_element(part, lane))
+                picked = builder.insert_element(picked, entry, lane)
+            parts.append(picked)
+        return builder.shuffle_vector(*parts, INDICES(list(range(LANES))))
+
+    return builder.select(builder.fcmp_ordered("<", indices, DOUBLES(float(half))), *map(from_half, halves(entries)))
 
 
 @primitive(types.float64)
