@@ -19,14 +19,14 @@ _NOTHING = Outputs()
 _MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**40
 
 
-def by_row(rows: int, states: int, *copies: int) -> FloatArray:
+def by_row(rows: int, states: int, copies: int = 1) -> FloatArray:
     """Room for a number at each row and state. The system would promise more than it has, and fail much later."""
-    if (size := 8 * rows * states * max(copies, default=1)) > _MEMORY:
+    if (size := 8 * rows * states * copies) > _MEMORY:
         raise DataError(
             f"A number for each of {rows:,} rows and {states:,} states takes {size / 2**30:,.0f} GiB, more than this "
             "machine has. log_likelihood, viterbi and stream keep no such table."
         )
-    return np.empty((*copies, rows, states))
+    return np.empty((copies * rows, states))
 
 
 def log_likelihoods(trellis: Trellis) -> FloatArray:
@@ -70,7 +70,7 @@ def expectations(
 
 def log_predicted(trellis: Trellis) -> tuple[FloatArray, FloatArray, FloatArray]:
     """The prediction's logarithm, up to the chance of going on, and then what `log_filtered` returns."""
-    (predicted, logs), steps = by_row(trellis.rows, trellis.chain.states, 2), np.empty(trellis.rows)
+    (predicted, logs), steps = np.split(by_row(trellis.rows, trellis.chain.states, 2), 2), np.empty(trellis.rows)
     out = Outputs(log_predicted=predicted, log_filtered=logs, step_log_likelihoods=steps)
     solve(EXACT_FORWARD, trellis._replace(ends=False), out)
     return predicted, logs, steps

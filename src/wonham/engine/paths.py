@@ -2,6 +2,7 @@
 
 import heapq
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,11 @@ from wonham.engine.job import Outputs
 from wonham.engine.pattern import NO_MOVE
 from wonham.engine.seams import solve
 from wonham.engine.simd import Floats, Ints, Kernel
-from wonham.engine.tables import Table, best_source, way_in
+from wonham.engine.tables import Table, best_source, way_in, ways_into
 from wonham.engine.trellis import EXACT_VITERBI, Trellis
 
 _DRAWS_AT_ONCE = 2**18
+_DETOURS_AT_ONCE = 1024
 
 
 @Kernel
@@ -25,6 +27,32 @@ def _trace(links: Links, table: Table | None, scores: Floats, rows: int, followi
     for row in range(rows - 1, -1, -1):
         following = best_source(links.backward, links.log_end, table, row, scores[row * links.states :], 1, following)
         path[row] = following
+
+
+@Kernel
+def _detours(
+    links: Links, table: Table | None, scores: Floats, path: Ints, first: int, stop: int, most: float, found: Floats
+) -> tuple[int, int]:
+    """List the other ways into the path's states that cost less than `most`, as [detour, (cost, row, state)].
+
+    Returns the row at which there was no more room, or else `stop`, and how many were found.
+    """
+    into, states, count = links.backward, links.states, 0
+    for row in range(first, stop):
+        start, end = ways_into(into, path[row + 1])
+        if 3 * (count + end - start) > len(found):
+            return row, count
+        ends, best, taken = path[row + 1] == states, scores[row * states :], 0.0
+        for entry in range(start, end):
+            source, weight = way_in(into, links.log_end, table, row, ends, entry)
+            taken = best[source] + weight if source == path[row] else taken
+        for entry in range(start, end):
+            source, weight = way_in(into, links.log_end, table, row, ends, entry)
+            cost = max(taken - (best[source] + weight), 0.0)
+            if cost < most and source != path[row]:
+                found[3 * count], found[3 * count + 1], found[3 * count + 2] = cost, row, source
+                count += 1
+    return stop, count
 
 
 @Kernel
@@ -37,7 +65,7 @@ def _draw(
         for sequence in range(len(bounds) - 1):
             state = states
             for row in range(bounds[sequence + 1] - 1, bounds[sequence] - 1, -1):
-                first, stop = (0, states) if state == states else (into.bounds[state], into.bounds[state + 1])
+                first, stop = ways_into(into, state)
                 top, total, ends = -math.inf, 0.0, state == states
                 for entry in range(first, stop):
                     source, weight = way_in(into, links.log_end, table, row, ends, entry)
@@ -57,36 +85,35 @@ class _Moves:
 
     def __init__(self, trellis: Trellis) -> None:
         self.chain, self.rows = trellis.chain, trellis.rows
-        weights, self.index, is_log = self.chain.matrices(np.arange(1, self.rows + 1))
-        self.logs = np.ascontiguousarray(weights if is_log else logarithm(weights))
 
-    def run(self, kernel: Kernel, *arguments: Any) -> None:
+    @cached_property
+    def table(self) -> Table:
+        weights, picks, is_log = self.chain.matrices(np.arange(1, self.rows + 1))
+        logs = np.ascontiguousarray(weights if is_log else logarithm(weights))
+        return Table(logs, self.chain.pattern.moves, True, np.ascontiguousarray(picks, np.int64), NO_INTS)
+
+    def run(self, kernel: Kernel, *arguments: Any) -> Any:
         links = self.chain.serial_maxima
         if self.chain.varying is None:
-            kernel.run(links, None, *arguments)
-        else:
-            index = np.ascontiguousarray(self.index, np.int64)
-            kernel.run_with_all(links, Table(self.logs, self.chain.pattern.moves, True, index, NO_INTS), *arguments)
+            return kernel.run(links, None, *arguments)
+        return kernel.run_with_all(links, self.table, *arguments)
 
-    def ways_into(self, following: IntArray) -> tuple[IntArray, IntArray, FloatArray]:
-        """The row, the source and the log weight of every move out of each row r into `following[r]`."""
-        states, (bounds, sources, moves, _) = self.chain.states, self.chain.pattern.layout(1)
-        ends = len(following) > 0 and following[-1] == states
-        targets = following[: len(following) - ends]
-        counts = bounds[targets + 1] - bounds[targets]
-        rows = np.repeat(np.arange(len(targets)), counts)
-        entries = np.arange(len(rows)) + (bounds[targets] - (counts.cumsum() - counts))[rows]
-        ways = rows, sources[entries], self.logs[self.index[rows], moves[entries, 0]]
-        if not ends:
-            return ways
-        last = np.full(states, len(targets)), np.arange(states), self.chain.log_end[:states]
-        return np.append(ways[0], last[0]), np.append(ways[1], last[1]), np.append(ways[2], last[2])
+    def cheapest_detours(self, scores: FloatArray, path: IntArray, rows: int, most: float, count: int) -> FloatArray:
+        """Up to `count` from the first rows of a path, as [detour, (cost, row, state)]."""
+        found, row, kept = np.empty((2 * count + self.chain.states + _DETOURS_AT_ONCE, 3)), 0, 0
+        while row < rows:
+            row, more = self.run(_detours, scores, path, row, rows, most, found[kept:])
+            kept += more
+            if kept > count:
+                found[:count] = found[np.argpartition(found[:kept, 0], count - 1)[:count]]
+                kept, most = count, found[count - 1, 0]
+        return found[:kept]
 
     def log_weights(self, rows: IntArray, sources: IntArray, targets: IntArray) -> FloatArray:
         """Of moves out of `rows`; a target after the last state is the end."""
         ends = targets == self.chain.states
         moves = self.chain.pattern.find(sources, np.where(ends, 0, targets))
-        logs = np.where(moves == NO_MOVE, -np.inf, self.logs[self.index[rows], moves])
+        logs = np.where(moves == NO_MOVE, -np.inf, self.table.weights[self.table.picks[rows], moves])
         return np.where(ends, self.chain.log_end[sources], logs)
 
 
@@ -103,7 +130,7 @@ def best_paths(trellis: Trellis, count: int) -> tuple[IntArray, FloatArray]:
     log_probabilities = []
     # Each entry: the cost so far, the path left, and the row and state of the detour. The end is one row more.
     heap, too_costly = [(-float(best), -1, rows, states)], np.inf
-    while heap and heap[0][0] < np.inf and len(paths) < count:
+    while heap and heap[0][0] < np.inf:
         cost, parent, row, state = heapq.heappop(heap)
         path = paths[parent].copy() if paths else np.empty(rows + 1, np.int64)
         path[row] = state
@@ -111,15 +138,11 @@ def best_paths(trellis: Trellis, count: int) -> tuple[IntArray, FloatArray]:
         paths.append(path)
         log_probabilities.append(-cost)
 
-        at, sources, weights = moves.ways_into(path[1 : row + 1])
-        candidates, taken = scores[at, sources] + weights, sources == path[at]
-        wanted, costs = count - len(paths), cost + np.maximum(candidates[taken][at] - candidates, 0.0)
-        detours = np.flatnonzero(~taken & (costs < too_costly))
-        if wanted < len(detours):
-            detours = detours[np.argpartition(costs[detours], wanted)[:wanted]]
-        for index in detours.tolist():
-            heapq.heappush(heap, (float(costs[index]), len(paths) - 1, int(at[index]), int(sources[index])))
-        if len(heap) > 2 * wanted > 0:
+        if not (wanted := count - len(paths)):
+            break
+        for extra, at, source in moves.cheapest_detours(scores, path, row, too_costly - cost, wanted).tolist():
+            heapq.heappush(heap, (cost + extra, len(paths) - 1, int(at), int(source)))
+        if len(heap) > 2 * wanted:
             heap = heapq.nsmallest(wanted, heap)
             too_costly = heap[-1][0]
     return np.array(paths, np.int64).reshape(len(paths), rows + 1)[:, :rows], np.array(log_probabilities)

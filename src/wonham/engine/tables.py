@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wonham.arrays import IntArray
-from wonham.engine.chain import NO_FLOATS, Chain, Matrices, Panels
+from wonham.engine.chain import NO_FLOATS, NO_INTS, Chain, Matrices, Panels
 from wonham.engine.job import Pieces
 from wonham.engine.limits import FLOOR, LOG_FLOOR, TIE
 from wonham.engine.simd import Floats, Ints, Vector, exp, inline, log, maximum, where
@@ -24,6 +24,8 @@ class Table(NamedTuple):
     picks: Ints  # the matrix of each slot
     origins: Ints  # each piece's first slot
     shares: Floats = NO_FLOATS  # [slot, move]: the posterior, if it is wanted
+    sources: Ints = NO_INTS  # of each move; only the lanes need them
+    targets: Ints = NO_INTS
 
 
 def table_for(chain: Chain, pieces: Pieces, chosen: IntArray, wants_shares: bool) -> tuple[Table, IntArray, Matrices]:
@@ -36,7 +38,8 @@ def table_for(chain: Chain, pieces: Pieces, chosen: IntArray, wants_shares: bool
     matrices = chain.varying.matrices(np.minimum(rows, chain.varying.rows - 1, out=rows))
     shares = np.zeros((len(rows), chain.pattern.moves)) if wants_shares else NO_FLOATS
     weights, index = np.ascontiguousarray(matrices.weights, np.float64), np.ascontiguousarray(matrices.picks, np.int64)
-    return Table(weights, chain.pattern.moves, matrices.is_log, index, origins, shares), rows, matrices
+    moves, ends = chain.pattern.moves, (chain.pattern.sources, chain.pattern.targets)
+    return Table(weights, moves, matrices.is_log, index, origins, shares, *ends), rows, matrices
 
 
 @inline
@@ -50,6 +53,13 @@ def floored(weights: Vector, is_log: bool) -> Vector:
 @inline
 def as_logs(weights: Vector, is_log: bool) -> Vector:
     return weights if is_log else log(weights)
+
+
+@inline
+def ways_into(into: Panels, target: int) -> tuple[int, int]:
+    """The range of its entries. The number of states stands for the end, whose entries are the states."""
+    states = len(into.bounds) - 1
+    return (0, states) if target == states else (into.bounds[target], into.bounds[target + 1])
 
 
 @inline
@@ -67,9 +77,8 @@ def way_in(into: Panels, log_end: Floats, table: Table | None, slot: int, ends: 
 def best_source(
     into: Panels, log_end: Floats, table: Table | None, slot: int, scores: Floats, stride: int, target: int
 ) -> int:
-    """The state from which the best path enters `target`; the number of states stands for the end."""
-    states = len(into.bounds) - 1
-    first, stop = (0, states) if target == states else (into.bounds[target], into.bounds[target + 1])
+    """The state from which the best path enters `target`."""
+    states, (first, stop) = len(into.bounds) - 1, ways_into(into, target)
     top, winner = -math.inf, 0
     for entry in range(first, stop):
         source, weight = way_in(into, log_end, table, slot, target == states, entry)
