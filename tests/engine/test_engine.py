@@ -13,6 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from problems import CHAINS, FAMILIES, assert_close_logs, check_against_oracle, random_problem
+from scipy import sparse
 
 import wonham as wh
 from wonham.engine import inference, pool
@@ -82,6 +83,25 @@ def test_states_that_fall_out_of_range_stay_in_the_lanes(routes, chain, lengths,
     check_against_oracle(random_problem(2, chain, "far apart", 9, lengths, varying=varying))
     assert routes["bridges", "crossed"] >= 4
     assert not routes["bridges", "refused"]
+
+
+@pytest.mark.parametrize("family", ["gaussian", "far apart"])
+def test_moves_with_few_sources_in_common_are_gathered(routes, family):
+    problem = random_problem(3, "scattered", family, 37, [30, 1, 12], ends=True, outliers=True)
+    check_against_oracle(problem)
+    links = problem.model._process.trellis(problem.data).chain.serial_sums
+    assert links.forward.sources.ndim == links.backward.sources.ndim == 2
+
+
+def test_a_scattered_chain_takes_memory_by_its_moves():
+    states, random = 20_000, np.random.default_rng(0)
+    sources = np.arange(states).repeat(5)
+    matrix = sparse.csr_array((np.full(len(sources), 0.2), (sources, random.integers(states, size=len(sources)))))
+    matrix.resize(states, states)
+    model = wh.HMM(matrix, wh.Gaussian(random.normal(size=states), np.ones(states)), initial=0)
+    model.smooth([0.0])
+    links = model._process.chain.serial_sums
+    assert sum(array.nbytes for array in (*links.forward, *links.backward)) < 600 * len(sources)
 
 
 def test_weights_above_one_do_not_overflow():

@@ -5,7 +5,7 @@ import collections
 import numpy as np
 import pytest
 
-from wonham.engine import bridges, cutting, runner, seams
+from wonham.engine import bridges, cutting, pattern, runner, seams
 from wonham.engine.bridges import across_bridges
 from wonham.engine.trellis import FORWARD, SMOOTH, VITERBI
 from wonham.process import core as process
@@ -19,6 +19,7 @@ def routes(monkeypatch):
     monkeypatch.setattr(seams, "longest_uncut", lambda size: 50)
     monkeypatch.setattr(cutting, "_ENOUGH_PIECES", 8)
     monkeypatch.setattr(bridges, "_WORTH_TRYING", 0)
+    monkeypatch.setattr(pattern, "_GATHER_COST", 1)
     monkeypatch.setattr(runner, "_TASK_SECONDS", 1e-7)
     monkeypatch.setattr(runner, "_LONGEST_CALL", 2e-6)
     monkeypatch.setattr(process, "_CONVERTED_AT_ONCE", 1000)

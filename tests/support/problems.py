@@ -23,6 +23,7 @@ def random_matrix(random, kind, states):
         "reducible": row % 2 == column % 2,
         "left to right": eye + 0.01 * (column == row + 1),
         "sparse": (random.random(matrix.shape) < 0.3) | (column == (row + 1) % states),
+        "scattered": eye + (column == (row * 7 + 3) % states) + (column == row * row % states),
         "tiny entries": eye + 10.0 ** random.choice([0, -90, -150, -310], matrix.shape),
     }[kind]
     return matrix / matrix.sum(axis=1, keepdims=True)

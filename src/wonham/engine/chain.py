@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from wonham.arrays import Array, FloatArray, IntArray
-from wonham.engine.limits import FLOOR, LOG_FLOOR, TRUSTED
-from wonham.engine.pattern import Pattern, padded
+from wonham.engine.limits import FLOOR, LOG_FLOOR
+from wonham.engine.pattern import Layout, Pattern, padded
 from wonham.engine.simd import LANES, LOG_2, Floats, Ints, Vectors
 from wonham.engine.wide import Wides
 
@@ -27,7 +27,7 @@ class Panels(NamedTuple):
     moves: Ints
     weights: Floats  # [entry, column], floored; or their logarithms
     exact: Wides = NO_FLOATS  # the same with unlimited range, for the serial engine
-    trusted: Vectors = NO_FLOATS  # the least sum that needs no second look, for each column
+    trusted: Vectors = NO_FLOATS
 
 
 class Links(NamedTuple):
@@ -166,50 +166,54 @@ class Chain:
         assert not isinstance(self.weights, Varying)
         return np.concatenate((self.weights, _NEVER if self.is_log else _ZERO))
 
-    def _panels(
-        self, width: int, transposed: bool, weights: FloatArray | None, exact: FloatArray | None = None
-    ) -> Panels:
-        bounds, sources, moves, reached = self.pattern.layout(width, transposed)
-        own = NO_FLOATS if weights is None else weights.take(moves)
-        wides = NO_FLOATS if exact is None else np.ascontiguousarray(exact.take(moves, 1).swapaxes(0, 1))
-        return Panels(bounds, sources, moves, own, wides, TRUSTED * reached)
+    def _panels(self, layout: Layout, weights: FloatArray | None, exact: FloatArray | None = None) -> Panels:
+        own = NO_FLOATS if weights is None else weights.take(layout.moves)
+        wides = NO_FLOATS if exact is None else exact.take(layout.moves, 1).swapaxes(0, 1).copy()
+        return Panels(layout.bounds, layout.sources, layout.moves, own, wides, layout.trusted)
 
-    def _sums(self, width: int, with_range: bool) -> Links:
+    def _links(self, forward: Panels, backward: Panels) -> Links:
+        return Links(self.states, self.pattern.is_full, self.log_initial, self.log_end, forward, backward)
+
+    def _layout(self, serial: bool, transposed: bool = False) -> Layout:
+        return self.pattern.layout(LANES if serial else BLOCK, transposed, may_gather=serial)
+
+    def _sums(self, serial: bool) -> Links:
         floored = exact = None
         if self.varying is None:
             given = self._with_no_move()
-            possible = given > (-np.inf if self.is_log else 0.0)
-            floored = (np.exp(np.maximum(given, LOG_FLOOR)) if self.is_log else np.maximum(given, FLOOR)) * possible
-            if with_range:
-                exact = np.array(parts_of_logs(np.where(possible, given, 0.0)) if self.is_log else np.frexp(given))
-                exact[1, ~possible] = -np.inf
-        forward, backward = self._panels(width, False, floored, exact), self._panels(width, True, floored, exact)
-        return Links(self.states, self.pattern.is_full, self.log_initial, self.log_end, forward, backward)
+            never = given == (-np.inf if self.is_log else 0.0)
+            floored = np.exp(np.maximum(given, LOG_FLOOR)) if self.is_log else np.maximum(given, FLOOR)
+            floored[never] = 0.0
+            if serial:
+                exact = np.array(parts_of_logs(np.where(never, 0.0, given)) if self.is_log else np.frexp(given))
+                exact[1][never] = -np.inf
+        forward, backward = self._layout(serial), self._layout(serial, transposed=True)
+        return self._links(self._panels(forward, floored, exact), self._panels(backward, floored, exact))
 
-    def _maxima(self, width: int) -> Links:
+    def _maxima(self, serial: bool) -> Links:
         logs = None
         if self.varying is None:
             logs = self._with_no_move() if self.is_log else logarithm(self._with_no_move())
-        forward, into = self._panels(width, False, logs), self._panels(1, False, logs)
+        into = self._panels(self.pattern.layout(1), logs)
         # The end comes after the last state, as one more column.
         into = into._replace(weights=np.append(into.weights, self.log_end))
-        return Links(self.states, self.pattern.is_full, self.log_initial, self.log_end, forward, into)
+        return self._links(self._panels(self._layout(serial), logs), into)
 
     @cached_property
     def lane_sums(self) -> Links:
-        return self._sums(BLOCK, False)
+        return self._sums(serial=False)
 
     @cached_property
     def serial_sums(self) -> Links:
-        return self._sums(LANES, True)
+        return self._sums(serial=True)
 
     @cached_property
     def lane_maxima(self) -> Links:
-        return self._maxima(BLOCK)
+        return self._maxima(serial=False)
 
     @cached_property
     def serial_maxima(self) -> Links:
-        return self._maxima(LANES)
+        return self._maxima(serial=True)
 
 
 _ZERO, _NEVER = np.zeros(1), np.full(1, -np.inf)

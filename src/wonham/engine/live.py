@@ -89,7 +89,7 @@ class Live:
     def _make_room(self, channels: int) -> None:
         chain, self._channels = self.chain, channels
         panels = chain.serial_sums.forward
-        room = serial_room(chain.size._replace(varies=self._varies), len(panels.sources), channels, 1, 1)
+        room = serial_room(chain.size._replace(varies=self._varies), panels.bounds[-1], channels, 1, 1)
         self._arguments = panels, chain.states, room, self._law
         step = _step.run_with_all if self._varies else _step.run
         self._step = partial(step, *self._arguments, self._filtered, self.working)

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wonham.arrays import FloatArray, IntArray
+from wonham.engine.limits import TRUSTED
 
 NO_MOVE = -1
+_GATHER_COST = 5  # of an entry with a source for each column, against one with a single source
 
 
 def padded(states: int, width: int) -> int:
@@ -18,17 +20,17 @@ class Layout(NamedTuple):
     """A matrix cut into panels of a few columns. A panel lists only the rows that have a move into it."""
 
     bounds: IntArray  # panel p owns the entries from bounds[p] up to bounds[p + 1]
-    sources: IntArray  # the row of each entry
+    sources: IntArray  # the row of each entry; or [entry, column], if each column has rows of its own
     moves: IntArray  # [entry, column]: the number of the move, or NO_MOVE
-    reached: FloatArray  # for each column, padded: 1 if any move leads there
+    trusted: FloatArray  # for each column, padded, the least sum that needs no second look: 0 if no move leads there
 
 
 class Pattern:
     def __init__(self, states: int, sources: IntArray, targets: IntArray, is_full: bool = False) -> None:
         """`is_full` means that move i * states + j leads from i to j."""
-        self.states, self.sources, self.targets, self.is_full = states, sources, targets, is_full
-        self.moves = len(sources)
-        self._layouts: dict[tuple[int, bool], Layout] = {}
+        self.states, self.moves, self.is_full = states, len(sources), is_full
+        self.sources, self.targets = np.ascontiguousarray(sources, np.int64), np.ascontiguousarray(targets, np.int64)
+        self._layouts: dict[tuple[int, bool, bool], Layout] = {}
 
     @staticmethod
     @lru_cache(maxsize=8)
@@ -83,12 +85,24 @@ class Pattern:
         places = keys.searchsorted(wanted)
         return np.where(keys[places] == wanted, order[places], NO_MOVE)
 
-    def layout(self, width: int, transposed: bool = False) -> Layout:
-        if (layout := self._layouts.get((width, transposed))) is None:
+    def layout(self, width: int, transposed: bool = False, may_gather: bool = False) -> Layout:
+        if (layout := self._layouts.get(key := (width, transposed, may_gather))) is None:
             rows, columns = (self.targets, self.sources) if transposed else (self.sources, self.targets)
-            keys, entries = np.unique(columns // width * self.states + rows, return_inverse=True)
-            moves, reached = np.full((len(keys), width), NO_MOVE), np.zeros(padded(self.states, width))
-            moves[entries, columns % width], reached[columns] = np.arange(self.moves), 1.0
-            bounds = keys.searchsorted(np.arange(len(reached) // width + 1) * self.states)
-            layout = self._layouts[width, transposed] = Layout(bounds, keys % self.states, moves, reached)
+            layout = self._layouts[key] = _laid_out(self.states, rows, columns, width, may_gather)
         return layout
+
+
+def _laid_out(states: int, rows: IntArray, columns: IntArray, width: int, may_gather: bool) -> Layout:
+    counts = np.bincount(columns, minlength=padded(states, width))
+    depths = counts.reshape(-1, width).max(axis=1)
+    keys, entries = np.unique(columns // width * states + rows, return_inverse=True)
+    if may_gather and _GATHER_COST * depths.sum() < len(keys):  # the columns of a panel have few rows in common
+        bounds, order = np.append(0, depths.cumsum()), columns.argsort(kind="stable")
+        entries[order] = np.arange(len(order)) + (bounds[:-1].repeat(width) - (counts.cumsum() - counts)).repeat(counts)
+        sources = np.zeros((bounds[-1], width), np.int64)
+        sources[entries, columns % width] = rows
+    else:
+        bounds, sources = keys.searchsorted(np.arange(len(depths) + 1) * states), keys % states
+    moves = np.full((len(sources), width), NO_MOVE)
+    moves[entries, columns % width] = np.arange(len(rows))
+    return Layout(bounds, sources, moves, np.where(counts > 0, TRUSTED, 0.0))

@@ -5,7 +5,7 @@ import math
 from wonham.engine.chain import Links
 from wonham.engine.evidence import Evidence, report, score, write_rows
 from wonham.engine.job import NO_SEAM, LaneRoom, Outputs, Pieces, Seams
-from wonham.engine.lanes.group import enter, sum_step
+from wonham.engine.lanes.group import enter, step_forward
 from wonham.engine.limits import TRUSTED
 from wonham.engine.simd import (
     LANES,
@@ -75,7 +75,7 @@ def forward_group(
                 filtered[state] = predicted[state] * (likelihood[state] * scale)
                 total += filtered[state]
             predicted = room.predicted[kept:]
-            sum_step(links.forward, table, room, first + step, filtered, predicted)
+            step_forward(links, table, room, first + step, filtered, predicted, False)
             for state in range(states if links.bridge else 0):
                 predicted[state] = predicted[state] + total * links.bridge
 

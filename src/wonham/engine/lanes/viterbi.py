@@ -8,7 +8,8 @@ import math
 from wonham.engine.chain import Links
 from wonham.engine.evidence import Evidence, score, write_rows
 from wonham.engine.job import NO_SEAM, LaneRoom, Outputs, Pieces, Seams
-from wonham.engine.lanes.group import enter, matrix_offsets, max_step
+from wonham.engine.lanes.group import enter, step_forward
+from wonham.engine.lanes.varying import matrix_offsets
 from wonham.engine.limits import LOWEST, TIE
 from wonham.engine.simd import (
     LANES,
@@ -54,7 +55,7 @@ def _score_paths(
             for state in range(states):
                 best[state] = (predicted[state] - previous_top) + tile.scores[step * states + state]
                 top = maximum(best[state], top)
-            max_step(links.forward, table, room, first + step, best, predicted)
+            step_forward(links, table, room, first + step, best, predicted, True)
             for state in range(states if links.bridge else 0):
                 predicted[state] = maximum(predicted[state], top + log_bridge)
 

@@ -5,38 +5,79 @@ import math
 from wonham.engine.chain import Panels
 from wonham.engine.limits import LOWEST
 from wonham.engine.pattern import NO_MOVE
-from wonham.engine.simd import LANES, Floats, Vectors, any_lane, as_vectors, inline, maximum, scalars, splat
+from wonham.engine.simd import (
+    LANES,
+    Floats,
+    Vector,
+    Vectors,
+    any_lane,
+    as_vectors,
+    gather,
+    inline,
+    load_whole,
+    maximum,
+    nearest,
+    scalars,
+    splat,
+)
 from wonham.engine.wide import Wide, Wides, narrow, times, widen
 
 
 @inline
+def _gathers(panels: Panels) -> bool:
+    """Whether each column of an entry has a source of its own."""
+    return len(panels.sources) == len(panels.moves)
+
+
+@inline
+def _gathered(panels: Panels, entry: int, law: Floats) -> Vector:
+    return gather(law, load_whole(panels.sources, entry * LANES))
+
+
+@inline
 def _term(panels: Panels, entry: int, source: Wides) -> Wide:
-    state = panels.sources[entry]
-    at = state + (state & -LANES)  # each block of states holds its mantissas, then its exponents
-    return times(Wide(splat(scalars(source)[at]), splat(scalars(source)[at + LANES])), panels.exact[entry])
+    # Each block of states holds its mantissas, then its exponents, so the blocks before a state count twice.
+    mantissas, exponents = scalars(source), scalars(source)[LANES:]
+    if _gathers(panels):
+        states = load_whole(panels.sources, entry * LANES)
+        places = states + LANES * nearest((states + 0.5) * (1 / LANES) - 0.5)
+        law = Wide(gather(mantissas, places), gather(exponents, places))
+    else:
+        at = panels.sources[entry] + (panels.sources[entry] & -LANES)
+        law = Wide(splat(mantissas[at]), splat(exponents[at]))
+    return times(law, panels.exact[entry])
+
+
+@inline
+def _plain_sum(panels: Panels, first: int, stop: int, law: Floats) -> Vector:
+    rows, sources = as_vectors(panels.weights), panels.sources
+    a = b = c = d = splat(0.0)
+    if _gathers(panels):
+        for entry in range(first, stop):
+            a += rows[entry] * _gathered(panels, entry, law)
+        return a
+    rest = stop - ((stop - first) & 3)
+    for entry in range(first, rest, 4):
+        a, b = a + rows[entry] * law[sources[entry]], b + rows[entry + 1] * law[sources[entry + 1]]
+        c, d = c + rows[entry + 2] * law[sources[entry + 2]], d + rows[entry + 3] * law[sources[entry + 3]]
+    total = (a + b) + (c + d)
+    for entry in range(rest, stop):
+        total += rows[entry] * law[sources[entry]]
+    return total
 
 
 @inline
 def sum_product(panels: Panels, source: Wides, plain: Vectors, top: float, target: Wides) -> None:
     """target[j] = sum over i of source[i] * A[i, j] / 2**top, where `plain` holds source / 2**top."""
-    law, rows, sources = scalars(plain), as_vectors(panels.weights), panels.sources
     for panel in range(len(panels.bounds) - 1):
         first, stop = panels.bounds[panel], panels.bounds[panel + 1]
-        rest = stop - ((stop - first) & 3)
-        a = b = c = d = splat(0.0)
-        for entry in range(first, rest, 4):
-            a, b = a + rows[entry] * law[sources[entry]], b + rows[entry + 1] * law[sources[entry + 1]]
-            c, d = c + rows[entry + 2] * law[sources[entry + 2]], d + rows[entry + 3] * law[sources[entry + 3]]
-        total = (a + b) + (c + d)
-        for entry in range(rest, stop):
-            total += rows[entry] * law[sources[entry]]
-
+        total = _plain_sum(panels, first, stop, scalars(plain))
         if any_lane(total < panels.trusted[panel]):
             own_top, total = splat(LOWEST), splat(0.0)
             for entry in range(first, stop):
-                own_top = maximum(_term(panels, entry, source).exponent, own_top)
-            for entry in range(first, stop):
-                total += narrow(_term(panels, entry, source), own_top)
+                term = _term(panels, entry, source)
+                earlier, own_top = Wide(total, own_top), maximum(term.exponent, own_top)
+                total = narrow(earlier, own_top) + narrow(term, own_top)
             target[panel] = times(widen(total), Wide(splat(1.0), own_top - top))
         else:
             target[panel] = widen(total)
@@ -49,9 +90,14 @@ def max_product(panels: Panels, source: Floats, target: Vectors) -> None:
     for panel in range(len(panels.bounds) - 1):
         first, stop = panels.bounds[panel], panels.bounds[panel + 1]
         a = b = splat(-math.inf)
-        for entry in range(first, stop, 2):
-            other = min(entry + 1, stop - 1)
-            a, b = maximum(a, rows[entry] + source[sources[entry]]), maximum(b, rows[other] + source[sources[other]])
+        if _gathers(panels):
+            for entry in range(first, stop):
+                a = maximum(a, rows[entry] + _gathered(panels, entry, source))
+        else:
+            for entry in range(first, stop, 2):
+                other = min(entry + 1, stop - 1)
+                a = maximum(a, rows[entry] + source[sources[entry]])
+                b = maximum(b, rows[other] + source[sources[other]])
         target[panel] = maximum(a, b)
 
 

@@ -37,7 +37,7 @@ def panels_at(panels: Panels, table: Table | None, room: SerialRoom, piece: int,
     if table is None:
         return panels
     matrix = table.weights[table.picks[table.origins[piece] + step] * table.moves :]
-    for entry in range(len(panels.sources)):
+    for entry in range(len(panels.moves) // LANES):
         moves = load_whole(panels.moves, entry * LANES)
         weights = where(moves < 0.0, -math.inf if table.is_log else 0.0, gather(matrix, maximum(moves, 0.0)))
         if logs:
