@@ -137,9 +137,9 @@ COUNTS = np.random.default_rng(1).poisson(4, 120)
         ("when", ROWS, COUNTS, "never falls"),
         ("when", np.where(ROWS == 5, np.nan, ROWS / 7), Y, "never falls"),
         ("when", 2000 - ROWS / 4, Y, "never rises"),
-        ("when", np.datetime64("2024-01-01") + ROWS // 3, Y, "holds text or dates"),
-        ("who", np.array(["a", "b", "c"])[SHUFFLED], Y, "holds text or dates"),
-        ("who", SHUFFLED, Y, "holds whole numbers beside fractions"),
+        ("when", np.datetime64("2024-01-01") + ROWS // 3, Y, "never"),
+        ("who", np.array(["a", "b", "c"])[ROWS % 3], Y, "goes round its values in turn"),
+        ("who", np.char.add("row ", ROWS.astype(str)), Y, "never repeats a value"),
         ("who", np.repeat([7, 3, 5], 40), COUNTS, "never returns to a value"),
         ("who", ROWS % 4, COUNTS, "goes round its values in turn"),
         ("unit_id", SHUFFLED, COUNTS, "is named"),
@@ -150,6 +150,11 @@ def test_a_time_or_an_id_is_not_fitted_unasked(file, name, cells, beside, sign):
     frame.write_csv("data.csv")
     frame.write_parquet("data.parquet")
     assert f"Column {name!r} of {file.split()[0]} {sign}" in command_line.run(f"fit {file} -k 2", code=1).stderr
+
+
+def test_whole_numbers_beside_fractions_are_measurements():
+    pl.DataFrame({"eruption": Y, "waiting": 60 + COUNTS}).write_csv("data.csv")
+    assert "observes all of 'eruption', 'waiting'" in run("-k 2 --emission gaussian").stderr
 
 
 def test_a_time_that_starts_again_with_each_sequence_is_not_fitted_unasked():

@@ -15,7 +15,7 @@ _NAME_OF_AN_ID = re.compile(r"(^|[\W_])(?i:id|index|date|year)$|[a-z]I[dD]$")
 
 
 def require_measurements(data: Data) -> None:
-    """Refuse several columns unless each is plainly one that was measured."""
+    """Of several columns, refuse one that behaves or is named like a time or an id."""
     if len(names := data.columns or ()) < 2:
         return
     for name, sign in zip(names, _signs(data), strict=True):
@@ -30,13 +30,13 @@ def require_measurements(data: Data) -> None:
 @np.errstate(invalid="ignore")  # the fit itself refuses an infinity
 def _signs(data: Data) -> list[str | None]:
     """What each column does that a time or an id would."""
-    if any(is_text := [levels is not None for levels in data.levels]):
-        return ["holds text or dates," if own else None for own in is_text]
-    columns = data.numbers().T
-    is_whole = ~(np.floor(columns) < columns).any(axis=1)
-    signs = [_direction(column, data.offsets) for column in columns]
-    for at in np.flatnonzero(is_whole):
-        signs[at] = signs[at] or (_pattern(columns[at]) if is_whole.all() else "holds whole numbers beside fractions,")
+    signs = []
+    for column, levels in zip(data.values.T.astype(np.float64), data.levels, strict=True):
+        if levels is None:
+            sign = _direction(column, data.offsets)
+        else:
+            sign = "never repeats a value," if len(np.unique(column)) == len(column) >= _FEWEST_ROWS else None
+        signs.append(sign or (None if (np.floor(column) < column).any() else _pattern(column)))
     return signs
 
 
