@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.arrays import FloatArray, Immutable
-from wonham.data import Data
 from wonham.data.partitioned import Partitioned, streamed
 from wonham.emissions import Emission
 from wonham.engine import inference
@@ -108,10 +107,6 @@ class HMM(Immutable):
         """The same model, for inputs that are already in the rows they act on. See `Data.shift_inputs`."""
         return HMM._of(self._process.without_shifts())
 
-    def _meeting(self, given: Any, visits: exactness.Visits = exactness.of_posterior) -> tuple[Process, Data]:
-        data = self._process.observed(given)
-        return exactness.suited(self._process, data, visits), data
-
     @overload
     def log_likelihood(self, data: Any, per: None = None) -> float: ...
     @overload
@@ -122,7 +117,8 @@ class HMM(Immutable):
         partitions = streamed(data, True, self._process.is_memoryless)
         if partitions is not None and (partitions is data or not self._process.dynamics.is_per_step):
             return partitioned.log_likelihood(self._process, partitions, per)
-        process, data = self._meeting(data, exactness.of_filter if per == "step" else exactness.of_posterior)
+        data, visits = self._process.observed(data), exactness.of_filter if per == "step" else exactness.of_posterior
+        process = exactness.suited(self._process, data, visits, may_sum=True)
         if per is not None:
             return log_likelihoods_per(per, process, data)
         total = weighted_total(data, process.log_likelihoods(data))
@@ -134,10 +130,8 @@ class HMM(Immutable):
         """The law of the state at each row, given the rows up to it: the discrete Wonham filter."""
         if isinstance(data, Partitioned):
             return partitioned.result(Filtered, self._process, data)
-        process, data = self._meeting(data, exactness.of_filter)
-        kept = keeping(data)
-        trellis = process.trellis(data)
-        laws, totals = inference.filtered(trellis)
+        kept = keeping(data := self._process.observed(data))
+        process, trellis, laws, totals = exactness.solved(self._process, data, inference.filtered)
         process.require_possible(data, totals)
         return Filtered(process, kept(), by_state(trellis.chain, laws), totals)
 
@@ -145,10 +139,8 @@ class HMM(Immutable):
         """The law of the state at each row, given the whole sequence."""
         if isinstance(data, Partitioned):
             return partitioned.result(Smoothed, self._process, data)
-        process, data = self._meeting(data)
-        kept = keeping(data)
-        trellis = process.trellis(data)
-        laws, totals = inference.smoothed(trellis)
+        kept = keeping(data := self._process.observed(data))
+        process, trellis, laws, totals = exactness.solved(self._process, data, inference.smoothed)
         process.require_possible(data, totals)
         return Smoothed(process, kept(), by_state(trellis.chain, laws), totals)
 
@@ -156,10 +148,8 @@ class HMM(Immutable):
         """The likeliest path. Of paths that tie, the one whose state is lowest at the last row where they differ."""
         if isinstance(data, Partitioned):
             return partitioned.result(Path, self._process, data)
-        process, data = self._meeting(data, exactness.of_best_path)
-        kept = keeping(data)
-        trellis = process.trellis(data, True)
-        path, totals = inference.best_path(trellis)
+        kept = keeping(data := self._process.observed(data))
+        process, trellis, path, totals = exactness.solved(self._process, data, inference.best_path)
         process.require_possible(data, totals)
         return Path(process, kept(), owned(trellis.chain, path), totals)
 
@@ -172,7 +162,8 @@ class HMM(Immutable):
 
     def sample_paths(self, data: Any, n: int, *, seed: Seed = None) -> Paths:
         """n independent draws of the whole path, given the data."""
-        return sample_paths(*self._meeting(self._process.observed(data).copy()), n, generator(seed))
+        data = self._process.observed(data).copy()
+        return sample_paths(exactness.suited(self._process, data), data, n, generator(seed))
 
     def forecast(self, data: Any = None, *, steps: int, times: Any = None, inputs: Any = None) -> Forecast:
         """The next `steps` rows after the data. With no data, row 0 is at the time of the first observation.

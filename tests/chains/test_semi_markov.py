@@ -141,6 +141,19 @@ def test_a_visit_far_longer_than_the_law_expects(durations):
     assert_allclose(model.forecast(y, steps=1).probabilities[0, 1], hazard, rtol=1e-9)
 
 
+@pytest.mark.parametrize("start", STARTS)
+def test_long_data_has_the_results_of_a_table_of_the_same_durations(start):
+    model, (censored, keywords) = model_of("poisson", start), STARTS[start]
+    table = wh.HMM(wh.SemiMarkov(JUMPS, np.exp(log_lengths(DURATIONS["poisson"], 60)), censored), EMISSION, **keywords)
+    y = model.simulate(400, seed=0).observations
+    for verb, field in ("filter", "log_alpha"), ("filter", "predicted"), ("smooth", "log_beta"):
+        found, expected = (getattr(own, verb)(y) for own in (model, table))
+        assert_allclose(found.probabilities, expected.probabilities, atol=1e-9)
+        assert_allclose(getattr(found, field), getattr(expected, field), atol=1e-9)
+    assert_allclose(found.pairwise(), expected.pairwise(), atol=1e-9)
+    assert_allclose(found.transition_counts, expected.transition_counts, atol=1e-9)
+
+
 def test_a_state_that_is_never_left():
     chain = wh.SemiMarkov([[0, 1], [0, 1]], wh.Poisson([2, 1]))
     model = wh.HMM(chain, wh.Categorical(np.eye(2)), initial=0)
@@ -235,11 +248,18 @@ def test_files(kind, tmp_path):
     assert saved.log_likelihood(Y) == model_of("negative binomial", "censored").log_likelihood(Y)
 
 
-def test_a_followed_feed_says_when_a_visit_outlasts_it(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "emission", [wh.Gaussian([0, 30], 1), wh.Autoregressive([[0.1], [0]], intercept=[0, 30], std=1)]
+)
+def test_a_followed_feed_follows_long_visits(emission, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    wh.HMM(wh.SemiMarkov(SWAP, wh.Poisson([1, 1])), wh.Categorical(np.eye(2), ["a", "b"]), initial=0).save("m.toml")
-    assert not run("filter m.toml - --follow", "y\n" + "a\nb\n" * 30).stderr
-    assert "larger followed=" in run("filter m.toml - --follow", "y\n" + "a\n" * 60).stderr
+    (model := wh.HMM(wh.SemiMarkov(SWAP, wh.Poisson([1, 1])), emission, initial=0)).save("m.toml")
+    ids, y = np.arange(700) % 2, np.repeat([0.0, 30], [500, 200])
+    lines = "id,y\n" + "".join(f"{key},{value}\n" for key, value in zip(ids, y, strict=True))
+    done = run("filter m.toml - --by id --follow", lines + "0,inf\n", code=1)
+    laws = np.array([line.split(",")[1:3] for line in done.stdout.splitlines()[1:]], float)
+    assert_allclose(laws, model.filter(y[::2]).probabilities.repeat(2, axis=0), atol=1e-9)
+    assert "inf" in done.stderr and "followed=" not in done.stderr
 
 
 def test_the_diagram_shows_the_jumps():
@@ -301,6 +321,17 @@ def test_the_filter_follows_a_long_visit_that_later_rows_rule_out():
         assert_allclose(model.filter(parts).probabilities, table.filter(y).probabilities, rtol=0, atol=1e-9)
         assert_allclose(model.log_likelihood(parts, per="step"), table.log_likelihood(y, per="step"), rtol=0, atol=1e-9)
     assert_allclose(model.stream().extend(y), table.filter(y).probabilities, rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("rows", [30, 100])
+def test_a_long_visit_in_one_partition_matters_to_the_filter_only_in_another(rows):
+    emission = wh.Categorical([[0.5, 0, 0, 0.5], [1, 0, 0, 0], [0, 1, 0, 0], [0, 0.4, 0.6, 0]])
+    model, table = (
+        wh.HMM(wh.SemiMarkov(np.eye(4)[[2, 3, 2, 3]], own), emission, initial=[0.5, 0.5, 0, 0])
+        for own in (wh.Poisson([3, 70, 1, 1]), np.exp(log_lengths(wh.Poisson([3, 70, 1, 1]), 170)))
+    )
+    y = np.repeat([0, 1, 2], [70, 300, 1])
+    assert_allclose(model.filter(wh.scan(y, rows=rows)).probabilities, table.filter(y).probabilities, rtol=0, atol=1e-9)
 
 
 def test_sequences_that_each_carry_on_from_a_prediction_have_room_for_their_first_laws():

@@ -1,5 +1,7 @@
 """The filter over a file that comes in blocks, each of which may carry on any of the sequences before it."""
 
+from contextlib import ExitStack
+
 import numpy as np
 
 from wonham.arrays import Array, FloatArray, IntArray
@@ -13,8 +15,9 @@ from wonham.engine.live import part_of, rows_between
 from wonham.engine.seams import solve, solve_unfinished
 from wonham.engine.trellis import FORWARD, Trellis
 from wonham.process import Process, impossible
-from wonham.process.exactness import watch
+from wonham.stream.ageing import Ageing
 from wonham.stream.carrying import carried_on
+from wonham.stream.running import Impossible
 
 
 class Streams:
@@ -33,6 +36,7 @@ class Streams:
         self._settled, self._totals = np.zeros(0), np.zeros(0)  # without the rows to be run again, and with them
         self._cannot_end: dict[int, tuple[Data, int]] = {}
         self._rows = 0
+        self._ageing: dict[int, Ageing] = {}
 
     @property
     def totals(self) -> FloatArray:
@@ -41,6 +45,8 @@ class Streams:
 
     def filter(self, block: Data) -> FloatArray:
         """A block that is refused leaves the streams as they were."""
+        if self._process.dynamics.is_approximate:
+            return self._filter_each(block)
         laws = self._take(block, True)
         if self._process.dynamics.end is not None:
             ends = last_rows(block)
@@ -75,8 +81,7 @@ class Streams:
             laws, steps = (np.empty((part.rows, states)), np.empty(part.rows)) if in_full else (NO_FLOATS, NO_FLOATS)
             return *solve_unfinished(part, out := Outputs(filtered=laws, step_log_likelihoods=steps)), out
 
-        gained, following, out = run(part := part_of(trellis, starts, stops - self._again, predictions[numbers]))
-        watch(self._process, trellis.chain.pattern, part)
+        gained, following, out = run(part_of(trellis, starts, stops - self._again, predictions[numbers]))
         self._totals[numbers] = settled = self._settled[numbers] + gained
         following = np.where(gained[:, None] > -np.inf, following, predictions[numbers])
         laws, steps = out.filtered, out.step_log_likelihoods
@@ -97,6 +102,29 @@ class Streams:
             self._keep(window)
         self._rows += block.n_rows
         return laws
+
+    def _filter_each(self, block: Data) -> FloatArray:
+        """A semi-Markov chain's ladders follow a sequence's visits, so each sequence runs alone."""
+        assert block.earlier is not None
+        numbers, held = self._ledger.numbers, np.minimum(block.earlier, self._depth)
+        window = self._window(block, held) if self._depth else block
+        trellis, laws = self._process.trellis(window), np.empty((window.n_rows, len(self._process.states)))
+        firsts, stops, gained = window.offsets[:-1] + held, window.offsets[1:], []
+        with ExitStack() as undoing:
+            for number, first, stop in zip(numbers.tolist(), firsts.tolist(), stops.tolist(), strict=True):
+                running = self._ageing[number] = self._ageing.get(number) or Ageing(self._process)
+                undoing.callback(running.checkpoint())
+                try:
+                    gained.append(running.extend(trellis, first, stop, laws)[0])
+                except Impossible as refusal:
+                    self._process.emission.check(window)
+                    raise impossible(window, refusal.row) from None
+            undoing.pop_all()
+        self._totals = grown(self._totals, len(self._ledger.keys), 0.0)
+        self._totals[numbers] += gained
+        if self._depth:
+            self._keep(window)
+        return laws[rows_between(firsts, stops)]
 
     def _window(self, block: Data, held: IntArray) -> Data:
         assert block.earlier is not None

@@ -14,9 +14,10 @@ from wonham.engine.live import part_of
 from wonham.engine.trellis import FORWARD, SMOOTH, VITERBI, Trellis
 from wonham.errors import ModelError
 from wonham.partitions.passes import Pass, Report
-from wonham.partitions.within import Crossings, Given, solve_within
+from wonham.partitions.within import Given, solve_within
 from wonham.process import Process, by_state, owned
-from wonham.process.exactness import arrivals, at_worst_row, suited
+from wonham.process.exactness import arrivals, at_worst_row, inherits_rough_weight, suited
+from wonham.transitions.semi_markov.ladders import Expanded
 
 # By the name of the output that holds a verb's rows; "totals" has none.
 _RECURSIONS = {
@@ -88,30 +89,51 @@ def _solve(process: Process, output: str, given: Given, backward: bool, part: Pa
 
 def _visits(output: str, process: Process, data: Any) -> FloatArray:
     """As `exactness.Visits`."""
-    done = Pass(data, parts_for(process, data), partial(_count_visits, output, process), backward=True)
-    return np.sum([np.zeros(process.chain.states), *(done.results if done.is_possible else ())], axis=0)
+    parts, visits = parts_for(process, data), np.zeros(process.chain.states)
+    done = Pass(data, parts, partial(_count_visits, output, process), backward=True)
+    if not done.is_possible:
+        return visits
+    visits += sum(counted for counted, _ in done.results)
+    if output in ("filtered", "step_log_likelihoods"):
+        exact = Pass(data, parts, partial(_exact_predictions, process), backward=False)
+        checks = [
+            data.executor.defer(partial(_filters_visits, process, assumed, lower), part)
+            for (_, assumed), lower, part in zip(done.results, exact.results, parts, strict=True)
+        ]
+        visits += sum(data.executor.gather(checks))
+    return visits
 
 
 def _count_visits(output: str, process: Process, given: Given, backward: bool, part: Part) -> Report:
+    """With the predictions that the part assumed."""
     part = observed(process, part)
     trellis, chain = process.trellis(part, output == "path"), process.chain
     if output == "path":
         path = np.zeros(trellis.rows, np.int64)
         crossings = solve_within(VITERBI, trellis, part, given, Outputs(backward, path=path))
-        return Report.of(part, crossings, np.bincount(path[part.own].clip(0, chain.states - 1), minlength=chain.states))
-    sums = empty_sums(chain, 0)
-    crossings = solve_within(SMOOTH, trellis, part, given, Outputs(True, sums=sums) if backward else Outputs())
-    visits = arrivals(chain.expectations(sums.first, sums.moves, sums.last, sums.statistics))
-    if backward and output in ("filtered", "step_log_likelihoods") and crossings.totals.min() > -np.inf:
-        visits += at_worst_row(_own_rows(trellis, part, crossings))
-    return Report.of(part, crossings, visits)
+        visits: Array = np.bincount(path[part.own].clip(0, chain.states - 1), minlength=chain.states)
+    else:
+        sums = empty_sums(chain, 0)
+        crossings = solve_within(SMOOTH, trellis, part, given, Outputs(True, sums=sums) if backward else Outputs())
+        visits = arrivals(chain.expectations(sums.first, sums.moves, sums.last, sums.statistics))
+    return Report.of(part, crossings, (visits, crossings.seams.assumed_prediction))
 
 
-def _own_rows(trellis: Trellis, part: Part, crossings: Crossings) -> Trellis:
-    """Without the margins, from the predictions that the part assumed."""
-    logs = np.tile(trellis.chain.log_initial, (part.n_sequences, 1))
-    logs[part.margins.before > 0, : trellis.chain.states] = crossings.seams.assumed_prediction
-    return part_of(trellis, part.own_starts, part.own_starts + part.margins.lengths, logs)
+def _exact_predictions(process: Process, given: Given, backward: bool, part: Part) -> Report:
+    """Those of the paths that use no tail."""
+    trellis = process.trellis(part := observed(process, part))
+    assert isinstance(trellis.chain, Expanded)
+    crossings = solve_within(FORWARD, trellis._replace(chain=trellis.chain.without_tails), part, given, Outputs())
+    return Report.of(part, crossings, crossings.seams.assumed_prediction)
+
+
+def _filters_visits(process: Process, assumed: FloatArray, exact: FloatArray, part: Part) -> FloatArray:
+    """A tail may be used in this part, or in an earlier one by paths that come to matter only now."""
+    trellis = process.trellis(part := observed(process, part))
+    logs = np.tile(trellis.chain.log_initial, (2, part.n_sequences, 1))
+    logs[:, part.margins.before > 0, : trellis.chain.states] = assumed, exact
+    own = part_of(trellis, part.own_starts, part.own_starts + part.margins.lengths, logs[0])
+    return at_worst_row(own) + inherits_rough_weight(own, logs[1])
 
 
 def _rows(process: Process, output: str, given: Given, part: Part) -> Rows:

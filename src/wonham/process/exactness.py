@@ -1,23 +1,24 @@
 """A semi-Markov chain follows visits only so far. This lengthens it until the data's paths stay within that."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from wonham.arrays import FloatArray, IntArray
+from wonham.arrays import Array, FloatArray, IntArray
 from wonham.data import Data
 from wonham.engine import inference, paths
 from wonham.engine.chain import Expectations
-from wonham.engine.pattern import Pattern
-from wonham.engine.trellis import Trellis
+from wonham.engine.job import Outputs
+from wonham.engine.seams import solve
+from wonham.engine.trellis import FORWARD, Trellis
 from wonham.process.core import Process
 from wonham.transitions.semi_markov.dynamics import Reach, SemiMarkov
 from wonham.transitions.semi_markov.ladders import Expanded
 
 Visits = Callable[[Process, Data], FloatArray]  # the rows that the paths of interest spend in each state of the chain
+Verb = Callable[[Trellis], tuple[Array, FloatArray]]  # as in `inference`
 _NEGLIGIBLE = 1e-11  # of a likelihood
 _MOST_TWINS, _MOST_RUNGS_KEPT = 8, 4096
 _TWINS: WeakKeyDictionary[Process, dict[Reach, Process]] = WeakKeyDictionary()
@@ -35,19 +36,34 @@ def of_posterior(process: Process, data: Data) -> FloatArray:
     return _posterior(process.trellis(data))
 
 
-def at_worst_row(trellis: Trellis) -> FloatArray:
+def at_worst_row(trellis: Trellis, steps: FloatArray | None = None) -> FloatArray:
     """The posterior, given just the rows up to the one at which the rough paths have most of the likelihood.
 
     A filter may believe in a long visit that later rows rule out, so the posterior given all the rows would miss it.
     """
     assert isinstance(trellis.chain, Expanded)
     exact_paths = trellis._replace(chain=trellis.chain.without_tails)
+    steps = inference.step_log_likelihoods(trellis) if steps is None else steps
     with np.errstate(invalid="ignore"):  # both are minus infinity from an impossible row on
-        excess = np.nancumsum(inference.step_log_likelihoods(trellis) - inference.step_log_likelihoods(exact_paths))
+        excess = np.nancumsum(steps - inference.step_log_likelihoods(exact_paths))
     if excess.max(initial=0.0) <= _NEGLIGIBLE:
         return np.zeros(trellis.chain.states)
     rows = int(excess.argmax()) + 1
     return _posterior(trellis._replace(rows=rows, offsets=np.minimum(trellis.bounds, rows)))
+
+
+def inherits_rough_weight(trellis: Trellis, exact: FloatArray) -> bool:
+    """Whether, at any row, the filter rests on what the trellis's predictions have beyond the `exact` ones."""
+    logs = trellis.log_initial
+    assert logs is not None
+    with np.errstate(all="ignore"):
+        rough = np.where(exact < logs * (1 + 1e-13) - 1e-10, logs + np.log(-np.expm1(exact - logs)), -np.inf)
+    if not len(suspects := np.flatnonzero(rough.max(axis=1) > -np.inf)):
+        return False
+    gains = inference.step_log_likelihoods(trellis._replace(log_initial=rough))
+    gains -= inference.step_log_likelihoods(trellis)
+    shares = (gains[slice(*trellis.bounds[at : at + 2])].cumsum().max(initial=-np.inf) for at in suspects)
+    return bool(max(shares) > np.log(_NEGLIGIBLE))
 
 
 def of_filter(process: Process, data: Data) -> FloatArray:
@@ -59,8 +75,20 @@ def _counted(trellis: Trellis, walked: IntArray) -> FloatArray:
 
 
 def of_best_path(process: Process, data: Data) -> FloatArray:
-    path, totals = inference.best_path(trellis := process.trellis(data, True))
-    return _counted(trellis, path if totals.min(initial=0.0) > -np.inf else path[:0])
+    return _checked(inference.best_path, process.trellis(data, True))[2]
+
+
+def _checked(verb: Verb, trellis: Trellis) -> tuple[Array, FloatArray, FloatArray]:
+    """What the verb returns, and from the same pass the visits that bear on it."""
+    if verb is inference.best_path:
+        path, totals = verb(trellis)
+        return path, totals, _counted(trellis, path if totals.min(initial=0.0) > -np.inf else path[:0])
+    laws = inference.by_row(trellis.rows, trellis.evidence.reported)
+    if verb is inference.smoothed:
+        sums, totals = inference.expectations(trellis, laws=laws)
+        return laws, totals, arrivals(sums)
+    totals = solve(FORWARD, trellis, Outputs(False, laws, step_log_likelihoods=(steps := np.empty(trellis.rows))))
+    return laws, totals, at_worst_row(trellis, steps)
 
 
 def of_best_paths(count: int, process: Process, data: Data) -> FloatArray:
@@ -79,12 +107,12 @@ def along(process: Process, course: Reach) -> Process:
     return twin
 
 
-def suited(process: Process, data: Data, visits: Visits = of_posterior) -> Process:
-    """The process with a chain that is exact for this data."""
+def suited(process: Process, data: Data, visits: Visits = of_posterior, may_sum: bool = False) -> Process:
+    """The process with a chain that is exact for this data. With `may_sum`, single paths will not be asked for."""
     if not (dynamics := process.dynamics).is_approximate:
         return process
     assert isinstance(dynamics, SemiMarkov)
-    course = dynamics.cheapest(dynamics.course(data, process.start), process.start, visits is of_filter)
+    course = dynamics.cheapest(dynamics.course(data, process.start), process.start, may_sum)
     while True:
         twin = along(process, course)
         if (longer := dynamics.extended(course, twin.chain.pattern, partial(visits, twin, data))) is None:
@@ -92,12 +120,17 @@ def suited(process: Process, data: Data, visits: Visits = of_posterior) -> Proce
         course = longer
 
 
-def watch(process: Process, pattern: Pattern, visits: FloatArray | Trellis) -> None:
-    """A stream cannot go back over its rows with a longer chain, so it says when it needed one."""
-    counted = partial(at_worst_row, visits) if isinstance(visits, Trellis) else lambda: visits
-    if process.dynamics.extended(None, pattern, counted):
-        warnings.warn(
-            "A visit may have lasted longer than the stream follows visits, so its results are now approximate. "
-            "Give SemiMarkov a larger followed=, in rows.",
-            stacklevel=3,
-        )
+def solved(process: Process, data: Data, verb: Verb) -> tuple[Process, Trellis, Array, FloatArray]:
+    """The suited process, its trellis, and what the verb makes of that. The verb's own pass serves in the check."""
+    logs, latest = verb is inference.best_path, None
+
+    def visits(twin: Process, data: Data) -> FloatArray:
+        nonlocal latest
+        rows, totals, counted = _checked(verb, trellis := twin.trellis(data, logs))
+        latest = twin, trellis, rows, totals
+        return counted
+
+    process = suited(process, data, visits, not logs)
+    if latest is not None and latest[0] is process:
+        return latest
+    return process, (trellis := process.trellis(data, logs)), *verb(trellis)

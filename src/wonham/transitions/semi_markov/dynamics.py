@@ -161,8 +161,7 @@ class SemiMarkov(Dynamics):
         first = openings if self._begins_earlier(start) and not course.is_summed else aged(openings, levels, heights)
         return expanded(levels, heights, self._durations.are_unbounded & course.has_tails, self.jumps, first)
 
-    def extended(self, course: Reach | None, pattern: Pattern, visits: Callable[[], FloatArray]) -> Reach | None:
-        course = course or Reach()
+    def extended(self, course: Reach, pattern: Pattern, visits: Callable[[], FloatArray]) -> Reach | None:
         if not isinstance(pattern, Ladders) or not len(pattern.tails):
             return None
         if not len(tails := pattern.tails[pattern.ages[pattern.tails] + 1 < course.most]):
