@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.arrays import FloatArray, Immutable
+from wonham.axes import require_one_order
 from wonham.data.partitioned import Partitioned, streamed
 from wonham.emissions import Emission
 from wonham.engine import inference
@@ -31,8 +32,8 @@ if TYPE_CHECKING:
     from wonham.learn.fit import Fit
     from wonham.learn.online import OnlineFit
     from wonham.plot.picture import Picture
-    from wonham.results.diagram import Diagram
-    from wonham.results.report import Report
+    from wonham.reports.diagram import Diagram
+    from wonham.reports.report import Report
 
 Law: TypeAlias = ArrayLike | Name | Mapping[Any, float]
 Seed: TypeAlias = int | np.random.Generator | None
@@ -61,7 +62,7 @@ class HMM(Immutable):
         states: Iterable[Name] | None = None,
     ) -> None:
         vars(self).update(_process=Process(dynamics_of(transition, end), emission, states, initial, before))
-        self._process.states.require_order(transition=transition, end=end)
+        require_one_order(self.states, transition=transition, end=end, emission=emission)
 
     @classmethod
     def _of(cls, process: Process) -> "HMM":
@@ -259,13 +260,13 @@ class HMM(Immutable):
 
     def diagram(self) -> "Diagram":
         """The state diagram, as a picture, DOT or Mermaid."""
-        from wonham.results.diagram import Diagram
+        from wonham.reports.diagram import Diagram
 
         return Diagram(self._process)
 
     def report(self, data: Any, *, title: str = "Hidden Markov model") -> "Report":
         """One HTML page with the model, the pictures, the segments and the diagnostics."""
-        from wonham.results.report import Report
+        from wonham.reports.report import Report
 
         return Report(self, self._process.observed(data), title)
 

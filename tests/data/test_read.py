@@ -116,9 +116,9 @@ def test_named_gaps(parse):
 
 
 @pytest.mark.parametrize("content", ["y\n1\n\n3\n\n", "y,z\n1,1\n,\n\n3,3\n"])
-def test_an_empty_row_of_observations_may_be_a_step_or_spacing(parse, content):
-    with pytest.raises(DataError, match=r"Line 3 .* missing step or only spacing.*empty_rows"):
-        parse(content)
+def test_an_empty_row_of_observations_is_a_missing_step_and_says_so(parse, content):
+    with pytest.warns(UserWarning, match=r"missing steps \(line 3\).*empty_rows"):
+        assert_array_equal(parse(content).numbers()[:, 0], [1, np.nan, 3])
     assert parse(content, empty_rows="skip").numbers()[:, 0].tolist() == [1, 3]
     assert parse(content, empty_rows="missing").n_rows == content.count("\n") - 1
 

@@ -7,7 +7,6 @@ import pytest
 from emission_cases import CASES
 
 import wonham as wh
-from wonham.axes import require_one_order
 
 MOVES, STATES = [[0.9, 0.1], [0.2, 0.8]], ["calm", "wild"]
 LAWS = [[0.1, 0.9], [0.7, 0.3]]
@@ -19,9 +18,7 @@ def labelled(values, index=STATES, columns=None):
 
 
 def model_of(emission, transition=MOVES, states=STATES):
-    model = wh.HMM(transition, emission, states=states)
-    require_one_order(model.states, transition=transition, emission=emission)
-    return model
+    return wh.HMM(transition, emission, states=states)
 
 
 def others(index):

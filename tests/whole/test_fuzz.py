@@ -189,9 +189,9 @@ def test_what_other_programs_add_is_not_data(parse, content):
     assert parse(content).numbers().tolist() == [[1.5, 2.5, 3.5], [4.5, 5.5, 6.5]]
 
 
-def test_a_first_zero_above_fractions_is_kept_with_a_warning(parse):
-    with pytest.warns(UserWarning, match="column numbers that pandas writes"):
-        assert parse("0\n1.5\n2.5\n").n_rows == 3
+def test_a_first_zero_above_fractions_may_be_a_header(parse):
+    with pytest.raises(wh.DataError, match="column numbers that pandas writes"):
+        parse("0\n1.5\n2.5\n")
     assert (parse("0\n1.5\n2.5\n", header=False).n_rows, parse("0\n1.5\n2.5\n", header=True).n_rows) == (3, 2)
 
 

@@ -72,6 +72,7 @@ class Reading:
     skip: Annotated[int | None, _file(metavar="N", help="Leave out N lines above the table.")] = None
     skip_last: Annotated[int | None, _file(metavar="N", help="Leave out the last N rows.")] = None
     empty_rows: Annotated[EmptyRows | None, _file(help="Whether an empty row is a missing step.")] = None
+    pad_rows: Annotated[bool, _file("--pad-rows", help="Read the last cells of short rows as missing.")] = False
     date_format: Annotated[str | None, _file(metavar="FORM", help="How dates are spelt, such as %d/%m/%Y.")] = None
     encoding: Annotated[str, _file(metavar="NAME", help="The text encoding, if not UTF-8.")] = "utf-8"
 

@@ -6,9 +6,10 @@ import numpy as np
 
 from wonham.arrays import Array, FloatArray, IntArray
 from wonham.data import Data
+from wonham.data.channels import common_type
 from wonham.data.excerpt import cut, last_rows
 from wonham.data.ledger import Ledger, grown
-from wonham.data.window import Plain, common_type, preceded
+from wonham.data.window import Plain, preceded
 from wonham.engine.chain import NO_FLOATS, Chain
 from wonham.engine.job import Outputs
 from wonham.engine.live import part_of, rows_between

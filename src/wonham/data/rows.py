@@ -133,8 +133,6 @@ class Rows(metaclass=_Discreet):
             self.times = self.in_stored_order(gather.time_array(times), "times")
             self.require_times_in_order(self.carried("times", self.times))
 
-    _annotate = annotate
-
     def in_stored_order(self, rows: Array, what: str) -> Array:
         if len(rows) != len(self.values):
             raise DataError(f"There are {len(rows)} {what} for {self.n_rows} rows; give one per row.")

@@ -7,8 +7,7 @@ import numpy as np
 
 from wonham.arrays import Array, IntArray
 from wonham.data import gather
-from wonham.data.channels import Channel, Table, stacked
-from wonham.data.channels import common_type as common_type
+from wonham.data.channels import Channel, Table, common_type, stacked
 from wonham.data.core import Data
 from wonham.data.factorise import factorise_array
 

@@ -16,9 +16,8 @@ from wonham.engine.simd import (
     gather,
     inline,
     lane_numbers,
-    maximum,
     minimum,
-    nearest,
+    nearest_count,
     pick,
     scalars,
     splat,
@@ -31,7 +30,7 @@ _SMALLEST_NORMAL = float(np.finfo(np.float64).tiny)
 @inline
 def _table_row(code: Vector, codes: int) -> Vector:
     """After the codes' own rows, a table has one for a missing value and one for a value that is no code."""
-    is_code = nearest(minimum(maximum(code, 0.0), codes - 1)) == code
+    is_code = minimum(nearest_count(code), codes - 1) == code
     return where(is_code, code, where(code == code, splat(codes + 1), codes))
 
 

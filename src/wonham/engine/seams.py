@@ -27,8 +27,8 @@ _NOTHING = Outputs()
 
 
 @lru_cache(maxsize=256)
-def _whole(rows: int) -> Pieces:
-    return Pieces(_FIRST, np.array([rows]), np.array([NO_SEAM]), np.array([NO_SEAM]), _FIRST)
+def _whole(rows: int, after: int = NO_SEAM) -> Pieces:
+    return Pieces(_FIRST, np.array([rows]), np.array([NO_SEAM]), np.array([after]), _FIRST)
 
 
 def solve(recursion: Recursion, trellis: Trellis, out: Outputs, weights: FloatArray | None = None) -> FloatArray:
@@ -61,6 +61,10 @@ def solve(recursion: Recursion, trellis: Trellis, out: Outputs, weights: FloatAr
 
 def solve_unfinished(trellis: Trellis, out: Outputs = _NOTHING) -> tuple[FloatArray, FloatArray]:
     """For sequences that go on: the log-likelihood of each so far, and its padded log prediction for the next row."""
+    if trellis.offsets is None and 0 < (rows := trellis.rows) <= longest_uncut(trellis.chain.size):
+        totals, seams = np.empty(1), new_seams(1, trellis.chain.states)
+        run_kernel(FORWARD, trellis, _whole(rows, 0), _FIRST, seams, out, totals, rows)
+        return totals, seams.delivered_prediction
     start = trellis.chain.log_initial if trellis.log_initial is None else trellis.log_initial
     predictions = np.broadcast_to(start, (len(trellis.bounds) - 1, start.shape[-1])).copy()
     if not trellis.rows:

@@ -1,6 +1,7 @@
 """The rows of a delimited file that may not be what they seem: totals, empty and short rows, and a cut last cell."""
 
 import re
+import warnings
 from typing import NamedTuple
 
 import polars as pl
@@ -145,9 +146,10 @@ def without_spacing(block: Block, is_bare: bool, empty_rows: str | None) -> pl.D
         blank = [line for line, text in empty.items() if not text and line < end]
         is_double_spaced = len(blank) > 2 and blank[0] <= first + 1 and blank == list(range(blank[0], end, 2))
         doubtful += [] if is_double_spaced else blank
-    if doubtful:
-        raise DataError(
-            f"Line {min(doubtful)} of {block.file} is empty, and may be a missing step or only spacing. "
-            "Say which with empty_rows='missing' or 'skip' (--empty-rows)."
+    if doubtful:  # an empty cell is a missing step, and to drop it would move every later row
+        warnings.warn(
+            f"Empty rows of {block.file} are read as missing steps (line {listed(sorted(doubtful), 5)}). "
+            "Settle this with empty_rows='missing' or 'skip' (--empty-rows).",
+            stacklevel=5,
         )
-    return cells.filter(filled | cells[LINE].is_in(gaps))
+    return cells.filter(filled | cells[LINE].is_in(gaps + doubtful))

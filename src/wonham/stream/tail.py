@@ -78,7 +78,7 @@ class Tail:
         if times and _NUMBERS.issuperset(map(type, times)) and sorted(times) == times:
             window.times = np.array(times)
         elif times:
-            window._annotate(times, None, None)
+            window.annotate(times, None, None)
         return self._as_read(window) if self.rows else window
 
     def before(self, steps: int, data: Data) -> Data:

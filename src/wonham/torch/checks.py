@@ -8,7 +8,7 @@ import numpy as np
 from wonham.arrays import Array, IntArray
 from wonham.data.sequences import checked_lengths
 from wonham.errors import DataError, ModelError
-from wonham.transitions.time_varying.per_step import MOST_WEIGHTS
+from wonham.transitions.sizes import MOST_WEIGHTS
 
 
 def lengths_of(given: Any, rows: tuple[int, ...]) -> IntArray:

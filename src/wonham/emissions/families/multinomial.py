@@ -28,6 +28,7 @@ from wonham.engine.simd import (
     log,
     maximum,
     minimum,
+    nearest_count,
     splat,
     where,
 )
@@ -37,7 +38,6 @@ from wonham.parameters.domains import COUNT
 
 _SMALL = 16  # counts, whose log-factorials are looked up
 _LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(_SMALL + 1)])
-_ROUNDER = 2.0**52
 _PLAIN_TOTAL = 2.0**18  # its square, times the most channels, is exact in a double
 _LEAST_REACH = 1e-300  # the probability of the kinds that were counted
 
@@ -61,7 +61,7 @@ def _score(parameters: Floats, observed: Vectors, steps: int, states: int, chann
         total = ways = absent = splat(0.0)
         for channel in range(channels):
             y = observed[channel * steps + step]
-            whole = minimum((maximum(y, 0.0) + _ROUNDER) - _ROUNDER, _ROUNDER)
+            whole = nearest_count(y)
             ways = where(y == y, where(y == whole, ways - _log_factorial(table, whole), -math.inf), ways)
             total, absent = total + whole, where(y == y, absent, 1.0)
         ways += _log_factorial(table, total)

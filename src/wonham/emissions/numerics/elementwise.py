@@ -11,7 +11,6 @@ from wonham.engine import simd
 
 _Function = Callable[..., Any]
 _SINE = tuple((-1) ** n / math.factorial(2 * n + 1) for n in reversed(range(11)))
-_ROUNDER = 1.5 * 2.0**52
 
 
 def _twin_of(on_arrays: _Function) -> Callable[[_Function], _Function]:
@@ -52,7 +51,7 @@ def exp(x: Any) -> Any:
 @_twin_of(np.sin)
 def sin(x: Any) -> Any:
     """For angles of a few turns at most."""
-    x = x - ((x / (2 * math.pi) + _ROUNDER) - _ROUNDER) * (2 * math.pi)
+    x = x - simd.nearest(x / (2 * math.pi)) * (2 * math.pi)
     x = simd.maximum(simd.minimum(x, math.pi - x), -math.pi - x)
     series = simd.splat(0.0)
     for coefficient in _SINE:

@@ -25,6 +25,7 @@ from wonham.engine.simd import (
     log,
     maximum,
     minimum,
+    nearest_count,
     scratch,
     splat,
     where,
@@ -35,16 +36,15 @@ from wonham.parameters.domains import COUNT, Domain
 _LARGEST_RATE = 1e18  # that NumPy can draw from
 _SMALL = 50  # counts, whose peaks are looked up
 _PEAKS = np.array([count * math.log(count or 1) - count - math.lgamma(count + 1) for count in range(_SMALL + 1)])
-_ROUNDER = 2.0**52
 
 
 @inline
 def _of_count(y: Vector, peaks: Floats) -> tuple[Vector, Vector]:
     """What all the states need of a response: its logarithm, and its log-density at the rate that suits it best."""
-    log_y, inverse, bounded = log(maximum(y, 1.0)), 1.0 / y, minimum(maximum(y, 0.0), _ROUNDER)
+    log_y, inverse, count = log(maximum(y, 1.0)), 1.0 / y, nearest_count(y)
     stirling = (1 / 12 - (1 / 360 - inverse * inverse * (1 / 1260)) * inverse * inverse) * inverse
-    peak = where(y > _SMALL, -0.5 * (log_y + math.log(2 * math.pi)) - stirling, gather(peaks, minimum(bounded, _SMALL)))
-    return log_y, where((y >= 0.0) & (y < math.inf) & ((bounded + _ROUNDER) - _ROUNDER == bounded), peak, -math.inf)
+    peak = where(y > _SMALL, -0.5 * (log_y + math.log(2 * math.pi)) - stirling, gather(peaks, minimum(count, _SMALL)))
+    return log_y, where((y < math.inf) & (minimum(y, 2.0**52) == count), peak, -math.inf)
 
 
 @inline

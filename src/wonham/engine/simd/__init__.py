@@ -8,6 +8,7 @@ from wonham.engine.simd.elementary import (
     exp_parts,
     log,
     nearest,
+    nearest_count,
     power_of_two,
     significand,
 )
@@ -76,6 +77,7 @@ __all__ = [
     "maximum",
     "minimum",
     "nearest",
+    "nearest_count",
     "pick",
     "power_of_two",
     "prefetch",

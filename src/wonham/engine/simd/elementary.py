@@ -17,7 +17,8 @@ _LOG_2_LOW = 1.9082149292705877e-10
 _FRACTION_BITS = 52
 _BIAS = 1023
 # A double of this size has no fraction: adding it rounds, and leaves the whole number in the low bits.
-_ROUNDER = 1.5 * 2.0**_FRACTION_BITS
+_ALL_WHOLE = 2.0**_FRACTION_BITS
+_ROUNDER = 1.5 * _ALL_WHOLE
 
 
 def _bits(number: float) -> int:
@@ -83,6 +84,12 @@ def _atanh_over_x(builder: Any, x_squared: Value) -> Value:
 def nearest(x: Vector) -> Vector:
     """The nearest whole number, for |x| below 2**51."""
     return (x + _ROUNDER) - _ROUNDER
+
+
+@inline
+def nearest_count(x: Vector) -> Vector:
+    """The nearest whole number from 0 to 2**52, beyond which every double is whole. NaN gives 0."""
+    return minimum((maximum(x, 0.0) + _ALL_WHOLE) - _ALL_WHOLE, _ALL_WHOLE)
 
 
 @inline

@@ -14,7 +14,6 @@ from wonham.names import Names
 from wonham.parameters.checks import laws
 from wonham.parameters.constraints import Update
 from wonham.transitions.base import Start
-from wonham.transitions.sizes import MOST_WEIGHTS as MOST_WEIGHTS
 from wonham.transitions.sizes import check_matrices
 from wonham.transitions.time_varying.stepwise import Stepwise, table_of
 
