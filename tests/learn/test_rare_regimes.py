@@ -5,7 +5,7 @@ import pytest
 
 import wonham as wh
 from wonham.data.partitioned import survey
-from wonham.learn.oddities import oddest
+from wonham.learn.oddities import oddest, sample_with_oddities
 
 STICKY = [[0.99, 0.01], [0.01, 0.99]]
 ROWS = 60_000
@@ -52,3 +52,21 @@ def test_nothing_is_odd_in_data_from_the_model_or_in_a_gap(emission, features):
     points = features(np.array(usual.observations))
     points[5000:5400] = np.nan
     assert oddest(points, usual.indices.astype(np.int64)) is None
+
+
+def test_a_long_regime_is_not_its_own_measure():
+    y = np.random.default_rng(0).normal(size=(ROWS, 1))
+    y[20_000:32_000] *= 0.3
+    rows = oddest(y, np.zeros(ROWS, np.int64)).rows
+    assert np.isin(rows, np.arange(20_000, 32_000)).mean() > 0.95
+
+
+@pytest.mark.parametrize("rows", [slice(5000, 9000), slice(2000, 18_000), slice(5000, 55_000)])
+def test_a_regime_of_any_length_is_fetched_from_partitions(rows, monkeypatch):
+    monkeypatch.setattr(survey, "SAMPLED_ROWS", 2**11)
+    usual = wh.HMM(STICKY, wh.Gaussian([0, 3], 1))
+    y = usual.simulate(ROWS, seed=4).observations.copy()
+    y[rows] += 20
+    data = wh.scan(y, rows=20_000)
+    fetched = sample_with_oddities(usual._process, data).values[: -data.survey.sample.n_rows]
+    assert (fetched > 15).sum() > 100

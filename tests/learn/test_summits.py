@@ -7,6 +7,7 @@ import wonham as wh
 from wonham.learn.climbing import Climb
 from wonham.learn.problem import Problem, Settings
 from wonham.learn.progress import Progress
+from wonham.learn.search import Search
 from wonham.learn.summits import Summits
 
 TRUTH = wh.HMM([[0.95, 0.05, 0.0], [0.0, 0.8, 0.2], [0.1, 0.0, 0.9]], wh.Gaussian([0, 4, 8], 1))
@@ -31,3 +32,25 @@ def test_plain_data_takes_few_passes():
         fit = wh.fit(Y, 3)
     assert fit.log_likelihood == pytest.approx(_climbed([0, 4, 8], 100).point.log_likelihood, abs=1e-4)
     assert progress.passes < 200
+
+
+def test_a_winner_that_collapses_in_the_final_climb_gives_way(monkeypatch):
+    y = np.append(np.random.default_rng(0).normal(np.repeat([0, 2], 50)), 5.0)
+    doomed, sound = (
+        wh.HMM([[0.9, 0.1], [0.1, 0.9]], emission, initial=[0.5, 0.5])
+        for emission in (wh.Gaussian([1, 5], [1.5, 0.1]), wh.Gaussian([0, 2], 1))
+    )
+
+    def run(search):
+        search.best, other = (
+            Climb(
+                search.problem,
+                {"initial": own.initial, "transition": own.transition} | search.problem.values_of(own.emission),
+            )
+            for own in (doomed, sound)
+        )
+        monkeypatch.setattr(Search, "runners_up", [other])
+
+    monkeypatch.setattr(Search, "run", run)
+    assert doomed.fit(y).collapsed_states
+    assert wh.fit(y, 2).log_likelihood == pytest.approx(sound.fit(y).log_likelihood, abs=1e-6)

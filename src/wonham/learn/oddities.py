@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from wonham.arrays import FloatArray, IntArray
+from wonham.arrays import Array, FloatArray, IntArray
 from wonham.data import Data
 from wonham.data.excerpt import cut
 from wonham.data.joining import joined, rows_of
@@ -20,7 +21,7 @@ _FEWEST_ROWS = 1024
 _USUAL = 64  # a window that has this many odder ones is the measure of what chance gives
 _ODD = 11.0  # nats beyond that window; by chance the oddest of all is 5 beyond it, and more with more channels
 _MOST_DISCRETE = 100  # distinct values
-_ROWS_AT_ONCE = 2**16
+_ROWS_AT_ONCE = 2**15
 _MOST_FETCHED, _AROUND = 16, 256  # stretches, and their rows on either side
 
 
@@ -40,36 +41,49 @@ def oddest(features: FloatArray, states: IntArray) -> Oddity | None:
             total += gains
     odd = _ODD + 3 * math.log(features.shape[1])
     for width, gains in zip(_WIDTHS, by_width, strict=True):
-        rank, stride = min(_USUAL, len(gains) // 4 + 1), width // 2
-        excess = gains - max(np.partition(gains, -rank)[-rank], 0.0)
+        excess, stride = gains - _by_chance(gains, width), max(2, width // 2)
         if (size := float(excess.max())) > (found.size if found else odd):
             firsts = stride * np.flatnonzero(excess > size / 3)
             found = Oddity(size, stride * int(excess.argmax()), (firsts[:, None] + np.arange(width)).ravel())
     return found
 
 
+def _by_chance(gains: FloatArray, width: int) -> float:
+    """The gain that `_USUAL` windows reach. The widest are judged by their median, which a long regime leaves alone."""
+    rank = len(gains) // 2 if width == _WIDTHS[-1] else min(_USUAL, len(gains) // 4)
+    return max(float(np.partition(gains, -rank)[-rank]), 0.0) + math.log(max(1.0, rank / _USUAL))
+
+
 def _gains(column: FloatArray, states: IntArray) -> Iterator[FloatArray]:
-    """For each width, the gain of each window. They overlap by half."""
-    halves, usual = _terms(column, states)
-    for _ in _WIDTHS:
-        sums = halves[:, :-1] + halves[:, 1:]
-        halves = sums[:, ::2]
+    """For each width, the gain of each window. Those of more than two rows overlap by half."""
+    sums, usual = _sums_of_pairs(column, states)
+    for width in _WIDTHS:
+        if width > 2:
+            halves = sums if width == 4 else sums[:, ::2]
+            sums = halves[:, :-1] + halves[:, 1:]
         (counts, firsts, seconds, deviances), rows = sums, np.maximum(sums[0], 1)
         # A few rows always lie close together, so it takes many to show a small variance.
         own = np.maximum(seconds / rows - (firsts / rows) ** 2, 0.0) + usual / (rows * rows * rows)
         yield (deviances - counts * (1 + np.log(own))) / 2
 
 
-def _terms(column: FloatArray, states: IntArray) -> tuple[FloatArray, float]:
-    """Each row's count, value, square and deviance in its state; and the usual variance within a state."""
+def _sums_of_pairs(column: FloatArray, states: IntArray) -> tuple[FloatArray, float]:
+    """Of the rows' counts, values, squares and deviances in their states; and the usual variance within a state."""
     present = column == column
     values = np.where(present, column - np.nansum(column) / max(present.sum(), 1), 0.0)
     counts, rounding = np.maximum(np.bincount(states, present), 1), _rounding(values, values[present])
     squares = present * ((values - (np.bincount(states, values) / counts)[states]) ** 2 + rounding)
     usual = squares.sum() / counts.sum() + 1e-12 * values.var() + 1e-280
     variances = np.bincount(states, squares) / counts + 1e-12 * usual
-    deviances = squares / variances[states] + present * np.log(variances)[states]
-    return np.array([present, values, values**2 + present * rounding, deviances]), usual
+    sums = np.empty((4, len(column) // 2))
+    sums[0], sums[1] = _pairs(present), _pairs(values)
+    sums[2] = _pairs(values**2) + _pairs(present * rounding)
+    sums[3] = _pairs(squares / variances[states]) + _pairs(present * np.log(variances)[states])
+    return sums, usual
+
+
+def _pairs(terms: Array) -> FloatArray:
+    return np.add(terms[:-1:2], terms[1::2], dtype=np.float64)
 
 
 def _rounding(values: FloatArray, known: FloatArray) -> FloatArray | float:
@@ -99,21 +113,26 @@ def sample_with_oddities(process: Process, data: Partitioned) -> Data | None:
 
 
 def _oddest_rows(process: Process, path: Rows) -> list[tuple[float, Data]]:
-    """The oddest stretches of a partition. None goes past the end of its sequence."""
+    """The oddest stretches of a partition, each with its size."""
     part, own, found = path.part, path.part.own, []
-    for start in range(0, len(path.stored), _ROWS_AT_ONCE):
-        states = path.stored[start : start + _ROWS_AT_ONCE]
-        if len(states) < _FEWEST_ROWS:
-            break
-        places = np.arange(len(states)) + start
+    bounds = np.linspace(0, len(path.stored), 2 + len(path.stored) // _ROWS_AT_ONCE).astype(np.int64)
+    for start, stop in pairwise(bounds) if len(path.stored) >= _FEWEST_ROWS else ():
+        states, places = path.stored[start:stop], np.arange(start, stop)
         places = places + own.start if isinstance(own, slice) else own[places]
-        lengths = np.diff(np.searchsorted(places, part.offsets))
-        fragment = cut(rows_of(part, places), lengths).replaced(is_fragment=True)
-        features = process.emission.features(process.emission.training(fragment))
-        if oddity := oddest(features, states):
-            first = places[oddity.first]
-            begins, ends = part.offsets[np.searchsorted(part.offsets, first, "right") - 1 :][:2]
-            # The rows before it show the way into the regime, which would otherwise be only a way to start.
-            rows = np.arange(max(begins, first - _AROUND), min(ends, first + _AROUND))
-            found.append((oddity.size, rows_of(part, rows)))
+        if oddity := oddest(_features(process, part, places), states):
+            # A regime that fills most of these rows makes the others look odd, and it has the middle one.
+            centres = [oddity.first, len(places) // 2] if len(oddity.rows) > 2 * _AROUND else [oddity.first]
+            found += [(oddity.size, _around(part, row)) for row in places[centres]]
     return sorted(found, key=lambda pair: -pair[0])[:_MOST_FETCHED]
+
+
+def _around(part: Data, row: int) -> Data:
+    """Within its sequence. The rows before show the way into a regime, which would otherwise be only a way to start."""
+    sequence = np.searchsorted(part.offsets, row, "right") - 1
+    begins, ends = part.offsets[sequence : sequence + 2]
+    return rows_of(part, np.arange(max(begins, row - _AROUND), min(ends, row + _AROUND)))
+
+
+def _features(process: Process, part: Data, rows: IntArray) -> FloatArray:
+    fragment = cut(rows_of(part, rows), np.diff(np.searchsorted(rows, part.offsets))).replaced(is_fragment=True)
+    return process.emission.features(process.emission.training(fragment))

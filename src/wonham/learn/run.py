@@ -1,6 +1,7 @@
 """The two ways to fit, from their arguments to a finished climb."""
 
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -89,10 +90,23 @@ def search_from(
             climb = _carried_on(problem, search.best)
             if isinstance(data, Partitioned) and search.has_choices:
                 climb = _with_rare_regimes(climb, effort, random)
-            return _in_order(_finish(climb, limits, "auto"))
+            return _in_order(_finish_soundly(climb, search.runners_up, limits))
         climb = _carried_on(problem, search.best)
         climb.reason = Reason.INTERRUPTED
         return _in_order(climb)
+
+
+def _finish_soundly(winner: Climb, runners_up: list[Climb], limits: tuple[int, float]) -> Climb:
+    """What looked like an optimum in the race may be a plateau, beyond which a state collapses."""
+    problem = winner.problem
+    for climb in chain([winner], (Climb(problem, other.point.values) for other in runners_up)):
+        if _finish(climb, limits, "auto").reason is Reason.INTERRUPTED or _is_sound(climb):
+            return climb
+    return winner
+
+
+def _is_sound(climb: Climb) -> bool:
+    return climb.point.objective > -np.inf and not collapsed_states(climb.problem, climb.point).any()
 
 
 def _with_rare_regimes(climb: Climb, effort: float, random: np.random.Generator) -> Climb:
@@ -107,7 +121,7 @@ def _with_rare_regimes(climb: Climb, effort: float, random: np.random.Generator)
     rivals = [climb, Climb(problem, search.best.point.values)]
     for rival in rivals:
         rival.run(2, TOLERANCE)
-    return max(rivals, key=lambda own: (not collapsed_states(problem, own.point).any(), own.point.objective))
+    return max(rivals, key=lambda own: (_is_sound(own), own.point.objective))
 
 
 def _carried_on(problem: Problem, best: Climb) -> Climb:

@@ -18,6 +18,7 @@ _FEWEST_ITERATIONS, _MOST_ITERATIONS = 4, 52  # of a climb, before it may be giv
 _RACE_TOLERANCE = 2e-3
 # A climb is given up when this many times its pace would still leave it so many nats behind the best.
 _HOPE, _BEHIND = 6.0, 2.0
+_FINALISTS = 3
 _ROWS_A_STATE = 4000  # of the sample that a search on long data begins with
 # While racing, keep every start state alive: which is best is not known until the other parameters have settled.
 _OPEN_START = 0.02
@@ -38,6 +39,10 @@ class Search:
         labels = self.problem.labels
         return self.states > 1 and (labels is None or bool(labels.max() >= self.states))
 
+    @property
+    def runners_up(self) -> list[Climb]:
+        return [summit.climb for summit in self._summits[1:_FINALISTS] if summit.standing.is_sound]
+
     def run(self) -> None:
         problem = self.problem
         if not self.has_choices:
@@ -48,7 +53,7 @@ class Search:
         for data in stages:
             stage = Problem(problem.process, data, problem.settings, problem.on_pass, open_start=_OPEN_START)
             starts, views = Starts(stage, self.random), Views(stage.process.emission.features(stage.training))
-            finalists, self._summits = self._summits[:3], Summits()
+            finalists, self._summits = self._summits[:_FINALISTS], Summits()
             if finalists:
                 self._race(Climb(stage, summit.climb.point.values) for summit in finalists)
                 self._rearrange(starts, views, int(self.effort * self.states))
