@@ -128,7 +128,8 @@ class Climb:
             leapt = problem.evaluate(problem.decode(start + 2 * stride * step + stride * stride * bend))
             if -math.inf < leapt.objective <= first.objective and (values := self._m_step(leapt, False, roughly)):
                 leapt = problem.evaluate(values)
-        if not leapt.objective > first.objective:
+        # If rounding could decide this, the same data in partitions would give other estimates.
+        if not leapt.objective > first.objective + _ROUNDING * abs(first.objective):
             self._longest_stride = max(2.0, stride / 4)
             return second
         self._accept(leapt)
