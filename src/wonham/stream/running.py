@@ -10,18 +10,15 @@ import numpy as np
 from wonham.arrays import FloatArray
 from wonham.engine import inference
 from wonham.engine.chain import Chain
-from wonham.engine.cutting import longest_uncut, new_seams
 from wonham.engine.evidence import Evidence
-from wonham.engine.job import NO_SEAM, Outputs, Pieces
+from wonham.engine.job import Outputs
 from wonham.engine.live import Live, part_of, tables_into
-from wonham.engine.runner import run_kernel
 from wonham.engine.seams import solve_unfinished
 from wonham.engine.tables import Table
-from wonham.engine.trellis import FORWARD, Trellis
+from wonham.engine.trellis import Trellis
 
 _FEWEST_IN_BULK, _FEWEST_IF_DEEP = 16, 128  # rows
 _DEEP = 2000  # nats, or powers of two
-_FIRST, _UNCUT = np.zeros(1, np.int64), np.full(1, NO_SEAM)
 
 
 class Step(NamedTuple):
@@ -114,6 +111,8 @@ class Running:
     def ahead(self, trellis: Trellis, first: int, stop: int) -> Trellis:
         """These rows alone, as the next ones."""
         log_predicted = self.log_predicted(self.table_into(trellis, first))
+        if (first, stop) == (0, trellis.rows):
+            return trellis._replace(log_initial=log_predicted, ends=False)
         return part_of(trellis, np.array([first]), np.array([stop]), log_predicted)
 
     def extend(self, trellis: Trellis, first: int, stop: int, laws: FloatArray) -> tuple[float, deque[Step]]:
@@ -145,16 +144,10 @@ class Running:
         return rows
 
     def _in_bulk(self, trellis: Trellis, first: int, stop: int, laws: FloatArray) -> float:
-        if stop - first > longest_uncut(self.chain.size):
-            totals, predictions = solve_unfinished(self.ahead(trellis, first, stop), Outputs(False, laws[first:stop]))
-        else:
-            piece = Pieces(_FIRST + first, _FIRST + (stop - first), _UNCUT, _FIRST, _FIRST)
-            seams = new_seams(1, self.chain.states)
-            carried = trellis._replace(log_initial=self.log_predicted(self.table_into(trellis, first)))
-            totals, predictions = np.empty(1), seams.delivered_prediction
-            run_kernel(FORWARD, carried, piece, _FIRST, seams, Outputs(False, laws), totals, stop - first)
+        ahead = self.ahead(trellis, first, stop)
+        totals, predictions = solve_unfinished(ahead, Outputs(False, laws[first:stop]))
         if (total := totals.item()) == -math.inf:
-            steps = inference.step_log_likelihoods(self.ahead(trellis, first, stop))
+            steps = inference.step_log_likelihoods(ahead)
             raise Impossible(first + int((steps == -math.inf).argmax()))
         self.restart(predictions[0])
         return total
