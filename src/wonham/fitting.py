@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from wonham.axes import require_one_order
 from wonham.data import Data
 from wonham.data.clock import with_numeric_times
 from wonham.data.distinct import label_names
@@ -73,7 +74,7 @@ def neutral_process(data: Data, states: Any, emission: Any, transition: Any = No
     family = _default_family(data) if emission is None else emission
     neutral = neutral_emission(family, with_numeric_times(data, getattr(dynamics, "unit", None)), len(names))
     process = Process(dynamics, neutral, names, start, None)
-    process.states.require_order(transition=transition)
+    require_one_order(process.states.names, transition=transition)
     return process.remembering(data)
 
 

@@ -57,20 +57,6 @@ class Names:
         is_named = len(axes) == 1 and axes[0] and all(self.find(label) is not None for label in axes[0])
         return dict(given.items()) if is_named else given
 
-    def require_order(self, **arguments: Any) -> None:
-        """Refuse a pandas object that has these names in another order, since it is read by position."""
-        for name, given in arguments.items():
-            axes = axis_labels(given)
-            if wrong := [own for own in axes if own and set(own) == set(self.names) and tuple(own) != self.names]:
-                raise ModelError(
-                    f"{name} is labelled in the order {listed(wrong[0])}, but the {self.what}s are "
-                    f"{listed(self.names)}. Put it in the order of the {self.what}s, as .loc does."
-                )
-            if len(axes) == 2 and axes[0] != axes[1] and set(axes[0]) == set(axes[1]):
-                raise ModelError(
-                    f"{name} has the rows {listed(axes[0])} but the columns {listed(axes[1])}. Give both one order."
-                )
-
     def describe(self) -> str:
         """The names in a few words, for a message."""
         first, last = self.names[0], self.names[-1]
