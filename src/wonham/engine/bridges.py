@@ -6,6 +6,7 @@ stronger shows how much they carry: if that adds under a nat, the weak ones carr
 that crossed one would gain 46 nats.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -21,6 +22,7 @@ WEAK, _STRONG = 1e-60, 1e-40
 _CARRIED = 2 * WEAK / _STRONG
 _ROUNDING = 1e-13
 _TRIAL_ROWS = 256
+_PLACES = np.arange(1, 9)  # at which a matrix that varies is looked at
 _WORTH_TRYING = 500e-6  # seconds of serial work
 
 
@@ -30,7 +32,10 @@ def may_need_bridges(recursion: Recursion, trellis: Trellis, out: Outputs) -> bo
         return False
     if chain.end is not None and _is_by_row(out):  # the end weights would hide a bridge into the last row
         return False
-    return not chain.pattern.is_full or not isinstance(chain.weights, np.ndarray) or chain.weights.min() < WEAK
+    if not chain.pattern.is_full:
+        return True
+    weights, picks, is_log = chain.matrices(trellis.rows * _PLACES // len(_PLACES) if chain.varying else _PLACES[:1])
+    return bool(weights[picks].min() < (math.log(WEAK) if is_log else WEAK))
 
 
 def leaves_the_range(recursion: Recursion, trellis: Trellis) -> bool:

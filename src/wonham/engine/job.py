@@ -83,7 +83,7 @@ class LaneRoom(NamedTuple):
     weights: Floats  # of each lane's piece
     origins: Ints  # each lane's first slot in the table
     offsets: Floats
-    matrix: Vectors  # some of a varying chain's weights, and room to arrange them
+    matrix: Vectors  # a varying chain's panels at one step, and room to arrange them
     shares: Vectors  # [step, move]
 
 
@@ -112,11 +112,11 @@ def _entries(links: Links) -> int:
     return max(links.forward.bounds[-1], links.backward.bounds[-1])
 
 
-def lane_room(size: Size, channels: int, kept_steps: int) -> LaneRoom:
+def lane_room(size: Size, entries: int, channels: int, kept_steps: int) -> LaneRoom:
     states, steps = size.states, max(16, min(64, 256 // size.states))
     history, laws, runs = kept_steps * states + BLOCK, states + BLOCK, (states + BLOCK) * steps
     buffers = map(aligned, (history, history, laws, laws, runs, runs, laws, 1))
-    varying = map(aligned, (1, 2 * LANES, steps * size.moves * size.varies))
+    varying = map(aligned, (1, (entries * BLOCK + size.moves + LANES) * size.varies, steps * size.moves * size.varies))
     return LaneRoom(new_tile(steps, states, channels), *buffers, np.zeros(LANES, np.int64), *varying)  # type: ignore[call-arg]
 
 
@@ -142,7 +142,7 @@ def room_for(lanes: bool, size: Size, links: Links, channels: int, kept_steps: i
     # No layout has more entries than there are moves, so a small chain need not count them.
     entries, kept = size.moves if size.moves < 4096 else _entries(links), _ROOMS.kept.get(lanes)
     if kept is None or kept[0] != size or kept[1] < entries or kept[2] != channels or kept[3] < kept_steps:
-        room = lane_room(size, channels, kept_steps) if lanes else serial_room(size, entries, channels, kept_steps)
+        room = (lane_room if lanes else serial_room)(size, entries, channels, kept_steps)
         kept = _ROOMS.kept[lanes] = size, entries, channels, kept_steps, room
     return kept[4]
 

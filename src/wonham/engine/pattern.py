@@ -28,8 +28,8 @@ class Layout(NamedTuple):
 class Pattern:
     def __init__(self, states: int, sources: IntArray, targets: IntArray, is_full: bool = False) -> None:
         """`is_full` means that move i * states + j leads from i to j."""
-        self.states, self.moves, self.is_full = states, len(sources), is_full
-        self.sources, self.targets = np.ascontiguousarray(sources, np.int64), np.ascontiguousarray(targets, np.int64)
+        self.states, self.sources, self.targets, self.is_full = states, sources, targets, is_full
+        self.moves = len(sources)
         self._layouts: dict[tuple[int, bool, bool], Layout] = {}
 
     @staticmethod

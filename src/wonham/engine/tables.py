@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wonham.arrays import IntArray
-from wonham.engine.chain import NO_FLOATS, NO_INTS, Chain, Matrices, Panels
+from wonham.engine.chain import NO_FLOATS, Chain, Matrices, Panels
 from wonham.engine.job import Pieces
 from wonham.engine.limits import FLOOR, LOG_FLOOR, TIE
 from wonham.engine.simd import Floats, Ints, Vector, exp, inline, log, maximum, where
@@ -24,8 +24,6 @@ class Table(NamedTuple):
     picks: Ints  # the matrix of each slot
     origins: Ints  # each piece's first slot
     shares: Floats = NO_FLOATS  # [slot, move]: the posterior, if it is wanted
-    sources: Ints = NO_INTS  # of each move; only the lanes need them
-    targets: Ints = NO_INTS
 
 
 def table_for(chain: Chain, pieces: Pieces, chosen: IntArray, wants_shares: bool) -> tuple[Table, IntArray, Matrices]:
@@ -38,8 +36,7 @@ def table_for(chain: Chain, pieces: Pieces, chosen: IntArray, wants_shares: bool
     matrices = chain.varying.matrices(np.minimum(rows, chain.varying.rows - 1, out=rows))
     shares = np.zeros((len(rows), chain.pattern.moves)) if wants_shares else NO_FLOATS
     weights, index = np.ascontiguousarray(matrices.weights, np.float64), np.ascontiguousarray(matrices.picks, np.int64)
-    moves, ends = chain.pattern.moves, (chain.pattern.sources, chain.pattern.targets)
-    return Table(weights, moves, matrices.is_log, index, origins, shares, *ends), rows, matrices
+    return Table(weights, chain.pattern.moves, matrices.is_log, index, origins, shares), rows, matrices
 
 
 @inline

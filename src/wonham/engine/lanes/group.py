@@ -1,10 +1,17 @@
 """Putting a group of pieces into the lanes, and moving their laws a step."""
 
-from wonham.engine.chain import Links
+from wonham.engine.chain import Links, Panels
 from wonham.engine.job import LaneRoom, Pieces, Seams, entry_of
 from wonham.engine.lanes.products import max_product, sum_product
-from wonham.engine.lanes.varying import varying_product
-from wonham.engine.simd import LANES, Ints, Vectors, head, inline, scalars
+from wonham.engine.lanes.varying import product_by_lanes, weights_at
+from wonham.engine.simd import (
+    LANES,
+    Floats,
+    Ints,
+    Vectors,
+    inline,
+    scalars,
+)
 from wonham.engine.tables import Table
 
 
@@ -29,21 +36,25 @@ def step_forward(
     links: Links, table: Table | None, room: LaneRoom, step: int, source: Vectors, target: Vectors, maximises: bool
 ) -> None:
     if table is None:
-        if maximises:
-            max_product(links.forward, source, target)
-        else:
-            sum_product(links.forward, source, target)
+        _product(links.forward, links.forward.weights, source, target, maximises)
+    elif links.is_full and links.states >= LANES:
+        product_by_lanes(links.states, table, room, step, source, target, maximises)
     else:
-        terms = head(room.shares, 0)
-        varying_product(links.states, table, table.sources, table.targets, room, step, source, target, terms, maximises)
+        _product(links.forward, weights_at(links.forward, table, room, step, maximises), source, target, maximises)
 
 
 @inline
-def step_back(
-    links: Links, table: Table | None, room: LaneRoom, step: int, source: Vectors, target: Vectors, terms: Vectors
-) -> None:
-    """With a table, `terms` may keep each move's part of the product."""
+def step_back(links: Links, table: Table | None, room: LaneRoom, step: int, source: Vectors, target: Vectors) -> None:
+    """Leaves a varying chain's weights in `room.matrix`."""
     if table is None:
-        sum_product(links.backward, source, target)
+        sum_product(links.backward, links.backward.weights, source, target)
     else:
-        varying_product(links.states, table, table.targets, table.sources, room, step, source, target, terms, False)
+        sum_product(links.backward, weights_at(links.backward, table, room, step, False), source, target)
+
+
+@inline
+def _product(panels: Panels, weights: Floats | Vectors, source: Vectors, target: Vectors, maximises: bool) -> None:
+    if maximises:
+        max_product(panels, weights, source, target)
+    else:
+        sum_product(panels, weights, source, target)

@@ -8,24 +8,24 @@ from wonham.engine.simd import Floats, Vector, Vectors, across_sum, inline, maxi
 
 
 @inline
-def sum_product(panels: Panels, source: Vectors, target: Vectors) -> None:
+def sum_product(panels: Panels, weights: Floats | Vectors, source: Vectors, target: Vectors) -> None:
     """target[j] = sum over i of source[i] * A[i, j]"""
     for panel in range(len(panels.bounds) - 1):
         a = b = c = d = splat(0.0)
         for entry in range(panels.bounds[panel], panels.bounds[panel + 1]):
-            law, row = source[panels.sources[entry]], panels.weights[entry * BLOCK :]
+            law, row = source[panels.sources[entry]], weights[entry * BLOCK :]
             a, b, c, d = a + law * row[0], b + law * row[1], c + law * row[2], d + law * row[3]
         block = target[panel * BLOCK :]
         block[0], block[1], block[2], block[3] = a, b, c, d
 
 
 @inline
-def max_product(panels: Panels, source: Vectors, target: Vectors) -> None:
+def max_product(panels: Panels, weights: Floats | Vectors, source: Vectors, target: Vectors) -> None:
     """target[j] = max over i of source[i] + log A[i, j]"""
     for panel in range(len(panels.bounds) - 1):
         a = b = c = d = splat(-math.inf)
         for entry in range(panels.bounds[panel], panels.bounds[panel + 1]):
-            score, row = source[panels.sources[entry]], panels.weights[entry * BLOCK :]
+            score, row = source[panels.sources[entry]], weights[entry * BLOCK :]
             a, b = maximum(a, score + row[0]), maximum(b, score + row[1])
             c, d = maximum(c, score + row[2]), maximum(d, score + row[3])
         block = target[panel * BLOCK :]
@@ -54,3 +54,15 @@ def add_counts(panels: Panels, sources: Vectors, targets: Vectors, steps: int, c
 def _add_count(panels: Panels, i: int, sums: Vector, counts: Floats) -> None:
     if panels.moves[i] != NO_MOVE:
         counts[panels.moves[i]] += panels.weights[i] * across_sum(sums)
+
+
+@inline
+def write_shares(
+    panels: Panels, weights: Vectors, source: Vectors, target: Vectors, factor: Vector, shares: Vectors
+) -> None:
+    """shares[the move at i, j] = factor * source[i] * A[i, j] * target[j]"""
+    for panel in range(len(panels.bounds) - 1):
+        for i in range(panels.bounds[panel] * BLOCK, panels.bounds[panel + 1] * BLOCK):
+            if panels.moves[i] != NO_MOVE:
+                weighted = factor * source[panels.sources[i // BLOCK]] * weights[i]
+                shares[panels.moves[i]] = weighted * target[panel * BLOCK + i % BLOCK]

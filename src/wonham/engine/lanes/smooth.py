@@ -10,9 +10,9 @@ from wonham.engine.evidence import Evidence, report, tally, write_rows
 from wonham.engine.job import NO_SEAM, LaneRoom, Outputs, Pieces, Seams, start_of
 from wonham.engine.lanes.forward import ending, forward_group
 from wonham.engine.lanes.group import step_back
-from wonham.engine.lanes.products import add_counts
+from wonham.engine.lanes.products import add_counts, write_shares
 from wonham.engine.limits import FLOOR, TRUSTED
-from wonham.engine.simd import LANES, Floats, Ints, Kernel, as_vectors, head, inline, maximum, scalars, splat, where
+from wonham.engine.simd import LANES, Floats, Ints, Kernel, as_vectors, inline, maximum, scalars, splat, where
 from wonham.engine.tables import Table
 
 
@@ -38,7 +38,6 @@ def _backward_group(
     for lane in range(LANES):
         room.weights[lane] = pieces.weights[group[lane]] if lane < seated and len(pieces.weights) else 1.0
     weight = as_vectors(room.weights)[0]
-    shared = table.moves if table is not None and len(sums.moves) else 0  # moves whose posterior each row keeps
 
     for first in range((tile.lengths[0] - 1) // tile.steps * tile.steps, -1, -tile.steps):
         steps = min(tile.steps, tile.lengths[0] - first)
@@ -54,8 +53,7 @@ def _backward_group(
 
             for state in range(states):
                 ratios[state] = later[state] / maximum(predicted[state], TRUSTED)
-            shares = head(room.shares[step * shared :], shared)
-            step_back(links, table, room, first + step, ratios, later, shares)
+            step_back(links, table, room, first + step, ratios, later)
 
             for lane in range(joining, live):
                 if pieces.after[group[lane]] == NO_SEAM and not math.isnan(totals[group[lane]]):
@@ -70,8 +68,7 @@ def _backward_group(
                 smoothed = filtered[state] * later[state]
                 later[state] = tile.scores[step * states + state] = where(smoothed > FLOOR, smoothed, 0.0)
             if table is not None and len(sums.moves):
-                for move in range(shared):
-                    shares[move] = shares[move] * (filtered[table.sources[move]] * weight)
+                write_shares(links.backward, room.matrix, ratios, filtered, weight, room.shares[step * table.moves :])
             elif len(sums.moves):
                 for state in range(states):
                     room.sources[state * steps + step] = ratios[state]
