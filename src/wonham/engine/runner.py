@@ -24,8 +24,13 @@ _LONGEST_CALL = 30e-3  # of a kernel, so that Ctrl-C is noticed
 def row_seconds(size: Size, lanes: bool = False, backward: bool = False) -> float:
     """A rough cost of one row. Like every figure that shapes the work, it ignores the number of threads."""
     states, moves, varies = size
-    nanoseconds = 2 + 1.5 * states + moves / 22 if lanes else 15 + states + moves / 10
+    nanoseconds = (16 + 12 * states + moves / 2.75) / LANES if lanes else 15 + states + moves / 10
     return (nanoseconds + varies * (10 + 3 * moves)) * (2e-9 if backward else 1e-9)
+
+
+def count_tasks(seconds: float, n_sums: int = 0) -> int:
+    """More tasks balance the threads better, and each has its cost: the best number grows as a square root."""
+    return min(_MOST_TASKS, 2 * int(math.sqrt(seconds / (_TASK_SECONDS + n_sums * 4e-9)) / 2))
 
 
 def suits_lanes(recursion: Recursion, trellis: Trellis) -> bool:
@@ -71,9 +76,9 @@ def _split(lengths: IntArray, parts: float, group: int) -> list[slice]:
     """About `parts` runs of whole groups, of about equal work. A group takes as long as its first, longest piece."""
     if parts < 2 or len(lengths) <= group:
         return [slice(None)]
-    work = np.cumsum(lengths[::group] + 4)
-    middles = work - (lengths[::group] + 4) / 2
-    bounds = np.searchsorted(middles, np.arange(int(parts) + 1) * (work[-1] / int(parts))) * group
+    work = lengths[::group] + 4
+    done = work.cumsum()
+    bounds = (done - work / 2).searchsorted(np.arange(int(parts) + 1) * (int(done[-1]) / int(parts))) * group
     return [slice(start, stop) for start, stop in pairwise(bounds.tolist()) if start < stop]
 
 
@@ -110,16 +115,14 @@ def run_pieces(
     `out.sums` only gives the sizes: each task has sums of its own, which are returned with the pieces they cover.
     """
     # Lengths fit 16 bits, for which a stable sort is a radix sort.
-    chosen = chosen[np.argsort(~pieces.lengths[chosen].astype(np.uint16), kind="stable")]
+    chosen = chosen[(~pieces.lengths[chosen].astype(np.uint16)).argsort(kind="stable")]
     lengths = pieces.lengths[chosen]
     rows = int(lengths.sum())
     fills_lanes = rows >= max(_FEWEST_FOR_LANES * int(lengths[0]), 32 * LANES)
     lanes = suits_lanes(recursion, trellis) and (fills_lanes or trellis.bridge > 0)
 
-    # More tasks balance the threads better, and each has its cost: the best number grows as a square root.
     work = rows * row_seconds(trellis.chain.size, lanes, out.backward)
-    cost = _TASK_SECONDS + (len(out.sums.moves) + len(out.sums.statistics)) * 4e-9
-    n_tasks = min(_MOST_TASKS, 2 * int(math.sqrt(work / cost) / 2))
+    n_tasks = count_tasks(work, len(out.sums.moves) + len(out.sums.statistics))
     parts = [chosen[part] for part in _split(lengths, n_tasks, LANES if lanes else 1)]
     outs = [out._replace(sums=zeros_like(out.sums)) if len(out.sums.first) else out for _ in parts]
     shares = list(zip(parts, outs, strict=True))

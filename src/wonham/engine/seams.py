@@ -51,7 +51,7 @@ def solve(recursion: Recursion, trellis: Trellis, out: Outputs, weights: FloatAr
 
     may_bridge = may_need_bridges(recursion, trellis, out)
     plan = None if may_bridge and leaves_the_range(recursion, trellis) else cut(recursion, trellis)
-    if may_bridge and (plan is None or (plan[1] is None and should_cut(recursion, trellis))):
+    if may_bridge and (plan is None or (plan[1] is None and should_cut(recursion, trellis, np.diff(trellis.bounds).max()))):
         pieces, overlap = cut(recursion, trellis._replace(bridge=WEAK))
         fills_lanes = overlap or (pieces.after.max() == NO_SEAM and rows > LANES // 2 * pieces.lengths.max())
         if fills_lanes and (found := across_bridges(partial(sweep, pieces, overlap), trellis, out)) is not None:
@@ -95,7 +95,7 @@ class Sweep:
             if out.backward:
                 guess_posteriors(self.recursion, self.trellis, pieces, self.seams, overlap)
             pending[:] = False
-        self._run(np.flatnonzero(~pending), out)
+        self._run((~pending).nonzero()[0], out)
 
         if is_cut:
             pending = self._settle(pending, +1, Outputs() if out.backward else out, patience if overlap else 0)
@@ -124,6 +124,8 @@ class Sweep:
         """
         seams, differ = self.seams, predictions_differ if direction > 0 else posteriors_differ
         assumed, delivered = seams[:2] if direction > 0 else seams[2:]
+        if not (pending.any() or differ(assumed, delivered).any()):
+            return pending
         # Reversed views make the backward direction read like the forward one.
         inbound = np.append((self.pieces.before if direction > 0 else self.pieces.after)[::direction], NO_SEAM)
         numbers, sequences = np.arange(len(pending))[::direction], self.pieces.sequences[::direction]
