@@ -129,30 +129,27 @@ class HMM(Immutable):
 
     def filter(self, data: Any) -> Filtered:
         """The law of the state at each row, given the rows up to it: the discrete Wonham filter."""
-        if isinstance(data, Partitioned):
-            return partitioned.result(Filtered, self._process, data)
-        kept = keeping(data := self._process.observed(data))
-        process, trellis, laws, totals = exactness.solved(self._process, data, inference.filtered)
-        process.require_possible(data, totals)
-        return Filtered(process, kept(), by_state(trellis.chain, laws), totals)
+        return self._by_row(Filtered, inference.filtered, data)
 
     def smooth(self, data: Any) -> Smoothed:
         """The law of the state at each row, given the whole sequence."""
-        if isinstance(data, Partitioned):
-            return partitioned.result(Smoothed, self._process, data)
-        kept = keeping(data := self._process.observed(data))
-        process, trellis, laws, totals = exactness.solved(self._process, data, inference.smoothed)
-        process.require_possible(data, totals)
-        return Smoothed(process, kept(), by_state(trellis.chain, laws), totals)
+        return self._by_row(Smoothed, inference.smoothed, data)
 
     def viterbi(self, data: Any) -> Path:
         """The likeliest path. Of paths that tie, the one whose state is lowest at the last row where they differ."""
+        return self._by_row(Path, inference.best_path, data)
+
+    def _by_row(self, result: type[Any], verb: exactness.Verb, data: Any) -> Any:
+        process, is_path = self._process, result is Path
         if isinstance(data, Partitioned):
-            return partitioned.result(Path, self._process, data)
-        kept = keeping(data := self._process.observed(data))
-        process, trellis, path, totals = exactness.solved(self._process, data, inference.best_path)
+            return partitioned.result(result, process, data)
+        kept = keeping(data := process.observed(data))
+        if process.dynamics.is_approximate:
+            process, trellis, rows, totals = exactness.solved(process, data, verb)
+        else:
+            rows, totals = verb(trellis := process.trellis(data, is_path))
         process.require_possible(data, totals)
-        return Path(process, kept(), owned(trellis.chain, path), totals)
+        return result(process, kept(), (owned if is_path else by_state)(trellis.chain, rows), totals)
 
     def best_paths(self, data: Any, k: int) -> Paths | tuple[Paths, ...]:
         """The k likeliest paths in order, or all the possible ones if they are fewer.

@@ -51,7 +51,9 @@ def solve(recursion: Recursion, trellis: Trellis, out: Outputs, weights: FloatAr
 
     may_bridge = may_need_bridges(recursion, trellis, out)
     plan = None if may_bridge and leaves_the_range(recursion, trellis) else cut(recursion, trellis)
-    if may_bridge and (plan is None or (plan[1] is None and should_cut(recursion, trellis, np.diff(trellis.bounds).max()))):
+    if may_bridge and (
+        plan is None or (plan[1] is None and should_cut(recursion, trellis, np.diff(trellis.bounds).max()))
+    ):
         pieces, overlap = cut(recursion, trellis._replace(bridge=WEAK))
         fills_lanes = overlap or (pieces.after.max() == NO_SEAM and rows > LANES // 2 * pieces.lengths.max())
         if fills_lanes and (found := across_bridges(partial(sweep, pieces, overlap), trellis, out)) is not None:

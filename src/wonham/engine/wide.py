@@ -85,5 +85,10 @@ def narrow_fading(wides: Wides, count: int, plain: Vectors) -> tuple[float, floa
     for i in range(count):
         plain[i] = narrow(wides[i], splat(0.0))
         totals += plain[i]
+    return unless_faded(totals, wides, count, plain)
+
+
+@inline
+def unless_faded(totals: Vector, wides: Wides, count: int, plain: Vectors) -> tuple[float, float]:
     total = across_sum(totals)
     return (0.0, total) if _FADED < total < _GROWN else narrow_all(wides, count, plain)

@@ -7,9 +7,9 @@ from wonham.engine.evidence import Evidence
 from wonham.engine.job import NO_SEAM, Outputs, Pieces, Seams, SerialRoom, entry_of
 from wonham.engine.serial.products import sum_product
 from wonham.engine.serial.rows import panels_at, score_rows, write_law
-from wonham.engine.simd import LANES, LOG_2, Floats, Ints, Kernel, as_vectors, copy, inline, load, log, scalars
+from wonham.engine.simd import LANES, LOG_2, Floats, Ints, Kernel, as_vectors, copy, inline, load, log, scalars, splat
 from wonham.engine.tables import Table
-from wonham.engine.wide import Wide, Wides, narrow_all, narrow_fading, times, wide_exp, widen
+from wonham.engine.wide import Wide, Wides, narrow, narrow_all, times, unless_faded, wide_exp, widen
 
 
 @inline
@@ -56,11 +56,14 @@ def forward_piece(
                 write_logs(room.predicted, mass, 0.0, states, room, out.log_predicted[row * states :])
             kept = (row - start) * blocks if out.backward else 0
             filtered = room.filtered[kept:]
+            totals = splat(0.0)
             for block in range(blocks):
                 at = (row - first) * states + block * LANES
                 room.weights[kept + block] = likelihood = Wide(load(room.scores, at), load(room.exponents, at))
-                filtered[block] = times(room.predicted[block], likelihood)
-            top, total = narrow_fading(filtered, blocks, room.plain)
+                filtered[block] = joint = times(room.predicted[block], likelihood)
+                room.plain[block] = plain = narrow(joint, splat(0.0))
+                totals += plain
+            top, total = unless_faded(totals, filtered, blocks, room.plain)
             panels = panels_at(links.forward, table, room, piece, row - start, False)
             sum_product(panels, filtered, room.plain, top, room.predicted)
 
