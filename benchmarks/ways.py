@@ -108,7 +108,7 @@ def _cells(entry: Entry, verb: str, ways: Sequence[str], sizes: Sequence[int], f
     if affordable := list(filter(is_affordable, ways)):
         job = _Job(entry, verb, large, folder)
         for way in affordable:
-            times[way].append(job.seconds(way, repeat=False))
+            times[way].append(job.seconds(way, repeat=way != _COMMAND))
     return [" / ".join([*map(duration, own), "-"][: len(sizes)]) for own in times.values()]
 
 

@@ -1,4 +1,4 @@
-"""Random paths of a chain, and random choices from rows of probabilities."""
+"""Random paths of a chain, and choices from rows of probabilities."""
 
 import numpy as np
 
@@ -65,4 +65,21 @@ def choose(laws: FloatArray, rows: IntArray, random: np.random.Generator) -> Int
     """One draw from each of `laws[rows]`."""
     cumulative, chosen = np.ascontiguousarray(laws.cumsum(axis=1)), np.empty(len(rows), np.int64)
     _choose.run(cumulative, laws.shape[1], np.ascontiguousarray(rows, np.int64), random.random(len(rows)), chosen)
+    return chosen
+
+
+@Kernel
+def _find_likeliest(laws: Floats, width: int, chosen: Ints) -> None:
+    for row in range(len(chosen)):
+        law, top, winner = laws[row * width :], -1.0, 0
+        for state in range(width):
+            winner = state if law[state] > top else winner
+            top = max(top, law[state])
+        chosen[row] = winner
+
+
+def likeliest(laws: FloatArray) -> IntArray:
+    """`laws.argmax(axis=1)`, which on a few states takes longer than the filter does."""
+    chosen = np.empty(len(laws), np.int64)
+    _find_likeliest.run(np.ascontiguousarray(laws), laws.shape[1], chosen)
     return chosen

@@ -84,16 +84,16 @@ def shares(given: Any, name: str, dimensions: Sequence[int], shape: str) -> Floa
 
 
 def normalised(array: FloatArray, name: str) -> FloatArray:
-    sums = array.sum(axis=-1, keepdims=True)
+    sums = np.einsum("...i->...", array)[..., None]  # `sum` is slow along short rows
     error = np.abs(sums - 1)
-    if error.max() > ROUNDING * (1 + 1e-9):
+    if (worst := error.max()) > ROUNDING * (1 + 1e-9):
         place = np.unravel_index((error > ROUNDING * (1 + 1e-9)).argmax(), sums.shape)
         what = f"Row {place[-2]} of {name}{''.join(f'[{i}]' for i in place[:-2])}" if array.ndim > 1 else name
         transposed = array.ndim > 1 and (np.abs(array.sum(axis=-2) - 1) <= ROUNDING).all()
         hint = " Its columns do sum to 1, so transpose it: each state has a row." if transposed else ""
         raise ModelError(f"{what} sums to {sums[place]:.6g}; it must sum to 1.{hint}")
     # Rows that are as near 1 as doubles get stay untouched, so that saving and loading changes no bit.
-    return frozen(array / np.where(error > 1e-14, sums, 1.0))
+    return frozen(array / np.where(error > 1e-14, sums, 1.0) if worst > 1e-14 else array)
 
 
 def whole_number(given: Any, name: str, least: int, most: int) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 
 from wonham.arrays import Array, FloatArray, frozen
 from wonham.engine import inference
+from wonham.engine.draws import likeliest
 from wonham.errors import DataError
 from wonham.parameters.checks import most_rows
 from wonham.process import by_state, weighted_total
@@ -48,7 +49,7 @@ class _Laws(RowResult):
         return laws_at(self._process, self._data, times, isinstance(self, Smoothed))
 
     def _likeliest(self, rows: Any) -> Array:
-        return self._process.states.array[self.probabilities[rows].argmax(axis=1)]
+        return self._process.states.array[likeliest(self.probabilities[rows])]
 
     def _columns(self, rows: Any) -> Iterable[tuple[object, Array]]:
         yield from zip(self._process.states.names, self.probabilities[rows].T, strict=True)

@@ -8,6 +8,7 @@ import numpy as np
 
 from wonham.arrays import Array, FloatArray, IntArray, frozen
 from wonham.data.partitioned import Partitioned
+from wonham.engine.draws import likeliest
 from wonham.errors import DataError
 from wonham.parameters.checks import most_rows
 from wonham.partitions.inference import Rows, Solved
@@ -104,7 +105,7 @@ class _Laws(_InPartitions):
 
     @cached_property
     def states(self) -> Array:
-        return frozen(self._solved.process.states.array[self.probabilities.argmax(axis=1)])
+        return frozen(self._solved.process.states.array[likeliest(self.probabilities)])
 
     def __repr__(self) -> str:
         return f"{self._kind.__name__} in partitions: log-likelihood {self.log_likelihood:.10g}"
