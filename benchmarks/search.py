@@ -101,7 +101,8 @@ def _race(seed: int, states: int, rows: int) -> _Race:
     from hmmlearn.hmm import GaussianHMM
 
     y = simulated(seed, states, rows, "gaussian")[1][:, None]
-    wh.fit(y[:5000], states, effort=0.1)
+    for warm_up in y[:300], y[:20_000]:  # both engines
+        wh.fit(warm_up, states, effort=0.1)
     ours, fit = timed(wh.fit, y, states)
     seconds, behind = [], []
     for start in range(MOST_STARTS):

@@ -15,7 +15,7 @@ from wonham.engine.job import NO_SEAM, Outputs, Pieces, Seams
 from wonham.engine.pattern import padded
 from wonham.engine.runner import count_tasks, row_seconds, run_pieces, suits_lanes
 from wonham.engine.simd import LANES
-from wonham.engine.trellis import FORWARD, SMOOTH, Recursion, Trellis
+from wonham.engine.trellis import FORWARD, Recursion, Trellis
 
 # How far apart the two sides of a seam may be. No step enlarges the distance, so this bounds the error it leaves.
 SEAM_TOLERANCE = 1e-12
@@ -123,8 +123,8 @@ def cut(recursion: Recursion, trellis: Trellis) -> tuple[Pieces, int | None]:
         overlap = _overlap(recursion, trellis, first, stop, min(most, rows // fewest))
     if overlap is None:
         return _cut(offsets, most), None
-    # Long pieces waste little on their overlaps, but a smoother's are quicker if their history stays in the cache.
-    length = max(1024, 10 * overlap) if recursion is SMOOTH else max(2048, 24 * overlap)
+    # Long pieces waste little on their overlaps, but the way back is quicker if their history stays in the cache.
+    length = max(2048, 24 * overlap) if recursion is FORWARD else max(1024, 10 * overlap)
     rounds = math.ceil(rows / fewest / min(most, length))
     return _cut(offsets, math.ceil(rows / (rounds * fewest))), overlap
 
