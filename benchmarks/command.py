@@ -77,7 +77,7 @@ def run(rows: int = 10_000_000) -> str:
         live = frame.head(rows // 5).with_columns(sensor=pl.int_range(pl.len()) % SENSORS)
         live.write_csv(feed, float_precision=6)
 
-        results, command = [], ["-m", "wonham.cli"]
+        results, command = [], ["-m", "wonham"]
         for verb in ("score", "viterbi", "smooth", "filter"):
             _cost([*command, verb, model, feed, "--column", "y"], ours)  # compiles whatever is not yet cached
             mine = _cost([*command, verb, model, data], ours)

@@ -18,7 +18,7 @@ from benchmarks.catalogue import FIELDS
 from benchmarks.places import EXAMPLES
 from benchmarks.timing import best_times, duration, table, timed
 
-WEATHER = ["-m", "wonham.cli", "filter", str(EXAMPLES / "weather.toml"), str(EXAMPLES / "weather.csv")]
+WEATHER = ["-m", "wonham", "filter", str(EXAMPLES / "weather.toml"), str(EXAMPLES / "weather.csv")]
 FIRST_CALLS = [
     *(f"{verb}(y)" for verb in FIELDS),
     "best_paths(y, 2)",

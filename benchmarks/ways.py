@@ -81,7 +81,7 @@ class _Job:
         model, data, answer = (self._folder / name for name in ("model.json", "data.parquet", "answer.parquet"))
         self._model.save(model)
         pl.DataFrame(self._columns).write_parquet(data)
-        line = [sys.executable, "-m", "wonham.cli", _COMMANDS.get(self._verb, self._verb), model, data, "-o", answer]
+        line = [sys.executable, "-m", "wonham", _COMMANDS.get(self._verb, self._verb), model, data, "-o", answer]
         line += [f"{_OPTIONS[role]}={name}" for role, names in self._roles.items() for name in names]
         line += [f"--steps={_AHEAD}"] * (self._verb == "forecast")
 

@@ -21,7 +21,7 @@ from wonham.io.reading import read_blocks
 from wonham.text.documents import read_document, write_document
 
 WEATHER = "weather.toml weather.csv"
-COMMAND = [sys.executable, "-m", "wonham.cli"]
+COMMAND = [sys.executable, "-m", "wonham"]
 DIARY = "who,day,shoes\nb,1,dirty\na,7,clean\nb,2,dirty\nb,4,clean\na,8,\nb,5,clean\n"
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX pipes and terminals")
 

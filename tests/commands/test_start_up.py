@@ -8,7 +8,7 @@ from places import EXAMPLES
 
 
 def test_filter_imports_nothing_that_learns_or_draws():
-    command = [sys.executable, "-X", "importtime", "-m", "wonham.cli", "filter", "weather.toml", "weather.csv"]
+    command = [sys.executable, "-X", "importtime", "-m", "wonham", "filter", "weather.toml", "weather.csv"]
     done = subprocess.run(
         command,
         cwd=EXAMPLES,

@@ -110,7 +110,7 @@ def test_the_command_takes_a_scheduler(client, frame, tmp_path, monkeypatch):
     run(f"fit a.parquet --by id -c y -k 2 --effort 0.1 -o there.json {on_cluster}")
     np.testing.assert_allclose(wh.load("there.json").emission.mean, wh.load("here.json").emission.mean, rtol=1e-8)
     # In a process of its own: a client that fails to start can keep Dask from restoring its default scheduler.
-    line = [sys.executable, "-m", "wonham.cli", "score", "model.toml", "a.parquet", "--scheduler", "nonsense://"]
+    line = [sys.executable, "-m", "wonham", "score", "model.toml", "a.parquet", "--scheduler", "nonsense://"]
     refused = subprocess.run(line, capture_output=True, text=True)
     assert refused.returncode == 1
     assert "Cannot reach a Dask scheduler" in refused.stderr

@@ -35,7 +35,7 @@ def run_session(source, names, page, line):
 
 def run_commands(source):
     assert source.startswith("$ ")
-    ours = f'wonham() {{ {shlex.quote(sys.executable)} -m wonham.cli "$@"; }}'
+    ours = f'wonham() {{ {shlex.quote(sys.executable)} -m wonham "$@"; }}'
     for command, expected in COMMAND.findall(source):
         done = subprocess.run(["bash", "-c", f"{ours}; {command}"], capture_output=True, encoding="utf-8")
         assert (done.stdout + done.stderr if done.returncode else done.stdout) == expected, f"{command}\n{done.stderr}"

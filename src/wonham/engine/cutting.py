@@ -22,6 +22,7 @@ SEAM_TOLERANCE = 1e-12
 
 _HISTORY_BYTES = 2**25  # that one thread keeps to go back through a group of pieces
 _ENOUGH_PIECES = 2 * LANES  # for two threads
+_MOST_SEAMS = 4096  # if the pieces can be long enough; each takes memory
 _WORTH_CUTTING, _ROWS_WORTH_CUTTING = 400e-6, 6000  # seconds of serial work, or so many rows
 _FORGETTING = 1e-5
 _ROUNDING = 1e-15
@@ -125,7 +126,7 @@ def cut(recursion: Recursion, trellis: Trellis) -> tuple[Pieces, int | None]:
         return _cut(offsets, most), None
     # Long pieces waste little on their overlaps, but the way back is quicker if their history stays in the cache.
     length = max(2048, 24 * overlap) if recursion is FORWARD else max(1024, 10 * overlap)
-    rounds = math.ceil(rows / fewest / min(most, length))
+    rounds = math.ceil(rows / fewest / min(most, max(length, rows // _MOST_SEAMS)))
     return _cut(offsets, math.ceil(rows / (rounds * fewest))), overlap
 
 

@@ -18,7 +18,7 @@ _FEWEST_FOR_LANES = 3
 _MOST_STATES_IN_LANES = 4096  # beyond it their history takes too much memory
 _MOST_TASKS = 64
 _TASK_SECONDS = 100e-6  # to start one
-_LONGEST_CALL = 30e-3  # of a kernel, so that Ctrl-C is noticed
+_LONGEST_CALL = 15e-3  # of a kernel, so that Ctrl-C is noticed
 
 
 def row_seconds(size: Size, lanes: bool = False, backward: bool = False) -> float:
