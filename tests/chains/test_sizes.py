@@ -1,13 +1,10 @@
 """Chains that are too large. Each is cheap to describe, and is tried in a capped process that runs this file."""
 
-import json
-import os
-import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
+from capped import print_refusals, refusals_of
 from numpy.testing import assert_allclose
 
 import wonham as wh
@@ -45,24 +42,12 @@ TOO_MUCH = {
 
 
 def refusals():
-    import resource
-
-    cap = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize() + HEADROOM
-    resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
-    for name, (ask, _) in TOO_MUCH.items():
-        try:
-            ask()
-        except wh.ModelError as error:
-            print(json.dumps([name, str(error)]), flush=True)
+    print_refusals(TOO_MUCH, HEADROOM)
 
 
 @pytest.fixture(scope="module")
 def messages():
-    quiet = {"MALLOC_ARENA_MAX": "1", "NUMBA_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    quiet["PYTHONPATH"] = os.pathsep.join(sys.path)
-    done = subprocess.run([sys.executable, __file__], env=os.environ | quiet, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return dict(map(json.loads, done.stdout.splitlines()))
+    return refusals_of(__file__)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")

@@ -1,14 +1,11 @@
 """The limits on an emission's size, and a fit's memory. The capped process runs this file as a script."""
 
-import json
-import os
-import subprocess
 import sys
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 import pytest
+from capped import print_refusals, refusals_of
 
 import wonham as wh
 
@@ -41,25 +38,13 @@ TOO_MUCH = {
 
 
 def refusals():
-    import resource
-
     wh.fit([0, 1, 1, 0], 2, wh.Categorical)  # libraries take their share first
-    cap = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize() + HEADROOM
-    resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
-    for name, (ask, _) in TOO_MUCH.items():
-        try:
-            ask()
-        except wh.ModelError as error:
-            print(json.dumps([name, str(error)]), flush=True)
+    print_refusals(TOO_MUCH, HEADROOM)
 
 
 @pytest.fixture(scope="module")
 def messages():
-    quiet = {"MALLOC_ARENA_MAX": "1", "NUMBA_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    quiet["PYTHONPATH"] = os.pathsep.join(sys.path)
-    done = subprocess.run([sys.executable, __file__], env=os.environ | quiet, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return dict(map(json.loads, done.stdout.splitlines()))
+    return refusals_of(__file__)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")

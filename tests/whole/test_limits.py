@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from capped import print_refusals, refusals_of
 from places import EXAMPLES
 from typer.testing import CliRunner
 
@@ -107,29 +108,13 @@ TOO_MUCH = {
 
 
 def refusals():
-    import resource
-
     read("y\n1.5\n"), read('{"y": 1}'), MODEL.forecast(Y, steps=1), wh.gibbs, wh.fit  # libraries take their share first
-    cap = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize() + HEADROOM
-    resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
-    for name, (ask, _) in TOO_MUCH.items():
-        try:
-            ask()
-        except (wh.ModelError, wh.DataError) as error:
-            print(json.dumps([name, str(error)]), flush=True)
+    print_refusals(TOO_MUCH, HEADROOM)
 
 
 @pytest.fixture(scope="module")
 def messages(tmp_path_factory):
-    # The allocator would set aside address space for each thread.
-    quiet = {"MALLOC_ARENA_MAX": "1", "POLARS_MAX_THREADS": "1", "NUMBA_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    quiet["PYTHONPATH"] = os.pathsep.join(sys.path)
-    folder = tmp_path_factory.mktemp("capped")
-    done = subprocess.run(
-        [sys.executable, __file__], cwd=folder, env=os.environ | quiet, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    return dict(map(json.loads, done.stdout.splitlines()))
+    return refusals_of(__file__, tmp_path_factory.mktemp("capped"))
 
 
 @pytest.mark.parametrize("name", TOO_MUCH)
