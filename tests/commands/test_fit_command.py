@@ -157,6 +157,12 @@ def test_whole_numbers_beside_fractions_are_measurements():
     assert "observes all of 'eruption', 'waiting'" in run("-k 2 --emission gaussian").stderr
 
 
+@pytest.mark.parametrize(("name", "cells"), [("heat index", COUNTS), ("fires_per_year", COUNTS), ("alarms", 0 * ROWS)])
+def test_a_measurement_is_not_taken_for_an_id(name, cells):
+    pl.DataFrame({"y": np.roll(COUNTS, 7), name: cells}).write_csv("data.csv")
+    assert f"observes all of 'y', {name!r}" in run("-k 1 --emission poisson").stderr
+
+
 def test_a_time_that_starts_again_with_each_sequence_is_not_fitted_unasked():
     pl.DataFrame({"who": ROWS // 40, "age": ROWS % 40 / 12, "y": Y}).write_csv("data.csv")
     assert "Column 'age' of data.csv never falls" in run("-k 2 --by who", 1).stderr

@@ -102,13 +102,11 @@ def test_one_column_with_decimal_commas(parse):
     assert parse("y\n1,5\n2\n3,5\n4,5\n").numbers()[:, 0].tolist() == [1.5, 2, 3.5, 4.5]
 
 
-def test_ids_that_look_alike_are_neither_merged_nor_split_on_a_guess(parse):
+def test_ids_that_look_alike_are_taken_as_written_with_a_warning(parse):
     assert parse("id,y\nS\u00fcd,1\nSu\u0308d,2\n", by="id").keys == ("Süd",)
-    for one, other in [("North", "NORTH"), ("p17", "P17"), ("North", "North.")]:
-        with pytest.raises(DataError, match=f"'{one}', '{other}' in column 'id'"):
-            parse(f"id,y\n{one},1\n{other},2\n", by="id")
-    for ids in [("a", "A"), ("x7Qk", "x7qk")]:
-        assert parse("id,y\n{},1\n{},2\n".format(*ids), by="id").keys == ids
+    for one, other in [("North", "NORTH"), ("Aa", "AA"), ("North", "North.")]:
+        with pytest.warns(UserWarning, match=f"'{one}', '{other}' in column 'id'"):
+            assert parse(f"id,y\n{one},1\n{other},2\n", by="id").keys == (one, other)
 
 
 def test_named_gaps(parse):
@@ -241,7 +239,8 @@ def test_a_file_that_is_cut_short_says_so(end, tmp_path):
 
 @pytest.mark.parametrize("content", ['y\n1\n""\n3\n4\n', 'y\r\r\n1\r\r\n""\r\r\n3\r\r\n4\r\r\n'])
 def test_a_quoted_empty_cell_is_a_step_and_double_spacing_is_not(parse, content):
-    assert_array_equal(parse(content).numbers()[:, 0], [1, np.nan, 3, 4])
+    with pytest.warns(UserWarning, match=r"missing steps \(line [35]\)"):
+        assert_array_equal(parse(content).numbers()[:, 0], [1, np.nan, 3, 4])
 
 
 @pytest.mark.parametrize("quote", ["", '"'])
@@ -291,21 +290,49 @@ def test_a_short_row_that_nothing_explains_is_padded_only_on_request(parse, cont
 )
 @pytest.mark.parametrize("pace", ["whole", "live"])
 def test_a_file_cut_anywhere_in_its_last_cell_says_so(tmp_path, spell, pace):
-    cells = [spell(y) for y in np.random.default_rng(0).normal(0, 20, 20)]
+    cells = [spell(y) for y in np.random.default_rng(0).normal(0, 20, 60)]
     whole, path = "t,y\n" + "\n".join(f"{t},{cell}" for t, cell in enumerate(cells)), tmp_path / "f.csv"
     path.write_text(whole)
-    assert read(path, time="t").n_rows == 20
-    for lost in range(1, len(cells[-1]) + 1):
+    assert read(path, time="t").n_rows == 60
+    for lost in range(1, len(cells[-1])):
         path.write_text(whole[:-lost])
-        with pytest.raises(DataError, match=r"Line 21 .* cut short"):
+        with pytest.raises(DataError, match=r"Line 61 .* cut short"):
             list(read_blocks(path, pace, time="t"))
-        assert (read(path, time="t", skip_last=1).n_rows, read(path, columns="t").n_rows) == (19, 20)
+        assert (read(path, time="t", skip_last=1).n_rows, read(path, columns="t").n_rows) == (59, 60)
 
 
 def test_a_whole_file_needs_no_last_line_break(parse):
     for digits in (0, 1, 2, 17):
         for y in np.random.default_rng(digits).normal(0, 20, (10, 60)).round(digits):
             assert_array_equal(parse("y\n" + "\n".join(map(str, y))).numbers()[:, 0], y)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [[*range(20, 8, -1)], [*np.arange(12) + 0.25, 7.5], [*np.arange(60) + 0.25, ""]],
+    ids=["counts", "a dropped zero", "a gap"],
+)
+def test_a_last_cell_may_be_short_by_chance(parse, cells):
+    content = "t,y\n" + "\n".join(f"{t},{cell}" for t, cell in enumerate(cells))
+    assert_array_equal(parse(content, time="t").numbers()[:, 0], [cell or np.nan for cell in cells])
+
+
+def test_a_few_rows_with_trailing_zeros_show_a_cut(parse):
+    with pytest.raises(DataError, match=r"Line 11 .* cut short"):
+        parse("y\n" + "1.250\n" * 9 + "3.7")
+
+
+@pytest.mark.parametrize(("cell", "value"), [("3", 3), ("NA", np.nan)])
+def test_any_number_may_end_a_row_before_a_column_of_notes(parse, cell, value):
+    data = parse(f"t,y,note\n1,1.5,\n2,{cell}\n3,2.5,wet\n", columns="y")
+    assert_array_equal(data.numbers()[:, 0], [1.5, value, 2.5])
+
+
+@pytest.mark.parametrize("header", ["y\n", ""])
+def test_a_gap_in_every_other_row_is_no_double_spacing(parse, header):
+    with pytest.warns(UserWarning, match="read as missing steps"):
+        data = parse(header + "1\n\n2\n\n3\n\n4\n")
+    assert_array_equal(data.numbers()[:, 0], [1, np.nan, 2, np.nan, 3, np.nan, 4])
 
 
 def test_the_words_of_an_absent_files_name_are_no_sequence():

@@ -11,7 +11,7 @@ from wonham.errors import DataError
 from wonham.names import listed
 
 _FEWEST_ROWS = 10  # in which an order is no accident
-_NAME_OF_AN_ID = re.compile(r"(^|[\W_])(?i:id|index|date|year)$|[a-z]I[dD]$")
+_NAME_OF_AN_ID = re.compile(r"(?i:(^|[\W_])(id|date)|^(index|year))$|[a-z]I[dD]$")  # not "heat index"
 
 
 def require_measurements(data: Data) -> None:
@@ -52,7 +52,7 @@ def _direction(column: FloatArray, offsets: Array) -> str | None:
 def _pattern(column: FloatArray) -> str | None:
     """That of ids which come in blocks, or in turn."""
     distinct = len(np.unique(column))
-    if len(column) < max(_FEWEST_ROWS, 2 * distinct):
+    if distinct == 1 or len(column) < max(_FEWEST_ROWS, 2 * distinct):
         return None
     if np.count_nonzero(np.diff(column)) < distinct:
         return "never returns to a value,"

@@ -1,5 +1,6 @@
 """Give a column of text its type, where that loses nothing. What stays text is for the model to interpret."""
 
+import warnings
 from contextlib import suppress
 from datetime import datetime
 from typing import Literal
@@ -12,7 +13,6 @@ from wonham.errors import DataError
 from wonham.io.spelling import Spelling
 from wonham.names import listed
 
-_CASE_MATTERS = r"^\p{L}$|\p{Ll}\d*\p{Lu}"  # ids of one letter, and codes such as x7Qk
 _GROUPING = {".": "[,' \u00a0\u202f\u2019]", ",": "[.' \u00a0\u202f\u2019]"}  # by decimal mark
 _DATES = [
     *(f"%Y{mark}%m{mark}%d" for mark in "-/."),
@@ -24,19 +24,18 @@ _CLOCKS += [" %I:%M %p", " %I:%M:%S %p"]
 
 
 def as_ids(column: pl.Series, origin: Origin) -> pl.Series:
-    """Two that differ only as slips of typing do are neither merged nor kept apart on a guess."""
+    """Ids are never merged on a guess, but two that differ only as slips of typing do are worth a word."""
     column = _as_integers(column)
     if column.dtype != pl.String:
         return column
     column = column.str.normalize("NFC")
     ids = column.unique(maintain_order=True).drop_nulls()
-    plain = ids.str.normalize("NFKC").str.strip_chars_end(".")
-    if not plain.str.contains(_CASE_MATTERS).any():
-        plain = plain.str.to_lowercase()
+    plain = ids.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
     if len(alike := plain.filter(plain.is_duplicated())):
-        raise DataError(
+        warnings.warn(
             f"The ids {listed(ids.filter(plain == alike[0]).to_list())} in column {column.name} of {origin.file} "
-            "look alike. Spell them the same if they are one sequence, and otherwise further apart."
+            "look alike, and are read as separate sequences.",
+            stacklevel=2,
         )
     return column
 

@@ -39,7 +39,7 @@ def read_delimited(
     body = _below(text, above)
     check_size(file, layout.width)
     columns = Columns(file, _names(file, body, layout), layout.header is not None, roles, spelling, layout.numbers_rows)
-    table, any_rows = _Table(file, layout, columns, spelling), False
+    table, any_rows = _Table(file, layout, columns, spelling, flaws.is_double_spaced(text, is_last)), False
 
     def parse(body: str, above: int) -> Iterator[Data]:
         nonlocal any_rows
@@ -74,8 +74,9 @@ def _below(text: str, lines: int) -> str:
 class _Table:
     """Gives the rows of data in each block. The file's opening shows what the later rows should be like."""
 
-    def __init__(self, file: str, layout: Layout, columns: Columns, spelling: Spelling) -> None:
+    def __init__(self, file: str, layout: Layout, columns: Columns, spelling: Spelling, is_spaced: bool) -> None:
         self._file, self._layout, self._columns, self._spelling = file, layout, columns, spelling
+        self._is_bare, self._is_spaced = set(columns.used["columns"]) == set(columns.names), is_spaced
         self._width = 1 + max(map(int, columns.names))  # less any columns at the end that are wholly empty
         self._opening = ""
 
@@ -92,7 +93,7 @@ class _Table:
         if is_last and spelling.skip_last is None and not text.endswith("\n"):
             used = {key for keys in columns.used.values() for key in keys}
             flaws.require_whole_last_cell(block, self._opening, self._layout.separator, used)
-        return flaws.without_spacing(block, set(columns.used["columns"]) == set(columns.names), spelling.empty_rows)
+        return flaws.without_spacing(block, self._is_bare, self._is_spaced, spelling.empty_rows)
 
     def _block(self, text: str, above: int, is_last: bool, floats: Iterable[str] = ()) -> Block:
         block = Block(self._file, text, above, is_last, _cells(self._file, text, self._layout, above, floats))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from wonham.data.meaning import NOT_AVAILABLE
 from wonham.errors import DataError
 from wonham.io.layout import is_figures, rows
 from wonham.io.spelling import Spelling
@@ -15,7 +16,8 @@ LINE, WIDTH = "line", "width"  # beside the columns "0", "1", ...: where a row b
 
 _TOTAL = re.compile(r"((grand |sub ?)?totals?|sum|summe|gesamt|mean|average):?|(source|notes?):.*", re.IGNORECASE)
 _HABIT = 50  # short rows are a writer's habit only if one row in so many is short
-_FEWEST_ABOVE, _MOST_ABOVE = 8, 200  # the rows that show how long a last cell should be
+_FEWEST_ABOVE, _MOST_ABOVE = 50, 200  # the rows that show how long a last cell should be
+_DOUBLE_SPACED = re.compile(r"(?:.+\n\n){3,}+(.+\n)?")
 _CUT_SHORT = "as if the file were cut short. Leave it out with skip_last=1 (--skip-last 1), or keep it with 0."
 
 
@@ -82,6 +84,8 @@ def require_plain_short_rows(block: Block, earlier: Block, width: int, spelling:
         last = _shapes(alike[str(length - 1)])
         own, *later = (_shapes(whole[str(at)].drop_nulls()).unique() for at in range(length - 1, width))
         fits, fits_later = (last.is_in(known.implode()).fill_null(False) for known in (own, pl.concat(later)))
+        if not _are_numbers(pl.concat(later)).any():  # such as notes
+            fits |= _are_numbers(last)
         is_plain = fits | ~fits_later if is_habit else fits & ~fits_later
         doubtful.append(alike.filter(~is_plain))
     if len(found := pl.concat(doubtful).sort(LINE)):
@@ -94,6 +98,10 @@ def require_plain_short_rows(block: Block, earlier: Block, width: int, spelling:
 def _shapes(cells: pl.Series) -> pl.Series:
     """Whole numbers are alike, and so are fractions and dates of one form. A word is like itself."""
     return cells.str.strip_chars_start("-+\u2212").str.replace_all(r"\d+", "9")
+
+
+def _are_numbers(shapes: pl.Series) -> pl.Series:
+    return (shapes.str.contains("^[.,]?9") | shapes.str.to_lowercase().is_in([*NOT_AVAILABLE])).fill_null(False)
 
 
 def _described(file: str, short: pl.DataFrame, width: int) -> str:
@@ -112,24 +120,31 @@ def require_whole_last_cell(block: Block, earlier: str, separator: str, used: se
     is_unclosed = f"{separator}{lines[-1]}".endswith(f'{separator}"{last}')
     if is_unclosed or _stops_early(last, above):
         line = block.above + block.text.count("\n") + 1
-        cell = repr(last) if last else "an empty cell"
-        raise DataError(f"Line {line} of {block.file} ends in {cell} with no line break, {_CUT_SHORT}")
+        raise DataError(f"Line {line} of {block.file} ends in {last!r} with no line break, {_CUT_SHORT}")
 
 
 def _stops_early(last: str, above: list[str]) -> bool:
-    if len(above) < _FEWEST_ABOVE or last in above:
+    """Under a few rows that often happens by chance, unless their writer fills the decimals up with zeros."""
+    is_padded = any(re.search(r"[.,]\d+0$", cell) for cell in above)
+    if not last or last in above or len(above) < (8 if is_padded else _FEWEST_ABOVE):
         return False
     if not (figures := [cell for cell in above if is_figures(cell)]):
-        return any(cell.startswith(last) for cell in above)
+        return len(set(above)) < len(above) / 5 and any(cell.startswith(last) for cell in above)
     if not is_figures(last):
-        return last in ("", "-", "+")
+        return last in ("-", "+")
     # Of a fraction, only the decimals count.
     start = r"^[-+]?\d*(?=[.,]|$)" if all(re.match(r"[-+]?\d*[.,]", cell) for cell in figures) else "^[-+]?"
     own, *lengths = (len(re.sub(start, "", cell)) for cell in (last, *figures))
     return own < min(lengths) - (0 if min(lengths) == max(lengths) else 2)
 
 
-def without_spacing(block: Block, is_bare: bool, empty_rows: str | None) -> pl.DataFrame:
+def is_double_spaced(text: str, is_last: bool) -> bool:
+    """Whether a blank line follows each line of a file's first block, as when Windows adds a second return."""
+    found = _DOUBLE_SPACED.fullmatch(text)
+    return found is not None and not (is_last and found[1])
+
+
+def without_spacing(block: Block, is_bare: bool, is_spaced: bool, empty_rows: str | None) -> pl.DataFrame:
     """The cells, less the empty rows that are no steps. One can be a step only in a table of bare observations."""
     cells, filled = block.cells, block.filled
     if filled.all() or empty_rows == "missing":
@@ -137,19 +152,14 @@ def without_spacing(block: Block, is_bare: bool, empty_rows: str | None) -> pl.D
     if empty_rows == "skip" or not is_bare:
         return cells.filter(filled)
     lines, first = block.text.split("\n"), block.above + 1
-    empty = {line: lines[line - first].strip(" ") for line in cells[LINE].filter(~filled)}
-    gaps = [line for line, text in empty.items() if text == '""']  # which is written for no other reason
-    doubtful = [line for line, text in empty.items() if text not in ("", '""')]
-    if block.has_one_column:
-        # A blank line is then a row of one empty cell, unless it ends the file or every other line is blank.
-        end = first + (block.text.rstrip() if block.is_last else block.text).count("\n")
-        blank = [line for line, text in empty.items() if not text and line < end]
-        is_double_spaced = len(blank) > 2 and blank[0] <= first + 1 and blank == list(range(blank[0], end, 2))
-        doubtful += [] if is_double_spaced else blank
-    if doubtful:  # an empty cell is a missing step, and to drop it would move every later row
+    # A line with nothing on it has one empty cell, so it can be a row only of a one-column table, and not at its end.
+    end = first + (block.text.rstrip() if block.is_last else block.text).count("\n")
+    end = end if block.has_one_column and not is_spaced else 0
+    gaps = [line for line in cells[LINE].filter(~filled) if line < end or lines[line - first].strip(" ")]
+    if gaps:
         warnings.warn(
-            f"Empty rows of {block.file} are read as missing steps (line {listed(sorted(doubtful), 5)}). "
+            f"Empty rows of {block.file} are read as missing steps (line {listed(gaps, 5)}). "
             "Settle this with empty_rows='missing' or 'skip' (--empty-rows).",
             stacklevel=5,
         )
-    return cells.filter(filled | cells[LINE].is_in(gaps + doubtful))
+    return cells.filter(filled | cells[LINE].is_in(gaps))

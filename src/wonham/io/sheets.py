@@ -30,8 +30,7 @@ def sheet_text(source: BufferedReader, file: str, roles: Roles, spelling: Spelli
     text = StringIO()
     text.write("\n" * (sheets[0].start or [0])[0])
     rows = sheets[0].to_python(preserve_errors=True)
-    # The writer would quote a lone empty cell, which would settle that it is a missing step.
-    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(map(_shown, row * (row != [""])) for row in rows)
+    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(map(_shown, row) for row in rows)
     return text.getvalue()
 
 
