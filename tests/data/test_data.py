@@ -338,3 +338,15 @@ def test_long_columns_of_text_go_out_and_come_back(backend, common):
     assert columns_of(frame) == {"word": words.tolist()}
     for data in (Data(frame), Data(words)):
         assert [data.levels[0][code] for code in data.values[:, 0]] == words.tolist()
+
+
+def test_narrow_polars_numbers_with_gaps_become_doubles():
+    for dtype in (pl.Boolean, pl.Int8, pl.UInt16):
+        assert Data(pl.Series([1, None]).cast(dtype)).values.dtype == np.float64
+
+
+@pytest.mark.parametrize("backend", ["polars", "pyarrow"])
+@pytest.mark.parametrize("dtype", [object, "string", "category"])
+def test_a_gap_in_a_pandas_column_of_times_goes_to_another_library(backend, dtype):
+    frame = pd.DataFrame({"when": pd.Series(["dawn", None, "dusk"], dtype=dtype), "y": [1.0, 2.0, 3.0]})
+    assert columns_of(Data.from_frame(frame, time="when").to_frame({}, backend)) == {"when": ["dawn", None, "dusk"]}

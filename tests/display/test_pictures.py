@@ -9,6 +9,7 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from matplotlib import dates, font_manager
 from matplotlib.colors import to_rgb
@@ -169,6 +170,12 @@ def test_times_are_shown_in_their_own_zone(form, tidy):
     assert "10:00" in tidy(model.plot(data)) and "10:00" in tidy(model.forecast(data, steps=1).plot())
     assert "2020-07-01 09:00" in tidy(model.plot(data, "trellis"))
     assert "<td>2020-07-01 09:00</td>" in model.report(data).html
+
+
+@pytest.mark.parametrize(("zone", "form"), [("+02:00", pa.table), ("dateutil/Europe/Paris", pd.DataFrame)])
+def test_a_zone_needs_no_name(zone, form, tidy):
+    frame = pd.DataFrame({"at": pd.date_range("2020-07-01 09:00", periods=5, freq="h", tz=zone), "y": 0.0})
+    assert "2020-07-01 09:00" in tidy(gaussian(2).plot(wh.Data.from_frame(form(frame), time="at"), "trellis"))
 
 
 def test_a_forecast_shows_its_quantiles_at_the_dates_to_come():

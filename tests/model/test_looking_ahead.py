@@ -4,6 +4,8 @@ import tracemalloc
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from campaign import Trial
 from matplotlib import dates
@@ -75,3 +77,14 @@ def test_a_chain_that_must_end_says_so_whatever_its_emission():
     lags = wh.Autoregressive([[0.5], [0.1]], intercept=[0, 2], std=[1, 1])
     with pytest.raises(wh.ModelError, match="certain to end before step 2"):
         wh.HMM([[0, 1], [0, 0]], lags, initial=0, end=[0, 1]).forecast([0.5], steps=3)
+
+
+@pytest.mark.parametrize("backend", ["pandas", "polars", "pyarrow"])
+@pytest.mark.parametrize("form", [pd.DatetimeIndex, pd.Series, list, pa.array, pl.from_pandas])
+def test_times_to_come_keep_their_zone(form, backend):
+    hours = pd.date_range("2024-03-30 23:00", periods=6, freq="h", tz="Europe/Paris")  # over a change of the clocks
+    model = wh.HMM(wh.Rates([[-1, 1], [1, -1]], unit="hour"), wh.Gaussian([0, 1], 1))
+    ahead = model.forecast(wh.Data([0.0, 1.0], times=hours[:2]), steps=4, times=form(hours[2:]))
+    found = pa.table(ahead.to_frame(backend))["time"]
+    assert (found.type.tz, found.to_pylist()) == ("Europe/Paris", hours[2:].tolist())
+    assert "2024-03-31 03:00:00+02:00" in repr(ahead)

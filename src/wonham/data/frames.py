@@ -1,6 +1,8 @@
 """Frames and series of any library, in and out."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
+from datetime import tzinfo
 from functools import lru_cache
 from typing import Any
 
@@ -119,9 +121,10 @@ def _column(values: Any, own: Library) -> Any:
     return values
 
 
-def wrapped(series: Any) -> Any:
-    """As a Narwhals frame, which answers any other question alike for all libraries, at hundreds of calls each."""
-    import narwhals as nw
-
-    own = Frame(series).library
-    return nw.from_native(own.frame({"column": own.taken(series, slice(None))}, None))
+def time_zone(times: Any) -> tzinfo | None:
+    """That of the first of these times, which `Data` holds in UTC."""
+    with suppress(ValueError):  # Arrow cannot give nanoseconds without pandas
+        if is_frame(times):
+            own = (frame := Frame(times)).library
+            times = own.items(own.taken(frame[frame.names[0]], slice(1)))
+    return getattr(next(iter(times), None), "tzinfo", None)

@@ -1,12 +1,14 @@
 """Rows that have not been observed: those to forecast, or to simulate."""
 
 from collections.abc import Mapping
+from datetime import UTC
 from typing import Any
 
 import numpy as np
 
 from wonham.arrays import Array
 from wonham.data.core import Data
+from wonham.data.frames import time_zone
 from wonham.errors import DataError
 
 
@@ -29,7 +31,18 @@ def unobserved(sequences: int, steps: int, channels: int, times: Any, inputs: An
     )
     if given.inputs is not None:
         given.inputs = given.inputs.copy()  # a forecast or a simulation outlives the caller's array
+    if given.times is not None and given.times.dtype.kind == "M":
+        given.origin = given.origin._replace(zone=time_zone(times))
     return given.take([0] * sequences) if alike and sequences != 1 else given
+
+
+def local_times(future: Data, rows: Any) -> Array:
+    """In the zone that they were given in."""
+    assert future.times is not None
+    times, zone = future.times[rows], future.origin.zone
+    if zone is None:
+        return times
+    return np.array([time and time.replace(tzinfo=UTC).astimezone(zone) for time in times.astype("M8[us]").tolist()])
 
 
 def joined(past: Data, future: Data) -> Data:

@@ -66,8 +66,8 @@ class _Polars(Library):
         return self._kinds.get(type(column.dtype), "other")
 
     def array(self, column: Any) -> Array:
-        if isinstance(column.dtype, self._pl.Boolean) and column.has_nulls():
-            column = column.cast(self._pl.Int8)
+        if self.kind(column) == "whole" and column.has_nulls():  # the narrow ones would come as single floats
+            column = column.cast(self._pl.Float64)
         return column.to_numpy()
 
     def coded(self, column: Any) -> tuple[Array, list[Any]]:
@@ -119,7 +119,8 @@ class _Pandas(Library):
         return codes, levels.tolist()
 
     def items(self, column: Any) -> list[Any]:
-        return column.to_numpy(object).tolist()  # to_list makes several calls a row for some types
+        # to_list makes several calls a row for some types, and spells a gap in ways that no other library reads.
+        return (column.to_numpy() if column.dtype == object else column.to_numpy(object, na_value=None)).tolist()
 
     def column(self, items: list[Any]) -> Any:
         return self._pd.Series(items)

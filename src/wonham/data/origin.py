@@ -1,6 +1,7 @@
 """Where the rows came from, so that messages can point at them and results can line up with them."""
 
 from collections.abc import Iterable, Mapping
+from datetime import tzinfo
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ class Origin(NamedTuple):
     ledger: Ledger | None = None  # set for a block, which is only a part of its file
     header_guessed: bool = False
     rows: Array | range | None = None  # the rows that a part was cut from
+    zone: tzinfo | None = None  # that of the times given for rows to come
 
     def part(self, rows: slice | Array) -> "Origin":
         """That of some of the rows."""

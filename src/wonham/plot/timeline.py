@@ -6,13 +6,12 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from dateutil.tz import gettz  # type: ignore[import-untyped]
 from matplotlib import dates
 from matplotlib.axes import Axes
 
 from wonham.arrays import Array, FloatArray
 from wonham.data import Data
-from wonham.data.frames import wrapped
+from wonham.data.frames import time_zone
 from wonham.display.words import short, spelt_times
 from wonham.errors import DataError, ModelError
 from wonham.plot.picture import MUTED, named_ticks, whole_ticks
@@ -40,9 +39,7 @@ def zone_of(data: Data | None) -> tzinfo:
         return UTC
     if data.times is None:
         return getattr(data.origin.index, "tz", None) or UTC
-    (kind,) = wrapped([*data.origin.kept.values()][-1]).schema.values()
-    name = getattr(kind, "time_zone", None)
-    return (name and gettz(name)) or UTC
+    return time_zone([*data.origin.kept.values()][-1]) or UTC
 
 
 def spelt_locally(times: Array, zone: tzinfo) -> list[str]:

@@ -10,7 +10,7 @@ import numpy as np
 from wonham.arrays import Array, FloatArray, frozen
 from wonham.data import Data, make_frame
 from wonham.data.covariates import count_inputs, with_inputs_as
-from wonham.data.future import joined, unobserved
+from wonham.data.future import joined, local_times, unobserved
 from wonham.emissions import Categorical, Diffusion
 from wonham.emissions.outlook import Outlook
 from wonham.engine import inference
@@ -219,7 +219,7 @@ class Forecast(Result):
             yield "sequence", np.repeat(keys, steps)[rows]
         yield "step", np.tile(np.arange(1, steps + 1), count)[rows]
         if self._future.times is not None:
-            yield "time", self._future.times[rows]
+            yield "time", local_times(self._future, rows)
         yield from zip(self._process.states.names, self.probabilities[rows].T, strict=True)
         if isinstance(emission, Categorical):
             clash = not set(map(str, emission.symbols)).isdisjoint(map(str, self._process.states.names))
