@@ -105,11 +105,11 @@ def test_a_fork_while_another_thread_is_inside_the_engine(monkeypatch):
     expected, inside, done = new_model().log_likelihood(Y), threading.Event(), threading.Event()
     parent, sums = os.getpid(), Chain._sums
 
-    def held_up(*arguments):
+    def held_up(*arguments, **keywords):
         if os.getpid() == parent:
             inside.set()
             done.wait()
-        return sums(*arguments)
+        return sums(*arguments, **keywords)
 
     monkeypatch.setattr(Chain, "_sums", held_up)
     with ThreadPoolExecutor(1) as threads:

@@ -19,6 +19,7 @@ import wonham as wh
 from wonham.engine import inference, pool
 from wonham.engine.chain import Chain
 from wonham.engine.evidence import evidence_of
+from wonham.engine.simd import LANES
 from wonham.engine.trellis import Trellis
 
 problems = st.builds(
@@ -102,6 +103,14 @@ def test_a_scattered_chain_takes_memory_by_its_moves():
     model.smooth([0.0])
     links = model._process.chain.serial_sums
     assert sum(array.nbytes for array in (*links.forward, *links.backward)) < 600 * len(sources)
+
+
+@pytest.mark.parametrize("states", [LANES, 2 * LANES + 3])
+@pytest.mark.parametrize("chain", ["mixing", "tiny entries"])
+def test_varying_matrices_with_rows_of_a_vector_or_more(routes, chain, states):
+    check_against_oracle(random_problem(6, chain, "gaussian", states, [40, 7, 33] * 8, varying=True))
+    assert routes["viterbi", "lanes"]
+    assert routes["forward", "lanes"] or routes["forward", "handed back"]
 
 
 def test_weights_above_one_do_not_overflow():
