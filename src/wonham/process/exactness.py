@@ -19,6 +19,7 @@ from wonham.transitions.semi_markov.ladders import Expanded
 
 Visits = Callable[[Process, Data], FloatArray]  # the rows that the paths of interest spend in each state of the chain
 Verb = Callable[[Trellis], tuple[Array, FloatArray]]  # as in `inference`
+Checked = tuple[Array, FloatArray, Callable[[], FloatArray]]  # what a verb returns, and the way to its visits
 _NEGLIGIBLE = 1e-11  # of a likelihood
 _MOST_TWINS, _MOST_RUNGS_KEPT = 8, 4096
 _TWINS: WeakKeyDictionary[Process, dict[Reach, Process]] = WeakKeyDictionary()
@@ -74,21 +75,32 @@ def _counted(trellis: Trellis, walked: IntArray) -> FloatArray:
     return np.bincount(walked.ravel(), minlength=trellis.chain.states).astype(np.float64)
 
 
-def of_best_path(process: Process, data: Data) -> FloatArray:
-    return _checked(inference.best_path, process.trellis(data, True))[2]
+def _best_path(trellis: Trellis) -> Checked:
+    path, totals = inference.best_path(trellis)
+    return path, totals, lambda: _counted(trellis, path if totals.min(initial=0.0) > -np.inf else path[:0])
 
 
-def _checked(verb: Verb, trellis: Trellis) -> tuple[Array, FloatArray, FloatArray]:
-    """What the verb returns, and from the same pass the visits that bear on it."""
-    if verb is inference.best_path:
-        path, totals = verb(trellis)
-        return path, totals, _counted(trellis, path if totals.min(initial=0.0) > -np.inf else path[:0])
+def _smoothed(trellis: Trellis) -> Checked:
     laws = inference.by_row(trellis.rows, trellis.evidence.reported)
-    if verb is inference.smoothed:
-        sums, totals = inference.expectations(trellis, laws=laws)
-        return laws, totals, arrivals(sums)
-    totals = solve(FORWARD, trellis, Outputs(False, laws, step_log_likelihoods=(steps := np.empty(trellis.rows))))
-    return laws, totals, at_worst_row(trellis, steps)
+    sums, totals = inference.expectations(trellis, laws=laws)
+    return laws, totals, partial(arrivals, sums)
+
+
+def _filtered(trellis: Trellis) -> Checked:
+    laws, steps = inference.by_row(trellis.rows, trellis.evidence.reported), np.empty(trellis.rows)
+    totals = solve(FORWARD, trellis, Outputs(False, laws, step_log_likelihoods=steps))
+    return laws, totals, partial(at_worst_row, trellis, steps)
+
+
+_CHECKED: dict[Verb, Callable[[Trellis], Checked]] = {
+    inference.best_path: _best_path,
+    inference.smoothed: _smoothed,
+    inference.filtered: _filtered,
+}
+
+
+def of_best_path(process: Process, data: Data) -> FloatArray:
+    return _best_path(process.trellis(data, True))[2]()
 
 
 def of_best_paths(count: int, process: Process, data: Data) -> FloatArray:
@@ -122,15 +134,12 @@ def suited(process: Process, data: Data, visits: Visits = of_posterior, may_sum:
 
 def solved(process: Process, data: Data, verb: Verb) -> tuple[Process, Trellis, Array, FloatArray]:
     """The suited process, its trellis, and what the verb makes of that. The verb's own pass serves in the check."""
-    logs, latest = verb is inference.best_path, None
-
-    def visits(twin: Process, data: Data) -> FloatArray:
-        nonlocal latest
-        rows, totals, counted = _checked(verb, trellis := twin.trellis(data, logs))
-        latest = twin, trellis, rows, totals
-        return counted
-
-    process = suited(process, data, visits, not logs)
-    if latest is not None and latest[0] is process:
-        return latest
-    return process, (trellis := process.trellis(data, logs)), *verb(trellis)
+    dynamics, is_path = process.dynamics, verb is inference.best_path
+    assert isinstance(dynamics, SemiMarkov)
+    course = dynamics.cheapest(dynamics.course(data, process.start), process.start, may_sum=not is_path)
+    while True:
+        twin = along(process, course)
+        rows, totals, visits = _CHECKED[verb](trellis := twin.trellis(data, is_path))
+        if (longer := dynamics.extended(course, twin.chain.pattern, visits)) is None:
+            return twin, trellis, rows, totals
+        course = longer
