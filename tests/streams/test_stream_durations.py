@@ -1,7 +1,9 @@
 """Streams of semi-Markov chains whose visits outlast their first ladders, against a filter that keeps every age."""
 
+import gc
 import json
 import pickle
+import weakref
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from problems import assert_close_laws, assert_close_logs
 from scipy import special, stats
 
 import wonham as wh
+from wonham.process import exactness
 from wonham.stream import ageing
 
 SWAP, ONE_WAY = np.array([[0.0, 1], [1, 0]]), np.array([[0.0, 1, 0], [0, 0, 1], [0, 0, 1]])
@@ -137,12 +140,25 @@ def test_a_visit_past_the_limit_is_refused(monkeypatch):
     assert_close_laws(live.update(0), [1, 0])
 
 
-def test_a_saved_stream_that_names_no_ladders_always_opens():
-    live, y = wh.load_stream(SAVED / "stream_semi_markov.json"), [0.2, -0.5, 9.0, 10.5] + [0.0] * 200
-    assert_close_laws(live.lagged, wh.load(SAVED / "stream_semi_markov.json").smooth(y[:4]).probabilities[-3])
-    laws, total = by_every_age(wh.load(SAVED / "stream_semi_markov.json"), y)
-    assert_close_laws(fed(live, y[4:], "update"), laws[4:])
+@pytest.mark.parametrize(
+    ("name", "seen"),
+    [("stream_semi_markov.json", [0.2, -0.5, 9.0, 10.5]), ("stream_semi_markov_ages.json", [30.0] * 2 + [0.0] * 63)],
+)
+def test_a_saved_stream_always_opens_whether_or_not_it_names_its_ladders(name, seen):
+    live, model = wh.load_stream(SAVED / name), wh.load(SAVED / name)
+    assert_close_laws(live.lagged, model.smooth(seen).probabilities[-1 - live.lag])
+    laws, total = by_every_age(model, y := seen + [0.0] * 200)
+    assert_close_laws(fed(live, y[len(seen) :], "update"), laws[len(seen) :])
     assert_close_logs(live.log_likelihood, total)
+
+
+def test_the_remembered_chains_go_with_their_model():
+    model, y = long_visits("poisson")
+    model.smooth(y), model.stream().extend(y)
+    chains = [weakref.ref(twin.chain) for twin in exactness._TWINS[model._process].values()]
+    del model
+    gc.collect()
+    assert chains and not any(chain() for chain in chains)
 
 
 @pytest.mark.parametrize(

@@ -293,3 +293,21 @@ def test_a_file_in_blocks_gives_the_answers_of_the_whole(kind, options, tmp_path
     log = pl.DataFrame({"id": ids, "t": times, "u": actions, "y": y, "known": known})
     log.fill_nan(None).write_csv("log.csv")
     assert_blocks_give_the_whole(f"model.json log.csv -c y --time t --input u {options}", 1200, monkeypatch)
+
+
+@pytest.mark.parametrize("seen", [[], [1.0, 2.0, 0.5, np.nan]])
+def test_an_infinite_value_that_has_no_score_does_not_block_the_feed(seen):
+    model = wh.HMM(SLOW, wh.Autoregressive([[0.5, 0.1], [0.1, 0.2]], intercept=[0, 3], std=1))
+    live, later = model.stream(), [0.5, 1.0, 4.0]
+    live.extend(seen)
+    for refused in lambda: live.update(np.inf), lambda: live.extend([-np.inf, 1.0]):
+        with pytest.raises(wh.DataError, match="must be a finite number"):
+            refused()
+    assert_close_laws(live.extend(later), model.filter(seen + later).probabilities[-3:])
+
+
+def test_a_pickle_from_a_released_version_opens():
+    """Those call a function of this name with the process and the state that a file holds."""
+    resumed = pickle.loads(b"cwonham.stream.stream\n_resumed\n.")
+    live = resumed(wh.load(SAVED_STREAM)._process, json.loads(SAVED_STREAM.read_text())["stream"])
+    assert_array_equal(live.update(1.0, inputs="fast"), wh.load_stream(SAVED_STREAM).update(1.0, inputs="fast"))

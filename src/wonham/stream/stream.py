@@ -110,6 +110,7 @@ class Stream:
 
     def _update_with_checks(self, y: Any, row: Row, table: Table | None) -> tuple[FloatArray, Table | None]:
         emission, window, last = self._process.emission, self._tail.window(self.steps, row), len(self._tail.rows)
+        self._check_remembered(window)
         if table is not None:
             evidence = evidence_of(*emission.evidence(window, False), self._scored, None, self._running.chain.owners)
         else:
@@ -121,6 +122,12 @@ class Stream:
             emission.check(window)
             raise impossible(window, last, f"{y!r:.60} ")
         return law, table
+
+    def _check_remembered(self, window: Data) -> None:
+        """A first row, or one after a gap, may have no score. Were it infinite, all later rows would be refused."""
+        emission = self._process.emission
+        if emission.memory and np.count_nonzero(np.isinf(window.values[-emission.memory :])):
+            emission.check(window)
 
     @cached_property
     def _going_on(self) -> Process:
@@ -134,7 +141,7 @@ class Stream:
         return trellis
 
     def extend(self, data: Any) -> FloatArray:
-        """`update` for a block of rows, at the speed of `HMM.filter`: (rows, states).
+        """`update` for a block of rows, and much faster: (rows, states).
 
         If any row is refused, the stream is left as it was before them all.
         """
@@ -143,7 +150,7 @@ class Stream:
             raise DataError(f"A stream follows one sequence, not {data.n_sequences}. Give each a stream of its own.")
         if not data.n_rows:
             return frozen(np.empty((0, len(self._process.states))))
-        window = self._tail.before(self.steps, data)
+        self._check_remembered(window := self._tail.before(self.steps, data))
         trellis, first = self._trellis(window), len(self._tail.rows)
         laws, undo = inference.by_row(window.n_rows, len(self._filtered)), self._running.checkpoint()
         try:
@@ -231,7 +238,7 @@ class Stream:
         self._recent.extend(saved.read_recent(state, min(self.steps, self._lag + 1) if self._lag else 0, self._running))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Stream, (self._process, self._lag), self._state()
+        return _resumed, (self._process, self._state())
 
     def __repr__(self) -> str:
         return f"Stream(steps={self.steps}, lag={self._lag}, log_likelihood={self.log_likelihood:.10g})"
@@ -243,13 +250,19 @@ def _is_row_of_numbers(y: Any, channels: int) -> bool:
     return type(y) in (list, tuple) and len(y) == channels and _PLAIN_NUMBERS.issuperset(map(type, y))
 
 
+def _resumed(process: Process, state: Any) -> Stream:
+    """Pickles name this function."""
+    saved.check(state)
+    stream = Stream(process, state["lag"])
+    stream.__setstate__(state)
+    return stream
+
+
 def load_stream(path: PathLike) -> Stream:
     """Resume a stream that `Stream.save` wrote."""
     document = read_document(path)
     with naming(path):
         if "stream" not in document:
             raise ModelError("It holds a model but no stream; open it with load.")
-        saved.check(state := document.pop("stream"))
-        stream = Stream(from_document(document), state["lag"])
-        stream.__setstate__(state)
-        return stream
+        state = document.pop("stream")
+        return _resumed(from_document(document), state)
