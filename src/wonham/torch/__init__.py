@@ -7,8 +7,8 @@ import numpy as np
 
 from wonham.arrays import Array, IntArray
 from wonham.errors import DataError, ModelError
-from wonham.learn.derivatives import Batch
 from wonham.torch.checks import check_chain, check_values, lengths_of
+from wonham.torch.derivatives import Batch
 from wonham.torch.zeros import gradients
 
 try:

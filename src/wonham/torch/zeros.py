@@ -13,7 +13,7 @@ import numpy as np
 from wonham.arrays import Array, FloatArray, IntArray
 from wonham.engine import inference
 from wonham.engine.limits import TRUSTED
-from wonham.learn.derivatives import Batch, Posterior
+from wonham.torch.derivatives import Batch, Posterior
 
 _LOG_MOST = 360.0  # a term stops at this, just beyond the square root of the largest double
 _TILE = 2**18  # terms at a time
@@ -65,7 +65,7 @@ def _later_rows(batch: Batch) -> IntArray:
 
 def _past_and_future(batch: Batch) -> tuple[FloatArray, FloatArray, float]:
     """log alpha, and log(exp(scores) beta / L), for a matrix divided by some scale; and that scale's logarithm."""
-    trellis, lifts = batch._trellis()
+    trellis, lifts = batch.trellis()
     past, future = inference.log_alpha(trellis), inference.log_beta(trellis)
     # Every row gives L. Its own is free of the rounding that the rows around it have added to alpha and beta.
     future += batch.scores - np.logaddexp.reduce(past + future, axis=1, keepdims=True)

@@ -29,7 +29,7 @@ class Batch(NamedTuple):
     def log_likelihoods(self) -> FloatArray:
         if not len(self.scores):
             return np.zeros(len(self.lengths))
-        trellis, lifts = self._trellis()
+        trellis, lifts = self.trellis()
         return inference.log_likelihoods(trellis) + lifts
 
     def posterior(self, with_moves: bool) -> "Posterior":
@@ -59,7 +59,7 @@ class Batch(NamedTuple):
         if with_moves and self.picks is not None:
             # The engine also reports a move out of the last row, which gets a spare matrix.
             slopes = np.zeros((len(self.transition) + 1, states**2), self.transition.dtype)
-        trellis, lifts = self._trellis(slopes)
+        trellis, lifts = self.trellis(slopes)
         if not with_moves:
             laws, totals = inference.smoothed(trellis)
             return totals + lifts, laws, None
@@ -68,7 +68,7 @@ class Batch(NamedTuple):
             return totals + lifts, laws, _over(sums.pattern.dense(sums.counts), self.transition.astype(np.float64))
         return totals + lifts, laws, slopes[:-1].reshape(self.transition.shape)
 
-    def _trellis(self, slopes: Array = NO_FLOATS) -> tuple[Trellis, FloatArray]:
+    def trellis(self, slopes: Array = NO_FLOATS) -> tuple[Trellis, FloatArray]:
         """Also returns what each log-likelihood lacks, since the exactness rule is for weights of about 1 at most."""
         (rows, states), scale = self.scores.shape, 1.0
         if not self.transition.max() <= 2:
