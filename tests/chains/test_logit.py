@@ -49,6 +49,13 @@ def test_odds_beyond_the_range_of_a_double():
     assert model.log_likelihood(wh.Data([0, 100], inputs=[None, -2000])) == pytest.approx(expected, rel=1e-13)
 
 
+@pytest.mark.parametrize("outlier", [1e17, -9.97e36])
+def test_a_vast_input_leaves_the_other_rows_alone(outlier):
+    x = np.append(np.random.default_rng(0).normal(size=20), outlier)
+    matrices = softmax(PUSHED.intercept + PUSHED.coefficients[..., 0] * x[:, None, None], axis=2)
+    assert_allclose(PUSHED.at(x), matrices, rtol=1e-13)
+
+
 @pytest.mark.parametrize(("unit", "offset"), [(1e-9, 0.0), (1e7, 0.0), (1.0, 1e6), (3600.0, 1.7e9)])
 def test_units_and_offsets_change_nothing(unit, offset):
     y, x = pushed()

@@ -36,7 +36,7 @@ _FLAG = Domain("true or false", lambda flag: (flag == 0) | (flag == 1))
 _MOST_STATES = 1024  # each row costs their square in exponentials
 _UNIT = 3.0  # of log-odds, about what one row can tell of a rare move
 _LONGEST_STEP = 0.7  # of those units; Newton's method overshoots where the odds are long
-_FIRST_ROWS = 1024
+_SOME_ROWS = 1024
 _AFTER_A_SHIFT = " A first row, which a shift leaves empty, needs none if the model has initial= (--initial free)."
 
 
@@ -47,8 +47,9 @@ class Drive:
         if len(unused):
             values[unused] = values[first] if needed[first := needed.argmax()] else 0.0
         self.values, self._needed = values, needed
-        # To keep the digits of inputs with an offset, any point among them will do.
-        self.origin = np.add.reduce(values[:_FIRST_ROWS]) / (min(len(values), _FIRST_ROWS) or 1)
+        # Inputs with an offset keep their digits about the point of their range nearest 0, which no outlier moves out.
+        some = values[:: 1 + len(values) // _SOME_ROWS] if len(values) else np.zeros((1, values.shape[1]))
+        self.origin = np.minimum(np.maximum(np.minimum.reduce(some), 0.0), np.maximum.reduce(some))
         self.freedoms: dict[tuple[Block, ...], Freedom] = {}
 
     @cached_property
