@@ -178,3 +178,13 @@ def test_a_multinomials_distribution_with_gaps_and_any_totals():
     law = stats.binom(np.nansum(y, axis=1)[:, None, None], counted / counted.sum(axis=2, keepdims=True))
     found = wh.Multinomial(shares).cumulative(wh.Data(y))
     assert_allclose(found, [law.cdf(y[:, None] - 1), law.cdf(y[:, None])], atol=1e-10)
+
+
+@pytest.mark.parametrize("emission", [wh.Beta([1, 170], 1), wh.StudentT([0, 20], 1, [3, 1e4])], ids=["beta", "student"])
+def test_a_state_with_next_to_no_weight_keeps_its_parameters(emission):
+    y = np.random.default_rng(0).beta(60, 140, 100)
+    model = chain_of(emission)
+    assert 0 < model.smooth(y).probabilities[:, 1].max() < 1e-60
+    fitted = model.fit(y).model.emission
+    for name, values in emission.arguments().items():
+        assert getattr(fitted, name)[1] == pytest.approx(values[1])

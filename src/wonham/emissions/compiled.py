@@ -64,11 +64,11 @@ class Formula:
                     for at in range(_SUMS):
                         totals[at] = splat(0.0)
                     for step in range(steps):
-                        y = observed[channel * steps + step]
-                        weight = where(y == y, posterior[step * states + state], 0.0)
-                        totals[0] += weight
+                        y, weight = observed[channel * steps + step], posterior[step * states + state]
+                        counted = (y == y) & (weight > NO_WEIGHT)
+                        totals[0] += where(counted, weight, 0.0)
                         for at, term in enumerate(terms(y, constants), 1):
-                            totals[at] = where(weight > NO_WEIGHT, totals[at] + weight * term, totals[at])
+                            totals[at] = where(counted, totals[at] + weight * term, totals[at])
                     for at in range(_SUMS):
                         sums[(state * channels + channel) * _SUMS + at] += across_sum(totals[at])
 

@@ -11,7 +11,7 @@ from wonham.arrays import Array, FloatArray, IntArray
 from wonham.emissions.compiled import formula_callback
 from wonham.emissions.numerics.covariances import mirrored
 from wonham.emissions.numerics.elementwise import exp, log1p
-from wonham.emissions.training import Tally
+from wonham.emissions.training import NO_WEIGHT, Tally
 from wonham.engine.evidence import Scorer
 from wonham.engine.rowwise import row_statistics
 from wonham.engine.simd import (
@@ -101,7 +101,7 @@ def _callbacks(prepared: Callable[..., Any], formula: Callable[..., Any]) -> tup
                 y, weight = responses[step], posterior[step * states + state]
                 predictor = _predictor(weights[state * width :], observed[step:], steps, width - 1)
                 density, slope, bend = formula(predictor, y, links[step], peaks[step])
-                counted = (y == y) & (weight > 1e-50)
+                counted = (y == y) & (weight > NO_WEIGHT)
                 height += where(counted, weight * density, 0.0)
                 slopes[step], bends[step] = where(counted, weight * slope, 0.0), where(counted, weight * bend, 0.0)
             own[0] += across_sum(height)
