@@ -6,6 +6,14 @@ from wonham.errors import ModelError
 
 MOST = {"symbols": 5_000_000, "channels": 100_000}
 MOST_ENTRIES = 2**27  # 1 GiB, of which a fit keeps several copies
+_DEEPEST = 4
+
+
+def shape_of(given: Any, depth: int = _DEEPEST) -> tuple[int, ...]:
+    """That of the array which `given` would make. A list is judged by its first entry."""
+    if isinstance(given, list | tuple | range) and given and depth:
+        return len(given), *shape_of(given[0], depth - 1)
+    return tuple(getattr(given, "shape", ()))
 
 
 def require_entries(entries: int, what: str) -> None:
@@ -22,12 +30,6 @@ def require_room(states: int, width: int, what: str) -> None:
 
 def with_room(given: Any, what: str) -> Any:
     """Such a table as a user gave it. Its rows may be one and the same, and so take no room until it is copied."""
-    shape: list[int] = []
-    item = given
-    while isinstance(item, list | tuple) and item and len(shape) < 2:
-        shape.append(len(item))
-        item = item[0]
-    shape += getattr(item, "shape", [])
-    states, width = [*shape, 1, 1][:2]
+    states, width, *_ = *shape_of(given), 1, 1
     require_room(states, width, what)
     return given

@@ -7,11 +7,12 @@ import numpy as np
 
 from wonham.component import Recipe
 from wonham.data import Data
+from wonham.emissions.sizes import shape_of
 from wonham.errors import ModelError
 from wonham.parameters.checks import shares
 from wonham.transitions.base import Dynamics
 from wonham.transitions.fixed import Fixed
-from wonham.transitions.sizes import check_states, check_weights, shape_of
+from wonham.transitions.sizes import check_states, check_weights
 from wonham.transitions.sparse.dynamics import Sparse, is_sparse
 from wonham.transitions.time_varying.per_step import PerStep
 

@@ -3,18 +3,11 @@
 import math
 from typing import Any
 
+from wonham.emissions.sizes import shape_of
 from wonham.errors import ModelError
 
 MOST_DENSE_STATES = 2**14  # one matrix is then 2 GiB
 MOST_WEIGHTS = 2**31 - 1  # kernels index them with 32 bits
-_DEEPEST = 4
-
-
-def shape_of(given: Any, depth: int = _DEEPEST) -> tuple[int, ...]:
-    """That of the array which `given` would make. A list is judged by its first entry."""
-    if isinstance(given, list | tuple | range) and given and depth:
-        return len(given), *shape_of(given[0], depth - 1)
-    return tuple(getattr(given, "shape", ()))
 
 
 def check_states(states: int, name: str, most: int = MOST_DENSE_STATES, advice: str = "") -> None:

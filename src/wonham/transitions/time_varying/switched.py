@@ -12,6 +12,7 @@ from wonham.arrays import Array, FloatArray, IntArray, above_zero, frozen
 from wonham.data import Data, as_data
 from wonham.data.covariates import Inputs, checked_inputs, input_positions
 from wonham.data.distinct import sorted_names
+from wonham.emissions.sizes import shape_of
 from wonham.engine.chain import Expectations, Matrices
 from wonham.errors import DataError, ModelError
 from wonham.names import Name, Names
@@ -19,7 +20,7 @@ from wonham.parameters.checks import laws
 from wonham.parameters.constraints import Update
 from wonham.parameters.domains import LAW, Parameter
 from wonham.transitions.base import Start
-from wonham.transitions.sizes import check_matrices, check_weights, shape_of
+from wonham.transitions.sizes import check_matrices, check_weights
 from wonham.transitions.time_varying.stepwise import Steps, Stepwise, table_of
 
 _FEW_ACTIONS = 16  # for which one matrix product beats a scatter
