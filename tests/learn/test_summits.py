@@ -54,3 +54,12 @@ def test_a_winner_that_collapses_in_the_final_climb_gives_way(monkeypatch):
     monkeypatch.setattr(Search, "run", run)
     assert doomed.fit(y).collapsed_states
     assert wh.fit(y, 2).log_likelihood == pytest.approx(sound.fit(y).log_likelihood, abs=1e-6)
+
+
+@pytest.mark.parametrize("seed", [5, 34])
+def test_a_slow_climb_is_not_given_up_where_all_are_slow(seed):
+    random = np.random.default_rng(seed)
+    matrix = 0.3 * np.eye(4) + 0.7 * random.dirichlet([0.7] * 4, 4)
+    truth = wh.HMM(matrix, wh.Categorical(random.dirichlet([0.5] * 8, 4)), initial=[0.25] * 4)
+    y = truth.simulate(600, seed=seed).observations
+    assert wh.fit(y, 4, wh.Categorical).log_likelihood > truth.fit(y).log_likelihood - 0.01

@@ -16,8 +16,8 @@ from wonham.learn.summits import SAME, Summits
 
 _FEWEST_ITERATIONS, _MOST_ITERATIONS = 4, 52  # of a climb, before it may be given up and in all
 _RACE_TOLERANCE = 2e-3
-# A climb is given up when this many times its pace would still leave it so many nats behind the best.
-_HOPE, _BEHIND = 6.0, 2.0
+# A climb is given up when at least this many times its pace would still leave it so many nats behind the best.
+_LEAST_HOPE, _BEHIND = 6.0, 2.0
 _FINALISTS = 3
 _ROWS_A_STATE = 4000  # of the sample that a search on long data begins with
 # While racing, keep every start state alive: which is best is not known until the other parameters have settled.
@@ -122,5 +122,7 @@ class Search:
     def _is_hopeless(self, climb: Climb) -> bool:
         if not self._summits or len(climb.history) <= _FEWEST_ITERATIONS:
             return False
-        is_sound, height = self._summits[0].standing
-        return is_sound and climb.point.objective + _HOPE * climb.pace < height - _BEHIND
+        best = self._summits[0]
+        # Where the best took many iterations, as it does if the states overlap, a slow climb may yet go far.
+        hope = max(_LEAST_HOPE, len(best.climb.history) / 2)
+        return best.standing.is_sound and climb.point.objective + hope * climb.pace < best.standing.height - _BEHIND
