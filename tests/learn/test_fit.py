@@ -299,3 +299,11 @@ def test_a_climb_explains_what_it_cannot_do():
         two_levels().fit(readings(), method="em")
     with pytest.raises(wh.DataError, match=r"position 1 .*probability zero"):
         wh.HMM(STICKY, wh.Categorical([[1, 0], [1, 0]])).fit([0, 1])
+
+
+def test_small_weights_give_the_same_fit_and_vanishing_ones_are_refused():
+    y = np.random.default_rng(0).normal(size=400) + np.tile(np.repeat([0, 3], 50), 4)
+    light = wh.fit(wh.Data(y, weights=[1e-6]), 2).model
+    assert light.log_likelihood(y) == pytest.approx(wh.fit(y, 2).log_likelihood, abs=1e-3)
+    with pytest.raises(wh.DataError, match="weigh 4e-58 in all"):
+        wh.fit(wh.Data(y, weights=[1e-60]), 2)

@@ -84,7 +84,7 @@ class Data(Rows):
     @property
     def labels(self) -> Array | None:
         """Each row's known state, or None where it is unknown. Like a result, it is in the caller's order of rows."""
-        return None if self.known_states is None else gather.label_array(self.known_states, self.order)
+        return None if self._labels is None else gather.label_array(self._labels, self.order)
 
     def __getitem__(self, sequence: int) -> "Data":
         """One sequence, by its number."""
@@ -132,7 +132,7 @@ class Data(Rows):
         return shifts.shifted(self, steps, columns)
 
     def without_labels(self) -> "Data":
-        return self.replaced(known_states=None)
+        return self.replaced(_labels=None)
 
     def __repr__(self) -> str:
         return f"Data(rows={self.n_rows}, channels={len(self.levels)}, sequences={self.n_sequences})"

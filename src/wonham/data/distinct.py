@@ -25,4 +25,4 @@ def sorted_names(column: Array, levels: Sequence[Any] | None) -> list[Name]:
 
 
 def label_names(data: Data) -> list[Name]:
-    return [] if data.known_states is None else sorted_names(data.known_states[0][:, 0], data.known_states[1][0])
+    return [] if data._labels is None else sorted_names(data._labels[0][:, 0], data._labels[1][0])

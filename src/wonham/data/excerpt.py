@@ -20,8 +20,8 @@ class Excerpt(Data):
         self.values, self.levels, self.origin = whole.values[start:stop], whole.levels, whole.origin
         self.name_as(whole)
         self.times, self.inputs = (None if rows is None else rows[start:stop] for rows in (whole.times, whole.inputs))
-        if whole.known_states is not None:
-            self.known_states = whole.known_states[0][start:stop], whole.known_states[1]
+        if whole._labels is not None:
+            self._labels = whole._labels[0][start:stop], whole._labels[1]
         self._start, self._place = start, place or whole.place
 
     def place(self, row: Any, channel: int | None = None) -> str:

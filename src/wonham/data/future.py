@@ -74,6 +74,6 @@ def joined(past: Data, future: Data) -> Data:
     if past.n_sequences > 1:  # the rows to come are numbered after all of the data's
         known = np.arange(past.n_rows) if past.order is None else past.order
         whole.order = np.insert(known, places, past.n_rows + np.arange(future.n_rows))
-    if past.known_states is not None:
-        whole.known_states = gapped(*past.known_states), past.known_states[1]
+    if past._labels is not None:
+        whole._labels = gapped(*past._labels), past._labels[1]
     return whole

@@ -16,7 +16,7 @@ from wonham.errors import DataError
 
 def _like(model: Data, values: Table, labels: Table | None, times: Array | None, inputs: Array | None) -> Data:
     data = blank(Data)
-    (data.values, data.levels), data.known_states, data.times, data.inputs = values, labels, times, inputs
+    (data.values, data.levels), data._labels, data.times, data.inputs = values, labels, times, inputs
     data.name_as(model)
     data.origin = Origin(file=model.origin.file, case_matters=model.origin.case_matters)
     return data
@@ -24,7 +24,7 @@ def _like(model: Data, values: Table, labels: Table | None, times: Array | None,
 
 def rows_of(data: Data, rows: slice | Array) -> Data:
     """Stored rows, which hold on to nothing else of the data unless they are a slice."""
-    labels = data.known_states and (data.known_states[0][rows], data.known_states[1])
+    labels = data._labels and (data._labels[0][rows], data._labels[1])
     times, inputs = (None if column is None else column[rows] for column in (data.times, data.inputs))
     return _like(data, (data.values[rows], data.levels), labels, times, inputs)
 
@@ -37,7 +37,7 @@ def joined(blocks: Sequence[Data]) -> Data:
     if len(blocks) == 1:
         return rows_of(first, slice(None))
     values = _joined_tables([(block.values, block.levels) for block in blocks])
-    labels = first.known_states and _joined_tables([block.known_states for block in blocks if block.known_states])
+    labels = first._labels and _joined_tables([block._labels for block in blocks if block._labels])
     times, inputs = (
         None if getattr(first, name) is None else np.concatenate([getattr(block, name) for block in blocks])
         for name in ("times", "inputs")

@@ -51,7 +51,7 @@ class Rows(metaclass=_Discreet):
     moments: FloatArray | None = None  # in a sample: each channel's mean, and its spread, in the whole; NaN if unknown
     is_fragment = False  # a fit learns from it, but judges spreads and variety by other rows
     origin: Origin = Origin()
-    known_states: Table | None = None
+    _labels: Table | None = None
 
     @property
     def n_rows(self) -> int:
@@ -59,7 +59,7 @@ class Rows(metaclass=_Discreet):
 
     @property
     def has_labels(self) -> bool:
-        return self.known_states is not None
+        return self._labels is not None
 
     @cached_property
     def lengths(self) -> IntArray:
@@ -86,7 +86,7 @@ class Rows(metaclass=_Discreet):
 
     def label_codes(self, states: Names) -> Array | None:
         """Each row's known state, and `len(states)` where it is unknown."""
-        if (own := self.known_states) is None:
+        if (own := self._labels) is None:
             return None
         return meaning.indices(own[0][:, 0], own[1][0], states, self.origin, self.place).astype(np.int32)
 
@@ -128,7 +128,7 @@ class Rows(metaclass=_Discreet):
             self.inputs = self.in_stored_order(inputs, "inputs")
         if labels is not None:
             values, levels = gather.label_table(labels)
-            self.known_states = self.in_stored_order(values.copy(), "labels"), levels
+            self._labels = self.in_stored_order(values.copy(), "labels"), levels
         if times is not None:
             self.times = self.in_stored_order(gather.time_array(times), "times")
             self.require_times_in_order(self.carried("times", self.times))
@@ -162,8 +162,8 @@ class Rows(metaclass=_Discreet):
                 setattr(self, name, entries[span])
         if whole.keys is not None:
             self.keys = tuple(whole.keys[sequence] for sequence in chosen)
-        if whole.known_states is not None:
-            self.known_states = whole.known_states[0][rows], whole.known_states[1]
+        if whole._labels is not None:
+            self._labels = whole._labels[0][rows], whole._labels[1]
         self.origin = whole.origin.part(rows if whole.order is None else whole.order[rows])
 
     def name_as(self, other: "Rows") -> None:

@@ -23,7 +23,7 @@ class Plain(NamedTuple):
     @classmethod
     def of(cls, data: Data, rows: IntArray) -> "Plain":
         times, inputs = (None if whole is None else whole[rows] for whole in (data.times, data.inputs))
-        labels = None if data.known_states is None else gather.plain(data.known_states[0][rows], data.known_states[1])
+        labels = None if data._labels is None else gather.plain(data._labels[0][rows], data._labels[1])
         return cls(gather.plain(data.values[rows], data.levels), times, inputs, labels)
 
 
@@ -61,8 +61,8 @@ def preceded(block: Data, heads: Plain, counts: IntArray, earlier: IntArray) -> 
     window.lengths, window.n_sequences, window.keys = block.lengths + counts, block.n_sequences, block.keys
     window.name_as(block)
     window.times, window.inputs = block.times, block.inputs
-    if block.known_states is not None:
-        window.known_states = merged_table([None] * held if heads.labels is None else heads.labels, block.known_states)
+    if block._labels is not None:
+        window._labels = merged_table([None] * held if heads.labels is None else heads.labels, block._labels)
     if held and block.inputs is not None:
         unknown = np.full((held, *block.inputs.shape[1:]), np.nan if block.inputs.dtype != object else None)
         window.inputs = merged(unknown if heads.inputs is None else heads.inputs, block.inputs)

@@ -5,7 +5,7 @@ from typing import Any
 from wonham.errors import ModelError
 
 MOST = {"symbols": 5_000_000, "channels": 100_000}
-MOST_ENTRIES = 2**27  # 1 GiB, of which a fit keeps several copies
+MOST_ENTRIES = 2**28  # 2 GiB, of which a fit keeps several copies
 _DEEPEST = 4
 
 

@@ -31,7 +31,7 @@ class Part(Data):
         vars(self).update(vars(rows))
         self.lengths = margins.before + margins.lengths + margins.after
         self.margins, self.names, self.weights, self.n_sequences = margins, names, weights, len(self.lengths)
-        self.source = source and source.replaced(values=np.empty((source.n_rows, 0)), inputs=None, known_states=None)
+        self.source = source and source.replaced(values=np.empty((source.n_rows, 0)), inputs=None, _labels=None)
 
     @property
     def own_starts(self) -> IntArray:

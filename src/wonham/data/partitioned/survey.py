@@ -102,8 +102,8 @@ def _witnesses(rows: _Rows) -> _Rows:
     """The first and the last row of each value that could be a symbol, a label or an action."""
     data, kept = rows.data, [np.empty(0, np.int64)]
     columns = list(_channels(data))
-    if data.known_states is not None:
-        columns.append((data.known_states[0][:, 0], data.known_states[1][0]))
+    if data._labels is not None:
+        columns.append((data._labels[0][:, 0], data._labels[1][0]))
     if data.inputs is not None and data.n_rows:
         columns += map(array_channel, data.inputs.reshape(data.n_rows, -1).T)
     for column, levels in columns:

@@ -16,8 +16,8 @@ _DECISIVE = 14.0  # nats, or a million to one: a fit leaves a probability near 0
 def present(data: Data, with_labels: bool = True) -> Array:
     """Whether each row has an observation or a label."""
     found, tables = np.zeros(data.n_rows, bool), [(data.values, data.levels)]
-    if with_labels and data.known_states:
-        tables.append(data.known_states)
+    if with_labels and data._labels:
+        tables.append(data._labels)
     for values, levels in tables:
         for channel, own in enumerate(levels):
             column = values[:, channel]
