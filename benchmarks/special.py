@@ -36,6 +36,17 @@ def _inputs() -> Iterator[tuple[str, wh.HMM, np.ndarray]]:
         yield f"100 steps, 3 states, {family}", model, np.array(model.simulate(100, seed=0).observations)
 
 
+def _on_arrays(family: str, verb: str) -> dict[str, float]:
+    """100 steps again, where dynamax too takes a NumPy array and gives one back."""
+    model = make_model(family, 3)
+    y, parameters = np.array(model.simulate(100, seed=0).observations), peers.dynamax_parameters(model)
+    run = peers.dynamax_verb(verb, False, False)
+    calls = {"wonham": peers.ours(model, verb, y, None).call, "dynamax": lambda: np.asarray(run(parameters, y, None))}
+    if not peers.agree(verb, *(call() for call in calls.values())):
+        raise AssertionError(f"dynamax and wonham differ in {verb}")
+    return best_times(calls)
+
+
 def _stream(family: str) -> dict[str, float]:
     model = make_model(family, 3)
     feed = model.simulate(1000, seed=0).observations.tolist()
@@ -71,5 +82,8 @@ def _cell(times: dict[str, float]) -> str:
 
 def run() -> str:
     rows = [[name, *(_cell(race(model, verb, y, None)) for verb in peers.VERBS)] for name, model, y in _inputs()]
+    for family in FAMILIES:
+        cells = (_cell(_on_arrays(family, verb)) for verb in peers.VERBS)
+        rows.append([f"100 steps, 3 states, {family}, NumPy in and out", *cells])
     rows += [[f"`stream.update`, 3 states, {family}", "", _cell(_stream(family)), "", ""] for family in FAMILIES]
     return table(["input", *(f"`{verb}`" for verb in peers.VERBS)], rows)

@@ -77,9 +77,7 @@ class Problem:
         if not data.n_rows or (data.weights is not None and not data.weights @ data.lengths):
             raise DataError("There is nothing to learn from: the data has no rows of any weight.")
         if data.weights is not None and (total := data.weights @ data.lengths) < _LEAST_WEIGHT:
-            raise DataError(
-                f"The rows weigh {total:.3g} in all. A weight counts copies of a sequence, so scale them up."
-            )
+            raise DataError(f"The rows weigh {total:.3g} in all. Weights count copies, so scale them up.")
         if data.weights is not None and not data.weights.all():
             data = data.take(np.flatnonzero(data.weights))
         self.process, self.data, self.settings, self.on_pass = process, data, settings, on_pass
