@@ -404,3 +404,10 @@ def test_a_time_without_a_law_is_refused():
         result.at(1.5)
     with pytest.raises(wh.DataError, match=r"0\.5 must be finite, and no earlier than the first, 1"):
         result[0].at([1.5, 0.5])
+
+
+def test_a_vast_rate_times_a_vast_effect_is_an_instant_jump():
+    chain = wh.Rates([[-1e88, 1e88], [0, 0]], coefficients=[[[0], [590]], [[0], [0]]])
+    data = wh.Data([0.0, 0.0], times=[0, 1], inputs=[1.0, 1.0])
+    laws = wh.HMM(chain, wh.Gaussian([0, 0], [1, 1]), initial=0).filter(data).probabilities
+    assert_allclose(laws, np.eye(2), atol=1e-12)

@@ -11,6 +11,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from dateutil.tz import tzoffset
 from matplotlib import dates, font_manager
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
@@ -172,7 +173,7 @@ def test_times_are_shown_in_their_own_zone(form, tidy):
     assert "<td>2020-07-01 09:00</td>" in model.report(data).html
 
 
-@pytest.mark.parametrize(("zone", "form"), [("+02:00", pa.table), ("dateutil/Europe/Paris", pd.DataFrame)])
+@pytest.mark.parametrize(("zone", "form"), [("+02:00", pa.table), (tzoffset(None, 7200), pd.DataFrame)])
 def test_a_zone_needs_no_name(zone, form, tidy):
     frame = pd.DataFrame({"at": pd.date_range("2020-07-01 09:00", periods=5, freq="h", tz=zone), "y": 0.0})
     assert "2020-07-01 09:00" in tidy(gaussian(2).plot(wh.Data.from_frame(form(frame), time="at"), "trellis"))

@@ -200,4 +200,10 @@ def test_searching(emission, chain, seed):
         recipe = dict(zip(data.columns, recipe.values(), strict=True))
     transition = trial.model.transition if trial.kind.transition is None else trial.kind.recipe
     effort = float(os.environ.get("WONHAM_EFFORT", "0.1"))
-    return check_fit(wh.fit(data, trial.states, recipe, transition=transition, effort=effort), data)
+    try:
+        fit = wh.fit(data, trial.states, recipe, transition=transition, effort=effort)
+    except wh.DataError as error:
+        if "gaps" in trial.has and "complete rows, too few" in str(error):
+            pytest.skip("The gaps left a regression too few rows.")
+        raise
+    return check_fit(fit, data)

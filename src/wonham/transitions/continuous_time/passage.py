@@ -31,7 +31,8 @@ class Flow(NamedTuple):
         if self.coefficients is None or inputs is None:
             return self.rates
         effects = np.tensordot(self.centred(inputs), self.coefficients, (-1, -1))
-        return self.rates * np.exp(np.clip(effects, -_LARGEST_EFFECT, _LARGEST_EFFECT))
+        most = _LARGEST_EFFECT - np.log(np.maximum(self.rates, 1.0))
+        return self.rates * np.exp(np.minimum(np.maximum(effects, -_LARGEST_EFFECT), np.maximum(most, 0.0)))
 
     def centred(self, inputs: FloatArray) -> FloatArray:
         return inputs if self.centre is None else inputs - self.centre
