@@ -21,6 +21,7 @@ from wonham.engine.trellis import FORWARD, Recursion, Trellis
 SEAM_TOLERANCE = 1e-12
 
 _HISTORY_BYTES = 2**25  # that one thread keeps to go back through a group of pieces
+_LONGEST_PIECE = 2**15
 _ENOUGH_PIECES = 2 * LANES  # for two threads
 _MOST_SEAMS = 4096  # if the pieces can be long enough; each takes memory
 _WORTH_CUTTING, _ROWS_WORTH_CUTTING = 400e-6, 6000  # seconds of serial work, or so many rows
@@ -31,13 +32,13 @@ _MARGIN = 2.5  # forgetting is uneven from place to place
 # A probe is [window, place, law]: the filter runs from two laws in four places, over a window and over half of it.
 _PROBES = np.arange(16)
 _IS_HALF, _PLACE = _PROBES < 8, _PROBES // 2 % 4
-_LEAST_WINDOW = 48
+_LEAST_WINDOW = 32
 
 
 @cache
 def longest_piece(size: Size) -> int:
     numbers = max(size.states, size.moves // 4 * size.varies)
-    return max(128, min(2**15, _HISTORY_BYTES // (2 * 8 * LANES * numbers)))
+    return max(128, min(_LONGEST_PIECE, _HISTORY_BYTES // (2 * 8 * LANES * numbers)))
 
 
 @cache
@@ -118,6 +119,8 @@ def should_cut(recursion: Recursion, trellis: Trellis, longest: int) -> bool:
 def cut(recursion: Recursion, trellis: Trellis) -> tuple[Pieces, int | None]:
     """The pieces, and the overlap: None if the pieces of a sequence must wait for each other."""
     rows, offsets, most = trellis.rows, trellis.bounds, longest_piece(trellis.chain.size)
+    if recursion is FORWARD and not trellis.chain.varying:  # it keeps no history, and only Ctrl-C limits it
+        most = min(2 * most, _LONGEST_PIECE)
     longest, fewest, overlap = _lengths(offsets).argmax(), _fewest_pieces(recursion, trellis), None
     first, stop = offsets[longest : longest + 2].tolist()
     if should_cut(recursion, trellis, stop - first):

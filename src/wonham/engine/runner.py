@@ -18,13 +18,13 @@ _FEWEST_FOR_LANES = 3
 _MOST_STATES_IN_LANES = 4096  # beyond it their history takes too much memory
 _MOST_TASKS = 64
 _TASK_SECONDS = 100e-6  # to start one
-_LONGEST_CALL = 15e-3  # of a kernel, so that Ctrl-C is noticed
+_LONGEST_CALL = 30e-3  # of a kernel, so that Ctrl-C is noticed
 
 
 def row_seconds(size: Size, lanes: bool = False, backward: bool = False) -> float:
     """A rough cost of one row. Like every figure that shapes the work, it ignores the number of threads."""
     states, moves, varies = size
-    nanoseconds = (16 + 12 * states + moves / 2.75) / LANES if lanes else 15 + states + moves / 10
+    nanoseconds = 2 + 1.5 * states + moves / 22 if lanes else 15 + states + moves / 10
     return (nanoseconds + varies * (10 + 3 * moves)) * (2e-9 if backward else 1e-9)
 
 
