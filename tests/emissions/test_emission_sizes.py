@@ -1,11 +1,11 @@
 """The limits on an emission's size, and a fit's memory. The capped process runs this file as a script."""
 
 import sys
-import tracemalloc
 
 import numpy as np
 import pytest
 from capped import print_refusals, refusals_of
+from memory import peak_of
 
 import wonham as wh
 
@@ -60,16 +60,6 @@ def test_the_widest_mixture_fits_the_stack():
 
 def test_a_stray_code_is_one_more_symbol():
     assert wh.fit([0, 1, 10**12, 1], 2, wh.Categorical).model.emission.symbols == (0, 1, 10**12)
-
-
-def peak_of(action):
-    action()
-    tracemalloc.start()
-    try:
-        action()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 @pytest.mark.parametrize("emission", [wh.StudentT(np.arange(16) * 3, 1, 5), wh.Weibull(5, np.arange(1, 17) ** 2)])

@@ -1,7 +1,5 @@
 """What a forecast keeps of long data, and what it and the predictions take on the way."""
 
-import tracemalloc
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -9,6 +7,7 @@ import pyarrow as pa
 import pytest
 from campaign import Trial
 from matplotlib import dates
+from memory import peak_of
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import assert_close_laws
 
@@ -19,31 +18,21 @@ MATRIX = 0.5 * np.eye(STATES) + 0.5 / STATES
 LEVELS = wh.Gaussian(np.arange(STATES), 1)
 
 
-def peak(call):
-    call()
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-
-
 def test_a_forecast_keeps_no_copy_of_long_data():
     model, y = wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Gaussian([0, 1], 1)), np.zeros(10 * ROWS)
-    assert peak(lambda: model.forecast(y, steps=3)) < peak(lambda: model.log_likelihood(y)) + y.nbytes / 10
+    assert peak_of(lambda: model.forecast(y, steps=3)) < peak_of(lambda: model.log_likelihood(y)) + y.nbytes / 10
 
 
 def test_a_forecast_of_a_varying_chain_keeps_no_law_for_each_row():
     model, data = wh.HMM(wh.Switched({0: MATRIX}), LEVELS), wh.Data(np.zeros(ROWS), inputs=np.zeros(ROWS, int))
-    assert peak(lambda: model.forecast(data, steps=1, inputs=[0])) < 8 * ROWS * STATES
+    assert peak_of(lambda: model.forecast(data, steps=1, inputs=[0])) < 8 * ROWS * STATES
     last = model.filter(data).probabilities[-1]
     assert_allclose(model.forecast(data, steps=1, inputs=[0]).probabilities[0], last @ MATRIX)
 
 
 def test_predictions_take_one_table():
     filtered = wh.HMM(MATRIX, LEVELS).filter(np.random.default_rng(0).normal(size=ROWS))
-    assert peak(lambda: filtered[0].predicted) < 1.1 * 8 * ROWS * STATES
+    assert peak_of(lambda: filtered[0].predicted) < 1.1 * 8 * ROWS * STATES
     assert_allclose(filtered.predicted[1:], filtered.probabilities[:-1] @ MATRIX)
 
 
