@@ -1,6 +1,5 @@
 """`fit`: from data alone to the best model."""
 
-import re
 from collections.abc import Iterable, Mapping
 from itertools import islice
 from numbers import Integral
@@ -12,9 +11,9 @@ from wonham.axes import require_one_order
 from wonham.data import Data
 from wonham.data.clock import with_numeric_times
 from wonham.data.distinct import label_names
-from wonham.emissions import Categorical, Gaussian
 from wonham.emissions.base import neutral_emission
-from wonham.errors import DataError, ModelError
+from wonham.emissions.defaults import default_family
+from wonham.errors import ModelError
 from wonham.learn.fit import Fit
 from wonham.learn.paths import as_paths
 from wonham.learn.problem import Settings
@@ -28,9 +27,6 @@ from wonham.transitions import neutral_dynamics
 from wonham.transitions.choice import count_states
 
 MOST_STATES = 1000
-
-_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
-_AMOUNT = re.compile(r"[-+(]?[$€£¥]? ?[-+]?\.?\d[\d.,' ]*([eE][-+]?\d+)?\s?[%$€£¥]?\)?")  # as a spreadsheet shows one
 
 
 def fit(
@@ -71,7 +67,7 @@ def neutral_process(data: Data, states: Any, emission: Any, transition: Any = No
     names = _state_names(data, states, transition)
     dynamics = neutral_dynamics(transition, data, len(names))
     start = initial if not _is_keyword(initial) else np.full(len(names), 1 / len(names)) if initial == "free" else None
-    family = _default_family(data) if emission is None else emission
+    family = default_family(data) if emission is None else emission
     neutral = neutral_emission(family, with_numeric_times(data, getattr(dynamics, "unit", None)), len(names))
     process = Process(dynamics, neutral, names, start, None)
     require_one_order(process.states.names, transition=transition)
@@ -101,27 +97,3 @@ def _state_names(data: Data, states: Any, transition: Any) -> list[Name]:
         return list(range(count))
     spare = (f"state {number}" for number in range(len(labels), 3 * count) if f"state {number}" not in labels)
     return [*labels, *spare][:count]
-
-
-def _refuse_spoilt_numbers(data: Data, channel: int) -> None:
-    """One stray cell, or a currency sign, leaves a column of numbers as text. Each number would become a symbol."""
-    texts = list(map(str, data.levels[channel] or ()))
-    if 2 * sum(bool(_AMOUNT.fullmatch(text)) for text in texts) <= max(len(texts), 4):
-        return
-    is_stray = np.array([not _NUMBER.fullmatch(text) for text in texts] + [False])
-    if len(rows := np.flatnonzero(is_stray[codes := data.values[:, channel].astype(np.intp)])):
-        column = f"Column {data.columns[channel]!r}" if data.columns else "The data"
-        raise DataError(
-            f"{column} seems to hold numbers, but {texts[codes[rows[0]]]!r} at {data.place(rows[0])} is not a plain "
-            "number. Correct it, or name it as a gap when reading, with missing= (--missing). "
-            "If the values are symbols, give emission=Categorical (--emission categorical)."
-        )
-
-
-def _default_family(data: Data) -> Any:
-    def family(channel: int) -> Any:
-        _refuse_spoilt_numbers(data, channel)
-        return Gaussian if data.levels[channel] is None and data.values.dtype != bool else Categorical
-
-    families = {name: family(channel) for channel, name in enumerate(data.columns or range(len(data.levels)))}
-    return family(0) if len(families) == 1 or set(families.values()) == {Gaussian} else families

@@ -10,7 +10,8 @@ from wonham.data import Data
 from wonham.data.origin import Origin, unused_ids
 from wonham.data.tabular import from_origin
 from wonham.errors import DataError
-from wonham.io.cells import as_ids, as_numbers, as_times
+from wonham.io.cells import as_ids, as_numbers
+from wonham.io.dates import as_times
 from wonham.io.spelling import Roles, Spelling, folded
 from wonham.names import listed
 

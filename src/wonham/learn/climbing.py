@@ -35,6 +35,7 @@ class Climb:
         self.problem, self.point = problem, problem.evaluate(values)
         self.history = [self.point.log_likelihood]
         self.reason = Reason.ITERATIONS
+        self.notes: list[str] = []  # sentences for the summary, on choices that were made for the user
         self._heights = deque([self.point.objective], 3)
         self._longest_stride = 4.0
 

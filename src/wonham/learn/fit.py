@@ -47,6 +47,8 @@ class Fit(Immutable):
     """No row is expected in them, so their parameters say nothing."""
     collapsed_states: tuple[Name, ...]
     """Their spread has shrunk to nothing, and the likelihood has no maximum."""
+    notes: tuple[str, ...] = ()
+    """What was decided for you, in sentences. The summary ends with them."""
     _problem: Problem
     _values: Values
     _occupancy: FloatArray
@@ -64,6 +66,7 @@ class Fit(Immutable):
             reason=str(climb.reason),
             unused_states=named(unused_states(point)),
             collapsed_states=named(collapsed_states(problem, point)),
+            notes=tuple(climb.notes),
             _problem=problem,
             _values=point.values,
             _occupancy=point.expectations.occupancy,

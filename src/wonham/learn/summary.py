@@ -62,6 +62,7 @@ def summarise(
 
 
 def _warnings(fit: Any) -> Iterator[str]:
+    yield from map(printable, fit.notes)
     if not fit.converged:
         yield "The fit has not converged, so these may not be the best estimates."
     if fit.unused_states:
