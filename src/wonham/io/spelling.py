@@ -16,7 +16,7 @@ _KINDS: dict[str, tuple[Any, str]] = {
     **dict.fromkeys(("skip", "skip_last"), (Integral, "a whole number")),
     "sheet": (str | Integral, "a name or a number"),
     "header": (bool, "True or False"),  # pandas' header=0 would be taken for its opposite
-    "pad_rows": (bool, "True or False"),
+    **dict.fromkeys(("pad_rows", "sort"), (bool, "True or False")),
 }
 
 
@@ -36,6 +36,7 @@ class Spelling(NamedTuple):
     pad_rows: bool = False
     date_format: str | None = None
     encoding: str = "utf-8"
+    sort: bool = False  # whether rows that are out of order are put in time order
 
     def usual_decimal(self, column: str) -> str:
         return self.decimal or self.settled.get(column) or ("," if self.separator == ";" else ".")
