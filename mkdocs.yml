@@ -55,7 +55,8 @@ nav:
       - Maximum likelihood: fitting.md
       - Bayesian: bayes.md
   - Data:
-      - Data and files: data.md
+      - data.md
+      - files.md
       - large-data.md
       - dask.md
   - Showing:

@@ -28,6 +28,7 @@ def read(
     time: Any = None,
     inputs: Any = None,
     label: Any = None,
+    sort: bool = False,
     symbols: Iterable[Any] | None = None,
     missing: str | Iterable[str] = (),
     format: str | None = None,
@@ -46,7 +47,7 @@ def read(
 
     The formats are CSV and its kin, Parquet, Arrow, Excel, JSON Lines, NumPy, FASTA, tagged text and plain words.
 
-    `columns`, `by`, `time`, `inputs` and `label` choose columns as in `Data.from_frame`. The other keywords settle
+    `columns`, `by`, `time`, `inputs`, `label` and `sort` are as in `Data.from_frame`. The other keywords settle
     what the file itself leaves in doubt, and an error names the one that is needed.
 
     Args:
