@@ -1,6 +1,6 @@
 """`select`: how many states the data supports."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,6 @@ from wonham.errors import DataError, ModelError
 from wonham.fitting import MOST_STATES, fit
 from wonham.learn.climbing import Reason
 from wonham.learn.fit import Fit
-from wonham.learn.paths import as_paths
 from wonham.learn.progress import Progress
 from wonham.learn.run import to_learn_from
 from wonham.learn.summary import counted
@@ -110,7 +109,8 @@ def select(
     if criterion == "held-out" and data is not shown:
         raise DataError("Rows cannot be held out of data in partitions. Choose by 'bic' or 'aic'.")
     counts, training = _counts(states, shown), with_part_held_out(shown) if criterion == "held-out" else None
-    options |= {name: as_paths(options[name]) for name in options.keys() & {"fixed", "shared"}}
+    # Every fit reads these again, and an iterator would be empty the second time.
+    options |= {name: list(options[name]) for name in ("fixed", "shared") if isinstance(options.get(name), Iterator)}
     fits: dict[int, Fit] = {}
     held_out: dict[int, float] = {}
     try:
