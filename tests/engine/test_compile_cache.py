@@ -11,11 +11,15 @@ import pytest
 import wonham
 
 KERNELS = """
-from wonham.engine.simd import Callback, Floats, Kernel, call
+from wonham.engine.simd import Callback, Floats, Kernel, call, inline
+
+@inline
+def add(x, amount):
+    x[0] += amount
 
 @Callback
 def step(x: Floats) -> None:
-    x[0] += 1.0
+    add(x, 1.0)
 
 @Kernel
 def apply(address: int, x: Floats, extra: Floats | None) -> None:
@@ -165,4 +169,85 @@ def test_threads_and_processes_that_meet_in_a_cold_compile(run):
         with event.install_recorder("numba:run_pass") as passes:
             assert (answer(*fresh()), with_all(*fresh()), passes.buffer) == (1.0, 5.0, [])
         """
+    )
+
+
+# Numba goes on working after each of these, as it would after a release that renamed the thing throughout.
+RENAMED = """
+from contextlib import contextmanager
+from llvmlite.binding import ffi
+from numba.core import caching, ccallback, compiler, compiler_lock, cpu, pythonapi, runtime, serialize
+
+@contextmanager
+def renamed(owner, name):
+    value = vars(owner)[name]
+    delattr(owner, name)
+    try:
+        yield
+    finally:
+        setattr(owner, name, value)
+"""
+
+
+def test_a_private_name_that_numba_drops_costs_only_a_compile(run):
+    run(
+        RENAMED
+        + dedent(
+            """
+            from wonham.engine.simd.cache import CodeCache
+
+            assert [outcome(), outcome()] == [COMPILED, LOADED]
+            (options,) = [kind for kind in cpu.CPUTargetOptions.__mro__ if "_nrt" in vars(kind)]
+            for owner, name in [
+                (compiler.CompileResult, "_rebuild"),
+                (caching, "InTreeCacheLocator"),
+                (CodeCache, "load_overload"),  # Numba asks its cache for a method of another name
+            ]:
+                with renamed(owner, name):
+                    assert outcome() == COMPILED, name
+
+            for owner, name in [
+                (compiler.CompileResult, "_reduce"),
+                (options, "_nrt"),
+                (pythonapi.PythonAPI, "numba_array_adaptor"),
+                (CodeCache, "save_overload"),
+            ]:
+                [file.unlink() for file in Path().rglob("*.nbc")]
+                with renamed(owner, name):
+                    assert outcome() == COMPILED, name
+            """
+        )
+    )
+
+
+def test_the_engine_imports_without_numbas_private_locks_and_classes(run):
+    run(
+        RENAMED
+        + dedent(
+            """
+            with renamed(ffi, "lib"), renamed(compiler_lock, "global_compiler_lock"):
+                import wonham.engine.forks
+            with (
+                renamed(compiler_lock, "global_compiler_lock"),
+                renamed(caching, "FunctionCache"),
+                renamed(ccallback, "CFunc"),
+                renamed(runtime, "rtsys"),
+                renamed(serialize, "dumps"),
+            ):
+                import wonham.engine.simd
+            assert outcome() == COMPILED
+            """
+        )
+    )
+
+
+def test_kernels_compile_while_the_callers_own_jit_is_disabled(run):
+    run(
+        """
+        import numba
+
+        assert [outcome(), outcome()] == [COMPILED, LOADED]
+        assert numba.njit(outcome) is outcome
+        """,
+        NUMBA_DISABLE_JIT="1",
     )

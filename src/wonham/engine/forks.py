@@ -3,13 +3,19 @@
 import os
 import sys
 import threading
+from contextlib import suppress
 from functools import cached_property
+from pkgutil import resolve_name
+from typing import Any
 
-from llvmlite.binding import ffi
-from numba.core.compiler_lock import global_compiler_lock
+KERNEL_LOCK = threading.RLock()  # held while one of our kernels is compiled or loaded
 
-# LLVM's own lock is also taken outside any compile, when the garbage of one is collected.
-_COMPILER_LOCKS = global_compiler_lock, ffi.lib._lock
+# The caller may be compiling code of their own, and LLVM's lock is also taken when a compile's garbage is collected.
+# Both names are private, so either may be gone.
+_COMPILER_LOCKS: list[Any] = [KERNEL_LOCK]
+for _name in ("numba.core.compiler_lock:global_compiler_lock", "llvmlite.binding.ffi:lib._lock"):
+    with suppress(ImportError, AttributeError):
+        _COMPILER_LOCKS.append(resolve_name(_name))
 
 
 def guard_forks() -> None:

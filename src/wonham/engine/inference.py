@@ -3,28 +3,28 @@
 Where one of those is minus infinity, the other results mean nothing.
 """
 
-import os
-
 import numpy as np
 
 from wonham.arrays import FloatArray, IntArray
 from wonham.engine.chain import NO_FLOATS, Expectations, logarithm
 from wonham.engine.job import Outputs, empty_sums
 from wonham.engine.limits import LOWEST
+from wonham.engine.resources import usable_memory
 from wonham.engine.seams import solve
 from wonham.engine.trellis import EXACT_FORWARD, FORWARD, SMOOTH, VITERBI, Trellis
 from wonham.errors import DataError
 
 _NOTHING = Outputs()
-_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**40
+_MEMORY = usable_memory()
 
 
 def by_row(rows: int, states: int, copies: int = 1) -> FloatArray:
     """Room for a number at each row and state. The system would promise more than it has, and fail much later."""
     if (size := 8 * rows * states * copies) > _MEMORY:
         raise DataError(
-            f"A number for each of {rows:,} rows and {states:,} states takes {size / 2**30:,.0f} GiB, more than this "
-            "machine has. log_likelihood, viterbi and stream keep no such table."
+            f"A number for each of {rows:,} rows and {states:,} states takes {size / 2**30:,.1f} GiB, more than this "
+            f"machine has for the process ({_MEMORY / 2**30:,.1f} GiB). log_likelihood, viterbi and stream keep no "
+            "such table."
         )
     return np.empty((copies * rows, states))
 

@@ -7,8 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import TypeVar
 
-from numba import config
-
+from wonham.engine.resources import usable_cores
 from wonham.errors import ModelError
 
 # A task yields between its kernel calls, and is dropped there once the work is interrupted.
@@ -16,7 +15,7 @@ Task = Iterator[None]
 
 _T = TypeVar("_T")
 
-_threads: int = config.NUMBA_NUM_THREADS
+_threads = usable_cores()
 _helpers: ThreadPoolExecutor
 
 

@@ -2,7 +2,8 @@
 
 import sys
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache, cached_property
 from pathlib import Path
 from types import UnionType
@@ -11,25 +12,36 @@ from typing import Any, TypeVar, Union, get_origin, get_type_hints
 import numba
 from numba import types
 from numba.core import event
-from numba.core.ccallback import CFunc
-from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
-from wonham.engine.forks import guard_forks
+from wonham.engine.forks import KERNEL_LOCK, guard_forks
 from wonham.engine.simd.cache import CodeCache
 from wonham.engine.simd.primitives import Type
 from wonham.engine.simd.vectors import LANES
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
-# Kernels allocate nothing, so they need no reference counting.
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
+_OPTIONS = {"error_model": "numpy"}
+# Kernels allocate nothing, so they need no reference counting. Their parts inherit this.
+_PRIVATE_OPTIONS = _OPTIONS | {"_nrt": False}
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+
+
+@cache
+def _inline_options() -> dict[str, Any]:
+    """A part needs no wrapper for C, which is slow to compile. The option that says so is undocumented."""
+    options = _OPTIONS | {"forceinline": True}
+    with suppress(ImportError):
+        from numba.core.cpu import CPUTargetOptions
+
+        if hasattr(CPUTargetOptions, "no_cfunc_wrapper"):
+            return options | {"no_cfunc_wrapper": True}
+    return options
 
 
 def inline(function: _F) -> _F:
     """A part of a kernel."""
-    register_jitable(forceinline=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    register_jitable(**_inline_options())(function)
     return function
 
 
@@ -72,6 +84,18 @@ _NOTICE = _Notice()
 guard_forks()
 
 
+@contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """Lift NUMBA_DISABLE_JIT for a while. People set it to debug their own code, and a kernel cannot run as Python."""
+    with suppress(AttributeError):
+        numba.config.reload_config()  # or the compiler would, and undo this if the environment has changed
+    disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, 0
+    try:
+        yield
+    finally:
+        numba.config.DISABLE_JIT = disabled
+
+
 class _Compiled:
     def __init__(self, function: Callable[..., Any]) -> None:
         # The cache watches only the function's own file. The name is part of its key, so let it cover the rest.
@@ -80,13 +104,22 @@ class _Compiled:
         self._built: dict[bool, Any] = {}  # keeps the machine code alive
 
     def _build(self, arguments: tuple[Type, ...]) -> Any:
+        """Compile through Numba's public interface alone."""
+        raise NotImplementedError
+
+    def _build_cached(self, arguments: tuple[Type, ...]) -> Any:
+        """Load the machine code, or compile and save it. This needs private names, which any release may change."""
         raise NotImplementedError
 
     def _compiled(self, optionals: bool = False) -> Any:
         """Built once, however many threads ask."""
-        with global_compiler_lock, event.install_listener("numba:run_pass", _NOTICE):
+        with KERNEL_LOCK, _jit_enabled(), event.install_listener("numba:run_pass", _NOTICE):
             if optionals not in self._built:
-                self._built[optionals] = self._build(tuple(_member_types(self.function, optionals)))
+                arguments = tuple(_member_types(self.function, optionals))
+                try:
+                    self._built[optionals] = self._build_cached(arguments)
+                except Exception:  # a fault in the function itself is raised again
+                    self._built[optionals] = self._build(arguments)
             return self._built[optionals]
 
 
@@ -98,10 +131,13 @@ class Kernel(_Compiled):
     """
 
     def _build(self, arguments: tuple[Type, ...]) -> Any:
-        dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(self.function)
+        dispatcher = numba.njit(nogil=True, **_OPTIONS)(self.function)
+        return dispatcher, dispatcher.compile(arguments)
+
+    def _build_cached(self, arguments: tuple[Type, ...]) -> Any:
+        dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_PRIVATE_OPTIONS)(self.function)
         dispatcher._cache = CodeCache(self.function)
-        dispatcher.compile(arguments)
-        return dispatcher
+        return dispatcher, dispatcher.compile(arguments)
 
     @cached_property
     def run(self) -> Callable[..., Any]:
@@ -113,15 +149,20 @@ class Kernel(_Compiled):
         return self._entry(optionals=True)
 
     def _entry(self, optionals: bool) -> Callable[..., Any]:
-        (compiled,) = self._compiled(optionals).overloads.values()
-        return compiled.entry_point
+        _, entry = self._compiled(optionals)
+        return entry
 
 
 class Callback(_Compiled):
     """A function that kernels `call` by its address, so that one compiled recursion serves every emission family."""
 
     def _build(self, arguments: tuple[Type, ...]) -> Any:
-        callback: Any = CFunc(self.function, (arguments, types.void), {}, _OPTIONS)
+        return numba.cfunc(types.void(*arguments), **_OPTIONS)(self.function)
+
+    def _build_cached(self, arguments: tuple[Type, ...]) -> Any:
+        from numba.core.ccallback import CFunc
+
+        callback: Any = CFunc(self.function, (arguments, types.void), {}, _PRIVATE_OPTIONS)
         callback._cache = CodeCache(self.function)
         callback.compile()
         return callback

@@ -1,11 +1,11 @@
 """Teach Numba an operation by giving its result type and its LLVM instructions."""
 
 from collections.abc import Callable
+from inspect import Parameter, Signature
 from typing import Any, NamedTuple
 
 from numba import types
-from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import lower_builtin
+from numba.extending import lower_builtin, type_callable
 
 Value = Any  # an LLVM value
 Type = Any  # a Numba type
@@ -21,17 +21,17 @@ class Site(NamedTuple):
 
 Emitter = Callable[..., Value]
 
+# Numba would pack *arguments into one tuple, but passes optional arguments one by one.
+_ARGUMENTS = Signature([Parameter(f"argument_{i}", Parameter.POSITIONAL_OR_KEYWORD, default=None) for i in range(16)])
+
 
 def define(function: Any, result: Callable[..., Type], emit: Emitter, *patterns: tuple[Type, ...]) -> None:
     """Compile calls of `function` on arguments that match a pattern. `result` is None for types that do not apply."""
 
-    class Template(AbstractTemplate):
-        key = staticmethod(function)
-
-        def generic(self, arguments: tuple[Type, ...], keywords: object) -> Any:
-            arguments = tuple(map(types.unliteral, arguments))
-            returned = result(*arguments)
-            return None if returned is None else returned(*arguments)
+    def typer(*arguments: Type) -> Any:
+        arguments = tuple(map(types.unliteral, arguments))
+        returned = result(*arguments)
+        return None if returned is None else returned(*arguments)
 
     def lower(context: Any, builder: Any, signature: Any, arguments: list[Value]) -> Value:
         # This code is vectorised already and its loops are short: unrolling them slows both it and the compiler.
@@ -39,7 +39,8 @@ def define(function: Any, result: Callable[..., Type], emit: Emitter, *patterns:
         value = emit(Site(context, builder, signature.args), *arguments)
         return context.get_dummy_value() if value is None else value
 
-    infer_global(function, types.Function(Template))
+    typer.__signature__ = _ARGUMENTS  # type: ignore[attr-defined]
+    type_callable(function)(lambda context: typer)
     for pattern in patterns:
         lower_builtin(function, *pattern)(lower)
 

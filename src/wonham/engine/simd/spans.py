@@ -59,8 +59,12 @@ def _make(context: Any, builder: Any, element: Type, address: Value, n_bytes: Va
 
 @unbox(SpanType)
 def _from_array(kind: SpanType, array: Value, c: Any) -> Any:
-    builder, header = c.builder, c.context.make_array(_ANY_ARRAY)(c.context, c.builder)
-    status = c.pyapi.numba_array_adaptor(array, builder.bitcast(header._getpointer(), c.pyapi.voidptr))
+    builder, room = c.builder, cgutils.alloca_once(c.builder, c.context.get_value_type(_ANY_ARRAY), zfill=True)
+    header = cgutils.create_struct_proxy(_ANY_ARRAY)(c.context, builder, ref=room)
+    adapt = c.pyapi.nrt_adapt_ndarray_from_python if c.context.enable_nrt else c.pyapi.numba_array_adaptor
+    status = adapt(array, builder.bitcast(room, c.pyapi.voidptr))
+    if c.context.enable_nrt:  # the caller keeps the array alive
+        c.context.nrt.decref(builder, _ANY_ARRAY, builder.load(room))
     with builder.if_then(failed := cgutils.is_not_null(builder, status), likely=False):
         c.pyapi.err_set_string("PyExc_TypeError", "a kernel takes NumPy arrays")
     n_bytes = builder.mul(header.nitems, header.itemsize)
