@@ -16,6 +16,7 @@ from wonham.text.schema import check_keys, suggestion
 
 signature_of: Callable[[type], inspect.Signature] = cache(inspect.signature)
 _NAMES = "symbols", "inputs", "columns"  # attributes that name the entries along a parameter's last axis
+_USERS = "user."  # goes before the name of a user's class that a built-in one has too
 
 
 class Recipe(NamedTuple):
@@ -45,12 +46,14 @@ class Component(Immutable):
         if "__init__" in vars(cls):
             cls.__init__ = _noting_axes(cls.__init__)  # type: ignore[method-assign]
         if not abstract:
-            cls.registry[cls.family] = cls
+            _register(cls)
 
     @classmethod
     def named(cls, name: Any) -> Any:
         if not isinstance(name, str) or name.lower() not in cls.registry:
-            raise ModelError(f"The {cls.role}'s {cls.key} is {name!r:.60}.{suggestion(str(name), cls.registry)}")
+            is_users = str(name).startswith(_USERS)
+            hint = " Define or import that class of yours first." if is_users else suggestion(str(name), cls.registry)
+            raise ModelError(f"The {cls.role}'s {cls.key} is {name!r:.60}.{hint}")
         return cls.registry[name.lower()]
 
     @classmethod
@@ -68,7 +71,12 @@ class Component(Immutable):
 
     def checked(self) -> Self:
         """The same, built again by its constructor, which checks the parameters and makes them read-only."""
-        return type(self)(**self.arguments())
+        return self.restore(self.arguments())
+
+    @classmethod
+    def restore(cls, arguments: dict[str, Any]) -> Self:
+        """Build one again from its `arguments`, which the constructor has accepted before."""
+        return cls(**arguments)
 
     def _twin(self, changes: Mapping[str, Any]) -> Self:
         """With some attributes changed. Nothing is checked, and nothing cached is carried over."""
@@ -105,6 +113,19 @@ class Component(Immutable):
             return f"{type(self).__name__}({', '.join(shown)})"
 
 
+def _register(kind: type[Component]) -> None:
+    """A built-in kind keeps its name whichever is defined first. Of a user's classes, the latest has the name."""
+    holder = kind.registry.get(name := kind.family)
+    if holder is not None and _is_built_in(holder) != _is_built_in(kind):
+        kind.registry[name], kind = (kind, holder) if _is_built_in(kind) else (holder, kind)
+        kind.family = _USERS + name
+    kind.registry[kind.family] = kind
+
+
+def _is_built_in(kind: type) -> bool:
+    return kind.__module__.startswith(f"{__package__}.")
+
+
 def _noting_axes(construct: Callable[..., None]) -> Callable[..., None]:
     """A constructor that also keeps its arguments' labels, since only a model knows the order of the states."""
 
@@ -133,7 +154,7 @@ def _open_axes(component: Component, arguments: Mapping[str, Any]) -> tuple[Axis
 
 
 def _rebuilt(kind: type[Component], arguments: dict[str, Any]) -> Component:
-    return kind(**arguments)
+    return kind.restore(arguments)
 
 
 def _shown(value: Any) -> str:

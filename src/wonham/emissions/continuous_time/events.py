@@ -64,7 +64,7 @@ class Events(Emission):
         return Data(marks, times=stamps)
 
     def coupled(self, dynamics: Any) -> tuple[Any, Emission]:
-        if dynamics.family != "rates":
+        if not dynamics.is_continuous:
             raise ModelError("Events happen in continuous time, so the transition must be Rates (--transition rates).")
         return dynamics.with_events(self.rate), self.replaced({"_chain": dynamics})
 
