@@ -126,6 +126,9 @@ class Rates(Dynamics):
     def public(self) -> Self:
         return self if self.flow.events is None else self._with(events=None)
 
+    def possible_moves(self) -> FloatArray:
+        return self.flow.rates
+
     def stationary(self, states: Names) -> FloatArray:
         return stationary_law(self.flow.rates, states)
 

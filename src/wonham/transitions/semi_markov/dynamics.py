@@ -88,6 +88,9 @@ class SemiMarkov(Dynamics):
             arguments["durations"] = Emission.from_document(arguments["durations"])
         return super().from_arguments(arguments)
 
+    def possible_moves(self) -> FloatArray:
+        return self.jumps
+
     def expected_durations(self) -> FloatArray:
         return np.where(self._durations.absorbing, np.inf, self._durations.means())
 
