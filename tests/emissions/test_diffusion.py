@@ -1,6 +1,7 @@
 """The Wonham filter, and its counting twin."""
 
 import math
+import pickle
 
 import numpy as np
 import oracles
@@ -289,3 +290,25 @@ def test_saved_models_open(name, emission, tmp_path):
     for opened in map(wh.load, [tmp_path / "model.json", SAVED / f"{name}.toml"]):
         np.testing.assert_equal(opened.emission.arguments(), emission.arguments())
         assert opened.log_likelihood(data) == model.log_likelihood(data)
+
+
+@pytest.mark.parametrize("states", [2, 3])
+@pytest.mark.parametrize(
+    "noise", [[[1, 0.5], [0.5, 2]], np.eye(2), [[1, -0.2], [-0.2, 1]], [[[1, 0.5], [0.5, 2]], np.eye(2).tolist()]]
+)
+def test_a_covariance_is_not_read_as_standard_deviations(states, noise):
+    with pytest.raises(wh.ModelError, match="looks like a covariance"):
+        wh.Diffusion(np.zeros((states, 2)), noise)
+
+
+def test_a_symmetric_table_of_standard_deviations_is_kept_when_it_is_meant(tmp_path):
+    noise = [[1, 0.5], [0.5, 2]]
+    rates = wh.Rates([[-1, 1], [1, -1]], unit="day")
+    model = wh.HMM(rates, wh.Diffusion([[0, 1], [1, 0]], noise, switching_noise=True))
+    model.save(path := tmp_path / "m.toml")
+    for copy in wh.load(path), pickle.loads(pickle.dumps(model)):
+        assert copy.emission.noise.tolist() == noise
+    path.write_text(path.read_text().replace("increments = false", ""))
+    with pytest.raises(wh.ModelError, match="looks like a covariance"):
+        wh.load(path)
+    assert wh.Diffusion([[0, 1], [1, 0]], [1, 2], switching_noise=True).noise.tolist() == [[1, 2], [1, 2]]

@@ -1,21 +1,25 @@
 """A path that drifts with the state and is blurred by Brownian noise: what the Wonham filter observes."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wonham.arrays import Array, FloatArray, IntArray
+from wonham.arrays import Array, FloatArray, IntArray, frozen
+from wonham.component import signature_of
 from wonham.data import Data
 from wonham.data.clock import checked_unit, clock_of
 from wonham.emissions.base import Emission
-from wonham.emissions.continuous_time.rises import checked_rises, overall, rises_of, scorer_of, with_gaps
+from wonham.emissions.continuous_time.rises import checked_rises, is_finite, overall, rises_of, scorer_of, with_gaps
 from wonham.emissions.families.gaussian import LOG_ROOT_2PI, Gaussian, Moments
+from wonham.emissions.gaps import Lagged, Series, check_gaps
 from wonham.emissions.numerics.channels import by_state, layout_of
+from wonham.emissions.sizes import shape_of
 from wonham.emissions.training import LEAST_SPREAD, Tally, Training
+from wonham.emissions.univariate import check_support
 from wonham.engine.evidence import Scorer
 from wonham.errors import ModelError
 from wonham.parameters.checks import flag, numbers
@@ -24,6 +28,7 @@ from wonham.parameters.domains import POSITIVE, REAL, Parameter
 
 _LONG = 4096  # rows, from which a regular grid repays a scorer of its own
 _DRIFT = "one number for each state, or a row for each state with a column for each channel"
+_NOISE = "a number, or an array that broadcasts against the drift"
 
 
 class IncrementMoments(NamedTuple):
@@ -31,11 +36,14 @@ class IncrementMoments(NamedTuple):
     moments: Moments  # of increment / gap, weighted by the gap
 
 
-class Diffusion(Emission):
+class Diffusion(Lagged):
     """dY = drift[X] dt + noise dW, where the observations are Y at the rows' times, or with `increments` its rises.
 
     `drift` is (states,) or (states, channels). `noise` broadcasts against it, and a fit keeps its shape: one number
     stays one number. The first row of a sequence has no increment. `unit` is that of the model's `Rates` by default.
+
+    `noise` holds standard deviations, and the channels are independent. A matrix that could be a covariance is refused,
+    unless `switching_noise=True` says that its rows are the states.
     """
 
     drift: FloatArray
@@ -44,30 +52,61 @@ class Diffusion(Emission):
     unit: str | None
     n_states: int
     memory = 1
+    cure_for_gaps = "Leave out the rows in which the path is missing: each rise then spans the whole gap."
 
     def __init__(
-        self, drift: ArrayLike, noise: ArrayLike, *, increments: bool = False, unit: str | None = None
+        self,
+        drift: ArrayLike,
+        noise: ArrayLike,
+        *,
+        increments: bool = False,
+        unit: str | None = None,
+        switching_noise: bool = False,
     ) -> None:
         slopes = numbers(drift, "drift", REAL, [1, 2], _DRIFT)
-        spread = numbers(noise, "noise", POSITIVE, [0, 1, 2], "a number, or an array that broadcasts against the drift")
+        switching_noise = flag(switching_noise, "switching_noise")
+        noise = numbers(noise, "noise", REAL, [0, 1, 2, 3], _NOISE)
+        if not switching_noise and _could_be_covariance(noise, slopes):
+            raise ModelError(
+                "noise looks like a covariance matrix, but it holds standard deviations, and a Diffusion's channels "
+                "are independent. Give the square roots of the diagonal, or for correlated channels use a "
+                "MultivariateGaussian on evenly spaced increments. If each row does hold one state's standard "
+                "deviations, add switching_noise=True."
+            )
+        spread = numbers(noise, "noise", POSITIVE, [0, 1, 2], _NOISE)
         sizes = zip(spread.shape[::-1], slopes.shape[::-1], strict=False)
         if spread.ndim > slopes.ndim or any(own not in (1, wanted) for own, wanted in sizes):
             raise ModelError(
                 f"noise has shape {spread.shape}; it must broadcast against the drift's {slopes.shape}. "
                 "Give one number, one for each channel, or the drift's own shape."
             )
+        if switching_noise and (spread.ndim < slopes.ndim or len(spread) < len(slopes)):
+            spread = frozen(spread + np.zeros(slopes.shape))
         increments = flag(increments, "increments")
         vars(self).update(drift=slopes, noise=spread, increments=increments, unit=checked_unit(unit))
         vars(self).update(n_states=len(slopes), channels=slopes[0].size)
 
+    def arguments(self) -> dict[str, Any]:
+        """The noise's shape says whether it switches."""
+        return {name: getattr(self, name) for name in signature_of(type(self)).parameters if name != "switching_noise"}
+
+    @classmethod
+    def restore(cls, arguments: dict[str, Any]) -> Self:
+        return cls(**_with_noise_as_saved(arguments))
+
+    @classmethod
+    def from_arguments(cls, arguments: dict[str, Any]) -> Self:
+        """A file that `save` wrote always states `increments`, and its noise is known to be standard deviations."""
+        return super().from_arguments(_with_noise_as_saved(arguments) if "increments" in arguments else arguments)
+
     def coupled(self, dynamics: Any) -> tuple[Any, Emission]:
-        if dynamics.family != "rates":
+        if not dynamics.is_continuous:
             raise ModelError("A Diffusion is in continuous time, so the transition must be Rates (--transition rates).")
         if (unit := dynamics.unit) in (None, self.unit):
             return dynamics, self
         if self.unit is not None:
             raise ModelError(f"The rates are per {unit} and the drift is per {self.unit}; give them one unit.")
-        return dynamics, Diffusion(self.drift, self.noise, increments=self.increments, unit=unit)
+        return dynamics, self.restore(self.arguments() | {"unit": unit})
 
     def tables(self) -> tuple[FloatArray, FloatArray]:
         """The drift and the noise, each as (states, channels)."""
@@ -94,11 +133,25 @@ class Diffusion(Emission):
             scorer = self._grids[gap] = self.over(gap).scorer
         return scorer
 
+    def series(self, data: Data) -> Iterator[Series]:
+        if not self.increments:
+            self.check_channels(data)
+            for channel, path in enumerate(data.numbers().T):
+                yield Series(np.ascontiguousarray(path, np.float64)[:, None], channel, 1)
+
+    def _check_gaps(self, data: Data) -> None:
+        if self.increments:  # a first row is not scored, so an infinite one would pass
+            check_support(data, REAL, "Diffusion")
+        for series in self.series(data):
+            check_gaps(self, data, series)
+
     def evidence(self, data: Data, logs: bool) -> tuple[Scorer, Array]:
         self.check_channels(data)
         if data.n_rows < _LONG:
+            if not is_finite(data.numbers()):
+                self._check_gaps(data)
             return self._scorer, with_gaps(data, clock_of(data, self.unit), self.increments)
-        rises, clock = rises_of(data, self.unit, self.increments), clock_of(data, self.unit)
+        rises, clock = rises_of(data, self.unit, self.increments, self._check_gaps), clock_of(data, self.unit)
         if clock.is_regular and clock.mean_gap:
             return self._on_grid(clock.mean_gap), rises
         return self._scorer, with_gaps(data, clock, self.increments, rises)
@@ -132,13 +185,18 @@ class Diffusion(Emission):
         cls, data: Data, states: int, increments: bool = False, switching_noise: bool = False, unit: str | None = None
     ) -> Self:
         """The states have one noise, as in Wonham's model, unless `switching_noise` is set."""
+        increments, switching_noise = flag(increments, "increments"), flag(switching_noise, "switching_noise")
+        cls(np.zeros((1, len(data.levels))), 1.0, increments=increments)._check_gaps(data)
         drift, noise = overall(data, checked_rises(data, clock_of(data, checked_unit(unit)), increments))
         shape = layout_of(states, len(drift))
         noise = np.broadcast_to(noise, shape) if switching_noise else noise.reshape(shape[1:])
-        return cls(np.broadcast_to(drift, shape), noise, increments=increments, unit=unit)
+        return cls(
+            np.broadcast_to(drift, shape), noise, increments=increments, unit=unit, switching_noise=switching_noise
+        )
 
     def training(self, data: Data) -> Training:
         self.check_channels(data)
+        self._check_gaps(data)
         clock = clock_of(data, self.unit)
         values = checked_rises(data, clock, self.increments)
         if data.is_fragment:
@@ -202,3 +260,19 @@ class Diffusion(Emission):
 
     def ranks(self) -> FloatArray:
         return self.tables()[0][:, 0]
+
+
+def _with_noise_as_saved(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Saved arguments, marked so that a square table of standard deviations is not taken for a covariance."""
+    shape = shape_of(arguments.get("noise"))
+    is_square_table = len(shape) == 2 and shape[0] == shape[1] and shape == shape_of(arguments.get("drift"))
+    return {"switching_noise": True} | arguments if is_square_table else arguments
+
+
+def _could_be_covariance(noise: FloatArray, drift: FloatArray) -> bool:
+    """Whether it is a symmetric, positive definite matrix over several channels, or a stack of them."""
+    channels = drift[0].size
+    if channels == 1 or noise.shape[-2:] != (channels, channels) or not np.allclose(noise, noise.mT, 1e-6, 0):
+        return False
+    eigenvalues = np.linalg.eigvalsh(noise)
+    return bool((eigenvalues[..., 0] > 1e-12 * eigenvalues[..., -1]).all())

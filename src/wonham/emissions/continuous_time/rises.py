@@ -1,7 +1,7 @@
 """A path's rise over the gap before each row, and the callbacks that score it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -66,6 +66,11 @@ def scorer_of(drift: FloatArray, noise: FloatArray) -> Scorer:
     return Scorer(_score.address, parameters, False, _tally.address)
 
 
+def is_finite(values: Array) -> bool:
+    """A quick test that no value is missing or infinite. It may also say no for values that are merely vast."""
+    return values.dtype.kind != "f" or math.isfinite(np.einsum("ij->", values))
+
+
 def _fill(values: Array, increments: bool, out: FloatArray) -> None:
     """All but the first row."""
     if increments:
@@ -87,10 +92,13 @@ def with_gaps(data: Data, clock: Clock, increments: bool, rises: FloatArray | No
     return table
 
 
-def rises_of(data: Data, unit: str | None, increments: bool) -> FloatArray:
-    """The rises alone. They and the check of the times cost half as much as a filter, so the threads share them."""
+def rises_of(data: Data, unit: str | None, increments: bool, check: Callable[[Data], None] | None = None) -> FloatArray:
+    """The rises alone. `check` is called if some value may be missing or infinite.
+
+    The rises and the check of the times cost half as much as a filter, so the threads share them.
+    """
     values = data.numbers()
-    rises = np.empty(values.shape)
+    rises, finite = np.empty(values.shape), []
 
     def check_times() -> Iterator[None]:
         clock_of(data, unit)
@@ -98,14 +106,14 @@ def rises_of(data: Data, unit: str | None, increments: bool) -> FloatArray:
 
     def fill(rows: slice) -> Iterator[None]:
         _fill(values[rows], increments, rises[rows])
+        finite.append(is_finite(values[rows]))  # while they are in the cache
         yield
 
     blocks = [fill(slice(first, first + _AT_ONCE + 1)) for first in range(0, len(values), _AT_ONCE)]
-    if len(blocks) > 1:
-        run_tasks([check_times(), *blocks])
-    else:
-        _fill(values, increments, rises)
+    run_tasks([check_times(), *blocks] if len(blocks) > 1 else blocks)
     rises[clock_of(data, unit).firsts] = np.nan
+    if check and not all(finite):
+        check(data)
     return rises
 
 

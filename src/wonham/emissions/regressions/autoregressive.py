@@ -11,13 +11,14 @@ from numpy.typing import ArrayLike
 from wonham.arrays import Array, FloatArray, IntArray
 from wonham.data import Data
 from wonham.data.covariates import inputs_to_learn
+from wonham.emissions.gaps import Lagged, Series, check_gaps
 from wonham.emissions.numerics.channels import layout_of
 from wonham.emissions.numerics.covariances import correlated_noise, triangular_inverse
 from wonham.emissions.numerics.quantiles import mixture_quantiles
 from wonham.emissions.outlook import Outlook
 from wonham.emissions.regressions.design import Design, PooledFit
 from wonham.emissions.regressions.histories import MOST_HISTORIES, Histories, states_in
-from wonham.emissions.regressions.lagged import recur, with_past
+from wonham.emissions.regressions.lagged import recur
 from wonham.emissions.regressions.linear import Linear
 from wonham.emissions.regressions.mean_adjusted import MeanAdjusted
 from wonham.emissions.regressions.projection import Components, Recurrence, at_rest, projected
@@ -31,17 +32,23 @@ from wonham.parameters.checks import flag, numbers, whole_number
 from wonham.parameters.domains import REAL, Parameter, Pivot
 
 
-class Autoregressive(Linear):
+class Autoregressive(Linear, Lagged):
     """With `intercept`, y[t] = intercept + coefficients @ x[t] + lags @ (y[t - 1], y[t - 2], ...) + noise.
 
     With `mean` it has Hamilton's mean-adjusted form: z[t] = lags @ (z[t - 1], z[t - 2], ...) + noise, where z[t] is
     y[t] - mean - coefficients @ x[t] in the state of row t. Every parameter is that of the current state.
 
     `lags` is (states, order), with `std`; or (states, order, channels, channels), with `covariance`. The likelihood is
-    conditional on the first `order` rows of a sequence, and on those after a missing value.
+    conditional on the first `order` rows of a sequence, and on those after a missing value. Data in which gaps would
+    leave most rows unscored is refused.
     """
 
     feeds_back = True
+    cure_for_gaps = (
+        "Fill the gaps, or leave out their rows if they come at regular steps. Leave out a channel that is often "
+        "missing, or give each channel an Autoregressive of its own in a Joint. To ignore a stretch, make all its "
+        "values missing."
+    )
     lags: FloatArray
     intercept: Any = None
     mean: Any = None
@@ -101,11 +108,35 @@ class Autoregressive(Linear):
         levels, lags = self._weights[..., self._level_terms.columns], self._weights[..., self._lag_terms.columns]
         return np.concatenate([design.centred(levels), lags], axis=2)
 
+    def series(self, data: Data) -> Iterator[Series]:
+        yield Series(self._observed(data), 0, self.order)
+
+    def _with_past(self, y: FloatArray, data: Data) -> Array:
+        """Whether each row follows `order` complete rows of its sequence."""
+        return check_gaps(self, data, Series(y, 0, self.order))[0]
+
     def _table(self, data: Data) -> FloatArray:
         y, order, is_adjusted = self._observed(data), self.order, self.mean is not None
-        usable = with_past(y, data, order)
+        usable = self._with_past(y, data)
         x = self._inputs_of(data, any_seen(y) & (usable | is_adjusted)) if self._n_inputs else y[:, :0]
         return table_of(x, y, order, order * is_adjusted, usable)
+
+    def unscored_rows(self, data: Data) -> tuple[IntArray, FloatArray]:
+        """The observed rows on which the likelihood is conditional, and their regressors and responses.
+
+        The columns are those of the table that is scored, with NaN for what is missing or precedes the sequence.
+        """
+        y = self._observed(data)
+        rows = np.flatnonzero(any_seen(y) & ~self._with_past(y, data))
+        x = self._inputs_of(data, np.zeros(len(y), bool)) if self._n_inputs else y[:, :0]
+        starts = data.offsets[data.offsets.searchsorted(rows, "right") - 1]
+        earlier = rows[:, None] - np.arange(1, self.order + 1)
+        lagged = [
+            np.where((earlier >= starts[:, None])[..., None], values[np.maximum(earlier, 0)], np.nan)
+            for values in ([y] if self.mean is None else [y, x])
+        ]
+        flat = (values.reshape(len(rows), self.order * values.shape[2]) for values in lagged)
+        return rows, np.hstack([x[rows], *flat, y[rows]])
 
     def _recurrence(self, x: FloatArray, y: FloatArray) -> Recurrence:
         own = self._predictors(x, self._level_terms.packed(vars(self)))
@@ -132,7 +163,7 @@ class Autoregressive(Linear):
         starts, stops = whole.offsets[:-1], whole.offsets[1:]
         # In each sequence the complete rows run from `low` up to `first`, and those to come from `end` up to `stop`.
         ends = stops - outlook.future.lengths
-        firsts = np.maximum(starts, np.maximum.accumulate(rows * with_past(y, whole, self.order))[ends])
+        firsts = np.maximum(starts, np.maximum.accumulate(rows * self._with_past(y, whole))[ends])
         lows = np.where(firsts > starts, firsts - self.order, firsts)
         x = self._inputs_of(whole, rows >= np.repeat(firsts if self.mean is None else lows, whole.lengths))
         for low, first, end, stop in zip(lows, firsts, ends, stops, strict=True):

@@ -1,30 +1,10 @@
-"""Series that depend on their own earlier rows: looking back along them, and drawing them."""
-
-import math
+"""Series that depend on their own earlier rows: where they settle, and drawing them."""
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, IntArray
-from wonham.data import Data
-from wonham.engine.simd import Bytes, Floats, Ints, Kernel
+from wonham.arrays import FloatArray, IntArray
+from wonham.engine.simd import Floats, Ints, Kernel
 from wonham.errors import ModelError
-
-
-@Kernel
-def _mark(y: Floats, channels: int, offsets: Ints, order: int, has_past: Bytes) -> None:
-    for sequence in range(len(offsets) - 1):
-        run = 0
-        for row in range(offsets[sequence], offsets[sequence + 1]):
-            has_past[row], run = run >= order, run + 1
-            for channel in range(channels):
-                run = 0 if math.isnan(y[row * channels + channel]) else run
-
-
-def with_past(y: FloatArray, data: Data, order: int) -> Array:
-    """Whether each row follows `order` rows of its sequence that have no missing channel."""
-    has_past = np.empty(len(y), bool)
-    _mark.run(y, y.shape[1], np.ascontiguousarray(data.offsets, np.int64), order, has_past)
-    return has_past
 
 
 def companions(lags: FloatArray) -> FloatArray:

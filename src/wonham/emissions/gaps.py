@@ -1,0 +1,131 @@
+"""Missing values under an emission that looks back at earlier rows.
+
+The likelihood is conditional on the `order` rows after a missing value, so those rows are observed but not scored. A
+few gaps cost little. Gaps so close together that most of a stretch goes unscored are refused: the exact likelihood
+would have to follow every path of states through the stretch.
+
+The test is a running count, the backlog. It rises by 1 at each row that a gap leaves unscored, and falls by `_CREDIT`,
+down to 0, at each row that is scored.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from wonham.arrays import Array, FloatArray, IntArray
+from wonham.data import Data
+from wonham.emissions.base import Emission
+from wonham.emissions.combinators.composite import Composite
+from wonham.engine.chain import NO_INTS
+from wonham.engine.simd import Bytes, Floats, Ints, Kernel
+from wonham.errors import DataError
+
+_CREDIT = 3  # so the backlog grows where over three quarters of the observed rows go unscored
+_MOST_GAPS = 10  # the backlog may reach this many times order + 1
+_MOST_GAPS_IF_NONE_SCORED = 3  # times the order, in data of which no row at all is scored
+
+
+class Series(NamedTuple):
+    """Channels of the data that are scored together, given their last `order` rows."""
+
+    values: FloatArray  # [row, channel], contiguous
+    first_channel: int
+    order: int
+
+
+class Lagged(Emission, abstract=True):
+    """An emission that scores a row only if the rows just before it are observed."""
+
+    cure_for_gaps: str  # the end of the message that refuses them
+
+    def series(self, data: Data) -> Iterator[Series]:
+        """The groups of channels in which a missing value leaves the next rows unscored."""
+        raise NotImplementedError
+
+
+@Kernel
+def _scan(
+    y: Floats, channels: int, offsets: Ints, held: Ints, order: int, most: int, has_past: Bytes, counts: Ints
+) -> None:
+    """Fill in `has_past` and `counts`. The first `held` rows of each sequence were counted in an earlier call.
+
+    `counts` holds the backlog, the rows that are scored, those that gaps leave unscored, the infinite values, and the
+    row at which the backlog passed `most` or else the last unscored row.
+    """
+    backlog, scored, unscored, infinite, latest = counts[0], 0, 0, 0, 0
+    for sequence in range(len(offsets) - 1):
+        run, first = 0, offsets[sequence] + max(order, held[sequence] if len(held) else 0)
+        for row in range(offsets[sequence], offsets[sequence + 1]):
+            missing = 0
+            for channel in range(channels):
+                missing += math.isnan(y[row * channels + channel])
+                infinite += math.isinf(y[row * channels + channel])
+            has_past[row] = run >= order
+            if row >= first and missing < channels and backlog <= most:
+                if run >= order:
+                    backlog, scored = max(0, backlog - _CREDIT), scored + 1
+                else:
+                    backlog, unscored, latest = backlog + 1, unscored + 1, row
+            run = 0 if missing else run + 1
+    counts[0], counts[1], counts[2], counts[3], counts[4] = backlog, scored, unscored, infinite, latest
+
+
+def check_gaps(
+    emission: Lagged, data: Data, series: Series, backlog: int = 0, held: IntArray = NO_INTS
+) -> tuple[Array, int]:
+    """Return whether each row follows `order` complete rows of its sequence, and the backlog after the last row.
+
+    Raises a DataError for gaps that are too close together, and for an infinite value, which a row that is not scored
+    would otherwise hide.
+    """
+    y, _, order = series
+    has_past, counts, most = np.empty(len(y), bool), np.zeros(5, np.int64), _MOST_GAPS * (order + 1)
+    counts[0] = backlog
+    _scan.run(y, y.shape[1], np.ascontiguousarray(data.offsets, np.int64), held, order, most, has_past, counts)
+    backlog, scored, unscored, infinite, row = counts.tolist()
+    if infinite:
+        emission.check(data)
+    is_void = not scored and unscored > _MOST_GAPS_IF_NONE_SCORED * order
+    if backlog > most or (is_void and type(data) is Data and data.earlier is None and not data.is_fragment):
+        gap, channel = np.argwhere(np.isnan(y[row - order : row]))[-1]
+        earlier = "the row before it is" if order == 1 else f"the {order} rows before it are"
+        raise DataError(
+            f"The value at {data.place(row - order + gap, series.first_channel + channel)} is missing, and gaps come "
+            f"so often up to there that {'most' if scored else 'all'} of the rows between them would be ignored: a "
+            f"row is scored only if {earlier} complete. {emission.cure_for_gaps}"
+        )
+    return has_past, backlog
+
+
+class Backlog:
+    """Carries the count of unscored rows from one block of a stream to the next."""
+
+    def __init__(self, emission: Emission) -> None:
+        self._emission = emission
+        self._counts: dict[int, int] = {}  # for each series in turn
+
+    def check(self, window: Data, held: int | IntArray) -> None:
+        """Count the rows of `window` after the first `held` of each sequence, and refuse them as `check_gaps` does.
+
+        After a refusal the count starts afresh, so that the stream can go on once the gaps end.
+        """
+        if not self._emission.memory:
+            return
+        if not any(self._counts.values()) and not any(window.levels) and not np.isnan(window.values).any():
+            return
+        before, self._counts = self._counts, {}
+        skipped = np.full(window.n_sequences, held, np.int64)
+        self._counts = {
+            number: check_gaps(part, rows, series, before.get(number, 0), skipped)[1]
+            for number, (part, rows, series) in enumerate(_all_series(self._emission, window))
+        }
+
+
+def _all_series(emission: Emission, data: Data) -> Iterator[tuple[Lagged, Data, Series]]:
+    if isinstance(emission, Lagged):
+        yield from ((emission, data, series) for series in emission.series(data))
+    elif isinstance(emission, Composite):
+        for child, share in emission._children_observing(data):
+            yield from _all_series(child, share)
