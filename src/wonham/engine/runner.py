@@ -19,6 +19,7 @@ _MOST_STATES_IN_LANES = 4096  # beyond it their history takes too much memory
 _MOST_TASKS = 64
 _TASK_SECONDS = 100e-6  # to start one
 _LONGEST_CALL = 30e-3  # of a kernel, so that Ctrl-C is noticed
+_TABLE_ROWS = 2**15  # in one call on a varying chain, unless a single group of pieces has more
 
 
 def row_seconds(size: Size, lanes: bool = False, backward: bool = False) -> float:
@@ -94,6 +95,8 @@ def _task(
 ) -> Iterator[None]:
     lengths = pieces.lengths[part]
     calls = len(part) * int(lengths[0]) * row_seconds(trellis.chain.size, lanes, out.backward) / _LONGEST_CALL
+    if trellis.chain.varying:  # a call holds the matrices of all its rows, and tasks grow with the data
+        calls = max(calls, int(lengths.sum()) / _TABLE_ROWS)
     for call in _split(lengths, calls, LANES if lanes else 1):
         run_kernel(recursion, trellis, pieces, part[call], seams, out, totals, int(lengths[call][0]), lanes)
         yield
