@@ -3,13 +3,13 @@
 import json
 import math
 import pickle
-import tracemalloc
 from datetime import date
 
 import numpy as np
 import oracles
 import pytest
 from continuous_oracles import check_gradient, check_verbs, generator_of, log_matrices, random_generator
+from memory import peak_of
 from numpy.testing import assert_allclose, assert_array_equal
 from places import SAVED
 from problems import assert_close_laws, assert_close_logs
@@ -167,14 +167,20 @@ def test_a_grid_is_a_fixed_chain_unless_it_is_uneven_beyond_rounding():
 
 
 def test_memory_does_not_grow_with_the_number_of_distinct_gaps():
-    model, peaks = wh.HMM(wh.Rates(Q), LEVELS), []
-    for rows in (500_000, 1_500_000):
-        data = wh.Data(np.zeros(rows), times=stamps("distinct", rows))
-        tracemalloc.start()
-        model.log_likelihood(data)
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
-    assert peaks[1] < 1.25 * peaks[0] + 2**20
+    """Each thread holds the matrices of one call. How many hold theirs at once is up to the system's scheduler."""
+    model = wh.HMM(wh.Rates(Q), LEVELS)
+
+    def peak(rows, threads):
+        data, previous = wh.Data(np.zeros(rows), times=stamps("distinct", rows)), wh.set_threads(threads)
+        try:
+            return peak_of(lambda: model.log_likelihood(data))
+        finally:
+            wh.set_threads(previous)
+
+    most = 1.25 * peak(500_000, 1) + 2**20
+    assert peak(1_500_000, 1) < most
+    assert peak(4_500_000, 1) < most
+    assert peak(4_500_000, 2) < 2 * most
 
 
 @pytest.mark.parametrize(
