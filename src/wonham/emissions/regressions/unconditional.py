@@ -20,10 +20,12 @@ from wonham.emissions.families.gaussian import LOG_ROOT_2PI
 from wonham.emissions.numerics.covariances import triangular_inverse
 from wonham.emissions.regressions.autoregressive import Autoregressive
 from wonham.emissions.regressions.linear import LinearStatistics
+from wonham.emissions.training import Tally, Training
 from wonham.engine.chain import Chain
 from wonham.engine.combined import Part, product_scorer
 from wonham.engine.evidence import Scorer
 from wonham.engine.scorers import table_scorer
+from wonham.parameters.domains import REAL, Parameter
 
 _LEAST_VARIANCE = 1e-12  # as a share of a column's own, so that rounding leaves the covariance positive definite
 
@@ -88,6 +90,21 @@ class Unconditional(Emission, abstract=True):
         picks[rows] = np.arange(len(rows))
         width = table.shape[1]
         return product_scorer([Part(scorer, 0, width, 0), Part(scores, width, 1, 0)]), np.column_stack([table, picks])
+
+    # A fit's machinery takes it over the data, whether that is in memory or in partitions. Nothing is learnt.
+
+    def training(self, data: Data) -> Training:
+        scorer, table = self.evidence(data, True)
+        return Training(table, extra=(scorer, self.autoregression._observed(data)))
+
+    def parameters(self, training: Training) -> dict[str, Parameter]:
+        return {"mean": Parameter(self.mean, REAL, held=True)}
+
+    def tally(self, training: Training) -> Tally:
+        return Tally(training.extra[0], training.values)
+
+    def features(self, training: Training) -> FloatArray:
+        return training.extra[1]
 
     def _log_densities(self, table: FloatArray) -> FloatArray:
         """[row, state]: the log-density of the channels that are observed, given the regressors that are."""

@@ -5,10 +5,10 @@ import numpy as np
 from wonham.arrays import Array, IntArray
 from wonham.data import Data
 from wonham.data.covariates import first_rows
-from wonham.emissions import Emission
+from wonham.emissions import Categorical, Emission, Joint
 from wonham.engine.rowwise import row_scores
 from wonham.errors import DataError
-from wonham.names import Names
+from wonham.names import Names, listed
 
 _DECISIVE = 14.0  # nats, or a million to one: a fit leaves a probability near 0, never at it
 
@@ -39,3 +39,41 @@ def check_entries(exact: IntArray, data: Data, emission: Emission, states: Names
             f"The observation at {data.place(is_open.argmax())} does not tell whether state {name!r} has been "
             "entered, as exact= needs. Give that state a symbol of its own, or give the rows labels."
         )
+
+
+def with_own_symbols(exact: IntArray, data: Data, emission: Emission, states: Names, enters: Array) -> Emission:
+    """The emission for a search to start from, in which the exact states emit symbols that no other state does.
+
+    Those are the symbols that only ever end a sequence. `enters[i, e]` says whether state i can jump to the exact state
+    e. If the data has no such symbols, the emission is returned as it is.
+    """
+    if isinstance(emission, Joint):
+        parts = [with_own_symbols(exact, own, part, states, enters) for part, own in emission._children_observing(data)]
+        return emission._with_children(parts)
+    if not isinstance(emission, Categorical) or not len(final := _final_symbols(data, emission)):
+        return emission
+    symbols = [emission.symbols[code] for code in final]
+    named = [emission.alphabet.find(states.names[state]) for state in exact]
+    if not states.is_default and set(named) <= set(final.tolist()):
+        final = np.array(named)
+    elif len(final) < len(exact):
+        return emission
+    elif len(final) > len(exact) or not ((enters == enters[:, :1]).all() or str not in map(type, symbols)):
+        raise DataError(
+            f"The symbols {listed(symbols)} only ever end a sequence, and it is not clear which of them shows an entry "
+            "to which exact state. Name those states after their symbols with states=, or give the rows labels."
+        )
+    shares = emission.probabilities.copy()
+    shares[exact] = shares[:, final] = 0.0
+    shares[exact, final] = 1.0
+    totals = shares.sum(axis=1, keepdims=True)
+    return emission.replaced({"probabilities": shares / totals}).checked() if totals.all() else emission
+
+
+def _final_symbols(data: Data, emission: Categorical) -> IntArray:
+    """The codes of the symbols that occur, and after which nothing is ever observed in the same sequence."""
+    codes, count = data.codes(emission.alphabet), len(emission.symbols)
+    rows = np.flatnonzero(codes < count)
+    sequences, codes = data.offsets.searchsorted(rows, "right"), codes[rows]
+    followed = np.bincount(codes[:-1][sequences[:-1] == sequences[1:]], minlength=count)
+    return np.flatnonzero((np.bincount(codes, minlength=count) > 0) & (followed == 0))

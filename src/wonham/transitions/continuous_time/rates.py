@@ -27,7 +27,7 @@ from wonham.parameters.checks import most_rows, numbers, whole_number
 from wonham.parameters.constraints import Update
 from wonham.parameters.domains import MULTIPLE, NON_NEGATIVE, REAL, Parameter, Pivot
 from wonham.transitions.base import Dynamics, Start
-from wonham.transitions.continuous_time.entries import check_entries, present
+from wonham.transitions.continuous_time.entries import check_entries, present, with_own_symbols
 from wonham.transitions.continuous_time.generator import allowed_jumps, checked_effects, exact_states, jump_rates
 from wonham.transitions.continuous_time.matrix_exponential import reachable
 from wonham.transitions.continuous_time.passage import Flow, Passage, Passages, Totals
@@ -208,6 +208,13 @@ class Rates(Dynamics):
         check_independent(rows, names or range(count))
         slopes = np.zeros((states, states, count))
         return cls(generator, unit=unit, exact=exact, coefficients=slopes, centre=rows.mean(axis=0), inputs=names)
+
+    def neutral_emission(self, emission: Emission, data: Data, states: Names) -> Emission:
+        """Rows without labels must show the entries to exact states, so those states get symbols of their own."""
+        exact, labels = self.flow.exact, data.label_codes(states)
+        if not len(exact) or (labels is not None and (labels[present(data)] < len(states)).all()):
+            return emission
+        return with_own_symbols(exact, data, emission, states, self.flow.rates[:, exact] > 0)
 
     def parameters(self, course: Schedule) -> dict[str, Parameter]:
         # In this unit each row adds about 1 to the information, as it does for other parameters.
