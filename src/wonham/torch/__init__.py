@@ -7,18 +7,26 @@ import numpy as np
 
 from wonham.arrays import Array, IntArray
 from wonham.errors import DataError, ModelError
+from wonham.tensors import untraced
 from wonham.torch.checks import check_chain, check_values, lengths_of
 from wonham.torch.derivatives import Batch
 from wonham.torch.zeros import gradients
 
 try:
     import torch
+    from torch.autograd.forward_ad import unpack_dual
 except ImportError as error:
-    raise ImportError("wonham.torch needs PyTorch: pip install 'wonham[torch]'") from error
+    raise ImportError("wonham.torch needs PyTorch: pip install torch") from error
 
 __all__ = ["log_likelihood"]
 
+_REVERSE_ONLY = (
+    "wonham.torch.log_likelihood has only a reverse-mode first derivative, and works under neither dual tensors nor "
+    "the transforms of torch.func (jvp, jacfwd, grad, vmap). Use backward() or torch.autograd.grad."
+)
 
+
+@untraced
 def log_likelihood(initial: Any, transition: Any, scores: Any, lengths: Any = None) -> torch.Tensor:
     """log P(each sequence), differentiable once in `initial`, `transition` and `scores`.
 
@@ -60,7 +68,11 @@ def _result_type(tensors: list[torch.Tensor]) -> torch.dtype:
 
 
 def _array(tensor: torch.Tensor) -> Array:
-    return (tensor if tensor.dtype in (torch.float32, torch.float64) else tensor.double()).numpy(force=True)
+    """The values alone, so a tensor that carries a tangent is refused: its derivative would come out as zero."""
+    values = tensor.detach()  # under a transform of torch.func this is a wrapper
+    if unpack_dual(tensor).tangent is not None or torch.func.debug_unwrap(values) is not values:
+        raise RuntimeError(_REVERSE_ONLY)
+    return (values if values.dtype in (torch.float32, torch.float64) else values.double()).resolve_neg().numpy()
 
 
 def _batch(initial: Array, transition: Array, scores: Array, lengths: Any) -> tuple[Batch, IntArray | None]:
@@ -96,11 +108,12 @@ class _LogLikelihood(torch.autograd.Function):
         return torch.tensor(context.posterior.log_likelihoods.reshape(shape), dtype=dtype)
 
     @staticmethod
+    @untraced
     def backward(context: Any, upstream: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         if torch.is_grad_enabled():  # PyTorch's own guard would let a Hessian come out as zeros
             raise RuntimeError("wonham.torch.log_likelihood has no second derivative; leave out create_graph=True.")
         initial, transition, scores = context.saved_tensors
-        weights = upstream.numpy().astype(np.float64).reshape(-1)
+        weights = _array(upstream).astype(np.float64).reshape(-1)
         firsts, moves, laws, met_zeros = gradients(context.posterior, weights, initial.requires_grad)
         if moves is not None and moves.ndim > 2:
             moves = moves.reshape(*scores.shape, scores.shape[-1])
