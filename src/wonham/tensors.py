@@ -28,10 +28,10 @@ def detached(given: Any, refusal: type[Exception]) -> Any:
 
 
 def _begins_with(items: Any, kind: type) -> bool:
-    """Whether the first row of a nested list holds one of this kind. To search every row would slow long lists."""
+    """Whether a list, nested or not, has one of this kind near its start. A full search would be slow."""
     while items and isinstance(items[0], list | tuple):
         items = items[0]
-    return any(issubclass(found, kind) for found in set(map(type, items)))
+    return any(issubclass(found, kind) for found in set(map(type, items[:16])))
 
 
 def untraced(function: _F) -> _F:

@@ -7,8 +7,8 @@ from torch.func import grad, hessian, jacfwd, jvp, vmap
 
 from wonham.torch import log_likelihood
 
-# PyTorch's own modules use what it has deprecated.
-pytestmark = pytest.mark.filterwarnings(r"ignore:.*torch\.jit\.script")
+# PyTorch's own modules use what it has deprecated, and its compiler looks at `.grad` wherever a graph breaks.
+pytestmark = pytest.mark.filterwarnings(r"ignore:.*(torch\.jit\.script|not a leaf Tensor)")
 
 
 def arguments(dtype=torch.float64):

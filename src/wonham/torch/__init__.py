@@ -70,7 +70,8 @@ def _result_type(tensors: list[torch.Tensor]) -> torch.dtype:
 def _array(tensor: torch.Tensor) -> Array:
     """The values alone, so a tensor that carries a tangent is refused: its derivative would come out as zero."""
     values = tensor.detach()  # under a transform of torch.func this is a wrapper
-    if unpack_dual(tensor).tangent is not None or torch.func.debug_unwrap(values) is not values:
+    _, tangent = unpack_dual(tensor)  # type: ignore[no-untyped-call]
+    if tangent is not None or torch.func.debug_unwrap(values) is not values:
         raise RuntimeError(_REVERSE_ONLY)
     return (values if values.dtype in (torch.float32, torch.float64) else values.double()).resolve_neg().numpy()
 
