@@ -8,7 +8,7 @@ from wonham.arrays import FloatArray
 from wonham.data import Data
 from wonham.emissions.numerics.channels import by_state, first_channel, layout_of
 from wonham.emissions.sizes import require_room
-from wonham.emissions.training import LEAST_SPREAD, Tally, Training, Weighted, moments_of, with_gaps
+from wonham.emissions.training import Tally, Training, Weighted, least_spreads, moments_of, robust_spreads, with_gaps
 from wonham.emissions.univariate import Univariate, check_support
 from wonham.engine.scorers import counting, given_scorer, table_scorer
 from wonham.errors import ModelError
@@ -21,7 +21,7 @@ _SHAPE = POSITIVE._replace(description="a finite number above 0")
 Real: TypeAlias = Annotated[Any, REAL]
 """A parameter that is any number, in the data's units."""
 Positive: TypeAlias = Annotated[Any, POSITIVE]
-"""A spread above 0, in the data's units. Near 0 the state has collapsed."""
+"""A spread above 0, in the data's units. A fit keeps it above the data's resolution."""
 Shape: TypeAlias = Annotated[Any, _SHAPE]
 """A parameter above 0 that is the same in any units of the data."""
 NonNegative: TypeAlias = Annotated[Any, NON_NEGATIVE]
@@ -67,23 +67,27 @@ class Family(Univariate, abstract=True):
 
     def training(self, data: Data) -> Training:
         values = super().training(data).values
-        spread = moments_of(data, values, self.support is not COUNT)[1].reshape(self.layout[1:])
-        if self.support is not COUNT or self.channels > 1:
-            return Training(values.astype(np.float64, copy=False), spread)
+        spreads, shape = moments_of(data, values, self.support is not COUNT)[1], self.layout[1:]
+        spread = spreads.reshape(shape)
+        if self.support is not COUNT:
+            unit, floor = robust_spreads(data, values, spreads), least_spreads(data, values, spreads)
+            values = values.astype(np.float64, copy=False)
+            return Training(values, spread, unit=unit.reshape(shape), floor=floor.reshape(shape))
+        if self.channels > 1:
+            return Training(values.astype(np.float64, copy=False), spread, unit=spread)
         distinct = np.unique(values[values == values])
         codes = with_gaps(np.searchsorted(distinct, values).astype(np.int32), len(distinct))
-        return Training(codes, spread, distinct.astype(np.float64)[:, None])
+        return Training(codes, spread, distinct.astype(np.float64)[:, None], unit=spread)
 
     def parameters(self, training: Training) -> dict[str, Parameter]:
         """By default a real parameter has the data's units, and a positive one may collapse as a scale does."""
         parameters = {}
         for name, domain in self.domains.items():
             if domain is POSITIVE and self.support is not COUNT:
-                low = LEAST_SPREAD * training.spread
-                parameters[name] = Parameter(getattr(self, name), domain, low=low, collapses=True)
+                parameters[name] = Parameter(getattr(self, name), domain, low=training.floor, collapses=True)
             elif domain.link:
                 in_units = domain in (REAL, NON_NEGATIVE)
-                parameters[name] = Parameter(getattr(self, name), domain, training.spread if in_units else 1.0)
+                parameters[name] = Parameter(getattr(self, name), domain, training.unit if in_units else 1.0)
         return parameters
 
     def tally(self, training: Training) -> Tally:

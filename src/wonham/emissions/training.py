@@ -1,5 +1,6 @@
 """What an emission keeps of the data during a fit, and the statistics that any family can learn from."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,19 +10,26 @@ from wonham.data import Data
 from wonham.engine.evidence import Scorer
 from wonham.errors import DataError
 
-# A fitted spread stays above this share of the data's, where the likelihood would be unbounded.
+# Where the data shows no resolution, a fitted spread stays above this share of the data's.
 LEAST_SPREAD = 1e-7
 # A row's weight below this may be the engine's floor, which a vast term must not make count.
 NO_WEIGHT = 1e-50
+
+_SAMPLED_ROWS = 2**16  # from which quantiles and the resolution are judged
+_ARITHMETIC_ERROR = 1e-10  # of the data's spread; values so close are one value, as 0.1 + 0.2 and 0.3 are
+_FEWEST_STEPS, _SAME_STEP = 3, 1.02  # so many gaps of the smallest size show a grid; the slack is for float32
+_VAST = 100  # a standard deviation this many times the spread of most rows is ruled by outliers
 
 
 class Training(NamedTuple):
     """Worked out once for a fit."""
 
     values: Array  # (rows, channels), as the scorer reads them
-    spread: Any = 1.0  # of each channel: the unit of the parameters that have the data's units
+    spread: Any = 1.0  # each channel's standard deviation
     distinct: Array | None = None  # if `values` are codes, a column of the numbers that they stand for
     extra: Any = None  # a family's own
+    unit: Any = 1.0  # of the parameters that have the data's units; see `robust_spreads`
+    floor: Any = LEAST_SPREAD  # of a fitted standard deviation in each channel; see `least_spreads`
 
 
 class Tally(NamedTuple):
@@ -70,3 +78,78 @@ def moments_of(data: Data, values: Array, must_vary: bool = True) -> tuple[Float
             raise DataError(f"{name} is constant at {column[0]:.12g}, so its spread cannot be fitted. Leave it out.")
         means[channel], spreads[channel] = column.mean(), 1.0 if constant else column.std()
     return means, spreads
+
+
+def _sample(column: Array) -> FloatArray:
+    """A bounded number of the values that are present, in rising order."""
+    some = column[:: 1 + len(column) // _SAMPLED_ROWS]
+    return np.sort(some[np.isfinite(some)]).astype(np.float64, copy=False)
+
+
+def _median_and_deviation(ordered: FloatArray, level: float = 0.5) -> tuple[float, float]:
+    """The median, and a quantile of the other values' distances from it. That is infinite if there are no others."""
+    median = ordered[len(ordered) // 2] if len(ordered) else 0.0
+    if not len(distances := np.abs(ordered[ordered != median] - median)):
+        return median, math.inf
+    rank = int(level * (len(distances) - 1))
+    return median, np.partition(distances, rank)[rank]
+
+
+def robust_spreads(data: Data, values: Array, spreads: FloatArray) -> FloatArray:
+    """Each channel's standard deviation from `spreads` or, where a few vast values rule it, the spread of the rest."""
+    if data.is_fragment:
+        return spreads
+    most = np.array([_median_and_deviation(_sample(column), 0.9)[1] for column in values.T])
+    return np.where(spreads > _VAST * most, most, spreads)
+
+
+def least_spreads(data: Data, values: Array, spreads: FloatArray) -> FloatArray:
+    """For each channel, the floor on a fitted standard deviation, which bounds the likelihood of a repeated value.
+
+    On a grid it is that of the rounding error, step / sqrt(12). Other values, and those too few to show a grid, are
+    taken as exact: the floor is `LEAST_SPREAD` of the range of their densest quarter. Outliers move neither.
+    The standard deviations `spreads` stand in for a fragment, and for a sample that holds only one value.
+    """
+    floors = LEAST_SPREAD * spreads
+    for channel, column in enumerate(() if data.is_fragment else values.T):
+        if len(distinct := np.unique(_sample(column))) < 2:
+            continue
+        error = _ARITHMETIC_ERROR * _median_and_deviation(distinct)[1]
+        gaps = np.diff(distinct)
+        step = gaps.min(where=gaps > error, initial=math.inf)
+        if np.count_nonzero((gaps >= step) & (gaps < _SAME_STEP * step)) >= _FEWEST_STEPS:
+            floors[channel] = step / math.sqrt(12)
+        else:
+            quarter = max(1, len(distinct) // 4)
+            floors[channel] = max(LEAST_SPREAD * (distinct[quarter:] - distinct[:-quarter]).min(), error)
+    return floors
+
+
+def least_relative_spread(training: Training, least: Any = LEAST_SPREAD) -> FloatArray:
+    """The floor on a positive family's standard deviation over its mean, and at least `least`.
+
+    It is taken at the largest value, so that it is too high for no state.
+    """
+    largest = np.fmax.reduce(training.values, axis=0, initial=0.0).reshape(np.shape(training.floor))
+    return np.maximum(training.floor / np.where(largest > 0, largest, np.inf), least)
+
+
+def with_outliers_drawn_in(features: FloatArray) -> FloatArray:
+    """Columns that vast values rule are put on a logarithmic scale far out, so that the other rows still differ."""
+    drawn = features
+    for channel, column in enumerate(features.T):
+        median, deviation = _median_and_deviation(_sample(column))
+        if deviation < math.inf and np.nanstd(column) > _VAST * deviation:
+            drawn = features.copy() if drawn is features else drawn
+            drawn[:, channel] = np.arcsinh((column - median) / (3 * deviation))
+    return drawn
+
+
+def standardised(features: FloatArray) -> FloatArray:
+    """For clustering: each column has mean 0 and variance 1, with outliers drawn in and 0 where a value is missing."""
+    features = with_outliers_drawn_in(features)
+    present = ~np.isnan(features)
+    counts = np.maximum(present.sum(axis=0), 1)
+    centred = np.where(present, features - np.where(present, features, 0.0).sum(axis=0) / counts, 0.0)
+    spread = np.sqrt((centred**2).sum(axis=0) / counts)
+    return centred / np.where(spread > 0, spread, 1.0)

@@ -7,6 +7,7 @@ from itertools import count
 import numpy as np
 
 from wonham.arrays import FloatArray, IntArray
+from wonham.emissions.training import standardised
 
 _SAMPLED_ROWS = 600
 _LLOYD_STEPS = 4
@@ -17,11 +18,7 @@ class Views:
     """The emission's features, standardised, as they are and averaged over time."""
 
     def __init__(self, features: FloatArray) -> None:
-        present = ~np.isnan(features)
-        counts = np.maximum(present.sum(axis=0), 1)
-        centred = np.where(present, features - np.where(present, features, 0.0).sum(axis=0) / counts, 0.0)
-        spread = np.sqrt((centred**2).sum(axis=0) / counts)
-        self.levels = np.clip(centred / np.where(spread > 0, spread, 1.0), -_CLIP, _CLIP)
+        self.levels = np.clip(standardised(features), -_CLIP, _CLIP)
         self.features, self.rows = features, len(features)
         self.view = cache(partial(_view, self.levels))
 

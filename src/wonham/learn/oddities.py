@@ -13,6 +13,7 @@ from wonham.data import Data
 from wonham.data.excerpt import cut
 from wonham.data.joining import joined, rows_of
 from wonham.data.partitioned import Partitioned
+from wonham.emissions.training import with_outliers_drawn_in
 from wonham.partitions.inference import Rows, Solved
 from wonham.process import Process
 
@@ -35,6 +36,7 @@ def oddest(features: FloatArray, states: IntArray) -> Oddity | None:
     """The windows of rows that would gain the most from a Gaussian of their own, in place of their states'."""
     if len(states) < _FEWEST_ROWS or not features.size:
         return None
+    features = with_outliers_drawn_in(features)
     found, by_width = None, list(_gains(features[:, 0], states))
     for column in features.T[1:]:
         for total, gains in zip(by_width, _gains(column, states), strict=True):

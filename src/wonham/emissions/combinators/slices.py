@@ -6,18 +6,12 @@ import numpy as np
 
 from wonham.arrays import FloatArray, IntArray
 from wonham.emissions.base import Emission
-from wonham.emissions.training import Training
+from wonham.emissions.training import Training, standardised
 from wonham.engine.rowwise import row_statistics
 from wonham.parameters.constraints import Block, Update
 
 _BY_DISTANCE = 0.25  # the share of starts whose components differ in spread, not in place
 _ROUGH_STEPS = 12
-
-
-def _standardised(features: FloatArray) -> FloatArray:
-    present = ~np.isnan(features)
-    centred = np.where(present, features - np.nansum(features, axis=0) / np.maximum(present.sum(axis=0), 1), 0.0)
-    return centred / np.where((spread := centred.std(axis=0)) > 0, spread, 1.0)
 
 
 def _slices(points: FloatArray, count: int, random: np.random.Generator) -> IntArray:
@@ -31,7 +25,7 @@ def _slices(points: FloatArray, count: int, random: np.random.Generator) -> IntA
 
 def sliced(features: FloatArray, states: IntArray, count: int, random: np.random.Generator) -> IntArray:
     """Each row's slice, of the `count` into which its state's rows are cut."""
-    points, slices = _standardised(features), np.zeros(len(states), np.int64)
+    points, slices = standardised(features), np.zeros(len(states), np.int64)
     for state in np.unique(states):
         rows = np.flatnonzero(states == state)
         slices[rows] = _slices(points[rows], count, random)

@@ -86,7 +86,9 @@ class Beta(Summarised):
         return {"a": mean * total, "b": (1 - mean) * total}
 
     def parameters(self, training: Training) -> dict[str, Parameter]:
-        return {name: Parameter(getattr(self, name), POSITIVE, high=LEAST_SPREAD**-2, collapses=True) for name in "ab"}
+        # With both shapes at this limit, the standard deviation is at its floor.
+        high = np.maximum(training.floor, LEAST_SPREAD) ** -2 / 8
+        return {name: Parameter(getattr(self, name), POSITIVE, high=high, collapses=True) for name in "ab"}
 
     def summary(self, weight: FloatArray, *means: FloatArray) -> _Summary:
         mean = np.where(weight > 0, np.clip(means[0], *_INSIDE), 0.5)
@@ -103,8 +105,10 @@ class Beta(Summarised):
     def maximised(self, statistics: _Summary, update: Update) -> dict[str, FloatArray] | None:
         if any(update.block(name).size < self.a.size for name in "ab"):
             return None
-        shapes = zip("ab", _shapes_for(statistics.mean, statistics.gaps), strict=True)
-        found = {name: update.block(name).settled(values) for name, values in shapes}
+        shapes = _shapes_for(statistics.mean, statistics.gaps)
+        # Cutting only the larger shape down to the limit would move the mean.
+        shapes /= np.maximum(shapes.max(axis=0) / update.block("a").high, 1.0)
+        found = {name: update.block(name).settled(values) for name, values in zip("ab", shapes, strict=True)}
         better = self.replaced(found).heights(statistics) > self.heights(statistics)
         return {name: np.where(better, values, getattr(self, name)) for name, values in found.items()}
 

@@ -51,10 +51,11 @@ class Exponential(Summarised):
         return {"rate": 1 / mean}
 
     def parameters(self, training: Training) -> dict[str, Parameter]:
-        """Only exact zeros can draw a state so far below the shortest wait."""
+        """Only exact zeros can draw a state's mean so far below the shortest wait."""
         shortest = np.min(training.values, axis=0, where=training.values > 0, initial=np.inf).reshape(self.layout[1:])
         shortest = np.where(shortest < np.inf, shortest, 0.0)  # a feed may begin with none
-        return {"rate": Parameter(self.rate, POSITIVE, high=1e3 / np.maximum(shortest, 1e-290), collapses=True)}
+        least_mean = np.maximum(np.minimum(training.floor, shortest / 2), 1e-290)
+        return {"rate": Parameter(self.rate, POSITIVE, high=1 / least_mean, collapses=True)}
 
     def summary(self, weight: FloatArray, *means: FloatArray) -> tuple[FloatArray, FloatArray]:
         return weight, means[0]

@@ -10,7 +10,7 @@ from wonham.emissions.family import Positive, Shape
 from wonham.emissions.numerics.channels import by_state
 from wonham.emissions.numerics.elementwise import log_gap
 from wonham.emissions.numerics.stirling import log_poisson
-from wonham.emissions.training import LEAST_SPREAD, Training
+from wonham.emissions.training import Training, least_relative_spread
 from wonham.engine.simd import inline
 from wonham.parameters.constraints import Update
 from wonham.parameters.domains import POSITIVE, Parameter
@@ -79,8 +79,8 @@ class Gamma(Summarised):
 
     def parameters(self, training: Training) -> dict[str, Parameter]:
         return {
-            "shape": Parameter(self.shape, POSITIVE, high=LEAST_SPREAD**-2, collapses=True),
-            "scale": Parameter(self.scale, POSITIVE, training.spread),
+            "shape": Parameter(self.shape, POSITIVE, high=least_relative_spread(training) ** -2, collapses=True),
+            "scale": Parameter(self.scale, POSITIVE, training.unit),
         }
 
     def summary(self, weight: FloatArray, *means: FloatArray) -> _Summary:

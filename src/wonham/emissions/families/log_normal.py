@@ -10,7 +10,7 @@ from wonham.emissions.compiled import Constants, Formula, Summarised
 from wonham.emissions.family import Real, Shape
 from wonham.emissions.numerics.channels import by_state, first_channel
 from wonham.emissions.numerics.elementwise import log
-from wonham.emissions.training import LEAST_SPREAD, Training
+from wonham.emissions.training import LEAST_SPREAD, Training, least_relative_spread
 from wonham.engine.simd import inline
 from wonham.parameters.constraints import Update
 from wonham.parameters.domains import POSITIVE, Parameter
@@ -69,9 +69,10 @@ class LogNormal(Summarised):
     def parameters(self, training: Training) -> dict[str, Parameter]:
         present = (logs[logs == logs] for logs in self.features(training).T)
         spread = np.reshape([logs.std() if len(logs) else 1.0 for logs in present], self.layout[1:])
+        low = least_relative_spread(training, LEAST_SPREAD * np.minimum(spread, 1.0))
         return {
             "mu": Parameter(self.mu, self.domains["mu"], spread),
-            "sigma": Parameter(self.sigma, POSITIVE, low=LEAST_SPREAD * spread, collapses=True),
+            "sigma": Parameter(self.sigma, POSITIVE, low=low, collapses=True),
         }
 
     def summary(self, weight: FloatArray, *means: FloatArray) -> _Summary:

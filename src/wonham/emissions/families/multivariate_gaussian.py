@@ -19,7 +19,7 @@ from wonham.emissions.numerics.covariances import (
     triangular_inverse,
 )
 from wonham.emissions.sizes import require_entries, with_room
-from wonham.emissions.training import Tally, Training, moments_of
+from wonham.emissions.training import Tally, Training, least_spreads, moments_of, robust_spreads
 from wonham.emissions.univariate import check_support
 from wonham.engine.evidence import Scorer
 from wonham.engine.normal import MOST_CHANNELS, normal_scorer
@@ -118,12 +118,15 @@ class MultivariateGaussian(ScoredInPlace):
         spread = moments_of(data, values)[1]
         if not data.is_fragment:
             check_rank(data, values, spread)
-        return Training(values, spread)
+        return Training(
+            values, spread, unit=robust_spreads(data, values, spread), floor=least_spreads(data, values, spread)
+        )
 
     def parameters(self, training: Training) -> dict[str, Parameter]:
+        low = np.maximum((training.floor / training.unit) ** 2, _LEAST_VARIANCE).min()
         return {
-            "mean": Parameter(self.mean, REAL, training.spread),
-            "covariance": Parameter(self.covariance, COVARIANCE, training.spread, _LEAST_VARIANCE, collapses=True),
+            "mean": Parameter(self.mean, REAL, training.unit),
+            "covariance": Parameter(self.covariance, COVARIANCE, training.unit, low, collapses=True),
         }
 
     def tally(self, training: Training) -> Tally:

@@ -28,7 +28,7 @@ class Proportions(Emission, abstract=True):
         return self.probabilities.size
 
     def parameters(self, training: Training) -> dict[str, Parameter]:
-        return {"probabilities": Parameter(self.probabilities, LAW)}
+        return {"probabilities": Parameter(self.probabilities, LAW, labels=getattr(self, "symbols", None))}
 
     def expected(self, statistics: FloatArray) -> FloatArray:
         return (statistics * np.log(above_zero(self.probabilities))).sum(axis=1)

@@ -102,8 +102,8 @@ class StudentT(Compiled):
         training = super().training(data)
         if data.is_fragment:
             return training._replace(extra=0.0)
-        median, spread = _bulk(training.values, training.spread)
-        return training._replace(spread=spread.reshape(self.layout[1:]), extra=median)
+        median, spread = _bulk(training.values, training.unit)
+        return training._replace(unit=spread.reshape(self.layout[1:]), extra=median)
 
     def parameters(self, training: Training) -> dict[str, Parameter]:
         return super().parameters(training) | {"df": Parameter(self.df, POSITIVE, 1.0, *_DF)}
@@ -136,7 +136,7 @@ class StudentT(Compiled):
 
     def features(self, training: Training) -> FloatArray:
         """Outliers are drawn in, or each would be a cluster of its own."""
-        return np.arcsinh((training.values - training.extra) / (2 * training.spread))
+        return np.arcsinh((training.values - training.extra) / (2 * training.unit))
 
     def ranks(self) -> FloatArray:
         return first_channel(self.location)

@@ -116,7 +116,8 @@ class VonMises(Summarised):
         return {"mean": wrapped(mean), "concentration": 0.1}
 
     def parameters(self, training: Training) -> dict[str, Parameter]:
-        concentration = Parameter(self.concentration, NON_NEGATIVE, high=LEAST_SPREAD**-2, collapses=True)
+        high = np.maximum(training.floor, LEAST_SPREAD) ** -2
+        concentration = Parameter(self.concentration, NON_NEGATIVE, high=high, collapses=True)
         return {"mean": Parameter(self.mean, ANGLE), "concentration": concentration}
 
     def summary(self, weight: FloatArray, *means: FloatArray) -> _Summary:

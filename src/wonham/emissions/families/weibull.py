@@ -11,7 +11,7 @@ from wonham.emissions.family import Positive, Shape
 from wonham.emissions.numerics.channels import by_state
 from wonham.emissions.numerics.elementwise import exp, log
 from wonham.emissions.numerics.newton import newton_ascent
-from wonham.emissions.training import LEAST_SPREAD, NO_WEIGHT, Training, Weighted
+from wonham.emissions.training import NO_WEIGHT, Training, Weighted, least_relative_spread
 from wonham.engine.simd import inline
 from wonham.parameters.constraints import Update
 from wonham.parameters.domains import POSITIVE, Parameter
@@ -69,9 +69,11 @@ class Weibull(Compiled):
         return {"shape": 1.0, "scale": mean}
 
     def parameters(self, training: Training) -> dict[str, Parameter]:
+        # For a large shape, the standard deviation over the mean is pi / sqrt(6) / shape.
+        high = np.pi / np.sqrt(6) / least_relative_spread(training)
         return {
-            "shape": Parameter(self.shape, POSITIVE, high=1 / LEAST_SPREAD, collapses=True),
-            "scale": Parameter(self.scale, POSITIVE, training.spread),
+            "shape": Parameter(self.shape, POSITIVE, high=high, collapses=True),
+            "scale": Parameter(self.scale, POSITIVE, training.unit),
         }
 
     def expected(self, statistics: Weighted) -> FloatArray:
