@@ -23,6 +23,7 @@ _NEGLIGIBLE = 36  # nats
 _MOST_NUMBERS = 2**22
 _LEAST_SIZE = 0.05  # of a fitted negative binomial, whose tail lengthens without limit as its size falls
 _MOST_SIZE = 1e6
+_LEAST_GAIN = 1e-10  # nats
 _SIZE = size_link(1.0, _MOST_SIZE)
 
 
@@ -147,6 +148,41 @@ class ParametricDurations(Durations):
     def maximised(self, counts: FloatArray, update: Update) -> dict[str, FloatArray] | None:
         values = self.given.maximised(self._visits(counts), update.within(PATH))
         return None if values is None else _by_path(values)
+
+    def lengthened(self, values: dict[str, FloatArray], visits: FloatArray, update: Update) -> dict[str, FloatArray]:
+        """The M-step's `values`, doubled for as long as that is likelier in states whose visits hardly ever end.
+
+        The M-step fills in how a censored visit would have gone on, from the present durations. Where nearly all visits
+        are censored it therefore barely moves, so the doubling is judged by the visits as they were seen. `visits` is
+        [ended or cut off, age, state].
+        """
+        ended, cut_off = visits.sum(axis=1)
+        if not (is_open := (ended < 0.5 * np.minimum(cut_off, 1.0)) & ~self.absorbing).any():
+            return values
+        blocks = {path: update.block(path) for path in values}
+        if any(block.is_shared or block.pseudocounts is not None for block in blocks.values()):
+            return values
+
+        def log_likelihoods(trial: dict[str, FloatArray]) -> FloatArray:
+            with np.errstate(all="ignore"):
+                ends = self.replaced(trial, self.absorbing).given.log_density(np.arange(1.0 * len(visits[0]))[:, None])
+                reaches = np.log1p(-np.minimum(np.exp(ends).cumsum(axis=0) - np.exp(ends), 1.0))
+                return np.where(visits > 0, visits * np.array([ends, reaches]), 0.0).sum(axis=(0, 1))
+
+        longest, best = values, log_likelihoods(values)
+        while (is_open := is_open & (best < -_LEAST_GAIN) & (best > -np.inf)).any():
+            # A size grows faster than the mean, or the tail would lengthen and be costly to follow.
+            factors = {path: np.where(is_open, 16.0 if path.endswith(".size") else 2.0, 1.0) for path in values}
+            longer = {path: block.settled(longest[path] * factors[path]) for path, block in blocks.items()}
+            before, best = best, log_likelihoods(longer)
+            is_open &= best > before + _LEAST_GAIN
+            longest = {path: np.where(is_open, longer[path], longest[path]) for path in values}
+        try:
+            if any((longest[path] != values[path]).any() for path in values):
+                _ = self.replaced(longest, self.absorbing).usual_ages
+        except TooLong:
+            return values
+        return longest
 
     def gradient(self, counts: FloatArray) -> dict[str, FloatArray]:
         return _by_path(self.given.gradient(self._visits(counts), self._own_parameters()))

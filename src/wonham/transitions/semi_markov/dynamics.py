@@ -19,7 +19,7 @@ from wonham.names import Names
 from wonham.parameters.checks import flag, laws, whole_number
 from wonham.parameters.constraints import Update
 from wonham.parameters.domains import LAW, Parameter
-from wonham.transitions.base import Dynamics, Start, TooLong
+from wonham.transitions.base import Dynamics, Start
 from wonham.transitions.semi_markov.durations import ParametricDurations, TabulatedDurations, durations_of
 from wonham.transitions.semi_markov.ladders import MOST_RUNGS, Expanded, Ladders, expanded, log_ratio, visits_of
 from wonham.transitions.semi_markov.openings import Opening, aged, mixed
@@ -30,7 +30,6 @@ _UNUSED = 1e-10  # expected rows in a tail
 _FEW_RUNGS = 1024
 _CHECKED_PASSES = 3  # what a verb costs, with its check of the tails
 _NEVER = 1e-3  # expected visits that end
-_LEAST_GAIN = 1e-10  # nats
 
 
 class Reach(NamedTuple):
@@ -274,45 +273,13 @@ class SemiMarkov(Dynamics):
         durations = self._durations.maximised(lengths, update)
         if durations is None:
             return None
-        if not self._begins_earlier(start):
-            durations = self._lengthened(durations, expectations, update)
+        if isinstance(self._durations, ParametricDurations) and not self._begins_earlier(start):
+            durations = self._durations.lengthened(durations, _visits(expectations)[0], update)
         return {_JUMPS: update.law(_JUMPS, jumps)} | durations
-
-    def _lengthened(
-        self, values: dict[str, FloatArray], expectations: Expectations, update: Update
-    ) -> dict[str, FloatArray]:
-        """The M-step's durations, with those of states whose visits are hardly seen to end doubled if that is likelier.
-
-        The M-step fills in how a censored visit would have gone on, from the present durations. Where nearly all visits
-        are censored it therefore barely moves, so the doubling is judged by the visits as they were seen.
-        """
-        ladders, own = expectations.pattern, self._durations
-        assert isinstance(ladders, Ladders)
-        if not isinstance(own, ParametricDurations):
-            return values
-        visits = visits_of(expectations, int(ladders.heights.max()))[1][0]
-        ended, cut_off = visits.sum(axis=1)
-        if not (is_open := (ended < 0.5 * np.minimum(cut_off, 1.0)) & ~own.absorbing).any():
-            return values
-        blocks = {path: update.block(path) for path in values}
-        if any(block.is_shared or block.pseudocounts is not None for block in blocks.values()):
-            return values
-        longer = {path: block.settled(values[path] * (1 + is_open)) for path, block in blocks.items()}
-
-        def log_likelihoods(trial: dict[str, FloatArray]) -> FloatArray:
-            levels = own.replaced(trial, own.absorbing).levels(ladders.heights)[:2, : visits.shape[1]]
-            return (visits * np.where(visits > 0, levels, 0.0)).sum(axis=(0, 1))
-
-        try:
-            is_better = log_likelihoods(longer) > log_likelihoods(values) + _LEAST_GAIN
-        except TooLong:
-            return values
-        return {path: np.where(is_better, longer[path], values[path]) for path in values}
 
     def with_absorbing_states(self, expectations: Expectations) -> "SemiMarkov":
         """No finite duration is likeliest for a state that is visited and never left. Given zeros are respected."""
-        assert isinstance(expectations.pattern, Ladders)
-        ended, cut_off = visits_of(expectations, int(expectations.pattern.heights.max()))[1].sum(axis=(0, 2))
+        ended, cut_off = _visits(expectations).sum(axis=(0, 2))
         may_go_anywhere = (self.jumps > 0).sum(axis=1) == self.n_states - 1
         is_final = (ended < _NEVER * np.minimum(cut_off, 1.0)) & may_go_anywhere & ~self._durations.absorbing
         if not is_final.any():
@@ -328,3 +295,9 @@ class SemiMarkov(Dynamics):
         stays = counts.diagonal()
         visits = np.maximum(counts.sum(axis=1) - stays, 1.0)
         return {_JUMPS: update.law(_JUMPS, counts)} | self._durations.started(stays, visits, update)
+
+
+def _visits(expectations: Expectations) -> FloatArray:
+    """[which ladder, ended or cut off by the end of the data, age, state]"""
+    assert isinstance(expectations.pattern, Ladders)
+    return visits_of(expectations, int(expectations.pattern.heights.max()))[1]
