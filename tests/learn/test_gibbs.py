@@ -138,6 +138,8 @@ def test_diagnostics_are_arvizs_and_tell_when_chains_disagree(fit):
     assert posterior["transition"].sel(state="low", to="mid").shape == (2, 100)
     assert fit.r_hat()["emission.std"][1] == arviz.rhat(fit.draws["emission.std"][..., 1])
     assert fit.effective_size()["transition"][0, 1] == arviz.ess(fit.draws["transition"][..., 0, 1])
+    tails = arviz.ess(fit.draws["transition"][..., 0, 1], method="tail", prob=(0.05, 0.95))
+    assert fit.effective_size(tail=True)["transition"][0, 1] == tails
     assert not fit.converged
     assert "have not converged" in fit.summary()
 
@@ -154,8 +156,8 @@ def test_without_arviz_only_the_diagnostics_are_missing(monkeypatch):
     monkeypatch.setitem(sys.modules, "arviz", None)
     fit = wh.gibbs([1, 0, 4], 1, wh.Poisson, draws=4, **QUICK)
     assert "97.5%" in fit.summary()
-    assert "wonham[bayes]" in fit.summary()
-    with pytest.raises(ImportError, match=r"wonham\[bayes\]"):
+    assert "pip install arviz" in fit.summary()
+    with pytest.raises(ImportError, match="pip install arviz"):
         fit.r_hat()
 
 

@@ -10,6 +10,7 @@ from wonham.learn.problem import Values
 from wonham.model import HMM
 
 FEWEST_DRAWS = 4  # that ArviZ takes
+TAILS = 0.05, 0.95  # of the tail ESS; ArviZ 1 would follow a setting of the user's
 
 
 def _arviz() -> Any:
@@ -18,7 +19,7 @@ def _arviz() -> Any:
             warnings.simplefilter("ignore", FutureWarning)  # it announces its next version
             import arviz
     except ImportError as error:
-        raise ImportError("Convergence diagnostics need ArviZ: pip install 'wonham[bayes]'.") from error
+        raise ImportError("Convergence diagnostics need ArviZ: pip install arviz") from error
     return arviz
 
 
@@ -26,13 +27,17 @@ def inference_data(model: HMM, draws: Values) -> Any:
     axes = {path: list(axis_names(model, path).items())[: own.ndim - 2] for path, own in draws.items()}
     coords = {axis: names for own in axes.values() for axis, names in own}
     dims = {path: [axis for axis, _ in own] for path, own in axes.items()}
+    arviz, posterior = _arviz(), {path: own.copy() for path, own in draws.items()}
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "More chains", UserWarning)  # it suspects that the axes are swapped
-        return _arviz().from_dict(posterior={path: own.copy() for path, own in draws.items()}, coords=coords, dims=dims)
+        # With more chains than draws it suspects that the axes are swapped.
+        warnings.filterwarnings("ignore", "More chains|Found chain dimension to be longer", UserWarning)
+        if arviz.__version__.startswith("0."):
+            return arviz.from_dict(posterior=posterior, coords=coords, dims=dims)
+        return arviz.from_dict({"posterior": posterior}, sample_dims=["chain", "draw"], coords=coords, dims=dims)
 
 
-def diagnostic(model: HMM, draws: Values, name: str, method: str) -> Values:
+def diagnostic(model: HMM, draws: Values, name: str, **options: Any) -> Values:
     """ArviZ's function of this name. An entry that never varies has NaN."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        found = getattr(_arviz(), name)(inference_data(model, draws), method=method)
+        found = getattr(_arviz(), name)(inference_data(model, draws), **options)
     return {path: np.where(np.ptp(own, axis=(0, 1)) > 0, found[path].to_numpy(), np.nan) for path, own in draws.items()}

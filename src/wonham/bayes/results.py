@@ -142,7 +142,7 @@ class GibbsFit(_Result):
         return series(process, data, title, laws=laws, rows=rows, channels=channels)
 
     def to_arviz(self) -> Any:
-        """The draws as an `arviz.InferenceData`, with states, symbols and columns by name."""
+        """The draws as ArviZ's `DataTree`, or its older `InferenceData`, with states, symbols and columns by name."""
         return diagnostics.inference_data(self.model, self.draws)
 
     def r_hat(self) -> Values:
@@ -150,11 +150,12 @@ class GibbsFit(_Result):
         draws = self.draws
         if len(draws["initial"]) == 1 and (half := draws["initial"].shape[1] // 2) >= diagnostics.FEWEST_DRAWS:
             draws = {path: own[0, : 2 * half].reshape(2, half, *own.shape[2:]) for path, own in draws.items()}
-        return diagnostics.diagnostic(self.model, draws, "rhat", "rank")
+        return diagnostics.diagnostic(self.model, draws, "rhat", method="rank")
 
     def effective_size(self, *, tail: bool = False) -> Values:
         """How many independent draws these are worth, for the centre of each distribution or for its tails."""
-        return diagnostics.diagnostic(self.model, self.draws, "ess", "tail" if tail else "bulk")
+        options = {"method": "tail", "prob": diagnostics.TAILS} if tail else {"method": "bulk"}
+        return diagnostics.diagnostic(self.model, self.draws, "ess", **options)
 
     @cached_property
     def _diagnostics(self) -> dict[str, Values]:
