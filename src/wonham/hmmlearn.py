@@ -67,6 +67,9 @@ def _our_emission(model: Any, kind: str) -> Emission:
 def _normal(means: FloatArray, covariances: FloatArray, form: str) -> Emission:
     if form in ("tied", "full"):
         return MultivariateGaussian(means, covariances)
+    if form == "spherical":  # hmmlearn takes any shape with a row for each state, and its getter adds two axes
+        shape = np.shape(covariances)
+        covariances = np.reshape(covariances, (*shape[:1], *(size for size in shape[1:] if size != 1)))
     std = np.sqrt(numbers(covariances, "covars_", POSITIVE, [1, 2], "a variance or a row of them for each state"))
     if form == "spherical" and std.ndim == 2 and (std == std[:, :1]).all():
         std = std[:, 0]
@@ -103,7 +106,7 @@ def to_hmmlearn(model: HMM, covariance_type: str | None = None) -> Any:
     try:
         from hmmlearn import hmm
     except ImportError as error:
-        raise ImportError("to_hmmlearn needs hmmlearn: pip install 'wonham[hmmlearn]'") from error
+        raise ImportError("to_hmmlearn needs hmmlearn: pip install hmmlearn") from error
     twin = getattr(hmm, kind)(n_components=len(matrix), init_params="", **options)
     for name, value in ({"startprob_": model.initial, "transmat_": matrix} | parameters).items():
         setattr(twin, name, np.array(value, order="C"))
