@@ -21,7 +21,7 @@ try:
     from sklearn.utils import check_random_state
     from sklearn.utils.validation import _check_feature_names_in, _check_sample_weight, check_is_fitted, validate_data
 except ImportError as error:
-    raise ImportError("wonham.sklearn needs scikit-learn 1.6 or later: pip install 'wonham[sklearn]'") from error
+    raise ImportError("wonham.sklearn needs scikit-learn 1.6 or later: pip install --upgrade scikit-learn") from error
 
 __all__ = ["EXPECTED_FAILED_CHECKS", "HMMEstimator"]
 

@@ -204,3 +204,16 @@ def test_a_mistake_is_explained_and_writes_nothing(run, line, code, message):
     before = {path: path.read_bytes() for path in Path().glob("*.*")}
     assert message in run(line, code=code).output
     assert {path: path.read_bytes() for path in Path().glob("*.*")} == before
+
+
+def test_mermaid_is_written_only_as_large_as_it_is_drawn():
+    def dense(count, names=None):
+        model = wh.HMM(np.full((count, count), 1 / count), wh.Poisson(np.ones(count)), states=names)
+        return model.diagram()
+
+    assert dense(21).to_mermaid().count("->") == 21 * 22
+    with pytest.raises(wh.ModelError, match="506 arrows, and Mermaid draws at most 500"):
+        dense(22).to_mermaid()  # 484 moves, and the arrows from the start
+    with pytest.raises(wh.ModelError, match="characters, and Mermaid draws at most 50,000"):
+        dense(20, [f"{state}{'-' * 700}" for state in range(20)]).to_mermaid()
+    assert dense(22).to_dot().count("->") == 506

@@ -3,5 +3,5 @@
 try:
     import matplotlib  # noqa: F401
 except ModuleNotFoundError as error:
-    message = "Pictures need Matplotlib, which is not installed. Install it with: pip install 'wonham[plot]'"
+    message = "Pictures need Matplotlib, which is not installed. Install it with: pip install matplotlib"
     raise ModuleNotFoundError(message, name="matplotlib") from error

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from wonham.plot.picture import Picture
 
 MOST_MOVES = 10_000
+# Mermaid's default maxEdges and maxTextSize, which only the page that hosts a diagram can raise.
+_MERMAID_ARROWS, _MERMAID_CHARACTERS = 500, 50_000
 _TEXT_FORMATS = {"dot": "dot", "gv": "dot", "mmd": "mermaid", "mermaid": "mermaid"}
 _PARAMETERS_SHOWN = 8
 
@@ -49,16 +51,22 @@ class Diagram(Immutable):
         return "digraph {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
 
     def to_mermaid(self) -> str:
+        """The source for Mermaid. A chain that is too large for Mermaid to draw is refused."""
+        terminals = self._terminals()
+        count = len(moves_of(self._process.dynamics).sources) + sum(map(len, terminals.values()))
+        _require_mermaid_draws(count, _MERMAID_ARROWS, "arrows")
         title, moves = self._moves()
         lines = [f"%% {printable(title)}"]
         for state, (label, colour) in enumerate(self._nodes()):
             lines += [f"s{state}({_coded(label)})", f"style s{state} fill:{tint(colour)},stroke:{colour},color:#000"]
         for source, target, _, label in moves:
             lines.append(f"s{source} -->{f'|{_coded(label)}|' * bool(label)} s{target}")
-        for terminal, arrows in self._terminals().items():
+        for terminal, arrows in terminals.items():
             lines.append(f'{terminal}(["{terminal[:-1]}"])')
             lines += [f"{source} -.->|{_coded(label)}| {target}" for source, target, label in arrows]
-        return "flowchart LR\n" + "".join(f"  {line}\n" for line in lines)
+        text = "flowchart LR\n" + "".join(f"  {line}\n" for line in lines)
+        _require_mermaid_draws(len(text.encode("utf-16-le")) // 2, _MERMAID_CHARACTERS, "characters")  # as JavaScript
+        return text
 
     def save(self, path: PathLike, format: str | None = None) -> None:
         """Write a .png, .svg, .pdf, .dot or .mmd file, whole or not at all."""
@@ -75,7 +83,7 @@ class Diagram(Immutable):
         moves = moves_of(self._process.dynamics)
         if len(moves.sources) > MOST_MOVES:
             raise ModelError(
-                f"The chain has {len(moves.sources):,} moves, and DOT or Mermaid is written for at most "
+                f"The chain has {len(moves.sources):,} moves, and DOT is written for at most "
                 f"{MOST_MOVES:,}. The picture shows a matrix of any size."
             )
         return moves.title, moves.listed()
@@ -107,6 +115,13 @@ class Diagram(Immutable):
 
     def __repr__(self) -> str:
         return f"Diagram(states={len(self._process.states)})"
+
+
+def _require_mermaid_draws(count: int, most: int, what: str) -> None:
+    if count > most:
+        raise ModelError(
+            f"The diagram has {count:,} {what}, and Mermaid draws at most {most:,}. Save it as dot, or as a picture."
+        )
 
 
 def _quoted(text: str) -> str:

@@ -17,11 +17,13 @@ try:
     import dask
     import distributed
 except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(f"{error}. Install it with: pip install 'wonham[dask]'", name=error.name) from None
+    _message = f"{error}. Install it with: pip install 'dask[dataframe]' distributed"
+    raise ModuleNotFoundError(_message, name=error.name) from None
 
 _dask: Any = dask
 _distributed: Any = distributed
 _FETCHED_AT_ONCE = 8
+_IMPORT_TOKEN = uuid4().hex
 
 
 class Cluster(Executor):
@@ -33,7 +35,7 @@ class Cluster(Executor):
 
     def defer(self, function: Callable[..., Any], *arguments: Handle) -> Handle:
         name = getattr(function, "func", function).__name__.strip("_")
-        task = partial(_run, os.getpid(), function)
+        task = partial(_run, _this_process(), function)
         return _dask.delayed(task, pure=False, traverse=False)(*arguments, dask_key_name=f"wonham-{name}-{uuid4().hex}")
 
     def gather(self, handles: Sequence[Handle]) -> Iterable[Any]:
@@ -66,8 +68,13 @@ class Cluster(Executor):
         return dd.from_delayed(filled, empty, self._divisions, verify_meta=False)
 
 
-def _run(client: int, function: Callable[..., Any], *arguments: Any) -> Any:
-    if os.getpid() != client:
+def _this_process() -> tuple[str, int]:
+    """Processes in other containers or on other machines may have the same id, and a forked one has the same token."""
+    return _IMPORT_TOKEN, os.getpid()
+
+
+def _run(client: tuple[str, int], function: Callable[..., Any], *arguments: Any) -> Any:
+    if _this_process() != client:
         _leave_threads_to_dask()
     return function(*arguments)
 
