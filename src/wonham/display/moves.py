@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wonham.display.words import number, short
+from wonham.parameters.domains import LAW, MULTIPLE, Domain
+from wonham.parameters.negligible import as_shown
 from wonham.transitions import Dynamics, Logit, Rates, SemiMarkov, Sparse, Switched
 
 _ACTIONS_LISTED = 3
@@ -61,8 +63,8 @@ def _(dynamics: Sparse) -> Moves:
     from scipy.sparse import coo_array
 
     entries = coo_array(dynamics.matrix)
-    kept = entries.data > 0
-    return Moves(_PROBABILITIES, entries.row[kept], entries.col[kept], entries.data[kept, None])
+    kept = (weights := as_shown(entries.data)) > 0
+    return Moves(_PROBABILITIES, entries.row[kept], entries.col[kept], weights[kept, None])
 
 
 @moves_of.register
@@ -78,7 +80,9 @@ def _(dynamics: Logit) -> Moves:
     from scipy.special import softmax
 
     allowed = np.ones(dynamics.intercept.shape, bool) if dynamics.allowed is None else dynamics.allowed
-    matrix = softmax(np.where(allowed, dynamics.intercept, -np.inf), axis=1)
+    matrix = as_shown(softmax(np.where(allowed, dynamics.intercept, -np.inf), axis=1))
+    has_slopes = np.any(dynamics.coefficients, axis=(1, 2), keepdims=True)[..., 0]
+    allowed = allowed & ((matrix > 0) | has_slopes)  # other inputs may open the move
     sources, targets = np.nonzero(allowed)
     return Moves(f"{_PROBABILITIES} at inputs of 0", sources, targets, matrix[allowed][:, None])
 
@@ -87,7 +91,7 @@ def _(dynamics: Logit) -> Moves:
 def _(dynamics: Rates) -> Moves:
     title = "transition rates" + f" per {dynamics.unit}" * bool(dynamics.unit)
     title += ", with the inputs at their centre" * bool(dynamics.n_covariates)
-    return _from_stack(title, np.asarray(dynamics.public)[None])._replace(may_stay=True)
+    return _from_stack(title, np.asarray(dynamics.public)[None], domain=MULTIPLE)._replace(may_stay=True)
 
 
 @moves_of.register
@@ -109,6 +113,7 @@ def _range_of(stack: Any, what: str) -> Moves:
     return _from_stack(f"{_PROBABILITIES} over {len(stack):,} {what}", bounds)
 
 
-def _from_stack(title: str, stack: Any, actions: tuple[Any, ...] | None = None) -> Moves:
+def _from_stack(title: str, stack: Any, actions: tuple[Any, ...] | None = None, domain: Domain = LAW) -> Moves:
+    stack = as_shown(stack, domain)
     sources, targets = np.nonzero((stack > 0).any(axis=0))
     return Moves(title, sources, targets, stack[:, sources, targets].T, actions)

@@ -13,6 +13,7 @@ from wonham.display.channels import channel_names
 from wonham.display.words import short
 from wonham.emissions import Categorical, Diffusion, Joint
 from wonham.errors import ModelError
+from wonham.parameters.negligible import as_shown, shown_arguments, shown_durations
 from wonham.process import Process
 
 
@@ -41,12 +42,15 @@ def emission_table(process: Process, most: int) -> Table:
 
 def _chain_table(process: Process) -> Table:
     """What this kind of chain knows about each state, apart from its moves."""
-    columns = [(name, law) for name, law in (("start", process.initial), ("end", process.dynamics.end))]
+    laws = {"start": process.initial, "end": process.dynamics.end}
+    columns = [(name, as_shown(law)) for name, law in laws.items() if law is not None]
     with suppress(ModelError):
-        columns.append(("mean stay", process.dynamics.expected_durations()))
+        columns.append(
+            ("mean stay", shown_durations(process.dynamics.expected_durations(), process.dynamics.is_continuous))
+        )
     if isinstance(durations := getattr(process.dynamics, "durations", None), Component):
         columns += _columns(durations, _Axes(len(process.states), (), ()), 0, "duration")
-    return Table("chain", [(name, values) for name, values in columns if values is not None])
+    return Table("chain", columns)
 
 
 def _effects_table(process: Process, most: int) -> Table:
@@ -83,7 +87,7 @@ def _columns(part: Any, axes: _Axes, most: int, name: str = "") -> Iterator[tupl
     if isinstance(part, Categorical):
         likeliest = np.sort(np.argsort(-part.probabilities.max(axis=0), kind="stable")[:most])
         for code in likeliest:
-            yield f"{name and f'{name} = '}{short(part.symbols[code])}", part.probabilities[:, code]
+            yield f"{name and f'{name} = '}{short(part.symbols[code])}", as_shown(part.probabilities[:, code])
     elif isinstance(part, Joint):
         for key, own in part.parts.items():
             columns = key if isinstance(key, tuple) else [key]
@@ -94,7 +98,7 @@ def _columns(part: Any, axes: _Axes, most: int, name: str = "") -> Iterator[tupl
         yield from _columns(full, axes, most, name)
     elif isinstance(part, Component | Mapping):
         axes = axes._replace(inputs=getattr(part, "inputs", None) or axes.inputs)
-        for key, own in (part.arguments() if isinstance(part, Component) else part).items():
+        for key, own in (shown_arguments(part) if isinstance(part, Component) else part).items():
             yield from _columns(own, axes, most, name if key in ("emission", "components") else f"{name} {key}".strip())
     elif isinstance(part, list | tuple):
         for at, child in enumerate(item for item in part if isinstance(item, Component)):

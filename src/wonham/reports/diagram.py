@@ -10,6 +10,7 @@ from wonham.display.palette import colours, tint
 from wonham.display.parameters import emission_table
 from wonham.display.words import number
 from wonham.errors import ModelError
+from wonham.parameters.negligible import as_shown
 from wonham.process import Process
 from wonham.text.documents import PathLike, write_atomically
 from wonham.text.tables import printable
@@ -102,9 +103,11 @@ class Diagram(Immutable):
         """The arrows from the start and to the end. Their underscore avoids a keyword of Mermaid's."""
         terminals = {}
         if (initial := self._process.initial) is not None:
-            terminals["start_"] = [("start_", f"s{k}", number(share)) for k, share in enumerate(initial) if share]
+            terminals["start_"] = [
+                ("start_", f"s{k}", number(share)) for k, share in enumerate(as_shown(initial)) if share
+            ]
         if (end := self._process.dynamics.end) is not None:
-            terminals["end_"] = [(f"s{k}", "end_", number(share)) for k, share in enumerate(end) if share]
+            terminals["end_"] = [(f"s{k}", "end_", number(share)) for k, share in enumerate(as_shown(end)) if share]
         return terminals
 
     def _repr_png_(self) -> bytes | None:
