@@ -108,7 +108,7 @@ def test_words(parse):
     assert words(parse("H T\nT H\nH", symbols=["H", "T"])) == list("HTTHH")
     assert words(parse("light rain\nrain\n", symbols=["light", "rain", "light rain"])) == ["light rain", "rain"]
     with pytest.raises(DataError, match=r"several values.*--data-format"):
-        parse("1.5 2\n3 4\n").numbers()
+        parse("1.5\n2 3\n4\n").numbers()
     assert parse("1.5 2\n3 4\n", format="words").numbers()[:, 0].tolist() == [1.5, 2, 3, 4]
 
 

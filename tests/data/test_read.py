@@ -152,7 +152,7 @@ def test_date_spellings(parse, days):
         ("t,y\n1,5\n2,6\n\nSaved today\n", {"columns": "y"}, "Line 5.*--skip-last", {"skip_last": 1}, [5, 6]),
         ("Größe\n1\n".encode("cp1252"), {}, "not utf-8.*--encoding", {"encoding": "cp1252"}, [1]),
         ("y\n1\n".encode("utf-16-le"), {}, "--encoding", {"encoding": "utf-16-le"}, [1]),
-        ("t  y\n1   5\n", {"columns": "y"}, "--separator", {"separator": "space"}, [5]),
+        ("t:y\n1:5\n", {"columns": "y"}, "--separator", {"separator": ":"}, [5]),
         ("Title\ny\n1\n", {}, "'y' at position 0.*--skip", {"skip": 1}, [1]),
         ("y\n1.5\n?\n", {}, r"'\?' at position 1 \(line 3.*--missing", {"missing": "?"}, [1.5, np.nan]),
         ("0\n1.5\n2.5\n", {}, "column numbers that pandas writes.*--no-header", {"header": False}, [0, 1.5, 2.5]),
@@ -208,7 +208,7 @@ def test_fasta_records_are_sequences(parse):
     assert (data.keys, data.lengths.tolist()) == (("one", "empty", "two"), [4, 0, 3])
     assert codes(data, *"ACGT") == [0, 1, 2, 3, 3, 4, 0]
     assert data.to_frame({})["sequence"].to_list() == ["one"] * 4 + ["two"] * 3
-    with pytest.raises(DataError, match=r"'n' at position 1 of sequence 'two' \(letter 2.*--missing"):
+    with pytest.raises(DataError, match=r"'N' at position 1 of sequence 'two' \(letter 2.*--missing"):
         codes(parse(content, "f.fa"), *"ACGT")
 
 

@@ -1,38 +1,128 @@
-"""The family that a fit takes when none is named."""
+"""The family that a fit takes when none is named: Gaussian for measurements, and categorical for symbols."""
 
 import re
 from typing import Any
 
 import numpy as np
 
+from wonham.arrays import Array
 from wonham.data import Data
+from wonham.data.meaning import NOT_AVAILABLE
 from wonham.emissions.families.categorical import Categorical
 from wonham.emissions.families.gaussian import Gaussian
 from wonham.errors import DataError
 
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 _AMOUNT = re.compile(r"[-+(]?[$€£¥]? ?[-+]?\.?\d[\d.,' ]*([eE][-+]?\d+)?\s?[%$€£¥]?\)?")  # as a spreadsheet shows one
+_DECIMAL_OR_CLOCK = re.compile(r"\b\d+[.,:]\d")
+_BEGINS_WITH_A_NUMBER = re.compile(r"\W{0,3}\d")
+_WORD = re.compile(r"\D{1,19}")
 
-
-def _refuse_spoilt_numbers(data: Data, channel: int) -> None:
-    """One stray cell, or a currency sign, leaves a column of numbers as text. Each number would become a symbol."""
-    texts = list(map(str, data.levels[channel] or ()))
-    if 2 * sum(bool(_AMOUNT.fullmatch(text)) for text in texts) <= max(len(texts), 4):
-        return
-    is_stray = np.array([not _NUMBER.fullmatch(text) for text in texts] + [False])
-    if len(rows := np.flatnonzero(is_stray[codes := data.values[:, channel].astype(np.intp)])):
-        column = f"Column {data.columns[channel]!r}" if data.columns else "The data"
-        raise DataError(
-            f"{column} seems to hold numbers, but {texts[codes[rows[0]]]!r} at {data.place(rows[0])} is not a plain "
-            "number. Correct it, or name it as a gap when reading, with missing= (--missing). "
-            "If the values are symbols, give emission=Categorical (--emission categorical)."
-        )
+_FEW_CODES, _MOST_CODES = 6, 12  # distinct values: anywhere, and counting from 0 or 1
+_SHOWN = 1000  # values that are enough to judge a channel by
+_MOST_DISTINCT = 0.9  # of the rows; in running text it is about 0.8 for 30 words, and falls from there
+_FEWEST_ROWS, _FEWEST_WORDS = 10, 30  # in which never to repeat is no accident
+_AS_SYMBOLS = "If the values are symbols, give emission=Categorical (--emission categorical)."
 
 
 def default_family(data: Data) -> Any:
-    def family(channel: int) -> Any:
-        _refuse_spoilt_numbers(data, channel)
-        return Gaussian if data.levels[channel] is None and data.values.dtype != bool else Categorical
+    """One family for all the channels, or a mapping from each channel to its own."""
+    families = {name: _family(data, channel) for channel, name in enumerate(data.columns or range(len(data.levels)))}
+    first = next(iter(families.values()))
+    return first if len(families) == 1 or all(family is Gaussian for family in families.values()) else families
 
-    families = {name: family(channel) for channel, name in enumerate(data.columns or range(len(data.levels)))}
-    return family(0) if len(families) == 1 or set(families.values()) == {Gaussian} else families
+
+def _family(data: Data, channel: int) -> Any:
+    column, levels = data.values[:, channel], data.levels[channel]
+    if levels is None:
+        return Categorical if column.dtype == bool or _are_codes(column) else Gaussian
+    counts = np.bincount(column.astype(np.intp), minlength=len(levels))[: len(levels)]
+    present = np.flatnonzero(counts)
+    values = [levels[code] for code in present[:: max(1, len(present) // _SHOWN)]]
+    texts = list(map(str, values))
+    # A file has no types, though a corpus has only tokens. In Python, "1" is text.
+    is_untyped = data.origin.file is not None and not data.origin.case_matters
+    words = [value for value in values if isinstance(value, str)]
+    if (is_untyped or (words and all(map(_is_gap, words)))) and (family := _for_numbers(texts, counts)):
+        return family
+    _refuse_spoilt_numbers(data, channel, texts)
+    _refuse_measurements(data, channel, texts, len(present), int(counts.sum()))
+    return Categorical
+
+
+def _is_gap(text: str) -> bool:
+    return text.casefold() in NOT_AVAILABLE
+
+
+def _are_codes(column: Array) -> bool:
+    """Whether these are a few neighbouring whole numbers that repeat, as on a die. 0, 120 and 400 are readings."""
+    for part in (column[:_SHOWN], column):  # The opening rules out most measurements at no cost.
+        values = np.unique(part[part == part])
+        if len(values) > _MOST_CODES or not np.isfinite(values).all() or (values % 1).any():
+            return False
+    if not 2 <= len(values) < np.count_nonzero(column == column):
+        return False
+    are_neighbours = float(values[-1]) - float(values[0]) + 1 < 2 * len(values)
+    return are_neighbours and (len(values) <= _FEW_CODES or values[0] in (0, 1))
+
+
+def _for_numbers(texts: list[str], counts: Array) -> Any:
+    """The family for text that spells numbers and gaps, as a file's whole numbers with NA do. None for other text."""
+    numbers = [text for text in texts if not _is_gap(text)]
+    if not numbers or not all(map(_NUMBER.fullmatch, numbers)):
+        return None
+    is_padded = len(texts) == len(numbers) <= _MOST_CODES and any(re.match(r"0\d+$", text) for text in numbers)  # 007
+    if not is_padded and not _are_codes(np.array(numbers, float).repeat(2 if counts.max() > 1 else 1)):
+        return Gaussian
+    if len(numbers) == len(texts):
+        return Categorical
+    return Categorical.of(symbols=sorted({int(float(text)) for text in numbers}))
+
+
+def _refuse_spoilt_numbers(data: Data, channel: int, texts: list[str]) -> None:
+    """One stray cell, or a currency sign, leaves a column of numbers as text. Each number would become a symbol."""
+    if 2 * sum(bool(_AMOUNT.fullmatch(text)) for text in texts) <= max(len(texts), 4):
+        return
+    levels = list(map(str, data.levels[channel] or ()))
+    is_stray = np.array([not _NUMBER.fullmatch(text) and not _is_gap(text) for text in levels] + [False])
+    if len(rows := np.flatnonzero(is_stray[codes := data.values[:, channel].astype(np.intp)])):
+        gap = (
+            "make it None or NaN if it is a gap"
+            if data.origin.file is None
+            else "name it as a gap with missing= (--missing)"
+        )
+        raise DataError(
+            f"{_subject(data, channel)} seems to hold numbers, but {levels[codes[rows[0]]]!r} at {data.place(rows[0])} "
+            f"is not a plain number. Correct it, or {gap}. {_AS_SYMBOLS}"
+        )
+
+
+def _refuse_measurements(data: Data, channel: int, texts: list[str], distinct: int, rows: int) -> None:
+    """Text that holds measurements or times, or that hardly ever repeats, is not an alphabet."""
+
+    def most(test: Any) -> bool:
+        return 2 * sum(bool(test(text)) for text in texts) > len(texts)
+
+    are_words = most(_WORD.fullmatch)
+    fewest = np.inf if are_words and data.has_labels else _FEWEST_WORDS if are_words else _FEWEST_ROWS
+    never_repeats = rows >= fewest and distinct > _MOST_DISTINCT * rows
+    # Digits alone may be codes, but a unit or an NA has turned numbers into text.
+    were_numbers = distinct > _MOST_CODES and most(_BEGINS_WITH_A_NUMBER.match) and not all(map(str.isdecimal, texts))
+    if were_numbers or (distinct > 4 and most(_DECIMAL_OR_CLOCK.search)) or (never_repeats and most(_NUMBER.fullmatch)):
+        raise DataError(
+            f"{_subject(data, channel)} holds numbers or times written as text, such as {texts[0]!r:.60}. Convert them "
+            f"to numbers, without units, or observe other columns with columns= (--column). {_AS_SYMBOLS}"
+        )
+    if never_repeats:
+        lines = " If each line is several symbols, give format='words' or 'letters' (--data-format)."
+        raise DataError(
+            f"{_subject(data, channel)} holds {distinct:,} different texts in {rows:,} rows, such as {texts[0]!r:.60}, "
+            "so it is no alphabet. Choose the observations with columns= (--column)."
+            f"{lines if data.origin.file and len(data.levels) == 1 else ''} {_AS_SYMBOLS}"
+        )
+
+
+def _subject(data: Data, channel: int) -> str:
+    if data.columns:
+        return f"Column {data.columns[channel]!r}"
+    return f"Channel {channel}" if len(data.levels) > 1 else "The data"

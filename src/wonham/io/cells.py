@@ -36,8 +36,11 @@ def _as_integers(column: pl.Series) -> pl.Series:
     return integers if integers.count() == column.count() and integers.cast(pl.String).equals(column) else column
 
 
-def as_numbers(column: pl.Series, origin: Origin, spelling: Spelling) -> pl.Series:
-    """Floats if the cells are numbers and some are fractions, since those are not symbols. Then NA is a gap."""
+def as_numbers(column: pl.Series, origin: Origin, spelling: Spelling, may_be_symbols: bool = True) -> pl.Series:
+    """Floats if the cells are numbers and some are fractions, since those are not symbols. Then NA is a gap.
+
+    Whole numbers with NA among them stay text if they may be symbols, because NA may be one too.
+    """
     spelling = spelling._replace(decimal=spelling.decimal or spelling.settled.get(column.name))
     usual = spelling.usual_decimal(column.name)
     numbers = column.cast(pl.Float64, strict=False)
@@ -45,6 +48,8 @@ def as_numbers(column: pl.Series, origin: Origin, spelling: Spelling) -> pl.Seri
         column = _plain_numbers(column, usual, origin, spelling)
         numbers = column.cast(pl.Float64, strict=False)
     if not any(_has_fractions(column.head(rows), numbers.head(rows)) for rows in (100, len(column))):
+        if not may_be_symbols and 0 < numbers.count() < column.count():
+            column = column.set(column.str.to_lowercase().is_in(NOT_AVAILABLE).fill_null(False), None)
         return _as_integers(column)
     if numbers.count() == column.count():
         spelling.settled.setdefault(column.name, usual)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import islice
+from itertools import groupby, islice
 from typing import Any
 
 import polars as pl
@@ -15,12 +15,14 @@ from wonham.io import flaws
 from wonham.io.columns import Columns, check_size, trimmed
 from wonham.io.feed import offered
 from wonham.io.flaws import LINE, WIDTH, Block
-from wonham.io.layout import Layout, find_layout, rows
+from wonham.io.layout import Layout, find_layout
 from wonham.io.source import end_of_rows
 from wonham.io.spelling import Roles, Spelling
+from wonham.io.splitting import column_of, holds_figures, rows
 from wonham.names import listed
 
 _OPENING = 2**14  # characters
+_FLOAT = re.compile(r"-?\d+\.\d+(e[-+]\d+)?")
 
 
 def read_delimited(
@@ -38,7 +40,16 @@ def read_delimited(
     above = layout.lines_above
     body = _below(text, above)
     check_size(file, layout.width)
-    columns = Columns(file, _names(file, body, layout), layout.header is not None, roles, spelling, layout.numbers_rows)
+    names = _names(file, body, layout)
+    columns = Columns(file, names, layout.header is not None, roles, spelling, layout.numbers_rows)
+    if spelling.empty_rows is None and _holds_sentences(file, body[: 4 * _OPENING], layout, columns):
+        spelling, origin = spelling._replace(empty_rows="split"), origin._replace(case_matters=True)
+    if spelling.empty_rows == "split":
+        if roles["by"]:
+            raise DataError("by= (--by) and empty_rows='split' both tell sequences apart. Give one of them.")
+        name = "sequence" + "_" * sum(name.startswith("sequence") for name in names.values())
+        names, roles = names | {str(layout.width): name}, {**roles, "by": [name]}
+        columns = Columns(file, names, layout.header is not None, roles, spelling, layout.numbers_rows)
     table, any_rows = _Table(file, layout, columns, spelling, flaws.is_double_spaced(text, is_last)), False
 
     def parse(body: str, above: int) -> Iterator[Data]:
@@ -67,6 +78,22 @@ def _reaches_data(file: str, text: str, wanted: list[str], spelling: Spelling) -
     return bool(_below(text, find_layout(file, text, wanted, spelling).lines_above).strip())
 
 
+def _holds_sentences(file: str, body: str, layout: Layout, columns: Columns) -> bool:
+    """Whether blank rows stand between runs of tokens, and no id, time or row number carries on across them."""
+    blank = f'[ "{re.escape(layout.separator)}]*'
+    if layout.width == 1 or columns.used["by"] or columns.used["time"] or not re.search(f"\n{blank}\n", body):
+        return False
+    opening = list(rows(file, body, layout.separator, strict=False))
+    runs = [list(run) for is_filled, run in groupby(opening, lambda row: any(row.cells)) if is_filled]
+    table = [row for run in runs for row in run]
+    cells = {key: column_of(table, int(key)) for key in columns.names}
+    if not 1 < len(runs) < len(table) or any(holds_figures(cells[key]) for key in columns.used["columns"]):
+        return False
+    if len(columns.used["columns"]) == len(cells) and any(len(row.cells) > 1 and not any(row.cells) for row in opening):
+        return False  # With nothing but observations, empty cells are a missing step.
+    return not any(holds_figures(own) and len(set(own)) == len(table) for own in cells.values())
+
+
 def _below(text: str, lines: int) -> str:
     return "".join(text.split("\n", lines)[lines:])
 
@@ -77,10 +104,13 @@ class _Table:
     def __init__(self, file: str, layout: Layout, columns: Columns, spelling: Spelling, is_spaced: bool) -> None:
         self._file, self._layout, self._columns, self._spelling = file, layout, columns, spelling
         self._is_bare, self._is_spaced = set(columns.used["columns"]) == set(columns.names), is_spaced
-        self._width = 1 + max(map(int, columns.names))  # less any columns at the end that are wholly empty
+        # Columns at the end that are wholly empty do not count.
+        self._width = 1 + max(at for at in map(int, columns.names) if at < layout.width)
         self._opening = ""
+        self._runs = self._runs_after = (0, False)  # how many runs of filled rows have begun, and whether one is open
 
     def remember(self, text: str) -> None:
+        self._runs = self._runs_after
         self._opening += text[: end_of_rows(text[: _OPENING - len(self._opening)])]
 
     def cells(self, text: str, above: int, is_last: bool) -> pl.DataFrame:
@@ -93,7 +123,16 @@ class _Table:
         if is_last and spelling.skip_last is None and not text.endswith("\n"):
             used = {key for keys in columns.used.values() for key in keys}
             flaws.require_whole_last_cell(block, self._opening, self._layout.separator, used)
+        if spelling.empty_rows == "split":
+            return self._with_sequences(block)
         return flaws.without_spacing(block, self._is_bare, self._is_spaced, spelling.empty_rows)
+
+    def _with_sequences(self, block: Block) -> pl.DataFrame:
+        """The filled rows, with one more column that numbers their runs from 0."""
+        (count, is_open), filled = self._runs, block.filled
+        counts = (filled & ~filled.shift(fill_value=is_open)).cum_sum().cast(pl.Int64) + count
+        self._runs_after = (counts[-1], filled[-1]) if len(filled) else self._runs
+        return block.cells.with_columns((counts - 1).alias(str(self._layout.width))).filter(filled)
 
     def _block(self, text: str, above: int, is_last: bool, floats: Iterable[str] = ()) -> Block:
         block = Block(self._file, text, above, is_last, _cells(self._file, text, self._layout, above, floats))
@@ -104,6 +143,8 @@ def _cells(file: str, body: str, layout: Layout, above: int, floats: Iterable[st
     """The rows, trimmed, with null for an empty cell."""
     if layout.width > 8:
         check_size(file, layout.width, body.count("\n"), len(body))
+    if layout.separator == " " and '"' not in body:
+        body = _single_spaced(body)
     schema = {str(index): pl.String for index in range(layout.width)}
     cells = _regular_cells(body, layout, schema | dict.fromkeys(floats, pl.Float64)) if floats else None
     if (cells := _regular_cells(body, layout, schema) if cells is None else cells) is not None:
@@ -122,6 +163,12 @@ def _cells(file: str, body: str, layout: Layout, above: int, floats: Iterable[st
     return trimmed(pl.DataFrame(records, {**schema, LINE: pl.UInt32, WIDTH: pl.UInt32}, orient="row"))
 
 
+def _single_spaced(body: str) -> str:
+    """One space between cells, and none around a line."""
+    spaced: str = pl.Series([body]).str.replace_all("[ \t]{2,}|\t", " ").item()
+    return spaced.replace(" \n", "\n").replace("\n ", "\n").strip(" ")
+
+
 def _widths(body: str, cells: pl.DataFrame, layout: Layout) -> pl.Expr:
     """How many cells each line has, since Polars fills up a short row."""
     is_full = not cells[:, -1].null_count() or layout.width == 1
@@ -135,14 +182,16 @@ def _widths(body: str, cells: pl.DataFrame, layout: Layout) -> pl.Expr:
 
 def _floats(body: str, layout: Layout, columns: Columns) -> list[str]:
     """The columns that begin like 1.5, and that would be floats if they went on so. Polars can parse them directly."""
-    first = enumerate(body[:4096].partition("\n")[0].split(layout.separator))
-    return [str(at) for at, cell in first if re.fullmatch(r"-?\d+\.\d+", cell) and columns.takes_floats(str(at))]
+    first = enumerate(body[:4096].partition("\n")[0].split(layout.separator.strip(" ") or None))
+    return [str(at) for at, cell in first if _FLOAT.fullmatch(cell) and columns.takes_floats(str(at))]
 
 
 def _regular_cells(body: str, layout: Layout, schema: Mapping[str, Any]) -> pl.DataFrame | None:
     """Polars is far faster than the csv module, but needs one row a line and quotes right at the separators."""
-    if not body or layout.separator == " ":
+    if not body or (layout.separator == " " and '"' in body):
         return None
+    if (mark := layout.separator) not in ",;" and '"' in body and f'{mark}"{mark}' in f"\n{body}".replace("\n", mark):
+        return None  # a quotation mark that is a whole cell
     if '"' in body and (' "' in body or '" ' in body or body.count('"') % 2):  # a lone one can make Polars panic
         return None
     with suppress(pl.exceptions.PolarsError):

@@ -1,4 +1,4 @@
-"""FASTA: each record is a sequence and each letter a symbol."""
+"""Text in which each letter is a symbol: FASTA, whose records are sequences, and one sequence a line."""
 
 import re
 
@@ -7,10 +7,11 @@ import numpy as np
 from wonham.data import Data
 from wonham.data.origin import Origin
 from wonham.errors import DataError
-from wonham.io.kinds import FIRST_RECORD
+from wonham.io.kinds import FIRST_RECORD, has_name_above_letters
+from wonham.io.spelling import Spelling
 
 
-def read_fasta(file: str, text: str, missing: tuple[str, ...]) -> Data:
+def read_fasta(file: str, text: str, spelling: Spelling) -> Data:
     start = FIRST_RECORD.match(text)
     if start is None:
         raise DataError(f"{file} must begin with a record's name, such as '>chr1', not {text.split()[0][:20]!r}.")
@@ -24,15 +25,35 @@ def read_fasta(file: str, text: str, missing: tuple[str, ...]) -> Data:
             stray = next(letter for letter in body if not letter.isascii())
             raise DataError(f"The record {names[-1]!r:.60} of {file} holds {stray!r}. FASTA has only ASCII letters.")
         bodies.append(body.encode().translate(None, b" \t\n"))
-    letters = bytearray().join(bodies)
+    return _as_data(file, bodies, spelling, is_fasta=True).replaced(keys=tuple(names))
 
+
+def read_letters(file: str, text: str, spelling: Spelling) -> Data:
+    """Each line that is not blank is a sequence."""
+    lines = list(filter(str.strip, text.split("\n")))
+    if has_name_above_letters(lines) if spelling.header is None else spelling.header:
+        del lines[0]
+    if stray := re.search(r"[^\0-\x7f]", "".join(lines)):
+        raise DataError(f"{file} holds {stray[0]!r}. Letters must be ASCII; put other symbols one to a line.")
+    return _as_data(file, [line.encode().translate(None, b" \t") for line in lines], spelling, is_fasta=False)
+
+
+def _as_data(file: str, sequences: list[bytes], spelling: Spelling, is_fasta: bool) -> Data:
+    """Lower case only marks a repeat in FASTA and in DNA, so it is the same symbol unless the model has both."""
+    letters = bytearray().join(sequences)
     # Striking out the letters of the opening leaves few to look at one by one.
     common = bytes(set(letters[:65536]))
-    gaps = "".join(missing).encode()
+    gaps = "".join(spelling.missing).encode()
     gaps = gaps.upper() + gaps.lower()
-    alphabet = bytes(sorted({*common, *letters.translate(None, common)} - set(gaps)))
-    table = bytes.maketrans(alphabet + gaps, bytes([*range(len(alphabet)), *[len(alphabet)] * len(gaps)]))
+    written = bytes({*common, *letters.translate(None, common)} - set(gaps))
 
-    data = Data(np.frombuffer(letters.translate(table), np.uint8), lengths=list(map(len, bodies)))
-    data.levels, data.keys, data.origin = (tuple(alphabet.decode()),), tuple(names), Origin(file=file)
+    known = set(map(str, spelling.symbols.names)) if spelling.symbols else set()
+    has_both = any(name != name.swapcase() and name.swapcase() in known for name in known)
+    is_dna = b"A" in written and set(written.upper()) <= set(b"ACGTUN")
+    meant = written.upper() if (is_fasta or is_dna) and not has_both else written
+    alphabet = bytes(sorted(set(meant)))
+    table = bytes.maketrans(written + gaps, bytes([*map(alphabet.index, meant), *[len(alphabet)] * len(gaps)]))
+
+    data = Data(np.frombuffer(letters.translate(table), np.uint8), lengths=list(map(len, sequences)))
+    data.levels, data.origin = (tuple(alphabet.decode()),), Origin(file=file)
     return data

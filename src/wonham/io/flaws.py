@@ -8,8 +8,8 @@ import polars as pl
 
 from wonham.data.meaning import NOT_AVAILABLE
 from wonham.errors import DataError
-from wonham.io.layout import is_figures, rows
 from wonham.io.spelling import Spelling
+from wonham.io.splitting import is_figures, rows
 from wonham.names import listed
 
 LINE, WIDTH = "line", "width"  # beside the columns "0", "1", ...: where a row begins, and how many cells it has
@@ -19,6 +19,7 @@ _HABIT = 50  # short rows are a writer's habit only if one row in so many is sho
 _FEWEST_ABOVE, _MOST_ABOVE = 50, 200  # the rows that show how long a last cell should be
 _DOUBLE_SPACED = re.compile(r"(?:.+\n\n){3,}+(.+\n)?")
 _CUT_SHORT = "as if the file were cut short. Leave it out with skip_last=1 (--skip-last 1), or keep it with 0."
+_OR_WORDS = " If the values are one series however the lines are broken, give format='words' (--data-format words)."
 
 
 class Block(NamedTuple):
@@ -70,12 +71,12 @@ def require_plain_short_rows(block: Block, earlier: Block, width: int, spelling:
     short = short_rows(block, width)
     table = pl.concat([own.cells.filter(own.filled) for own in (earlier, block)])
     whole = table.filter(pl.col(WIDTH) >= width)
-    count = len(table) - len(whole)
+    count, hint = len(table) - len(whole), _OR_WORDS if spelling.separator == " " else ""
     if block.is_last and count == 1 and len(whole) and short[0, LINE] == table[-1, LINE]:
         if spelling.skip_last == 0:
             return
         if spelling.skip_last is None:
-            raise DataError(f"{_described(block.file, short, width)}, {_CUT_SHORT}")
+            raise DataError(f"{_described(block.file, short, width)}, {_CUT_SHORT}{hint}")
     # Between spaces, an empty cell is left out wherever it stands.
     drops_last_cells = spelling.separator != " " and not whole[str(width - 1)].null_count()
     is_habit = drops_last_cells and count >= max(min(2, len(table)), len(table) / _HABIT)
@@ -91,7 +92,7 @@ def require_plain_short_rows(block: Block, earlier: Block, width: int, spelling:
     if len(found := pl.concat(doubtful).sort(LINE)):
         raise DataError(
             f"{_described(block.file, found, width)}, and may have lost one before its end. Correct it, or read the "
-            "last cells of short rows as missing with pad_rows=True (--pad-rows)."
+            f"last cells of short rows as missing with pad_rows=True (--pad-rows).{hint}"
         )
 
 
@@ -149,7 +150,7 @@ def without_spacing(block: Block, is_bare: bool, is_spaced: bool, empty_rows: st
     cells, filled = block.cells, block.filled
     if filled.all() or empty_rows == "missing":
         return cells
-    if empty_rows == "skip" or not is_bare:
+    if empty_rows is not None or not is_bare:
         return cells.filter(filled)
     lines, first = block.text.split("\n"), block.above + 1
     # A line with nothing on it has one empty cell, so it can be a row only of a one-column table, and not at its end.
@@ -159,7 +160,7 @@ def without_spacing(block: Block, is_bare: bool, is_spaced: bool, empty_rows: st
     if gaps:
         warnings.warn(
             f"Empty rows of {block.file} are read as missing steps (line {listed(gaps, 5)}). "
-            "Settle this with empty_rows='missing' or 'skip' (--empty-rows).",
+            "Settle this with empty_rows='missing', 'skip' or 'split' (--empty-rows).",
             stacklevel=5,
         )
     return cells.filter(filled | cells[LINE].is_in(gaps))

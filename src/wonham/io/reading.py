@@ -11,9 +11,10 @@ from wonham.data.frames import ROLES, name_list
 from wonham.data.ledger import Ledger
 from wonham.data.origin import Origin
 from wonham.errors import DataError
-from wonham.io.fasta import read_fasta
+from wonham.io.binary import binary_format
+from wonham.io.fasta import read_fasta, read_letters
 from wonham.io.feed import Feed, mapped
-from wonham.io.kinds import TEXT_FORMATS, binary_format, text_format
+from wonham.io.kinds import TEXT_FORMATS, text_format
 from wonham.io.source import Pace, opened, release, texts
 from wonham.io.spelling import Roles, Spelling, roles_in
 from wonham.names import Names, listed
@@ -38,14 +39,14 @@ def read(
     header: bool | None = None,
     skip: int | None = None,
     skip_last: int | None = None,
-    empty_rows: Literal["missing", "skip"] | None = None,
+    empty_rows: Literal["missing", "skip", "split"] | None = None,
     pad_rows: bool = False,
     date_format: str | None = None,
     encoding: str = "utf-8",
 ) -> Data:
     """Read a file, or standard input for "-". It may be packed with gzip.
 
-    The formats are CSV and its kin, Parquet, Arrow, Excel, JSON Lines, NumPy, FASTA, tagged text and plain words.
+    The formats are CSV and its kin, Parquet, Arrow, Excel, JSON Lines, NumPy, FASTA, CoNLL, words and letters.
 
     `columns`, `by`, `time`, `inputs`, `label` and `sort` are as in `Data.from_frame`. The other keywords settle
     what the file itself leaves in doubt, and an error names the one that is needed.
@@ -53,14 +54,14 @@ def read(
     Args:
         symbols: the model's symbols. The observations then stay text, exactly as written.
         missing: cells, or FASTA letters, that mean a missing value. An empty cell always does.
-        format: how to read text: "csv", "jsonl", "fasta", "tagged" or "words".
+        format: how to read text: "csv", "jsonl", "fasta", "tagged", "words" or "letters".
         sheet: the name or number of a workbook's sheet.
         separator: the character between cells.
         decimal: the decimal mark, "." or ",".
         header: whether the table begins with column names. Without any, the columns are 1, 2 and so on.
         skip: how many lines come before the table.
         skip_last: how many rows at the end, such as totals, are not data.
-        empty_rows: whether an empty row is a missing step or is skipped.
+        empty_rows: whether an empty row is a missing step, is skipped, or splits the rows into sequences.
         pad_rows: whether every row that stops short has only its last cells missing.
         date_format: how the time column spells dates, such as "%d/%m/%Y".
         encoding: the file's text encoding.
@@ -130,21 +131,23 @@ def _read_text(
         text += more
     if not text or text.isspace():
         raise DataError(f"{file} is empty.")
-    kind = text_format(file, text, roles, spelling)
+    kind = text_format(file, text, roles, spelling, pace == "live")
     _refuse_skips(file, kind, spelling)
     origin, blocks = origin._replace(ledger=None) if is_last else origin, chain(iter([(text, is_last)]), blocks)
-    if kind in ("fasta", "words") and any(roles.values()):
+    if kind in ("fasta", "letters", "words") and any(roles.values()):
         raise DataError(f"{file} is read as {kind}, which has no columns to choose.")
-    if kind in ("fasta", "tagged") and pace == "live":
-        raise DataError(f"{file} is {kind} text, which cannot be followed. Send CSV, JSON Lines or plain words.")
-    if kind == "fasta":
-        yield read_fasta(file, "".join(text for text, _ in blocks), spelling.missing)
+    if kind in ("fasta", "letters", "tagged") and spelling.sort:
+        raise DataError(f"{file} is read as {kind}, which has no times to sort by. Leave out sort= (--sort).")
+    if kind in ("fasta", "letters", "tagged") and pace == "live":
+        raise DataError(f"{file} is read as {kind}, which cannot be followed. Send CSV, JSON Lines or plain words.")
+    if kind in ("fasta", "letters"):
+        yield (read_fasta if kind == "fasta" else read_letters)(file, "".join(text for text, _ in blocks), spelling)
         return
 
-    from wonham.io import delimited, tokens, typed  # bring in Polars
+    from wonham.io import conll, delimited, tokens, typed  # bring in Polars
 
     if kind == "tagged":
-        yield tokens.read_tagged(file, "".join(text for text, _ in blocks), roles, spelling)
+        yield conll.read_tagged(file, "".join(text for text, _ in blocks), roles, spelling)
     elif kind == "words":
         yield from tokens.read_words(blocks, origin, roles, spelling)
     elif kind == "jsonl":

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from wonham.errors import DataError
+from wonham.io.binary import is_binary, not_read
 from wonham.io.packing import Unpacking
 from wonham.text.documents import PathLike
 
@@ -94,6 +95,8 @@ def _decoded(source: BufferedReader, file: str, encoding: str, pace: Pace) -> It
         f"{file} is not {encoding} text. Save it as UTF-8 CSV, or name its encoding, such as cp1252 or "
         "utf-16, with encoding= (--encoding)."
     )
+    if encoding == "utf-8" and is_binary(source.peek(1)):
+        refusal = not_read(file, "a binary file of an unknown kind")
     if encoding == "utf-8" and b"\0" in source.peek(1):  # before a large file of something else is read whole
         raise refusal
     newlines, content = IncrementalNewlineDecoder(None, translate=True), b"..."

@@ -4,6 +4,7 @@ import math
 import os
 import re
 from collections.abc import Iterable
+from datetime import date, datetime
 from io import BytesIO
 from itertools import chain
 from pathlib import Path
@@ -76,6 +77,8 @@ def _write_sheet(frames: Iterable[pl.DataFrame], file: BinaryIO) -> None:
         sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
         sheet.add_write_handler(float, _write_unusual)
         sheet.add_write_handler(int, _write_unusual)
+        sheet.add_write_handler(date, _write_early)
+        sheet.add_write_handler(datetime, _write_early)
         for frame in frames:
             if done + len(frame) > _SHEET_ROWS or frame.width > _SHEET_COLUMNS:
                 raise DataError(
@@ -91,6 +94,11 @@ def _write_unusual(sheet: Any, row: int, column: int, number: float, *style: Any
     """A sheet has no infinity, and would round a long id."""
     exact = abs(number) < (10**15 if isinstance(number, int) else math.inf)
     return None if exact else sheet.write_string(row, column, str(number))
+
+
+def _write_early(sheet: Any, row: int, column: int, day: date, *style: Any) -> int | None:
+    """A sheet has no date before 1900, and programs disagree about those before the 29 February that Excel adds."""
+    return None if (day.year, day.month) >= (1900, 3) else sheet.write_string(row, column, str(day))
 
 
 def _without_minus_zeros(frame: pl.DataFrame, digits: int) -> pl.DataFrame:
