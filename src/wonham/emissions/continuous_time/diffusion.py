@@ -18,7 +18,7 @@ from wonham.emissions.families.gaussian import LOG_ROOT_2PI, Gaussian, Moments
 from wonham.emissions.gaps import Lagged, Series, check_gaps
 from wonham.emissions.numerics.channels import by_state, layout_of
 from wonham.emissions.sizes import shape_of
-from wonham.emissions.training import LEAST_SPREAD, Tally, Training
+from wonham.emissions.training import Tally, Training, least_spreads, robust_spreads
 from wonham.emissions.univariate import check_support
 from wonham.engine.evidence import Scorer
 from wonham.errors import ModelError
@@ -199,13 +199,18 @@ class Diffusion(Lagged):
         self._check_gaps(data)
         clock = clock_of(data, self.unit)
         values = checked_rises(data, clock, self.increments)
+        shape = self.drift.shape[1:]
         if data.is_fragment:
-            return Training(values, np.ones(self.drift.shape[1:]), extra=1.0)
-        return Training(values, overall(data, values)[1].reshape(self.drift.shape[1:]), extra=clock.mean_gap)
+            return Training(values, np.ones(shape), extra=1.0)
+        noise, root = overall(data, values)[1], math.sqrt(clock.mean_gap)
+        # Rounding blurs a rise of any length alike, so it implies the least noise over the longest gap.
+        floor = least_spreads(data, values[:, :-1], noise * root) / math.sqrt(values[:, -1].max())
+        unit = robust_spreads(data, values[:, :-1], noise * root) / root
+        return Training(values, unit.reshape(shape), extra=clock.mean_gap, floor=floor.reshape(shape))
 
     def parameters(self, training: Training) -> dict[str, Parameter]:
         noise = self.noise.reshape(self._noise_shape)
-        low = LEAST_SPREAD * (training.spread if noise.shape[1:] == training.spread.shape else training.spread.min())
+        low = training.floor if noise.shape[1:] == np.shape(training.floor) else np.min(training.floor)
         return {
             "drift": Parameter(self.drift, REAL, training.spread / math.sqrt(training.extra)),
             "noise": Parameter(noise, POSITIVE, low=low, collapses=True),

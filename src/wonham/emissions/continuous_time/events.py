@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from wonham.arrays import Array, FloatArray, IntArray, above_zero
 from wonham.data import Data, gather
 from wonham.data.clock import clock_of, typed
+from wonham.data.covariates import later_rows
 from wonham.emissions.base import Emission
 from wonham.emissions.training import Tally, Training
 from wonham.emissions.univariate import check_support
@@ -22,6 +23,13 @@ from wonham.parameters.constraints import Update
 from wonham.parameters.domains import NON_NEGATIVE, Domain, Parameter
 
 _MARK = Domain("1 for an event or 0 for none, as Events.at(times) makes them", lambda y: (y == 0) | (y == 1))
+_HEADROOM = 4  # how far a fitted rate may exceed that of the most crowded time stamp
+
+
+class Waits(NamedTuple):
+    gaps: FloatArray  # the time watched before each row
+    step: float  # the shortest of them above 0, which is taken for the resolution of the stamps
+    highest_rate: float | None  # that such stamps can show; None if no two events share one
 
 
 class EventCounts(NamedTuple):
@@ -54,6 +62,8 @@ class Events(Emission):
         Without `start` the watch begins just after the first event, and without `stop` it ends with the last.
         """
         events = typed(gather.time_array(times))
+        if len(events) > 1 and events[0] > events[-1] and (events[:-1] >= events[1:]).all():
+            events = events[::-1]  # a log with the newest first
         opening, closing = ([] if time is None else [typed(gather.time_array([time]))] for time in (start, stop))
         try:
             stamps = np.concatenate([part for part in (*opening, events, *closing) if len(part)] or [events])
@@ -111,10 +121,21 @@ class Events(Emission):
     def training(self, data: Data) -> Training:
         self.check_channels(data)
         gaps, mean_wait = _waits(data, self._chain.unit)
-        return Training(np.ascontiguousarray(data.numbers(), np.float64), 1 / mean_wait, extra=gaps)
+        return Training(np.ascontiguousarray(data.numbers(), np.float64), 1 / mean_wait, extra=_resolved(data, gaps))
 
     def parameters(self, training: Training) -> dict[str, Parameter]:
-        return {"rate": Parameter(self.rate, NON_NEGATIVE, training.spread / 4)}
+        high = training.extra.highest_rate
+        return {"rate": Parameter(self.rate, NON_NEGATIVE, training.spread / 4, high=high, collapses=high is not None)}
+
+    def finished(self, training: Training, statistics: Any) -> Emission:
+        _, step, highest = training.extra
+        if highest is not None and statistics is not None and (self.rate[statistics.events > 1] >= highest / 2).any():
+            raise DataError(
+                f"So many events share a time that a state's rate grows without limit: the times seem rounded to steps "
+                f"of {step:.6g}. Move each event by a random part of a step and sort them, or count the events in each "
+                "step and use Poisson."
+            )
+        return self.checked()
 
     def tally(self, training: Training) -> Tally:
         scorer = counting(self._scorer)
@@ -138,13 +159,12 @@ class Events(Emission):
 
     def features(self, training: Training) -> FloatArray:
         """The fourth root of an exponential wait is nearly normal."""
-        waits = (training.extra * training.spread) ** 0.25
+        waits = (training.extra.gaps * training.spread) ** 0.25
         return np.where(np.isnan(training.values), np.nan, waits[:, None])
 
     def started(self, training: Training, states: IntArray, random: np.random.Generator) -> Self:
-        events, time = (
-            np.bincount(states, amounts, self.n_states) for amounts in (training.values[:, 0] == 1, training.extra)
-        )
+        amounts = training.values[:, 0] == 1, training.extra.gaps
+        events, time = (np.bincount(states, own, self.n_states) for own in amounts)
         return self.replaced({"rate": (events + 1) / (time + 1 / training.spread)})
 
 
@@ -164,3 +184,15 @@ def _waits(data: Data, unit: str | None) -> tuple[FloatArray, float]:
             return gaps, 1.0
         raise DataError("There is nothing to learn from: the data needs an event, and some time spent watching.")
     return gaps, float(gaps.sum() / count)
+
+
+def _resolved(data: Data, gaps: FloatArray) -> Waits:
+    """Events with no time between them would let a state that lasts no time have an unbounded rate and likelihood."""
+    step, is_tied = (
+        gaps.min(where=gaps > 0, initial=np.inf),
+        (gaps == 0) & (data.numbers()[:, 0] == 1) & later_rows(data),
+    )
+    if step == np.inf or not is_tied.any():
+        return Waits(gaps, step, None)
+    most = np.diff(np.flatnonzero(~is_tied), append=len(gaps)).max()
+    return Waits(gaps, step, float(_HEADROOM * most / step))

@@ -12,12 +12,13 @@ from wonham.data.covariates import check_independent
 from wonham.emissions.regressions.design import Design, PooledFit
 from wonham.emissions.regressions.predictor import Predictor
 from wonham.emissions.regressions.terms import Values
-from wonham.emissions.training import Tally, Training, moments_of
+from wonham.emissions.training import Tally, Training, least_spreads, moments_of, robust_spreads
 from wonham.parameters.constraints import Update
 from wonham.parameters.domains import COVARIANCE, POSITIVE, REAL, Parameter, Pivot
 
 # As a share of the response's spread. Residuals come from sums of squares, which resolve no less.
 LEAST_NOISE = 1e-6
+_ROUNDING = 1e-13  # of a sum of squares
 
 
 class LinearStatistics(NamedTuple):
@@ -44,15 +45,20 @@ class Linear(Predictor, abstract=True):
     def _design(self, data: Data, regressors: FloatArray, y: FloatArray) -> tuple[Design, PooledFit, Any]:
         """Also returns the fit that it follows from, and the spread of the observations."""
         pooled, spread = PooledFit.of(regressors, y, data.is_fragment), moments_of(data, data.numbers())[1]
-        noise = np.maximum(pooled.noise, LEAST_NOISE * spread)
-        return Design(pooled.centre, pooled.spread, pooled.level, noise), pooled, spread
+        centre, units = _typical(data, regressors, pooled.centre, pooled.spread)
+        level, noise = _typical(data, y, pooled.level, spread)[0], np.maximum(pooled.noise, LEAST_NOISE * spread)
+        return Design(centre, units, level, noise), pooled, spread
 
     def training(self, data: Data) -> Training:
         self.check(data)
         table = self._table(data)
         design, pooled, spread = self._design(data, *self._split(table))
         table -= np.concatenate([design.centre, design.level])
-        return Training(table, spread, extra=(design, pooled))
+        if self.support is not REAL:
+            return Training(table, spread, extra=(design, pooled))
+        y = self._observed(data)
+        floor = np.maximum(least_spreads(data, y, spread), LEAST_NOISE * robust_spreads(data, y, spread))
+        return Training(table, spread, extra=(design, pooled), floor=floor)
 
     def parameters(self, training: Training) -> dict[str, Parameter]:
         design, base, count = training.extra[0], self._terms.names[0], self._n_inputs
@@ -63,9 +69,9 @@ class Linear(Predictor, abstract=True):
             units = noise[..., None] / design.spread[:count]
             parameters["coefficients"] = Parameter(self.coefficients, REAL, units, pivot=pivot, labels=self.inputs)
         if self.std is not None:
-            parameters["std"] = Parameter(self.std, POSITIVE, low=LEAST_NOISE * training.spread[0], collapses=True)
+            parameters["std"] = Parameter(self.std, POSITIVE, low=training.floor[0], collapses=True)
         elif self.covariance is not None:
-            low = (LEAST_NOISE * training.spread / design.noise).max() ** 2
+            low = (training.floor / design.noise).min() ** 2
             parameters["covariance"] = Parameter(self.covariance, COVARIANCE, design.noise, low, collapses=True)
         return parameters
 
@@ -84,9 +90,15 @@ class Linear(Predictor, abstract=True):
         (design, products), response = statistics, self._response(statistics.design)
         change, squares = response.least_squares(products, design, self._terms, update)
         values, rows = self._terms.unpacked(self._weights + change), response.by_state(products.weight)
+        # Residuals far below the state's own responses are rounding, as when a line passes through two vast outliers.
+        channels = np.arange(self.channels)
+        whole = response.by_state(products.sums.diagonal(0, 1, 2)[:, -self.channels :])
+        variances = self.std[:, None] ** 2 if self.covariance is None else self.covariance.diagonal(0, 1, 2)
+        least = np.minimum(_ROUNDING * whole, variances * rows[:, None])
+        squares[:, channels, channels] = np.maximum(squares[:, channels, channels], least)
         if self.covariance is not None:
             return values | {"covariance": update.ratio("covariance", squares, rows[:, None, None])}
-        return values | {"std": update.ratio("std", np.maximum(squares[:, 0, 0], 0.0), rows, np.sqrt)}
+        return values | {"std": update.ratio("std", squares[:, 0, 0], rows, np.sqrt)}
 
     def gradient(self, statistics: LinearStatistics, parameters: Mapping[str, Parameter]) -> Values:
         (design, products), response = statistics, self._response(statistics.design)
@@ -119,3 +131,11 @@ class Linear(Predictor, abstract=True):
     def ranks(self) -> FloatArray:
         """The predictor of the first channel, at the usual regressors."""
         return (self._weights if self._usual is None else self._centred(self._usual))[:, 0, 0]
+
+
+def _typical(data: Data, table: FloatArray, means: FloatArray, spreads: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Each column's centre and unit. Sums about a mean that vast outliers rule would lose the other rows' digits."""
+    units, centres = robust_spreads(data, table, spreads), means.copy()
+    for column in np.flatnonzero(units < spreads):
+        centres[column] = np.nanmedian(table[:, column])
+    return centres, units
