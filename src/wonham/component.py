@@ -12,6 +12,7 @@ from wonham.arrays import Immutable
 from wonham.axes import Axis, axes_of, require_order
 from wonham.errors import ModelError
 from wonham.names import listed
+from wonham.parameters.negligible import shown_arguments
 from wonham.text.schema import check_keys, suggestion
 
 signature_of: Callable[[type], inspect.Signature] = cache(inspect.signature)
@@ -109,7 +110,7 @@ class Component(Immutable):
 
     def __repr__(self) -> str:
         with np.printoptions(precision=4, threshold=64):
-            shown = (f"{name}={_shown(value)}" for name, value in self.arguments().items() if value is not None)
+            shown = (f"{name}={_shown(value)}" for name, value in shown_arguments(self).items() if value is not None)
             return f"{type(self).__name__}({', '.join(shown)})"
 
 
