@@ -19,7 +19,7 @@ from wonham.data import Data
 from wonham.emissions.base import Emission
 from wonham.emissions.combinators.composite import Composite
 from wonham.engine.chain import NO_INTS
-from wonham.engine.simd import Bytes, Floats, Ints, Kernel
+from wonham.engine.simd import Bytes, Floats, Ints, Kernel, inline
 from wonham.errors import DataError
 
 _CREDIT = 3  # so the backlog grows where over three quarters of the observed rows go unscored
@@ -45,19 +45,42 @@ class Lagged(Emission, abstract=True):
         raise NotImplementedError
 
 
+@inline
+def _next_not_finite(y: Floats, at: int, stop: int) -> int:
+    while at < stop and math.isfinite(y[at]):
+        at += 1
+    return at
+
+
 @Kernel
 def _scan(
-    y: Floats, channels: int, offsets: Ints, held: Ints, order: int, most: int, has_past: Bytes, counts: Ints
+    y: Floats,
+    channels: int,
+    offsets: Ints,
+    held: Ints,
+    order: int,
+    backlog: int,
+    most: int,
+    has_past: Bytes,
+    counts: Ints,
 ) -> None:
     """Fill in `has_past` and `counts`. The first `held` rows of each sequence were counted in an earlier call.
 
-    `counts` holds the backlog, the rows that are scored, those that gaps leave unscored, the infinite values, and the
+    `counts` gets the backlog, the rows that are scored, those that gaps leave unscored, the infinite values, and the
     row at which the backlog passed `most` or else the last unscored row.
     """
-    backlog, scored, unscored, infinite, latest = counts[0], 0, 0, 0, 0
+    scored = unscored = infinite = latest = 0
     for sequence in range(len(offsets) - 1):
-        run, first = 0, offsets[sequence] + max(order, held[sequence] if len(held) else 0)
-        for row in range(offsets[sequence], offsets[sequence + 1]):
+        row, stop, run = offsets[sequence], offsets[sequence + 1], 0
+        first = row + max(order, held[sequence] if len(held) else 0)
+        while row < stop:
+            if run >= order and row >= first and backlog == 0:  # nothing changes until a value is not finite
+                end = _next_not_finite(y, row * channels, stop * channels) // channels
+                for plain in range(row, end):
+                    has_past[plain] = True
+                row, scored = end, scored + end - row
+                if row == stop:
+                    break
             missing = 0
             for channel in range(channels):
                 missing += math.isnan(y[row * channels + channel])
@@ -68,7 +91,7 @@ def _scan(
                     backlog, scored = max(0, backlog - _CREDIT), scored + 1
                 else:
                     backlog, unscored, latest = backlog + 1, unscored + 1, row
-            run = 0 if missing else run + 1
+            row, run = row + 1, 0 if missing else run + 1
     counts[0], counts[1], counts[2], counts[3], counts[4] = backlog, scored, unscored, infinite, latest
 
 
@@ -81,9 +104,8 @@ def check_gaps(
     would otherwise hide.
     """
     y, _, order = series
-    has_past, counts, most = np.empty(len(y), bool), np.zeros(5, np.int64), _MOST_GAPS * (order + 1)
-    counts[0] = backlog
-    _scan.run(y, y.shape[1], np.ascontiguousarray(data.offsets, np.int64), held, order, most, has_past, counts)
+    has_past, counts, most = np.empty(len(y), bool), np.empty(5, np.int64), _MOST_GAPS * (order + 1)
+    _scan.run(y, y.shape[1], np.ascontiguousarray(data.offsets, np.int64), held, order, backlog, most, has_past, counts)
     backlog, scored, unscored, infinite, row = counts.tolist()
     if infinite:
         emission.check(data)

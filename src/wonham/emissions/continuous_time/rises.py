@@ -68,7 +68,10 @@ def scorer_of(drift: FloatArray, noise: FloatArray) -> Scorer:
 
 def is_finite(values: Array) -> bool:
     """A quick test that no value is missing or infinite. It may also say no for values that are merely vast."""
-    return values.dtype.kind != "f" or math.isfinite(np.einsum("ij->", values))
+    if values.dtype.kind != "f":
+        return True
+    # `vdot` starts soonest, but on many numbers it would start threads of its own.
+    return math.isfinite(np.vdot(values, values) if values.size < 4096 else np.einsum("ij->", values))
 
 
 def _fill(values: Array, increments: bool, out: FloatArray) -> None:

@@ -125,14 +125,18 @@ class Autoregressive(Linear, Lagged):
         """The observed rows on which the likelihood is conditional, and their regressors and responses.
 
         The columns are those of the table that is scored, with NaN for what is missing or precedes the sequence.
+        So is all that precedes the latest incomplete row: were a higher order to reach across a gap, it would gain on a
+        lower one that is just as true.
         """
         y = self._observed(data)
         rows = np.flatnonzero(any_seen(y) & ~self._with_past(y, data))
         x = self._inputs_of(data, np.zeros(len(y), bool)) if self._n_inputs else y[:, :0]
         starts = data.offsets[data.offsets.searchsorted(rows, "right") - 1]
         earlier = rows[:, None] - np.arange(1, self.order + 1)
+        is_known = earlier >= starts[:, None]
+        is_known[:, 1:] &= ~np.isnan(y[np.maximum(earlier[:, :-1], 0)]).any(axis=2).cumsum(axis=1).astype(bool)
         lagged = [
-            np.where((earlier >= starts[:, None])[..., None], values[np.maximum(earlier, 0)], np.nan)
+            np.where(is_known[..., None], values[np.maximum(earlier, 0)], np.nan)
             for values in ([y] if self.mean is None else [y, x])
         ]
         flat = (values.reshape(len(rows), self.order * values.shape[2]) for values in lagged)

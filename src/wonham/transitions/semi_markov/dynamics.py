@@ -54,6 +54,7 @@ class SemiMarkov(Dynamics):
     censored: bool
     followed: int | None
     _durations: TabulatedDurations | ParametricDurations
+    _may_be_censored = False  # a search is free to choose
 
     def __init__(self, jumps: ArrayLike, durations: Any, censored: bool = False, followed: int | None = None) -> None:
         matrix = laws(jumps, "jumps", [2], "a square matrix")
@@ -192,9 +193,12 @@ class SemiMarkov(Dynamics):
 
     @classmethod
     def neutral(
-        cls, data: Data, states: int, durations: Any = NegativeBinomial, longest: Any = None, censored: bool = False
+        cls, data: Data, states: int, durations: Any = NegativeBinomial, longest: Any = None, censored: Any = None
     ) -> "SemiMarkov":
-        """`durations` is `NegativeBinomial`, `Poisson` or "table", which needs the `longest` that a visit may be."""
+        """`durations` is `NegativeBinomial`, `Poisson` or "table", which needs the `longest` that a visit may be.
+
+        Without `censored`, a search takes first visits for censored if the data clearly shows that they are.
+        """
         kind = Emission.named(durations) if isinstance(durations, str) and durations != "table" else durations
         if (longest is not None) != (isinstance(kind, str) and kind == "table"):
             raise ModelError('A table of durations, and no other, needs a length: SemiMarkov.of("table", longest=30).')
@@ -205,7 +209,15 @@ class SemiMarkov(Dynamics):
             given = Poisson(np.full(states, 5.0)) if kind is Poisson else NegativeBinomial(np.full(states, 5.0), 2.0)
         else:
             raise ModelError(f'durations is {durations!r:.60}; it must be NegativeBinomial, Poisson or "table".')
-        return cls((1 - np.eye(states)) / (states - 1) if states > 1 else [[1.0]], given, censored)
+        jumps = (1 - np.eye(states)) / (states - 1) if states > 1 else [[1.0]]
+        if censored is None:
+            return cls(jumps, given)._twin({"_may_be_censored": True})
+        return cls(jumps, given, censored)
+
+    def with_censored_start(self) -> "SemiMarkov":
+        if not self._may_be_censored or self._durations.absorbing.all():
+            return self
+        return self._twin({"censored": True, "_may_be_censored": False})
 
     def parameters(self, course: Reach) -> dict[str, Parameter]:
         return {_JUMPS: Parameter(self.jumps, LAW, between_states=True)} | self._durations.parameters()
@@ -285,7 +297,7 @@ class SemiMarkov(Dynamics):
         if not is_final.any():
             return self
         jumps = np.where(is_final[:, None], np.eye(self.n_states), self.jumps)
-        return SemiMarkov(jumps, self._durations.finished(), self.censored, self.followed)
+        return self.replaced({path: own.values for path, own in self._durations.parameters().items()} | {_JUMPS: jumps})
 
     def gradient(self, expectations: Expectations, start: Start, course: Reach) -> dict[str, FloatArray]:
         jumps, lengths = self._counts(expectations, start)
