@@ -134,10 +134,8 @@ COUNTS = np.random.default_rng(1).poisson(4, 120)
 @pytest.mark.parametrize(
     ("name", "cells", "beside", "sign"),
     [
-        ("when", ROWS, COUNTS, "never falls"),
         ("when", np.where(ROWS == 5, np.nan, ROWS / 7), Y, "never falls"),
         ("when", 2000 - ROWS / 4, Y, "never rises"),
-        ("when", np.datetime64("2024-01-01") + ROWS // 3, Y, "never"),
         ("who", np.array(["a", "b", "c"])[ROWS % 3], Y, "goes round its values in turn"),
         ("who", np.char.add("row ", ROWS.astype(str)), Y, "never repeats a value"),
         ("who", np.repeat([7, 3, 5], 40), COUNTS, "never returns to a value"),
@@ -179,7 +177,7 @@ def test_measurements_are_all_taken_and_a_note_names_them(values):
     ("cells", "stray"),
     [
         (["1.5", "2.5", "#DIV/0!", "3.5"], "'#DIV/0!' at position 2 (line 4"),
-        (["13", "NA", "14", "8"], "'NA' at position 1"),
+        (["13", "err", "14", "8"], "'err' at position 1"),
         (["$1,200.50", "$3.00", "$4.25"], "'$1,200.50'"),
         (["1.5%", "-2%", "3%"], "'1.5%'"),
     ],

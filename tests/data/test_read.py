@@ -181,7 +181,7 @@ def test_doubt_names_the_option_that_settles_it(parse, content, options, message
         ("x;y\n1;1,5\n2;2,5\n3;x\n", {}, r"'x' at position 2 \(line 4 of f.csv, column 'y'\)"),
         ("x;y\n1;1,5\n2;2,5\n3;3.5\n", {}, "'3.5'.*decimal mark ','"),
         ('note,y\n"two\nlines",1\n\n,x\n', {"columns": "y"}, "line 5"),
-        ("t,y\n2024-02-02,1\n2024-02-01,2\n", {"time": "t"}, "backwards at position 1 .line 3"),
+        ("t,y\n2024-02-02,1\n2024-02-01,2\n2024-02-03,3\n", {"time": "t"}, "backwards at position 1 .line 3"),
         ("t,y\n2024-02-02,1\n2024-02-30,2\n", {"time": "t"}, "'2024-02-30'.*not a date"),
         ("y\n1\n", {"encoding": "klingon"}, "no text encoding 'klingon'"),
         ("y\n1\n", {"separator": "::"}, "one character"),

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from wonham.cli.inputs import data_for, read_data, standing_for
+from wonham.cli.inputs import data_for, known_to, read_data, standing_for
 from wonham.cli.options import Reading
 from wonham.data import Data, make_frame
 from wonham.data.future import joined
@@ -46,6 +46,10 @@ def forecast(model: HMM, past: Data | None, rows_file: str | None, reading: Read
 
     rows = _in_order_of(past, _read_rows(model, rows_file, reading))
     steps = _at_most(steps, rows, "--steps")
+    if past is not None and data is not None and (past.times is None) != (rows.times is None):
+        # Dates that only one of the two files has are of no use. A model that needs them says so.
+        is_shifted, past, rows = data is not past, past.replaced(times=None), rows.replaced(times=None)
+        data = data.replaced(times=None) if is_shifted else past
     if past is not None and data is not past:
         whole = reading.shifted(joined(past, rows))
         assert whole.inputs is not None
@@ -58,9 +62,12 @@ def forecast(model: HMM, past: Data | None, rows_file: str | None, reading: Read
 
 def _read_rows(model: HMM, file: str, reading: Reading) -> Data:
     inputs = reading.inputs or (model.input_columns and list(map(str, model.input_columns)))
-    if not inputs and not reading.time:
+    reading = replace(reading.as_written(), columns=[], inputs=inputs or None, label=None)
+    if reading.time is None and model._process.dynamics.family != "rates":  # no other model reads times
+        reading = replace(reading, no_time=True, sort=False)
+    rows = read_data(file, reading, expected={"time": known_to(model)["expected"].get("time", [])})
+    if rows.inputs is None and rows.times is None:
         raise DataError(f"Say which columns of {file} to read, with --time or --input.")
-    rows = read_data(file, replace(reading.as_written(), columns=[], inputs=inputs or None, label=None))
     rows.input_columns = standing_for(model.input_columns, rows.input_columns)
     return model._process.without_shifts().with_inputs(rows)
 

@@ -4,14 +4,25 @@ from enum import StrEnum
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from wonham.cli import pictures
 from wonham.cli.explain import EXPLAIN_EXAMPLES, explain
 from wonham.cli.fit import FIT_EXAMPLES, fit
-from wonham.cli.options import DATA, DataFile, ModelFile, Reading, Running, Writing, command, examples
+from wonham.cli.options import ARGUMENTS, DATA, DataFile, ModelFile, Reading, Running, Writing, command, examples
 from wonham.cli.table import MOST_ROWS
 
+
+class _Commands(TyperGroup):
+    """Keeps the command line, so that a refusal can show it with the options that it lacks."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.meta[ARGUMENTS] = list(args)
+        return super().parse_args(ctx, args)
+
+
 app = typer.Typer(
+    cls=_Commands,
     help="Hidden Markov models: infer the hidden states behind a sequence of observations.",
     epilog=examples("filter examples/weather.toml examples/weather.csv --predicted", "filter --help"),
     no_args_is_help=True,
@@ -70,6 +81,8 @@ def filter_(
         return
     if follow and predicted:
         raise typer.BadParameter("It cannot be used with --follow.", param_hint="--predicted")
+    if follow and reading.sort:
+        raise typer.BadParameter("A live feed cannot be sorted.", param_hint="--sort")
     if follow:
         output.make_live()
     if predicted:
@@ -134,9 +147,9 @@ def viterbi(
         return
     model, data = model_and_data(model_file, data_file, reading)
     path = model.viterbi(data)
-    is_tagged = data.origin.case_matters  # in no other format does it
+    is_tagged = data.origin.case_matters or getattr(model.emission, "unseen", None) is not None  # a corpus
     if segments or (segments is None and output.is_table and data.n_rows > MOST_ROWS and not is_tagged):
-        output.write(segment_frame(path.segments(), data), log_probability=path.log_probability)
+        output.write(segment_frame(path, data), log_probability=path.log_probability)
     elif is_tagged:
         output.write(with_tokens(path.to_frame(), data), log_probability=path.log_probability)
     elif output.is_table:

@@ -1,12 +1,13 @@
 """Load a command's model and data, and check that they belong together."""
 
 from collections.abc import Generator
-from dataclasses import asdict
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from wonham.cli.options import Reading
 from wonham.data import Data
+from wonham.data.roles import Ambiguous
 from wonham.emissions import Categorical
 from wonham.errors import DataError
 from wonham.io.feed import mapped
@@ -36,13 +37,20 @@ def read_data(data_file: str, reading: Reading, **keywords: Any) -> Data:
 
 def blocks_for(model: HMM, data_file: str, reading: Reading, pace: Pace) -> Generator[Data, None, None]:
     """The data, with the columns that the model remembers unless the options name others."""
-    blocks = data_blocks(data_file, reading, pace, symbols=symbols_of(model), expected=expected_by(model))
+    blocks = data_blocks(data_file, reading, pace, **known_to(model))
     return mapped(partial(as_the_model_reads, model, reading), blocks)
 
 
-def expected_by(model: HMM) -> dict[str, list[str]]:
+def known_to(model: HMM) -> dict[str, Any]:
+    """What a model tells a reader about its file."""
+    return {"symbols": symbols_of(model), "expected": _expected_by(model), "channels": model.emission.channels}
+
+
+def _expected_by(model: HMM) -> dict[str, list[str]]:
     """Columns that went by their numbers tell nothing about another file."""
-    remembered = {"columns": model.columns, "inputs": model.input_columns, "ids": model._process.id_columns}
+    process = model._process
+    times = [process.time_column] if process.time_column else None
+    remembered = {"columns": model.columns, "inputs": model.input_columns, "ids": process.id_columns, "time": times}
     return {
         role: list(map(str, names))
         for role, names in remembered.items()
@@ -57,6 +65,7 @@ def as_the_model_reads(model: HMM, reading: Reading, data: Data) -> Data:
             f"The model observes {needed} column{'s' * (needed > 1)}, but {data.origin.file} gives "
             f"{len(data.levels)}: {listed(data.columns or ['its letters'])}. Choose with --column.{several}"
         )
+    data.roles = data.roles and data.roles._replace(asked={**data.roles.asked, "columns": data.columns})
     data.columns = standing_for(model.columns, data.columns)
     data.input_columns = standing_for(model.input_columns, data.input_columns)
     data = model._process.observed(data)
@@ -65,13 +74,25 @@ def as_the_model_reads(model: HMM, reading: Reading, data: Data) -> Data:
 
 
 def data_blocks(data_file: str, reading: Reading, pace: Pace, **keywords: Any) -> Generator[Data, None, None]:
-    keywords |= asdict(reading)
-    keywords["format"] = keywords.pop("data_format")
-    del keywords["shift_inputs"], keywords["shift"]
+    keywords |= reading.keywords()
     if (typed := read_literal(data_file, **keywords)) is None:
-        yield from mapped(reading.shifted, read_blocks(data_file, pace, **keywords))
+        yield from mapped(reading.shifted, _in_time_order(data_file, "whole" if reading.sort else pace, keywords))
     else:
         yield reading.shifted(typed)
+
+
+def _in_time_order(data_file: str, pace: Pace, keywords: dict[str, Any]) -> Generator[Data, None, None]:
+    """A long file whose first block is not in time order is read whole, since it may have to be read from its end."""
+    blocks = read_blocks(data_file, pace, **keywords)
+    if pace == "blocks" and Path(data_file).is_file():
+        try:
+            first = next(blocks, None)
+        except Ambiguous:
+            blocks = read_blocks(data_file, "whole", **keywords)
+        else:
+            yield from filter(None, [first])
+            del first
+    yield from blocks
 
 
 def standing_for(remembered: tuple[Any, ...] | None, found: tuple[Any, ...] | None) -> tuple[Any, ...] | None:

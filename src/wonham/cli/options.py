@@ -2,10 +2,11 @@
 
 import functools
 import inspect
+import shlex
 import sys
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, is_dataclass, replace
+from dataclasses import asdict, dataclass, is_dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,15 +16,16 @@ import typer
 from wonham.cli.table import printable
 from wonham.errors import DataError, ModelError
 
+ARGUMENTS = "wonham.arguments"  # where the command line is kept, in the `meta` of Typer's context
 Format = StrEnum("Format", ["table", "csv", "tsv", "json", "jsonl", "parquet", "arrow", "xlsx"])
-DataFormat = StrEnum("DataFormat", ["csv", "jsonl", "fasta", "tagged", "words"])
-EmptyRows = StrEnum("EmptyRows", ["missing", "skip"])
+DataFormat = StrEnum("DataFormat", ["csv", "jsonl", "fasta", "tagged", "words", "letters"])
+EmptyRows = StrEnum("EmptyRows", ["missing", "skip", "split"])
 
 
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A .toml or .json model file.", show_default=False)]
 DATA = typer.Argument(
     metavar="DATA",
-    help="CSV, TSV, Excel, Parquet, Arrow, JSON Lines, NumPy, FASTA, tagged text or words; - is standard input. "
+    help="CSV, Excel, Parquet, Arrow, JSON Lines, NumPy, FASTA, tagged text, words or letters; - is standard input. "
     "Or the values themselves, as in a,b,?,a.",
     show_default=False,
 )
@@ -55,7 +57,9 @@ class Reading:
         _column("--column", "-c", metavar="NAME", help="The observations, by name or number. Repeat for several."),
     ] = None
     by: Annotated[list[str] | None, _column(metavar="NAME", help="The id that tells sequences apart.")] = None
-    time: Annotated[str | None, _column(metavar="NAME", help="The time, which is kept in the output.")] = None
+    time: Annotated[str | None, _column(metavar="NAME", help="The time; by default a column of dates.")] = None
+    no_time: Annotated[bool, _column("--no-time", help="Take the rows as they come, whatever their dates.")] = False
+    sort: Annotated[bool, _column("--sort", help="Read rows that are out of order in time order.")] = False
     inputs: Annotated[
         list[str] | None,
         _column("--input", metavar="NAME", help="What drives the transitions or a regression. Repeat for several."),
@@ -71,10 +75,23 @@ class Reading:
     header: Annotated[bool | None, _file("--header/--no-header", help="Whether the first row holds names.")] = None
     skip: Annotated[int | None, _file(metavar="N", help="Leave out N lines above the table.")] = None
     skip_last: Annotated[int | None, _file(metavar="N", help="Leave out the last N rows.")] = None
-    empty_rows: Annotated[EmptyRows | None, _file(help="Whether an empty row is a missing step.")] = None
+    empty_rows: Annotated[
+        EmptyRows | None, _file(help="Whether an empty row is a missing step, is skipped or ends a sequence.")
+    ] = None
     pad_rows: Annotated[bool, _file("--pad-rows", help="Read the last cells of short rows as missing.")] = False
     date_format: Annotated[str | None, _file(metavar="FORM", help="How dates are spelt, such as %d/%m/%Y.")] = None
     encoding: Annotated[str, _file(metavar="NAME", help="The text encoding, if not UTF-8.")] = "utf-8"
+
+    def keywords(self) -> dict[str, Any]:
+        """As `wonham.read` takes them."""
+        keywords = asdict(self)
+        keywords["format"] = keywords.pop("data_format")
+        del keywords["shift_inputs"], keywords["shift"]
+        if keywords.pop("no_time"):
+            if self.time is not None or self.sort:
+                raise typer.BadParameter("It cannot be used with --time or --sort.", param_hint="--no-time")
+            keywords["time"] = False
+        return keywords
 
     def shifted(self, data: Any) -> Any:
         """The data, with the inputs that the options name moved down a row."""
@@ -121,7 +138,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     parameters = [*own.values(), *(field for group in fields.values() for field in group.values())]
 
     @functools.wraps(function)
-    def run(**values: Any) -> None:
+    def run(context: typer.Context, **values: Any) -> None:
         for name, group in groups.items():
             values[name] = group(**{field: values.pop(field) for field in fields[name]})
         try:
@@ -130,17 +147,38 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
                 warnings.showwarning = lambda message, *_, **__: _say("note", message)
                 return function(**values)
         except (ModelError, DataError, ModuleNotFoundError) as error:
-            _say("error", error)
+            _say("error", _with_command(error, context.meta.get(ARGUMENTS)))
+        except ConnectionError as error:
+            _say("error", f"A connection was lost: {error}.")
         except OSError as error:
             _say("error", f"Cannot write {error.filename or 'the result'}: {error.strerror or error}.")
         except MemoryError:
             _say("error", "There is not enough memory for this.")
         raise typer.Exit(1)
 
+    parameters.append(inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context))
     parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
+
+
+def _with_command(error: Exception, arguments: list[str] | None) -> str:
+    """An error that knows the keywords which settle it ends with the whole command that would work."""
+    keywords: dict[str, Any] = getattr(error, "keywords", {})
+    if not keywords or not arguments:
+        return str(error)
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    kept, added = arguments[:end], []
+    if "by" in keywords:  # which repeats those that were given
+        values = {at + 1 for at, word in enumerate(kept) if word == "--by"}
+        kept = [word for at, word in enumerate(kept) if at not in values and word.partition("=")[0] != "--by"]
+    for keyword, given in keywords.items():
+        option = "--column" if keyword == "columns" else f"--{keyword.replace('_', '-')}"
+        for value in given if isinstance(given, list | tuple) else [given]:
+            added += [option] if value is True else [option, str(value)]
+    line = shlex.join(["wonham", *kept, *added, *arguments[end:]])
+    return f"{getattr(error, 'reason', error)} This would work:\n  {line}"
 
 
 def _say(kind: str, message: object) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 import polars as pl
 import typer
 
-from wonham.cli.inputs import as_the_model_reads, data_blocks, data_for, expected_by, read_data, symbols_of
+from wonham.cli.inputs import as_the_model_reads, data_blocks, data_for, known_to, read_data
 from wonham.cli.options import Reading, Running
 from wonham.cli.output import Output
 from wonham.cli.views import joined, law_headings
@@ -28,7 +27,6 @@ from wonham.results.partitioned import step_frames
 
 LONG_FILE = 2**22  # rows, beyond which a fit streams unless told not to
 _PATIENCE = 10  # seconds
-_ROLES = "columns", "by", "time", "inputs", "label"
 
 
 def data_to_fit(
@@ -46,7 +44,13 @@ def sample_of(data: Data | Partitioned) -> Data:
 
 def _is_long(data_file: str, reading: Reading) -> bool:
     path = Path(data_file)
-    if path.suffix.lower() not in PARQUET or not path.is_file() or reading.shift_inputs or reading.shift:
+    if (
+        path.suffix.lower() not in PARQUET
+        or not path.is_file()
+        or reading.shift_inputs
+        or reading.shift
+        or reading.sort
+    ):
         return False
     with reading_as(data_file, "Parquet", OSError):
         return pl.scan_parquet(data_file, glob=False).select(pl.len()).collect().item() > LONG_FILE
@@ -98,18 +102,22 @@ def _parquet(data_file: str, reading: Reading, executor: Executor, model: HMM | 
     if reading.shift_inputs or reading.shift:
         message = "Inputs cannot be shifted in partitions; shift them in the file."
         raise typer.BadParameter(message, param_hint="--shift")
-    symbols: Any = model and symbols_of(model)
-    known = symbols and Names(symbols, len(symbols), "symbol")
-    spelling = Spelling(known, tuple(reading.missing or ()), {}, expected_by(model) if model else {})
-    roles = {role: names for role, names in asdict(reading).items() if role in _ROLES}
-    return scan_parquet(data_file, roles, spelling._replace(date_format=reading.date_format), None, executor)
+    known = known_to(model) if model else {}
+    symbols = known.pop("symbols", None)
+    spelling = Spelling(symbols and Names(symbols, len(symbols), "symbol"), tuple(reading.missing or ()), {}, **known)
+    spelling = spelling._replace(date_format=reading.date_format, sort=reading.sort)
+    return scan_parquet(data_file, reading.keywords(), spelling, None, executor)
 
 
 def _sent(data_file: str, reading: Reading, executor: Executor, model: HMM | None) -> Partitioned:
     """Other formats can be read only from their start, so the command reads them and hands out the blocks."""
-    known = {"symbols": symbols_of(model), "expected": expected_by(model)} if model else {}
+    known = known_to(model) if model else {}
     blocks = map(_on_its_own, data_blocks(data_file, reading, "blocks" if model else "whole", **known))
-    return Partitioned([executor.defer(partial(itself, block)) for block in blocks], executor)
+    sources, roles = [], None
+    for block in blocks:
+        sources.append(executor.defer(partial(itself, block)))
+        roles = block.roles
+    return Partitioned(sources, executor, roles=roles)
 
 
 def _on_its_own(block: Data) -> Data:

@@ -10,6 +10,7 @@ from wonham.data.channels import common_type
 from wonham.data.excerpt import cut, last_rows
 from wonham.data.ledger import Ledger, grown
 from wonham.data.window import Plain, preceded
+from wonham.emissions.gaps import Backlog
 from wonham.engine.chain import NO_FLOATS, Chain
 from wonham.engine.job import Outputs
 from wonham.engine.live import part_of, rows_between
@@ -36,7 +37,7 @@ class Streams:
         self._predictions: FloatArray | None = None
         self._settled, self._totals = np.zeros(0), np.zeros(0)  # without the rows to be run again, and with them
         self._cannot_end: dict[int, tuple[Data, int]] = {}
-        self._rows = 0
+        self._rows, self._backlog = 0, Backlog(process.emission)
         self._ageing: dict[int, Ageing] = {}
 
     @property
@@ -134,6 +135,7 @@ class Streams:
         heads = {name: tails.reshape(-1, *tails.shape[2:])[rows] for name, tails in self._tails.items()}
         window = preceded(block, Plain(**{"values": None} | heads), held, block.earlier)
         window.order = np.insert(self._in_file(block), np.repeat(block.offsets[:-1], held), 0)
+        self._backlog.check(window, held)
         return window
 
     def _keep(self, window: Data) -> None:

@@ -9,6 +9,7 @@ import polars as pl
 from wonham.arrays import Array
 from wonham.cli.table import Headings
 from wonham.data import Data, make_frame
+from wonham.results import Path
 
 
 def joined(leading: Mapping[str, Any], results: pl.DataFrame) -> pl.DataFrame:
@@ -29,18 +30,21 @@ def law_frame(
     frame: pl.DataFrame, data: Data, states: Sequence[object], laws: list[str], is_table: bool
 ) -> pl.DataFrame:
     shows_working = is_table or "predicted" in laws
-    return with_observations(frame, data, len(law_headings(states, laws))) if shows_working else frame
+    n_results = len(law_headings(states, laws))
+    if shows_working:
+        return with_observations(frame, data, n_results)
+    return with_tokens(frame, data, n_results) if data.origin.case_matters else frame
 
 
-def with_observations(frame: pl.DataFrame, data: Data, n_results: int) -> pl.DataFrame:
+def with_observations(frame: pl.DataFrame, data: Data, n_results: int, title: str = "seen") -> pl.DataFrame:
     """Put what was seen before a frame's last `n_results` columns, and number the steps if there are no times."""
     unsorted = slice(None) if data.order is None else data.order.argsort()
     shown = {}
-    if data.times is None:
+    if data.times is None and title == "seen":
         origins = data.offsets[:-1] - (0 if data.earlier is None else data.earlier)
         shown["step"] = pl.Series((np.arange(1, data.n_rows + 1) - np.repeat(origins, data.lengths))[unsorted])
     for channel, levels in enumerate(data.levels):
-        name = data.columns[channel] if data.columns and len(data.levels) > 1 else "seen"
+        name = data.columns[channel] if data.columns and len(data.levels) > 1 else title
         values = data.values[unsorted, channel]
         shown[name] = (
             pl.Series(values) if levels is None else pl.Series([*levels, None]).gather(values.astype(np.uint32))
@@ -62,12 +66,12 @@ def sequence_ids(data: Data, sequences: Array) -> dict[str, pl.Series]:
         return {}
     if not data.origin.ids:
         return {"sequence": pl.Series(data.keys or range(data.n_sequences)).gather(sequences)}
-    return dict(list(_kept(data, data.offsets[sequences]).items())[: -1 if data.origin.has_times else None])
+    return {name: ids for name, ids in _kept(data, data.offsets[sequences]).items() if name in data.origin.ids}
 
 
-def with_tokens(frame: pl.DataFrame, data: Data) -> pl.DataFrame:
-    """The path through tagged text is of little use without the tokens."""
-    return with_observations(frame, data, 1).drop("step").rename({"seen": "token"})
+def with_tokens(frame: pl.DataFrame, data: Data, n_results: int = 1) -> pl.DataFrame:
+    """What is inferred from a corpus is of little use without the tokens."""
+    return with_observations(frame, data, n_results, "token")
 
 
 def with_ids(forecast: pl.DataFrame, past: Data | None) -> pl.DataFrame:
@@ -78,18 +82,21 @@ def with_ids(forecast: pl.DataFrame, past: Data | None) -> pl.DataFrame:
     return joined(sequence_ids(past, sequences), pl.DataFrame(forecast.get_columns()[1:]))
 
 
-def segment_frame(segments: Sequence[Any], data: Data) -> pl.DataFrame:
+def segment_frame(path: Path, data: Data) -> pl.DataFrame:
     """One row for each run of a state. `first` and `last` count from 1 and include both ends."""
-    starts = np.array([segment.start for segment in segments], np.int64)
-    lengths = np.array([segment.stop for segment in segments], np.int64) - starts
-    rows = lengths.cumsum() - lengths  # the segments cover the stored rows in order
-    states = np.array([segment.state for segment in segments], object)
+    rows, lengths, starts, sequences = path._runs()
+    states = np.array(path._process.states.names, object)[path._stored[rows]]
     frame = make_frame({"first": starts + 1, "last": starts + lengths, "length": lengths, "state": states})
-    if data.origin.has_times:
-        *_, begins = _kept(data, rows).values()
-        *_, ends = _kept(data, rows + lengths - 1).values()
-        frame = frame.with_columns(first_time=begins, last_time=ends)
-    return joined(sequence_ids(data, np.searchsorted(data.offsets, rows, "right") - 1), frame)
+    if data.times is not None:
+        frame = frame.with_columns(first_time=_times(data, rows), last_time=_times(data, rows + lengths - 1))
+    return joined(sequence_ids(data, sequences), frame)
+
+
+def _times(data: Data, stored_rows: Array) -> pl.Series:
+    """As the file has them, unless they are put together from several columns."""
+    assert data.times is not None
+    columns = [column for name, column in _kept(data, stored_rows).items() if name not in data.origin.ids]
+    return columns[0] if len(columns) == 1 else pl.Series(data.times[stored_rows])
 
 
 def _kept(data: Data, stored_rows: Array) -> dict[str, pl.Series]:

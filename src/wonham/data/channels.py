@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from wonham.arrays import Array
 from wonham.data.factorise import Levels, factorise_array, factorise_items, is_missing
 from wonham.errors import DataError
+from wonham.tensors import detached
 
 Channel = tuple[Array, Levels | None]
 Table = tuple[Array, tuple[Levels | None, ...]]
@@ -16,6 +18,7 @@ Table = tuple[Array, tuple[Levels | None, ...]]
 NUMERIC = frozenset(np.dtype(code) for code in "?bBhHiIlLqQfd")
 _INTEGERS = (int, np.integer, np.bool_)
 _NUMBERS = (*_INTEGERS, float, np.floating)
+_COMPLEX = (complex, np.complexfloating)
 _ROWS = (list, tuple, np.ndarray)
 
 
@@ -40,6 +43,7 @@ def _has_masked(array: Array) -> bool:
 
 
 def list_table(items: Sequence[Any]) -> Table:
+    items = detached(items, DataError)
     first = items[0] if items and items[0] is not None else next((item for item in items if item is not None), None)
     if not isinstance(first, _ROWS) or first is np.ma.masked:
         values, levels = list_channel(items)
@@ -95,6 +99,8 @@ def _list_numbers(items: Sequence[Any]) -> Array | None:
         with suppress(OverflowError):
             return np.fromiter(items, np.int64, len(items))
     others = {kind for kind in kinds if not issubclass(kind, _NUMBERS)}
+    if exact := {kind for kind in others if issubclass(kind, Number) and not issubclass(kind, _COMPLEX)}:
+        return _list_numbers([_rounded(item) if type(item) in exact else item for item in items])
     if others:
         if any(type(item) in others and (type(item) in _ROWS or not is_missing(item)) for item in items):
             return None
@@ -104,6 +110,12 @@ def _list_numbers(items: Sequence[Any]) -> Array | None:
         return array
     rounded = any(isinstance(item, _INTEGERS) and abs(int(item)) > 2**53 for item in items)
     return None if rounded else array.astype(np.float64, copy=False)
+
+
+def _rounded(number: Any) -> float | int:
+    """A decimal or a fraction as a float. One too large for that to keep its digits, as an id may be, is an integer."""
+    near = float(number)
+    return int(number) if 2**53 <= abs(near) < np.inf else near
 
 
 def fits_float(column: Array) -> bool:

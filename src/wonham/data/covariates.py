@@ -65,7 +65,8 @@ def with_inputs_as(data: Data, names: Sequence[Any] | None) -> Data:
         return data
     chosen = data.inputs if data.inputs.ndim == 1 else data.inputs[:, positions if len(names) > 1 else positions[0]]
     shifts = data.input_shifts and tuple(data.input_shifts[at] for at in positions)
-    return data.replaced(inputs=chosen, input_columns=tuple(names), input_shifts=shifts)
+    categories = data.input_categories and tuple(data.input_categories[at] for at in positions)
+    return data.replaced(inputs=chosen, input_columns=tuple(names), input_shifts=shifts, input_categories=categories)
 
 
 def input_positions(data: Data, names: Inputs | None, count: int, reader: str) -> list[int]:
@@ -107,6 +108,15 @@ def covariates(
             f"{place(row, column)} is {given[row, column]!r:.60}, but the {reader} reads numbers. "
             "Code a category as columns of 0 and 1, or leave the column out of its inputs."
         ) from None
+    for column, position in enumerate(positions):
+        # A slope on 0 and 1 is the effect of a category. On other codes it would put them in an order.
+        is_coded = data.input_categories and data.input_categories[position]
+        if is_coded and (others := (values[:, column] != 0) & (np.abs(values[:, column] - 1) > 0)).any():
+            raise DataError(
+                f"{place(row := others.argmax(), column)} is the category {values[row, column]:g}, but the {reader} "
+                "reads numbers, and would give all the categories one slope. Code a category as columns of 0 and 1, "
+                "or convert the column to numbers if it holds amounts."
+            )
     if np.isfinite(values).all():
         return values
     if (flawed := np.isinf(values) | (np.isnan(values) & (True if needed is None else needed[:, None]))).any():

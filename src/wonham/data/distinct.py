@@ -7,6 +7,7 @@ import numpy as np
 
 from wonham.arrays import Array
 from wonham.data.core import Data
+from wonham.data.meaning import unknown_labels
 from wonham.errors import DataError
 from wonham.names import Name
 
@@ -25,4 +26,8 @@ def sorted_names(column: Array, levels: Sequence[Any] | None) -> list[Name]:
 
 
 def label_names(data: Data) -> list[Name]:
-    return [] if data._labels is None else sorted_names(data._labels[0][:, 0], data._labels[1][0])
+    if data._labels is None:
+        return []
+    values, (levels,) = data._labels
+    gaps = unknown_labels(levels, data.origin)
+    return [name for name in sorted_names(values[:, 0], levels) if name not in gaps]

@@ -1,9 +1,10 @@
 """Frames and series of any library, in and out."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import tzinfo
-from functools import lru_cache
+from enum import Enum
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -32,15 +33,28 @@ def is_frame(value: Any) -> bool:
     return _ancestry(value.__class__) is not None
 
 
+class _Index(Enum):
+    """Stands for the name of a pandas index that has none."""
+
+    UNNAMED = 0
+
+    def __repr__(self) -> str:
+        return "the index"
+
+
 class Frame:
-    """A frame, or a series as a frame of one column. A series with no name is called `observation`."""
+    """A frame, or a series as a frame of one column. A series with no name is called `observation`.
+
+    The levels of a pandas index can be asked for like columns, by their `index_names`.
+    """
 
     def __init__(self, native: Any) -> None:
         package, kind = _ancestry(native.__class__) or ("", "")
         if kind in ("", "LazyFrame"):
             hint = " Collect it first." if kind or hasattr(type(native), "compute") else ""
             raise DataError(f"Expected a pandas, Polars or Arrow frame or series, not a {type(native).__name__}.{hint}")
-        self.library, self.index = library(package), native.index if package == "pandas" else None
+        self.library = library(package)
+        self.index: Any = native.index if package == "pandas" else None
         if kind in _SERIES:
             name = getattr(native, "name", None)
             self.names = ["observation" if name in (None, "") else name]
@@ -51,15 +65,40 @@ class Frame:
             twice = max(self.names, key=self.names.count)
             raise DataError(f"Each column needs a name of its own, but several are called {twice!r:.60}.")
 
+        self._found: dict[Any, Any] = {}
+
+    @cached_property
+    def index_names(self) -> dict[Any, int]:
+        """The levels' numbers, by their names. An index that has no name and holds numbers only counts the rows."""
+        index, levels = self.index, {}
+        if index is None or (index.nlevels == 1 and index.name is None and index.dtype.kind in "iuf"):
+            return {}
+        for level, name in enumerate(index.names):
+            levels[_Index.UNNAMED if name is None or name in self.names else name] = level
+        return levels
+
+    @cached_property
+    def _present(self) -> set[Any]:
+        return {*self.names, *self.index_names}
+
+    def __contains__(self, name: Any) -> bool:
+        return name in self._present
+
     def __getitem__(self, name: Any) -> Any:
-        return self._columns[name]
+        if name not in self._found:  # pandas takes some 10 microseconds to find a column
+            level = self.index_names.get(name)
+            is_column = level is None
+            self._found[name] = (
+                self._columns[name] if is_column else self.library.column(self.index.get_level_values(level))
+            )
+        return self._found[name]
 
     def channel(self, name: Any) -> Channel:
-        own, column = self.library, self._columns[name]
+        own, column = self.library, self[name]
         kind = own.kind(column)
         if kind == "text":
             return factorise_items(own.items(column)) if len(column) < SHORT else tidied(*own.coded(column))
-        if kind != "other":
+        if kind in ("float", "whole"):
             numbers = own.array(column)
             is_rounded = kind == "whole" and numbers.dtype.kind == "f" and (np.abs(numbers) >= 2**53).any()
             if not is_rounded:  # integers with gaps come as floats
@@ -74,20 +113,8 @@ def name_list(names: Any) -> list[Any]:
     return list(names) if np.iterable(names) and not isinstance(names, str) else [names]
 
 
-def assigned(frame: Frame, roles: Mapping[str, Any]) -> dict[str, list[Any]]:
-    """The columns of each role. By default the observations are those that have no other."""
-    named = {role: name_list(roles.get(role)) for role in ROLES}
-    present = set(frame.names)
-    for role, names in named.items():
-        for name in names:
-            if not isinstance(name, Hashable) or name not in present:
-                raise DataError(f"There is no column {name!r:.60} for {role}=. The columns are {listed(frame.names)}.")
-        if role in ("time", "label") and len(names) > 1:
-            raise DataError(f"{role}= takes one column, not {listed(names)}.")
-    if roles["columns"] is None:
-        taken = {name for names in named.values() for name in names}
-        named["columns"] = [name for name in frame.names if name not in taken]
-    return named
+def assigned(frame: Frame, roles: Mapping[str, Any]) -> dict[str, Any]:
+    return {role: name_list(roles.get(role)) for role in ROLES}
 
 
 def channel_number(wanted: Any, names: Sequence[Any] | None, count: int) -> int:
@@ -97,6 +124,12 @@ def channel_number(wanted: Any, names: Sequence[Any] | None, count: int) -> int:
         return int(wanted)
     known = f"numbered 0 to {count - 1}" if names is None else listed(names)
     raise DataError(f"There is no column {wanted!r}. The columns are {known}.")
+
+
+def is_categorical(given: Any) -> bool:
+    """Whether this is a column of a categorical type."""
+    own = str(getattr(given, "dtype", None) or getattr(given, "type", "")) if type(given) is not np.ndarray else ""
+    return own.startswith(("category", "Categorical", "Enum", "dictionary"))
 
 
 def make_frame(columns: Mapping[str, Array | Sequence[Any]], backend: str | None = None, index: Any = None) -> Any:

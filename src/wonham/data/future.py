@@ -8,6 +8,7 @@ import numpy as np
 
 from wonham.arrays import Array
 from wonham.data.core import Data
+from wonham.data.dates import read_times
 from wonham.data.frames import time_zone
 from wonham.errors import DataError
 
@@ -26,9 +27,11 @@ def unobserved(sequences: int, steps: int, channels: int, times: Any, inputs: An
     given = Data(
         np.broadcast_to(np.nan, (steps * (1 if alike else sequences), channels)),
         lengths=[steps] * (1 if alike else sequences),
-        times=times,
         inputs=inputs,
     )
+    if times is not None:  # the steps to come are never reordered
+        read = read_times(times)
+        given.annotate(read.values if read.text is None else read.text, None, None)
     if given.inputs is not None:
         given.inputs = given.inputs.copy()  # a forecast or a simulation outlives the caller's array
     if given.times is not None and given.times.dtype.kind == "M":
@@ -66,12 +69,13 @@ def joined(past: Data, future: Data) -> Data:
         return np.insert(values.astype(np.float64), places, [np.nan if own is None else len(own) for own in levels], 0)
 
     lengths = past.lengths + future.lengths
-    whole = Data(gapped(past.values, past.levels), lengths=lengths, times=both("times"), inputs=both("inputs"))
+    whole = Data(gapped(past.values, past.levels), lengths=lengths, inputs=both("inputs"))
+    whole.annotate(both("times"), None, None)
     whole.levels, whole.keys = past.levels, past.keys
     whole.name_as(past)
     whole.origin = whole.origin._replace(file=past.origin.file, unit="row")
     whole.earlier = past.earlier
-    if past.n_sequences > 1:  # the rows to come are numbered after all of the data's
+    if past.n_sequences > 1 or past.order is not None:  # the rows to come are numbered after all of the data's
         known = np.arange(past.n_rows) if past.order is None else past.order
         whole.order = np.insert(known, places, past.n_rows + np.arange(future.n_rows))
     if past._labels is not None:

@@ -1,8 +1,9 @@
 """Whatever the caller holds, as one table of channels."""
 
-from collections.abc import Iterable, Mapping
-from datetime import date
+from collections.abc import Collection, Iterable, Mapping
+from datetime import date, timedelta
 from itertools import chain
+from numbers import Number
 from os import PathLike
 from typing import Any
 
@@ -10,14 +11,16 @@ import numpy as np
 
 from wonham.arrays import Array
 from wonham.data.channels import Table, array_table, decoded, list_table, stacked
-from wonham.data.factorise import factorise_array
+from wonham.data.factorise import factorise_array, is_missing
 from wonham.data.frames import Frame, is_frame
 from wonham.errors import DataError
+from wonham.tensors import detached
 
 
 def table(given: Any) -> Table:
     if type(given) is np.ndarray:
         return array_table(given)
+    given = detached(given, DataError)
     if isinstance(given, list | tuple):
         return list_table(given)
     if is_frame(given):
@@ -54,12 +57,13 @@ def label_table(given: Any) -> Table:
     return values, levels
 
 
-def label_array(labels: Table, order: Array | None) -> Array:
+def label_array(labels: Table, order: Array | None, gaps: Collection[Any]) -> Array:
     """Stored labels as names again, with None for the unknown. Stored row r goes to row `order[r]`."""
     column, (levels,) = labels[0][:, 0], labels[1]
     if levels is None:
         column, levels = factorise_array(column)
-    names = decoded(column, tuple(int(n) if isinstance(n, float) and n.is_integer() else n for n in levels))
+    levels = tuple(int(n) if isinstance(n, float) and n.is_integer() else n for n in levels)
+    names = decoded(column, tuple(None if level in gaps else level for level in levels))
     return names if order is None else names[order.argsort()]
 
 
@@ -77,16 +81,28 @@ def time_array(given: Any) -> Array:
     if is_frame(given):
         frame = Frame(given)
         given = frame.library.array(frame[frame.names[0]])
+    given = detached(given, DataError)
     try:
         times = np.array(given)
     except ValueError:
         raise DataError("The times must be one list with an entry a row, of all the sequences end to end.") from None
     if times.ndim != 1:
         raise DataError(f"The times must be a list with one entry a row, not of shape {times.shape}.")
-    if times.dtype == object and all(isinstance(time, date) for time in times):
-        aware = len(times) and getattr(times[0], "tzinfo", None)
-        return np.array([round(time.timestamp() * 1e6) for time in times] if aware else times, "datetime64[us]")
+    if times.dtype != object or not (known := [time for time in times if not is_missing(time)]):
+        return times
+    if all(isinstance(time, Number) for time in known):
+        return np.array([np.nan if is_missing(time) else time for time in times], np.float64)
+    if all(isinstance(time, timedelta) for time in known):
+        return np.array([None if is_missing(time) else time for time in times], "timedelta64[us]")
+    if all(isinstance(time, date) or type(time).__name__ == "Period" for time in known):
+        return np.array([None if is_missing(time) else _instant(time) for time in times], "datetime64[us]")
     return times
+
+
+def _instant(time: Any) -> Any:
+    """A pandas period is given by its start, and a time in a zone by its microseconds in UTC."""
+    time = getattr(time, "start_time", time)
+    return round(time.timestamp() * 1e6) if getattr(time, "tzinfo", None) else time
 
 
 def concatenated(sequences: Iterable[Any]) -> tuple[Array | list[Any], list[int]]:

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 class Ledger:
     """Numbers the sequences in order of first appearance. `numbers` are those of the latest block."""
 
+    is_live = False  # whether the rows arrive as they are made, and so cannot be read again
+
     def __init__(self) -> None:
         self.keys: list[Any] = []
         self.n_blocks = 0
@@ -35,6 +37,11 @@ class Ledger:
         earlier = self._rows[self.numbers]
         self._rows[self.numbers] += block.lengths
         return earlier
+
+    def latest(self, what: str) -> Array | None:
+        """The entry that was kept for each sequence of the latest block. That of a new sequence means nothing."""
+        kept = self._last.get(what)
+        return None if kept is None else kept[np.minimum(self.numbers, len(kept) - 1)]
 
     def exchange(self, what: str, block: "Rows", rows: Array) -> Array:
         """Keep each sequence's last entry of `rows`, and return the one kept before. A new sequence has none."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from wonham.arrays import Array
 
-Kind = Literal["float", "whole", "text", "other"]
+Kind = Literal["float", "whole", "text", "date", "other"]
 
 
 class Library(ABC):
@@ -21,7 +21,7 @@ class Library(ABC):
 
     @abstractmethod
     def kind(self, column: Any) -> Kind:
-        """Booleans are whole numbers. Numbers that NumPy has no type for are "other"."""
+        """Booleans are whole numbers. Durations are dates. Whole numbers that NumPy has no type for are "other"."""
 
     @abstractmethod
     def array(self, column: Any) -> Array:
@@ -34,8 +34,11 @@ class Library(ABC):
     def items(self, column: Any) -> list[Any]:
         return column.to_list()
 
+    def head(self, column: Any, count: int) -> Any:
+        return column if len(column) <= count else column[:count]
+
     @abstractmethod
-    def column(self, items: list[Any]) -> Any: ...
+    def column(self, items: Any) -> Any: ...
 
     @abstractmethod
     def taken(self, column: Any, rows: slice | Array) -> Any:
@@ -58,15 +61,17 @@ class _Polars(Library):
         self._kinds: dict[type, Kind] = {pl.Float32: "float", pl.Float64: "float"}
         self._kinds.update(dict.fromkeys(whole, "whole"))
         self._kinds.update(dict.fromkeys((pl.String, pl.Categorical, pl.Enum), "text"))
+        self._kinds.update(dict.fromkeys((pl.Date, pl.Datetime, pl.Duration), "date"))
 
     def names(self, frame: Any) -> list[Any]:
         return frame.columns
 
     def kind(self, column: Any) -> Kind:
-        return self._kinds.get(type(column.dtype), "other")
+        return self._kinds.get(type(dtype := column.dtype)) or ("float" if getattr(dtype, "scale", 0) else "other")
 
     def array(self, column: Any) -> Array:
-        if self.kind(column) == "whole" and column.has_nulls():  # the narrow ones would come as single floats
+        # Narrow whole numbers with gaps would come as single floats.
+        if (self.kind(column) == "whole" and column.has_nulls()) or column.dtype.is_decimal():
             column = column.cast(self._pl.Float64)
         return column.to_numpy()
 
@@ -102,6 +107,8 @@ class _Pandas(Library):
     def kind(self, column: Any) -> Kind:
         if (dtype := column.dtype).kind in "biuf":
             return "float" if dtype.kind == "f" else "whole"
+        if dtype.kind in "Mm" or isinstance(dtype, self._pd.PeriodDtype):
+            return "date"
         is_text = dtype.kind == "U" or isinstance(dtype, self._pd.StringDtype | self._pd.CategoricalDtype)
         return "text" if is_text else "other"
 
@@ -110,6 +117,8 @@ class _Pandas(Library):
             return column.values
         if dtype.kind in "biuf" and column.hasnans:
             return column.to_numpy(np.float64, na_value=np.nan)
+        if isinstance(dtype, self._pd.PeriodDtype):
+            return column.array.to_timestamp().to_numpy()
         if dtype.kind == "M" and dtype.type is self._pd.Timestamp and column.dt.tz is not None:
             column = column.dt.tz_convert(None)
         return column.to_numpy()
@@ -122,8 +131,11 @@ class _Pandas(Library):
         # to_list makes several calls a row for some types, and spells a gap in ways that no other library reads.
         return (column.to_numpy() if column.dtype == object else column.to_numpy(object, na_value=None)).tolist()
 
-    def column(self, items: list[Any]) -> Any:
-        return self._pd.Series(items)
+    def head(self, column: Any, count: int) -> Any:
+        return column if len(column) <= count else column.iloc[:count]
+
+    def column(self, items: Any) -> Any:
+        return self._pd.Series(items, copy=False)
 
     def taken(self, column: Any, rows: slice | Array) -> Any:
         return column.array[rows]  # a series would be aligned by its index
@@ -147,6 +159,8 @@ class _Arrow(Library):
         types, own = self._pa.types, column.type
         if types.is_floating(own) or types.is_integer(own) or types.is_boolean(own):
             return "float" if types.is_floating(own) else "whole"
+        if types.is_timestamp(own) or types.is_date(own) or types.is_duration(own):
+            return "date"
         return "text" if types.is_string(own) or types.is_large_string(own) or types.is_dictionary(own) else "other"
 
     def array(self, column: Any) -> Array:

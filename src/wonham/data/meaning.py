@@ -14,8 +14,10 @@ from wonham.names import Names
 
 Place = Callable[[int], str]
 
-# How R, spreadsheets and databases write a gap. These can be symbols, but never numbers.
-NOT_AVAILABLE = ("na", "n/a", "#n/a", "nan", "null", "none")
+# How R, SAS, spreadsheets and databases write a gap. These can be symbols, but never numbers.
+NOT_AVAILABLE = ("na", "n/a", "#n/a", "nan", "null", "none", ".")
+# The same among labels, where "none" is more often a state than a gap, and "." a tag.
+_UNKNOWN_LABELS = ("NA", "na", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>")
 _UNSIGNED = {np.dtype(code): np.dtype(f"u{np.dtype(code).itemsize}") for code in "?bBhHiIlLqQ"}
 
 
@@ -35,6 +37,15 @@ def indices(column: Array, levels: Levels | None, names: Names, origin: Origin, 
     return result
 
 
+def unknown_labels(levels: Levels | None, origin: Origin) -> list[Any]:
+    """The labels that stand for a gap, unless the model has a state of that name. No tag of tagged text does."""
+    if levels is None or origin.case_matters:
+        return []
+    gaps = [level for level in levels if level in _UNKNOWN_LABELS]
+    are_numbers = all(level in gaps or level == "." or str(level).isdecimal() for level in levels)
+    return [*gaps, "."] if "." in levels and are_numbers else gaps
+
+
 def _all_below(column: Array, count: int) -> bool:
     """Whether these are integers from 0 to `count - 1`, in one pass: seen as unsigned, a negative number is huge."""
     unsigned = _UNSIGNED.get(column.dtype)
@@ -49,6 +60,9 @@ def _level_indices(codes: Array, levels: Levels, names: Names, origin: Origin, p
     count = len(names.names)
     found = [names.find(level, origin.file is not None, not origin.case_matters) for level in levels]
     if None in found:
+        if all(type(name) is int for name in names.names):  # NA among numbers is a gap
+            gaps = (str(level).casefold() in NOT_AVAILABLE for level in levels)
+            found = [count if index is None and is_gap else index for index, is_gap in zip(found, gaps, strict=True)]
         if (row := _first_row(codes, found)) is not None:
             value = levels[int(codes[row])]
             raise DataError(
@@ -72,7 +86,7 @@ def numbers(codes: Array, levels: Levels, origin: Origin, place: Place) -> Array
 
 
 def _number(level: Any, from_file: bool) -> float | None:
-    if isinstance(level, str) and from_file and level.casefold() in NOT_AVAILABLE:
+    if isinstance(level, str) and level.casefold() in NOT_AVAILABLE:
         return np.nan
     if isinstance(level, str | bytes) and (not from_file or "_" in str(level)):
         return None

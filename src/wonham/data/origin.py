@@ -1,17 +1,16 @@
 """Where the rows came from, so that messages can point at them and results can line up with them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from datetime import tzinfo
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from wonham.arrays import Array
-from wonham.data.frames import make_frame
+from wonham.data.channels import Channel
+from wonham.data.frames import Frame, make_frame
 from wonham.data.ledger import Ledger
 from wonham.data.libraries import library
-from wonham.errors import DataError
-from wonham.names import listed
 
 
 class Origin(NamedTuple):
@@ -21,7 +20,7 @@ class Origin(NamedTuple):
     index: Any = None  # of a pandas frame
     kept: Mapping[Any, Any] = {}  # the id and time columns, as series of the caller's library
     ids: tuple[Any, ...] = ()  # the names of the columns that tell sequences apart
-    has_times: bool = False
+    has_times: bool = False  # whether they are among the kept columns, after the ids, or in the index
     file: str | None = None
     lines: Array | range | None = None
     unit: str = "line"  # what `lines` counts
@@ -30,6 +29,8 @@ class Origin(NamedTuple):
     header_guessed: bool = False
     rows: Array | range | None = None  # the rows that a part was cut from
     zone: tzinfo | None = None  # that of the times given for rows to come
+    unobserved: Mapping[Any, Any] = {}  # the columns that were left out unasked, in case a model turns out to read them
+    note: str | None = None  # what pandas wrote about the columns of a Parquet file
 
     def part(self, rows: slice | Array) -> "Origin":
         """That of some of the rows."""
@@ -73,6 +74,11 @@ class Origin(NamedTuple):
         index = self.index if self.index is None or self.rows is None else self.index[self.rows]
         return make_frame(columns | dict(results), backend, index)
 
+    def channel(self, name: Any) -> Channel:
+        """One of the `unobserved` columns."""
+        values, levels = (frame := Frame(self.unobserved[name])).channel(frame.names[0])
+        return values if self.rows is None else values[np.asarray(self.rows)], levels
+
     def _kept(self, series: Any, backend: str | None) -> Any:
         own, rows = library(self.backend), range(len(series)) if self.rows is None else self.rows
         column = own.taken(series, slice(rows.start, rows.stop) if isinstance(rows, range) else rows)
@@ -80,10 +86,3 @@ class Origin(NamedTuple):
             return column
         column = own.column(column) if own.name == "pandas" else column
         return own.array(column) if own.kind(column) in ("float", "whole") else own.items(column)
-
-
-def unused_ids(names: Iterable[str], source: str) -> DataError:
-    return DataError(
-        f"The model was fitted to sequences told apart by {listed(list(names))}, which {source} has too. "
-        "Name that with by= (--by), or all the rows would be taken for one sequence."
-    )

@@ -9,6 +9,7 @@ from wonham.arrays import Array, FloatArray, IntArray, frozen
 from wonham.data.channels import Channel, decoded
 from wonham.data.factorise import blocks, factorise_array, look_up
 from wonham.errors import DataError
+from wonham.tensors import detached
 
 Carried = tuple[IntArray, Array] | None  # rows that follow on from an earlier block, and the entry before each
 
@@ -30,6 +31,7 @@ def checked_weights(given: Any, n_sequences: int) -> FloatArray:
 
 
 def _numbers(given: Any, what: str) -> FloatArray:
+    given = detached(given, DataError)
     try:
         numbers = np.array(given, dtype=np.float64)
     except (TypeError, ValueError):
@@ -87,17 +89,93 @@ def _first_places(numbers: Array, count: int) -> IntArray:
     return firsts
 
 
-def first_step_back(times: Array, offsets: IntArray, before: Carried) -> tuple[int, Any] | None:
-    """The first row whose time is before that of the row above it in the same sequence, and that other time."""
+class OutOfOrder(DataError):
+    """Rows that are not in time order. `fault` says where, without the cure."""
+
+    def __init__(self, fault: str, cure: str = "") -> None:
+        super().__init__(f"{fault} {cure}".strip())
+        self.fault = fault
+
+
+def _steps(times: Array, offsets: IntArray) -> tuple[IntArray, IntArray, Array]:
+    """Each known time that follows another of its sequence: its row, that other's row, and whether it is earlier."""
+    rows = np.flatnonzero(times == times)
+    follows = np.ones(len(rows) + 1, bool)
+    follows[rows.searchsorted(offsets)] = False
+    at = np.flatnonzero(follows[:-1])
+    return rows[at], rows[at - 1], times[rows[at]] < times[rows[at - 1]]
+
+
+def _runs_forwards(times: Array, offsets: IntArray) -> bool:
+    """The usual case, found in one pass. A missing time may make it false."""
+    if times.dtype.kind not in "iufMm" or len(times) < 2:
+        return True
+    if times.dtype.kind in "Mm":  # integers compare faster, and NaT is the least of them
+        times = times.view(np.int64)
+    is_fine = times[1:] >= times[:-1]
+    if len(offsets) > 2:
+        is_fine[offsets[(offsets > 0) & (offsets < len(times))] - 1] = True
+    return np.count_nonzero(is_fine) == len(is_fine)
+
+
+def time_order(times: Array, offsets: IntArray, sort: bool = False) -> IntArray | None:
+    """The order that turns round each sequence that runs strictly backwards or, to `sort`, that sorts each.
+
+    None if no row moves. Sorted rows that have the same time keep their order.
+    """
+    if _runs_forwards(times, offsets):
+        return None
+    if len(offsets) == 2 and (times[1:] < times[:-1]).all():
+        return np.arange(len(times) - 1, -1, -1)
+    lengths = np.diff(offsets)
+    sequences = np.repeat(np.arange(len(lengths)), lengths)
+    rows, _, falls = _steps(times, offsets)
+    if not falls.any():
+        return None
+    if sort:
+        return np.lexsort((times, sequences))
+    steps, fallen = (np.bincount(sequences[own], minlength=len(lengths)) for own in (rows, rows[falls]))
+    is_backwards = (steps == fallen) & (steps > 0)
+    if not is_backwards.any():
+        return None
+    stored = np.arange(len(times))
+    return np.where(is_backwards[sequences], (offsets[:-1] + offsets[1:] - 1)[sequences] - stored, stored)
+
+
+def first_disorder(times: Array, offsets: IntArray, before: Carried) -> tuple[int, Any, bool] | None:
+    """The first row that is out of order, the time above it, and whether its sequence otherwise runs backwards."""
     if times.dtype.kind not in "iufMm":
         return None
     if before is not None and before[1].dtype != object and (back := times[before[0]] < before[1]).any():
-        return int(before[0][back][0]), before[1][back][0]
-    if not np.count_nonzero(is_back := times[1:] < times[:-1]):
+        return int(before[0][back][0]), before[1][back][0], False
+    if _runs_forwards(times, offsets):
         return None
-    rows = np.flatnonzero(is_back) + 1
-    rows = rows[offsets[offsets.searchsorted(rows)] != rows]
-    return (int(rows[0]), times[rows[0] - 1]) if len(rows) else None
+    rows, above, falls = _steps(times, offsets)
+    if not falls.any():
+        return None
+    sequence = offsets.searchsorted(rows[first := falls.argmax()], "right") - 1
+    own = slice(*rows.searchsorted(offsets[sequence : sequence + 2]))
+    rises = np.count_nonzero(times[rows[own]] > times[above[own]])
+    is_backwards = bool(2 * rises < falls[own].sum() < len(falls[own]) and falls[own].sum() > 1)
+    first = own.start + falls[own].argmin() if is_backwards else first
+    return int(rows[first]), times[above[first]], is_backwards
+
+
+def past_midnight(clocks: Array, offsets: IntArray, before: Carried) -> Array:
+    """Clock times counted on through the days, where that leaves them in order. A jump of over 12 hours starts one."""
+    day, lengths = np.timedelta64(1, "D"), np.diff(offsets)
+    rows, above, falls = _steps(clocks, offsets)
+    steps, days = clocks[rows] - clocks[above], np.zeros(len(clocks), np.int64)
+    way = -1 if before is None and 2 * falls.sum() > len(falls) + 1 else 1
+    is_new_day = way * steps < -np.timedelta64(12, "h")
+    if before is None and (is_new_day != (way * steps < np.timedelta64(0))).any():
+        return clocks
+    days[rows] = way * is_new_day
+    if before is not None:
+        firsts, latest = before[0][known := before[1] == before[1]], before[1][known]
+        days[firsts] = latest // day + (clocks[firsts] - latest % day < -np.timedelta64(12, "h"))
+    days = np.append(0, days.cumsum())
+    return clocks + (days[1:] - np.repeat(days[offsets[:-1]], lengths)) * day
 
 
 def ranges(starts: IntArray, lengths: IntArray) -> IntArray:

@@ -69,7 +69,7 @@ def preceded(block: Data, heads: Plain, counts: IntArray, earlier: IntArray) -> 
     if held and block.times is not None:
         window.times = None
         window.annotate(None if heads.times is None else merged(heads.times, block.times), None, None)
-    window.origin = block.origin._replace(ledger=None)
+    window.origin = block.origin._replace(ledger=None, unobserved={})
     return window
 
 

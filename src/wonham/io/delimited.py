@@ -103,7 +103,7 @@ class _Table:
 
     def __init__(self, file: str, layout: Layout, columns: Columns, spelling: Spelling, is_spaced: bool) -> None:
         self._file, self._layout, self._columns, self._spelling = file, layout, columns, spelling
-        self._is_bare, self._is_spaced = set(columns.used["columns"]) == set(columns.names), is_spaced
+        self._is_spaced = is_spaced
         # Columns at the end that are wholly empty do not count.
         self._width = 1 + max(at for at in map(int, columns.names) if at < layout.width)
         self._opening = ""
@@ -125,7 +125,8 @@ class _Table:
             flaws.require_whole_last_cell(block, self._opening, self._layout.separator, used)
         if spelling.empty_rows == "split":
             return self._with_sequences(block)
-        return flaws.without_spacing(block, self._is_bare, self._is_spaced, spelling.empty_rows)
+        columns.settle(block.cells)  # an empty row is no step if it lacks a time too
+        return flaws.without_spacing(block, columns.is_bare, self._is_spaced, spelling.empty_rows)
 
     def _with_sequences(self, block: Block) -> pl.DataFrame:
         """The filled rows, with one more column that numbers their runs from 0."""

@@ -21,6 +21,8 @@ Answer = TypeVar("Answer")
 class Feed(Ledger):
     """A ledger that can take back a block."""
 
+    is_live = True
+
     def __init__(self) -> None:
         super().__init__()
         self._earlier: IntArray | None = None

@@ -70,6 +70,8 @@ def _as_data(rows: list[list[str | None]], symbols: Names | None, keywords: dict
                 f"Step {number} of {_NAME} has {len(row)} value(s) and another has {width}; each needs as many."
             )
     cells = {str(at): pl.Series(column, dtype=pl.String) for at, column in enumerate(zip(*rows, strict=True))}
-    spelling = Spelling(symbols, (), {}, decimal=".", date_format=keywords.get("date_format"))
+    spelling = Spelling(
+        symbols, (), {}, decimal=".", date_format=keywords.get("date_format"), sort=bool(keywords.get("sort"))
+    )
     columns = Columns(_NAME, {key: str(int(key) + 1) for key in cells}, False, roles_in(keywords), spelling)
     return columns.data(cells, Origin(file=_NAME, lines=range(1, len(rows) + 1), unit="step"))

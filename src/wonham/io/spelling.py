@@ -37,13 +37,24 @@ class Spelling(NamedTuple):
     date_format: str | None = None
     encoding: str = "utf-8"
     sort: bool = False  # whether rows that are out of order are put in time order
+    channels: int = 1  # how many columns the model observes
+
+    def as_keywords(self) -> str:
+        """What a call must repeat for the file to be read in the same way."""
+        said = {name: getattr(self, name) for name in _KINDS if name not in ("format", "sort")}
+        said = {name: value for name, value in said.items() if value != self._field_defaults[name]}
+        if said.get("separator") in (",", ";", "\t"):  # these are found unasked
+            del said["separator"]
+        said |= {"missing": list(self.missing)} if self.missing else {}
+        return "".join(f", {name}={value!r}" for name, value in said.items())
 
     def usual_decimal(self, column: str) -> str:
         return self.decimal or self.settled.get(column) or ("," if self.separator == ";" else ".")
 
     def wanted(self, roles: Roles) -> list[str]:
         """The names to look for in a header."""
-        return [name for role, names in roles.items() for name in names or self.expected.get(role) or []]
+        remembered = {role: names for role, names in self.expected.items() if role != "time"}  # which a file may lack
+        return [name for role, names in roles.items() for name in names or remembered.get(role) or []]
 
     def checked(self) -> "Spelling":
         for name, (kind, words) in _KINDS.items():
@@ -54,8 +65,8 @@ class Spelling(NamedTuple):
             raise DataError(f"The separator must be one character such as ';', or 'tab' or 'space', not {separator!r}.")
         if self.decimal not in (None, ".", ","):
             raise DataError(f"The decimal mark must be '.' or ',', not {self.decimal!r}.")
-        if self.empty_rows not in (None, "missing", "skip"):
-            raise DataError(f"empty_rows must be 'missing' or 'skip', not {self.empty_rows!r}.")
+        if self.empty_rows not in (None, "missing", "skip", "split"):
+            raise DataError(f"empty_rows must be 'missing', 'skip' or 'split', not {self.empty_rows!r}.")
         for count in (self.skip or 0, self.skip_last or 0):
             if not 0 <= count < 2**31:
                 raise DataError(f"The number of lines to skip must be 0 or more, and under 2**31, not {count}.")
@@ -63,7 +74,8 @@ class Spelling(NamedTuple):
 
 
 def roles_in(keywords: Mapping[str, Any]) -> Roles:
-    return {role: None if keywords.get(role) is None else [*map(str, name_list(keywords[role]))] for role in ROLES}
+    given: dict[str, Any] = {role: [] if keywords.get(role) is False else keywords.get(role) for role in ROLES}
+    return {role: None if names is None else [*map(str, name_list(names))] for role, names in given.items()}
 
 
 def folded(name: object) -> str:

@@ -35,7 +35,7 @@ def read_frames(frames: Frames, roles: Roles, spelling: Spelling) -> Iterator[Da
         frame, origin = block
         if columns is None:
             names = {str(at): name for at, name in enumerate(frame.columns)}
-            columns = Columns(str(origin.file), names, frame.columns[:1] != ["1"], roles, spelling)
+            columns = Columns(str(origin.file), names, frame.columns[:1] != ["1"], roles, spelling, pandas=origin.note)
         # A block of JSON may lack a key altogether.
         found, absent = {column.name: column for column in frame}, pl.repeat(None, len(frame), eager=True)
         cells = pl.DataFrame([found.get(name, absent).alias(key) for key, name in columns.names.items()])
@@ -71,6 +71,7 @@ def columnar_frames(source: BufferedReader, kind: str, origin: Origin, pace: Pac
         else:
             table = (pl.scan_parquet if kind == "parquet" else pl.scan_ipc)(content, glob=False)
         count = table.select(pl.len()).collect().item()
+        origin = origin._replace(note=pandas_note(content)) if kind == "parquet" else origin
         if pace == "whole" or count <= BLOCK_ROWS:
             if count > (most := most_rows(len(table.collect_schema()))):
                 raise DataError(
@@ -82,6 +83,11 @@ def columnar_frames(source: BufferedReader, kind: str, origin: Origin, pace: Pac
         done = 0
         for frame in table.collect_batches(chunk_size=BLOCK_ROWS):
             yield frame, origin._replace(lines=range(done + 1, (done := done + len(frame)) + 1), unit="row")
+
+
+def pandas_note(parquet: Path | BytesIO) -> str | None:
+    """What pandas or Dask wrote about the frame that a Parquet file came from."""
+    return pl.read_parquet_metadata(parquet.getvalue() if isinstance(parquet, BytesIO) else parquet).get("pandas")
 
 
 def numpy_frames(source: BufferedReader, file: str) -> Frames:

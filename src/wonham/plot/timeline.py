@@ -22,24 +22,16 @@ _AT_ONCE = 2**16  # numbers
 
 
 def times_of(data: Data) -> Array | None:
-    """The data's times, or else the dates that index a pandas series or frame."""
-    index = data.origin.index
-    if data.times is not None or index is None or data.n_sequences > 1:
-        return data.times
-    index = index if data.origin.rows is None else index[data.origin.rows]
-    index = index.to_timestamp() if type(index).__name__ == "PeriodIndex" else index
-    if type(index).__name__ != "DatetimeIndex" or not index.is_monotonic_increasing:
-        return None
-    return np.asarray(index if index.tz is None else index.tz_convert(None))
+    """The times on a picture's axis, which are in time order like the stored rows."""
+    return data.times
 
 
 def zone_of(data: Data | None) -> tzinfo:
     """That of the frame's time column or index. `times_of` gives such times in UTC."""
-    if data is None or (data.times is not None and not data.origin.has_times):
+    if data is None or not data.origin.has_times:
         return UTC
-    if data.times is None:
-        return getattr(data.origin.index, "tz", None) or UTC
-    return time_zone([*data.origin.kept.values()][-1]) or UTC
+    columns = [column for name, column in data.origin.kept.items() if name not in data.origin.ids]
+    return (time_zone(columns[0]) if columns else getattr(data.origin.index, "tz", None)) or UTC
 
 
 def spelt_locally(times: Array, zone: tzinfo) -> list[str]:
@@ -150,7 +142,8 @@ class Timeline:
         """`room` is the width of the axes, in inches."""
         data, origin = self.data, self.data.origin
         axes.set_xlim(self.edges[0], self.edges[-1])
-        name: Any = list(origin.kept)[-1] if origin.has_times else "time"
+        names = [name for name in origin.kept if name not in origin.ids]
+        name: Any = names[0] if len(names) == 1 else "time"
         if self.times is not None:
             time_ticks(axes, self.times, name, zone_of(data))
         elif self.stamps is not None:

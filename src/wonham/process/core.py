@@ -9,9 +9,10 @@ import numpy as np
 from wonham.arrays import Array, FloatArray, frozen
 from wonham.data import Data, as_data
 from wonham.data.covariates import count_inputs, inputs_of_all, with_inputs_as
-from wonham.data.origin import unused_ids
 from wonham.data.partitioned import Partitioned
+from wonham.data.roles import Expected
 from wonham.data.shifts import require_shifts
+from wonham.data.tabular import as_expected
 from wonham.emissions import Emission
 from wonham.engine import inference
 from wonham.engine.chain import Chain
@@ -33,6 +34,7 @@ class Process:
     columns: tuple[Any, ...] | None = None
     input_columns: tuple[Any, ...] | None = None
     id_columns: tuple[str, ...] | None = None
+    time_column: str | None = None
     input_shifts: tuple[int, ...] | None = None  # as in that data, if any input was shifted
     _course: Any = None  # of a chain that does not read the rows
 
@@ -112,7 +114,8 @@ class Process:
 
     @property
     def _remembered(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("columns", "id_columns", "input_columns", "input_shifts")}
+        names = "columns", "id_columns", "time_column", "input_columns", "input_shifts"
+        return {name: getattr(self, name) for name in names}
 
     def __reduce__(self) -> tuple[Any, ...]:
         state = self._remembered | {"_course": self._course}
@@ -135,6 +138,8 @@ class Process:
         named = data.columns and all(isinstance(name, str) for name in data.columns)
         twin.columns = self.columns or (data.columns if named else None)
         twin.id_columns = tuple(name for name in data.origin.ids if isinstance(name, str)) or None
+        times = data.roles.time if data.roles else ()
+        twin.time_column = times[0] if len(times) == 1 and isinstance(times[0], str) else self.time_column
         own, given = self.input_columns or data.input_columns, data.input_columns or ()
         twin.input_columns = tuple(sorted(own, key=given.index)) if own and set(own) <= set(given) else own
         shifts = with_inputs_as(data, twin.input_columns).input_shifts
@@ -162,17 +167,24 @@ class Process:
             require_shifts(data, self.input_shifts)
         return data
 
+    @cached_property
+    def expected(self) -> Expected:
+        """What the model knows of a table's columns."""
+        own = getattr(self.emission, "columns", None) or ()
+        columns = self.columns or (tuple(own) if all(isinstance(name, str) for name in own) else None)
+        return Expected(columns or None, self.time_column, self.emission.channels, self.id_columns)
+
     def observed(self, given: Any) -> Data:
         """The data with its columns in the model's order."""
-        data = as_data(given)
+        data = given if type(given) is Data else as_data(given, self.expected)
+        if data.roles is not None:
+            data = as_expected(data, self.expected)
         if data.inputs is not None:
             data = self.with_inputs(data)
         if data.columns is not None and (wanted := self.columns) and data.columns != wanted:
             known = {str(name).casefold(): name for name in data.columns} if data.origin.file else {}
             present = set(data.columns)
             found = [name if name in present else known.get(name.casefold()) for name in wanted]
-            if self.id_columns and present.issuperset(self.id_columns) and not data.origin.ids:
-                raise unused_ids(self.id_columns, "the data")
             if None not in found:
                 return data.select(found)
             if len(wanted) > 1 and any(isinstance(name, str) for name in data.columns):

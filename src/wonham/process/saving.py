@@ -10,7 +10,7 @@ from wonham.transitions import Dynamics, dynamics_of
 
 VERSION = 1
 _OWN_KEYS = ("version", "states", "initial", "before", "transition", "end")
-_KEYS = (*_OWN_KEYS, "emission", "columns", "id_columns", "input_columns", "input_shifts")
+_KEYS = (*_OWN_KEYS, "emission", "columns", "id_columns", "time_column", "input_columns", "input_shifts")
 
 
 def to_document(process: Process) -> dict[str, Any]:
@@ -23,6 +23,7 @@ def to_document(process: Process) -> dict[str, Any]:
         "end": process.dynamics.end,
         "columns": process.columns,
         "id_columns": process.id_columns,
+        "time_column": process.time_column,
         "input_columns": process.input_columns,
         "input_shifts": process.input_shifts,
         "emission": process.emission.document(),
@@ -47,6 +48,9 @@ def from_document(document: dict[str, Any]) -> Process:
     process = Process(dynamics, emission, *map(document.get, ("states", "initial", "before")))
     process.columns = _column_names(document, "columns")
     process.id_columns = _column_names(document, "id_columns")
+    process.time_column = document.get("time_column")
+    if not isinstance(process.time_column, str | None):
+        raise ModelError(f"time_column is {process.time_column!r:.60}; it must be a name.")
     process.input_columns = _column_names(document, "input_columns") or process.input_columns
     process.input_shifts = _shifts(document.get("input_shifts"), process.input_columns)
     return process

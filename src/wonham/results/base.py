@@ -103,11 +103,7 @@ class RowResult(Result):
 
 
 def in_callers_order(data: Data, stored: Array) -> Array:
-    if data.order is None:
-        return frozen(stored)
-    places = np.empty_like(data.order)
-    places[data.order] = np.arange(len(places))
-    return frozen(stored.take(places, axis=0))  # twice as quick as assigning whole rows
+    return frozen(data.in_callers_order(stored))
 
 
 def channel_columns(name: str, values: Array, channels: Sequence[Any] | None = None) -> list[tuple[object, Array]]:

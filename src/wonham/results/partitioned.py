@@ -1,6 +1,6 @@
 """Results with a row for each row of data in partitions. The rows are worked out when, and where, they are read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any, ClassVar, NoReturn
 
@@ -18,8 +18,17 @@ from wonham.results.laws import Filtered, Smoothed
 from wonham.results.paths import Path
 
 
+def _solved(process: Process, data: Partitioned, output: Any) -> Solved:
+    return Solved(process, data.as_expected(process.expected), output)
+
+
+def _rows(solved: Solved) -> Sequence[Any]:
+    """A handle on each partition's results, in the caller's order."""
+    return solved.data.layout.as_given(solved.rows())
+
+
 def log_likelihood(process: Process, data: Partitioned, per: str | None) -> float | FloatArray:
-    solved = Solved(process, data, "step_log_likelihoods" if per == "step" else "totals")
+    solved = _solved(process, data, "step_log_likelihoods" if per == "step" else "totals")
     if per == "step":
         return _collected(solved)
     return solved.totals if per == "sequence" else weighted_total(data, solved.totals)
@@ -36,7 +45,7 @@ def _collected(solved: Solved, *shape: int, dtype: Any = np.float64) -> Array:
     if data.n_rows > most_rows(max(shape, default=1)):
         raise DataError(f"The {data.n_rows:,} rows would not fit in memory. Read them with frames() or to_frame().")
     rows = np.empty((data.n_rows, *shape), dtype)
-    for block in data.executor.gather([data.executor.defer(_in_order, handle) for handle in solved.rows()]):
+    for block in data.executor.gather([data.executor.defer(_in_order, handle) for handle in _rows(solved)]):
         rows[done : (done := done + len(block))] = block
     return frozen(rows)
 
@@ -49,7 +58,7 @@ def _in_order(rows: Rows) -> Array:
 def step_frames(process: Process, data: Partitioned) -> Iterator[Any]:
     """Each row's log-likelihood, with its id and time."""
     return data.executor.stream(
-        [data.executor.defer(_step_frame, handle) for handle in Solved(process, data, "step_log_likelihoods").rows()]
+        [data.executor.defer(_step_frame, handle) for handle in _rows(_solved(process, data, "step_log_likelihoods"))]
     )
 
 
@@ -68,14 +77,14 @@ class _InPartitions:
     _kind: ClassVar[type[RowResult]]
 
     def __init__(self, process: Process, data: Partitioned) -> None:
-        self._solved = Solved(process, data, self._output).require_possible()
+        self._solved = _solved(process, data, self._output).require_possible()
 
     def _frames(self, backend: str | None) -> list[Any]:
         solved = self._solved
         if not solved.data.n_rows:
             raise DataError("The data has no rows to make a frame of.")
         convert = partial(_frame, self._kind, solved.process, backend)
-        return [solved.data.executor.defer(convert, handle) for handle in solved.rows()]
+        return [solved.data.executor.defer(convert, handle) for handle in _rows(solved)]
 
     def frames(self, backend: str | None = None) -> Iterator[Any]:
         """A frame for each partition, brought to this process a few at a time."""
@@ -84,7 +93,7 @@ class _InPartitions:
     def to_frame(self, backend: str | None = None) -> Any:
         """For a Dask frame, a lazy Dask frame with the same partitions and index. Otherwise one frame in memory."""
         data = self._solved.data
-        return data.executor.frame(self._frames(backend), data.layout.numbers.tolist(), backend)
+        return data.executor.frame(self._frames(backend), data.layout.as_given(data.layout.numbers.tolist()), backend)
 
     def plot(self, *_: Any, **__: Any) -> NoReturn:
         raise DataError(

@@ -61,16 +61,30 @@ class Path(RowResult):
         return float(self._totals.sum())
 
     def segments(self) -> list[Segment]:
-        """Each run of one state, sequence by sequence."""
-        data, path, names = self._data, self._stored, self._process.states.names
-        bounds = segment_bounds(data, path)
-        sequences = np.searchsorted(data.offsets, bounds[:-1], "right") - 1
-        origins, keys = data.offsets[sequences], data.keys or range(data.n_sequences)
-        runs = bounds[:-1] - origins, bounds[1:] - origins, path[bounds[:-1]], sequences
+        """Each run of one state, sequence by sequence.
+
+        Positions are the caller's, also in a sequence that was given latest first. After `sort`, they count the rows in
+        time order.
+        """
+        rows, lengths, starts, sequences = self._runs()
+        names, keys = self._process.states.names, self._data.keys or range(self._data.n_sequences)
+        runs = starts, starts + lengths, self._stored[rows], sequences
         return [
             Segment(start, stop, names[state], keys[sequence])
             for start, stop, state, sequence in zip(*(part.tolist() for part in runs), strict=True)
         ]
+
+    def _runs(self) -> tuple[IntArray, IntArray, IntArray, IntArray]:
+        """Each segment's first stored row, its length, its position in its sequence, and that sequence."""
+        data, bounds = self._data, segment_bounds(self._data, self._stored)
+        rows, lengths = bounds[:-1], np.diff(bounds)
+        sequences = np.searchsorted(data.offsets, rows, "right") - 1
+        firsts, stops = data.offsets[sequences], data.offsets[sequences + 1]
+        if data.order is None or "reversed" not in data.reordered:
+            return rows, lengths, rows - firsts, sequences
+        starts = np.where(data.order[firsts] > data.order[stops - 1], stops - rows - lengths, rows - firsts)
+        order = np.lexsort((starts, sequences))
+        return rows[order], lengths[order], starts[order], sequences[order]
 
     def plot(self, kind: str | None = None, *, rows: slice | None = None, channels: Any = None) -> "Picture":
         """The "series" shaded by this path, or the "trellis" that it runs through: the default for a short one."""

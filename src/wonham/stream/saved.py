@@ -26,7 +26,7 @@ _MANTISSA = Domain("between 0.5 and 2", lambda x: (x >= 0.5) & (x <= 2))
 _EXPONENT = Domain("a whole number up to 0, or minus infinity", lambda x: (x <= 0) & (x == np.floor(x)))
 _NEEDED = ("lag", "steps", "log_likelihood", "filtered", "recent")
 _LADDERS = ("ages", "room", "recent_ages", "abandoned")
-_KEYS = (*_NEEDED, "log_predicted", "mantissas", "exponents", "rows", "input_columns", *_LADDERS)
+_KEYS = (*_NEEDED, "log_predicted", "mantissas", "exponents", "rows", "input_columns", "time", *_LADDERS)
 # Values that JSON or TOML cannot hold are written as {kind: text}.
 _SPELLINGS = {"float": float, "date": np.datetime64, "span": lambda text: np.timedelta64(int(text), "ns")}
 
@@ -47,6 +47,8 @@ def document(filtered: FloatArray, running: Running | None, recent: Sequence[Ste
         state["rows"] = [
             {key: _spelt(item) for key, item in row._asdict().items() if item is not None} for row in tail.rows
         ]
+    if tail.latest is not None:
+        state["time"] = _spelt(tail.latest)
     return state | ({"input_columns": list(tail.input_columns)} if tail.input_columns else {})
 
 
@@ -124,6 +126,10 @@ def read_tail(state: dict[str, Any], tail: Tail, steps: int) -> None:
     if not isinstance(names := state.get("input_columns", []), list):
         raise ModelError(f"input_columns is {names!r:.60}; it must be a list of names.")
     tail.input_columns = tuple(names) or tail.input_columns
+    try:
+        tail.latest = _unspelt(state.get("time"))
+    except (KeyError, TypeError, ValueError):
+        raise ModelError(f"time is {state['time']!r:.60}, which is not the time of a row.") from None
     for row in rows:
         check_keys(row, Row._fields, ["values"], "a row")
         try:

@@ -10,6 +10,7 @@ import numpy as np
 
 from wonham.arrays import FloatArray, frozen
 from wonham.data import Data
+from wonham.emissions.gaps import Backlog
 from wonham.engine import inference
 from wonham.engine.chain import Chain
 from wonham.engine.evidence import evidence_of
@@ -48,7 +49,7 @@ class Stream:
         self.steps, self._log_likelihood, self._filtered = 0, 0.0, np.zeros(len(process.states))
         self._tail, self._recent = Tail(process), deque[Step](maxlen=self._lag + 1)
         self._varies, self._remembers = process.dynamics.reads_data, not process.is_memoryless
-        self._matrices = KeptMatrices(process)
+        self._matrices, self._backlog = KeptMatrices(process), Backlog(process.emission)
         self._value = np.zeros(process.emission.channels)
         self._codes: Mapping[Any, int] | None = None
         self._numbers: frozenset[type] = frozenset()
@@ -73,6 +74,8 @@ class Stream:
         An observation that is refused leaves the stream as it was.
         """
         row = table = law = None
+        if time is not None and not self._remembers:
+            time = self._tail.checked_time(time, self.steps)
         if self._remembers:
             row = self._tail.row(y, time, inputs, self.steps)
             if self._varies and self.steps:
@@ -87,6 +90,8 @@ class Stream:
             law, table = self._update_with_checks(y, row or self._tail.row(y, time, inputs, self.steps), table)
         if row is not None:
             self._tail.rows.append(row)
+        elif time is not None:
+            self._tail.latest = time
         if self._lag:
             self._recent.append(self._running.latest(table))
         self.steps += 1
@@ -110,7 +115,7 @@ class Stream:
 
     def _update_with_checks(self, y: Any, row: Row, table: Table | None) -> tuple[FloatArray, Table | None]:
         emission, window, last = self._process.emission, self._tail.window(self.steps, row), len(self._tail.rows)
-        self._check_remembered(window)
+        self._backlog.check(window, last)
         if table is not None:
             evidence = evidence_of(*emission.evidence(window, False), self._scored, None, self._running.chain.owners)
         else:
@@ -122,12 +127,6 @@ class Stream:
             emission.check(window)
             raise impossible(window, last, f"{y!r:.60} ")
         return law, table
-
-    def _check_remembered(self, window: Data) -> None:
-        """A first row, or one after a gap, may have no score. Were it infinite, all later rows would be refused."""
-        emission = self._process.emission
-        if emission.memory and np.count_nonzero(np.isinf(window.values[-emission.memory :])):
-            emission.check(window)
 
     @cached_property
     def _going_on(self) -> Process:
@@ -143,15 +142,19 @@ class Stream:
     def extend(self, data: Any) -> FloatArray:
         """`update` for a block of rows, and much faster: (rows, states).
 
-        If any row is refused, the stream is left as it was before them all.
+        A block that runs strictly backwards is taken in time order, and its results line up with its rows. It must come
+        after the rows that the stream has had. If any row is refused, the stream is left as it was before them all.
         """
         data = self._process.observed(data)
         if data.n_sequences != 1:
             raise DataError(f"A stream follows one sequence, not {data.n_sequences}. Give each a stream of its own.")
         if not data.n_rows:
             return frozen(np.empty((0, len(self._process.states))))
-        self._check_remembered(window := self._tail.before(self.steps, data))
-        trellis, first = self._trellis(window), len(self._tail.rows)
+        if data.times is not None and not self._remembers:
+            self._tail.checked_time(data.times[0], self.steps)
+        window, first = self._tail.before(self.steps, data), len(self._tail.rows)
+        self._backlog.check(window, first)
+        trellis = self._trellis(window)
         laws, undo = inference.by_row(window.n_rows, len(self._filtered)), self._running.checkpoint()
         try:
             gained, recent = self._running.extend(trellis, first, window.n_rows, laws)
@@ -163,11 +166,13 @@ class Stream:
             undo()
             raise
         self._tail.keep(window, data.n_rows)
+        if data.times is not None and not self._remembers:
+            self._tail.latest = self._tail.checked_time(data.times[-1], self.steps)
         self._recent.extend(recent)
         self.steps += data.n_rows
         self._log_likelihood += gained
         self._filtered = frozen(laws[-1].copy())
-        return frozen(laws[first:])
+        return frozen(data.in_callers_order(laws[first:]))
 
     @property
     def lag(self) -> int:

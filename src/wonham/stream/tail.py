@@ -9,11 +9,13 @@ import numpy as np
 
 from wonham.data import Data, gather
 from wonham.data.channels import list_table
+from wonham.data.dates import read_times
 from wonham.data.factorise import is_missing
 from wonham.data.window import Plain, Window, preceded
 from wonham.errors import DataError
 from wonham.names import axis_labels, listed
 from wonham.process import Process
+from wonham.tensors import detached
 
 _SCALARS = frozenset([float, int, str, bool, type(None)])
 _NUMBERS = frozenset([float, int])
@@ -31,8 +33,19 @@ class Tail:
         self._emission = process.emission
         self.rows: deque[Row] = deque(maxlen=0 if process.is_memoryless else max(1, process.emission.memory))
         self.input_columns = self._models_inputs = process.input_columns
-        own = getattr(self._emission, "columns", None) or ()
-        self._columns = process.columns or (tuple(own) if all(isinstance(name, str) for name in own) else None)
+        self._columns = process.expected.columns
+        self.latest: Any = None  # the latest time, for a model that keeps no rows
+
+    def checked_time(self, time: Any, steps: int) -> Any:
+        """A row's time as a plain value. It is refused if it is before the latest."""
+        time, latest = time if type(time) in _NUMBERS else _time(time), self.latest
+        is_alike = type(time) is type(latest) or (type(time) in _NUMBERS and type(latest) in _NUMBERS)
+        if is_alike and isinstance(time, int | float | np.datetime64 | np.timedelta64) and time < latest:
+            raise DataError(
+                f"Time runs backwards at position {steps}: {time} follows {latest}. "
+                "A stream cannot go back, so give it the rows in time order."
+            )
+        return time
 
     def row(self, y: Any, time: Any, inputs: Any, steps: int) -> Row:
         if type(y) not in _SCALARS and isinstance(named := _as_mapping(y, self._columns), Mapping):
@@ -42,8 +55,8 @@ class Tail:
             if len(values) != 1 or not is_missing(values[0]):
                 self._emission.check_channels(Data([values]))
             values = (None,) * channels
-        if type(time) not in _SCALARS:
-            time = _scalar(time if type(time) is np.float64 else gather.time_array([time])[0])
+        if type(time) not in _NUMBERS and time is not None:
+            time = _time(time)
         if type(inputs) not in _SCALARS and isinstance(inputs := _as_mapping(inputs, self.input_columns), Mapping):
             inputs = [inputs[name] for name in self._named(tuple(inputs), steps)]
         if inputs is not None:
@@ -90,7 +103,9 @@ class Tail:
         if data.inputs is not None:
             if data.input_columns and (names := self._named(data.input_columns, steps)) != data.input_columns:
                 chosen = data.inputs[:, [data.input_columns.index(name) for name in names]]
-                data = data.replaced(inputs=chosen if len(names) > 1 else chosen[:, 0])
+                kinds = dict(zip(data.input_columns, data.input_categories or (), strict=False))
+                categories = tuple(kinds.get(name, False) for name in names)
+                data = data.replaced(inputs=chosen if len(names) > 1 else chosen[:, 0], input_categories=categories)
             data = data.replaced(input_columns=self.input_columns)
             self._check_width(1 if data.inputs.ndim == 1 else data.inputs.shape[1])  # type: ignore[union-attr]
         if not self.rows.maxlen:
@@ -123,6 +138,13 @@ def _as_mapping(given: Any, names: Sequence[Any] | None) -> Any:
     return dict(given.items()) if names and len(axes) == 1 and not set(names).isdisjoint(axes[0]) else given
 
 
+def _time(time: Any) -> Any:
+    if isinstance(time, str):
+        times = read_times([time])
+        return times.values[0] if times.values.dtype.kind == "M" and times.text is None else str(time)
+    return _scalar(time if isinstance(time, int | float | np.generic) else gather.time_array([time])[0])
+
+
 def _scalar(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) and value.dtype.kind not in "Mm" else value
 
@@ -130,6 +152,7 @@ def _scalar(value: Any) -> Any:
 def _items(given: Any) -> tuple[Any, ...]:
     if type(given) in _SCALARS:
         return (given,)
+    given = detached(given, DataError)
     if hasattr(given, "__array__") and not isinstance(given, np.generic):
         given = np.asanyarray(given).tolist()
     return tuple(map(_scalar, given)) if isinstance(given, list | tuple) else (_scalar(given),)

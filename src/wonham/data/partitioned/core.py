@@ -1,6 +1,6 @@
 """`Partitioned`: data that is known by the way to load each of its partitions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple, NoReturn
 
@@ -14,7 +14,9 @@ from wonham.data.partitioned.executors import Executor, Handle
 from wonham.data.partitioned.layout import Layout, grouped
 from wonham.data.partitioned.part import assembled
 from wonham.data.partitioned.survey import Survey, surveyed
+from wonham.data.roles import Expected, Roles, as_remembered
 from wonham.data.sequences import ranges
+from wonham.data.tabular import as_expected
 from wonham.errors import DataError
 
 # The rows in a margin. Most filters forget their start in far fewer; those that do not cost a second pass.
@@ -26,21 +28,47 @@ _ROWS_IN_MARGINS = 2**20  # of all the partitions, as far as the least overlap a
 class Contents(NamedTuple):
     keys: tuple[Any, ...] | None
     lengths: IntArray
+    ends: Any = None  # [sequence, its earliest or its latest time]
+    falls: bool = False  # whether every sequence's rows were given latest first
+    reordered: str = ""
 
 
 def _contents(data: Data) -> Contents:
-    return Contents(data.keys, data.lengths)
+    if data.times is None or data.times.dtype.kind not in "iufMm" or not data.n_rows:
+        return Contents(data.keys, data.lengths)
+    ends = data.times[np.c_[data.offsets[:-1], data.offsets[1:] - 1]]
+    falls = data.reordered == "reversed" or data.lengths.max() == 1
+    return Contents(data.keys, data.lengths, ends, falls, data.reordered)
+
+
+def _run_backwards(contents: Sequence[Contents], sequences: IntArray) -> bool:
+    """Whether the rows of every sequence run strictly backwards, from partition to partition as within each."""
+    if not contents or not all(own.falls for own in contents):
+        return False
+    order = sequences.argsort(kind="stable")
+    ends, is_link = np.concatenate([own.ends for own in contents])[order], np.diff(sequences[order]) == 0
+    return bool(is_link.any() and (ends[1:, 1] < ends[:-1, 0])[is_link].all())
 
 
 class Partitioned:
     """Data that is not in this process's memory. A sequence may have rows in any number of partitions, in their order.
 
-    `log_likelihood`, `fit`, `filter`, `smooth` and `viterbi` take it. Nothing is read until one of them is called.
+    `log_likelihood`, `fit`, `filter`, `smooth` and `viterbi` take it. Until then only its first rows are read.
     """
 
-    def __init__(self, sources: Sequence[Handle], executor: Executor, lengths: Sequence[int] | None = None) -> None:
+    roles: Roles | None = None  # those of the table's columns
+    _reordered = ""
+
+    def __init__(
+        self,
+        sources: Sequence[Handle],
+        executor: Executor,
+        lengths: Sequence[int] | None = None,
+        roles: Roles | None = None,
+    ) -> None:
         """Each source is a handle on a `Data`. If their `lengths` are given, together they are one sequence."""
         self.executor, self._sources, self._lengths = executor, sources, lengths
+        self.roles = roles
         self._loaded: dict[object, list[Handle]] = {}
         self._parts: dict[tuple[object, int], list[Handle]] = {}
 
@@ -69,26 +97,50 @@ class Partitioned:
     def weights(self) -> FloatArray | None:
         return self.layout.weights
 
+    @property
+    def reordered(self) -> str:
+        """How the rows were put in time order, as for a `Data`."""
+        return self._reordered if self.layout.n_rows else ""
+
+    def _contents_of(self, numbers: Iterable[int]) -> list[Contents]:
+        loaded = self._load()
+        return list(self.executor.gather([self.executor.defer(_contents, loaded[number]) for number in numbers]))
+
+    def _all_contents(self) -> list[Contents]:
+        """Known lengths spare a pass over the data, unless its first rows do not run forwards."""
+        if self._lengths is not None:
+            first = [number for number, length in enumerate(self._lengths) if length][:1]
+            is_timed = self.roles is not None and self.roles.time
+            if not is_timed or not any(own.falls or own.reordered for own in self._contents_of(first)):
+                return [Contents(None, np.array([length])) for length in self._lengths]
+        return self._contents_of(range(len(self._sources)))
+
     @cached_property
     def layout(self) -> Layout:
-        if self._lengths is None:
-            contents = self.executor.gather([self.executor.defer(_contents, source) for source in self._load()])
-        else:
-            contents = (Contents(None, np.array([length])) for length in self._lengths)
-        ledger, segments, has_keys = Ledger(), [np.empty((3, 0), np.int64)], False
-        for number, own in enumerate(contents):
+        ledger, segments, has_keys, filled = Ledger(), [np.empty((3, 0), np.int64)], False, []
+        for number, own in enumerate(self._all_contents()):
             has_keys = own.keys is not None
             if own.lengths.sum():
                 ledger.enter(own)
+                filled.append(own)
                 segments.append(np.array([np.full(len(own.lengths), number), ledger.numbers, own.lengths]))
-        partitions, sequences, lengths = np.concatenate(segments, axis=1)
+        is_backwards = _run_backwards(filled, np.concatenate(segments, axis=1)[1])
+        ways = {own.reordered for own in filled if own.lengths.max() > 1}
+        self._reordered = "reversed" if is_backwards or ways == {"reversed"} else "sorted" * any(ways)
+        partitions, sequences, lengths = np.concatenate(segments[::-1] if is_backwards else segments, axis=1)
         count, keys = (len(ledger.keys), ledger.keys) if has_keys else (1, None)
-        return Layout(partitions, sequences, lengths, count, keys)
+        return Layout(partitions, sequences, lengths, count, keys, is_backwards=is_backwards)
 
-    def converted(self, function: Callable[[Data], Data]) -> "Partitioned":
+    def converted(self, function: Callable[[Data], Data], roles: Roles | None = None) -> "Partitioned":
         """With a function that keeps the rows applied to each partition."""
         sources = [self.executor.defer(function, source) for source in self._sources]
-        return Partitioned(sources, self.executor, self._lengths)
+        return Partitioned(sources, self.executor, self._lengths, roles or self.roles)
+
+    def as_expected(self, expected: Expected) -> "Partitioned":
+        """With the roles that a model remembers, where they differ from those that were found without it."""
+        if self.roles is None or (roles := as_remembered(self.roles, expected)) is self.roles:
+            return self
+        return self.converted(partial(as_expected, expected=expected), roles)
 
     def _load(self) -> list[Handle]:
         if (home := self.executor.home()) not in self._loaded:

@@ -25,6 +25,8 @@ class Layout:
     Segments are in order of partition, and links in order of sequence.
     """
 
+    is_backwards = False
+
     def __init__(
         self,
         partitions: IntArray,
@@ -33,9 +35,14 @@ class Layout:
         n_sequences: int,
         keys: Sequence[Any] | None = None,
         weights: FloatArray | None = None,
+        is_backwards: bool = False,
     ) -> None:
-        """Each segment's partition, sequence and length. Partitions that have none are left out, and not counted."""
-        self.numbers, self.partitions = np.unique(partitions, return_inverse=True)
+        """Each segment's partition, sequence and length. Partitions that have none are left out, and not counted.
+
+        `is_backwards` says that time runs from the last partition to the first, which is then the segments' order.
+        """
+        numbers, self.partitions = np.unique(-partitions if is_backwards else partitions, return_inverse=True)
+        self.numbers, self.is_backwards = np.abs(numbers), is_backwards
         self.sequences, self.lengths, self.keys, self.weights = sequences, lengths, keys, weights
         self.n_sequences, self.n_rows = n_sequences, int(lengths.sum())
         self.bounds = np.searchsorted(self.partitions, np.arange(len(self.numbers) + 1))
@@ -45,6 +52,10 @@ class Layout:
         self.starts[order] = lengths[order].cumsum() - lengths[order]
         linked = np.flatnonzero(np.diff(sequences[order]) == 0)
         self.senders, self.receivers = order[linked], order[linked + 1]
+
+    def as_given(self, partitions: Sequence[Any]) -> Sequence[Any]:
+        """Something for each partition, in the caller's order of rows."""
+        return partitions[::-1] if self.is_backwards else partitions
 
     def segments(self, partition: int) -> slice:
         return slice(*self.bounds[partition : partition + 2])

@@ -31,7 +31,9 @@ class Part(Data):
         vars(self).update(vars(rows))
         self.lengths = margins.before + margins.lengths + margins.after
         self.margins, self.names, self.weights, self.n_sequences = margins, names, weights, len(self.lengths)
-        self.source = source and source.replaced(values=np.empty((source.n_rows, 0)), inputs=None, _labels=None)
+        self.source = source and source.replaced(
+            values=np.empty((source.n_rows, 0)), inputs=None, _labels=None, origin=source.origin._replace(unobserved={})
+        )
 
     @property
     def own_starts(self) -> IntArray:
@@ -80,5 +82,8 @@ def assembled(
         moves[:leading] = moves[own] = True
         order = np.where(moves, moves.cumsum(), (~moves).cumsum() + moves.sum()) - 1
         part = Part(rows_of(part, order), margins, source.keys, None, source)
-    part.require_times_in_order()
+    part.require_times_in_order(
+        cure="Rows cannot be sorted between partitions: sort the table first, or read it whole with sort=True "
+        "(--no-stream --sort). If there are several sequences, name the id column with by= (--by)."
+    )
     return part

@@ -54,7 +54,7 @@ def surveyed(layout: Layout, executor: Executor, parts: Sequence[Handle]) -> Sur
         rows.moments = _pooled(np.array(moments))
     sample = _as_sequences(layout, _Rows(rows, sampled), len(sampled))
     both = _Rows(joined([rows, witnesses.data]).replaced(moments=rows.moments), np.append(sampled, witnesses.numbers))
-    return Survey(sample, _as_sequences(layout, both, len(sampled)))
+    return Survey(sample, _as_sequences(layout, both, len(sampled)).replaced(sample=sample))
 
 
 def _count_channels(part: Part) -> int:
