@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import wonham as wh
+from wonham.io import source
 from wonham.io.reading import read_blocks
 
 SENTENCES = [
@@ -80,8 +81,18 @@ def test_blank_rows_end_the_sentences_of_a_table(parse, separator, blank):
     assert parse(content, "f.csv", columns="word", empty_rows="skip").lengths.tolist() == [10]
 
 
-def test_blank_rows_do_not_split_what_a_day_number_joins(parse):
+def test_blank_rows_do_not_split_a_diary(parse):
     assert parse("day,shoes\n1,wet\n2,dry\n\n3,wet\n4,wet\n", columns="shoes").n_sequences == 1
+    assert parse("sky,shoes\nsun,wet\n\n" + "sun,dry\nrain,wet\n" * 5).n_sequences == 1
+
+
+@pytest.mark.parametrize("pace", ["whole", "blocks", "live"])
+def test_empty_rows_split_numbers_on_request(tmp_path, monkeypatch, pace):
+    monkeypatch.setattr(source, "BLOCK_BYTES", 32)
+    lengths = [7, 1, 12, 3, 9]
+    (path := tmp_path / "f").write_text("t,y\n" + "\n\n".join("".join(f"{t},0.5\n" for t in range(n)) for n in lengths))
+    blocks = read_blocks(path, pace, time="t", empty_rows="split")
+    assert np.bincount(np.concatenate([np.repeat(block.keys, block.lengths) for block in blocks])).tolist() == lengths
 
 
 @pytest.mark.parametrize(
@@ -89,6 +100,7 @@ def test_blank_rows_do_not_split_what_a_day_number_joins(parse):
     [
         (["HTTH", "HHTTT", "TTHH"], {}),
         (["HTTHHT"], {}),
+        (["0101101001", "1100101010"], {}),
         (["315116246446644245311321", "6511664531326512456366646"], {}),
         (["MKTAYIAKQRQISFVKSHFSRQ", "MDYKDHDGDYKDHDIDYKDDDDK"], {}),
         (["01", "110", "01"], {"symbols": [0, 1]}),
@@ -100,12 +112,22 @@ def test_a_line_of_letters_is_a_sequence(parse, lines, options):
     assert (texts(data), data.lengths.tolist()) == (list("".join(lines)), list(map(len, lines)))
 
 
+def test_letters_between_spaces_are_one_sequence(parse):
+    assert texts(parse("H T T H\nT T H H\n")) == list("HTTHTTHH")
+
+
 def test_a_name_above_letters_is_no_sequence(parse):
     assert parse("sequence\nACGTTGCA\nGGATCCAT\n", "f.csv").lengths.tolist() == [8, 8]
 
 
 @pytest.mark.parametrize(
-    "lines", [["ACG", "TTA", "GGC", "CAT"], ["AAAA", "AABB"] * 4, ["sunny", "rainy", "foggy"], ["1200", "3400", "1100"]]
+    "lines",
+    [
+        ["ACG", "TTA", "GGC", "CAT"],
+        ["AAAA", "AABB"] * 4,
+        ["sunny", "rainy", "foggy"],
+        ["20240101", "20240102", "20240103"],
+    ],
 )
 def test_short_lines_are_single_values(parse, lines):
     assert parse("\n".join(lines) + "\n", header=False).n_rows == len(lines)

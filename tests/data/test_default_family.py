@@ -75,3 +75,19 @@ def test_words_may_be_rare(given):
 @pytest.mark.parametrize("symbols", [["walk", "shop", "clean"], ["1st", "2nd", "1st"], ["0-9", "10-19", "0-9"]])
 def test_a_textbook_example_need_not_repeat(symbols):
     assert set(emission(symbols).symbols) == set(symbols)
+
+
+@pytest.mark.parametrize("gap", ["NA", ".", "n/a"])
+def test_a_gap_among_whole_numbers_is_a_gap(tmp_path, gap):
+    def read(values):
+        (tmp_path / "f.csv").write_text("y\n" + "".join(f"{value}\n" for value in [*values[:5], gap, *values[5:]]))
+        return wh.read(tmp_path / "f.csv")
+
+    counts = np.random.default_rng(1).poisson(60, 100)
+    assert emission(read(counts)).mean == pytest.approx([counts.mean()])
+    codes = read(counts % 3)
+    model = wh.fit(codes, 1).model
+    assert model.emission.symbols == (0, 1, 2)
+    assert model.log_likelihood(codes) == pytest.approx(model.log_likelihood(counts % 3))
+    assert emission([gap, *counts.tolist()]).mean == pytest.approx([counts.mean()])
+    assert gap in emission(read(["EU", "AS"] * 5)).symbols

@@ -66,6 +66,9 @@ PLAIN = {
     "units": "a,b\ndegC,m3/s\n" + body("{a},{b}"),
     "one unit": "a;b\n;%\n" + body("{a};{b}"),
     "units between spaces": "a b\n(m) (s)\n" + body("{a} {b}"),
+    "comments of MATLAB": "% made by a script\n% a b\n" + body("{a} {b}"),
+    "ruled": "a    b\n---- ----\n" + body("{a} {b}"),
+    "row names and a last separator": ",a,b,\n" + body("{n},{a},{b},"),
     "a heading over the names": "Site,Site\na,b\n" + body("{a},{b}"),
 }
 
@@ -112,6 +115,25 @@ def test_rows_of_tickers_and_units_are_part_of_the_header(tmp_path, heading, row
     assert_array_equal(data.numbers(), VALUES)
     assert data.times.astype("datetime64[D]").tolist() == DAYS
     assert wh.read(path, columns=[len(row.split(","))]).columns == (columns[-1],)
+
+
+@pytest.mark.parametrize("separator", [" ", ","])
+@pytest.mark.parametrize("values", [["7", "12", "7"], ['"sun"', '"rain"', '"sun"']])
+def test_a_vector_of_r(parse, separator, values):
+    data = parse('"x"\n' + "".join(f'"{n}"{separator}{value}\n' for n, value in enumerate(values, 1)), symbols=["x0"])
+    assert (data.columns, texts(data)) == (("x",), [value.strip('"') for value in values])
+
+
+def test_dashes_for_units_and_dates_in_words(parse):
+    assert parse("day,a\n,-\n" + body("{day},{a}"), columns="a").n_rows == 12
+    content = "Price,Close\nTicker,X\nDate,\n" + body("{day:%d %b %Y},{a}")
+    assert_array_equal(parse(content, time="Date", columns="Close").numbers(), VALUES[:, :1])
+
+
+@pytest.mark.parametrize("content", ["sky,\n" + "sun,\nrain,\n" * 9, "Diary\n\nsky\n" + "sun\nrain\n" * 9])
+def test_the_name_of_one_column_of_words_is_found(parse, content):
+    data = parse(content)
+    assert (data.columns, texts(data)) == (("sky",), ["sun", "rain"] * 9)
 
 
 @pytest.mark.parametrize("first", ["NA,NA", ",", "?,?", "ERR,1", "-,"])

@@ -108,17 +108,19 @@ def _refuse_measurements(data: Data, channel: int, texts: list[str], distinct: i
     never_repeats = rows >= fewest and distinct > _MOST_DISTINCT * rows
     # Digits alone may be codes, but a unit or an NA has turned numbers into text.
     were_numbers = distinct > _MOST_CODES and most(_BEGINS_WITH_A_NUMBER.match) and not all(map(str.isdecimal, texts))
+    is_text_file = data.origin.file is not None and data.origin.unit == "line" and len(data.levels) == 1
+    cells = " If these are several columns, give separator='space' (--separator)." * (is_text_file and " " in texts[0])
     if were_numbers or (distinct > 4 and most(_DECIMAL_OR_CLOCK.search)) or (never_repeats and most(_NUMBER.fullmatch)):
         raise DataError(
             f"{_subject(data, channel)} holds numbers or times written as text, such as {texts[0]!r:.60}. Convert them "
-            f"to numbers, without units, or observe other columns with columns= (--column). {_AS_SYMBOLS}"
+            f"to numbers, without units, or observe other columns with columns= (--column).{cells} {_AS_SYMBOLS}"
         )
     if never_repeats:
         lines = " If each line is several symbols, give format='words' or 'letters' (--data-format)."
         raise DataError(
             f"{_subject(data, channel)} holds {distinct:,} different texts in {rows:,} rows, such as {texts[0]!r:.60}, "
             "so it is no alphabet. Choose the observations with columns= (--column)."
-            f"{lines if data.origin.file and len(data.levels) == 1 else ''} {_AS_SYMBOLS}"
+            f"{cells}{lines * is_text_file} {_AS_SYMBOLS}"
         )
 
 

@@ -89,6 +89,8 @@ def _holds_sentences(file: str, body: str, layout: Layout, columns: Columns) -> 
     cells = {key: column_of(table, int(key)) for key in columns.names}
     if not 1 < len(runs) < len(table) or any(holds_figures(cells[key]) for key in columns.used["columns"]):
         return False
+    if len(runs) == 2 and all(2 * len(set(cells[key])) < len(table) for key in columns.used["columns"]):
+        return False  # One blank row among a few symbols that repeat is a slip.
     if len(columns.used["columns"]) == len(cells) and any(len(row.cells) > 1 and not any(row.cells) for row in opening):
         return False  # With nothing but observations, empty cells are a missing step.
     return not any(holds_figures(own) and len(set(own)) == len(table) for own in cells.values())

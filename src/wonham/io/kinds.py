@@ -84,7 +84,7 @@ def _is_tagged(lines: list[str], spelling: Spelling) -> bool:
         del columns[0]
     if lines[0].startswith(DOCUMENT_MARK):
         return True
-    if all(map(str.strip, lines)) or (width > 2 and len(sentences) < 2):
+    if all(map(str.strip, lines)) or (width > 2 and separator and len(sentences) < 2):
         return False
     if any(holds_figures(cells) and (width > 2 or not all(map(str.isalnum, cells))) for cells in columns):
         return False  # a table of measurements or dates
@@ -115,7 +115,10 @@ def _is_letters(lines: list[str], spelling: Spelling) -> bool:
     if 2 * len(set(lines)) <= len(lines) and len(letters) < _LONGER_THAN_A_WORD * len(lines):
         return False  # they repeat, as symbols do
     length, alphabet = len(letters) / len(lines), len(set(letters.upper()))
-    is_short_run = length >= 4 and letters.isalpha() and alphabet <= min(_FEW_LETTERS, len(letters) / 3)
+    is_short_run = length >= 4 and alphabet <= min(_FEW_LETTERS, len(letters) / 3)
+    if letters.isdecimal():  # Dates share their first digit, and round numbers end in 00.
+        is_varied = len({line[0] for line in lines}) > 1 and not all(line.endswith("00") for line in lines)
+        is_short_run &= length >= 8 and is_varied
     return alphabet > 1 and (length >= _LONGER_THAN_A_WORD or is_short_run)
 
 
@@ -134,7 +137,11 @@ def _is_words(file: str, lines: list[str], spelling: Spelling) -> bool:
         )
     if len(lines) == 1:
         return True
-    if len(set(widths)) == 1 or min(widths[:-1]) <= 3:
+    if min(widths[:-1]) <= 3:
+        return False
+    if all(len(word) == 1 and word.isalpha() for word in words) and set(lines[0].split()) & set(words[widths[0] :]):
+        return True
+    if len(set(widths)) == 1:
         return False
     # Whole numbers that fill every line but the last are wrapped. Fractions that do so may be a table cut short.
     is_wrapped = widths[0] == widths[-2] > widths[-1] and all(map(str.isdecimal, words))

@@ -31,7 +31,8 @@ def find_layout(file: str, text: str, wanted: list[str], spelling: Spelling) -> 
     if not sample:
         deque(rows(file, text, separator, skip=spelling.skip or 0), 0)  # names a first row that cannot be read
         raise DataError(f"{file} has no rows{f' after line {spelling.skip}' if spelling.skip else ''}.")
-    if separator == "," and spelling.separator is None and _is_one_column(file, sample, wanted):
+    may_be_decimal = separator == "," and spelling.separator is None and '",' not in text[:4096]
+    if may_be_decimal and _is_one_column(file, sample, wanted):
         return find_layout(file, text, wanted, spelling._replace(separator="\t"))
     names = {folded(name) for name in wanted if not name.isdecimal() and spelling.header is not False}
 
@@ -56,7 +57,8 @@ def find_layout(file: str, text: str, wanted: list[str], spelling: Spelling) -> 
     evidence = is_named or (numbered and (len(first.cells) > 2 or not first.cells[0])) or evidence
     if evidence is not False if spelling.header is None else spelling.header:
         guessed = spelling.header is None and not is_named and (evidence is None or len(header.cells) == 1)
-        has_row_names = not header.cells[0] and all(header.cells[1:]) and _are_row_names(below)
+        is_nameless = [not name and bool(column_of(below, at)) for at, name in enumerate(header.cells)]
+        has_row_names = is_nameless[0] and sum(is_nameless) == 1 < len(is_nameless) and _are_row_names(below)
         return Layout(separator, len(header.cells), header.cells, guessed, header.last_line, has_row_names)
     if numbered and spelling.header is None:
         raise DataError(
@@ -103,24 +105,28 @@ def _is_title(sample: list[Row], separator: str, spelling: Spelling) -> bool:
     width, apart = usual_width(below), below[0].first_line > first.last_line + 1
     if not apart and _omits_row_names(first, below, spelling):
         return False
-    if width > 1 and (len(first.cells) < width or not any(first.cells[1:])):
+    if width > 1 and (
+        len(first.cells) < width or (not any(first.cells[1:]) and any(any(row.cells[1:]) for row in below))
+    ):
         return True
     if width == 1 and not apart:
         return len(first.cells) > 1 and not _is_value(below[0].cells[0], column_of(below[1:], 0), spelling)
     if separator == " " and len(first.cells) > width:
         return True
-    return (apart or len(first.cells) > width) and _is_header(below[0], below[1:], spelling) is True
+    evidence, words = _is_header(below[0], below[1:], spelling), column_of(below[1:], 0)
+    stands_out = evidence is None and 0 < 8 * len(set(words)) <= len(words)  # from a few words that repeat
+    return (apart or len(first.cells) > width) and (evidence or stands_out)
 
 
 def _is_comment(row: Row, separator: str) -> bool:
-    return row.cells[0].startswith("#" if separator == " " else "# ")
+    return row.cells[0].startswith(("#", "%") if separator == " " else "# ")
 
 
 def _commented_header(titles: list[Row], width: int, separator: str) -> list[str] | None:
     """The names in a comment just above the data, as NumPy's `savetxt` writes them. A second one holds units."""
     found = None
     for row in reversed(titles):
-        cells = [row.cells[0].lstrip("# "), *row.cells[1:]]
+        cells = [row.cells[0].lstrip("#% "), *row.cells[1:]]
         cells = cells[1:] if separator == " " and not cells[0] else cells
         if not _is_comment(row, separator) or len(cells) != width or (width == 1 and " " in cells[0]):
             break
@@ -133,7 +139,10 @@ def _header_and_data(sample: list[Row], spelling: Spelling, own_names: bool = Fa
     """The first row and any rows of units under it as one row of names, and the rows below those."""
     first, *below = sample
     count = 0
-    while count < min(_MOST_UNIT_ROWS, len(below) - 1) and _holds_units(below[count], below[count + 1 :], spelling):
+    for row, after in ((row, below[at + 1 :]) for at, row in enumerate(below[:-1][:_MOST_UNIT_ROWS])):
+        names_index = count and not any(row.cells[1:]) and len(row.cells) > 1 and not re.search(r"\d", row.cells[0])
+        if not _holds_units(row, after, spelling) and not (names_index and row.cells[0] not in column_of(after, 0)):
+            break
         count += 1
     heading, below = sample[: count + 1], below[count:]
     cells = first.cells if own_names or not count else _names([row.cells for row in heading])
@@ -143,6 +152,8 @@ def _header_and_data(sample: list[Row], spelling: Spelling, own_names: bool = Fa
 
 def _holds_units(row: Row, below: list[Row], spelling: Spelling) -> bool:
     """Whether a row has words, such as units or tickers, where the rows below have numbers, and no value anywhere."""
+    if all(re.fullmatch("[-=]{3,}", cell) for cell in row.cells) and row.cells[0] not in column_of(below, 0):
+        return True  # a rule under the names
     if len(row.cells) == 1 and usual_width(below) == 1 and not _PLAINLY_A_UNIT.fullmatch(row.cells[0]):
         return False
     if any(map(is_figures, row.cells)):
@@ -155,10 +166,17 @@ def _holds_units(row: Row, below: list[Row], spelling: Spelling) -> bool:
         if _is_value(cell, column, spelling):
             return False
         if holds_figures([other for other in column if is_figures(other) or not _is_value(other, [], spelling)]):
-            is_worded |= bool(_WORDED.search(cell))
+            # A dash says that there is no unit, in a row that has no id or time.
+            is_worded |= bool(_WORDED.search(cell)) or (
+                cell == "-" and not row.cells[0] and _is_key(column_of(data, 0))
+            )
         elif re.search(r"\d", cell):
             return False
     return is_worded
+
+
+def _is_key(column: list[str]) -> bool:
+    return bool(column) and not any(map(_FRACTION.fullmatch, column))
 
 
 def _names(heading: list[list[str]]) -> list[str]:
@@ -185,7 +203,7 @@ def _omits_row_names(header: Row, below: list[Row], spelling: Spelling) -> bool:
 def _are_row_names(below: list[Row]) -> bool:
     """Whether the first cells are whole numbers or distinct texts."""
     names = column_of(below, 0)
-    is_distinct = len(set(names)) == len(names) and not any(map(_FRACTION.fullmatch, names))
+    is_distinct = len(set(names)) == len(names) and _is_key(names)
     return len(names) == len(below) and (is_distinct or all(map(str.isdecimal, names)))
 
 

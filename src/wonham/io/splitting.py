@@ -125,7 +125,7 @@ def find_separator(file: str, text: str, wanted: list[str], spelling: Spelling) 
     best = next(separator for separator, count in split.items() if count >= most or count > max(most - 3, most / 2))
     splits_most = 2 * split[best] >= len(samples[best])
     if spelling.separator is None and (best == "," or not splits_most):
-        spaced = [row for row in opening(" ") if not row.cells[0].startswith("#")]
+        spaced = [row for row in opening(" ") if not row.cells[0].startswith(("#", "%"))]
         commas_are_decimal = all(_NUMBER.fullmatch(cell) for row in spaced for cell in row.cells if "," in cell)
         if (commas_are_decimal or not splits_most) and _is_table(spaced, wanted, spelling):
             return " ", opening(" ")
@@ -158,5 +158,8 @@ def _is_table(sample: list[Row], wanted: list[str], spelling: Spelling) -> bool:
         return False
     if start == 1 and len(sample[0].cells) == 1:  # one name, which may stand for all that is below it
         is_grouped = all(map(_GROUPED_DIGITS.fullmatch, lines[1:]))
-        return are_numbers[-1] and (width == 2 or all(are_numbers)) and not is_grouped
-    return any(are_numbers) or (has_header and 2 * len(set(columns[-1])) <= len(columns[-1]))
+        counts_rows = all(row.cells[0] == str(at) for at, row in enumerate(table, 1))
+        return not is_grouped and (all(are_numbers) or (width == 2 and (are_numbers[-1] or counts_rows)))
+    repeats = 2 * len(set(columns[-1])) <= len(columns[-1])
+    are_records = width > 2 and 2 * len(set(lines)) > len(lines) == len(table) > 2
+    return any(are_numbers) or (has_header and repeats) or are_records
