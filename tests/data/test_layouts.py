@@ -286,3 +286,21 @@ def test_a_file_that_is_not_read_is_named(parse, kind):
 def test_text_in_another_encoding_is_not_called_binary(parse, encoding):
     with pytest.raises(wh.DataError, match="--encoding"):
         parse("Ёлка\n1.5\n".encode(encoding))
+
+
+def two_sheets(file):
+    with Workbook(file) as book:
+        book.add_worksheet("notes").write(0, 0, "Read me")
+        book.add_worksheet("data").write_column(0, 0, ["y", 1.5, 2.5])
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["y\n1,5\n2,5\n", "0\n1.5\n2.5\n", "t,y\n1,1.5\n2,2.5\nTotal,4\n", "t,y\n1,1.5\n2,2.5\n3", saved(two_sheets)],
+    ids=["decimal commas", "column numbers", "a total", "cut short", "two sheets"],
+)
+def test_a_doubt_ends_with_a_call_that_works(parse, content):
+    with pytest.raises(wh.DataError, match="This would work: ") as refusal:
+        parse(content, columns=2 if content[:2] == "t," else None)
+    data = eval(str(refusal.value).partition("This would work: ")[2], {"wonham": wh})
+    assert data.numbers().tolist() == [[1.5], [2.5]]

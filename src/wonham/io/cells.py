@@ -6,6 +6,7 @@ import polars as pl
 
 from wonham.data.meaning import NOT_AVAILABLE
 from wonham.data.origin import Origin
+from wonham.data.roles import Ambiguous
 from wonham.errors import DataError
 from wonham.io.spelling import Spelling
 from wonham.names import listed
@@ -71,9 +72,10 @@ def _plain_numbers(column: pl.Series, usual: str, origin: Origin, spelling: Spel
     if len(fits) == 2 and fits["."].sum() == fits[","].sum():
         doubtful = (fits["."] & fits[","] & column.str.contains("." if mark == "," else ",", literal=True)).arg_true()
         if len(doubtful):
-            raise DataError(
+            raise Ambiguous(
                 f"The mark in {column[doubtful[0]]!r} ({place_of(column, doubtful[0], origin)}) could group thousands "
-                "or start the decimals. Name the decimal mark with decimal= (--decimal)."
+                "or start the decimals. Name the decimal mark with decimal= (--decimal).",
+                decimal=".",
             )
     if len({fit.sum() for fit in fits.values()}) == 2:
         spelling.settled[column.name] = mark

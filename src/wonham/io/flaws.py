@@ -7,7 +7,7 @@ from typing import NamedTuple
 import polars as pl
 
 from wonham.data.meaning import NOT_AVAILABLE
-from wonham.errors import DataError
+from wonham.data.roles import Ambiguous
 from wonham.io.spelling import Spelling
 from wonham.io.splitting import is_figures, rows
 from wonham.names import listed
@@ -50,9 +50,10 @@ def without_footer(block: Block, skip_last: int | None) -> Block:
             return block
         is_remark = last[WIDTH] == 1 and not cell[0].isdigit()
         if (is_remark or _TOTAL.fullmatch(cell)) and (cells[key] == cell).sum() == 1:
-            raise DataError(
+            raise Ambiguous(
                 f"Line {last[LINE]} of {block.file} begins with {cell!r} and does not look like data. "
-                "Leave it out with skip_last=1 (--skip-last 1), or keep it with 0."
+                "Leave it out with skip_last=1 (--skip-last 1), or keep it with 0.",
+                skip_last=1,
             )
     return block
 
@@ -76,7 +77,7 @@ def require_plain_short_rows(block: Block, earlier: Block, width: int, spelling:
         if spelling.skip_last == 0:
             return
         if spelling.skip_last is None:
-            raise DataError(f"{_described(block.file, short, width)}, {_CUT_SHORT}{hint}")
+            raise Ambiguous(f"{_described(block.file, short, width)}, {_CUT_SHORT}{hint}", skip_last=1)
     # Between spaces, an empty cell is left out wherever it stands.
     drops_last_cells = spelling.separator != " " and not whole[str(width - 1)].null_count()
     is_habit = drops_last_cells and count >= max(min(2, len(table)), len(table) / _HABIT)
@@ -90,9 +91,10 @@ def require_plain_short_rows(block: Block, earlier: Block, width: int, spelling:
         is_plain = fits | ~fits_later if is_habit else fits & ~fits_later
         doubtful.append(alike.filter(~is_plain))
     if len(found := pl.concat(doubtful).sort(LINE)):
-        raise DataError(
+        raise Ambiguous(
             f"{_described(block.file, found, width)}, and may have lost one before its end. Correct it, or read the "
-            f"last cells of short rows as missing with pad_rows=True (--pad-rows).{hint}"
+            f"last cells of short rows as missing with pad_rows=True (--pad-rows).{hint}",
+            pad_rows=True,
         )
 
 
@@ -121,7 +123,7 @@ def require_whole_last_cell(block: Block, earlier: str, separator: str, used: se
     is_unclosed = f"{separator}{lines[-1]}".endswith(f'{separator}"{last}')
     if is_unclosed or _stops_early(last, above):
         line = block.above + block.text.count("\n") + 1
-        raise DataError(f"Line {line} of {block.file} ends in {last!r} with no line break, {_CUT_SHORT}")
+        raise Ambiguous(f"Line {line} of {block.file} ends in {last!r} with no line break, {_CUT_SHORT}", skip_last=1)
 
 
 def _stops_early(last: str, above: list[str]) -> bool:

@@ -5,6 +5,7 @@ from collections import deque
 from typing import NamedTuple
 
 from wonham.data.meaning import NOT_AVAILABLE
+from wonham.data.roles import Ambiguous
 from wonham.errors import DataError
 from wonham.io.spelling import Spelling, folded
 from wonham.io.splitting import Row, column_of, find_separator, holds_figures, is_figures, rows, usual_width
@@ -61,9 +62,10 @@ def find_layout(file: str, text: str, wanted: list[str], spelling: Spelling) -> 
         has_row_names = is_nameless[0] and sum(is_nameless) == 1 < len(is_nameless) and _are_row_names(below)
         return Layout(separator, len(header.cells), header.cells, guessed, header.last_line, has_row_names)
     if numbered and spelling.header is None:
-        raise DataError(
+        raise Ambiguous(
             f"{file} begins with {separator.join(first.cells)!r} above fractions, which may be data or the column "
-            "numbers that pandas writes. Say which with header=False or header=True (--no-header or --header)."
+            "numbers that pandas writes. Say which with header=False or header=True (--no-header or --header).",
+            header=True,
         )
     above = sample[start - 1].last_line if start else spelling.skip or 0
     width = usual_width(sample[start:])
@@ -89,9 +91,10 @@ def _is_one_column(file: str, sample: list[Row], wanted: list[str]) -> bool:
         return True
     is_even = len(set(map(len, decimals))) == 1 and len({digits[0] for digits in decimals}) >= 8
     if start or is_even:
-        raise DataError(
+        raise Ambiguous(
             f"{file} may hold one column with decimal commas, or two columns. "
-            "Say which with decimal=',' or separator=',' (--decimal , or --separator ,)."
+            "Say which with decimal=',' or separator=',' (--decimal , or --separator ,).",
+            decimal=",",
         )
     return False
 

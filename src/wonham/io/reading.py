@@ -10,6 +10,7 @@ from wonham.data import Data
 from wonham.data.frames import ROLES, name_list
 from wonham.data.ledger import Ledger
 from wonham.data.origin import Origin
+from wonham.data.roles import Ambiguous
 from wonham.errors import DataError
 from wonham.io.binary import binary_format
 from wonham.io.fasta import read_fasta, read_letters
@@ -91,8 +92,14 @@ def read_blocks(
         release(source)
         return data
 
-    with opened(path, file) as source:
-        yield from mapped(handed_on, _read_any(source, origin, roles, spelling, pace))
+    try:
+        with opened(path, file) as source:
+            yield from mapped(handed_on, _read_any(source, origin, roles, spelling, pace))
+    except Ambiguous as error:
+        if str(error) != error.reason:  # It already ends with its call.
+            raise
+        asked = {role: names for role, names in roles.items() if names is not None}
+        raise error.with_call(f"wonham.read({str(path)!r}{spelling.as_keywords()}", asked) from None
 
 
 def _read_any(

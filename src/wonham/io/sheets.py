@@ -8,6 +8,7 @@ from zipfile import ZipFile, is_zipfile
 
 from python_calamine import CalamineSheet, CalamineWorkbook, CellError
 
+from wonham.data.roles import Ambiguous
 from wonham.errors import DataError
 from wonham.io.packing import checked_archive
 from wonham.io.spelling import Roles, Spelling, folded
@@ -33,10 +34,12 @@ def sheet_text(source: BufferedReader, file: str, roles: Roles, spelling: Spelli
             ]
         sheets = [book.get_sheet_by_name(name, load_merged_cells=spans is None) for name in names]
     sheets = [sheet for sheet in sheets if sheet.start] or sheets[:1]
+    fullest = max(sheets, key=lambda sheet: sheet.height, default=None)
     if len(sheets) > 1:
         sheets = [sheet for sheet in sheets if _has_columns(sheet, spelling.wanted(roles))]
     if len(sheets) != 1:
-        raise DataError(f"{file} has the sheets {listed(book.sheet_names)}. Choose one with sheet= (--sheet).")
+        reason = f"{file} has the sheets {listed(book.sheet_names)}. Choose one with sheet= (--sheet)."
+        raise DataError(reason) if fullest is None else Ambiguous(reason, sheet=fullest.name)
     (sheet,), text = sheets, StringIO()
     top, left = sheet.start or (0, 0)
     rows = sheet.to_python(preserve_errors=True)
