@@ -55,3 +55,8 @@ def test_a_log_of_events_may_have_the_newest_first(span):
     model = wh.HMM(wh.Rates([[-0.1, 0.1], [0.2, -0.2]]), wh.Events([1, 8]))
     forwards, backwards = (wh.Events.at(times, **span) for times in ([1, 4, 4, 4.2], [4.2, 4, 4, 1]))
     assert model.log_likelihood(backwards) == model.log_likelihood(forwards)
+
+
+def test_a_watch_that_ends_before_it_starts_is_refused():
+    with pytest.raises(wh.DataError, match="follows"):
+        wh.Events.at([4], start=9, stop=0)

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.arrays import Array, FloatArray, IntArray, above_zero
-from wonham.data import Data, gather
+from wonham.data import Data
 from wonham.data.clock import clock_of, typed
 from wonham.data.covariates import later_rows
+from wonham.data.dates import read_times
 from wonham.emissions.base import Emission
 from wonham.emissions.training import Tally, Training
 from wonham.emissions.univariate import check_support
@@ -61,17 +62,19 @@ class Events(Emission):
 
         Without `start` the watch begins just after the first event, and without `stop` it ends with the last.
         """
-        events = typed(gather.time_array(times))
+        form: dict[str, str] = {}  # start and stop are read as the events are
+        events = typed(read_times(times, form).values)
         if len(events) > 1 and events[0] > events[-1] and (events[:-1] >= events[1:]).all():
             events = events[::-1]  # a log with the newest first
-        opening, closing = ([] if time is None else [typed(gather.time_array([time]))] for time in (start, stop))
+        opening, closing = ([] if time is None else [typed(read_times([time], form).values)] for time in (start, stop))
         try:
             stamps = np.concatenate([part for part in (*opening, events, *closing) if len(part)] or [events])
         except TypeError:
             raise DataError("start and stop must be of the same kind as the times: numbers, or dates.") from None
         marks = np.ones(len(stamps), np.uint8)
         marks[:1] = marks[len(marks) - len(closing) :] = 0
-        return Data(marks, times=stamps)
+        (data := Data(marks)).annotate(stamps, None, None)  # which refuses a start after the stop
+        return data
 
     def coupled(self, dynamics: Any) -> tuple[Any, Emission]:
         if not dynamics.is_continuous:
