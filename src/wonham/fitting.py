@@ -1,5 +1,6 @@
 """`fit`: from data alone to the best model."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from itertools import islice
 from numbers import Integral
@@ -10,19 +11,21 @@ import numpy as np
 from wonham.axes import require_one_order
 from wonham.data import Data
 from wonham.data.clock import with_numeric_times
+from wonham.data.covariates import count_inputs
 from wonham.data.distinct import label_names
 from wonham.emissions.base import neutral_emission
 from wonham.emissions.defaults import default_family
 from wonham.errors import ModelError
 from wonham.learn.fit import Fit
-from wonham.learn.paths import as_paths
 from wonham.learn.problem import Settings
-from wonham.learn.run import search_from, to_learn_from
+from wonham.learn.restrictions import Held, Tied
+from wonham.learn.run import Choices, search_from, to_learn_from
 from wonham.model import HMM, Seed
 from wonham.names import Name, listed
 from wonham.parameters.checks import generator, whole_number
 from wonham.parameters.stopping import MAX_ITERATIONS, TOLERANCE
 from wonham.process import Process
+from wonham.process.inputs import nothing_reads, unread_inputs
 from wonham.transitions import neutral_dynamics
 from wonham.transitions.choice import count_states
 
@@ -35,9 +38,10 @@ def fit(
     emission: Any = None,
     *,
     transition: Any = None,
-    initial: Any = "free",
-    shared: str | Iterable[str] = (),
-    fixed: str | Iterable[str] = (),
+    initial: Any = "auto",
+    shared: Tied = (),
+    fixed: Held = (),
+    order_by: str | None = None,
     pseudocount: float | Mapping[str, Any] = 0.0,
     priors: Mapping[str, Any] | None = None,
     effort: float = 1,
@@ -50,32 +54,31 @@ def fit(
     `states` is a number or a list of names, and may be left out when the data has labels. `emission` is a family such
     as `Gaussian`, a family with options such as `Binomial.of(trials=10)`, or a mapping from columns to those; without
     it, numbers are Gaussian and text is categorical. `transition` is a kind of chain, or a matrix whose zeros stay
-    zero. `initial` is "free", "stationary", or a known law or state. `effort` scales the number of starts and moves.
+    zero. `initial` is "auto", "free", "stationary", "observed", or a known law or state. `fixed` maps paths to the
+    values that they keep. `effort` scales the number of starts and moves.
 
-    Unless labels or zeros tell them apart, the states come out in order of their mean, in the first channel.
+    Unless labels or restrictions tell them apart, the states come out in order of `order_by`, a path. By default that
+    is their mean, or their spread where the means overlap.
     """
     data, shown = to_learn_from(data, getattr(transition, "ndim", 0) < 3)
-    process = neutral_process(shown, states, emission, transition, initial)
-    fixed = [*as_paths(fixed), *([] if _is_keyword(initial) else ["initial"])]
-    settings = Settings(fixed, as_paths(shared), pseudocount, priors)
-    climb = search_from(process, data, settings, effort, generator(seed), max_iterations, tolerance)
+    process = neutral_process(shown, states, emission, transition)
+    settings = Settings.of(fixed, shared, pseudocount, priors)
+    if 0 < len(unread := unread_inputs(process, shown)) == count_inputs(shown):
+        warnings.warn(nothing_reads(unread), stacklevel=2)  # it may be meant, as the null model of a comparison
+    choices = Choices(initial, order_by, has_transition=count_states(transition) is not None)
+    climb = search_from(process, data, settings, effort, generator(seed), max_iterations, tolerance, choices)
     return Fit(climb, HMM._of)
 
 
-def neutral_process(data: Data, states: Any, emission: Any, transition: Any = None, initial: Any = "free") -> Process:
+def neutral_process(data: Data, states: Any, emission: Any, transition: Any = None) -> Process:
     """The form of model that these arguments of `fit` ask for, with every state alike."""
     names = _state_names(data, states, transition)
     dynamics = neutral_dynamics(transition, data, len(names))
-    start = initial if not _is_keyword(initial) else np.full(len(names), 1 / len(names)) if initial == "free" else None
     family = default_family(data) if emission is None else emission
     neutral = neutral_emission(family, with_numeric_times(data, getattr(dynamics, "unit", None)), len(names))
-    process = Process(dynamics, neutral, names, start, None)
+    process = Process(dynamics, neutral, names, np.full(len(names), 1 / len(names)), None)
     require_one_order(process.states.names, transition=transition)
     return process.remembering(data)
-
-
-def _is_keyword(initial: Any) -> bool:
-    return isinstance(initial, str) and initial in ("free", "stationary")
 
 
 def _state_names(data: Data, states: Any, transition: Any) -> list[Name]:

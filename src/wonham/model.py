@@ -1,5 +1,6 @@
 """The hidden Markov model and its verbs. Those that learn or draw import their code when first called."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
@@ -16,6 +17,7 @@ from wonham.parameters.checks import generator, one_of
 from wonham.parameters.stopping import MAX_ITERATIONS, TOLERANCE
 from wonham.process import Process, by_state, exactness, owned, weighted_total
 from wonham.process.saving import from_document, to_document
+from wonham.process.start import skips_transient_states, with_default_start
 from wonham.results import Filtered, Forecast, Path, Paths, Simulation, Smoothed, partitioned
 from wonham.results.base import keeping, log_likelihoods_per
 from wonham.results.drawing import sample_paths, simulate
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
     from wonham.explain import Explanation
     from wonham.learn.fit import Fit
     from wonham.learn.online import OnlineFit
+    from wonham.learn.restrictions import Held, Tied
     from wonham.plot.picture import Picture
     from wonham.reports.diagram import Diagram
     from wonham.reports.report import Report
@@ -43,7 +46,8 @@ class HMM(Immutable):
     """A chain of hidden states, each of which emits an observation.
 
     `transition[i, j]` is the chance of moving from state i to state j. `initial` is the law of the state at the first
-    observation, and `before` the law one transition earlier; with neither, the chain starts from its stationary law.
+    observation, and `before` the law one transition earlier; with neither, the chain starts from its stationary law
+    or, if it has transient states, from the one that leads to all the others.
     `end[i]` is the chance that the sequence stops after state i, and shares a total of 1 with row i.
 
     The verbs take a list, an array, a series or a frame as one sequence, and a `Data` for anything more.
@@ -61,7 +65,8 @@ class HMM(Immutable):
         end: ArrayLike | None = None,
         states: Iterable[Name] | None = None,
     ) -> None:
-        vars(self).update(_process=Process(dynamics_of(transition, end), emission, states, initial, before))
+        process = Process(dynamics_of(transition, end), emission, states, initial, before)
+        vars(self).update(_process=with_default_start(process))
         require_one_order(self.states, transition=transition, end=end, emission=emission)
 
     @classmethod
@@ -208,8 +213,9 @@ class HMM(Immutable):
         self,
         data: Any,
         *,
-        fixed: str | Iterable[str] = (),
-        shared: str | Iterable[str] = (),
+        initial: Law = "auto",
+        fixed: "Held" = (),
+        shared: "Tied" = (),
         pseudocount: float | Mapping[str, Any] = 0.0,
         priors: Mapping[str, Any] | None = None,
         method: str = "auto",
@@ -218,7 +224,8 @@ class HMM(Immutable):
     ) -> "Fit":
         """Climb from this model to the nearest optimum. The states keep their identities, and zeros stay zero.
 
-        `fixed` and `shared` name parameters by path: "initial", "transition[0, 1]", "emission.std". "auto" is
+        `initial` is as in `wonham.fit`; under "auto" a start that follows from the chain goes on doing so. `fixed` and
+        `shared` name parameters by path: "initial", "transition[0, 1]", "emission.std". The method "auto" is
         accelerated Baum-Welch where that has a closed form and "quasi-newton" elsewhere; "em" is plain Baum-Welch.
         """
         from wonham.learn.fit import Fit
@@ -227,8 +234,8 @@ class HMM(Immutable):
 
         data, shown = to_learn_from(data, not self._process.dynamics.is_per_step)
         process = self._process.remembering(self._process.observed(shown))
-        settings = Settings(fixed, shared, pseudocount, priors)
-        return Fit(climb_from(process, data, settings, method, max_iterations, tolerance), HMM._of)
+        settings = Settings.of(fixed, shared, pseudocount, priors)
+        return Fit(climb_from(process, data, settings, method, max_iterations, tolerance, initial), HMM._of)
 
     def online(
         self,
@@ -236,8 +243,8 @@ class HMM(Immutable):
         *,
         batch: int = 200,
         lookahead: int = 50,
-        fixed: str | Iterable[str] = (),
-        shared: str | Iterable[str] = (),
+        fixed: "Held" = (),
+        shared: "Tied" = (),
     ) -> "OnlineFit":
         """Learn from a live feed by online EM, from this model on. A row's weight halves every `half_life` rows.
 
@@ -269,7 +276,10 @@ class HMM(Immutable):
 
     def save(self, path: PathLike) -> None:
         """Write a .toml or .json file, whole or not at all."""
-        write_document(path, to_document(self._process))
+        process = self._process
+        if process.initial is not None and skips_transient_states(process):  # it was asked for, so the file says so
+            process = process.starting_from(process.initial)
+        write_document(path, to_document(process))
 
     def _repr_html_(self) -> str:
         from wonham.display.markup import model_card
@@ -285,4 +295,12 @@ def load(path: PathLike) -> HMM:
     document = read_document(path)
     document.pop("stream", None)
     with naming(path):
-        return HMM._of(from_document(document))
+        process = from_document(document)
+        if not {"version", "states"} <= document.keys():  # written by hand, since `save` writes both
+            return HMM._of(with_default_start(process))
+    if skips_transient_states(process):
+        warnings.warn(
+            f"{path} has no start, so its chain begins in states that it can never leave. Add initial to the file.",
+            stacklevel=2,
+        )
+    return HMM._of(process)

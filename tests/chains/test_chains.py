@@ -139,13 +139,17 @@ def test_the_gradient_is_that_of_the_likelihood(kind, start, actions):
     fit = case.model.fit(data, max_iterations=0)
     assert_allclose(fit.log_likelihood, case.model.log_likelihood(data))
     problem = fit._problem
-    centre = problem.encode(fit._values)
-    point, steps = problem.evaluate(problem.decode(centre)), np.random.default_rng(0).normal(size=(4, len(centre)))
+    centre = problem.vector.encode(fit._values)
+    point, steps = (
+        problem.evaluate(problem.vector.decode(centre)),
+        np.random.default_rng(0).normal(size=(4, len(centre))),
+    )
     heights = [
-        [problem.evaluate(problem.decode(centre + side * step)).objective for side in (1e-6, -1e-6)] for step in steps
+        [problem.evaluate(problem.vector.decode(centre + side * step)).objective for side in (1e-6, -1e-6)]
+        for step in steps
     ]
     assert_allclose(
-        steps @ problem.pull(centre, point.values, problem.gradient(point)), -np.diff(heights)[:, 0] / 2e-6, 1e-5
+        steps @ problem.vector.pull(centre, point.values, problem.gradient(point)), -np.diff(heights)[:, 0] / 2e-6, 1e-5
     )
 
 

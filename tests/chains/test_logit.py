@@ -73,7 +73,7 @@ def test_held_entries_stay():
     fit = wh.HMM(PUSHED, LEVELS).fit(wh.Data(y, inputs=x + 2), fixed="transition.intercept[0, 1]")
     assert fit.converged and fit.n_parameters == 7
     assert fit.model.transition.intercept[0].tolist() == [0, -2]
-    one_way = wh.fit(wh.Data(y, inputs=x), 2, transition=wh.Logit.of(allowed=[[1, 1], [0, 1]]))
+    one_way = wh.fit(wh.Data(y, inputs=x), 2, transition=wh.Logit.of(allowed=[[1, 1], [0, 1]]), initial="free")
     assert one_way.n_parameters == 7 and one_way.model.transition.at([1.0])[0, 1].tolist() == [0, 1]
 
 
@@ -84,7 +84,7 @@ def test_speed(shared, name):
         frame = frame.with_columns((pl.col("Pacc") - pl.col("Pacc").mean()) / pl.col("Pacc").std(), series=1)
     emission = {"rt": wh.Gaussian} | ({} if name == "rt_covariate" else {"corr": wh.Categorical})
     data = wh.Data.from_frame(frame, columns=list(emission), by="series", inputs="Pacc").shift_inputs()
-    fit, published = wh.fit(data, 2, emission, transition=wh.Logit), models[name]
+    fit, published = wh.fit(data, 2, emission, transition=wh.Logit, initial="free"), models[name]
     assert fit.log_likelihood == pytest.approx(published["loglik"]["value"], abs=1e-5)
     assert fit.n_parameters == published["n_parameters"]
     chain, parameters = fit.model.transition, published["parameters"]["value"]
@@ -111,7 +111,10 @@ def test_elk(shared, name):
         assert_allclose(model.smooth(data).probabilities[:6, 0], smoothed, atol=1e-6)
     families = {"step_km": wh.ZeroInflated.of(wh.Gamma), "angle": wh.VonMises}
     in_metres = wh.Data.from_frame(frame, columns=list(families), by="ID", inputs="dist_water")
-    for fit in (model.fit(data), wh.fit(in_metres, states, families, transition=wh.Logit)):
+    for fit in (
+        model.fit(data, initial="free"),
+        wh.fit(in_metres, states, families, transition=wh.Logit, initial="free"),
+    ):
         assert fit.log_likelihood > published - 1e-6 and fit.n_parameters == models[name]["n_parameters"]
 
 

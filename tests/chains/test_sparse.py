@@ -92,14 +92,14 @@ def test_the_gradient_through_a_start(ends):
         model, _, y = twins(4, start, ends)
         fit = model.fit(wh.Data(y[:60], lengths=[3] * 20), fixed="emission", max_iterations=0)
         problem = fit._problem
-        centre = problem.encode(fit._values)
-        point = problem.evaluate(problem.decode(centre))
+        centre = problem.vector.encode(fit._values)
+        point = problem.evaluate(problem.vector.decode(centre))
         heights = [
-            [problem.evaluate(problem.decode(centre + side)).objective for side in (step, -step)]
+            [problem.evaluate(problem.vector.decode(centre + side)).objective for side in (step, -step)]
             for step in 1e-6 * np.eye(len(centre))
         ]
         slopes = -np.diff(heights)[:, 0] / 2e-6
-        assert_allclose(problem.pull(centre, point.values, problem.gradient(point)), slopes, atol=1e-5)
+        assert_allclose(problem.vector.pull(centre, point.values, problem.gradient(point)), slopes, atol=1e-5)
 
 
 def test_a_state_with_many_moves_pads_no_other():
@@ -162,7 +162,7 @@ def test_saved_models():
 def test_the_search_finds_the_order_of_the_states(truth, recipe):
     model = wh.HMM(truth, wh.Gaussian([4, 0, 8, 2, 6], np.full(5, 0.5)), initial=0)
     y = model.simulate(600, seed=2).observations
-    fit = wh.fit(y, 5, transition=recipe, effort=0.2)
+    fit = wh.fit(y, 5, transition=recipe, effort=0.2, initial="free")
     assert fit.log_likelihood > model.fit(y).log_likelihood - 0.01
     assert fit.model.transition.nnz <= 13
 

@@ -20,9 +20,11 @@ COIN = wh.Regression.of(response="bernoulli")
 )
 def test_perfect_separation_is_reported(data, keywords, path):
     fit = wh.fit(data, effort=0.1, **keywords)
-    assert fit.diverged_parameters == (f"{path}.coefficients",)
+    entries = {"transition": ["[0, 1, 0]", "[1, 0, 0]"], "emission": ["[0, 0]"]}[path]
+    assert fit.diverged_parameters == tuple(f"{path}.coefficients{entry}" for entry in entries)
+    assert not fit.converged and fit.reason.startswith(f"slopes diverged: '{path}.coefficients[0, ")
     assert "diverged_parameters" in repr(fit)
-    assert f"Diverged parameters: '{path}.coefficients'" in fit.summary()
+    assert f"Diverged parameters: '{path}.coefficients[0, " in fit.summary()
 
 
 def test_steep_slopes_with_a_maximum_are_not():

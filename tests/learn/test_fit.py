@@ -35,13 +35,15 @@ def assert_same(first, second, atol=1e-5):
 def test_the_gradient_is_that_of_the_objective(start, settings):
     data = wh.Data(readings(30), lengths=[9, 1, 20], weights=[1, 2.5, 0.5])
     problem = Problem(two_levels(**start)._process, data, settings)
-    at = problem.encode(problem.start())
-    point = problem.evaluate(problem.decode(at))
+    at = problem.vector.encode(problem.start())
+    point = problem.evaluate(problem.vector.decode(at))
     sides = [
-        [problem.evaluate(problem.decode(at + step)).objective for step in size * np.eye(len(at))]
+        [problem.evaluate(problem.vector.decode(at + step)).objective for step in size * np.eye(len(at))]
         for size in (1e-6, -1e-6)
     ]
-    assert_allclose(problem.pull(at, point.values, problem.gradient(point)), np.subtract(*sides) / 2e-6, atol=1e-6)
+    assert_allclose(
+        problem.vector.pull(at, point.values, problem.gradient(point)), np.subtract(*sides) / 2e-6, atol=1e-6
+    )
 
 
 @pytest.mark.parametrize("start", [*STARTS, *(start | ENDING for start in STARTS)], ids=lambda start: "-".join(start))
@@ -57,7 +59,7 @@ def test_the_methods_agree_and_report_their_own_model(start):
 @pytest.mark.parametrize("pseudocount", [0, 0.5])
 def test_full_labels_give_the_counts(pseudocount):
     data = wh.Data.from_sequences([list("xxyz"), list("yzz")], labels=[list("aabb"), list("abb")])
-    model = wh.fit(data, pseudocount=pseudocount).model
+    model = wh.fit(data, initial="free", pseudocount=pseudocount).model
     assert (model.states, model.emission.symbols) == (("a", "b"), ("x", "y", "z"))
     for found, counts in [
         (model.initial, [2, 0]),
@@ -127,7 +129,7 @@ def test_nothing_is_left_to_fit():
 
 
 def test_paths_may_come_from_an_iterator():
-    fit = wh.fit(readings(), 2, shared=iter(["emission.std"]))
+    fit = wh.fit(readings(), 2, shared=iter(["emission.std"]), initial="free")
     assert fit.n_parameters == pickle.loads(pickle.dumps(fit))._problem.n_parameters == 6
 
 
@@ -164,10 +166,10 @@ def test_results_do_not_depend_on_the_threads():
 @pytest.mark.parametrize("method", METHODS)
 def test_running_out_of_iterations_is_not_convergence(method):
     model = two_levels([1, 1.5], 2, initial=EVEN)
-    short, whole = (model.fit(readings(), method=method, max_iterations=limit) for limit in (3, 1000))
+    short, whole = (model.fit(readings(), method=method, max_iterations=limit, initial="free") for limit in (3, 1000))
     assert (short.converged, short.reason, len(short.history)) == (False, "reached max_iterations", 4)
     assert (whole.converged, whole.reason) == (True, "converged")
-    assert whole.model.fit(readings()).log_likelihood < whole.log_likelihood + 1e-6
+    assert whole.model.fit(readings(), initial="free").log_likelihood < whole.log_likelihood + 1e-6
     assert_same(model.fit(readings(), method=method, max_iterations=0).model, model, 0)
 
 

@@ -43,7 +43,9 @@ def test_errors_are_those_of_a_numerical_hessian(start):
     def entries(transition, end, mean, std, initial):
         return np.r_[transition[0, 1], transition[1, 0], end, mean, std[1], initial[: int(start == "initial")]]
 
-    fit = model(0.1, 0.1, 0.1, 0.1, 0, 3, 1).fit(data, shared="emission.std")
+    fit = model(0.1, 0.1, 0.1, 0.1, 0, 3, 1).fit(
+        data, shared="emission.std", initial="free" if start == "initial" else "auto"
+    )
     found, errors = fit.model, fit.standard_errors()
     at = entries(found.transition, found.end, found.emission.mean, found.emission.std, found.initial)
     covariance = numerical_covariance(lambda *x: model(*x).log_likelihood(data), at)
@@ -114,8 +116,10 @@ def test_a_boundary_interval_lets_the_other_parameters_adapt():
 
 
 def test_an_unused_state_has_no_errors_and_spoils_no_others():
-    fit = wh.HMM(np.full((3, 3), 1 / 3), wh.Gaussian([0, 3, 1e4], 1), initial=np.full(3, 1 / 3)).fit(readings())
-    errors, without = fit.standard_errors(), wh.fit(readings(), 2).standard_errors()
+    fit = wh.HMM(np.full((3, 3), 1 / 3), wh.Gaussian([0, 3, 1e4], 1), initial=np.full(3, 1 / 3)).fit(
+        readings(), initial="free"
+    )
+    errors, without = fit.standard_errors(), wh.fit(readings(), 2, initial="free").standard_errors()
     for path, own in errors.items():
         assert np.isnan(own[2]).all()
         assert_allclose(own[(slice(2),) * own.ndim], without[path], 1e-3)

@@ -70,7 +70,7 @@ def test_sex_as_a_covariate(cav):
     case = cav[1]["exact_death_sex"]
     model = model_of(cav[1]["exact_death"]["start_Q"], exact=True, coefficients=np.zeros((4, 4)))
     fit = model.fit(visits(cav[0], inputs="sex"))
-    assert fit.converged
+    assert fit.reason == "slopes diverged: 'transition.coefficients[2, 4, 0]'"
     assert fit.n_parameters == 14
     # One rate tends to 0, which msm stops short of.
     assert -0.01 < -2 * fit.log_likelihood - case["minus2loglik"] <= 0

@@ -25,7 +25,7 @@ def edge(shared, name):
 @pytest.mark.parametrize("name", [*EDGES, "variance_collapse"])
 def test_edge_case(shared, name, method):
     model, y, expected = edge(shared, name)
-    fit = model.fit(y, method=method)
+    fit = model.fit(y, method=method, initial="free")
     mean, std = (np.array(expected[key], float) for key in ("mean", "std"))
     known, found = ~np.isnan(mean), fit.model.emission
     assert (np.abs(found.mean - mean) < 0.02 * std)[known].all()
@@ -52,7 +52,7 @@ def test_edge_case_of_a_constant_column(shared):
 @pytest.mark.parametrize("name", ["control", "keeps_zeros", "monotone_returns", "offset_1e9"])
 def test_the_search_matches_a_good_start_on_edge_cases(shared, name):
     model, y, expected = edge(shared, name)
-    assert wh.fit(y, len(model.states)).log_likelihood > expected["log_likelihood"] - 1e-4
+    assert wh.fit(y, len(model.states), initial="free").log_likelihood > expected["log_likelihood"] - 1e-4
 
 
 def test_a_constant_column_is_named():
@@ -63,9 +63,9 @@ def test_a_constant_column_is_named():
 @pytest.mark.parametrize("method", METHODS)
 def test_a_state_that_no_row_visits_is_reported(method):
     model = wh.HMM(np.full((3, 3), 1 / 3), wh.Gaussian([0, 3, 1e4], 1), initial=np.full(3, 1 / 3))
-    fit = model.fit(readings(), method=method)
+    fit = model.fit(readings(), method=method, initial="free")
     assert (fit.unused_states, fit.collapsed_states, fit.converged) == ((2,), (), True)
-    assert fit.log_likelihood == pytest.approx(wh.fit(readings(), 2).log_likelihood, abs=1e-5)
+    assert fit.log_likelihood == pytest.approx(wh.fit(readings(), 2, initial="free").log_likelihood, abs=1e-5)
     assert "unused_states=(2,)" in repr(fit)
 
 
@@ -131,7 +131,9 @@ def test_earthquakes(shared, states, start):
     y, models = published(shared, "earthquakes", "earthquakes.csv", "count")
     case = models[f"poisson{states}_{start}"]
     initial = None if start == "stationary" else np.full(states, 1 / states)
-    climbed = wh.HMM(case["start"]["transition"], wh.Poisson(case["start"]["rate"]), initial=initial).fit(y)
+    climbed = wh.HMM(case["start"]["transition"], wh.Poisson(case["start"]["rate"]), initial=initial).fit(
+        y, initial=start.removesuffix("_initial")
+    )
     assert (climbed.converged, climbed.n_parameters) == (True, case["n_parameters"])
     if "better_optimum" not in case:
         expected = [case[key]["value"] for key in ("neg_loglik", "aic", "bic")]
@@ -182,7 +184,7 @@ def test_sp500(shared, name):
 
 def test_nile(shared):
     y, models = published(shared, "nile", "nile.csv", "flow")
-    fit, expected = wh.fit(y, 2), models["normal2"]["parameters"]["value"]
+    fit, expected = wh.fit(y, 2, initial="free"), models["normal2"]["parameters"]["value"]
     assert fit.log_likelihood == pytest.approx(models["normal2"]["loglik"]["value"], abs=1e-5)
     assert_allclose([fit.model.emission.mean, fit.model.emission.std], [expected["mean"], expected["sd"]], rtol=1e-4)
     assert_allclose(fit.model.transition, expected["transition"], atol=1e-4)
@@ -192,5 +194,5 @@ def test_lambda_phage(shared):
     y, models = published(shared, "lambda_phage", "NC_001416.fasta")
     start, best = models["fitted"]["start"], models["fitted"]["loglik"]["value"]
     model = wh.HMM(start["transition"], wh.Categorical(start["emission"], list("ACGT")), initial=start["initial"])
-    assert model.fit(y).log_likelihood == pytest.approx(best, abs=1e-3)
-    assert wh.fit(y, 2).log_likelihood > best - 1e-3
+    assert model.fit(y, initial="free").log_likelihood == pytest.approx(best, abs=1e-3)
+    assert wh.fit(y, 2, initial="free").log_likelihood > best - 1e-3

@@ -35,12 +35,12 @@ def check_verbs(model, data, moves, scores):
 
 def check_gradient(model, data):
     problem = Problem(model._process, data, Settings())
-    centre = problem.encode(problem.start())
-    point = problem.evaluate(problem.decode(centre))
+    centre = problem.vector.encode(problem.start())
+    point = problem.evaluate(problem.vector.decode(centre))
     assert_close_logs(point.log_likelihood, model.log_likelihood(data))
 
     def height(step):
-        return problem.evaluate(problem.decode(centre + step)).objective
+        return problem.evaluate(problem.vector.decode(centre + step)).objective
 
     slopes = [(height(step) - height(-step)) / 2e-6 for step in 1e-6 * np.eye(len(centre))]
-    assert_allclose(problem.pull(centre, point.values, problem.gradient(point)), slopes, rtol=2e-6, atol=2e-6)
+    assert_allclose(problem.vector.pull(centre, point.values, problem.gradient(point)), slopes, rtol=2e-6, atol=2e-6)

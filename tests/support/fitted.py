@@ -47,13 +47,17 @@ def interrupt_at(monkeypatch, when):
     monkeypatch.setattr(Progress, "__call__", call)
 
 
-def gradient_error(model, data, **settings):
+def gradient_error(model, data, directions=None, **settings):
+    """Along every coordinate, or along that many random directions."""
     problem = Problem(model._process, model._process.observed(data), Settings(**settings))
-    centre = problem.encode(problem.start())
-    point = problem.evaluate(problem.decode(centre))
-    exact = problem.pull(centre, point.values, problem.gradient(point))
+    vector = problem.vector
+    centre = vector.encode(problem.start())
+    point = problem.evaluate(vector.decode(centre))
+    axes = (
+        np.eye(len(centre)) if directions is None else np.random.default_rng(0).normal(size=(directions, len(centre)))
+    )
+    exact = axes @ vector.pull(centre, point.values, problem.gradient(point))
     sides = [
-        [problem.evaluate(problem.decode(centre + side * step)).objective for step in 1e-6 * np.eye(len(centre))]
-        for side in (1, -1)
+        [problem.evaluate(vector.decode(centre + side * 1e-6 * axis)).objective for axis in axes] for side in (1, -1)
     ]
     return np.abs(exact - np.subtract(*sides) / 2e-6).max() / np.abs(exact).max()

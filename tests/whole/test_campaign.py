@@ -149,9 +149,9 @@ def check_fit(fit, data):
 
 def gradient_of(model, data):
     problem = Problem(model._process, model._process.observed(data), Settings())
-    centre = problem.encode(problem.start())
-    point = problem.evaluate(problem.decode(centre))
-    return problem, centre, point, problem.pull(centre, point.values, problem.gradient(point))
+    centre = problem.vector.encode(problem.start())
+    point = problem.evaluate(problem.vector.decode(centre))
+    return problem, centre, point, problem.vector.pull(centre, point.values, problem.gradient(point))
 
 
 @trials(7, every=2)
@@ -162,7 +162,9 @@ def test_climbing(emission, chain, seed):
     problem, centre, point, gradient = gradient_of(model, data)
     assert_close_logs(point.log_likelihood, start)
     for direction in trial.random.normal(size=(2, len(centre))):
-        up, down = (problem.evaluate(problem.decode(centre + step * direction)).objective for step in (1e-6, -1e-6))
+        up, down = (
+            problem.evaluate(problem.vector.decode(centre + step * direction)).objective for step in (1e-6, -1e-6)
+        )
         assert_allclose(gradient @ direction, (up - down) / 2e-6, rtol=1e-5, atol=1e-5 + 1e-8 * abs(start))
 
     fit = model.fit(data, max_iterations=4)

@@ -54,9 +54,20 @@ class Form:
             "logit or switched (with --input).",
         ),
     ] = None
-    initial: Annotated[str, _model(metavar="LAW", help="free (the default), stationary, a state or a vector.")] = "free"
-    shared: Annotated[list[str] | None, _model(metavar="PATH", help="One value for all states: emission.std.")] = None
-    fixed: Annotated[list[str] | None, _model(metavar="PATH", help="Keep as given: transition.")] = None
+    initial: Annotated[
+        str, _model(metavar="START", help="auto (the default), free, stationary, observed, a state or a vector.")
+    ] = "auto"
+    shared: Annotated[
+        list[str] | None,
+        _model(metavar="PATH", help="One value for all states: emission.std. Or tie entries: 'PATH[0]=PATH[2]'."),
+    ] = None
+    fixed: Annotated[
+        list[str] | None,
+        _model(
+            metavar="PATH=VALUE", help="Hold at a value: 'emission.mean=[0, 2.5]'. A bare path keeps what is given."
+        ),
+    ] = None
+    order_by: Annotated[str | None, _model(metavar="PATH", help="Sort the states by this: emission.std.")] = None
     pseudocount: Annotated[
         list[str] | None, _model(metavar="N", help="Added to every count. Or repeat PATH=N for some.")
     ] = None
@@ -114,9 +125,10 @@ def _climb(
     from wonham.cli.partitions import data_to_fit
     from wonham.model import load
 
-    for name in ("states", "emission", "transition", "initial", "criterion", "effort", "seed"):
-        if keywords.pop(name, None) not in (None, "free"):
-            raise typer.BadParameter("It is for a search, and cannot be used with --start.", param_hint=f"--{name}")
+    for name in ("states", "emission", "transition", "order_by", "criterion", "effort", "seed"):
+        if keywords.pop(name, None) is not None:
+            option = f"--{name.replace('_', '-')}"
+            raise typer.BadParameter("It is for a search, and cannot be used with --start.", param_hint=option)
     model = load(start)
     with data_to_fit(data_file, reading, running, model=model) as data:
         _show(model.fit(data, **keywords), output)
@@ -125,12 +137,19 @@ def _climb(
 def _learn(data: Any, states: Any, keywords: dict[str, Any], reading: Reading, output: Path | None) -> None:
     from wonham import fitting, selection
     from wonham.cli.partitions import sample_of
+    from wonham.process.inputs import nothing_reads, unread_inputs
 
     if isinstance(families := keywords["emission"], dict):
         columns = dict(zip(reading.columns or (), sample_of(data).columns or (), strict=False))
         keywords["emission"] = {columns.get(str(name), name): family for name, family in families.items()}
 
-    if isinstance(states, range | set):
+    has_range = isinstance(states, range | set)
+    if reading.inputs:
+        count = min(max(states), fitting.MOST_STATES) if has_range else states
+        form = fitting.neutral_process(sample_of(data), count, keywords["emission"], keywords.get("transition"))
+        if unread := unread_inputs(form, sample_of(data)):
+            raise ModelError(f"{nothing_reads(unread)} Or leave it out of --input.")
+    if has_range:
         chosen = selection.select(data, states, **keywords)
         _show(chosen.best, output, f"{chosen}\n\n", chosen.interrupted)
     else:
@@ -182,8 +201,9 @@ def _keywords(form: Form) -> dict[str, Any]:
     keywords = {
         "emission": _one_or_named(form.emission, "--emission", "COLUMN", FAMILIES),
         "initial": evaluate(form.initial, "--initial", {}) if is_literal else form.initial,
-        "shared": form.shared or (),
-        "fixed": form.fixed or (),
+        "shared": list(map(_tie, form.shared or ())),
+        "fixed": list(map(_held, form.fixed or ())),
+        "order_by": form.order_by,
         "pseudocount": _one_or_named(form.pseudocount, "--pseudocount", "PATH", {}) or 0.0,
         "priors": dict(map(_prior, form.prior or ())),
     }
@@ -192,6 +212,16 @@ def _keywords(form: Form) -> dict[str, Any]:
         if isinstance(chain, str):
             raise ModelError(f"--transition is {chain!r}, not a matrix or a kind of chain.{suggestion(chain, KINDS)}")
     return keywords
+
+
+def _tie(text: str) -> str | list[str]:
+    paths = re.split(r"=(?=\s*(?:initial|transition|end|emission)\b)", text)
+    return paths if len(paths) > 1 else text
+
+
+def _held(text: str) -> str | dict[str, Any]:
+    path, value = split_name(text)
+    return text if path is None else {path: evaluate(value, "--fixed", {})}
 
 
 def _one_or_named(texts: list[str] | None, option: str, what: str, known: dict[str, Any]) -> Any:

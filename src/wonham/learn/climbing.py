@@ -66,6 +66,7 @@ class Climb:
 
         tolerance += _ROUNDING * abs(self.point.objective) * (tolerance > 0)
         following: Values | None = None
+        values: Values | None = None
         while self.reason is Reason.ITERATIONS and not is_over():
             before = self.point
             values = None if method == "quasi-newton" else following or self._m_step(before, method == "em", roughly)
@@ -83,7 +84,18 @@ class Climb:
                 following = self._extrapolate(before, stepped, roughly)
             if max(self.point.objective - before.objective, 0.0) < tolerance:
                 self.reason = Reason.CONVERGED
+        if self.problem.vector.is_restricted and values is not None and method == "auto" and not roughly:
+            self._confirm(is_over, tolerance)
         return self
+
+    def _confirm(self, is_over: Callable[[], bool], tolerance: float) -> None:
+        """Under restrictions a closed form may stop short of the optimum, which the gradient then shows."""
+        problem, point = self.problem, self.point
+        if self.reason is not Reason.ITERATIONS and not is_over():
+            slopes = problem.vector.pull(problem.vector.encode(point.values), point.values, problem.gradient(point))
+            if self.reason is Reason.FELL or (slopes**2 / problem.information(point)).sum() > max(1e-5, 10 * tolerance):
+                self.reason = Reason.ITERATIONS
+                self._quasi_newton(is_over, tolerance)
 
     def _approach(self, limit: int) -> None:
         """Far from an optimum, quasi-Newton's long steps can empty a state for good. Rough M-steps keep them all."""
@@ -101,8 +113,8 @@ class Climb:
         chain = None if problem.priors.densities else problem.chain_step(point, roughly)
         if chain is None and insist:
             raise ModelError(
-                "method='em' needs a closed form for the start and the transitions, which a stationary start, priors= "
-                "and some chains lack. Leave method out, or give the model initial=."
+                "method='em' needs a closed form for the start and the transitions, which a stationary start, priors=, "
+                "some chains and ties between different parameters lack. Leave method out, or give the model initial=."
             )
         if chain is None:
             return None
@@ -119,14 +131,14 @@ class Climb:
         problem, second = self.problem, self._m_step(first, False, roughly)
         if second is None:
             return None
-        start, middle, end = problem.encode_each([origin.values, first.values, second])
+        start, middle, end = problem.vector.encode_each([origin.values, first.values, second])
         step = middle - start
         bend = end - middle - step
         stride = min(self._longest_stride, math.sqrt(step.dot(step) / (bend.dot(bend) + 1e-300)))
         if stride <= 1:
             return second
         with np.errstate(all="ignore"):
-            leapt = problem.evaluate(problem.decode(start + 2 * stride * step + stride * stride * bend))
+            leapt = problem.evaluate(problem.vector.decode(start + 2 * stride * step + stride * stride * bend))
             if -math.inf < leapt.objective <= first.objective and (values := self._m_step(leapt, False, roughly)):
                 leapt = problem.evaluate(values)
         # If rounding could decide this, the same data in partitions would give other estimates.
@@ -141,17 +153,17 @@ class Climb:
         problem = self.problem
 
         def measure(coordinates: FloatArray) -> tuple[float, FloatArray]:
-            point = problem.evaluate(problem.decode(coordinates))
+            point = problem.evaluate(problem.vector.decode(coordinates))
             if not point.objective > -math.inf:
                 return -math.inf, coordinates
             if point.objective > self.point.objective:
                 self._accept(point)
-            return point.objective, problem.pull(coordinates, point.values, problem.gradient(point))
+            return point.objective, problem.vector.pull(coordinates, point.values, problem.gradient(point))
 
         # L-BFGS can be misled by what it remembers, so only a fresh start that gains nothing has converged.
         held: Array | None = None
         while not is_over():
-            before, start = self.point, problem.encode(self.point.values)
+            before, start = self.point, problem.vector.encode(self.point.values)
             information = problem.information(before)
             if held is not None:
                 information[held] = np.inf
@@ -167,7 +179,7 @@ class Climb:
                 # Failing that, it has no maximum to find, and the rest of the model climbs without it.
                 if not is_level and held is None:
                     void = collapsed_entries(problem, self.point)
-                    held = np.concatenate([block.gathered(void[key]) > 0 for key, block in problem.blocks.items()])
+                    held = problem.vector.gathered(void) > 0
                     if held.any():
                         continue
                 self.reason = Reason.CONVERGED if is_level else Reason.STALLED

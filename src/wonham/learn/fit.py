@@ -12,8 +12,9 @@ from wonham.data import Data
 from wonham.display import markup
 from wonham.errors import ModelError
 from wonham.learn.climbing import Climb, Reason
+from wonham.learn.divergence import diverged_entries
 from wonham.learn.problem import Problem, Values
-from wonham.learn.soundness import collapsed_states, diverged_slopes, unused_states
+from wonham.learn.soundness import collapsed_states, unused_states
 from wonham.learn.summary import Summary, errors_are_cheap, summarise
 from wonham.learn.uncertainty import Uncertainty
 from wonham.names import Name, listed
@@ -41,14 +42,13 @@ class Fit(Immutable):
     """Of `model`, without any prior."""
     history: FloatArray
     """The log-likelihood at the start, and after each iteration."""
-    reason: str
-    """Why it stopped."""
     unused_states: tuple[Name, ...]
     """No row is expected in them, so their parameters say nothing."""
     collapsed_states: tuple[Name, ...]
     """Their spread has shrunk to nothing, and the likelihood has no maximum."""
     notes: tuple[str, ...] = ()
     """What was decided for you, in sentences. The summary ends with them."""
+    _stop: Reason
     _problem: Problem
     _values: Values
     _occupancy: FloatArray
@@ -63,7 +63,7 @@ class Fit(Immutable):
             model=as_model(problem.process_at(point)),
             log_likelihood=point.log_likelihood,
             history=frozen(np.array(climb.history)),
-            reason=str(climb.reason),
+            _stop=climb.reason,
             unused_states=named(unused_states(point)),
             collapsed_states=named(collapsed_states(problem, point)),
             notes=tuple(climb.notes),
@@ -71,19 +71,28 @@ class Fit(Immutable):
             _values=point.values,
             _occupancy=point.expectations.occupancy,
         )
+        if not isinstance(problem.data, Data) and climb.reason is not Reason.INTERRUPTED:
+            _ = self.n_parameters  # while the partitions are still within reach
+
+    @cached_property
+    def reason(self) -> str:
+        """Why it stopped."""
+        if self._stop is Reason.CONVERGED and self.diverged_parameters:
+            return f"slopes diverged: {listed(self.diverged_parameters, 3)}"
+        return str(self._stop)
 
     @property
     def converged(self) -> bool:
         return self.reason == Reason.CONVERGED
 
-    @property
+    @cached_property
     def n_parameters(self) -> int:
-        """The free ones: not those that are fixed, structurally zero, or set by a row's summing to 1."""
-        return self._problem.n_parameters
+        """The free ones that some row bears on: not those that are fixed, zero, or set by a row's summing to 1."""
+        return self._problem.count_informed(self._values)
 
     @property
     def n_observations(self) -> float:
-        """The rows that are not wholly missing, by their weights."""
+        """The rows that have an observation or a label, by their weights."""
         return self._problem.n_observations
 
     @property
@@ -100,14 +109,14 @@ class Fit(Immutable):
 
     @cached_property
     def diverged_parameters(self) -> tuple[str, ...]:
-        """Paths of slopes that have run off towards infinity, as when an input separates the outcomes perfectly."""
+        """The entries that have run off towards infinity, as slopes do when an input separates the outcomes."""
         problem = self._problem
         if not any(block.parameter.pivot for block in problem.blocks.values()):
             return ()
-        at_top = self.reason in (Reason.CONVERGED, Reason.STALLED)
+        at_top = self._stop in (Reason.CONVERGED, Reason.STALLED)
         has_errors = at_top and isinstance(problem.data, Data) and errors_are_cheap(problem)
         errors = (lambda: self._uncertainty.errors_by_block()) if has_errors else None
-        return tuple(diverged_slopes(problem, self._values, errors))
+        return tuple(diverged_entries(problem, self._values, errors))
 
     def standard_errors(self) -> dict[str, FloatArray]:
         """For each parameter's path, an array of its shape, from the observed information.
@@ -137,6 +146,9 @@ class Fit(Immutable):
         if kind not in views.KINDS:
             raise ModelError(f"kind is {kind!r:.60}; it must be one of {listed(['history', *views.KINDS])}.")
         return views.view(self.model, self._problem.data, kind, rows, channels)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"_stop": state.get("reason")} | state)  # a released pickle has only the reason
 
     def _repr_html_(self) -> str:
         facts = {

@@ -52,13 +52,15 @@ def numerical_emission_step(problem: Problem, point: Point, evaluations: int) ->
 
     def measure(coordinates: FloatArray) -> tuple[float, FloatArray]:
         nonlocal best, highest, left
-        values = problem.decode(coordinates)
+        values = problem.vector.decode(coordinates)
         emission, left = problem.emission_at(values), left - 1
         height = emission.expected(point.statistics).sum() + problem.priors.log_density(values, problem.blocks)
         if height > highest:
             best, highest = values, height
         gradient = problem.emission_gradient(emission, point.statistics)
-        return height, problem.pull(coordinates, values, problem.priors.with_gradient(gradient, values, problem.blocks))
+        return height, problem.vector.pull(
+            coordinates, values, problem.priors.with_gradient(gradient, values, problem.blocks)
+        )
 
-    maximise(measure, problem.encode(point.values), problem.information(point), 1e-10, lambda: left <= 0)
+    maximise(measure, problem.vector.encode(point.values), problem.information(point), 1e-10, lambda: left <= 0)
     return {key: best[key] for key in problem.values_of(point.emission)}

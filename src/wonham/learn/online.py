@@ -1,6 +1,6 @@
 """Online EM: a model that learns from a live feed, and may forget."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,8 @@ from wonham.engine.job import Outputs
 from wonham.engine.trellis import FORWARD
 from wonham.errors import DataError, ModelError
 from wonham.learn.numerical import numerical_emission_step
-from wonham.learn.paths import as_paths
 from wonham.learn.problem import Point, Problem, Settings, Values
+from wonham.learn.restrictions import Held, Tied, held_values
 from wonham.parameters.checks import numbers, whole_number
 from wonham.parameters.domains import LAW, POSITIVE
 from wonham.partitions.inference import refuse_impossible
@@ -42,8 +42,8 @@ class OnlineFit:
         half_life: float | None,
         batch: int,
         lookahead: int,
-        fixed: str | Iterable[str],
-        shared: str | Iterable[str],
+        fixed: Held,
+        shared: Tied,
     ) -> None:
         self._batch = whole_number(batch, "batch", 1, _MOST_ROWS)
         self._lookahead = whole_number(lookahead, "lookahead", 1, _MOST_ROWS)
@@ -53,7 +53,7 @@ class OnlineFit:
                 self._batch / float(numbers(half_life, "half_life", POSITIVE, [0], "a number of rows"))
             )
         self._process, self._as_model = _learnable(process), as_model
-        self._settings = Settings([*as_paths(fixed), "initial"], as_paths(shared))
+        self._settings = Settings.of({"initial": None} | held_values(fixed), shared)
         self._problem: Problem | None = None
         self._point: Point | None = None  # the current parameters, with all the statistics so far
         self._held: list[Data] = []
@@ -182,7 +182,10 @@ def _problem(process: Process, first: Part, settings: Settings) -> Problem:
     """The first batch gives the units of the limits on a spread."""
     spread = np.ma.masked_invalid(first.values.astype(np.float64)).std(axis=0).filled(0.0)
     moments = np.array([np.zeros(len(spread)), np.where(spread > 0, spread, 1.0)])
-    return _lean_on_start(Problem(process, first.replaced(moments=moments), settings))
+    problem = Problem(process, first.replaced(moments=moments), settings)
+    if problem.vector.ties_parameters:
+        raise ModelError("Online EM cannot tie entries of different parameters. Tie entries within one, or use fit.")
+    return _lean_on_start(problem)
 
 
 def _lean_on_start(problem: Problem) -> Problem:
@@ -202,4 +205,4 @@ def _maximised(problem: Problem, point: Point) -> Values:
     for key, block in problem.blocks.items():
         if len(block.start) == len(is_seen) and not block.is_shared and not block.parameter.between_states:
             values[key] = np.where(is_seen.reshape(-1, *[1] * (block.start.ndim - 1)), values[key], point.values[key])
-    return values
+    return problem.vector.conformed(values) if problem.vector.is_restricted else values

@@ -10,7 +10,7 @@ from wonham.arrays import Array
 from wonham.data.partitioned import Partitioned
 from wonham.emissions.pooling import pooled, unpooled
 from wonham.engine.chain import NO_FLOATS
-from wonham.learn.problem import EMISSION, Point, Problem, Settings, Trial, Values
+from wonham.learn.problem import EMISSION, Point, Problem, Settings, Trial, Values, observed_rows
 from wonham.partitions.inference import Solved, parts_for
 from wonham.partitions.passes import Pass, Report
 from wonham.partitions.tallies import ADDED, Prepared, added, prepared, tallied
@@ -139,5 +139,5 @@ def _answer(question: _Question, given: Given, backward: bool, own: Prepared) ->
 
 def _count_rows(own: Prepared) -> float:
     part = own.part
-    present = ~np.isnan(own.process.emission.features(own.training)[part.own]).all(axis=1)
+    present = observed_rows(own.process, own.training, part)[part.own]
     return float(present.sum() if part.weights is None else np.repeat(part.weights, part.margins.lengths) @ present)

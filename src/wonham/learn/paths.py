@@ -1,125 +1,171 @@
-"""Parameters by path, as in `fixed=["initial", "transition[0, 1]", "emission.std"]`."""
+"""The names of a model's parameters and of their entries, such as "emission.std" and "transition[calm, wild]".
 
+Typed paths and printed labels both come from `Paths`, so a label that is typed back means the same entry.
+"""
+
+import ast
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from wonham.arrays import Array, IntArray
+from wonham.arrays import Array, FloatArray, IntArray
 from wonham.errors import ModelError
-from wonham.names import Names
-from wonham.parameters.constraints import FIXED
-from wonham.parameters.domains import COVARIANCE, LAW, Moves, Parameter
+from wonham.names import Names, listed
+from wonham.parameters.domains import Moves, Parameter
 from wonham.text.schema import suggestion
 
-_PATH = re.compile(r"\s*(?P<name>.+?)\s*(?:\[(?P<index>[^\[\]]*)\])?\s*")
-_SLICE = re.compile(r"(-?\d*):(-?\d*)")
+_ITEM = re.compile(r"""\s*('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^,]*?)\s*(?:,|$)""", re.DOTALL)
+_RANGE = re.compile(r"(-?\d*):(-?\d*)")
+_WHOLE = re.compile(r"-?\d+")
+_NEEDS_QUOTES = re.compile(r"""^$|^[\s'"]|\s$|,|^-?\d*:-?\d*$""")
 
 
-def public_parts(parameters: Mapping[str, Parameter]) -> dict[str, tuple[str, Any]]:
-    """For each path that users know, the parameter that holds it and its index there."""
-    return {
-        path: (key, index)
-        for key, parameter in parameters.items()
-        for path, index in (parameter.parts or {key: ...}).items()
-    }
+class Selection(NamedTuple):
+    """The entries of one parameter that a path names."""
+
+    key: str
+    positions: IntArray  # in the flattened parameter, with an axis for each of its own
+    shape: tuple[int, ...]  # as the user sees them, which for a sparse matrix includes its zeros
+    places: tuple[IntArray, ...] | None = None  # for a sparse matrix, where each position lies in that shape
+
+    def taken(self, whole: FloatArray) -> FloatArray:
+        """From an array of `shape`, the value for each position."""
+        return whole if self.places is None else whole[self.places]
 
 
-def select(path: str, parameters: Mapping[str, Parameter], states: Names) -> list[tuple[str, IntArray]]:
-    """The parameters that a path names, each with the flat positions of the entries meant, states first."""
-    parts = public_parts(parameters)
-    match = _PATH.fullmatch(path) if isinstance(path, str) else None
-    name, index = (path, None) if match is None or path in parts else match.group("name", "index")
-    found = [
-        known
-        for known, (key, _) in parts.items()
-        if known == name or ((index is None or parameters[key].moves) and known.startswith(f"{name}."))
-    ]
-    if not found:
-        raise ModelError(f"The model has no parameter {name!r} to fit.{suggestion(str(name), parts)}")
-    selected = []
-    for key, part in map(parts.__getitem__, found):
-        shape = parameters[key].values.shape
-        positions = np.arange(np.prod(shape)).reshape(shape)[part]
-        if index is not None:
-            try:
-                if moves := parameters[key].moves:
-                    positions = positions[_among(moves, _index(index, states, 2), len(states), positions.ndim)]
-                else:
-                    positions = positions[_index(index, states, 1 + parameters[key].between_states)]
-            except (IndexError, ValueError):
-                raise ModelError(
-                    f"{path!r} is not an entry of {name}, whose shape is {positions.shape}. "
-                    f"An index is a number from 0, a range such as 0:2, or a state's name ({states.describe()})."
-                ) from None
-        selected.append((key, positions))
-    if parameters[key].moves and not (selected := [pair for pair in selected if pair[1].size]):
+def shaped(values: FloatArray, shape: tuple[int, ...], name: str) -> FloatArray:
+    """Values for a selection, which may leave out its axes of length 1 or be common to many entries."""
+    if values.squeeze().shape == tuple(size for size in shape if size != 1):
+        return values.reshape(shape)
+    try:
+        return np.broadcast_to(values, shape)
+    except ValueError:
+        raise ModelError(f"{name} has shape {values.shape}, not {shape}.") from None
+
+
+class Paths:
+    """`parts` has, for each path that users know, the key of the parameter that holds it and its index there."""
+
+    def __init__(self, parameters: Mapping[str, Parameter], states: Names) -> None:
+        self.parameters, self.states = parameters, states
+        self.parts: dict[str, tuple[str, Any]] = {
+            path: (key, index)
+            for key, parameter in parameters.items()
+            for path, index in (parameter.parts or {key: ...}).items()
+        }
+
+    def select(self, path: str, may_be_empty: bool = False) -> list[Selection]:
+        """What a path names. One that stops at a dot, such as "emission", names every parameter below it."""
+        name, index = self._split(path)
+        found = [
+            known
+            for known, (key, _) in self.parts.items()
+            if known == name or ((index is None or self.parameters[key].moves) and known.startswith(f"{name}."))
+        ]
+        if not found:
+            raise ModelError(f"The model has no parameter {name!r:.60} to fit.{suggestion(name, self.parts)}")
+        selected = [self._selection(known, index, path) for known in found]
+        if may_be_empty or (selected := [one for one in selected if one.positions.size]):
+            return selected
         raise ModelError(f"{path!r} names none of the chain's moves. Its zeros stay zero in any case.")
-    return selected
+
+    def _split(self, path: Any) -> tuple[str, str | None]:
+        """The name and the index. A name may itself hold brackets, as a column's can."""
+        if not isinstance(path, str):
+            raise ModelError(f"The model has no parameter {path!r:.60}. A path is text, such as 'emission.std'.")
+        if (text := path.strip()) in self.parts or not text.endswith("]") or "[" not in text:
+            return text, None
+        known = [name for name in self.parts if text.startswith(name) and text[len(name) :].lstrip().startswith("[")]
+        name = max(known, key=len, default=text.partition("[")[0].rstrip())
+        return name, text[len(name) :].strip()[1:-1]
+
+    def _selection(self, name: str, index: str | None, path: str) -> Selection:
+        key, part = self.parts[name]
+        parameter = self.parameters[key]
+        positions = np.arange(parameter.values.size).reshape(parameter.values.shape)[part]
+        shape = (len(self.states),) * positions.ndim if parameter.moves else positions.shape
+        axes = self._axes(name, positions.ndim)
+        try:
+            slices = _slices(index, axes, shape)
+        except ValueError:
+            names = f" or a name ({listed(next(filter(None, axes)))})" if any(axes) else ""
+            raise ModelError(
+                f"{path!r} is not an entry of {name}, whose shape is {shape}. An index is a range such as 0:2, "
+                f"a number from 0{names}. Where the names are whole numbers, a number means the name."
+            ) from None
+        if parameter.moves:
+            return _among_moves(key, positions, parameter.moves, slices, len(self.states))
+        return Selection(key, positions[slices], positions[slices].shape)
+
+    def _axes(self, path: str, count: int) -> list[Sequence[Any]]:
+        """The names along each axis, which are empty where entries go by their positions."""
+        axes: list[Sequence[Any]] = [()] * count
+        states, parameter = self.states.names, self.parameters[self.parts[path][0]] if path in self.parts else None
+        if parameter is None or parameter.moves:  # what is derived from the chain runs over its states
+            return [states] * count
+        if len(parameter.values) == len(states):  # and not common to them all
+            axes[0] = states
+        if count > 1 and (parameter.between_states or parameter.labels):
+            axes[1] = states if parameter.between_states else ()
+            axes[-1] = parameter.labels or axes[-1]
+        return axes
+
+    def label(self, path: str, index: Sequence[int]) -> str:
+        """The path of one entry, by the names of its states, symbol or input."""
+        axes = self._axes(path, len(index))
+        if path in self.parts and (moves := self.parameters[self.parts[path][0]].moves):
+            path, index = path.partition(".")[0], [moves.sources[index[0]], *moves.targets[index[0], index[1:]]]
+        items = (_spelt(names, at) for names, at in zip(axes, index, strict=True))
+        return f"{path}[{', '.join(items)}]"
+
+    def label_at(self, key: str, position: int) -> str:
+        """`label`, for a position in a flattened parameter."""
+        values = self.parameters[key].values
+        here = np.arange(values.size).reshape(values.shape) == position
+        parts = ((path, part) for path, (holder, part) in self.parts.items() if holder == key)
+        return next(self.label(path, index.tolist()) for path, part in parts for index in np.argwhere(here[part]))
 
 
-def _among(moves: Moves, slices: tuple[slice, ...], states: int, axes: int) -> Array:
-    """Which packed entries an index of the whole matrix names; with one axis, which end probabilities."""
-    if len(slices) > axes:
-        raise IndexError
-    sources, targets, *_ = (np.arange(states)[part] for part in (*slices, slice(None)))
-    rows = np.isin(moves.sources, sources)
-    return rows if axes == 1 else rows[:, None] & np.isin(moves.targets, targets)
+def _spelt(names: Sequence[Any], position: int) -> str:
+    text = str(names[position] if names else position)
+    return repr(text) if _NEEDS_QUOTES.search(text) or not text.isprintable() else text
 
 
-def whole_index(parameter: Parameter, path: str, index: tuple[int, ...]) -> tuple[str, tuple[int, ...]]:
-    """The path and the index that users know an entry by, which for a sparse matrix are not those it is packed at."""
-    if not (moves := parameter.moves):
-        return path, index
-    target = [int(moves.targets[index])] if len(index) > 1 else []
-    return path.partition(".")[0], (int(moves.sources[index[0]]), *target)
-
-
-def _index(text: str, states: Names, state_axes: int) -> tuple[slice, ...]:
-    """Slices alone, so that every axis is kept."""
+def _slices(index: str | None, axes: list[Sequence[Any]], shape: tuple[int, ...]) -> tuple[slice, ...]:
+    """One for each axis, so that every axis is kept."""
+    items = [] if index is None else [match[1] for match in _ITEM.finditer(index) if match[0]]
+    items += [":"] * (len(axes) - len(items))
     slices = []
-    for axis, item in enumerate(part.strip() for part in text.split(",")):
-        if bounds := _SLICE.fullmatch(item):
-            slices.append(slice(*(int(bound) if bound else None for bound in bounds.groups())))
-            continue
-        named = states.find(item.strip("'\"")) if axis < state_axes and not item.lstrip("-").isdigit() else None
-        position = int(item) if named is None else named
-        slices.append(slice(position, position + 1 or None))
+    for item, names, size in zip(items, axes, shape, strict=True):
+        if bounds := _RANGE.fullmatch(item):
+            slices.append(slice(*(_position(bound, names) if bound else None for bound in bounds.groups())))
+        else:
+            slices.append(slice(position := _position(item, names), position + 1 or None))
+        if not range(size)[slices[-1]]:
+            raise ValueError
     return tuple(slices)
 
 
-def as_paths(paths: str | Iterable[str]) -> list[str]:
-    return list(paths) if np.iterable(paths) and not isinstance(paths, str) else [paths]
+def _position(item: str, names: Sequence[Any]) -> int:
+    texts = Names(list(map(str, names)), len(names), "name") if len(set(map(str, names))) == len(names) else None
+    try:
+        text = ast.literal_eval(item) if item[:1] in ("'", '"') else item
+    except SyntaxError:
+        raise ValueError from None
+    if texts is not None and (position := texts.find(text)) is not None:
+        return position
+    are_numbers = names and all(_WHOLE.fullmatch(str(name)) for name in names)
+    if are_numbers and list(map(int, names)) != list(range(len(names))):
+        raise ValueError
+    return int(item)
 
 
-def groups_of(
-    parameters: Mapping[str, Parameter], states: Names, fixed: Iterable[str], shared: Iterable[str]
-) -> dict[str, IntArray]:
-    """For each parameter, an array in which entries that are shared have one number, and fixed ones FIXED."""
-    groups = {key: np.arange(parameter.values.size) for key, parameter in parameters.items()}
-    for path in shared:
-        for key, positions in _checked(path, parameters, states, whole_laws=True):
-            for numbers in groups[key][positions].reshape(len(positions), -1).T:
-                groups[key][np.isin(groups[key], numbers) if "[" in path else numbers] = numbers.min()
-    for path in fixed:
-        for key, positions in _checked(path, parameters, states, whole_laws=False):
-            groups[key][np.isin(groups[key], groups[key][positions])] = FIXED
-    return {key: numbers.reshape(parameters[key].values.shape) for key, numbers in groups.items()}
-
-
-def _checked(
-    path: str, parameters: Mapping[str, Parameter], states: Names, whole_laws: bool
-) -> list[tuple[str, IntArray]]:
-    selected = select(path, parameters, states)
-    for key, positions in selected:
-        values, domain = parameters[key][:2]
-        if not positions.size:
-            raise ModelError(f"{path!r} is not an entry of {key}, whose shape is {values.shape}.")
-        if domain is COVARIANCE and positions.shape[-2:] != values.shape[-2:]:
-            raise ModelError(f"{path!r} is a part of a covariance matrix; name whole matrices.")
-        if whole_laws and parameters[key].moves:
-            raise ModelError(f"{path!r} is sparse, so each state has moves of its own, which states cannot share.")
-        if domain is LAW and whole_laws and (positions.ndim < 2 or positions.shape[-1] != values.shape[-1]):
-            raise ModelError(f"{path!r} is a part of a set of probabilities that sum to 1; states share whole rows.")
-    return selected
+def _among_moves(key: str, positions: IntArray, moves: Moves, slices: tuple[slice, ...], states: int) -> Selection:
+    """The packed entries that an index of the whole matrix names; with one axis, the end probabilities."""
+    ends = [moves.sources] if positions.ndim == 1 else np.broadcast_arrays(moves.sources[:, None], moves.targets)
+    ranges = [range(states)[part] for part in slices]
+    is_named: Array = np.all([(at >= own.start) & (at < own.stop) for at, own in zip(ends, ranges, strict=True)], 0)
+    places = tuple(at[is_named] - own.start for at, own in zip(ends, ranges, strict=True))
+    return Selection(key, positions[is_named], tuple(map(len, ranges)), places)

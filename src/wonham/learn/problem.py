@@ -1,42 +1,52 @@
 """A model's likelihood on given data, as a function of its parameters."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property, partial
-from itertools import accumulate, pairwise
-from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from wonham.arrays import Array, FloatArray, above_zero
 from wonham.data import Data
 from wonham.emissions import Emission
+from wonham.emissions.training import Training
 from wonham.engine import inference
 from wonham.engine.chain import NO_FLOATS, Chain, Expectations
 from wonham.engine.evidence import evidence_of
 from wonham.engine.trellis import Trellis
 from wonham.errors import DataError, ModelError
-from wonham.learn.centring import Centring
-from wonham.learn.paths import as_paths, groups_of
+from wonham.learn.paths import Paths
 from wonham.learn.priors import Priors
-from wonham.parameters.constraints import Block, Update
-from wonham.parameters.domains import LAW, Parameter
+from wonham.learn.restrictions import Held, Tied, held_values, tie_lists
+from wonham.learn.vector import ParameterVector
+from wonham.learn.vector import Values as Values
+from wonham.parameters.constraints import Update
+from wonham.parameters.domains import COVARIANCE, LAW, Parameter
 from wonham.process import Process, by_state, weighted_total
 from wonham.process.exactness import arrivals
 from wonham.transitions import Dynamics, Start
 from wonham.transitions.base import TooLong
 
-Values = dict[str, FloatArray]  # by path
-
 EMISSION = "emission."
+_NO_SLOPE = 1e-60  # far above the engine's floor, and far below what any row contributes
 _LEAST_WEIGHT = 1e-8  # of all the rows; with much less, every state would count as unused
 
 
 class Settings(NamedTuple):
-    fixed: str | Iterable[str] = ()
-    shared: str | Iterable[str] = ()
+    fixed: Held = ()
+    shared: Tied = ()
     pseudocount: float | Mapping[str, Any] = 0.0
     priors: Mapping[str, Any] | None = None
+    start_counts: Any = 0.0  # further pseudocounts for the start
+    given_first: bool = False  # the likelihood is conditional on each sequence's first state
+
+    @classmethod
+    def of(cls, fixed: Held, shared: Tied, pseudocount: Any = 0.0, priors: Any = None) -> "Settings":
+        """From a user's arguments, which may be iterators."""
+        return cls(held_values(fixed), tie_lists(shared), pseudocount, priors)
+
+    def holding(self, values: Mapping[str, Any]) -> "Settings":
+        return self._replace(fixed=held_values(self.fixed) | dict(values))
 
 
 class Point(NamedTuple):
@@ -64,6 +74,15 @@ class Trial(NamedTuple):
     scored: int  # how many of the chain's states the emission tells apart
 
 
+def observed_rows(process: Process, training: Training, data: Data) -> Array:
+    """Whether each row has an observation or a label."""
+    present, labels = (
+        np.asarray(~np.isnan(process.emission.features(training)).all(1)),
+        data.label_codes(process.states),
+    )
+    return present if labels is None else present | (labels < len(process.states))
+
+
 class Problem:
     def __init__(
         self,
@@ -80,7 +99,7 @@ class Problem:
             raise DataError(f"The rows weigh {total:.3g} in all. Weights count copies, so scale them up.")
         if data.weights is not None and not data.weights.all():
             data = data.take(np.flatnonzero(data.weights))
-        self.process, self.data, self.settings, self.on_pass = process, data, settings, on_pass
+        self.process, self.data, self.on_pass = process, data, on_pass
         self.training = process.emission.training(data)
         self.course = process.course(data)
         self.labels = data.label_codes(process.states)
@@ -93,24 +112,32 @@ class Problem:
         self.parameters |= self._of_dynamics | {EMISSION + name: own for name, own in self._of_emission.items()}
         if not self.parameters:
             raise ModelError("The model has nothing to fit: its matrices and scores are given, and it has no initial=.")
-        # A start that follows from the chain has nothing of its own to fix.
-        fixed = [path for path in as_paths(settings.fixed) if path != "initial" or path in self.parameters]
-        groups = groups_of(self.parameters, process.states, fixed, as_paths(settings.shared))
-        priors = {} if settings.priors is None else settings.priors
-        self.priors = Priors(self.parameters, process.states, settings.pseudocount, priors)
-        if open_start and "initial" in self.parameters:
-            self.priors.pseudocounts["initial"] = self.priors.pseudocounts.get("initial", np.zeros(())) + open_start
-        self.blocks = {
-            key: Block(parameter, groups[key], self.priors.pseudocounts.get(key, 0.0))
-            for key, parameter in self.parameters.items()
-        }
-        self._centring = Centring(self.blocks)
-        bounds = accumulate((block.size for block in self.blocks.values()), initial=0)
-        self.spans = dict(zip(self.blocks, (slice(*pair) for pair in pairwise(bounds)), strict=True))
+        self.paths = Paths(self.parameters, process.states)
+        self._restrict(settings, open_start)
+
+    def _restrict(self, settings: Settings, open_start: float = 0.0) -> None:
+        fixed = held_values(settings.fixed)
+        if "initial" not in self.parameters and fixed.get("initial") is None:
+            fixed.pop("initial", None)  # a start that follows from the chain has nothing of its own to hold
+        self.settings = settings
+        self.priors = Priors(self.paths, settings.pseudocount, {} if settings.priors is None else settings.priors)
+        counts = self.priors.pseudocounts
+        if "initial" in self.parameters and np.any(further := open_start + settings.start_counts):
+            counts["initial"] = counts.get("initial", np.zeros(())) + further
+        self.vector = ParameterVector(self.paths, fixed, settings.shared, counts)
+        self.blocks = self.vector.blocks
+
+    def under(self, settings: Settings) -> Self:
+        """The same model and data with other settings, at no cost in preparing the data again."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        for name in ("has_like_states", "n_parameters"):
+            vars(twin).pop(name, None)
+        twin._restrict(settings)
+        return twin
 
     def start(self) -> Values:
-        """The process's own parameters; those that are shared take their mean."""
-        return {key: block.settled(block.pooled(block.start) / block.sharers) for key, block in self.blocks.items()}
+        return self.vector.start()
 
     def emission_at(self, values: Values) -> Emission:
         return self.process.emission.replaced({name: values[EMISSION + name] for name in self._of_emission})
@@ -140,6 +167,8 @@ class Problem:
         self, values: Values, *, laws: bool = False, chain: Chain | None = None, labels: Array | None = None
     ) -> Point:
         """One pass. `chain` and `labels` take the place of the model's and the data's."""
+        if self.vector.is_restricted:  # whatever a kind's own formulas made of the restrictions
+            values = self.vector.conformed(values)
         (dynamics, emission), course = self.parts_at(values), self.course
         while True:
             lifted, scored = emission.lifted(chain or self._chain(dynamics, values, course))
@@ -163,15 +192,21 @@ class Problem:
             trial, log_likelihood, expectations, statistics, by_state(chain, posterior) if laws else NO_FLOATS
         )
 
-    def _point(self, trial: Trial, log_likelihood: float, *found: Any) -> Point:
+    def _point(self, trial: Trial, log_likelihood: float, expectations: Expectations, *found: Any) -> Point:
+        if self.settings.given_first and log_likelihood > -np.inf:
+            log_likelihood -= float(expectations.first @ np.log(above_zero(trial.values["initial"])))
         prior = self.priors.log_density(trial.values, self.blocks) if log_likelihood > -np.inf else 0.0
-        return Point(trial.values, log_likelihood, log_likelihood + prior, trial.dynamics, trial.emission, *found)
+        return Point(
+            trial.values, log_likelihood, log_likelihood + prior, trial.dynamics, trial.emission, expectations, *found
+        )
 
     def require_possible(self) -> None:
         self.process.require_possible(self.data, self.process.log_likelihoods(self.data))
 
     def chain_step(self, point: Point, roughly: bool = False) -> Values | None:
         """The closed-form M-step of the start and the transitions, if there is one. A rough one need not climb."""
+        if self.vector.ties_parameters:
+            return None
         update = Update(self.blocks, point.values)
         values = point.dynamics.maximised(
             point.expectations, self._start_at(point.values), self.course, update, roughly
@@ -193,41 +228,45 @@ class Problem:
     def _slopes(self, point: Point) -> Values:
         return self._chain_gradient(point) | self.emission_gradient(point.emission, point.statistics)
 
-    def gradient(self, point: Point) -> Values:
-        """Of the objective. By Fisher's identity the log-likelihood's is that of what an M-step maximises."""
+    def _score(self, point: Point) -> Values:
+        """The gradient of the log-likelihood, which by Fisher's identity is that of what an M-step maximises."""
         gradient = self._slopes(point)
         if "initial" in self.blocks:
             gradient["initial"] = point.expectations.first / above_zero(point.values["initial"])
-        return self.priors.with_gradient(gradient, point.values, self.blocks)
+        return gradient
 
-    def encode(self, values: Values) -> FloatArray:
-        return self.encode_each([values])[0]
-
-    def encode_each(self, several: Iterable[Values]) -> FloatArray:
-        """A row for each. They cost little more than one."""
-        centred = [self._centring.moved(values, +1) for values in several]
-        stacks = ((block, np.array(list(map(itemgetter(key), centred)))) for key, block in self.blocks.items())
-        return np.concatenate([block.encode(stack) for block, stack in stacks], axis=1)
-
-    def decode(self, coordinates: FloatArray) -> Values:
-        values = {key: block.decode(coordinates[self.spans[key]]) for key, block in self.blocks.items()}
-        return self._centring.moved(values, -1)
-
-    def pull(self, coordinates: FloatArray, values: Values, gradient: Values) -> FloatArray:
-        """A gradient in coordinates, where it is zero for the parameters that it leaves out."""
-        pulled = np.zeros(len(coordinates))
-        for key, own in self._centring.pulled(gradient, values).items():
-            pulled[self.spans[key]] = self.blocks[key].pull(coordinates[self.spans[key]], values[key], own)
-        return pulled
+    def gradient(self, point: Point) -> Values:
+        """Of the objective."""
+        return self.priors.with_gradient(self._score(point), point.values, self.blocks)
 
     def information(self, point: Point) -> FloatArray:
         """For each coordinate, roughly the curvature along it: the number of rows that bear on it."""
-        parts = []
+        amounts = {}
         for key, block in self.blocks.items():
             rows = point.expectations.first.sum(keepdims=True) if key == "initial" else point.expectations.occupancy
             states = point.dynamics.states_of(key, block.start)
-            parts.append(block.gathered(rows[states % len(rows)]) * (4 if block.domain is LAW else 1))
-        return np.concatenate(parts) + 1
+            amounts[key] = rows[states % len(rows)] * (4 if block.domain is LAW else 1)
+        return self.vector.gathered(amounts) + 1
+
+    def count_informed(self, values: Values) -> int:
+        """The number of free parameters that some row bears on. The likelihood's gradient in any other is 0 everywhere.
+
+        At an optimum it may be 0 for them all, so this looks just beside `values`, and if need be beside the start.
+        """
+        informed = {key: ~block.free for key, block in self.blocks.items()}
+        for near in (values, self.start()):
+            centre = self.vector.encode(near)
+            with np.errstate(all="ignore"):
+                point = self.evaluate(self.vector.decode(centre * (1 + 1e-6) + 1e-4 * np.cos(np.arange(len(centre)))))
+            if point.objective == -np.inf:
+                return self.n_parameters
+            for key, slopes in self._score(point).items():
+                block = self.blocks[key]
+                together = {LAW: (-1,), COVARIANCE: (-2, -1)}.get(block.domain, ())
+                informed[key] = informed[key] | (block.free & (abs(slopes) > _NO_SLOPE)).any(together, keepdims=True)
+            if all(own.all() for own in informed.values()):
+                return self.n_parameters
+        return self.vector.degrees_of_freedom(informed)
 
     @cached_property
     def has_like_states(self) -> bool:
@@ -236,12 +275,12 @@ class Problem:
 
     @cached_property
     def n_parameters(self) -> int:
-        return sum(block.degrees_of_freedom for block in self.blocks.values())
+        return self.vector.degrees_of_freedom()
 
     @cached_property
     def n_observations(self) -> float:
-        """The rows that are not wholly missing, by their weights."""
-        present = ~np.isnan(self.process.emission.features(self.training)).all(axis=1)
+        """The rows that have an observation or a label, by their weights."""
+        present = observed_rows(self.process, self.training, self.data)
         return float(present.sum() if self._row_weights is None else self._row_weights[present].sum())
 
     def __getstate__(self) -> dict[str, Any]:

@@ -1,18 +1,21 @@
 """The two ways to fit, from their arguments to a finished climb."""
 
-from typing import Any
+import re
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wonham.data import Data, as_data
 from wonham.data.partitioned import Partitioned, streamed
 from wonham.errors import ModelError
-from wonham.learn.climbing import METHODS, Climb
+from wonham.learn.climbing import METHODS, Climb, Reason
 from wonham.learn.finishing import best_climb, finish, first_climb
+from wonham.learn.initial import first_limits, prepared, rule_of, with_final_start
+from wonham.learn.ordering import asked_entries, in_order
 from wonham.learn.partitioned import PartitionedProblem
-from wonham.learn.paths import as_paths
 from wonham.learn.problem import Problem, Settings
 from wonham.learn.progress import Progress
+from wonham.learn.restrictions import held_values
 from wonham.parameters.checks import numbers, one_of
 from wonham.parameters.domains import Domain
 from wonham.parameters.stopping import checked_limits
@@ -20,6 +23,17 @@ from wonham.partitions.tallies import not_adding_up
 from wonham.process import Process
 
 _EFFORT = Domain("above 0 and at most 1000", lambda effort: (effort > 0) & (effort <= 1000))
+
+
+class Choices(NamedTuple):
+    """What a search is asked for, besides its `Settings`."""
+
+    initial: Any = "free"
+    order_by: str | None = None
+    has_transition: bool = False  # the user gave the chain's values, so they may be held
+
+
+_TEXTBOOK = Choices()
 
 
 def _problem(process: Process, data: Data | Partitioned, settings: Settings, progress: Progress) -> Problem:
@@ -36,16 +50,25 @@ def to_learn_from(given: Any, can_stream: bool = True) -> tuple[Data | Partition
 
 
 def climb_from(
-    process: Process, data: Data | Partitioned, settings: Settings, method: str, max_iterations: int, tolerance: float
+    process: Process,
+    data: Data | Partitioned,
+    settings: Settings,
+    method: str,
+    max_iterations: int,
+    tolerance: float,
+    initial: Any = "auto",
 ) -> Climb:
     one_of(method, "method", METHODS)
-    limits = checked_limits(max_iterations, tolerance)
-    settings = settings._replace(fixed=as_paths(settings.fixed), shared=as_paths(settings.shared))
+    limits, rule = checked_limits(max_iterations, tolerance), rule_of(initial, settings)
+    if rule == "auto" and (method == "em" or not limits[0]):
+        rule = "free"
+    process, settings = prepared(process, data, settings, initial, is_search=False)
     with Progress() as progress:
         problem = _problem(process, data, settings, progress)
         if method == "em" and isinstance(data, Partitioned) and (lacking := not_adding_up(process)):
             raise ModelError(f"method='em' for {lacking[0]} needs all the rows in one place. Leave method out.")
-        return finish(first_climb(problem, problem.start()), limits, method)
+        climb = finish(first_climb(problem, problem.start()), first_limits(problem, rule, limits), method)
+        return with_final_start(climb, rule, (limits[0] - len(climb.history) + 1, limits[1]), method)
 
 
 def search_from(
@@ -56,29 +79,27 @@ def search_from(
     random: np.random.Generator,
     max_iterations: int,
     tolerance: float,
+    choices: Choices = _TEXTBOOK,
 ) -> Climb:
     """`process` gives the model's form; its parameters are only a point of departure."""
     effort = float(numbers(effort, "effort", _EFFORT, [0], "a number"))
-    limits = checked_limits(max_iterations, tolerance)
+    limits, rule = checked_limits(max_iterations, tolerance), rule_of(choices.initial, settings)
     with Progress() as progress:
-        return _in_order(best_climb(_problem(process, data, settings, progress), effort, random, limits))
+        form, restrictions = prepared(process, data, settings, choices.initial, is_search=True)
+        problem = _problem(form, data, restrictions, progress)
+        _refuse_held_guesses(
+            settings, {"transition": choices.has_transition, "initial": rule in ("known", "stationary")}
+        )
+        asked = None if choices.order_by is None else asked_entries(problem, choices.order_by)
+        climb = in_order(best_climb(problem, effort, random, first_limits(problem, rule, limits)), asked)
+        return with_final_start(climb, rule, (0, 0.0) if climb.reason is Reason.ITERATIONS else limits)
 
 
-def _in_order(climb: Climb) -> Climb:
-    """The states sorted by the emission's ranks, unless labels or constraints already tell them apart."""
-    problem, values = climb.problem, climb.point.values
-    order = np.argsort(climb.point.emission.ranks(), kind="stable")
-    if not problem.has_like_states:
-        return climb
-    moved = {}
-    for key, block in problem.blocks.items():
-        index = np.ix_(order, order) if block.parameter.between_states else order
-        if len(block.start) != len(order):  # common to all the states
-            moved[key] = values[key]
-            continue
-        alike = block.sharers * block.free
-        if not np.array_equal(alike[index], alike):
-            return climb
-        moved[key] = values[key][index]
-    climb.point = problem.evaluate(moved)
-    return climb
+def _refuse_held_guesses(settings: Settings, is_given: dict[str, bool]) -> None:
+    """A bare path holds present values, and a search has none but those that the user gave."""
+    for path, values in held_values(settings.fixed).items():
+        if values is None and not is_given.get(re.split(r"[.\[]", path)[0].strip()):
+            raise ModelError(
+                f"A search has no values of its own to hold {path!r} at. Give them, as in fixed={{{path!r}: ...}} "
+                f"(--fixed '{path}=...'), or build a model and call its fit (--start)."
+            )

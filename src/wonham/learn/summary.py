@@ -10,7 +10,6 @@ import numpy as np
 
 from wonham.arrays import FloatArray
 from wonham.errors import ModelError
-from wonham.learn.paths import public_parts, whole_index
 from wonham.learn.problem import Problem, Values
 from wonham.learn.uncertainty import Uncertainty, by_path, cost_of_pass, derived
 from wonham.names import listed
@@ -63,7 +62,7 @@ def summarise(
 
 def _warnings(fit: Any) -> Iterator[str]:
     yield from map(printable, fit.notes)
-    if not fit.converged:
+    if not fit.converged and not fit.diverged_parameters:
         yield "The fit has not converged, so these may not be the best estimates."
     if fit.unused_states:
         yield printable(f"Unused states, in which no row is expected: {listed(fit.unused_states)}.")
@@ -71,7 +70,7 @@ def _warnings(fit: Any) -> Iterator[str]:
         yield printable(f"Collapsed states, whose spread has shrunk to nothing: {listed(fit.collapsed_states)}.")
     if fit.diverged_parameters:
         yield printable(
-            f"Diverged parameters: {listed(fit.diverged_parameters)}. The data sets no limit to some of these slopes, "
+            f"Diverged parameters: {listed(fit.diverged_parameters)}. The data sets no limit to these slopes, "
             "so their sizes mean nothing. Use fewer inputs, or give priors=."
         )
 
@@ -90,14 +89,16 @@ def _states(model: Any, occupancy: FloatArray, estimates: Values) -> str:
 def _parameters(problem: Problem, columns: dict[str, Values]) -> str:
     rows, estimates = [], columns["estimate"]
     for path in islice(estimates, _PATHS_SHOWN):
-        key, _ = public_parts(problem.parameters).get(path, (None, None))
+        key, _ = problem.paths.parts.get(path, (None, None))
         moves = key and estimates[path].ndim == 2 and problem.parameters[key].moves
         present = moves.targets >= 0 if moves else np.ones(estimates[path].shape, bool)
         if key is not None:  # a zero that was never fitted says nothing, and would crowd out the rest
             present = present & ((estimates[path] != 0) | _is_fitted(problem, path, present.shape))
         for position in np.flatnonzero(present)[:_ENTRIES_SHOWN]:
             index = tuple(map(int, np.unravel_index(position, present.shape)))
-            rows.append([_label(problem, path, index), *_cells(*(float(own[path][index]) for own in columns.values()))])
+            rows.append(
+                [problem.paths.label(path, index), *_cells(*(float(own[path][index]) for own in columns.values()))]
+            )
         if (more := present.sum() - _ENTRIES_SHOWN) > 0:
             rows.append([f"and {more:,} more", *[""] * len(columns)])
     if (more := len(estimates) - _PATHS_SHOWN) > 0:
@@ -106,26 +107,9 @@ def _parameters(problem: Problem, columns: dict[str, Values]) -> str:
 
 
 def _is_fitted(problem: Problem, path: str, shape: tuple[int, ...]) -> Any:
-    key, part = public_parts(problem.parameters)[path]
+    key, part = problem.paths.parts[path]
     free = problem.blocks[key].free[part]
     return free if free.shape == shape else True
-
-
-def _label(problem: Problem, path: str, index: tuple[int, ...]) -> str:
-    """An entry's path, with the names of states and symbols in place of their numbers."""
-    states, (key, _) = problem.process.states.names, public_parts(problem.parameters).get(path, (None, None))
-    if key is not None and problem.parameters[key].moves:
-        path, index = whole_index(problem.parameters[key], path, index)
-        return f"{path}[{', '.join(str(states[at]) for at in index)}]"
-    axes = [states] * (1 + (key is None or problem.parameters[key].between_states))
-    if key is not None and len(problem.parameters[key].values) != len(states):  # common to all the states
-        axes = []
-    if path == "emission.probabilities":
-        axes.append(getattr(problem.process.emission, "symbols", None) or ())
-    names = [axes[axis][at] if axis < len(axes) and at < len(axes[axis]) else at for axis, at in enumerate(index)]
-    if key is not None and (labels := problem.parameters[key].labels):
-        names[-1] = labels[index[-1]]
-    return f"{path}[{', '.join(map(str, names))}]"
 
 
 def _cells(estimate: float, *uncertainty: float) -> list[str]:

@@ -8,7 +8,6 @@ import numpy as np
 from wonham.arrays import Array, FloatArray, frozen
 from wonham.errors import ModelError
 from wonham.learn.curvature import standard_errors
-from wonham.learn.paths import public_parts
 from wonham.learn.problem import Point, Problem, Values
 from wonham.learn.profile import far_limit
 from wonham.learn.progress import Progress
@@ -47,7 +46,7 @@ def derived(problem: Problem, values: Values) -> Values:
 def by_path(problem: Problem, arrays: Values, following: Values) -> Values:
     """Arrays for the parameters and for what is derived from them, under the paths that users know."""
     shown = {}
-    for path, (key, part) in public_parts(problem.parameters).items():
+    for path, (key, part) in problem.paths.parts.items():
         shown[path] = arrays[key][part]
         if path in following and following[path].shape == shown[path].shape:
             shown[path] = np.where(problem.blocks[key].free[part], shown[path], following[path])
@@ -66,7 +65,7 @@ class Uncertainty:
         blocks, point = problem.blocks, problem.evaluate(values)
         void = collapsed_entries(problem, point)
         limited = {key: _at_limits(block, values[key]) for key, block in blocks.items()}
-        held = np.concatenate([block.gathered(void[key] | limited[key].any(axis=0)) for key, block in blocks.items()])
+        held = problem.vector.gathered({key: void[key] | limited[key].any(axis=0) for key in blocks})
         found = standard_errors(problem, values, held > 0, self._change)
 
         self._errors: Values = {}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from wonham.arrays import TINY, Array, FloatArray, IntArray, above_zero
-from wonham.parameters.domains import COVARIANCE, LAW, NON_NEGATIVE, PROBABILITY, Parameter
+from wonham.parameters.domains import COVARIANCE, LAW, MULTIPLE, NON_NEGATIVE, PROBABILITY, Parameter
 
 FIXED = -1
 # A fit never turns a possible event into an impossible one, from which it could not come back.
@@ -27,14 +27,18 @@ def _least(amounts: FloatArray) -> float:
     return amounts.item(amounts.argmin())
 
 
+def is_structural(parameter: Parameter) -> Array:
+    """Which entries no fit changes: zeros and other boundary values, and those that the kind itself holds."""
+    return (parameter.values[..., None] == np.array(parameter.domain.ends)).any(axis=-1) | parameter.held
+
+
 class Block:
     """One parameter in a fit. Entries with the same number in `groups` are one value; FIXED ones keep theirs."""
 
     def __init__(self, parameter: Parameter, groups: IntArray, pseudocounts: Any = 0.0) -> None:
         self.parameter, self.domain, self.start = parameter, parameter.domain, parameter.values
         self._link = parameter.link or parameter.domain.link
-        on_an_end = (self.start[..., None] == np.array(self.domain.ends)).any(axis=-1)
-        self.free = (groups != FIXED) & ~(on_an_end | parameter.held)
+        self.free = (groups != FIXED) & ~is_structural(parameter)
         if self.domain is LAW:
             self.free &= self.free.sum(axis=-1, keepdims=True) > 1
             self.mass = 1 - np.where(self.free, 0.0, self.start).sum(axis=-1, keepdims=True)
@@ -47,8 +51,12 @@ class Block:
         if self.domain is COVARIANCE:  # it has a coordinate for each entry of its lower triangle
             self.moving = np.tril(self.free)
             _, firsts, self._coordinates = np.unique(groups[self.moving], return_index=True, return_inverse=True)
-        self._sources = np.flatnonzero(self.moving)[firsts]
-        self.size = len(self._sources)
+        # In order of position, so that a block without restrictions has its entries for coordinates.
+        order = firsts.argsort()
+        self.sources = np.flatnonzero(self.moving)[firsts[order]]  # an entry for each coordinate
+        self._coordinates = order.argsort()[self._coordinates]
+        self._groups = self._groups if self.domain is COVARIANCE else self._coordinates
+        self.size = len(self.sources)
         self._is_plain = self.size == self.start.size
         self._has_unit = not (isinstance(parameter.scale, float) and parameter.scale == 1)
         self.low, self.high = parameter.low, parameter.high
@@ -56,6 +64,9 @@ class Block:
             self.low = LEAST_PROBABILITY * parameter.scale
         if self.high is None and self.domain is PROBABILITY:
             self.high = 1 - 1e-16
+        self.is_rate = self.domain in (NON_NEGATIVE, MULTIPLE)
+        is_partly_held = self.domain is not LAW and self.size > 0 and bool((groups == FIXED).any())
+        self.is_restricted = self.is_shared or is_partly_held or (self.is_rate and self.pseudocounts is not None)
 
     @property
     def numbers(self) -> IntArray:
@@ -87,6 +98,13 @@ class Block:
     def sharing(self, position: int) -> Array:
         """Which entries have the value of the one at this flat position."""
         return self.pooled(1.0 * (np.arange(self.start.size) == position).reshape(self.start.shape)) > 0
+
+    def tied(self, values: FloatArray) -> FloatArray:
+        """`settled`, with tied entries at their mean."""
+        if not self.is_shared:
+            return self.settled(values)
+        sums = self.pooled(values)
+        return self.normalised(sums, self.totals(sums)) if self.domain is LAW else self.settled(sums / self.sharers)
 
     def settled(self, values: FloatArray) -> FloatArray:
         """Within the limits, and with the fixed entries as they were."""
@@ -147,7 +165,7 @@ class Block:
             assert self._link
             values = self._link.to_coordinate(values / self.parameter.scale if self._has_unit else values)
         flat = values.reshape(*values.shape[: values.ndim - self.start.ndim], self.start.size)
-        return flat if self._is_plain else flat.take(self._sources, -1)
+        return flat if self._is_plain else flat.take(self.sources, -1)
 
     def _spread(self, coordinates: FloatArray) -> FloatArray:
         if self._is_plain:
@@ -204,7 +222,7 @@ class Update:
 
     def precision(self, name: str, spread: FloatArray) -> Any:
         """States that share a location count by 1 / spread**2, here relative to the sharpest. Others count alike."""
-        return (spread.min(axis=0) / spread) ** 2 if self.block(name).is_shared else 1.0
+        return (spread.min() / spread) ** 2 if self.block(name).is_shared else 1.0
 
     def ratio(
         self,
@@ -215,8 +233,11 @@ class Update:
     ) -> FloatArray:
         """`then(numerator / denominator)`, with both pooled over shared entries. The denominator counts rows."""
         block = self._blocks[self._prefix + name]
-        if block.pseudocounts is not None:  # successes and failures alike
-            numerator, denominator = numerator + block.pseudocounts, denominator + 2 * block.pseudocounts
+        if block.pseudocounts is not None:
+            # A rate's pseudocounts come with the exposure that its natural unit gives them; a probability's, with as
+            # many failures.
+            exposure = (1.0 if then is None else then(np.ones(()))) / block.parameter.scale if block.is_rate else 2.0
+            numerator, denominator = numerator + block.pseudocounts, denominator + exposure * block.pseudocounts
         if block.is_shared:
             numerator, denominator = block.pooled(numerator), block.pooled(denominator)
         if _least(denominator) > _NO_WEIGHT:

@@ -44,6 +44,7 @@ class Dynamics(Component, abstract=True):
     is_continuous: ClassVar[bool] = False  # it has a state between the rows too
     is_homogeneous = False  # a row's matrix follows from its gap and its and the last row's inputs, so streams keep it
     is_approximate = False  # some of its paths have rough weights, until it is `extended`
+    has_own_start = False  # when given none, it starts somewhere other than in its stationary law
     is_symmetric = True  # renumbering the states is a matter of reordering `parameters`
 
     @property
@@ -68,6 +69,10 @@ class Dynamics(Component, abstract=True):
     def first_law(self, start: Start, states: Names) -> FloatArray | None:
         """The law of the state at the first observation, or None if it depends on the data."""
         return start.initial
+
+    def possible_moves(self) -> Any:
+        """A dense or sparse matrix that is positive where the chain can ever move, or None if that is not known."""
+        return None
 
     def stationary(self, states: Names) -> FloatArray:
         raise ModelError(f"The matrix of a {type(self).__name__} chain changes, so it has no stationary law.")

@@ -59,6 +59,9 @@ class Fixed(Dynamics, abstract=True):
     def chain(self, start: Start, course: None) -> Chain:
         return Chain(self.first_law(start), self._pattern, self._weights, self.end)
 
+    def possible_moves(self) -> Any:
+        return self._operator
+
     def advance(self, laws: FloatArray) -> FloatArray:
         """The laws one step later, given that the chain goes on. Zeros where it cannot."""
         return laws @ self._operator if self.end is None else going_on(laws @ self._operator)

@@ -7,6 +7,7 @@ import numpy as np
 from wonham.arrays import FloatArray, IntArray
 from wonham.errors import ModelError
 from wonham.names import Names, listed
+from wonham.transitions.classes import closed_classes
 from wonham.transitions.elimination import eliminated
 
 _MOST_DENSE_STATES = 4096  # the work grows as their cube
@@ -19,8 +20,7 @@ def stationary_law(moves: Any, states: Names | None = None) -> FloatArray:
         raise ModelError(
             f"The stationary law of a dense matrix is found for up to {_MOST_DENSE_STATES:,} states, not {count:,}."
         )
-    # Where every move is possible, as is usual, SciPy's import is spared.
-    if is_dense and (moves.all() or (moves != 0)[~np.eye(count, dtype=bool)].all()):
+    if is_dense and moves.all():
         return _dense_law(moves)
     members, law = _closed_class(moves, states or Names(None, count, "state")), np.zeros(count)
     if is_dense:
@@ -38,20 +38,14 @@ def _dense_law(moves: FloatArray) -> FloatArray:
 
 
 def _closed_class(moves: Any, states: Names) -> IntArray:
-    from scipy.sparse.csgraph import connected_components
-
-    _, classes = connected_components(moves > 0, connection="strong")
-    sources, targets = (classes[side] for side in (moves > 0).nonzero())
-    numbers, firsts = np.unique(classes, return_index=True)
-    closed = classes[np.sort(firsts[~np.isin(numbers, sources[sources != targets])])]
-    if len(closed) > 1:
-        members = ([states.names[state] for state in np.flatnonzero(classes == number)] for number in closed[:8])
+    if len(closed := closed_classes(moves)) > 1:
+        members = ([states.names[state] for state in own] for own in closed[:8])
         shown = [f"{{{listed(names)}}}" for names in members]
         raise ModelError(
             f"The stationary distribution is not unique: the chain has {len(closed)} closed classes, "
             f"{', '.join(shown[:-1])} and {shown[-1] if len(closed) <= 8 else 'more'}."
         )
-    return np.flatnonzero(classes == closed[0])
+    return closed[0]
 
 
 def stationary_gradient(generator: FloatArray, law: FloatArray, weights: FloatArray) -> FloatArray:

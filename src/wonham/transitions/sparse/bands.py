@@ -81,6 +81,8 @@ class LeftToRight(_Band):
     `steps[j]` is the chance of moving j states on. Unless told otherwise, the chain starts in the first state.
     """
 
+    has_own_start = True
+
     def __init__(self, states: int, steps: ArrayLike = (0.5, 0.5)) -> None:
         self._lay_out(states, _steps(steps), 0)
 

@@ -109,6 +109,9 @@ class Logit(Stepwise):
         weights, _, is_log = self.matrices(self.drive(rows, np.zeros(0, np.int64)), np.arange(count))
         return frozen((np.exp(weights) if is_log else weights).reshape(count, self.n_states, self.n_states))
 
+    def possible_moves(self) -> Array:
+        return self._open
+
     def drive(self, data: Data, unused: IntArray) -> Drive:
         needed = np.ones(data.n_rows, bool)
         needed[unused] = False

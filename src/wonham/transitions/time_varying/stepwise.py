@@ -64,6 +64,9 @@ class Stepwise(Dynamics, abstract=True):
             return matrices[index], (start.before @ matrices)[index]
         try:
             laws = [stationary_law(matrix) for matrix in matrices]
+            for matrix, law in zip(matrices, laws, strict=True):
+                if not is_log and not law.all() and (matrix != matrix[0]).any():
+                    raise ModelError("It leaves some states for good, so its stationary law is no place to start.")
         except ModelError as error:
             raise DataError(f"For the matrix into a first row: {error} Give the model initial= or before=.") from None
         return matrices[index], np.array(laws)[index]

@@ -76,6 +76,9 @@ class Switched(Stepwise):
             arguments["matrices"] = dict(zip(actions.names, matrices, strict=True))
         return super().from_arguments(arguments)
 
+    def possible_moves(self) -> FloatArray:
+        return self._stack.sum(axis=0)
+
     def drive(self, data: Data, unused: IntArray) -> Array:
         inputs = _inputs(data, self.inputs)
         codes = inputs.codes(self._as_numbers if inputs.levels[0] is None else self._actions).astype(np.int32)

@@ -1,0 +1,119 @@
+"""The order in which a search returns its states, which is also how they get the names that the user listed."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from wonham.arrays import FloatArray, IntArray
+from wonham.emissions import Emission
+from wonham.errors import ModelError
+from wonham.learn.climbing import Climb
+from wonham.learn.paths import Selection
+from wonham.learn.problem import EMISSION, Problem, Values
+from wonham.parameters.domains import COVARIANCE, REAL, Parameter
+
+_APART = 1.0  # standard deviations between means that do not overlap
+
+
+class Ordering(NamedTuple):
+    ranks: FloatArray
+    words: str  # what they are of
+    contrast: float = math.inf  # between the states, as the root of twice a Kullback-Leibler divergence
+
+
+def default_ordering(emission: Emission, parameters: Mapping[str, Parameter], values: Values) -> Ordering:
+    """By the mean of the first channel, unless those means overlap and something else tells the states apart better."""
+    first, *others = _orderings(emission, parameters, values)
+    if first.contrast >= _APART or (best := max([first, *others], key=lambda one: one.contrast)) is first:
+        return first
+    return best._replace(words=f"{best.words}, since {first.words} hardly tells them apart")
+
+
+def _orderings(emission: Emission, parameters: Mapping[str, Parameter], values: Values) -> Iterator[Ordering]:
+    """The emission's own, and then one for each channel's location and spread where the family has those."""
+    ranks, words = emission.ranks(), "their mean" + " in the first channel" * (emission.channels > 1)
+    keys = [key for key in parameters if key.startswith(EMISSION)]
+    pairs = list(_locations_and_spreads(keys, parameters))
+    if not pairs or pairs[0][0] != keys[0]:
+        yield Ordering(ranks, words)
+        return
+    for number, (location, spread) in enumerate(pairs):
+        means, spreads = values[location].reshape(len(values[location]), -1), values[spread]
+        if parameters[spread].domain is COVARIANCE:
+            spreads = np.sqrt(spreads.diagonal(axis1=1, axis2=2))
+        spreads = spreads.reshape(len(spreads), -1)
+        for channel, widest in enumerate(np.broadcast_to(spreads.max(axis=0), means.shape[1])):
+            if number == channel == 0:
+                yield Ordering(ranks, words, np.ptp(ranks) / widest)
+            else:
+                yield Ordering(means[:, channel], _column(location, channel, means), np.ptp(means[:, channel]) / widest)
+        for channel, column in enumerate(spreads.T):
+            yield Ordering(
+                column, f"their spread, {_column(spread, channel, spreads)}", 2**0.5 * np.ptp(np.log(column))
+            )
+
+
+def _locations_and_spreads(keys: list[str], parameters: Mapping[str, Parameter]) -> Iterator[tuple[str, str]]:
+    for key in keys:
+        if parameters[key].collapses and parameters[key].low is not None:
+            beside = (other for other in keys if other.rpartition(".")[0] == key.rpartition(".")[0])
+            if parameters[location := next(beside)].domain is REAL:
+                yield location, key
+
+
+def _column(key: str, channel: int, table: FloatArray) -> str:
+    return key if table.shape[1] == 1 else f"{key} in channel {channel}"
+
+
+def asked_entries(problem: Problem, order_by: str) -> Selection:
+    """What `order_by` names. It is checked before the search, so that a slip does not cost one."""
+    selection, *others = problem.paths.select(order_by)
+    if others or selection.places or len(selection.positions) != len(problem.process.states):
+        raise ModelError(f"order_by is {order_by!r}; it must name a parameter of every state, such as 'emission.std'.")
+    if problem.parameters[selection.key].between_states:
+        raise ModelError(f"order_by is {order_by!r}, whose entries are of moves. Name a parameter of the states.")
+    if not problem.has_like_states:
+        raise _told_apart()
+    return selection
+
+
+def _told_apart() -> ModelError:
+    return ModelError(
+        "order_by cannot be honoured: labels, zeros, restrictions or priors already say which state is which."
+    )
+
+
+def in_order(climb: Climb, asked: Selection | None) -> Climb:
+    """The climb with its states sorted, unless labels, zeros, restrictions or priors already tell them apart."""
+    problem, point = climb.problem, climb.point
+    if not problem.has_like_states or point.dynamics.n_states == 1:
+        return climb
+    if asked is None:
+        ordering = default_ordering(point.emission, problem.parameters, point.values)
+    else:
+        table = point.values[asked.key].take(asked.positions).reshape(len(asked.positions), -1)
+        ordering = Ordering(table[:, 0], f"{asked.key}, as asked")
+    order = np.argsort(ordering.ranks, kind="stable")
+    if (np.diff(order) != 1).any():
+        if (moved := _renumbered(problem, point.values, order)) is None:
+            if asked is not None:
+                raise _told_apart()
+            return climb
+        climb.point = problem.evaluate(moved)
+    climb.notes.append(f"The states are in order of {ordering.words}.")
+    return climb
+
+
+def _renumbered(problem: Problem, values: Values, order: IntArray) -> Values | None:
+    """The same model with state `order[k]` as state k, if that keeps every restriction."""
+    moved = dict(values)
+    for key, block in problem.blocks.items():
+        if len(block.start) == len(order):  # and not common to all the states
+            index = np.ix_(order, order) if block.parameter.between_states else order
+            moved[key] = values[key][index]
+            if (block.free[index] != block.free).any() or (moved[key] != block.start)[~block.free].any():
+                return None
+    kept = problem.vector.conformed(moved) if problem.vector.is_restricted else moved
+    return moved if all(np.allclose(kept[key], moved[key], 1e-9, 0) for key in moved) else None
