@@ -78,6 +78,8 @@ def neutral_process(data: Data, states: Any, emission: Any, transition: Any = No
     neutral = neutral_emission(family, with_numeric_times(data, getattr(dynamics, "unit", None)), len(names))
     process = Process(dynamics, neutral, names, np.full(len(names), 1 / len(names)), None)
     require_one_order(process.states.names, transition=transition)
+    if (suited := dynamics.neutral_emission(neutral, data, process.states)) is not neutral:
+        process = process.with_parts(dynamics, suited, process.start.initial)
     return process.remembering(data)
 
 

@@ -25,6 +25,7 @@ from wonham.results.forecast import forecast
 from wonham.results.paths import best_paths
 from wonham.results.residuals import residuals
 from wonham.stream import Stream
+from wonham.tensors import untraced
 from wonham.text.documents import PathLike, read_document, write_document
 from wonham.text.schema import naming
 from wonham.transitions import dynamics_of
@@ -117,6 +118,7 @@ class HMM(Immutable):
     def log_likelihood(self, data: Any, per: None = None) -> float: ...
     @overload
     def log_likelihood(self, data: Any, per: Literal["sequence", "step"]) -> FloatArray: ...
+    @untraced
     def log_likelihood(self, data: Any, per: str | None = None) -> float | FloatArray:
         """log P(data), which is minus infinity for impossible data. Only the total takes the sequences' weights."""
         one_of(per, "per", ("sequence", "step", None))
@@ -144,6 +146,7 @@ class HMM(Immutable):
         """The likeliest path. Of paths that tie, the one whose state is lowest at the last row where they differ."""
         return self._by_row(Path, inference.best_path, data)
 
+    @untraced
     def _by_row(self, result: type[Any], verb: exactness.Verb, data: Any) -> Any:
         process, is_path = self._process, result is Path
         if isinstance(data, Partitioned):
@@ -156,6 +159,7 @@ class HMM(Immutable):
         process.require_possible(data, totals)
         return result(process, kept(), (owned if is_path else by_state)(trellis.chain, rows), totals)
 
+    @untraced
     def best_paths(self, data: Any, k: int) -> Paths | tuple[Paths, ...]:
         """The k likeliest paths in order, or all the possible ones if they are fewer.
 
@@ -163,11 +167,13 @@ class HMM(Immutable):
         """
         return best_paths(self._process, self._process.observed(data).copy(), k)
 
+    @untraced
     def sample_paths(self, data: Any, n: int, *, seed: Seed = None) -> Paths:
         """n independent draws of the whole path, given the data."""
         data = self._process.observed(data).copy()
         return sample_paths(exactness.suited(self._process, data), data, n, generator(seed))
 
+    @untraced
     def forecast(self, data: Any = None, *, steps: int, times: Any = None, inputs: Any = None) -> Forecast:
         """The next `steps` rows after the data. With no data, row 0 is at the time of the first observation.
 
@@ -175,6 +181,7 @@ class HMM(Immutable):
         """
         return forecast(self._process, None if data is None else self._process.observed(data), steps, times, inputs)
 
+    @untraced
     def residuals(self, data: Any, *, given: str = "past") -> FloatArray:
         """Normal pseudo-residuals, (rows,) or (rows, channels), given the "past" rows or all the "others"."""
         one_of(given, "given", ("past", "others"))

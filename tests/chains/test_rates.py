@@ -263,7 +263,7 @@ def test_fully_seen_lifetimes_give_the_textbook_rate_and_error():
 def test_a_search_finds_the_optimum_in_any_unit_of_time(initial):
     model, times = wh.HMM(wh.Rates(Q / 3), wh.Gaussian([0, 3, 6], 1)), stamps("distinct", 600)
     data = model.simulate(600, times=times, seed=2).data
-    near = (model if initial == "stationary" else wh.HMM(model.transition, model.emission, initial=START)).fit(data)
+    near = model.fit(data, initial=initial)
     found = wh.fit(wh.Data(data.values, times=times * 1e6), 3, transition=wh.Rates, initial=initial, effort=0.3)
     assert found.converged
     assert_allclose(found.log_likelihood, near.log_likelihood, atol=1e-5)
@@ -272,7 +272,7 @@ def test_a_search_finds_the_optimum_in_any_unit_of_time(initial):
 
 def test_a_summary_shows_a_start_that_the_data_barely_prefers():
     model = wh.HMM(wh.Rates([[-1, 1], [1, -1]]), wh.Gaussian([0, 1], 1), initial=[0.5, 0.5])
-    fit = model.fit(wh.Data([0.0, 1.0], times=[0, 9]), fixed=["transition", "emission"])
+    fit = model.fit(wh.Data([0.0, 1.0], times=[0, 9]), fixed=["transition", "emission"], initial="free")
     assert [line.split()[1] for line in fit.summary().splitlines() if "initial[" in line] == ["1", "0"]
 
 

@@ -183,15 +183,15 @@ def test_the_gradient_is_that_of_the_likelihood(kind, start):
     data = wh.Data(model.simulate(40, seed=1).observations, lengths=[1, 2, 7, 30], weights=[1, 2, 0.5, 1])
     fit = model.fit(data, fixed="emission", max_iterations=0)
     problem = fit._problem
-    centre = problem.encode(fit._values)
-    point = problem.evaluate(problem.decode(centre))
+    centre = problem.vector.encode(fit._values)
+    point = problem.evaluate(problem.vector.decode(centre))
     assert_allclose(point.log_likelihood, model.log_likelihood(data))
     heights = [
-        [problem.evaluate(problem.decode(centre + side)).objective for side in (step, -step)]
+        [problem.evaluate(problem.vector.decode(centre + side)).objective for side in (step, -step)]
         for step in 1e-5 * np.eye(len(centre))
     ]
     assert_allclose(
-        problem.pull(centre, point.values, problem.gradient(point)), -np.diff(heights)[:, 0] / 2e-5, atol=1e-6
+        problem.vector.pull(centre, point.values, problem.gradient(point)), -np.diff(heights)[:, 0] / 2e-5, atol=1e-6
     )
 
 

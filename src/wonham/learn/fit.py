@@ -12,6 +12,7 @@ from wonham.data import Data
 from wonham.display import markup
 from wonham.errors import ModelError
 from wonham.learn.climbing import Climb, Reason
+from wonham.learn.criteria import Basis, basis_of_criteria
 from wonham.learn.divergence import diverged_entries
 from wonham.learn.problem import Problem, Values
 from wonham.learn.soundness import collapsed_states, unused_states
@@ -72,7 +73,7 @@ class Fit(Immutable):
             _occupancy=point.expectations.occupancy,
         )
         if not isinstance(problem.data, Data) and climb.reason is not Reason.INTERRUPTED:
-            _ = self.n_parameters  # while the partitions are still within reach
+            _ = self.n_parameters, self._basis  # while the partitions are still within reach
 
     @cached_property
     def reason(self) -> str:
@@ -97,11 +98,17 @@ class Fit(Immutable):
 
     @property
     def aic(self) -> float:
-        return 2 * self.n_parameters - 2 * self.log_likelihood
+        """Of all the observed rows, including those on which an autoregression's `log_likelihood` is conditional."""
+        return 2 * self.n_parameters - 2 * self._basis.log_likelihood
 
     @property
     def bic(self) -> float:
-        return math.log(self.n_observations) * self.n_parameters - 2 * self.log_likelihood
+        """Of the same rows as `aic`."""
+        return math.log(self._basis.rows) * self.n_parameters - 2 * self._basis.log_likelihood
+
+    @cached_property
+    def _basis(self) -> Basis:
+        return basis_of_criteria(self._problem, self._values, self.log_likelihood)
 
     @cached_property
     def _uncertainty(self) -> Uncertainty:

@@ -1,6 +1,8 @@
 """The two ways to fit, from their arguments to a finished climb."""
 
 import re
+from collections.abc import Callable
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +18,7 @@ from wonham.learn.partitioned import PartitionedProblem
 from wonham.learn.problem import Problem, Settings
 from wonham.learn.progress import Progress
 from wonham.learn.restrictions import held_values
+from wonham.names import listed
 from wonham.parameters.checks import numbers, one_of
 from wonham.parameters.domains import Domain
 from wonham.parameters.stopping import checked_limits
@@ -34,9 +37,10 @@ class Choices(NamedTuple):
 
 
 _TEXTBOOK = Choices()
+_CLEAR_GAIN, _TRIAL = 3.0, (10, 0.02)  # nats; and the iterations and the tolerance in which they must be gained
 
 
-def _problem(process: Process, data: Data | Partitioned, settings: Settings, progress: Progress) -> Problem:
+def _problem(process: Process, data: Data | Partitioned, settings: Settings, progress: Callable[[], None]) -> Problem:
     if isinstance(data, Partitioned):
         return PartitionedProblem(process, data, settings, progress)
     return Problem(process, process.observed(data), settings, progress)
@@ -92,6 +96,8 @@ def search_from(
         )
         asked = None if choices.order_by is None else asked_entries(problem, choices.order_by)
         climb = in_order(best_climb(problem, effort, random, first_limits(problem, rule, limits)), asked)
+        climb = _with_absorbing_states(climb, limits)
+        climb = _with_censored_start(climb, limits) if rule == "auto" else climb
         return with_final_start(climb, rule, (0, 0.0) if climb.reason is Reason.ITERATIONS else limits)
 
 
@@ -103,3 +109,45 @@ def _refuse_held_guesses(settings: Settings, is_given: dict[str, bool]) -> None:
                 f"A search has no values of its own to hold {path!r} at. Give them, as in fixed={{{path!r}: ...}} "
                 f"(--fixed '{path}=...'), or build a model and call its fit (--start)."
             )
+
+
+def _with_absorbing_states(climb: Climb, limits: tuple[int, float]) -> Climb:
+    """Make absorbing the states that the data never leaves, in a chain whose parameters cannot say so."""
+    problem, point = climb.problem, climb.point
+    if climb.reason is Reason.INTERRUPTED or point.objective == -np.inf or "initial" not in point.values:
+        return climb
+    if (dynamics := point.dynamics.with_absorbing_states(point.expectations)) is point.dynamics:
+        return climb
+    own = [block for key, block in problem.blocks.items() if key.startswith("transition")]
+    named = [*problem.settings.fixed, *chain(*problem.settings.shared), *(problem.settings.priors or ())]
+    if any(block.pseudocounts is not None for block in own) or any(
+        str(path).startswith("transition") for path in named
+    ):
+        return climb
+    process = problem.process.with_parts(dynamics, problem.process.emission, problem.process.start.initial)
+    simpler = _problem(process, problem.data, problem.settings, problem.on_pass)
+    final = first_climb(
+        simpler, point.values | {key: p.values for key, p in dynamics.parameters(simpler.course).items()}
+    )
+    names = listed([process.states.names[state] for state in np.flatnonzero(np.isinf(dynamics.expected_durations()))])
+    final.history[:0], final.notes = (
+        climb.history[:-1],
+        [*climb.notes, f"No visit to {names} ends, so it is never left."],
+    )
+    return finish(final, limits, "auto") if climb.reason is not Reason.ITERATIONS else final
+
+
+def _with_censored_start(climb: Climb, limits: tuple[int, float]) -> Climb:
+    """Recordings that begin in mid-visit have short first visits, which would bias the durations down."""
+    problem, point = climb.problem, climb.point
+    if climb.reason is not Reason.CONVERGED or (dynamics := point.dynamics.with_censored_start()) is point.dynamics:
+        return climb
+    process = problem.process.with_parts(dynamics, problem.process.emission, problem.process.start.initial)
+    censored = Climb(_problem(process, problem.data, problem.settings, problem.on_pass), point.values)
+    if not censored.run(*_TRIAL, roughly=True).point.objective > point.objective + _CLEAR_GAIN:
+        return climb
+    censored.notes = [
+        *climb.notes,
+        "The sequences seem to begin in mid-visit, so their first visits count as censored.",
+    ]
+    return finish(censored, limits, "auto")

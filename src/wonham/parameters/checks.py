@@ -9,6 +9,7 @@ import numpy as np
 from wonham.arrays import Array, FloatArray, frozen
 from wonham.errors import ModelError
 from wonham.parameters.domains import COUNT, LAW, POSITIVE, Domain
+from wonham.tensors import detached
 
 ROUNDING = 1e-3  # how far from 1 a row of probabilities may sum
 _LARGEST_RESULT = 2**31  # numbers, or 16 GiB
@@ -18,6 +19,7 @@ _LEVEL = Domain("above 0 and below 1, such as 0.95", lambda level: (level > 0) &
 
 def numbers(given: Any, name: str, domain: Domain, dimensions: Sequence[int], shape: str) -> FloatArray:
     """A read-only copy of a parameter. `shape` says in words what `dimensions` stand for."""
+    given = detached(given, ModelError)
     try:
         if np.asarray(given).dtype.kind in "cMm":
             raise TypeError

@@ -87,6 +87,18 @@ class Dynamics(Component, abstract=True):
         """A search's point of departure."""
         raise ModelError(f"A {cls.__name__} chain cannot be learnt from data alone; pass one with its parameters.")
 
+    def neutral_emission(self, emission: Emission, data: Data, states: Names) -> Emission:
+        """A search's first emission, with any zeros that this chain needs it to have."""
+        return emission
+
+    def with_censored_start(self) -> "Dynamics":
+        """The chain whose first visit began before the data, if that is another model and a search may choose it."""
+        return self
+
+    def with_absorbing_states(self, expectations: Expectations) -> "Dynamics":
+        """The chain with the states that the data never leaves made absorbing, if its parameters cannot say that."""
+        return self
+
     def parameters(self, course: Any) -> dict[str, Parameter]:
         """Those that a fit can change, by their whole paths."""
         return {}
