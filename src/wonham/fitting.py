@@ -10,6 +10,7 @@ import numpy as np
 
 from wonham.axes import require_one_order
 from wonham.data import Data
+from wonham.data.ambiguity import to_observe
 from wonham.data.clock import with_numeric_times
 from wonham.data.covariates import count_inputs
 from wonham.data.distinct import label_names
@@ -72,6 +73,7 @@ def fit(
 
 def neutral_process(data: Data, states: Any, emission: Any, transition: Any = None) -> Process:
     """The form of model that these arguments of `fit` ask for, with every state alike."""
+    data = to_observe(data, emission)
     names = _state_names(data, states, transition)
     dynamics = neutral_dynamics(transition, data, len(names))
     family = default_family(data) if emission is None else emission

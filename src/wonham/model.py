@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from wonham.arrays import FloatArray, Immutable
 from wonham.axes import require_one_order
+from wonham.data.frames import is_frame
 from wonham.data.partitioned import Partitioned, streamed
 from wonham.emissions import Emission
 from wonham.engine import inference
@@ -109,6 +110,11 @@ class HMM(Immutable):
     def input_columns(self) -> tuple[str, ...] | None:
         """The names of the inputs that the model reads, if they have names."""
         return self._process.input_columns
+
+    @property
+    def time_column(self) -> str | None:
+        """The column that was the time in the data that the model was fitted to. It is the time wherever it occurs."""
+        return self._process.time_column
 
     def without_shifts(self) -> "HMM":
         """The same model, for inputs that are already in the rows they act on. See `Data.shift_inputs`."""
@@ -239,6 +245,10 @@ class HMM(Immutable):
         from wonham.learn.problem import Settings
         from wonham.learn.run import climb_from, to_learn_from
 
+        if isinstance(data, Partitioned):  # its columns get the roles that the model remembers before they are read
+            data = data.as_expected(self._process.expected)
+        elif is_frame(data):
+            data = self._process.observed(data)
         data, shown = to_learn_from(data, not self._process.dynamics.is_per_step)
         process = self._process.remembering(self._process.observed(shown))
         settings = Settings.of(fixed, shared, pseudocount, priors)

@@ -98,8 +98,7 @@ def fit(
     ] = None,
 ) -> None:
     """Learn a model from data, and print a summary of it."""
-    from wonham.cli.bookkeeping import require_measurements
-    from wonham.cli.partitions import data_to_fit, sample_of
+    from wonham.cli.partitions import data_to_fit
 
     _check_output(output, data_file, form.start)
     states, keywords = _states(form.states), _keywords(form)
@@ -114,8 +113,6 @@ def fit(
     if isinstance(families, dict) and reading.columns is None:
         reading = replace(reading, columns=list(map(str, families)))
     with data_to_fit(data_file, reading, running, needs_memory=searching.criterion == "held-out") as data:
-        if reading.columns is None:
-            require_measurements(sample_of(data))
         return _learn(data, states, keywords, reading, output)
 
 

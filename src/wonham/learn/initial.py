@@ -112,7 +112,7 @@ def with_final_start(climb: Climb, rule: str, limits: tuple[int, float], method:
 
 def _holding(problem: Problem, climb: Climb, initial: FloatArray, limits: tuple[int, float], method: str) -> Climb:
     """The climb carried on with the start held at `initial`."""
-    held = problem.under(problem.settings.holding({"initial": problem.blocks["initial"].settled(initial)}))
+    held = problem.under(problem.settings.holding({"initial": initial}))
     final = Climb(held, climb.point.values | {"initial": held.blocks["initial"].start})
     # Iterations that owed their height to the start that is now given up are no part of the way to this model.
     final.history[:0] = [height for height in climb.history[:-1] if height <= final.history[0]]
@@ -126,7 +126,8 @@ def _shares(problem: Problem, point: Point) -> FloatArray:
     if (moves := point.dynamics.possible_moves()) is not None:
         rows = _among(rows, source_states(moves))
     # Where the data never returns to its first states, a new sequence may begin in those, or may begin anywhere.
-    return (rows / rows.sum() + _among(rows, source_states(_moves_made(point)))) / 2
+    shares = (rows / rows.sum() + _among(rows, source_states(_moves_made(point)))) / 2
+    return problem.blocks["initial"].settled(shares)
 
 
 def _among(rows: FloatArray, chosen: Array) -> FloatArray:

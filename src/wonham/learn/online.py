@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import FloatArray, frozen
+from wonham.arrays import Array, FloatArray, frozen
 from wonham.data import Data
 from wonham.data.joining import form_of, joined, rows_of
 from wonham.data.partitioned import Part
@@ -34,6 +34,8 @@ class OnlineFit:
 
     What it has learnt depends on the rows alone, not on how they were split among the calls to `update`.
     """
+
+    _latest: Array | None = None  # the time of the last row
 
     def __init__(
         self,
@@ -105,10 +107,20 @@ class OnlineFit:
             data.label_codes(process.states)
             if self._form is None:
                 self._process = process.remembering(data)
+            data = self._without_times(data)
             if (form := form_of(data)) != (first := self._form or form):
                 raise DataError(f"These rows have {form}, but the earlier ones had {first}.")
             self._form = form
         return data
+
+    def _without_times(self, data: Data) -> Data:
+        """They must run forwards from call to call, and no model that learns online reads them."""
+        if data.times is None or data.times.dtype.kind not in "iufMm":
+            return data
+        if self._latest is not None and self._latest.dtype.kind == data.times.dtype.kind:
+            data.require_times_in_order((np.zeros(1, np.int64), self._latest), "Give a feed its rows in time order.")
+        self._latest = data.times[-1:]
+        return data.replaced(times=None)
 
     def _part(self, rows: Data, length: int, after: int) -> Part:
         amounts = self.n_rows, length, self.n_rows, after + 1, self._margin, after

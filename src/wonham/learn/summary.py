@@ -4,18 +4,23 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
+from textwrap import fill
 from typing import Any
 
 import numpy as np
 
 from wonham.arrays import FloatArray
+from wonham.data.roles import describe
 from wonham.errors import ModelError
 from wonham.learn.problem import Problem, Values
 from wonham.learn.uncertainty import Uncertainty, by_path, cost_of_pass, derived
 from wonham.names import listed
+from wonham.parameters.domains import MULTIPLE, NON_NEGATIVE
+from wonham.parameters.negligible import as_shown, shown_durations
 from wonham.text.tables import printable, table
 
 _BUDGET = 2e9  # about two seconds for the standard errors, and as much for the profiles
+_WIDTH = 120  # of the notes
 _MOST_PARAMETERS = 300  # for standard errors
 _STATES_SHOWN, _ENTRIES_SHOWN, _PATHS_SHOWN, _MATRIX_SHOWN = 12, 16, 20, 8
 
@@ -40,7 +45,10 @@ def errors_are_cheap(problem: Problem) -> bool:
 def summarise(
     fit: Any, problem: Problem, values: Values, occupancy: FloatArray, uncertainty: Callable[[], Uncertainty]
 ) -> Summary:
-    estimates, notes = by_path(problem, values, derived(problem, values)), list(_warnings(fit))
+    estimates, notes = (
+        by_path(problem, shown := _as_shown(problem, values), derived(problem, shown)),
+        list(_warnings(fit)),
+    )
     columns = {"estimate": estimates}
     if errors_are_cheap(problem):
         errors, (lower, upper) = uncertainty().standard_errors(), uncertainty().intervals(0.95, _BUDGET)
@@ -56,8 +64,19 @@ def summarise(
         f"AIC {fit.aic:.3f}, BIC {fit.bic:.3f}\nstopped: {fit.reason}"
     )
     whole = problem.process.dynamics.shown(estimates)
-    parts = [heading, _states(fit.model, occupancy, whole), _parameters(problem, columns), "\n".join(notes)]
+    notes.insert(0, printable(describe(problem.data, problem.process.columns)))
+    remarks = "\n".join(fill(note, _WIDTH, break_long_words=False, break_on_hyphens=False) for note in notes if note)
+    parts = [heading, _states(fit.model, occupancy, whole), _parameters(problem, columns), remarks]
     return Summary("\n\n".join(filter(None, parts)))
+
+
+def _as_shown(problem: Problem, values: Values) -> Values:
+    """With 0 for a probability or a rate that the fit has only been approaching 0 with."""
+    shown = {}
+    for key, block in problem.blocks.items():
+        domain = MULTIPLE if block.domain is NON_NEGATIVE and block.parameter.between_states else block.domain
+        shown[key] = np.where(block.free, as_shown(values[key], domain), values[key])
+    return shown
 
 
 def _warnings(fit: Any) -> Iterator[str]:
@@ -77,9 +96,10 @@ def _warnings(fit: Any) -> Iterator[str]:
 
 def _states(model: Any, occupancy: FloatArray, estimates: Values) -> str:
     count = len(model.states)
-    columns: list[tuple[str, Any]] = [("state", model.states), ("share", occupancy / occupancy.sum())]
+    columns: list[tuple[str, Any]] = [("state", model.states), ("share", as_shown(occupancy / occupancy.sum()))]
     with suppress(ModelError):  # not every chain has durations of its own
-        columns.append(("duration", [_number(mean) if mean < 1e12 else "inf" for mean in model.expected_durations()]))
+        durations = shown_durations(model.expected_durations(), model._process.dynamics.is_continuous)
+        columns.append(("duration", list(map(_number, durations))))
     if count <= _MATRIX_SHOWN and np.shape(matrix := estimates.get("transition", ())) == (count, count):
         columns += [(f"to {name}", column) for name, column in zip(model.states, np.asarray(matrix).T, strict=True)]
     more = f"\nand {count - _STATES_SHOWN:,} more" if count > _STATES_SHOWN else ""

@@ -131,27 +131,33 @@ class Block:
         scale = np.broadcast_to(self.parameter.scale, self.start.shape[-1])
         return scale[:, None] * scale
 
+    @cached_property
+    def _floor_units(self) -> FloatArray:
+        """In these units, no eigenvalue of a covariance may fall below 1."""
+        least = np.broadcast_to(self.parameter.scale * np.sqrt(self.low), self.start.shape[-1])
+        return least[:, None] * least
+
     def _raised(self, covariances: FloatArray) -> FloatArray:
         """The likeliest matrices whose eigenvalues are at least `low`, and large enough to survive rounding."""
         covariances = _symmetric(covariances)
-        scaled = covariances / self._units
+        scaled = covariances / self._floor_units
         floor = self._least_eigenvalues(scaled)
         try:
             np.linalg.cholesky(scaled - floor[..., None] * np.eye(scaled.shape[-1]))
         except np.linalg.LinAlgError:
             spreads, axes = np.linalg.eigh(scaled)
             lacking = (axes * np.maximum(floor - spreads, 0.0)[..., None, :]) @ axes.swapaxes(-1, -2)
-            return covariances + _symmetric(lacking) * self._units
+            return covariances + _symmetric(lacking) * self._floor_units
         return covariances
 
     def _least_eigenvalues(self, scaled: FloatArray) -> FloatArray:
-        return np.maximum(self.low, _RESOLUTION * scaled.trace(axis1=-2, axis2=-1))[..., None]
+        return np.maximum(1.0, _RESOLUTION * scaled.trace(axis1=-2, axis2=-1))[..., None]
 
     def at_limit(self, values: FloatArray) -> Array:
         """For each state, whether a free entry has reached a limit that the parameter declares."""
         low, high = self.parameter.low, self.parameter.high
         if self.domain is COVARIANCE:
-            scaled = values / self._units
+            scaled = values / self._floor_units
             reached = (np.linalg.eigvalsh(scaled) <= 2 * self._least_eigenvalues(scaled))[..., None]
         else:
             reached = np.asarray(low is not None and values <= 2 * low) | (high is not None and values >= high / 2)

@@ -70,7 +70,7 @@ class Parameter(NamedTuple):
     values: FloatArray
     domain: Domain
     scale: Any = 1.0  # its natural unit, so that the data's units change nothing; a covariance's is each channel's
-    low: Any = None  # limits on a fit; a covariance's `low` is for its eigenvalues, in units of `scale`
+    low: Any = None  # limits on a fit; a covariance's `low` is each channel's least variance, in units of `scale`
     high: Any = None
     collapses: bool = False  # at a limit the likelihood is unbounded, and the state is degenerate
     between_states: bool = False  # its second axis runs over the states too

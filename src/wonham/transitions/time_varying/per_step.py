@@ -49,7 +49,8 @@ class PerStep(Stepwise, abstract=True):
         count, is_part = len(self.transition), data.earlier is not None
         # Sequences taken out of the data keep the matrices of their rows, unless the model is for them alone.
         if not is_part and data.origin.rows is not None and np.max(data.origin.rows, initial=0) < count:
-            return np.asarray(data.origin.rows, np.int64)
+            own = np.asarray(data.origin.rows, np.int64)
+            return own if data.order is None else own[data.order]
         first = int(data.earlier[0]) if data.earlier is not None else 0
         rows = first + data.n_rows if data.order is None else int(data.order.max(initial=-1)) + 1
         if rows > count or (rows < count and not is_part):
