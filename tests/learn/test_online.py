@@ -116,8 +116,8 @@ def test_bad_rows():
         live.update(["a", "c"])
     with pytest.raises(wh.DataError, match="one sequence"):
         live.update(wh.Data(["a", "a"], lengths=[1, 1]))
-    with pytest.raises(wh.DataError, match=r"have 1 channel\(s\), times, but the earlier"):
-        live.update(wh.Data(["a"], times=[0]))
+    with pytest.raises(wh.DataError, match=r"have 1 channel\(s\), .*inputs?.*, but the earlier"):
+        live.update(wh.Data(["a"], inputs=[0]))
     assert_array_equal(live.probabilities, [1, 0])
     with pytest.raises(wh.DataError, match=r"position 9 has probability zero.* were dropped"):
         live.update(["a", "a", "b"])

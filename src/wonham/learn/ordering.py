@@ -44,7 +44,9 @@ def _orderings(emission: Emission, parameters: Mapping[str, Parameter], values: 
         if parameters[spread].domain is COVARIANCE:
             spreads = np.sqrt(spreads.diagonal(axis1=1, axis2=2))
         spreads = spreads.reshape(len(spreads), -1)
-        for channel, widest in enumerate(np.broadcast_to(spreads.max(axis=0), means.shape[1])):
+        for channel, widest in enumerate(
+            np.broadcast_to(spreads.max(axis=0) / parameters[location].to_spread, means.shape[1])
+        ):
             if number == channel == 0:
                 yield Ordering(ranks, words, np.ptp(ranks) / widest)
             else:

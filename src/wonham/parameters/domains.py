@@ -80,3 +80,4 @@ class Parameter(NamedTuple):
     link: Link | None = None  # for an optimiser, in place of the domain's
     moves: Moves | None = None  # for some rows of a sparse matrix; paths that differ in a suffix hold its others
     labels: tuple[Any, ...] | None = None  # the names along its last axis
+    to_spread: float = 1.0  # for a location, the factor that puts it in the units of the spread beside it

@@ -212,7 +212,9 @@ class Diffusion(Lagged):
         noise = self.noise.reshape(self._noise_shape)
         low = training.floor if noise.shape[1:] == np.shape(training.floor) else np.min(training.floor)
         return {
-            "drift": Parameter(self.drift, REAL, training.spread / math.sqrt(training.extra)),
+            "drift": Parameter(
+                self.drift, REAL, training.spread / math.sqrt(training.extra), to_spread=math.sqrt(training.extra)
+            ),
             "noise": Parameter(noise, POSITIVE, low=low, collapses=True),
         }
 

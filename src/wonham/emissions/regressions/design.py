@@ -27,7 +27,7 @@ class Design:
         """Weights of the first terms, from the intercept on; or a change in them."""
         centred = weights.copy()
         shift = weights[..., 1:] @ self.centre[: weights.shape[2] - 1]
-        centred[..., 0] += shift if is_change else shift - self.level
+        centred[..., 0] = (weights[..., 0] if is_change else weights[..., 0] - self.level) + shift  # keeps the digits
         return centred
 
     def uncentred(self, slope: FloatArray, terms: Terms) -> Values:
