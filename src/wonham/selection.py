@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from wonham.learn.climbing import Reason
 from wonham.learn.fit import Fit
 from wonham.learn.progress import Progress
 from wonham.learn.run import to_learn_from
+from wonham.learn.soundness import standing
 from wonham.learn.summary import counted
 from wonham.parameters.checks import one_of, whole_number
 from wonham.text.tables import table
@@ -25,6 +26,44 @@ if TYPE_CHECKING:
     from wonham.plot.picture import Picture
 
 CRITERIA = ("bic", "aic", "held-out")
+_SET_ASIDE = "\nA fit that is set aside owes its score to a state on scattered ties or on a few close values."
+
+
+class _Trial(NamedTuple):
+    """One number of states."""
+
+    fit: Fit
+    discount: float  # the part of the log-likelihood that a search gives no credit for
+    is_sound: bool  # none of its states has collapsed onto scattered ties
+    held_out: float | None = None
+
+    @classmethod
+    def of(cls, fit: Fit) -> "_Trial":
+        point = fit._problem.evaluate(fit._values)
+        height, is_sound = standing(fit._problem, point)
+        return cls(fit, point.objective - height, is_sound)
+
+    def loss(self, criterion: str) -> float:
+        if criterion == "held-out":
+            return np.inf if self.held_out is None else -self.held_out
+        return float(getattr(self.fit, criterion))
+
+    def discounted(self, criterion: str) -> float:
+        return self.loss(criterion) + 2 * self.discount
+
+
+def _best(trials: dict[int, _Trial], criterion: str) -> int:
+    """The number of states to choose, among fits that all ran to their end or were all interrupted."""
+
+    def rank(states: int) -> tuple[bool, float]:
+        trial = trials[states]
+        if criterion != "held-out":
+            return False, trial.discounted(criterion)
+        # The rows held out have their share of the ties, so a fit with a state for those must first win on BIC.
+        fewer = min((other.discounted("bic") for count, other in trials.items() if count < states), default=np.inf)
+        return not trial.is_sound and trial.discounted("bic") > fewer, trial.loss(criterion)
+
+    return min(trials, key=rank)
 
 
 class Selection(Immutable):
@@ -36,20 +75,24 @@ class Selection(Immutable):
     """Ctrl-C ended it, so some numbers of states may not have been tried."""
     _fits: dict[int, Fit]
     _held_out: dict[int, float]
+    _spurious: frozenset[int] = frozenset()  # numbers of states whose fit has collapsed onto scattered ties
+    _set_aside: frozenset[int] = frozenset()  # those whose criterion is better than the best's
 
-    def __init__(self, fits: dict[int, Fit], held_out: dict[int, float], criterion: str, interrupted: bool) -> None:
-        def standing(states: int) -> tuple[bool, bool, float]:
-            own = fits[states]
-            loss = -held_out.get(states, -np.inf) if criterion == "held-out" else getattr(own, criterion)
-            # A collapsed fit's likelihood says nothing, so among those the fewest states win.
-            return (
-                bool(own.collapsed_states),
-                own.reason == Reason.INTERRUPTED,
-                states if own.collapsed_states else loss,
-            )
-
-        best = fits[min(fits, key=standing)]
-        vars(self).update(best=best, criterion=criterion, interrupted=interrupted, _fits=fits, _held_out=held_out)
+    def __init__(self, trials: dict[int, _Trial], criterion: str, interrupted: bool) -> None:
+        fits = {states: trial.fit for states, trial in trials.items()}
+        held_out = {states: trial.held_out for states, trial in trials.items() if trial.held_out is not None}
+        complete = {states: trial for states, trial in trials.items() if trial.fit.reason != Reason.INTERRUPTED}
+        best = _best(complete or trials, criterion)
+        least = trials[best].loss(criterion)
+        vars(self).update(
+            best=fits[best],
+            criterion=criterion,
+            interrupted=interrupted,
+            _fits=fits,
+            _held_out=held_out,
+            _spurious=frozenset(states for states, trial in trials.items() if not trial.is_sound),
+            _set_aside=frozenset(states for states, trial in complete.items() if trial.loss(criterion) < least),
+        )
 
     @property
     def fits(self) -> Mapping[int, Fit]:
@@ -63,7 +106,18 @@ class Selection(Immutable):
             columns[name] = [getattr(own, name) for own in fits]
         if self.criterion == "held-out":
             columns["held_out"] = [self._held_out.get(states, np.nan) for states in self._fits]
-        return columns | {"best": [own is self.best for own in fits], "note": list(map(_flaws, fits))}
+        return columns | {"best": [own is self.best for own in fits], "note": list(map(self._flaws, self._fits))}
+
+    def _flaws(self, states: int) -> str:
+        own = self._fits[states]
+        flaws = {
+            own.reason: not own.converged,
+            "collapsed": states in self._spurious,
+            "unused states": own.unused_states,
+            "diverged": own.diverged_parameters,
+            "set aside": states in self._set_aside,
+        }
+        return ", ".join(flaw for flaw, found in flaws.items() if found)
 
     def to_frame(self, backend: str | None = None) -> Any:
         """A row for each number of states, as a "polars" (the default), "pandas" or "pyarrow" frame."""
@@ -84,17 +138,15 @@ class Selection(Immutable):
         return [(name, cells) for name, cells in columns.items() if name != "note" or any(cells)]
 
     def __repr__(self) -> str:
-        return table(self._cells()) + "\nInterrupted before the end." * self.interrupted
+        return (
+            table(self._cells())
+            + _SET_ASIDE * bool(self._set_aside)
+            + "\nInterrupted before the end." * self.interrupted
+        )
 
     def _repr_html_(self) -> str:
         heading = f"Selection by {self.criterion}" + ", interrupted before the end" * self.interrupted
         return markup.card(heading, markup.table(self._cells()))
-
-
-def _flaws(own: Fit) -> str:
-    flaws = {own.reason: not own.converged, "collapsed": own.collapsed_states, "unused states": own.unused_states}
-    flaws["diverged"] = own.diverged_parameters
-    return ", ".join(flaw for flaw, found in flaws.items() if found)
 
 
 def select(
@@ -102,7 +154,8 @@ def select(
 ) -> Selection:
     """Fit each number of states, with the keywords of `fit`, and choose by "bic", "aic" or "held-out" likelihood.
 
-    A fit with a collapsed state never beats a sound one. An interruption returns the fits that are done.
+    A state that repeats one value in runs counts like any other. One that holds scattered ties gets no credit for being
+    narrow. An interruption returns the fits that are done.
     """
     one_of(criterion, "criterion", CRITERIA)
     data, shown = to_learn_from(data, criterion != "held-out")
@@ -111,23 +164,24 @@ def select(
     counts, training = _counts(states, shown), with_part_held_out(shown) if criterion == "held-out" else None
     # Every fit reads these again, and an iterator would be empty the second time.
     options |= {name: list(options[name]) for name in ("fixed", "shared") if isinstance(options.get(name), Iterator)}
-    fits: dict[int, Fit] = {}
-    held_out: dict[int, float] = {}
+    trials: dict[int, _Trial] = {}
     try:
         with Progress() as progress:
             for count in counts:
                 progress.title = f"Fitting {counted(count, 'state')}"
-                fits[count] = fit(data, count, emission, **options)
-                _pass_on_interruption(fits[count])
+                trial = trials[count] = _Trial.of(fit(data, count, emission, **options))
+                _pass_on_interruption(trial.fit)
                 if training is not None:
                     _pass_on_interruption(partial := fit(training, count, emission, **options))
                     # The chain rule: what is held out, given what came before it.
-                    held_out[count] = partial.model.log_likelihood(data) - partial.model.log_likelihood(training)
+                    score = partial.model.log_likelihood(data) - partial.model.log_likelihood(training)
+                    is_sound = trial.is_sound and _Trial.of(partial).is_sound
+                    trials[count] = trial._replace(held_out=score, is_sound=is_sound)
     except KeyboardInterrupt:
-        if not fits:
+        if not trials:
             raise
-        return Selection(fits, held_out, criterion, interrupted=True)
-    return Selection(fits, held_out, criterion, interrupted=False)
+        return Selection(trials, criterion, interrupted=True)
+    return Selection(trials, criterion, interrupted=False)
 
 
 def _pass_on_interruption(own: Fit) -> None:

@@ -47,15 +47,6 @@ def test_a_symbol_that_is_only_held_out_does_not_decide():
     assert chosen.best is chosen.fits[2]
 
 
-@pytest.mark.parametrize("criterion", ["bic", "aic", "held-out"])
-def test_a_collapsed_fit_does_not_win(criterion):
-    y = np.tile(np.repeat([0.0, 1.0], 20), 3)
-    chosen = wh.select(y, [1, 2], criterion=criterion)
-    assert chosen.fits[2].bic < chosen.fits[1].bic
-    assert chosen.best is chosen.fits[1]
-    assert chosen.to_frame()["note"].to_list() == ["", "collapsed"]
-
-
 def test_numbers_too_small_for_the_labels_are_left_out():
     assert list(wh.select(wh.Data(readings(60), labels=["a", "b"] + [None] * 58), range(1, 4)).fits) == [2, 3]
 

@@ -4,11 +4,20 @@ from typing import Annotated, Any, Self, TypeAlias, dataclass_transform
 
 import numpy as np
 
-from wonham.arrays import FloatArray
+from wonham.arrays import FloatArray, IntArray
 from wonham.data import Data
 from wonham.emissions.numerics.channels import by_state, first_channel, layout_of
 from wonham.emissions.sizes import require_room
-from wonham.emissions.training import Tally, Training, Weighted, least_spreads, moments_of, robust_spreads, with_gaps
+from wonham.emissions.training import (
+    LEAST_SPREAD,
+    Tally,
+    Training,
+    Weighted,
+    least_spreads,
+    moments_of,
+    robust_spreads,
+    with_gaps,
+)
 from wonham.emissions.univariate import Univariate, check_support
 from wonham.engine.scorers import counting, given_scorer, table_scorer
 from wonham.errors import ModelError
@@ -84,11 +93,22 @@ class Family(Univariate, abstract=True):
         parameters = {}
         for name, domain in self.domains.items():
             if domain is POSITIVE and self.support is not COUNT:
-                parameters[name] = Parameter(getattr(self, name), domain, low=training.floor, collapses=True)
+                # Another kind of parameter, such as a variance or a gamma's scale, may truly lie below the resolution.
+                low = np.minimum(training.floor, np.inf if self._is_spread(name) else LEAST_SPREAD * training.unit)
+                parameters[name] = Parameter(getattr(self, name), domain, low=low, collapses=True)
             elif domain.link:
                 in_units = domain in (REAL, NON_NEGATIVE)
                 parameters[name] = Parameter(getattr(self, name), domain, training.unit if in_units else 1.0)
         return parameters
+
+    def _is_spread(self, name: str) -> bool:
+        """Whether doubling this parameter halves the density at the location, as it does for a standard deviation."""
+        location = next((getattr(self, key) for key, domain in self.domains.items() if domain is REAL), None)
+        if location is None or self.support is not REAL:
+            return False
+        wider, y = self.replaced({name: 2 * getattr(self, name)}), location[None]
+        with np.errstate(all="ignore"):
+            return bool(np.abs(self.log_density(y) - wider.log_density(y) - np.log(2)).max() < 1e-6)
 
     def tally(self, training: Training) -> Tally:
         if training.distinct is None:
@@ -128,6 +148,24 @@ class Family(Univariate, abstract=True):
         if training.distinct is not None:
             values = np.append(training.distinct, np.nan)[np.nan_to_num(values, nan=-1).astype(np.intp)]
         return np.sqrt(values) if self.support in (COUNT, POSITIVE, NON_NEGATIVE) else values
+
+    def started(self, training: Training, states: IntArray, random: np.random.Generator) -> Self:
+        """Without a closed form, each state sets out from the `guess` for its own rows.
+
+        A few numerical steps from the neutral model would not reach a state that is far narrower than the data.
+        """
+        if self.support is COUNT or type(self).maximised is not Family.maximised:
+            return self
+        values = {name: getattr(self, name).copy() for name, domain in self.domains.items() if domain.link}
+        for state in np.unique(states):
+            rows = np.ma.masked_invalid(training.values[states == state])
+            mean, spread = rows.mean(axis=0).filled(np.nan), rows.std(axis=0).filled(np.nan)
+            with np.errstate(all="ignore"):
+                guessed = self.guess(mean, np.maximum(spread, training.floor))
+            for name in values.keys() & guessed.keys():
+                own, domain = values[name].reshape(-1, self.channels)[state], self.domains[name]
+                np.copyto(own, guess := _inside(guessed[name], domain), where=domain.contains(guess))
+        return self.replaced(values)
 
     def ranks(self) -> FloatArray:
         try:

@@ -1,16 +1,19 @@
 """Guesses of each row's state, by clustering. Different views of the data lead a fit to different optima."""
 
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from itertools import count
 
 import numpy as np
 
 from wonham.arrays import FloatArray, IntArray
 from wonham.emissions.training import standardised
+from wonham.learn.soundness import FEW_ROWS, PERSISTENT
 
 _SAMPLED_ROWS = 600
 _LLOYD_STEPS = 4
+_COUNTED_ROWS, _FAR_COMMONER = 2**14, 3
+_MOST_REPEATED = 8  # values of one channel that are offered a state
 _CLIP = 5.0  # standard deviations; beyond this an outlier would get a cluster to itself
 
 
@@ -21,6 +24,12 @@ class Views:
         self.levels = np.clip(standardised(features), -_CLIP, _CLIP)
         self.features, self.rows = features, len(features)
         self.view = cache(partial(_view, self.levels))
+
+    @cached_property
+    def repeats(self) -> list[IntArray]:
+        """The rows of each value that comes in long runs, most first, and then of each that is far the commonest."""
+        runs = sorted((rows for column in self.features.T for rows in _runs(column)), key=len, reverse=True)
+        return [*runs, *(rows for column in self.features.T for rows in _ties(column))]
 
     def guesses(self, states: int, random: np.random.Generator) -> Iterator[IntArray]:
         """An endless mix, the likeliest to succeed first."""
@@ -37,6 +46,20 @@ class Views:
                 yield np.searchsorted(np.quantile(line, np.sort(random.beta(0.6, 0.6, states - 1))), line)
             else:
                 yield k_means(self.view(window, kind), states, random, _LLOYD_STEPS if turn < 2 * len(kinds) else 1)
+
+
+def _runs(column: FloatArray) -> Iterator[IntArray]:
+    values, stays = np.unique(column[1:][column[1:] == column[:-1]], return_counts=True)
+    for at in (-stays).argsort(kind="stable")[:_MOST_REPEATED]:
+        rows = np.flatnonzero(column == values[at])
+        if len(rows) > FEW_ROWS and len(rows) >= PERSISTENT * (len(rows) - stays[at]):
+            yield rows
+
+
+def _ties(column: FloatArray) -> Iterator[IntArray]:
+    values, counts = np.unique(column[:: 1 + len(column) // _COUNTED_ROWS], return_counts=True, equal_nan=False)
+    if len(counts) > 1 and counts.max() > max(FEW_ROWS, _FAR_COMMONER * np.partition(counts, -2)[-2]):
+        yield np.flatnonzero(column == values[counts.argmax()])
 
 
 def _view(levels: FloatArray, window: int, kind: int) -> FloatArray:

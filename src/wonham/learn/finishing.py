@@ -11,7 +11,9 @@ from wonham.learn.climbing import Climb, Reason
 from wonham.learn.oddities import sample_with_oddities
 from wonham.learn.problem import Problem, Values
 from wonham.learn.search import Search
-from wonham.learn.soundness import collapsed_states
+from wonham.learn.soundness import standing
+from wonham.learn.starts import within_limits
+from wonham.learn.summits import SAME
 from wonham.parameters.stopping import TOLERANCE
 
 
@@ -42,23 +44,37 @@ def best_climb(problem: Problem, effort: float, random: np.random.Generator, lim
         climb = _carried_on(problem, search.best)
         if isinstance(data, Partitioned) and search.has_choices:
             climb = _with_rare_regimes(climb, effort, random)
-        return _finish_soundly(climb, search.runners_up, limits)
+        return _finish_soundly(climb, search, limits)
     climb = _carried_on(problem, search.best)
     climb.reason = Reason.INTERRUPTED
     return climb
 
 
-def _finish_soundly(winner: Climb, runners_up: list[Climb], limits: tuple[int, float]) -> Climb:
-    """What looked like an optimum in the race may be a plateau, beyond which a state collapses."""
-    problem = winner.problem
-    for climb in chain([winner], (Climb(problem, other.point.values) for other in runners_up)):
-        if finish(climb, limits, "auto").reason is Reason.INTERRUPTED or _is_sound(climb):
+def _finish_soundly(winner: Climb, search: Search, limits: tuple[int, float]) -> Climb:
+    """What looked like an optimum in the race may be a plateau, beyond which a state collapses onto scattered ties."""
+    problem, finished = winner.problem, []
+    others = (Climb(problem, within_limits(problem, other.point.values)) for other in search.runners_up)
+    for climb in chain([winner], others):
+        finished.append(finish(climb, limits, "auto"))
+        if climb.reason is Reason.INTERRUPTED:
             return climb
-    return winner
+        if standing(problem, climb.point).is_sound:
+            break
+    best = max(finished, key=_height) if len(finished) > 1 else winner
+    if search.set_aside is not None:
+        finished.append(Climb(problem, within_limits(problem, search.set_aside.point.values)))
+    likeliest = max(finished, key=lambda own: own.point.log_likelihood)
+    gain = likeliest.point.log_likelihood - best.point.log_likelihood
+    if gain > SAME and _height(likeliest) < likeliest.point.objective:
+        best.notes.append(
+            f"A likelier model was set aside (its log-likelihood is higher by {gain:,.2f}): it spends a state on "
+            "scattered ties or on a few close values, which are no regime."
+        )
+    return best
 
 
-def _is_sound(climb: Climb) -> bool:
-    return climb.point.objective > -np.inf and not collapsed_states(climb.problem, climb.point).any()
+def _height(climb: Climb) -> float:
+    return standing(climb.problem, climb.point).height
 
 
 def _with_rare_regimes(climb: Climb, effort: float, random: np.random.Generator) -> Climb:
@@ -70,13 +86,13 @@ def _with_rare_regimes(climb: Climb, effort: float, random: np.random.Generator)
     search = Search(first_climb(trial, trial.start()), effort, random)
     search.run()
     # The sample overstates how often the regime comes, which the first steps on all the rows put right.
-    rivals = [climb, Climb(problem, search.best.point.values)]
+    rivals = [climb, Climb(problem, within_limits(problem, search.best.point.values))]
     for rival in rivals:
         rival.run(2, TOLERANCE)
-    return max(rivals, key=lambda own: (_is_sound(own), own.point.objective))
+    return max(rivals, key=_height)
 
 
 def _carried_on(problem: Problem, best: Climb) -> Climb:
-    climb = first_climb(problem, best.point.values)
+    climb = first_climb(problem, within_limits(problem, best.point.values))
     climb.history[:0] = best.history[:-1] if best.problem.data is problem.data else []
     return climb

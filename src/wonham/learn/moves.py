@@ -50,6 +50,17 @@ class Moves:
             guess[oddity.rows] = freed
             yield guess
 
+    def to_repeats(self) -> Iterator[IntArray]:
+        """The free state takes a repeated value that no state has to itself yet, as of a sensor that is stuck."""
+        sizes = np.bincount(self._current)
+        for rows in self._views.repeats:
+            if not (np.bincount(self._current[rows], minlength=len(sizes)) > 0.9 * sizes).any():
+                kept, freed = self._merges[0]
+                guess = self._merged(kept, freed)
+                guess[rows] = freed
+                yield guess
+                return
+
     def splits(self) -> Iterator[IntArray]:
         """The free state takes a part of another. The most promising come first."""
         for way, merge in sorted(product(range(len(_SPLITS)), range(len(self._merges))), key=sum):

@@ -1,17 +1,19 @@
 """The search for the best model: race many starts, rearrange the winner's states, and finish on all the data."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
 from wonham.arrays import IntArray
+from wonham.data import Data
 from wonham.data.excerpt import thinned
 from wonham.learn.climbing import Climb
 from wonham.learn.clusters import Views
 from wonham.learn.moves import Moves
 from wonham.learn.problem import Problem
-from wonham.learn.starts import Starts
+from wonham.learn.soundness import can_collapse
+from wonham.learn.starts import Starts, within_limits
 from wonham.learn.summits import SAME, Summits
 
 _FEWEST_ITERATIONS, _MOST_ITERATIONS = 4, 52  # of a climb, before it may be given up and in all
@@ -31,6 +33,7 @@ class Search:
         self.problem, self.effort, self.random = neutral.problem, effort, random
         self.states = len(self.problem.process.states)
         self.best = neutral
+        self.set_aside: Climb | None = None  # one that is likelier than `best`, but ranks lower
         self._summits = Summits()
 
     @property
@@ -49,19 +52,22 @@ class Search:
             self.best = Starts(problem, self.random).climb_from(np.zeros(problem.data.n_rows, np.int64))
             return
         rows = int(_ROWS_A_STATE * self.states * self.effort**0.5)
-        stages = [problem.data] if problem.data.n_rows <= 2 * rows else [thinned(problem.data, rows), problem.data]
+        stages = [problem.data] if problem.data.n_rows <= 2 * rows else [_sample(problem.data, rows), problem.data]
         for data in stages:
             stage = Problem(problem.process, data, problem.settings, problem.on_pass, open_start=_OPEN_START)
             starts, views = Starts(stage, self.random), Views(stage.process.emission.features(stage.training))
             finalists, self._summits = self._summits[:_FINALISTS], Summits()
             if finalists:
-                self._race(Climb(stage, summit.climb.point.values) for summit in finalists)
+                self._race(Climb(stage, within_limits(stage, summit.climb.point.values)) for summit in finalists)
                 self._rearrange(starts, views, int(self.effort * self.states))
             else:
                 guesses = views.guesses(self.states, self.random)
                 self._race(self._first_field(starts, guesses))
                 self._rearrange(starts, views, int(self.effort * 2 * self.states * min(self.states, 5)))
                 self._persist(starts, views, guesses)
+            likeliest = max((summit.climb for summit in self._summits), key=lambda own: own.point.objective)
+            if likeliest.point.objective > self.best.point.objective + SAME:
+                self.set_aside = likeliest
 
     @property
     def _is_agreed(self) -> bool:
@@ -84,11 +90,12 @@ class Search:
     def _rearrange(self, starts: Starts, views: Views, budget: int) -> None:
         """Try moves from the best model, and again from any that improves on it, until `budget` in a row fail."""
         for _ in range(4 * self.states):
-            (is_sound, height), moves = self._summits[0].standing, self._moves(views)
+            height, moves = self._summits[0].standing.height, self._moves(views)
             # With the usual doubt, a rare state would begin with many more rows than its own.
-            self._race(starts.climb_from(guess, doubt=10 / views.rows) for guess in moves.to_oddities())
+            rare = chain(moves.to_oddities(), moves.to_repeats() if can_collapse(self.problem) else ())
+            self._race(starts.climb_from(guess, doubt=10 / views.rows) for guess in rare)
             splits = islice(moves.splits(), budget)
-            while self._summits[0].standing <= (is_sound, height + SAME):
+            while self._summits[0].standing.height <= height + SAME:
                 if self._is_agreed or not (field := list(map(starts.climb_from, islice(splits, 2 * self.states)))):
                     return
                 self._race(field)
@@ -126,3 +133,16 @@ class Search:
         # Where the best took many iterations, as it does if the states overlap, a slow climb may yet go far.
         hope = max(_LEAST_HOPE, len(best.climb.history) / 2)
         return best.standing.is_sound and climb.point.objective + hope * climb.pace < best.standing.height - _BEHIND
+
+
+def _sample(data: Data, rows: int) -> Data:
+    """A channel that rests in all of the sample keeps the mean and the spread that it has in the whole."""
+    sample = thinned(data, rows)
+    if sample.moments is not None:
+        return sample
+    resting = ~(np.fmin.reduce(sample.values) < np.fmax.reduce(sample.values))
+    moments = np.full((2, len(resting)), np.nan)
+    for channel in np.flatnonzero(resting):
+        if len(column := data.values[np.isfinite(data.values[:, channel]), channel]) and np.ptp(1.0 * column):
+            moments[:, channel] = column.mean(dtype=np.float64), column.std(dtype=np.float64)
+    return sample.replaced(moments=moments) if resting.any() else sample

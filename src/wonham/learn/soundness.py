@@ -1,16 +1,41 @@
-"""States and parameters that a fit should not be trusted on."""
+"""States that a fit should not be trusted on, and how a search ranks models that have them.
 
+A state that repeats one value collapses: its spread falls to the floor that the data's resolution sets. It is real if
+it persists in time, as when a device is off, if it holds many rows, or if no other state could emit its value.
+Scattered ties, such as holidays among returns, raise the likelihood just as much. A state on those is spurious, and
+gets no credit for being narrow.
+"""
+
+import math
+import re
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from wonham.arrays import Array
+from wonham.arrays import Array, FloatArray, above_zero
+from wonham.data.partitioned import Partitioned
+from wonham.emissions import Emission
+from wonham.engine.chain import Expectations
 from wonham.learn.problem import EMISSION, Point, Problem, Values
+from wonham.parameters.constraints import Block
+from wonham.parameters.domains import COVARIANCE
+
+FEW_ROWS = 8
+PERSISTENT = 2.5  # how many times longer than by chance the runs of a real constant state are
 
 _UNUSED = 1e-3  # expected rows
-_FEW_ROWS = 8
 _FAR_DENSER = np.log(4)
+_COMMON = 0.25  # of the rows; so many ties would draw any state near them onto their value
+# Nats a row. A value stands for all that round to it, whose mean log-density in a state at the floor is so much lower.
+_ROUNDING_COST = 0.5
+_OUTLYING = 8.0  # nats below a state's usual log-density, as at four standard deviations
+_AT_LIMIT = 1.01
+_EIGENVALUE_ERROR = 2e-14  # as a share of the trace
+_SPURIOUS_COST = 15.0  # nats; more than a state gains from the most extreme row of an ordinary tail
+_MOST_GAINED = 20.0  # nats, by one value in a collapsed component of a mixture
+_COMPONENT = re.compile(r"(?<=\.)components\.(\d+)(?=\.)")
 # In a slope's natural unit: one worth a second look, and one that no data supports.
 _STEEP, _ABSURD = 0.5, 6.0
 _FLAT = 3.0  # how many times its size a slope's standard error is, where the likelihood has levelled off
@@ -20,26 +45,70 @@ def unused_states(point: Point) -> Array:
     return point.expectations.occupancy < _UNUSED
 
 
-def collapsed_states(problem: Problem, point: Point) -> Array:
-    """Those whose spread has shrunk to its floor, where the likelihood has no maximum."""
-    collapsed = np.zeros(len(problem.process.states), bool)
+def can_collapse(problem: Problem) -> bool:
+    return any(block.parameter.collapses for block in problem.blocks.values())
+
+
+def _at_floor(block: Block, values: FloatArray) -> Array:
+    """Which free entries of a spread are at their limit. For covariances, which channels of each matrix are."""
+    low, high = block.parameter.low, block.parameter.high
+    if block.domain is not COVARIANCE:
+        return block.free & (values <= _AT_LIMIT * low if high is None else values >= high / _AT_LIMIT)
+    least = np.broadcast_to(block.parameter.scale * np.sqrt(low), values.shape[-1])
+    scaled = values / least / least[:, None]
+    variances = scaled.diagonal(axis1=-2, axis2=-1)
+    floor = _AT_LIMIT + _EIGENVALUE_ERROR * variances.sum(axis=-1, keepdims=True)
+    resting, flat = variances <= floor, (np.linalg.eigvalsh(scaled) <= floor).sum(axis=-1, keepdims=True)
+    # A flat direction that is not one channel's may involve any of them.
+    return block.free[..., 0] & (resting | (flat > resting.sum(axis=-1, keepdims=True)))
+
+
+def _collapsed_parts(problem: Problem, values: Values) -> dict[str, Array]:
+    """By the path of each part of the emission that has a spread, which states and channels of it are at the floor."""
+    parts: dict[str, Array] = {}
     for key, block in problem.blocks.items():
         if block.parameter.collapses:
-            collapsed |= block.at_limit(point.values[key])
-    return collapsed
+            part, flags = key.rpartition(".")[0], _at_floor(block, values[key])
+            flags = np.broadcast_to(flags, (len(problem.process.states), *flags.shape[1:]))
+            parts[part] = parts.get(part, False) | flags
+    return parts
+
+
+def _by_state(flags: Array) -> Array:
+    return flags.reshape(len(flags), -1)
+
+
+def _weights(parts: dict[str, Array], values: Values) -> FloatArray:
+    """[part, state]: 0 where the part has no flag, and else its share of the rows, which is 1 outside a mixture."""
+    found = []
+    for part, flags in parts.items():
+        weights = (values[f"{part[: at.start()]}weights"][:, int(at[1])] for at in _COMPONENT.finditer(f"{part}."))
+        found.append(_by_state(flags).any(axis=1) * math.prod(weights))
+    return np.array(found, np.float64)
+
+
+def collapsed_states(problem: Problem, point: Point) -> Array:
+    """Those whose spread is at its floor, in any channel or in any component that has rows."""
+    rows = point.expectations.occupancy
+    weights = _weights(_collapsed_parts(problem, point.values), point.values).reshape(-1, len(rows))
+    return np.asarray(((weights > 0.5) | (weights * rows >= _UNUSED)).any(axis=0))
 
 
 def collapsed_entries(problem: Problem, point: Point) -> dict[str, Array]:
-    """The likelihood has no maximum in a collapsed state's own parameters."""
-    collapsed, void = collapsed_states(problem, point), {}
+    """The parameters of collapsed channels, in which the likelihood's curvature is the floor's and not the data's."""
+    parts, void = _collapsed_parts(problem, point.values), {}
     for key, block in problem.blocks.items():
-        shape = block.start.shape
-        void[key] = np.zeros(shape, bool)
-        if key.startswith(EMISSION) and shape[0] == 1 < len(collapsed):  # common to all the states
-            void[key] = block.free & collapsed.all()
-        elif key.startswith(EMISSION) and shape[0] == len(collapsed):
-            others = np.broadcast_to(~collapsed.reshape(-1, *[1] * (len(shape) - 1)), shape)
-            void[key] = block.free & (block.pooled(1.0 * others) == 0)
+        shape, flags = block.start.shape, parts.get(key.rpartition(".")[0])
+        if flags is None or shape[0] not in (1, len(flags)):
+            void[key] = np.zeros(shape, bool)
+            continue
+        if block.domain is COVARIANCE:
+            flags = flags[:, None] | flags[..., None]
+        elif flags.shape[1:] != shape[1:]:
+            flags = _by_state(flags).any(axis=1).reshape(-1, *[1] * (len(shape) - 1))
+        if shape[0] == 1:  # common to all the states
+            flags = np.asarray(flags.all(axis=0, keepdims=True))
+        void[key] = block.free & (block.pooled(np.where(flags, 0.0, np.ones(shape))) == 0)
     return void
 
 
@@ -64,20 +133,112 @@ def diverged_slopes(problem: Problem, values: Values, errors: Callable[[], Value
 
 
 class Standing(NamedTuple):
-    is_sound: bool
-    height: float
+    """How a search ranks models."""
+
+    height: float  # the objective, less what it owes to scattered ties and to a few close values
+    is_sound: bool  # no state or component has collapsed onto such values
 
 
 def standing(problem: Problem, point: Point) -> Standing:
-    """How a search ranks models. Any sound one beats one with a collapsed state, whose likelihood has no bound.
+    if point.objective == -np.inf or not can_collapse(problem):
+        return Standing(point.objective, point.objective > -np.inf)
+    rows, channels = point.expectations.occupancy, problem.process.emission.channels
+    small, spurious, count, credit = rows < FEW_ROWS + channels, np.zeros(len(rows), bool), 0, 0.0
+    parts, densities = _collapsed_parts(problem, point.values), _Densities(problem, point)
+    if any(flags.any() for flags in parts.values()):
+        weights = _weights(parts, point.values)
+        collapsed = weights.sum(axis=0) > 0.5
+        spurious = _spurious(point, parts, collapsed & (rows >= _UNUSED), small, densities)
+        # The rows of a mixture's lesser components that have collapsed, unless they are those of a constant state.
+        spikes = (rows * weights).sum(axis=0, where=(weights <= 0.5) & (~collapsed | (rows * weights < FEW_ROWS)))
+        count = int(spurious.sum() + (spikes >= _UNUSED).sum())
+        credit = _SPURIOUS_COST * count + _MOST_GAINED * channels * spikes.sum()
+        credit += _ROUNDING_COST * rows[collapsed].sum()
+    # Among enough rows a few always lie close, so a small state gets no credit for being far denser than the rest.
+    if (capped := spurious | (small & (~spurious & ~small).any())).any():
+        excess = densities.own - densities.usual(~capped) - _FAR_DENSER * ~spurious
+        credit += (rows * np.maximum(excess, 0.0))[capped & densities.seen].sum()
+    return Standing(point.objective - float(credit), not count)
 
-    Among enough rows a few always lie close, so a small state gets no credit for being far denser than the rest.
+
+class _Densities:
+    """The mean log-density of each state's rows, under its own parameters and under others."""
+
+    def __init__(self, problem: Problem, point: Point) -> None:
+        self._problem, self._given = problem, point
+
+    @cached_property
+    def _point(self) -> Point:
+        problem = self._problem
+        if not isinstance(problem.data, Partitioned):
+            return self._given
+        # Not every family's statistics leave the partitions, so their sample stands in.
+        sample = problem.process.observed(problem.data.survey.sample)
+        return Problem(problem.process, sample, problem.settings).evaluate(self._given.values)
+
+    def _under(self, emission: Emission) -> FloatArray:
+        with np.errstate(all="ignore"):
+            return emission.expected(self._point.statistics) / np.maximum(self._point.expectations.occupancy, _UNUSED)
+
+    @property
+    def seen(self) -> Array:
+        return self._point.expectations.occupancy >= _UNUSED
+
+    @cached_property
+    def own(self) -> FloatArray:
+        return self._under(self._point.emission)
+
+    def usual(self, states: Array) -> float:
+        """That of the rows of these states. If they have none, the most that states gain by dividing up one for all."""
+        rows = self._point.expectations.occupancy
+        if rows[states].sum() >= 1:
+            return float(np.average(self.own[states], weights=rows[states]))
+        neutral = self._problem.parts_at(self._problem.start())[1]
+        return float(np.average(self._under(neutral), weights=rows)) + math.log(len(rows))
+
+    def isolated(self) -> Array:
+        """Which states have rows that would be outliers in every other state."""
+        values, states = self._point.values, len(self.own)
+        moving = [key for key in values if key.startswith(EMISSION) and len(values[key]) == states]
+        isolated = self.seen
+        for shift in range(1, states):
+            other = self._problem.parts_at(values | {key: np.roll(values[key], shift, axis=0) for key in moving})[1]
+            isolated &= ~(np.roll(self.seen, shift) & (self._under(other) > np.roll(self.own, shift) - _OUTLYING))
+        return isolated
+
+
+def _spurious(point: Point, parts: dict[str, Array], collapsed: Array, small: Array, densities: _Densities) -> Array:
+    """Those of the collapsed states that nothing shows to be real."""
+    rows = point.expectations.occupancy
+    constant = _weights({part: ~flags for part, flags in parts.items()}, point.values).sum(axis=0) < 0.5
+    if ((constant & (rows > 1.5)) | (rows < _UNUSED)).all():  # the states are the values of the data
+        return np.zeros(len(rows), bool)
+    doubtful = collapsed & ~small & (_persistence(point.expectations) < PERSISTENT)
+    doubtful &= ~(constant & (rows > _COMMON * rows.sum()))
+    if doubtful.any():
+        # A channel of a few values, in which every state has collapsed, would isolate any of them.
+        telling = {part: flags & ~flags[rows >= _UNUSED].all(axis=0) for part, flags in parts.items()}
+        doubtful &= ~(densities.isolated() & (_weights(telling, point.values).sum(axis=0) > 0.5))
+    return doubtful | (collapsed & small)
+
+
+def expected_moves(sums: Expectations, places: Array) -> FloatArray:
+    """The expected number of moves between each pair of the user's states, which are renumbered to `places`."""
+    states = len(places)
+    places = places if sums.owners is None else places[sums.owners]
+    pairs = places[sums.pattern.sources] * states + places[sums.pattern.targets]
+    return np.bincount(pairs, sums.counts, states**2).reshape(states, states).astype(np.float64, copy=False)
+
+
+def _persistence(sums: Expectations) -> FloatArray:
+    """Each state's mean run, over what it would be if the chain stayed in it only as readily as it enters it.
+
+    The chance of entering is that from the states that lead to it, so ties scattered within one regime also give 1.
     """
-    if point.objective == -np.inf or not any(block.parameter.collapses for block in problem.blocks.values()):
-        return Standing(point.objective > -np.inf, point.objective)
-    rows, credit = point.expectations.occupancy, 0.0
-    if (small := rows < _FEW_ROWS + problem.process.emission.channels).any() and not small.all():
-        totals = point.emission.expected(point.statistics)
-        usual = totals[~small].sum() / rows[~small].sum()
-        credit = float(np.maximum(totals - rows * (usual + _FAR_DENSER), 0.0)[small].sum())
-    return Standing(not collapsed_states(problem, point).any(), point.objective - credit)
+    moves = expected_moves(sums, np.arange(len(sums.first)))
+    totals = moves.sum(axis=1)
+    np.fill_diagonal(moves, 0.0)
+    entering = (moves**2 / (totals[:, None] + 1)).sum(axis=0) / above_zero(moves.sum(axis=0))
+    runs = (totals + 1) / (moves.sum(axis=1) + 1)
+    # A state that always leads to it, as in a cycle, must not hide long runs.
+    return runs * np.maximum(1 - entering, 0.2)

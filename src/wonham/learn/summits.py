@@ -8,7 +8,7 @@ import numpy as np
 
 from wonham.arrays import FloatArray
 from wonham.learn.climbing import Climb
-from wonham.learn.soundness import standing
+from wonham.learn.soundness import expected_moves, standing
 
 SAME = 0.02  # nats; a smaller gain is the same optimum
 _IN_SIGHT = 3.0  # nats
@@ -32,14 +32,14 @@ class Summits(list[Summit]):
 
     def add(self, climb: Climb) -> None:
         self.append(Summit(climb))
-        self.sort(key=attrgetter("standing"), reverse=True)
+        self.sort(key=attrgetter("standing.height"), reverse=True)
         del self[_MOST_KEPT:]
 
     @property
     def rivals(self) -> int:
         """How many others the data hardly tells from the best."""
-        (_, top), *others = (summit.standing for summit in self)
-        heights = [top, *(height for is_sound, height in others if is_sound and top - height < _CLOSE)]
+        (top, _), *others = (summit.standing for summit in self)
+        heights = [top, *(height for height, is_sound in others if is_sound and top - height < _CLOSE)]
         return sum(higher - lower > 2 * SAME for higher, lower in pairwise(heights))
 
     def ahead_of(self, climb: Climb) -> Summit | None:
@@ -60,8 +60,4 @@ def _outline(climb: Climb) -> FloatArray:
     places = np.arange(states)
     if climb.problem.has_like_states and not climb.problem.settings.fixed:
         places = climb.point.emission.ranks().argsort().argsort()
-    if sums.owners is not None:
-        places = places[sums.owners]
-    moves = np.bincount(places[sums.pattern.sources] * states + places[sums.pattern.targets], sums.counts, states**2)
-    starts = np.bincount(places, sums.firsts.reshape(-1, len(places)).sum(axis=0), states)
-    return np.sqrt(np.concatenate([moves, starts]))
+    return np.sqrt(np.append(expected_moves(sums, places), np.bincount(places, sums.first, states)))

@@ -29,6 +29,7 @@ from wonham.parameters.constraints import Update
 from wonham.parameters.domains import COVARIANCE, REAL, Parameter
 
 _LEAST_VARIANCE = 1e-12  # of a fitted eigenvalue, with each channel in units of its spread in the data
+_ROUNDING = 2e-15
 
 
 class CrossMoments(Moments):
@@ -146,7 +147,9 @@ class MultivariateGaussian(ScoredInPlace):
         if block.is_shared or not (block.all_free or (block.free == block.free[:, :1]).all()):
             return None
         mean = update.ratio("mean", statistics.first, statistics.weight, lambda shift: statistics.centre + shift)
-        products = statistics.scatter_about(mean)
+        # Sums about a distant centre cancel, and their rounding must not leave a negative variance.
+        rounding = _ROUNDING * self.channels * np.eye(self.channels) * statistics.second
+        products = statistics.scatter_about(mean) + rounding
         return {"mean": mean, "covariance": update.ratio("covariance", products, statistics.weight[:, None])}
 
     def gradient(self, statistics: CrossMoments, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:

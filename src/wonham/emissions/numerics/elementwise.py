@@ -18,7 +18,7 @@ def _twin_of(on_arrays: _Function) -> Callable[[_Function], _Function]:
         def function(*arguments: Any) -> Any:
             return on_arrays(*arguments)
 
-        overload(function, {"forceinline": True, "_nrt": False}, strict=False)(lambda *_: on_vectors)
+        overload(function, {"forceinline": True}, strict=False)(lambda *_: on_vectors)
         return function
 
     return join
