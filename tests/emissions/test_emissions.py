@@ -89,12 +89,12 @@ def test_stream(case):
 @having()
 def test_gradient(case):
     problem = Problem(model_of(case.emission)._process, wh.Data(sample(case, 200)), Settings())
-    at, point = problem.encode(problem.start()), problem.evaluate(problem.start())
+    at, point = problem.vector.encode(problem.start()), problem.evaluate(problem.start())
     heights = [
-        [problem.evaluate(problem.decode(at + side * step)).objective for step in 1e-5 * np.eye(len(at))]
+        [problem.evaluate(problem.vector.decode(at + side * step)).objective for step in 1e-5 * np.eye(len(at))]
         for side in (1, -1)
     ]
-    found = problem.pull(at, point.values, problem.gradient(point))
+    found = problem.vector.pull(at, point.values, problem.gradient(point))
     assert_allclose(found, np.subtract(*heights) / 2e-5, rtol=1e-5, atol=1e-5)
 
 

@@ -8,7 +8,6 @@ gets no credit for being narrow.
 
 import math
 import re
-from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -36,9 +35,6 @@ _EIGENVALUE_ERROR = 2e-14  # as a share of the trace
 _SPURIOUS_COST = 15.0  # nats; more than a state gains from the most extreme row of an ordinary tail
 _MOST_GAINED = 20.0  # nats, by one value in a collapsed component of a mixture
 _COMPONENT = re.compile(r"(?<=\.)components\.(\d+)(?=\.)")
-# In a slope's natural unit: one worth a second look, and one that no data supports.
-_STEEP, _ABSURD = 0.5, 6.0
-_FLAT = 3.0  # how many times its size a slope's standard error is, where the likelihood has levelled off
 
 
 def unused_states(point: Point) -> Array:
@@ -110,26 +106,6 @@ def collapsed_entries(problem: Problem, point: Point) -> dict[str, Array]:
             flags = np.asarray(flags.all(axis=0, keepdims=True))
         void[key] = block.free & (block.pooled(np.where(flags, 0.0, np.ones(shape))) == 0)
     return void
-
-
-def diverged_slopes(problem: Problem, values: Values, errors: Callable[[], Values] | None) -> list[str]:
-    """Paths of slopes on a log or logit scale that have run off towards infinity, as under perfect separation.
-
-    Such a slope is steep, and the likelihood is flat around it. Without standard `errors`, its size alone must tell.
-    """
-    # A slope that has a spread beside it is a least-squares one, which is always finite.
-    with_spread = {key.rpartition(".")[0] for key, block in problem.blocks.items() if block.parameter.collapses}
-    found = []
-    for key, block in problem.blocks.items():
-        if block.parameter.pivot is None or key.rpartition(".")[0] in with_spread:
-            continue
-        sizes = block.free * np.abs(values[key]) / block.parameter.scale
-        suspect = sizes > (_STEEP if errors else _ABSURD)
-        if errors and suspect.any():
-            suspect &= ~(errors()[key] / block.parameter.scale < _FLAT * np.maximum(sizes, 1.0))
-        if suspect.any():
-            found.append(key)
-    return found
 
 
 class Standing(NamedTuple):
