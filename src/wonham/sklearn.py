@@ -1,9 +1,11 @@
 """A hidden Markov model as a scikit-learn estimator."""
 
+import sys
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Self
 
+import narwhals as nw
 import numpy as np
 
 from wonham.arrays import Array, FloatArray
@@ -11,6 +13,7 @@ from wonham.data import Data, frames, gather
 from wonham.data.tabular import group
 from wonham.errors import DataError
 from wonham.fitting import fit
+from wonham.learn.restrictions import Held, Tied
 from wonham.names import Name
 from wonham.parameters.checks import flag
 from wonham.parameters.stopping import MAX_ITERATIONS, TOLERANCE
@@ -30,6 +33,12 @@ EXPECTED_FAILED_CHECKS = {
     "check_methods_sample_order_invariance": "Rows are steps in time, so shuffling them changes each row's result.",
     "check_methods_subset_invariance": "A row's result depends on its neighbours, so it differs when taken alone.",
 }
+
+_IDS = "__sequence_ids__"
+_JOINED = (
+    "The estimator was fitted to several sequences, but scikit-learn gave score no sequence_ids, so these rows are "
+    "taken for one sequence. It passes the ids on only under sklearn.set_config(enable_metadata_routing=True)."
+)
 
 
 class HMMEstimator(TransformerMixin, DensityMixin, BaseEstimator):
@@ -56,9 +65,10 @@ class HMMEstimator(TransformerMixin, DensityMixin, BaseEstimator):
         *,
         causal: bool = False,
         transition: Any = None,
-        initial: Any = "free",
-        shared: str | Iterable[str] = (),
-        fixed: str | Iterable[str] = (),
+        initial: Any = "auto",
+        shared: Tied = (),
+        fixed: Held = (),
+        order_by: str | None = None,
         pseudocount: float | Mapping[str, Any] = 0.0,
         priors: Mapping[str, Any] | None = None,
         effort: float = 1,
@@ -68,7 +78,7 @@ class HMMEstimator(TransformerMixin, DensityMixin, BaseEstimator):
     ) -> None:
         self.states, self.emission, self.causal = states, emission, causal
         self.transition, self.initial, self.shared, self.fixed = transition, initial, shared, fixed
-        self.pseudocount, self.priors, self.effort = pseudocount, priors, effort
+        self.order_by, self.pseudocount, self.priors, self.effort = order_by, pseudocount, priors, effort
         self.max_iterations, self.tolerance, self.random_state = max_iterations, tolerance, random_state
 
     def fit(self, X: Any, y: Any = None, sequence_ids: Any = None) -> Self:
@@ -85,11 +95,17 @@ class HMMEstimator(TransformerMixin, DensityMixin, BaseEstimator):
             raise KeyboardInterrupt  # or a search would go on to its next candidate
         if not found.converged:
             warnings.warn(f"The fit did not converge: {found.reason}.", ConvergenceWarning, stacklevel=2)
+        self._n_sequences = data.n_sequences
         self.fit_, self.model_, self.n_iter_ = found, found.model, len(found.history) - 1
         return self
 
     def score(self, X: Any, y: Any = None, sequence_ids: Any = None, sample_weight: Any = None) -> float:
         """The log-likelihood of all the rows, or the sum of `score_samples` by the rows' weights."""
+        check_is_fitted(self, "model_")
+        # A user who leaves the ids out means one sequence. A search without routing drops them unasked.
+        is_delegated = sys._getframe(1).f_globals.get("__name__", "").startswith("sklearn.")
+        if sequence_ids is None and is_delegated and self._n_sequences > 1:
+            warnings.warn(_JOINED, stacklevel=2)
         if sample_weight is None:
             data = self._data(X, sequence_ids)
             return self.model_.log_likelihood(data)
@@ -134,14 +150,20 @@ class HMMEstimator(TransformerMixin, DensityMixin, BaseEstimator):
         # A frame goes on as it is, so that its columns keep their names and their own types.
         is_frame = frames.is_frame(X) and hasattr(X, "columns")
         X = validate_data(self, X, reset=reset, skip_check_array=is_frame, dtype=None, ensure_all_finite=False)
-        data = Data(X)
-        if sequence_ids is not None:
-            values, levels = gather.table(sequence_ids)
-            if len(values) != data.n_rows:
-                raise DataError(f"There are {len(values)} sequence_ids for {data.n_rows} rows; give one per row.")
-            names = ["sequence_ids"] if len(levels) == 1 else range(len(levels))
-            group(data, dict(zip(names, zip(values.T, levels, strict=True), strict=True)))
+        if sequence_ids is None:
+            return Data(X)
+        if not is_frame:
+            return _grouped(Data(X), sequence_ids)
+        # A frame's times are judged within each sequence, so the ids must come in as a column.
+        rows = _grouped(Data(np.zeros(len(X))), sequence_ids)
+        frame, numbers = nw.from_native(X, eager_only=True), np.repeat(np.arange(rows.n_sequences), rows.lengths)
+        ids = nw.new_series(_IDS, rows.in_callers_order(numbers), backend=frame.implementation)
+        data = Data.from_frame(frame.with_columns(ids).to_native(), by=_IDS)
+        data.keys = rows.keys
         return data
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"order_by": None, "_n_sequences": 1} | state)  # version 0.1 had neither
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
@@ -150,3 +172,12 @@ class HMMEstimator(TransformerMixin, DensityMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
+
+
+def _grouped(data: Data, sequence_ids: Any) -> Data:
+    values, levels = gather.table(sequence_ids)
+    if len(values) != data.n_rows:
+        raise DataError(f"There are {len(values)} sequence_ids for {data.n_rows} rows; give one per row.")
+    names = ["sequence_ids"] if len(levels) == 1 else range(len(levels))
+    group(data, dict(zip(names, zip(values.T, levels, strict=True), strict=True)))
+    return data

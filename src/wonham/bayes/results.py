@@ -36,6 +36,7 @@ class _Result(Immutable):
     model: HMM
     prior: Belief
     _shares: FloatArray  # of the rows in each state
+    _note = ""  # on the order of the states
 
     def __init__(self, **attributes: Any) -> None:
         vars(self).update(attributes)
@@ -48,7 +49,7 @@ class _Result(Immutable):
 
 
 class VariationalFit(_Result):
-    """`model` has the posterior's means, and each spread is that of the mean precision."""
+    """`model` has the posterior's means, with each spread that of the mean precision, and a start as `fit` sets it."""
 
     posterior: Belief
     history: FloatArray
@@ -84,7 +85,8 @@ class VariationalFit(_Result):
         return draws
 
     def summary(self) -> Summary:
-        return Summary(f"{self!r}\n\n{parameters_table(self.model, {'estimate': self.posterior.estimate()})}")
+        estimates = parameters_table(self.model, {"estimate": self.posterior.estimate()})
+        return Summary(f"{self!r}\n\n{estimates}\n\n{self._note}".rstrip())
 
     def __repr__(self) -> str:
         return (
@@ -95,7 +97,7 @@ class VariationalFit(_Result):
 
 
 class GibbsFit(_Result):
-    """`model` has the means of the draws."""
+    """`model` has the means of the draws, and a start as `fit` sets it."""
 
     draws: Values
     """For each parameter's path, an array of (chains, draws, ...)."""
@@ -183,7 +185,8 @@ class GibbsFit(_Result):
                 note = "" if self.converged else _UNSETTLED
             except ImportError as error:
                 note = str(error)
-        return Summary(f"{self!r}\n\n{parameters_table(self.model, columns)}\n\n{note}".rstrip())
+        notes = f"{self._note}\n{note}".strip()
+        return Summary(f"{self!r}\n\n{parameters_table(self.model, columns)}\n\n{notes}".rstrip())
 
     def __repr__(self) -> str:
         chains, draws = self.draws["initial"].shape[:2]

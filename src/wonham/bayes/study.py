@@ -19,7 +19,10 @@ from wonham.engine.evidence import evidence_of
 from wonham.engine.pattern import Pattern
 from wonham.engine.trellis import Trellis
 from wonham.errors import ModelError
-from wonham.learn.climbing import Reason
+from wonham.learn.climbing import Climb, Reason
+from wonham.learn.initial import with_final_start
+from wonham.learn.ordering import asked_entries, default_ordering
+from wonham.learn.paths import Selection
 from wonham.learn.problem import EMISSION, Problem, Settings, Values
 from wonham.learn.run import search_from
 from wonham.process import Process, weighted_total
@@ -153,12 +156,36 @@ class Study:
                 groups.append([state])
         return list(map(np.array, groups))
 
-    def ranked(self, values: Values) -> IntArray:
-        """The order that sorts states that are alike by their means, as `fit` does."""
-        order, ranks = np.arange(self.states), self.emission_at(values).ranks()
+    @cached_property
+    def _problem(self) -> Problem:
+        return Problem(self.form, self.data, Settings())
+
+    def asked_entries(self, order_by: str) -> Selection:
+        """What `order_by` names, if it can be honoured."""
+        selection = asked_entries(self._problem, order_by)
+        if len(self.alike) > 1:
+            raise ModelError("order_by cannot be honoured: the priors already say which state is which.")
+        return selection
+
+    def ranked(self, values: Values, order_by: str | None) -> tuple[IntArray, str]:
+        """The order that sorts the states that are alike as `fit` does, and a sentence on it for the summary."""
+        if order_by is None:
+            ranks, words, _ = default_ordering(self.emission_at(values), self._problem.parameters, values)
+        else:
+            asked = self.asked_entries(order_by)
+            ranks = values[asked.key].take(asked.positions).reshape(self.states, -1)[:, 0]
+            words = f"{asked.key}, as asked"
+        order = np.arange(self.states)
         for group in self.alike:
             order[group] = group[ranks[group].argsort(kind="stable")]
-        return order
+        is_sorted = self.states > 1 and [len(group) for group in self.alike] == [self.states]
+        return order, f"The states are in order of {words}." * is_sorted
+
+    def for_new_data(self, process: Process) -> Process:
+        """With the start that `fit` would give it. The posterior's mean leans to where a lone sequence began."""
+        problem = Problem(process, self.data, Settings())
+        settled = with_final_start(Climb(problem, problem.start()), "auto", (0, 0.0))
+        return process.starting_from(settled.point.values["initial"])
 
     def _suiting_the_prior(self, values: Values) -> IntArray:
         """Hand the states' priors round, two at a time, for as long as they explain the counts better."""

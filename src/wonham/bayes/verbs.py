@@ -1,5 +1,6 @@
 """`variational` and `gibbs`: from data to a posterior."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -13,6 +14,7 @@ from wonham.bayes.results import GibbsFit, VariationalFit
 from wonham.bayes.sampler import Relabelling, Sampler
 from wonham.bayes.study import Study, process_at
 from wonham.data import Data, as_data
+from wonham.data.covariates import count_inputs
 from wonham.emissions import Emission
 from wonham.errors import DataError, ModelError
 from wonham.fitting import neutral_process
@@ -24,6 +26,7 @@ from wonham.names import Name
 from wonham.parameters.checks import flag, generator, most_rows, whole_number
 from wonham.parameters.stopping import MAX_ITERATIONS, checked_limits
 from wonham.process import Process
+from wonham.process.inputs import nothing_reads, unread_inputs
 
 MOST_CHAINS = 1000
 _MOST_REPEATED_ROWS = 10**8
@@ -36,6 +39,7 @@ def variational(
     *,
     priors: Mapping[str, Any] | Belief | None = None,
     prune: bool = True,
+    order_by: str | None = None,
     start: HMM | None = None,
     effort: float = 1,
     seed: Seed = 0,
@@ -44,15 +48,17 @@ def variational(
 ) -> VariationalFit:
     """Approximate the posterior by variational Bayes, and take away the states that the data does not need.
 
-    `states` and `emission` are as for `fit`, and `states` is the most to keep. `priors` may have the keys "initial",
-    "transition" and "emission"; what it leaves out is weak. A `start` takes the place of `states`, `emission` and the
-    search.
+    `states`, `emission` and `order_by` are as for `fit`, and `states` is the most to keep. `priors` may have the keys
+    "initial", "transition" and "emission"; what it leaves out is weak. A `start` takes the place of `states`,
+    `emission` and the search.
     """
-    form, data = _form(data, states, emission, start)
+    form, data = _form(data, states, emission, start, order_by)
     prune = flag(prune, "prune")
     (iterations, gain), random = checked_limits(max_iterations, tolerance), generator(seed)
     with Progress(hint="") as progress:
         whole = Study.of(form, data, priors, progress)
+        if order_by is not None:
+            whole.asked_entries(order_by)
         search = (lambda study: study.searched(effort, random)) if start is None else None
         pruning = Pruning(Ascent.from_values(whole, search(whole) if search else whole.own_values()), iterations)
         try:
@@ -64,18 +70,19 @@ def variational(
 
     best = pruning.best
     study, (posterior, counts, _) = best.study, best.step
-    order = study.ranked(posterior.estimate()) if start is None else np.arange(study.states)
+    order, note = study.ranked(posterior.estimate(), order_by) if start is None else (np.arange(study.states), "")
     form, posterior = study.form, posterior.taking(order)
     if start is None and whole.form.states.is_default and [len(group) for group in whole.alike] == [whole.states]:
         form = whole.taking(np.arange(study.states)).form  # the numbers meant nothing, so leave no gaps in them
     return VariationalFit(
-        model=HMM._of(process_at(form, posterior.estimate())),
+        model=_model(study, process_at(form, posterior.estimate()), priors),
         prior=study.prior.frozen(),
         posterior=posterior.frozen(),
         history=frozen(np.array(best.history)),
         reason=str(best.reason),
         n_pruned=whole.states - study.states,
         _shares=counts.occupancy[order] / counts.occupancy.sum(),
+        _note=note,
     )
 
 
@@ -89,6 +96,7 @@ def gibbs(
     warmup: int = 500,
     chains: int = 4,
     thin: int = 1,
+    order_by: str | None = None,
     start: HMM | None = None,
     effort: float = 1,
     seed: Seed = 0,
@@ -97,11 +105,13 @@ def gibbs(
 
     The other arguments are those of `variational`. Each chain sets out from a search of its own, or from `start`.
     """
-    form, data = _form(data, states, emission, start)
+    form, data = _form(data, states, emission, start, order_by)
     randoms = generator(seed).spawn(whole_number(chains, "chains", 1, MOST_CHAINS))
     warmup, thin = whole_number(warmup, "warmup", 0, 10**9), whole_number(thin, "thin", 1, 10**9)
     with Progress("Sampling", hint="") as progress:
         study = Study.of(form, _repeated(data), priors, progress)
+        if order_by is not None:
+            study.asked_entries(order_by)
         shapes = {path: own.shape for path, own in study.prior.estimate().items()}
         size = len(randoms) * sum(int(np.prod(shape)) for shape in shapes.values())
         draws = whole_number(draws, "draws", FEWEST_DRAWS, most_rows(size))
@@ -114,15 +124,22 @@ def gibbs(
 
     kept = {path: own[:, :done] for path, own in kept.items()}
     means = {path: own.mean(axis=(0, 1)) for path, own in kept.items()}
-    order = study.ranked(means) if start is None else np.arange(study.states)
+    order, note = study.ranked(means, order_by) if start is None else (np.arange(study.states), "")
     return GibbsFit(
-        model=HMM._of(process_at(study.form, renumbered(means, order))),
+        model=_model(study, process_at(study.form, renumbered(means, order)), priors),
         prior=study.prior.frozen(),
         draws={path: frozen(own) for path, own in renumbered(kept, order, leading=2).items()},
         interrupted=done < draws,
         _shares=rows[order] / rows.sum(),
         _data=data,
+        _note=note,
     )
+
+
+def _model(study: Study, process: Process, priors: Any) -> HMM:
+    """A start that has a prior of the user's keeps its posterior mean."""
+    has_prior = isinstance(priors, Belief) or "initial" in (priors or ())
+    return HMM._of(process if has_prior else study.for_new_data(process))
 
 
 def _fill(
@@ -150,7 +167,7 @@ def _fill(
     return draws, rows
 
 
-def _form(data: Any, states: Any, emission: Any, start: Any) -> tuple[Process, Data]:
+def _form(data: Any, states: Any, emission: Any, start: Any, order_by: Any) -> tuple[Process, Data]:
     data = as_data(data).copy()
     if start is None:
         kind = Emission.named(emission) if isinstance(emission, str) else getattr(emission, "kind", emission)
@@ -161,8 +178,12 @@ def _form(data: Any, states: Any, emission: Any, start: Any) -> tuple[Process, D
         raise ModelError(f"start must be an HMM, such as a fit's model, not {start!r:.60}.")
     elif states is not None or emission is not None:
         raise ModelError("A start has its own states and emission; leave out states= and emission=.")
+    elif order_by is not None:
+        raise ModelError("A start keeps the order of its own states; leave out order_by=.")
     else:
         return start._process.remembering(data := start._process.observed(data)), data
+    if 0 < len(unread := unread_inputs(process, data)) == count_inputs(data):
+        warnings.warn(nothing_reads(unread), stacklevel=3)
     return process, process.observed(data)
 
 
