@@ -113,10 +113,6 @@ def name_list(names: Any) -> list[Any]:
     return list(names) if np.iterable(names) and not isinstance(names, str) else [names]
 
 
-def assigned(frame: Frame, roles: Mapping[str, Any]) -> dict[str, Any]:
-    return {role: name_list(roles.get(role)) for role in ROLES}
-
-
 def channel_number(wanted: Any, names: Sequence[Any] | None, count: int) -> int:
     if names is not None and wanted in names:
         return names.index(wanted)

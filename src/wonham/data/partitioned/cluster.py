@@ -6,9 +6,6 @@ from functools import cache, partial
 from typing import Any
 from uuid import uuid4
 
-from wonham.data import frames
-from wonham.data.core import Data
-from wonham.data.partitioned.core import Partitioned
 from wonham.data.partitioned.executors import Executor, Handle, itself
 from wonham.engine.pool import set_threads
 from wonham.errors import DataError
@@ -103,19 +100,3 @@ def connected(address: str, patience: float) -> Any:
         client.close()
         raise DataError(f"The Dask scheduler at {address!r} has no workers.") from None
     return client
-
-
-def from_dask(frame: Any, roles: dict[str, Any]) -> Partitioned:
-    import dask.dataframe as dd
-
-    if isinstance(frame, dd.Series):
-        frame = frame.to_frame("observation" if frame.name is None else frame.name)
-    if not isinstance(frame, dd.DataFrame):
-        raise DataError(f"Expected a Dask frame or series, not a {type(frame).__name__}. For others use from_frame.")
-    named = frames.assigned(frames.Frame(frame._meta), roles)
-    if not named["columns"]:
-        raise DataError("The frame has no column left for the observations.")
-    used = [name for name in frame.columns if any(name in names for names in named.values())]
-    frame = frame[used].optimize()
-    executor, convert = Cluster(frame.divisions), partial(Data.from_frame, **named)
-    return Partitioned([executor.defer(convert, partition) for partition in frame.to_delayed()], executor)
