@@ -91,7 +91,7 @@ def test_paths_reach_into_parts(method):
     parts = fit.model.emission.parts
     assert_array_equal(parts["t.side"].probabilities, COIN.probabilities)
     assert_array_equal(*parts["x", "y"].covariance)
-    assert fit.converged and fit.n_parameters == 3 + 4 + 4 + 3
+    assert fit.converged and fit.n_parameters == 2 + 4 + 4 + 3
 
 
 def test_mixture_em_step():
@@ -187,7 +187,7 @@ def speed(shared):
 def test_speed_fits(speed, name):
     frame, expected = speed[0], speed[1][name]
     parts = {"rt": wh.Gaussian} | ({"corr": wh.Categorical} if name == "joint" else {})
-    fit = wh.fit(wh.Data.from_frame(frame, by="series" if name == "joint" else None), 2, parts)
+    fit = wh.fit(wh.Data.from_frame(frame, by="series" if name == "joint" else None), 2, parts, initial="free")
     found, wanted = fit.model.emission.parts, expected["parameters"]["value"]
     assert fit.log_likelihood == pytest.approx(expected["loglik"]["value"], abs=1e-5)
     assert fit.n_parameters == expected["n_parameters"]

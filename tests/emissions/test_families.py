@@ -144,7 +144,7 @@ def test_quasi_newton_brings_a_negative_binomial_back_from_poissons_law(means, s
     y = chain_of(wh.NegativeBinomial(means, [10, 40])).simulate(2000, seed=0).observations
     start = chain_of(wh.NegativeBinomial(np.multiply(means, 0.9), size))
     best = start.fit(y, method="em").log_likelihood
-    assert start.fit(y, method="quasi-newton").log_likelihood == pytest.approx(best, abs=1e-3)
+    assert start.fit(y, method="quasi-newton", initial="free").log_likelihood == pytest.approx(best, abs=1e-3)
 
 
 @pytest.mark.parametrize("df", [0.1, 3, 49.9, 50, 400])

@@ -72,7 +72,7 @@ def test_tied_covariance_is_the_pooled_one():
     fit = wh.fit(wh.Data(y, labels=states), emission=wh.MultivariateGaussian, shared="emission.covariance")
     residuals = y - np.array([y[states == state].mean(axis=0) for state in range(2)])[states]
     assert_allclose(fit.model.emission.covariance, [residuals.T @ residuals / len(y)] * 2)
-    assert fit.n_parameters == 1 + 2 + 6 + 6
+    assert fit.n_parameters == 2 + 6 + 6
 
 
 def test_spherical_spread_is_pooled_over_channels():
@@ -84,7 +84,7 @@ def test_spherical_spread_is_pooled_over_channels():
 @pytest.mark.parametrize("path", ["emission.mean[0, 1]", "emission.covariance[1]"])
 def test_holding_a_part_reaches_the_constrained_optimum(path):
     _, model, y = problem(3, 300, 0.1)
-    fit, climbed = (model.fit(y, fixed=path, method=method) for method in ("em", "quasi-newton"))
+    fit, climbed = (model.fit(y, fixed=path, method=method, initial="free") for method in ("em", "quasi-newton"))
     assert fit.log_likelihood == pytest.approx(climbed.log_likelihood, abs=1e-4)
     name, index = ("mean", (0, 1)) if "mean" in path else ("covariance", 1)
     assert_array_equal(getattr(fit.model.emission, name)[index], getattr(model.emission, name)[index])

@@ -31,7 +31,7 @@ def test_part_of_speech(shared, pseudocount):
     (words, tags), (new_words, new_tags) = treebank(folder / "train.tsv"), treebank(folder / "test.tsv")
     train, test = wh.Data.from_sequences(words, labels=tags), wh.Data.from_sequences(new_words)
     plain, text = (
-        wh.fit(train, emission=emission, pseudocount=pseudocount).model
+        wh.fit(train, emission=emission, pseudocount=pseudocount, initial="free").model
         for emission in (wh.Categorical, wh.Categorical.of(unseen="text"))
     )
     right = [np.sum(model.viterbi(test).states == np.concatenate(new_tags)) for model in (plain, text)]

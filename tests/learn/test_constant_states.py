@@ -121,6 +121,14 @@ def test_a_resting_channel_leaves_the_others_their_errors(family, rounded):
     assert_allclose(found, [y[path == state, 0].std() / np.sqrt((path == state).sum()) for state in range(3)], 0.01)
 
 
+def test_each_channel_of_a_covariance_has_its_own_floor():
+    y = readings(path_of(2), [[0, 0], [9, 500]], [[0, 0], [1, 50]])
+    y = np.column_stack([y[:, 0].round(2), y[:, 1].round()])
+    assert_allclose(
+        wh.fit(y, 2, wh.MultivariateGaussian).model.emission.covariance[0], np.diag([1e-4, 1]) / 12, atol=1e-9
+    )
+
+
 def test_a_spherical_state_rests_in_all_its_channels():
     y = readings(path := path_of(3), [[0, 0], [6, 5], [12, 0]], [[0, 0], [1, 1], [2, 2]]).round(1)
     fit = wh.fit(y, 3, wh.Gaussian.of(spherical=True))
@@ -166,7 +174,9 @@ def test_select_sets_a_state_on_scattered_ties_aside(criterion):
     y = returns(0.1, None)
     chosen = wh.select(y, [2, 3], criterion=criterion)
     assert chosen.fits[3].collapsed_states and chosen.best is chosen.fits[2]
-    assert chosen.to_frame()["note"].to_list() == ["", "collapsed, set aside"]
+    table = chosen.to_frame()
+    scores = -table["held_out"] if criterion == "held-out" else table[criterion]
+    assert table["note"].to_list() == ["", "collapsed" + ", set aside" * (scores[1] < scores[0])]
 
 
 def test_ties_that_must_have_a_state_do_not_hide_the_regimes():

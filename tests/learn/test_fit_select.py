@@ -22,7 +22,7 @@ def test_earthquakes_have_three_states_by_both_criteria(shared):
 def test_the_table_holds_the_fits_to_all_the_data(criterion):
     chosen = pickle.loads(pickle.dumps(wh.select(readings(), [2, 1, 2], criterion=criterion, shared="emission.std")))
     frame = chosen.to_frame("pandas")
-    assert frame[["states", "n_parameters", "best"]].values.tolist() == [[1, 2, False], [2, 6, True]]
+    assert frame[["states", "n_parameters", "best"]].values.tolist() == [[1, 2, False], [2, 5, True]]
     assert chosen.best.log_likelihood == wh.fit(readings(), 2, shared="emission.std").log_likelihood
     assert [line.endswith("*") for line in repr(chosen).splitlines()] == [False, False, True]
 

@@ -29,7 +29,7 @@ def test_a_summit_is_known_whatever_the_order_of_its_states():
 
 def test_plain_data_takes_few_passes():
     with Progress() as progress:
-        fit = wh.fit(Y, 3)
+        fit = wh.fit(Y, 3, initial="free")
     assert fit.log_likelihood == pytest.approx(_climbed([0, 4, 8], 100).point.log_likelihood, abs=1e-4)
     assert progress.passes < 200
 

@@ -13,8 +13,9 @@ from wonham.learn.problem import Problem, Values
 from wonham.learn.search import Search
 from wonham.learn.soundness import standing
 from wonham.learn.starts import within_limits
-from wonham.learn.summits import SAME
 from wonham.parameters.stopping import TOLERANCE
+
+_NOTABLE = 0.1  # nats
 
 
 def finish(climb: Climb, limits: tuple[int, float], method: str) -> Climb:
@@ -65,9 +66,9 @@ def _finish_soundly(winner: Climb, search: Search, limits: tuple[int, float]) ->
         finished.append(Climb(problem, within_limits(problem, search.set_aside.point.values)))
     likeliest = max(finished, key=lambda own: own.point.log_likelihood)
     gain = likeliest.point.log_likelihood - best.point.log_likelihood
-    if gain > SAME and _height(likeliest) < likeliest.point.objective:
+    if gain > _NOTABLE and _height(likeliest) < likeliest.point.objective:
         best.notes.append(
-            f"A likelier model was set aside (its log-likelihood is higher by {gain:,.2f}): it spends a state on "
+            f"A likelier model was set aside (its log-likelihood is about {gain:,.1f} higher): it spends a state on "
             "scattered ties or on a few close values, which are no regime."
         )
     return best

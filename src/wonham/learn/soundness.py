@@ -122,6 +122,8 @@ def standing(problem: Problem, point: Point) -> Standing:
     small, spurious, count, credit = rows < FEW_ROWS + channels, np.zeros(len(rows), bool), 0, 0.0
     parts, densities = _collapsed_parts(problem, point.values), _Densities(problem, point)
     if any(flags.any() for flags in parts.values()):
+        if problem.process.emission.changes_chain:  # a rate of events that fits only their tied times
+            return Standing(-np.inf, False)
         weights = _weights(parts, point.values)
         collapsed = weights.sum(axis=0) > 0.5
         spurious = _spurious(point, parts, collapsed & (rows >= _UNUSED), small, densities)

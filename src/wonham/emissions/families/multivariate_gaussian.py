@@ -28,7 +28,7 @@ from wonham.parameters.checks import numbers
 from wonham.parameters.constraints import Update
 from wonham.parameters.domains import COVARIANCE, REAL, Parameter
 
-_LEAST_VARIANCE = 1e-12  # of a fitted eigenvalue, with each channel in units of its spread in the data
+_LEAST_VARIANCE = 1e-12  # with each channel in units of its spread; a smaller eigenvalue is lost in rounding
 _ROUNDING = 2e-15
 
 
@@ -124,7 +124,7 @@ class MultivariateGaussian(ScoredInPlace):
         )
 
     def parameters(self, training: Training) -> dict[str, Parameter]:
-        low = np.maximum((training.floor / training.unit) ** 2, _LEAST_VARIANCE).min()
+        low = np.maximum((training.floor / training.unit) ** 2, _LEAST_VARIANCE)
         return {
             "mean": Parameter(self.mean, REAL, training.unit),
             "covariance": Parameter(self.covariance, COVARIANCE, training.unit, low, collapses=True),
