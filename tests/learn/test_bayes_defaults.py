@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 import pytest
 
 import wonham as wh
@@ -56,3 +57,10 @@ def test_what_cannot_be_honoured_is_refused(method):
         method(y, start=start, order_by="emission.std")
     with pytest.warns(UserWarning, match="input"):
         method(wh.Data(y, inputs=y), 2)
+
+
+@METHODS
+def test_a_state_that_always_reads_zero_is_found(method):
+    run = wh.HMM(np.full((3, 3), 0.02) + 0.94 * np.eye(3), wh.Gaussian([0, 120, 400], [1, 8, 20])).simulate(900, seed=0)
+    y = np.where(run.indices == 0, 0, run.observations).round()
+    assert method(y, 3).model.emission.mean == pytest.approx([0, 120, 400], abs=5)
