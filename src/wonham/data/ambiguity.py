@@ -1,7 +1,7 @@
 """What a table leaves in doubt. Each refusal comes with the keywords that would settle it."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,14 +37,7 @@ def to_observe(data: Data, emission: Any = None) -> Data:
     if not signs:
         return data
     name, (_, sign) = next(iter(signs.items()))
-    keywords: dict[str, Any] = {"columns": [name for name in names if name not in signs] or [names[-1]]}
-    others = [name for name in signs if name not in keywords["columns"]]
-    if ids := [name for name in others if signs[name][0] == "by"]:
-        keywords["by"] = [*roles.by, *ids]
-    if not roles.time and (times := [name for name in others if signs[name][0] == "time"]):
-        keywords["time"] = times[0]
-        if _has_falling_ties(data.sample or data, times[0]):
-            keywords["sort"] = True
+    keywords = _settling(data.sample or data, names, signs)
     raise Ambiguous(
         f"Column {name!r}{f' of {data.origin.file}' * bool(data.origin.file)} {sign} like a time or an id. If it is a "
         f"measurement, name it among the observations, which can be any of {listed(names)}.",
@@ -52,13 +45,44 @@ def to_observe(data: Data, emission: Any = None) -> Data:
     ).with_call(roles.call, roles.asked)
 
 
+def _settling(data: Data, names: Sequence[Any], signs: dict[Any, tuple[str, str]]) -> dict[str, Any]:
+    """The keywords that give the doubtful columns their likely roles, and observe the rest."""
+    assert data.roles is not None
+    observed = [name for name in names if name not in signs] or [names[-1]]
+    keywords: dict[str, Any] = {"columns": observed}
+    times = [name for name in signs if signs[name][0] == "time" and name not in observed]
+    if ids := _fewest_ids(data, [name for name in signs if signs[name][0] == "by" and name not in observed]):
+        keywords["by"] = [*data.roles.by, *ids]
+        # A time may show only within each sequence.
+        _, lengths, order = grouped([(_column(data, name), None) for name in ids])
+        data = data.replaced(values=data.values if order is None else data.values[order])
+        offsets, numbers = np.append(0, lengths.cumsum()), [name for name in names if _is_numeric(data, name)]
+        steps = {name: _steps(_column(data, name), offsets) for name in numbers if name not in ids}
+        times = [name for name, own in steps.items() if _direction(own) and 2 * (own == 0).sum() < len(own)]
+        times = [] if data.roles.time else sorted(times, key=lambda name: name in observed)
+        keywords["columns"] = observed = [name for name in observed if name not in times] or observed
+    else:
+        steps = {name: _steps(_column(data, name), data.offsets) for name in times}
+    if times := [name for name in times if name not in observed]:
+        keywords["time"] = times[0]
+        if (steps[times[0]] < 0).any() and (steps[times[0]] == 0).any():
+            keywords["sort"] = True
+    return keywords
+
+
+def _is_numeric(data: Data, name: Any) -> bool:
+    return data.levels[(data.columns or ()).index(name)] is None
+
+
 def _column(data: Data, name: Any) -> FloatArray:
     return data.values[:, (data.columns or ()).index(name)].astype(np.float64)
 
 
-def _has_falling_ties(data: Data, name: Any) -> bool:
-    steps = _steps(_column(data, name), data)
-    return bool((steps < 0).any() and (steps == 0).any())
+def _fewest_ids(data: Data, names: list[Any]) -> list[Any]:
+    """The likeliest of several ids, and any that are plainly ids too. The other columns may count the steps."""
+    keys = data.roles.keys if data.roles else ()
+    plain = [name for name in names if name in keys or _ID_NAME.search(str(name)) or not _is_numeric(data, name)]
+    return plain or sorted(names, key=lambda name: np.count_nonzero(np.diff(_column(data, name))))[:1]
 
 
 def _signs(data: Data, names: Collection[Any]) -> Iterable[tuple[Any, tuple[str, str]]]:
@@ -75,7 +99,7 @@ def _signs(data: Data, names: Collection[Any]) -> Iterable[tuple[Any, tuple[str,
             yield name, ("", "never repeats a value,")
         elif is_whole and (sign := _pattern(column, data)):
             yield name, (as_id, sign)
-        elif levels is None and data.times is None and (sign := _direction(column, data)):
+        elif levels is None and data.times is None and (sign := _direction(_steps(column, data.offsets))):
             yield name, ("time", sign)
         elif _ID_NAME.search(str(name)):
             yield name, (as_id if 2 * len(np.unique(column)) <= len(column) else "", "is named")
@@ -84,14 +108,13 @@ def _signs(data: Data, names: Collection[Any]) -> Iterable[tuple[Any, tuple[str,
 
 
 @np.errstate(invalid="ignore")  # the fit itself refuses an infinity
-def _steps(column: FloatArray, data: Data) -> FloatArray:
+def _steps(column: FloatArray, offsets: Array) -> FloatArray:
     steps = np.diff(column, append=np.nan)
-    steps[data.offsets[1:] - 1] = np.nan
+    steps[offsets[1:] - 1] = np.nan
     return steps
 
 
-def _direction(column: FloatArray, data: Data) -> str | None:
-    steps = _steps(column, data)
+def _direction(steps: FloatArray) -> str | None:
     rises, falls = (steps > 0).any(), (steps < 0).any()
     if rises == falls or np.isfinite(steps).sum() < FEWEST_ROWS - 1:
         return None

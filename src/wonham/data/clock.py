@@ -9,6 +9,7 @@ import numpy as np
 from wonham.arrays import Array, FloatArray, IntArray
 from wonham.data.core import Data
 from wonham.data.covariates import first_rows
+from wonham.data.dates import ambiguous_date, forms_of
 from wonham.errors import DataError, ModelError
 from wonham.text.schema import suggestion
 
@@ -71,6 +72,8 @@ class Clock:
             raise DataError("A model in continuous time needs each row's time: give times= (--time).")
         self.times = times = np.zeros(0) if data.times is None else typed(data.times)
         if times.dtype.kind not in "iufMm":
+            if len(forms := forms_of(times[:1].tolist())) > 1:
+                raise ambiguous_date(times[0], data.place(0), *forms)
             raise DataError(f"The time {str(times[0])!r:.60} at {data.place(0)} must be a number or a date.")
         self.ticks = ticks_in(unit, times.dtype)
         # Whole stamps are subtracted as they are: nanoseconds since 1970 do not fit a double.

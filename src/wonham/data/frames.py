@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import tzinfo
 from enum import Enum
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -61,28 +61,32 @@ class Frame:
             self._columns = {self.names[0]: native}
         else:
             self.names, self._columns = self.library.names(native), native
-        if len(set(self.names)) < len(self.names):
+        self._present = set(self.names)
+        if len(self._present) < len(self.names):
             twice = max(self.names, key=self.names.count)
             raise DataError(f"Each column needs a name of its own, but several are called {twice!r:.60}.")
 
         self._found: dict[Any, Any] = {}
-
-    @cached_property
-    def index_names(self) -> dict[Any, int]:
-        """The levels' numbers, by their names. An index that has no name and holds numbers only counts the rows."""
-        index, levels = self.index, {}
-        if index is None or (index.nlevels == 1 and index.name is None and index.dtype.kind in "iuf"):
-            return {}
-        for level, name in enumerate(index.names):
-            levels[_Index.UNNAMED if name is None or name in self.names else name] = level
-        return levels
-
-    @cached_property
-    def _present(self) -> set[Any]:
-        return {*self.names, *self.index_names}
+        self._numbers: dict[Any, Array | None] = {}
+        self.index_names: dict[Any, int] = {}  # the levels' numbers
+        # An index that has no name and holds numbers only counts the rows.
+        if (index := self.index) is not None and (index.name is not None or index.dtype.kind not in "iuf"):
+            for level, name in enumerate(index.names):
+                self.index_names[_Index.UNNAMED if name is None or name in self._present else name] = level
 
     def __contains__(self, name: Any) -> bool:
-        return name in self._present
+        return name in self._present or name in self.index_names
+
+    @property
+    def has_date_index(self) -> bool:
+        return bool(self.index_names) and type(self.index).__name__ == "DatetimeIndex"
+
+    def numbers(self, name: Any) -> Array | None:
+        """A column as an array, if it is of a numeric type."""
+        if name not in self._numbers:
+            own, column = self.library, self[name]
+            self._numbers[name] = own.array(column) if own.kind(column) in ("float", "whole") else None
+        return self._numbers[name]
 
     def __getitem__(self, name: Any) -> Any:
         if name not in self._found:  # pandas takes some 10 microseconds to find a column
@@ -95,14 +99,13 @@ class Frame:
 
     def channel(self, name: Any) -> Channel:
         own, column = self.library, self[name]
-        kind = own.kind(column)
-        if kind == "text":
-            return factorise_items(own.items(column)) if len(column) < SHORT else tidied(*own.coded(column))
-        if kind in ("float", "whole"):
-            numbers = own.array(column)
-            is_rounded = kind == "whole" and numbers.dtype.kind == "f" and (np.abs(numbers) >= 2**53).any()
-            if not is_rounded:  # integers with gaps come as floats
+        if (numbers := self.numbers(name)) is not None:
+            # Integers with gaps come as floats.
+            is_inexact = numbers.dtype.kind == "f" and own.kind(column) == "whole"
+            if not is_inexact or not (np.abs(numbers) >= 2**53).any():
                 return array_channel(numbers)
+        elif own.kind(column) == "text":
+            return factorise_items(own.items(column)) if len(column) < SHORT else tidied(*own.coded(column))
         return list_channel(own.items(column))
 
 

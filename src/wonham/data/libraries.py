@@ -71,7 +71,8 @@ class _Polars(Library):
 
     def array(self, column: Any) -> Array:
         # Narrow whole numbers with gaps would come as single floats.
-        if (self.kind(column) == "whole" and column.has_nulls()) or column.dtype.is_decimal():
+        kind = type(column.dtype)
+        if kind is self._pl.Decimal or (self._kinds.get(kind) == "whole" and column.has_nulls()):
             column = column.cast(self._pl.Float64)
         return column.to_numpy()
 

@@ -53,7 +53,7 @@ class Roles(NamedTuple):
     ignored: Mapping[Any, str] = {}  # those that would otherwise be observed, each with what it holds
     asked: Mapping[str, Any] = {}  # the keywords that the caller gave
     call: str = ""  # how a call that reads the table begins, for messages
-    names: tuple[Any, ...] = ()  # all the table's columns, in order
+    names: tuple[Any, ...] = ()  # all the table's columns in order, if their values had a say
     keys: tuple[Any, ...] = ()  # the observed columns that come from the names of folders
 
     @property
@@ -82,11 +82,12 @@ def assign_roles(
     expected: Expected = Expected(),  # noqa: B008  # it is immutable
     indexes: Collection[Any] = (),
     date_format: str | None = None,
+    call: str = "",
 ) -> Roles:
     """The role of each column, given the keywords of `Data.from_frame` that were `asked`.
 
     `indexes` are columns that a file's format marks as row names. Such a column, like the index of a pandas frame, can
-    be the time but is observed only if it is named.
+    be the time but is observed only if it is named. `call` is for `Roles.call`.
     """
     named = _named(frame, asked)
     given = {role: names for role, names in named.items() if asked.get(role) is not None}
@@ -101,19 +102,29 @@ def assign_roles(
     taken = {name for names in named.values() for name in names}
     free = [name for name in frame.names if name not in taken]
     levels = [name for name in frame.index_names if name not in taken]
-    if takes_the_rest and len(free) == 1 and not levels:
-        return Roles(**named | {"columns": tuple(free)}, asked=given)  # type: ignore[arg-type]
+    # Most short calls are settled without a look at any value.
+    is_lone = takes_the_rest and len(free) == 1
+    is_time_plain = "time" in given or frame.has_date_index or len(levels) + len(free) == int(is_lone)
+    if (is_lone or not takes_the_rest) and is_time_plain:
+        if "time" not in given:
+            is_remembered = expected.time is not None and not is_lone and expected.time in free
+            named["time"] = (expected.time,) if is_remembered else tuple(levels)
+        if is_lone:
+            named["columns"] = tuple(free)
+        return Roles(**named, asked=given, call=call)  # type: ignore[arg-type]
 
     sample = _Sample(frame, named["by"], date_format)
     indexes = {*indexes, *levels, *(name for name in free if is_index(name))}
     contents = {name: found for name in (*levels, *free) if (found := sample.content(name, name in indexes))}
     if takes_the_rest:
         # A counter is a measurement where the observations would be too few without it.
-        spare = sorted((name for name in reversed(free) if name in contents), key=lambda name: contents[name].is_date)
+        spare = [
+            name for name in reversed(free) if name in contents and name not in indexes and not contents[name].is_date
+        ]
         lacking = expected.channels - sum(name not in contents and name not in indexes for name in free)
-        for name in [name for name in spare if name not in indexes][: max(lacking, 0)]:
+        for name in spare[: max(lacking, 0)]:
             del contents[name]
-    if "time" not in given:
+    if "time" not in given and (contents or expected.time is not None):
         named["time"] = (
             (expected.time,)
             if expected.time in (*levels, *free) and expected.time is not None
@@ -128,12 +139,12 @@ def assign_roles(
             elif name in contents and is_dated:
                 ignored[name] = "a part of the date"
         named["columns"] = tuple(name for name in free if name not in ignored and name not in named["time"])
-    return Roles(**named, ignored=ignored, asked=given, names=tuple(frame.names))  # type: ignore[arg-type]
+    return Roles(**named, ignored=ignored, asked=given, call=call, names=tuple(frame.names))  # type: ignore[arg-type]
 
 
 def as_remembered(roles: Roles, expected: Expected) -> Roles:
     """Roles that were assigned without a model, changed to those it remembers. The same object if none changes."""
-    if "columns" in roles.asked:
+    if "columns" in roles.asked or not roles.names:
         return roles
     columns, spare, time = roles.columns, roles.set_aside, roles.time
     if expected.columns:
@@ -158,8 +169,11 @@ def require_ids(expected: Expected, present: Container[Any], by: Collection[Any]
 
 def _named(frame: Frame, asked: Mapping[str, Any]) -> dict[str, tuple[Any, ...]]:
     """The columns that the keywords name. `time=False` says that none is the time."""
-    named = {role: () if asked.get(role) is False else tuple(name_list(asked.get(role))) for role in ROLES}
-    for role, names in named.items():
+    named: dict[str, tuple[Any, ...]] = dict.fromkeys(ROLES, ())
+    for role, given in asked.items():
+        if role not in named or given is None or given is False:
+            continue
+        names = named[role] = tuple(name_list(given))
         for name in names:
             if not isinstance(name, Hashable) or name not in frame:
                 raise DataError(f"There is no column {name!r:.60} for {role}=. The columns are {listed(frame.names)}.")
@@ -177,12 +191,19 @@ class _Content(NamedTuple):
 
     @property
     def is_date(self) -> bool:
-        return self.values.dtype.kind in "Mm"
+        return self.values.dtype.kind in "Mm" and self.is_time
 
 
 @lru_cache(maxsize=1024)
 def plain_name(name: Any) -> str:
     return " ".join(str(name).casefold().replace("_", " ").split())
+
+
+@lru_cache(maxsize=1024)
+def _is_telling(name: Any) -> bool:
+    """Whether this is a name for a time, for a part of one or for row numbers."""
+    plain = plain_name(name)
+    return bool(_TIME_NAME.fullmatch(plain) or _ROW_NAME.fullmatch(plain) or plain in _PARTS)
 
 
 def is_index(name: Any) -> bool:
@@ -209,7 +230,8 @@ class _Sample:
     def _sequences(self) -> tuple[Array, Array | None]:
         """Where each sequence but the first begins, once the rows are in the order that brings them together."""
         ids = [Frame(self._head(name)) for name in self._by]
-        _, lengths, order = grouped([own.channel(own.names[0]) for own in ids])
+        # A missing id is refused later, with its place.
+        _, lengths, order = grouped([(np.nan_to_num(own.channel(own.names[0])[0]), None) for own in ids])
         return lengths.cumsum()[:-1], order
 
     def steps(self, values: Array) -> Array:
@@ -241,12 +263,11 @@ class _Sample:
         return name in self._units and self._units[name] in ("D", "")
 
     def content(self, name: Any, is_index: bool) -> _Content | None:
-        library = self._frame.library
-        kind = library.kind(column := self._frame[name])
-        if kind in ("float", "whole"):
-            return self._of_numbers(
-                name, library.array(column if len(column) <= SAMPLE else self._head(name)), is_index
-            )
+        if name in self._frame.index_names and self._frame.has_date_index:
+            return self._of_dates(name, self._frame.index.values[:SAMPLE])
+        if (numbers := self._frame.numbers(name)) is not None:
+            return self._of_numbers(name, numbers[:SAMPLE], is_index)
+        kind = self._frame.library.kind(self._frame[name])
         if (times := time_array(self._head(name)) if kind == "date" else self._parsed(name)) is None:
             return None
         if times.dtype.kind == "M":
@@ -255,8 +276,8 @@ class _Sample:
         self._units[name] = "c"
         steps = self.steps(times)
         is_orderly = min((steps > 0).sum(), (steps < 0).sum()) <= len(steps) // FEWEST_ROWS
-        is_time = is_orderly or is_index or bool(_TIME_NAME.fullmatch(plain_name(name)))
-        return _Content("clock times" * is_time, times, is_time)
+        is_time = bool(is_orderly or is_index or _TIME_NAME.fullmatch(plain_name(name)))
+        return _Content("clock times" if is_time else "", times, is_time)
 
     def _parsed(self, name: Any) -> Array | None:
         cells = self._frame.library.items(self._head(name))
@@ -271,10 +292,14 @@ class _Sample:
         self._units[name] = "D" if (known.astype("M8[D]") == known).all() else ""
         return _Content("dates", times, True)
 
+    def _may_count(self, opening: list[float]) -> bool:
+        """Whether numbers that begin so could be row numbers, years or dates."""
+        first = opening[0]
+        return first % 1 == 0 and (first > 1e5 or bool(self._by) or abs(opening[-1] - first) == len(opening) - 1)
+
     def _of_numbers(self, name: Any, values: Array, is_index: bool) -> _Content | None:
-        plain, opening = plain_name(name), values[:3].tolist()
-        is_named = bool(_TIME_NAME.fullmatch(plain) or _ROW_NAME.fullmatch(plain) or plain in _PARTS)
-        if not opening or values.dtype == bool or not (is_named or any(value % 1 == 0 for value in opening)):
+        is_named, plain, opening = _is_telling(name), plain_name(name), values[:3].tolist()
+        if not opening or values.dtype.kind == "b" or not (is_named or self._may_count(opening)):
             return None
         if (is_named or len(values) >= FEWEST_ROWS) and (times := read_times(values).values).dtype.kind == "M":
             return self._of_dates(name, times)

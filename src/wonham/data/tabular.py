@@ -35,7 +35,7 @@ def roles_of(
     call: str = "wonham.Data.from_frame(frame",
 ) -> Roles:
     try:
-        return assign_roles(frame, asked, expected)._replace(call=call)
+        return assign_roles(frame, asked, expected, call=call)
     except Ambiguous as error:
         given = {key: value for key, value in asked.items() if value is not None and (key != "sort" or value)}
         raise error.with_call(call, given) from None
@@ -71,10 +71,16 @@ def with_roles(
         data.divide(lengths)
     if origin.ledger is not None:
         data.earlier = origin.ledger.enter(data)
-    labels = frame[roles.label[0]] if roles.label else None
-    data.annotate(None, {name: frame[name] for name in roles.inputs} or None, labels)
+    if roles.inputs or roles.label:
+        labels = frame[roles.label[0]] if roles.label else None
+        data.annotate(None, {name: frame[name] for name in roles.inputs} or None, labels)
     if not roles.time:
         data.set_times(None, "sort" in roles.asked)
+        return data
+
+    is_index = frame.has_date_index and roles.time == tuple(frame.index_names)
+    if is_index and data.order is None and frame.index.is_monotonic_increasing:
+        data.times = frame.index.values  # An index never changes, and pandas remembers whether it is in order.
         return data
 
     is_whole = settled is None and (origin.file is None or "time" not in roles.asked)
@@ -84,7 +90,9 @@ def with_roles(
     try:
         data.set_times(times, "sort" in roles.asked)
     except sequences.OutOfOrder as error:
-        raise _mended(error, frame, roles, times, origin) from None
+        if origin.ledger is not None and origin.ledger.is_live:
+            raise
+        raise _mended(error, frame, roles, times, settled is not None and origin.ledger is None) from None
     return data
 
 
@@ -114,10 +122,8 @@ def _times(
     return first._replace(values=combined(parts, list(map(unit_of, roles.time))))
 
 
-def _mended(error: sequences.OutOfOrder, frame: Frame, roles: Roles, times: Times, origin: Origin) -> DataError:
+def _mended(error: sequences.OutOfOrder, frame: Frame, roles: Roles, times: Times, is_partition: bool) -> DataError:
     """The refusal, with the keywords that would put the rows in order."""
-    if origin.ledger is not None and origin.ledger.is_live:
-        return error
     taken = {*roles.by, *roles.time, *roles.inputs, *roles.label, *roles.asked.get("columns", ())}
     free = [name for name in (*frame.index_names, *frame.names) if name not in taken]
     keywords: dict[str, Any] = {"sort": True}
@@ -129,6 +135,9 @@ def _mended(error: sequences.OutOfOrder, frame: Frame, roles: Roles, times: Time
             break
     if "time" not in roles.asked:
         advice += f" If the rows do not follow {roles.time[0]!r}, give time=False (--no-time)."
+    if is_partition and "sort" in keywords:  # which may not be enough
+        limit = "sort=True (--sort) sorts within each partition, but not between partitions."
+        return DataError(f"{error.fault} {advice} {limit}")
     return Ambiguous(f"{error.fault} {advice}", **keywords).with_call(roles.call, roles.asked)
 
 

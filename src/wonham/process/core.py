@@ -177,7 +177,7 @@ class Process:
     def observed(self, given: Any) -> Data:
         """The data with its columns in the model's order."""
         data = given if type(given) is Data else as_data(given, self.expected)
-        if data.roles is not None:
+        if data is given and data.roles is not None:
             data = as_expected(data, self.expected)
         if data.inputs is not None:
             data = self.with_inputs(data)
