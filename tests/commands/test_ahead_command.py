@@ -54,6 +54,7 @@ def test_actions_that_a_file_spells_as_digits():
     ("line", "message"),
     [
         ("simulate m.toml plan.csv", "with --time or --input"),
+        ("score plain.toml past.csv -c seen --input act", "Nothing in the model reads the input 'act'"),
         ("simulate m.toml --input act", "give it after the model"),
         ("simulate m.toml plan.csv --input act -n 4", "gives only 3 rows"),
         ("simulate m.toml plan.csv --input act --by day", "one sequence"),
@@ -62,6 +63,7 @@ def test_actions_that_a_file_spells_as_digits():
     ],
 )
 def test_mistakes(line, message):
+    wh.HMM(SWAP, wh.load("m.toml").emission).save("plain.toml")
     if "--by act" in line:
         Path("past.csv").write_text("act,seen\nstay,x\nswap,y\n")
     assert message in run(line, code=1).stderr

@@ -14,6 +14,7 @@ from wonham.cli.expressions import evaluate, split_name
 from wonham.emissions.base import FAMILIES
 
 Y = readings(120)
+TABLE = pl.DataFrame({"y": Y})  # a summary names the columns that were read
 
 
 @pytest.fixture(autouse=True)
@@ -40,18 +41,24 @@ def run(line, code=0):
         ),
         ("-k 2 --prior 'emission.mean=norm(-1, scale=0.5)'", {"priors": {"emission.mean": stats.norm(-1, 0.5)}}),
         ("-k 3 --effort 0.1 --seed 4 --tolerance 0.1", {"states": 3, "effort": 0.1, "seed": 4, "tolerance": 0.1}),
+        ("-k 2 --fixed 'emission.mean=[0, 2.5]'", {"fixed": {"emission.mean": [0, 2.5]}}),
+        (
+            "-k 2 --shared 'transition[0, 1]=transition[1, 0]'",
+            {"shared": [["transition[0, 1]", "transition[1, 0]"]]},
+        ),
+        ("-k 2 --order-by emission.std", {"order_by": "emission.std"}),
         ("-k 2 --max-iterations 0", {"max_iterations": 0}),
     ],
 )
 def test_it_prints_and_saves_what_the_library_finds(options, keywords):
-    expected = wh.fit(Y, **{"states": 2} | keywords)
+    expected = wh.fit(TABLE, **{"states": 2} | keywords)
     assert run(f"-c y {options} -o model.toml").stdout == f"{expected.summary()}\n"
     assert wh.load("model.toml").log_likelihood(Y) == pytest.approx(expected.log_likelihood)
 
 
 @pytest.mark.parametrize("states", ["1-2", "2,1"])
 def test_several_numbers_of_states_are_a_selection(states):
-    expected = wh.select(Y, [1, 2], criterion="held-out")
+    expected = wh.select(TABLE, [1, 2], criterion="held-out")
     result = run(f"-c y --states {states} --criterion held-out -o model.json")
     assert result.stdout == f"{expected}\n\n{expected.best.summary()}\n"
     assert len(wh.load("model.json").states) == 2
@@ -100,6 +107,7 @@ def test_an_interrupted_fit_is_saved(monkeypatch):
         ("", 1, "how many states"),
         ("-k two", 2, "is not a number, a range"),
         ("-k 5-2", 2, "runs backwards"),
+        ("-k 2 --input side", 1, "Nothing in the model reads the input 'side'"),
         ("-k 2 --criterion aic", 2, "--states 2-5"),
         ("-k 2 -o model.csv", 2, ".toml or .json"),
         ("-k 2 -o nowhere/model.toml", 1, "Cannot write nowhere"),
@@ -152,13 +160,13 @@ def test_a_time_or_an_id_is_not_fitted_unasked(file, name, cells, beside, sign):
 
 def test_whole_numbers_beside_fractions_are_measurements():
     pl.DataFrame({"eruption": Y, "waiting": 60 + COUNTS}).write_csv("data.csv")
-    assert "observes all of 'eruption', 'waiting'" in run("-k 2 --emission gaussian").stderr
+    assert "Read 'eruption', 'waiting' as the observations" in run("-k 2 --emission gaussian").stdout
 
 
 @pytest.mark.parametrize(("name", "cells"), [("heat index", COUNTS), ("fires_per_year", COUNTS), ("alarms", 0 * ROWS)])
 def test_a_measurement_is_not_taken_for_an_id(name, cells):
     pl.DataFrame({"y": np.roll(COUNTS, 7), name: cells}).write_csv("data.csv")
-    assert f"observes all of 'y', {name!r}" in run("-k 1 --emission poisson").stderr
+    assert f"Read 'y', {name!r} as the observations" in run("-k 1 --emission poisson").stdout
 
 
 def test_a_time_that_starts_again_with_each_sequence_is_not_fitted_unasked():
@@ -167,9 +175,9 @@ def test_a_time_that_starts_again_with_each_sequence_is_not_fitted_unasked():
 
 
 @pytest.mark.parametrize("values", [Y, COUNTS])
-def test_measurements_are_all_taken_and_a_note_names_them(values):
+def test_measurements_are_all_taken_and_the_summary_names_them(values):
     pl.DataFrame({"humid": values, "z": np.roll(values, 7)}).write_csv("data.csv")
-    assert "observes all of 'humid', 'z'" in run("-k 2 --effort 0.1 -o model.toml").stderr
+    assert "Read 'humid', 'z' as the observations" in run("-k 2 --effort 0.1 -e gaussian -o model.toml").stdout
     assert wh.load("model.toml").columns == ("humid", "z")
 
 
@@ -191,10 +199,12 @@ def test_spoilt_numbers_become_symbols_only_when_asked(cells, stray):
 def test_it_climbs_from_a_model():
     start = wh.HMM([[0.9, 0.1], [0, 1]], wh.Gaussian([0, 2], 1), states=["low", "high"], initial="low")
     start.save("start.toml")
-    expected = start.fit(Y, method="em", max_iterations=1, fixed="emission.std")
+    expected = start.fit(TABLE, method="em", max_iterations=1, fixed="emission.std")
     options = "-c y --start start.toml --method em --max-iterations 1 --fixed emission.std"
     assert run(f"{options} -o model.toml").stdout == f"{expected.summary()}\n"
     assert wh.load("model.toml").log_likelihood(Y) == pytest.approx(expected.log_likelihood)
+    free = start.fit(TABLE, initial="free")
+    assert run("-c y --start start.toml --initial free").stdout == f"{free.summary()}\n"
     assert "is an input" in run(f"{options} -o start.toml", 2).stderr
     assert "cannot be used with --start" in run(f"{options} -k 3", 2).stderr
     assert "given with --start" in run("-c y -k 2 --method em", 2).stderr

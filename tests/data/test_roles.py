@@ -67,6 +67,10 @@ def fitted(data, *arguments):
         ({"n": ROWS, "when": DAYS, "month": DAYS.month}, ("when",)),
         ({"opened": DAYS, "closed": DAYS + pd.Timedelta(days=3)}, ("opened",)),
         ({"year": 2000 + ROWS // 12, "month": ROWS % 12 + 1}, ("year", "month")),
+        (
+            {"year": 2000 + ROWS // 12, "month": pd.date_range("2000", periods=N, freq="MS").strftime("%b")},
+            ("year", "month"),
+        ),
         ({"day": DAYS[ROWS // 2].astype(str), "clock": ["08:00", "20:30"] * (N // 2)}, ("day", "clock")),
     ],
 )
@@ -133,6 +137,17 @@ def test_a_probable_id_is_refused_once_with_a_call_and_a_command_that_work(colum
     line = run("fit 'my data.csv' -k 1 -o m.toml", code=1).stderr.splitlines()[-1]
     run(shlex.join(shlex.split(line)[1:]))
     assert (wh.load("m.toml").columns, wh.load("m.toml")._process.id_columns) == (("y",), ("who",))
+
+
+def test_a_short_table_goes_by_its_names():
+    frame = pd.DataFrame({"index": [0, 1, 2], "t": [30, 20, 10], "y": Y[:3]})
+    assert wh.Data(frame).values.tolist() == Y[2::-1, None].tolist()
+
+
+def test_other_columns_may_hold_anything():
+    frame = pd.DataFrame({"y": Y[:2], "vectors": [np.ones(2), np.ones(2)]}, DAYS[:2].tz_localize("Asia/Tokyo"))
+    assert str(wh.Data.from_frame(frame, columns="y").times[0]).startswith("2023-12-31T15")
+    assert wh.Data.from_frame(frame.reset_index(), columns="y").n_rows == 2
 
 
 def test_a_missing_id_is_named():

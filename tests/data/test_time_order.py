@@ -77,6 +77,14 @@ def test_typed_clock_times(make, times):
     assert wh.Data(make({"at": times, "y": [3.5, 2.5, 1.5]})).values[:, 0].tolist() == [1.5, 2.5, 3.5]
 
 
+def test_periods_in_parquet_give_the_order():
+    frame = pd.DataFrame({"y": Y}, QUARTERS)[::-1]
+    for table in (frame, frame.reset_index(names="when")):
+        table.to_parquet("d.parquet")
+        for data in (wh.read("d.parquet"), wh.scan("d.parquet", rows=9)):
+            assert_allclose(MODEL.filter(data).probabilities, MODEL.filter(Y).probabilities[::-1])
+
+
 def test_a_time_is_written_out_as_it_was_given():
     Path("d.csv").write_text("quarter,y\n1955Q1,1\n1954Q4,2\n")
     assert MODEL.viterbi(wh.read("d.csv")).to_frame()["quarter"].to_list() == ["1955Q1", "1954Q4"]

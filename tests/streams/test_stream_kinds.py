@@ -8,7 +8,7 @@ import numpy as np
 import oracles
 import polars as pl
 import pytest
-from command_line import assert_blocks_give_the_whole
+from command_line import assert_blocks_give_the_whole, reads_inputs
 from numpy.testing import assert_array_equal, assert_equal
 from places import SAVED
 from problems import assert_close_laws, assert_close_logs
@@ -292,7 +292,8 @@ def test_a_file_in_blocks_gives_the_answers_of_the_whole(kind, options, tmp_path
     known = pl.Series([1 if row in (150, 151) else None for row in range(ROWS)])
     log = pl.DataFrame({"id": ids, "t": times, "u": actions, "y": y, "known": known})
     log.fill_nan(None).write_csv("log.csv")
-    assert_blocks_give_the_whole(f"model.json log.csv -c y --time t --input u {options}", 1200, monkeypatch)
+    options += " --input u" * reads_inputs(MODELS[kind])
+    assert_blocks_give_the_whole(f"model.json log.csv -c y --time t {options}", 1200, monkeypatch)
 
 
 @pytest.mark.parametrize("seen", [[], [1.0, 2.0, 0.5, np.nan]])

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import polars as pl
 import pytest
-from command_line import assert_blocks_give_the_whole
+from command_line import assert_blocks_give_the_whole, reads_inputs
 from numpy.testing import assert_allclose
 from problems import assert_close_laws, assert_close_logs
 
@@ -71,7 +71,8 @@ def test_a_file_in_blocks_gives_the_answers_of_the_whole(kind, tmp_path, monkeyp
     MODELS[kind].save("model.json")
     ids = np.random.default_rng(4).integers(12, size=ROWS)
     pl.DataFrame(dict(zip("ytu", feed(kind), strict=True), id=ids)).fill_nan(None).write_csv("log.csv")
-    assert_blocks_give_the_whole("model.json log.csv -c y --time t --input u --by id", 500, monkeypatch)
+    inputs = "--input u" * reads_inputs(MODELS[kind])
+    assert_blocks_give_the_whole(f"model.json log.csv -c y --time t {inputs} --by id", 500, monkeypatch)
 
 
 def test_inputs_may_be_named_in_any_order():

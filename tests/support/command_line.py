@@ -25,6 +25,11 @@ def columns(line, stdin=None):
     return {name: list(cells) for name, *cells in zip(*rows(line, stdin), strict=True)}
 
 
+def reads_inputs(model):
+    """The command refuses an --input that nothing reads."""
+    return getattr(model.transition, "inputs", ()) != () or model.emission.inputs != ()
+
+
 def assert_blocks_give_the_whole(arguments, block_bytes, monkeypatch):
     """`filter` and `score` answer the same when they take their file in small blocks."""
 

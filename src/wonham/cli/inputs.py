@@ -17,6 +17,7 @@ from wonham.io.source import Pace
 from wonham.io.spelling import folded
 from wonham.model import HMM, load
 from wonham.names import listed
+from wonham.process.inputs import nothing_reads, unread_inputs
 
 
 def model_and_data(model_file: str, data_file: str, reading: Reading) -> tuple[HMM, Data]:
@@ -68,6 +69,8 @@ def as_the_model_reads(model: HMM, reading: Reading, data: Data) -> Data:
     data.roles = data.roles and data.roles._replace(asked={**data.roles.asked, "columns": data.columns})
     data.columns = standing_for(model.columns, data.columns)
     data.input_columns = standing_for(model.input_columns, data.input_columns)
+    if reading.inputs and (unread := unread_inputs(model._process, data)):
+        raise DataError(nothing_reads(unread))
     data = model._process.observed(data)
     # The tags of tagged text would otherwise dictate the answer.
     return data.without_labels() if reading.label is None and data.has_labels else data

@@ -47,19 +47,20 @@ def to_observe(data: Data, emission: Any = None) -> Data:
 
 def _settling(data: Data, names: Sequence[Any], signs: dict[Any, tuple[str, str]]) -> dict[str, Any]:
     """The keywords that give the doubtful columns their likely roles, and observe the rest."""
-    assert data.roles is not None
+    roles = data.roles
+    assert roles is not None
     observed = [name for name in names if name not in signs] or [names[-1]]
     keywords: dict[str, Any] = {"columns": observed}
     times = [name for name in signs if signs[name][0] == "time" and name not in observed]
     if ids := _fewest_ids(data, [name for name in signs if signs[name][0] == "by" and name not in observed]):
-        keywords["by"] = [*data.roles.by, *ids]
+        keywords["by"] = [*roles.by, *ids]
         # A time may show only within each sequence.
         _, lengths, order = grouped([(_column(data, name), None) for name in ids])
         data = data.replaced(values=data.values if order is None else data.values[order])
         offsets, numbers = np.append(0, lengths.cumsum()), [name for name in names if _is_numeric(data, name)]
         steps = {name: _steps(_column(data, name), offsets) for name in numbers if name not in ids}
         times = [name for name, own in steps.items() if _direction(own) and 2 * (own == 0).sum() < len(own)]
-        times = [] if data.roles.time else sorted(times, key=lambda name: name in observed)
+        times = [] if roles.time else sorted(times, key=lambda name: name in observed)
         keywords["columns"] = observed = [name for name in observed if name not in times] or observed
     else:
         steps = {name: _steps(_column(data, name), data.offsets) for name in times}
@@ -88,6 +89,7 @@ def _fewest_ids(data: Data, names: list[Any]) -> list[Any]:
 def _signs(data: Data, names: Collection[Any]) -> Iterable[tuple[Any, tuple[str, str]]]:
     """The columns that do what a time or an id would, each with its likely role and what it does."""
     assert data.roles is not None
+    has_ties = data.times is None or bool((data.times[1:] == data.times[:-1]).any())  # as ids would explain
     for name in names:
         column, levels = _column(data, name), data.levels[(data.columns or ()).index(name)]
         is_whole = not any((np.floor(some) < some).any() for some in (column[:100], column))
@@ -98,7 +100,7 @@ def _signs(data: Data, names: Collection[Any]) -> Iterable[tuple[Any, tuple[str,
         elif levels is not None and len(levels) >= len(column) >= FEWEST_ROWS:
             yield name, ("", "never repeats a value,")
         elif is_whole and (sign := _pattern(column, data)):
-            yield name, (as_id, sign)
+            yield name, (as_id if has_ties else "", sign)
         elif levels is None and data.times is None and (sign := _direction(_steps(column, data.offsets))):
             yield name, ("time", sign)
         elif _ID_NAME.search(str(name)):

@@ -41,6 +41,8 @@ _PATTERNS = {
     _WEEK: r"^(\d{4})-?W(\d\d)$",
     _CLOCK: r"(?i)^\d\d?:\d\d(:\d\d(\.\d+)?)?( [AP]M)?$",
 }
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {name[:end]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for end in (3, None)}
 _YEARS = 1600, 2200  # between which a run of digits is taken for a date
 _SHARE_OF_TIMES = 0.8  # of a column's cells. The rest are then mistakes, and not signs that it holds something else
 _FEWEST_MONTHS = 13  # which show a turn of the year
@@ -246,6 +248,12 @@ def _first_fit(cells: "pl.Series", forms: list[str]) -> "pl.Series":
                 parsed = cells.str.to_datetime(form, time_unit=unit, strict=False)
                 times = times.fill_null(parsed.dt.replace_time_zone(None))
     return times
+
+
+def month_numbers(cells: Sequence[Any]) -> Array | None:
+    """From 1 to 12, if the cells are all months' names in English, whole or as three letters."""
+    numbers = [_MONTH_NUMBERS.get(cell.casefold()) if isinstance(cell, str) else None for cell in cells]
+    return None if None in numbers or not numbers else np.array(numbers)
 
 
 def combined(parts: Sequence[Array], units: Sequence[str]) -> Array:

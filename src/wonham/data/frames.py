@@ -81,6 +81,11 @@ class Frame:
     def has_date_index(self) -> bool:
         return bool(self.index_names) and type(self.index).__name__ == "DatetimeIndex"
 
+    @property
+    def index_dates(self) -> Array:
+        """Those of a date index, in UTC and without a copy."""
+        return np.asarray(self.index if self.index.tz is None else self.index.tz_convert(None))
+
     def numbers(self, name: Any) -> Array | None:
         """A column as an array, if it is of a numeric type."""
         if name not in self._numbers:

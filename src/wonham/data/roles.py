@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wonham.arrays import Array
-from wonham.data.dates import holds_times, read_times
+from wonham.data.dates import holds_times, month_numbers, read_times
 from wonham.data.frames import ROLES, Frame, name_list
 from wonham.data.gather import time_array
 from wonham.data.sequences import grouped
@@ -139,7 +139,7 @@ def assign_roles(
             elif name in contents and is_dated:
                 ignored[name] = "a part of the date"
         named["columns"] = tuple(name for name in free if name not in ignored and name not in named["time"])
-    return Roles(**named, ignored=ignored, asked=given, call=call, names=tuple(frame.names))  # type: ignore[arg-type]
+    return Roles(**named, ignored=ignored, asked=given, call=call, names=tuple(frame.names))
 
 
 def as_remembered(roles: Roles, expected: Expected) -> Roles:
@@ -264,10 +264,13 @@ class _Sample:
 
     def content(self, name: Any, is_index: bool) -> _Content | None:
         if name in self._frame.index_names and self._frame.has_date_index:
-            return self._of_dates(name, self._frame.index.values[:SAMPLE])
+            return self._of_dates(name, self._frame.index_dates[:SAMPLE])
         if (numbers := self._frame.numbers(name)) is not None:
             return self._of_numbers(name, numbers[:SAMPLE], is_index)
         kind = self._frame.library.kind(self._frame[name])
+        if unit_of(name) == "M" and (months := month_numbers(self._frame.library.items(self._head(name)))) is not None:
+            self._units[name] = "M"
+            return _Content("", months, False)
         if (times := time_array(self._head(name)) if kind == "date" else self._parsed(name)) is None:
             return None
         if times.dtype.kind == "M":
@@ -281,7 +284,7 @@ class _Sample:
 
     def _parsed(self, name: Any) -> Array | None:
         cells = self._frame.library.items(self._head(name))
-        first = next((cell for cell in cells if cell is not None and cell == cell), None)
+        first = next((cell for cell in cells if cell is not None and not isinstance(cell, float)), None)
         if isinstance(first, date | timedelta | time):
             times = read_times(cells).values
             return times if times.dtype.kind in "Mm" else None
@@ -309,9 +312,10 @@ class _Sample:
             self._units[name] = unit
             if unit == "Y":
                 return _Content("years", values, True)
-        if _TIME_NAME.fullmatch(plain) and len(steps) >= FEWEST_ROWS - 1 and self.direction(values):
+        # A few rows show nothing, unless the name agrees and their steps are even.
+        is_long = len(steps) >= FEWEST_ROWS - 1 or (is_named and len(steps) > 1 and (steps == steps[0]).all())
+        if is_long and _TIME_NAME.fullmatch(plain) and self.direction(values):
             return _Content("times", values, True)
-        is_long = len(steps) >= FEWEST_ROWS - 1
         if is_long and not (known % 1).any():
             # Row numbers run through the whole table, or start again in each sequence.
             if any((own == 1).all() or (own == -1).all() for own in (steps, np.diff(values.astype(np.float64)))):

@@ -8,7 +8,7 @@ import numpy as np
 from wonham.data import gather, sequences
 from wonham.data.ambiguity import likely_id
 from wonham.data.core import Data
-from wonham.data.dates import Times, combined, read_times
+from wonham.data.dates import Times, combined, month_numbers, read_times
 from wonham.data.frames import Frame, is_frame
 from wonham.data.origin import Origin
 from wonham.data.roles import Ambiguous, Expected, Roles, as_remembered, assign_roles, require_ids, unit_of
@@ -80,7 +80,7 @@ def with_roles(
 
     is_index = frame.has_date_index and roles.time == tuple(frame.index_names)
     if is_index and data.order is None and frame.index.is_monotonic_increasing:
-        data.times = frame.index.values  # An index never changes, and pandas remembers whether it is in order.
+        data.times = frame.index_dates  # An index never changes, and pandas remembers whether it is in order.
         return data
 
     is_whole = settled is None and (origin.file is None or "time" not in roles.asked)
@@ -113,12 +113,12 @@ def _times(
     first = read(roles.time[0], date_format)
     if len(roles.time) == 1:
         return first
-    parts = [first.values, *(read(name, None).values for name in roles.time[1:])]
-    for name, part in zip(roles.time, parts, strict=True):
-        if part.dtype.kind not in "iufMm":
-            raise DataError(
-                f"Column {name!r} holds a part of the time, so each of its cells must be a number or a time."
-            )
+    parts = [first.values]
+    for name in roles.time[1:]:
+        part = read(name, None).values
+        if (known := part if part.dtype.kind in "iufm" else month_numbers(part.tolist())) is None:
+            raise DataError(f"Column {name!r} holds a part of the time, but some of its cells do not.")
+        parts.append(known)
     return first._replace(values=combined(parts, list(map(unit_of, roles.time))))
 
 

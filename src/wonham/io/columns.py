@@ -57,7 +57,7 @@ class Columns:
         ids = tuple(spelling.expected.get("ids", ()))
         present = [name for name in ids if ("folded", folded(name)) in self._by_name]
         require_ids(Expected(ids=ids), present, roles.get("by") or (), file)
-        self._indexes, self._categories = _noted_by_pandas(pandas)
+        self._indexes, self._categories, self._periods = _noted_by_pandas(pandas)
         self._indexes += [
             title for key, title in self._titles.items() if is_index(title) or (numbers_rows and key == "0")
         ]
@@ -85,12 +85,9 @@ class Columns:
             return
         spelling = self.spelling
         asked: dict[str, Any] = {role: [self._titles[key] for key in self.used[role]] for role in self._named}
-        times = [
-            key for name in spelling.expected.get("time", ()) for key in self._by_name.get(("folded", folded(name)), ())
-        ]
-        expected = Expected(
-            time=self._titles[times[0]] if times and self.has_header else None, channels=spelling.channels
-        )
+        remembered = (("folded", folded(name)) for name in spelling.expected.get("time", ()) if self.has_header)
+        times = [self._titles[key] for name in remembered for key in self._by_name.get(name, ())] + self._periods
+        expected = Expected(time=next(iter(times), None), channels=spelling.channels)
         call = (call or f"wonham.read({self.file!r}") + spelling.as_keywords()
         try:
             roles = assign_roles(
@@ -219,14 +216,16 @@ class Columns:
         return as_numbers(column, origin, spelling, may_be_symbols=role == "columns")
 
 
-def _noted_by_pandas(note: str | None) -> tuple[list[str], list[str]]:
-    """The columns that were a frame's index, and those that were categorical."""
+def _noted_by_pandas(note: str | None) -> tuple[list[str], list[str], list[str]]:
+    """The columns that were a frame's index, those that were categorical, and those of periods, stored as counts."""
     try:
         noted = json.loads(note or "{}")
         indexes = [name for name in noted.get("index_columns", ()) if isinstance(name, str)]
-        return indexes, [own["name"] for own in noted.get("columns", ()) if own["pandas_type"] == "categorical"]
+        columns = noted.get("columns", ())
+        categories = [own["field_name"] for own in columns if own["pandas_type"] == "categorical"]
+        return indexes, categories, [own["field_name"] for own in columns if own["numpy_type"].startswith("period")]
     except (ValueError, TypeError, KeyError, AttributeError):  # the table is readable without it
-        return [], []
+        return [], [], []
 
 
 def check_size(file: str, columns: int, rows: int = 0, characters: int = 0) -> None:

@@ -10,7 +10,7 @@ from wonham.arrays import Array, FloatArray, frozen
 from wonham.data import Data, as_data
 from wonham.data.covariates import count_inputs, inputs_of_all, with_inputs_as
 from wonham.data.partitioned import Partitioned
-from wonham.data.roles import Expected
+from wonham.data.roles import Expected, is_index
 from wonham.data.shifts import require_shifts
 from wonham.data.tabular import as_expected
 from wonham.emissions import Emission
@@ -139,7 +139,8 @@ class Process:
         twin.columns = self.columns or (data.columns if named else None)
         twin.id_columns = tuple(name for name in data.origin.ids if isinstance(name, str)) or None
         times = data.roles.time if data.roles else ()
-        twin.time_column = times[0] if len(times) == 1 and isinstance(times[0], str) else self.time_column
+        is_named = len(times) == 1 and isinstance(times[0], str) and not is_index(times[0])
+        twin.time_column = times[0] if is_named else self.time_column
         own, given = self.input_columns or data.input_columns, data.input_columns or ()
         twin.input_columns = tuple(sorted(own, key=given.index)) if own and set(own) <= set(given) else own
         shifts = with_inputs_as(data, twin.input_columns).input_shifts
