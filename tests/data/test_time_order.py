@@ -77,6 +77,12 @@ def test_typed_clock_times(make, times):
     assert wh.Data(make({"at": times, "y": [3.5, 2.5, 1.5]})).values[:, 0].tolist() == [1.5, 2.5, 3.5]
 
 
+def test_a_long_column_may_mix_the_forms_of_its_clock_times():
+    stamps = pd.date_range("2024", periods=12_000, freq="h")
+    cells = np.where(stamps.hour == 0, stamps.strftime("%Y-%m-%d"), stamps.strftime("%Y-%m-%dT%H:%M:%S"))
+    assert_array_equal(wh.Data(np.zeros(len(cells)), times=cells).times, stamps)
+
+
 def test_periods_in_parquet_give_the_order():
     frame = pd.DataFrame({"y": Y}, QUARTERS)[::-1]
     for table in (frame, frame.reset_index(names="when")):

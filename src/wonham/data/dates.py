@@ -46,7 +46,7 @@ _MONTH_NUMBERS = {name[:end]: number for number, name in enumerate(_MONTH_NAMES.
 _YEARS = 1600, 2200  # between which a run of digits is taken for a date
 _SHARE_OF_TIMES = 0.8  # of a column's cells. The rest are then mistakes, and not signs that it holds something else
 _FEWEST_MONTHS = 13  # which show a turn of the year
-_GLANCE = 64  # rows
+_GLANCE, _LONG = 64, 10_000  # rows
 
 
 class Times(NamedTuple):
@@ -115,7 +115,8 @@ def ambiguous_date(cell: str, place: str, *forms: str) -> DataError:
 def _as_times(times: "pl.Series", cells: "pl.Series", form: str) -> Times:
     if form == _CLOCK:
         return Times(times.to_numpy() - np.datetime64(0, "D"), is_clock=True)
-    if not cells.str.contains(":", literal=True).any() and not (times != times.dt.truncate("1d")).any():
+    shows_clock = any(own.str.contains(":", literal=True).any() for own in (cells.head(1), cells))
+    if not shows_clock and not (times != times.dt.truncate("1d")).any():
         times = times.dt.date()
     return Times(times.to_numpy(), dates=times if "%d" in form and form != "%Y%m%d" else None)
 
@@ -241,12 +242,20 @@ def _first_fit(cells: "pl.Series", forms: list[str]) -> "pl.Series":
 
     is_fine = (cells.str.len_bytes() > 24).any() and cells.str.contains(r":\d\d\.\d{6}0*[1-9]").any()
     unit: Literal["us", "ns"] = "ns" if is_fine else "us"
-    times = pl.Series(dtype=pl.Datetime(unit)).extend_constant(None, len(cells))
-    for form in forms:
+
+    def parsed(some: "pl.Series", form: str) -> "pl.Series":
+        with suppress(pl.exceptions.PolarsError):
+            return some.str.to_datetime(form, time_unit=unit, strict=False).dt.replace_time_zone(None)
+        return pl.Series(dtype=pl.Datetime(unit)).extend_constant(None, len(some))
+
+    if len(cells) > _LONG:  # A form that does not fit costs as much as one that does, so the opening's goes first.
+        opening = cells.head(_GLANCE)
+        forms = sorted(forms, key=lambda form: not parsed(opening, form).count())
+    times = parsed(cells, forms[0])
+    for form in forms[1:]:
         if times.count() < cells.count():
-            with suppress(pl.exceptions.PolarsError):
-                parsed = cells.str.to_datetime(form, time_unit=unit, strict=False)
-                times = times.fill_null(parsed.dt.replace_time_zone(None))
+            rows = (times.is_null() & cells.is_not_null()).arg_true()
+            times = times.scatter(rows, parsed(cells.gather(rows), form))
     return times
 
 
