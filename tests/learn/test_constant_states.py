@@ -223,3 +223,14 @@ def test_vast_values_do_not_blur_the_other_states(family, outliers):
     rows = np.random.default_rng(0).choice(len(y), len(outliers), replace=False)
     y[rows], path[rows] = outliers, 2
     assert agreement(wh.fit(y, 3, family), y, path) > 0.98
+
+
+def test_rows_that_are_vast_in_every_channel_do_not_make_them_collinear():
+    y = readings(path := path_of(2), [[0, 0], [4, 1]], [[1, 1], [1, 1]])
+    y[300], path[300] = 1e9, 2
+    assert agreement(wh.fit(y, 3, wh.MultivariateGaussian), y, path) > 0.98
+
+
+def test_a_short_rest_far_from_the_other_rows_is_a_state():
+    y = readings(np.repeat([1, 0, 1], [20, 5, 20]), [0, 10], [0, 1])
+    assert wh.select(y, [1, 2]).best.model.emission.mean == pytest.approx([0, 10], abs=0.3)

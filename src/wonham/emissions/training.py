@@ -103,6 +103,11 @@ def robust_spreads(data: Data, values: Array, spreads: FloatArray) -> FloatArray
     return np.where(spreads > _VAST * most, most, spreads)
 
 
+def vast_rows(values: Array, units: FloatArray) -> Array:
+    """Which rows lie far from the median in some channel, as measured by `robust_spreads`."""
+    return (np.abs(values - np.nanmedian(values, axis=0)) > _VAST * units).any(axis=1)
+
+
 def least_spreads(data: Data, values: Array, spreads: FloatArray) -> FloatArray:
     """For each channel, the floor on a fitted standard deviation, which bounds the likelihood of a repeated value.
 

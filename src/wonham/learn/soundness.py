@@ -132,6 +132,7 @@ def standing(problem: Problem, point: Point) -> Standing:
         count = int(spurious.sum() + (spikes >= _UNUSED).sum())
         credit = _SPURIOUS_COST * count + _MOST_GAINED * channels * spikes.sum()
         credit += _ROUNDING_COST * rows[collapsed].sum()
+        small &= ~collapsed
     # Among enough rows a few always lie close, so a small state gets no credit for being far denser than the rest.
     if (capped := spurious | (small & (~spurious & ~small).any())).any():
         excess = densities.own - densities.usual(~capped) - _FAR_DENSER * ~spurious
@@ -191,13 +192,15 @@ def _spurious(point: Point, parts: dict[str, Array], collapsed: Array, small: Ar
     constant = _weights({part: ~flags for part, flags in parts.items()}, point.values).sum(axis=0) < 0.5
     if ((constant & (rows > 1.5)) | (rows < _UNUSED)).all():  # the states are the values of the data
         return np.zeros(len(rows), bool)
-    doubtful = collapsed & ~small & (_persistence(point.expectations) < PERSISTENT)
-    doubtful &= ~(constant & (rows > _COMMON * rows.sum()))
-    if doubtful.any():
+    is_lasting = (_persistence(point.expectations) >= PERSISTENT) | (constant & (rows > _COMMON * rows.sum()))
+    doubtful = collapsed & (small | ~is_lasting)
+    # Fewer rows than this may lie at the floor together by chance, or as any two points lie on a line.
+    repeats = rows > point.emission.channels + 1.5
+    if (doubtful & repeats).any():
         # A channel of a few values, in which every state has collapsed, would isolate any of them.
         telling = {part: flags & ~flags[rows >= _UNUSED].all(axis=0) for part, flags in parts.items()}
-        doubtful &= ~(densities.isolated() & (_weights(telling, point.values).sum(axis=0) > 0.5))
-    return doubtful | (collapsed & small)
+        doubtful &= ~(repeats & densities.isolated() & (_weights(telling, point.values).sum(axis=0) > 0.5))
+    return doubtful
 
 
 def expected_moves(sums: Expectations, places: Array) -> FloatArray:

@@ -19,7 +19,7 @@ from wonham.emissions.numerics.covariances import (
     triangular_inverse,
 )
 from wonham.emissions.sizes import require_entries, with_room
-from wonham.emissions.training import Tally, Training, least_spreads, moments_of, robust_spreads
+from wonham.emissions.training import Tally, Training, least_spreads, moments_of, robust_spreads, vast_rows
 from wonham.emissions.univariate import check_support
 from wonham.engine.evidence import Scorer
 from wonham.engine.normal import MOST_CHANNELS, normal_scorer
@@ -117,11 +117,12 @@ class MultivariateGaussian(ScoredInPlace):
     def training(self, data: Data) -> Training:
         values = super().training(data).values.astype(np.float64, copy=False)
         spread = moments_of(data, values)[1]
+        unit = robust_spreads(data, values, spread)
         if not data.is_fragment:
-            check_rank(data, values, spread)
-        return Training(
-            values, spread, unit=robust_spreads(data, values, spread), floor=least_spreads(data, values, spread)
-        )
+            # A row that is vast in several channels would make them look collinear.
+            usual = values[~vast_rows(values, unit)] if (unit < spread).any() else values
+            check_rank(data, usual if len(usual) > self.channels else values, unit)
+        return Training(values, spread, unit=unit, floor=least_spreads(data, values, spread))
 
     def parameters(self, training: Training) -> dict[str, Parameter]:
         low = np.maximum((training.floor / training.unit) ** 2, _LEAST_VARIANCE)
