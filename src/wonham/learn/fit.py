@@ -46,7 +46,7 @@ class Fit(Immutable):
     unused_states: tuple[Name, ...]
     """No row is expected in them, so their parameters say nothing."""
     collapsed_states: tuple[Name, ...]
-    """Their spread has shrunk to nothing, and the likelihood has no maximum."""
+    """They repeat one value in some channel, so their spread rests on the floor that the data's resolution sets."""
     notes: tuple[str, ...] = ()
     """What was decided for you, in sentences. The summary ends with them."""
     _stop: Reason

@@ -72,7 +72,11 @@ def climb_from(
         if method == "em" and isinstance(data, Partitioned) and (lacking := not_adding_up(process)):
             raise ModelError(f"method='em' for {lacking[0]} needs all the rows in one place. Leave method out.")
         climb = finish(first_climb(problem, problem.start()), first_limits(problem, rule, limits), method)
-        return with_final_start(climb, rule, (limits[0] - len(climb.history) + 1, limits[1]), method)
+        try:
+            return with_final_start(climb, rule, (limits[0] - len(climb.history) + 1, limits[1]), method)
+        except KeyboardInterrupt:
+            climb.reason = Reason.INTERRUPTED
+            return climb
 
 
 def search_from(
@@ -95,10 +99,15 @@ def search_from(
             settings, {"transition": choices.has_transition, "initial": rule in ("known", "stationary")}
         )
         asked = None if choices.order_by is None else asked_entries(problem, choices.order_by)
-        climb = in_order(best_climb(problem, effort, random, first_limits(problem, rule, limits)), asked)
-        climb = _with_absorbing_states(climb, limits)
-        climb = _with_censored_start(climb, limits) if rule == "auto" else climb
-        return with_final_start(climb, rule, (0, 0.0) if climb.reason is Reason.ITERATIONS else limits)
+        climb = best_climb(problem, effort, random, first_limits(problem, rule, limits))
+        try:
+            climb = in_order(climb, asked)
+            climb = _with_absorbing_states(climb, limits)
+            climb = _with_censored_start(climb, limits) if rule == "auto" else climb
+            return with_final_start(climb, rule, (0, 0.0) if climb.reason is Reason.ITERATIONS else limits)
+        except KeyboardInterrupt:
+            climb.reason = Reason.INTERRUPTED
+            return climb
 
 
 def _refuse_held_guesses(settings: Settings, is_given: dict[str, bool]) -> None:

@@ -86,7 +86,10 @@ def _warnings(fit: Any) -> Iterator[str]:
     if fit.unused_states:
         yield printable(f"Unused states, in which no row is expected: {listed(fit.unused_states)}.")
     if fit.collapsed_states:
-        yield printable(f"Collapsed states, whose spread has shrunk to nothing: {listed(fit.collapsed_states)}.")
+        yield printable(
+            f"Collapsed states, whose spread has shrunk to nothing: {listed(fit.collapsed_states)}. They repeat one "
+            "value, so their spread is held at the data's resolution, on which the log-likelihood depends."
+        )
     if fit.diverged_parameters:
         yield printable(
             f"Diverged parameters: {listed(fit.diverged_parameters)}. The data sets no limit to these slopes, "

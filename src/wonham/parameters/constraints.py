@@ -153,16 +153,6 @@ class Block:
     def _least_eigenvalues(self, scaled: FloatArray) -> FloatArray:
         return np.maximum(1.0, _RESOLUTION * scaled.trace(axis1=-2, axis2=-1))[..., None]
 
-    def at_limit(self, values: FloatArray) -> Array:
-        """For each state, whether a free entry has reached a limit that the parameter declares."""
-        low, high = self.parameter.low, self.parameter.high
-        if self.domain is COVARIANCE:
-            scaled = values / self._floor_units
-            reached = (np.linalg.eigvalsh(scaled) <= 2 * self._least_eigenvalues(scaled))[..., None]
-        else:
-            reached = np.asarray(low is not None and values <= 2 * low) | (high is not None and values >= high / 2)
-        return (reached & self.free).reshape(len(values), -1).any(axis=1)
-
     def encode(self, values: FloatArray) -> FloatArray:
         """The free coordinates. `values` may be a stack of several."""
         if self.domain is COVARIANCE:

@@ -72,7 +72,7 @@ class Parameter(NamedTuple):
     scale: Any = 1.0  # its natural unit, so that the data's units change nothing; a covariance's is each channel's
     low: Any = None  # limits on a fit; a covariance's `low` is each channel's least variance, in units of `scale`
     high: Any = None
-    collapses: bool = False  # at a limit the likelihood is unbounded, and the state is degenerate
+    collapses: bool = False  # at its limit a state's spread rests on the data's resolution
     between_states: bool = False  # its second axis runs over the states too
     parts: Mapping[str, Any] | None = None  # the paths that users know its parts by, with the index of each
     held: Any = False  # entries that no fit changes, such as a reference level
