@@ -1,5 +1,5 @@
-from .bayes import gibbs, variational
-from .data import Data
+from .chains import Banded, LeftToRight, Logit, Rates, Ring, SemiMarkov, Switched
+from .data import Data, read, scan
 from .emissions import (
     Autoregressive,
     Bernoulli,
@@ -31,15 +31,16 @@ from .emissions import (
     Weibull,
     ZeroInflated,
 )
-from .engine.pool import set_threads
+from .engine import set_threads
 from .errors import DataError, ModelError
 from .fitting import fit
 from .hmmlearn import from_hmmlearn, to_hmmlearn
-from .io import read, scan
+from .learn import gibbs, variational
 from .model import HMM, load
+from .results import load_stream
 from .selection import select
-from .stream import load_stream
-from .transitions import Banded, LeftToRight, Logit, Rates, Ring, SemiMarkov, Switched
+
+def _unpickle(kind: str, version: int, document: dict[str, object]) -> object: ...
 
 __all__ = [
     "HMM",

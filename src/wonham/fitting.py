@@ -8,27 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from wonham.axes import require_one_order
-from wonham.data import Data
-from wonham.data.ambiguity import to_observe
-from wonham.data.clock import with_numeric_times
-from wonham.data.covariates import count_inputs
-from wonham.data.distinct import label_names
-from wonham.emissions.base import neutral_emission
-from wonham.emissions.defaults import default_family
+from wonham.chains import count_states, initial_dynamics
+from wonham.common.names import Name, listed
+from wonham.data import Data, count_inputs, label_names, to_observe, with_numeric_times
+from wonham.emissions import default_family, initial_emission
 from wonham.errors import ModelError
-from wonham.learn.fit import Fit
-from wonham.learn.problem import Settings
-from wonham.learn.restrictions import Held, Tied
-from wonham.learn.run import Choices, search_from, to_learn_from
-from wonham.model import HMM, Seed
-from wonham.names import Name, listed
-from wonham.parameters.checks import generator, whole_number
-from wonham.parameters.stopping import MAX_ITERATIONS, TOLERANCE
-from wonham.process import Process
-from wonham.process.inputs import nothing_reads, unread_inputs
-from wonham.transitions import neutral_dynamics
-from wonham.transitions.choice import count_states
+from wonham.inference import Process, nothing_reads, unread_inputs
+from wonham.learn import Choices, Fit, Settings, search_from, to_learn_from
+from wonham.model import HMM
+from wonham.parameters import MAX_ITERATIONS, TOLERANCE, Held, Seed, Tied, generator, require_one_order, whole_number
 
 MOST_STATES = 1000
 
@@ -62,7 +50,7 @@ def fit(
     is their mean, or their spread where the means overlap.
     """
     data, shown = to_learn_from(data, getattr(transition, "ndim", 0) < 3)
-    process = neutral_process(shown, states, emission, transition)
+    process = initial_process(shown, states, emission, transition)
     settings = Settings.of(fixed, shared, pseudocount, priors)
     if 0 < len(unread := unread_inputs(process, shown)) == count_inputs(shown):
         warnings.warn(nothing_reads(unread), stacklevel=2)  # it may be meant, as the null model of a comparison
@@ -71,16 +59,16 @@ def fit(
     return Fit(climb, HMM._of)
 
 
-def neutral_process(data: Data, states: Any, emission: Any, transition: Any = None) -> Process:
+def initial_process(data: Data, states: Any, emission: Any, transition: Any = None) -> Process:
     """The form of model that these arguments of `fit` ask for, with every state alike."""
     data = to_observe(data, emission)
     names = _state_names(data, states, transition)
-    dynamics = neutral_dynamics(transition, data, len(names))
+    dynamics = initial_dynamics(transition, data, len(names))
     family = default_family(data) if emission is None else emission
-    neutral = neutral_emission(family, with_numeric_times(data, getattr(dynamics, "unit", None)), len(names))
+    neutral = initial_emission(family, with_numeric_times(data, getattr(dynamics, "unit", None)), len(names))
     process = Process(dynamics, neutral, names, np.full(len(names), 1 / len(names)), None)
     require_one_order(process.states.names, transition=transition)
-    if (suited := dynamics.neutral_emission(neutral, data, process.states)) is not neutral:
+    if (suited := dynamics.initial_emission(neutral, data, process.states)) is not neutral:
         process = process.with_parts(dynamics, suited, process.start.initial)
     return process.remembering(data)
 

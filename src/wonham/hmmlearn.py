@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import FloatArray
+from wonham.common.arrays import FloatArray
+from wonham.common.names import listed
 from wonham.emissions import Categorical, Emission, Gaussian, Mixture, Multinomial, MultivariateGaussian, Poisson
 from wonham.errors import ModelError
 from wonham.model import HMM
-from wonham.names import listed
-from wonham.parameters.checks import numbers
-from wonham.parameters.domains import POSITIVE
+from wonham.parameters import POSITIVE, numbers
 
 # hmmlearn's classes, and the attributes that each needs beside its chain's.
 _KINDS = {

@@ -7,41 +7,51 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wonham.arrays import FloatArray, Immutable
-from wonham.axes import require_one_order
-from wonham.data.frames import is_frame
-from wonham.data.partitioned import Partitioned, streamed
+from wonham import engine
+from wonham.chains import dynamics_of
+from wonham.common.arrays import FloatArray, Immutable
+from wonham.common.documents import PathLike, read_document, write_document
+from wonham.common.names import Name, listed
+from wonham.common.schema import naming
+from wonham.common.tensors import untraced
+from wonham.data import Partitioned, is_frame, streamed
 from wonham.emissions import Emission
-from wonham.engine import inference
-from wonham.names import Name, listed
-from wonham.parameters.checks import generator, one_of
-from wonham.parameters.stopping import MAX_ITERATIONS, TOLERANCE
-from wonham.process import Process, by_state, exactness, owned, weighted_total
-from wonham.process.saving import from_document, to_document
-from wonham.process.start import skips_transient_states, with_default_start
-from wonham.results import Filtered, Forecast, Path, Paths, Simulation, Smoothed, partitioned
-from wonham.results.base import keeping, log_likelihoods_per
-from wonham.results.drawing import sample_paths, simulate
-from wonham.results.forecast import forecast
-from wonham.results.paths import best_paths
-from wonham.results.residuals import residuals
-from wonham.stream import Stream
-from wonham.tensors import untraced
-from wonham.text.documents import PathLike, read_document, write_document
-from wonham.text.schema import naming
-from wonham.transitions import dynamics_of
+from wonham.inference import (
+    Process,
+    by_state,
+    exactness,
+    from_document,
+    owned,
+    skips_transient_states,
+    to_document,
+    weighted_total,
+    with_default_start,
+)
+from wonham.parameters import MAX_ITERATIONS, TOLERANCE, Seed, generator, one_of, require_one_order
+from wonham.results import (
+    Filtered,
+    Forecast,
+    Path,
+    Paths,
+    Simulation,
+    Smoothed,
+    Stream,
+    best_paths,
+    forecast,
+    keeping,
+    log_likelihoods_per,
+    partitioned,
+    residuals,
+    sample_paths,
+    simulate,
+)
 
 if TYPE_CHECKING:
-    from wonham.explain import Explanation
-    from wonham.learn.fit import Fit
-    from wonham.learn.online import OnlineFit
-    from wonham.learn.restrictions import Held, Tied
-    from wonham.plot.picture import Picture
-    from wonham.reports.diagram import Diagram
-    from wonham.reports.report import Report
+    from wonham.learn import Fit, OnlineFit
+    from wonham.parameters import Held, Tied
+    from wonham.show import Diagram, Explanation, Picture, Report
 
 Law: TypeAlias = ArrayLike | Name | Mapping[Any, float]
-Seed: TypeAlias = int | np.random.Generator | None
 
 
 class HMM(Immutable):
@@ -142,15 +152,15 @@ class HMM(Immutable):
 
     def filter(self, data: Any) -> Filtered:
         """The law of the state at each row, given the rows up to it: the discrete Wonham filter."""
-        return self._by_row(Filtered, inference.filtered, data)
+        return self._by_row(Filtered, engine.filtered, data)
 
     def smooth(self, data: Any) -> Smoothed:
         """The law of the state at each row, given the whole sequence."""
-        return self._by_row(Smoothed, inference.smoothed, data)
+        return self._by_row(Smoothed, engine.smoothed, data)
 
     def viterbi(self, data: Any) -> Path:
         """The likeliest path. Of paths that tie, the one whose state is lowest at the last row where they differ."""
-        return self._by_row(Path, inference.best_path, data)
+        return self._by_row(Path, engine.best_path, data)
 
     @untraced
     def _by_row(self, result: type[Any], verb: exactness.Verb, data: Any) -> Any:
@@ -206,9 +216,9 @@ class HMM(Immutable):
 
         `steps` chooses those to write out, counting from 1.
         """
-        from wonham.explain import explain
+        from wonham.show import explanation_of
 
-        return explain(self._process, self._process.observed(data), of, steps, digits)
+        return explanation_of(self._process, self._process.observed(data), of, steps, digits)
 
     def stream(self, lag: int = 0) -> Stream:
         """A live filter, which also smooths the state `lag` steps back."""
@@ -241,9 +251,7 @@ class HMM(Immutable):
         `shared` name parameters by path: "initial", "transition[0, 1]", "emission.std". The method "auto" is
         accelerated Baum-Welch where that has a closed form and "quasi-newton" elsewhere; "em" is plain Baum-Welch.
         """
-        from wonham.learn.fit import Fit
-        from wonham.learn.problem import Settings
-        from wonham.learn.run import climb_from, to_learn_from
+        from wonham.learn import Fit, Settings, climb_from, to_learn_from
 
         if isinstance(data, Partitioned):  # its columns get the roles that the model remembers before they are read
             data = data.as_expected(self._process.expected)
@@ -267,7 +275,7 @@ class HMM(Immutable):
 
         The model changes after each `batch` of rows, whose states are judged with `lookahead` more rows in view.
         """
-        from wonham.learn.online import OnlineFit
+        from wonham.learn import OnlineFit
 
         return OnlineFit(self._process, HMM._of, half_life, batch, lookahead, fixed, shared)
 
@@ -275,19 +283,19 @@ class HMM(Immutable):
         self, data: Any = None, kind: str | None = None, *, rows: slice | None = None, channels: Any = None
     ) -> "Picture":
         """The "series" (the default), "trellis", "densities" or "residuals"; with no data, the "diagram"."""
-        from wonham.plot.views import view
+        from wonham.show import view
 
         return view(self, data, kind, rows, channels)
 
     def diagram(self) -> "Diagram":
         """The state diagram, as a picture, DOT or Mermaid."""
-        from wonham.reports.diagram import Diagram
+        from wonham.show import Diagram
 
         return Diagram(self._process)
 
     def report(self, data: Any, *, title: str = "Hidden Markov model") -> "Report":
         """One HTML page with the model, the pictures, the segments and the diagnostics."""
-        from wonham.reports.report import Report
+        from wonham.show import Report
 
         return Report(self, self._process.observed(data), title)
 
@@ -299,7 +307,7 @@ class HMM(Immutable):
         write_document(path, to_document(process))
 
     def _repr_html_(self) -> str:
-        from wonham.display.markup import model_card
+        from wonham.show import model_card
 
         return model_card(self._process)
 

@@ -6,24 +6,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from wonham.arrays import Immutable
-from wonham.data import Data, make_frame
-from wonham.data.distinct import label_names
-from wonham.data.holdout import with_part_held_out
-from wonham.display import markup
+from wonham.common.arrays import Immutable
+from wonham.data import Data, label_names, make_frame, with_part_held_out
 from wonham.errors import DataError, ModelError
 from wonham.fitting import MOST_STATES, fit
-from wonham.learn.climbing import Reason
-from wonham.learn.fit import Fit
-from wonham.learn.progress import Progress
-from wonham.learn.run import to_learn_from
-from wonham.learn.soundness import standing
-from wonham.learn.summary import counted
-from wonham.parameters.checks import one_of, whole_number
-from wonham.text.tables import table
+from wonham.learn import Fit, Progress, Reason, counted, standing, to_learn_from
+from wonham.parameters import one_of, whole_number
+from wonham.show import markup, table
 
 if TYPE_CHECKING:
-    from wonham.plot.picture import Picture
+    from wonham.show import Picture
 
 CRITERIA = ("bic", "aic", "held-out")
 _SET_ASIDE = "\nA fit that is set aside owes its score to a state on scattered ties or on a few close values."
@@ -125,7 +117,7 @@ class Selection(Immutable):
 
     def plot(self) -> "Picture":
         """The criteria against the number of states."""
-        from wonham.plot.learning import comparison
+        from wonham.show import comparison
 
         return comparison(self._columns(), self.criterion)
 

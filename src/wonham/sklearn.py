@@ -8,15 +8,12 @@ from typing import Any, ClassVar, Self
 import narwhals as nw
 import numpy as np
 
-from wonham.arrays import Array, FloatArray
-from wonham.data import Data, frames, gather
-from wonham.data.tabular import group
+from wonham.common.arrays import Array, FloatArray
+from wonham.common.names import Name
+from wonham.data import Data, frames, gather, group
 from wonham.errors import DataError
 from wonham.fitting import fit
-from wonham.learn.restrictions import Held, Tied
-from wonham.names import Name
-from wonham.parameters.checks import flag
-from wonham.parameters.stopping import MAX_ITERATIONS, TOLERANCE
+from wonham.parameters import MAX_ITERATIONS, TOLERANCE, Held, Tied, flag
 
 try:
     from sklearn.base import BaseEstimator, DensityMixin, TransformerMixin

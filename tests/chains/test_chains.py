@@ -183,8 +183,9 @@ def test_files_and_the_command(kind, start, tmp_path, monkeypatch):
     for name in ("m.toml", "m.json"):
         case.model.save(name)
         assert wh.load(name).log_likelihood(case.data()) == case.model.log_likelihood(case.data())
+    reading = "--column y" if kind == "per step" else "--input u"
     for verb in ("filter", "smooth"):
-        found = columns(f"{verb} m.toml d.csv --input u")
+        found = columns(f"{verb} m.toml d.csv {reading}")
         assert_allclose(np.array(found["1"], float), getattr(case.model, verb)(case.data()).probabilities[:, 1])
     assert len(run("simulate m.toml d.csv --input u").stdout.splitlines()) == 7
 

@@ -17,7 +17,7 @@ from scipy import stats
 from scipy.linalg import expm
 
 import wonham as wh
-from wonham.transitions.continuous_time import matrix_exponential, schedule
+from wonham.chains.continuous_time import matrix_exponential, schedule
 
 Q = generator_of([[0, 0.5, 0.2], [0.3, 0, 0.4], [0.1, 0.6, 0]])
 ILLNESS = generator_of([[0, 0.3, 0.05], [0.1, 0, 0.25], [0, 0, 0]])

@@ -8,7 +8,7 @@ from capped import print_refusals, refusals_of
 from numpy.testing import assert_allclose
 
 import wonham as wh
-from wonham.transitions.stationary import stationary_law
+from wonham.chains.stationary import stationary_law
 
 HEADROOM = 2**28  # bytes that the capped process may take beyond what it has after its imports
 

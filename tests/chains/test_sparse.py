@@ -13,8 +13,8 @@ from places import SAVED
 from scipy import sparse
 
 import wonham as wh
-from wonham.transitions import Sparse
-from wonham.transitions.sparse import balance
+from wonham.chains import Sparse
+from wonham.chains.sparse import balance
 
 
 def random_matrix(random, states, hub=False):

@@ -17,8 +17,8 @@ from polars.testing import assert_frame_equal
 from python_calamine import CalamineWorkbook
 
 from wonham.cli.commands import app
-from wonham.io.reading import read_blocks
-from wonham.text.documents import read_document, write_document
+from wonham.common.documents import read_document, write_document
+from wonham.data.files.reading import read_blocks
 
 WEATHER = "weather.toml weather.csv"
 COMMAND = [sys.executable, "-m", "wonham"]
@@ -283,8 +283,8 @@ def in_blocks(monkeypatch):
     def both(line, code=0):
         whole = run(line, code=code)
         with monkeypatch.context() as patch:
-            patch.setattr("wonham.io.source.BLOCK_BYTES", 400)
-            patch.setattr("wonham.io.typed.BLOCK_ROWS", 30)
+            patch.setattr("wonham.data.files.source.BLOCK_BYTES", 400)
+            patch.setattr("wonham.data.files.typed.BLOCK_ROWS", 30)
             return whole, run(line, code=code)
 
     return both
@@ -369,7 +369,7 @@ def test_blocks_make_one_file(in_blocks, name, reader):
 
 def test_blocks_share_the_spelling_of_numbers_and_dates_and_pass_on_inputs(monkeypatch):
     Path("f.csv").write_text("t;y;u\n" + "13/01/2024;1,5;1\n" * 50 + "01/02/2024;1.234;2\n" * 50)
-    monkeypatch.setattr("wonham.io.source.BLOCK_BYTES", 100)
+    monkeypatch.setattr("wonham.data.files.source.BLOCK_BYTES", 100)
     blocks = [block.shift_inputs() for block in read_blocks("f.csv", "blocks", time="t", inputs="u")]
     assert (blocks[-1].numbers()[-1, 0], str(blocks[-1].times[-1])) == (1234, "2024-02-01")
     assert np.concatenate([block.inputs for block in blocks])[1:].tolist() == [1] * 50 + [2] * 49

@@ -9,7 +9,7 @@ from places import EXAMPLES
 
 import wonham as wh
 from wonham.cli.explain import Markup, Subject
-from wonham.explain.explanation import FORMATS, SUBJECTS
+from wonham.show.explain.explanation import FORMATS, SUBJECTS
 
 
 @pytest.fixture(autouse=True)

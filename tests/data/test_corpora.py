@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import wonham as wh
-from wonham.io import source
-from wonham.io.reading import read_blocks
+from wonham.data.files import source
+from wonham.data.files.reading import read_blocks
 
 SENTENCES = [
     [("#", "SYM"), ("1", "NUM"), ("NA", "X"), ("won", "VERB")],

@@ -15,9 +15,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from wonham.common.names import Names
 from wonham.data import Data, as_data, make_frame
 from wonham.errors import DataError
-from wonham.names import Names
 
 FRAMES = pytest.mark.parametrize("frame_type", [pd.DataFrame, pl.DataFrame, pa.table])
 VISITS = {

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import wonham as wh
+from wonham.common.documents import read_document, write_atomically, write_document
 from wonham.errors import ModelError
-from wonham.text.documents import read_document, write_atomically, write_document
 
 DOCUMENT = {
     "states": ["晴", 'a "b"\\\n\x7f😀', 3, True],

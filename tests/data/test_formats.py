@@ -9,9 +9,9 @@ import pytest
 from numpy.testing import assert_array_equal
 from xlsxwriter import Workbook
 
+from wonham.common.names import Names
+from wonham.data.files import read
 from wonham.errors import DataError
-from wonham.io import read
-from wonham.names import Names
 
 TABLE = pl.DataFrame(
     {"Id": ["007", "7", "007"], "day": [date(2024, 2, day) for day in (1, 2, 3)], "flow": [1.234567890123e-12, None, 3]}

@@ -3,8 +3,8 @@ import unicodedata
 import numpy as np
 import pytest
 
+from wonham.common.names import Names
 from wonham.errors import ModelError
-from wonham.names import Names
 
 
 def names(*given):

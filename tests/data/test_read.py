@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from wonham.common.names import Names
+from wonham.data.files import read
+from wonham.data.files.literal import read_literal
+from wonham.data.files.reading import read_blocks
 from wonham.errors import DataError
-from wonham.io import read
-from wonham.io.literal import read_literal
-from wonham.io.reading import read_blocks
-from wonham.names import Names
 
 
 @pytest.fixture

@@ -235,7 +235,7 @@ def test_a_stream_does_not_go_back(model):
 
 @pytest.mark.parametrize("cells", [DAYS, MINUTES.strftime("%H:%M")], ids=["days", "past midnight"])
 def test_a_long_file_or_a_feed_is_never_filtered_backwards(monkeypatch, cells):
-    monkeypatch.setattr("wonham.io.source.BLOCK_BYTES", 100)
+    monkeypatch.setattr("wonham.data.files.source.BLOCK_BYTES", 100)
     frame, expected = pd.DataFrame({"when": cells, "y": Y}), MODEL.filter(Y).probabilities[:, 1]
     MODEL.save("m.toml")
 

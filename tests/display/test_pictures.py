@@ -20,10 +20,10 @@ from PIL import Image
 from scipy import stats
 
 import wonham as wh
-from wonham.display.checks import autocorrelations
-from wonham.display.palette import colours, tint
-from wonham.display.words import number
-from wonham.plot.timeline import Timeline
+from wonham.show.checks import autocorrelations
+from wonham.show.palette import colours, tint
+from wonham.show.plot.timeline import Timeline
+from wonham.show.words import number
 
 AWKWARD = ["$x$", "_hidden", "Größe", 'a "b" <c> -->', "back\\slash\nnew", "$\\frac{$", "a long name " * 4, "7"]
 STICKY = [[0.95, 0.05], [0.1, 0.9]]
@@ -125,7 +125,7 @@ def test_a_spike_and_a_visit_of_one_step_survive_in_a_long_series():
 
 @pytest.mark.parametrize("at_once", [1, 50, 2**16])
 def test_each_column_sums_up_its_own_rows(at_once, monkeypatch):
-    monkeypatch.setattr("wonham.plot.timeline._AT_ONCE", at_once)
+    monkeypatch.setattr("wonham.show.plot.timeline._AT_ONCE", at_once)
     random = np.random.default_rng(0)
     laws, times = random.dirichlet([1, 1, 1], 3000), random.pareto(1, 3000).cumsum()
     timeline = Timeline(wh.Data(laws[:, 0], times=times), slice(100, 2900))

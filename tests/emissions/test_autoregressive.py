@@ -149,7 +149,7 @@ def test_em_climbs_to_where_quasi_newton_does(form, constraint):
     model, y, x = drawn(form, 500, gap=slice(None, None, 41))
     model = wh.HMM([[0.9, 0.1], [0.1, 0.9]], model.emission, initial=[0.5, 0.5])
     y = np.where(y == y, model.simulate(500, inputs=x, seed=1).observations, np.nan)
-    slopes = "emission.lags" if model.emission.memory else "emission.coefficients"
+    slopes = "emission.lags" if model.emission.lookback else "emission.coefficients"
     base = f"emission.{FORMS[form]['form']}"
     settings = {
         "none": {"fixed": "initial"},

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, stats
 
 import wonham as wh
-from wonham.transitions import Fixed
+from wonham.chains import Fixed
 
 DROP = stats.chi2.ppf(0.95, 1) / 2
 

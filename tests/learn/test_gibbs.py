@@ -8,9 +8,9 @@ from bayes_cases import CASES, LENGTHS, exact, simulated
 from scipy import stats
 
 import wonham as wh
-from wonham.bayes import sampler
-from wonham.bayes.normal import NormalWishart
 from wonham.engine import inference
+from wonham.learn.bayes import sampler
+from wonham.learn.bayes.normal import NormalWishart
 
 QUICK = {"effort": 0.2, "warmup": 20, "chains": 2}
 
@@ -91,7 +91,7 @@ def test_gaps_widen_the_posterior():
 def test_gaps_are_drawn_from_their_conditional_law():
     mean, covariance = np.array([1.0, 2, 3]), np.array([[2, 1, -0.5], [1, 1.5, 0.3], [-0.5, 0.3, 1]])
     emission, y = wh.MultivariateGaussian([mean * 0, mean], covariance), np.tile([np.nan, 4, np.nan], (20_000, 1))
-    training = emission.training(wh.Data(np.eye(4)[:, :3]))._replace(values=y)
+    training = emission.prepare(wh.Data(np.eye(4)[:, :3]))._replace(values=y)
     prior = NormalWishart(*np.ones((4, 1)))
     filled = prior.completed(emission, training, np.ones(len(y), int), np.random.default_rng(0)).values
     slope = covariance[1] / covariance[1, 1]

@@ -88,7 +88,7 @@ def test_statistics_gathered_under_other_parameters_pool(case):
         y = model.simulate(200, seed=seed).observations
         problem = Problem(model.fit(y, max_iterations=2).model._process, wh.Data(y), Settings())
         points.append(problem.evaluate(problem.start()).statistics)
-    expected = model.emission.expected
+    expected = model.emission.q_function
     together = pooled(model.emission, points, [0.3, 1.0])
     assert_allclose(expected(together), 0.3 * expected(points[0]) + expected(points[1]), rtol=1e-10)
 

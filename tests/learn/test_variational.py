@@ -8,7 +8,7 @@ from hmmlearn import vhmm
 from scipy.special import gammaln
 
 import wonham as wh
-from wonham.bayes import ascent
+from wonham.learn.bayes import ascent
 
 each_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 QUICK = {"effort": 0.2}

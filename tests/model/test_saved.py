@@ -6,9 +6,9 @@ import pytest
 from places import SAVED
 
 import wonham as wh
+from wonham.chains import Dynamics
+from wonham.common.documents import read_document
 from wonham.emissions import Emission
-from wonham.text.documents import read_document
-from wonham.transitions import Dynamics
 
 ANSWERS = {case["file"]: case for case in map(json.loads, (SAVED / "answers.jsonl").read_text("utf-8").splitlines())}
 

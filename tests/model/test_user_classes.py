@@ -3,9 +3,9 @@
 import pytest
 
 import wonham as wh
-from wonham.component import Component
+from wonham.chains import KINDS
 from wonham.emissions.base import FAMILIES
-from wonham.transitions import KINDS
+from wonham.parameters.component import Component
 
 TWO = [[0.95, 0.05], [0.1, 0.9]]
 

@@ -14,10 +14,10 @@ from scipy import sparse
 import wonham as wh
 from wonham.data.partitioned import Sliced, core, survey
 from wonham.emissions.pooling import unpooled
+from wonham.inference.partitions.inference import Solved
+from wonham.inference.partitions.tallies import not_adding_up
 from wonham.learn.partitioned import PartitionedProblem
 from wonham.learn.problem import Problem, Settings
-from wonham.partitions.inference import Solved
-from wonham.partitions.tallies import not_adding_up
 
 ONE_WAY = [[0.97, 0.03, 0.0], [0.0, 0.98, 0.02], [0.0, 0.0, 1.0]]
 CHAINS = {

@@ -12,8 +12,8 @@ from polars.testing import assert_frame_equal
 
 import wonham as wh
 from wonham.cli import partitions
+from wonham.data.files import scanning
 from wonham.data.partitioned import sliced, survey
-from wonham.io import scanning
 
 
 def peak_of(call):

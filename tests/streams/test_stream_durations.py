@@ -13,8 +13,8 @@ from problems import assert_close_laws, assert_close_logs
 from scipy import special, stats
 
 import wonham as wh
-from wonham.process import exactness
-from wonham.stream import ageing
+from wonham.inference import exactness
+from wonham.inference.streams import ageing
 
 SWAP, ONE_WAY = np.array([[0.0, 1], [1, 0]]), np.array([[0.0, 1, 0], [0, 0, 1], [0, 0, 1]])
 DURATIONS = {
@@ -133,7 +133,7 @@ def test_a_state_that_is_left_for_good_is_abandoned_and_its_return_is_refused(mo
 
 
 def test_a_visit_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr("wonham.transitions.semi_markov.ladders.MOST_RUNGS", 700)
+    monkeypatch.setattr("wonham.chains.semi_markov.ladders.MOST_RUNGS", 700)
     live = wh.HMM(wh.SemiMarkov(SWAP, wh.Poisson([2, 7])), wh.Categorical(np.eye(2)), initial=0).stream()
     with pytest.raises(wh.ModelError, match="limits are 700 pairs"):
         live.extend([0] * 700)

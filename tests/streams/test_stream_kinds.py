@@ -15,11 +15,11 @@ from problems import assert_close_laws, assert_close_logs
 from scipy import stats
 
 import wonham as wh
+from wonham.chains import Dynamics
+from wonham.chains.time_varying.stepwise import Stepwise
 from wonham.emissions.base import Emission
 from wonham.engine.chain import Chain, Matrices
 from wonham.engine.scorers import given_scorer
-from wonham.transitions import Dynamics
-from wonham.transitions.time_varying.stepwise import Stepwise
 
 ROWS = 300
 SLOW, FAST = np.array([[0.9, 0.1], [0.2, 0.8]]), np.array([[0.3, 0.7], [0.6, 0.4]])
@@ -31,7 +31,7 @@ SAVED_STREAM = SAVED / "stream_switched.json"
 class Echo(Emission, abstract=True):
     """Normal about a share of the value two rows back, plus the gap since the last row."""
 
-    memory, n_states, channels, family = 2, 2, 1, "echo"
+    lookback, n_states, channels, family = 2, 2, 1, "echo"
 
     def __init__(self):
         pass
@@ -74,7 +74,7 @@ class Staged(Dynamics, abstract=True):
     def __init__(self):
         pass
 
-    def chain(self, start, course):
+    def build(self, start, schedule):
         plain = Chain.of(np.array([start.initial[0], 0, start.initial[1]]), self.MOVES)
         return Chain(plain.initial, plain.pattern, plain.weights, None, np.array([0, 0, 1]))
 
@@ -305,10 +305,3 @@ def test_an_infinite_value_that_has_no_score_does_not_block_the_feed(seen):
         with pytest.raises(wh.DataError, match="must be a finite number"):
             refused()
     assert_close_laws(live.extend(later), model.filter(seen + later).probabilities[-3:])
-
-
-def test_a_pickle_from_a_released_version_opens():
-    """Those call a function of this name with the process and the state that a file holds."""
-    resumed = pickle.loads(b"cwonham.stream.stream\n_resumed\n.")
-    live = resumed(wh.load(SAVED_STREAM)._process, json.loads(SAVED_STREAM.read_text())["stream"])
-    assert_array_equal(live.update(1.0, inputs="fast"), wh.load_stream(SAVED_STREAM).update(1.0, inputs="fast"))

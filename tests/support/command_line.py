@@ -37,7 +37,7 @@ def assert_blocks_give_the_whole(arguments, block_bytes, monkeypatch):
         return pl.read_csv(run(f"{verb} {arguments}").stdout_bytes).drop("state", strict=False)
 
     laws, totals = answers("filter"), answers("score --per sequence")
-    monkeypatch.setattr("wonham.io.source.BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr("wonham.data.files.source.BLOCK_BYTES", block_bytes)
     assert_frame_equal(answers("filter"), laws, abs_tol=1e-10, rel_tol=0)
     assert_frame_equal(answers("filter --follow"), laws, abs_tol=1e-10, rel_tol=0)
     assert_frame_equal(answers("score --per sequence"), totals, abs_tol=1e-9, rel_tol=0)

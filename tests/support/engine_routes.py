@@ -8,7 +8,7 @@ import pytest
 from wonham.engine import bridges, cutting, pattern, runner, seams
 from wonham.engine.bridges import across_bridges
 from wonham.engine.trellis import FORWARD, SMOOTH, VITERBI
-from wonham.process import core as process
+from wonham.inference import process
 
 
 @pytest.fixture

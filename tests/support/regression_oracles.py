@@ -26,7 +26,7 @@ class Paths:
 
     def __init__(self, model, x):
         emission, states, self.rows = model.emission, len(model.states), len(x)
-        self.order, self.channels = order, channels = emission.memory, emission.channels
+        self.order, self.channels = order, channels = emission.lookback, emission.channels
         self.adjusted = getattr(emission, "mean", None) is not None
         self.own = np.tile((emission.mean if self.adjusted else emission.intercept).reshape(states, -1), (len(x), 1, 1))
         if emission.coefficients is not None:

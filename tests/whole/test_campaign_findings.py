@@ -12,10 +12,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from problems import assert_close_laws, assert_close_logs
 
 import wonham as wh
-from wonham.cli.streams import Streams
 from wonham.data.ledger import Ledger
 from wonham.data.origin import Origin
 from wonham.data.tabular import from_origin
+from wonham.inference.streams.table import Streams
 
 STICKY = [[0.9, 0.1], [0.1, 0.9]]
 RATES = wh.Rates([[-0.2, 0.2], [0.3, -0.3]])
@@ -103,7 +103,7 @@ def test_residuals_are_the_same_a_few_rows_at_a_time(emission, has, monkeypatch)
     model, data = trial.draw().model, trial.data
     ways = ["past"] if model.emission.feeds_back else ["past", "others"]
     expected = [model.residuals(data, given=way) for way in ways]
-    monkeypatch.setattr("wonham.results.residuals._AT_ONCE", 9)
+    monkeypatch.setattr("wonham.results.pseudo_residuals._AT_ONCE", 9)
     assert_allclose([model.residuals(data, given=way) for way in ways], expected, rtol=1e-12, atol=1e-12)
 
 

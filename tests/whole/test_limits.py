@@ -19,8 +19,8 @@ from typer.testing import CliRunner
 
 import wonham as wh
 from wonham.cli.commands import app
-from wonham.io import packing, source
-from wonham.io.reading import read_blocks
+from wonham.data.files import packing, source
+from wonham.data.files.reading import read_blocks
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")
 WEATHER = str(EXAMPLES / "weather.toml")
@@ -188,7 +188,7 @@ def test_a_kill_during_a_write_leaves_the_old_file_alone(tmp_path):
         pytest.skip("this file system has no nameless files")
     (path := tmp_path / "kept").write_text("old")
     script = (
-        "import os, sys; from wonham.text.documents import write_atomically\n"
+        "import os, sys; from wonham.common.documents import write_atomically\n"
         "with write_atomically(sys.argv[1]) as file: file.write(bytes(10**6)); os.kill(os.getpid(), 9)"
     )
     assert subprocess.run([sys.executable, "-c", script, path]).returncode == -signal.SIGKILL

@@ -5,12 +5,11 @@ from typing import Any
 
 from wonham.cli.inputs import data_for, known_to, read_data, standing_for
 from wonham.cli.options import Reading
-from wonham.data import Data, make_frame
-from wonham.data.future import joined
-from wonham.engine.live import rows_between
+from wonham.common.names import listed
+from wonham.data import Data, followed_by, make_frame
+from wonham.engine import rows_between
 from wonham.errors import DataError
 from wonham.model import HMM
-from wonham.names import listed
 from wonham.results import Forecast, Simulation
 
 _LENGTH, _STEPS = 100, 1  # when no file says
@@ -51,7 +50,7 @@ def forecast(model: HMM, past: Data | None, rows_file: str | None, reading: Read
         is_shifted, past, rows = data is not past, past.replaced(times=None), rows.replaced(times=None)
         data = data.replaced(times=None) if is_shifted else past
     if past is not None and data is not past:
-        whole = reading.shifted(joined(past, rows))
+        whole = reading.shifted(followed_by(past, rows))
         assert whole.inputs is not None
         ahead = rows_between(whole.offsets[1:] - rows.lengths, whole.offsets[1:])
         rows = rows.replaced(inputs=whole.inputs[ahead], input_shifts=whole.input_shifts)

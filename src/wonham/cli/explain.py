@@ -40,7 +40,7 @@ def explain(
 ) -> None:
     """Write a calculation out step by step, with the numbers put into the formulas."""
     from wonham.cli.inputs import chosen_sequence, model_and_data
-    from wonham.explain.explanation import FORMATS
+    from wonham.show import FORMATS
 
     target = Target(output, format, FORMATS, "text", model_file, data_file)
     chosen = None if steps is None else _steps(steps)

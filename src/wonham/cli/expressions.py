@@ -5,8 +5,8 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from wonham.common.schema import suggestion
 from wonham.errors import ModelError
-from wonham.text.schema import suggestion
 
 _WORDS = {"true": True, "false": False, "none": None}
 

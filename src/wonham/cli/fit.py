@@ -12,8 +12,8 @@ import typer
 from wonham.cli.expressions import evaluate, split_name
 from wonham.cli.options import DataFile, Reading, Running, command, examples
 from wonham.cli.target import Target, refuse_unwritable
+from wonham.common.schema import suggestion
 from wonham.errors import ModelError
-from wonham.text.schema import suggestion
 
 FIT_EXAMPLES = examples(
     "fit examples/sensors.csv --by sensor --column load --states 2 --emission gaussian -o model.toml",
@@ -134,7 +134,7 @@ def _climb(
 def _learn(data: Any, states: Any, keywords: dict[str, Any], reading: Reading, output: Path | None) -> None:
     from wonham import fitting, selection
     from wonham.cli.partitions import sample_of
-    from wonham.process.inputs import nothing_reads, unread_inputs
+    from wonham.inference import nothing_reads, unread_inputs
 
     if isinstance(families := keywords["emission"], dict):
         columns = dict(zip(reading.columns or (), sample_of(data).columns or (), strict=False))
@@ -143,7 +143,7 @@ def _learn(data: Any, states: Any, keywords: dict[str, Any], reading: Reading, o
     has_range = isinstance(states, range | set)
     if reading.inputs:
         count = min(max(states), fitting.MOST_STATES) if has_range else states
-        form = fitting.neutral_process(sample_of(data), count, keywords["emission"], keywords.get("transition"))
+        form = fitting.initial_process(sample_of(data), count, keywords["emission"], keywords.get("transition"))
         if unread := unread_inputs(form, sample_of(data)):
             raise ModelError(f"{nothing_reads(unread)} Or leave it out of --input.")
     if has_range:
@@ -154,7 +154,7 @@ def _learn(data: Any, states: Any, keywords: dict[str, Any], reading: Reading, o
 
 
 def _show(best: Any, output: Path | None, heading: str = "", interrupted: bool = False) -> None:
-    from wonham.learn.climbing import Reason
+    from wonham.learn import Reason
 
     if output is not None:
         best.model.save(output)
@@ -191,8 +191,8 @@ def _states(text: str | None) -> int | range | set[int] | list[str] | None:
 
 def _keywords(form: Form) -> dict[str, Any]:
     """Those of `wonham.fit`."""
-    from wonham.emissions.base import FAMILIES
-    from wonham.transitions import KINDS
+    from wonham.chains import KINDS
+    from wonham.emissions import FAMILIES
 
     is_literal = re.match(r"\s*([\[{]|\d+$)", form.initial)  # a vector, a mapping or a number, and so no name
     keywords = {

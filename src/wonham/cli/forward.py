@@ -9,11 +9,9 @@ import polars as pl
 from wonham.cli.inputs import blocks_for
 from wonham.cli.options import Reading
 from wonham.cli.output import Output
-from wonham.cli.streams import Streams
 from wonham.cli.views import joined, law_frame, law_headings, sequence_ids
-from wonham.data import Data, make_frame
-from wonham.io.feed import mapped
-from wonham.io.source import Pace
+from wonham.data import Data, Pace, make_frame, mapped
+from wonham.inference import Streams
 from wonham.model import HMM
 from wonham.results import Filtered
 

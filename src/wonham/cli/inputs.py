@@ -6,18 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from wonham.cli.options import Reading
-from wonham.data import Data
-from wonham.data.roles import Ambiguous
+from wonham.common.names import listed
+from wonham.data import Ambiguous, Data, Pace, folded, mapped, read_blocks, read_literal
 from wonham.emissions import Categorical
 from wonham.errors import DataError
-from wonham.io.feed import mapped
-from wonham.io.literal import read_literal
-from wonham.io.reading import read_blocks
-from wonham.io.source import Pace
-from wonham.io.spelling import folded
+from wonham.inference import nothing_reads, unread_inputs
 from wonham.model import HMM, load
-from wonham.names import listed
-from wonham.process.inputs import nothing_reads, unread_inputs
 
 
 def model_and_data(model_file: str, data_file: str, reading: Reading) -> tuple[HMM, Data]:

@@ -14,16 +14,22 @@ from wonham.cli.inputs import as_the_model_reads, data_blocks, data_for, known_t
 from wonham.cli.options import Reading, Running
 from wonham.cli.output import Output
 from wonham.cli.views import joined, law_headings
-from wonham.data import Data, make_frame
-from wonham.data.partitioned import Partitioned
-from wonham.data.partitioned.executors import Executor, itself
+from wonham.common.names import Names
+from wonham.data import (
+    PARQUET,
+    Data,
+    Executor,
+    Partitioned,
+    Spelling,
+    itself,
+    make_frame,
+    reading_as,
+    scan,
+    scan_parquet,
+)
 from wonham.errors import DataError
-from wonham.io.scanning import PARQUET, scan, scan_parquet
-from wonham.io.spelling import Spelling
-from wonham.io.typed import reading_as
 from wonham.model import HMM, load
-from wonham.names import Names
-from wonham.results.partitioned import step_frames
+from wonham.results import step_frames
 
 LONG_FILE = 2**22  # rows, beyond which a fit streams unless told not to
 _PATIENCE = 10  # seconds
@@ -131,7 +137,7 @@ def _executor(address: str | None) -> Iterator[Executor]:
         yield Executor()
         return
     try:
-        from wonham.data.partitioned.cluster import Cluster, connected
+        from wonham.data import Cluster, connected
 
         client = connected(address, _PATIENCE)
     except ModuleNotFoundError as error:

@@ -66,7 +66,7 @@ def plot(
         raise typer.BadParameter("They need --kind forecast.", param_hint="--steps and --future")
     if sequence is not None and future is not None:
         raise typer.BadParameter("It cannot be used with --future.", param_hint="--sequence")
-    import wonham.plot  # noqa: F401  # before any long read, in case Matplotlib is absent
+    import wonham.show.plot  # noqa: F401  # before any long read, in case Matplotlib is absent
     from wonham.cli import ahead
     from wonham.cli.inputs import chosen_sequence, data_for
     from wonham.model import load
@@ -115,7 +115,7 @@ def report(
     target = Target(output, None, _suffixes(["html"]), "html", model_file, data_file)
     if target.on_terminal:
         raise typer.BadParameter("A terminal cannot show it. Name a file, such as out.html.", param_hint="-o")
-    import wonham.plot  # noqa: F401
+    import wonham.show.plot  # noqa: F401
     from wonham.cli.inputs import model_and_data
 
     model, data = model_and_data(model_file, data_file, reading)

@@ -34,7 +34,7 @@ class Target:
 
     @contextmanager
     def opened(self) -> Iterator[BinaryIO]:
-        from wonham.text.documents import write_atomically
+        from wonham.common.documents import write_atomically
 
         with nullcontext(sys.stdout.buffer) if self.path is None else write_atomically(self.path) as file:
             yield file

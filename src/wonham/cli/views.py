@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from wonham.arrays import Array
 from wonham.cli.table import Headings
+from wonham.common.arrays import Array
 from wonham.data import Data, make_frame
 from wonham.results import Path
 

@@ -1,7 +1,5 @@
-"""Observations in: sequences of numbers or symbols from lists, arrays and data frames."""
+"""Observations in and results out: lists, arrays, data frames, files and partitions."""
 
-from wonham.data.core import Data
-from wonham.data.frames import make_frame
-from wonham.data.given import as_data
+import lazy_loader
 
-__all__ = ["Data", "as_data", "make_frame"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray
+from wonham.common.arrays import Array, FloatArray
+from wonham.common.names import listed
 from wonham.data.core import Data
 from wonham.data.frames import Frame
 from wonham.data.roles import FEWEST_ROWS, Ambiguous
 from wonham.data.sequences import first_disorder, grouped, time_order
-from wonham.names import listed
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])id)$|[a-z]I[dD]$")
 _TIME_NAME = re.compile(r"(?i)(^|[\W_])date$|^(index|year)$")  # not "heat index"

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import Array
+from wonham.common.arrays import Array
+from wonham.common.tensors import detached
 from wonham.data.factorise import Levels, factorise_array, factorise_items, is_missing
 from wonham.errors import DataError
-from wonham.tensors import detached
 
 Channel = tuple[Array, Levels | None]
 Table = tuple[Array, tuple[Levels | None, ...]]

@@ -6,12 +6,12 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, IntArray
+from wonham.common.arrays import Array, FloatArray, IntArray
+from wonham.common.schema import suggestion
 from wonham.data.core import Data
-from wonham.data.covariates import first_rows
 from wonham.data.dates import ambiguous_date, forms_of
+from wonham.data.inputs import first_rows
 from wonham.errors import DataError, ModelError
-from wonham.text.schema import suggestion
 
 _DAY = 86_400
 _SECONDS = {

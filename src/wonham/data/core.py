@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from wonham.arrays import Array, IntArray
+from wonham.common.arrays import Array, IntArray
+from wonham.common.names import listed
 from wonham.data import frames, gather, shifts
 from wonham.data.channels import stacked
 from wonham.data.dates import Times, read_times
@@ -15,10 +16,9 @@ from wonham.data.origin import Origin
 from wonham.data.rows import Rows, blank
 from wonham.data.sequences import checked_weights, ranges
 from wonham.errors import DataError
-from wonham.names import listed
 
 if TYPE_CHECKING:
-    from wonham.data.partitioned import Partitioned
+    from wonham.data.partitioned.core import Partitioned
 
 
 class Data(Rows):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from wonham.arrays import Array
+from wonham.common.arrays import Array
 from wonham.data.frames import Frame, is_frame
 from wonham.data.gather import time_array
 from wonham.data.meaning import NOT_AVAILABLE

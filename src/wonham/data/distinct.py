@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import Array
+from wonham.common.arrays import Array
+from wonham.common.names import Name
 from wonham.data.core import Data
 from wonham.data.meaning import unknown_labels
 from wonham.errors import DataError
-from wonham.names import Name
 
 
 def sorted_names(column: Array, levels: Sequence[Any] | None) -> list[Name]:

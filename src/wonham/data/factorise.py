@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import Array
+from wonham.common.arrays import Array
 
 Levels = tuple[Any, ...]
 Coded = tuple[Array, Levels]

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import Array
+from wonham.common.arrays import Array
+from wonham.common.names import listed
 from wonham.data.channels import Channel, array_channel, list_channel
 from wonham.data.factorise import SHORT, factorise_array, factorise_items, tidied
 from wonham.data.libraries import BACKENDS, Library, library
 from wonham.errors import DataError
-from wonham.names import listed
 
 ROLES = ("columns", "by", "time", "inputs", "label")
 _SERIES = ("Series", "ChunkedArray", "Array")

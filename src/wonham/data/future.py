@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import Array
+from wonham.common.arrays import Array
 from wonham.data.core import Data
 from wonham.data.dates import read_times
 from wonham.data.frames import time_zone
@@ -48,7 +48,7 @@ def local_times(future: Data, rows: Any) -> Array:
     return np.array([time and time.replace(tzinfo=UTC).astimezone(zone) for time in times.astype("M8[us]").tolist()])
 
 
-def joined(past: Data, future: Data) -> Data:
+def followed_by(past: Data, future: Data) -> Data:
     """Each sequence of `past` followed by its unobserved rows."""
     places = np.repeat(past.offsets[1:], future.lengths)
 

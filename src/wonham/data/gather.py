@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import Array
+from wonham.common.arrays import Array
+from wonham.common.tensors import detached
 from wonham.data.channels import Table, array_table, decoded, list_table, stacked
 from wonham.data.factorise import factorise_array, is_missing
 from wonham.data.frames import Frame, is_frame
 from wonham.errors import DataError
-from wonham.tensors import detached
 
 
 def table(given: Any) -> Table:

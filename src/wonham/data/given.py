@@ -14,7 +14,7 @@ from wonham.data.tabular import from_origin
 
 
 def as_data(given: Any, expected: Expected | None = None) -> Data:
-    """A `Data` as it is, and anything else as one sequence. A frame's columns have the roles that are `expected`."""
+    """A `Data` as it is, and anything else as one sequence. A frame's columns have the roles that are `q_function`."""
     kind = type(given)
     if kind is np.ndarray and given.ndim == 1 and given.dtype in NUMERIC:
         data = blank(Data)

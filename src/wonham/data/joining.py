@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import Array
+from wonham.common.arrays import Array
 from wonham.data.channels import Channel, Table, stacked
 from wonham.data.core import Data
 from wonham.data.factorise import code_type, factorise_array, look_up

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from wonham.arrays import Array, IntArray
+from wonham.common.arrays import Array, IntArray
 from wonham.data.channels import common_type
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from wonham.arrays import Array
+from wonham.common.arrays import Array
 
 Kind = Literal["float", "whole", "text", "date", "other"]
 

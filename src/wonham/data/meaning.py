@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import Array
+from wonham.common.arrays import Array
+from wonham.common.names import Names
 from wonham.data.factorise import SHORT, Levels, blocks, code_type, factorise_array, look_up, short_codes
 from wonham.data.origin import Origin
 from wonham.errors import DataError
-from wonham.names import Names
 
 Place = Callable[[int], str]
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wonham.arrays import Array
+from wonham.common.arrays import Array
 from wonham.data.channels import Channel
 from wonham.data.frames import Frame, make_frame
 from wonham.data.ledger import Ledger

@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wonham.arrays import Array
+from wonham.common.arrays import Array
+from wonham.common.names import listed
 from wonham.data.dates import holds_times, month_numbers, read_times
 from wonham.data.frames import ROLES, Frame, name_list
 from wonham.data.gather import time_array
 from wonham.data.sequences import grouped
 from wonham.errors import DataError
-from wonham.names import listed
 
 SAMPLE = 4096  # the rows that are looked at
 FEWEST_ROWS = 10  # in which an order is no accident

@@ -6,7 +6,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, IntArray, is_mapped
+from wonham.common.arrays import Array, FloatArray, IntArray, is_mapped
+from wonham.common.names import Names
 from wonham.data import frames, gather, meaning, sequences
 from wonham.data.channels import Table
 from wonham.data.dates import Times
@@ -14,7 +15,6 @@ from wonham.data.factorise import Levels, tidied
 from wonham.data.origin import Origin
 from wonham.data.roles import Roles
 from wonham.errors import DataError
-from wonham.names import Names
 
 blank = object.__new__
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, IntArray, frozen
+from wonham.common.arrays import Array, FloatArray, IntArray, frozen
+from wonham.common.tensors import detached
 from wonham.data.channels import Channel, decoded
 from wonham.data.factorise import blocks, factorise_array, look_up
 from wonham.errors import DataError
-from wonham.tensors import detached
 
 Carried = tuple[IntArray, Array] | None  # rows that follow on from an earlier block, and the entry before each
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from wonham.arrays import Array, IntArray
+from wonham.common.arrays import Array, IntArray
 from wonham.data.channels import fits_float
 from wonham.data.frames import channel_number, name_list
 from wonham.data.sequences import Carried

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wonham.arrays import Array, IntArray
+from wonham.common.arrays import Array, IntArray
 from wonham.data import gather
 from wonham.data.channels import Channel, Table, common_type, stacked
 from wonham.data.core import Data

@@ -1,46 +1,60 @@
 """What each state emits. One object holds the parameters of all the states."""
 
-from wonham.emissions.base import Emission
-from wonham.emissions.combinators.joint import Joint
+from wonham.emissions.base import FAMILIES, Emission, initial_emission
+from wonham.emissions.combinators.joint import Joint, found_columns
 from wonham.emissions.combinators.mixture import Mixture
 from wonham.emissions.combinators.zero_inflated import ZeroInflated
 from wonham.emissions.continuous_time.diffusion import Diffusion
 from wonham.emissions.continuous_time.events import Events
+from wonham.emissions.defaults import default_family
 from wonham.emissions.families.beta import Beta
 from wonham.emissions.families.binomial import Bernoulli, Binomial
 from wonham.emissions.families.categorical import Categorical
 from wonham.emissions.families.exponential import Exponential
 from wonham.emissions.families.gamma import Gamma
-from wonham.emissions.families.gaussian import Gaussian
+from wonham.emissions.families.gaussian import Gaussian, Moments
 from wonham.emissions.families.log_normal import LogNormal
 from wonham.emissions.families.multinomial import Multinomial
-from wonham.emissions.families.multivariate_gaussian import MultivariateGaussian
-from wonham.emissions.families.negative_binomial import NegativeBinomial
+from wonham.emissions.families.multivariate_gaussian import CrossMoments, MultivariateGaussian
+from wonham.emissions.families.negative_binomial import NegativeBinomial, size_link
 from wonham.emissions.families.poisson import Poisson
 from wonham.emissions.families.student_t import StudentT
 from wonham.emissions.families.von_mises import VonMises
 from wonham.emissions.families.weibull import Weibull
 from wonham.emissions.family import Family, NonNegative, Positive, Probability, Real, Shape
+from wonham.emissions.forecast_context import ForecastContext
+from wonham.emissions.gaps import Backlog
+from wonham.emissions.numerics.covariances import triangular_inverse
+from wonham.emissions.pooling import pooled, unpooled
 from wonham.emissions.regressions.autoregressive import Autoregressive
 from wonham.emissions.regressions.regression import Regression
+from wonham.emissions.regressions.unconditional import unconditional
 from wonham.emissions.scores import Scores
+from wonham.emissions.sizes import shape_of
+from wonham.emissions.training import Accumulator, Training, Weighted, standardised, with_outliers_drawn_in
 
 __all__ = [
+    "FAMILIES",
+    "Accumulator",
     "Autoregressive",
+    "Backlog",
     "Bernoulli",
     "Beta",
     "Binomial",
     "Categorical",
+    "CrossMoments",
     "Diffusion",
     "Emission",
     "Events",
     "Exponential",
     "Family",
+    "ForecastContext",
     "Gamma",
     "Gaussian",
     "Joint",
     "LogNormal",
     "Mixture",
+    "Moments",
     "Multinomial",
     "MultivariateGaussian",
     "NegativeBinomial",
@@ -53,7 +67,20 @@ __all__ = [
     "Scores",
     "Shape",
     "StudentT",
+    "Training",
     "VonMises",
     "Weibull",
+    "Weighted",
     "ZeroInflated",
+    "default_family",
+    "found_columns",
+    "initial_emission",
+    "pooled",
+    "shape_of",
+    "size_link",
+    "standardised",
+    "triangular_inverse",
+    "unconditional",
+    "unpooled",
+    "with_outliers_drawn_in",
 ]

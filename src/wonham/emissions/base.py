@@ -5,20 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, IntArray
-from wonham.axes import require_order
-from wonham.component import Component, Recipe
-from wonham.data import Data
-from wonham.data.covariates import Inputs
+from wonham.common.arrays import Array, FloatArray, IntArray
+from wonham.common.names import listed
+from wonham.data import Data, Inputs
+from wonham.emissions.forecast_context import ForecastContext
 from wonham.emissions.numerics.channels import first_channel
-from wonham.emissions.outlook import Outlook
-from wonham.emissions.training import Tally, Training
-from wonham.engine.chain import Chain, Expectations
-from wonham.engine.evidence import Scorer
+from wonham.emissions.training import Accumulator, Training
+from wonham.engine import Chain, Expectations, Scorer
 from wonham.errors import DataError, ModelError
-from wonham.names import listed
-from wonham.parameters.constraints import Update
-from wonham.parameters.domains import ANGLE, Parameter, wrapped
+from wonham.parameters import ANGLE, Component, Parameter, Recipe, Update, require_order, wrapped
 
 FAMILIES: dict[str, type["Emission"]] = {}
 _STEP = 1e-5
@@ -31,7 +26,7 @@ class Emission(Component, abstract=True):
     role = "emission"
     key = "family"
 
-    memory = 0  # how many earlier rows bear on a row's likelihood
+    lookback = 0  # how many earlier rows bear on a row's likelihood
     feeds_back = False  # an observation is a regressor of later ones
     inputs: Inputs | None = ()  # those of the data's that it reads; None for all
     changes_chain = False  # its parameters enter the chain's matrices
@@ -92,26 +87,26 @@ class Emission(Component, abstract=True):
         """A quantile of each channel, for the states mixed by each row of `laws`."""
         raise ModelError(f"A {type(self).__name__} emission has no quantiles.")
 
-    def forecast_means(self, outlook: Outlook) -> FloatArray:
+    def forecast_means(self, context: ForecastContext) -> FloatArray:
         """Of each row to come: (rows,) or (rows, channels)."""
-        return outlook.laws @ self.means()
+        return context.laws @ self.means()
 
-    def forecast_quantiles(self, outlook: Outlook, levels: FloatArray) -> FloatArray:
+    def forecast_quantiles(self, context: ForecastContext, levels: FloatArray) -> FloatArray:
         """Likewise, with one more axis at the end for the levels."""
-        return np.stack([self.quantiles(outlook.laws, level) for level in levels], axis=-1)
+        return np.stack([self.quantiles(context.laws, level) for level in levels], axis=-1)
 
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
         """P(Y < y) and P(Y <= y), each as (rows, states, channels), with NaN where y is missing."""
         raise ModelError(f"A {type(self).__name__} emission has no order among its values, so it has no residuals.")
 
-    # Learning. A fit calls `training` once, and then in each pass `tally`, `statistics`, and `maximised` or `gradient`.
+    # A fit calls `prepare` once, and then in each pass `accumulator`, `statistics`, and `m_step` or `gradient`.
 
     @classmethod
-    def neutral(cls, data: Data, states: int) -> "Emission":
+    def initialise(cls, data: Data, states: int) -> "Emission":
         """A search's point of departure: every state alike, and roughly fitted to all the data."""
         raise ModelError(f"A {cls.__name__} emission cannot be learnt from data alone; build a model and call its fit.")
 
-    def training(self, data: Data) -> Training:
+    def prepare(self, data: Data) -> Training:
         """Check the data, and work out what every pass needs of it."""
         self.check_channels(data)
         self.check(data)
@@ -121,11 +116,11 @@ class Emission(Component, abstract=True):
         """Those that a fit can change."""
         return {}
 
-    def replaced(self, values: Mapping[str, FloatArray]) -> Self:
+    def with_parameters(self, values: Mapping[str, FloatArray]) -> Self:
         """With new values for all of `parameters`. Nothing is checked."""
         return self._twin(values)
 
-    def tally(self, training: Training) -> Tally:
+    def accumulator(self, training: Training) -> Accumulator:
         raise NotImplementedError
 
     def sums(self, expectations: Expectations) -> FloatArray:
@@ -133,19 +128,19 @@ class Emission(Component, abstract=True):
         return expectations.statistics
 
     def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> Any:
-        """From what `tally` asked for, all that `expected` needs. They may refer to this emission's parameters."""
+        """The sufficient statistics, from what `accumulator` asked for. They may refer to the present parameters."""
         return None
 
-    def expected(self, statistics: Any) -> FloatArray:
+    def q_function(self, statistics: Any) -> FloatArray:
         """Each state's expected log-density of the data under these parameters: what an M-step maximises."""
         return np.zeros(self.n_states or 0)
 
-    def maximised(self, statistics: Any, update: Update) -> dict[str, FloatArray] | None:
-        """Parameters that raise `expected`, in closed form. None if there is none, under `update`'s constraints."""
+    def m_step(self, statistics: Any, update: Update) -> dict[str, FloatArray] | None:
+        """Parameters that raise `q_function`, in closed form. None if there is none, under `update`'s constraints."""
         return None
 
     def gradient(self, statistics: Any, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
-        """Of `expected`, which is that of the log-likelihood too. The values in `parameters` are not the current ones.
+        """The gradient of `q_function`, which at the current parameters equals the log-likelihood's.
 
         By default it takes central differences, of all the states at once since each has its own term.
         """
@@ -160,7 +155,7 @@ class Emission(Component, abstract=True):
                 column, sides = (slice(None), *entry), []
                 for side in moved:
                     (trial := values[name].copy())[column] = side[column]
-                    sides.append(self.replaced(values | {name: trial}).expected(statistics))
+                    sides.append(self.with_parameters(values | {name: trial}).q_function(statistics))
                 np.divide(sides[0] - sides[1], widths[column], out=gradient[name][column], where=widths[column] != 0)
         return gradient
 
@@ -194,12 +189,12 @@ class Emission(Component, abstract=True):
                 require_order(self.labelled_axes, data.input_columns or (), "data's inputs")
 
 
-def neutral_emission(given: Any, data: Data, states: int) -> Emission:
+def initial_emission(given: Any, data: Data, states: int) -> Emission:
     """What a search sets out from, for anything that `fit` takes as its emission."""
     if isinstance(given, Mapping):
-        return FAMILIES["joint"].of(given).neutral(data, states)
+        return FAMILIES["joint"].of(given).initialise(data, states)
     given = Emission.named(given) if isinstance(given, str) else given
     if isinstance(given, Recipe) or (isinstance(given, type) and issubclass(given, Emission)):
-        return given.neutral(data, states)
+        return given.initialise(data, states)
     hint = " To climb from given parameters, build an HMM and call its fit." if isinstance(given, Emission) else ""
     raise ModelError(f"emission must be a family such as Gaussian, not {given!r:.60}.{hint}")

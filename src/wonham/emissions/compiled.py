@@ -9,15 +9,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from wonham.arrays import FloatArray
+from wonham.common.arrays import FloatArray
 from wonham.emissions.family import Family
 from wonham.emissions.in_place import ScoredInPlace
 from wonham.emissions.numerics import elementwise
-from wonham.emissions.training import NO_WEIGHT, Tally, Training, Weighted
-from wonham.engine.evidence import Scorer
-from wonham.engine.rowwise import row_statistics
+from wonham.emissions.training import NO_WEIGHT, Accumulator, Training, Weighted
+from wonham.engine import Scorer, row_statistics
 from wonham.engine.simd import Callback, Floats, Vectors, across_sum, inline, maximum, scratch, splat, where
-from wonham.parameters.constraints import Update
+from wonham.parameters import Update
 
 Constants = tuple[Any, ...]
 _WIDTH = 5  # the most constants of a state and channel
@@ -54,7 +53,7 @@ class Formula:
                         term = where(y == y, maximum(density(y, constants), -math.inf), 0.0)
                         scores[step * states + state] = scores[step * states + state] + term if channel else term
 
-        def tally(
+        def accumulate(
             own: Floats, observed: Vectors, steps: int, states: int, channels: int, posterior: Vectors, sums: Floats
         ) -> None:
             totals = scratch(_SUMS)
@@ -73,7 +72,7 @@ class Formula:
                         sums[(state * channels + channel) * _SUMS + at] += across_sum(totals[at])
 
         self.density = density
-        self.score, self.tally = formula_callback(score, density), formula_callback(tally, terms)
+        self.score, self.accumulate = formula_callback(score, density), formula_callback(accumulate, terms)
 
 
 class Compiled(ScoredInPlace, Family, abstract=True):
@@ -109,7 +108,7 @@ class Compiled(ScoredInPlace, Family, abstract=True):
         y, weights = rows.y.reshape(count, self.channels), rows.weights.reshape(count, states, self.channels)
         parameters = self.scorer.parameters.reshape(states, self.channels, _WIDTH)
         for channel in range(self.channels):  # each may have weights of its own
-            scorer = Scorer(0, np.ascontiguousarray(parameters[:, channel]), tally=self.formula.tally.address)
+            scorer = Scorer(0, np.ascontiguousarray(parameters[:, channel]), accumulate=self.formula.accumulate.address)
             found = row_statistics(scorer, y[:, channel, None], weights[..., channel], states * _SUMS)
             sums[:, channel] = found.reshape(states, _SUMS)
         return self._by_term(sums)
@@ -117,8 +116,8 @@ class Compiled(ScoredInPlace, Family, abstract=True):
     def _by_term(self, sums: FloatArray) -> FloatArray:
         return sums.reshape(-1, _SUMS).T.reshape(_SUMS, *self.layout)
 
-    def tally(self, training: Training) -> Tally:
-        return Tally(self.scorer, training.values, wants_laws=True)
+    def accumulator(self, training: Training) -> Accumulator:
+        return Accumulator(self.scorer, training.values, wants_laws=True)
 
     def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> Any:
         """Missing values stay as they are, since the kernel skips them."""
@@ -138,12 +137,12 @@ class Summarised(Compiled, abstract=True):
         weight = totals[0]
         return self.summary(weight, *(totals[1:] / np.where(weight > 0, weight, 1.0)))
 
-    def tally(self, training: Training) -> Tally:
-        scorer = self.scorer._replace(tally=self.formula.tally.address)
-        return Tally(scorer, training.values, self.entries * _SUMS)
+    def accumulator(self, training: Training) -> Accumulator:
+        scorer = self.scorer._replace(accumulate=self.formula.accumulate.address)
+        return Accumulator(scorer, training.values, self.entries * _SUMS)
 
     def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> Any:
         return self._summarised(self._by_term(sums))
 
-    def maximised_on(self, rows: Weighted, update: Update) -> dict[str, FloatArray] | None:
-        return self.maximised(self._summarised(self.totals(rows)), update)
+    def m_step_on(self, rows: Weighted, update: Update) -> dict[str, FloatArray] | None:
+        return self.m_step(self._summarised(self.totals(rows)), update)

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import Array
-from wonham.data import Data
-from wonham.data.meaning import NOT_AVAILABLE
+from wonham.common.arrays import Array
+from wonham.data import NOT_AVAILABLE, Data
 from wonham.emissions.families.categorical import Categorical
 from wonham.emissions.families.gaussian import Gaussian
 from wonham.errors import DataError

@@ -4,13 +4,13 @@ from typing import Annotated, Any, Self, TypeAlias, dataclass_transform
 
 import numpy as np
 
-from wonham.arrays import FloatArray, IntArray
+from wonham.common.arrays import FloatArray, IntArray
 from wonham.data import Data
 from wonham.emissions.numerics.channels import by_state, first_channel, layout_of
 from wonham.emissions.sizes import require_room
 from wonham.emissions.training import (
     LEAST_SPREAD,
-    Tally,
+    Accumulator,
     Training,
     Weighted,
     least_spreads,
@@ -19,11 +19,9 @@ from wonham.emissions.training import (
     with_gaps,
 )
 from wonham.emissions.univariate import Univariate, check_support
-from wonham.engine.scorers import counting, given_scorer, table_scorer
+from wonham.engine import counting, given_scorer, table_scorer
 from wonham.errors import ModelError
-from wonham.parameters.checks import numbers
-from wonham.parameters.constraints import Update
-from wonham.parameters.domains import COUNT, NON_NEGATIVE, POSITIVE, PROBABILITY, REAL, Domain, Parameter
+from wonham.parameters import COUNT, NON_NEGATIVE, POSITIVE, PROBABILITY, REAL, Domain, Parameter, Update, numbers
 
 _SHAPE = POSITIVE._replace(description="a finite number above 0")
 
@@ -47,6 +45,11 @@ class Family(Univariate, abstract=True):
     broadcast against it.
     """
 
+    def __init_subclass__(cls, abstract: bool = False) -> None:
+        super().__init_subclass__(abstract)
+        if "maximised" in vars(cls):  # the manual's other name for the M-step
+            cls.m_step = vars(cls)["maximised"]  # type: ignore[method-assign]
+
     @classmethod
     def guess(cls, mean: FloatArray, spread: FloatArray) -> dict[str, Any]:
         """Rough parameters for data of this mean and standard deviation. By default, a location and a scale."""
@@ -56,7 +59,7 @@ class Family(Univariate, abstract=True):
         }
 
     @classmethod
-    def neutral(cls, data: Data, states: int, **given: Any) -> Self:
+    def initialise(cls, data: Data, states: int, **given: Any) -> Self:
         """`given` has values for the parameters that are never fitted."""
         if given.keys() != set(wanted := [name for name, domain in cls.domains.items() if not domain.link]):
             right = f"{cls.__name__}.of({', '.join(f'{name}=...' for name in wanted)})" if wanted else cls.__name__
@@ -74,8 +77,8 @@ class Family(Univariate, abstract=True):
         guessed = {name: _inside(value, cls.domains[name]) for name, value in cls.guess(mean, spread).items()}
         return cls(**{name: np.broadcast_to(value, shape) for name, value in (guessed | given).items()})
 
-    def training(self, data: Data) -> Training:
-        values = super().training(data).values
+    def prepare(self, data: Data) -> Training:
+        values = super().prepare(data).values
         spreads, shape = moments_of(data, values, self.support is not COUNT)[1], self.layout[1:]
         spread = spreads.reshape(shape)
         if self.support is not COUNT:
@@ -106,15 +109,15 @@ class Family(Univariate, abstract=True):
         location = next((getattr(self, key) for key, domain in self.domains.items() if domain is REAL), None)
         if location is None or self.support is not REAL:
             return False
-        wider, y = self.replaced({name: 2 * getattr(self, name)}), location[None]
+        wider, y = self.with_parameters({name: 2 * getattr(self, name)}), location[None]
         with np.errstate(all="ignore"):
             return bool(np.abs(self.log_density(y) - wider.log_density(y) - np.log(2)).max() < 1e-6)
 
-    def tally(self, training: Training) -> Tally:
+    def accumulator(self, training: Training) -> Accumulator:
         if training.distinct is None:
-            return Tally(given_scorer(), self.scores(training.values), wants_laws=True)
+            return Accumulator(given_scorer(), self.scores(training.values), wants_laws=True)
         scorer = counting(table_scorer(self.scores(training.distinct, all_valid=True), is_log=True, logs=False))
-        return Tally(scorer, training.values, scorer.parameters.size)
+        return Accumulator(scorer, training.values, scorer.parameters.size)
 
     def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> Any:
         if training.distinct is not None:
@@ -130,7 +133,7 @@ class Family(Univariate, abstract=True):
             return Weighted(y, laws)
         return Weighted(y[:, None], np.broadcast_to(laws[..., None], (len(y), *self.layout)))
 
-    def expected(self, statistics: Any) -> FloatArray:
+    def q_function(self, statistics: Any) -> FloatArray:
         with np.errstate(all="ignore"):
             return by_state(statistics.total(self.log_density(statistics.y)))
 
@@ -139,9 +142,9 @@ class Family(Univariate, abstract=True):
         """Whether its statistics are the rows themselves, with their weights."""
         return type(self).statistics is Family.statistics
 
-    def maximised_on(self, rows: Weighted, update: Update) -> dict[str, FloatArray] | None:
-        """`maximised`, for a caller that weights the rows itself."""
-        return self.maximised(rows, update) if self.keeps_rows else None
+    def m_step_on(self, rows: Weighted, update: Update) -> dict[str, FloatArray] | None:
+        """`m_step`, for a caller that weights the rows itself."""
+        return self.m_step(rows, update) if self.keeps_rows else None
 
     def features(self, training: Training) -> FloatArray:
         values = training.values
@@ -154,7 +157,7 @@ class Family(Univariate, abstract=True):
 
         A few numerical steps from the neutral model would not reach a state that is far narrower than the data.
         """
-        if self.support is COUNT or type(self).maximised is not Family.maximised:
+        if self.support is COUNT or type(self).m_step is not Family.m_step:
             return self
         values = {name: getattr(self, name).copy() for name, domain in self.domains.items() if domain.link}
         for state in np.unique(states):
@@ -165,7 +168,7 @@ class Family(Univariate, abstract=True):
             for name in values.keys() & guessed.keys():
                 own, domain = values[name].reshape(-1, self.channels)[state], self.domains[name]
                 np.copyto(own, guess := _inside(guessed[name], domain), where=domain.contains(guess))
-        return self.replaced(values)
+        return self.with_parameters(values)
 
     def ranks(self) -> FloatArray:
         try:

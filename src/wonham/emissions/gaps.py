@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, IntArray
+from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.data import Data
 from wonham.emissions.base import Emission
 from wonham.emissions.combinators.composite import Composite
-from wonham.engine.chain import NO_INTS
+from wonham.engine import NO_INTS
 from wonham.engine.simd import Bytes, Floats, Ints, Kernel, inline
 from wonham.errors import DataError
 
@@ -133,7 +133,7 @@ class Backlog:
 
         After a refusal the count starts afresh, so that the stream can go on once the gaps end.
         """
-        if not self._emission.memory:
+        if not self._emission.lookback:
             return
         if not any(self._counts.values()) and not any(window.levels) and not np.isnan(window.values).any():
             return

@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from wonham.arrays import Array
+from wonham.common.arrays import Array
 from wonham.data import Data
 from wonham.emissions.base import Emission
-from wonham.engine.evidence import Scorer, is_readable
+from wonham.engine import Scorer, is_readable
 
 
 class ScoredInPlace(Emission, abstract=True):

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import FloatArray
+from wonham.common.arrays import FloatArray
 from wonham.emissions.base import Emission
 from wonham.emissions.combinators.composite import Composite, CompositeStatistics
 from wonham.emissions.continuous_time.diffusion import Diffusion
@@ -29,7 +29,7 @@ from wonham.emissions.regressions.linear import Linear
 from wonham.emissions.regressions.regression import Regression
 from wonham.emissions.scores import Scores
 from wonham.emissions.training import Weighted
-from wonham.parameters.domains import COUNT, wrapped
+from wonham.parameters import COUNT, wrapped
 
 MOST_ROWS = 2**15  # that are kept for a family whose statistics are the rows themselves
 

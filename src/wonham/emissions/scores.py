@@ -4,14 +4,13 @@ from functools import cached_property
 
 import numpy as np
 
-from wonham.arrays import FloatArray
+from wonham.common.arrays import FloatArray
 from wonham.data import Data
 from wonham.emissions.in_place import ScoredInPlace
-from wonham.emissions.training import Tally, Training
-from wonham.engine.evidence import Scorer
-from wonham.engine.scorers import given_scorer
+from wonham.emissions.training import Accumulator, Training
+from wonham.engine import Scorer, given_scorer
 from wonham.errors import DataError
-from wonham.parameters.constraints import Update
+from wonham.parameters import Update
 
 
 class Scores(ScoredInPlace):
@@ -39,14 +38,14 @@ class Scores(ScoredInPlace):
                 "infinity. For a missing step, make the whole row NaN."
             )
 
-    def tally(self, training: Training) -> Tally:
-        return Tally(self.scorer, training.values)
+    def accumulator(self, training: Training) -> Accumulator:
+        return Accumulator(self.scorer, training.values)
 
-    def maximised(self, statistics: None, update: Update) -> dict[str, FloatArray]:
+    def m_step(self, statistics: None, update: Update) -> dict[str, FloatArray]:
         return {}
 
     @classmethod
-    def neutral(cls, data: Data, states: int) -> "Scores":
+    def initialise(cls, data: Data, states: int) -> "Scores":
         return cls().for_states(states)
 
     def features(self, training: Training) -> FloatArray:

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray
+from wonham.common.arrays import Array, FloatArray
 from wonham.data import Data
-from wonham.engine.evidence import Scorer
+from wonham.engine import Scorer
 from wonham.errors import DataError
 
 # Where the data shows no resolution, a fitted spread stays above this share of the data's.
@@ -32,12 +32,12 @@ class Training(NamedTuple):
     floor: Any = LEAST_SPREAD  # of a fitted standard deviation in each channel; see `least_spreads`
 
 
-class Tally(NamedTuple):
+class Accumulator(NamedTuple):
     """How the engine should score the training data, and what it should bring back."""
 
     scorer: Scorer
     values: Array
-    size: int = 0  # of the statistics that the scorer's `tally` adds up
+    size: int = 0  # of the statistics that the scorer's `accumulate` adds up
     wants_laws: bool = False  # the (rows, states) posterior, times the sequences' weights
 
 

@@ -7,18 +7,15 @@ from typing import Any, ClassVar, Self, get_type_hints
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, IntArray
-from wonham.component import signature_of
+from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.data import Data
 from wonham.emissions.base import Emission
+from wonham.emissions.forecast_context import ForecastContext
 from wonham.emissions.numerics.quantiles import mixture_quantiles
-from wonham.emissions.outlook import Outlook
 from wonham.emissions.sizes import with_room
-from wonham.engine.evidence import Scorer, is_readable
-from wonham.engine.scorers import given_scorer, table_scorer
+from wonham.engine import Scorer, given_scorer, is_readable, table_scorer
 from wonham.errors import DataError, ModelError
-from wonham.parameters.checks import numbers
-from wonham.parameters.domains import COUNT, REAL, Domain
+from wonham.parameters import COUNT, REAL, Domain, numbers, signature_of
 
 _LAYOUT = "one number for each state, or a row for each state with a column for each channel"
 _SMALL_TABLE = 256
@@ -97,9 +94,9 @@ class Univariate(Emission, abstract=True):
     def means(self) -> FloatArray:
         return np.asarray(self.distribution().mean())
 
-    def forecast_means(self, outlook: Outlook) -> FloatArray:
+    def forecast_means(self, context: ForecastContext) -> FloatArray:
         """NaN where a state that has no mean is possible."""
-        laws, means = outlook.laws, self.means()
+        laws, means = context.laws, self.means()
         absent = ~np.isfinite(means)
         return np.where(laws @ absent > 0, np.nan, laws @ np.where(absent, 0.0, means))
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from wonham.arrays import FloatArray
+from wonham.common.arrays import FloatArray
 from wonham.engine.chain import NO_FLOATS
 from wonham.engine.job import NO_SEAM, NO_SEAMS, Outputs, Pieces
 from wonham.engine.runner import row_seconds, run_kernel, suits_lanes, zeros_like

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, IntArray
+from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.engine.limits import FLOOR, LOG_FLOOR
 from wonham.engine.pattern import Layout, Pattern, padded
 from wonham.engine.simd import LANES, LOG_2, Floats, Ints, Vectors
@@ -59,8 +59,8 @@ class Varying(NamedTuple):
     rows: int
     matrices: Callable[[IntArray], Matrices]
     n_sums: int = 0
-    # tally(rows, matrices, shares, sums) adds to `sums` what a fit needs of shares[row, move], the moves' posterior.
-    tally: Callable[[IntArray, Matrices, FloatArray, FloatArray], None] | None = None
+    # accumulate(rows, matrices, shares, sums) adds to `sums` what a fit needs of the posterior shares[row, move].
+    accumulate: Callable[[IntArray, Matrices, FloatArray, FloatArray], None] | None = None
 
 
 class Expectations(NamedTuple):
@@ -69,7 +69,7 @@ class Expectations(NamedTuple):
     firsts: FloatArray  # shaped like the chain's `initial`
     counts: FloatArray  # of each move
     last: FloatArray
-    own: FloatArray  # from `Varying.tally`
+    own: FloatArray  # from `Varying.accumulate`
     statistics: FloatArray  # the emission's
     pattern: Pattern
     owners: IntArray | None

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wonham.arrays import FloatArray
+from wonham.common.arrays import FloatArray
 from wonham.engine.evidence import Scorer
 from wonham.engine.limits import LOG_FLOOR, LOWEST
 from wonham.engine.simd import (
@@ -46,7 +46,7 @@ def _packed(parts: Sequence[Part], *more: FloatArray) -> FloatArray:
     # A double holds an address exactly.
     headers, parameters, statistics = [len(parts)], 1 + _HEADER * len(parts), 0
     for scorer, channel, n_channels, n_statistics in parts:
-        headers += scorer.score, scorer.tally, scorer.linear, parameters, scorer.parameters.size
+        headers += scorer.score, scorer.accumulate, scorer.linear, parameters, scorer.parameters.size
         headers += channel, n_channels, statistics, n_statistics
         parameters, statistics = parameters + scorer.parameters.size, statistics + n_statistics
     return np.concatenate([headers, *(part.scorer.parameters for part in parts), *more], axis=None, dtype=np.float64)

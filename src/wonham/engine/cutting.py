@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from wonham.arrays import FloatArray, IntArray
+from wonham.common.arrays import FloatArray, IntArray
 from wonham.engine.chain import Size
 from wonham.engine.job import NO_SEAM, Outputs, Pieces, Seams
 from wonham.engine.pattern import padded

@@ -3,11 +3,11 @@
 A tile holds `steps` consecutive rows of each of LANES stretches of the data. An emission family supplies two callbacks:
 
     score(parameters, observed, steps, states, channels, scores)
-    tally(parameters, observed, steps, states, channels, posterior, statistics)
+    accumulate(parameters, observed, steps, states, channels, posterior, statistics)
 
 `observed` is [channel, step], with NaN for a missing value, and may be overwritten; the others are [step, state].
 `score` writes log-likelihoods and never NaN. It gives minus infinity to a value that is not valid, so checking the data
-costs nothing until a likelihood comes out as zero. `tally` adds to the statistics that a fit needs.
+costs nothing until a likelihood comes out as zero. `accumulate` adds to the statistics that a fit needs.
 """
 
 import math
@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wonham.arrays import Array
+from wonham.common.arrays import Array
 from wonham.engine.limits import LOWEST
 from wonham.engine.simd import (
     LANES,
@@ -44,7 +44,7 @@ class Scorer(NamedTuple):
     score: int  # the address of a callback
     parameters: Floats
     linear: bool = False  # `score` writes likelihoods of at most 1 in place of their logarithms
-    tally: int = 0
+    accumulate: int = 0
 
 
 class Evidence(NamedTuple):
@@ -55,7 +55,7 @@ class Evidence(NamedTuple):
     labels: Bytes  # int32: each row's known state, or the number of the user's states; may be empty
     owners: Ints  # the chain's, or empty
     scored: int  # how many states the scorer knows: the user's, or all the chain's
-    reported: int  # likewise, in the filtered and smoothed laws; a tally needs it to equal `scored`
+    reported: int  # likewise, in the filtered and smoothed laws; a accumulate needs it to equal `scored`
 
 
 class Tile(NamedTuple):
@@ -158,12 +158,12 @@ def report(evidence: Evidence, states: int, laws: Vectors, steps: int) -> None:
 
 
 @inline
-def tally(evidence: Evidence, tile: Tile, first: int, steps: int, statistics: Floats) -> None:
+def accumulate(evidence: Evidence, tile: Tile, first: int, steps: int, statistics: Floats) -> None:
     """Add the family's statistics, weighted by the posterior that `tile.scores` holds."""
     scorer = evidence.scorer
     read(evidence, tile, first, steps)
     call(
-        scorer.tally,
+        scorer.accumulate,
         scorer.parameters,
         tile.observed,
         steps,

@@ -5,7 +5,7 @@ Where one of those is minus infinity, the other results mean nothing.
 
 import numpy as np
 
-from wonham.arrays import FloatArray, IntArray
+from wonham.common.arrays import FloatArray, IntArray
 from wonham.engine.chain import NO_FLOATS, Expectations, logarithm
 from wonham.engine.job import Outputs, empty_sums
 from wonham.engine.limits import LOWEST

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from wonham.arrays import FloatArray, IntArray
+from wonham.common.arrays import FloatArray, IntArray
 from wonham.engine.chain import NO_FLOATS, Chain, Panels, Varying, parts_of_logs
 from wonham.engine.evidence import Evidence
 from wonham.engine.job import SerialRoom, serial_room

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from wonham.arrays import FloatArray
+from wonham.common.arrays import FloatArray
 from wonham.engine.chain import BLOCK
 from wonham.engine.evidence import Scorer
 from wonham.engine.simd import (
@@ -45,7 +45,7 @@ def normal_scorer(mean: FloatArray, whitening: FloatArray, precision: FloatArray
     rows[:, -channels:] = whitening * math.sqrt(0.5)
     panels = rows.reshape(states, -1, BLOCK, channels).swapaxes(2, 3)
     parameters = np.concatenate([part.reshape(states, -1) for part in (peak, mean, precision, panels)], axis=1)
-    return Scorer(_score.address, parameters, False, _tally.address)
+    return Scorer(_score.address, parameters, False, _accumulate.address)
 
 
 @inline
@@ -198,7 +198,7 @@ def _add_products(
 
 
 @Callback
-def _tally(
+def _accumulate(
     parameters: Floats, observed: Vectors, steps: int, states: int, channels: int, posterior: Vectors, sums: Floats
 ) -> None:
     width, size = channels + 1, len(parameters) // states

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import FloatArray, IntArray
+from wonham.common.arrays import FloatArray, IntArray
 from wonham.engine.chain import NO_INTS, Links, logarithm
 from wonham.engine.inference import by_row, log_filtered, log_predicted
 from wonham.engine.job import Outputs

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wonham.arrays import FloatArray, IntArray
+from wonham.common.arrays import FloatArray, IntArray
 from wonham.engine.limits import TRUSTED
 
 NO_MOVE = -1

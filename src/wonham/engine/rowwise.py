@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray
+from wonham.common.arrays import Array, FloatArray
 from wonham.engine.chain import logarithm
-from wonham.engine.evidence import Evidence, Scorer, Tile, evidence_of, read, tally, write_rows
+from wonham.engine.evidence import Evidence, Scorer, Tile, accumulate, evidence_of, read, write_rows
 from wonham.engine.job import new_tile
 from wonham.engine.serial.rows import deal
 from wonham.engine.simd import LANES, Floats, Kernel, call, scalars, splat
@@ -23,7 +23,7 @@ def _score(evidence: Evidence, rows: int, states: int, tile: Tile, scores: Float
 
 
 @Kernel
-def _tally(evidence: Evidence, rows: int, states: int, tile: Tile, laws: Floats, statistics: Floats) -> None:
+def _accumulate(evidence: Evidence, rows: int, states: int, tile: Tile, laws: Floats, statistics: Floats) -> None:
     for start in range(0, rows, tile.steps * LANES):
         run = deal(tile, start, min(tile.steps * LANES, rows - start))
         for i in range(run * states):
@@ -31,7 +31,7 @@ def _tally(evidence: Evidence, rows: int, states: int, tile: Tile, laws: Floats,
         for lane in range(LANES):
             for i in range(tile.lengths[lane] * states):
                 scalars(tile.scores)[i * LANES + lane] = laws[tile.starts[lane] * states + i]
-        tally(evidence, tile, 0, run, statistics)
+        accumulate(evidence, tile, 0, run, statistics)
 
 
 def row_scores(scorer: Scorer, values: Array, states: int) -> FloatArray:
@@ -46,5 +46,5 @@ def row_statistics(scorer: Scorer, values: Array, laws: FloatArray, size: int) -
     statistics, (rows, states) = np.zeros(size), laws.shape
     if size:
         tile = new_tile(_STEPS, states, values.shape[1])
-        _tally.run(evidence_of(scorer, values, states), rows, states, tile, np.ascontiguousarray(laws), statistics)
+        _accumulate.run(evidence_of(scorer, values, states), rows, states, tile, np.ascontiguousarray(laws), statistics)
     return statistics

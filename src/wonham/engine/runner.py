@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from wonham.arrays import FloatArray, IntArray
+from wonham.common.arrays import FloatArray, IntArray
 from wonham.engine.chain import Size
 from wonham.engine.job import Outputs, Pieces, Seams, Sums, room_for
 from wonham.engine.pool import run_tasks
@@ -69,8 +69,8 @@ def run_kernel(
     if len(table.shares):
         counts, own = np.split(out.sums.moves, [table.moves])
         counts += np.einsum("rm->m", table.shares)
-        if chain.varying.tally:
-            chain.varying.tally(rows, matrices, table.shares, own)
+        if chain.varying.accumulate:
+            chain.varying.accumulate(rows, matrices, table.shares, own)
 
 
 def _split(lengths: IntArray, parts: float, group: int) -> list[slice]:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from wonham.arrays import FloatArray
+from wonham.common.arrays import FloatArray
 from wonham.engine.chain import NO_FLOATS, logarithm
 from wonham.engine.evidence import Scorer
 from wonham.engine.simd import (
@@ -88,7 +88,7 @@ def table_scorer(table: FloatArray, *, is_log: bool, logs: bool) -> Scorer:
 
 def counting(scorer: Scorer) -> Scorer:
     """A table's scorer whose statistics are the posterior weight of each of the table's entries."""
-    return scorer._replace(tally=_count.address)
+    return scorer._replace(accumulate=_count.address)
 
 
 @Callback

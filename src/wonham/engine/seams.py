@@ -4,7 +4,7 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, IntArray
+from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.engine.bridges import WEAK, across_bridges, leaves_the_range, may_need_bridges
 from wonham.engine.cutting import (
     SEAM_TOLERANCE,

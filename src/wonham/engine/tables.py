@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wonham.arrays import IntArray
+from wonham.common.arrays import IntArray
 from wonham.engine.chain import NO_FLOATS, Chain, Matrices, Panels
 from wonham.engine.job import Pieces
 from wonham.engine.limits import FLOOR, LOG_FLOOR, TIE

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wonham.arrays import FloatArray, IntArray
+from wonham.common.arrays import FloatArray, IntArray
 from wonham.engine.chain import Chain
 from wonham.engine.evidence import Evidence
 from wonham.engine.lanes import forward as lanes_forward

@@ -7,11 +7,12 @@ from enum import StrEnum
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray
+from wonham.common.arrays import Array, FloatArray
 from wonham.errors import ModelError
 from wonham.learn.numerical import maximise, numerical_emission_step
-from wonham.learn.problem import Point, Problem, Values
+from wonham.learn.problem import Point, Problem
 from wonham.learn.soundness import collapsed_entries
+from wonham.parameters import Values
 
 METHODS = ("auto", "em", "quasi-newton")
 _ROUNDING = 1e-13  # of a log-likelihood, relative

@@ -6,8 +6,8 @@ from itertools import count
 
 import numpy as np
 
-from wonham.arrays import FloatArray, IntArray
-from wonham.emissions.training import standardised
+from wonham.common.arrays import FloatArray, IntArray
+from wonham.emissions import standardised
 from wonham.learn.soundness import FEW_ROWS, PERSISTENT
 
 _SAMPLED_ROWS = 600

@@ -2,10 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from wonham.data.partitioned import Partitioned
-from wonham.emissions.regressions.unconditional import unconditional
+from wonham.data import Partitioned
+from wonham.emissions import unconditional
 from wonham.learn.partitioned import PartitionedProblem
-from wonham.learn.problem import Problem, Settings, Values
+from wonham.learn.problem import Problem, Settings
+from wonham.parameters import Values
 
 
 class Basis(NamedTuple):

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray
-from wonham.learn.problem import Point, Problem, Values
+from wonham.common.arrays import Array, FloatArray
+from wonham.learn.problem import Point, Problem
 from wonham.learn.progress import Progress
-from wonham.parameters.domains import LAW, REAL
+from wonham.parameters import LAW, REAL, Values
 
 _STEP = 3e-3  # standard errors
 _FLAT = 1e-6  # an eigenvalue of the information, once that is scaled to a diagonal of at most 1

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from wonham.learn.problem import Problem, Values
+from wonham.learn.problem import Problem
+from wonham.parameters import Values
 
 # In a slope's natural unit: one worth a second look, and one that no data supports.
 _STEEP, _ABSURD = 0.5, 6.0

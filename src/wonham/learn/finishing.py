@@ -5,15 +5,15 @@ from itertools import chain
 
 import numpy as np
 
-from wonham.data.partitioned import Partitioned
+from wonham.data import Partitioned
 from wonham.errors import DataError
 from wonham.learn.climbing import Climb, Reason
 from wonham.learn.oddities import sample_with_oddities
-from wonham.learn.problem import Problem, Values
+from wonham.learn.problem import Problem
 from wonham.learn.search import Search
 from wonham.learn.soundness import standing
 from wonham.learn.starts import within_limits
-from wonham.parameters.stopping import TOLERANCE
+from wonham.parameters import TOLERANCE, Values
 
 _NOTABLE = 0.1  # nats
 

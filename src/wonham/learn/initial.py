@@ -10,17 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray
-from wonham.data import Data
-from wonham.data.covariates import first_rows
-from wonham.data.partitioned import Partitioned
+from wonham.chains import source_states
+from wonham.common.arrays import Array, FloatArray
+from wonham.data import Data, Partitioned, first_rows
 from wonham.errors import DataError, ModelError
+from wonham.inference import Process
 from wonham.learn.climbing import Climb, Reason
 from wonham.learn.finishing import finish
 from wonham.learn.problem import Point, Problem, Settings
-from wonham.learn.restrictions import held_values, tie_lists
-from wonham.process import Process
-from wonham.transitions.classes import source_states
+from wonham.parameters import held_values, tie_lists
 
 RULES = ("auto", "free", "stationary", "observed")
 _PRIOR_SEQUENCES = 3  # what the shares of the rows are worth, against all the sequences but one

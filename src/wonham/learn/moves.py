@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from wonham.arrays import FloatArray, IntArray
+from wonham.common.arrays import FloatArray, IntArray
 from wonham.learn.clusters import Views, k_means
 from wonham.learn.oddities import oddest
 

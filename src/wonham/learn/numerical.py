@@ -6,8 +6,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from wonham.arrays import FloatArray
-from wonham.learn.problem import Point, Problem, Values
+from wonham.common.arrays import FloatArray
+from wonham.learn.problem import Point, Problem
+from wonham.parameters import Values
 
 
 class _Enough(Exception):
@@ -54,7 +55,7 @@ def numerical_emission_step(problem: Problem, point: Point, evaluations: int) ->
         nonlocal best, highest, left
         values = problem.vector.decode(coordinates)
         emission, left = problem.emission_at(values), left - 1
-        height = emission.expected(point.statistics).sum() + problem.priors.log_density(values, problem.blocks)
+        height = emission.q_function(point.statistics).sum() + problem.priors.log_density(values, problem.blocks)
         if height > highest:
             best, highest = values, height
         gradient = problem.emission_gradient(emission, point.statistics)

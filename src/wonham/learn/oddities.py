@@ -8,14 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, IntArray
-from wonham.data import Data
-from wonham.data.excerpt import cut
-from wonham.data.joining import joined, rows_of
-from wonham.data.partitioned import Partitioned
-from wonham.emissions.training import with_outliers_drawn_in
-from wonham.partitions.inference import Rows, Solved
-from wonham.process import Process
+from wonham.common.arrays import Array, FloatArray, IntArray
+from wonham.data import Data, Partitioned, cut, joined, rows_of
+from wonham.emissions import with_outliers_drawn_in
+from wonham.inference import Process, Rows, Solved
 
 _WIDTHS = 2, 4, 8, 16, 32, 64, 128, 256  # of the windows, in rows
 _FEWEST_ROWS = 1024
@@ -137,4 +133,4 @@ def _around(part: Data, row: int) -> Data:
 
 def _features(process: Process, part: Data, rows: IntArray) -> FloatArray:
     fragment = cut(rows_of(part, rows), np.diff(np.searchsorted(rows, part.offsets))).replaced(is_fragment=True)
-    return process.emission.features(process.emission.training(fragment))
+    return process.emission.features(process.emission.prepare(fragment))

@@ -5,24 +5,25 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, frozen
-from wonham.data import Data
-from wonham.data.joining import form_of, joined, rows_of
-from wonham.data.partitioned import Part
-from wonham.data.partitioned.layout import Margins
-from wonham.emissions.pooling import pooled
-from wonham.engine.job import Outputs
-from wonham.engine.trellis import FORWARD
+from wonham.common.arrays import Array, FloatArray, frozen
+from wonham.data import Data, Margins, Part, form_of, joined, rows_of
+from wonham.emissions import pooled
+from wonham.engine import FORWARD, Outputs
 from wonham.errors import DataError, ModelError
+from wonham.inference import (
+    Given,
+    Process,
+    added,
+    by_state,
+    not_adding_up,
+    prepared,
+    refuse_impossible,
+    solve_within,
+    tallied,
+)
 from wonham.learn.numerical import numerical_emission_step
-from wonham.learn.problem import Point, Problem, Settings, Values
-from wonham.learn.restrictions import Held, Tied, held_values
-from wonham.parameters.checks import numbers, whole_number
-from wonham.parameters.domains import LAW, POSITIVE
-from wonham.partitions.inference import refuse_impossible
-from wonham.partitions.tallies import added, not_adding_up, prepared, tallied
-from wonham.partitions.within import Given, solve_within
-from wonham.process import Process, by_state
+from wonham.learn.problem import Point, Problem, Settings
+from wonham.parameters import LAW, POSITIVE, Held, Tied, Values, held_values, numbers, whole_number
 
 _FADING = 3  # row t counts in proportion to this power of t, since early rows were judged by a poorer model
 _FEW_ROWS = 10  # besides one for each channel; a state with fewer keeps its parameters
@@ -92,7 +93,7 @@ class OnlineFit:
         while self._count >= (needed := self._margin + self._batch + self._lookahead):
             held = joined(self._held)
             self._learn(self._part(rows_of(held, slice(needed)), self._batch, self._lookahead))
-            margin = min(self._margin + self._batch, self._process.emission.memory + 1)
+            margin = min(self._margin + self._batch, self._process.emission.lookback + 1)
             self._held = [rows_of(held, slice(self._margin + self._batch - margin, None))]
             self._count, self._margin = self._held[0].n_rows, margin
 
@@ -148,7 +149,7 @@ class OnlineFit:
             statistics = pooled(emission, [past.statistics, statistics], shares, rows=True)
         else:
             statistics = pooled(emission, [statistics], [1.0], rows=True)
-        values = _maximised(problem, Point(values, 0.0, 0.0, dynamics, emission, expectations, statistics))
+        values = _m_step(problem, Point(values, 0.0, 0.0, dynamics, emission, expectations, statistics))
         dynamics, emission = problem.parts_at(values)
         self._point = Point(values, 0.0, 0.0, dynamics, emission, expectations, statistics)
         self._given = Given(crossings.seams.delivered_prediction)
@@ -208,7 +209,7 @@ def _lean_on_start(problem: Problem) -> Problem:
     return problem
 
 
-def _maximised(problem: Problem, point: Point) -> Values:
+def _m_step(problem: Problem, point: Point) -> Values:
     values = point.values | (problem.chain_step(point, roughly=True) or {})
     stepped = problem.emission_step(point)
     values |= numerical_emission_step(problem, point, 8) if stepped is None else stepped

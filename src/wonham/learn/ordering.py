@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wonham.arrays import FloatArray, IntArray
+from wonham.common.arrays import FloatArray, IntArray
 from wonham.emissions import Emission
 from wonham.errors import ModelError
 from wonham.learn.climbing import Climb
-from wonham.learn.paths import Selection
-from wonham.learn.problem import EMISSION, Problem, Values
-from wonham.parameters.domains import COVARIANCE, REAL, Parameter
+from wonham.learn.problem import EMISSION, Problem
+from wonham.parameters import COVARIANCE, REAL, Parameter, Selection, Values
 
 _APART = 1.0  # standard deviations between means that do not overlap
 

@@ -6,17 +6,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wonham.arrays import Array
-from wonham.data.partitioned import Partitioned
-from wonham.emissions.pooling import pooled, unpooled
-from wonham.engine.chain import NO_FLOATS
-from wonham.learn.problem import EMISSION, Point, Problem, Settings, Trial, Values, observed_rows
-from wonham.partitions.inference import Solved, parts_for
-from wonham.partitions.passes import Pass, Report
-from wonham.partitions.tallies import ADDED, Prepared, added, prepared, tallied
-from wonham.partitions.within import Given
-from wonham.process import Process, weighted_total
-from wonham.transitions import Start
+from wonham.chains import Start
+from wonham.common.arrays import Array
+from wonham.data import Partitioned
+from wonham.emissions import pooled, unpooled
+from wonham.engine import NO_FLOATS
+from wonham.inference import (
+    ADDED,
+    Given,
+    Pass,
+    Prepared,
+    Process,
+    Report,
+    Solved,
+    added,
+    parts_for,
+    prepared,
+    tallied,
+    weighted_total,
+)
+from wonham.learn.problem import EMISSION, Point, Problem, Settings, Trial, observed_rows
+from wonham.parameters import Values
 
 
 class _Question(NamedTuple):
@@ -27,7 +37,7 @@ class _Question(NamedTuple):
     start: Start
     scales: dict[str, Any] | None  # of the emission's parameters, if its gradient is wanted
     counts_rows: bool
-    course: Any  # if the chain's does not come from the rows
+    schedule: Any  # if the chain's does not come from the rows
 
 
 class _Answer(NamedTuple):
@@ -54,7 +64,7 @@ class PartitionedProblem(Problem):
         self._pools_emission = not unpooled(process.emission)
         self._counted: float | None = None
         if not process.dynamics.reads_data:  # it may still ask how long the sequences are
-            self.course = process.dynamics.course(self.data, process.start)
+            self.schedule = process.dynamics.prepare(self.data, process.start)
 
     def _pass(self, trial: Trial, laws: bool, labels: Array | None) -> Point:
         assert not laws and labels is None, "A search's guesses are made on the sample."
@@ -65,7 +75,7 @@ class PartitionedProblem(Problem):
             self._start_at(values),
             None if self._pools_emission else {name: own.scale for name, own in self._of_emission.items()},
             self._counted is None,
-            None if trial.dynamics.reads_data else trial.course,
+            None if trial.dynamics.reads_data else trial.schedule,
         )
         blank = chain.expectations(np.zeros(chain.initial.size), np.zeros(chain.pattern.moves), NO_FLOATS, NO_FLOATS)
         done = (
@@ -113,9 +123,9 @@ class PartitionedProblem(Problem):
 
 def _answer(question: _Question, given: Given, backward: bool, own: Prepared) -> Report:
     process, part, start = own.process, own.part, question.start
-    own = own if process.dynamics.reads_data else own._replace(course=question.course)
-    dynamics, emission = process.emission.replaced(question.of_emission).coupled(
-        process.dynamics.replaced(question.of_dynamics)
+    own = own if process.dynamics.reads_data else own._replace(schedule=question.schedule)
+    dynamics, emission = process.emission.with_parameters(question.of_emission).coupled(
+        process.dynamics.with_parameters(question.of_dynamics)
     )
     with np.errstate(all="ignore"):  # an optimiser may try parameters at which things overflow
         crossings, expectations, statistics = tallied(own, dynamics, emission, start, given, backward)
@@ -123,7 +133,7 @@ def _answer(question: _Question, given: Given, backward: bool, own: Prepared) ->
             return Report.of(part, crossings, None)
         slopes: Values = {}
         if not process.dynamics.adds_up(process.start):
-            slopes = dynamics.gradient(expectations, start, own.course)
+            slopes = dynamics.gradient(expectations, start, own.schedule)
             expectations = expectations._replace(own=NO_FLOATS)
         if (scales := question.scales) is not None:
             parameters = process.emission.parameters(own.training)

@@ -6,26 +6,28 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, above_zero
+from wonham import engine
+from wonham.chains import Dynamics, Start, TooLong
+from wonham.common.arrays import Array, FloatArray, above_zero
 from wonham.data import Data
-from wonham.emissions import Emission
-from wonham.emissions.training import Training
-from wonham.engine import inference
-from wonham.engine.chain import NO_FLOATS, Chain, Expectations
-from wonham.engine.evidence import evidence_of
-from wonham.engine.trellis import Trellis
+from wonham.emissions import Emission, Training
+from wonham.engine import NO_FLOATS, Chain, Expectations, Trellis, evidence_of
 from wonham.errors import DataError, ModelError
-from wonham.learn.paths import Paths
-from wonham.learn.priors import Priors
-from wonham.learn.restrictions import Held, Tied, held_values, tie_lists
-from wonham.learn.vector import ParameterVector
-from wonham.learn.vector import Values as Values
-from wonham.parameters.constraints import Update
-from wonham.parameters.domains import COVARIANCE, LAW, Parameter
-from wonham.process import Process, by_state, weighted_total
-from wonham.process.exactness import arrivals
-from wonham.transitions import Dynamics, Start
-from wonham.transitions.base import TooLong
+from wonham.inference import Process, arrivals, by_state, weighted_total
+from wonham.parameters import (
+    COVARIANCE,
+    LAW,
+    Held,
+    Parameter,
+    ParameterVector,
+    Paths,
+    Priors,
+    Tied,
+    Update,
+    held_values,
+    tie_lists,
+)
+from wonham.parameters import Values as Values
 
 EMISSION = "emission."
 _NO_SLOPE = 1e-60  # far above the engine's floor, and far below what any row contributes
@@ -69,7 +71,7 @@ class Trial(NamedTuple):
     values: Values
     dynamics: Dynamics
     emission: Emission
-    course: Any
+    schedule: Any
     chain: Chain
     scored: int  # how many of the chain's states the emission tells apart
 
@@ -100,13 +102,13 @@ class Problem:
         if data.weights is not None and not data.weights.all():
             data = data.take(np.flatnonzero(data.weights))
         self.process, self.data, self.on_pass = process, data, on_pass
-        self.training = process.emission.training(data)
-        self.course = process.course(data)
+        self.training = process.emission.prepare(data)
+        self.schedule = process.prepare(data)
         self.labels = data.label_codes(process.states)
         self._offsets = None if data.n_sequences == 1 else data.offsets
         self._row_weights = None if data.weights is None else np.repeat(data.weights, data.lengths)[:, None]
 
-        self._of_dynamics = process.dynamics.parameters(self.course)
+        self._of_dynamics = process.dynamics.parameters(self.schedule)
         self._of_emission = process.emission.parameters(self.training)
         self.parameters = {} if process.start.initial is None else {"initial": Parameter(process.start.initial, LAW)}
         self.parameters |= self._of_dynamics | {EMISSION + name: own for name, own in self._of_emission.items()}
@@ -140,13 +142,13 @@ class Problem:
         return self.vector.start()
 
     def emission_at(self, values: Values) -> Emission:
-        return self.process.emission.replaced({name: values[EMISSION + name] for name in self._of_emission})
+        return self.process.emission.with_parameters({name: values[EMISSION + name] for name in self._of_emission})
 
     def values_of(self, emission: Emission) -> Values:
         return {EMISSION + name: own.values for name, own in emission.parameters(self.training).items()}
 
     def parts_at(self, values: Values) -> tuple[Dynamics, Emission]:
-        dynamics = self.process.dynamics.replaced({key: values[key] for key in self._of_dynamics})
+        dynamics = self.process.dynamics.with_parameters({key: values[key] for key in self._of_dynamics})
         return self.emission_at(values).coupled(dynamics)
 
     def _start_at(self, values: Values) -> Start:
@@ -157,9 +159,9 @@ class Problem:
         emission = point.emission.finished(self.training, point.statistics)
         return self.process.with_parts(point.dynamics.finished(), emission, point.values.get("initial"))
 
-    def _chain(self, dynamics: Dynamics, values: Values, course: Any) -> Chain:
+    def _chain(self, dynamics: Dynamics, values: Values, schedule: Any) -> Chain:
         try:
-            return dynamics.chain(self._start_at(values), course)
+            return dynamics.build(self._start_at(values), schedule)
         except TooLong:  # as if the data were impossible
             return Chain.of(np.zeros(dynamics.n_states), np.eye(dynamics.n_states))
 
@@ -169,21 +171,21 @@ class Problem:
         """One pass. `chain` and `labels` take the place of the model's and the data's."""
         if self.vector.is_restricted:  # whatever a kind's own formulas made of the restrictions
             values = self.vector.conformed(values)
-        (dynamics, emission), course = self.parts_at(values), self.course
+        (dynamics, emission), schedule = self.parts_at(values), self.schedule
         while True:
-            lifted, scored = emission.lifted(chain or self._chain(dynamics, values, course))
-            point = self._pass(Trial(values, dynamics, emission, course, lifted, scored), laws, labels)
+            lifted, scored = emission.lifted(chain or self._chain(dynamics, values, schedule))
+            point = self._pass(Trial(values, dynamics, emission, schedule, lifted, scored), laws, labels)
             self.on_pass()
-            if (course := dynamics.extended(course, lifted.pattern, partial(arrivals, point.expectations))) is None:
+            if (schedule := dynamics.extended(schedule, lifted.pattern, partial(arrivals, point.expectations))) is None:
                 return point
 
     def _pass(self, trial: Trial, laws: bool, labels: Array | None) -> Point:
         emission, chain = trial.emission, trial.chain
-        scorer, observed, size, wants_laws = emission.tally(self.training)
+        scorer, observed, size, wants_laws = emission.accumulator(self.training)
         evidence = evidence_of(scorer, observed, trial.scored, self.labels if labels is None else labels, chain.owners)
-        posterior = inference.by_row(len(observed), trial.scored) if laws or wants_laws else NO_FLOATS
+        posterior = engine.by_row(len(observed), trial.scored) if laws or wants_laws else NO_FLOATS
         trellis = Trellis(chain, evidence, len(observed), self._offsets)
-        expectations, totals = inference.expectations(trellis, self.data.weights, size, posterior)
+        expectations, totals = engine.expectations(trellis, self.data.weights, size, posterior)
         if not -np.inf < (log_likelihood := weighted_total(self.data, totals)) < np.inf:
             return self._point(trial, -np.inf, expectations, None, posterior)
         weighted = posterior * self._row_weights if wants_laws and self._row_weights is not None else posterior
@@ -208,22 +210,20 @@ class Problem:
         if self.vector.ties_parameters:
             return None
         update = Update(self.blocks, point.values)
-        values = point.dynamics.maximised(
-            point.expectations, self._start_at(point.values), self.course, update, roughly
-        )
+        values = point.dynamics.m_step(point.expectations, self._start_at(point.values), self.schedule, update, roughly)
         if values is not None and "initial" in self.blocks:
             values["initial"] = update.law("initial", point.expectations.first)
         return values
 
     def emission_step(self, point: Point) -> Values | None:
-        own = point.emission.maximised(point.statistics, Update(self.blocks, point.values, EMISSION))
+        own = point.emission.m_step(point.statistics, Update(self.blocks, point.values, EMISSION))
         return None if own is None else {EMISSION + name: values for name, values in own.items()}
 
     def emission_gradient(self, emission: Emission, statistics: Any) -> Values:
         return {EMISSION + name: own for name, own in emission.gradient(statistics, self._of_emission).items()}
 
     def _chain_gradient(self, point: Point) -> Values:
-        return point.dynamics.gradient(point.expectations, self._start_at(point.values), self.course)
+        return point.dynamics.gradient(point.expectations, self._start_at(point.values), self.schedule)
 
     def _slopes(self, point: Point) -> Values:
         return self._chain_gradient(point) | self.emission_gradient(point.emission, point.statistics)

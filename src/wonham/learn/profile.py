@@ -9,7 +9,7 @@ import numpy as np
 from wonham.errors import ModelError
 from wonham.learn.climbing import Climb
 from wonham.learn.problem import Point, Problem
-from wonham.parameters.domains import LAW, PROBABILITY
+from wonham.parameters import LAW, PROBABILITY
 
 _ITERATIONS, _TOLERANCE = 30, 1e-4  # of the climb at each trial value
 _TRIALS = 12  # at most, to pass the limit and again to close in on it

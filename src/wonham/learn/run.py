@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wonham.data import Data, as_data
-from wonham.data.partitioned import Partitioned, streamed
+from wonham.common.names import listed
+from wonham.data import Data, Partitioned, as_data, streamed
 from wonham.errors import ModelError
+from wonham.inference import Process, not_adding_up
 from wonham.learn.climbing import METHODS, Climb, Reason
 from wonham.learn.finishing import best_climb, finish, first_climb
 from wonham.learn.initial import first_limits, prepared, rule_of, with_final_start
@@ -17,13 +18,7 @@ from wonham.learn.ordering import asked_entries, in_order
 from wonham.learn.partitioned import PartitionedProblem
 from wonham.learn.problem import Problem, Settings
 from wonham.learn.progress import Progress
-from wonham.learn.restrictions import held_values
-from wonham.names import listed
-from wonham.parameters.checks import numbers, one_of
-from wonham.parameters.domains import Domain
-from wonham.parameters.stopping import checked_limits
-from wonham.partitions.tallies import not_adding_up
-from wonham.process import Process
+from wonham.parameters import Domain, checked_limits, held_values, numbers, one_of
 
 _EFFORT = Domain("above 0 and at most 1000", lambda effort: (effort > 0) & (effort <= 1000))
 
@@ -136,7 +131,7 @@ def _with_absorbing_states(climb: Climb, limits: tuple[int, float]) -> Climb:
     process = problem.process.with_parts(dynamics, problem.process.emission, problem.process.start.initial)
     simpler = _problem(process, problem.data, problem.settings, problem.on_pass)
     final = first_climb(
-        simpler, point.values | {key: p.values for key, p in dynamics.parameters(simpler.course).items()}
+        simpler, point.values | {key: p.values for key, p in dynamics.parameters(simpler.schedule).items()}
     )
     names = listed([process.states.names[state] for state in np.flatnonzero(np.isinf(dynamics.expected_durations()))])
     final.history[:0], final.notes = (

@@ -5,9 +5,8 @@ from itertools import chain, islice
 
 import numpy as np
 
-from wonham.arrays import IntArray
-from wonham.data import Data
-from wonham.data.excerpt import thinned
+from wonham.common.arrays import IntArray
+from wonham.data import Data, thinned
 from wonham.learn.climbing import Climb
 from wonham.learn.clusters import Views
 from wonham.learn.moves import Moves

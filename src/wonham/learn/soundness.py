@@ -13,13 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, above_zero
-from wonham.data.partitioned import Partitioned
+from wonham.common.arrays import Array, FloatArray, above_zero
+from wonham.data import Partitioned
 from wonham.emissions import Emission
-from wonham.engine.chain import Expectations
-from wonham.learn.problem import EMISSION, Point, Problem, Values
-from wonham.parameters.constraints import Block
-from wonham.parameters.domains import COVARIANCE
+from wonham.engine import Expectations
+from wonham.learn.problem import EMISSION, Point, Problem
+from wonham.parameters import COVARIANCE, Block, Values
 
 FEW_ROWS = 8
 PERSISTENT = 2.5  # how many times longer than by chance the runs of a real constant state are
@@ -157,7 +156,7 @@ class _Densities:
 
     def _under(self, emission: Emission) -> FloatArray:
         with np.errstate(all="ignore"):
-            return emission.expected(self._point.statistics) / np.maximum(self._point.expectations.occupancy, _UNUSED)
+            return emission.q_function(self._point.statistics) / np.maximum(self._point.expectations.occupancy, _UNUSED)
 
     @property
     def seen(self) -> Array:

@@ -4,15 +4,13 @@ from functools import cached_property
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, IntArray
-from wonham.engine.chain import Chain
-from wonham.engine.rowwise import row_scores
+from wonham.common.arrays import Array, FloatArray, IntArray
+from wonham.engine import Chain, row_scores
 from wonham.learn.climbing import Climb
 from wonham.learn.numerical import numerical_emission_step
-from wonham.learn.problem import EMISSION, Point, Problem, Values
+from wonham.learn.problem import EMISSION, Point, Problem
 from wonham.learn.soundness import FEW_ROWS, can_collapse
-from wonham.parameters.constraints import Update
-from wonham.parameters.domains import ANGLE, COVARIANCE, LAW, POSITIVE, REAL
+from wonham.parameters import ANGLE, COVARIANCE, LAW, POSITIVE, REAL, Update, Values
 
 _DOUBT = 0.03
 _BLURRED = 1.0  # nats a row, lost to the doubt
@@ -49,7 +47,7 @@ class Starts:
             return Climb(problem, own)
         fitted = self._emission_step(point)
         values = dict(fitted)
-        values |= point.dynamics.started(self._moves(guess) + 0.1, Update(problem.blocks, own), problem.course)
+        values |= point.dynamics.started(self._moves(guess) + 0.1, Update(problem.blocks, own), problem.schedule)
         for key, block in problem.blocks.items():
             if key not in values:
                 values[key] = own[key]
@@ -93,7 +91,7 @@ class Starts:
         if not can_collapse(problem):
             return False
         with np.errstate(all="ignore"):
-            sharp, blurred = (problem.parts_at(doubted | own)[1].expected(point.statistics) for own in (fitted, {}))
+            sharp, blurred = (problem.parts_at(doubted | own)[1].q_function(point.statistics) for own in (fitted, {}))
         return bool(((sharp - blurred > _BLURRED * rows) & (rows > FEW_ROWS + point.emission.channels)).any())
 
     def _moves(self, guess: IntArray) -> FloatArray:

@@ -9,15 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import FloatArray
-from wonham.data.roles import describe
+from wonham.common.arrays import FloatArray
+from wonham.common.names import listed
+from wonham.data import describe
 from wonham.errors import ModelError
-from wonham.learn.problem import Problem, Values
+from wonham.learn.problem import Problem
 from wonham.learn.uncertainty import Uncertainty, by_path, cost_of_pass, derived
-from wonham.names import listed
-from wonham.parameters.domains import MULTIPLE, NON_NEGATIVE
-from wonham.parameters.negligible import as_shown, shown_durations
-from wonham.text.tables import printable, table
+from wonham.parameters import MULTIPLE, NON_NEGATIVE, Values, as_shown, shown_durations
+from wonham.show import printable, table
 
 _BUDGET = 2e9  # about two seconds for the standard errors, and as much for the profiles
 _WIDTH = 120  # of the notes

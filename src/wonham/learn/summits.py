@@ -6,7 +6,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from wonham.arrays import FloatArray
+from wonham.common.arrays import FloatArray
 from wonham.learn.climbing import Climb
 from wonham.learn.soundness import expected_moves, standing
 

@@ -5,16 +5,14 @@ from statistics import NormalDist
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, frozen
+from wonham.common.arrays import Array, FloatArray, frozen
 from wonham.errors import ModelError
 from wonham.learn.curvature import standard_errors
-from wonham.learn.problem import Point, Problem, Values
+from wonham.learn.problem import Point, Problem
 from wonham.learn.profile import far_limit
 from wonham.learn.progress import Progress
 from wonham.learn.soundness import collapsed_entries
-from wonham.parameters.checks import confidence
-from wonham.parameters.constraints import Block
-from wonham.parameters.domains import (
+from wonham.parameters import (
     ANGLE,
     COVARIANCE,
     LAW,
@@ -22,6 +20,9 @@ from wonham.parameters.domains import (
     NON_NEGATIVE,
     POSITIVE,
     PROBABILITY,
+    Block,
+    Values,
+    confidence,
     wrapped,
 )
 
@@ -33,7 +34,7 @@ def cost_of_pass(problem: Problem) -> float:
     """Roughly, in nanoseconds. Budgets count these and not the clock, so that results can be repeated."""
     states, channels = len(problem.process.states), problem.process.emission.channels
     entries = sum(block.start.size for block in problem.blocks.values())
-    moves = problem.process.dynamics.chain(problem.process.start, problem.course).pattern.moves
+    moves = problem.process.dynamics.build(problem.process.start, problem.schedule).pattern.moves
     return 2e5 + 20 * entries + problem.data.n_rows * (moves / 4 + 3 * states * channels)
 
 

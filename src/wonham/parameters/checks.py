@@ -2,14 +2,16 @@
 
 from collections.abc import Collection, Sequence
 from operator import index
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, frozen
+from wonham.common.arrays import Array, FloatArray, frozen
+from wonham.common.tensors import detached
 from wonham.errors import ModelError
 from wonham.parameters.domains import COUNT, LAW, POSITIVE, Domain
-from wonham.tensors import detached
+
+Seed: TypeAlias = int | np.random.Generator | None
 
 ROUNDING = 1e-3  # how far from 1 a row of probabilities may sum
 _LARGEST_RESULT = 2**31  # numbers, or 16 GiB

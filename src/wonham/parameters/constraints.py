@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import TINY, Array, FloatArray, IntArray, above_zero
+from wonham.common.arrays import TINY, Array, FloatArray, IntArray, above_zero
 from wonham.parameters.domains import COVARIANCE, LAW, MULTIPLE, NON_NEGATIVE, PROBABILITY, Parameter
 
 FIXED = -1

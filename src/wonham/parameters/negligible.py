@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import FloatArray
+from wonham.common.arrays import FloatArray
 from wonham.parameters.domains import LAW, MULTIPLE, NON_NEGATIVE, PROBABILITY, Domain
 
 _NEGLIGIBLE = 1e-10  # no data set has the rows to tell this from 0

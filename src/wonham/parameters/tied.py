@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import FloatArray, IntArray
+from wonham.common.arrays import FloatArray, IntArray
 from wonham.errors import ModelError
 from wonham.parameters.constraints import FIXED, Block
 from wonham.parameters.domains import Parameter

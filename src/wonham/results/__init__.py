@@ -1,8 +1,5 @@
 """What the verbs return."""
 
-from wonham.results.forecast import Forecast
-from wonham.results.laws import Filtered, Smoothed
-from wonham.results.paths import Path, Paths, Segment
-from wonham.results.simulation import Simulation
+import lazy_loader
 
-__all__ = ["Filtered", "Forecast", "Path", "Paths", "Segment", "Simulation", "Smoothed"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -6,13 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, Immutable, frozen
+from wonham import engine
+from wonham.common.arrays import Array, FloatArray, Immutable, frozen
+from wonham.common.names import Names
 from wonham.data import Data, make_frame
-from wonham.engine import inference
-from wonham.engine.pool import alongside
-from wonham.names import Names
-from wonham.process import Process
-from wonham.text.tables import table
+from wonham.engine import alongside
+from wonham.inference import Process
+from wonham.show import table
 
 _ROWS_SHOWN = 10
 
@@ -40,7 +40,7 @@ class Result(Immutable):
 
     def _glimpse(self) -> tuple[list[tuple[object, Array]], int | None]:
         """The first and last rows, and how many come before the gap between them."""
-        from wonham.display.words import spelt_times
+        from wonham.show import spelt_times
 
         count, half = self._count_rows(), _ROWS_SHOWN // 2
         rows = np.arange(count) if count <= _ROWS_SHOWN else np.r_[:half, count - half : count]
@@ -54,7 +54,7 @@ class Result(Immutable):
         return f"{self._heading()}\n{table(*self._glimpse())}"
 
     def _repr_html_(self) -> str:
-        from wonham.display import markup
+        from wonham.show import markup
 
         return markup.card(self._heading(), markup.result_table(self._names, *self._glimpse()))
 
@@ -123,7 +123,7 @@ def log_likelihoods_per(per: str, process: Process, data: Data) -> FloatArray:
     if per == "sequence":
         parts = process.log_likelihoods(data)
     else:
-        parts = in_callers_order(data, inference.step_log_likelihoods(process.trellis(data)))
+        parts = in_callers_order(data, engine.step_log_likelihoods(process.trellis(data)))
     if parts.min(initial=0.0) == -np.inf:
         process.emission.check(data)
     return parts

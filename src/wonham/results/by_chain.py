@@ -5,25 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import FloatArray, IntArray, frozen
+from wonham import engine
+from wonham.chains import Dynamics, Fixed, Rates, Sparse
+from wonham.common.arrays import FloatArray, IntArray, frozen
 from wonham.data import Data
-from wonham.engine import inference
-from wonham.engine.chain import Expectations
-from wonham.engine.job import Outputs
-from wonham.engine.live import part_of
-from wonham.engine.pattern import Pattern
-from wonham.engine.seams import solve
-from wonham.engine.trellis import EXACT_FORWARD, Trellis
-from wonham.process import Process, law_from
+from wonham.engine import EXACT_FORWARD, Expectations, Outputs, Pattern, Trellis, part_of, solve
+from wonham.inference import Process, law_from
 from wonham.results.continuous.between import predictions_without_events
-from wonham.transitions import Dynamics, Fixed, Rates, Sparse
 
 _AT_ONCE, _STRETCH = 2**16, 2**19  # numbers
 
 
 def log_predicted(trellis: Trellis) -> FloatArray:
     """For each of the chain's states, up to the chance of going on."""
-    logs = inference.by_row(trellis.rows, trellis.chain.states)
+    logs = engine.by_row(trellis.rows, trellis.chain.states)
     solve(EXACT_FORWARD, trellis._replace(ends=False), Outputs(log_predicted=logs))
     return logs
 

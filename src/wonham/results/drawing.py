@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from wonham.data import Data
-from wonham.data.future import unobserved
-from wonham.engine import inference, paths
-from wonham.engine.draws import walk
-from wonham.parameters.checks import most_rows, whole_number
-from wonham.process import Process, owned
+from wonham import engine
+from wonham.data import Data, unobserved
+from wonham.engine import walk
+from wonham.inference import Process, owned
+from wonham.parameters import most_rows, whole_number
 from wonham.results.continuous.jumps import simulate_exactly
 from wonham.results.paths import Paths
 from wonham.results.simulation import Simulation
@@ -22,7 +21,7 @@ def simulate(process: Process, length: int, random: np.random.Generator, times: 
     if dynamics.is_continuous and length and (drawn := simulate_exactly(process, rows, random)) is not None:
         return drawn
     is_ready = process.is_memoryless and not dynamics.is_approximate
-    chain = process.chain if is_ready else dynamics.chain(process.start, dynamics.course(rows, process.start))
+    chain = process.chain if is_ready else dynamics.build(process.start, dynamics.prepare(rows, process.start))
     path = owned(chain, walk(chain, length, random))
     return Simulation(process, path, emission.simulate(path, random, rows), rows)
 
@@ -30,5 +29,5 @@ def simulate(process: Process, length: int, random: np.random.Generator, times: 
 def sample_paths(process: Process, data: Data, n: int, random: np.random.Generator) -> Paths:
     n = whole_number(n, "n", 1, most_rows(data.n_rows))
     trellis = process.trellis(data)
-    process.require_possible(data, inference.log_likelihoods(trellis))
-    return Paths(process, data, trellis.chain, paths.sample_paths(trellis, n, random))
+    process.require_possible(data, engine.log_likelihoods(trellis))
+    return Paths(process, data, trellis.chain, engine.sample_paths(trellis, n, random))

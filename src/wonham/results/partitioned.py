@@ -6,16 +6,15 @@ from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, IntArray, frozen
-from wonham.data.partitioned import Partitioned
-from wonham.engine.draws import likeliest
+from wonham.common.arrays import Array, FloatArray, IntArray, frozen
+from wonham.data import Partitioned
+from wonham.engine import likeliest
 from wonham.errors import DataError
-from wonham.parameters.checks import most_rows
-from wonham.partitions.inference import Rows, Solved
-from wonham.process import Process, weighted_total
+from wonham.inference import Process, Rows, Solved, weighted_total
+from wonham.parameters import most_rows
 from wonham.results.base import RowResult, in_callers_order
-from wonham.results.laws import Filtered, Smoothed
 from wonham.results.paths import Path
+from wonham.results.probabilities import Filtered, Smoothed
 
 
 def _solved(process: Process, data: Partitioned, output: Any) -> Solved:

@@ -7,20 +7,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, IntArray, frozen
+from wonham import engine
+from wonham.common.arrays import Array, FloatArray, IntArray, frozen
+from wonham.common.names import Name
 from wonham.data import Data
-from wonham.engine import inference, paths
-from wonham.engine.chain import Chain
-from wonham.engine.paths import path_log_probabilities
+from wonham.engine import Chain, path_log_probabilities
 from wonham.errors import ModelError
-from wonham.names import Name
-from wonham.parameters.checks import most_rows, whole_number
-from wonham.process import Process, by_state, owned
-from wonham.process.exactness import of_best_paths, suited
+from wonham.inference import Process, by_state, of_best_paths, owned, suited
+from wonham.parameters import most_rows, whole_number
 from wonham.results.base import Result, RowResult, in_callers_order, named_apart
 
 if TYPE_CHECKING:
-    from wonham.plot.picture import Picture
+    from wonham.show import Picture
 
 MOST_BEST_PATHS = 10_000
 
@@ -88,7 +86,7 @@ class Path(RowResult):
 
     def plot(self, kind: str | None = None, *, rows: slice | None = None, channels: Any = None) -> "Picture":
         """The "series" shaded by this path, or the "trellis" that it runs through: the default for a short one."""
-        from wonham.plot import series, trellis
+        from wonham.show.plot import series, trellis
 
         process, data = self._process, self._data
         if kind not in (None, "series", "trellis"):
@@ -96,7 +94,7 @@ class Path(RowResult):
         if kind == "series" or (kind is None and not (trellis.holds(process, data) and data.n_sequences == 1)):
             return series.series(process, data, "The path", path=self._stored, rows=rows, channels=channels)
         whole = suited(process, data).trellis(data)
-        laws = by_state(whole.chain, inference.smoothed(whole)[0])
+        laws = by_state(whole.chain, engine.smoothed(whole)[0])
         return trellis.trellis(process, data, self._stored, laws, rows, channels)
 
     def _columns(self, rows: Any) -> Iterable[tuple[object, Array]]:
@@ -151,7 +149,7 @@ class Paths(Result):
 
     def plot(self, *, rows: slice | None = None, channels: Any = None) -> "Picture":
         """The data, and beneath it each path as a strip in the colours of its states."""
-        from wonham.plot.series import bundle
+        from wonham.show import bundle
 
         return bundle(self._process, self._data, self._stored, rows, channels)
 
@@ -175,8 +173,8 @@ def best_paths(process: Process, data: Data, k: int) -> Paths | tuple[Paths, ...
     for sequence in map(data.__getitem__, range(data.n_sequences)):
         exact = suited(process, sequence, partial(of_best_paths, k))
         trellis = exact.trellis(sequence, True)
-        best, totals = paths.best_paths(trellis, k)
+        best, totals = engine.best_paths(trellis, k)
         if not len(best):
-            process.refuse_impossible(data, inference.step_log_likelihoods)
+            process.refuse_impossible(data, engine.step_log_likelihoods)
         found.append(Paths(exact, sequence, trellis.chain, best, totals[:, None]))
     return found[0] if len(found) == 1 else tuple(found)

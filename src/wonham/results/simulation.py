@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from wonham.arrays import Array, IntArray, frozen
+from wonham.common.arrays import Array, IntArray, frozen
 from wonham.data import Data
-from wonham.process import Process
+from wonham.inference import Process
 from wonham.results.base import Result, channel_columns
 
 if TYPE_CHECKING:
-    from wonham.plot.picture import Picture
+    from wonham.show import Picture
 
 
 class Simulation(Result):
@@ -43,7 +43,7 @@ class Simulation(Result):
 
     def plot(self, *, rows: slice | None = None, channels: Any = None) -> "Picture":
         """The observations, shaded by the states that emitted them."""
-        from wonham.plot.series import series
+        from wonham.show import series
 
         return series(self._process, self.data, "Simulation", path=self.indices, rows=rows, channels=channels)
 
@@ -58,7 +58,7 @@ class Simulation(Result):
 
     def _observed(self, values: Array) -> Iterable[tuple[object, Array]]:
         """Channels that the model finds by name have those names, so that it can read its own simulation."""
-        from wonham.display.channels import channel_names
+        from wonham.show import channel_names
 
         names = channel_names(self._process)
         for own, (numbered, column) in zip(names, channel_columns("observation", values), strict=True):

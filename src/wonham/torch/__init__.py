@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import Array, IntArray
+from wonham.common.arrays import Array, IntArray
+from wonham.common.tensors import untraced
 from wonham.errors import DataError, ModelError
-from wonham.tensors import untraced
 from wonham.torch.checks import check_chain, check_values, lengths_of
 from wonham.torch.derivatives import Batch
 from wonham.torch.zeros import gradients

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import Array, IntArray
-from wonham.data.sequences import checked_lengths
+from wonham.chains import MOST_WEIGHTS
+from wonham.common.arrays import Array, IntArray
+from wonham.data import checked_lengths
 from wonham.errors import DataError, ModelError
-from wonham.transitions.sizes import MOST_WEIGHTS
 
 
 def lengths_of(given: Any, rows: tuple[int, ...]) -> IntArray:

@@ -4,15 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, IntArray
-from wonham.engine import inference
-from wonham.engine.chain import NO_FLOATS, Chain, Matrices, Varying
-from wonham.engine.evidence import evidence_of
-from wonham.engine.limits import TRUSTED
-from wonham.engine.pattern import Pattern
-from wonham.engine.scorers import given_scorer
-from wonham.engine.trellis import Trellis
-from wonham.transitions.time_varying.stepwise import table_of
+from wonham import engine
+from wonham.chains import table_of
+from wonham.common.arrays import Array, FloatArray, IntArray
+from wonham.engine import NO_FLOATS, TRUSTED, Chain, Matrices, Pattern, Trellis, Varying, evidence_of, given_scorer
 
 _NEGLIGIBLE = 1e-15  # an expected count; the engine's floors may give one of FLOOR / TRUSTED to a tiny weight
 
@@ -30,7 +25,7 @@ class Batch(NamedTuple):
         if not len(self.scores):
             return np.zeros(len(self.lengths))
         trellis, lifts = self.trellis()
-        return inference.log_likelihoods(trellis) + lifts
+        return engine.log_likelihoods(trellis) + lifts
 
     def posterior(self, with_moves: bool) -> "Posterior":
         totals, laws, slopes = self.expected(with_moves)
@@ -61,9 +56,9 @@ class Batch(NamedTuple):
             slopes = np.zeros((len(self.transition) + 1, states**2), self.transition.dtype)
         trellis, lifts = self.trellis(slopes)
         if not with_moves:
-            laws, totals = inference.smoothed(trellis)
+            laws, totals = engine.smoothed(trellis)
             return totals + lifts, laws, None
-        sums, totals = inference.expectations(trellis, weights, laws=(laws := np.empty((rows, states))))
+        sums, totals = engine.expectations(trellis, weights, laws=(laws := np.empty((rows, states))))
         if self.picks is None:
             return totals + lifts, laws, _over(sums.pattern.dense(sums.counts), self.transition.astype(np.float64))
         return totals + lifts, laws, slopes[:-1].reshape(self.transition.shape)

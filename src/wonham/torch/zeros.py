@@ -10,9 +10,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, IntArray
-from wonham.engine import inference
-from wonham.engine.limits import TRUSTED
+from wonham import engine
+from wonham.common.arrays import Array, FloatArray, IntArray
+from wonham.engine import TRUSTED
 from wonham.torch.derivatives import Batch, Posterior
 
 _LOG_MOST = 360.0  # a term stops at this, just beyond the square root of the largest double
@@ -66,7 +66,7 @@ def _later_rows(batch: Batch) -> IntArray:
 def _past_and_future(batch: Batch) -> tuple[FloatArray, FloatArray, float]:
     """log alpha, and log(exp(scores) beta / L), for a matrix divided by some scale; and that scale's logarithm."""
     trellis, lifts = batch.trellis()
-    past, future = inference.log_alpha(trellis), inference.log_beta(trellis)
+    past, future = engine.log_alpha(trellis), engine.log_beta(trellis)
     # Every row gives L. Its own is free of the rounding that the rows around it have added to alpha and beta.
     future += batch.scores - np.logaddexp.reduce(past + future, axis=1, keepdims=True)
     return past, future, lifts.sum() / max(1, len(past) - len(lifts))

@@ -7,7 +7,7 @@ from typing import Any
 from uuid import uuid4
 
 from wonham.data.partitioned.executors import Executor, Handle, itself
-from wonham.engine.pool import set_threads
+from wonham.engine import set_threads
 from wonham.errors import DataError
 
 try:

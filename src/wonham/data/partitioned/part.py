@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, IntArray
+from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.data.core import Data
 from wonham.data.joining import joined, rows_of
 from wonham.data.partitioned.layout import Margins

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import Array, is_mapped
+from wonham.common.arrays import Array, is_mapped
 from wonham.data.channels import NUMERIC
 from wonham.data.core import Data
 from wonham.data.given import as_data

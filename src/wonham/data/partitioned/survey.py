@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, IntArray
+from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.data.channels import Channel, array_channel
 from wonham.data.core import Data
 from wonham.data.factorise import factorise_array

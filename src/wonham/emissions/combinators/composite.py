@@ -6,21 +6,15 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray
-from wonham.data import Data
-from wonham.data.covariates import inputs_of_all
+from wonham.common.arrays import Array, FloatArray
+from wonham.common.schema import naming
+from wonham.data import Data, inputs_of_all
 from wonham.emissions.base import Emission
 from wonham.emissions.sizes import require_entries
-from wonham.emissions.training import Tally, Training
-from wonham.engine.chain import Chain
-from wonham.engine.combined import Part
-from wonham.engine.evidence import Scorer
-from wonham.engine.rowwise import row_scores
-from wonham.engine.scorers import given_scorer
+from wonham.emissions.training import Accumulator, Training
+from wonham.engine import Chain, Part, Scorer, given_scorer, row_scores
 from wonham.errors import ModelError
-from wonham.parameters.constraints import Update
-from wonham.parameters.domains import Parameter
-from wonham.text.schema import naming
+from wonham.parameters import Parameter, Update
 
 _T = TypeVar("_T")
 # Combined scorers work in vectors on a thread's stack, which has room for some 65,000. Each takes at least a run's.
@@ -59,7 +53,7 @@ class Composite(Emission, abstract=True):
         vars(self).update(
             children=children,
             n_states=states,
-            memory=max(part.memory for part in parts),
+            lookback=max(part.lookback for part in parts),
             feeds_back=any(part.feeds_back for part in parts),
             inputs=inputs_of_all([part.inputs for part in parts]),
         )
@@ -87,13 +81,13 @@ class Composite(Emission, abstract=True):
     def _combined(self, parts: Sequence[Part]) -> Scorer:
         raise NotImplementedError
 
-    def _laws_of_children(self, tallies: Sequence[Tally], laws: FloatArray) -> Sequence[FloatArray]:
+    def _laws_of_children(self, tallies: Sequence[Accumulator], laws: FloatArray) -> Sequence[FloatArray]:
         return [laws] * len(tallies)
 
-    def _tally_of(self, tallies: Sequence[Tally], values: Array | None = None) -> Tally:
+    def _tally_of(self, tallies: Sequence[Accumulator], values: Array | None = None) -> Accumulator:
         scorers, blocks, sizes, wanted = zip(*tallies, strict=True)
         values = _side_by_side(blocks) if values is None else values
-        return Tally(self._combined(_parts(scorers, blocks, sizes)), values, sum(sizes), any(wanted))
+        return Accumulator(self._combined(_parts(scorers, blocks, sizes)), values, sum(sizes), any(wanted))
 
     def lifted(self, chain: Chain) -> tuple[Chain, int]:
         for name, child in self.children.items():
@@ -136,10 +130,10 @@ class Composite(Emission, abstract=True):
         for child, own in self._children_observing(data):
             child.check(own)
 
-    def training(self, data: Data) -> Training:
+    def prepare(self, data: Data) -> Training:
         trainings: list[Training] = []
         for child, own in self._children_observing(data):
-            training = child.training(own)
+            training = child.prepare(own)
             if trainings and _are_equal(training.values, trainings[0].values):
                 training = training._replace(values=trainings[0].values)
             trainings.append(training)
@@ -164,38 +158,42 @@ class Composite(Emission, abstract=True):
     def _with_children(self, children: Sequence[Emission], own: Mapping[str, FloatArray] | None = None) -> Self:
         return self._twin({**(own or {}), "children": dict(zip(self.children, children, strict=True))})
 
-    def replaced(self, values: Mapping[str, FloatArray]) -> Self:
+    def with_parameters(self, values: Mapping[str, FloatArray]) -> Self:
         dealt, own = self._dealt(values)
-        return self._with_children([child.replaced(dealt[name]) for name, child in self.children.items()], own)
+        return self._with_children([child.with_parameters(dealt[name]) for name, child in self.children.items()], own)
 
     @cached_property
-    def _tallies(self) -> dict[int, tuple[Training, list[Tally]]]:
-        """The children's, from `tally` until `statistics`, since making one may take a pass over the data."""
+    def _tallies(self) -> dict[int, tuple[Training, list[Accumulator]]]:
+        """The children's, from `accumulator` until `statistics`, since making one may take a pass over the data."""
         return {}
 
-    def tally(self, training: Training) -> Tally:
-        tallies = [child.tally(own) for _, child, own in self._children_with(training.extra)]
+    def accumulator(self, training: Training) -> Accumulator:
+        tallies = [child.accumulator(own) for _, child, own in self._children_with(training.extra)]
         self._tallies[id(training)] = training, tallies
-        unchanged = all(tally.values is own.values for tally, own in zip(tallies, training.extra, strict=True))
+        unchanged = all(
+            accumulator.values is own.values for accumulator, own in zip(tallies, training.extra, strict=True)
+        )
         return self._tally_of(tallies, training.values if unchanged else None)
 
     def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> CompositeStatistics:
         _, tallies = self._tallies.pop(id(training))
-        wanted = any(tally.wants_laws for tally in tallies)
+        wanted = any(accumulator.wants_laws for accumulator in tallies)
         shares = self._laws_of_children(tallies, laws) if wanted else [laws] * len(tallies)
         found = []
-        for (_, child, own), tally, share in zip(self._children_with(training.extra), tallies, shares, strict=True):
-            found.append(child.statistics(own, sums[: tally.size], share))
-            sums = sums[tally.size :]
+        for (_, child, own), accumulator, share in zip(
+            self._children_with(training.extra), tallies, shares, strict=True
+        ):
+            found.append(child.statistics(own, sums[: accumulator.size], share))
+            sums = sums[accumulator.size :]
         return CompositeStatistics(found, sums)
 
-    def expected(self, statistics: CompositeStatistics) -> FloatArray:
-        return np.sum([child.expected(own) for _, child, own in self._children_with(statistics.children)], axis=0)
+    def q_function(self, statistics: CompositeStatistics) -> FloatArray:
+        return np.sum([child.q_function(own) for _, child, own in self._children_with(statistics.children)], axis=0)
 
-    def maximised(self, statistics: CompositeStatistics, update: Update) -> dict[str, FloatArray] | None:
+    def m_step(self, statistics: CompositeStatistics, update: Update) -> dict[str, FloatArray] | None:
         values: dict[str, FloatArray] = {}
         for name, child, own in self._children_with(statistics.children):
-            if (found := child.maximised(own, update.within(name))) is None:
+            if (found := child.m_step(own, update.within(name))) is None:
                 return None
             values |= _prefixed(name, found)
         return values

@@ -9,16 +9,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, IntArray
+from wonham.common.arrays import Array, FloatArray, IntArray
+from wonham.common.names import listed
 from wonham.data import Data
-from wonham.emissions.base import Emission, neutral_emission
+from wonham.emissions.base import Emission, initial_emission
 from wonham.emissions.combinators.composite import Composite
-from wonham.emissions.outlook import Outlook
+from wonham.emissions.forecast_context import ForecastContext
 from wonham.emissions.training import Training
-from wonham.engine.combined import Part, product_scorer
-from wonham.engine.evidence import Scorer
+from wonham.engine import Part, Scorer, product_scorer
 from wonham.errors import DataError, ModelError
-from wonham.names import listed
 
 
 class Joint(Composite):
@@ -106,19 +105,19 @@ class Joint(Composite):
     def quantiles(self, laws: FloatArray, level: float) -> FloatArray:
         return self._where_defined(len(laws), "quantiles", laws, level)
 
-    def _forecast(self, outlook: Outlook, method: str, *levels: FloatArray) -> FloatArray:
-        found = np.full((len(outlook.laws), self.channels, *map(len, levels)), np.nan)
-        for (part, own), places in zip(self._children_observing(outlook.whole), self._places, strict=True):
+    def _forecast(self, context: ForecastContext, method: str, *levels: FloatArray) -> FloatArray:
+        found = np.full((len(context.laws), self.channels, *map(len, levels)), np.nan)
+        for (part, own), places in zip(self._children_observing(context.whole), self._places, strict=True):
             with suppress(ModelError):
-                block = getattr(part, method)(outlook._replace(whole=own), *levels)
+                block = getattr(part, method)(context._replace(whole=own), *levels)
                 found[:, places] = block.reshape(len(found), -1, *found.shape[2:])
         return found
 
-    def forecast_means(self, outlook: Outlook) -> FloatArray:
-        return self._forecast(outlook, "forecast_means")
+    def forecast_means(self, context: ForecastContext) -> FloatArray:
+        return self._forecast(context, "forecast_means")
 
-    def forecast_quantiles(self, outlook: Outlook, levels: FloatArray) -> FloatArray:
-        return self._forecast(outlook, "forecast_quantiles", levels)
+    def forecast_quantiles(self, context: ForecastContext, levels: FloatArray) -> FloatArray:
+        return self._forecast(context, "forecast_quantiles", levels)
 
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
         sides = np.full((2, data.n_rows, self.n_states, self.channels), np.nan)
@@ -128,11 +127,11 @@ class Joint(Composite):
         return sides[0], sides[1]
 
     @classmethod
-    def neutral(cls, data: Data, states: int, parts: Mapping[Any, Any] | None = None) -> "Joint":
+    def initialise(cls, data: Data, states: int, parts: Mapping[Any, Any] | None = None) -> "Joint":
         columns = _columns_of(parts)
         assert parts
         shares = _shares(data, list(parts), columns)
-        return cls({key: neutral_emission(parts[key], own, states) for key, own in zip(parts, shares, strict=True)})
+        return cls({key: initial_emission(parts[key], own, states) for key, own in zip(parts, shares, strict=True)})
 
     def features(self, training: Training) -> FloatArray:
         return np.hstack([part.features(own) for _, part, own in self._children_with(training.extra)])

@@ -6,25 +6,18 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wonham.arrays import Array, FloatArray, IntArray, above_zero
-from wonham.component import Recipe
+from wonham.common.arrays import Array, FloatArray, IntArray, above_zero
 from wonham.data import Data
-from wonham.emissions.base import Emission, neutral_emission
+from wonham.emissions.base import Emission, initial_emission
 from wonham.emissions.combinators.composite import Composite, CompositeStatistics
 from wonham.emissions.combinators.slices import fitted, sliced
 from wonham.emissions.families.gaussian import Gaussian
+from wonham.emissions.forecast_context import ForecastContext
 from wonham.emissions.numerics.quantiles import mixture_quantiles
-from wonham.emissions.outlook import Outlook
-from wonham.emissions.training import Tally, Training
-from wonham.engine.chain import logarithm
-from wonham.engine.combined import MOST_TERMS, Part, mixture_scorer
-from wonham.engine.draws import choose
-from wonham.engine.evidence import Scorer
-from wonham.engine.rowwise import row_scores
+from wonham.emissions.training import Accumulator, Training
+from wonham.engine import MOST_TERMS, Part, Scorer, choose, logarithm, mixture_scorer, row_scores
 from wonham.errors import ModelError
-from wonham.parameters.checks import laws, whole_number
-from wonham.parameters.constraints import Update
-from wonham.parameters.domains import COUNT, LAW, Parameter
+from wonham.parameters import COUNT, LAW, Parameter, Recipe, Update, laws, whole_number
 
 # In a start, a row's weight in the other components of its state, and in the other states. Neither is then ever empty.
 _NEARBY, _ELSEWHERE = 0.02, 1e-4
@@ -85,7 +78,7 @@ class Mixture(Composite):
         return np.concatenate(draws)[chosen.argsort(kind="stable").argsort()]
 
     def simulate(self, states: IntArray, random: np.random.Generator, rows: Data) -> Array:
-        if self.memory:
+        if self.lookback:
             raise ModelError("A Mixture of components that depend on earlier rows cannot be simulated.")
         draws = np.array([child.simulate(states, random, rows) for child in self.components])
         return draws[choose(self.weights, states, random), np.arange(len(states))]
@@ -99,13 +92,13 @@ class Mixture(Composite):
         means = [child.means() for child in self.components]
         return self._mixed([own.reshape(means[0].shape) for own in means], means[0].ndim - 1)
 
-    def forecast_means(self, outlook: Outlook) -> FloatArray:
-        if self.memory:
+    def forecast_means(self, context: ForecastContext) -> FloatArray:
+        if self.lookback:
             raise ModelError("A Mixture of components that depend on earlier rows forecasts only its states.")
         if self.inputs == ():
-            return super().forecast_means(outlook)
+            return super().forecast_means(context)
         shares = zip(self.components, self.weights.T, strict=True)
-        return np.sum([child.forecast_means(outlook._replace(laws=outlook.laws * own)) for child, own in shares], 0)
+        return np.sum([child.forecast_means(context._replace(laws=context.laws * own)) for child, own in shares], 0)
 
     def cdf(self, y: FloatArray) -> FloatArray:
         if not all(hasattr(child, "cdf") for child in self.components):
@@ -121,28 +114,28 @@ class Mixture(Composite):
         return mixture_quantiles(self.cdf, laws, self.means().shape[1:], level, whole=False)
 
     @classmethod
-    def neutral(cls, data: Data, states: int, family: Any = Gaussian, components: int | None = None) -> "Mixture":
+    def initialise(cls, data: Data, states: int, family: Any = Gaussian, components: int | None = None) -> "Mixture":
         """`family` is that of all the `components`, of which there are 2 by default, or a list with one for each."""
         most = MOST_TERMS // states
         if isinstance(family, list | tuple) and not isinstance(family, Recipe):
             if not family or components not in (None, len(family)):
                 raise ModelError(f"The list has {len(family)} families; it needs one for each component.")
-            children = [neutral_emission(own, data, states) for own in family]
+            children = [initial_emission(own, data, states) for own in family]
         else:
             count = whole_number(2 if components is None else components, "components", 1, most)
-            children = [neutral_emission(family, data, states)] * count
+            children = [initial_emission(family, data, states)] * count
         return cls(np.full((states, len(children)), 1 / len(children)), children)
 
     def parameters(self, training: Training) -> dict[str, Parameter]:
         return {"weights": Parameter(self.weights, LAW)} | super().parameters(training)
 
-    def tally(self, training: Training) -> Tally:
-        tally = super().tally(training)
-        return tally._replace(size=tally.size + self.weights.size)
+    def accumulator(self, training: Training) -> Accumulator:
+        accumulator = super().accumulator(training)
+        return accumulator._replace(size=accumulator.size + self.weights.size)
 
-    def _laws_of_children(self, tallies: Sequence[Tally], laws: FloatArray) -> Sequence[FloatArray]:
+    def _laws_of_children(self, tallies: Sequence[Accumulator], laws: FloatArray) -> Sequence[FloatArray]:
         """Worked out in place, since each is as large as the posterior."""
-        shares = [row_scores(tally.scorer, tally.values, self.n_states) for tally in tallies]
+        shares = [row_scores(accumulator.scorer, accumulator.values, self.n_states) for accumulator in tallies]
         tops = np.full(laws.shape, -1e308)
         for share, log_weights in zip(shares, logarithm(self.weights.T), strict=True):
             share += log_weights
@@ -155,12 +148,12 @@ class Mixture(Composite):
     def _counts(self, statistics: CompositeStatistics) -> FloatArray:
         return statistics.own.reshape(-1, self.n_states).T
 
-    def expected(self, statistics: CompositeStatistics) -> FloatArray:
+    def q_function(self, statistics: CompositeStatistics) -> FloatArray:
         own = self._counts(statistics) * np.log(above_zero(self.weights))
-        return own.sum(axis=1) + super().expected(statistics)
+        return own.sum(axis=1) + super().q_function(statistics)
 
-    def maximised(self, statistics: CompositeStatistics, update: Update) -> dict[str, FloatArray] | None:
-        values = super().maximised(statistics, update)
+    def m_step(self, statistics: CompositeStatistics, update: Update) -> dict[str, FloatArray] | None:
+        values = super().m_step(statistics, update)
         return None if values is None else values | {"weights": update.law("weights", self._counts(statistics))}
 
     def gradient(self, statistics: CompositeStatistics, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import FloatArray, IntArray
+from wonham.common.arrays import FloatArray, IntArray
 from wonham.emissions.base import Emission
 from wonham.emissions.training import Training, standardised
-from wonham.engine.rowwise import row_statistics
-from wonham.parameters.constraints import Block, Update
+from wonham.engine import row_statistics
+from wonham.parameters import Block, Update
 
 _BY_DISTANCE = 0.25  # the share of starts whose components differ in spread, not in place
 _ROUGH_STEPS = 12
@@ -34,15 +34,15 @@ def sliced(features: FloatArray, states: IntArray, count: int, random: np.random
 
 def fitted(emission: Emission, training: Training, weights: FloatArray) -> Emission:
     """After one unconstrained M-step on rows with the given (rows, states) weights."""
-    scorer, values, size, *_ = emission.tally(training)
+    scorer, values, size, *_ = emission.accumulator(training)
     statistics = emission.statistics(training, row_statistics(scorer, values, weights, size), weights)
     parameters = emission.parameters(training)
     blocks = {
         name: Block(own, np.arange(own.values.size).reshape(own.values.shape)) for name, own in parameters.items()
     }
     current = {name: own.values for name, own in parameters.items()}
-    found = emission.maximised(statistics, Update(blocks, current))
-    return emission.replaced(_climbed(emission, statistics, blocks, len(weights)) if found is None else found)
+    found = emission.m_step(statistics, Update(blocks, current))
+    return emission.with_parameters(_climbed(emission, statistics, blocks, len(weights)) if found is None else found)
 
 
 def _climbed(emission: Emission, statistics: Any, blocks: dict[str, Block], rows: int) -> dict[str, FloatArray]:
@@ -57,11 +57,11 @@ def _climbed(emission: Emission, statistics: Any, blocks: dict[str, Block], rows
         return {name: blocks[name].decode(own) for name, own in zip(blocks, np.split(coordinates, bounds), strict=True)}
 
     def loss(coordinates: FloatArray) -> tuple[float, FloatArray]:
-        trial = emission.replaced(tried := decoded(coordinates))
+        trial = emission.with_parameters(tried := decoded(coordinates))
         gradient = trial.gradient(statistics, parameters)
         split = zip(blocks, np.split(coordinates, bounds), strict=True)
         slopes = np.concatenate([blocks[name].pull(own, tried[name], gradient[name]) for name, own in split])
-        return np.nan_to_num(-trial.expected(statistics).sum() / rows, nan=np.inf), np.nan_to_num(-slopes / rows)
+        return np.nan_to_num(-trial.q_function(statistics).sum() / rows, nan=np.inf), np.nan_to_num(-slopes / rows)
 
     with np.errstate(all="ignore"):
         best = minimize(loss, np.concatenate(starts), jac=True, method="L-BFGS-B", options={"maxfun": _ROUGH_STEPS})

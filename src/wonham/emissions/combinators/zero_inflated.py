@@ -5,14 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray
+from wonham.common.arrays import Array, FloatArray
 from wonham.data import Data
-from wonham.emissions.base import Emission, neutral_emission
+from wonham.emissions.base import Emission, initial_emission
 from wonham.emissions.family import Family
 from wonham.emissions.training import Training, Weighted
 from wonham.errors import DataError, ModelError
-from wonham.parameters.constraints import Update
-from wonham.parameters.domains import COUNT, POSITIVE, PROBABILITY, Domain, Parameter
+from wonham.parameters import COUNT, POSITIVE, PROBABILITY, Domain, Parameter, Update
 
 
 def _checked(emission: Any) -> Family:
@@ -79,31 +78,31 @@ class ZeroInflated(Family):
         return super().document() | {"emission": self.emission.document()}
 
     @classmethod
-    def neutral(cls, data: Data, states: int, emission: Any = None) -> Self:  # type: ignore[override]
+    def initialise(cls, data: Data, states: int, emission: Any = None) -> Self:  # type: ignore[override]
         if emission is None:
             raise ModelError("Say which family has the extra zeros, as in ZeroInflated.of(Poisson).")
         if (data.numbers() == 0).any() and not np.nan_to_num(data.numbers()).any(axis=0).all():
             raise DataError("A column holds nothing but zeros, so what else it might hold cannot be learnt.")
-        inner = _checked(neutral_emission(emission, _without_zeros(data), states))
+        inner = _checked(initial_emission(emission, _without_zeros(data), states))
         share = np.clip((data.numbers() == 0).mean(axis=0), 0.01, 0.99).reshape(inner.layout[1:])
         if inner.support is COUNT:  # the family makes some of the zeros itself
             share = share / 2
         return cls(inner, np.broadcast_to(share, inner.layout))
 
-    def training(self, data: Data) -> Training:
-        return super().training(data)._replace(extra=self.emission.training(_without_zeros(data)))
+    def prepare(self, data: Data) -> Training:
+        return super().prepare(data)._replace(extra=self.emission.prepare(_without_zeros(data)))
 
     def parameters(self, training: Training) -> dict[str, Parameter]:
         return self.emission.parameters(training.extra) | {"zero": Parameter(self.zero, PROBABILITY)}
 
-    def maximised(self, statistics: Weighted, update: Update) -> dict[str, FloatArray] | None:
+    def m_step(self, statistics: Weighted, update: Update) -> dict[str, FloatArray] | None:
         y, weights = statistics
         if self.support is COUNT:
             with np.errstate(all="ignore"):
                 extra = (y == 0) * np.nan_to_num(np.exp(np.log(self.zero) - self.log_density(np.zeros(()))))
         else:
             extra, y = (y == 0) * 1.0, np.where(y == 0, np.max(y, axis=0, where=y != 0, initial=-np.inf), y)
-        drawn = self.emission.maximised_on(Weighted(y, weights * (1 - extra)), update)
+        drawn = self.emission.m_step_on(Weighted(y, weights * (1 - extra)), update)
         return drawn and drawn | {"zero": update.ratio("zero", statistics.total(extra), statistics.total())}
 
     def finished(self, training: Training, statistics: Any) -> Self:

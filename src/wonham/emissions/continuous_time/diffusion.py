@@ -8,23 +8,19 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wonham.arrays import Array, FloatArray, IntArray, frozen
-from wonham.component import signature_of
-from wonham.data import Data
-from wonham.data.clock import checked_unit, clock_of
+from wonham.common.arrays import Array, FloatArray, IntArray, frozen
+from wonham.data import Data, checked_unit, clock_of
 from wonham.emissions.base import Emission
 from wonham.emissions.continuous_time.rises import checked_rises, is_finite, overall, rises_of, scorer_of, with_gaps
 from wonham.emissions.families.gaussian import LOG_ROOT_2PI, Gaussian, Moments
 from wonham.emissions.gaps import Lagged, Series, check_gaps
 from wonham.emissions.numerics.channels import by_state, layout_of
 from wonham.emissions.sizes import shape_of
-from wonham.emissions.training import Tally, Training, least_spreads, robust_spreads
+from wonham.emissions.training import Accumulator, Training, least_spreads, robust_spreads
 from wonham.emissions.univariate import check_support
-from wonham.engine.evidence import Scorer
+from wonham.engine import Scorer
 from wonham.errors import ModelError
-from wonham.parameters.checks import flag, numbers
-from wonham.parameters.constraints import Update
-from wonham.parameters.domains import POSITIVE, REAL, Parameter
+from wonham.parameters import POSITIVE, REAL, Parameter, Update, flag, numbers, signature_of
 
 _LONG = 4096  # rows, from which a regular grid repays a scorer of its own
 _DRIFT = "one number for each state, or a row for each state with a column for each channel"
@@ -51,7 +47,7 @@ class Diffusion(Lagged):
     increments: bool
     unit: str | None
     n_states: int
-    memory = 1
+    lookback = 1
     cure_for_gaps = "Leave out the rows in which the path is missing: each rise then spans the whole gap."
 
     def __init__(
@@ -181,7 +177,7 @@ class Diffusion(Lagged):
     # Learning.
 
     @classmethod
-    def neutral(
+    def initialise(
         cls, data: Data, states: int, increments: bool = False, switching_noise: bool = False, unit: str | None = None
     ) -> Self:
         """The states have one noise, as in Wonham's model, unless `switching_noise` is set."""
@@ -194,7 +190,7 @@ class Diffusion(Lagged):
             np.broadcast_to(drift, shape), noise, increments=increments, unit=unit, switching_noise=switching_noise
         )
 
-    def training(self, data: Data) -> Training:
+    def prepare(self, data: Data) -> Training:
         self.check_channels(data)
         self._check_gaps(data)
         clock = clock_of(data, self.unit)
@@ -218,11 +214,11 @@ class Diffusion(Lagged):
             "noise": Parameter(noise, POSITIVE, low=low, collapses=True),
         }
 
-    def replaced(self, values: Mapping[str, FloatArray]) -> Self:
-        return super().replaced({"drift": values["drift"], "noise": values["noise"].reshape(self.noise.shape)})
+    def with_parameters(self, values: Mapping[str, FloatArray]) -> Self:
+        return super().with_parameters({"drift": values["drift"], "noise": values["noise"].reshape(self.noise.shape)})
 
-    def tally(self, training: Training) -> Tally:
-        return Tally(self._scorer, training.values, 4 * self.drift.size)
+    def accumulator(self, training: Training) -> Accumulator:
+        return Accumulator(self._scorer, training.values, 4 * self.drift.size)
 
     def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> IncrementMoments:
         rows, *moments = np.moveaxis(sums.reshape(*self.drift.shape, 4), -1, 0)
@@ -236,13 +232,13 @@ class Diffusion(Lagged):
     def _for_each_noise(self, amounts: FloatArray) -> FloatArray:
         return amounts.sum(axis=tuple(axis for axis, size in enumerate(self._noise_shape) if size == 1), keepdims=True)
 
-    def expected(self, statistics: IncrementMoments) -> FloatArray:
+    def q_function(self, statistics: IncrementMoments) -> FloatArray:
         """Without the terms in the gaps alone."""
         squares = statistics.moments.scatter_about(self.drift)
         terms = statistics.rows * (np.log(self.noise) + LOG_ROOT_2PI) + squares / (2 * self.noise**2)
         return -by_state(terms)
 
-    def maximised(self, statistics: IncrementMoments, update: Update) -> dict[str, FloatArray]:
+    def m_step(self, statistics: IncrementMoments, update: Update) -> dict[str, FloatArray]:
         rows, moments = statistics
         # States that share a drift count by their precision, and `ratio` takes a denominator that counts rows.
         precision = (self.noise.min() / self.noise) ** 2 if update.block("drift").is_shared else 1.0

@@ -7,21 +7,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wonham.arrays import Array, FloatArray, IntArray, above_zero
-from wonham.data import Data
-from wonham.data.clock import clock_of, typed
-from wonham.data.covariates import later_rows
-from wonham.data.dates import read_times
+from wonham.common.arrays import Array, FloatArray, IntArray, above_zero
+from wonham.data import Data, clock_of, later_rows, read_times, typed
 from wonham.emissions.base import Emission
-from wonham.emissions.training import Tally, Training
+from wonham.emissions.training import Accumulator, Training
 from wonham.emissions.univariate import check_support
-from wonham.engine.chain import Expectations, logarithm
-from wonham.engine.evidence import Scorer
-from wonham.engine.scorers import counting, table_scorer
+from wonham.engine import Expectations, Scorer, counting, logarithm, table_scorer
 from wonham.errors import DataError, ModelError
-from wonham.parameters.checks import numbers
-from wonham.parameters.constraints import Update
-from wonham.parameters.domains import NON_NEGATIVE, Domain, Parameter
+from wonham.parameters import NON_NEGATIVE, Domain, Parameter, Update, numbers
 
 _MARK = Domain("1 for an event or 0 for none, as Events.at(times) makes them", lambda y: (y == 0) | (y == 1))
 _HEADROOM = 4  # how far a fitted rate may exceed that of the most crowded time stamp
@@ -79,7 +72,7 @@ class Events(Emission):
     def coupled(self, dynamics: Any) -> tuple[Any, Emission]:
         if not dynamics.is_continuous:
             raise ModelError("Events happen in continuous time, so the transition must be Rates (--transition rates).")
-        return dynamics.with_events(self.rate), self.replaced({"_chain": dynamics})
+        return dynamics.with_events(self.rate), self.with_parameters({"_chain": dynamics})
 
     def _scorer_of(self, logs: bool) -> Scorer:
         return table_scorer(np.array([np.zeros(self.n_states), logarithm(self.rate)]), is_log=True, logs=logs)
@@ -118,10 +111,10 @@ class Events(Emission):
     # Learning.
 
     @classmethod
-    def neutral(cls, data: Data, states: int) -> Self:
+    def initialise(cls, data: Data, states: int) -> Self:
         return cls(np.full(states, 1 / _waits(data, None)[1]))
 
-    def training(self, data: Data) -> Training:
+    def prepare(self, data: Data) -> Training:
         self.check_channels(data)
         gaps, mean_wait = _waits(data, self._chain.unit)
         return Training(np.ascontiguousarray(data.numbers(), np.float64), 1 / mean_wait, extra=_resolved(data, gaps))
@@ -140,9 +133,9 @@ class Events(Emission):
             )
         return self.checked()
 
-    def tally(self, training: Training) -> Tally:
+    def accumulator(self, training: Training) -> Accumulator:
         scorer = counting(self._scorer)
-        return Tally(scorer, training.values, scorer.parameters.size)
+        return Accumulator(scorer, training.values, scorer.parameters.size)
 
     def sums(self, expectations: Expectations) -> FloatArray:
         return np.array([expectations.statistics.reshape(-1, self.n_states)[1], self._chain.watched_time(expectations)])
@@ -150,10 +143,10 @@ class Events(Emission):
     def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> EventCounts:
         return EventCounts(sums[0], sums[1], training.spread)
 
-    def expected(self, statistics: EventCounts) -> FloatArray:
+    def q_function(self, statistics: EventCounts) -> FloatArray:
         return statistics.events * np.log(above_zero(self.rate)) - self.rate * statistics.time
 
-    def maximised(self, statistics: EventCounts, update: Update) -> dict[str, FloatArray]:
+    def m_step(self, statistics: EventCounts, update: Update) -> dict[str, FloatArray]:
         events, time, usual = statistics
         return {"rate": update.ratio("rate", events, time * usual, lambda multiple: multiple * usual)}
 
@@ -168,7 +161,7 @@ class Events(Emission):
     def started(self, training: Training, states: IntArray, random: np.random.Generator) -> Self:
         amounts = training.values[:, 0] == 1, training.extra.gaps
         events, time = (np.bincount(states, own, self.n_states) for own in amounts)
-        return self.replaced({"rate": (events + 1) / (time + 1 / training.spread)})
+        return self.with_parameters({"rate": (events + 1) / (time + 1 / training.spread)})
 
 
 def _require_times(data: Data) -> None:

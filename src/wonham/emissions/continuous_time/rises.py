@@ -5,16 +5,14 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray
-from wonham.data import Data
-from wonham.data.clock import Clock, clock_of
+from wonham.common.arrays import Array, FloatArray
+from wonham.data import Clock, Data, clock_of
 from wonham.emissions.families.gaussian import LOG_ROOT_2PI
 from wonham.emissions.univariate import check_support
-from wonham.engine.evidence import Scorer
-from wonham.engine.pool import run_tasks
+from wonham.engine import Scorer, run_tasks
 from wonham.engine.simd import Callback, Floats, Vectors, across_sum, log, splat, where
 from wonham.errors import DataError
-from wonham.parameters.domains import REAL
+from wonham.parameters import REAL
 
 _AT_ONCE = 2**18  # rows
 
@@ -37,7 +35,7 @@ def _score(parameters: Floats, observed: Vectors, steps: int, states: int, chann
 
 
 @Callback
-def _tally(
+def _accumulate(
     parameters: Floats, observed: Vectors, steps: int, states: int, channels: int, posterior: Vectors, sums: Floats
 ) -> None:
     width = channels - 1
@@ -63,7 +61,7 @@ def scorer_of(drift: FloatArray, noise: FloatArray) -> Scorer:
     parameters = np.empty((*drift.shape, 3))
     parameters[..., 0], parameters[..., 1] = drift, math.sqrt(0.5) / noise
     parameters[..., 2] = -LOG_ROOT_2PI - np.log(noise)
-    return Scorer(_score.address, parameters, False, _tally.address)
+    return Scorer(_score.address, parameters, False, _accumulate.address)
 
 
 def is_finite(values: Array) -> bool:

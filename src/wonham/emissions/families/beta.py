@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray
+from wonham.common.arrays import Array, FloatArray
 from wonham.emissions.compiled import Constants, Formula, Summarised
 from wonham.emissions.family import Shape
 from wonham.emissions.numerics.channels import by_state
@@ -12,8 +12,7 @@ from wonham.emissions.numerics.elementwise import log_gap
 from wonham.emissions.numerics.stirling import log_binomial
 from wonham.emissions.training import LEAST_SPREAD, Training
 from wonham.engine.simd import inline
-from wonham.parameters.constraints import Update
-from wonham.parameters.domains import POSITIVE, Domain, Parameter
+from wonham.parameters import POSITIVE, Domain, Parameter, Update
 
 _INSIDE = 1e-290, 1 - 2**-53
 
@@ -95,21 +94,21 @@ class Beta(Summarised):
         return _Summary(weight, mean, np.maximum(np.subtract(_terms(mean, self._constants)[1:], means[1:3]), 0.0))
 
     def heights(self, statistics: _Summary) -> FloatArray:
-        """`expected`, channel by channel."""
+        """`q_function`, channel by channel."""
         weight, mean, gaps = statistics
         return weight * (self.log_density(mean) - (self.a - 1) * gaps[0] - (self.b - 1) * gaps[1])
 
-    def expected(self, statistics: _Summary) -> FloatArray:
+    def q_function(self, statistics: _Summary) -> FloatArray:
         return by_state(self.heights(statistics))
 
-    def maximised(self, statistics: _Summary, update: Update) -> dict[str, FloatArray] | None:
+    def m_step(self, statistics: _Summary, update: Update) -> dict[str, FloatArray] | None:
         if any(update.block(name).size < self.a.size for name in "ab"):
             return None
         shapes = _shapes_for(statistics.mean, statistics.gaps)
         # Cutting only the larger shape down to the limit would move the mean.
         shapes /= np.maximum(shapes.max(axis=0) / update.block("a").high, 1.0)
         found = {name: update.block(name).settled(values) for name, values in zip("ab", shapes, strict=True)}
-        better = self.replaced(found).heights(statistics) > self.heights(statistics)
+        better = self.with_parameters(found).heights(statistics) > self.heights(statistics)
         return {name: np.where(better, values, getattr(self, name)) for name, values in found.items()}
 
     def features(self, training: Training) -> FloatArray:

@@ -4,14 +4,13 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray
+from wonham.common.arrays import Array, FloatArray
 from wonham.data import Data
 from wonham.emissions.family import Family, Probability
 from wonham.emissions.numerics.stirling import log_binomial
 from wonham.emissions.training import Weighted
 from wonham.emissions.univariate import check_support
-from wonham.parameters.constraints import Update
-from wonham.parameters.domains import COUNT, Domain
+from wonham.parameters import COUNT, Domain, Update
 
 
 def binomial_cdf(y: FloatArray, trials: Any, probability: FloatArray) -> FloatArray:
@@ -50,7 +49,7 @@ class Binomial(Family):
         support = Domain(f"a whole number from 0 to {limits}", lambda y: COUNT.contains(y) & (y <= most))
         check_support(data, support, type(self).__name__)
 
-    def maximised(self, statistics: Weighted, update: Update) -> dict[str, FloatArray]:
+    def m_step(self, statistics: Weighted, update: Update) -> dict[str, FloatArray]:
         successes, trials = statistics.total(statistics.y), statistics.total() * self.trials
         return {"probability": update.ratio("probability", successes, trials)}
 

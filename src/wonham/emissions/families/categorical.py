@@ -8,21 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wonham.arrays import Array, FloatArray, IntArray
-from wonham.axes import axes_of
-from wonham.data import Data
-from wonham.data.distinct import sorted_names
-from wonham.data.factorise import factorise_array
+from wonham.common.arrays import Array, FloatArray, IntArray
+from wonham.common.names import Name, Names, listed
+from wonham.data import Data, factorise_array, sorted_names
 from wonham.emissions.families.proportions import Proportions
 from wonham.emissions.families.unseen import POLICIES, STAND_IN, UNSEEN, StandIns
 from wonham.emissions.sizes import MOST, require_room
-from wonham.emissions.training import Tally, Training, with_gaps
-from wonham.engine.draws import choose
-from wonham.engine.evidence import Scorer, is_readable
-from wonham.engine.scorers import counting, table_scorer
+from wonham.emissions.training import Accumulator, Training, with_gaps
+from wonham.engine import Scorer, choose, counting, is_readable, table_scorer
 from wonham.errors import DataError, ModelError
-from wonham.names import Name, Names, listed
-from wonham.parameters.constraints import LEAST_PROBABILITY
+from wonham.parameters import LEAST_PROBABILITY, axes_of
 
 _FEATURES = 12
 _OPEN_FROM = 20  # words seen once; DNA and dice have next to none
@@ -138,7 +133,7 @@ class Categorical(Proportions):
         return self.alphabet.array[choose(self.probabilities, states, random)]
 
     @classmethod
-    def neutral(
+    def initialise(
         cls, data: Data, states: int, symbols: Iterable[Name] | None = None, unseen: str = "auto"
     ) -> "Categorical":
         """Without `symbols`, they are those in the data, sorted, and "auto" refuses others unless many are rare."""
@@ -160,7 +155,7 @@ class Categorical(Proportions):
             alphabet, shares = Names([*names, UNSEEN], len(names) + 1, "symbol"), np.append(shares, LEAST_PROBABILITY)
         return cls(np.tile(shares, (states, 1)), alphabet, unseen, rare if unseen in ("auto", "rare", "text") else None)
 
-    def training(self, data: Data) -> Training:
+    def prepare(self, data: Data) -> Training:
         self.check_channels(data)
         if self.unseen == "symbol":
             numbers, found = self._looked_up(data)
@@ -170,9 +165,9 @@ class Categorical(Proportions):
             codes = data.codes(self.alphabet)
         return Training(with_gaps(codes, len(self.symbols))[:, None], extra=codes)
 
-    def tally(self, training: Training) -> Tally:
+    def accumulator(self, training: Training) -> Accumulator:
         scorer = counting(table_scorer(self._table, is_log=False, logs=False))
-        return Tally(scorer, training.values, scorer.parameters.size)
+        return Accumulator(scorer, training.values, scorer.parameters.size)
 
     def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> FloatArray:
         return sums.reshape(-1, len(self.probabilities))[: len(self.symbols)].T

@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, above_zero
+from wonham.common.arrays import Array, FloatArray, above_zero
 from wonham.emissions.compiled import Constants, Formula, Summarised
 from wonham.emissions.family import Positive
 from wonham.emissions.numerics.channels import by_state
 from wonham.emissions.numerics.elementwise import where
 from wonham.emissions.training import Training
 from wonham.engine.simd import inline
-from wonham.parameters.constraints import Update
-from wonham.parameters.domains import NON_NEGATIVE, POSITIVE, Parameter
+from wonham.parameters import NON_NEGATIVE, POSITIVE, Parameter, Update
 
 
 @inline
@@ -60,10 +59,10 @@ class Exponential(Summarised):
     def summary(self, weight: FloatArray, *means: FloatArray) -> tuple[FloatArray, FloatArray]:
         return weight, means[0]
 
-    def expected(self, statistics: tuple[FloatArray, FloatArray]) -> FloatArray:
+    def q_function(self, statistics: tuple[FloatArray, FloatArray]) -> FloatArray:
         weight, mean = statistics
         return by_state(weight * self.log_density(mean))
 
-    def maximised(self, statistics: tuple[FloatArray, FloatArray], update: Update) -> dict[str, FloatArray]:
+    def m_step(self, statistics: tuple[FloatArray, FloatArray], update: Update) -> dict[str, FloatArray]:
         weight, mean = statistics
         return {"rate": update.ratio("rate", weight * mean, weight, lambda wait: 1 / above_zero(wait))}

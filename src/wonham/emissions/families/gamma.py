@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray
+from wonham.common.arrays import Array, FloatArray
 from wonham.emissions.compiled import Constants, Formula, Summarised
 from wonham.emissions.family import Positive, Shape
 from wonham.emissions.numerics.channels import by_state
@@ -12,8 +12,7 @@ from wonham.emissions.numerics.elementwise import log_gap
 from wonham.emissions.numerics.stirling import log_poisson
 from wonham.emissions.training import Training, least_relative_spread
 from wonham.engine.simd import inline
-from wonham.parameters.constraints import Update
-from wonham.parameters.domains import POSITIVE, Parameter
+from wonham.parameters import POSITIVE, Parameter, Update
 
 
 @inline
@@ -87,11 +86,11 @@ class Gamma(Summarised):
         ratio = np.where(means[0] > 0, means[0], 1.0)
         return _Summary(weight, ratio * self.means(), log_gap(ratio) - means[1])
 
-    def expected(self, statistics: _Summary) -> FloatArray:
+    def q_function(self, statistics: _Summary) -> FloatArray:
         weight, mean, gap = statistics
         return by_state(weight * (self.log_density(mean) - (self.shape - 1) * gap))
 
-    def maximised(self, statistics: _Summary, update: Update) -> dict[str, FloatArray] | None:
+    def m_step(self, statistics: _Summary, update: Update) -> dict[str, FloatArray] | None:
         weight, mean, gap = statistics
         if update.block("shape").size and update.block("scale").size < self.scale.size:
             return None

@@ -7,16 +7,15 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray
+from wonham.common.arrays import Array, FloatArray
 from wonham.data import Data
 from wonham.emissions.family import Family, Positive, Real
 from wonham.emissions.in_place import ScoredInPlace
 from wonham.emissions.numerics.channels import by_state
-from wonham.emissions.training import Tally, Training
-from wonham.engine.evidence import Scorer
+from wonham.emissions.training import Accumulator, Training
+from wonham.engine import Scorer
 from wonham.engine.simd import Callback, Floats, Vectors, across_sum, splat, where
-from wonham.parameters.constraints import Update
-from wonham.parameters.domains import Parameter
+from wonham.parameters import Parameter, Update
 
 LOG_ROOT_2PI = math.log(2 * math.pi) / 2
 _ROOT_HALF = math.sqrt(0.5)
@@ -36,7 +35,7 @@ def _score(parameters: Floats, observed: Vectors, steps: int, states: int, chann
 
 
 @Callback
-def _tally(
+def _accumulate(
     parameters: Floats, observed: Vectors, steps: int, states: int, channels: int, posterior: Vectors, sums: Floats
 ) -> None:
     for state in range(states):
@@ -129,8 +128,8 @@ class Gaussian(ScoredInPlace, Family):
         return Scorer(_score.address, parameters)
 
     @classmethod
-    def neutral(cls, data: Data, states: int, spherical: bool = False) -> Self:  # type: ignore[override]
-        diagonal = super().neutral(data, states)
+    def initialise(cls, data: Data, states: int, spherical: bool = False) -> Self:  # type: ignore[override]
+        diagonal = super().initialise(data, states)
         if spherical and diagonal.channels > 1:
             return cls(diagonal.mean, np.hypot.reduce(diagonal.std, axis=1) / math.sqrt(diagonal.channels))
         return diagonal
@@ -141,20 +140,22 @@ class Gaussian(ScoredInPlace, Family):
             parameters["std"] = parameters["std"]._replace(low=parameters["std"].low.min())
         return parameters
 
-    def tally(self, training: Training) -> Tally:
+    def accumulator(self, training: Training) -> Accumulator:
         parameters = self.scorer.parameters
-        return Tally(Scorer(_score.address, parameters, False, _tally.address), training.values, parameters.size)
+        return Accumulator(
+            Scorer(_score.address, parameters, False, _accumulate.address), training.values, parameters.size
+        )
 
     def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> Moments:
         sums = sums.reshape(*self.mean.shape, 3)
         return Moments(self.mean, sums[..., 0], sums[..., 1], sums[..., 2])
 
-    def expected(self, statistics: Moments) -> FloatArray:
+    def q_function(self, statistics: Moments) -> FloatArray:
         terms = statistics.weight * (np.log(self._std) + LOG_ROOT_2PI)
         terms += statistics.scatter_about(self.mean) / (2 * self._std**2)
         return -by_state(terms)
 
-    def maximised(self, statistics: Moments, update: Update) -> dict[str, FloatArray]:
+    def m_step(self, statistics: Moments, update: Update) -> dict[str, FloatArray]:
         mean = statistics.mean(update, "mean", self._std)
         squares, rows = self._for_each_std(statistics.scatter_about(mean)), self._for_each_std(statistics.weight)
         return {"mean": mean, "std": update.ratio("std", squares, rows, np.sqrt)}

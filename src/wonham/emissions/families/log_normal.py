@@ -5,15 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray
+from wonham.common.arrays import Array, FloatArray
 from wonham.emissions.compiled import Constants, Formula, Summarised
 from wonham.emissions.family import Real, Shape
 from wonham.emissions.numerics.channels import by_state, first_channel
 from wonham.emissions.numerics.elementwise import log
 from wonham.emissions.training import LEAST_SPREAD, Training, least_relative_spread
 from wonham.engine.simd import inline
-from wonham.parameters.constraints import Update
-from wonham.parameters.domains import POSITIVE, Parameter
+from wonham.parameters import POSITIVE, Parameter, Update
 
 
 @inline
@@ -78,11 +77,11 @@ class LogNormal(Summarised):
     def summary(self, weight: FloatArray, *means: FloatArray) -> _Summary:
         return _Summary(weight, self.mu + means[0], np.maximum(means[1] - means[0] ** 2, 0.0))
 
-    def expected(self, statistics: _Summary) -> FloatArray:
+    def q_function(self, statistics: _Summary) -> FloatArray:
         weight, mean, variance = statistics
         return by_state(weight * (self.log_density(np.exp(mean)) - variance / (2 * self.sigma**2)))
 
-    def maximised(self, statistics: _Summary, update: Update) -> dict[str, FloatArray]:
+    def m_step(self, statistics: _Summary, update: Update) -> dict[str, FloatArray]:
         weight, mean, variance = statistics
         precision = weight * update.precision("mu", self.sigma)
         mu = update.ratio("mu", precision * mean, precision)

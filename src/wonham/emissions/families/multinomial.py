@@ -7,16 +7,15 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wonham.arrays import Array, FloatArray, IntArray, above_zero
+from wonham.common.arrays import Array, FloatArray, IntArray, above_zero
 from wonham.data import Data
 from wonham.emissions.families.binomial import Binomial, binomial_cdf
 from wonham.emissions.families.proportions import Proportions
 from wonham.emissions.in_place import ScoredInPlace
 from wonham.emissions.sizes import require_room
-from wonham.emissions.training import Tally, Training, moments_of
+from wonham.emissions.training import Accumulator, Training, moments_of
 from wonham.emissions.univariate import check_support
-from wonham.engine.chain import logarithm
-from wonham.engine.evidence import Scorer
+from wonham.engine import Scorer, logarithm
 from wonham.engine.simd import (
     Callback,
     Floats,
@@ -33,8 +32,7 @@ from wonham.engine.simd import (
     where,
 )
 from wonham.errors import DataError, ModelError
-from wonham.parameters.checks import whole_number
-from wonham.parameters.domains import COUNT
+from wonham.parameters import COUNT, whole_number
 
 _SMALL = 16  # counts, whose log-factorials are looked up
 _LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(_SMALL + 1)])
@@ -147,7 +145,7 @@ class Multinomial(ScoredInPlace, Proportions):
         return below, upto
 
     @classmethod
-    def neutral(cls, data: Data, states: int, trials: int | None = None) -> Self:
+    def initialise(cls, data: Data, states: int, trials: int | None = None) -> Self:
         """Without `trials`, it is the median of the rows' totals."""
         require_room(states, len(data.levels), "channels")
         check_support(data, COUNT, "Multinomial")
@@ -158,14 +156,14 @@ class Multinomial(ScoredInPlace, Proportions):
             trials = round(np.median(totals[totals > 0]))
         return cls(np.tile(shares / shares.sum(), (states, 1)), trials)
 
-    def training(self, data: Data) -> Training:
-        training = super().training(data)
+    def prepare(self, data: Data) -> Training:
+        training = super().prepare(data)
         missing = np.isnan(training.values)
         counts, partial = np.where(missing, 0.0, training.values), np.flatnonzero(missing.any(axis=1))
         return training._replace(extra=_Counts(counts, counts.sum(axis=1), partial, 1.0 - missing[partial]))
 
-    def tally(self, training: Training) -> Tally:
-        return Tally(self.scorer, training.values, wants_laws=True)
+    def accumulator(self, training: Training) -> Accumulator:
+        return Accumulator(self.scorer, training.values, wants_laws=True)
 
     def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> FloatArray:
         """The expected count of each kind in each state, with the trials that fell on kinds that were not counted."""

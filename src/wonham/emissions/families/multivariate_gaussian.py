@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wonham.arrays import Array, FloatArray, IntArray, frozen
+from wonham.common.arrays import Array, FloatArray, IntArray, frozen
 from wonham.data import Data
 from wonham.emissions.families.gaussian import Gaussian, Moments
 from wonham.emissions.in_place import ScoredInPlace
@@ -19,14 +19,11 @@ from wonham.emissions.numerics.covariances import (
     triangular_inverse,
 )
 from wonham.emissions.sizes import require_entries, with_room
-from wonham.emissions.training import Tally, Training, least_spreads, moments_of, robust_spreads, vast_rows
+from wonham.emissions.training import Accumulator, Training, least_spreads, moments_of, robust_spreads, vast_rows
 from wonham.emissions.univariate import check_support
-from wonham.engine.evidence import Scorer
-from wonham.engine.normal import MOST_CHANNELS, normal_scorer
+from wonham.engine import MOST_CHANNELS, Scorer, normal_scorer
 from wonham.errors import ModelError
-from wonham.parameters.checks import numbers
-from wonham.parameters.constraints import Update
-from wonham.parameters.domains import COVARIANCE, REAL, Parameter
+from wonham.parameters import COVARIANCE, REAL, Parameter, Update, numbers
 
 _LEAST_VARIANCE = 1e-12  # with each channel in units of its spread; a smaller eigenvalue is lost in rounding
 _ROUNDING = 2e-15
@@ -108,14 +105,14 @@ class MultivariateGaussian(ScoredInPlace):
         return self._marginals.quantiles(laws, level)
 
     @classmethod
-    def neutral(cls, data: Data, states: int) -> "MultivariateGaussian":
+    def initialise(cls, data: Data, states: int) -> "MultivariateGaussian":
         _check_size(states, len(data.levels))
         check_support(data, REAL, cls.__name__)
         mean, spread = moments_of(data, data.numbers())
         return cls(np.tile(mean, (states, 1)), np.diag(spread**2))
 
-    def training(self, data: Data) -> Training:
-        values = super().training(data).values.astype(np.float64, copy=False)
+    def prepare(self, data: Data) -> Training:
+        values = super().prepare(data).values.astype(np.float64, copy=False)
         spread = moments_of(data, values)[1]
         unit = robust_spreads(data, values, spread)
         if not data.is_fragment:
@@ -131,18 +128,18 @@ class MultivariateGaussian(ScoredInPlace):
             "covariance": Parameter(self.covariance, COVARIANCE, training.unit, low, collapses=True),
         }
 
-    def tally(self, training: Training) -> Tally:
-        return Tally(self.scorer, training.values, len(self.mean) * (self.channels + 1) ** 2)
+    def accumulator(self, training: Training) -> Accumulator:
+        return Accumulator(self.scorer, training.values, len(self.mean) * (self.channels + 1) ** 2)
 
     def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> CrossMoments:
         sums = sums.reshape(len(self.mean), self.channels + 1, -1)
         return CrossMoments(self.mean, sums[:, :1, 0], sums[:, 1:, 0], mirrored(sums[:, 1:, 1:]))
 
-    def expected(self, statistics: CrossMoments) -> FloatArray:
+    def q_function(self, statistics: CrossMoments) -> FloatArray:
         _, precision, peak = self._factors
         return statistics.weight[:, 0] * peak - (precision * statistics.scatter_about(self.mean)).sum(axis=(1, 2)) / 2
 
-    def maximised(self, statistics: CrossMoments, update: Update) -> dict[str, FloatArray] | None:
+    def m_step(self, statistics: CrossMoments, update: Update) -> dict[str, FloatArray] | None:
         block = update.block("mean")
         # Correlation couples a mean's free entries to those that are held or shared.
         if block.is_shared or not (block.all_free or (block.free == block.free[:, :1]).all()):

@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray
+from wonham.common.arrays import Array, FloatArray
 from wonham.emissions.family import Family, NonNegative, Shape
 from wonham.emissions.numerics.newton import newton_ascent, with_derivatives
 from wonham.emissions.numerics.stirling import log_binomial
 from wonham.emissions.training import Training, Weighted
-from wonham.parameters.constraints import Update
-from wonham.parameters.domains import COUNT, POSITIVE, Link, Parameter
+from wonham.parameters import COUNT, POSITIVE, Link, Parameter, Update
 
 _LARGEST_SIZE = 1e6  # times the data's variance; there the distribution is as good as Poisson's
 
@@ -71,7 +70,7 @@ class NegativeBinomial(Family):
         size = Parameter(self.size, POSITIVE, low=1e-8, high=largest, link=size_link(1 + self.mean.min(), largest))
         return super().parameters(training) | {"size": size}
 
-    def maximised(self, statistics: Weighted, update: Update) -> dict[str, FloatArray] | None:
+    def m_step(self, statistics: Weighted, update: Update) -> dict[str, FloatArray] | None:
         if update.block("mean").is_shared:
             return None
         mean = update.ratio("mean", statistics.total(statistics.y), statistics.total())

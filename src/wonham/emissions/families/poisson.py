@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray
+from wonham.common.arrays import Array, FloatArray
 from wonham.emissions.family import Family, NonNegative
 from wonham.emissions.numerics.stirling import log_poisson
 from wonham.emissions.training import Weighted
-from wonham.parameters.constraints import Update
-from wonham.parameters.domains import COUNT
+from wonham.parameters import COUNT, Update
 
 
 class Poisson(Family):
@@ -34,5 +33,5 @@ class Poisson(Family):
     def guess(cls, mean: FloatArray, spread: FloatArray) -> dict[str, FloatArray]:
         return {"rate": mean}
 
-    def maximised(self, statistics: Weighted, update: Update) -> dict[str, FloatArray]:
+    def m_step(self, statistics: Weighted, update: Update) -> dict[str, FloatArray]:
         return {"rate": update.ratio("rate", statistics.total(statistics.y), statistics.total())}

@@ -5,13 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wonham.arrays import FloatArray, above_zero
+from wonham.common.arrays import FloatArray, above_zero
 from wonham.emissions.base import Emission
 from wonham.emissions.sizes import with_room
 from wonham.emissions.training import Training
-from wonham.parameters.checks import laws
-from wonham.parameters.constraints import Update
-from wonham.parameters.domains import LAW, Parameter
+from wonham.parameters import LAW, Parameter, Update, laws
 
 
 class Proportions(Emission, abstract=True):
@@ -30,10 +28,10 @@ class Proportions(Emission, abstract=True):
     def parameters(self, training: Training) -> dict[str, Parameter]:
         return {"probabilities": Parameter(self.probabilities, LAW, labels=getattr(self, "symbols", None))}
 
-    def expected(self, statistics: FloatArray) -> FloatArray:
+    def q_function(self, statistics: FloatArray) -> FloatArray:
         return (statistics * np.log(above_zero(self.probabilities))).sum(axis=1)
 
-    def maximised(self, statistics: FloatArray, update: Update) -> dict[str, FloatArray]:
+    def m_step(self, statistics: FloatArray, update: Update) -> dict[str, FloatArray]:
         return {"probabilities": update.law("probabilities", statistics)}
 
     def gradient(self, statistics: FloatArray, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:

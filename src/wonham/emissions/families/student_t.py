@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray
+from wonham.common.arrays import Array, FloatArray
 from wonham.data import Data
 from wonham.emissions.compiled import Compiled, Constants, Formula
 from wonham.emissions.families.gaussian import LOG_ROOT_2PI, Moments
@@ -15,8 +15,7 @@ from wonham.emissions.numerics.elementwise import log1p
 from wonham.emissions.numerics.newton import newton_ascent, with_derivatives
 from wonham.emissions.training import Training, Weighted
 from wonham.engine.simd import inline
-from wonham.parameters.constraints import Update
-from wonham.parameters.domains import POSITIVE, Parameter
+from wonham.parameters import POSITIVE, Parameter, Update
 
 _DF = 0.1, 1e6  # the limits of a fit; at the upper one the distribution is as good as normal
 _SERIES_FROM = 50.0
@@ -93,13 +92,13 @@ class StudentT(Compiled):
         return {"location": mean, "scale": spread, "df": 8.0}
 
     @classmethod
-    def neutral(cls, data: Data, states: int, **given: Any) -> Self:
-        rough = super().neutral(data, states, **given)
+    def initialise(cls, data: Data, states: int, **given: Any) -> Self:
+        rough = super().initialise(data, states, **given)
         median, spread = _bulk(data.numbers(), rough.scale[0])
         return cls(np.broadcast_to(median, rough.layout), np.broadcast_to(spread, rough.layout), rough.df)
 
-    def training(self, data: Data) -> Training:
-        training = super().training(data)
+    def prepare(self, data: Data) -> Training:
+        training = super().prepare(data)
         if data.is_fragment:
             return training._replace(extra=0.0)
         median, spread = _bulk(training.values, training.unit)
@@ -108,7 +107,7 @@ class StudentT(Compiled):
     def parameters(self, training: Training) -> dict[str, Parameter]:
         return super().parameters(training) | {"df": Parameter(self.df, POSITIVE, 1.0, *_DF)}
 
-    def expected(self, statistics: Weighted) -> FloatArray:
+    def q_function(self, statistics: Weighted) -> FloatArray:
         weight, logs = self.totals(statistics)[:2]
         power, peak = self._constants[2:]
         return by_state(weight * peak - power * logs)
@@ -121,7 +120,7 @@ class StudentT(Compiled):
             "df": _along_df(self.df, totals)[1] / self.df,
         }
 
-    def maximised(self, statistics: Weighted, update: Update) -> dict[str, FloatArray]:
+    def m_step(self, statistics: Weighted, update: Update) -> dict[str, FloatArray]:
         """Each row is normal with a hidden precision, which gives the location and the scale. Then df climbs."""
         weight, _, precisions, pulls, shares, _ = self.totals(statistics)
         gain, unit = 1 + 1 / self.df, 1 / self._constants[1]
@@ -130,7 +129,7 @@ class StudentT(Compiled):
         values = {"location": location, "scale": update.ratio("scale", normal.scatter_about(location), weight, np.sqrt)}
 
         def measure(df: FloatArray) -> FloatArray:
-            return _along_df(df, self.replaced(values | {"df": df}).totals(statistics))
+            return _along_df(df, self.with_parameters(values | {"df": df}).totals(statistics))
 
         return values | {"df": newton_ascent(measure, self.df, update.block("df"))}
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import FloatArray
-from wonham.names import Name
+from wonham.common.arrays import FloatArray
+from wonham.common.names import Name
 
 UNSEEN = "<unseen>"
 POLICIES = ("auto", "refuse", "symbol", "rare", "text")

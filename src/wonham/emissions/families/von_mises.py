@@ -6,17 +6,16 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, above_zero
+from wonham.common.arrays import Array, FloatArray, above_zero
 from wonham.emissions.compiled import Constants, Formula, Summarised
 from wonham.emissions.family import NonNegative
+from wonham.emissions.forecast_context import ForecastContext
 from wonham.emissions.numerics.channels import by_state
 from wonham.emissions.numerics.elementwise import sin, where
 from wonham.emissions.numerics.quantiles import mixture_quantiles
-from wonham.emissions.outlook import Outlook
 from wonham.emissions.training import LEAST_SPREAD, Training
 from wonham.engine.simd import inline
-from wonham.parameters.constraints import Update
-from wonham.parameters.domains import ANGLE, NON_NEGATIVE, Domain, Parameter, wrapped
+from wonham.parameters import ANGLE, NON_NEGATIVE, Domain, Parameter, Update, wrapped
 
 _WIDEST = 2 * math.pi + 0.02  # allows for rounding; data in degrees is refused
 _NO_DIRECTION = 1e-12
@@ -93,8 +92,8 @@ class VonMises(Summarised):
     def means(self) -> FloatArray:
         return wrapped(self.mean)
 
-    def forecast_means(self, outlook: Outlook) -> FloatArray:
-        return self._mean_direction(outlook.laws)
+    def forecast_means(self, context: ForecastContext) -> FloatArray:
+        return self._mean_direction(context.laws)
 
     def _mean_direction(self, laws: FloatArray) -> FloatArray:
         """The direction of the mean unit vector, or NaN if that is zero."""
@@ -125,12 +124,12 @@ class VonMises(Summarised):
         variance = (versine * (2 - versine) - sine**2) / (1 + np.hypot(sine, 1 - versine))
         return _Summary(weight, wrapped(self.mean + np.arctan2(sine, 1 - versine)), variance)
 
-    def expected(self, statistics: _Summary) -> FloatArray:
+    def q_function(self, statistics: _Summary) -> FloatArray:
         weight, direction, variance = statistics
         scatter = self.concentration * variance * np.cos(direction - self.mean)
         return by_state(weight * (self.log_density(direction) - scatter))
 
-    def maximised(self, statistics: _Summary, update: Update) -> dict[str, FloatArray]:
+    def m_step(self, statistics: _Summary, update: Update) -> dict[str, FloatArray]:
         weight, direction, variance = statistics
         block, pull = update.block("mean"), weight * (1 - variance) * (self.concentration + 1e-30)
         east, north = block.pooled(pull * np.cos(direction)), block.pooled(pull * np.sin(direction))

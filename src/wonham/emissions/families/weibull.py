@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray
+from wonham.common.arrays import Array, FloatArray
 from wonham.emissions.compiled import Compiled, Constants, Formula
 from wonham.emissions.family import Positive, Shape
 from wonham.emissions.numerics.channels import by_state
@@ -13,8 +13,7 @@ from wonham.emissions.numerics.elementwise import exp, log
 from wonham.emissions.numerics.newton import newton_ascent
 from wonham.emissions.training import NO_WEIGHT, Training, Weighted, least_relative_spread
 from wonham.engine.simd import inline
-from wonham.parameters.constraints import Update
-from wonham.parameters.domains import POSITIVE, Parameter
+from wonham.parameters import POSITIVE, Parameter, Update
 
 
 @inline
@@ -76,7 +75,7 @@ class Weibull(Compiled):
             "scale": Parameter(self.scale, POSITIVE, training.unit),
         }
 
-    def expected(self, statistics: Weighted) -> FloatArray:
+    def q_function(self, statistics: Weighted) -> FloatArray:
         weight, logs, powers = self.totals(statistics)[:3]
         return by_state(weight * self._constants[2] + (1 - 1 / self.shape) * logs - powers)
 
@@ -84,13 +83,13 @@ class Weibull(Compiled):
         weight, logs, powers, first = self.totals(statistics)[:4]
         return {"shape": (weight + logs - first) / self.shape, "scale": (powers - weight) * self.shape / self.scale}
 
-    def maximised(self, statistics: Weighted, update: Update) -> dict[str, FloatArray] | None:
+    def m_step(self, statistics: Weighted, update: Update) -> dict[str, FloatArray] | None:
         """The best scale for a given shape has a closed form, which leaves one dimension to climb."""
         if update.block("scale").size < self.scale.size:
             return None
 
         def totals(shape: FloatArray) -> FloatArray:
-            return self.replaced({"shape": shape}).totals(statistics)
+            return self.with_parameters({"shape": shape}).totals(statistics)
 
         shape = newton_ascent(lambda shape: _profile(shape, totals(shape)), self.shape, update.block("shape"))
         weight, _, powers = totals(shape)[:3]

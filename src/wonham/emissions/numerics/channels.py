@@ -1,6 +1,6 @@
 """Arrays of shape (states,) for one channel, and (states, channels) for several."""
 
-from wonham.arrays import FloatArray
+from wonham.common.arrays import FloatArray
 
 
 def layout_of(states: int, channels: int) -> tuple[int, ...]:

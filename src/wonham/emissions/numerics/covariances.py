@@ -4,10 +4,10 @@ from functools import cache
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, IntArray
+from wonham.common.arrays import Array, FloatArray, IntArray
+from wonham.common.names import listed
 from wonham.data import Data
 from wonham.errors import DataError, ModelError
-from wonham.names import listed
 
 _COLLINEAR = 1e-11  # an eigenvalue of the data's correlations
 _ASYMMETRY = 1e-6  # in a correlation; so little is rounding

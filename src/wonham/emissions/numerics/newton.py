@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from wonham.arrays import FloatArray, above_zero
-from wonham.parameters.constraints import Block
+from wonham.common.arrays import FloatArray, above_zero
+from wonham.parameters import Block
 
 _Function = Callable[[FloatArray], FloatArray]
 _PROBE = 1e-3

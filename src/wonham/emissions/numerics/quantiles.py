@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray
+from wonham.common.arrays import Array, FloatArray
 
 _SIGN = np.int64(-(2**63))
 

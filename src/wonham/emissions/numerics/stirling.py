@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import FloatArray
+from wonham.common.arrays import FloatArray
 
 _STIRLING_FROM = 50
 

@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wonham.arrays import Array, FloatArray, IntArray
-from wonham.data import Data
-from wonham.data.covariates import inputs_to_learn
+from wonham.common.arrays import Array, FloatArray, IntArray
+from wonham.data import Data, inputs_to_learn
+from wonham.emissions.forecast_context import ForecastContext
 from wonham.emissions.gaps import Lagged, Series, check_gaps
 from wonham.emissions.numerics.channels import layout_of
 from wonham.emissions.numerics.covariances import correlated_noise, triangular_inverse
 from wonham.emissions.numerics.quantiles import mixture_quantiles
-from wonham.emissions.outlook import Outlook
 from wonham.emissions.regressions.design import Design, PooledFit
 from wonham.emissions.regressions.histories import MOST_HISTORIES, Histories, states_in
 from wonham.emissions.regressions.lagged import recur
@@ -25,11 +24,9 @@ from wonham.emissions.regressions.projection import Components, Recurrence, at_r
 from wonham.emissions.regressions.table import any_seen, table_of
 from wonham.emissions.regressions.terms import Terms
 from wonham.emissions.training import Training
-from wonham.engine.chain import Chain
-from wonham.engine.normal import MOST_CHANNELS
+from wonham.engine import MOST_CHANNELS, Chain
 from wonham.errors import ModelError
-from wonham.parameters.checks import flag, numbers, whole_number
-from wonham.parameters.domains import REAL, Parameter, Pivot
+from wonham.parameters import REAL, Parameter, Pivot, flag, numbers, whole_number
 
 
 class Autoregressive(Linear, Lagged):
@@ -73,7 +70,7 @@ class Autoregressive(Linear, Lagged):
         axes = "(states, order, channels, channels)" if matrix else "(states, order)"
         given = numbers(lags, "lags", REAL, [len(matrix) + 2], f"of shape {axes}")
         order = given.shape[1]
-        vars(self).update(lags=self._for_each_state(given, "lags", (order, *matrix)), memory=order)
+        vars(self).update(lags=self._for_each_state(given, "lags", (order, *matrix)), lookback=order)
         levels, shapes = self._terms, {"lags": (order, *matrix)}
         vars(self).update(_level_terms=levels, _lag_terms=Terms(self.channels, shapes, levels.width))
         vars(self).update(_terms=Terms(self.channels, {**levels.shapes, **shapes}))
@@ -86,7 +83,7 @@ class Autoregressive(Linear, Lagged):
 
     @property
     def order(self) -> int:
-        return self.memory
+        return self.lookback
 
     def arguments(self) -> dict[str, Any]:
         return super().arguments() | {"inputs": self.inputs or None}
@@ -160,18 +157,20 @@ class Autoregressive(Linear, Lagged):
         values = recur(recurrence.lags, states, drift, drift + correlated_noise(self._root, states, random))
         return (values + recurrence.level[path]).reshape(-1, *self._shape)
 
-    def _projected(self, outlook: Outlook, means_only: bool) -> Iterator[tuple[FloatArray, FloatArray, FloatArray]]:
+    def _projected(
+        self, context: ForecastContext, means_only: bool
+    ) -> Iterator[tuple[FloatArray, FloatArray, FloatArray]]:
         """Each sequence goes on from its last `order` complete rows, or else starts at rest."""
-        whole, chain = outlook.whole, outlook.chain()
+        whole, chain = context.whole, context.chain()
         y, rows = self._observed(whole), np.arange(whole.n_rows)
         starts, stops = whole.offsets[:-1], whole.offsets[1:]
         # In each sequence the complete rows run from `low` up to `first`, and those to come from `end` up to `stop`.
-        ends = stops - outlook.future.lengths
+        ends = stops - context.future.lengths
         firsts = np.maximum(starts, np.maximum.accumulate(rows * self._with_past(y, whole))[ends])
         lows = np.where(firsts > starts, firsts - self.order, firsts)
         x = self._inputs_of(whole, rows >= np.repeat(firsts if self.mean is None else lows, whole.lengths))
         for low, first, end, stop in zip(lows, firsts, ends, stops, strict=True):
-            if (law := outlook.predicted(first)) is None:
+            if (law := context.predicted(first)) is None:
                 raise ModelError(f"A stream forecasts the observations only once its last {self.order} are complete.")
             recurrence = self._recurrence(x[first:stop], y[first:end])
             mixture = self._after(law, x[low:first], y[low:first])
@@ -189,12 +188,12 @@ class Autoregressive(Linear, Lagged):
         size = self.order * self.channels
         return Components(weights, states, values.reshape(len(states), -1), np.zeros((len(states), size, size)))
 
-    def forecast_means(self, outlook: Outlook) -> FloatArray:
+    def forecast_means(self, context: ForecastContext) -> FloatArray:
         with np.errstate(all="ignore"):  # an explosive process overflows
-            found = [weights @ means for weights, means, _ in self._projected(outlook, True)]
+            found = [weights @ means for weights, means, _ in self._projected(context, True)]
         return np.reshape(found, (-1, *self._shape))
 
-    def forecast_quantiles(self, outlook: Outlook, levels: FloatArray) -> FloatArray:
+    def forecast_quantiles(self, context: ForecastContext, levels: FloatArray) -> FloatArray:
         from scipy.special import ndtr
 
         def quantiles(weights: FloatArray, means: FloatArray, spreads: FloatArray) -> FloatArray:
@@ -203,11 +202,11 @@ class Autoregressive(Linear, Lagged):
             return np.where(np.isfinite(means + spreads).all(axis=0), found, np.nan).T
 
         with np.errstate(all="ignore"):
-            found = [quantiles(*row) for row in self._projected(outlook, False)]
+            found = [quantiles(*row) for row in self._projected(context, False)]
         return np.reshape(found, (-1, *self._shape, len(levels)))
 
     @classmethod
-    def neutral(
+    def initialise(
         cls, data: Data, states: int, order: int = 1, mean_adjusted: bool = False, inputs: Any = None
     ) -> "Autoregressive":
         (names, count), channels = inputs_to_learn(data, inputs), len(data.levels)

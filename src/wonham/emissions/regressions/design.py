@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wonham.arrays import FloatArray
-from wonham.data.covariates import centre_and_spread
+from wonham.common.arrays import FloatArray
+from wonham.data import centre_and_spread
 from wonham.emissions.regressions.terms import Terms, Values
 from wonham.errors import DataError
-from wonham.parameters.constraints import Block, Update
-from wonham.parameters.freedom import Freedom, numbered
+from wonham.parameters import Block, Freedom, Update, numbered
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,13 +7,12 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, IntArray
+from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.emissions.compiled import formula_callback
 from wonham.emissions.numerics.covariances import mirrored
 from wonham.emissions.numerics.elementwise import exp, log1p
-from wonham.emissions.training import NO_WEIGHT, Tally
-from wonham.engine.evidence import Scorer
-from wonham.engine.rowwise import row_statistics
+from wonham.emissions.training import NO_WEIGHT, Accumulator
+from wonham.engine import Scorer, row_statistics
 from wonham.engine.simd import (
     Callback,
     Floats,
@@ -31,7 +30,7 @@ from wonham.engine.simd import (
     where,
 )
 from wonham.errors import ModelError
-from wonham.parameters.domains import COUNT, Domain
+from wonham.parameters import COUNT, Domain
 
 _LARGEST_RATE = 1e18  # that NumPy can draw from
 _SMALL = 50  # counts, whose peaks are looked up
@@ -88,7 +87,7 @@ def _callbacks(prepared: Callable[..., Any], formula: Callable[..., Any]) -> tup
                 density = formula(predictor, y, link, peak)[0]
                 scores[step * states + state] = where(y == y, maximum(density, -math.inf), 0.0)
 
-    def tally(
+    def accumulate(
         weights: Floats, observed: Vectors, steps: int, states: int, width: int, posterior: Vectors, sums: Floats
     ) -> None:
         terms, slopes, bends = scratch(steps), scratch(steps), scratch(steps)
@@ -117,7 +116,7 @@ def _callbacks(prepared: Callable[..., Any], formula: Callable[..., Any]) -> tup
                         total += terms[step] * _term(observed, steps, j, step)
                     own[1 + (i + 1) * width + j] += across_sum(total)
 
-    return formula_callback(score, formula), formula_callback(tally, formula)
+    return formula_callback(score, formula), formula_callback(accumulate, formula)
 
 
 @inline
@@ -151,8 +150,10 @@ class GeneralisedResponse:
     def scorer(self) -> Scorer:
         return Scorer(self.callbacks[0].address, np.concatenate([self.weights.ravel(), _PEAKS]))
 
-    def tally(self, values: FloatArray) -> Tally:
-        return Tally(self.scorer._replace(tally=self.callbacks[1].address), values, self._size, wants_laws=True)
+    def accumulator(self, values: FloatArray) -> Accumulator:
+        return Accumulator(
+            self.scorer._replace(accumulate=self.callbacks[1].address), values, self._size, wants_laws=True
+        )
 
     def statistics(self, values: FloatArray, sums: FloatArray, laws: FloatArray) -> KeptRows:
         return KeptRows(values, laws, self.weights, sums)
@@ -160,10 +161,10 @@ class GeneralisedResponse:
     def _sums(self, rows: KeptRows) -> FloatArray:
         sums = rows.sums
         if rows.weights is not self.weights:
-            sums = row_statistics(self.tally(rows.values).scorer, rows.values, rows.laws, self._size)
+            sums = row_statistics(self.accumulator(rows.values).scorer, rows.values, rows.laws, self._size)
         return sums.reshape(len(self.weights), -1)
 
-    def expected(self, rows: KeptRows) -> FloatArray:
+    def q_function(self, rows: KeptRows) -> FloatArray:
         return self._sums(rows)[:, 0]
 
     def slope(self, rows: KeptRows) -> FloatArray:

@@ -7,9 +7,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from wonham.arrays import FloatArray, IntArray, frozen
-from wonham.engine.chain import Chain, Expectations, Matrices, Varying
-from wonham.engine.pattern import Pattern
+from wonham.common.arrays import FloatArray, IntArray, frozen
+from wonham.engine import Chain, Expectations, Matrices, Pattern, Varying
 from wonham.errors import ModelError
 
 MOST_HISTORIES = 4096
@@ -41,8 +40,8 @@ class Histories(Chain):
         initial[..., ::pasts] = base.initial
         weights: FloatArray | Varying
         if isinstance(base.weights, Varying):
-            tally = self._tally if base.weights.tally else None
-            weights = base.weights._replace(matrices=self._matrices, tally=tally)
+            accumulate = self._accumulate if base.weights.accumulate else None
+            weights = base.weights._replace(matrices=self._matrices, accumulate=accumulate)
         else:
             weights = base.weights.repeat(pasts)
         end = None if base.end is None else base.end.repeat(pasts)
@@ -57,9 +56,9 @@ class Histories(Chain):
     def _gathered(self, amounts: FloatArray) -> FloatArray:
         return amounts.reshape(*amounts.shape[:-1], -1, self._pasts) @ np.ones(self._pasts)
 
-    def _tally(self, rows: IntArray, _: Matrices, shares: FloatArray, sums: FloatArray) -> None:
-        assert self._base.varying and self._base.varying.tally
-        self._base.varying.tally(rows, self._base.matrices(rows), self._gathered(shares), sums)
+    def _accumulate(self, rows: IntArray, _: Matrices, shares: FloatArray, sums: FloatArray) -> None:
+        assert self._base.varying and self._base.varying.accumulate
+        self._base.varying.accumulate(rows, self._base.matrices(rows), self._gathered(shares), sums)
 
     def expectations(
         self, firsts: FloatArray, moves: FloatArray, last: FloatArray, statistics: FloatArray

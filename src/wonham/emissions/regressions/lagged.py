@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wonham.arrays import FloatArray, IntArray
+from wonham.common.arrays import FloatArray, IntArray
 from wonham.engine.simd import Floats, Ints, Kernel
 from wonham.errors import ModelError
 

@@ -10,14 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wonham.arrays import FloatArray, IntArray
+from wonham.common.arrays import FloatArray, IntArray
 from wonham.emissions.numerics.covariances import correlated_noise, mirrored, triangular_inverse
 from wonham.emissions.regressions.design import Design
 from wonham.emissions.regressions.terms import Terms, Values
-from wonham.emissions.training import Tally
-from wonham.engine.evidence import Scorer
-from wonham.engine.normal import normal_scorer
-from wonham.parameters.constraints import Update
+from wonham.emissions.training import Accumulator
+from wonham.engine import Scorer, normal_scorer
+from wonham.parameters import Update
 
 _ROOT_2PI = math.sqrt(2 * math.pi)
 
@@ -74,14 +73,14 @@ class NormalResponse:
         with np.errstate(over="ignore"):  # the precision is read only to fill in a missing channel
             return normal_scorer(mean, whitening, rows.mT @ rows, self._peak)
 
-    def tally(self, values: FloatArray) -> Tally:
-        return Tally(self.scorer, values, len(self.weights) * (values.shape[1] + 1) ** 2)
+    def accumulator(self, values: FloatArray) -> Accumulator:
+        return Accumulator(self.scorer, values, len(self.weights) * (values.shape[1] + 1) ** 2)
 
     def statistics(self, values: FloatArray, sums: FloatArray, laws: FloatArray) -> Products:
         size = values.shape[1] + 1
         return Products(self.weights[..., 0], mirrored(sums.reshape(-1, size, size)))
 
-    def expected(self, products: Products) -> FloatArray:
+    def q_function(self, products: Products) -> FloatArray:
         squares = products.of_residuals(self.weights)[1]
         return self.by_state(products.weight * self._peak - (self.precision * squares).sum(axis=(1, 2)) / 2)
 

@@ -6,15 +6,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from wonham.arrays import FloatArray
-from wonham.data import Data
-from wonham.data.covariates import check_independent
+from wonham.common.arrays import FloatArray
+from wonham.data import Data, check_independent
 from wonham.emissions.regressions.design import Design, PooledFit
 from wonham.emissions.regressions.predictor import Predictor
 from wonham.emissions.regressions.terms import Values
-from wonham.emissions.training import Tally, Training, least_spreads, moments_of, robust_spreads
-from wonham.parameters.constraints import Update
-from wonham.parameters.domains import COVARIANCE, POSITIVE, REAL, Parameter, Pivot
+from wonham.emissions.training import Accumulator, Training, least_spreads, moments_of, robust_spreads
+from wonham.parameters import COVARIANCE, POSITIVE, REAL, Parameter, Pivot, Update
 
 # As a share of the response's spread. Residuals come from sums of squares, which resolve no less.
 LEAST_NOISE = 1e-6
@@ -49,7 +47,7 @@ class Linear(Predictor, abstract=True):
         level, noise = _typical(data, y, pooled.level, spread)[0], np.maximum(pooled.noise, LEAST_NOISE * spread)
         return Design(centre, units, level, noise), pooled, spread
 
-    def training(self, data: Data) -> Training:
+    def prepare(self, data: Data) -> Training:
         self.check(data)
         table = self._table(data)
         design, pooled, spread = self._design(data, *self._split(table))
@@ -75,17 +73,17 @@ class Linear(Predictor, abstract=True):
             parameters["covariance"] = Parameter(self.covariance, COVARIANCE, design.noise, low, collapses=True)
         return parameters
 
-    def tally(self, training: Training) -> Tally:
-        return self._response(training.extra[0]).tally(training.values)
+    def accumulator(self, training: Training) -> Accumulator:
+        return self._response(training.extra[0]).accumulator(training.values)
 
     def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> LinearStatistics:
         design = training.extra[0]
         return LinearStatistics(design, self._response(design).statistics(training.values, sums, laws))
 
-    def expected(self, statistics: LinearStatistics) -> FloatArray:
-        return self._response(statistics.design).expected(statistics.sums)
+    def q_function(self, statistics: LinearStatistics) -> FloatArray:
+        return self._response(statistics.design).q_function(statistics.sums)
 
-    def maximised(self, statistics: LinearStatistics, update: Update) -> Values:
+    def m_step(self, statistics: LinearStatistics, update: Update) -> Values:
         """The weights given the noise, and then the noise given the weights."""
         (design, products), response = statistics, self._response(statistics.design)
         change, squares = response.least_squares(products, design, self._terms, update)
@@ -115,7 +113,7 @@ class Linear(Predictor, abstract=True):
 
     def _pooled(self, data: Data, names: Sequence[Any]) -> Self:
         """With every state fitted to all the rows. `names` are those of the first regressors, which must differ."""
-        design, pooled = self.training(data).extra
+        design, pooled = self.prepare(data).extra
         regressors, y = self._split(self._table(data))
         check_independent(regressors[(y == y).any(axis=1), : len(names)], names)
         values = self._terms.unpacked(np.tile(self._pooled_weights(pooled), (self.n_states, 1, 1)))
@@ -123,7 +121,7 @@ class Linear(Predictor, abstract=True):
             values["std"] = design.noise.repeat(self.n_states)
         elif self.covariance is not None:
             values["covariance"] = np.tile(np.diag(design.noise**2), (self.n_states, 1, 1))
-        return self.replaced(values | {"_usual": design})
+        return self.with_parameters(values | {"_usual": design})
 
     def _pooled_weights(self, pooled: PooledFit) -> FloatArray:
         return np.column_stack([pooled.intercept, pooled.slopes])

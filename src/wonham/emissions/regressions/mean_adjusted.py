@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wonham.arrays import FloatArray, IntArray
+from wonham.common.arrays import FloatArray, IntArray
 from wonham.emissions.regressions.design import Design
 from wonham.emissions.regressions.histories import states_in
 from wonham.emissions.regressions.least_squares import NormalResponse, Products, kronecker
 from wonham.emissions.regressions.terms import Terms, Values
-from wonham.parameters.constraints import Update
+from wonham.parameters import Update
 
 
 class _Layout(NamedTuple):

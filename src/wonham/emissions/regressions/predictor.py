@@ -5,19 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, frozen
-from wonham.data import Data
-from wonham.data.covariates import checked_inputs, covariates
+from wonham.common.arrays import Array, FloatArray, frozen
+from wonham.data import Data, checked_inputs, covariates
 from wonham.emissions.base import Emission
 from wonham.emissions.numerics.covariances import check_covariance, triangular_inverse
 from wonham.emissions.regressions.least_squares import NormalResponse
 from wonham.emissions.regressions.terms import Terms
 from wonham.emissions.univariate import check_support
-from wonham.engine.evidence import Scorer
-from wonham.engine.normal import MOST_CHANNELS
+from wonham.engine import MOST_CHANNELS, Scorer
 from wonham.errors import ModelError
-from wonham.parameters.checks import numbers
-from wonham.parameters.domains import COVARIANCE, POSITIVE, REAL, Domain
+from wonham.parameters import COVARIANCE, POSITIVE, REAL, Domain, numbers
 
 
 class Predictor(Emission, abstract=True):

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wonham.arrays import FloatArray, IntArray, above_zero
+from wonham.common.arrays import FloatArray, IntArray, above_zero
 from wonham.emissions.regressions.lagged import companions, resting
-from wonham.engine.chain import Chain
+from wonham.engine import Chain
 
 _MOST_COMPONENTS = 2048
 _MOST_NUMBERS = 2**22  # in the components' covariances

@@ -6,21 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wonham.arrays import Array, FloatArray, IntArray
-from wonham.data import Data
-from wonham.data.covariates import inputs_to_learn
+from wonham.common.arrays import Array, FloatArray, IntArray
+from wonham.common.schema import suggestion
+from wonham.data import Data, inputs_to_learn
+from wonham.emissions.forecast_context import ForecastContext
 from wonham.emissions.numerics.channels import layout_of
 from wonham.emissions.numerics.quantiles import mixture_quantiles
-from wonham.emissions.outlook import Outlook
 from wonham.emissions.regressions.design import Design, PooledFit
 from wonham.emissions.regressions.glm import BernoulliResponse, GeneralisedResponse, PoissonResponse
 from wonham.emissions.regressions.linear import Linear, LinearStatistics
 from wonham.emissions.regressions.table import any_seen, table_of
 from wonham.emissions.regressions.terms import Values
 from wonham.errors import DataError, ModelError
-from wonham.parameters.constraints import Update
-from wonham.parameters.domains import Parameter
-from wonham.text.schema import suggestion
+from wonham.parameters import Parameter, Update
 
 _RESPONSES: dict[str, type[GeneralisedResponse] | None] = {
     "gaussian": None,
@@ -74,23 +72,23 @@ class Regression(Linear):
         predictors = self._predictors(self._inputs_of(rows)[: len(states)], self._raw.weights)
         return self._raw.draw(predictors[np.arange(len(states)), states], states, random).reshape(-1, *self._shape)
 
-    def forecast_means(self, outlook: Outlook) -> FloatArray:
-        means = self._raw.mean(self._predictors(self._inputs_of(outlook.future), self._raw.weights))
-        laws = outlook.laws[..., None]
+    def forecast_means(self, context: ForecastContext) -> FloatArray:
+        means = self._raw.mean(self._predictors(self._inputs_of(context.future), self._raw.weights))
+        laws = context.laws[..., None]
         return (laws * np.where(laws > 0, means, 0.0)).sum(axis=1).reshape(-1, *self._shape)
 
-    def forecast_quantiles(self, outlook: Outlook, levels: FloatArray) -> FloatArray:
-        predictors = self._predictors(self._inputs_of(outlook.future), self._raw.weights)
+    def forecast_quantiles(self, context: ForecastContext, levels: FloatArray) -> FloatArray:
+        predictors = self._predictors(self._inputs_of(context.future), self._raw.weights)
 
         def cdf(y: FloatArray) -> FloatArray:
             return self._raw.cdf(y, predictors)
 
         whole = self._generalised is not None
-        found = [mixture_quantiles(cdf, outlook.laws, (self.channels,), level, whole) for level in levels]
+        found = [mixture_quantiles(cdf, context.laws, (self.channels,), level, whole) for level in levels]
         return np.stack(found, axis=-1).reshape(-1, *self._shape, len(levels))
 
     @classmethod
-    def neutral(cls, data: Data, states: int, response: Any = "gaussian", inputs: Any = None) -> "Regression":
+    def initialise(cls, data: Data, states: int, response: Any = "gaussian", inputs: Any = None) -> "Regression":
         (names, count), response, channels = inputs_to_learn(data, inputs), _name_of(response), len(data.levels)
         if not count:
             raise DataError("A Regression needs regressors: give inputs= (--input).")
@@ -107,16 +105,16 @@ class Regression(Linear):
         pooled = PooledFit.of(regressors, self._generalised.linked(y), data.is_fragment)
         return Design(pooled.centre, pooled.spread, np.zeros(1), np.ones(1)), pooled, 1.0
 
-    def maximised(self, statistics: LinearStatistics, update: Update) -> Values:
+    def m_step(self, statistics: LinearStatistics, update: Update) -> Values:
         """Without a closed form, one step of Newton's method that is halved until it climbs."""
         if self._generalised is None:
-            return super().maximised(statistics, update)
+            return super().m_step(statistics, update)
         (design, rows), response = statistics, self._response(statistics.design)
-        freedom, height = design.freedom(self._terms, update), response.expected(rows).sum()
+        freedom, height = design.freedom(self._terms, update), response.q_function(rows).sum()
         change = freedom.step(response.curvature(rows), response.slope(rows), _LONGEST_STEP)
         for halvings in range(_HALVINGS):
             values = self._terms.unpacked(self._weights + change / 2**halvings)
-            if self.replaced(values).expected(statistics).sum() >= height - 1e-14 * abs(height):
+            if self.with_parameters(values).q_function(statistics).sum() >= height - 1e-14 * abs(height):
                 return values
         return self._terms.unpacked(self._weights)
 

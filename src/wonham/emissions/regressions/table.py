@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray
+from wonham.common.arrays import Array, FloatArray
 from wonham.engine.simd import Bytes, Floats, Kernel, inline
 
 _BLOCK = 256  # rows, which stay in the cache while their columns are filled

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray
+from wonham.common.arrays import Array, FloatArray
 
 Values = dict[str, FloatArray]
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray
+from wonham.common.arrays import Array, FloatArray
 from wonham.data import Data
 from wonham.emissions.base import Emission
 from wonham.emissions.combinators.composite import Composite
@@ -20,12 +20,9 @@ from wonham.emissions.families.gaussian import LOG_ROOT_2PI
 from wonham.emissions.numerics.covariances import triangular_inverse
 from wonham.emissions.regressions.autoregressive import Autoregressive
 from wonham.emissions.regressions.linear import LinearStatistics
-from wonham.emissions.training import Tally, Training
-from wonham.engine.chain import Chain
-from wonham.engine.combined import Part, product_scorer
-from wonham.engine.evidence import Scorer
-from wonham.engine.scorers import table_scorer
-from wonham.parameters.domains import REAL, Parameter
+from wonham.emissions.training import Accumulator, Training
+from wonham.engine import Chain, Part, Scorer, product_scorer, table_scorer
+from wonham.parameters import REAL, Parameter
 
 _LEAST_VARIANCE = 1e-12  # as a share of a column's own, so that rounding leaves the covariance positive definite
 
@@ -72,7 +69,7 @@ class Unconditional(Emission, abstract=True):
     def __init__(self, autoregression: Autoregressive, mean: FloatArray, covariance: FloatArray) -> None:
         vars(self).update(autoregression=autoregression, mean=mean, covariance=covariance)
         vars(self).update(
-            {name: getattr(autoregression, name) for name in ("n_states", "channels", "memory", "inputs")}
+            {name: getattr(autoregression, name) for name in ("n_states", "channels", "lookback", "inputs")}
         )
 
     def lifted(self, chain: Chain) -> tuple[Chain, int]:
@@ -93,15 +90,15 @@ class Unconditional(Emission, abstract=True):
 
     # A fit's machinery takes it over the data, whether that is in memory or in partitions. Nothing is learnt.
 
-    def training(self, data: Data) -> Training:
+    def prepare(self, data: Data) -> Training:
         scorer, table = self.evidence(data, True)
         return Training(table, extra=(scorer, self.autoregression._observed(data)))
 
     def parameters(self, training: Training) -> dict[str, Parameter]:
         return {"mean": Parameter(self.mean, REAL, held=True)}
 
-    def tally(self, training: Training) -> Tally:
-        return Tally(training.extra[0], training.values)
+    def accumulator(self, training: Training) -> Accumulator:
+        return Accumulator(training.extra[0], training.values)
 
     def features(self, training: Training) -> FloatArray:
         return training.extra[1]

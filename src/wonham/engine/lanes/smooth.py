@@ -6,7 +6,7 @@ In this form it needs no likelihoods and no rescaling, and an error in the smoot
 import math
 
 from wonham.engine.chain import Links
-from wonham.engine.evidence import Evidence, report, tally, write_rows
+from wonham.engine.evidence import Evidence, accumulate, report, write_rows
 from wonham.engine.job import NO_SEAM, LaneRoom, Outputs, Pieces, Seams, start_of
 from wonham.engine.lanes.forward import ending, forward_group
 from wonham.engine.lanes.group import step_back
@@ -84,7 +84,7 @@ def _backward_group(
         if len(sums.statistics):
             for i in range(steps * evidence.reported if len(pieces.weights) else 0):
                 tile.scores[i] = tile.scores[i] * weight
-            tally(evidence, tile, first, steps, sums.statistics)
+            accumulate(evidence, tile, first, steps, sums.statistics)
 
     for lane in range(seated):
         seam = pieces.before[group[lane]]

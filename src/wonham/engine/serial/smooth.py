@@ -3,7 +3,7 @@
 import math
 
 from wonham.engine.chain import Links
-from wonham.engine.evidence import Evidence, report, tally
+from wonham.engine.evidence import Evidence, accumulate, report
 from wonham.engine.job import NO_SEAM, Outputs, Pieces, Seams, SerialRoom, start_of
 from wonham.engine.serial.forward import forward_piece
 from wonham.engine.serial.products import add_counts, move_counts, sum_product
@@ -74,7 +74,7 @@ def _backward_piece(
                     scalars(room.tile.scores)[(step * states + state) * LANES + lane] = weight * smoothed[state]
         if len(sums.statistics):
             report(evidence, states, room.tile.scores, run)
-            tally(evidence, room.tile, 0, run, sums.statistics)
+            accumulate(evidence, room.tile, 0, run, sums.statistics)
 
     if table is None and len(sums.moves):
         move_counts(links.backward, scalars(room.counts), sums.moves)

@@ -13,7 +13,7 @@ from numba import config, types
 from numba.core import cgutils
 from numba.extending import NativeValue, models, register_model, unbox
 
-from wonham.arrays import FloatArray
+from wonham.common.arrays import FloatArray
 from wonham.engine.simd.primitives import Site, Type, Value, define, primitive
 from wonham.engine.simd.vectors import DOUBLES, INDICES, INTEGERS, LANES, vector
 

@@ -1,8 +1,8 @@
 """What only a chain in continuous time has: a state between the rows, jumps, and a diffusion's way ahead."""
 
+from wonham.chains import Rates
 from wonham.errors import ModelError
-from wonham.process import Process
-from wonham.transitions import Rates
+from wonham.inference import Process
 
 
 def rates_of(process: Process) -> Rates:

@@ -4,17 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, frozen
-from wonham.data import Data, gather
-from wonham.data.clock import Clock, elapsed, typed
-from wonham.engine import inference
-from wonham.engine.chain import logarithm
-from wonham.engine.limits import LOWEST
+from wonham import engine
+from wonham.chains import Passage, Spans
+from wonham.common.arrays import Array, FloatArray, frozen
+from wonham.data import Clock, Data, elapsed, gather, typed
+from wonham.engine import LOWEST, logarithm
 from wonham.errors import DataError, ModelError
-from wonham.process import Process, law_from
+from wonham.inference import Process, law_from
 from wonham.results.continuous import rates_of
-from wonham.transitions.continuous_time.passage import Passage
-from wonham.transitions.continuous_time.schedule import Spans
 
 _AT_ONCE = 2**20  # numbers
 
@@ -24,7 +21,7 @@ def laws_at(process: Process, data: Data, times: Any, smoothed: bool) -> FloatAr
     rates = rates_of(process)
     if data.n_sequences != 1:
         raise DataError(f"There are {data.n_sequences} sequences; choose one, as in result[0].at(times).")
-    schedule, trellis = rates.course(data, process.start), process.trellis(data)
+    schedule, trellis = rates.prepare(data, process.start), process.trellis(data)
     if trellis.chain.states != rates.n_states:
         raise ModelError("The emission depends on the states of earlier rows, so there is no law between them.")
     stamps, wanted = schedule.clock.times, _checked_times([times] if np.ndim(times) == 0 else times, schedule.clock)
@@ -35,9 +32,9 @@ def laws_at(process: Process, data: Data, times: Any, smoothed: bool) -> FloatAr
         raise DataError(f"The covariates after {stamps[-1]} are not known. Use forecast, with times= and inputs=.")
     until = np.where(is_inside, elapsed(wanted, stamps[following], rates.unit), 0.0)
 
-    predicted, filtered, _ = inference.log_predicted(trellis)
+    predicted, filtered, _ = engine.log_predicted(trellis)
     # What the rows from the next on make of each state there.
-    ratios = logarithm(inference.smoothed(trellis)[0]) - np.maximum(predicted, LOWEST) if smoothed else None
+    ratios = logarithm(engine.smoothed(trellis)[0]) - np.maximum(predicted, LOWEST) if smoothed else None
     laws, step = np.empty((len(wanted), rates.n_states)), max(1, _AT_ONCE // rates.n_states**2)
     for part in (slice(first, first + step) for first in range(0, len(wanted), step)):
         _, inputs, watched = schedule.spans(following[part])
@@ -57,7 +54,7 @@ def laws_at(process: Process, data: Data, times: Any, smoothed: bool) -> FloatAr
 def predictions_without_events(process: Process, data: Data, filtered: FloatArray) -> FloatArray:
     """The law at each row given the rows before, without what the row says of events and entries since then."""
     rates = rates_of(process)
-    schedule, laws = rates.course(data, process.start), np.empty_like(filtered)
+    schedule, laws = rates.prepare(data, process.start), np.empty_like(filtered)
     for rows in np.array_split(np.arange(data.n_rows), 1 + data.n_rows * rates.n_states**2 // _AT_ONCE):
         entries, is_log = Passage(rates.flow, schedule.spans(rows)._replace(watched=None)).matrices()
         laws[rows] = np.einsum("ri,rij->rj", filtered[rows - 1], np.exp(entries) if is_log else entries)

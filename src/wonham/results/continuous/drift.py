@@ -5,17 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wonham.arrays import FloatArray
-from wonham.data import Data
-from wonham.data.clock import clock_of, elapsed
+from wonham import engine
+from wonham.chains import Rates, covariates_of, exponentials, occupations
+from wonham.common.arrays import FloatArray
+from wonham.data import Data, clock_of, elapsed
 from wonham.emissions import Diffusion
-from wonham.engine import inference
 from wonham.errors import ModelError
-from wonham.process import Process
+from wonham.inference import Process
 from wonham.results.continuous import rates_of
-from wonham.transitions import Rates
-from wonham.transitions.continuous_time.matrix_exponential import exponentials, occupations
-from wonham.transitions.continuous_time.schedule import covariates_of
 
 _TAIL = 8.0  # standard deviations
 _MOST_FREQUENCIES = 2048
@@ -45,7 +42,7 @@ class Drifting(NamedTuple):
         if past is not None and len(begun := np.flatnonzero(past.lengths)):
             lasts = past.offsets[1:][begun] - 1
             gaps[begun, 0] = elapsed(clock_of(past, rates.unit).times[lasts], clock.times[begun * steps], rates.unit)
-            before[begun, 0] = inference.filtered(process.trellis(past))[0][lasts] if latest is None else latest
+            before[begun, 0] = engine.filtered(process.trellis(past))[0][lasts] if latest is None else latest
             origins[begun, 0] = past.numbers()[lasts]
         inputs = None
         if rates.n_covariates:

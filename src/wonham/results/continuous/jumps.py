@@ -7,20 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from wonham.arrays import Array, FloatArray, IntArray, frozen
-from wonham.data import Data
-from wonham.data.clock import elapsed, later
+from wonham.chains import MOST_JUMPS, Jumps, jumps_of
+from wonham.common.arrays import Array, FloatArray, IntArray, frozen
+from wonham.common.names import Names
+from wonham.data import Data, elapsed, later
 from wonham.emissions import Diffusion
 from wonham.errors import ModelError
-from wonham.names import Names
-from wonham.process import Process
+from wonham.inference import Process
 from wonham.results.base import Result
 from wonham.results.continuous import rates_of
 from wonham.results.simulation import Simulation
-from wonham.transitions.continuous_time.gillespie import MOST_JUMPS, Jumps, jumps_of
 
 if TYPE_CHECKING:
-    from wonham.plot.picture import Picture
+    from wonham.show import Picture
 
 
 class JumpPath(Result):
@@ -39,7 +38,7 @@ class JumpPath(Result):
 
     def plot(self) -> "Picture":
         """A strip for each state, filled while the chain is in it."""
-        from wonham.plot.series import jumps
+        from wonham.show import jumps
 
         return jumps(self._names, self.times, self.indices)
 
@@ -62,7 +61,7 @@ def simulate_exactly(process: Process, rows: Data, random: np.random.Generator) 
     flow, events = rates.flow, math.inf
     if flow.events is not None and rows.times is None and not rates.n_covariates:
         rows, events = Data([0], times=[0.0]), rows.n_rows - 1
-    schedule = rates.course(rows, process.start)
+    schedule = rates.prepare(rows, process.start)
     stamps = schedule.clock.times
     offsets = elapsed(stamps[:1], stamps, rates.unit)
     ends = offsets if rates.n_covariates else np.array([offsets[-1] if events == math.inf else math.inf])

@@ -1,5 +1,0 @@
-"""Bayesian fitting of the conjugate families: variational Bayes and Gibbs sampling."""
-
-from wonham.bayes.verbs import gibbs, variational
-
-__all__ = ["gibbs", "variational"]

@@ -1,0 +1,57 @@
+"""How the hidden state moves."""
+
+from wonham.chains.base import KINDS, Dynamics, Start, TooLong
+from wonham.chains.choice import count_states, dynamics_of, initial_dynamics
+from wonham.chains.classes import source_states
+from wonham.chains.continuous_time.gillespie import MOST_JUMPS, Jumps, jumps_of
+from wonham.chains.continuous_time.matrix_exponential import exponentials, occupations
+from wonham.chains.continuous_time.passage import Passage
+from wonham.chains.continuous_time.rates import Rates
+from wonham.chains.continuous_time.schedule import Spans, covariates_of
+from wonham.chains.fixed import Fixed
+from wonham.chains.semi_markov.dynamics import Reach, SemiMarkov
+from wonham.chains.semi_markov.ladders import MOST_RUNGS, Expanded, Ladders
+from wonham.chains.sizes import MOST_WEIGHTS
+from wonham.chains.sparse.bands import Banded, LeftToRight, Ring
+from wonham.chains.sparse.dynamics import Sparse
+from wonham.chains.stationary import going_on
+from wonham.chains.time_varying.logit import Logit
+from wonham.chains.time_varying.per_step import PerStep
+from wonham.chains.time_varying.stepwise import table_of
+from wonham.chains.time_varying.switched import Switched
+
+__all__ = [
+    "KINDS",
+    "MOST_JUMPS",
+    "MOST_RUNGS",
+    "MOST_WEIGHTS",
+    "Banded",
+    "Dynamics",
+    "Expanded",
+    "Fixed",
+    "Jumps",
+    "Ladders",
+    "LeftToRight",
+    "Logit",
+    "Passage",
+    "PerStep",
+    "Rates",
+    "Reach",
+    "Ring",
+    "SemiMarkov",
+    "Spans",
+    "Sparse",
+    "Start",
+    "Switched",
+    "TooLong",
+    "count_states",
+    "covariates_of",
+    "dynamics_of",
+    "exponentials",
+    "going_on",
+    "initial_dynamics",
+    "jumps_of",
+    "occupations",
+    "source_states",
+    "table_of",
+]

@@ -1,0 +1,153 @@
+"""One matrix for every step, of which only the non-zeros are ever held."""
+
+import sys
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wonham.chains.fixed import Fixed, end_of
+from wonham.chains.sparse.packing import Packing
+from wonham.common.arrays import FloatArray, IntArray, frozen
+from wonham.common.schema import check_keys
+from wonham.engine import Pattern
+from wonham.errors import ModelError
+from wonham.parameters import COUNT, LAW, ROUNDING, Parameter, Update, numbers, shares, whole_number
+
+MOST_STATES = 250_000
+_KEYS = ("states", "sources", "targets", "probabilities")
+
+
+def is_sparse(given: Any) -> bool:
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(given)
+
+
+class Sparse(Fixed):
+    """From a SciPy matrix, or from a dense array, which is then what its user sees again."""
+
+    _weights: FloatArray  # of the moves, in order of source and then of target
+    _is_dense: bool = False
+    is_symmetric = False
+
+    def __init__(self, matrix: Any, end: ArrayLike | None = None) -> None:
+        from scipy.sparse import csr_array
+
+        if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or matrix.dtype.kind not in "biuf":
+            raise ModelError(
+                f"transition must be a square matrix of numbers, but its shape is {matrix.shape}, of {matrix.dtype}."
+            )
+        states = whole_number(matrix.shape[0], "The number of states", 1, MOST_STATES)
+        rows = csr_array(matrix, dtype=np.float64, copy=True)
+        rows.sum_duplicates()
+        rows.eliminate_zeros()
+        pattern = Pattern(states, np.repeat(np.arange(states), np.diff(rows.indptr)), rows.indices.astype(np.int64))
+        vars(self).update(_is_dense=not is_sparse(matrix))
+        self._hold_moves(pattern, *_normalised(pattern, rows.data, None if end is None else end_of(end, states)))
+
+    def _hold_moves(self, pattern: Pattern, weights: FloatArray, end: FloatArray | None) -> None:
+        vars(self).update(_pattern=pattern, _weights=weights, end=end, n_states=pattern.states)
+
+    @cached_property
+    def _operator(self) -> Any:
+        return self._pattern.sparse(self._weights)
+
+    @property
+    def matrix(self) -> Any:  # type: ignore[override]
+        return self._dense if self._is_dense else self.as_matrix(self._weights)
+
+    @cached_property
+    def _dense(self) -> FloatArray:
+        return frozen(self._pattern.dense(self._weights))
+
+    def as_matrix(self, of_moves: FloatArray) -> Any:
+        """In the form that the chain was given in."""
+        from wonham.chains.sparse.matrix import SparseMatrix
+
+        if self._is_dense:
+            return frozen(self._pattern.dense(of_moves))
+        return SparseMatrix(self._pattern.sparse(of_moves))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> FloatArray:
+        return np.array(self.matrix, dtype)
+
+    def document(self) -> Any:
+        if self._is_dense:
+            return self.matrix
+        parts = self.n_states, self._pattern.sources, self._pattern.targets, self._weights
+        return {"kind": "sparse", **dict(zip(_KEYS, parts, strict=True))}
+
+    @classmethod
+    def from_arguments(cls, arguments: dict[str, Any]) -> Any:
+        """The bare matrix, whose rows cannot be checked without the model's end probabilities."""
+        from scipy.sparse import coo_array
+
+        check_keys(arguments, _KEYS, _KEYS, "a sparse transition")
+        states = whole_number(arguments["states"], "states", 1, MOST_STATES)
+        state = COUNT._replace(
+            description=f"a state's number, from 0 to {states - 1}", contains=lambda x: COUNT.contains(x) & (x < states)
+        )
+        sources, targets = (numbers(arguments[key], key, state, [1], "a list").astype(np.int64) for key in _KEYS[1:3])
+        weights = shares(arguments["probabilities"], "probabilities", [1], "a list")
+        if not len(sources) == len(targets) == len(weights):
+            raise ModelError(
+                f"There are {len(sources)} sources, {len(targets)} targets and {len(weights)} probabilities; "
+                "each move needs one of each."
+            )
+        return coo_array((weights, (sources, targets)), shape=(states, states))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.n_states:,} states, {self._pattern.moves:,} moves)"
+
+    # Learning.
+
+    @cached_property
+    def _packing(self) -> Packing:
+        return Packing(self._pattern, self.end is not None)
+
+    def parameters(self, schedule: None) -> dict[str, Parameter]:
+        return self._packing.parameters(self._weights, self.end)
+
+    def states_of(self, path: str, values: FloatArray) -> Any:
+        return self._packing.sources(path) if path.startswith("transition") else super().states_of(path, values)
+
+    def _packed(self, of_moves: FloatArray, of_ends: FloatArray | None) -> dict[str, FloatArray]:
+        return self._packing.packed(of_moves, of_ends)
+
+    def with_parameters(self, values: Mapping[str, FloatArray]) -> Self:
+        weights, end = self._packing.unpacked(values)
+        return self._twin({"_weights": weights, "end": end, "_packing": self._packing})
+
+    def shown(self, arrays: Mapping[str, FloatArray]) -> dict[str, Any]:
+        of_moves, of_ends = self._packing.unpacked(arrays)
+        others = {path: own for path, own in arrays.items() if path.partition(".")[0] not in ("transition", "end")}
+        return {"transition": self.as_matrix(of_moves)} | ({} if of_ends is None else {"end": frozen(of_ends)}) | others
+
+    def started(self, counts: FloatArray, update: Update, schedule: None) -> dict[str, FloatArray]:
+        ends = None if self.end is None else self.end * counts.sum(axis=1)
+        return {key: update.law(key, own) for key, own in self._packed(self._pattern.weights(counts), ends).items()}
+
+    def renumbering(self, counts: FloatArray) -> IntArray | None:
+        """The slowest modes of a walk lay its states out along a line or round a circle."""
+        links = counts + counts.T + 1e-6
+        modes = np.linalg.eigh(np.diag(links.sum(axis=1)) - links)[1][:, 1:3].T
+        lines = [modes[0], np.arctan2(modes[0], modes[-1])] if len(modes) else []
+        orders = [np.arange(len(counts)), *((way * line).argsort() for line in lines for way in (1, -1))]
+        return max(orders, key=lambda order: self._pattern.weights(counts[np.ix_(order, order)]).sum()).argsort()
+
+
+def _normalised(pattern: Pattern, weights: FloatArray, end: FloatArray | None) -> tuple[FloatArray, FloatArray | None]:
+    """As `parameters.laws`, for moves."""
+    if not (inside := LAW.contains(weights)).all():
+        move = inside.argmin()
+        place = f"{pattern.sources[move]}, {pattern.targets[move]}"
+        raise ModelError(f"transition[{place}] is {weights[move]:.12g}; it must be {LAW.description}.")
+    sums = pattern.by_source(weights) + (0.0 if end is None else end)
+    if (wrong := np.abs(sums - 1) > ROUNDING * (1 + 1e-9)).any():
+        transposed = (np.abs(pattern.transposed().by_source(weights) - 1) <= ROUNDING).all()
+        hint = " Its columns do sum to 1, so transpose it: each state has a row." if transposed else ""
+        name = "the transition matrix" if end is None else "the transition matrix, with its end probability,"
+        raise ModelError(f"Row {wrong.argmax()} of {name} sums to {sums[wrong.argmax()]:.6g}; it must sum to 1.{hint}")
+    sums[np.abs(sums - 1) <= 1e-14 * np.maximum(1, pattern.by_source(np.ones(pattern.moves)) / 8)] = 1.0
+    return frozen(weights / sums[pattern.sources]), None if end is None else frozen(end / sums)

@@ -1,0 +1,84 @@
+"""A live feed, where one refused line must not cost the lines that arrived with it their answers.
+
+Whoever refuses a block throws the error back into the generator that gave it. The reader then offers the same text
+again in halves, until the error is down to one row.
+"""
+
+from collections.abc import Callable, Generator, Iterable
+from typing import Any, TypeVar
+
+from wonham.common.arrays import Array, IntArray
+from wonham.data.files.source import end_of_rows
+from wonham.data.ledger import Ledger
+from wonham.data.origin import Origin
+from wonham.data.rows import Rows
+from wonham.errors import DataError
+
+Block = TypeVar("Block")
+Answer = TypeVar("Answer")
+
+
+class Feed(Ledger):
+    """A ledger that can take back a block."""
+
+    is_live = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._earlier: IntArray | None = None
+        self._replaced: dict[str, Array] = {}
+
+    def enter(self, block: Any) -> IntArray:
+        self._earlier = super().enter(block)
+        return self._earlier
+
+    def exchange(self, what: str, block: Rows, rows: Array) -> Array:
+        before = super().exchange(what, block, rows)
+        self._replaced.setdefault(what, before)
+        return before
+
+    def settle(self) -> None:
+        self._earlier, self._replaced = None, {}
+
+    def take_back(self) -> None:
+        """Undo what was entered since `settle`. An id that is left with no rows counts as new."""
+        if self._earlier is not None:
+            self.n_blocks -= 1
+            self._rows[self.numbers] = self._earlier
+        for what, before in self._replaced.items():
+            self._last[what][self.numbers] = before
+
+
+def offered(
+    parse: Callable[[str, int], Iterable[Block]], text: str, above: int, origin: Origin
+) -> Generator[Block, None, None]:
+    """The blocks that `parse` makes of some text and the number of lines above it."""
+    if not isinstance(feed := origin.ledger, Feed):
+        yield from parse(text, above)
+        return
+    waiting = [(text, above)]
+    while waiting:
+        text, above = waiting.pop()
+        feed.settle()
+        try:
+            yield from parse(text, above)
+        except DataError:
+            if not (cut := end_of_rows(text[: len(text) // 2]) or end_of_rows(text[:-1])):
+                raise
+            feed.take_back()
+            waiting += [(text[cut:], above + text.count("\n", 0, cut)), (text[:cut], above)]
+
+
+def mapped(function: Callable[[Block], Answer], blocks: Generator[Block, None, None]) -> Generator[Answer, None, None]:
+    """`map`, except that a refusal, by `function` or by whoever takes its answer, goes back to `blocks`."""
+    refusal = None
+    while True:
+        try:
+            block = next(blocks) if refusal is None else blocks.throw(refusal)
+        except StopIteration:
+            return
+        try:
+            yield function(block)
+            refusal = None
+        except DataError as error:
+            refusal = error

@@ -1,0 +1,174 @@
+"""The inputs that one part of a model reads, as numbers. Each part picks its own, by name or by number."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from wonham.common.arrays import Array, FloatArray, IntArray
+from wonham.common.names import listed
+from wonham.data.core import Data
+from wonham.data.frames import name_list
+from wonham.errors import DataError, ModelError
+
+Inputs: TypeAlias = tuple[str | int, ...]
+
+_COLLINEAR = 1e-11  # an eigenvalue of the correlations
+
+
+def checked_inputs(given: Any, count: int | None = None) -> Inputs | None:
+    """What a constructor takes as `inputs`. None stands for all that the data has, in order."""
+    if given is None:
+        return None
+    names = tuple(name.item() if isinstance(name, np.generic) else name for name in name_list(given))
+    if not all(isinstance(name, str) or (type(name) is int and name >= 0) for name in names):
+        raise ModelError(f"inputs is {given!r:.60}; it must list input columns, by name or by number from 0.")
+    if len(set(names)) < len(names):
+        raise ModelError(f"inputs names {max(names, key=names.count)!r} twice.")
+    if count is not None and len(names) != count:
+        raise ModelError(f"inputs names {len(names)} column(s), but it must name {count}.")
+    return names
+
+
+def inputs_of_all(parts: Sequence[Inputs | None]) -> Inputs | None:
+    """What several parts read between them, if they all go by names."""
+    if any(own is None or not all(isinstance(name, str) for name in own) for own in parts):
+        return None
+    return tuple(dict.fromkeys(name for own in parts for name in own or ()))
+
+
+def count_inputs(data: Data) -> int:
+    return 0 if data.inputs is None else 1 if data.inputs.ndim == 1 else data.inputs.shape[1]
+
+
+def inputs_to_learn(data: Data, given: Any) -> tuple[Inputs | None, int]:
+    """What a fitted part will remember of its inputs, and how many they are."""
+    names = checked_inputs(given)
+    if names is None and data.input_columns and all(isinstance(name, str) for name in data.input_columns):
+        names = data.input_columns
+    return names, count_inputs(data) if names is None else len(names)
+
+
+def _positions(data: Data, names: Sequence[Any]) -> list[Any]:
+    known = {name: at for at, name in enumerate(data.input_columns or ())}
+    folded = {str(name).casefold(): at for name, at in known.items()} if data.origin.file else {}
+    return [known.get(name, folded.get(str(name).casefold())) for name in names]
+
+
+def with_inputs_as(data: Data, names: Sequence[Any] | None) -> Data:
+    """The data with just those inputs in that order, if it has them all. Inputs without names take them in turn."""
+    if not names or data.inputs is None or data.input_columns == names:
+        return data
+    if data.input_columns is None:
+        return data.replaced(input_columns=tuple(names)) if count_inputs(data) == len(names) else data
+    if None in (positions := _positions(data, names)):
+        return data
+    chosen = data.inputs if data.inputs.ndim == 1 else data.inputs[:, positions if len(names) > 1 else positions[0]]
+    shifts = data.input_shifts and tuple(data.input_shifts[at] for at in positions)
+    categories = data.input_categories and tuple(data.input_categories[at] for at in positions)
+    return data.replaced(inputs=chosen, input_columns=tuple(names), input_shifts=shifts, input_categories=categories)
+
+
+def input_positions(data: Data, names: Inputs | None, count: int, reader: str) -> list[int]:
+    width = count_inputs(data)
+    wanted = f"the input{'s' * (count > 1)} {listed(names)}" if names else f"{count} input{'s' * (count > 1)} a row"
+    if not width:
+        raise DataError(f"The {reader} reads {wanted}, but the data has none: give inputs= (--input).")
+    if names is None or (data.input_columns is None and all(isinstance(name, str) for name in names)):
+        positions: list[Any] = list(range(count)) if width == count else [None]
+    else:
+        found = zip(names, _positions(data, names), strict=True)
+        positions = [name if at is None and isinstance(name, int) and name < width else at for name, at in found]
+    if None in positions:
+        held = listed(data.input_columns) if data.input_columns else f"{width} without names"
+        advice = "" if names else f" Say which it reads with {reader}(..., inputs=[...])."
+        raise DataError(f"The {reader} reads {wanted}, but the data has {held}.{advice}")
+    return positions
+
+
+def covariates(
+    data: Data, names: Inputs | None, count: int, reader: str, needed: Array | None = None, advice: str = ""
+) -> FloatArray:
+    """A new (rows, count) array. It has NaN only in rows that are not `needed`, a mask."""
+    if not count or not data.n_rows or (data.inputs is None and needed is not None and not needed.any()):
+        return np.full((data.n_rows, count), np.nan)
+    positions = input_positions(data, names, count, reader)
+    assert data.inputs is not None
+    given = data.inputs.reshape(data.n_rows, -1).take(positions, axis=1)
+
+    def place(row: Any, column: Any) -> str:
+        name = data.input_columns[positions[column]] if data.input_columns else positions[column]
+        return f"The input{f' {name!r}' * bool(data.input_columns or count_inputs(data) > 1)} at {data.place(row)}"
+
+    try:
+        values = given.astype(np.float64, copy=False)
+    except (TypeError, ValueError, OverflowError):
+        row, column = next(entry for entry, value in np.ndenumerate(given) if not _is_number(value))
+        raise DataError(
+            f"{place(row, column)} is {given[row, column]!r:.60}, but the {reader} reads numbers. "
+            "Code a category as columns of 0 and 1, or leave the column out of its inputs."
+        ) from None
+    for column, position in enumerate(positions):
+        # A slope on 0 and 1 is the effect of a category. On other codes it would put them in an order.
+        is_coded = data.input_categories and data.input_categories[position]
+        if is_coded and (others := (values[:, column] != 0) & (np.abs(values[:, column] - 1) > 0)).any():
+            raise DataError(
+                f"{place(row := others.argmax(), column)} is the category {values[row, column]:g}, but the {reader} "
+                "reads numbers, and would give all the categories one slope. Code a category as columns of 0 and 1, "
+                "or convert the column to numbers if it holds amounts."
+            )
+    if np.isfinite(values).all():
+        return values
+    if (flawed := np.isinf(values) | (np.isnan(values) & (True if needed is None else needed[:, None]))).any():
+        row, column = np.argwhere(flawed)[0]
+        if np.isinf(value := values[row, column]):
+            raise DataError(f"{place(row, column)} is {value}; it must be a finite number.")
+        raise DataError(f"{place(row, column)} is missing, and the {reader} needs it.{advice * (row in data.offsets)}")
+    return values
+
+
+def _is_number(value: Any) -> bool:
+    try:
+        return value is None or isinstance(float(value), float)
+    except (TypeError, ValueError, OverflowError):
+        return False
+
+
+def centre_and_spread(rows: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Of each column of complete rows. One that does not vary has a spread of 1."""
+    if not len(rows):
+        return np.zeros(rows.shape[1]), np.ones(rows.shape[1])
+    shifted = np.subtract(rows.T, rows[0][:, None], order="C")  # NumPy is slow down the columns of a narrow table
+    spread = shifted.std(axis=1)
+    return rows[0] + shifted.mean(axis=1), np.where(spread > 0, spread, 1.0)
+
+
+def check_independent(rows: FloatArray, names: Sequence[Any]) -> None:
+    """Refuse complete rows whose columns' effects could not be told apart, from each other or from an intercept."""
+    if not rows.shape[1]:
+        return
+    if len(rows) <= rows.shape[1]:
+        raise DataError(f"There are {len(rows)} complete rows, too few to learn the effects of {listed(names)}.")
+    if (constant := (rows == rows[0]).all(axis=0)).any():
+        raise DataError(
+            f"The regressor {names[int(constant.argmax())]!r} is constant at {rows[0, constant.argmax()]:.12g}, "
+            "and the model has an intercept of its own. Leave it out."
+        )
+    centre, spread = centre_and_spread(rows)
+    standard = (rows - centre) / spread
+    variances, axes = np.linalg.eigh(standard.T @ standard / len(rows))
+    if variances[0] < _COLLINEAR:
+        flat = [name for name, part in zip(names, axes[:, 0], strict=True) if abs(part) > 1e-5]
+        raise DataError(f"The regressors {listed(flat)} are collinear: each follows from the others. Leave one out.")
+
+
+def first_rows(data: Data) -> IntArray:
+    """Of each sequence that has any. No move leads into them."""
+    return data.offsets[:-1][data.lengths > 0]
+
+
+def later_rows(data: Data) -> Array:
+    """Whether each row follows another of its sequence."""
+    later = np.ones(data.n_rows, bool)
+    later[first_rows(data)] = False
+    return later

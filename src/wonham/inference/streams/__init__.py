@@ -1,0 +1,1 @@
+"""The filter for a live feed."""

@@ -1,0 +1,25 @@
+from .bayes.verbs import gibbs, variational
+from .climbing import Reason
+from .fitted import Fit
+from .online import OnlineFit
+from .problem import Settings
+from .progress import Progress
+from .run import Choices, climb_from, search_from, to_learn_from
+from .soundness import standing
+from .summary import counted
+
+__all__ = [
+    "Choices",
+    "Fit",
+    "OnlineFit",
+    "Progress",
+    "Reason",
+    "Settings",
+    "climb_from",
+    "counted",
+    "gibbs",
+    "search_from",
+    "standing",
+    "to_learn_from",
+    "variational",
+]

@@ -1,1 +1,0 @@
-"""Documents about a model: its state diagram, and a page about it and its data."""

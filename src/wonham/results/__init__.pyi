@@ -1,0 +1,33 @@
+from .base import keeping, log_likelihoods_per, named_apart
+from .continuous.jumps import JumpPath
+from .drawing import sample_paths, simulate
+from .forecasts import Forecast, forecast
+from .partitioned import step_frames
+from .paths import Path, Paths, Segment, best_paths, segment_bounds
+from .probabilities import Filtered, Smoothed
+from .pseudo_residuals import residuals
+from .simulation import Simulation
+from .stream import Stream, load_stream
+
+__all__ = [
+    "Filtered",
+    "Forecast",
+    "JumpPath",
+    "Path",
+    "Paths",
+    "Segment",
+    "Simulation",
+    "Smoothed",
+    "Stream",
+    "best_paths",
+    "forecast",
+    "keeping",
+    "load_stream",
+    "log_likelihoods_per",
+    "named_apart",
+    "residuals",
+    "sample_paths",
+    "segment_bounds",
+    "simulate",
+    "step_frames",
+]

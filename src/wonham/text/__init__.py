@@ -1,1 +1,0 @@
-"""Text in and out: JSON and TOML documents, their keys, and plain tables."""
