@@ -40,6 +40,8 @@ from .model import HMM, load
 from .results import load_stream
 from .selection import select
 
+__version__: str
+
 def _unpickle(kind: str, version: int, document: dict[str, object]) -> object: ...
 
 __all__ = [

@@ -12,6 +12,7 @@ from wonham.chains import dynamics_of
 from wonham.common.arrays import FloatArray, Immutable
 from wonham.common.documents import PathLike, read_document, write_document
 from wonham.common.names import Name, listed
+from wonham.common.pickling import Pickled
 from wonham.common.schema import naming
 from wonham.common.tensors import untraced
 from wonham.data import Partitioned, is_frame, streamed
@@ -54,7 +55,7 @@ if TYPE_CHECKING:
 Law: TypeAlias = ArrayLike | Name | Mapping[Any, float]
 
 
-class HMM(Immutable):
+class HMM(Immutable, Pickled):
     """A chain of hidden states, each of which emits an observation.
 
     `transition[i, j]` is the chance of moving from state i to state j. `initial` is the law of the state at the first
@@ -65,6 +66,7 @@ class HMM(Immutable):
     The verbs take a list, an array, a series or a frame as one sequence, and a `Data` for anything more.
     """
 
+    _kind = "HMM"
     _process: Process
 
     def __init__(
@@ -305,6 +307,13 @@ class HMM(Immutable):
         if process.initial is not None and skips_transient_states(process):  # it was asked for, so the file says so
             process = process.starting_from(process.initial)
         write_document(path, to_document(process))
+
+    def _document(self) -> dict[str, Any]:
+        return {"process": self._process}
+
+    @classmethod
+    def _from_document(cls, document: dict[str, Any]) -> "HMM":
+        return cls._of(document["process"])
 
     def _repr_html_(self) -> str:
         from wonham.show import model_card

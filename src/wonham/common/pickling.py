@@ -1,14 +1,15 @@
 """Pickles that name no module or private class of ours, so that they still open after the code has been rearranged."""
 
+from functools import cache
 from importlib import import_module
-from typing import Any, ClassVar, Self, SupportsIndex
+from typing import Any, ClassVar, NamedTuple, Self, SupportsIndex
 
 from wonham import _unpickle
 from wonham.errors import ModelError
 
 VERSION = 1
 # A kind is the name of its class on one of these faces.
-_FACES = "data", "inference", "results", "learn", "show", "model", "selection", "sklearn"
+_FACES = "parameters", "emissions", "chains", "data", "inference", "results", "learn", "show", "model", "selection"
 
 
 class Pickled:
@@ -34,11 +35,33 @@ class Pickled:
         return _unpickle, (self._kind, VERSION, self._document())
 
 
+class _ClassName(NamedTuple):
+    name: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, ("class", VERSION, {"name": self.name})
+
+
+def with_classes_by_name(value: Any) -> Any:
+    """For a document: our classes, such as `Gaussian` among a fit's options, are pickled by their public names."""
+    if type(value) in (list, tuple):
+        return type(value)(map(with_classes_by_name, value))
+    if type(value) is dict:
+        return {key: with_classes_by_name(item) for key, item in value.items()}
+    is_ours = isinstance(value, type) and value.__module__.startswith("wonham.") and _find(value.__name__) is value
+    return _ClassName(value.__name__) if is_ours else value
+
+
+@cache
+def _find(name: str) -> Any:
+    found = (getattr(import_module(f"wonham.{face}"), name, None) for face in _FACES)
+    return next((kind for kind in found if hasattr(kind, "_from_document")), None)
+
+
 def restore(kind: str, version: int, document: dict[str, Any]) -> Any:
     """The object that a document stands for."""
     if version > VERSION:
         raise ModelError(f"The pickle's version is {version}, and this wonham reads up to {VERSION}. Upgrade wonham.")
-    for face in _FACES:
-        if (found := getattr(import_module(f"wonham.{face}"), kind, None)) is not None:
-            return found._from_document(document)
-    raise ModelError(f"The pickle holds a {kind}, which this wonham does not know. Upgrade wonham.")
+    if (found := _find(name := document["name"] if kind == "class" else kind)) is None:
+        raise ModelError(f"The pickle holds a {name}, which this wonham does not know. Upgrade wonham.")
+    return found if kind == "class" else found._from_document(document)

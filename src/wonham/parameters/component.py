@@ -3,13 +3,16 @@
 import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import cache, cached_property, wraps
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from wonham import _unpickle
 from wonham.common.arrays import Immutable
 from wonham.common.names import listed
+from wonham.common.pickling import VERSION, Pickled, with_classes_by_name
 from wonham.common.schema import check_keys, suggestion
 from wonham.errors import ModelError
 from wonham.parameters.axes import Axis, axes_of, require_order
@@ -20,15 +23,24 @@ _NAMES = "symbols", "inputs", "columns"  # attributes that name the entries alon
 _USERS = "user."  # goes before the name of a user's class that a built-in one has too
 
 
-class Recipe(NamedTuple):
-    """A kind with its options, and no parameters yet."""
+@dataclass(frozen=True)
+class Recipe(Pickled):
+    """A kind of emission or chain with its options, and no parameters yet. `Gaussian.of(...)` makes one."""
 
+    _kind = "Recipe"
     kind: Any
     arguments: tuple[Any, ...]
     options: dict[str, Any]
 
     def initialise(self, data: Any, states: int) -> Any:
         return self.kind.initialise(data, states, *self.arguments, **self.options)
+
+    def _document(self) -> dict[str, Any]:
+        return with_classes_by_name(dict(vars(self)))
+
+    @classmethod
+    def _from_document(cls, document: dict[str, Any]) -> Self:
+        return cls(**document)
 
 
 class Component(Immutable):
@@ -39,6 +51,7 @@ class Component(Immutable):
     key: ClassVar[str]  # under which a file names the kind
     family: ClassVar[str]  # that name
     labelled_axes: tuple[Axis, ...] = ()  # of the arguments that were series or frames
+    _public: ClassVar[tuple[str, ...]] = ()  # what tab completion offers besides the arguments
     _cached: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls, abstract: bool = False) -> None:
@@ -59,7 +72,23 @@ class Component(Immutable):
 
     @classmethod
     def of(cls, *arguments: Any, **options: Any) -> Recipe:
-        """The kind with options for `fit`: those that its `initialise` takes."""
+        """This kind with options, for `wonham.fit` to learn its parameters.
+
+        Parameters
+        ----------
+        *arguments, **options
+            What cannot be learnt from the data. The class's own help lists them.
+
+        Returns
+        -------
+        Recipe
+            To pass as the `emission` or the `transition` of a fit.
+
+        Examples
+        --------
+        >>> wh.fit([3, 4, 5], 1, wh.Binomial.of(trials=10)).model.emission.probability.round(2)
+        array([0.4])
+        """
         try:
             inspect.signature(cls.initialise).bind(None, None, *arguments, **options)  # type: ignore[attr-defined]
         except TypeError as error:
@@ -106,7 +135,18 @@ class Component(Immutable):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # What is cached may hold addresses, which mean nothing in another process.
-        return _rebuilt, (type(self), self.arguments())
+        document = {"kind": with_classes_by_name(type(self)), "arguments": self.arguments()}
+        return _unpickle, ("Component", VERSION, document)
+
+    @classmethod
+    def _from_document(cls, document: dict[str, Any]) -> "Component":
+        return document["kind"].restore(document["arguments"])
+
+    def __dir__(self) -> list[str]:
+        """Tab completion leaves out the methods that only the library calls. A user's own class keeps its members."""
+        users = [name for kind in type(self).__mro__[:-1] if not _is_built_in(kind) for name in vars(kind)]
+        names = [*signature_of(type(self)).parameters, "of", *self._public, *users]
+        return [name for name in dict.fromkeys(names) if not name.startswith("_") and hasattr(self, name)]
 
     def __repr__(self) -> str:
         with np.printoptions(precision=4, threshold=64):
@@ -152,10 +192,6 @@ def _open_axes(component: Component, arguments: Mapping[str, Any]) -> tuple[Axis
         require_order(own, names or (), what)
         axes = [axis for axis in axes if axis not in own]
     return tuple(axes)
-
-
-def _rebuilt(kind: type[Component], arguments: dict[str, Any]) -> Component:
-    return kind.restore(arguments)
 
 
 def _shown(value: Any) -> str:
