@@ -1,5 +1,6 @@
 from .chains import Banded, LeftToRight, Logit, Rates, Ring, SemiMarkov, Switched
-from .data import Data, read, scan
+from .data import Data
+from .data.files import read, scan
 from .emissions import (
     Autoregressive,
     Bernoulli,

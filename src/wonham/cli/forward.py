@@ -10,7 +10,8 @@ from wonham.cli.inputs import blocks_for
 from wonham.cli.options import Reading
 from wonham.cli.output import Output
 from wonham.cli.views import joined, law_frame, law_headings, sequence_ids
-from wonham.data import Data, Pace, make_frame, mapped
+from wonham.data import Data, make_frame
+from wonham.data.files import Pace, mapped
 from wonham.inference import Streams
 from wonham.model import HMM
 from wonham.results import Filtered

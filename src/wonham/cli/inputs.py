@@ -7,7 +7,8 @@ from typing import Any
 
 from wonham.cli.options import Reading
 from wonham.common.names import listed
-from wonham.data import Ambiguous, Data, Pace, folded, mapped, read_blocks, read_literal
+from wonham.data import Ambiguous, Data
+from wonham.data.files import Pace, folded, mapped, read_blocks, read_literal
 from wonham.emissions import Categorical
 from wonham.errors import DataError
 from wonham.inference import nothing_reads, unread_inputs

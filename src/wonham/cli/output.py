@@ -9,7 +9,7 @@ import typer
 from wonham.cli.options import Format, Writing
 from wonham.cli.table import Headings, render
 from wonham.cli.target import Target
-from wonham.data import write_frames
+from wonham.data.files import write_frames
 
 TABLE_DIGITS = 5
 _SUFFIXES = {f".{kind}": kind for kind in Format if kind != "table"} | {

@@ -15,18 +15,8 @@ from wonham.cli.options import Reading, Running
 from wonham.cli.output import Output
 from wonham.cli.views import joined, law_headings
 from wonham.common.names import Names
-from wonham.data import (
-    PARQUET,
-    Data,
-    Executor,
-    Partitioned,
-    Spelling,
-    itself,
-    make_frame,
-    reading_as,
-    scan,
-    scan_parquet,
-)
+from wonham.data import Data, Executor, Partitioned, itself, make_frame
+from wonham.data.files import PARQUET, Spelling, reading_as, scan, scan_parquet
 from wonham.errors import DataError
 from wonham.model import HMM, load
 from wonham.results import step_frames

@@ -3,19 +3,11 @@ from .ambiguity import to_observe
 from .channels import common_type, decoded, list_table
 from .clock import Clock, checked_unit, clock_of, elapsed, later, typed, with_numeric_times
 from .core import Data
-from .dates import read_times
+from .dates import forms_of, read_times
 from .distinct import label_names, sorted_names
 from .excerpt import Excerpt, cut, last_rows, rows_between, thinned
 from .factorise import factorise_array, is_missing
-from .files.feed import mapped
-from .files.literal import read_literal
-from .files.reading import read, read_blocks
-from .files.scanning import PARQUET, scan, scan_parquet
-from .files.source import Pace
-from .files.spelling import Spelling, folded
-from .files.typed import reading_as
-from .files.writing import write_frames
-from .frames import is_frame, make_frame, name_list, time_zone
+from .frames import ROLES, Frame, is_frame, make_frame, name_list, time_zone
 from .future import count_rows, followed_by, local_times, unobserved
 from .given import as_data
 from .holdout import with_part_held_out
@@ -36,21 +28,25 @@ from .inputs import (
 from .joining import form_of, joined, rows_of
 from .ledger import Ledger, grown
 from .meaning import NOT_AVAILABLE
+from .origin import Origin
 from .partitioned.cluster import Cluster, connected
 from .partitioned.core import Partitioned
 from .partitioned.executors import Executor, Handle, itself
 from .partitioned.layout import Margins
 from .partitioned.part import Part
-from .partitioned.sliced import streamed
-from .roles import Ambiguous, Expected, describe, is_index
+from .partitioned.sliced import PARTITION, Sliced, streamed
+from .roles import SAMPLE, Ambiguous, Expected, Roles, assign_roles, describe, is_index, require_ids
+from .rows import Rows
 from .sequences import checked_lengths
 from .shifts import require_shifts
-from .tabular import as_expected, group
+from .tabular import as_expected, from_origin, group, with_roles
 from .window import Plain, Window, preceded
 
 __all__ = [
     "NOT_AVAILABLE",
-    "PARQUET",
+    "PARTITION",
+    "ROLES",
+    "SAMPLE",
     "Ambiguous",
     "Clock",
     "Cluster",
@@ -59,19 +55,23 @@ __all__ = [
     "Excerpt",
     "Executor",
     "Expected",
+    "Frame",
     "Handle",
     "Inputs",
     "Ledger",
     "Margins",
     "Observations",
-    "Pace",
+    "Origin",
     "Part",
     "Partitioned",
     "Plain",
-    "Spelling",
+    "Roles",
+    "Rows",
+    "Sliced",
     "Window",
     "as_data",
     "as_expected",
+    "assign_roles",
     "centre_and_spread",
     "check_independent",
     "checked_inputs",
@@ -89,9 +89,10 @@ __all__ = [
     "elapsed",
     "factorise_array",
     "first_rows",
-    "folded",
     "followed_by",
     "form_of",
+    "forms_of",
+    "from_origin",
     "group",
     "grown",
     "input_positions",
@@ -109,19 +110,13 @@ __all__ = [
     "list_table",
     "local_times",
     "make_frame",
-    "mapped",
     "name_list",
     "preceded",
-    "read",
-    "read_blocks",
-    "read_literal",
     "read_times",
-    "reading_as",
+    "require_ids",
     "require_shifts",
     "rows_between",
     "rows_of",
-    "scan",
-    "scan_parquet",
     "sorted_names",
     "streamed",
     "thinned",
@@ -132,5 +127,5 @@ __all__ = [
     "with_inputs_as",
     "with_numeric_times",
     "with_part_held_out",
-    "write_frames",
+    "with_roles",
 ]

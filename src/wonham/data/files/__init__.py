@@ -1,6 +1,5 @@
-"""Files in and out."""
+"""Read observations from files, and write results to them."""
 
-from wonham.data.files.reading import read
-from wonham.data.files.scanning import scan
+import lazy_loader
 
-__all__ = ["read", "scan"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -5,10 +5,8 @@ import warnings
 import polars as pl
 
 from wonham.common.names import listed
+from wonham.data import NOT_AVAILABLE, Ambiguous, Origin
 from wonham.data.files.spelling import Spelling
-from wonham.data.meaning import NOT_AVAILABLE
-from wonham.data.origin import Origin
-from wonham.data.roles import Ambiguous
 from wonham.errors import DataError
 
 _GROUPING = {".": "[,' \u00a0\u202f\u2019]", ",": "[.' \u00a0\u202f\u2019]"}  # by decimal mark

@@ -9,16 +9,23 @@ from typing import Any
 import polars as pl
 
 from wonham.common.names import listed
-from wonham.data import roles as decided
-from wonham.data.core import Data
-from wonham.data.dates import forms_of
+from wonham.data import (
+    NOT_AVAILABLE,
+    SAMPLE,
+    Ambiguous,
+    Data,
+    Expected,
+    Frame,
+    Origin,
+    assign_roles,
+    forms_of,
+    is_index,
+    require_ids,
+    with_roles,
+)
+from wonham.data import Roles as Decided
 from wonham.data.files.cells import as_ids, as_numbers
 from wonham.data.files.spelling import Roles, Spelling, folded
-from wonham.data.frames import Frame
-from wonham.data.meaning import NOT_AVAILABLE
-from wonham.data.origin import Origin
-from wonham.data.roles import SAMPLE, Ambiguous, Expected, assign_roles, is_index, require_ids
-from wonham.data.tabular import with_roles
 from wonham.errors import DataError
 
 Cells = pl.DataFrame | Mapping[str, pl.Series]
@@ -67,7 +74,7 @@ class Columns:
             self._observe([key for key in names if key not in taken and self._titles[key] not in self._indexes])
         self._keys = {role: set(keys) for role, keys in self.used.items()}
         self._unsettled = dict(self.used)
-        self.roles: decided.Roles | None = None
+        self.roles: Decided | None = None
 
     def _observe(self, keys: list[str]) -> None:
         if not keys:
@@ -110,7 +117,7 @@ class Columns:
         if first.roles is not None:
             self._adopt(first.roles)
 
-    def _adopt(self, roles: decided.Roles) -> None:
+    def _adopt(self, roles: Decided) -> None:
         keys = {title: key for key, title in self._titles.items()}
         self.used["time"] = [keys[title] for title in roles.time]
         if self.takes_the_rest:
@@ -174,7 +181,7 @@ class Columns:
         """`is_whole` is false for a partition. A block of a long file is known by its ledger."""
         self.settle(cells)
         chosen = {role: tuple(self._titles[key] for key in keys) for role, keys in self.used.items()}
-        roles = self.roles or decided.Roles(**chosen)  # type: ignore[arg-type]
+        roles = self.roles or Decided(**chosen)  # type: ignore[arg-type]
         # The quoted name suits messages, and Polars would take a bare ^name$ for a pattern.
         typed = {
             self._titles[key]: self._typed(cells[key].alias(repr(self._titles[key])), role, origin)

@@ -3,8 +3,7 @@
 import polars as pl
 
 from wonham.common.names import listed
-from wonham.data.core import Data
-from wonham.data.excerpt import cut
+from wonham.data import Data, Origin, cut, from_origin
 from wonham.data.files.kinds import (
     CONLLU_COLUMNS,
     DOCUMENT_MARK,
@@ -15,8 +14,6 @@ from wonham.data.files.kinds import (
 )
 from wonham.data.files.spelling import Roles, Spelling, folded
 from wonham.data.files.tokens import numbered_lines
-from wonham.data.origin import Origin
-from wonham.data.tabular import from_origin
 from wonham.errors import DataError
 
 _FIELDS = pl.col("fields")

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from wonham.common.names import listed
-from wonham.data.core import Data
+from wonham.data import Data, Origin
 from wonham.data.files import flaws
 from wonham.data.files.columns import Columns, check_size, trimmed
 from wonham.data.files.feed import offered
@@ -18,7 +18,6 @@ from wonham.data.files.layout import Layout, find_layout
 from wonham.data.files.source import end_of_rows
 from wonham.data.files.spelling import Roles, Spelling
 from wonham.data.files.splitting import column_of, holds_figures, rows
-from wonham.data.origin import Origin
 from wonham.errors import DataError
 
 _OPENING = 2**14  # characters

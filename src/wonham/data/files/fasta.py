@@ -4,10 +4,9 @@ import re
 
 import numpy as np
 
-from wonham.data.core import Data
+from wonham.data import Data, Origin
 from wonham.data.files.kinds import FIRST_RECORD, has_name_above_letters
 from wonham.data.files.spelling import Spelling
-from wonham.data.origin import Origin
 from wonham.errors import DataError
 
 

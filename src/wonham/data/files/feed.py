@@ -8,10 +8,8 @@ from collections.abc import Callable, Generator, Iterable
 from typing import Any, TypeVar
 
 from wonham.common.arrays import Array, IntArray
+from wonham.data import Ledger, Origin, Rows
 from wonham.data.files.source import end_of_rows
-from wonham.data.ledger import Ledger
-from wonham.data.origin import Origin
-from wonham.data.rows import Rows
 from wonham.errors import DataError
 
 Block = TypeVar("Block")

@@ -7,10 +7,9 @@ from typing import NamedTuple
 import polars as pl
 
 from wonham.common.names import listed
+from wonham.data import NOT_AVAILABLE, Ambiguous
 from wonham.data.files.spelling import Spelling
 from wonham.data.files.splitting import is_figures, rows
-from wonham.data.meaning import NOT_AVAILABLE
-from wonham.data.roles import Ambiguous
 
 LINE, WIDTH = "line", "width"  # beside the columns "0", "1", ...: where a row begins, and how many cells it has
 

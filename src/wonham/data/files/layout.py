@@ -4,10 +4,9 @@ import re
 from collections import deque
 from typing import NamedTuple
 
+from wonham.data import NOT_AVAILABLE, Ambiguous
 from wonham.data.files.spelling import Spelling, folded
 from wonham.data.files.splitting import Row, column_of, find_separator, holds_figures, is_figures, rows, usual_width
-from wonham.data.meaning import NOT_AVAILABLE
-from wonham.data.roles import Ambiguous
 from wonham.errors import DataError
 
 _MOST_UNIT_ROWS = 3

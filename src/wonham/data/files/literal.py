@@ -7,9 +7,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from wonham.common.names import Names
-from wonham.data.core import Data
+from wonham.data import Data, Origin
 from wonham.data.files.spelling import Spelling, roles_in
-from wonham.data.origin import Origin
 from wonham.errors import DataError
 
 _NAME = "the typed sequence"

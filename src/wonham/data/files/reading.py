@@ -8,17 +8,13 @@ from typing import Any, Literal
 
 from wonham.common.documents import PathLike
 from wonham.common.names import Names, listed
-from wonham.data.core import Data
+from wonham.data import ROLES, Ambiguous, Data, Ledger, Origin, name_list
 from wonham.data.files.binary import binary_format
 from wonham.data.files.fasta import read_fasta, read_letters
 from wonham.data.files.feed import Feed, mapped
 from wonham.data.files.kinds import TEXT_FORMATS, text_format
 from wonham.data.files.source import Pace, opened, release, texts
 from wonham.data.files.spelling import Roles, Spelling, roles_in
-from wonham.data.frames import ROLES, name_list
-from wonham.data.ledger import Ledger
-from wonham.data.origin import Origin
-from wonham.data.roles import Ambiguous
 from wonham.errors import DataError
 
 

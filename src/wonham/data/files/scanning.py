@@ -12,15 +12,8 @@ from urllib.parse import unquote
 import numpy as np
 
 from wonham.common.names import Names
-from wonham.data.core import Data
+from wonham.data import PARTITION, SAMPLE, Data, Executor, Origin, Partitioned, Sliced, as_data, name_list
 from wonham.data.files.spelling import Roles, Spelling, roles_in
-from wonham.data.frames import name_list
-from wonham.data.given import as_data
-from wonham.data.origin import Origin
-from wonham.data.partitioned.core import Partitioned
-from wonham.data.partitioned.executors import Executor
-from wonham.data.partitioned.sliced import PARTITION, Sliced
-from wonham.data.roles import SAMPLE
 from wonham.errors import DataError, ModelError
 from wonham.parameters import whole_number
 

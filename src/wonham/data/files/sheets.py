@@ -9,10 +9,10 @@ from zipfile import ZipFile, is_zipfile
 from python_calamine import CalamineSheet, CalamineWorkbook, CellError
 
 from wonham.common.names import listed
+from wonham.data import Ambiguous
 from wonham.data.files.packing import checked_archive
 from wonham.data.files.spelling import Roles, Spelling, folded
 from wonham.data.files.typed import reading_as
-from wonham.data.roles import Ambiguous
 from wonham.errors import DataError
 
 Range = tuple[tuple[int, int], tuple[int, int]]  # the row and column of its first cell, and of its last

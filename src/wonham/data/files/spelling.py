@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 from wonham.common.names import Names
-from wonham.data.frames import ROLES, name_list
+from wonham.data import ROLES, name_list
 from wonham.errors import DataError
 
 Roles = Mapping[str, list[str] | None]  # the columns asked for as columns=, by=, time=, inputs= and label=

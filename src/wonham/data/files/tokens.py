@@ -4,11 +4,10 @@ from collections.abc import Iterable, Iterator
 
 import polars as pl
 
-from wonham.data.core import Data
+from wonham.data import Data, Origin
 from wonham.data.files.columns import Columns
 from wonham.data.files.feed import offered
 from wonham.data.files.spelling import Roles, Spelling
-from wonham.data.origin import Origin
 
 
 def numbered_lines(text: str, lines_above: int = 0) -> pl.DataFrame:

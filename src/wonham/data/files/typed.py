@@ -11,14 +11,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from wonham.data.core import Data
+from wonham.data import Data, Origin
 from wonham.data.files.columns import Columns, check_size, trimmed
 from wonham.data.files.feed import mapped, offered
 from wonham.data.files.packing import checked_archive
 from wonham.data.files.source import Pace
 from wonham.data.files.spelling import Roles, Spelling, folded
 from wonham.data.files.tokens import numbered_lines
-from wonham.data.origin import Origin
 from wonham.errors import DataError
 from wonham.parameters import most_rows
 
