@@ -1,5 +1,6 @@
 """A model and data become a trellis, which is solved whole or a block at a time."""
 
+from wonham.chains.live_filter import Impossible, Step
 from wonham.inference.exactness import arrivals, of_best_paths, suited
 from wonham.inference.inputs import nothing_reads, unread_inputs
 from wonham.inference.partitions.inference import Rows, Solved, parts_for, refuse_impossible
@@ -13,7 +14,6 @@ from wonham.inference.streams.ageing import Ageing, running_for
 from wonham.inference.streams.carrying import carried_on, opening
 from wonham.inference.streams.lagged import smoothed_first
 from wonham.inference.streams.matrices import KeptMatrices
-from wonham.inference.streams.running import Impossible, Step
 from wonham.inference.streams.table import Streams
 from wonham.inference.streams.tail import Row, Tail
 

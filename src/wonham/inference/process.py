@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from wonham import engine
 from wonham.chains import Dynamics, Start, going_on
 from wonham.common.arrays import Array, FloatArray, frozen
 from wonham.common.names import Name, Names, listed
+from wonham.common.pickling import Pickled
 from wonham.data import (
     Data,
     Expected,
@@ -31,7 +32,8 @@ from wonham.parameters import laws
 _CONVERTED_AT_ONCE = 2**21  # numbers
 
 
-class Process:
+class Process(Pickled):
+    _kind = "Process"
     # The names of the columns that the model was fitted to, by which it finds them in a frame.
     columns: tuple[Any, ...] | None = None
     input_columns: tuple[Any, ...] | None = None
@@ -119,9 +121,16 @@ class Process:
         names = "columns", "id_columns", "time_column", "input_columns", "input_shifts"
         return {name: getattr(self, name) for name in names}
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        state = self._remembered | {"_schedule": self._schedule}
-        return Process, (self.dynamics, self.emission, self.states.names, *self.start), state
+    def _document(self) -> dict[str, Any]:
+        parts = {"transition": self.dynamics, "emission": self.emission, "states": self.states.names}
+        schedule = self._schedule and tuple(self._schedule)
+        return parts | self.start._asdict() | self._remembered | {"schedule": schedule}
+
+    @classmethod
+    def _from_document(cls, document: dict[str, Any]) -> Self:
+        process = cls(*(document[key] for key in ("transition", "emission", "states", "initial", "before")))
+        vars(process).update({name: document[name] for name in process._remembered}, _schedule=document["schedule"])
+        return process
 
     def _rebuilt(self, dynamics: Dynamics, emission: Emission, start: Start) -> "Process":
         twin = Process(dynamics, emission, self.states.names, *start)

@@ -4,13 +4,14 @@ import math
 from collections import deque
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from wonham import engine
 from wonham.common.arrays import FloatArray, frozen
 from wonham.common.documents import PathLike, read_document, write_document
+from wonham.common.pickling import Pickled
 from wonham.common.schema import naming
 from wonham.data import Data
 from wonham.emissions import Backlog
@@ -43,8 +44,10 @@ _PLAIN_NUMBERS = frozenset([float, int, np.float64, np.float32, np.int64, np.int
 _PLAIN_SYMBOLS = _PLAIN_NUMBERS | {str, bool, np.str_}
 
 
-class Stream:
+class Stream(Pickled):
     """Takes one observation at a time, in bounded memory. Made by `HMM.stream`."""
+
+    _kind = "Stream"
 
     def __init__(self, process: Process, lag: int = 0) -> None:
         if process.input_shifts:
@@ -238,7 +241,7 @@ class Stream:
         state = {"lag": self._lag, "steps": self.steps, "log_likelihood": self._log_likelihood}
         return state | saved.document(self._filtered, self._running if self.steps else None, self._recent, self._tail)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def _restore(self, state: dict[str, Any]) -> None:
         self.steps = whole_number(state["steps"], "steps", 0, 2**63 - 1)
         self._log_likelihood, self._filtered = saved.totals(state, len(self._filtered))
         saved.read_tail(state, self._tail, self.steps)
@@ -249,8 +252,15 @@ class Stream:
             saved.read_law(state, self._running)
         self._recent.extend(saved.read_recent(state, min(self.steps, self._lag + 1) if self._lag else 0, self._running))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _resumed, (self._process, self._state())
+    def _document(self) -> dict[str, Any]:
+        return {"process": self._process, "state": self._state()}
+
+    @classmethod
+    def _from_document(cls, document: dict[str, Any]) -> Self:
+        saved.check(state := document["state"])
+        stream = cls(document["process"], state["lag"])
+        stream._restore(state)
+        return stream
 
     def __repr__(self) -> str:
         return f"Stream(steps={self.steps}, lag={self._lag}, log_likelihood={self.log_likelihood:.10g})"
@@ -262,14 +272,6 @@ def _is_row_of_numbers(y: Any, channels: int) -> bool:
     return type(y) in (list, tuple) and len(y) == channels and _PLAIN_NUMBERS.issuperset(map(type, y))
 
 
-def _resumed(process: Process, state: Any) -> Stream:
-    """Pickles name this function."""
-    saved.check(state)
-    stream = Stream(process, state["lag"])
-    stream.__setstate__(state)
-    return stream
-
-
 def load_stream(path: PathLike) -> Stream:
     """Resume a stream that `Stream.save` wrote."""
     document = read_document(path)
@@ -277,4 +279,4 @@ def load_stream(path: PathLike) -> Stream:
         if "stream" not in document:
             raise ModelError("It holds a model but no stream; open it with load.")
         state = document.pop("stream")
-        return _resumed(from_document(document), state)
+        return Stream._from_document({"process": from_document(document), "state": state})

@@ -157,7 +157,7 @@ class SemiMarkov(Dynamics):
         )
 
     def build(self, start: Start, schedule: Reach | None) -> Expanded:
-        schedule = schedule or self._own_reach
+        schedule = Reach(*schedule) if schedule else self._own_reach
         heights = self._heights(schedule)
         levels, openings = self._levels(heights), self._openings(start)
         first = openings if self._begins_earlier(start) and not schedule.is_summed else aged(openings, levels, heights)

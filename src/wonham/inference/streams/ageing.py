@@ -11,19 +11,19 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from wonham.chains import Expanded, Ladders, Reach, SemiMarkov
+from wonham.chains.live_filter import LiveFilter, Step
 from wonham.common.arrays import FloatArray, IntArray
 from wonham.engine import Chain, Evidence, Table, Trellis
 from wonham.errors import DataError
 from wonham.inference.exactness import along
 from wonham.inference.process import Process
-from wonham.inference.streams.running import Running, Step
 
 _LEAST_ROOM = 64  # rows
 _LEAST_FOLLOWED = 10_000  # rows of a visit that is far behind
 _FAR, _NEGLIGIBLE = 1000, 25  # nats
 
 
-class Ageing(Running):
+class Ageing(LiveFilter):
     chain: Expanded
 
     def __init__(self, process: Process, lag: int = 0) -> None:
@@ -33,7 +33,7 @@ class Ageing(Running):
         self._followed = max(_LEAST_FOLLOWED, int(self._own.pattern.heights.max()))
         self._latest = Reach(), process
         self.room = 0  # for how many more rows the ladders will do
-        self._shadow: Running | None = None
+        self._shadow: LiveFilter | None = None
         self._lead = 0.0  # the logarithm of the shadow's weight, where the filter's is 1
 
     def heights_of(self, chain: Chain) -> list[int]:
@@ -59,12 +59,12 @@ class Ageing(Running):
         process = self._on_ladders(heights, int(ladders.which[matters].max(initial=0)) + 1)
         return process, _expanded(process).pattern.taken_from(ladders, logs, matters), room
 
-    def for_forecast(self, steps: int) -> tuple[Process, Running]:
+    def for_forecast(self, steps: int) -> tuple[Process, LiveFilter]:
         """With no evidence to draw a visit out, it has hardly longer to go than a fresh one."""
         if (rows := min(steps, self._dynamics.longest_usual_visit)) <= self.room:
             return self._on_ladders(self.chain.pattern.heights, self.chain.pattern.each), self
         process, logs, _ = self._fitted(self.log_predicted(), max(rows, _LEAST_ROOM))
-        running = Running(process.chain, False, self._reported)
+        running = LiveFilter(process.chain, False, self._reported)
         running.restart(logs)
         return process, running
 
@@ -96,7 +96,7 @@ class Ageing(Running):
         return None if self._shadow is None else self._shadow.log_predicted() + self._lead
 
     def abandon(self, logs: FloatArray) -> None:
-        self._shadow, self._lead = self._shadow or Running(self._own, False, self._reported), 0.0
+        self._shadow, self._lead = self._shadow or LiveFilter(self._own, False, self._reported), 0.0
         self._shadow.restart(logs)
 
     def checkpoint(self) -> Callable[[], None]:
@@ -118,7 +118,7 @@ class Ageing(Running):
     def _advance_alone(self, evidence: Evidence, row: int) -> FloatArray | None:
         return super().advance(_on(self.chain, evidence), None, row)
 
-    def _shadowed(self, shadow: Running, evidence: Evidence, row: int) -> FloatArray | None:
+    def _shadowed(self, shadow: LiveFilter, evidence: Evidence, row: int) -> FloatArray | None:
         undo, law = self.checkpoint(), self._advance_alone(evidence, row)
         if shadow.advance(_on(self._own, evidence), None, row) is None:
             if law is not None:
@@ -158,7 +158,7 @@ def _on(chain: Chain, evidence: Evidence) -> Evidence:
     return evidence._replace(owners=chain.owners)
 
 
-def running_for(process: Process, chain: Chain, lag: int) -> Running:
+def running_for(process: Process, chain: Chain, lag: int) -> LiveFilter:
     if process.dynamics.is_approximate:
         return Ageing(process, lag)
-    return Running(chain, process.dynamics.reads_data, len(process.states), lag)
+    return LiveFilter(chain, process.dynamics.reads_data, len(process.states), lag)

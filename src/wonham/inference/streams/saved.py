@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from wonham.chains import MOST_RUNGS
+from wonham.chains.live_filter import LiveFilter, Step, padded_for
 from wonham.common.arrays import FloatArray
 from wonham.common.schema import check_keys
 from wonham.data import is_missing
@@ -15,7 +16,6 @@ from wonham.engine import Chain, one_matrix
 from wonham.errors import ModelError
 from wonham.inference.streams.ageing import Ageing
 from wonham.inference.streams.lagged import log_weights
-from wonham.inference.streams.running import Running, Step, padded_for
 from wonham.inference.streams.tail import Row, Tail
 from wonham.parameters import Domain, numbers, whole_number
 
@@ -29,7 +29,7 @@ _KEYS = (*_NEEDED, "log_predicted", "mantissas", "exponents", "rows", "input_col
 _SPELLINGS = {"float": float, "date": np.datetime64, "span": lambda text: np.timedelta64(int(text), "ns")}
 
 
-def document(filtered: FloatArray, running: Running | None, recent: Sequence[Step], tail: Tail) -> dict[str, Any]:
+def document(filtered: FloatArray, running: LiveFilter | None, recent: Sequence[Step], tail: Tail) -> dict[str, Any]:
     state: dict[str, Any] = {"filtered": filtered.tolist()}
     if running is not None and (parts := running.parts) is not None:
         state["mantissas"], state["exponents"] = map(_logs, parts)
@@ -102,7 +102,7 @@ def _padded(state: dict[str, Any], name: str, chain: Chain) -> FloatArray:
     return padded_for(chain, _vector(state[name], name, chain.states))
 
 
-def read_law(state: dict[str, Any], running: Running) -> None:
+def read_law(state: dict[str, Any], running: LiveFilter) -> None:
     if isinstance(running, Ageing):
         running.chain = running.chain_of(_heights(state.get("ages", []), len(state["filtered"])))
         running.room = whole_number(state.get("room", 0), "room", 0, int(running.chain.pattern.heights.max()))
@@ -137,7 +137,7 @@ def read_tail(state: dict[str, Any], tail: Tail, steps: int) -> None:
             raise ModelError(f"rows holds {row!r:.60}, which is not a row of this model's stream.") from None
 
 
-def read_recent(state: dict[str, Any], held: int, running: Running) -> Iterator[Step]:
+def read_recent(state: dict[str, Any], held: int, running: LiveFilter) -> Iterator[Step]:
     steps, ages = state["recent"], state.get("recent_ages", [[]] * held)
     for name, given in ("recent", steps), ("recent_ages", ages):
         if not isinstance(given, list) or len(given) != held:

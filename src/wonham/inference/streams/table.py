@@ -4,6 +4,7 @@ from contextlib import ExitStack
 
 import numpy as np
 
+from wonham.chains.live_filter import Impossible
 from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.data import Data, Ledger, Plain, common_type, cut, grown, last_rows, preceded
 from wonham.emissions import Backlog
@@ -11,7 +12,6 @@ from wonham.engine import FORWARD, NO_FLOATS, Chain, Outputs, Trellis, part_of, 
 from wonham.inference.process import Process, impossible
 from wonham.inference.streams.ageing import Ageing
 from wonham.inference.streams.carrying import carried_on
-from wonham.inference.streams.running import Impossible
 
 
 class Streams:

@@ -34,7 +34,7 @@ def padded_for(chain: Chain, logs: FloatArray) -> FloatArray:
     return np.append(logs, np.full(len(chain.log_end) - len(logs), -np.inf))
 
 
-class Running:
+class LiveFilter:
     """Single rows go through a `Live`, and blocks through the engine. Between blocks the law is just a prediction."""
 
     def __init__(self, chain: Chain, varies: bool, reported: int, lag: int = 0) -> None:
