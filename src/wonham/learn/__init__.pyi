@@ -4,7 +4,7 @@ from .fitted import Fit
 from .online import OnlineFit
 from .problem import Settings
 from .progress import Progress
-from .run import Choices, climb_from, search_from, to_learn_from
+from .run import Choices, baum_welch_step, climb_from, fit_from, search_from, to_learn_from
 from .soundness import standing
 from .summary import counted
 
@@ -15,8 +15,10 @@ __all__ = [
     "Progress",
     "Reason",
     "Settings",
+    "baum_welch_step",
     "climb_from",
     "counted",
+    "fit_from",
     "gibbs",
     "search_from",
     "standing",

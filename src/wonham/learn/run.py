@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wonham.common.names import listed
-from wonham.data import Data, Partitioned, as_data, streamed
+from wonham.data import Data, Partitioned, as_data, is_frame, streamed
 from wonham.errors import ModelError
 from wonham.inference import Process, not_adding_up
 from wonham.learn.climbing import METHODS, Climb, Reason
 from wonham.learn.finishing import best_climb, finish, first_climb
+from wonham.learn.fitted import Fit
 from wonham.learn.initial import first_limits, prepared, rule_of, with_final_start
 from wonham.learn.ordering import asked_entries, in_order
 from wonham.learn.partitioned import PartitionedProblem
-from wonham.learn.problem import Problem, Settings
+from wonham.learn.problem import Point, Problem, Settings
 from wonham.learn.progress import Progress
 from wonham.parameters import Domain, checked_limits, held_values, numbers, one_of
 
@@ -155,3 +156,35 @@ def _with_censored_start(climb: Climb, limits: tuple[int, float]) -> Climb:
         "The sequences seem to begin in mid-visit, so their first visits count as censored.",
     ]
     return finish(censored, limits, "auto")
+
+
+def fit_from(
+    process: Process,
+    as_model: Callable[[Process], Any],
+    data: Any,
+    *,
+    initial: Any,
+    fixed: Any,
+    shared: Any,
+    pseudocount: Any,
+    priors: Any,
+    method: str,
+    max_iterations: int,
+    tolerance: float,
+) -> Fit:
+    """Optimise from a model to the nearest local optimum. This is `HMM.fit`."""
+    if isinstance(data, Partitioned):  # its columns get the roles that the model remembers before they are read
+        data = data.as_expected(process.expected)
+    elif is_frame(data):
+        data = process.observed(data)
+    data, shown = to_learn_from(data, not process.dynamics.is_per_step)
+    process = process.remembering(process.observed(shown))
+    settings = Settings.of(fixed, shared, pseudocount, priors)
+    return Fit(climb_from(process, data, settings, method, max_iterations, tolerance, initial), as_model)
+
+
+def baum_welch_step(process: Process, data: Data) -> tuple[Point, Point] | None:
+    """Return the model before and after one plain EM step, or None if the chain's M-step has no closed form."""
+    climb = climb_from(process, data, Settings(), "em", 0, 0.0)
+    before = climb.point
+    return None if climb.problem.chain_step(before) is None else (before, climb.run(1, 0.0, "em").point)
