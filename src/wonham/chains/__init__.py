@@ -8,7 +8,9 @@ from wonham.chains.continuous_time.matrix_exponential import exponentials, occup
 from wonham.chains.continuous_time.passage import Passage
 from wonham.chains.continuous_time.rates import Rates
 from wonham.chains.continuous_time.schedule import Spans, covariates_of
+from wonham.chains.description import ChainDescription
 from wonham.chains.fixed import Fixed
+from wonham.chains.live_filter import Impossible, LiveFilter, Step
 from wonham.chains.semi_markov.dynamics import Reach, SemiMarkov
 from wonham.chains.semi_markov.ladders import MOST_RUNGS, Expanded, Ladders
 from wonham.chains.sizes import MOST_WEIGHTS
@@ -26,12 +28,15 @@ __all__ = [
     "MOST_RUNGS",
     "MOST_WEIGHTS",
     "Banded",
+    "ChainDescription",
     "Dynamics",
     "Expanded",
     "Fixed",
+    "Impossible",
     "Jumps",
     "Ladders",
     "LeftToRight",
+    "LiveFilter",
     "Logit",
     "Passage",
     "PerStep",
@@ -42,6 +47,7 @@ __all__ = [
     "Spans",
     "Sparse",
     "Start",
+    "Step",
     "Switched",
     "TooLong",
     "count_states",

@@ -5,6 +5,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from wonham.chains.description import ChainDescription
+from wonham.chains.live_filter import LiveFilter
 from wonham.common.arrays import FloatArray, IntArray
 from wonham.common.names import Names
 from wonham.data import Data
@@ -76,6 +78,24 @@ class Dynamics(Component, abstract=True):
 
     def expected_durations(self) -> FloatArray:
         raise ModelError(f"The matrix of a {type(self).__name__} chain changes, so its durations do too.")
+
+    def first_schedule(self, data: Data, start: Start, needs_paths: bool) -> Any:
+        """The schedule from which a verb begins to refine an approximate chain."""
+        return self.prepare(data, start)
+
+    def exact_part(self, chain: Chain) -> Chain:
+        """The chain without the moves whose weights are approximate."""
+        return chain
+
+    def live_filter(self, chain: Chain, build: Callable[[Any], Chain], lag: int) -> LiveFilter:
+        """The filter that a stream runs, beginning on `chain`. `build` returns the chain for another schedule."""
+        return LiveFilter(chain, self.reads_data, self.n_states, lag)
+
+    def describe(self) -> ChainDescription:
+        """Say what diagrams and tables need to know. By default every move is possible, and none has a number."""
+        sources, targets = np.divmod(np.arange(self.n_states**2), self.n_states)
+        title = f"{type(self).__name__} chain, whose probabilities vary"
+        return ChainDescription(title, sources, targets, np.empty((len(sources), 0)))
 
     # Learning.
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.chains.base import Dynamics, Start
+from wonham.chains.description import ChainDescription
 from wonham.chains.stationary import going_on, potentials, stationary_law
 from wonham.common.arrays import FloatArray, above_zero
 from wonham.common.names import Names
@@ -58,6 +59,9 @@ class Fixed(Dynamics, abstract=True):
 
     def possible_moves(self) -> Any:
         return self._operator
+
+    def describe(self) -> ChainDescription:
+        return ChainDescription.of_matrices("transition probabilities", self.matrix[None])
 
     def advance(self, laws: FloatArray) -> FloatArray:
         """The laws one step later, given that the chain goes on. Zeros where it cannot."""

@@ -13,6 +13,7 @@ from wonham.chains.continuous_time.generator import allowed_jumps, checked_effec
 from wonham.chains.continuous_time.matrix_exponential import reachable
 from wonham.chains.continuous_time.passage import Flow, Passage, Passages, Totals
 from wonham.chains.continuous_time.schedule import Schedule, Spans, covariates_of
+from wonham.chains.description import ChainDescription
 from wonham.chains.stationary import stationary_gradient, stationary_law
 from wonham.common.arrays import Array, FloatArray, above_zero, frozen
 from wonham.common.names import Names
@@ -126,6 +127,13 @@ class Rates(Dynamics):
 
     def possible_moves(self) -> FloatArray:
         return self.flow.rates
+
+    def describe(self) -> ChainDescription:
+        title = "transition rates" + f" per {self.unit}" * bool(self.unit)
+        title += ", with the inputs at their centre" * bool(self.n_covariates)
+        return ChainDescription.of_matrices(
+            title, self.generator[None], MULTIPLE, may_stay=True, coefficients=self.coefficients, inputs=self.inputs
+        )
 
     def stationary(self, states: Names) -> FloatArray:
         return stationary_law(self.flow.rates, states)

@@ -8,13 +8,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from wonham.chains.description import ChainDescription
 from wonham.chains.fixed import Fixed, end_of
 from wonham.chains.sparse.packing import Packing
 from wonham.common.arrays import FloatArray, IntArray, frozen
 from wonham.common.schema import check_keys
 from wonham.engine import Pattern
 from wonham.errors import ModelError
-from wonham.parameters import COUNT, LAW, ROUNDING, Parameter, Update, numbers, shares, whole_number
+from wonham.parameters import COUNT, LAW, ROUNDING, Parameter, Update, as_shown, numbers, shares, whole_number
 
 MOST_STATES = 250_000
 _KEYS = ("states", "sources", "targets", "probabilities")
@@ -96,6 +97,18 @@ class Sparse(Fixed):
                 "each move needs one of each."
             )
         return coo_array((weights, (sources, targets)), shape=(states, states))
+
+    def arguments(self) -> dict[str, Any]:
+        """A pickle holds these, so the matrix is of SciPy's class and not of ours."""
+        return {
+            name: self._pattern.sparse(self._weights) if is_sparse(value) else value
+            for name, value in super().arguments().items()
+        }
+
+    def describe(self) -> ChainDescription:
+        entries = self._operator.tocoo()
+        kept = (weights := as_shown(entries.data)) > 0
+        return ChainDescription("transition probabilities", entries.row[kept], entries.col[kept], weights[kept, None])
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.n_states:,} states, {self._pattern.moves:,} moves)"

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.chains.base import Start
+from wonham.chains.description import ChainDescription
 from wonham.chains.sizes import check_matrices
 from wonham.chains.time_varying.softmax import LEAST_LOG, add_derivatives, softmax
 from wonham.chains.time_varying.stepwise import Steps, Stepwise
@@ -27,7 +28,7 @@ from wonham.data import (
 from wonham.engine import Expectations, Matrices
 from wonham.engine.simd import aligned
 from wonham.errors import DataError, ModelError
-from wonham.parameters import REAL, Block, Domain, Freedom, Parameter, Pivot, Update, numbered, numbers
+from wonham.parameters import REAL, Block, Domain, Freedom, Parameter, Pivot, Update, as_shown, numbered, numbers
 
 _INTERCEPT, _COEFFICIENTS = "transition.intercept", "transition.coefficients"
 _FLAG = Domain("true or false", lambda flag: (flag == 0) | (flag == 1))
@@ -109,6 +110,16 @@ class Logit(Stepwise):
 
     def possible_moves(self) -> Array:
         return self._open
+
+    def describe(self) -> ChainDescription:
+        from scipy import special
+
+        matrix = as_shown(special.softmax(self._weights[..., 0], axis=1))
+        has_slopes = np.any(self.coefficients, axis=(1, 2))[:, None]
+        possible = self._open & ((matrix > 0) | has_slopes)  # other inputs may open the move
+        sources, targets = np.nonzero(possible)
+        title, weights = "transition probabilities at inputs of 0", matrix[possible][:, None]
+        return ChainDescription(title, sources, targets, weights, coefficients=self.coefficients, inputs=self.inputs)
 
     def drive(self, data: Data, unused: IntArray) -> Drive:
         needed = np.ones(data.n_rows, bool)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.chains.base import Start
+from wonham.chains.description import ChainDescription
 from wonham.chains.sizes import check_matrices
 from wonham.chains.time_varying.stepwise import Stepwise, table_of
 from wonham.common.arrays import FloatArray, IntArray
@@ -42,6 +43,9 @@ class PerStep(Stepwise, abstract=True):
         if start.before is not None:
             return start.before @ self.transition[0]
         return self.stationary(states) if start.initial is None else start.initial
+
+    def describe(self) -> ChainDescription:
+        return ChainDescription.of_range(self.transition, "steps")
 
     def drive(self, data: Data, unused: IntArray) -> IntArray | int:
         """The matrix of each row, or of the first."""

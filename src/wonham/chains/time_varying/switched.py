@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.chains.base import Start
+from wonham.chains.description import ChainDescription
 from wonham.chains.sizes import check_matrices, check_weights
 from wonham.chains.time_varying.stepwise import Steps, Stepwise, table_of
 from wonham.common.arrays import Array, FloatArray, IntArray, above_zero, frozen
@@ -19,6 +20,7 @@ from wonham.engine import Expectations, Matrices
 from wonham.errors import DataError, ModelError
 from wonham.parameters import LAW, Parameter, Update, laws
 
+_ACTIONS_LISTED = 3  # on an arrow of a diagram
 _FEW_ACTIONS = 16  # for which one matrix product beats a scatter
 
 
@@ -74,6 +76,12 @@ class Switched(Stepwise):
 
     def possible_moves(self) -> FloatArray:
         return self._stack.sum(axis=0)
+
+    def describe(self) -> ChainDescription:
+        if len(self._stack) > _ACTIONS_LISTED:
+            return ChainDescription.of_range(self._stack, "actions")
+        title = "transition probabilities for each action"
+        return ChainDescription.of_matrices(title, self._stack, actions=self.actions)
 
     def drive(self, data: Data, unused: IntArray) -> Array:
         inputs = _inputs(data, self.inputs)
