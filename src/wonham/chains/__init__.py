@@ -1,6 +1,6 @@
 """How the hidden state moves."""
 
-from wonham.chains.base import KINDS, Dynamics, Start, TooLong
+from wonham.chains.base import KINDS, Dynamics, Start, TooLong, Variant
 from wonham.chains.choice import count_states, dynamics_of, initial_dynamics
 from wonham.chains.classes import source_states
 from wonham.chains.continuous_time.gillespie import MOST_JUMPS, Jumps, jumps_of
@@ -50,6 +50,7 @@ __all__ = [
     "Step",
     "Switched",
     "TooLong",
+    "Variant",
     "count_states",
     "covariates_of",
     "dynamics_of",

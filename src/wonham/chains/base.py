@@ -1,17 +1,22 @@
-"""What the rest of the library asks of a kind of chain."""
+"""The protocol that every kind of chain follows.
 
-from collections.abc import Callable, Mapping
+A new kind subclasses `Dynamics`, sets `n_states` and writes `build`. To be fitted, it also writes `parameters`,
+`with_parameters`, `gradient` and `initialise`. Everything else has a default. A kind whose matrix changes from row to
+row is shorter as a subclass of `Stepwise`.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from wonham.chains.description import ChainDescription
 from wonham.chains.live_filter import LiveFilter
-from wonham.common.arrays import FloatArray, IntArray
+from wonham.common.arrays import Array, FloatArray, IntArray, frozen
 from wonham.common.names import Names
 from wonham.data import Data
 from wonham.emissions import Emission
-from wonham.engine import Chain, Expectations, Pattern
+from wonham.engine import Chain, Expectations, Pattern, Trellis
 from wonham.errors import ModelError
 from wonham.parameters import Component, Parameter, Update
 
@@ -23,73 +28,85 @@ class TooLong(ModelError):
 
 
 class Start(NamedTuple):
-    """With neither, the chain starts from its stationary law."""
+    """Where a sequence starts. With neither field, it starts from the stationary distribution."""
 
-    initial: FloatArray | None = None
-    before: FloatArray | None = None
+    initial: FloatArray | None = None  # the state probabilities at the first row
+    before: FloatArray | None = None  # or those one transition earlier
+
+
+class Variant(NamedTuple):
+    """Another form of a fitted chain, which a search may adopt."""
+
+    dynamics: "Dynamics"
+    note: str  # a sentence for the fit's summary
+    # True for a limit that the parameters approach but cannot reach, which is adopted without a trial. False for
+    # another way for sequences to begin, which must clearly raise the likelihood.
+    is_limit: bool
+
+
+class Trajectory(NamedTuple):
+    """A simulated sequence, with the hidden path between its rows."""
+
+    rows: Data  # their times and inputs
+    states: IntArray
+    observations: Array
+    jump_times: Array  # the first is the start
+    jump_states: IntArray
 
 
 class Dynamics(Component, abstract=True):
-    """A kind of chain. `schedule` reads the data's times and inputs, and `chain` makes the engine's weights of them."""
+    """A kind of chain: it turns its parameters, and the data's times and inputs, into the weights of moves."""
 
     registry = KINDS
     role = "transition"
     key = "kind"
 
     n_states: int
-    end: FloatArray | None = None
+    end: FloatArray | None = None  # each state's probability of ending the sequence
     reads_data: ClassVar[bool] = False  # its matrices depend on the rows: their number, times or inputs
     is_per_step: ClassVar[bool] = False  # it holds a matrix for each row, and so is as large as the data
     is_continuous: ClassVar[bool] = False  # it has a state between the rows too
+    is_dense_matrix: ClassVar[bool] = False  # its parameters are one dense matrix and any end probabilities
     is_homogeneous = False  # a row's matrix follows from its gap and its and the last row's inputs, so streams keep it
-    is_approximate = False  # some of its paths have rough weights, until it is `extended`
-    has_own_start = False  # when given none, it starts somewhere other than in its stationary law
-    is_symmetric = True  # renumbering the states is a matter of reordering `parameters`
+    is_approximate = False  # some of its paths have approximate weights, until its schedule is refined
+    has_own_start = False  # its default start is not the stationary distribution
+    is_symmetric = True  # renumbering the states only reorders `parameters`
+
+    # What runs the chain.
+
+    def prepare(self, data: Data, start: Start) -> Any:
+        """Check the data's times and inputs, and return the schedule: all that `build` needs to know of them."""
+        return None
+
+    def build(self, start: Start, schedule: Any) -> Chain:
+        """Return the start and the weights of the moves, as the engine takes them."""
+        raise NotImplementedError
+
+    # What fits it.
+
+    @classmethod
+    def initialise(cls, data: Data, states: int) -> "Dynamics":
+        """Return the chain that a search starts from. Any further arguments are the options of `of`."""
+        raise ModelError(f"A {cls.__name__} chain cannot be learnt from data alone; pass one with its parameters.")
+
+    def parameters(self, schedule: Any) -> dict[str, Parameter]:
+        """Return the parameters that a fit can change, by their whole paths."""
+        return {}
+
+    def with_parameters(self, values: Mapping[str, FloatArray]) -> Self:
+        """Return the chain with new values for all of `parameters`. Nothing is checked."""
+        return self
+
+    def gradient(self, expectations: Expectations, start: Start, schedule: Any) -> dict[str, FloatArray]:
+        """Return the log-likelihood's gradient, through the moves and through a start that follows from them."""
+        return {}
+
+    # Optional: what the chain says about itself.
 
     @property
     def public(self) -> Any:
-        """What `HMM.transition` is."""
+        """The object that users see as `HMM.transition`."""
         return self
-
-    def prepare(self, data: Data, start: Start) -> Any:
-        """What the chain needs of the data's times and inputs, checked, and worked out once for a fit."""
-        return None
-
-    def check_evidence(self, data: Data, emission: Emission, states: Names) -> None:
-        """Refuse observations that leave open what the chain must know."""
-
-    def build(self, start: Start, schedule: Any) -> Chain:
-        raise NotImplementedError
-
-    def extended(self, schedule: Any, pattern: Pattern, visits: Callable[[], FloatArray]) -> Any:
-        """A schedule that gives a more exact chain, if the rows spent in each state of this one call for it."""
-        return None
-
-    def first_law(self, start: Start, states: Names) -> FloatArray | None:
-        """The law of the state at the first observation, or None if it depends on the data."""
-        return start.initial
-
-    def possible_moves(self) -> Any:
-        """A dense or sparse matrix that is positive where the chain can ever move, or None if that is not known."""
-        return None
-
-    def stationary(self, states: Names) -> FloatArray:
-        raise ModelError(f"The matrix of a {type(self).__name__} chain changes, so it has no stationary law.")
-
-    def expected_durations(self) -> FloatArray:
-        raise ModelError(f"The matrix of a {type(self).__name__} chain changes, so its durations do too.")
-
-    def first_schedule(self, data: Data, start: Start, needs_paths: bool) -> Any:
-        """The schedule from which a verb begins to refine an approximate chain."""
-        return self.prepare(data, start)
-
-    def exact_part(self, chain: Chain) -> Chain:
-        """The chain without the moves whose weights are approximate."""
-        return chain
-
-    def live_filter(self, chain: Chain, build: Callable[[Any], Chain], lag: int) -> LiveFilter:
-        """The filter that a stream runs, beginning on `chain`. `build` returns the chain for another schedule."""
-        return LiveFilter(chain, self.reads_data, self.n_states, lag)
 
     def describe(self) -> ChainDescription:
         """Say what diagrams and tables need to know. By default every move is possible, and none has a number."""
@@ -97,16 +114,95 @@ class Dynamics(Component, abstract=True):
         title = f"{type(self).__name__} chain, whose probabilities vary"
         return ChainDescription(title, sources, targets, np.empty((len(sources), 0)))
 
-    # Learning.
+    def first_law(self, start: Start, states: Names) -> FloatArray | None:
+        """Return the state probabilities at the first row, or None if they depend on the data."""
+        return start.initial
 
-    @classmethod
-    def initialise(cls, data: Data, states: int) -> "Dynamics":
-        """A search's point of departure."""
-        raise ModelError(f"A {cls.__name__} chain cannot be learnt from data alone; pass one with its parameters.")
+    def possible_moves(self) -> Any:
+        """Return a dense or sparse matrix that is positive where the chain can ever move, or None if that is open."""
+        return None
+
+    def stationary(self, states: Names) -> FloatArray:
+        """Return the stationary distribution. The states' names are for messages."""
+        raise ModelError(f"The matrix of a {type(self).__name__} chain changes, so it has no stationary law.")
+
+    def expected_durations(self) -> FloatArray:
+        """Return the mean length of a visit to each state."""
+        raise ModelError(f"The matrix of a {type(self).__name__} chain changes, so its durations do too.")
+
+    # Optional: inference.
+
+    def check_evidence(self, data: Data, emission: Emission, states: Names) -> None:
+        """Refuse observations that leave open what the chain must know."""
+
+    def predict(self, filtered: FloatArray, data: Data, start: Start) -> FloatArray | None:
+        """Move each row's filtered probabilities on to the next row, or return None to leave that to the engine.
+
+        The caller fills in each sequence's first row.
+        """
+        return None
+
+    def as_matrix(self, pattern: Pattern, amounts: FloatArray) -> Any:
+        """Return an amount for each move as a matrix, in the form that users know from this chain."""
+        return frozen(pattern.dense(amounts))
+
+    def live_filter(self, chain: Chain, build: Callable[[Any], Chain], lag: int) -> LiveFilter:
+        """Return the filter that a stream runs, beginning on `chain`. `build` gives the chain for another schedule."""
+        return LiveFilter(chain, self.reads_data, self.n_states, lag)
+
+    # Optional: a chain that `is_approximate`.
+
+    def first_schedule(self, data: Data, start: Start, needs_paths: bool) -> Any:
+        """Return the schedule from which a verb begins to refine the chain."""
+        return self.prepare(data, start)
+
+    def extended(self, schedule: Any, pattern: Pattern, visits: Callable[[], FloatArray]) -> Any:
+        """Return a schedule for a more exact chain, or None if the `visits` to this one's states do not call for it."""
+        return None
+
+    def exact_part(self, chain: Chain) -> Chain:
+        """Return the chain without the moves whose weights are approximate."""
+        return chain
+
+    # Optional: a chain that `is_continuous`.
+
+    def interpolate(self, data: Data, start: Start, trellis: Trellis, times: Any, smoothed: bool) -> FloatArray:
+        """Return the state probabilities at any times, given the rows up to each or, if `smoothed`, all the rows."""
+        raise ModelError("Only a Rates chain has a state between the rows.")
+
+    def simulate_jumps(
+        self, initial: FloatArray | None, emission: Emission, rows: Data, random: np.random.Generator
+    ) -> Trajectory | None:
+        """Draw a sequence jump by jump, or return None to have the engine draw the states at the rows alone."""
+        return None
+
+    def forecast_gaps(self, past: Data | None, future: Data, opening: FloatArray) -> Any:
+        """Describe the gap before each row to come, given the state probabilities at the `opening` of each."""
+        raise NotImplementedError
+
+    # Optional: faster or better fits.
+
+    def m_step(
+        self, expectations: Expectations, start: Start, schedule: Any, update: Update, roughly: bool
+    ) -> dict[str, FloatArray] | None:
+        """Return the M-step in closed form, or None. `roughly` allows a step that need not raise the likelihood."""
+        return None
+
+    def started(self, counts: FloatArray, update: Update, schedule: Any) -> dict[str, FloatArray]:
+        """Return starting values, given how often a guessed path moves from each state to each."""
+        return {}
+
+    def renumbering(self, counts: FloatArray) -> IntArray | None:
+        """Return a new number for each state of a guessed path, under which its moves suit this chain's zeros."""
+        return None
 
     def initial_emission(self, emission: Emission, data: Data, states: Names) -> Emission:
-        """A search's first emission, with any zeros that this chain needs it to have."""
+        """Return a search's first emission, with any zeros that this chain needs it to have."""
         return emission
+
+    def variants(self, expectations: Expectations, states: Names) -> Iterator[Variant]:
+        """Propose other forms of this fitted chain, which its parameters alone cannot express."""
+        return iter(())
 
     def with_censored_start(self) -> "Dynamics":
         """The chain whose first visit began before the data, if that is another model and a search may choose it."""
@@ -116,44 +212,22 @@ class Dynamics(Component, abstract=True):
         """The chain with the states that the data never leaves made absorbing, if its parameters cannot say that."""
         return self
 
-    def parameters(self, schedule: Any) -> dict[str, Parameter]:
-        """Those that a fit can change, by their whole paths."""
-        return {}
-
     def adds_up(self, start: Start) -> bool:
-        """Whether its expectations mean the same without the rows that they came from."""
+        """Say whether the expectations of several blocks of rows can be added, and used without those rows."""
         return not self.reads_data
 
     def states_of(self, path: str, values: FloatArray) -> IntArray:
-        """The state whose rows bear on each entry of a parameter."""
+        """Return the state whose rows bear on each entry of a parameter."""
         return np.arange(len(values)).reshape(-1, *[1] * (values.ndim - 1))
 
-    def with_parameters(self, values: Mapping[str, FloatArray]) -> Self:
-        """With new values for all of `parameters`, unchecked."""
-        return self
-
     def finished(self) -> "Dynamics":
-        """The same, checked and read-only."""
+        """Return the chain that a fit ends with, checked and read-only."""
         return self.checked()
 
-    def m_step(
-        self, expectations: Expectations, start: Start, schedule: Any, update: Update, roughly: bool
-    ) -> dict[str, FloatArray] | None:
-        """The M-step in closed form, or None. `roughly` allows one that is good but need not raise the likelihood."""
-        return None
-
-    def gradient(self, expectations: Expectations, start: Start, schedule: Any) -> dict[str, FloatArray]:
-        """Of the log-likelihood, through the transitions and through a start that follows from them."""
+    def derived(self, values: Mapping[str, FloatArray]) -> dict[str, FloatArray]:
+        """Return the quantities that follow from the parameters and that a fit reports too, by path."""
         return {}
 
     def shown(self, arrays: Mapping[str, FloatArray]) -> dict[str, Any]:
-        """Arrays for the paths of a fit, such as standard errors, in the shapes that the user gave the parameters."""
+        """Return a fit's arrays, such as its standard errors, in the shapes in which the user gave the parameters."""
         return dict(arrays)
-
-    def renumbering(self, counts: FloatArray) -> IntArray | None:
-        """A new number for each state of a guessed path, under which its moves suit this chain's zeros."""
-        return None
-
-    def started(self, counts: FloatArray, update: Update, schedule: Any) -> dict[str, FloatArray]:
-        """Parameters to climb from, given how often a guessed path moves from each state to each."""
-        return {}

@@ -20,6 +20,7 @@ from wonham.parameters import LAW, Parameter, Update, normalised, shares
 class Fixed(Dynamics, abstract=True):
     """`matrix[i, j]` is the chance of moving from i to j. With `end[i]`, the chance of stopping, each row sums to 1."""
 
+    is_dense_matrix = True
     matrix: FloatArray
     end: FloatArray | None
     _pattern: Pattern

@@ -70,7 +70,7 @@ def transition_counts(dynamics: Dynamics, sums: Expectations) -> Any:
 def _(dynamics: Sparse, sums: Expectations) -> Any:
     if sums.owners is not None:
         return transition_counts.dispatch(Dynamics)(dynamics, sums)
-    return dynamics.as_matrix(sums.counts)
+    return dynamics.as_matrix(sums.pattern, sums.counts)
 
 
 def between_states(pattern: Pattern, owners: IntArray | None, amounts: FloatArray) -> FloatArray:

@@ -30,7 +30,7 @@ class Sparse(Fixed):
 
     _weights: FloatArray  # of the moves, in order of source and then of target
     _is_dense: bool = False
-    is_symmetric = False
+    is_dense_matrix = is_symmetric = False
 
     def __init__(self, matrix: Any, end: ArrayLike | None = None) -> None:
         from scipy.sparse import csr_array
@@ -56,19 +56,16 @@ class Sparse(Fixed):
 
     @property
     def matrix(self) -> Any:  # type: ignore[override]
-        return self._dense if self._is_dense else self.as_matrix(self._weights)
+        return self._dense if self._is_dense else self.as_matrix(self._pattern, self._weights)
 
     @cached_property
     def _dense(self) -> FloatArray:
         return frozen(self._pattern.dense(self._weights))
 
-    def as_matrix(self, of_moves: FloatArray) -> Any:
-        """In the form that the chain was given in."""
+    def as_matrix(self, pattern: Pattern, amounts: FloatArray) -> Any:
         from wonham.chains.sparse.matrix import SparseMatrix
 
-        if self._is_dense:
-            return frozen(self._pattern.dense(of_moves))
-        return SparseMatrix(self._pattern.sparse(of_moves))
+        return super().as_matrix(pattern, amounts) if self._is_dense else SparseMatrix(pattern.sparse(amounts))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> FloatArray:
         return np.array(self.matrix, dtype)
@@ -135,7 +132,8 @@ class Sparse(Fixed):
     def shown(self, arrays: Mapping[str, FloatArray]) -> dict[str, Any]:
         of_moves, of_ends = self._packing.unpacked(arrays)
         others = {path: own for path, own in arrays.items() if path.partition(".")[0] not in ("transition", "end")}
-        return {"transition": self.as_matrix(of_moves)} | ({} if of_ends is None else {"end": frozen(of_ends)}) | others
+        matrix = self.as_matrix(self._pattern, of_moves)
+        return {"transition": matrix} | ({} if of_ends is None else {"end": frozen(of_ends)}) | others
 
     def started(self, counts: FloatArray, update: Update, schedule: None) -> dict[str, FloatArray]:
         ends = None if self.end is None else self.end * counts.sum(axis=1)
