@@ -6,22 +6,30 @@ from wonham.engine.cutting import cut
 from wonham.engine.draws import choose, likeliest, walk
 from wonham.engine.evidence import Evidence, Scorer, evidence_of, is_readable
 from wonham.engine.inference import (
+    EStep,
+    SolvedBlock,
+    advance,
     best_path,
     by_row,
+    e_step,
     expectations,
     filtered,
     log_alpha,
     log_beta,
+    log_delta,
     log_filtered,
     log_likelihoods,
     log_predicted,
+    log_predictions,
     move_shares,
     smoothed,
+    solve_block,
     step_log_likelihoods,
 )
 from wonham.engine.job import NO_SEAM, Outputs, Pieces, Seams, empty_sums
 from wonham.engine.limits import LOWEST, TIE, TRUSTED
 from wonham.engine.live import Live, one_matrix, part_of, rows_between, tables_into, with_matrices
+from wonham.engine.margins import Neighbours, solve_with_margins
 from wonham.engine.normal import MOST_CHANNELS, normal_scorer
 from wonham.engine.paths import best_paths, path_log_probabilities, sample_paths
 from wonham.engine.pattern import NO_MOVE, Pattern, padded
@@ -49,10 +57,12 @@ __all__ = [
     "TRUSTED",
     "VITERBI",
     "Chain",
+    "EStep",
     "Evidence",
     "Expectations",
     "Live",
     "Matrices",
+    "Neighbours",
     "Outputs",
     "Part",
     "Pattern",
@@ -60,10 +70,12 @@ __all__ = [
     "Recursion",
     "Scorer",
     "Seams",
+    "SolvedBlock",
     "Sweep",
     "Table",
     "Trellis",
     "Varying",
+    "advance",
     "alongside",
     "best_path",
     "best_paths",
@@ -71,6 +83,7 @@ __all__ = [
     "choose",
     "counting",
     "cut",
+    "e_step",
     "empty_sums",
     "evidence_of",
     "expectations",
@@ -80,9 +93,11 @@ __all__ = [
     "likeliest",
     "log_alpha",
     "log_beta",
+    "log_delta",
     "log_filtered",
     "log_likelihoods",
     "log_predicted",
+    "log_predictions",
     "logarithm",
     "mixture_scorer",
     "move_shares",
@@ -104,7 +119,9 @@ __all__ = [
     "set_threads",
     "smoothed",
     "solve",
+    "solve_block",
     "solve_unfinished",
+    "solve_with_margins",
     "step_log_likelihoods",
     "table_scorer",
     "tables_into",

@@ -3,19 +3,51 @@
 Where one of those is minus infinity, the other results mean nothing.
 """
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
-from wonham.common.arrays import FloatArray, IntArray
+from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.engine.chain import NO_FLOATS, Expectations, logarithm
-from wonham.engine.job import Outputs, empty_sums
+from wonham.engine.job import NO_SEAMS, Outputs, Seams, empty_sums
 from wonham.engine.limits import LOWEST
+from wonham.engine.live import rows_between
+from wonham.engine.margins import Margins, Neighbours, solve_with_margins
 from wonham.engine.resources import usable_memory
-from wonham.engine.seams import solve
-from wonham.engine.trellis import EXACT_FORWARD, FORWARD, SMOOTH, VITERBI, Trellis
+from wonham.engine.seams import solve, solve_unfinished
+from wonham.engine.trellis import EXACT_FORWARD, EXACT_VITERBI, FORWARD, SMOOTH, VITERBI, Trellis
 from wonham.errors import DataError
 
 _NOTHING = Outputs()
+_NO_NEIGHBOURS = Neighbours()
 _MEMORY = usable_memory()
+# The recursion behind each output of a block.
+_RECURSIONS = {
+    "totals": FORWARD,
+    "step_log_likelihoods": FORWARD,
+    "filtered": FORWARD,
+    "smoothed": SMOOTH,
+    "path": VITERBI,
+}
+
+
+class EStep(NamedTuple):
+    """What an E-step finds."""
+
+    totals: FloatArray  # the log-likelihood of each sequence
+    expectations: Expectations
+    smoothed: FloatArray  # [row, state], or empty if it was not asked for
+    seams: Seams  # at the edges of a block with margins
+    is_complete: bool  # False if the pass went only forward or a row is impossible; the sums then mean nothing
+
+
+class SolvedBlock(NamedTuple):
+    """What a recursion finds in a block with margins."""
+
+    totals: FloatArray  # of each sequence, over the rows between the margins
+    rows: Array  # the output for each row, which is 0 in the margins; or empty
+    seams: Seams  # the predictions that it assumed and the posteriors that it delivers are those at its starts
 
 
 def by_row(rows: int, states: int, copies: int = 1) -> FloatArray:
@@ -40,9 +72,21 @@ def step_log_likelihoods(trellis: Trellis) -> FloatArray:
     return steps
 
 
-def filtered(trellis: Trellis) -> tuple[FloatArray, FloatArray]:
+def filtered(trellis: Trellis, steps: FloatArray = NO_FLOATS) -> tuple[FloatArray, FloatArray]:
+    """P(state | the rows so far) at each row. `steps`, if passed, is filled with the step log-likelihoods."""
     laws = by_row(trellis.rows, trellis.evidence.reported)
-    return laws, solve(FORWARD, trellis, Outputs(False, laws))
+    return laws, solve(FORWARD, trellis, Outputs(False, laws, NO_FLOATS, NO_FLOATS, NO_FLOATS, steps))
+
+
+def advance(
+    trellis: Trellis, filtered: FloatArray = NO_FLOATS, steps: FloatArray = NO_FLOATS
+) -> tuple[FloatArray, FloatArray]:
+    """Run the filter over sequences that go on, and fill `filtered` and `steps` if they are passed.
+
+    Returns each sequence's log-likelihood so far, and its log prediction for the next row. That is padded, and so can
+    be the `log_initial` of the trellis of the rows that follow.
+    """
+    return solve_unfinished(trellis, Outputs(False, filtered, NO_FLOATS, NO_FLOATS, NO_FLOATS, steps))
 
 
 def smoothed(trellis: Trellis) -> tuple[FloatArray, FloatArray]:
@@ -66,6 +110,84 @@ def expectations(
     totals = solve(SMOOTH, trellis, Outputs(True, NO_FLOATS, laws, sums=sums), weights)
     first = sums.first if starts == 1 else sums.first.reshape(starts, -1).sum(axis=0)
     return chain.expectations(first, sums.moves, sums.last, sums.statistics), totals
+
+
+def e_step(
+    trellis: Trellis,
+    weights: FloatArray | None = None,
+    n_statistics: int = 0,
+    smoothed: bool = False,
+    margins: Margins | None = None,
+    neighbours: Neighbours = _NO_NEIGHBOURS,
+    backward: bool = True,
+) -> EStep:
+    """Sum the expected starts, moves and ends, and the scorer's `n_statistics`, over the posterior.
+
+    Each sequence counts `weights` times in the sums. With `margins` the trellis is one block of longer sequences.
+    A block may skip the `backward` pass while the predictions at its edges are still in doubt.
+    """
+    chain = trellis.chain
+    starts = 1 if trellis.log_initial is None else trellis.log_initial.size // len(chain.log_end)
+    sums = empty_sums(chain, n_statistics, starts)
+    posterior = by_row(trellis.rows, trellis.evidence.reported) if smoothed and backward else NO_FLOATS
+    recursion, out = (SMOOTH, Outputs(True, NO_FLOATS, posterior, sums=sums)) if backward else (FORWARD, _NOTHING)
+    if margins is None:
+        totals, seams = solve(recursion, trellis, out, weights), NO_SEAMS
+        is_possible = bool(np.isfinite(totals).all())
+    else:
+        _clear_margins(posterior, trellis, margins)
+        totals, seams, is_possible = solve_with_margins(recursion, trellis, out, margins, neighbours, weights)
+    first = sums.first if starts == 1 else sums.first.reshape(starts, -1).sum(axis=0)
+    found = chain.expectations(first, sums.moves, sums.last, sums.statistics)
+    return EStep(totals, found, posterior, seams, backward and is_possible)
+
+
+def solve_block(
+    trellis: Trellis,
+    margins: Margins,
+    neighbours: Neighbours,
+    output: str = "totals",
+    backward: bool = True,
+    keep_rows: bool = True,
+) -> SolvedBlock:
+    """Compute "totals", "step_log_likelihoods", "filtered", "smoothed" or "path" for one block of longer sequences.
+
+    The last two may skip their `backward` pass while the predictions at the block's edges are still in doubt.
+    Without `keep_rows`, only the totals and the seams are computed.
+    """
+    recursion = _RECURSIONS[output]
+    out = Outputs(backward and recursion is not FORWARD)
+    rows: Array = NO_FLOATS
+    if keep_rows and output != "totals":
+        if output in ("filtered", "smoothed"):
+            _clear_margins(rows := by_row(trellis.rows, trellis.evidence.reported), trellis, margins)
+        else:
+            rows = np.zeros(trellis.rows, np.int64 if output == "path" else np.float64)
+        out = out._replace(**{output: rows})  # type: ignore[arg-type]
+    totals, seams, _ = solve_with_margins(recursion, trellis, out, margins, neighbours)
+    return SolvedBlock(totals, rows, seams)
+
+
+def _clear_margins(table: FloatArray, trellis: Trellis, margins: Margins) -> None:
+    if len(table):
+        starts, stops = trellis.bounds[:-1], trellis.bounds[1:]
+        table[rows_between(starts, starts + margins.before)] = table[rows_between(stops - margins.after, stops)] = 0.0
+
+
+def log_predictions(trellis: Trellis) -> FloatArray:
+    """log P(state | the rows before) for each row and each of the chain's states, up to the chance of going on."""
+    logs = by_row(trellis.rows, trellis.chain.states)
+    solve(EXACT_FORWARD, trellis._replace(ends=False), Outputs(log_predicted=logs))
+    return logs
+
+
+def log_delta(trellis: Trellis, rows: Sequence[int]) -> tuple[FloatArray, FloatArray]:
+    """Viterbi's log scores for one sequence: at every row up to a constant a row, and their true values at `rows`."""
+    trellis, relative = trellis._replace(ends=False), by_row(trellis.rows, trellis.chain.states)
+    solve(EXACT_VITERBI, trellis, Outputs(log_filtered=relative))
+    tops = np.array([solve(EXACT_VITERBI, trellis._replace(rows=row + 1), _NOTHING) for row in rows])
+    chosen = relative[list(rows)]
+    return relative, chosen - chosen.max(axis=1, keepdims=True) + tops
 
 
 def log_predicted(trellis: Trellis) -> tuple[FloatArray, FloatArray, FloatArray]:

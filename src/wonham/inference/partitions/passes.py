@@ -8,7 +8,7 @@ import numpy as np
 
 from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.data import Handle, Part, Partitioned
-from wonham.engine import Seams, posteriors_differ, predictions_differ
+from wonham.engine import EStep, Seams, SolvedBlock, posteriors_differ, predictions_differ
 from wonham.errors import ModelError
 from wonham.inference.partitions.within import Crossings, Given
 
@@ -22,7 +22,7 @@ class Report(NamedTuple):
     result: Any
 
     @staticmethod
-    def of(part: Part, crossings: Crossings, result: Any) -> "Report":
+    def of(part: Part, crossings: Crossings | EStep | SolvedBlock, result: Any) -> "Report":
         possible = crossings.totals > -np.inf
         return Report(crossings.seams, possible[part.margins.after > 0], bool(possible.all()), result)
 
