@@ -1,6 +1,6 @@
 """What each state emits. One object holds the parameters of all the states."""
 
-from wonham.emissions.base import FAMILIES, Emission, initial_emission
+from wonham.emissions.base import FAMILIES, Emission, ForecastContext, initial_emission, shape_of
 from wonham.emissions.combinators.joint import Joint, found_columns
 from wonham.emissions.combinators.mixture import Mixture
 from wonham.emissions.combinators.zero_inflated import ZeroInflated
@@ -22,15 +22,12 @@ from wonham.emissions.families.student_t import StudentT
 from wonham.emissions.families.von_mises import VonMises
 from wonham.emissions.families.weibull import Weibull
 from wonham.emissions.family import Family, NonNegative, Positive, Probability, Real, Shape
-from wonham.emissions.forecast_context import ForecastContext
 from wonham.emissions.gaps import Backlog
-from wonham.emissions.numerics.covariances import triangular_inverse
-from wonham.emissions.pooling import pooled, unpooled
+from wonham.emissions.numerics import triangular_inverse
+from wonham.emissions.pooling import pooled, unconditional, unpooled
 from wonham.emissions.regressions.autoregressive import Autoregressive
 from wonham.emissions.regressions.regression import Regression
-from wonham.emissions.regressions.unconditional import unconditional
 from wonham.emissions.scores import Scores
-from wonham.emissions.sizes import shape_of
 from wonham.emissions.training import Accumulator, Training, Weighted, standardised, with_outliers_drawn_in
 
 __all__ = [

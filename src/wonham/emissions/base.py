@@ -1,22 +1,40 @@
 """What the rest of the library asks of an emission."""
 
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.common.names import listed
 from wonham.data import Data, Inputs
-from wonham.emissions.forecast_context import ForecastContext
-from wonham.emissions.numerics.channels import first_channel
+from wonham.emissions.numerics import first_channel
 from wonham.emissions.training import Accumulator, Training
-from wonham.engine import Chain, Expectations, Scorer
+from wonham.engine import Chain, Expectations, Scorer, is_readable
 from wonham.errors import DataError, ModelError
 from wonham.parameters import ANGLE, Component, Parameter, Recipe, Update, require_order, wrapped
 
+
+class ForecastContext(NamedTuple):
+    laws: FloatArray  # [row to come, state]
+    future: Data  # those rows, equally many for each sequence, with their times and inputs
+    whole: Data  # each sequence's earlier rows, if they bear on the emission, and then those to come
+    chain: Callable[[], Chain]  # over the rows of `whole`, before the emission lifts it
+    # The law of the lifted chain's state at a row of `whole`, given the rows before; None if it is no longer known.
+    predicted: Callable[[int], FloatArray | None]
+
+
 FAMILIES: dict[str, type["Emission"]] = {}
 _STEP = 1e-5
+
+
+class Series(NamedTuple):
+    """Channels of the data that are scored together, given their last `order` rows."""
+
+    values: FloatArray  # [row, channel], contiguous
+    first_channel: int
+    order: int
 
 
 class Emission(Component, abstract=True):
@@ -29,8 +47,10 @@ class Emission(Component, abstract=True):
     lookback = 0  # how many earlier rows bear on a row's likelihood
     feeds_back = False  # an observation is a regressor of later ones
     inputs: Inputs | None = ()  # those of the data's that it reads; None for all
+    cure_for_gaps = ""  # the end of the message that refuses data in which gaps leave most rows unscored
     changes_chain = False  # its parameters enter the chain's matrices
     n_states: int | None  # None if any number will do
+    statistics_type: ClassVar[Any] = None
     channels: int  # how many numbers or symbols make one observation
 
     @property
@@ -131,6 +151,46 @@ class Emission(Component, abstract=True):
         """The sufficient statistics, from what `accumulator` asked for. They may refer to the present parameters."""
         return None
 
+    @property
+    def can_merge(self) -> bool:
+        return False
+
+    @property
+    def keeps_rows(self) -> bool:
+        return False
+
+    def unmergeable(self, keep_rows: bool = False) -> list[str]:
+        """Name the families in this emission whose statistics `merge` cannot combine. Most emissions have none."""
+        return [] if self.can_merge or (keep_rows and self.keeps_rows) else [type(self).__name__]
+
+    def merge(self, parts: Sequence[Any], weights: Sequence[float], keep_rows: bool = False) -> Any:
+        """Combine the statistics of several sets of rows, each times its weight, or return None if that cannot be done.
+
+        They may have been gathered under different parameters. With `keep_rows`, a family whose statistics are the rows
+        themselves keeps the latest of them.
+        """
+        return None
+
+    def statistics_to_arrays(self, statistics: Any) -> Any:
+        """Return the statistics as nested plain tuples of arrays, which is how they are pickled."""
+        return tuple(map(self.statistics_to_arrays, statistics)) if isinstance(statistics, tuple) else statistics
+
+    def statistics_from_arrays(self, arrays: Any) -> Any:
+        """Undo `statistics_to_arrays`."""
+        return arrays if arrays is None or self.statistics_type is None else self.statistics_type(*arrays)
+
+    def unconditional(self, statistics: Any) -> "Emission":
+        """Return an emission that scores every observed row, for information criteria. `statistics` are its fit's."""
+        return self
+
+    def leaves(self, data: Data) -> Iterator[tuple["Emission", Data]]:
+        """Yield each emission in this one that has no parts of its own, with the data that it observes."""
+        yield self, data
+
+    def series(self, data: Data) -> Iterator[Series]:
+        """Yield the groups of channels in which a missing value leaves the next rows unscored."""
+        return iter(())
+
     def q_function(self, statistics: Any) -> FloatArray:
         """Each state's expected log-density of the data under these parameters: what an M-step maximises."""
         return np.zeros(self.n_states or 0)
@@ -198,3 +258,53 @@ def initial_emission(given: Any, data: Data, states: int) -> Emission:
         return given.initialise(data, states)
     hint = " To climb from given parameters, build an HMM and call its fit." if isinstance(given, Emission) else ""
     raise ModelError(f"emission must be a family such as Gaussian, not {given!r:.60}.{hint}")
+
+
+class ScoredInPlace(Emission, abstract=True):
+    """A subclass gives its `scorer`, which then serves whole sequences and streams alike."""
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        raise NotImplementedError
+
+    def reads_in_place(self, data: Data) -> bool:
+        return not any(data.levels) and is_readable(data.values)
+
+    def evidence(self, data: Data, logs: bool) -> tuple[Scorer, Array]:
+        self.check_channels(data)
+        # The very same array, so that a mixture's components are seen to share it.
+        return self.scorer, data.numbers() if data.n_rows else np.empty((0, self.channels))
+
+    def live(self) -> tuple[Scorer, None]:
+        return self.scorer, None
+
+
+MOST = {"symbols": 5_000_000, "channels": 100_000}
+MOST_ENTRIES = 2**28  # 2 GiB, of which a fit keeps several copies
+_DEEPEST = 4
+
+
+def shape_of(given: Any, depth: int = _DEEPEST) -> tuple[int, ...]:
+    """That of the array which `given` would make. A list is judged by its first entry."""
+    if isinstance(given, list | tuple | range) and given and depth:
+        return len(given), *shape_of(given[0], depth - 1)
+    return tuple(getattr(given, "shape", ()))
+
+
+def require_entries(entries: int, what: str) -> None:
+    if entries > MOST_ENTRIES:
+        raise ModelError(f"{what} would make {entries:,} parameters; an emission has at most {MOST_ENTRIES:,}.")
+
+
+def require_room(states: int, width: int, what: str) -> None:
+    """For a table with a row for each state, and a column for each of the "symbols" or the "channels"."""
+    if width > MOST[what]:
+        raise ModelError(f"An emission takes at most {MOST[what]:,} {what}, not {width:,}.")
+    require_entries(states * width, f"{states:,} states and {width:,} {what}")
+
+
+def with_room(given: Any, what: str) -> Any:
+    """Such a table as a user gave it. Its rows may be one and the same, and so take no room until it is copied."""
+    states, width, *_ = *shape_of(given), 1, 1
+    require_room(states, width, what)
+    return given

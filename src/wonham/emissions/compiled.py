@@ -1,24 +1,84 @@
-"""Families whose density is one formula, which runs on NumPy's arrays and, compiled, inside the engine."""
+"""Families whose density is written once and runs both on NumPy's arrays and, compiled, inside the engine.
+
+The functions `where`, `log`, `log1p`, `exp` and `sin` here accept both kinds of argument, so formulas are made of them.
+"""
 
 import math
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+from numba.extending import overload
 
 from wonham.common.arrays import FloatArray
+from wonham.emissions.base import ScoredInPlace
 from wonham.emissions.family import Family
-from wonham.emissions.in_place import ScoredInPlace
-from wonham.emissions.numerics import elementwise
 from wonham.emissions.training import NO_WEIGHT, Accumulator, Training, Weighted
-from wonham.engine import Scorer, row_statistics
-from wonham.engine.simd import Callback, Floats, Vectors, across_sum, inline, maximum, scratch, splat, where
+from wonham.engine import Scorer, row_statistics, simd
+from wonham.engine.simd import Callback, Floats, Vectors, across_sum, inline, maximum, scratch, splat
 from wonham.parameters import Update
 
+_Function = Callable[..., Any]
+_SINE = tuple((-1) ** n / math.factorial(2 * n + 1) for n in reversed(range(11)))
+
+
+def _twin_of(on_arrays: _Function) -> Callable[[_Function], _Function]:
+    def join(on_vectors: _Function) -> _Function:
+        def function(*arguments: Any) -> Any:
+            return on_arrays(*arguments)
+
+        overload(function, {"forceinline": True}, strict=False)(lambda *_: on_vectors)
+        return function
+
+    return join
+
+
+@_twin_of(np.where)
+def where(condition: Any, chosen: Any, otherwise: Any) -> Any:
+    return simd.where(condition, chosen, otherwise)
+
+
+@_twin_of(np.log)
+def log(x: Any) -> Any:
+    """On vectors it is NaN unless x is positive and finite."""
+    small = x < 1e-300
+    raised = simd.log(simd.where(small, x * 2.0**64, x)) - simd.where(small, 64 * simd.LOG_2, 0.0)
+    return simd.where((x > 0.0) & (x < math.inf), raised, math.nan)
+
+
+@_twin_of(np.log1p)
+def log1p(x: Any) -> Any:
+    rounded = 1.0 + x
+    return log(rounded) - (rounded - 1.0 - x) / rounded
+
+
+@_twin_of(np.exp)
+def exp(x: Any) -> Any:
+    return simd.where(x < 709.0, simd.exp(simd.maximum(x, -708.0)), math.inf)
+
+
+@_twin_of(np.sin)
+def sin(x: Any) -> Any:
+    """For angles of a few turns at most."""
+    x = x - simd.nearest(x / (2 * math.pi)) * (2 * math.pi)
+    x = simd.maximum(simd.minimum(x, math.pi - x), -math.pi - x)
+    series = simd.splat(0.0)
+    for coefficient in _SINE:
+        series = series * (x * x) + coefficient
+    return series * x
+
+
+@simd.inline
+def log_gap(ratio: Any) -> Any:
+    """How far the logarithm lies from its tangent at 1. With it a density's large terms never have to cancel."""
+    return log(ratio) - (ratio - 1.0)
+
+
 Constants = tuple[Any, ...]
+Average = Callable[[FloatArray], FloatArray]
 _WIDTH = 5  # the most constants of a state and channel
 _SUMS = 6  # the weight and five terms
 
@@ -31,7 +91,7 @@ def _constants(parameters: Floats, entry: int) -> Constants:
 
 def formula_callback(function: Callable[..., None], formula: Callable[..., Any]) -> Callback:
     """Named after the formula and its sources, which Numba's cache would not watch."""
-    sources = Path(formula.__code__.co_filename), Path(elementwise.__file__)
+    sources = Path(formula.__code__.co_filename), Path(__file__)
     version = zlib.crc32(b"".join(source.read_bytes() for source in sources))
     function.__qualname__ = f"{sources[0].stem}{formula.__name__}_{version:08x}"
     return Callback(function)
@@ -128,10 +188,25 @@ class Summarised(Compiled, abstract=True):
     """The weighted means of its formula's terms are sufficient statistics, so a fit keeps no rows."""
 
     keeps_rows = False
+    can_merge = True
 
     def summary(self, weight: FloatArray, *means: FloatArray) -> Any:
         """The statistics, from those means. Where there is no weight, they are 0."""
         raise NotImplementedError
+
+    def combined(self, average: Average, *fields: FloatArray) -> tuple[FloatArray, ...]:
+        """Return the fields that follow the weight in merged statistics.
+
+        Each of `fields` has the parts along its first axis, and `average` takes the weighted mean along that axis.
+        """
+        return tuple(map(average, fields))
+
+    def merge(self, parts: Sequence[Any], weights: Sequence[float], keep_rows: bool = False) -> Any:
+        rows, *fields = map(np.array, zip(*parts, strict=True))
+        rows = (rows.T * weights).T
+        total = rows.sum(axis=0)
+        shares = np.where(total > 0, rows / np.where(total > 0, total, 1.0), 1 / len(parts))
+        return self.statistics_type(total, *self.combined(lambda terms: (shares * terms).sum(axis=0), *fields))
 
     def _summarised(self, totals: FloatArray) -> Any:
         weight = totals[0]

@@ -9,15 +9,12 @@ down to 0, at each row that is scored.
 """
 
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
-from wonham.common.arrays import Array, FloatArray, IntArray
+from wonham.common.arrays import Array, IntArray
 from wonham.data import Data
-from wonham.emissions.base import Emission
-from wonham.emissions.combinators.composite import Composite
+from wonham.emissions.base import Emission, Series
 from wonham.engine import NO_INTS
 from wonham.engine.simd import Bytes, Floats, Ints, Kernel, inline
 from wonham.errors import DataError
@@ -27,22 +24,8 @@ _MOST_GAPS = 10  # the backlog may reach this many times order + 1
 _MOST_GAPS_IF_NONE_SCORED = 3  # times the order, in data of which no row at all is scored
 
 
-class Series(NamedTuple):
-    """Channels of the data that are scored together, given their last `order` rows."""
-
-    values: FloatArray  # [row, channel], contiguous
-    first_channel: int
-    order: int
-
-
 class Lagged(Emission, abstract=True):
-    """An emission that scores a row only if the rows just before it are observed."""
-
-    cure_for_gaps: str  # the end of the message that refuses them
-
-    def series(self, data: Data) -> Iterator[Series]:
-        """The groups of channels in which a missing value leaves the next rows unscored."""
-        raise NotImplementedError
+    pass
 
 
 @inline
@@ -96,7 +79,7 @@ def _scan(
 
 
 def check_gaps(
-    emission: Lagged, data: Data, series: Series, backlog: int = 0, held: IntArray = NO_INTS
+    emission: Emission, data: Data, series: Series, backlog: int = 0, held: IntArray = NO_INTS
 ) -> tuple[Array, int]:
     """Return whether each row follows `order` complete rows of its sequence, and the backlog after the last row.
 
@@ -139,15 +122,8 @@ class Backlog:
             return
         before, self._counts = self._counts, {}
         skipped = np.full(window.n_sequences, held, np.int64)
+        every = ((part, rows, series) for part, rows in self._emission.leaves(window) for series in part.series(rows))
         self._counts = {
             number: check_gaps(part, rows, series, before.get(number, 0), skipped)[1]
-            for number, (part, rows, series) in enumerate(_all_series(self._emission, window))
+            for number, (part, rows, series) in enumerate(every)
         }
-
-
-def _all_series(emission: Emission, data: Data) -> Iterator[tuple[Lagged, Data, Series]]:
-    if isinstance(emission, Lagged):
-        yield from ((emission, data, series) for series in emission.series(data))
-    elif isinstance(emission, Composite):
-        for child, share in emission._children_observing(data):
-            yield from _all_series(child, share)

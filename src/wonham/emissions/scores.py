@@ -6,7 +6,7 @@ import numpy as np
 
 from wonham.common.arrays import FloatArray
 from wonham.data import Data
-from wonham.emissions.in_place import ScoredInPlace
+from wonham.emissions.base import ScoredInPlace
 from wonham.emissions.training import Accumulator, Training
 from wonham.engine import Scorer, given_scorer
 from wonham.errors import DataError
@@ -17,6 +17,7 @@ class Scores(ScoredInPlace):
     """Each observation is a row of log-likelihoods, one for each state. A row of NaN is a missing step."""
 
     n_states = None
+    can_merge = True
 
     def __init__(self) -> None:
         pass

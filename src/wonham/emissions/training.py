@@ -15,6 +15,7 @@ LEAST_SPREAD = 1e-7
 # A row's weight below this may be the engine's floor, which a vast term must not make count.
 NO_WEIGHT = 1e-50
 
+_KEPT_ROWS = 2**15  # by an online fit, for a family whose statistics are the rows themselves
 _SAMPLED_ROWS = 2**16  # from which quantiles and the resolution are judged
 _ARITHMETIC_ERROR = 1e-10  # of the data's spread; values so close are one value, as 0.1 + 0.2 and 0.3 are
 _FEWEST_STEPS, _SAME_STEP = 3, 1.02  # so many gaps of the smallest size show a grid; the slack is for float32
@@ -55,6 +56,21 @@ class Weighted(NamedTuple):
         if np.isfinite(sums).all():
             return sums
         return np.einsum("n...,n...->...", self.weights, np.where(self.weights > NO_WEIGHT, terms, 0.0))
+
+    def distinct(self) -> "Weighted":
+        """Add up the weights of equal values, for one channel."""
+        values = self.y.reshape(len(self.y), math.prod(self.y.shape[1:]))[:, 0]
+        _, firsts, groups = np.unique(values, return_index=True, return_inverse=True)
+        sums = np.zeros((len(firsts), *self.weights.shape[1:]))
+        np.add.at(sums, groups, self.weights)
+        return Weighted(self.y[firsts], sums)
+
+    def latest(self) -> "Weighted":
+        """Keep a bounded number of the last rows."""
+        y, weights = self.y[-_KEPT_ROWS:], self.weights[-_KEPT_ROWS:]
+        # A batch in which a channel was missing throughout had no value to put in its place.
+        stand_ins = np.nan_to_num(np.fmax.reduce(y, axis=0), nan=0.5)
+        return Weighted(np.where(y == y, y, stand_ins), np.where(y == y, weights, 0.0))
 
 
 def with_gaps(codes: Array, missing: int) -> Array:

@@ -1,6 +1,6 @@
 """What emissions that are made of other emissions have in common."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -9,8 +9,8 @@ import numpy as np
 from wonham.common.arrays import Array, FloatArray
 from wonham.common.schema import naming
 from wonham.data import Data, inputs_of_all
-from wonham.emissions.base import Emission
-from wonham.emissions.sizes import require_entries
+from wonham.emissions.base import Emission, require_entries
+from wonham.emissions.numerics import weighted_sum
 from wonham.emissions.training import Accumulator, Training
 from wonham.engine import Chain, Part, Scorer, given_scorer, row_scores
 from wonham.errors import ModelError
@@ -123,7 +123,7 @@ class Composite(Emission, abstract=True):
     def _children_observing(self, data: Data) -> Iterator[tuple[Emission, Data]]:
         return zip(self.children.values(), self._shares(data), strict=True)
 
-    def _children_with(self, items: Sequence[_T]) -> Iterator[tuple[str, Emission, _T]]:
+    def _children_with(self, items: Iterable[_T]) -> Iterator[tuple[str, Emission, _T]]:
         return zip(self.children, self.children.values(), items, strict=True)
 
     def check(self, data: Data) -> None:
@@ -186,6 +186,33 @@ class Composite(Emission, abstract=True):
             found.append(child.statistics(own, sums[: accumulator.size], share))
             sums = sums[accumulator.size :]
         return CompositeStatistics(found, sums)
+
+    def unmergeable(self, keep_rows: bool = False) -> list[str]:
+        return [name for child in self.children.values() for name in child.unmergeable(keep_rows)]
+
+    def merge(
+        self, parts: Sequence[CompositeStatistics], weights: Sequence[float], keep_rows: bool = False
+    ) -> CompositeStatistics:
+        by_child, sums = zip(*parts, strict=True)
+        children = self._children_with(zip(*by_child, strict=True))
+        merged = [child.merge(statistics, weights, keep_rows) for _, child, statistics in children]
+        return CompositeStatistics(merged, weighted_sum(sums, weights))
+
+    def statistics_to_arrays(self, statistics: CompositeStatistics) -> Any:
+        children = self._children_with(statistics.children)
+        return tuple(child.statistics_to_arrays(item) for _, child, item in children), statistics.own
+
+    def statistics_from_arrays(self, arrays: Any) -> CompositeStatistics:
+        children = self._children_with(arrays[0])
+        return CompositeStatistics([child.statistics_from_arrays(item) for _, child, item in children], arrays[1])
+
+    def unconditional(self, statistics: CompositeStatistics) -> Self:
+        children = self._children_with(statistics.children)
+        return self._with_children([child.unconditional(item) for _, child, item in children])
+
+    def leaves(self, data: Data) -> Iterator[tuple[Emission, Data]]:
+        for child, observed in self._children_observing(data):
+            yield from child.leaves(observed)
 
     def q_function(self, statistics: CompositeStatistics) -> FloatArray:
         return np.sum([child.q_function(own) for _, child, own in self._children_with(statistics.children)], axis=0)

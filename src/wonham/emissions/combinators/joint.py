@@ -12,9 +12,8 @@ import numpy as np
 from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.common.names import listed
 from wonham.data import Data
-from wonham.emissions.base import Emission, initial_emission
+from wonham.emissions.base import Emission, ForecastContext, initial_emission
 from wonham.emissions.combinators.composite import Composite
-from wonham.emissions.forecast_context import ForecastContext
 from wonham.emissions.training import Training
 from wonham.engine import Part, Scorer, product_scorer
 from wonham.errors import DataError, ModelError

@@ -10,14 +10,13 @@ from numpy.typing import ArrayLike
 
 from wonham.common.arrays import Array, FloatArray, IntArray, frozen
 from wonham.data import Data, checked_unit, clock_of
-from wonham.emissions.base import Emission
+from wonham.emissions.base import Emission, Series, shape_of
 from wonham.emissions.continuous_time.rises import checked_rises, is_finite, overall, rises_of, scorer_of, with_gaps
 from wonham.emissions.families.gaussian import LOG_ROOT_2PI, Gaussian, Moments
-from wonham.emissions.gaps import Lagged, Series, check_gaps
-from wonham.emissions.numerics.channels import by_state, layout_of
-from wonham.emissions.sizes import shape_of
+from wonham.emissions.family import check_support
+from wonham.emissions.gaps import Lagged, check_gaps
+from wonham.emissions.numerics import by_state, layout_of
 from wonham.emissions.training import Accumulator, Training, least_spreads, robust_spreads
-from wonham.emissions.univariate import check_support
 from wonham.engine import Scorer
 from wonham.errors import ModelError
 from wonham.parameters import POSITIVE, REAL, Parameter, Update, flag, numbers, signature_of

@@ -5,11 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wonham.common.arrays import Array, FloatArray
-from wonham.emissions.compiled import Constants, Formula, Summarised
+from wonham.emissions.compiled import Average, Constants, Formula, Summarised, log_gap
 from wonham.emissions.family import Shape
-from wonham.emissions.numerics.channels import by_state
-from wonham.emissions.numerics.elementwise import log_gap
-from wonham.emissions.numerics.stirling import log_binomial
+from wonham.emissions.numerics import by_state, log_binomial
 from wonham.emissions.training import LEAST_SPREAD, Training
 from wonham.engine.simd import inline
 from wonham.parameters import POSITIVE, Domain, Parameter, Update
@@ -29,7 +27,7 @@ def _density(y: Any, constants: Constants) -> Any:
     return at_mean + (a - 1.0) * gap + (b - 1.0) * rest_gap - (y * per_mean - 1.0) - ((1.0 - y) * per_rest - 1.0)
 
 
-class _Summary(NamedTuple):
+class _Statistics(NamedTuple):
     weight: FloatArray
     mean: FloatArray
     gaps: FloatArray  # for y and for 1 - y: the logarithm of the mean, less the mean of the logarithms
@@ -62,6 +60,7 @@ class Beta(Summarised):
     b: Shape
     support = Domain("above 0 and below 1", lambda y: (y > 0) & (y < 1))
     formula = Formula(_density, _terms)
+    statistics_type = _Statistics
 
     def constants(self) -> Constants:
         a, b, total = self.a, self.b, self.a + self.b
@@ -89,19 +88,25 @@ class Beta(Summarised):
         high = np.maximum(training.floor, LEAST_SPREAD) ** -2 / 8
         return {name: Parameter(getattr(self, name), POSITIVE, high=high, collapses=True) for name in "ab"}
 
-    def summary(self, weight: FloatArray, *means: FloatArray) -> _Summary:
+    def summary(self, weight: FloatArray, *means: FloatArray) -> _Statistics:
         mean = np.where(weight > 0, np.clip(means[0], *_INSIDE), 0.5)
-        return _Summary(weight, mean, np.maximum(np.subtract(_terms(mean, self._constants)[1:], means[1:3]), 0.0))
+        return _Statistics(weight, mean, np.maximum(np.subtract(_terms(mean, self._constants)[1:], means[1:3]), 0.0))
 
-    def heights(self, statistics: _Summary) -> FloatArray:
+    def combined(self, average: Average, *fields: FloatArray) -> tuple[FloatArray, ...]:
+        means, gaps = fields
+        mean = average(means)
+        ratios = means / mean, (1 - means) / (1 - mean)
+        return mean, np.array([average(gaps[:, side] - log_gap(ratios[side])) for side in range(2)])
+
+    def heights(self, statistics: _Statistics) -> FloatArray:
         """`q_function`, channel by channel."""
         weight, mean, gaps = statistics
         return weight * (self.log_density(mean) - (self.a - 1) * gaps[0] - (self.b - 1) * gaps[1])
 
-    def q_function(self, statistics: _Summary) -> FloatArray:
+    def q_function(self, statistics: _Statistics) -> FloatArray:
         return by_state(self.heights(statistics))
 
-    def m_step(self, statistics: _Summary, update: Update) -> dict[str, FloatArray] | None:
+    def m_step(self, statistics: _Statistics, update: Update) -> dict[str, FloatArray] | None:
         if any(update.block(name).size < self.a.size for name in "ab"):
             return None
         shapes = _shapes_for(statistics.mean, statistics.gaps)

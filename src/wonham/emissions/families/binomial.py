@@ -6,10 +6,9 @@ import numpy as np
 
 from wonham.common.arrays import Array, FloatArray
 from wonham.data import Data
-from wonham.emissions.family import Family, Probability
-from wonham.emissions.numerics.stirling import log_binomial
+from wonham.emissions.family import Family, Probability, check_support
+from wonham.emissions.numerics import log_binomial
 from wonham.emissions.training import Weighted
-from wonham.emissions.univariate import check_support
 from wonham.parameters import COUNT, Domain, Update
 
 

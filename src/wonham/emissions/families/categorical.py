@@ -1,6 +1,8 @@
-"""Symbols from an alphabet."""
+"""Symbols from an alphabet, with policies for the symbols that a fit never saw."""
 
-from collections.abc import Iterable, Mapping, Sized
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -8,16 +10,95 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wonham.common.arrays import Array, FloatArray, IntArray
+from wonham.common.arrays import Array, FloatArray, IntArray, above_zero
 from wonham.common.names import Name, Names, listed
 from wonham.data import Data, factorise_array, sorted_names
-from wonham.emissions.families.proportions import Proportions
-from wonham.emissions.families.unseen import POLICIES, STAND_IN, UNSEEN, StandIns
-from wonham.emissions.sizes import MOST, require_room
+from wonham.emissions.base import MOST, Emission, require_room, with_room
+from wonham.emissions.numerics import weighted_sum
 from wonham.emissions.training import Accumulator, Training, with_gaps
 from wonham.engine import Scorer, choose, counting, is_readable, table_scorer
 from wonham.errors import DataError, ModelError
-from wonham.parameters import LEAST_PROBABILITY, axes_of
+from wonham.parameters import LAW, LEAST_PROBABILITY, Parameter, Update, axes_of, laws
+
+
+class Proportions(Emission, abstract=True):
+    """Its statistics are the expected count of each kind in each state."""
+
+    probabilities: FloatArray
+    can_merge = True
+
+    def _take(self, probabilities: ArrayLike, columns: str) -> None:
+        table = laws(with_room(probabilities, columns), "probabilities", [2], "a matrix with a row for each state")
+        vars(self).update(probabilities=table, n_states=len(table))
+
+    @property
+    def entries(self) -> int:
+        return self.probabilities.size
+
+    def parameters(self, training: Training) -> dict[str, Parameter]:
+        return {"probabilities": Parameter(self.probabilities, LAW, labels=getattr(self, "symbols", None))}
+
+    def merge(self, parts: Sequence[FloatArray], weights: Sequence[float], keep_rows: bool = False) -> FloatArray:
+        return weighted_sum(parts, weights)
+
+    def q_function(self, statistics: FloatArray) -> FloatArray:
+        return (statistics * np.log(above_zero(self.probabilities))).sum(axis=1)
+
+    def m_step(self, statistics: FloatArray, update: Update) -> dict[str, FloatArray]:
+        return {"probabilities": update.law("probabilities", statistics)}
+
+    def gradient(self, statistics: FloatArray, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
+        return {"probabilities": statistics / above_zero(self.probabilities)}
+
+    def ranks(self) -> FloatArray:
+        return self.probabilities @ np.arange(self.probabilities.shape[1])
+
+
+UNSEEN = "<unseen>"
+POLICIES = ("auto", "refuse", "symbol", "rare", "text")
+STAND_IN = 0.5  # the share of a rare symbol's probability that goes to unseen symbols like it
+_LONGEST_SUFFIX = 4
+_TRUST = 3.0  # a class of this many rare words counts as much as the wider class around it
+
+
+def word_shape(word: str) -> str:
+    """Runs of capitals, other letters, digits and anything else: "Xx" for Paris and "9-9" for 3.14."""
+    kinds = ("X" if c.isupper() else "x" if c.isalpha() else "9" if c.isdigit() else "-" for c in word)
+    return re.sub(r"(.)\1+", r"\1", "".join(kinds))[:4]
+
+
+def _classes(symbol: Any, is_text: bool) -> list[tuple[str, ...]]:
+    """From the widest, which holds every symbol, to the narrowest."""
+    if not is_text:
+        return [()]
+    word = str(symbol)
+    shape, lengths = word_shape(word), range(min(len(word), _LONGEST_SUFFIX) + 1)
+    return [(), (shape[:1],), *((shape, word[len(word) - length :].casefold()) for length in lengths)]
+
+
+class StandIns:
+    """`shares[k, i]` is the probability that state k emits an unseen symbol which resembles `rare[i]`."""
+
+    def __init__(self, rare: Sequence[Name], shares: FloatArray, is_text: bool) -> None:
+        self._shares, self._is_text = shares.T, is_text
+        self._members: dict[tuple[str, ...], list[int]] = defaultdict(list)
+        self._means: dict[tuple[str, ...], FloatArray] = {}
+        for position, symbol in enumerate(rare):
+            for key in _classes(symbol, is_text):
+                self._members[key].append(position)
+
+    def chances(self, symbol: Any) -> FloatArray:
+        """In each state, the probability of an unseen symbol in the narrowest class of this one that has members."""
+        mean, size = np.zeros(self._shares.shape[1]), 0
+        for key in _classes(symbol, self._is_text):
+            if not (members := self._members.get(key)):
+                break
+            if key not in self._means:
+                trust = _TRUST if size else 0.0
+                self._means[key] = (self._shares[members].sum(axis=0) + trust * mean) / (len(members) + trust)
+            mean, size = self._means[key], len(members)
+        return mean * size
+
 
 _FEATURES = 12
 _OPEN_FROM = 20  # words seen once; DNA and dice have next to none

@@ -1,15 +1,14 @@
 """Waiting times between independent events."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wonham.common.arrays import Array, FloatArray, above_zero
-from wonham.emissions.compiled import Constants, Formula, Summarised
+from wonham.emissions.compiled import Constants, Formula, Summarised, where
 from wonham.emissions.family import Positive
-from wonham.emissions.numerics.channels import by_state
-from wonham.emissions.numerics.elementwise import where
+from wonham.emissions.numerics import by_state
 from wonham.emissions.training import Training
 from wonham.engine.simd import inline
 from wonham.parameters import NON_NEGATIVE, POSITIVE, Parameter, Update
@@ -26,12 +25,18 @@ def _terms(y: Any, constants: Constants) -> Any:
     return (y,)
 
 
+class _Statistics(NamedTuple):
+    weight: FloatArray
+    mean: FloatArray
+
+
 class Exponential(Summarised):
     """`Exponential(rate)` has the density rate * exp(-rate * y) from 0 up, and the mean 1 / rate."""
 
     rate: Positive
     support = NON_NEGATIVE
     formula = Formula(_density, _terms)
+    statistics_type = _Statistics
 
     def constants(self) -> Constants:
         return self.rate, np.log(self.rate)
@@ -56,13 +61,13 @@ class Exponential(Summarised):
         least_mean = np.maximum(np.minimum(training.floor, shortest / 2), 1e-290)
         return {"rate": Parameter(self.rate, POSITIVE, high=1 / least_mean, collapses=True)}
 
-    def summary(self, weight: FloatArray, *means: FloatArray) -> tuple[FloatArray, FloatArray]:
-        return weight, means[0]
+    def summary(self, weight: FloatArray, *means: FloatArray) -> _Statistics:
+        return _Statistics(weight, means[0])
 
-    def q_function(self, statistics: tuple[FloatArray, FloatArray]) -> FloatArray:
+    def q_function(self, statistics: _Statistics) -> FloatArray:
         weight, mean = statistics
         return by_state(weight * self.log_density(mean))
 
-    def m_step(self, statistics: tuple[FloatArray, FloatArray], update: Update) -> dict[str, FloatArray]:
+    def m_step(self, statistics: _Statistics, update: Update) -> dict[str, FloatArray]:
         weight, mean = statistics
         return {"rate": update.ratio("rate", weight * mean, weight, lambda wait: 1 / above_zero(wait))}

@@ -5,11 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wonham.common.arrays import Array, FloatArray
-from wonham.emissions.compiled import Constants, Formula, Summarised
+from wonham.emissions.compiled import Average, Constants, Formula, Summarised, log_gap
 from wonham.emissions.family import Positive, Shape
-from wonham.emissions.numerics.channels import by_state
-from wonham.emissions.numerics.elementwise import log_gap
-from wonham.emissions.numerics.stirling import log_poisson
+from wonham.emissions.numerics import by_state, log_poisson
 from wonham.emissions.training import Training, least_relative_spread
 from wonham.engine.simd import inline
 from wonham.parameters import POSITIVE, Parameter, Update
@@ -28,7 +26,7 @@ def _terms(y: Any, constants: Constants) -> Any:
     return ratio, log_gap(ratio)
 
 
-class _Summary(NamedTuple):
+class _Statistics(NamedTuple):
     weight: FloatArray
     mean: FloatArray
     gap: FloatArray  # the logarithm of the mean, less the mean of the logarithms
@@ -56,6 +54,7 @@ class Gamma(Summarised):
     scale: Positive
     support = POSITIVE
     formula = Formula(_density, _terms)
+    statistics_type = _Statistics
 
     def constants(self) -> Constants:
         return 1 / self.means(), self.shape, log_poisson(self.shape, self.shape) - np.log(self.scale)
@@ -82,15 +81,19 @@ class Gamma(Summarised):
             "scale": Parameter(self.scale, POSITIVE, training.unit),
         }
 
-    def summary(self, weight: FloatArray, *means: FloatArray) -> _Summary:
+    def summary(self, weight: FloatArray, *means: FloatArray) -> _Statistics:
         ratio = np.where(means[0] > 0, means[0], 1.0)
-        return _Summary(weight, ratio * self.means(), log_gap(ratio) - means[1])
+        return _Statistics(weight, ratio * self.means(), log_gap(ratio) - means[1])
 
-    def q_function(self, statistics: _Summary) -> FloatArray:
+    def combined(self, average: Average, *fields: FloatArray) -> tuple[FloatArray, ...]:
+        means, gaps = fields
+        return (mean := average(means)), average(gaps - log_gap(means / mean))
+
+    def q_function(self, statistics: _Statistics) -> FloatArray:
         weight, mean, gap = statistics
         return by_state(weight * (self.log_density(mean) - (self.shape - 1) * gap))
 
-    def m_step(self, statistics: _Summary, update: Update) -> dict[str, FloatArray] | None:
+    def m_step(self, statistics: _Statistics, update: Update) -> dict[str, FloatArray] | None:
         weight, mean, gap = statistics
         if update.block("shape").size and update.block("scale").size < self.scale.size:
             return None

@@ -1,7 +1,7 @@
 """The normal distribution, with independent channels."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -9,9 +9,9 @@ import numpy as np
 
 from wonham.common.arrays import Array, FloatArray
 from wonham.data import Data
+from wonham.emissions.base import ScoredInPlace
 from wonham.emissions.family import Family, Positive, Real
-from wonham.emissions.in_place import ScoredInPlace
-from wonham.emissions.numerics.channels import by_state
+from wonham.emissions.numerics import by_state, weighted_sum
 from wonham.emissions.training import Accumulator, Training
 from wonham.engine import Scorer
 from wonham.engine.simd import Callback, Floats, Vectors, across_sum, splat, where
@@ -78,6 +78,13 @@ class Moments(NamedTuple):
         shift = mean - self.centre
         return np.maximum(self.second + shift * (shift * self.weight - 2 * self.first), 0.0)
 
+    @classmethod
+    def merged(cls, parts: Sequence["Moments"], weights: Sequence[float]) -> Self:
+        """Add up several sets of moments, each times its weight, about the last one's centre."""
+        centre = parts[-1].centre
+        sums = [(part.weight, part.deviation_from(centre), part.scatter_about(centre)) for part in parts]
+        return cls(centre, *(weighted_sum(terms, weights) for terms in zip(*sums, strict=True)))
+
 
 class Gaussian(ScoredInPlace, Family):
     """`Gaussian(mean, std)`: y = mean + std * standard normal noise. Each is (states,) or (states, channels).
@@ -87,6 +94,8 @@ class Gaussian(ScoredInPlace, Family):
 
     mean: Real
     std: Positive
+    statistics_type = Moments
+    can_merge = True
     _is_spherical = False
 
     def _broadcast(self, arrays: dict[str, FloatArray]) -> None:
@@ -149,6 +158,9 @@ class Gaussian(ScoredInPlace, Family):
     def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> Moments:
         sums = sums.reshape(*self.mean.shape, 3)
         return Moments(self.mean, sums[..., 0], sums[..., 1], sums[..., 2])
+
+    def merge(self, parts: Sequence[Moments], weights: Sequence[float], keep_rows: bool = False) -> Moments:
+        return Moments.merged(parts, weights)
 
     def q_function(self, statistics: Moments) -> FloatArray:
         terms = statistics.weight * (np.log(self._std) + LOG_ROOT_2PI)

@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wonham.common.arrays import Array, FloatArray
-from wonham.emissions.compiled import Constants, Formula, Summarised
+from wonham.emissions.compiled import Average, Constants, Formula, Summarised, log
 from wonham.emissions.family import Real, Shape
-from wonham.emissions.numerics.channels import by_state, first_channel
-from wonham.emissions.numerics.elementwise import log
+from wonham.emissions.numerics import by_state, first_channel
 from wonham.emissions.training import LEAST_SPREAD, Training, least_relative_spread
 from wonham.engine.simd import inline
 from wonham.parameters import POSITIVE, Parameter, Update
@@ -29,7 +28,7 @@ def _terms(y: Any, constants: Constants) -> Any:
     return deviation, deviation * deviation
 
 
-class _Summary(NamedTuple):
+class _Statistics(NamedTuple):
     """Of the logarithms."""
 
     weight: FloatArray
@@ -44,6 +43,7 @@ class LogNormal(Summarised):
     sigma: Shape
     support = POSITIVE
     formula = Formula(_density, _terms)
+    statistics_type = _Statistics
 
     def constants(self) -> Constants:
         return self.mu, math.sqrt(0.5) / self.sigma, -np.log(self.sigma * math.sqrt(2 * math.pi))
@@ -74,14 +74,18 @@ class LogNormal(Summarised):
             "sigma": Parameter(self.sigma, POSITIVE, low=low, collapses=True),
         }
 
-    def summary(self, weight: FloatArray, *means: FloatArray) -> _Summary:
-        return _Summary(weight, self.mu + means[0], np.maximum(means[1] - means[0] ** 2, 0.0))
+    def summary(self, weight: FloatArray, *means: FloatArray) -> _Statistics:
+        return _Statistics(weight, self.mu + means[0], np.maximum(means[1] - means[0] ** 2, 0.0))
 
-    def q_function(self, statistics: _Summary) -> FloatArray:
+    def combined(self, average: Average, *fields: FloatArray) -> tuple[FloatArray, ...]:
+        means, variances = fields
+        return (mean := average(means)), average(variances + (means - mean) ** 2)
+
+    def q_function(self, statistics: _Statistics) -> FloatArray:
         weight, mean, variance = statistics
         return by_state(weight * (self.log_density(np.exp(mean)) - variance / (2 * self.sigma**2)))
 
-    def m_step(self, statistics: _Summary, update: Update) -> dict[str, FloatArray]:
+    def m_step(self, statistics: _Statistics, update: Update) -> dict[str, FloatArray]:
         weight, mean, variance = statistics
         precision = weight * update.precision("mu", self.sigma)
         mu = update.ratio("mu", precision * mean, precision)

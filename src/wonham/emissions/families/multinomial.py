@@ -9,12 +9,11 @@ from numpy.typing import ArrayLike
 
 from wonham.common.arrays import Array, FloatArray, IntArray, above_zero
 from wonham.data import Data
+from wonham.emissions.base import ScoredInPlace, require_room
 from wonham.emissions.families.binomial import Binomial, binomial_cdf
-from wonham.emissions.families.proportions import Proportions
-from wonham.emissions.in_place import ScoredInPlace
-from wonham.emissions.sizes import require_room
+from wonham.emissions.families.categorical import Proportions
+from wonham.emissions.family import check_support
 from wonham.emissions.training import Accumulator, Training, moments_of
-from wonham.emissions.univariate import check_support
 from wonham.engine import Scorer, logarithm
 from wonham.engine.simd import (
     Callback,

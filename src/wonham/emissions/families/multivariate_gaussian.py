@@ -1,7 +1,7 @@
 """The normal distribution, with correlated channels."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -9,18 +9,17 @@ from numpy.typing import ArrayLike
 
 from wonham.common.arrays import Array, FloatArray, IntArray, frozen
 from wonham.data import Data
+from wonham.emissions.base import ScoredInPlace, require_entries, with_room
 from wonham.emissions.families.gaussian import Gaussian, Moments
-from wonham.emissions.in_place import ScoredInPlace
-from wonham.emissions.numerics.covariances import (
+from wonham.emissions.family import check_support
+from wonham.emissions.numerics import (
     check_covariance,
     check_rank,
     correlated_noise,
     mirrored,
     triangular_inverse,
 )
-from wonham.emissions.sizes import require_entries, with_room
 from wonham.emissions.training import Accumulator, Training, least_spreads, moments_of, robust_spreads, vast_rows
-from wonham.emissions.univariate import check_support
 from wonham.engine import MOST_CHANNELS, Scorer, normal_scorer
 from wonham.errors import ModelError
 from wonham.parameters import COVARIANCE, REAL, Parameter, Update, numbers
@@ -47,6 +46,8 @@ class MultivariateGaussian(ScoredInPlace):
     mean: FloatArray
     covariance: FloatArray
     support = REAL
+    statistics_type = CrossMoments
+    can_merge = True
 
     def __init__(self, mean: ArrayLike, covariance: ArrayLike) -> None:
         mean = with_room(mean, "channels")
@@ -134,6 +135,9 @@ class MultivariateGaussian(ScoredInPlace):
     def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> CrossMoments:
         sums = sums.reshape(len(self.mean), self.channels + 1, -1)
         return CrossMoments(self.mean, sums[:, :1, 0], sums[:, 1:, 0], mirrored(sums[:, 1:, 1:]))
+
+    def merge(self, parts: Sequence[CrossMoments], weights: Sequence[float], keep_rows: bool = False) -> CrossMoments:
+        return CrossMoments.merged(parts, weights)
 
     def q_function(self, statistics: CrossMoments) -> FloatArray:
         _, precision, peak = self._factors

@@ -7,8 +7,7 @@ import numpy as np
 
 from wonham.common.arrays import Array, FloatArray
 from wonham.emissions.family import Family, NonNegative, Shape
-from wonham.emissions.numerics.newton import newton_ascent, with_derivatives
-from wonham.emissions.numerics.stirling import log_binomial
+from wonham.emissions.numerics import log_binomial, newton_ascent, with_derivatives
 from wonham.emissions.training import Training, Weighted
 from wonham.parameters import COUNT, POSITIVE, Link, Parameter, Update
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from wonham.common.arrays import Array, FloatArray
 from wonham.emissions.family import Family, NonNegative
-from wonham.emissions.numerics.stirling import log_poisson
+from wonham.emissions.numerics import log_poisson
 from wonham.emissions.training import Weighted
 from wonham.parameters import COUNT, Update
 

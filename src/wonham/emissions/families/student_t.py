@@ -7,12 +7,10 @@ import numpy as np
 
 from wonham.common.arrays import Array, FloatArray
 from wonham.data import Data
-from wonham.emissions.compiled import Compiled, Constants, Formula
+from wonham.emissions.compiled import Compiled, Constants, Formula, log1p
 from wonham.emissions.families.gaussian import LOG_ROOT_2PI, Moments
 from wonham.emissions.family import Positive, Real, Shape
-from wonham.emissions.numerics.channels import by_state, first_channel
-from wonham.emissions.numerics.elementwise import log1p
-from wonham.emissions.numerics.newton import newton_ascent, with_derivatives
+from wonham.emissions.numerics import by_state, first_channel, newton_ascent, with_derivatives
 from wonham.emissions.training import Training, Weighted
 from wonham.engine.simd import inline
 from wonham.parameters import POSITIVE, Parameter, Update

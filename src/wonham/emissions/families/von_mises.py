@@ -7,12 +7,10 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from wonham.common.arrays import Array, FloatArray, above_zero
-from wonham.emissions.compiled import Constants, Formula, Summarised
+from wonham.emissions.base import ForecastContext
+from wonham.emissions.compiled import Average, Constants, Formula, Summarised, sin, where
 from wonham.emissions.family import NonNegative
-from wonham.emissions.forecast_context import ForecastContext
-from wonham.emissions.numerics.channels import by_state
-from wonham.emissions.numerics.elementwise import sin, where
-from wonham.emissions.numerics.quantiles import mixture_quantiles
+from wonham.emissions.numerics import by_state, mixture_quantiles
 from wonham.emissions.training import LEAST_SPREAD, Training
 from wonham.engine.simd import inline
 from wonham.parameters import ANGLE, NON_NEGATIVE, Domain, Parameter, Update, wrapped
@@ -34,7 +32,7 @@ def _density(y: Any, constants: Constants) -> Any:
     return where(y * y <= _WIDEST**2, peak - concentration * _terms(y, constants)[1], -math.inf)
 
 
-class _Summary(NamedTuple):
+class _Statistics(NamedTuple):
     weight: FloatArray
     direction: FloatArray
     variance: FloatArray  # 1 less the length of the mean unit vector
@@ -66,6 +64,7 @@ class VonMises(Summarised):
     concentration: NonNegative
     support = Domain("an angle in radians, from -2 pi to 2 pi", lambda y: y * y <= _WIDEST**2)
     formula = Formula(_density, _terms)
+    statistics_type = _Statistics
 
     def constants(self) -> Constants:
         from scipy.special import i0e
@@ -119,17 +118,23 @@ class VonMises(Summarised):
         concentration = Parameter(self.concentration, NON_NEGATIVE, high=high, collapses=True)
         return {"mean": Parameter(self.mean, ANGLE), "concentration": concentration}
 
-    def summary(self, weight: FloatArray, *means: FloatArray) -> _Summary:
+    def summary(self, weight: FloatArray, *means: FloatArray) -> _Statistics:
         sine, versine = means[:2]
         variance = (versine * (2 - versine) - sine**2) / (1 + np.hypot(sine, 1 - versine))
-        return _Summary(weight, wrapped(self.mean + np.arctan2(sine, 1 - versine)), variance)
+        return _Statistics(weight, wrapped(self.mean + np.arctan2(sine, 1 - versine)), variance)
 
-    def q_function(self, statistics: _Summary) -> FloatArray:
+    def combined(self, average: Average, *fields: FloatArray) -> tuple[FloatArray, ...]:
+        directions, variances = fields
+        direction = wrapped(np.angle(average((1 - variances) * np.exp(1j * directions))))
+        versines = 2 * np.sin((directions - direction) / 2) ** 2
+        return direction, average(variances + (1 - variances) * versines)
+
+    def q_function(self, statistics: _Statistics) -> FloatArray:
         weight, direction, variance = statistics
         scatter = self.concentration * variance * np.cos(direction - self.mean)
         return by_state(weight * (self.log_density(direction) - scatter))
 
-    def m_step(self, statistics: _Summary, update: Update) -> dict[str, FloatArray]:
+    def m_step(self, statistics: _Statistics, update: Update) -> dict[str, FloatArray]:
         weight, direction, variance = statistics
         block, pull = update.block("mean"), weight * (1 - variance) * (self.concentration + 1e-30)
         east, north = block.pooled(pull * np.cos(direction)), block.pooled(pull * np.sin(direction))

@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 
 from wonham.common.arrays import Array, FloatArray
-from wonham.emissions.compiled import Compiled, Constants, Formula
+from wonham.emissions.compiled import Compiled, Constants, Formula, exp, log
 from wonham.emissions.family import Positive, Shape
-from wonham.emissions.numerics.channels import by_state
-from wonham.emissions.numerics.elementwise import exp, log
-from wonham.emissions.numerics.newton import newton_ascent
+from wonham.emissions.numerics import by_state, newton_ascent
 from wonham.emissions.training import NO_WEIGHT, Training, Weighted, least_relative_spread
 from wonham.engine.simd import inline
 from wonham.parameters import POSITIVE, Parameter, Update

@@ -1,15 +1,49 @@
-"""What a fit keeps of the data of a regression."""
+"""The design of a regression: its table of regressors, their centres and units, and the layout of its weights."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from wonham.common.arrays import FloatArray
+from wonham.common.arrays import Array, FloatArray
 from wonham.data import centre_and_spread
-from wonham.emissions.regressions.terms import Terms, Values
+from wonham.engine.simd import Bytes, Floats, Kernel, inline
 from wonham.errors import DataError
 from wonham.parameters import Block, Freedom, Update, numbered
+
+Values = dict[str, FloatArray]
+
+
+class Terms:
+    """Some parameters as [state, channel, term]. `first` is the place of their first term among all the model's.
+
+    `shapes` are those of one state's values. Their first axis runs over the channels, if there are several; but a
+    vector autoregression's lags have the order before that.
+    """
+
+    def __init__(self, channels: int, shapes: Mapping[str, tuple[int, ...]], first: int = 0) -> None:
+        self.channels, self.shapes, self.names = channels, shapes, tuple(shapes)
+        self._places, self.width = {}, 0
+        for name, shape in shapes.items():
+            self._places[name] = slice(self.width, self.width + math.prod(shape) // channels)
+            self.width = self._places[name].stop
+        self.columns = slice(first, first + self.width)
+
+    def packed(self, arrays: Mapping[str, Array]) -> Array:
+        parts = [arrays[name].swapaxes(1, 2) if arrays[name].ndim == 4 else arrays[name] for name in self.names]
+        return np.concatenate([part.reshape(part.shape[0], self.channels, -1) for part in parts], axis=2)
+
+    def unpacked(self, weights: FloatArray) -> Values:
+        values, states = {}, weights.shape[0]
+        for name, shape in self.shapes.items():
+            own = weights[..., self._places[name]]
+            if shape[2:]:
+                values[name] = own.reshape(states, self.channels, -1, self.channels).swapaxes(1, 2)
+            else:
+                values[name] = own.reshape(states, *shape)
+        return values
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,3 +109,55 @@ class PooledFit(NamedTuple):
     @property
     def intercept(self) -> FloatArray:
         return self.level - self.slopes @ self.centre
+
+
+_BLOCK = 256  # rows, which stay in the cache while their columns are filled
+_ALL = np.empty(0, bool)
+
+
+@inline
+def _fill(source: Floats, columns: int, lag: int, first: int, stop: int, target: Floats, width: int) -> Floats:
+    """Returns the target from its next column on."""
+    for column in range(columns):
+        for row in range(max(first, lag), stop):
+            target[row * width + column] = source[(row - lag) * columns + column]
+    return target[columns:]
+
+
+@Kernel
+def _tabulate(x: Floats, y: Floats, rows: int, order: int, order_of_x: int, usable: Bytes, table: Floats) -> None:
+    inputs, channels, width = len(x) // rows, len(y) // rows, len(table) // rows
+    for first in range(0, rows, _BLOCK):
+        stop = min(first + _BLOCK, rows)
+        target = _fill(x, inputs, 0, first, stop, table, width)
+        for lag in range(1, order + 1):
+            target = _fill(y, channels, lag, first, stop, target, width)
+        for lag in range(1, order_of_x + 1):
+            target = _fill(x, inputs, lag, first, stop, target, width)
+        _fill(y, channels, 0, first, stop, target, width)
+        for row in range(first, stop):
+            absent = 0
+            while absent < channels and math.isnan(y[row * channels + absent]):
+                absent += 1
+            if absent == channels or (order and not usable[row]):
+                for column in range(width):
+                    table[row * width + column] = math.nan
+
+
+def any_seen(y: FloatArray) -> Array:
+    """Whether each row has some channel of its response."""
+    seen = y[:, 0] == y[:, 0]
+    for channel in range(1, y.shape[1]):  # NumPy is slow along the rows of a narrow table
+        seen |= y[:, channel] == y[:, channel]
+    return seen
+
+
+def table_of(x: FloatArray, y: FloatArray, order: int = 0, order_of_x: int = 0, usable: Array = _ALL) -> FloatArray:
+    """The inputs, the earlier responses, the earlier inputs, and the response.
+
+    A row is NaN throughout if it has no response, or is not `usable`, as none may be whose lags leave its sequence.
+    """
+    table = np.empty((len(y), x.shape[1] * (1 + order_of_x) + y.shape[1] * (1 + order)))
+    if len(table):
+        _tabulate.run(np.ascontiguousarray(x), y, len(y), order, order_of_x, usable, table)
+    return table

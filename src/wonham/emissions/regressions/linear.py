@@ -1,18 +1,244 @@
-"""Learning a regression or an autoregression."""
+"""What regressions and autoregressions share: a linear predictor, a normal response about it, and least squares."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from wonham.common.arrays import FloatArray
-from wonham.data import Data, check_independent
-from wonham.emissions.regressions.design import Design, PooledFit
-from wonham.emissions.regressions.predictor import Predictor
-from wonham.emissions.regressions.terms import Values
+from wonham.common.arrays import Array, FloatArray, IntArray, frozen
+from wonham.data import Data, check_independent, checked_inputs, covariates
+from wonham.emissions.base import Emission
+from wonham.emissions.family import check_support
+from wonham.emissions.numerics import check_covariance, correlated_noise, mirrored, triangular_inverse, weighted_sum
+from wonham.emissions.regressions.design import Design, PooledFit, Terms, Values
 from wonham.emissions.training import Accumulator, Training, least_spreads, moments_of, robust_spreads
-from wonham.parameters import COVARIANCE, POSITIVE, REAL, Parameter, Pivot, Update
+from wonham.engine import MOST_CHANNELS, Scorer, normal_scorer
+from wonham.errors import ModelError
+from wonham.parameters import COVARIANCE, POSITIVE, REAL, Domain, Parameter, Pivot, Update, numbers
+
+_ROOT_2PI = math.sqrt(2 * math.pi)
+
+
+def kronecker(outer: FloatArray, inner: FloatArray) -> FloatArray:
+    """Of each pair of square matrices."""
+    return (outer[:, :, None, :, None] * inner[:, None, :, None]).reshape(
+        len(outer), -1, outer.shape[1] * inner.shape[1]
+    )
+
+
+class Products(NamedTuple):
+    """For each state, the weighted sum of d d' with d = (1, regressors, response - origin)."""
+
+    origin: FloatArray
+    sums: FloatArray
+
+    @property
+    def weight(self) -> FloatArray:
+        return self.sums[:, 0, 0]
+
+    @property
+    def of_terms(self) -> FloatArray:
+        terms = self.sums.shape[1] - self.origin.shape[1]
+        return self.sums[:, :terms, :terms]
+
+    def shifted(self, shifts: FloatArray) -> FloatArray:
+        """Return the sums that would have been found with `shifts`, as [state, column], added to every d."""
+        matrices = np.tile(np.eye(self.sums.shape[1]), (len(self.sums), 1, 1))
+        matrices[..., 0] += shifts
+        return matrices @ self.sums @ matrices.mT
+
+    def of_residuals(self, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The sums of their products with the terms, and with themselves."""
+        terms, slopes = weights.shape[2], weights.copy()
+        slopes[..., 0] -= self.origin
+        with_all = self.sums[:, terms:] - slopes @ self.sums[:, :terms]
+        with_terms = with_all[..., :terms]
+        return with_terms, with_all[..., terms:] - with_terms @ slopes.mT
+
+
+class NormalResponse:
+    """`weights` is [state, channel, term], and `whitening` the inverse of the noise's Cholesky factor."""
+
+    def __init__(self, weights: FloatArray, whitening: FloatArray) -> None:
+        self.weights, self.whitening = weights, whitening
+        self._peak = np.add.reduce(np.log(whitening.diagonal(0, 1, 2) / _ROOT_2PI), 1)
+
+    @cached_property
+    def precision(self) -> FloatArray:
+        return self.whitening.mT @ self.whitening
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        states, channels, terms = self.weights.shape
+        width = terms - 1 + channels
+        mean, whitening = np.zeros((states, width)), np.zeros((states, width, width))
+        mean[:, -channels:], rows = self.weights[..., 0], whitening[:, -channels:]
+        rows[..., :-channels], rows[..., -channels:] = -self.whitening @ self.weights[..., 1:], self.whitening
+        with np.errstate(over="ignore"):  # the precision is read only to fill in a missing channel
+            return normal_scorer(mean, whitening, rows.mT @ rows, self._peak)
+
+    def accumulator(self, values: FloatArray) -> Accumulator:
+        return Accumulator(self.scorer, values, len(self.weights) * (values.shape[1] + 1) ** 2)
+
+    def statistics(self, values: FloatArray, sums: FloatArray, laws: FloatArray) -> Products:
+        size = values.shape[1] + 1
+        return Products(self.weights[..., 0], mirrored(sums.reshape(-1, size, size)))
+
+    def q_function(self, products: Products) -> FloatArray:
+        squares = products.of_residuals(self.weights)[1]
+        return self.by_state(products.weight * self._peak - (self.precision * squares).sum(axis=(1, 2)) / 2)
+
+    def by_state(self, amounts: FloatArray) -> FloatArray:
+        """From the states that the scorer tells apart to the user's."""
+        return amounts
+
+    def least_squares(
+        self, products: Products, design: Design, terms: Terms, update: Update
+    ) -> tuple[FloatArray, FloatArray]:
+        """The best change in the parameters' weights given the noise, and each state's squared residuals after it."""
+        freedom, crosses = design.freedom(terms, update), products.of_residuals(self.weights)[0]
+        if terms.channels > 1 and freedom.is_whole:
+            # The noise then drops out, and each channel has a small system of its own.
+            variances = design.noise[:, None] ** 2
+            change = freedom.step(products.of_terms[:, None] / variances[..., None], crosses / variances)
+        else:
+            change = freedom.step(kronecker(self.precision, products.of_terms), self.precision @ crosses)
+        return change, products.of_residuals(self.weights + design.centred(change, is_change=True))[1]
+
+    def gradient(self, slope: FloatArray, design: Design, terms: Terms) -> Values:
+        """From one in `weights`."""
+        return design.uncentred(slope, terms)
+
+    # These take predictors as [row, state, channel], or along a path as [row, channel].
+
+    def mean(self, predictors: FloatArray) -> FloatArray:
+        return predictors
+
+    @cached_property
+    def root(self) -> FloatArray:
+        return triangular_inverse(self.whitening)
+
+    def cdf(self, y: FloatArray, predictors: FloatArray) -> FloatArray:
+        from scipy.special import ndtr
+
+        return ndtr((y - predictors) / np.hypot.reduce(self.root, axis=2, initial=0.0))
+
+    def draw(self, predictors: FloatArray, states: IntArray, random: np.random.Generator) -> FloatArray:
+        return predictors + correlated_noise(self.root, states, random)
+
+
+class Predictor(Emission, abstract=True):
+    """Checks the parameters, and scores the rows."""
+
+    n_states: int
+    coefficients: Any
+    std: Any = None
+    covariance: Any = None
+    support: Domain = REAL
+    _terms: Terms  # the intercept first
+    _shape: tuple[int, ...]  # of one observation
+    _n_inputs: int = 0
+
+    def _take_terms(self, name: str, intercept: Any, coefficients: Any, inputs: Any) -> None:
+        base = numbers(intercept, name, REAL, [1, 2], "of shape (states,) or (states, channels)")
+        shape, channels = base.shape[1:], base[0].size
+        vars(self).update({name: base}, n_states=len(base), channels=channels, _shape=shape)
+        vars(self).update(_terms=Terms(channels, {name: shape}))
+        if coefficients is None:
+            vars(self).update(coefficients=None, inputs=checked_inputs(inputs, 0) or ())
+            return
+        axes = "(states, channels, inputs)" if shape else "(states, inputs)"
+        slopes = numbers(coefficients, "coefficients", REAL, [base.ndim + 1], f"of shape {axes}")
+        count = slopes.shape[-1]
+        vars(self).update(
+            coefficients=self._for_each_state(slopes, "coefficients", (*shape, count)),
+            inputs=checked_inputs(inputs, count),
+            _n_inputs=count,
+            _terms=Terms(channels, {name: shape, "coefficients": (*shape, count)}),
+        )
+
+    def _for_each_state(self, values: FloatArray, name: str, shape: tuple[int, ...]) -> FloatArray:
+        """One state's values stand for all."""
+        wanted = (self.n_states, *shape)
+        if values.shape not in (wanted, shape, (1, *shape)):
+            given = f"{self._terms.names[0]} has {(self.n_states, *self._shape)}"
+            raise ModelError(f"{name} has the shape {values.shape}; as {given}, it must have {wanted}.")
+        return frozen(np.broadcast_to(values, wanted).copy())
+
+    def _take_noise(self, std: Any, covariance: Any, regressors: int) -> None:
+        if regressors + self.channels > MOST_CHANNELS:
+            raise ModelError(
+                f"A row has {regressors + self.channels:,} regressors and responses; the most is {MOST_CHANNELS}."
+            )
+        wanted, unwanted = (covariance, std) if self._shape else (std, covariance)
+        if wanted is None or unwanted is not None:
+            raise ModelError(
+                f"Give std= with {self._terms.names[0]} of shape (states,), and covariance= with (states, channels)."
+            )
+        if not self._shape:
+            spread = numbers(std, "std", POSITIVE, [0, 1], "a number, or one for each state")
+            vars(self).update(std=self._for_each_state(spread, "std", ()))
+            return
+        matrices = numbers(covariance, "covariance", COVARIANCE, [2, 3], "a matrix, or one for each state")
+        matrices = self._for_each_state(matrices, "covariance", self._shape * 2)
+        for state, matrix in enumerate(matrices):
+            check_covariance(matrix, f"covariance[{state}]")
+        vars(self).update(covariance=frozen(matrices / 2 + matrices.mT / 2))
+
+    @cached_property
+    def _weights(self) -> FloatArray:
+        """[state, channel, term]"""
+        return self._terms.packed(vars(self))
+
+    @cached_property
+    def _whitening(self) -> FloatArray:
+        if self.covariance is None:
+            return (1 / self.std)[:, None, None]
+        return triangular_inverse(np.linalg.cholesky(self.covariance))
+
+    def _response_for(self, weights: FloatArray) -> Any:
+        return NormalResponse(weights, self._whitening)
+
+    @cached_property
+    def _raw(self) -> Any:
+        """The response to regressors as they are given."""
+        return self._response_for(self._weights)
+
+    def _inputs_of(self, data: Data, needed: Array | None = None) -> FloatArray:
+        return covariates(data, self.inputs, self._n_inputs, type(self).__name__, needed)
+
+    def _observed(self, data: Data) -> FloatArray:
+        self.check_channels(data)
+        return np.ascontiguousarray(data.numbers(), np.float64).reshape(-1, self.channels)
+
+    def _table(self, data: Data) -> FloatArray:
+        """The regressors and then the response. A row that does not count is NaN throughout."""
+        raise NotImplementedError
+
+    def _split(self, table: FloatArray) -> tuple[FloatArray, FloatArray]:
+        return table[:, : -self.channels], table[:, -self.channels :]
+
+    def evidence(self, data: Data, logs: bool) -> tuple[Scorer, Array]:
+        return self._raw.scorer, self._table(data)
+
+    def check(self, data: Data) -> None:
+        check_support(data, self.support, type(self).__name__)
+
+    def _predictors(self, regressors: FloatArray, weights: FloatArray) -> FloatArray:
+        """[row, state, channel]"""
+        return weights[..., 0] + np.tensordot(regressors, weights[..., 1:], (1, 2))
+
+    def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
+        regressors, y = self._split(self._table(data))
+        predictors = self._predictors(regressors, self._raw.weights)
+        upto = self._raw.cdf(y[:, None], predictors)
+        return upto if self.support is REAL else self._raw.cdf(y[:, None] - 1, predictors), upto
+
+    def means(self) -> FloatArray:
+        raise ModelError(f"What a {type(self).__name__} emits changes from row to row, so a state has no one law.")
+
 
 # As a share of the response's spread. Residuals come from sums of squares, which resolve no less.
 LEAST_NOISE = 1e-6
@@ -22,6 +248,11 @@ _ROUNDING = 1e-13  # of a sum of squares
 class LinearStatistics(NamedTuple):
     design: Design
     sums: Any  # the response's own statistics
+
+    def centres(self) -> FloatArray:
+        """Return the point about which each state's `Products` were taken, as [state, column]."""
+        centre, origin = np.append(0.0, self.design.centre), self.sums.origin
+        return np.hstack([np.broadcast_to(centre, (len(origin), len(centre))), self.design.level + origin])
 
 
 class Linear(Predictor, abstract=True):
@@ -79,6 +310,25 @@ class Linear(Predictor, abstract=True):
     def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> LinearStatistics:
         design = training.extra[0]
         return LinearStatistics(design, self._response(design).statistics(training.values, sums, laws))
+
+    @property
+    def can_merge(self) -> bool:
+        return self.support is REAL
+
+    def merge(self, parts: Sequence[LinearStatistics], weights: Sequence[float], keep_rows: bool = False) -> Any:
+        """Each part has centred its regressors and its response in its own way. All take the centres of the heaviest."""
+        if not self.can_merge:
+            return None
+        heaviest = parts[int(np.argmax(np.multiply(weights, [part.sums.weight.sum() for part in parts])))]
+        sums = [part.sums.shifted(part.centres() - heaviest.centres()) for part in parts]
+        return heaviest._replace(sums=heaviest.sums._replace(sums=weighted_sum(sums, weights)))
+
+    def statistics_to_arrays(self, statistics: LinearStatistics) -> Any:
+        design, products = statistics
+        return (design.centre, design.spread, design.level, design.noise), tuple(products)
+
+    def statistics_from_arrays(self, arrays: Any) -> LinearStatistics:
+        return LinearStatistics(Design(*arrays[0]), Products(*arrays[1]))
 
     def q_function(self, statistics: LinearStatistics) -> FloatArray:
         return self._response(statistics.design).q_function(statistics.sums)

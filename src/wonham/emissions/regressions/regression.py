@@ -1,7 +1,9 @@
-"""A response that depends on each row's inputs, in a way that switches with the state."""
+"""Switching regressions, with a Gaussian, Poisson or Bernoulli response."""
 
-from collections.abc import Mapping
-from typing import Any
+import math
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,16 +11,225 @@ from numpy.typing import ArrayLike
 from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.common.schema import suggestion
 from wonham.data import Data, inputs_to_learn
-from wonham.emissions.forecast_context import ForecastContext
-from wonham.emissions.numerics.channels import layout_of
-from wonham.emissions.numerics.quantiles import mixture_quantiles
-from wonham.emissions.regressions.design import Design, PooledFit
-from wonham.emissions.regressions.glm import BernoulliResponse, GeneralisedResponse, PoissonResponse
+from wonham.emissions.base import ForecastContext
+from wonham.emissions.compiled import exp, formula_callback, log1p
+from wonham.emissions.numerics import layout_of, mirrored, mixture_quantiles
+from wonham.emissions.regressions.design import Design, PooledFit, Values, any_seen, table_of
 from wonham.emissions.regressions.linear import Linear, LinearStatistics
-from wonham.emissions.regressions.table import any_seen, table_of
-from wonham.emissions.regressions.terms import Values
+from wonham.emissions.training import NO_WEIGHT, Accumulator
+from wonham.engine import Scorer, row_statistics
+from wonham.engine.simd import (
+    Callback,
+    Floats,
+    Vector,
+    Vectors,
+    across_sum,
+    gather,
+    inline,
+    log,
+    maximum,
+    minimum,
+    nearest_count,
+    scratch,
+    splat,
+    where,
+)
 from wonham.errors import DataError, ModelError
-from wonham.parameters import Parameter, Update
+from wonham.parameters import COUNT, Domain, Parameter, Update
+
+_LARGEST_RATE = 1e18  # that NumPy can draw from
+_SMALL = 50  # counts, whose peaks are looked up
+_PEAKS = np.array([count * math.log(count or 1) - count - math.lgamma(count + 1) for count in range(_SMALL + 1)])
+
+
+@inline
+def _of_count(y: Vector, peaks: Floats) -> tuple[Vector, Vector]:
+    """What all the states need of a response: its logarithm, and its log-density at the rate that suits it best."""
+    log_y, inverse, count = log(maximum(y, 1.0)), 1.0 / y, nearest_count(y)
+    stirling = (1 / 12 - (1 / 360 - inverse * inverse * (1 / 1260)) * inverse * inverse) * inverse
+    peak = where(y > _SMALL, -0.5 * (log_y + math.log(2 * math.pi)) - stirling, gather(peaks, minimum(count, _SMALL)))
+    return log_y, where((y < math.inf) & (minimum(y, 2.0**52) == count), peak, -math.inf)
+
+
+@inline
+def _poisson(predictor: Vector, y: Vector, log_y: Vector, peak: Vector) -> tuple[Vector, Vector, Vector]:
+    """The log-density, and its first derivative and negative second. Measured from the peak, nothing large cancels."""
+    excess = predictor - log_y
+    rate = maximum(y, 1.0) * exp(excess)
+    return peak + y * excess - (rate - y), y - rate, rate
+
+
+@inline
+def _of_answer(y: Vector, _: Floats) -> tuple[Vector, Vector]:
+    return 2.0 * y - 1.0, where(y * (1.0 - y) == 0.0, 0.0, -math.inf)
+
+
+@inline
+def _bernoulli(predictor: Vector, y: Vector, sign: Vector, peak: Vector) -> tuple[Vector, Vector, Vector]:
+    against = 0.0 - sign * predictor
+    odds = exp(0.0 - maximum(against, 0.0 - against))
+    other = where(against > 0.0, 1.0, odds) / (1.0 + odds)
+    return peak - maximum(against, 0.0) - log1p(odds), sign * other, odds / ((1.0 + odds) * (1.0 + odds))
+
+
+@inline
+def _predictor(weights: Floats, row: Vectors, steps: int, regressors: int) -> Vector:
+    total = splat(weights[0])
+    for column in range(regressors):
+        total += row[column * steps] * weights[column + 1]
+    return total
+
+
+def _callbacks(prepared: Callable[..., Any], formula: Callable[..., Any]) -> tuple[Callback, Callback]:
+    """The channels are the regressors and the response, and the parameters are the weights and `_PEAKS`."""
+
+    def score(weights: Floats, observed: Vectors, steps: int, states: int, channels: int, scores: Vectors) -> None:
+        for step in range(steps):
+            y = observed[(channels - 1) * steps + step]
+            link, peak = prepared(y, weights[states * channels :])
+            for state in range(states):
+                predictor = _predictor(weights[state * channels :], observed[step:], steps, channels - 1)
+                density = formula(predictor, y, link, peak)[0]
+                scores[step * states + state] = where(y == y, maximum(density, -math.inf), 0.0)
+
+    def accumulate(
+        weights: Floats, observed: Vectors, steps: int, states: int, width: int, posterior: Vectors, sums: Floats
+    ) -> None:
+        terms, slopes, bends = scratch(steps), scratch(steps), scratch(steps)
+        responses, links, peaks = observed[(width - 1) * steps :], scratch(steps), scratch(steps)
+        for step in range(steps):
+            links[step], peaks[step] = prepared(responses[step], weights[states * width :])
+        for state in range(states):
+            own, height = sums[state * (1 + width + width * width) :], splat(0.0)
+            for step in range(steps):
+                y, weight = responses[step], posterior[step * states + state]
+                predictor = _predictor(weights[state * width :], observed[step:], steps, width - 1)
+                density, slope, bend = formula(predictor, y, links[step], peaks[step])
+                counted = (y == y) & (weight > NO_WEIGHT)
+                height += where(counted, weight * density, 0.0)
+                slopes[step], bends[step] = where(counted, weight * slope, 0.0), where(counted, weight * bend, 0.0)
+            own[0] += across_sum(height)
+            for i in range(width):
+                total = splat(0.0)
+                for step in range(steps):
+                    x = _term(observed, steps, i, step)
+                    terms[step], total = bends[step] * x, total + slopes[step] * x
+                own[1 + i] += across_sum(total)
+                for j in range(i + 1):
+                    total = splat(0.0)
+                    for step in range(steps):
+                        total += terms[step] * _term(observed, steps, j, step)
+                    own[1 + (i + 1) * width + j] += across_sum(total)
+
+    return formula_callback(score, formula), formula_callback(accumulate, formula)
+
+
+@inline
+def _term(observed: Vectors, steps: int, term: int, step: int) -> Vector:
+    if not term:
+        return splat(1.0)
+    x = observed[(term - 1) * steps + step]
+    return where(x == x, x, 0.0)
+
+
+class KeptRows(NamedTuple):
+    """No few sums are sufficient, so the rows are kept, with the sums at the weights that they were gathered at."""
+
+    values: FloatArray
+    laws: FloatArray
+    weights: FloatArray
+    sums: FloatArray
+
+
+class GeneralisedResponse:
+    """`weights` is [state, 1, term]."""
+
+    support: ClassVar[Domain]
+    callbacks: ClassVar[tuple[Callback, Callback]]
+
+    def __init__(self, weights: FloatArray) -> None:
+        self.weights, self._terms = np.ascontiguousarray(weights), weights.shape[2]
+        self._size = len(weights) * (1 + self._terms + self._terms**2)
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return Scorer(self.callbacks[0].address, np.concatenate([self.weights.ravel(), _PEAKS]))
+
+    def accumulator(self, values: FloatArray) -> Accumulator:
+        return Accumulator(
+            self.scorer._replace(accumulate=self.callbacks[1].address), values, self._size, wants_laws=True
+        )
+
+    def statistics(self, values: FloatArray, sums: FloatArray, laws: FloatArray) -> KeptRows:
+        return KeptRows(values, laws, self.weights, sums)
+
+    def _sums(self, rows: KeptRows) -> FloatArray:
+        sums = rows.sums
+        if rows.weights is not self.weights:
+            sums = row_statistics(self.accumulator(rows.values).scorer, rows.values, rows.laws, self._size)
+        return sums.reshape(len(self.weights), -1)
+
+    def q_function(self, rows: KeptRows) -> FloatArray:
+        return self._sums(rows)[:, 0]
+
+    def slope(self, rows: KeptRows) -> FloatArray:
+        return self._sums(rows)[:, None, 1 : 1 + self._terms]
+
+    def curvature(self, rows: KeptRows) -> FloatArray:
+        return mirrored(self._sums(rows)[:, 1 + self._terms :].reshape(-1, self._terms, self._terms))
+
+    @staticmethod
+    def linked(y: FloatArray) -> FloatArray:
+        """A finite stand-in for the predictor that would fit each response exactly."""
+        raise NotImplementedError
+
+
+class PoissonResponse(GeneralisedResponse):
+    """The rate is exp(predictor)."""
+
+    support = COUNT
+    callbacks = _callbacks(_of_count, _poisson)
+
+    @staticmethod
+    def linked(y: FloatArray) -> FloatArray:
+        return np.log(y + 0.5)
+
+    def mean(self, predictors: FloatArray) -> FloatArray:
+        with np.errstate(over="ignore"):
+            return np.exp(predictors)
+
+    def cdf(self, y: FloatArray, predictors: FloatArray) -> FloatArray:
+        from scipy.special import pdtr
+
+        return np.where(y < 0, 0.0, pdtr(np.maximum(y, 0), self.mean(predictors)))
+
+    def draw(self, predictors: FloatArray, states: IntArray, random: np.random.Generator) -> Array:
+        if (rates := self.mean(predictors)).max(initial=0.0) > _LARGEST_RATE:
+            raise ModelError(f"The rate at row {rates.argmax()} is {rates.max():.3g}, too large to draw a count from.")
+        return np.asarray(random.poisson(rates))
+
+
+class BernoulliResponse(GeneralisedResponse):
+    """The chance of a 1 is 1 / (1 + exp(-predictor))."""
+
+    support = Domain("0 or 1", lambda y: (y == 0) | (y == 1))
+    callbacks = _callbacks(_of_answer, _bernoulli)
+
+    @staticmethod
+    def linked(y: FloatArray) -> FloatArray:
+        return 4 * y - 2
+
+    def mean(self, predictors: FloatArray) -> FloatArray:
+        from scipy.special import expit
+
+        return expit(predictors)
+
+    def cdf(self, y: FloatArray, predictors: FloatArray) -> FloatArray:
+        return np.where(y < 1, self.mean(-predictors) * (y >= 0), np.where(y == y, 1.0, np.nan))
+
+    def draw(self, predictors: FloatArray, states: IntArray, random: np.random.Generator) -> Array:
+        return (random.random(predictors.shape) < self.mean(predictors)).astype(np.int64)
+
 
 _RESPONSES: dict[str, type[GeneralisedResponse] | None] = {
     "gaussian": None,

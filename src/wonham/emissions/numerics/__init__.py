@@ -1,1 +1,0 @@
-"""Arithmetic that several emissions need. It knows no emission."""
