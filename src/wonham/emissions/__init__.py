@@ -7,6 +7,7 @@ from wonham.emissions.combinators.zero_inflated import ZeroInflated
 from wonham.emissions.continuous_time.diffusion import Diffusion
 from wonham.emissions.continuous_time.events import Events
 from wonham.emissions.defaults import default_family
+from wonham.emissions.description import ChannelDescription, Description, WorkedFormula
 from wonham.emissions.families.beta import Beta
 from wonham.emissions.families.binomial import Bernoulli, Binomial
 from wonham.emissions.families.categorical import Categorical
@@ -39,7 +40,9 @@ __all__ = [
     "Beta",
     "Binomial",
     "Categorical",
+    "ChannelDescription",
     "CrossMoments",
+    "Description",
     "Diffusion",
     "Emission",
     "Events",
@@ -68,6 +71,7 @@ __all__ = [
     "VonMises",
     "Weibull",
     "Weighted",
+    "WorkedFormula",
     "ZeroInflated",
     "default_family",
     "found_columns",

@@ -7,13 +7,14 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from wonham.common.arrays import Array, FloatArray, IntArray
-from wonham.common.names import listed
+from wonham.common.names import Names, listed
 from wonham.data import Data, Inputs
+from wonham.emissions.description import ChannelDescription, Description
 from wonham.emissions.numerics import first_channel
 from wonham.emissions.training import Accumulator, Training
 from wonham.engine import Chain, Expectations, Scorer, is_readable
 from wonham.errors import DataError, ModelError
-from wonham.parameters import ANGLE, Component, Parameter, Recipe, Update, require_order, wrapped
+from wonham.parameters import ANGLE, COUNT, Component, Parameter, Recipe, Update, require_order, wrapped
 
 
 class ForecastContext(NamedTuple):
@@ -23,6 +24,7 @@ class ForecastContext(NamedTuple):
     chain: Callable[[], Chain]  # over the rows of `whole`, before the emission lifts it
     # The law of the lifted chain's state at a row of `whole`, given the rows before; None if it is no longer known.
     predicted: Callable[[int], FloatArray | None]
+    gaps: Any = None  # what the chain's `forecast_gaps` returns, for an emission that integrates the hidden path
 
 
 FAMILIES: dict[str, type["Emission"]] = {}
@@ -48,6 +50,7 @@ class Emission(Component, abstract=True):
     feeds_back = False  # an observation is a regressor of later ones
     inputs: Inputs | None = ()  # those of the data's that it reads; None for all
     cure_for_gaps = ""  # the end of the message that refuses data in which gaps leave most rows unscored
+    integrates_path = False  # an observation depends on the whole hidden path in the gap before it
     changes_chain = False  # its parameters enter the chain's matrices
     n_states: int | None  # None if any number will do
     statistics_type: ClassVar[Any] = None
@@ -99,6 +102,13 @@ class Emission(Component, abstract=True):
         """One sequence of observations, along a path and with the times and inputs of `rows`."""
         return self.draw(states, random)
 
+    def simulate_along(self, integral: Callable[[FloatArray], FloatArray], random: np.random.Generator) -> Array:
+        """Draw observations along a path in continuous time, if `integrates_path` is set.
+
+        `integral(amounts)` integrates the hidden state's row of amounts over the gap before each row.
+        """
+        raise NotImplementedError
+
     def means(self) -> FloatArray:
         """Each state's mean, as (states,) or (states, channels)."""
         raise ModelError(f"A {type(self).__name__} emission has no mean.")
@@ -118,6 +128,10 @@ class Emission(Component, abstract=True):
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
         """P(Y < y) and P(Y <= y), each as (rows, states, channels), with NaN where y is missing."""
         raise ModelError(f"A {type(self).__name__} emission has no order among its values, so it has no residuals.")
+
+    def describe(self) -> Description:
+        """Say what pictures, tables and explanations need to know. By default every channel holds numbers."""
+        return Description([ChannelDescription(is_count=getattr(self, "support", None) is COUNT)] * self.channels)
 
     # A fit calls `prepare` once, and then in each pass `accumulator`, `statistics`, and `m_step` or `gradient`.
 
@@ -225,6 +239,13 @@ class Emission(Component, abstract=True):
 
     def started(self, training: Training, states: IntArray, random: np.random.Generator) -> Self:
         """The emission from which one M-step, with each row in the given state, makes a search's start."""
+        return self
+
+    def with_final_symbols(self, data: Data, states: Names, exact: IntArray, enters: Array) -> "Emission":
+        """Give the `exact` states symbols that no other state emits, for a search to start from.
+
+        `enters[i, e]` says whether state i can jump to the exact state e.
+        """
         return self
 
     def finished(self, training: Training, statistics: Any) -> "Emission":

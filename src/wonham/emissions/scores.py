@@ -7,6 +7,7 @@ import numpy as np
 from wonham.common.arrays import FloatArray
 from wonham.data import Data
 from wonham.emissions.base import ScoredInPlace
+from wonham.emissions.description import Description
 from wonham.emissions.training import Accumulator, Training
 from wonham.engine import Scorer, given_scorer
 from wonham.errors import DataError
@@ -38,6 +39,9 @@ class Scores(ScoredInPlace):
                 f"The score at {data.place(row, state)} is {scores[row, state]}; it must be a finite number or minus "
                 "infinity. For a missing step, make the whole row NaN."
             )
+
+    def describe(self) -> Description:
+        return super().describe()._replace(reads_scores=True)
 
     def accumulator(self, training: Training) -> Accumulator:
         return Accumulator(self.scorer, training.values)

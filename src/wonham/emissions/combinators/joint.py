@@ -10,10 +10,11 @@ from typing import Any, Self
 import numpy as np
 
 from wonham.common.arrays import Array, FloatArray, IntArray
-from wonham.common.names import listed
+from wonham.common.names import Names, listed
 from wonham.data import Data
 from wonham.emissions.base import Emission, ForecastContext, initial_emission
 from wonham.emissions.combinators.composite import Composite
+from wonham.emissions.description import Description
 from wonham.emissions.training import Training
 from wonham.engine import Part, Scorer, product_scorer
 from wonham.errors import DataError, ModelError
@@ -125,6 +126,14 @@ class Joint(Composite):
                 sides[..., places] = part.cumulative(own)
         return sides[0], sides[1]
 
+    def describe(self) -> Description:
+        channels = {
+            column: channel
+            for key, part in self.parts.items()
+            for column, channel in zip(_group(key), part.describe().channels, strict=True)
+        }
+        return Description([channels[column] for column in self.columns], self.columns, self.parts)
+
     @classmethod
     def initialise(cls, data: Data, states: int, parts: Mapping[Any, Any] | None = None) -> "Joint":
         columns = _columns_of(parts)
@@ -138,6 +147,10 @@ class Joint(Composite):
     def started(self, training: Training, states: IntArray, random: np.random.Generator) -> Self:
         parts = [part.started(own, states, random) for _, part, own in self._children_with(training.extra)]
         return self if parts == list(self.children.values()) else self._with_children(parts)
+
+    def with_final_symbols(self, data: Data, states: Names, exact: IntArray, enters: Array) -> Self:
+        parts = self._children_observing(data)
+        return self._with_children([part.with_final_symbols(share, states, exact, enters) for part, share in parts])
 
     def ranks(self) -> FloatArray:
         return next(iter(self.children.values())).ranks()

@@ -10,6 +10,7 @@ from wonham.common.arrays import Array, FloatArray, IntArray, above_zero
 from wonham.data import Data
 from wonham.emissions.base import Emission, ForecastContext, initial_emission
 from wonham.emissions.combinators.composite import Composite, CompositeStatistics
+from wonham.emissions.description import Description
 from wonham.emissions.families.gaussian import Gaussian
 from wonham.emissions.numerics import mixture_quantiles
 from wonham.emissions.training import Accumulator, Training, standardised
@@ -110,6 +111,10 @@ class Mixture(Composite):
 
     def quantiles(self, laws: FloatArray, level: float) -> FloatArray:
         return mixture_quantiles(self.cdf, laws, self.means().shape[1:], level, whole=False)
+
+    def describe(self) -> Description:
+        first = self.components[0].describe()
+        return Description(first.channels, first.columns)
 
     @classmethod
     def initialise(cls, data: Data, states: int, family: Any = Gaussian, components: int | None = None) -> "Mixture":

@@ -8,6 +8,7 @@ import numpy as np
 from wonham.common.arrays import Array, FloatArray
 from wonham.data import Data
 from wonham.emissions.base import Emission, initial_emission
+from wonham.emissions.description import ChannelDescription, Description
 from wonham.emissions.family import Family
 from wonham.emissions.training import Training, Weighted
 from wonham.errors import DataError, ModelError
@@ -70,6 +71,10 @@ class ZeroInflated(Family):
 
     def check(self, data: Data) -> None:
         self.emission.check(_without_zeros(data))
+
+    def describe(self) -> Description:
+        is_count = self.support is COUNT
+        return Description([ChannelDescription(is_count=is_count, has_zero_mass=not is_count)] * self.channels)
 
     def arguments(self) -> dict[str, Any]:
         return {"emission": self.emission, "zero": self.zero}

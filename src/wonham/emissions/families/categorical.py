@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,7 @@ from wonham.common.arrays import Array, FloatArray, IntArray, above_zero
 from wonham.common.names import Name, Names, listed
 from wonham.data import Data, factorise_array, sorted_names
 from wonham.emissions.base import MOST, Emission, require_room, with_room
+from wonham.emissions.description import ChannelDescription, Description
 from wonham.emissions.numerics import weighted_sum
 from wonham.emissions.training import Accumulator, Training, with_gaps
 from wonham.engine import Scorer, choose, counting, is_readable, table_scorer
@@ -213,6 +214,9 @@ class Categorical(Proportions):
     def draw(self, states: IntArray, random: np.random.Generator) -> Array:
         return self.alphabet.array[choose(self.probabilities, states, random)]
 
+    def describe(self) -> Description:
+        return Description([ChannelDescription(self.alphabet, bool(self.unseen))], probabilities=self.probabilities)
+
     @classmethod
     def initialise(
         cls, data: Data, states: int, symbols: Iterable[Name] | None = None, unseen: str = "auto"
@@ -256,6 +260,35 @@ class Categorical(Proportions):
     def finished(self, training: Training, statistics: Any) -> "Categorical":
         policy = self._policy
         return type(self)(self.probabilities, self.alphabet, policy, None if policy == "symbol" else self.rare)
+
+    def with_final_symbols(self, data: Data, states: Names, exact: IntArray, enters: Array) -> Self:
+        if not len(final := self._final_symbols(data)):
+            return self
+        symbols = [self.symbols[code] for code in final]
+        named = [self.alphabet.find(states.names[state]) for state in exact]
+        if not states.is_default and set(named) <= set(final.tolist()):
+            final = np.array(named)
+        elif len(final) < len(exact):
+            return self
+        elif len(final) > len(exact) or not ((enters == enters[:, :1]).all() or str not in map(type, symbols)):
+            raise DataError(
+                f"The symbols {listed(symbols)} only ever end a sequence, and it is not clear which of them shows an "
+                "entry to which exact state. Name those states after their symbols with states=, or give the rows "
+                "labels."
+            )
+        shares = self.probabilities.copy()
+        shares[exact] = shares[:, final] = 0.0
+        shares[exact, final] = 1.0
+        totals = shares.sum(axis=1, keepdims=True)
+        return self.with_parameters({"probabilities": shares / totals}).checked() if totals.all() else self
+
+    def _final_symbols(self, data: Data) -> IntArray:
+        """Return the codes of the symbols that occur, and after which nothing is observed in the same sequence."""
+        codes, count = data.codes(self.alphabet), len(self.symbols)
+        rows = np.flatnonzero(codes < count)
+        sequences, codes = data.offsets.searchsorted(rows, "right"), codes[rows]
+        followed = np.bincount(codes[:-1][sequences[:-1] == sequences[1:]], minlength=count)
+        return np.flatnonzero((np.bincount(codes, minlength=count) > 0) & (followed == 0))
 
     def features(self, training: Training) -> FloatArray:
         """An indicator of each symbol or, for a large alphabet, random signs that keep the distances on average."""

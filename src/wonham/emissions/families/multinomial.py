@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from wonham.common.arrays import Array, FloatArray, IntArray, above_zero
 from wonham.data import Data
 from wonham.emissions.base import ScoredInPlace, require_room
+from wonham.emissions.description import Description
 from wonham.emissions.families.binomial import Binomial, binomial_cdf
 from wonham.emissions.families.categorical import Proportions
 from wonham.emissions.family import check_support
@@ -142,6 +143,9 @@ class Multinomial(ScoredInPlace, Proportions):
         sides = binomial_cdf(np.array([counts - 1, counts]), totals[rows, None], np.minimum(chances, 1.0))
         below, upto = np.where(counts == counts, sides, np.nan).take(cases, axis=1).swapaxes(2, 3)
         return below, upto
+
+    def describe(self) -> Description:
+        return super().describe()._replace(probabilities=self.probabilities)
 
     @classmethod
     def initialise(cls, data: Data, states: int, trials: int | None = None) -> Self:

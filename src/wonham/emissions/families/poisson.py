@@ -3,6 +3,7 @@
 import numpy as np
 
 from wonham.common.arrays import Array, FloatArray
+from wonham.emissions.description import Description, WorkedFormula
 from wonham.emissions.family import Family, NonNegative
 from wonham.emissions.numerics import log_poisson
 from wonham.emissions.training import Weighted
@@ -29,9 +30,24 @@ class Poisson(Family):
     def means(self) -> FloatArray:
         return self.rate
 
+    def describe(self) -> Description:
+        # A subclass may have another density.
+        return super().describe()._replace(formula=_FORMULA if type(self) is Poisson else None)
+
     @classmethod
     def guess(cls, mean: FloatArray, spread: FloatArray) -> dict[str, FloatArray]:
         return {"rate": mean}
 
     def m_step(self, statistics: Weighted, update: Update) -> dict[str, FloatArray]:
         return {"rate": update.ratio("rate", statistics.total(statistics.y), statistics.total())}
+
+
+# ruff: noqa: RUF001
+_FORMULA = WorkedFormula(
+    "In state $j$ the observation is a Poisson count, and $b_t(j)$ is the chance of the $y$ seen at step $t$: "
+    "$exp(−rate) × rate^y / y!$.",
+    "exp(−{rate}) × {rate}^[{count}] / {count}!",
+    "Each count $y_t$ counts towards state $j$ with weight $γ_t(j)$, and $m(j)$ is the total weight. The new "
+    "rate is the weighted mean:",
+    mean="rate",
+)

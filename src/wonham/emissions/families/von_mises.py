@@ -9,6 +9,7 @@ import numpy as np
 from wonham.common.arrays import Array, FloatArray, above_zero
 from wonham.emissions.base import ForecastContext
 from wonham.emissions.compiled import Average, Constants, Formula, Summarised, sin, where
+from wonham.emissions.description import ChannelDescription, Description
 from wonham.emissions.family import NonNegative
 from wonham.emissions.numerics import by_state, mixture_quantiles
 from wonham.emissions.training import LEAST_SPREAD, Training
@@ -108,6 +109,9 @@ class VonMises(Summarised):
             return self._turns(np.clip(y, start, start + 2 * np.pi)) - at_start
 
         return mixture_quantiles(cdf, laws, self.layout[1:], level, whole=False)
+
+    def describe(self) -> Description:
+        return Description([ChannelDescription(span=(-np.pi, np.pi))] * self.channels)
 
     @classmethod
     def guess(cls, mean: FloatArray, spread: FloatArray) -> dict[str, Any]:

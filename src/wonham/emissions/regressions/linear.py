@@ -316,7 +316,7 @@ class Linear(Predictor, abstract=True):
         return self.support is REAL
 
     def merge(self, parts: Sequence[LinearStatistics], weights: Sequence[float], keep_rows: bool = False) -> Any:
-        """Each part has centred its regressors and its response in its own way. All take the centres of the heaviest."""
+        """Each part has centred its regressors and response in its own way. All take the centres of the heaviest."""
         if not self.can_merge:
             return None
         heaviest = parts[int(np.argmax(np.multiply(weights, [part.sums.weight.sum() for part in parts])))]
