@@ -1,15 +1,15 @@
 """The family that a fit takes when none is named: Gaussian for measurements, and categorical for symbols."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from wonham.common.arrays import Array
-from wonham.data import NOT_AVAILABLE, Data
+from wonham.data import NOT_AVAILABLE, Ambiguous, Data
 from wonham.emissions.families.categorical import Categorical
 from wonham.emissions.families.gaussian import Gaussian
-from wonham.errors import DataError
 
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 _AMOUNT = re.compile(r"[-+(]?[$€£¥]? ?[-+]?\.?\d[\d.,' ]*([eE][-+]?\d+)?\s?[%$€£¥]?\)?")  # as a spreadsheet shows one
@@ -18,6 +18,7 @@ _BEGINS_WITH_A_NUMBER = re.compile(r"\W{0,3}\d")
 _WORD = re.compile(r"\D{1,19}")
 
 _FEW_CODES, _MOST_CODES = 6, 12  # distinct values: anywhere, and counting from 0 or 1
+_MOST_STRAYS = 3  # distinct texts among numbers that are likely to mark gaps
 _SHOWN = 1000  # values that are enough to judge a channel by
 _MOST_DISTINCT = 0.9  # of the rows; in running text it is about 0.8 for 30 words, and falls from there
 _FEWEST_ROWS, _FEWEST_WORDS = 10, 30  # in which never to repeat is no accident
@@ -90,9 +91,12 @@ def _refuse_spoilt_numbers(data: Data, channel: int, texts: list[str]) -> None:
             if data.origin.file is None
             else "name it as a gap with missing= (--missing)"
         )
-        raise DataError(
-            f"{_subject(data, channel)} seems to hold numbers, but {levels[codes[rows[0]]]!r} at {data.place(rows[0])} "
-            f"is not a plain number. Correct it, or {gap}. {_AS_SYMBOLS}"
+        raise _refusal(
+            data,
+            channel,
+            f"seems to hold numbers, but {levels[codes[rows[0]]]!r} at {data.place(rows[0])} is not a plain number. "
+            f"Correct it, or {gap}.",
+            strays=[levels[code] for code in np.unique(codes[rows])],
         )
 
 
@@ -110,17 +114,34 @@ def _refuse_measurements(data: Data, channel: int, texts: list[str], distinct: i
     is_text_file = data.origin.file is not None and data.origin.unit == "line" and len(data.levels) == 1
     cells = " If these are several columns, give separator='space' (--separator)." * (is_text_file and " " in texts[0])
     if were_numbers or (distinct > 4 and most(_DECIMAL_OR_CLOCK.search)) or (never_repeats and most(_NUMBER.fullmatch)):
-        raise DataError(
-            f"{_subject(data, channel)} holds numbers or times written as text, such as {texts[0]!r:.60}. Convert them "
-            f"to numbers, without units, or observe other columns with columns= (--column).{cells} {_AS_SYMBOLS}"
+        raise _refusal(
+            data,
+            channel,
+            f"holds numbers or times written as text, such as {texts[0]!r:.60}. Convert them to numbers, without "
+            f"units, or observe other columns with columns= (--column).{cells}",
         )
     if never_repeats:
         lines = " If each line is several symbols, give format='words' or 'letters' (--data-format)."
-        raise DataError(
-            f"{_subject(data, channel)} holds {distinct:,} different texts in {rows:,} rows, such as {texts[0]!r:.60}, "
-            "so it is no alphabet. Choose the observations with columns= (--column)."
-            f"{cells}{lines * is_text_file} {_AS_SYMBOLS}"
+        raise _refusal(
+            data,
+            channel,
+            f"holds {distinct:,} different texts in {rows:,} rows, such as {texts[0]!r:.60}, so it is no alphabet. "
+            f"Choose the observations with columns= (--column).{cells}{lines * is_text_file}",
         )
+
+
+def _refusal(data: Data, channel: int, fault: str, strays: Sequence[str] = ()) -> Ambiguous:
+    """Refuse a channel, and end with a call that works: its strays as gaps, the other columns, or it as symbols."""
+    reason, roles = f"{_subject(data, channel)} {fault} {_AS_SYMBOLS}", data.roles
+    if roles and data.origin.file and 0 < len(strays) <= _MOST_STRAYS and "missing=" not in roles.call:
+        return Ambiguous(reason, missing=strays).with_call(roles.call, roles.asked)
+    if roles and data.columns and len(data.columns) > 1:
+        # The earlier channels have passed, and numbers always do.
+        kept = [name for at, name in enumerate(data.columns) if at < channel or data.levels[at] is None]
+        return Ambiguous(reason, columns=kept or data.columns[1:]).with_call(roles.call, roles.asked)
+    if len(data.levels) > 1:
+        return Ambiguous(reason)
+    return Ambiguous(reason, emission="categorical").with_call("wonham.fit(data, states", {})
 
 
 def _subject(data: Data, channel: int) -> str:

@@ -1,6 +1,7 @@
 """Symbols from an alphabet, with policies for the symbols that a fit never saw."""
 
 import re
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from functools import cached_property
@@ -102,6 +103,7 @@ class StandIns:
 
 
 _FEATURES = 12
+_FEW_WORDS = 12  # So small an alphabet is no corpus, and a difference in case is a slip of typing.
 _OPEN_FROM = 20  # words seen once; DNA and dice have next to none
 
 
@@ -231,6 +233,8 @@ class Categorical(Proportions):
         rare, shares = [names[code] for code in np.flatnonzero(counts == 1)], (counts + 1) / (counts + 1).sum()
         if unseen == "auto" and (symbols is not None or sum(isinstance(name, str) for name in rare) < _OPEN_FROM):
             unseen = "refuse"
+        if symbols is None and unseen in (None, "refuse") and len(kept := _one_case(names, counts, data)) < len(names):
+            return cls.initialise(data, states, kept, unseen)
         if unseen in ("rare", "text") and not rare:
             raise DataError(
                 f"unseen={unseen!r} learns from the symbols that occur once, and the data has none. "
@@ -295,6 +299,33 @@ class Categorical(Proportions):
         count = len(self.symbols)
         points = np.eye(count) if count <= _FEATURES else np.random.default_rng(0).choice([0, 1], (count, _FEATURES))
         return np.vstack([points, np.full(points.shape[1], np.nan)])[training.extra]
+
+
+def _one_case(names: Sequence[Name], counts: Array, data: Data) -> Sequence[Name]:
+    """Keep only the commonest spelling of each word in a file that has `SUN` among `sun`, and warn.
+
+    Case may carry meaning, as in the genotypes `Aa` and `aa` or in a corpus. Then every spelling is kept.
+    """
+    if data.origin.file is None or data.origin.case_matters:
+        return names
+    spellings: dict[str, list[str]] = {}
+    for code in np.argsort(-counts, kind="stable"):
+        spellings.setdefault(str(names[code]).casefold(), []).append(str(names[code]))
+    if not (groups := [group for group in spellings.values() if len(group) > 1]):
+        return names
+    are_slips = len(spellings) <= _FEW_WORDS and all(
+        len(word) > 2 and word in (word.lower(), word.upper(), word.title(), word.capitalize())
+        for group in groups
+        for word in group
+    )
+    warnings.warn(
+        f"The symbols {listed(groups[0])} of {data.origin.file} differ only in letter case, and are fitted as "
+        f"{'one symbol' if are_slips else 'separate symbols'}. To choose, list the symbols as in "
+        "Categorical.of(symbols=[...]) (--emission 'categorical(symbols=[...])').",
+        stacklevel=2,
+    )
+    dropped = {word for group in groups for word in group[1:]} if are_slips else ()
+    return [name for name in names if name not in dropped]
 
 
 def _listed_symbols(symbols: Iterable[Name]) -> list[Name]:
