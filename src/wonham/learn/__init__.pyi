@@ -4,20 +4,21 @@ from .fitted import Fit
 from .online import OnlineFit
 from .problem import Settings
 from .progress import Progress
-from .run import Choices, baum_welch_step, climb_from, fit_from, search_from, to_learn_from
+from .run import Choices, EMStep, climb_from, em_step, fit_from, search_from, to_learn_from
 from .soundness import standing
 from .summary import counted
 
 __all__ = [
     "Choices",
+    "EMStep",
     "Fit",
     "OnlineFit",
     "Progress",
     "Reason",
     "Settings",
-    "baum_welch_step",
     "climb_from",
     "counted",
+    "em_step",
     "fit_from",
     "gibbs",
     "search_from",

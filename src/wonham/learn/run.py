@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from wonham.chains import Dynamics
 from wonham.common.names import listed
 from wonham.data import Data, Partitioned, as_data, is_frame, streamed
 from wonham.errors import ModelError
@@ -17,9 +18,9 @@ from wonham.learn.fitted import Fit
 from wonham.learn.initial import first_limits, prepared, rule_of, with_final_start
 from wonham.learn.ordering import asked_entries, in_order
 from wonham.learn.partitioned import PartitionedProblem
-from wonham.learn.problem import Point, Problem, Settings
+from wonham.learn.problem import Problem, Settings
 from wonham.learn.progress import Progress
-from wonham.parameters import Domain, checked_limits, held_values, numbers, one_of
+from wonham.parameters import Domain, Paths, Values, checked_limits, held_values, numbers, one_of
 
 _EFFORT = Domain("above 0 and at most 1000", lambda effort: (effort > 0) & (effort <= 1000))
 
@@ -183,8 +184,20 @@ def fit_from(
     return Fit(climb_from(process, data, settings, method, max_iterations, tolerance, initial), as_model)
 
 
-def baum_welch_step(process: Process, data: Data) -> tuple[Point, Point] | None:
-    """Return the model before and after one plain EM step, or None if the chain's M-step has no closed form."""
+class EMStep(NamedTuple):
+    """The parameters before and after one step of EM, and what they become."""
+
+    before: Values
+    after: Values
+    dynamics: Dynamics
+    log_likelihood: float
+    paths: Paths
+
+
+def em_step(process: Process, data: Data) -> EMStep | None:
+    """Take exactly one step of EM. Return None if the chain's M-step has no closed form."""
     climb = climb_from(process, data, Settings(), "em", 0, 0.0)
-    before = climb.point
-    return None if climb.problem.chain_step(before) is None else (before, climb.run(1, 0.0, "em").point)
+    if climb.problem.chain_step(climb.point) is None:
+        return None
+    before, point = climb.point.values, climb.run(1, 0.0, "em").point
+    return EMStep(before, point.values, point.dynamics, point.log_likelihood, climb.problem.paths)
