@@ -1,46 +1,54 @@
-from .aliases import DataLike, Observations
 from .ambiguity import to_observe
-from .channels import common_type, decoded, list_table
+from .blocks import (
+    Excerpt,
+    Plain,
+    Window,
+    followed_by,
+    form_of,
+    joined,
+    local_times,
+    preceded,
+    rows_between,
+    thinned,
+    unobserved,
+    with_part_held_out,
+)
+from .channels import (
+    NOT_AVAILABLE,
+    common_type,
+    decoded,
+    decoded_table,
+    factorise_array,
+    is_missing,
+    list_table,
+    sorted_names,
+)
 from .clock import Clock, checked_unit, clock_of, elapsed, later, typed, with_numeric_times
-from .core import Data
+from .coercion import as_table, count_rows, name_list, time_array
+from .core import ColumnNames, Data, DataLike, Observations, as_data, from_origin, with_roles
 from .dates import forms_of, read_times
-from .distinct import label_names, sorted_names
-from .excerpt import Excerpt, cut, last_rows, rows_between, thinned
-from .factorise import factorise_array, is_missing
-from .frames import ROLES, Frame, is_frame, make_frame, name_list, time_zone
-from .future import count_rows, followed_by, local_times, unobserved
-from .given import as_data
-from .holdout import with_part_held_out
+from .frames import Frame, is_frame, make_frame, time_zone
 from .inputs import (
     Inputs,
     centre_and_spread,
     check_independent,
     checked_inputs,
-    count_inputs,
     covariates,
-    first_rows,
     input_positions,
     inputs_of_all,
     inputs_to_learn,
-    later_rows,
+    require_shifts,
     with_inputs_as,
 )
-from .joining import form_of, joined, rows_of
-from .ledger import Ledger, grown
-from .meaning import NOT_AVAILABLE
-from .origin import Origin
+from .origin import Ledger, Origin, Rows, grown
 from .partitioned.cluster import Cluster, connected
 from .partitioned.core import Partitioned
 from .partitioned.executors import Executor, Handle, itself
-from .partitioned.layout import Margins
-from .partitioned.part import Part
+from .partitioned.layout import Margins, Part
 from .partitioned.sliced import PARTITION, Sliced, streamed
-from .roles import SAMPLE, Ambiguous, Expected, Roles, assign_roles, describe, is_index, require_ids
-from .rows import Rows
+from .roles import ROLES, SAMPLE, Ambiguous, Expected, Roles, assign_roles, describe, is_index, require_ids
 from .sequences import checked_lengths
-from .shifts import require_shifts
-from .tabular import as_expected, from_origin, group, with_roles
-from .window import Plain, Window, preceded
+from .superseded import as_expected, count_inputs, cut, first_rows, group, label_names, last_rows, later_rows, rows_of
 
 __all__ = [
     "NOT_AVAILABLE",
@@ -50,6 +58,7 @@ __all__ = [
     "Ambiguous",
     "Clock",
     "Cluster",
+    "ColumnNames",
     "Data",
     "DataLike",
     "Excerpt",
@@ -71,6 +80,7 @@ __all__ = [
     "Window",
     "as_data",
     "as_expected",
+    "as_table",
     "assign_roles",
     "centre_and_spread",
     "check_independent",
@@ -85,6 +95,7 @@ __all__ = [
     "covariates",
     "cut",
     "decoded",
+    "decoded_table",
     "describe",
     "elapsed",
     "factorise_array",
@@ -120,6 +131,7 @@ __all__ = [
     "sorted_names",
     "streamed",
     "thinned",
+    "time_array",
     "time_zone",
     "to_observe",
     "typed",

@@ -9,13 +9,11 @@ import numpy as np
 from wonham.common.arrays import Array, FloatArray
 from wonham.common.names import listed
 from wonham.data.core import Data
-from wonham.data.frames import Frame
 from wonham.data.roles import FEWEST_ROWS, Ambiguous
-from wonham.data.sequences import first_disorder, grouped, time_order
+from wonham.data.sequences import grouped, separates_times
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])id)$|[a-z]I[dD]$")
 _TIME_NAME = re.compile(r"(?i)(^|[\W_])date$|^(index|year)$")  # not "heat index"
-_MOST_TRIED = 30  # columns
 
 
 def to_observe(data: Data, emission: Any = None) -> Data:
@@ -134,30 +132,5 @@ def _pattern(column: FloatArray, data: Data) -> str | None:
         # Rows that all have times of their own are one sequence, so a count that only grows is a measurement.
         if 2 * np.count_nonzero(data.times[1:] == data.times[:-1]) < len(column) - 1:
             return None
-        return "has each value once at each time," if _parts_times([(column, None)], data.times) else None
+        return "has each value once at each time," if separates_times([(column, None)], data.times) else None
     return "never returns to a value," if np.count_nonzero(np.diff(column)) < distinct else None
-
-
-def _parts_times(ids: list[Any], times: Array, may_sort: bool = False) -> bool:
-    """Whether the rows that agree in these ids form long sequences, each in order and with no time repeated."""
-    keys, lengths, order = grouped(ids)
-    if 2 * len(keys) > len(times):
-        return False
-    times, offsets = times if order is None else times[order], np.append(0, lengths.cumsum())
-    times = times if (order := time_order(times, offsets, may_sort)) is None else times[order]
-    repeats = np.delete(times[1:] == times[:-1], offsets[1:-1] - 1)
-    return first_disorder(times, offsets, None) is None and not repeats.any()
-
-
-def likely_id(frame: Frame, names: Iterable[Any], by: Collection[Any], times: Array, may_sort: bool) -> Any:
-    """The first of these columns that would part the rows into sequences with no time repeated, or None."""
-    known = times[times == times]
-    if len(np.unique(known)) == len(known):
-        return None
-    ids = [frame.channel(name) for name in by]
-    for name in [name for name in names if frame.library.kind(frame[name]) in ("whole", "text")][:_MOST_TRIED]:
-        values, levels = channel = frame.channel(name)
-        is_complete = (values == values if levels is None else values < len(levels)).all()
-        if is_complete and _parts_times([*ids, channel], times, may_sort):
-            return name
-    return None

@@ -1,25 +1,138 @@
-"""Lists and arrays as channels. A channel is a column of numbers, or of codes with their levels."""
+"""Channels, which are the columns of the observations, and how lists and arrays become them.
 
-from collections.abc import Sequence
+A channel holds numbers with NaN for missing, or else one small code a row together with its distinct values, which are
+called levels. The code `len(levels)` means missing. A table is several channels side by side.
+"""
+
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
+from itertools import count
 from numbers import Number
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from wonham.common.arrays import Array
+from wonham.common.names import Name
 from wonham.common.tensors import detached
-from wonham.data.factorise import Levels, factorise_array, factorise_items, is_missing
 from wonham.errors import DataError
 
+Levels = tuple[Any, ...]
+Coded = tuple[Array, Levels]
 Channel = tuple[Array, Levels | None]
 Table = tuple[Array, tuple[Levels | None, ...]]
 
+# How R, SAS, spreadsheets and databases write a gap. These can be symbols, but never numbers.
+NOT_AVAILABLE = ("na", "n/a", "#n/a", "nan", "null", "none", ".")
 NUMERIC = frozenset(np.dtype(code) for code in "?bBhHiIlLqQfd")
 _INTEGERS = (int, np.integer, np.bool_)
 _NUMBERS = (*_INTEGERS, float, np.floating)
 _COMPLEX = (complex, np.complexfloating)
 _ROWS = (list, tuple, np.ndarray)
+SHORT = 256  # Under so many rows, codes fit a byte, and Python's own objects cost less than calls of a library.
+_BLOCK = 1 << 16
+_BYTE = np.dtype(np.uint8)
+_TEXT = frozenset({str})
+
+
+def chunks(length: int) -> Iterator[slice]:
+    """Cut a long pass into pieces whose temporary arrays stay in the cache."""
+    return (slice(start, start + _BLOCK) for start in range(0, length, _BLOCK))
+
+
+def code_type(top: int) -> type[np.uint8 | np.int32]:
+    """The type of the codes 0 to `top` inclusive."""
+    return np.uint8 if top < 256 else np.int32
+
+
+def look_up(table: Array, codes: Array) -> Array:
+    """`table[codes]`, without widening all the codes to 64 bits at once."""
+    if len(codes) <= _BLOCK:
+        return table.take(codes)
+    result = np.empty(len(codes), table.dtype)
+    for block in chunks(len(codes)):
+        table.take(codes[block], out=result[block], mode="clip")
+    return result
+
+
+def is_missing(value: Any) -> bool:
+    if value is None or value is getattr(sys.modules.get("numpy.ma"), "masked", None):
+        return True
+    return value is getattr(sys.modules.get("pandas"), "NA", None) or bool(value != value)
+
+
+def tidied(codes: Array, found: Sequence[Any]) -> Coded:
+    """Merge equal levels and drop those that mean missing. A code of -1 or `len(found)` is missing already."""
+    index: dict[Any, int] = {}
+    plain = (value.item() if isinstance(value, np.generic) else value for value in found)
+    table = np.array([*(-1 if is_missing(value) else index.setdefault(value, len(index)) for value in plain), -1])
+    table[table < 0] = len(index)
+    return table.astype(code_type(len(index)))[codes], tuple(index)
+
+
+def factorise_items(items: Sequence[Any]) -> Coded:
+    """Factorise Python objects. Raises TypeError if one cannot be hashed."""
+    index: dict[Any, int] = defaultdict(count().__next__)
+    if 1 < len(items) < SHORT:
+        codes = short_codes(items, index)
+    else:
+        codes = np.fromiter(map(index.__getitem__, items), np.int32, len(items))
+        codes = codes.astype(code_type(len(index)), copy=False)
+    levels = tuple(index)
+    return (codes, levels) if _TEXT.issuperset(map(type, levels)) else tidied(codes, levels)
+
+
+def short_codes(items: Sequence[Any], index: dict[Any, int]) -> Array:
+    """Look up two or more items whose codes fit a byte, at the least cost a call."""
+    return np.frombuffer(bytearray(itemgetter(*items)(index)), _BYTE)
+
+
+def factorise_array(array: Array) -> Coded:
+    """Factorise numbers or fixed-width text. A sample gives the common levels, so nothing long is sorted."""
+    if len(array) < SHORT:
+        return factorise_items(array.tolist())
+    if array.dtype == "U1":
+        codes, points = factorise_array(array.view(np.uint32))
+        return codes, tuple(chr(point).rstrip("\0") for point in points)
+    if array.dtype.kind in "iu" and array.min() >= 0 and (top := int(array.max())) < max(_BLOCK, len(array)):
+        return _factorise_small(array, top)
+    known = np.unique(array[:: len(array) // 256])
+    codes = np.empty(len(array), np.int32)
+    guess, strangers = _guesser(known), []
+    for block in chunks(len(array)):
+        codes[block] = guess(array[block])
+        strangers.append(block.start + np.flatnonzero(known.take(codes[block], mode="clip") != array[block]))
+    rows = np.concatenate(strangers)
+    late_codes, late = factorise_items([value if value == value else None for value in array[rows].tolist()])
+    codes[rows] = late_codes.astype(np.int32) + len(known)
+    return tidied(codes, [*known.tolist(), *late])
+
+
+def _guesser(known: Array) -> Callable[[Array], Array]:
+    """Finds the position of values that are among these sorted ones. One letter often tells a few words apart."""
+    if known.dtype.kind == "U":
+        for at, letters in enumerate(known[:, None].view(np.uint32).T):
+            if len(set(letters.tolist())) == len(known) and letters.max() < _BLOCK:
+                table = np.zeros(letters.max() + 1, np.int32)
+                table[letters] = np.arange(len(known))
+                return partial(_by_letter, table, at)
+    return known.searchsorted
+
+
+def _by_letter(table: Array, at: int, words: Array) -> Array:
+    return table.take(words[:, None].view(np.uint32)[:, at], mode="clip")
+
+
+def _factorise_small(array: Array, top: int) -> Coded:
+    present = np.zeros(top + 1, bool)
+    for block in chunks(len(array)):
+        present[array[block]] = True
+    levels = tuple(np.flatnonzero(present).tolist())
+    return look_up((present.cumsum() - 1).astype(code_type(len(levels))), array), levels
 
 
 def array_table(array: Array) -> Table:
@@ -141,3 +254,44 @@ def common_type(first: Array, second: Array) -> Any:
 def decoded(values: Array, levels: Levels | None) -> Array:
     """A channel's own values again, with None where a symbol is missing."""
     return values if levels is None else np.fromiter((*levels, None), object)[values.astype(np.intp)]
+
+
+def decoded_table(values: Array, levels: tuple[Any, ...]) -> Array:
+    """A table as one array of its own values, 1-D if it has one channel."""
+    if levels.count(None) < len(levels):
+        values = np.column_stack([decoded(*channel) for channel in zip(values.T, levels, strict=True)])
+    return values[:, 0] if values.shape[1] == 1 else values
+
+
+def sorted_names(column: Array, levels: Sequence[Any] | None) -> list[Name]:
+    """The distinct values of a channel, as names: numbers before text, each in order."""
+    if column.dtype.kind in "iu" and len(column) and 0 <= column.min() <= column.max() < 2**20:
+        present = np.flatnonzero(np.bincount(column.astype(np.intp, copy=False))).tolist()
+    else:
+        present = np.unique(column[column == column]).tolist()
+    found = present if levels is None else [levels[int(code)] for code in present if code < len(levels)]
+    names = [int(name) if isinstance(name, float) and name.is_integer() else name for name in found]
+    if (odd := next((name for name in names if not isinstance(name, Name)), None)) is not None:
+        raise DataError(f"The value {odd!r:.60} cannot be a symbol or a state: it must be text or a whole number.")
+    return sorted(names, key=lambda name: (isinstance(name, str), name))
+
+
+def joined_tables(tables: Sequence[Table]) -> Table:
+    levels = tables[0][1]
+    if all(own == levels for _, own in tables):
+        return np.concatenate([values for values, _ in tables]), levels
+    channels = ([(values[:, at], own[at]) for values, own in tables] for at in range(len(levels)))
+    return stacked([_joined_channels(blocks) for blocks in channels])
+
+
+def _joined_channels(blocks: Sequence[Channel]) -> Channel:
+    if all(levels is None for _, levels in blocks):
+        return np.concatenate([values for values, _ in blocks]), None
+    coded = [factorise_array(values) if levels is None else (values, levels) for values, levels in blocks]
+    index: dict[Any, int] = {}
+    tables = [[index.setdefault(level, len(index)) for level in levels] for _, levels in coded]
+    recoded = [
+        look_up(np.array([*table, len(index)], code_type(len(index))), codes.astype(np.int32, copy=False))
+        for table, (codes, _) in zip(tables, coded, strict=True)
+    ]
+    return np.concatenate(recoded), tuple(index)

@@ -10,7 +10,6 @@ from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.common.schema import suggestion
 from wonham.data.core import Data
 from wonham.data.dates import ambiguous_date, forms_of
-from wonham.data.inputs import first_rows
 from wonham.errors import DataError, ModelError
 
 _DAY = 86_400
@@ -82,7 +81,7 @@ class Clock:
             if times.dtype.kind in "Mm"
             else times.astype(np.float64 if times.dtype.kind == "f" else np.int64, copy=False)
         )
-        self.firsts, lasts = first_rows(data), data.offsets[1:][data.lengths > 0] - 1
+        self.firsts, lasts = data.first_rows(), data.offsets[1:][data.lengths > 0] - 1
         with np.errstate(all="ignore"):
             shortest, longest = self._extent()
         openings = self._stamps[self.firsts]

@@ -1,41 +1,101 @@
-"""`Data`: one or many sequences, as users make and rearrange them. `rows.py` has what the other layers read."""
+"""`Data`, which holds one or many sequences, and the functions that make one from an array or a frame."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Mapping
+from functools import cached_property
 from operator import index
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, Union
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from wonham.common.arrays import Array, IntArray
-from wonham.common.names import listed
-from wonham.data import frames, gather, shifts
-from wonham.data.channels import stacked
+from wonham.common.arrays import Array, FloatArray, IntArray, is_mapped
+from wonham.common.names import Name, Names, listed
+from wonham.common.pickling import Pickled
+from wonham.data.channels import (
+    NUMERIC,
+    Levels,
+    Table,
+    decoded,
+    decoded_table,
+    factorise_array,
+    list_table,
+    sorted_names,
+    stacked,
+    tidied,
+)
+from wonham.data.coercion import as_table, channel_number, concatenated, name_list, named_columns, time_array
 from wonham.data.dates import Times, read_times
-from wonham.data.meaning import unknown_labels
+from wonham.data.encoding import as_indices, as_numbers, unknown_labels
+from wonham.data.frames import Frame, is_categorical, is_frame
 from wonham.data.origin import Origin
-from wonham.data.rows import Rows, blank
-from wonham.data.sequences import checked_weights, ranges
+from wonham.data.roles import Expected, Roles, as_remembered, require_ids, roles_of
+from wonham.data.sequences import (
+    Carried,
+    OutOfOrder,
+    checked_lengths,
+    checked_weights,
+    first_disorder,
+    grouped,
+    moved_down,
+    past_midnight,
+    ranges,
+    time_order,
+)
+from wonham.data.time_columns import frame_times, observations_and_times, with_remedy
 from wonham.errors import DataError
 
 if TYPE_CHECKING:
+    from narwhals.typing import IntoDataFrame, IntoSeries
+
     from wonham.data.partitioned.core import Partitioned
 
 
-class Data(Rows):
-    """Sequences of observations, with whatever else is known about their rows.
+Observations: TypeAlias = Union[ArrayLike, Iterable[Any], "IntoDataFrame", "IntoSeries"]
+"""One sequence: a list, an array, or a pandas, Polars or Arrow series or frame."""
+DataLike: TypeAlias = Union["Data", Observations]
+"""One sequence, or a `Data`."""
 
-    `observations` holds the rows of all sequences end to end, and `lengths` says where to cut them. `times`, `inputs`
-    and `labels` (known states, None where unknown) have one entry a row, and `weights` one a sequence.
+ColumnNames: TypeAlias = Hashable | Iterable[Hashable]
+"""The name of one column, or those of several."""
 
-    A sequence whose times run strictly backwards is read in time order, and with `sort` so is one in any other order.
-    Results still line up with the rows as they were given.
-    """
+_blank = object.__new__
+_PUBLIC = (
+    *("from_sequences", "from_frame", "from_dask", "take", "select", "shift_inputs", "without_labels"),
+    *("n_rows", "n_sequences", "lengths", "keys", "weights", "columns", "input_columns", "times", "inputs", "labels"),
+)
+# The attributes that a pickle holds as they are.
+_PICKLED = (
+    *("values", "levels", "lengths", "keys", "columns", "weights", "times", "order", "reordered", "earlier"),
+    *("inputs", "input_columns", "input_shifts", "input_categories", "moments", "is_fragment"),
+)
 
-    _shown = (
-        *("from_sequences", "from_frame", "from_dask", "take", "select", "shift_inputs", "without_labels"),
-        *("n_rows", "n_sequences", "lengths", "keys", "weights", "columns", "input_columns"),
-        *("times", "inputs", "labels"),
-    )
+
+class Data(Pickled):
+    """X"""
+
+    _kind = "Data"
+
+    # Defaults live on the class, so that wrapping a bare array sets next to nothing.
+    values: Array
+    levels: tuple[Levels | None, ...] = (None,)
+    columns: tuple[Any, ...] | None = None
+    n_sequences: int = 1
+    keys: tuple[Any, ...] | None = None
+    weights: FloatArray | None = None
+    times: Array | None = None
+    inputs: Array | None = None
+    input_columns: tuple[Any, ...] | None = None
+    input_shifts: tuple[int, ...] | None = None  # how many rows each input has been moved down
+    input_categories: tuple[bool, ...] | None = None  # whether each input came in a categorical type
+    order: IntArray | None = None  # stored row r is the caller's row order[r]
+    earlier: IntArray | None = None  # in a block of a long file: how many rows each sequence has had before
+    moments: FloatArray | None = None  # in a sample: each channel's mean, and its spread, in the whole; NaN if unknown
+    is_fragment = False  # a fit learns from it, but judges spreads and variety by other rows
+    origin: Origin = Origin()
+    roles: Roles | None = None  # those of the table's columns, if the rows came from one
+    reordered = ""  # how the rows were put in time order, if they were: "reversed", "partly reversed" or "sorted"
+    sample: Any = None  # where the rows stand for partitions: those of them that come in unbroken stretches
+    _labels: Table | None = None
 
     def __init__(
         self,
@@ -49,13 +109,11 @@ class Data(Rows):
         sort: bool = False,
     ) -> None:
         read = times if times is None or isinstance(times, Times) else read_times(times)
-        if frames.is_frame(observations):
-            from wonham.data.tabular import from_origin
-
+        if is_frame(observations):
             asked: dict[str, Any] = {"sort": sort} if read is None else {"time": False}
             vars(self).update(vars(from_origin(observations, Origin(), lengths=lengths, **asked)))
         else:
-            self.values, self.levels = gather.table(observations)
+            self.values, self.levels = as_table(observations)
             if lengths is not None:
                 self.divide(lengths)
         if weights is not None:
@@ -67,12 +125,10 @@ class Data(Rows):
     @classmethod
     def from_sequences(cls, sequences: Iterable[Any], *, labels: Any = None, weights: Any = None) -> "Data":
         """Sequences of any lengths. `labels` holds a list of known states for each."""
-        from wonham.data.tabular import observations_and_times
-
         parts, times = observations_and_times(list(sequences)) if np.iterable(sequences) else (sequences, None)
-        observations, lengths = gather.concatenated(parts)
+        observations, lengths = concatenated(parts)
         if labels is not None:
-            labels, label_lengths = gather.concatenated(labels)
+            labels, label_lengths = concatenated(labels)
             if label_lengths != lengths:
                 raise DataError(f"The labels have lengths {listed(label_lengths)}, the sequences {listed(lengths)}.")
         return cls(observations, lengths=lengths, times=times, labels=labels, weights=weights)
@@ -95,8 +151,6 @@ class Data(Rows):
         the observations are all the other columns but row numbers, years and dates. A sequence that runs strictly
         backwards is read in time order, and with `sort` so is one in any other order.
         """
-        from wonham.data.tabular import from_origin
-
         return from_origin(frame, Origin(), columns=columns, by=by, time=time, inputs=inputs, label=label, sort=sort)
 
     @staticmethod
@@ -114,17 +168,30 @@ class Data(Rows):
 
         `sort` sorts the rows within each partition. Rows that are out of order between partitions are refused.
         """
-        from wonham.data.partitioned.dask_frames import from_dask
+        from wonham.data.partitioned.cluster import from_dask
 
         asked = {"columns": columns, "by": by, "time": time, "inputs": inputs, "label": label, "sort": sort}
         return from_dask(frame, asked)
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def lengths(self) -> IntArray:
+        return np.array([len(self.values)], np.int64)
 
     @property
     def labels(self) -> Array | None:
         """Each row's known state, or None where it is unknown. Like a result, it is in the caller's order of rows."""
         if self._labels is None:
             return None
-        return gather.label_array(self._labels, self.order, unknown_labels(self._labels[1][0], self.origin))
+        column, (levels,) = self._labels[0][:, 0], self._labels[1]
+        gaps = unknown_labels(levels, self.origin)
+        if levels is None:
+            column, levels = factorise_array(column)
+        names = (int(level) if isinstance(level, float) and level.is_integer() else level for level in levels)
+        return self.in_callers_order(decoded(column, tuple(None if name in gaps else name for name in names)))
 
     def __getitem__(self, sequence: int) -> "Data":
         """One sequence, by its number."""
@@ -137,9 +204,245 @@ class Data(Rows):
         """Whole sequences, by their numbers and in the order given."""
         chosen = [self._number(sequence) for sequence in sequences]
         lengths = self.lengths[chosen]
-        part = self.subset(ranges(self.offsets[chosen], lengths), chosen)
-        part.lengths, part.n_sequences = lengths, len(chosen)
-        return self._lined_up(part)
+        return self._lined_up(self.subset(ranges(self.offsets[chosen], lengths), chosen, lengths))
+
+    def select(self, columns: Any) -> "Data":
+        """The given channels in the given order, each by its name or else by its number from 0."""
+        names, spare = name_list(columns), self.origin.unobserved
+        if spare and (lacking := [name for name in spare if name in names and name not in (self.columns or ())]):
+            return self._with_unobserved(lacking).select(names)
+        chosen = [channel_number(name, self.columns, len(self.levels)) for name in names]
+        if not chosen:
+            raise DataError("Select at least one column.")
+        return self.replaced(
+            values=self.values if chosen == list(range(len(self.levels))) else self.values.take(chosen, axis=1),
+            levels=tuple(self.levels[channel] for channel in chosen),
+            columns=self.columns and tuple(self.columns[channel] for channel in chosen),
+            moments=None if self.moments is None else self.moments[:, chosen],
+            roles=self.roles and self.roles._replace(asked={**self.roles.asked, "columns": tuple(names)}),
+        )
+
+    def shift_inputs(self, steps: int = 1, *, columns: Any = None) -> "Data":
+        """The inputs moved down by `steps` rows within each sequence, for a table whose input acts on a later row.
+
+        The rows left vacant are missing. `columns` picks some of the inputs, by name or number. A model that is fitted
+        to the result refuses data that is not shifted alike.
+        """
+        if self.inputs is None:
+            raise DataError("There are no inputs to shift. Name them with inputs= (--input).")
+        moved = moved_down(self.inputs, self.lengths, steps, self.carried("inputs", self.inputs))
+        is_chosen = np.ones(self.n_inputs, bool)
+        if columns is not None:
+            chosen = [channel_number(name, self.input_columns, self.n_inputs) for name in name_list(columns)]
+            is_chosen = np.isin(np.arange(self.n_inputs), chosen)
+            moved = np.where(is_chosen, moved, self.inputs)
+        so_far = np.add(self.input_shifts or 0, steps * is_chosen)
+        return self.replaced(inputs=moved, input_shifts=tuple(so_far.tolist()))
+
+    def without_labels(self) -> "Data":
+        return self.replaced(_labels=None)
+
+    def __repr__(self) -> str:
+        return f"Data(rows={self.n_rows}, channels={len(self.levels)}, sequences={self.n_sequences})"
+
+    def __dir__(self) -> list[str]:
+        return list(_PUBLIC)
+
+    def __sizeof__(self) -> int:
+        """Dask asks, to decide what is worth moving and when to spill to disk."""
+        arrays = self.values, self.times, self.inputs, self.order
+        return object.__sizeof__(self) + sum(array.nbytes for array in arrays if array is not None)
+
+    def _document(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _PICKLED} | {
+            "labels": self._labels,
+            "roles": self.roles and self.roles.document(),
+            "origin": self.origin._replace(ledger=None)._asdict(),
+        }
+
+    @classmethod
+    def _from_document(cls, document: dict[str, Any]) -> Self:
+        data = _blank(cls)
+        vars(data).update({name: document[name] for name in _PICKLED if name in document})
+        data.n_sequences, data._labels = len(data.lengths), document["labels"]
+        data.roles = document["roles"] and Roles.from_document(document["roles"])
+        data.origin = Origin(**document["origin"])
+        return data
+
+    # The rest is for the library's other layers. First, ways to read the rows.
+
+    @property
+    def has_labels(self) -> bool:
+        return self._labels is not None
+
+    @property
+    def n_inputs(self) -> int:
+        return 0 if self.inputs is None else 1 if self.inputs.ndim == 1 else self.inputs.shape[1]
+
+    @property
+    def offsets(self) -> IntArray:
+        """Sequence i is the stored rows from `offsets[i]` up to `offsets[i + 1]`."""
+        return np.array((0, len(self.values)), np.int64) if self.n_sequences == 1 else self._offsets
+
+    @cached_property
+    def _offsets(self) -> IntArray:
+        return np.concatenate([[0], self.lengths.cumsum()])
+
+    def first_rows(self) -> IntArray:
+        """Of each sequence that has any. No move leads into them."""
+        return self.offsets[:-1][self.lengths > 0]
+
+    def later_rows(self) -> Array:
+        """Whether each row follows another of its sequence."""
+        later = np.ones(self.n_rows, bool)
+        later[self.first_rows()] = False
+        return later
+
+    def codes(self, names: Names, channel: int = 0) -> Array:
+        """Each value's index among `names`, and `len(names)` where it is missing. May share memory with `values`."""
+        if self.origin.header_guessed and self.columns and names.find(self.columns[channel], True) is not None:
+            raise DataError(
+                f"{self.origin.file} begins with {self.columns[channel]!r}, which could be a column's name or a "
+                f"{names.what}. Say which with header=True or header=False (--header or --no-header)."
+            )
+        column = self.values[:, channel]
+        return as_indices(column, self.levels[channel], names, self.origin, lambda row: self.place(row, channel))
+
+    def label_codes(self, states: Names) -> Array | None:
+        """Each row's known state, and `len(states)` where it is unknown."""
+        if (own := self._labels) is None:
+            return None
+        column, levels = own[0][:, 0], own[1][0]
+        if levels and (gaps := [gap for gap in unknown_labels(levels, self.origin) if states.find(gap) is None]):
+            column, levels = tidied(column.astype(np.intp), [None if level in gaps else level for level in levels])
+        return as_indices(column, levels, states, self.origin, self.place).astype(np.int32)
+
+    def label_names(self) -> list[Name]:
+        if self._labels is None:
+            return []
+        values, (levels,) = self._labels
+        gaps = unknown_labels(levels, self.origin)
+        return [name for name in sorted_names(values[:, 0], levels) if name not in gaps]
+
+    def numbers(self) -> Array:
+        """The (T, D) observations, which must all be numbers."""
+        count = len(self.levels)
+        return self.values if self.levels.count(None) == count else np.column_stack([*map(self._numbers, range(count))])
+
+    def _numbers(self, channel: int) -> Array:
+        column, levels = self.values[:, channel], self.levels[channel]
+        if levels is None:
+            return column
+        return as_numbers(column, levels, self.origin, lambda row: self.place(row, channel))
+
+    def place(self, row: Any, channel: int | None = None) -> str:
+        """A stored row in the caller's terms, for a message. Positions count from 0 within their sequence."""
+        sequence = int(np.searchsorted(self.lengths.cumsum(), row, "right"))
+        position = int(row - self.lengths[:sequence].sum() + (0 if self.earlier is None else self.earlier[sequence]))
+        place = f"position {position}"
+        if self.keys is not None or self.n_sequences > 1:
+            place += f" of sequence {sequence if self.keys is None else self.keys[sequence]!r}"
+        details = self.origin.describe(row if self.order is None else self.order[row], position)
+        return self._detailed(place, details, channel)
+
+    def _detailed(self, place: str, details: list[str], channel: int | None) -> str:
+        if channel is not None and (self.columns or len(self.levels) > 1):
+            details.append(f"column {self.columns[channel] if self.columns else int(channel)!r}")
+        return f"{place} ({', '.join(details)})" if details else place
+
+    def in_callers_order(self, stored: Array) -> Array:
+        if self.order is None:
+            return stored
+        places = np.empty_like(self.order)
+        places[self.order] = np.arange(len(places))
+        return stored.take(places, axis=0)  # twice as quick as assigning whole rows
+
+    def in_stored_order(self, rows: Array, what: str) -> Array:
+        if len(rows) != len(self.values):
+            raise DataError(f"There are {len(rows)} {what} for {self.n_rows} rows; give one per row.")
+        return rows if self.order is None else rows.take(self.order, axis=0)
+
+    def to_frame(self, columns: Mapping[str, Array], backend: str | None = None) -> Any:
+        """Results, given in the caller's row order, as a frame that begins with the id and time columns."""
+        own = {}
+        if self.n_sequences > 1 and not self.origin.ids:
+            own["sequence"] = np.repeat(self.keys or np.arange(self.n_sequences), self.lengths)
+        if self.times is not None and not self.origin.has_times:
+            own["time"] = self.in_callers_order(self.times)
+        return self.origin.frame(own, columns, backend)
+
+    # Parts and variants of the data.
+
+    def copy(self) -> Self:
+        """The same data, safe from later changes to the caller's array."""
+        values, twin = self.values, _blank(type(self))
+        if values.size < 2**20 or values.flags.writeable or not is_mapped(values):
+            values = values.copy()
+        twin.__dict__ = {**self.__dict__, "values": values}
+        if self.inputs is not None:
+            twin.inputs = self.inputs.copy()
+        return twin
+
+    def replaced(self, **changes: Any) -> Self:
+        twin = _blank(type(self))
+        twin.__dict__ = self.__dict__ | changes
+        return twin
+
+    def cut(self, lengths: Any) -> "Data":
+        """One sequence as several."""
+        return self.replaced(lengths=checked_lengths(lengths, self.n_rows), n_sequences=len(lengths))
+
+    def subset(self, rows: slice | IntArray, chosen: list[int], lengths: IntArray | None = None) -> "Data":
+        """Return some stored rows, which belong to the `chosen` sequences. Without `lengths` they are one sequence."""
+        part = self.bare_rows(rows)
+        part.moments = self.moments
+        part.origin = self.origin.part(rows if self.order is None else self.order[rows])
+        if lengths is not None:
+            part.lengths, part.n_sequences = lengths, len(lengths)
+        if self.weights is not None:
+            part.weights = self.weights[chosen]
+        if self.earlier is not None:
+            part.earlier = self.earlier[chosen]
+        if self.keys is not None:
+            part.keys = tuple(self.keys[sequence] for sequence in chosen)
+        return part
+
+    def bare_rows(self, rows: slice | Array) -> "Data":
+        """Return some stored rows as one sequence. Unless `rows` is a slice, it refers to nothing of the data."""
+        part = _blank(Data)
+        part.values, part.levels = self.values[rows], self.levels
+        if self.times is not None:
+            part.times = self.times[rows]
+        if self.inputs is not None:
+            part.inputs = self.inputs[rows]
+        if self._labels is not None:
+            part._labels = self._labels[0][rows], self._labels[1]
+        part.name_as(self)
+        part.origin = Origin(file=self.origin.file, case_matters=self.origin.case_matters)
+        return part
+
+    def last_rows(self) -> "Data":
+        """Return the last row of each sequence, which messages still describe by its original position."""
+        part = self.subset(self.offsets[1:] - 1, list(range(self.n_sequences)), np.ones(self.n_sequences, np.int64))
+        part.earlier = self.lengths - 1 + (0 if self.earlier is None else self.earlier)
+        part.origin = part.origin._replace(kept={})
+        return part
+
+    def as_expected(self, expected: Expected) -> "Data":
+        """Data that was read without a model, with the roles that the model remembers where the caller named none."""
+        assert self.roles is not None
+        require_ids(expected, (*(self.columns or ()), *self.origin.unobserved), self.roles.by, "the data")
+        # The rows of a partition are in place once it has margins.
+        if type(self) is not Data or (roles := as_remembered(self.roles, expected)) is self.roles:
+            return self
+        changed = self.select(roles.columns).replaced(roles=roles)
+        if roles.time != self.roles.time:
+            column = self.select(roles.time)
+            changed.origin = changed.origin._replace(
+                has_times=False, kept={name: self.origin.kept[name] for name in roles.by if name in self.origin.kept}
+            )
+            changed.set_times(read_times(self.in_callers_order(decoded_table(column.values, column.levels))), False)
+        return changed
 
     def _lined_up(self, part: "Data") -> "Data":
         """Whole sequences of this data, whose results keep the caller's order within each sequence."""
@@ -155,43 +458,209 @@ class Data(Rows):
             raise IndexError(f"There is no sequence {sequence}: the data has {self.n_sequences}, counted from 0.")
         return index(sequence) % self.n_sequences
 
-    def subset(self, rows: slice | IntArray, chosen: list[int]) -> "Data":
-        part = blank(Data)
-        part.fill_from(self, rows, chosen)
-        return part
-
-    def select(self, columns: Any) -> "Data":
-        """The given channels in the given order, each by its name or else by its number from 0."""
-        names, spare = frames.name_list(columns), self.origin.unobserved
-        if spare and (lacking := [name for name in spare if name in names and name not in (self.columns or ())]):
-            return self._with_unobserved(lacking).select(names)
-        chosen = [frames.channel_number(name, self.columns, len(self.levels)) for name in names]
-        if not chosen:
-            raise DataError("Select at least one column.")
-        return self.replaced(
-            values=self.values if chosen == list(range(len(self.levels))) else self.values.take(chosen, axis=1),
-            levels=tuple(self.levels[channel] for channel in chosen),
-            columns=self.columns and tuple(self.columns[channel] for channel in chosen),
-            moments=None if self.moments is None else self.moments[:, chosen],
-            roles=self.roles and self.roles._replace(asked={**self.roles.asked, "columns": tuple(names)}),
-        )
-
     def _with_unobserved(self, names: list[Any]) -> "Data":
         """With more channels, from columns of the table that were left out unasked."""
         more = [(self.in_stored_order(values, "values"), levels) for values, levels in map(self.origin.channel, names)]
         values, levels = stacked([*zip(self.values.T, self.levels, strict=True), *more])
         return self.replaced(values=values, levels=levels, columns=(*(self.columns or ()), *names), moments=None)
 
-    def shift_inputs(self, steps: int = 1, *, columns: Any = None) -> "Data":
-        """The inputs moved down by `steps` rows within each sequence, for a table whose input acts on a later row.
+    # Steps in building the data, which change it in place.
 
-        The rows left vacant are missing. `columns` picks some of the inputs, by name or number. A model that is fitted
-        to the result refuses data that is not shifted alike.
+    def name_as(self, other: "Data") -> None:
+        self.columns, self.input_columns, self.input_shifts = other.columns, other.input_columns, other.input_shifts
+        self.input_categories, self.roles = other.input_categories, other.roles
+
+    def annotate(self, times: Any, inputs: Any, labels: Any) -> None:
+        """Set those that are given, from the caller's order of rows. The times must already run forwards."""
+        if inputs is not None:
+            if is_frame(inputs) and hasattr(inputs, "columns"):
+                frame = Frame(inputs)
+                inputs = {name: frame[name].native for name in frame.names}
+            if isinstance(inputs, Mapping):
+                categories = tuple(map(is_categorical, inputs.values()))
+                self.input_columns, inputs = tuple(inputs), named_columns(inputs)
+            else:
+                categories = (is_categorical(inputs),)
+                inputs = decoded_table(*as_table(inputs))
+            self.input_categories = categories if any(categories) else None
+            self.inputs = self.in_stored_order(inputs, "inputs")
+        if labels is not None:
+            values, levels = as_table(labels)
+            if len(levels) > 1:
+                raise DataError(f"The labels must be one state a row, not {len(levels)}.")
+            self._labels = self.in_stored_order(values.copy(), "labels"), levels
+        if times is not None:
+            self.times = self.in_stored_order(time_array(times), "times")
+            self.require_times_in_order(self.carried("times", self.times))
+
+    def divide(self, lengths: Any) -> None:
+        """Become several sequences."""
+        self.lengths = checked_lengths(lengths, self.n_rows)
+        self.n_sequences = len(self.lengths)
+
+    def group(self, ids: dict[Any, Any]) -> None:
+        """Store the rows that agree in their ids together, as sequences."""
+        for name, (values, levels) in ids.items():
+            absent = values != values if levels is None else values == len(levels)
+            if absent.any():
+                raise DataError(f"The id in column {name!r} is missing at {self.place(absent.argmax())}.")
+        self.keys, self.lengths, self.order = grouped(list(ids.values()))
+        self.n_sequences = len(self.keys)
+        self.values = self.in_stored_order(self.values, "observations")
+
+    def set_times(self, given: Times | None, sort: bool) -> None:
+        """Take times that are in the caller's order of rows, and store all the rows in time order.
+
+        A sequence that runs strictly backwards is turned round, and any other disorder is refused unless `sort`. One
+        block of a longer file can only be checked.
         """
-        return shifts.shifted(self, steps, columns)
+        if not isinstance(sort, bool | np.bool_):
+            raise DataError(f"sort is {sort!r:.60}; it must be True or False.")
+        if given is None:
+            if sort:
+                raise DataError("sort=True (--sort) puts the rows in time order, so name the time with time= (--time).")
+            return
+        times, ledger = self.in_stored_order(given.values, "times"), self.origin.ledger
+        if sort:
+            self._require_sortable(times)
+        if given.is_clock:
+            times = past_midnight(times, self.offsets, self._latest_times(times))
+        self.times = times
+        if ledger is None and (order := time_order(times, self.offsets, sort)) is not None:
+            self._rearrange(order)
+        cure = "Give sort=True to read the rows in time order, or lengths= if there are several sequences."
+        if ledger is not None:
+            cure = "A feed must send its rows in time order, and name an id column with --by if it has several."
+        self.require_times_in_order(self.carried("times", self.times), cure)
+        if given.text is not None:
+            self.times = self.in_stored_order(given.text, "times")
 
-    def without_labels(self) -> "Data":
-        return self.replaced(_labels=None)
+    def _require_sortable(self, times: Array) -> None:
+        if self.origin.ledger is not None:
+            raise DataError("sort=True (--sort) needs all the rows at once, so it cannot be used on a live feed.")
+        if len(times) and times.dtype.kind not in "iufMm":
+            raise DataError(f"The rows cannot be sorted: the time {times[0]!r:.60} is neither a number nor a date.")
+        if (is_missing := times != times).any():
+            raise DataError(f"The rows cannot be sorted: the time at {self.place(is_missing.argmax())} is missing.")
 
-    def __repr__(self) -> str:
-        return f"Data(rows={self.n_rows}, channels={len(self.levels)}, sequences={self.n_sequences})"
+    def _latest_times(self, times: Array) -> Carried:
+        """`carried` for the times, without keeping this block's."""
+        if self.origin.ledger is None or self.earlier is None:
+            return None
+        going_on, latest = self.earlier > 0, self.origin.ledger.latest("times")
+        return self.offsets[:-1][going_on], times[:0] if latest is None else latest[going_on]
+
+    def _rearrange(self, order: IntArray) -> None:
+        """Put stored row `order[r]` at r. No row leaves its sequence."""
+        firsts, lasts = self.offsets[:-1][self.lengths > 1], self.offsets[1:][self.lengths > 1] - 1
+        if np.count_nonzero(np.abs(np.delete(np.diff(order), self.offsets[1:-1].clip(1, len(order) - 1) - 1)) != 1):
+            self.reordered = "sorted"
+        else:
+            self.reordered = "reversed" if (order[firsts] == lasts).all() else "partly reversed"
+        self.order = order if self.order is None else self.order[order]
+        for name in ("values", "times", "inputs"):
+            if (rows := getattr(self, name)) is not None:
+                setattr(self, name, rows.take(order, axis=0))
+        if self._labels is not None:
+            self._labels = self._labels[0][order], self._labels[1]
+
+    def carried(self, what: str, rows: Array) -> Carried:
+        """For a block: the rows where sequences carry on from earlier blocks, and the entry before each."""
+        if self.origin.ledger is None or self.earlier is None:
+            return None
+        going_on = self.earlier > 0
+        return self.offsets[:-1][going_on], self.origin.ledger.exchange(what, self, rows)[going_on]
+
+    def require_times_in_order(self, before: Carried = None, cure: str = "") -> None:
+        if self.times is not None and (found := first_disorder(self.times, self.offsets, before)):
+            row, previous, is_backwards = found
+            where = f"{', except' * is_backwards} at {self.place(row)}"
+            raise OutOfOrder(
+                f"Time runs backwards{where}: {_shown(self.times[row])} follows {_shown(previous)}.",
+                cure or "Sort each sequence by time, and name the id column if there are several sequences.",
+            )
+
+
+def _shown(time: Any) -> str:
+    if isinstance(time, np.timedelta64) and np.datetime_data(time.dtype)[0] in ("s", "ms", "us", "ns"):
+        return str(time.astype("m8[us]").item())
+    return str(np.datetime_as_string(time, "auto") if isinstance(time, np.datetime64) else time)
+
+
+def as_data(given: Any, expected: Expected | None = None) -> Data:
+    """A `Data` as it is, and anything else as one sequence. A frame's columns have the roles that are `q_function`."""
+    kind = type(given)
+    if kind is np.ndarray and given.ndim == 1 and given.dtype in NUMERIC:
+        data = _blank(Data)
+        data.values = given[:, None]
+    elif kind is np.ndarray and given.ndim == 2 and given.size and given.dtype in NUMERIC:
+        data = _blank(Data)
+        data.values, data.levels = given, (None,) * given.shape[1]
+    elif kind is list:
+        data = _blank(Data)
+        data.values, data.levels = list_table(given)
+    elif expected is not None and is_frame(given):
+        data = with_roles(frame := Frame(given), Origin(), roles_of(frame, {}, expected))
+    else:
+        data = given if isinstance(given, Data) else Data(given)
+    return data
+
+
+def from_origin(
+    native: Any,
+    origin: Origin,
+    expected: Expected = Expected(),  # noqa: B008  # it is immutable
+    lengths: Any = None,
+    **asked: Any,
+) -> Data:
+    """`asked` are the keywords of `Data.from_frame`. A reader's `origin` knows each row's file and line."""
+    frame = Frame(native)
+    return with_roles(frame, origin, roles_of(frame, asked, expected), lengths=lengths)
+
+
+def with_roles(
+    frame: Frame,
+    origin: Origin,
+    roles: Roles,
+    settled: dict[str, str] | None = None,
+    date_format: str | None = None,
+    lengths: Any = None,
+) -> Data:
+    """The rows of a frame whose columns have their roles. It may be one block of a file, or one partition.
+
+    `settled` keeps the form of its dates for the other blocks. None says that there are no others.
+    """
+    data = _blank(Data)
+    data.values, data.levels = frame.table(roles.columns)
+    data.columns, data.roles = roles.columns, roles
+    data.origin = origin.with_frame(frame, roles)
+    if roles.by:
+        data.group({name: frame[name].channel() for name in roles.by})
+    if lengths is not None:
+        data.divide(lengths)
+    if origin.ledger is not None:
+        data.earlier = origin.ledger.enter(data)
+    if roles.inputs or roles.label:
+        labels = frame[roles.label[0]].native if roles.label else None
+        data.annotate(None, {name: frame[name].native for name in roles.inputs} or None, labels)
+    if not roles.time:
+        if "sort" in roles.asked:
+            data.set_times(None, True)  # which refuses
+        return data
+
+    is_index = frame.has_date_index and roles.time == tuple(frame.index_names)
+    if is_index and data.order is None and frame.index.is_monotonic_increasing:
+        data.times = frame.index_dates  # An index never changes, and pandas remembers whether it is in order.
+        return data
+
+    is_whole = settled is None and (origin.file is None or "time" not in roles.asked)
+    times = frame_times(frame, roles, origin, settled, date_format, is_whole)
+    if origin.file is not None and times.dates is not None:
+        data.origin = data.origin._replace(kept={**data.origin.kept, roles.time[0]: times.dates})
+    try:
+        data.set_times(times, "sort" in roles.asked)
+    except OutOfOrder as error:
+        if origin.ledger is not None and origin.ledger.is_live:
+            raise
+        raise with_remedy(error, frame, roles, times, settled is not None and origin.ledger is None) from None
+    return data

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 from wonham.common.arrays import Array
-from wonham.data.frames import Frame, is_frame
-from wonham.data.gather import time_array
-from wonham.data.meaning import NOT_AVAILABLE
+from wonham.data.channels import NOT_AVAILABLE
+from wonham.data.coercion import time_array
+from wonham.data.frames import first_column, is_frame
 from wonham.errors import DataError
 
 if TYPE_CHECKING:
@@ -133,11 +133,9 @@ def _evenly_spaced(readings: dict[str, "pl.Series"]) -> dict[str, "pl.Series"]:
 def _text(given: Any) -> "pl.Series | None":
     """The cells as a Polars column, if they are clock times or text that may hold times."""
     if is_frame(given):
-        frame = Frame(given)
-        own, column = frame.library, frame[frame.names[0]]
-        if own.kind(column) in ("float", "whole", "date"):
+        if (column := first_column(given)).kind in ("float", "whole", "date"):
             return None
-        cells = column if own.name == "polars" else own.items(column)
+        cells = column.native if column.backend == "polars" else column.items()
     elif isinstance(given, list | tuple) or getattr(getattr(given, "dtype", None), "kind", None) in ("U", "O"):
         cells = given if isinstance(given, list | tuple) else np.asarray(given).tolist()
     else:

@@ -1,14 +1,15 @@
 """The inputs that one part of a model reads, as numbers. Each part picks its own, by name or by number."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from wonham.common.arrays import Array, FloatArray, IntArray
+from wonham.common.arrays import Array, FloatArray
 from wonham.common.names import listed
+from wonham.data.coercion import name_list
 from wonham.data.core import Data
-from wonham.data.frames import name_list
 from wonham.errors import DataError, ModelError
 
 Inputs: TypeAlias = tuple[str | int, ...]
@@ -37,16 +38,12 @@ def inputs_of_all(parts: Sequence[Inputs | None]) -> Inputs | None:
     return tuple(dict.fromkeys(name for own in parts for name in own or ()))
 
 
-def count_inputs(data: Data) -> int:
-    return 0 if data.inputs is None else 1 if data.inputs.ndim == 1 else data.inputs.shape[1]
-
-
 def inputs_to_learn(data: Data, given: Any) -> tuple[Inputs | None, int]:
     """What a fitted part will remember of its inputs, and how many they are."""
     names = checked_inputs(given)
     if names is None and data.input_columns and all(isinstance(name, str) for name in data.input_columns):
         names = data.input_columns
-    return names, count_inputs(data) if names is None else len(names)
+    return names, data.n_inputs if names is None else len(names)
 
 
 def _positions(data: Data, names: Sequence[Any]) -> list[Any]:
@@ -60,7 +57,7 @@ def with_inputs_as(data: Data, names: Sequence[Any] | None) -> Data:
     if not names or data.inputs is None or data.input_columns == names:
         return data
     if data.input_columns is None:
-        return data.replaced(input_columns=tuple(names)) if count_inputs(data) == len(names) else data
+        return data.replaced(input_columns=tuple(names)) if data.n_inputs == len(names) else data
     if None in (positions := _positions(data, names)):
         return data
     chosen = data.inputs if data.inputs.ndim == 1 else data.inputs[:, positions if len(names) > 1 else positions[0]]
@@ -70,7 +67,7 @@ def with_inputs_as(data: Data, names: Sequence[Any] | None) -> Data:
 
 
 def input_positions(data: Data, names: Inputs | None, count: int, reader: str) -> list[int]:
-    width = count_inputs(data)
+    width = data.n_inputs
     wanted = f"the input{'s' * (count > 1)} {listed(names)}" if names else f"{count} input{'s' * (count > 1)} a row"
     if not width:
         raise DataError(f"The {reader} reads {wanted}, but the data has none: give inputs= (--input).")
@@ -98,7 +95,7 @@ def covariates(
 
     def place(row: Any, column: Any) -> str:
         name = data.input_columns[positions[column]] if data.input_columns else positions[column]
-        return f"The input{f' {name!r}' * bool(data.input_columns or count_inputs(data) > 1)} at {data.place(row)}"
+        return f"The input{f' {name!r}' * bool(data.input_columns or data.n_inputs > 1)} at {data.place(row)}"
 
     try:
         values = given.astype(np.float64, copy=False)
@@ -162,13 +159,14 @@ def check_independent(rows: FloatArray, names: Sequence[Any]) -> None:
         raise DataError(f"The regressors {listed(flat)} are collinear: each follows from the others. Leave one out.")
 
 
-def first_rows(data: Data) -> IntArray:
-    """Of each sequence that has any. No move leads into them."""
-    return data.offsets[:-1][data.lengths > 0]
-
-
-def later_rows(data: Data) -> Array:
-    """Whether each row follows another of its sequence."""
-    later = np.ones(data.n_rows, bool)
-    later[first_rows(data)] = False
-    return later
+def require_shifts(data: Data, wanted: tuple[int, ...]) -> None:
+    """Refuse inputs, already in a model's order, that are not shifted as they were when it was fitted."""
+    for at, (fitted, given) in enumerate(zip_longest(wanted, data.input_shifts or (), fillvalue=0)):
+        if fitted != given:
+            names = data.input_columns or ()
+            name = names[at] if at < len(names) else at
+            raise DataError(
+                f"The model was fitted with the input {name!r} shifted by {fitted} row{'s' * (fitted != 1)}, but here "
+                f"it is shifted by {given}. Shift the data as for the fit, with shift_inputs() (--shift). For inputs "
+                "that are already in the rows they act on, use model.without_shifts()."
+            )

@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping
 from datetime import tzinfo
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from wonham.common.arrays import Array
-from wonham.data.channels import Channel
-from wonham.data.frames import Frame, make_frame
-from wonham.data.ledger import Ledger
-from wonham.data.libraries import library
+from wonham.common.arrays import Array, IntArray
+from wonham.data.channels import Channel, common_type
+from wonham.data.frames import Column, Frame, make_frame, make_series, series_rows
+from wonham.data.roles import Roles
 
 
 class Origin(NamedTuple):
@@ -21,16 +20,23 @@ class Origin(NamedTuple):
     kept: Mapping[Any, Any] = {}  # the id and time columns, as series of the caller's library
     ids: tuple[Any, ...] = ()  # the names of the columns that tell sequences apart
     has_times: bool = False  # whether they are among the kept columns, after the ids, or in the index
+    unobserved: Mapping[Any, Any] = {}  # the columns that were left out unasked, in case a model turns out to read them
+    # The fields above come from a frame, and those below from the reader of a file.
     file: str | None = None
     lines: Array | range | None = None
     unit: str = "line"  # what `lines` counts
     case_matters: bool = False
-    ledger: Ledger | None = None  # set for a block, which is only a part of its file
+    ledger: "Ledger | None" = None  # set for a block, which is only a part of its file
     header_guessed: bool = False
     rows: Array | range | None = None  # the rows that a part was cut from
     zone: tzinfo | None = None  # that of the times given for rows to come
-    unobserved: Mapping[Any, Any] = {}  # the columns that were left out unasked, in case a model turns out to read them
     note: str | None = None  # what pandas wrote about the columns of a Parquet file
+
+    def with_frame(self, frame: Frame, roles: Roles) -> "Origin":
+        """Return the same origin with what results and messages need of a frame."""
+        kept = {name: frame[name].native for name in (*roles.by, *roles.time) if name not in frame.index_names}
+        unobserved = {name: frame[name].native for name in roles.set_aside if name in frame}
+        return Origin(frame.backend, frame.index, kept, roles.by, bool(roles.time), unobserved, *self[6:])
 
     def part(self, rows: slice | Array) -> "Origin":
         """That of some of the rows."""
@@ -76,13 +82,73 @@ class Origin(NamedTuple):
 
     def channel(self, name: Any) -> Channel:
         """One of the `unobserved` columns."""
-        values, levels = (frame := Frame(self.unobserved[name])).channel(frame.names[0])
+        values, levels = Column(self.unobserved[name]).channel()
         return values if self.rows is None else values[np.asarray(self.rows)], levels
 
     def _kept(self, series: Any, backend: str | None) -> Any:
-        own, rows = library(self.backend), range(len(series)) if self.rows is None else self.rows
-        column = own.taken(series, slice(rows.start, rows.stop) if isinstance(rows, range) else rows)
+        """Return our rows of an id or time column, in a form that a frame of that library takes."""
+        rows = range(len(series)) if self.rows is None else self.rows
+        series = series_rows(series, slice(rows.start, rows.stop) if isinstance(rows, range) else rows, self.backend)
         if backend == self.backend:
-            return column
-        column = own.column(column) if own.name == "pandas" else column
-        return own.array(column) if own.kind(column) in ("float", "whole") else own.items(column)
+            return series
+        column = Column(make_series(series, "pandas") if self.backend == "pandas" else series)
+        return column.array() if column.is_numeric else column.items()
+
+
+class Rows(Protocol):
+    """A block of rows, as far as a `Ledger` reads it."""
+
+    @property
+    def keys(self) -> tuple[Any, ...] | None: ...
+
+    @property
+    def lengths(self) -> IntArray: ...
+
+
+class Ledger:
+    """Numbers the sequences in order of first appearance. `numbers` are those of the latest block."""
+
+    is_live = False  # whether the rows arrive as they are made, and so cannot be read again
+
+    def __init__(self) -> None:
+        self.keys: list[Any] = []
+        self.n_blocks = 0
+        self.numbers: IntArray = np.zeros(0, np.int64)
+        self._known: dict[Any, int] = {}
+        self._rows: IntArray = np.zeros(0, np.int64)
+        self._last: dict[str, Array] = {}
+
+    def enter(self, block: Rows) -> IntArray:
+        """How many rows each of the block's sequences has had before it."""
+        self.n_blocks += 1
+        known, keys = self._known, block.keys or (None,)
+        # One id can be an integer in one block and text in the next.
+        spelt = (tuple(map(str, key)) for key in keys) if type(keys[0]) is tuple else map(str, keys)
+        self.numbers = np.array([known.setdefault(key, len(known)) for key in spelt])
+        self.keys += [keys[at] for at in np.flatnonzero(self.numbers >= len(self.keys))]
+        self._rows = grown(self._rows, len(known), 0)
+        earlier = self._rows[self.numbers]
+        self._rows[self.numbers] += block.lengths
+        return earlier
+
+    def latest(self, what: str) -> Array | None:
+        """The entry that was kept for each sequence of the latest block. That of a new sequence means nothing."""
+        kept = self._last.get(what)
+        return None if kept is None else kept[np.minimum(self.numbers, len(kept) - 1)]
+
+    def exchange(self, what: str, block: Rows, rows: Array) -> Array:
+        """Keep each sequence's last entry of `rows`, and return the one kept before. A new sequence has none."""
+        kept = self._last.get(what, rows[:0])
+        kept = kept.astype(common_type(kept, rows), copy=False)
+        kept = self._last[what] = grown(kept, len(self.keys), rows[0])
+        before = kept[self.numbers]
+        kept[self.numbers] = rows[block.lengths.cumsum() - 1]
+        return before
+
+
+def grown(table: Array, count: int, filling: Any) -> Array:
+    """At least `count` rows. Doubling keeps the cost of growth in proportion."""
+    if count <= len(table):
+        return table
+    more = np.full((max(count - len(table), len(table)), *table.shape[1:]), filling, table.dtype)
+    return np.concatenate([table, more])

@@ -14,12 +14,13 @@ import numpy as np
 
 from wonham.common.arrays import Array
 from wonham.common.names import listed
+from wonham.data.coercion import name_list, time_array
 from wonham.data.dates import holds_times, month_numbers, read_times
-from wonham.data.frames import ROLES, Frame, name_list
-from wonham.data.gather import time_array
+from wonham.data.frames import Column, Frame, IndexName
 from wonham.data.sequences import grouped
 from wonham.errors import DataError
 
+ROLES = ("columns", "by", "time", "inputs", "label")
 SAMPLE = 4096  # the rows that are looked at
 FEWEST_ROWS = 10  # in which an order is no accident
 
@@ -66,6 +67,15 @@ class Roles(NamedTuple):
         unnamed = () if "columns" in self.asked or "time" in self.asked else self.time
         return (*self.ignored, *(name for name in unnamed if name in self.names))
 
+    def document(self) -> dict[str, Any]:
+        """Return the fields as built-in values. An index with no name is written as an ellipsis."""
+        return self._asdict() | {"time": tuple(... if name is IndexName.UNNAMED else name for name in self.time)}
+
+    @classmethod
+    def from_document(cls, document: Mapping[str, Any]) -> "Roles":
+        roles = cls(**document)
+        return roles._replace(time=tuple(IndexName.UNNAMED if name is ... else name for name in roles.time))
+
 
 class Expected(NamedTuple):
     """What a model remembers of the table that it was fitted to. The caller's own keywords come first."""
@@ -89,6 +99,8 @@ def assign_roles(
     `indexes` are columns that a file's format marks as row names. Such a column, like the index of a pandas frame, can
     be the time but is observed only if it is named. `call` is for `Roles.call`.
     """
+    if not asked and (obvious := _obvious_roles(frame, expected, call)) is not None:
+        return obvious
     named = _named(frame, asked)
     given = {role: names for role, names in named.items() if asked.get(role) is not None}
     if not isinstance(sort := asked.get("sort", False), bool | np.bool_):
@@ -102,7 +114,6 @@ def assign_roles(
     taken = {name for names in named.values() for name in names}
     free = [name for name in frame.names if name not in taken]
     levels = [name for name in frame.index_names if name not in taken]
-    # Most short calls are settled without a look at any value.
     is_lone = takes_the_rest and len(free) == 1
     is_time_plain = "time" in given or frame.has_date_index or len(levels) + len(free) == int(is_lone)
     if (is_lone or not takes_the_rest) and is_time_plain:
@@ -140,6 +151,39 @@ def assign_roles(
                 ignored[name] = "a part of the date"
         named["columns"] = tuple(name for name in free if name not in ignored and name not in named["time"])
     return Roles(**named, ignored=ignored, asked=given, call=call, names=tuple(frame.names))
+
+
+def _obvious_roles(frame: Frame, expected: Expected, call: str) -> Roles | None:
+    """Settle the usual frame of a short call at little cost, and return None for any other.
+
+    All the columns of such a frame are observed, and its date index, if it has one, is the time.
+    """
+    names, time = tuple(frame.names), tuple(frame.index_names)
+    if expected.ids or expected.time not in (None, *time) or (time and not frame.has_date_index):
+        return None
+    if len(names) == 1 or names == expected.columns:
+        return Roles(names, time=time, call=call)
+    if expected.columns:
+        return None
+    for name in names:
+        if not (column := frame[name]).is_numeric or _is_telling(name) or is_index(name):
+            return None
+        if _may_count(column.array()[:3].tolist()):
+            return None
+    return Roles(names, time=time, call=call, names=names)
+
+
+def roles_of(
+    frame: Frame,
+    asked: Mapping[str, Any],
+    expected: Expected = Expected(),  # noqa: B008
+    call: str = "wonham.Data.from_frame(frame",
+) -> Roles:
+    try:
+        return assign_roles(frame, asked, expected, call=call)
+    except Ambiguous as error:
+        given = {key: value for key, value in asked.items() if value is not None and (key != "sort" or value)}
+        raise error.with_call(call, given) from None
 
 
 def as_remembered(roles: Roles, expected: Expected) -> Roles:
@@ -216,6 +260,13 @@ def unit_of(name: Any) -> str:
     return _PARTS.get(plain_name(name), ("",))[0]
 
 
+def _may_count(opening: list[float], has_ids: bool = False) -> bool:
+    """Whether numbers that begin with these could be row numbers, years or dates."""
+    if not opening or opening[0] % 1:
+        return False
+    return opening[0] > 1e5 or has_ids or abs(opening[-1] - opening[0]) == len(opening) - 1
+
+
 class _Sample:
     """A table's first rows."""
 
@@ -223,15 +274,15 @@ class _Sample:
         self._frame, self._by, self._date_format = frame, by, date_format
         self._units: dict[Any, str] = {}
 
-    def _head(self, name: Any) -> Any:
-        return self._frame.library.head(self._frame[name], SAMPLE)
+    def _head(self, name: Any) -> Column:
+        return self._frame[name].head(SAMPLE)
 
     @cached_property
     def _sequences(self) -> tuple[Array, Array | None]:
         """Where each sequence but the first begins, once the rows are in the order that brings them together."""
-        ids = [Frame(self._head(name)) for name in self._by]
+        ids = [self._head(name).channel()[0] for name in self._by]
         # A missing id is refused later, with its place.
-        _, lengths, order = grouped([(np.nan_to_num(own.channel(own.names[0])[0]), None) for own in ids])
+        _, lengths, order = grouped([(np.nan_to_num(values), None) for values in ids])
         return lengths.cumsum()[:-1], order
 
     def steps(self, values: Array) -> Array:
@@ -265,13 +316,12 @@ class _Sample:
     def content(self, name: Any, is_index: bool) -> _Content | None:
         if name in self._frame.index_names and self._frame.has_date_index:
             return self._of_dates(name, self._frame.index_dates[:SAMPLE])
-        if (numbers := self._frame.numbers(name)) is not None:
-            return self._of_numbers(name, numbers[:SAMPLE], is_index)
-        kind = self._frame.library.kind(self._frame[name])
-        if unit_of(name) == "M" and (months := month_numbers(self._frame.library.items(self._head(name)))) is not None:
+        if (column := self._frame[name]).is_numeric:
+            return self._of_numbers(name, column.array()[:SAMPLE], is_index)
+        if unit_of(name) == "M" and (months := month_numbers(self._head(name).items())) is not None:
             self._units[name] = "M"
             return _Content("", months, False)
-        if (times := time_array(self._head(name)) if kind == "date" else self._parsed(name)) is None:
+        if (times := time_array(self._head(name).native) if column.kind == "date" else self._parsed(name)) is None:
             return None
         if times.dtype.kind == "M":
             return self._of_dates(name, times)
@@ -283,7 +333,7 @@ class _Sample:
         return _Content("clock times" if is_time else "", times, is_time)
 
     def _parsed(self, name: Any) -> Array | None:
-        cells = self._frame.library.items(self._head(name))
+        cells = self._head(name).items()
         first = next((cell for cell in cells if cell is not None and not isinstance(cell, float)), None)
         if isinstance(first, date | timedelta | time):
             times = read_times(cells).values
@@ -295,14 +345,9 @@ class _Sample:
         self._units[name] = "D" if (known.astype("M8[D]") == known).all() else ""
         return _Content("dates", times, True)
 
-    def _may_count(self, opening: list[float]) -> bool:
-        """Whether numbers that begin so could be row numbers, years or dates."""
-        first = opening[0]
-        return first % 1 == 0 and (first > 1e5 or bool(self._by) or abs(opening[-1] - first) == len(opening) - 1)
-
     def _of_numbers(self, name: Any, values: Array, is_index: bool) -> _Content | None:
         is_named, plain, opening = _is_telling(name), plain_name(name), values[:3].tolist()
-        if not opening or values.dtype.kind == "b" or not (is_named or self._may_count(opening)):
+        if not opening or values.dtype.kind == "b" or not (is_named or _may_count(opening, bool(self._by))):
             return None
         if (is_named or len(values) >= FEWEST_ROWS) and (times := read_times(values).values).dtype.kind == "M":
             return self._of_dates(name, times)

@@ -7,8 +7,7 @@ import numpy as np
 
 from wonham.common.arrays import Array, FloatArray, IntArray, frozen
 from wonham.common.tensors import detached
-from wonham.data.channels import Channel, decoded
-from wonham.data.factorise import blocks, factorise_array, look_up
+from wonham.data.channels import Channel, chunks, decoded, factorise_array, fits_float, look_up
 from wonham.errors import DataError
 
 Carried = tuple[IntArray, Array] | None  # rows that follow on from an earlier block, and the entry before each
@@ -82,7 +81,7 @@ def _numbered(columns: Sequence[Array]) -> tuple[Array, int]:
 def _first_places(numbers: Array, count: int) -> IntArray:
     """Where each number below `count` first occurs. Interleaved ids have all occurred long before the end."""
     firsts = np.full(count, len(numbers))
-    for block in blocks(len(numbers)):
+    for block in chunks(len(numbers)):
         np.minimum.at(firsts, numbers[block], np.arange(block.start, min(block.stop, len(numbers))))
         if firsts.max() < len(numbers):
             break
@@ -181,3 +180,30 @@ def past_midnight(clocks: Array, offsets: IntArray, before: Carried) -> Array:
 def ranges(starts: IntArray, lengths: IntArray) -> IntArray:
     """The numbers of several ranges, end to end."""
     return np.arange(lengths.sum()) + np.repeat(starts - (lengths.cumsum() - lengths), lengths)
+
+
+def separates_times(ids: list[Any], times: Array, may_sort: bool = False) -> bool:
+    """Whether the rows that agree in these ids form long sequences, each in order and with no time repeated."""
+    keys, lengths, order = grouped(ids)
+    if 2 * len(keys) > len(times):
+        return False
+    times, offsets = times if order is None else times[order], np.append(0, lengths.cumsum())
+    times = times if (order := time_order(times, offsets, may_sort)) is None else times[order]
+    repeats = np.delete(times[1:] == times[:-1], offsets[1:-1] - 1)
+    return first_disorder(times, offsets, None) is None and not repeats.any()
+
+
+def moved_down(rows: Array, lengths: IntArray, steps: int, before: Carried) -> Array:
+    """Rows moved down within each sequence, with NaN or None in their place."""
+    if not isinstance(steps, int | np.integer) or steps < 0:
+        raise DataError(f"Inputs can be shifted by a whole number of rows, 0 or more, not {steps!r}.")
+    if not steps:
+        return rows
+    numeric = rows.dtype.kind in "biuf" and fits_float(rows) and (before is None or before[1].dtype != object)
+    moved = np.full(rows.shape, np.nan if numeric else None)
+    positions = np.arange(len(rows)) - np.repeat(lengths.cumsum() - lengths, lengths)
+    filled = np.flatnonzero(positions >= steps)
+    moved[filled] = rows[filled - min(steps, len(rows))]
+    if before is not None:
+        moved[before[0]] = before[1]
+    return moved

@@ -7,16 +7,14 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from wonham.common.arrays import FloatArray, IntArray
+from wonham.common.pickling import Pickled
 from wonham.data.core import Data
-from wonham.data.joining import rows_of
-from wonham.data.ledger import Ledger
+from wonham.data.origin import Ledger
 from wonham.data.partitioned.executors import Executor, Handle
-from wonham.data.partitioned.layout import Layout, grouped
-from wonham.data.partitioned.part import assembled
+from wonham.data.partitioned.layout import Layout, assembled, rows_by_number
 from wonham.data.partitioned.survey import Survey, surveyed
 from wonham.data.roles import Expected, Roles, as_remembered
 from wonham.data.sequences import ranges
-from wonham.data.tabular import as_expected
 from wonham.errors import DataError
 
 # The rows in a margin. Most filters forget their start in far fewer; those that do not cost a second pass.
@@ -50,7 +48,7 @@ def _run_backwards(contents: Sequence[Contents], sequences: IntArray) -> bool:
     return bool(is_link.any() and (ends[1:, 1] < ends[:-1, 0])[is_link].all())
 
 
-class Partitioned:
+class Partitioned(Pickled):
     """Data that is not in this process's memory. A sequence may have rows in any number of partitions, in their order.
 
     `log_likelihood`, `fit`, `filter`, `smooth` and `viterbi` take it. Until then only its first rows are read.
@@ -131,16 +129,16 @@ class Partitioned:
         count, keys = (len(ledger.keys), ledger.keys) if has_keys else (1, None)
         return Layout(partitions, sequences, lengths, count, keys, is_backwards=is_backwards)
 
-    def converted(self, function: Callable[[Data], Data], roles: Roles | None = None) -> "Partitioned":
+    def converted(self, function: Callable[[Data], Data]) -> "Partitioned":
         """With a function that keeps the rows applied to each partition."""
         sources = [self.executor.defer(function, source) for source in self._sources]
-        return Partitioned(sources, self.executor, self._lengths, roles or self.roles)
+        return Partitioned(sources, self.executor, self._lengths, self.roles)
 
     def as_expected(self, expected: Expected) -> "Partitioned":
         """With the roles that a model remembers, where they differ from those that were found without it."""
         if self.roles is None or (roles := as_remembered(self.roles, expected)) is self.roles:
             return self
-        return self.converted(partial(as_expected, expected=expected), roles)
+        return _AsExpected(self, expected, roles)
 
     def _load(self) -> list[Handle]:
         if (home := self.executor.home()) not in self._loaded:
@@ -168,9 +166,9 @@ class Partitioned:
             for own in margins
         ]
         holders, places = layout.locate(np.concatenate(wanted))
-        lent = [np.unique(places[own]) for own in grouped(holders, count)]
+        lent = [np.unique(places[own]) for own in rows_by_number(holders, count)]
         lenders = [number for number in range(count) if len(lent[number])]
-        edges = [executor.defer(partial(rows_of, rows=lent[number]), sources[number]) for number in lenders]
+        edges = [executor.defer(partial(Data.bare_rows, rows=lent[number]), sources[number]) for number in lenders]
         kept = dict(zip(lenders, executor.keep(edges, small=True), strict=True))
 
         parts, cuts = [], np.cumsum([len(rows) for rows in wanted])[:-1]
@@ -190,6 +188,10 @@ class Partitioned:
             raise DataError("There is nothing to learn from: the data has no rows.")
         return surveyed(self.layout, self.executor, self.parts())
 
+    @classmethod
+    def _from_document(cls, document: dict[str, Any]) -> "Partitioned":
+        return document["data"].as_expected(Expected(**document["expected"]))
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_loaded": {}, "_parts": {}}
 
@@ -200,3 +202,17 @@ class Partitioned:
 
     def __repr__(self) -> str:
         return f"Partitioned(partitions={self.n_partitions})"
+
+
+class _AsExpected(Partitioned):
+    """Partitions with the roles that a model remembers. They are pickled as the original and those roles."""
+
+    _kind = "Partitioned"
+
+    def __init__(self, original: Partitioned, expected: Expected, roles: Roles) -> None:
+        converted = original.converted(partial(Data.as_expected, expected=expected))
+        super().__init__(converted._sources, original.executor, original._lengths, roles)
+        self._original, self._expected = original, expected
+
+    def _document(self) -> dict[str, Any]:
+        return {"data": self._original, "expected": self._expected._asdict()}

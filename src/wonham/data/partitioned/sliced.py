@@ -7,13 +7,10 @@ import numpy as np
 
 from wonham.common.arrays import Array, is_mapped
 from wonham.data.channels import NUMERIC
-from wonham.data.core import Data
-from wonham.data.given import as_data
-from wonham.data.joining import rows_of
+from wonham.data.core import Data, as_data
 from wonham.data.partitioned.core import Partitioned
 from wonham.data.partitioned.executors import Executor, Handle
-from wonham.data.partitioned.layout import Layout
-from wonham.data.partitioned.part import Part
+from wonham.data.partitioned.layout import Layout, Part
 
 PARTITION = 2**20  # values, unless the caller chooses
 
@@ -21,10 +18,19 @@ PARTITION = 2**20  # values, unless the caller chooses
 class Sliced(Partitioned):
     """A slice brings its margins with it, and an array's is converted only when it is worked on."""
 
+    _kind = "Sliced"
+
     def __init__(self, whole: Data | Array, rows: int | None = None) -> None:
         super().__init__((), Executor())
         values = whole.values if isinstance(whole, Data) else whole
         self._whole, self._rows = whole, rows or max(1, PARTITION // max(1, values[:1].size))
+
+    def _document(self) -> dict[str, Any]:
+        return {"data": self._whole, "rows": self._rows}
+
+    @classmethod
+    def _from_document(cls, document: dict[str, Any]) -> "Sliced":
+        return cls(document["data"], document["rows"])
 
     @property
     def n_partitions(self) -> int:
@@ -47,7 +53,7 @@ class Sliced(Partitioned):
         span = slice(
             margins.starts[0] - margins.before[0], margins.starts[-1] + margins.lengths[-1] + margins.after[-1]
         )
-        rows = rows_of(whole, span) if isinstance(whole, Data) else as_data(whole[span])
+        rows = whole.bare_rows(span) if isinstance(whole, Data) else as_data(whole[span])
         weights = None if layout.weights is None else layout.weights[sequences]
         source = as_data(np.broadcast_to(0, margins.lengths.sum()))
         return Part(rows, margins, layout.names(sequences), weights, source)

@@ -7,13 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from wonham.common.arrays import Array, FloatArray, IntArray
-from wonham.data.channels import Channel, array_channel
+from wonham.data.blocks import joined
+from wonham.data.channels import Channel, array_channel, factorise_array
 from wonham.data.core import Data
-from wonham.data.factorise import factorise_array
-from wonham.data.joining import joined, rows_of
 from wonham.data.partitioned.executors import Executor, Handle
-from wonham.data.partitioned.layout import Layout, Margins, grouped
-from wonham.data.partitioned.part import Part
+from wonham.data.partitioned.layout import Layout, Margins, Part, rows_by_number
 from wonham.data.sequences import ranges
 
 SAMPLED_ROWS = 2**18
@@ -37,7 +35,7 @@ def surveyed(layout: Layout, executor: Executor, parts: Sequence[Handle]) -> Sur
     (channels,) = executor.gather([executor.defer(_count_channels, parts[0])])
     sampled = _stretches(layout.offsets, min(SAMPLED_ROWS, max(_STRETCH, _SAMPLED_VALUES // channels)))
     holders, places = layout.locate(sampled)
-    shares = grouped(holders, len(parts))
+    shares = rows_by_number(holders, len(parts))
     tasks = [executor.defer(partial(_survey, places[own]), part) for own, part in zip(shares, parts, strict=True)]
     blocks, moments, witnesses = [], [], None
     for block, others, own in executor.gather(tasks):
@@ -49,7 +47,7 @@ def surveyed(layout: Layout, executor: Executor, parts: Sequence[Handle]) -> Sur
             )
         witnesses = others
     assert witnesses is not None
-    rows = rows_of(joined(blocks), np.concatenate(shares).argsort())
+    rows = joined(blocks).bare_rows(np.concatenate(shares).argsort())
     if len(sampled) < layout.n_rows:
         rows.moments = _pooled(np.array(moments))
     sample = _as_sequences(layout, _Rows(rows, sampled), len(sampled))
@@ -87,11 +85,11 @@ def _as_sequences(layout: Layout, rows: _Rows, in_stretches: int) -> Data:
 
 
 def _survey(sampled: IntArray, part: Part) -> tuple[Data, _Rows, FloatArray]:
-    own = rows_of(part, part.own)
+    own = part.bare_rows(part.own)
     others = np.delete(np.arange(own.n_rows), sampled)
     numbers = ranges(part.margins.starts, part.margins.lengths)[others]
     moments = [_moments(column if levels is None else column[:0]) for column, levels in _channels(own)]
-    return rows_of(own, sampled), _witnesses(_Rows(rows_of(own, others), numbers)), np.transpose(moments)
+    return own.bare_rows(sampled), _witnesses(_Rows(own.bare_rows(others), numbers)), np.transpose(moments)
 
 
 def _channels(data: Data) -> Iterator[Channel]:
@@ -117,7 +115,7 @@ def _witnesses(rows: _Rows) -> _Rows:
         ends[0, codes], ends[1, codes[::-1]] = positions, positions[::-1]
         kept.append(ends[ends >= 0])
     chosen = np.unique(np.concatenate(kept))
-    return _Rows(rows_of(data, chosen), rows.numbers[chosen])
+    return _Rows(data.bare_rows(chosen), rows.numbers[chosen])
 
 
 def _could_be_symbols(column: Array) -> bool:

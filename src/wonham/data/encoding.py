@@ -1,4 +1,4 @@
-"""Read a channel as a model needs it: as indices of its names, or as numbers."""
+"""Encode a channel as a model needs it: as indices of its symbols or states, or as numbers."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,20 +8,18 @@ import numpy as np
 
 from wonham.common.arrays import Array
 from wonham.common.names import Names
-from wonham.data.factorise import SHORT, Levels, blocks, code_type, factorise_array, look_up, short_codes
+from wonham.data.channels import NOT_AVAILABLE, SHORT, Levels, chunks, code_type, factorise_array, look_up, short_codes
 from wonham.data.origin import Origin
 from wonham.errors import DataError
 
 Place = Callable[[int], str]
 
-# How R, SAS, spreadsheets and databases write a gap. These can be symbols, but never numbers.
-NOT_AVAILABLE = ("na", "n/a", "#n/a", "nan", "null", "none", ".")
 # The same among labels, where "none" is more often a state than a gap, and "." a tag.
 _UNKNOWN_LABELS = ("NA", "na", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>")
 _UNSIGNED = {np.dtype(code): np.dtype(f"u{np.dtype(code).itemsize}") for code in "?bBhHiIlLqQ"}
 
 
-def indices(column: Array, levels: Levels | None, names: Names, origin: Origin, place: Place) -> Array:
+def as_indices(column: Array, levels: Levels | None, names: Names, origin: Origin, place: Place) -> Array:
     """The index of each value among the names, and `len(names)` where it is missing."""
     if levels is not None:
         return _level_indices(column, levels, names, origin, place, 0)
@@ -32,7 +30,7 @@ def indices(column: Array, levels: Levels | None, names: Names, origin: Origin, 
         with suppress(KeyError):
             return short_codes(column.tolist(), names.positions)
     result = np.empty(len(column), code_type(count))
-    for block in blocks(len(column)):
+    for block in chunks(len(column)):
         result[block] = _level_indices(*factorise_array(column[block]), names, origin, place, block.start)
     return result
 
@@ -73,7 +71,7 @@ def _level_indices(codes: Array, levels: Levels, names: Names, origin: Origin, p
     return look_up(np.array([*found, count], code_type(count)), _integers(codes))
 
 
-def numbers(codes: Array, levels: Levels, origin: Origin, place: Place) -> Array:
+def as_numbers(codes: Array, levels: Levels, origin: Origin, place: Place) -> Array:
     """The numbers that a coded channel stands for."""
     found = [_number(level, origin.file is not None) for level in levels]
     if (row := _first_row(codes, found)) is not None:

@@ -1,0 +1,215 @@
+"""Cut blocks of rows out of data, and put blocks together."""
+
+from collections.abc import Callable, Sequence
+from datetime import UTC
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wonham.common.arrays import Array, IntArray
+from wonham.data.channels import Table, common_type, decoded_table, joined_tables
+from wonham.data.coercion import as_table, count_rows
+from wonham.data.core import Data
+from wonham.data.dates import read_times
+from wonham.data.frames import time_zone
+from wonham.errors import DataError
+
+_STRETCH = 400  # consecutive rows in a thinned sample
+_HELD_OUT_ONE_IN = 5
+_MANY_SEQUENCES = 10  # from which whole sequences are held out
+
+
+class Plain(NamedTuple):
+    """Rows as their own values, in arrays or lists, free of any one block's codes."""
+
+    values: Any
+    times: Any = None
+    inputs: Any = None
+    labels: Any = None
+
+    @classmethod
+    def of(cls, data: Data, rows: IntArray) -> "Plain":
+        times, inputs = (None if whole is None else whole[rows] for whole in (data.times, data.inputs))
+        labels = None if data._labels is None else decoded_table(data._labels[0][rows], data._labels[1])
+        return cls(decoded_table(data.values[rows], data.levels), times, inputs, labels)
+
+
+class Window(Data):
+    """`earlier` counts the rows before those held, and `place` says where a row is in the caller's terms."""
+
+    def __init__(self, table: Table, earlier: IntArray, place: Callable[[Any, int | None], str]) -> None:
+        self.values, self.levels = table
+        self.earlier, self._place = earlier, place
+
+    def place(self, row: Any, channel: int | None = None) -> str:
+        return self._place(row, channel)
+
+
+class Excerpt(Data):
+    """Some consecutive stored rows, as one sequence."""
+
+    def __init__(
+        self, whole: Data, start: int, stop: int, place: Callable[[Any, int | None], str] | None = None
+    ) -> None:
+        vars(self).update(vars(whole.bare_rows(slice(start, stop))), origin=whole.origin)
+        self._start, self._place = start, place or whole.place
+
+    def place(self, row: Any, channel: int | None = None) -> str:
+        return self._place(self._start + row, channel)
+
+
+def rows_between(data: Data, start: int, stop: int) -> Data:
+    """Consecutive stored rows, which keep the bounds between their sequences."""
+    part, offsets = Excerpt(data, start, stop), data.offsets
+    inner = offsets[np.searchsorted(offsets, start, "right") : np.searchsorted(offsets, stop)]
+    part.lengths, part.n_sequences = np.diff(inner, prepend=start, append=stop), len(inner) + 1
+    return part
+
+
+def thinned(data: Data, rows: int) -> Data:
+    """About `rows` rows in stretches spread evenly over the data, each a sequence of its own."""
+    starts = np.arange(0, data.n_rows - _STRETCH + 1, _STRETCH * data.n_rows // rows)
+    taken = (starts[:, None] + np.arange(_STRETCH)).ravel()
+    sequences = np.searchsorted(data.offsets, taken, "right") - 1
+    firsts = np.flatnonzero((np.diff(taken, prepend=-2) != 1) | (np.diff(sequences, prepend=-1) != 0))
+    return data.subset(taken, sequences[firsts].tolist(), np.diff(firsts, append=len(taken)))
+
+
+def with_part_held_out(data: Data) -> Data:
+    """The same rows, with no weight on every fifth sequence or, if there are few, on the last fifth of each.
+
+    The rows stay, so that a model still knows the symbols and the labels that occur only there.
+    """
+    weights = np.ones(data.n_sequences) if data.weights is None else data.weights
+    counted = np.flatnonzero(weights * data.lengths)
+    held = data.lengths // _HELD_OUT_ONE_IN
+    if len(counted) >= _MANY_SEQUENCES:
+        held = np.where(
+            np.isin(np.arange(data.n_sequences), counted[_HELD_OUT_ONE_IN - 1 :: _HELD_OUT_ONE_IN]), data.lengths, 0
+        )
+    if not held @ weights:
+        raise DataError(
+            f"There is too little data to hold any out: that takes {_MANY_SEQUENCES} sequences, or one of "
+            f"{_HELD_OUT_ONE_IN} rows. Choose by another criterion."
+        )
+    pieces = np.column_stack([data.lengths - held, held])
+    sequences, is_held = np.nonzero(pieces)
+    part = data.subset(np.arange(data.n_rows), sequences.tolist(), pieces[sequences, is_held])
+    part.weights = np.where(is_held, 0.0, weights[sequences])
+    return part
+
+
+def joined(blocks: Sequence[Data]) -> Data:
+    blocks = [block for block in blocks if block.n_rows] or blocks[:1]
+    if len(forms := {form_of(block) for block in blocks}) > 1:
+        raise DataError(f"All the rows must have one form, but there are some with {' and some with '.join(forms)}.")
+    whole = blocks[0].bare_rows(slice(None))
+    if len(blocks) > 1:
+        whole.values, whole.levels = joined_tables([(block.values, block.levels) for block in blocks])
+        whole._labels = whole._labels and joined_tables([block._labels for block in blocks if block._labels])
+        for name in ("times", "inputs"):
+            if getattr(whole, name) is not None:
+                setattr(whole, name, np.concatenate([getattr(block, name) for block in blocks]))
+    return whole
+
+
+def form_of(data: Data) -> str:
+    """What must be the same in rows that are joined."""
+    inputs = "" if data.inputs is None else f", {data.inputs[:1].size} input(s)"
+    return f"{len(data.levels)} channel(s){inputs}{', times' * (data.times is not None)}{', labels' * data.has_labels}"
+
+
+def preceded(block: Data, heads: Plain, counts: IntArray, earlier: IntArray) -> Window:
+    """Each sequence of the block behind its `counts` rows of `heads`, the last of the `earlier` it has had."""
+    skipped, held = counts.cumsum(), int(counts.sum())
+    places = np.repeat(block.offsets[:-1], counts)
+
+    def merged(first: Array, second: Array) -> Array:
+        return np.insert(second.astype(common_type(first, second), copy=False), places, first, axis=0)
+
+    def merged_table(given: Any, table: Table) -> Table:
+        if not held:
+            return table
+        values, levels = joined_tables([as_table(given), table])
+        return values if block.n_sequences == 1 else merged(values[:held], values[held:]), levels
+
+    def place(row: Any, channel: int | None) -> str:
+        sequence = np.searchsorted(window.offsets, row, "right") - 1
+        return block.place(max(row - skipped[sequence], block.offsets[sequence]), channel)
+
+    window = Window(merged_table(heads.values, (block.values, block.levels)), earlier - counts, place)
+    window.lengths, window.n_sequences, window.keys = block.lengths + counts, block.n_sequences, block.keys
+    window.name_as(block)
+    window.times, window.inputs = block.times, block.inputs
+    if block._labels is not None:
+        window._labels = merged_table([None] * held if heads.labels is None else heads.labels, block._labels)
+    if held and block.inputs is not None:
+        unknown = np.full((held, *block.inputs.shape[1:]), np.nan if block.inputs.dtype != object else None)
+        window.inputs = merged(unknown if heads.inputs is None else heads.inputs, block.inputs)
+    if held and block.times is not None:
+        window.times = None
+        window.annotate(None if heads.times is None else merged(heads.times, block.times), None, None)
+    window.origin = block.origin._replace(ledger=None, unobserved={})
+    return window
+
+
+def followed_by(past: Data, future: Data) -> Data:
+    """Each sequence of `past` followed by its unobserved rows."""
+    places = np.repeat(past.offsets[1:], future.lengths)
+
+    def both(name: str) -> Array | None:
+        earlier, later = getattr(past, name), getattr(future, name)
+        if (earlier is None) != (later is None):
+            raise DataError(f"Give {name}= for both the data and the steps to forecast, or for neither.")
+        if earlier is None:
+            return None
+        try:
+            return np.concatenate([earlier, later])[
+                np.insert(np.arange(past.n_rows), places, past.n_rows + np.arange(future.n_rows))
+            ]
+        except (TypeError, ValueError):
+            raise DataError(f"The {name} of the steps to forecast must be of the same kind as the data's.") from None
+
+    def gapped(values: Array, levels: Any) -> Array:
+        return np.insert(values.astype(np.float64), places, [np.nan if own is None else len(own) for own in levels], 0)
+
+    lengths = past.lengths + future.lengths
+    whole = Data(gapped(past.values, past.levels), lengths=lengths, inputs=both("inputs"))
+    whole.annotate(both("times"), None, None)
+    whole.levels, whole.keys = past.levels, past.keys
+    whole.name_as(past)
+    whole.origin = whole.origin._replace(file=past.origin.file, unit="row")
+    whole.earlier = past.earlier
+    if past.n_sequences > 1 or past.order is not None:  # the rows to come are numbered after all of the data's
+        known = np.arange(past.n_rows) if past.order is None else past.order
+        whole.order = np.insert(known, places, past.n_rows + np.arange(future.n_rows))
+    if past._labels is not None:
+        whole._labels = gapped(*past._labels), past._labels[1]
+    return whole
+
+
+def unobserved(sequences: int, steps: int, channels: int, times: Any, inputs: Any) -> Data:
+    """`steps` rows for each sequence. `times` and `inputs` are the same for all, or for each in turn."""
+    alike = all(own is None or count_rows(own, name) == steps for name, own in (("times", times), ("inputs", inputs)))
+    given = Data(
+        np.broadcast_to(np.nan, (steps * (1 if alike else sequences), channels)),
+        lengths=[steps] * (1 if alike else sequences),
+        inputs=inputs,
+    )
+    if times is not None:  # the steps to come are never reordered
+        read = read_times(times)
+        given.annotate(read.values if read.text is None else read.text, None, None)
+    if given.inputs is not None:
+        given.inputs = given.inputs.copy()  # a forecast or a simulation outlives the caller's array
+    if given.times is not None and given.times.dtype.kind == "M":
+        given.origin = given.origin._replace(zone=time_zone(times))
+    return given.take([0] * sequences) if alike and sequences != 1 else given
+
+
+def local_times(future: Data, rows: Any) -> Array:
+    """In the zone that they were given in."""
+    assert future.times is not None
+    times, zone = future.times[rows], future.origin.zone
+    if zone is None:
+        return times
+    return np.array([time and time.replace(tzinfo=UTC).astimezone(zone) for time in times.astype("M8[us]").tolist()])
