@@ -346,3 +346,9 @@ def test_narrow_polars_numbers_with_gaps_become_doubles():
 def test_a_gap_in_a_pandas_column_of_times_goes_to_another_library(backend, dtype):
     frame = pd.DataFrame({"when": pd.Series(["dawn", None, "dusk"], dtype=dtype), "y": [1.0, 2.0, 3.0]})
     assert columns_of(Data.from_frame(frame, time="when").to_frame({}, backend)) == {"when": ["dawn", None, "dusk"]}
+
+
+@pytest.mark.parametrize("wrap", [lambda array: array, lambda array: pa.chunked_array([array])])
+def test_a_gap_among_dictionary_encoded_times_stays_a_gap(wrap):
+    times = wrap(pa.array([1, None, 3]).dictionary_encode())
+    assert_array_equal(Data([0.0, 1.0, 2.0], times=times).times, [1, np.nan, 3])

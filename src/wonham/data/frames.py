@@ -150,6 +150,8 @@ def _kind_of(dtype: "nw.dtypes.DType") -> Kind:
 def _as_array(series: "nw.Series[Any]") -> Array:
     import narwhals as nw
 
+    if series.dtype == nw.Categorical:  # Arrow's own conversion would fill the gaps with values
+        return np.array(Column(series.to_native()).items(), object)
     would_be_objects = series.dtype == nw.Decimal or (series.dtype == nw.Boolean and series.null_count())
     return (series.cast(nw.Float64) if would_be_objects else series).to_numpy()
 
