@@ -47,5 +47,6 @@ def test_the_partitions_of_an_array_are_pickled_as_the_array():
     parts = wh.scan(np.linspace(0, 2, 50), rows=20)
     expected = MODEL.filter(parts).probabilities
     assert_names_only_the_package(pickled := pickle.dumps(parts))
-    assert (twin := pickle.loads(pickled)).n_partitions == 3
+    twin = pickle.loads(pickled)
+    assert twin.n_partitions == 3
     assert_array_equal(MODEL.filter(twin).probabilities, expected)
