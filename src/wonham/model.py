@@ -15,7 +15,7 @@ from wonham.common.names import Name, listed
 from wonham.common.pickling import Pickled
 from wonham.common.schema import naming
 from wonham.common.tensors import untraced
-from wonham.data import Partitioned, is_frame, streamed
+from wonham.data import Partitioned, streamed
 from wonham.emissions import Emission
 from wonham.inference import (
     Process,
@@ -253,16 +253,21 @@ class HMM(Immutable, Pickled):
         `shared` name parameters by path: "initial", "transition[0, 1]", "emission.std". The method "auto" is
         accelerated Baum-Welch where that has a closed form and "quasi-newton" elsewhere; "em" is plain Baum-Welch.
         """
-        from wonham.learn import Fit, Settings, climb_from, to_learn_from
+        from wonham.learn import fit_from
 
-        if isinstance(data, Partitioned):  # its columns get the roles that the model remembers before they are read
-            data = data.as_expected(self._process.expected)
-        elif is_frame(data):
-            data = self._process.observed(data)
-        data, shown = to_learn_from(data, not self._process.dynamics.is_per_step)
-        process = self._process.remembering(self._process.observed(shown))
-        settings = Settings.of(fixed, shared, pseudocount, priors)
-        return Fit(climb_from(process, data, settings, method, max_iterations, tolerance, initial), HMM._of)
+        return fit_from(
+            self._process,
+            HMM._of,
+            data,
+            initial=initial,
+            fixed=fixed,
+            shared=shared,
+            pseudocount=pseudocount,
+            priors=priors,
+            method=method,
+            max_iterations=max_iterations,
+            tolerance=tolerance,
+        )
 
     def online(
         self,

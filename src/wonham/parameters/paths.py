@@ -14,7 +14,7 @@ from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.common.names import Names, listed
 from wonham.common.schema import suggestion
 from wonham.errors import ModelError
-from wonham.parameters.domains import Moves, Parameter
+from wonham.parameters.domains import COVARIANCE, Moves, Parameter
 
 _ITEM = re.compile(r"""\s*('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^,]*?)\s*(?:,|$)""", re.DOTALL)
 _RANGE = re.compile(r"(-?\d*):(-?\d*)")
@@ -109,6 +109,8 @@ class Paths:
             axes[0] = states
         if count > 1 and (parameter.between_states or parameter.labels):
             axes[1] = states if parameter.between_states else ()
+            if parameter.domain is COVARIANCE:
+                axes[1] = parameter.labels or ()
             axes[-1] = parameter.labels or axes[-1]
         return axes
 
