@@ -1,6 +1,7 @@
 """What each state emits. One object holds the parameters of all the states."""
 
-from wonham.emissions.base import FAMILIES, Emission, ForecastContext, initial_emission, shape_of
+from wonham.emissions.base import FAMILIES, Emission, ForecastContext, initial_emission
+from wonham.emissions.checks import shape_of
 from wonham.emissions.combinators.joint import Joint, found_columns
 from wonham.emissions.combinators.mixture import Mixture
 from wonham.emissions.combinators.zero_inflated import ZeroInflated

@@ -23,6 +23,10 @@ from wonham.parameters import Update
 
 _Function = Callable[..., Any]
 _SINE = tuple((-1) ** n / math.factorial(2 * n + 1) for n in reversed(range(11)))
+Constants = tuple[Any, ...]
+Average = Callable[[FloatArray], FloatArray]
+_WIDTH = 5  # the most constants of a state and channel
+_SUMS = 6  # the weight and five terms
 
 
 def _twin_of(on_arrays: _Function) -> Callable[[_Function], _Function]:
@@ -75,12 +79,6 @@ def sin(x: Any) -> Any:
 def log_gap(ratio: Any) -> Any:
     """How far the logarithm lies from its tangent at 1. With it a density's large terms never have to cancel."""
     return log(ratio) - (ratio - 1.0)
-
-
-Constants = tuple[Any, ...]
-Average = Callable[[FloatArray], FloatArray]
-_WIDTH = 5  # the most constants of a state and channel
-_SUMS = 6  # the weight and five terms
 
 
 @inline
@@ -179,9 +177,9 @@ class Compiled(ScoredInPlace, Family, abstract=True):
     def accumulator(self, training: Training) -> Accumulator:
         return Accumulator(self.scorer, training.values, wants_laws=True)
 
-    def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> Any:
+    def statistics(self, training: Training, sums: FloatArray, posterior: FloatArray) -> Any:
         """Missing values stay as they are, since the kernel skips them."""
-        return self._rows(training.values, laws)
+        return self._rows(training.values, posterior)
 
 
 class Summarised(Compiled, abstract=True):
@@ -216,8 +214,8 @@ class Summarised(Compiled, abstract=True):
         scorer = self.scorer._replace(accumulate=self.formula.accumulate.address)
         return Accumulator(scorer, training.values, self.entries * _SUMS)
 
-    def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> Any:
+    def statistics(self, training: Training, sums: FloatArray, posterior: FloatArray) -> Any:
         return self._summarised(self._by_term(sums))
 
-    def m_step_on(self, rows: Weighted, update: Update) -> dict[str, FloatArray] | None:
+    def m_step_from_rows(self, rows: Weighted, update: Update) -> dict[str, FloatArray] | None:
         return self.m_step(self._summarised(self.totals(rows)), update)

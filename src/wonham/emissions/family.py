@@ -6,24 +6,25 @@ from functools import cached_property
 from typing import Annotated, Any, ClassVar, Self, TypeAlias, dataclass_transform, get_type_hints
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.data import Data
-from wonham.emissions.base import Emission, ForecastContext, require_room, with_room
+from wonham.emissions.base import Emission, ForecastContext
+from wonham.emissions.checks import check_support, require_room, with_room
 from wonham.emissions.numerics import by_state, first_channel, layout_of, mixture_quantiles
 from wonham.emissions.training import (
     LEAST_SPREAD,
     Accumulator,
     Training,
     Weighted,
-    least_spreads,
     moments_of,
-    robust_spreads,
     with_gaps,
 )
 from wonham.engine import Scorer, counting, given_scorer, is_readable, table_scorer
-from wonham.errors import DataError, ModelError
+from wonham.errors import ModelError
 from wonham.parameters import (
+    ANGLE,
     COUNT,
     NON_NEGATIVE,
     POSITIVE,
@@ -34,31 +35,56 @@ from wonham.parameters import (
     Update,
     numbers,
     signature_of,
+    wrapped,
 )
 
 _LAYOUT = "one number for each state, or a row for each state with a column for each channel"
+_STEP = 1e-5  # of a central difference
 _SMALL_TABLE = 256
 _LARGEST_TABLE = 2**18
 _AT_ONCE = 2**16  # numbers, so that NumPy's temporaries stay in the cache
 
 
-class Univariate(Emission, abstract=True):
-    """The parameters share one `layout`, (states,) or (states, channels), and arguments broadcast against it."""
+_SHAPE = POSITIVE._replace(description="a finite number above 0")
 
-    support: ClassVar[Domain] = REAL
-    domains: dict[str, Domain]
-    layout: tuple[int, ...]
-    shape: Any
+Real: TypeAlias = Annotated[Any, REAL]
+"""A parameter that is any number, in the data's units."""
+Positive: TypeAlias = Annotated[Any, POSITIVE]
+"""A spread above 0, in the data's units. A fit keeps it above the data's resolution."""
+Shape: TypeAlias = Annotated[Any, _SHAPE]
+"""A parameter above 0 that is the same in any units of the data."""
+NonNegative: TypeAlias = Annotated[Any, NON_NEGATIVE]
+"""A parameter of 0 or more, in the data's units."""
+Probability: TypeAlias = Annotated[Any, PROBABILITY]
+"""A parameter from 0 to 1."""
+
+
+@dataclass_transform()
+class Family(Emission, abstract=True):
+    """Annotate the parameters with their domains and write `log_density`; the rest follows.
+
+    The parameters share one shape, (states,) or (states, channels), and the methods are given arguments that
+    broadcast against it.
+    """
+
+    support: Domain = REAL
+    domains: dict[str, Domain]  # of the parameters, by name
+    layout: tuple[int, ...]  # the shape that they share
+    shape: Any  # the same, unless a parameter has this name
+    statistics_type: ClassVar[Any] = Weighted
+    _public = (*Emission._public, "log_density", "cdf", "means")
 
     def __init_subclass__(cls, abstract: bool = False) -> None:
         super().__init_subclass__(abstract)
         hints = get_type_hints(cls, include_extras=True)
         cls.domains = {name: hint.__metadata__[0] for name, hint in hints.items() if hasattr(hint, "__metadata__")}
         kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-        signature = inspect.Signature([inspect.Parameter(name, kind) for name in cls.domains])
+        signature = inspect.Signature([inspect.Parameter(name, kind, annotation="ArrayLike") for name in cls.domains])
         cls.__signature__ = None if "__init__" in vars(cls) else signature  # type: ignore[attr-defined]
+        if "maximised" in vars(cls):  # the manual's other name for the M-step
+            cls.m_step = vars(cls)["maximised"]  # type: ignore[method-assign]
 
-    def __init__(self, *positional: Any, **named: Any) -> None:
+    def __init__(self, *positional: ArrayLike, **named: ArrayLike) -> None:
         if not self.domains:
             raise ModelError(f"{type(self).__name__} has no parameters. Annotate each, as in `scale: wonham.Positive`.")
         try:
@@ -115,9 +141,9 @@ class Univariate(Emission, abstract=True):
 
     def forecast_means(self, context: ForecastContext) -> FloatArray:
         """NaN where a state that has no mean is possible."""
-        laws, means = context.laws, self.means()
+        probabilities, means = context.probabilities, self.means()
         absent = ~np.isfinite(means)
-        return np.where(laws @ absent > 0, np.nan, laws @ np.where(absent, 0.0, means))
+        return np.where(probabilities @ absent > 0, np.nan, probabilities @ np.where(absent, 0.0, means))
 
     def cdf_below(self, y: FloatArray, upto: FloatArray) -> FloatArray:
         """P(Y < y), given P(Y <= y)."""
@@ -170,8 +196,8 @@ class Univariate(Emission, abstract=True):
         except ValueError as error:  # such as counts past 64 bits
             raise ModelError(f"This {type(self).__name__} cannot be simulated: {error}.") from error
 
-    def quantiles(self, laws: FloatArray, level: float) -> FloatArray:
-        return mixture_quantiles(self.cdf, laws, self.layout[1:], level, whole=self.support is COUNT)
+    def quantiles(self, probabilities: FloatArray, level: float) -> FloatArray:
+        return mixture_quantiles(self.cdf, probabilities, self.layout[1:], level, whole=self.support is COUNT)
 
     def scores(self, values: Array, all_valid: bool = False) -> FloatArray:
         """The (rows, states) log-likelihoods of (rows, channels) values, by default with missing or invalid ones."""
@@ -219,50 +245,7 @@ class Univariate(Emission, abstract=True):
     def live(self) -> tuple[Scorer, None] | None:
         return (self._table(_SMALL_TABLE, False), None) if self.support is COUNT and self.channels == 1 else None
 
-    def check(self, data: Data) -> None:
-        check_support(data, self.support, type(self).__name__)
-
-
-def check_support(data: Data, support: Domain, family: str) -> None:
-    values = data.numbers()
-    for first in range(0, len(values), _AT_ONCE):
-        block = values[first : first + _AT_ONCE].astype(np.float64, copy=False)
-        if (outside := ~(support.contains(block) | np.isnan(block))).any():
-            row, channel = np.argwhere(outside)[0]
-            raise DataError(
-                f"The value {block[row, channel]:.12g} at {data.place(first + row, channel)} cannot come from a "
-                f"{family} emission; it must be {support.description}, or missing."
-            )
-
-
-_SHAPE = POSITIVE._replace(description="a finite number above 0")
-
-Real: TypeAlias = Annotated[Any, REAL]
-"""A parameter that is any number, in the data's units."""
-Positive: TypeAlias = Annotated[Any, POSITIVE]
-"""A spread above 0, in the data's units. A fit keeps it above the data's resolution."""
-Shape: TypeAlias = Annotated[Any, _SHAPE]
-"""A parameter above 0 that is the same in any units of the data."""
-NonNegative: TypeAlias = Annotated[Any, NON_NEGATIVE]
-"""A parameter of 0 or more, in the data's units."""
-Probability: TypeAlias = Annotated[Any, PROBABILITY]
-"""A parameter from 0 to 1."""
-
-
-@dataclass_transform()
-class Family(Univariate, abstract=True):
-    """Annotate the parameters with their domains and write `log_density`; the rest follows.
-
-    The parameters share one shape, (states,) or (states, channels), and the methods are given arguments that
-    broadcast against it.
-    """
-
-    statistics_type: ClassVar[Any] = Weighted
-
-    def __init_subclass__(cls, abstract: bool = False) -> None:
-        super().__init_subclass__(abstract)
-        if "maximised" in vars(cls):  # the manual's other name for the M-step
-            cls.m_step = vars(cls)["maximised"]  # type: ignore[method-assign]
+    # Learning.
 
     @classmethod
     def guess(cls, mean: FloatArray, spread: FloatArray) -> dict[str, Any]:
@@ -293,12 +276,9 @@ class Family(Univariate, abstract=True):
 
     def prepare(self, data: Data) -> Training:
         values = super().prepare(data).values
-        spreads, shape = moments_of(data, values, self.support is not COUNT)[1], self.layout[1:]
-        spread = spreads.reshape(shape)
         if self.support is not COUNT:
-            unit, floor = robust_spreads(data, values, spreads), least_spreads(data, values, spreads)
-            values = values.astype(np.float64, copy=False)
-            return Training(values, spread, unit=unit.reshape(shape), floor=floor.reshape(shape))
+            return Training.of_measurements(data, values, self.layout[1:])
+        spread = moments_of(data, values, must_vary=False)[1].reshape(self.layout[1:])
         if self.channels > 1:
             return Training(values.astype(np.float64, copy=False), spread, unit=spread)
         distinct = np.unique(values[values == values])
@@ -333,27 +313,46 @@ class Family(Univariate, abstract=True):
         scorer = counting(table_scorer(self.scores(training.distinct, all_valid=True), is_log=True, logs=False))
         return Accumulator(scorer, training.values, scorer.parameters.size)
 
-    def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> Any:
+    def statistics(self, training: Training, sums: FloatArray, posterior: FloatArray) -> Any:
         if training.distinct is not None:
             return self._rows(training.distinct, sums.reshape(-1, self.layout[0])[: len(training.distinct)])
-        rows = self._rows(training.values, laws)
+        rows = self._rows(training.values, posterior)
         if not (missing := np.isnan(rows.y)).any():
             return rows
         return Weighted(np.where(missing, np.fmax.reduce(rows.y, axis=0), rows.y), np.where(missing, 0.0, rows.weights))
 
-    def _rows(self, y: FloatArray, laws: FloatArray) -> Weighted:
+    def _rows(self, y: FloatArray, posterior: FloatArray) -> Weighted:
         """From (rows, channels) values and (rows, states) weights, with no copy of either."""
         if len(self.layout) == 1:
-            return Weighted(y, laws)
-        return Weighted(y[:, None], np.broadcast_to(laws[..., None], (len(y), *self.layout)))
+            return Weighted(y, posterior)
+        return Weighted(y[:, None], np.broadcast_to(posterior[..., None], (len(y), *self.layout)))
 
     def q_function(self, statistics: Any) -> FloatArray:
         with np.errstate(all="ignore"):
             return by_state(statistics.total(self.log_density(statistics.y)))
 
+    def gradient(self, statistics: Any, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
+        """The gradient of `q_function`, which at the current parameters equals the log-likelihood's.
+
+        By default it takes central differences, of all the states at once since each has its own term.
+        """
+        values = {name: getattr(self, name) for name in parameters}
+        gradient = {name: np.zeros(value.shape) for name, value in values.items()}
+        for name, (_, domain, scale, *_) in parameters.items():
+            assert domain.link
+            coordinates = domain.link.to_coordinate(values[name] / scale)
+            moved = [scale * domain.link.to_value(coordinates + step) for step in (_STEP, -_STEP)]
+            widths = wrapped(moved[0] - moved[1]) if domain is ANGLE else moved[0] - moved[1]
+            for entry in np.ndindex(coordinates.shape[1:]):
+                column, sides = (slice(None), *entry), []
+                for side in moved:
+                    (trial := values[name].copy())[column] = side[column]
+                    sides.append(self.with_parameters(values | {name: trial}).q_function(statistics))
+                np.divide(sides[0] - sides[1], widths[column], out=gradient[name][column], where=widths[column] != 0)
+        return gradient
+
     @property
     def keeps_rows(self) -> bool:
-        """Whether its statistics are the rows themselves, with their weights."""
         return type(self).statistics is Family.statistics
 
     @property
@@ -367,7 +366,7 @@ class Family(Univariate, abstract=True):
         rows = Weighted(y, np.concatenate([weight * part.weights for part, weight in zip(parts, weights, strict=True)]))
         return rows.distinct() if self.can_merge else rows.latest()
 
-    def m_step_on(self, rows: Weighted, update: Update) -> dict[str, FloatArray] | None:
+    def m_step_from_rows(self, rows: Weighted, update: Update) -> dict[str, FloatArray] | None:
         """`m_step`, for a caller that weights the rows itself."""
         return self.m_step(rows, update) if self.keeps_rows else None
 

@@ -7,10 +7,16 @@ from typing import Any
 import numpy as np
 
 from wonham.common.arrays import Array, FloatArray, IntArray, above_zero
-from wonham.common.names import listed
-from wonham.data import Data
-from wonham.errors import DataError, ModelError
 from wonham.parameters import Block
+
+_STIRLING_FROM = 50
+_SIGN = np.int64(-(2**63))
+_Function = Callable[[FloatArray], FloatArray]
+_PROBE = 1e-3
+_FACTORS = np.exp([0.0, _PROBE, -_PROBE])
+_LONGEST = 2.0  # step of Newton's method, in the logarithm
+# After a step this short, or one that gains so few nats near a top, the next pass of EM will do as well as another.
+_NEAR, _LITTLE = 0.1, 0.05
 
 
 def layout_of(states: int, channels: int) -> tuple[int, ...]:
@@ -29,9 +35,6 @@ def first_channel(values: FloatArray) -> FloatArray:
 def weighted_sum(arrays: Sequence[FloatArray], weights: Sequence[float]) -> FloatArray:
     """Add up arrays of one shape, each times its weight."""
     return np.tensordot(weights, arrays, 1)
-
-
-_STIRLING_FROM = 50
 
 
 def log_poisson(y: Any, rate: Any) -> FloatArray:
@@ -55,22 +58,26 @@ def log_binomial(successes: Any, failures: Any, p: Any, q: Any) -> FloatArray:
     return log_poisson(successes, trials * p) + log_poisson(failures, trials * q) - log_poisson(trials, trials)
 
 
-_SIGN = np.int64(-(2**63))
-
-
 def _flipped(bits: Array) -> Array:
     """Takes a double's bits to an integer that sorts as the double does, and back."""
     return np.where(bits < 0, _SIGN - bits, bits)
 
 
 def mixture_quantiles(
-    cdf: Callable[[FloatArray], FloatArray], laws: FloatArray, channels: tuple[int, ...], level: float, whole: bool
+    cdf: Callable[[FloatArray], FloatArray],
+    probabilities: FloatArray,
+    channels: tuple[int, ...],
+    level: float,
+    whole: bool,
 ) -> FloatArray:
     """The least value at which each mixture's distribution function reaches `level`.
 
     Bisecting the doubles' bit patterns needs no bracket, whatever the units, and ends on the exact double.
     """
-    shape, weights = (len(laws), 1, *channels), laws.reshape(*laws.shape, *[1] * len(channels))
+    shape, weights = (
+        (len(probabilities), 1, *channels),
+        probabilities.reshape(*probabilities.shape, *[1] * len(channels)),
+    )
     low, high = (_flipped(np.full(shape, bound).view(np.int64)) for bound in (-1e300, 1e300))
     for _ in range(64):
         middle = (low >> 1) + (high >> 1) + (low & high & 1)
@@ -79,14 +86,6 @@ def mixture_quantiles(
             reached = (weights * cdf(np.floor(y) if whole else y)).sum(axis=1, keepdims=True) >= level
         low, high = np.where(reached, low, middle), np.where(reached, middle, high)
     return _flipped(high).view(np.float64)[:, 0]
-
-
-_Function = Callable[[FloatArray], FloatArray]
-_PROBE = 1e-3
-_FACTORS = np.exp([0.0, _PROBE, -_PROBE])
-_LONGEST = 2.0
-# After a step this short, or one that gains so few nats near a top, the next pass of EM will do as well as another.
-_NEAR, _LITTLE = 0.1, 0.05
 
 
 def with_derivatives(height: _Function, values: FloatArray) -> FloatArray:
@@ -124,11 +123,6 @@ def newton_ascent(measure: _Function, values: FloatArray, block: Block) -> Float
     return values
 
 
-_COLLINEAR = 1e-11  # an eigenvalue of the data's correlations
-_ASYMMETRY = 1e-6  # in a correlation; so little is rounding
-_ROWS_GLANCED_AT = 2000
-
-
 def triangular_inverse(lower: Array) -> FloatArray:
     # Elimination exchanges no rows of an upper triangle, so this is plain substitution whatever the units.
     return np.asarray(np.linalg.inv(lower.mT).mT, np.float64)
@@ -151,47 +145,3 @@ def correlated_noise(roots: Array, states: IntArray, random: np.random.Generator
         rows = states == state
         draws[rows] = draws[rows] @ root.T
     return draws
-
-
-def check_covariance(matrix: FloatArray, name: str) -> None:
-    if (variances := matrix.diagonal()).min() <= 0:
-        at = variances.argmin()
-        raise ModelError(f"{name}[{at}, {at}] is {variances[at]:.12g}; a variance must be positive.")
-    spread = np.sqrt(variances)
-    if (asymmetry := np.abs(matrix - matrix.T) / spread / spread[:, None]).max() > _ASYMMETRY:
-        i, j = np.unravel_index(asymmetry.argmax(), matrix.shape)
-        raise ModelError(
-            f"{name}[{i}, {j}] is {matrix[i, j]:.12g} but [{j}, {i}] is {matrix[j, i]:.12g}; it must be symmetric."
-        )
-    try:
-        np.linalg.cholesky(matrix / 2 + matrix.T / 2)
-    except np.linalg.LinAlgError:
-        least = np.linalg.eigvalsh(matrix)[0]
-        raise ModelError(f"{name} has the eigenvalue {least:.3g}; it must be positive definite.") from None
-
-
-def _flat_direction(values: FloatArray, spread: FloatArray) -> Array | None:
-    """The channels of a linear relation that all the complete rows obey. Empty if they are too few to tell."""
-    if len(complete := values[~np.isnan(values).any(axis=1)]) <= len(spread):
-        return np.empty(0, np.int64)
-    standard = (complete - complete.mean(axis=0)) / spread
-    variances, axes = np.linalg.eigh(standard.T @ standard / len(standard))
-    return None if variances[0] > _COLLINEAR else np.flatnonzero(np.abs(axes[:, 0]) > 1e-5)
-
-
-def check_rank(data: Data, values: FloatArray, spread: FloatArray) -> None:
-    """Refuse data that lies in a plane, on which the likelihood has no maximum."""
-    rows, channels = values.shape
-    if rows <= channels:
-        raise DataError(f"A covariance of {channels} columns needs more than {channels} rows, and there are {rows}.")
-    # Any rows that span the space settle it, so most data is cleared at a glance.
-    if _flat_direction(values[:: 1 + rows // _ROWS_GLANCED_AT], spread) is None:
-        return
-    flat = _flat_direction(values, spread)
-    # Rows that have gaps only in other columns may yet break the relation.
-    if flat is not None and len(flat) and _flat_direction(values[:, flat], spread[flat]) is not None:
-        names = [data.columns[channel] if data.columns else int(channel) for channel in flat]
-        raise DataError(
-            f"The columns {listed(names)} are collinear: each follows from the others, so their covariance cannot be "
-            "fitted. Leave one of them out."
-        )

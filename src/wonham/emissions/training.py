@@ -32,6 +32,13 @@ class Training(NamedTuple):
     unit: Any = 1.0  # of the parameters that have the data's units; see `robust_spreads`
     floor: Any = LEAST_SPREAD  # of a fitted standard deviation in each channel; see `least_spreads`
 
+    @classmethod
+    def of_measurements(cls, data: Data, values: Array, shape: tuple[int, ...]) -> "Training":
+        """Measure the spread, the unit and the floor of continuous values. `shape` is that of one observation."""
+        spreads = moments_of(data, values)[1]
+        unit, floor = robust_spreads(data, values, spreads).reshape(shape), least_spreads(data, values, spreads)
+        return cls(values.astype(np.float64, copy=False), spreads.reshape(shape), unit=unit, floor=floor.reshape(shape))
+
 
 class Accumulator(NamedTuple):
     """How the engine should score the training data, and what it should bring back."""

@@ -9,7 +9,8 @@ import numpy as np
 from wonham.common.arrays import Array, FloatArray
 from wonham.common.schema import naming
 from wonham.data import Data, inputs_of_all
-from wonham.emissions.base import Emission, require_entries
+from wonham.emissions.base import Emission
+from wonham.emissions.checks import require_entries
 from wonham.emissions.numerics import weighted_sum
 from wonham.emissions.training import Accumulator, Training
 from wonham.engine import Chain, Part, Scorer, given_scorer, row_scores
@@ -81,11 +82,13 @@ class Composite(Emission, abstract=True):
     def _combined(self, parts: Sequence[Part]) -> Scorer:
         raise NotImplementedError
 
-    def _laws_of_children(self, tallies: Sequence[Accumulator], laws: FloatArray) -> Sequence[FloatArray]:
-        return [laws] * len(tallies)
+    def _posteriors_of_children(
+        self, accumulators: Sequence[Accumulator], posterior: FloatArray
+    ) -> Sequence[FloatArray]:
+        return [posterior] * len(accumulators)
 
-    def _tally_of(self, tallies: Sequence[Accumulator], values: Array | None = None) -> Accumulator:
-        scorers, blocks, sizes, wanted = zip(*tallies, strict=True)
+    def _tally_of(self, accumulators: Sequence[Accumulator], values: Array | None = None) -> Accumulator:
+        scorers, blocks, sizes, wanted = zip(*accumulators, strict=True)
         values = _side_by_side(blocks) if values is None else values
         return Accumulator(self._combined(_parts(scorers, blocks, sizes)), values, sum(sizes), any(wanted))
 
@@ -163,25 +166,25 @@ class Composite(Emission, abstract=True):
         return self._with_children([child.with_parameters(dealt[name]) for name, child in self.children.items()], own)
 
     @cached_property
-    def _tallies(self) -> dict[int, tuple[Training, list[Accumulator]]]:
+    def _accumulators(self) -> dict[int, tuple[Training, list[Accumulator]]]:
         """The children's, from `accumulator` until `statistics`, since making one may take a pass over the data."""
         return {}
 
     def accumulator(self, training: Training) -> Accumulator:
-        tallies = [child.accumulator(own) for _, child, own in self._children_with(training.extra)]
-        self._tallies[id(training)] = training, tallies
+        accumulators = [child.accumulator(own) for _, child, own in self._children_with(training.extra)]
+        self._accumulators[id(training)] = training, accumulators
         unchanged = all(
-            accumulator.values is own.values for accumulator, own in zip(tallies, training.extra, strict=True)
+            accumulator.values is own.values for accumulator, own in zip(accumulators, training.extra, strict=True)
         )
-        return self._tally_of(tallies, training.values if unchanged else None)
+        return self._tally_of(accumulators, training.values if unchanged else None)
 
-    def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> CompositeStatistics:
-        _, tallies = self._tallies.pop(id(training))
-        wanted = any(accumulator.wants_laws for accumulator in tallies)
-        shares = self._laws_of_children(tallies, laws) if wanted else [laws] * len(tallies)
+    def statistics(self, training: Training, sums: FloatArray, posterior: FloatArray) -> CompositeStatistics:
+        _, accumulators = self._accumulators.pop(id(training))
+        wanted = any(accumulator.wants_laws for accumulator in accumulators)
+        shares = self._posteriors_of_children(accumulators, posterior) if wanted else [posterior] * len(accumulators)
         found = []
         for (_, child, own), accumulator, share in zip(
-            self._children_with(training.extra), tallies, shares, strict=True
+            self._children_with(training.extra), accumulators, shares, strict=True
         ):
             found.append(child.statistics(own, sums[: accumulator.size], share))
             sums = sums[accumulator.size :]

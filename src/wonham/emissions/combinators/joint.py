@@ -1,7 +1,7 @@
 """Columns of different kinds, independent given the state."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from types import MappingProxyType
@@ -91,40 +91,41 @@ class Joint(Composite):
     def simulate(self, states: IntArray, random: np.random.Generator, rows: Data) -> Array:
         return self._assembled(len(states), [part.simulate(states, random, rows) for part in self.children.values()])
 
-    def _where_defined(self, rows: int, method: str, *arguments: Any) -> FloatArray:
-        """NaN stands in the columns of parts that have no such thing, as symbols have no mean."""
-        blocks = [np.full((rows, part.channels), np.nan) for part in self.children.values()]
-        for at, part in enumerate(self.children.values()):
+    def _by_column(
+        self, shape: tuple[int, ...], answer: Callable[[Emission, Any], Any], data: Data | None = None
+    ) -> FloatArray:
+        """Gather each part's answer, given its share of the data, along a last axis of channels.
+
+        NaN stands in the columns of a part that has no answer, as symbols have no mean.
+        """
+        found = np.full((*shape, self.channels), np.nan)
+        shares: Sequence[Data | None] = [None] * len(self._keys) if data is None else self._shares(data)
+        for part, share, places in zip(self.children.values(), shares, self._places, strict=True):
             with suppress(ModelError):
-                blocks[at] = getattr(part, method)(*arguments)
-        return self._assembled(rows, blocks)
-
-    def means(self) -> FloatArray:
-        return self._where_defined(self.n_states, "means")
-
-    def quantiles(self, laws: FloatArray, level: float) -> FloatArray:
-        return self._where_defined(len(laws), "quantiles", laws, level)
-
-    def _forecast(self, context: ForecastContext, method: str, *levels: FloatArray) -> FloatArray:
-        found = np.full((len(context.laws), self.channels, *map(len, levels)), np.nan)
-        for (part, own), places in zip(self._children_observing(context.whole), self._places, strict=True):
-            with suppress(ModelError):
-                block = getattr(part, method)(context._replace(whole=own), *levels)
-                found[:, places] = block.reshape(len(found), -1, *found.shape[2:])
+                found[..., places] = np.reshape(answer(part, share), (*shape, len(places)))
         return found
 
+    def means(self) -> FloatArray:
+        return self._by_column((self.n_states,), lambda part, _: part.means())
+
+    def quantiles(self, probabilities: FloatArray, level: float) -> FloatArray:
+        return self._by_column((len(probabilities),), lambda part, _: part.quantiles(probabilities, level))
+
     def forecast_means(self, context: ForecastContext) -> FloatArray:
-        return self._forecast(context, "forecast_means")
+        def means(part: Emission, share: Data) -> FloatArray:
+            return part.forecast_means(context._replace(whole=share))
+
+        return self._by_column((len(context.probabilities),), means, context.whole)
 
     def forecast_quantiles(self, context: ForecastContext, levels: FloatArray) -> FloatArray:
-        return self._forecast(context, "forecast_quantiles", levels)
+        def quantiles(part: Emission, share: Data) -> FloatArray:
+            return np.moveaxis(part.forecast_quantiles(context._replace(whole=share), levels), -1, 0)
+
+        return np.moveaxis(self._by_column((len(levels), len(context.probabilities)), quantiles, context.whole), 0, -1)
 
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
-        sides = np.full((2, data.n_rows, self.n_states, self.channels), np.nan)
-        for (part, own), places in zip(self._children_observing(data), self._places, strict=True):
-            with suppress(ModelError):
-                sides[..., places] = part.cumulative(own)
-        return sides[0], sides[1]
+        below, upto = self._by_column((2, data.n_rows, self.n_states), lambda part, share: part.cumulative(share), data)
+        return below, upto
 
     def describe(self) -> Description:
         channels = {

@@ -20,6 +20,8 @@ from wonham.parameters import COUNT, LAW, Block, Parameter, Recipe, Update, laws
 
 # In a start, a row's weight in the other components of its state, and in the other states. Neither is then ever empty.
 _NEARBY, _ELSEWHERE = 0.02, 1e-4
+_BY_DISTANCE = 0.25  # the share of starts whose components differ in spread, not in place
+_ROUGH_STEPS = 12
 
 
 class Mixture(Composite):
@@ -67,7 +69,7 @@ class Mixture(Composite):
 
     def live(self) -> tuple[Scorer, None] | None:
         # A table of counts scores those past its end as impossible, which another component would hide.
-        continuous = all(getattr(child, "support", COUNT) is not COUNT for child in self.components)
+        continuous = all(child.support not in (None, COUNT) for child in self.components)
         scorers = self._live_scorers() if continuous else []
         return (self._combined([Part(scorer, 0, self.channels, 0) for scorer in scorers]), None) if scorers else None
 
@@ -97,20 +99,26 @@ class Mixture(Composite):
         if self.inputs == ():
             return super().forecast_means(context)
         shares = zip(self.components, self.weights.T, strict=True)
-        return np.sum([child.forecast_means(context._replace(laws=context.laws * own)) for child, own in shares], 0)
+        return np.sum(
+            [
+                child.forecast_means(context._replace(probabilities=context.probabilities * own))
+                for child, own in shares
+            ],
+            0,
+        )
 
     def cdf(self, y: FloatArray) -> FloatArray:
         if not all(hasattr(child, "cdf") for child in self.components):
             raise ModelError("A Mixture of these components has no quantiles.")
-        terms = [child.cdf(np.floor(y) if getattr(child, "support", None) is COUNT else y) for child in self.components]
+        terms = [child.cdf(np.floor(y) if child.support is COUNT else y) for child in self.components]
         return self._mixed(terms, y.ndim - 2)
 
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
         below, upto = zip(*(child.cumulative(data) for child in self.components), strict=True)
         return self._mixed(below, 1), self._mixed(upto, 1)
 
-    def quantiles(self, laws: FloatArray, level: float) -> FloatArray:
-        return mixture_quantiles(self.cdf, laws, self.means().shape[1:], level, whole=False)
+    def quantiles(self, probabilities: FloatArray, level: float) -> FloatArray:
+        return mixture_quantiles(self.cdf, probabilities, self.means().shape[1:], level, whole=False)
 
     def describe(self) -> Description:
         first = self.components[0].describe()
@@ -136,16 +144,18 @@ class Mixture(Composite):
         accumulator = super().accumulator(training)
         return accumulator._replace(size=accumulator.size + self.weights.size)
 
-    def _laws_of_children(self, tallies: Sequence[Accumulator], laws: FloatArray) -> Sequence[FloatArray]:
+    def _posteriors_of_children(
+        self, accumulators: Sequence[Accumulator], posterior: FloatArray
+    ) -> Sequence[FloatArray]:
         """Worked out in place, since each is as large as the posterior."""
-        shares = [row_scores(accumulator.scorer, accumulator.values, self.n_states) for accumulator in tallies]
-        tops = np.full(laws.shape, -1e308)
+        shares = [row_scores(accumulator.scorer, accumulator.values, self.n_states) for accumulator in accumulators]
+        tops = np.full(posterior.shape, -1e308)
         for share, log_weights in zip(shares, logarithm(self.weights.T), strict=True):
             share += log_weights
             np.maximum(tops, share, out=tops)
         for share in shares:
             np.exp(np.subtract(share, tops, out=share), out=share)
-        scales = np.divide(laws, np.maximum(sum(shares), 1.0, out=tops), out=tops)
+        scales = np.divide(posterior, np.maximum(sum(shares), 1.0, out=tops), out=tops)
         return [np.multiply(share, scales, out=share) for share in shares]
 
     def _counts(self, statistics: CompositeStatistics) -> FloatArray:
@@ -170,7 +180,7 @@ class Mixture(Composite):
         """Each component is fitted to a slice of each state's rows."""
         count = len(self.children)
         slices = sliced(self.features(training), states, count, random)
-        if len(set(map(type, self.components))) > 1:
+        if len({child.family for child in self.components}) > 1:
             slices = random.permutation(count)[slices]
         within = states[:, None] == np.arange(self.n_states)
         children = []
@@ -181,10 +191,6 @@ class Mixture(Composite):
 
     def ranks(self) -> FloatArray:
         return self._mixed([child.ranks() for child in self.components], 0)
-
-
-_BY_DISTANCE = 0.25  # the share of starts whose components differ in spread, not in place
-_ROUGH_STEPS = 12
 
 
 def _slices(points: FloatArray, count: int, random: np.random.Generator) -> IntArray:

@@ -107,7 +107,7 @@ class ZeroInflated(Family):
                 extra = (y == 0) * np.nan_to_num(np.exp(np.log(self.zero) - self.log_density(np.zeros(()))))
         else:
             extra, y = (y == 0) * 1.0, np.where(y == 0, np.max(y, axis=0, where=y != 0, initial=-np.inf), y)
-        drawn = self.emission.m_step_on(Weighted(y, weights * (1 - extra)), update)
+        drawn = self.emission.m_step_from_rows(Weighted(y, weights * (1 - extra)), update)
         return drawn and drawn | {"zero": update.ratio("zero", statistics.total(extra), statistics.total())}
 
     def finished(self, training: Training, statistics: Any) -> Self:

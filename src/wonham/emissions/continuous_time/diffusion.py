@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 
 from wonham.common.arrays import Array, FloatArray, IntArray, frozen
 from wonham.data import Data, checked_unit, clock_of
-from wonham.emissions.base import Emission, Series, shape_of
+from wonham.emissions.base import Emission, Series
+from wonham.emissions.checks import check_support, shape_of
 from wonham.emissions.continuous_time.rises import checked_rises, is_finite, overall, rises_of, scorer_of, with_gaps
 from wonham.emissions.families.gaussian import LOG_ROOT_2PI, Gaussian, Moments
-from wonham.emissions.family import check_support
 from wonham.emissions.gaps import Lagged, check_gaps
 from wonham.emissions.numerics import by_state, layout_of
 from wonham.emissions.training import Accumulator, Training, least_spreads, robust_spreads

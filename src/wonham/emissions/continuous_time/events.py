@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from wonham.common.arrays import Array, FloatArray, IntArray, above_zero
 from wonham.data import Data, clock_of, later_rows, read_times, typed
 from wonham.emissions.base import Emission
-from wonham.emissions.family import check_support
+from wonham.emissions.checks import check_support
 from wonham.emissions.training import Accumulator, Training
 from wonham.engine import Expectations, Scorer, counting, logarithm, table_scorer
 from wonham.errors import DataError, ModelError

@@ -6,7 +6,8 @@ import numpy as np
 
 from wonham.common.arrays import Array, FloatArray
 from wonham.data import Data
-from wonham.emissions.family import Family, Probability, check_support
+from wonham.emissions.checks import check_support
+from wonham.emissions.family import Family, Probability
 from wonham.emissions.numerics import log_binomial
 from wonham.emissions.training import Weighted
 from wonham.parameters import COUNT, Domain, Update

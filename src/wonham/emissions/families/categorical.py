@@ -14,13 +14,23 @@ from numpy.typing import ArrayLike
 from wonham.common.arrays import Array, FloatArray, IntArray, above_zero
 from wonham.common.names import Name, Names, listed
 from wonham.data import Data, factorise_array, sorted_names
-from wonham.emissions.base import MOST, Emission, require_room, with_room
+from wonham.emissions.base import Emission
+from wonham.emissions.checks import MOST, require_room, with_room
 from wonham.emissions.description import ChannelDescription, Description
 from wonham.emissions.numerics import weighted_sum
 from wonham.emissions.training import Accumulator, Training, with_gaps
 from wonham.engine import Scorer, choose, counting, is_readable, table_scorer
 from wonham.errors import DataError, ModelError
 from wonham.parameters import LAW, LEAST_PROBABILITY, Parameter, Update, axes_of, laws
+
+UNSEEN = "<unseen>"
+POLICIES = ("auto", "refuse", "symbol", "rare", "text")
+STAND_IN = 0.5  # the share of a rare symbol's probability that goes to unseen symbols like it
+_LONGEST_SUFFIX = 4
+_TRUST = 3.0  # a class of this many rare words counts as much as the wider class around it
+_FEATURES = 12
+_FEW_WORDS = 12  # So small an alphabet is no corpus, and a difference in case is a slip of typing.
+_OPEN_FROM = 20  # words seen once; DNA and dice have next to none
 
 
 class Proportions(Emission, abstract=True):
@@ -54,13 +64,6 @@ class Proportions(Emission, abstract=True):
 
     def ranks(self) -> FloatArray:
         return self.probabilities @ np.arange(self.probabilities.shape[1])
-
-
-UNSEEN = "<unseen>"
-POLICIES = ("auto", "refuse", "symbol", "rare", "text")
-STAND_IN = 0.5  # the share of a rare symbol's probability that goes to unseen symbols like it
-_LONGEST_SUFFIX = 4
-_TRUST = 3.0  # a class of this many rare words counts as much as the wider class around it
 
 
 def word_shape(word: str) -> str:
@@ -100,11 +103,6 @@ class StandIns:
                 self._means[key] = (self._shares[members].sum(axis=0) + trust * mean) / (len(members) + trust)
             mean, size = self._means[key], len(members)
         return mean * size
-
-
-_FEATURES = 12
-_FEW_WORDS = 12  # So small an alphabet is no corpus, and a difference in case is a slip of typing.
-_OPEN_FROM = 20  # words seen once; DNA and dice have next to none
 
 
 class Categorical(Proportions):
@@ -258,7 +256,7 @@ class Categorical(Proportions):
         scorer = counting(table_scorer(self._table, is_log=False, logs=False))
         return Accumulator(scorer, training.values, scorer.parameters.size)
 
-    def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> FloatArray:
+    def statistics(self, training: Training, sums: FloatArray, posterior: FloatArray) -> FloatArray:
         return sums.reshape(-1, len(self.probabilities))[: len(self.symbols)].T
 
     def finished(self, training: Training, statistics: Any) -> "Categorical":

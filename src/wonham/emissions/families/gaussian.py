@@ -160,7 +160,7 @@ class Gaussian(ScoredInPlace, Family):
             Scorer(_score.address, parameters, False, _accumulate.address), training.values, parameters.size
         )
 
-    def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> Moments:
+    def statistics(self, training: Training, sums: FloatArray, posterior: FloatArray) -> Moments:
         sums = sums.reshape(*self.mean.shape, 3)
         return Moments(self.mean, sums[..., 0], sums[..., 1], sums[..., 2])
 

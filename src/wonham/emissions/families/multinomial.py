@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 
 from wonham.common.arrays import Array, FloatArray, IntArray, above_zero
 from wonham.data import Data
-from wonham.emissions.base import ScoredInPlace, require_room
+from wonham.emissions.base import ScoredInPlace
+from wonham.emissions.checks import check_support, require_room
 from wonham.emissions.description import Description
 from wonham.emissions.families.binomial import Binomial, binomial_cdf
 from wonham.emissions.families.categorical import Proportions
-from wonham.emissions.family import check_support
 from wonham.emissions.training import Accumulator, Training, moments_of
 from wonham.engine import Scorer, logarithm
 from wonham.engine.simd import (
@@ -129,8 +129,8 @@ class Multinomial(ScoredInPlace, Proportions):
     def means(self) -> FloatArray:
         return self._margins.means()
 
-    def quantiles(self, laws: FloatArray, level: float) -> FloatArray:
-        return self._margins.quantiles(laws, level)
+    def quantiles(self, probabilities: FloatArray, level: float) -> FloatArray:
+        return self._margins.quantiles(probabilities, level)
 
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
         """Of each count on its own, given the total of those in its row."""
@@ -168,12 +168,12 @@ class Multinomial(ScoredInPlace, Proportions):
     def accumulator(self, training: Training) -> Accumulator:
         return Accumulator(self.scorer, training.values, wants_laws=True)
 
-    def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> FloatArray:
+    def statistics(self, training: Training, sums: FloatArray, posterior: FloatArray) -> FloatArray:
         """The expected count of each kind in each state, with the trials that fell on kinds that were not counted."""
         rows = training.extra
         reach = np.maximum(rows.present @ self.probabilities.T, _LEAST_REACH)
-        trials = laws[rows.partial] * rows.totals[rows.partial, None] / reach
-        return laws.T @ rows.counts + trials.T @ (1 - rows.present) * self.probabilities
+        trials = posterior[rows.partial] * rows.totals[rows.partial, None] / reach
+        return posterior.T @ rows.counts + trials.T @ (1 - rows.present) * self.probabilities
 
     def features(self, training: Training) -> FloatArray:
         return np.sqrt(training.values / np.maximum(training.extra.totals, 1)[:, None])

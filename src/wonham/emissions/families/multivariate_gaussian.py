@@ -9,17 +9,11 @@ from numpy.typing import ArrayLike
 
 from wonham.common.arrays import Array, FloatArray, IntArray, frozen
 from wonham.data import Data
-from wonham.emissions.base import ScoredInPlace, require_entries, with_room
+from wonham.emissions.base import ScoredInPlace
+from wonham.emissions.checks import check_covariance, check_rank, check_support, require_entries, with_room
 from wonham.emissions.families.gaussian import Gaussian, Moments
-from wonham.emissions.family import check_support
-from wonham.emissions.numerics import (
-    check_covariance,
-    check_rank,
-    correlated_noise,
-    mirrored,
-    triangular_inverse,
-)
-from wonham.emissions.training import Accumulator, Training, least_spreads, moments_of, robust_spreads, vast_rows
+from wonham.emissions.numerics import correlated_noise, mirrored, triangular_inverse
+from wonham.emissions.training import Accumulator, Training, moments_of, vast_rows
 from wonham.engine import MOST_CHANNELS, Scorer, normal_scorer
 from wonham.errors import ModelError
 from wonham.parameters import COVARIANCE, REAL, Parameter, Update, numbers
@@ -86,9 +80,6 @@ class MultivariateGaussian(ScoredInPlace):
     def _marginals(self) -> Gaussian:
         return Gaussian(self.mean, np.sqrt(self.covariance.diagonal(axis1=1, axis2=2)))
 
-    def check(self, data: Data) -> None:
-        check_support(data, REAL, type(self).__name__)
-
     def draw(self, states: IntArray, random: np.random.Generator) -> Array:
         return self.mean[states] + correlated_noise(np.linalg.cholesky(self.covariance), states, random)
 
@@ -102,8 +93,8 @@ class MultivariateGaussian(ScoredInPlace):
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
         return self._marginals.cumulative(data)
 
-    def quantiles(self, laws: FloatArray, level: float) -> FloatArray:
-        return self._marginals.quantiles(laws, level)
+    def quantiles(self, probabilities: FloatArray, level: float) -> FloatArray:
+        return self._marginals.quantiles(probabilities, level)
 
     @classmethod
     def initialise(cls, data: Data, states: int) -> "MultivariateGaussian":
@@ -113,14 +104,13 @@ class MultivariateGaussian(ScoredInPlace):
         return cls(np.tile(mean, (states, 1)), np.diag(spread**2))
 
     def prepare(self, data: Data) -> Training:
-        values = super().prepare(data).values.astype(np.float64, copy=False)
-        spread = moments_of(data, values)[1]
-        unit = robust_spreads(data, values, spread)
+        training = Training.of_measurements(data, super().prepare(data).values, (self.channels,))
         if not data.is_fragment:
             # A row that is vast in several channels would make them look collinear.
-            usual = values[~vast_rows(values, unit)] if (unit < spread).any() else values
+            values, unit = training.values, training.unit
+            usual = values[~vast_rows(values, unit)] if (unit < training.spread).any() else values
             check_rank(data, usual if len(usual) > self.channels else values, unit)
-        return Training(values, spread, unit=unit, floor=least_spreads(data, values, spread))
+        return training
 
     def parameters(self, training: Training) -> dict[str, Parameter]:
         low = np.maximum((training.floor / training.unit) ** 2, _LEAST_VARIANCE)
@@ -132,7 +122,7 @@ class MultivariateGaussian(ScoredInPlace):
     def accumulator(self, training: Training) -> Accumulator:
         return Accumulator(self.scorer, training.values, len(self.mean) * (self.channels + 1) ** 2)
 
-    def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> CrossMoments:
+    def statistics(self, training: Training, sums: FloatArray, posterior: FloatArray) -> CrossMoments:
         sums = sums.reshape(len(self.mean), self.channels + 1, -1)
         return CrossMoments(self.mean, sums[:, :1, 0], sums[:, 1:, 0], mirrored(sums[:, 1:, 1:]))
 

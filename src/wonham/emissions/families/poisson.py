@@ -10,6 +10,13 @@ from wonham.emissions.training import Weighted
 from wonham.parameters import COUNT, Update
 
 
+def poisson_cdf(y: FloatArray, rate: FloatArray) -> FloatArray:
+    """Return P(Y <= y) for a Poisson count."""
+    from scipy.special import pdtr
+
+    return np.where(y < 0, 0.0, pdtr(np.maximum(y, 0), rate))
+
+
 class Poisson(Family):
     """`Poisson(rate)`: P(y) = rate**y * exp(-rate) / y!, with `rate` of shape (states,) or (states, channels)."""
 
@@ -23,9 +30,7 @@ class Poisson(Family):
         return np.asarray(random.poisson(self.rate))
 
     def cdf(self, y: FloatArray) -> FloatArray:
-        from scipy.special import pdtr
-
-        return np.where(y < 0, 0.0, pdtr(np.maximum(y, 0), self.rate))
+        return poisson_cdf(y, self.rate)
 
     def means(self) -> FloatArray:
         return self.rate

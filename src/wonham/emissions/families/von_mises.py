@@ -93,22 +93,22 @@ class VonMises(Summarised):
         return wrapped(self.mean)
 
     def forecast_means(self, context: ForecastContext) -> FloatArray:
-        return self._mean_direction(context.laws)
+        return self._mean_direction(context.probabilities)
 
-    def _mean_direction(self, laws: FloatArray) -> FloatArray:
+    def _mean_direction(self, probabilities: FloatArray) -> FloatArray:
         """The direction of the mean unit vector, or NaN if that is zero."""
-        vectors = laws @ (_length(self.concentration) * np.exp(1j * self.mean))
+        vectors = probabilities @ (_length(self.concentration) * np.exp(1j * self.mean))
         return np.where(np.abs(vectors) > _NO_DIRECTION, np.angle(vectors), np.nan)
 
-    def quantiles(self, laws: FloatArray, level: float) -> FloatArray:
+    def quantiles(self, probabilities: FloatArray, level: float) -> FloatArray:
         """Counted from the direction opposite the mean. They lie within pi of the mean, so two of them bound an arc."""
-        start = np.nan_to_num(self._mean_direction(laws))[:, None] - np.pi
+        start = np.nan_to_num(self._mean_direction(probabilities))[:, None] - np.pi
         at_start = self._turns(start)
 
         def cdf(y: FloatArray) -> FloatArray:
             return self._turns(np.clip(y, start, start + 2 * np.pi)) - at_start
 
-        return mixture_quantiles(cdf, laws, self.layout[1:], level, whole=False)
+        return mixture_quantiles(cdf, probabilities, self.layout[1:], level, whole=False)
 
     def describe(self) -> Description:
         return Description([ChannelDescription(span=(-np.pi, np.pi))] * self.channels)

@@ -23,6 +23,8 @@ from wonham.engine import MOST_CHANNELS, Chain, Part, Scorer, product_scorer, ta
 from wonham.errors import ModelError
 from wonham.parameters import REAL, Parameter, Pivot, flag, numbers, whole_number
 
+_LEAST_VARIANCE = 1e-12  # as a share of a column's own, so that rounding leaves the covariance positive definite
+
 
 class Autoregressive(Linear):
     """With `intercept`, y[t] = intercept + coefficients @ x[t] + lags @ (y[t - 1], y[t - 2], ...) + noise.
@@ -192,8 +194,10 @@ class Autoregressive(Linear):
         from scipy.special import ndtr
 
         def quantiles(weights: FloatArray, means: FloatArray, spreads: FloatArray) -> FloatArray:
-            laws, targets = np.tile(weights, (len(levels), 1)), levels[:, None, None]
-            found = mixture_quantiles(lambda y: ndtr((y - means) / spreads), laws, (self.channels,), targets, False)  # type: ignore[arg-type]
+            probabilities, targets = np.tile(weights, (len(levels), 1)), levels[:, None, None]
+            found = mixture_quantiles(
+                lambda y: ndtr((y - means) / spreads), probabilities, (self.channels,), targets, False
+            )  # type: ignore[arg-type]
             return np.where(np.isfinite(means + spreads).all(axis=0), found, np.nan).T
 
         with np.errstate(all="ignore"):
@@ -244,9 +248,6 @@ class Autoregressive(Linear):
 
     def unconditional(self, statistics: LinearStatistics) -> Emission:
         return Unconditional(self, *_moments(self, statistics))
-
-
-_LEAST_VARIANCE = 1e-12  # as a share of a column's own, so that rounding leaves the covariance positive definite
 
 
 def _moments(emission: Autoregressive, statistics: LinearStatistics) -> tuple[FloatArray, FloatArray]:

@@ -14,6 +14,8 @@ from wonham.errors import DataError
 from wonham.parameters import Block, Freedom, Update, numbered
 
 Values = dict[str, FloatArray]
+_BLOCK = 256  # rows, which stay in the cache while their columns are filled
+_ALL = np.empty(0, bool)
 
 
 class Terms:
@@ -109,10 +111,6 @@ class PooledFit(NamedTuple):
     @property
     def intercept(self) -> FloatArray:
         return self.level - self.slopes @ self.centre
-
-
-_BLOCK = 256  # rows, which stay in the cache while their columns are filled
-_ALL = np.empty(0, bool)
 
 
 @inline

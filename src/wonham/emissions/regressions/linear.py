@@ -10,8 +10,8 @@ import numpy as np
 from wonham.common.arrays import Array, FloatArray, IntArray, frozen
 from wonham.data import Data, check_independent, checked_inputs, covariates
 from wonham.emissions.base import Emission
-from wonham.emissions.family import check_support
-from wonham.emissions.numerics import check_covariance, correlated_noise, mirrored, triangular_inverse, weighted_sum
+from wonham.emissions.checks import check_covariance
+from wonham.emissions.numerics import correlated_noise, mirrored, triangular_inverse, weighted_sum
 from wonham.emissions.regressions.design import Design, PooledFit, Terms, Values
 from wonham.emissions.training import Accumulator, Training, least_spreads, moments_of, robust_spreads
 from wonham.engine import MOST_CHANNELS, Scorer, normal_scorer
@@ -19,6 +19,9 @@ from wonham.errors import ModelError
 from wonham.parameters import COVARIANCE, POSITIVE, REAL, Domain, Parameter, Pivot, Update, numbers
 
 _ROOT_2PI = math.sqrt(2 * math.pi)
+# As a share of the response's spread. Residuals come from sums of squares, which resolve no less.
+LEAST_NOISE = 1e-6
+_ROUNDING = 1e-13  # of a sum of squares
 
 
 def kronecker(outer: FloatArray, inner: FloatArray) -> FloatArray:
@@ -82,7 +85,7 @@ class NormalResponse:
     def accumulator(self, values: FloatArray) -> Accumulator:
         return Accumulator(self.scorer, values, len(self.weights) * (values.shape[1] + 1) ** 2)
 
-    def statistics(self, values: FloatArray, sums: FloatArray, laws: FloatArray) -> Products:
+    def statistics(self, values: FloatArray, sums: FloatArray, posterior: FloatArray) -> Products:
         size = values.shape[1] + 1
         return Products(self.weights[..., 0], mirrored(sums.reshape(-1, size, size)))
 
@@ -129,7 +132,17 @@ class NormalResponse:
         return predictors + correlated_noise(self.root, states, random)
 
 
-class Predictor(Emission, abstract=True):
+class LinearStatistics(NamedTuple):
+    design: Design
+    sums: Any  # the response's own statistics
+
+    def centres(self) -> FloatArray:
+        """Return the point about which each state's `Products` were taken, as [state, column]."""
+        centre, origin = np.append(0.0, self.design.centre), self.sums.origin
+        return np.hstack([np.broadcast_to(centre, (len(origin), len(centre))), self.design.level + origin])
+
+
+class Linear(Emission, abstract=True):
     """Checks the parameters, and scores the rows."""
 
     n_states: int
@@ -140,6 +153,7 @@ class Predictor(Emission, abstract=True):
     _terms: Terms  # the intercept first
     _shape: tuple[int, ...]  # of one observation
     _n_inputs: int = 0
+    _usual: Design | None = None  # in a search, the design at whose centre the states are put in order
 
     def _take_terms(self, name: str, intercept: Any, coefficients: Any, inputs: Any) -> None:
         base = numbers(intercept, name, REAL, [1, 2], "of shape (states,) or (states, channels)")
@@ -223,9 +237,6 @@ class Predictor(Emission, abstract=True):
     def evidence(self, data: Data, logs: bool) -> tuple[Scorer, Array]:
         return self._raw.scorer, self._table(data)
 
-    def check(self, data: Data) -> None:
-        check_support(data, self.support, type(self).__name__)
-
     def _predictors(self, regressors: FloatArray, weights: FloatArray) -> FloatArray:
         """[row, state, channel]"""
         return weights[..., 0] + np.tensordot(regressors, weights[..., 1:], (1, 2))
@@ -239,24 +250,7 @@ class Predictor(Emission, abstract=True):
     def means(self) -> FloatArray:
         raise ModelError(f"What a {type(self).__name__} emits changes from row to row, so a state has no one law.")
 
-
-# As a share of the response's spread. Residuals come from sums of squares, which resolve no less.
-LEAST_NOISE = 1e-6
-_ROUNDING = 1e-13  # of a sum of squares
-
-
-class LinearStatistics(NamedTuple):
-    design: Design
-    sums: Any  # the response's own statistics
-
-    def centres(self) -> FloatArray:
-        """Return the point about which each state's `Products` were taken, as [state, column]."""
-        centre, origin = np.append(0.0, self.design.centre), self.sums.origin
-        return np.hstack([np.broadcast_to(centre, (len(origin), len(centre))), self.design.level + origin])
-
-
-class Linear(Predictor, abstract=True):
-    _usual: Design | None = None  # in a search: where the states are compared to put them in order
+    # Learning.
 
     @cached_property
     def _responses(self) -> dict[Design, Any]:
@@ -307,9 +301,9 @@ class Linear(Predictor, abstract=True):
     def accumulator(self, training: Training) -> Accumulator:
         return self._response(training.extra[0]).accumulator(training.values)
 
-    def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> LinearStatistics:
+    def statistics(self, training: Training, sums: FloatArray, posterior: FloatArray) -> LinearStatistics:
         design = training.extra[0]
-        return LinearStatistics(design, self._response(design).statistics(training.values, sums, laws))
+        return LinearStatistics(design, self._response(design).statistics(training.values, sums, posterior))
 
     @property
     def can_merge(self) -> bool:

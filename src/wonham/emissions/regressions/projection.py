@@ -14,6 +14,11 @@ from wonham.engine import Chain
 from wonham.engine.simd import Floats, Ints, Kernel
 from wonham.errors import ModelError
 
+_MOST_COMPONENTS = 2048
+_MOST_NUMBERS = 2**22  # in the components' covariances
+_ALIKE = 1e-12  # a variance among places, below which a cell is not split
+_POWER = 0.75  # of a cell's weight in the choice of those to split; below 1, so that the tails have their share
+
 
 def companions(lags: FloatArray) -> FloatArray:
     """The matrices that take the latest values one row on."""
@@ -51,12 +56,6 @@ def recur(lags: FloatArray, states: IntArray, drift: FloatArray, shocks: FloatAr
     if not (finite := np.isfinite(values[order:]).all(axis=1)).all():
         raise ModelError(f"The autoregression is explosive: the simulation overflows at row {finite.argmin()}.")
     return values[order:]
-
-
-_MOST_COMPONENTS = 2048
-_MOST_NUMBERS = 2**22  # in the components' covariances
-_ALIKE = 1e-12  # a variance among places, below which a cell is not split
-_POWER = 0.75  # of a cell's weight in the choice of those to split; below 1, so that the tails have their share
 
 
 class Components(NamedTuple):

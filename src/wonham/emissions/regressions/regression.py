@@ -13,6 +13,7 @@ from wonham.common.schema import suggestion
 from wonham.data import Data, inputs_to_learn
 from wonham.emissions.base import ForecastContext
 from wonham.emissions.compiled import exp, formula_callback, log1p
+from wonham.emissions.families.poisson import poisson_cdf
 from wonham.emissions.numerics import layout_of, mirrored, mixture_quantiles
 from wonham.emissions.regressions.design import Design, PooledFit, Values, any_seen, table_of
 from wonham.emissions.regressions.linear import Linear, LinearStatistics
@@ -40,6 +41,8 @@ from wonham.parameters import COUNT, Domain, Parameter, Update
 _LARGEST_RATE = 1e18  # that NumPy can draw from
 _SMALL = 50  # counts, whose peaks are looked up
 _PEAKS = np.array([count * math.log(count or 1) - count - math.lgamma(count + 1) for count in range(_SMALL + 1)])
+_LONGEST_STEP = 4.0  # in the predictor, for one standard deviation of a regressor
+_HALVINGS = 20
 
 
 @inline
@@ -136,7 +139,7 @@ class KeptRows(NamedTuple):
     """No few sums are sufficient, so the rows are kept, with the sums at the weights that they were gathered at."""
 
     values: FloatArray
-    laws: FloatArray
+    posterior: FloatArray
     weights: FloatArray
     sums: FloatArray
 
@@ -160,13 +163,13 @@ class GeneralisedResponse:
             self.scorer._replace(accumulate=self.callbacks[1].address), values, self._size, wants_laws=True
         )
 
-    def statistics(self, values: FloatArray, sums: FloatArray, laws: FloatArray) -> KeptRows:
-        return KeptRows(values, laws, self.weights, sums)
+    def statistics(self, values: FloatArray, sums: FloatArray, posterior: FloatArray) -> KeptRows:
+        return KeptRows(values, posterior, self.weights, sums)
 
     def _sums(self, rows: KeptRows) -> FloatArray:
         sums = rows.sums
         if rows.weights is not self.weights:
-            sums = row_statistics(self.accumulator(rows.values).scorer, rows.values, rows.laws, self._size)
+            sums = row_statistics(self.accumulator(rows.values).scorer, rows.values, rows.posterior, self._size)
         return sums.reshape(len(self.weights), -1)
 
     def q_function(self, rows: KeptRows) -> FloatArray:
@@ -199,9 +202,7 @@ class PoissonResponse(GeneralisedResponse):
             return np.exp(predictors)
 
     def cdf(self, y: FloatArray, predictors: FloatArray) -> FloatArray:
-        from scipy.special import pdtr
-
-        return np.where(y < 0, 0.0, pdtr(np.maximum(y, 0), self.mean(predictors)))
+        return poisson_cdf(y, self.mean(predictors))
 
     def draw(self, predictors: FloatArray, states: IntArray, random: np.random.Generator) -> Array:
         if (rates := self.mean(predictors)).max(initial=0.0) > _LARGEST_RATE:
@@ -236,8 +237,6 @@ _RESPONSES: dict[str, type[GeneralisedResponse] | None] = {
     "poisson": PoissonResponse,
     "bernoulli": BernoulliResponse,
 }
-_LONGEST_STEP = 4.0  # in the predictor, for one standard deviation of a regressor
-_HALVINGS = 20
 
 
 class Regression(Linear):
@@ -285,8 +284,8 @@ class Regression(Linear):
 
     def forecast_means(self, context: ForecastContext) -> FloatArray:
         means = self._raw.mean(self._predictors(self._inputs_of(context.future), self._raw.weights))
-        laws = context.laws[..., None]
-        return (laws * np.where(laws > 0, means, 0.0)).sum(axis=1).reshape(-1, *self._shape)
+        probabilities = context.probabilities[..., None]
+        return (probabilities * np.where(probabilities > 0, means, 0.0)).sum(axis=1).reshape(-1, *self._shape)
 
     def forecast_quantiles(self, context: ForecastContext, levels: FloatArray) -> FloatArray:
         predictors = self._predictors(self._inputs_of(context.future), self._raw.weights)
@@ -295,7 +294,7 @@ class Regression(Linear):
             return self._raw.cdf(y, predictors)
 
         whole = self._generalised is not None
-        found = [mixture_quantiles(cdf, context.laws, (self.channels,), level, whole) for level in levels]
+        found = [mixture_quantiles(cdf, context.probabilities, (self.channels,), level, whole) for level in levels]
         return np.stack(found, axis=-1).reshape(-1, *self._shape, len(levels))
 
     @classmethod
