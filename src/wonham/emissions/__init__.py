@@ -1,4 +1,4 @@
-"""What each state emits. One object holds the parameters of all the states."""
+"""What each state emits. `base` has the protocol, and `families/poisson.py` is the model of a new family."""
 
 from wonham.emissions.base import FAMILIES, Emission, ForecastContext, initial_emission
 from wonham.emissions.checks import shape_of

@@ -317,7 +317,7 @@ class Emission(Component, abstract=True):
 
 
 class ScoredInPlace(Emission, abstract=True):
-    """A subclass gives its `scorer`, which then serves whole sequences and streams alike."""
+    """An emission whose compiled `scorer` reads the observations as they are, in whole sequences and in streams."""
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -336,7 +336,7 @@ class ScoredInPlace(Emission, abstract=True):
 
 
 def initial_emission(family: Any, data: Data, states: int) -> Emission:
-    """What a search sets out from, for anything that `fit` takes as its emission."""
+    """Return the emission that a search starts from, for anything that `fit` accepts as its `emission`."""
     if isinstance(family, Mapping):
         return FAMILIES["joint"].of(family).initialise(data, states)
     family = Emission.named(family) if isinstance(family, str) else family

@@ -20,32 +20,34 @@ _ROWS_SAMPLED = 2000
 
 
 def shape_of(value: Any, depth: int = _DEEPEST) -> tuple[int, ...]:
-    """That of the array which `value` would make. A list is judged by its first entry."""
+    """Return the shape of the array that `value` would make, without making it. A list is judged by its first entry."""
     if isinstance(value, list | tuple | range) and value and depth:
         return len(value), *shape_of(value[0], depth - 1)
     return tuple(getattr(value, "shape", ()))
 
 
 def require_entries(entries: int, what: str) -> None:
+    """Refuse an emission with too many parameters. `what` names their cause in the message."""
     if entries > MOST_ENTRIES:
         raise ModelError(f"{what} would make {entries:,} parameters; an emission has at most {MOST_ENTRIES:,}.")
 
 
 def require_room(states: int, width: int, what: str) -> None:
-    """For a table with a row for each state, and a column for each of the "symbols" or the "channels"."""
+    """Refuse too large a table, with a row for each state and a column for each of the "symbols" or "channels"."""
     if width > MOST[what]:
         raise ModelError(f"An emission takes at most {MOST[what]:,} {what}, not {width:,}.")
     require_entries(states * width, f"{states:,} states and {width:,} {what}")
 
 
 def with_room(value: Any, what: str) -> Any:
-    """Such a table as a user gave it. Its rows may be one and the same, and so take no room until it is copied."""
+    """Return a user's table after `require_room`. Its rows may all be one object, which is small until it is copied."""
     states, width, *_ = *shape_of(value), 1, 1
     require_room(states, width, what)
     return value
 
 
 def check_support(data: Data, support: Domain, family: str) -> None:
+    """Raise a DataError for the first value that is neither missing nor in `support`."""
     values = data.numbers()
     for first in range(0, len(values), _CHECKED_AT_ONCE):
         block = values[first : first + _CHECKED_AT_ONCE].astype(np.float64, copy=False)
@@ -58,6 +60,7 @@ def check_support(data: Data, support: Domain, family: str) -> None:
 
 
 def check_covariance(matrix: FloatArray, name: str) -> None:
+    """Raise a ModelError unless the matrix is symmetric and positive definite."""
     if (variances := matrix.diagonal()).min() <= 0:
         at = variances.argmin()
         raise ModelError(f"{name}[{at}, {at}] is {variances[at]:.12g}; a variance must be positive.")
@@ -75,7 +78,10 @@ def check_covariance(matrix: FloatArray, name: str) -> None:
 
 
 def _flat_direction(values: FloatArray, spread: FloatArray) -> Array | None:
-    """The channels of a linear relation that all the complete rows obey. Empty if they are too few to tell."""
+    """Find the channels of a linear relation that all the complete rows obey.
+
+    Returns None if there is no such relation, and no channels if the complete rows are too few to tell.
+    """
     if len(complete := values[~np.isnan(values).any(axis=1)]) <= len(spread):
         return np.empty(0, np.int64)
     standard = (complete - complete.mean(axis=0)) / spread

@@ -30,6 +30,8 @@ _SUMS = 6  # the weight and five terms
 
 
 def _twin_of(on_arrays: _Function) -> Callable[[_Function], _Function]:
+    """Make a function that calls `on_arrays` in Python, and the decorated function in compiled code."""
+
     def join(on_vectors: _Function) -> _Function:
         def function(*arguments: Any) -> Any:
             return on_arrays(*arguments)
@@ -47,7 +49,7 @@ def where(condition: Any, chosen: Any, otherwise: Any) -> Any:
 
 @_twin_of(np.log)
 def log(x: Any) -> Any:
-    """On vectors it is NaN unless x is positive and finite."""
+    """Take the logarithm. On vectors the result is NaN unless x is positive and finite."""
     small = x < 1e-300
     raised = simd.log(simd.where(small, x * 2.0**64, x)) - simd.where(small, 64 * simd.LOG_2, 0.0)
     return simd.where((x > 0.0) & (x < math.inf), raised, math.nan)
@@ -66,7 +68,7 @@ def exp(x: Any) -> Any:
 
 @_twin_of(np.sin)
 def sin(x: Any) -> Any:
-    """For angles of a few turns at most."""
+    """Take the sine of an angle of a few turns at most."""
     x = x - simd.nearest(x / (2 * math.pi)) * (2 * math.pi)
     x = simd.maximum(simd.minimum(x, math.pi - x), -math.pi - x)
     series = simd.splat(0.0)
@@ -77,18 +79,18 @@ def sin(x: Any) -> Any:
 
 @simd.inline
 def log_gap(ratio: Any) -> Any:
-    """How far the logarithm lies from its tangent at 1. With it a density's large terms never have to cancel."""
+    """Return log(ratio) - (ratio - 1). A density written with it has no large terms that must cancel."""
     return log(ratio) - (ratio - 1.0)
 
 
 @inline
 def _constants(parameters: Floats, entry: int) -> Constants:
-    own = parameters[entry * _WIDTH :]
-    return splat(own[0]), splat(own[1]), splat(own[2]), splat(own[3]), splat(own[4])
+    stored = parameters[entry * _WIDTH :]
+    return splat(stored[0]), splat(stored[1]), splat(stored[2]), splat(stored[3]), splat(stored[4])
 
 
 def formula_callback(function: Callable[..., None], formula: Callable[..., Any]) -> Callback:
-    """Named after the formula and its sources, which Numba's cache would not watch."""
+    """Wrap a kernel for the engine, under a name that follows the formula's source, which Numba's cache ignores."""
     sources = Path(formula.__code__.co_filename), Path(__file__)
     version = zlib.crc32(b"".join(source.read_bytes() for source in sources))
     function.__qualname__ = f"{sources[0].stem}{formula.__name__}_{version:08x}"
@@ -96,28 +98,37 @@ def formula_callback(function: Callable[..., None], formula: Callable[..., Any])
 
 
 class Formula:
-    """`density(y, constants)` is the log-density; compiled, it must give NaN or minus infinity outside the support.
+    """A family's log-density and the terms that it learns from, with the compiled kernels that apply them.
 
+    `density(y, constants)` is the log-density. When compiled, it must give NaN or minus infinity outside the support.
     `terms(y, constants)` gives up to five numbers, from whose weighted sums the family learns.
     """
 
     def __init__(self, density: Callable[..., Any], terms: Callable[..., Any]) -> None:
-        def score(own: Floats, observed: Vectors, steps: int, states: int, channels: int, scores: Vectors) -> None:
+        def score(
+            parameters: Floats, observed: Vectors, steps: int, states: int, channels: int, scores: Vectors
+        ) -> None:
             for state in range(states):
                 for channel in range(channels):
-                    constants = _constants(own, state * channels + channel)
+                    constants = _constants(parameters, state * channels + channel)
                     for step in range(steps):
                         y = observed[channel * steps + step]
                         term = where(y == y, maximum(density(y, constants), -math.inf), 0.0)
                         scores[step * states + state] = scores[step * states + state] + term if channel else term
 
         def accumulate(
-            own: Floats, observed: Vectors, steps: int, states: int, channels: int, posterior: Vectors, sums: Floats
+            parameters: Floats,
+            observed: Vectors,
+            steps: int,
+            states: int,
+            channels: int,
+            posterior: Vectors,
+            sums: Floats,
         ) -> None:
             totals = scratch(_SUMS)
             for state in range(states):
                 for channel in range(channels):
-                    constants = _constants(own, state * channels + channel)
+                    constants = _constants(parameters, state * channels + channel)
                     for at in range(_SUMS):
                         totals[at] = splat(0.0)
                     for step in range(steps):
@@ -134,7 +145,7 @@ class Formula:
 
 
 class Compiled(ScoredInPlace, Family, abstract=True):
-    """A subclass gives a `formula` and its `constants`.
+    """A family that is scored by compiled code. A subclass gives a `formula` and its `constants`.
 
     Its statistics are the rows with their weights, over which it takes `totals` at whatever parameters it tries.
     """
@@ -143,7 +154,7 @@ class Compiled(ScoredInPlace, Family, abstract=True):
     keeps_rows = True
 
     def constants(self) -> Constants:
-        """What the formula needs of the parameters."""
+        """Return the functions of the parameters that the formula needs, of which there may be five."""
         raise NotImplementedError
 
     @cached_property
@@ -161,7 +172,7 @@ class Compiled(ScoredInPlace, Family, abstract=True):
         return self.formula.density(y, self._constants)
 
     def totals(self, rows: Weighted) -> FloatArray:
-        """The weight of the rows, and the weighted sum of each of the formula's terms."""
+        """Return the weight of the rows and the weighted sum of each of the formula's terms, along a first axis."""
         (count, states), sums = rows.weights.shape[:2], np.empty((self.layout[0], self.channels, _SUMS))
         y, weights = rows.y.reshape(count, self.channels), rows.weights.reshape(count, states, self.channels)
         parameters = self.scorer.parameters.reshape(states, self.channels, _WIDTH)
@@ -178,18 +189,18 @@ class Compiled(ScoredInPlace, Family, abstract=True):
         return Accumulator(self.scorer, training.values, wants_laws=True)
 
     def statistics(self, training: Training, sums: FloatArray, posterior: FloatArray) -> Any:
-        """Missing values stay as they are, since the kernel skips them."""
+        """Keep the rows. Missing values stay as they are, since the kernel skips them."""
         return self._rows(training.values, posterior)
 
 
 class Summarised(Compiled, abstract=True):
-    """The weighted means of its formula's terms are sufficient statistics, so a fit keeps no rows."""
+    """A compiled family for which the weighted means of the formula's terms are sufficient, so a fit keeps no rows."""
 
     keeps_rows = False
     can_merge = True
 
     def summary(self, weight: FloatArray, *means: FloatArray) -> Any:
-        """The statistics, from those means. Where there is no weight, they are 0."""
+        """Make the statistics from the weight and the means of the terms, which are 0 where there is no weight."""
         raise NotImplementedError
 
     def combined(self, average: Average, *fields: FloatArray) -> tuple[FloatArray, ...]:

@@ -26,7 +26,7 @@ _AS_SYMBOLS = "If the values are symbols, give emission=Categorical (--emission 
 
 
 def default_family(data: Data) -> Any:
-    """One family for all the channels, or a mapping from each channel to its own."""
+    """Choose one family for all the channels, or a mapping from each channel to its family."""
     families = {name: _family(data, channel) for channel, name in enumerate(data.columns or range(len(data.levels)))}
     first = next(iter(families.values()))
     return first if len(families) == 1 or all(family is Gaussian for family in families.values()) else families
@@ -55,7 +55,7 @@ def _is_gap(text: str) -> bool:
 
 
 def _are_codes(column: Array) -> bool:
-    """Whether these are a few neighbouring whole numbers that repeat, as on a die. 0, 120 and 400 are readings."""
+    """Say whether these are a few neighbouring whole numbers that repeat, as on a die, and unlike 0, 120, 400."""
     for part in (column[:_SHOWN], column):  # The opening rules out most measurements at no cost.
         values = np.unique(part[part == part])
         if len(values) > _MOST_CODES or not np.isfinite(values).all() or (values % 1).any():
@@ -67,7 +67,7 @@ def _are_codes(column: Array) -> bool:
 
 
 def _for_numbers(texts: list[str], counts: Array) -> Any:
-    """The family for text that spells numbers and gaps, as a file's whole numbers with NA do. None for other text."""
+    """Choose the family for text that spells numbers and gaps, such as "3" and "NA". Return None for other text."""
     numbers = [text for text in texts if not _is_gap(text)]
     if not numbers or not all(map(_NUMBER.fullmatch, numbers)):
         return None
@@ -80,7 +80,7 @@ def _for_numbers(texts: list[str], counts: Array) -> Any:
 
 
 def _refuse_spoilt_numbers(data: Data, channel: int, texts: list[str]) -> None:
-    """One stray cell, or a currency sign, leaves a column of numbers as text. Each number would become a symbol."""
+    """Refuse numbers that a stray cell or a currency sign has left as text, since each would become a symbol."""
     if 2 * sum(bool(_AMOUNT.fullmatch(text)) for text in texts) <= max(len(texts), 4):
         return
     levels = list(map(str, data.levels[channel] or ()))
@@ -101,7 +101,7 @@ def _refuse_spoilt_numbers(data: Data, channel: int, texts: list[str]) -> None:
 
 
 def _refuse_measurements(data: Data, channel: int, texts: list[str], distinct: int, rows: int) -> None:
-    """Text that holds measurements or times, or that hardly ever repeats, is not an alphabet."""
+    """Refuse text that holds measurements or times, or that hardly ever repeats, since it is not an alphabet."""
 
     def most(test: Any) -> bool:
         return 2 * sum(bool(test(text)) for text in texts) > len(texts)

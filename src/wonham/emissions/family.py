@@ -48,23 +48,61 @@ _AT_ONCE = 2**16  # numbers, so that NumPy's temporaries stay in the cache
 _SHAPE = POSITIVE._replace(description="a finite number above 0")
 
 Real: TypeAlias = Annotated[Any, REAL]
-"""A parameter that is any number, in the data's units."""
+"""Annotates a `Family`'s parameter that is any number in the data's units, as in `location: Real`.
+
+A search starts it from the data's mean.
+"""
 Positive: TypeAlias = Annotated[Any, POSITIVE]
-"""A spread above 0, in the data's units. A fit keeps it above the data's resolution."""
+"""Annotates a `Family`'s parameter that is a spread above 0 in the data's units, as in `scale: Positive`.
+
+A search starts it from the data's standard deviation, and a fit keeps it above the data's resolution.
+"""
 Shape: TypeAlias = Annotated[Any, _SHAPE]
-"""A parameter above 0 that is the same in any units of the data."""
+"""Annotates a `Family`'s parameter that is above 0 and has no units, as in `df: Shape`.
+
+A search starts it from 1.
+"""
 NonNegative: TypeAlias = Annotated[Any, NON_NEGATIVE]
-"""A parameter of 0 or more, in the data's units."""
+"""Annotates a `Family`'s parameter that is 0 or more in the data's units, as in `rate: NonNegative`.
+
+A search starts it from the data's standard deviation.
+"""
 Probability: TypeAlias = Annotated[Any, PROBABILITY]
-"""A parameter from 0 to 1."""
+"""Annotates a `Family`'s parameter that is from 0 to 1, as in `chance: Probability`.
+
+A search starts it from 0.5.
+"""
 
 
 @dataclass_transform()
 class Family(Emission, abstract=True):
-    """Annotate the parameters with their domains and write `log_density`; the rest follows.
+    """The base class of distributions over one number. Subclass it to add your own.
 
-    The parameters share one shape, (states,) or (states, channels), and the methods are given arguments that
-    broadcast against it.
+    Annotate the parameters with their ranges and write `log_density`. That is enough to score, fit, stream and save.
+    The constructor takes the parameters in the order of their annotations. They share one shape, (states,) or
+    (states, channels), and a single number stands for all entries. Channels are independent given the state.
+
+    Notes
+    -----
+    A parameter is annotated `Real`, `Positive`, `NonNegative`, `Shape` or `Probability`. A subclass may also define:
+
+    - `distribution(self)`, a frozen SciPy distribution, for simulations, forecasts and residuals;
+    - `support`, the range of the data, from `wonham.parameters.domains`;
+    - `guess(cls, mean, spread)`, a class method that gives a search its starting values;
+    - `m_step(self, statistics, update)`, a closed-form M-step in place of numerical steps.
+
+    Examples
+    --------
+    >>> class Gumbel(wh.Family):
+    ...     mode: wh.Real
+    ...     scale: wh.Positive
+    ...
+    ...     def log_density(self, y):
+    ...         z = (y - self.mode) / self.scale
+    ...         return -z - np.exp(-z) - np.log(self.scale)
+    >>> model = wh.HMM([[0.9, 0.1], [0.1, 0.9]], Gumbel(mode=[0, 10], scale=1))
+    >>> model.viterbi([0.3, 1.2, 10.5, 11.0]).states.tolist()
+    [0, 0, 1, 1]
     """
 
     support: Domain = REAL
@@ -88,20 +126,22 @@ class Family(Emission, abstract=True):
         if not self.domains:
             raise ModelError(f"{type(self).__name__} has no parameters. Annotate each, as in `scale: wonham.Positive`.")
         try:
-            given = signature_of(type(self)).bind(*positional, **named).arguments
+            arguments = signature_of(type(self)).bind(*positional, **named).arguments
         except TypeError as error:
             raise ModelError(f"{type(self).__name__}({', '.join(self.domains)}): {error}.") from None
-        self._take(given)
+        self._take(arguments)
 
-    def _take(self, given: Mapping[str, Any]) -> None:
+    def _take(self, arguments: Mapping[str, Any]) -> None:
+        """Check the parameters and keep them."""
         self._broadcast(
             {
-                name: numbers(with_room(given[name], "channels"), name, domain, [0, 1, 2], _LAYOUT)
+                name: numbers(with_room(arguments[name], "channels"), name, domain, [0, 1, 2], _LAYOUT)
                 for name, domain in self.domains.items()
             }
         )
 
     def _broadcast(self, arrays: dict[str, FloatArray]) -> None:
+        """Keep the parameters, each broadcast to the one shape that they must share."""
         shapes = {array.shape for array in arrays.values() if array.ndim}
         if len(shapes) != 1:
             found = " and ".join(f"{name} has shape {array.shape}" for name, array in arrays.items())
@@ -114,39 +154,73 @@ class Family(Emission, abstract=True):
         vars(self).update(self._sizes(layout))
 
     def _sizes(self, layout: tuple[int, ...]) -> dict[str, Any]:
-        """The attributes that follow from a layout."""
+        """Return the attributes that follow from the parameters' shape."""
         sizes = {"layout": layout, "n_states": layout[0], "channels": layout[1] if len(layout) > 1 else 1}
         return sizes if "shape" in self.domains else sizes | {"shape": layout}
 
     def log_density(self, y: FloatArray) -> FloatArray:
-        """For values in the support."""
+        """Return the log-density, or for counts the log-probability, of values in the family's range.
+
+        Parameters
+        ----------
+        y : ndarray
+            Values that broadcast against the parameters, such as a column of shape (rows, 1).
+
+        Returns
+        -------
+        ndarray
+            Of the broadcast shape, such as (rows, states).
+
+        Examples
+        --------
+        >>> wh.Poisson(rate=[1, 5]).log_density(np.array([[0], [4]])).round(2)
+        array([[-1.  , -5.  ],
+               [-4.18, -1.74]])
+        """
         raise ModelError(f"{type(self).__name__} needs a `log_density(self, y)` method.")
 
     def distribution(self) -> Any:
-        """The same as a frozen `scipy.stats` distribution, from which draws, means and quantiles follow."""
+        """Return the family as a frozen `scipy.stats` distribution, from which draws, means and quantiles follow."""
         raise ModelError(
             f"To simulate, forecast or give residuals, {type(self).__name__} needs a `distribution(self)` method "
             "that returns a frozen scipy.stats distribution."
         )
 
     def sample(self, random: np.random.Generator) -> Array:
-        """One draw for each entry of the parameters."""
+        """Draw one value for each entry of the parameters."""
         return np.asarray(self.distribution().rvs(self.layout, random_state=random))
 
     def cdf(self, y: FloatArray) -> FloatArray:
+        """Return P(Y <= y) in each state.
+
+        Parameters
+        ----------
+        y : ndarray
+            Values that broadcast against the parameters, such as a column of shape (rows, 1).
+
+        Returns
+        -------
+        ndarray
+            Of the broadcast shape, such as (rows, states).
+
+        Examples
+        --------
+        >>> wh.Gaussian(mean=[0, 2], std=1).cdf(np.array([[0.0]])).round(3)
+        array([[0.5  , 0.023]])
+        """
         return np.asarray(self.distribution().cdf(y))
 
     def means(self) -> FloatArray:
         return np.asarray(self.distribution().mean())
 
     def forecast_means(self, context: ForecastContext) -> FloatArray:
-        """NaN where a state that has no mean is possible."""
+        """Return the mean of each row to come, or NaN where a state that has no mean is possible."""
         probabilities, means = context.probabilities, self.means()
         absent = ~np.isfinite(means)
         return np.where(probabilities @ absent > 0, np.nan, probabilities @ np.where(absent, 0.0, means))
 
     def cdf_below(self, y: FloatArray, upto: FloatArray) -> FloatArray:
-        """P(Y < y), given P(Y <= y)."""
+        """Return P(Y < y), where `upto` is P(Y <= y)."""
         return self.cdf(y - 1) if self.support is COUNT else upto
 
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
@@ -154,38 +228,38 @@ class Family(Emission, abstract=True):
         y = data.numbers().astype(np.float64)
         if has_gaps := (missing := np.isnan(y)).any():
             y[missing] = 0.0
-        below, upto = self._sides_of_counts(y) if self.support is COUNT else self._sides(y)
+        below, upto = self._cumulative_of_counts(y) if self.support is COUNT else self._cumulative(y)
         if has_gaps:
             return np.where(missing[:, None], np.nan, below), np.where(missing[:, None], np.nan, upto)
         return below, upto
 
     @cached_property
     def _by_channel(self) -> Self:
-        """The same, with an axis of channels even if there is only one."""
+        """The same family, with an axis of channels even if there is only one."""
         return self.taking(np.s_[:] if len(self.layout) > 1 else np.s_[:, None])
 
-    def _sides(self, y: FloatArray) -> tuple[FloatArray, FloatArray]:
+    def _cumulative(self, y: FloatArray) -> tuple[FloatArray, FloatArray]:
         columns = self._by_channel
         with np.errstate(all="ignore"):
             upto = columns.cdf(y[:, None])
             return columns.cdf_below(y[:, None], upto), upto
 
-    def _sides_of_counts(self, y: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """Counts repeat, and SciPy's sums for them are slow."""
+    def _cumulative_of_counts(self, y: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Work out each distinct count once, since counts repeat and SciPy's sums for them are slow."""
         distinct, cases = np.unique(y.ravel(), return_inverse=True)
         if len(distinct) >= len(y):
-            return self._sides(y)
+            return self._cumulative(y)
         entries = cases.reshape(y.shape) * self.channels + np.arange(self.channels)
-        tables = (side.mT.reshape(-1, self.layout[0]) for side in self._sides(distinct[:, None]))
+        tables = (side.mT.reshape(-1, self.layout[0]) for side in self._cumulative(distinct[:, None]))
         below, upto = (table.take(entries, axis=0).mT for table in tables)
         return below, upto
 
     def taking(self, index: Any) -> Self:
-        """The emission whose parameters are these indexed."""
+        """Return the family with each of its parameters indexed by `index`."""
         return self.laid_out({name: getattr(self, name)[index] for name in self.domains})
 
     def laid_out(self, values: dict[str, FloatArray]) -> Self:
-        """`replaced`, for values that may have another layout."""
+        """Return a copy with new parameters, which may have another shape. Nothing is checked."""
         return self._twin(values | self._sizes(next(iter(values.values())).shape))
 
     def draw(self, states: IntArray, random: np.random.Generator) -> Array:
@@ -200,7 +274,10 @@ class Family(Emission, abstract=True):
         return mixture_quantiles(self.cdf, probabilities, self.layout[1:], level, whole=self.support is COUNT)
 
     def scores(self, values: Array, all_valid: bool = False) -> FloatArray:
-        """The (rows, states) log-likelihoods of (rows, channels) values, by default with missing or invalid ones."""
+        """Return the (rows, states) log-densities of (rows, channels) values.
+
+        A missing value scores 0 and an invalid one minus infinity, unless `all_valid` promises that there are none.
+        """
         scores = np.empty((len(values), self.layout[0]))
         rows = max(1, _AT_ONCE // (self.layout[0] * self.channels))
         for first in range(0, len(values), rows):
@@ -224,7 +301,7 @@ class Family(Emission, abstract=True):
         return scorer
 
     def _table_size(self, values: Array) -> int | None:
-        """Counts are scored by looking them up, unless the table would be more work than the data."""
+        """Return the size of a table in which to look up counts, or None if it would be more work than the data."""
         if self.support is not COUNT or self.channels > 1 or not len(values):
             return None
         largest = max(0.0, float(np.fmax.reduce(values, axis=None)))
@@ -249,30 +326,30 @@ class Family(Emission, abstract=True):
 
     @classmethod
     def guess(cls, mean: FloatArray, spread: FloatArray) -> dict[str, Any]:
-        """Rough parameters for data of this mean and standard deviation. By default, a location and a scale."""
+        """Return rough parameters for data of this mean and standard deviation. By default, a location and a scale."""
         return {
             name: {REAL: mean, PROBABILITY: 0.5, _SHAPE: 1.0}.get(domain, spread)
             for name, domain in cls.domains.items()
         }
 
     @classmethod
-    def initialise(cls, data: Data, states: int, **given: Any) -> Self:
-        """`given` has values for the parameters that are never fitted."""
-        if given.keys() != set(wanted := [name for name, domain in cls.domains.items() if not domain.link]):
+    def initialise(cls, data: Data, states: int, **constants: Any) -> Self:
+        """Start every state from `guess`. `constants` has values for the parameters that are never fitted."""
+        if constants.keys() != set(wanted := [name for name, domain in cls.domains.items() if not domain.link]):
             right = f"{cls.__name__}.of({', '.join(f'{name}=...' for name in wanted)})" if wanted else cls.__name__
             raise ModelError(f"Give the emission as {right}. To hold other parameters, fit a model with fixed=.")
         require_room(states, len(data.levels), "channels")
         check_support(data, cls.support, cls.__name__)
         mean, spread = moments_of(data, data.numbers(), cls.support is not COUNT)
         shape = layout_of(states, len(mean))
-        given = {
+        constants = {
             name: numbers(value, name, cls.domains[name], [0, 1], "a number, or one for each channel")
-            for name, value in given.items()
+            for name, value in constants.items()
         }
-        if odd := [name for name, value in given.items() if value.size not in (1, len(mean))]:
-            raise ModelError(f"{odd[0]} has {given[odd[0]].size} entries, but the data has {len(mean)} channel(s).")
+        if odd := [name for name, value in constants.items() if value.size not in (1, len(mean))]:
+            raise ModelError(f"{odd[0]} has {constants[odd[0]].size} entries, but the data has {len(mean)} channel(s).")
         guessed = {name: _inside(value, cls.domains[name]) for name, value in cls.guess(mean, spread).items()}
-        return cls(**{name: np.broadcast_to(value, shape) for name, value in (guessed | given).items()})
+        return cls(**{name: np.broadcast_to(value, shape) for name, value in (guessed | constants).items()})
 
     def prepare(self, data: Data) -> Training:
         values = super().prepare(data).values
@@ -286,7 +363,7 @@ class Family(Emission, abstract=True):
         return Training(codes, spread, distinct.astype(np.float64)[:, None], unit=spread)
 
     def parameters(self, training: Training) -> dict[str, Parameter]:
-        """By default a real parameter has the data's units, and a positive one may collapse as a scale does."""
+        """Give a real parameter the data's units, and keep a positive one above the floor of a spread."""
         parameters = {}
         for name, domain in self.domains.items():
             if domain is POSITIVE and self.support is not COUNT:
@@ -299,7 +376,7 @@ class Family(Emission, abstract=True):
         return parameters
 
     def _is_spread(self, name: str) -> bool:
-        """Whether doubling this parameter halves the density at the location, as it does for a standard deviation."""
+        """Say whether doubling this parameter halves the density at the location, as for a standard deviation."""
         location = next((getattr(self, key) for key, domain in self.domains.items() if domain is REAL), None)
         if location is None or self.support is not REAL:
             return False
@@ -322,7 +399,7 @@ class Family(Emission, abstract=True):
         return Weighted(np.where(missing, np.fmax.reduce(rows.y, axis=0), rows.y), np.where(missing, 0.0, rows.weights))
 
     def _rows(self, y: FloatArray, posterior: FloatArray) -> Weighted:
-        """From (rows, channels) values and (rows, states) weights, with no copy of either."""
+        """Shape (rows, channels) values and their (rows, states) posterior as statistics, without copying either."""
         if len(self.layout) == 1:
             return Weighted(y, posterior)
         return Weighted(y[:, None], np.broadcast_to(posterior[..., None], (len(y), *self.layout)))
@@ -332,10 +409,7 @@ class Family(Emission, abstract=True):
             return by_state(statistics.total(self.log_density(statistics.y)))
 
     def gradient(self, statistics: Any, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
-        """The gradient of `q_function`, which at the current parameters equals the log-likelihood's.
-
-        By default it takes central differences, of all the states at once since each has its own term.
-        """
+        """Take central differences of `q_function`, for all the states at once since each has a term to itself."""
         values = {name: getattr(self, name) for name in parameters}
         gradient = {name: np.zeros(value.shape) for name, value in values.items()}
         for name, (_, domain, scale, *_) in parameters.items():
@@ -367,7 +441,7 @@ class Family(Emission, abstract=True):
         return rows.distinct() if self.can_merge else rows.latest()
 
     def m_step_from_rows(self, rows: Weighted, update: Update) -> dict[str, FloatArray] | None:
-        """`m_step`, for a caller that weights the rows itself."""
+        """Take the M-step from weighted rows, for a caller that sets the weights itself."""
         return self.m_step(rows, update) if self.keeps_rows else None
 
     def features(self, training: Training) -> FloatArray:
@@ -377,9 +451,9 @@ class Family(Emission, abstract=True):
         return np.sqrt(values) if self.support in (COUNT, POSITIVE, NON_NEGATIVE) else values
 
     def started(self, training: Training, states: IntArray, random: np.random.Generator) -> Self:
-        """Without a closed form, each state sets out from the `guess` for its own rows.
+        """Start each state from the `guess` for its rows, unless the M-step has a closed form.
 
-        A few numerical steps from the neutral model would not reach a state that is far narrower than the data.
+        A few numerical steps from a state that fits all the data would not reach one that is far narrower.
         """
         if self.support is COUNT or type(self).m_step is not Family.m_step:
             return self
@@ -390,8 +464,8 @@ class Family(Emission, abstract=True):
             with np.errstate(all="ignore"):
                 guessed = self.guess(mean, np.maximum(spread, training.floor))
             for name in values.keys() & guessed.keys():
-                own, domain = values[name].reshape(-1, self.channels)[state], self.domains[name]
-                np.copyto(own, guess := _inside(guessed[name], domain), where=domain.contains(guess))
+                entries, domain = values[name].reshape(-1, self.channels)[state], self.domains[name]
+                np.copyto(entries, guess := _inside(guessed[name], domain), where=domain.contains(guess))
         return self.with_parameters(values)
 
     def ranks(self) -> FloatArray:
@@ -402,5 +476,5 @@ class Family(Emission, abstract=True):
 
 
 def _inside(guess: Any, domain: Domain) -> FloatArray:
-    """A fit takes a parameter that starts on a boundary as known, and a guess is not."""
+    """Move a guess off the ends of its domain, since a fit holds a parameter that starts there."""
     return np.where(np.isin(guess, domain.ends), np.abs(np.subtract(guess, 1e-3)), guess)

@@ -105,7 +105,7 @@ def check_gaps(
 
 
 class Backlog:
-    """Carries the count of unscored rows from one block of a stream to the next."""
+    """The count of unscored rows, carried from one block of a stream to the next."""
 
     def __init__(self, emission: Emission) -> None:
         self._emission = emission

@@ -20,15 +20,17 @@ _NEAR, _LITTLE = 0.1, 0.05
 
 
 def layout_of(states: int, channels: int) -> tuple[int, ...]:
+    """Return the shape of a family's parameters, which has no axis of channels if there is only one."""
     return (states, channels) if channels > 1 else (states,)
 
 
 def by_state(terms: FloatArray) -> FloatArray:
-    """Summed over the channels."""
+    """Sum (states,) or (states, channels) terms over the channels."""
     return terms.reshape(len(terms), -1).sum(axis=1)
 
 
 def first_channel(values: FloatArray) -> FloatArray:
+    """Return each state's value for the first channel."""
     return values.reshape(len(values), -1)[:, 0]
 
 
@@ -38,7 +40,7 @@ def weighted_sum(arrays: Sequence[FloatArray], weights: Sequence[float]) -> Floa
 
 
 def log_poisson(y: Any, rate: Any) -> FloatArray:
-    """log(rate**y * exp(-rate) / y!)"""
+    """Return log(rate**y * exp(-rate) / y!), accurately even for large y, which need not be whole."""
     from scipy.special import gammaln, xlogy
 
     plain = xlogy(y, rate) - rate - gammaln(y + 1)
@@ -53,13 +55,13 @@ def log_poisson(y: Any, rate: Any) -> FloatArray:
 
 
 def log_binomial(successes: Any, failures: Any, p: Any, q: Any) -> FloatArray:
-    """A binomial count is a Poisson one, given its sum with another. q is 1 - p."""
+    """Return the binomial log-probability, as that of a Poisson count given its sum with another. q is 1 - p."""
     trials = successes + failures
     return log_poisson(successes, trials * p) + log_poisson(failures, trials * q) - log_poisson(trials, trials)
 
 
 def _flipped(bits: Array) -> Array:
-    """Takes a double's bits to an integer that sorts as the double does, and back."""
+    """Map a double's bits to an integer that sorts as the double does. The map is its own inverse."""
     return np.where(bits < 0, _SIGN - bits, bits)
 
 
@@ -67,12 +69,13 @@ def mixture_quantiles(
     cdf: Callable[[FloatArray], FloatArray],
     probabilities: FloatArray,
     channels: tuple[int, ...],
-    level: float,
+    level: float | FloatArray,
     whole: bool,
 ) -> FloatArray:
-    """The least value at which each mixture's distribution function reaches `level`.
+    """Find the least value at which each mixture's distribution function reaches `level`.
 
-    Bisecting the doubles' bit patterns needs no bracket, whatever the units, and ends on the exact double.
+    Each row of `probabilities` mixes the states, and `whole` says that the values are counts. Bisecting the doubles'
+    bit patterns needs no bracket, whatever the units, and ends on the exact double.
     """
     shape, weights = (
         (len(probabilities), 1, *channels),
@@ -88,17 +91,21 @@ def mixture_quantiles(
     return _flipped(high).view(np.float64)[:, 0]
 
 
-def with_derivatives(height: _Function, values: FloatArray) -> FloatArray:
-    """The height, and its slope and its bend in the logarithm. `height` takes three sets of values, stacked."""
-    here, up, down = height(np.multiply.outer(_FACTORS, values))
+def with_derivatives(objective: _Function, values: FloatArray) -> FloatArray:
+    """Return the objective with its first and second derivatives in log(values), by central differences.
+
+    `objective` is called once, with three sets of values stacked along a first axis.
+    """
+    here, up, down = objective(np.multiply.outer(_FACTORS, values))
     up, down = up - here, down - here
     return np.array([here, (up - down) / (2 * _PROBE), (up + down) / _PROBE**2])
 
 
 def newton_ascent(measure: _Function, values: FloatArray, block: Block) -> FloatArray:
-    """Newton's steps in the logarithm, of which none goes down. Each entry has a height that it alone affects.
+    """Raise an objective of positive parameters by Newton's steps in their logarithms, none of which lowers it.
 
-    `measure` gives the heights, and their slopes and their bends in the logarithm.
+    Each entry has a term of the objective to itself. `measure` returns those terms, with their first and second
+    derivatives in the logarithm.
     """
 
     def measured(values: FloatArray) -> FloatArray:
@@ -109,15 +116,15 @@ def newton_ascent(measure: _Function, values: FloatArray, block: Block) -> Float
     with np.errstate(all="ignore"):
         here, longest = measured(values), np.full(values.shape, _LONGEST)
         for _ in range(12):
-            height, slope, bend = here
-            step = np.minimum(np.maximum(slope / above_zero(-bend), -longest), longest)
+            objective, slope, curvature = here
+            step = np.minimum(np.maximum(slope / above_zero(-curvature), -longest), longest)
             trial = block.settled(values * np.exp(np.where(step == step, step, 0.0)))
             there = measured(trial)
-            gain, length = there[0] - height, np.abs(np.log(trial / values))
+            gain, length = there[0] - objective, np.abs(np.log(trial / values))
             better = gain > 0
             values, here = np.where(better, trial, values), np.where(better, there, here)
             longest = np.where(better, longest, length / 8)
-            goes_on = (length > _NEAR) & ((gain > _LITTLE) | (bend >= 0))
+            goes_on = (length > _NEAR) & ((gain > _LITTLE) | (curvature >= 0))
             if not np.where(better, goes_on, length > _NEAR / 100).any():
                 break
     return values
@@ -125,6 +132,7 @@ def newton_ascent(measure: _Function, values: FloatArray, block: Block) -> Float
 
 def triangular_inverse(lower: Array) -> FloatArray:
     # Elimination exchanges no rows of an upper triangle, so this is plain substitution whatever the units.
+    """Invert each of a stack of lower triangular matrices."""
     return np.asarray(np.linalg.inv(lower.mT).mT, np.float64)
 
 
@@ -134,12 +142,12 @@ def _lower(size: int) -> Array:
 
 
 def mirrored(lower: FloatArray) -> FloatArray:
-    """The symmetric matrices with these lower triangles."""
+    """Return the symmetric matrices that have these lower triangles."""
     return np.where(_lower(lower.shape[-1]), lower, lower.mT)
 
 
 def correlated_noise(roots: Array, states: IntArray, random: np.random.Generator) -> FloatArray:
-    """A normal draw about zero for each of the states, whose covariances have these Cholesky factors."""
+    """Draw normal noise for each of the states, whose covariances have the Cholesky factors `roots`."""
     draws = random.standard_normal((len(states), roots.shape[-1]))
     for state, root in enumerate(roots):
         rows = states == state

@@ -15,7 +15,17 @@ from wonham.parameters import Update
 
 
 class Scores(ScoredInPlace):
-    """Each observation is a row of log-likelihoods, one for each state. A row of NaN is a missing step."""
+    """Log-likelihoods that you have computed yourself, from any model of the observations.
+
+    Each row of the data holds one log-likelihood for each state. Minus infinity rules a state out, and a row of NaN is
+    a missing step. There are no parameters, so a fit learns only the chain.
+
+    Examples
+    --------
+    >>> model = wh.HMM([[0.9, 0.1], [0.1, 0.9]], wh.Scores())
+    >>> model.viterbi([[-0.1, -5.0], [-0.2, -4.0], [-np.inf, -1.0]]).states.tolist()
+    [0, 0, 1]
+    """
 
     n_states = None
     can_merge = True

@@ -23,12 +23,12 @@ _VAST = 100  # a standard deviation this many times the spread of most rows is r
 
 
 class Training(NamedTuple):
-    """Worked out once for a fit."""
+    """The data of a fit as an emission has prepared it, once for all the E-steps."""
 
     values: Array  # (rows, channels), as the scorer reads them
     spread: Any = 1.0  # each channel's standard deviation
     distinct: Array | None = None  # if `values` are codes, a column of the numbers that they stand for
-    extra: Any = None  # a family's own
+    extra: Any = None  # anything else that the emission needs
     unit: Any = 1.0  # of the parameters that have the data's units; see `robust_spreads`
     floor: Any = LEAST_SPREAD  # of a fitted standard deviation in each channel; see `least_spreads`
 
@@ -50,13 +50,16 @@ class Accumulator(NamedTuple):
 
 
 class Weighted(NamedTuple):
-    """Observations with their weight in each state. Both broadcast against a family's parameters after the rows."""
+    """Observations with their weight in each state, which are sufficient statistics for any family.
+
+    After their first axis, which runs over the rows, both arrays broadcast against the family's parameters.
+    """
 
     y: FloatArray  # for NumPy's sums, a missing value is replaced by some other with no weight
     weights: FloatArray
 
     def total(self, terms: Any = None) -> FloatArray:
-        """The weighted sum over the rows of `terms`, or of 1."""
+        """Return the weighted sum of `terms` over the rows or, without `terms`, the sum of the weights."""
         if terms is None:
             return self.weights.sum(axis=0)
         sums = np.einsum("n...,n...->...", self.weights, terms)
@@ -81,12 +84,15 @@ class Weighted(NamedTuple):
 
 
 def with_gaps(codes: Array, missing: int) -> Array:
-    """As a table's scorer reads them: with NaN for the code that stands for a missing value."""
+    """Replace the code `missing` by NaN, which is how a table's scorer recognises a missing value."""
     return np.where(gaps, np.nan, codes) if (gaps := codes == missing).any() else codes
 
 
 def moments_of(data: Data, values: Array, must_vary: bool = True) -> tuple[FloatArray, FloatArray]:
-    """Each channel's mean and standard deviation: that of the whole for a sample, and a stand-in for a fragment."""
+    """Return each channel's mean and standard deviation.
+
+    For a sample of larger data they are those of the whole. For a fragment whose whole is unknown they are 0 and 1.
+    """
     means, spreads = np.empty((2, values.shape[1]))
     for channel, column in enumerate(values.T):
         is_known = data.moments is not None and np.isfinite(data.moments[:, channel]).all()
@@ -104,13 +110,13 @@ def moments_of(data: Data, values: Array, must_vary: bool = True) -> tuple[Float
 
 
 def _sample(column: Array) -> FloatArray:
-    """A bounded number of the values that are present, in rising order."""
+    """Return a bounded number of the values that are present, in rising order."""
     some = column[:: 1 + len(column) // _SAMPLED_ROWS]
     return np.sort(some[np.isfinite(some)]).astype(np.float64, copy=False)
 
 
 def _median_and_deviation(ordered: FloatArray, level: float = 0.5) -> tuple[float, float]:
-    """The median, and a quantile of the other values' distances from it. That is infinite if there are no others."""
+    """Return the median, and a quantile of the other values' distances from it, or infinity if there are none."""
     median = ordered[len(ordered) // 2] if len(ordered) else 0.0
     if not len(distances := np.abs(ordered[ordered != median] - median)):
         return median, math.inf
@@ -119,7 +125,7 @@ def _median_and_deviation(ordered: FloatArray, level: float = 0.5) -> tuple[floa
 
 
 def robust_spreads(data: Data, values: Array, spreads: FloatArray) -> FloatArray:
-    """Each channel's standard deviation from `spreads` or, where a few vast values rule it, the spread of the rest."""
+    """Return each channel's standard deviation or, where a few vast values dominate it, the spread of the rest."""
     if data.is_fragment:
         return spreads
     most = np.array([_median_and_deviation(_sample(column), 0.9)[1] for column in values.T])
@@ -127,12 +133,12 @@ def robust_spreads(data: Data, values: Array, spreads: FloatArray) -> FloatArray
 
 
 def vast_rows(values: Array, units: FloatArray) -> Array:
-    """Which rows lie far from the median in some channel, as measured by `robust_spreads`."""
+    """Mark the rows that lie far from the median in some channel, in the units of `robust_spreads`."""
     return (np.abs(values - np.nanmedian(values, axis=0)) > _VAST * units).any(axis=1)
 
 
 def least_spreads(data: Data, values: Array, spreads: FloatArray) -> FloatArray:
-    """For each channel, the floor on a fitted standard deviation, which bounds the likelihood of a repeated value.
+    """Return each channel's floor on a fitted standard deviation, which bounds the likelihood of a repeated value.
 
     On a grid it is that of the rounding error, step / sqrt(12). Other values, and those too few to show a grid, are
     taken as exact: the floor is `LEAST_SPREAD` of the range of their densest quarter. Outliers move neither.
@@ -154,7 +160,7 @@ def least_spreads(data: Data, values: Array, spreads: FloatArray) -> FloatArray:
 
 
 def least_relative_spread(training: Training, least: Any = LEAST_SPREAD) -> FloatArray:
-    """The floor on a positive family's standard deviation over its mean, and at least `least`.
+    """Return the floor on a positive family's standard deviation over its mean, which is at least `least`.
 
     It is taken at the largest value, so that it is too high for no state.
     """
@@ -163,7 +169,7 @@ def least_relative_spread(training: Training, least: Any = LEAST_SPREAD) -> Floa
 
 
 def with_outliers_drawn_in(features: FloatArray) -> FloatArray:
-    """Columns that vast values rule are put on a logarithmic scale far out, so that the other rows still differ."""
+    """Put columns that vast values dominate on a scale that is logarithmic far out, so that other rows differ."""
     drawn = features
     for channel, column in enumerate(features.T):
         median, deviation = _median_and_deviation(_sample(column))
@@ -174,7 +180,7 @@ def with_outliers_drawn_in(features: FloatArray) -> FloatArray:
 
 
 def standardised(features: FloatArray) -> FloatArray:
-    """For clustering: each column has mean 0 and variance 1, with outliers drawn in and 0 where a value is missing."""
+    """Give each column mean 0 and variance 1 for clustering, with outliers drawn in and 0 for a missing value."""
     features = with_outliers_drawn_in(features)
     present = ~np.isnan(features)
     counts = np.maximum(present.sum(axis=0), 1)

@@ -23,23 +23,26 @@ _MOST_VECTORS, _RUN = 40_000, 1024
 
 
 class CompositeStatistics(NamedTuple):
-    """Each child's, and the sums that are the composite's own."""
+    """The statistics of each child, and the sums that the composite itself learns from."""
 
     children: list[Any]
-    own: FloatArray
+    sums: FloatArray
 
 
 class Composite(Emission, abstract=True):
-    """A child's parameters have its name before their own. `Training.extra` holds the children's trainings."""
+    """An emission made of named children, whose parameters have paths such as "child.mean".
+
+    `Training.extra` holds the children's trainings.
+    """
 
     n_states: int
     children: Mapping[str, Emission]
     vectors: int  # that its scorer takes, with those of the scorers that it calls
 
-    def _adopt(self, given: Mapping[str, Any], states: int | None = None) -> None:
-        """The children may be emissions or, as in a model file, their documents."""
+    def _adopt(self, candidates: Mapping[str, Any], states: int | None = None) -> None:
+        """Check the children and keep them. They may be emissions or, as in a model file, their documents."""
         children = {}
-        for name, child in given.items():
+        for name, child in candidates.items():
             with naming(name):
                 children[name] = child = Emission.from_document(child) if isinstance(child, dict) else child
                 if not isinstance(child, Emission) or child.n_states is None:
@@ -61,10 +64,10 @@ class Composite(Emission, abstract=True):
         require_entries(self.entries, f"The parts of this {type(self).__name__}")
 
     def _reserve(self, terms: int) -> None:
-        """Room for so many terms of each state, and for what the widest child reads: channels, or a score a state."""
+        """Refuse a scorer that would overflow the stack with `terms` numbers a state and its widest child's input."""
         parts = self.children.values()
-        own = terms * self.n_states + max(self.n_states, *(part.channels for part in parts))
-        vars(self).update(vectors=max(own, _RUN) + max(getattr(part, "vectors", 0) for part in parts))
+        vectors = terms * self.n_states + max(self.n_states, *(part.channels for part in parts))
+        vars(self).update(vectors=max(vectors, _RUN) + max(getattr(part, "vectors", 0) for part in parts))
         if self.vectors > _MOST_VECTORS:
             raise ModelError(
                 f"This {type(self).__name__} would hold {self.vectors:,} numbers at once for each row, and the most is "
@@ -76,21 +79,18 @@ class Composite(Emission, abstract=True):
         return sum(child.entries for child in self.children.values())
 
     def _shares(self, data: Data) -> list[Data]:
-        """What each child observes."""
+        """Return the data that each child observes."""
         raise NotImplementedError
 
     def _combined(self, parts: Sequence[Part]) -> Scorer:
+        """Combine the children's scorers into one."""
         raise NotImplementedError
 
     def _posteriors_of_children(
         self, accumulators: Sequence[Accumulator], posterior: FloatArray
     ) -> Sequence[FloatArray]:
+        """Return the (rows, states) weights from which each child learns."""
         return [posterior] * len(accumulators)
-
-    def _tally_of(self, accumulators: Sequence[Accumulator], values: Array | None = None) -> Accumulator:
-        scorers, blocks, sizes, wanted = zip(*accumulators, strict=True)
-        values = _side_by_side(blocks) if values is None else values
-        return Accumulator(self._combined(_parts(scorers, blocks, sizes)), values, sum(sizes), any(wanted))
 
     def lifted(self, chain: Chain) -> tuple[Chain, int]:
         for name, child in self.children.items():
@@ -100,11 +100,11 @@ class Composite(Emission, abstract=True):
 
     @cached_property
     def _latest(self) -> dict[tuple[int, ...], tuple[Any, Scorer]]:
-        """The last scorer that was combined, by the identities of the children's, which it keeps from being reused."""
+        """The last combined scorer, keyed by the ids of the children's, which it holds so that the ids stay unique."""
         return {}
 
     def evidence(self, data: Data, logs: bool) -> tuple[Scorer, Array]:
-        pairs = [child.evidence(own, True) for child, own in self._children_observing(data)]
+        pairs = [child.evidence(share, True) for child, share in self._children_observing(data)]
         scorers, blocks = zip(*pairs, strict=True)
         arrays = [*map(id, blocks)]
         key = *map(id, scorers), *map(arrays.index, arrays)
@@ -118,7 +118,7 @@ class Composite(Emission, abstract=True):
         return scorer, values
 
     def _live_scorers(self) -> list[Scorer]:
-        """Those of the children, if they all read numbers."""
+        """Return the children's scorers for streams, or none at all unless each has one that reads numbers."""
         lives = [child.live() for child in self.children.values()]
         scorers = [live[0] for live in lives if live and live[1] is None]
         return scorers if len(scorers) == len(lives) else []
@@ -130,13 +130,13 @@ class Composite(Emission, abstract=True):
         return zip(self.children, self.children.values(), items, strict=True)
 
     def check(self, data: Data) -> None:
-        for child, own in self._children_observing(data):
-            child.check(own)
+        for child, share in self._children_observing(data):
+            child.check(share)
 
     def prepare(self, data: Data) -> Training:
         trainings: list[Training] = []
-        for child, own in self._children_observing(data):
-            training = child.prepare(own)
+        for child, share in self._children_observing(data):
+            training = child.prepare(share)
             if trainings and _are_equal(training.values, trainings[0].values):
                 training = training._replace(values=trainings[0].values)
             trainings.append(training)
@@ -145,49 +145,49 @@ class Composite(Emission, abstract=True):
     def parameters(self, training: Training) -> dict[str, Parameter]:
         return {
             f"{name}.{key}": parameter._replace(parts=parameter.parts and _prefixed(name, parameter.parts))
-            for name, child, own in self._children_with(training.extra)
-            for key, parameter in child.parameters(own).items()
+            for name, child, prepared in self._children_with(training.extra)
+            for key, parameter in child.parameters(prepared).items()
         }
 
-    def _dealt(self, by_path: Mapping[str, _T]) -> tuple[dict[str, dict[str, _T]], dict[str, _T]]:
-        """The entries of each child under its own names for them, and those that are left."""
-        dealt, left = {}, dict(by_path)
+    def _split_by_child(self, by_path: Mapping[str, _T]) -> tuple[dict[str, dict[str, _T]], dict[str, _T]]:
+        """Sort entries by the child that their path names, without that prefix. Also return those that name none."""
+        by_child, left = {}, dict(by_path)
         # One name may begin with another, as "petal" and "petal.width" do.
         for name in sorted(self.children, key=len, reverse=True):
             paths = [path for path in left if path.startswith(f"{name}.")]
-            dealt[name] = {path[len(name) + 1 :]: left.pop(path) for path in paths}
-        return dealt, left
+            by_child[name] = {path[len(name) + 1 :]: left.pop(path) for path in paths}
+        return by_child, left
 
-    def _with_children(self, children: Sequence[Emission], own: Mapping[str, FloatArray] | None = None) -> Self:
-        return self._twin({**(own or {}), "children": dict(zip(self.children, children, strict=True))})
+    def _with_children(self, children: Sequence[Emission], values: Mapping[str, FloatArray] | None = None) -> Self:
+        return self._twin({**(values or {}), "children": dict(zip(self.children, children, strict=True))})
 
     def with_parameters(self, values: Mapping[str, FloatArray]) -> Self:
-        dealt, own = self._dealt(values)
-        return self._with_children([child.with_parameters(dealt[name]) for name, child in self.children.items()], own)
+        by_child, rest = self._split_by_child(values)
+        return self._with_children(
+            [child.with_parameters(by_child[name]) for name, child in self.children.items()], rest
+        )
 
     @cached_property
     def _accumulators(self) -> dict[int, tuple[Training, list[Accumulator]]]:
-        """The children's, from `accumulator` until `statistics`, since making one may take a pass over the data."""
+        """The children's accumulators, kept from `accumulator` until `statistics` since each may cost a pass."""
         return {}
 
     def accumulator(self, training: Training) -> Accumulator:
-        accumulators = [child.accumulator(own) for _, child, own in self._children_with(training.extra)]
+        accumulators = [child.accumulator(prepared) for _, child, prepared in self._children_with(training.extra)]
         self._accumulators[id(training)] = training, accumulators
-        unchanged = all(
-            accumulator.values is own.values for accumulator, own in zip(accumulators, training.extra, strict=True)
-        )
-        return self._tally_of(accumulators, training.values if unchanged else None)
+        scorers, blocks, sizes, wanted = zip(*accumulators, strict=True)
+        unchanged = all(block is prepared.values for block, prepared in zip(blocks, training.extra, strict=True))
+        values = training.values if unchanged else _side_by_side(blocks)
+        return Accumulator(self._combined(_parts(scorers, blocks, sizes)), values, sum(sizes), any(wanted))
 
     def statistics(self, training: Training, sums: FloatArray, posterior: FloatArray) -> CompositeStatistics:
         _, accumulators = self._accumulators.pop(id(training))
         wanted = any(accumulator.wants_laws for accumulator in accumulators)
         shares = self._posteriors_of_children(accumulators, posterior) if wanted else [posterior] * len(accumulators)
         found = []
-        for (_, child, own), accumulator, share in zip(
-            self._children_with(training.extra), accumulators, shares, strict=True
-        ):
-            found.append(child.statistics(own, sums[: accumulator.size], share))
-            sums = sums[accumulator.size :]
+        for at, child in enumerate(self.children.values()):
+            found.append(child.statistics(training.extra[at], sums[: accumulators[at].size], shares[at]))
+            sums = sums[accumulators[at].size :]
         return CompositeStatistics(found, sums)
 
     def unmergeable(self, keep_rows: bool = False) -> list[str]:
@@ -203,7 +203,7 @@ class Composite(Emission, abstract=True):
 
     def statistics_to_arrays(self, statistics: CompositeStatistics) -> Any:
         children = self._children_with(statistics.children)
-        return tuple(child.statistics_to_arrays(item) for _, child, item in children), statistics.own
+        return tuple(child.statistics_to_arrays(item) for _, child, item in children), statistics.sums
 
     def statistics_from_arrays(self, arrays: Any) -> CompositeStatistics:
         children = self._children_with(arrays[0])
@@ -218,26 +218,26 @@ class Composite(Emission, abstract=True):
             yield from child.leaves(observed)
 
     def q_function(self, statistics: CompositeStatistics) -> FloatArray:
-        return np.sum([child.q_function(own) for _, child, own in self._children_with(statistics.children)], axis=0)
+        return np.sum([child.q_function(item) for _, child, item in self._children_with(statistics.children)], axis=0)
 
     def m_step(self, statistics: CompositeStatistics, update: Update) -> dict[str, FloatArray] | None:
         values: dict[str, FloatArray] = {}
-        for name, child, own in self._children_with(statistics.children):
-            if (found := child.m_step(own, update.within(name))) is None:
+        for name, child, item in self._children_with(statistics.children):
+            if (found := child.m_step(item, update.within(name))) is None:
                 return None
             values |= _prefixed(name, found)
         return values
 
     def gradient(self, statistics: CompositeStatistics, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
-        dealt = self._dealt(parameters)[0]
+        by_child = self._split_by_child(parameters)[0]
         gradient: dict[str, FloatArray] = {}
-        for name, child, own in self._children_with(statistics.children):
-            gradient |= _prefixed(name, child.gradient(own, dealt[name]))
+        for name, child, item in self._children_with(statistics.children):
+            gradient |= _prefixed(name, child.gradient(item, by_child[name]))
         return gradient
 
     def finished(self, training: Training, statistics: CompositeStatistics) -> Emission:
         children = zip(self.children.values(), training.extra, statistics.children, strict=True)
-        return self._with_children([child.finished(own, found) for child, own, found in children]).checked()
+        return self._with_children([child.finished(prepared, found) for child, prepared, found in children]).checked()
 
 
 def _prefixed(name: str, by_path: Mapping[str, _T]) -> dict[str, _T]:
@@ -249,7 +249,7 @@ def _are_equal(a: Array, b: Array) -> bool:
 
 
 def _parts(scorers: Sequence[Scorer], blocks: Sequence[Array], sizes: Sequence[int]) -> list[Part]:
-    """For the blocks side by side. Children that read one and the same array share its channels."""
+    """Say where each scorer reads among `_side_by_side(blocks)`. Children that read one array share its columns."""
     firsts: dict[int, int] = {}
     parts, channel = [], 0
     for scorer, block, size in zip(scorers, blocks, sizes, strict=True):
@@ -260,5 +260,6 @@ def _parts(scorers: Sequence[Scorer], blocks: Sequence[Array], sizes: Sequence[i
 
 
 def _side_by_side(blocks: Sequence[Array]) -> Array:
+    """Join the distinct arrays among `blocks` as the columns of one."""
     distinct = [*dict(zip(map(id, blocks), blocks, strict=True)).values()]
     return distinct[0] if len(distinct) == 1 else np.concatenate(distinct, axis=1, dtype=np.float64)

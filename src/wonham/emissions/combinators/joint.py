@@ -21,13 +21,36 @@ from wonham.errors import DataError, ModelError
 
 
 class Joint(Composite):
-    """`parts` maps a column, or a tuple of columns, to its emission.
+    """Columns of different kinds, each with an emission of its own. They are independent given the state.
 
-    Columns are found in a frame by name. An array has them in the order given, unless they are all numbers.
+    A row's density is the product of its parts' densities.
+
+    Parameters
+    ----------
+    parts : mapping
+        The emission of each column, or of each tuple of columns. A frame's columns are found by name. An array has them
+        in the order of the keys, unless those are all whole numbers, which are positions.
+
+    Attributes
+    ----------
+    columns : tuple
+        The columns, in the order that an array must have them.
+
+    Notes
+    -----
+    `wonham.fit` takes a plain mapping from columns to families, such as `{"speed": Gaussian, "mode": Categorical}`.
+    `Joint.of(mapping)` is the same.
+
+    Examples
+    --------
+    >>> emission = wh.Joint({"speed": wh.Gaussian([0, 9], 1), "calls": wh.Poisson([1, 6])})
+    >>> wh.HMM([[0.9, 0.1], [0.1, 0.9]], emission).viterbi([[0.2, 0], [8.5, 7]]).states.tolist()
+    [0, 1]
     """
 
     columns: tuple[str | int, ...]
     _keys: tuple[Any, ...]
+    _public = (*Emission._public, "columns", "means")
 
     def __init__(self, parts: Mapping[Any, Emission]) -> None:
         if isinstance(parts, Mapping):
@@ -46,13 +69,20 @@ class Joint(Composite):
 
     @property
     def parts(self) -> Mapping[Any, Emission]:
+        """The emission of each column, or of each tuple of columns.
+
+        Examples
+        --------
+        >>> wh.Joint({"calls": wh.Poisson([1, 6])}).parts["calls"].rate
+        array([1., 6.])
+        """
         return MappingProxyType(dict(zip(self._keys, self.children.values(), strict=True)))
 
     def arguments(self) -> dict[str, Any]:
         return {"parts": dict(self.parts)}
 
     def document(self) -> dict[str, Any]:
-        """A file's keys are text, so any other key is spelt out within its part."""
+        """Write a key that is not text as `columns` within its part, since a file's keys are text."""
         parts = {}
         for key, part in self.parts.items():
             parts[_name(key)] = part.document() | ({} if isinstance(key, str) else {"columns": key})
@@ -66,23 +96,23 @@ class Joint(Composite):
 
     @cached_property
     def _places(self) -> list[list[int]]:
-        """Where each part's channels are among `columns`."""
+        """The positions of each part's channels among `columns`."""
         places = {column: place for place, column in enumerate(self.columns)}
         return [[places[column] for column in _group(key)] for key in self._keys]
 
     def live(self) -> tuple[Scorer, None] | None:
         scorers, places = self._live_scorers(), self._places
-        if not scorers or any((np.diff(own) != 1).any() for own in places):
+        if not scorers or any((np.diff(place) != 1).any() for place in places):
             return None
-        parts = [Part(scorer, own[0], len(own), 0) for scorer, own in zip(scorers, places, strict=True)]
+        parts = [Part(scorer, place[0], len(place), 0) for scorer, place in zip(scorers, places, strict=True)]
         return product_scorer(parts), None
 
     def _assembled(self, rows: int, blocks: Sequence[Array]) -> Array:
-        """The parts' arrays as the columns of one, which holds objects if any of them holds symbols."""
+        """Join the parts' draws as the columns of one array, which holds objects if any of them holds symbols."""
         numeric = all(block.dtype.kind in "iuf" for block in blocks)
         table = np.empty((rows, self.channels), np.result_type(*blocks) if numeric else object)
-        for block, own in zip(blocks, self._places, strict=True):
-            table[:, own] = block.reshape(rows, len(own))
+        for block, place in zip(blocks, self._places, strict=True):
+            table[:, place] = block.reshape(rows, len(place))
         return table
 
     def draw(self, states: IntArray, random: np.random.Generator) -> Array:
@@ -140,13 +170,13 @@ class Joint(Composite):
         columns = _columns_of(parts)
         assert parts
         shares = _shares(data, list(parts), columns)
-        return cls({key: initial_emission(parts[key], own, states) for key, own in zip(parts, shares, strict=True)})
+        return cls({key: initial_emission(parts[key], share, states) for key, share in zip(parts, shares, strict=True)})
 
     def features(self, training: Training) -> FloatArray:
-        return np.hstack([part.features(own) for _, part, own in self._children_with(training.extra)])
+        return np.hstack([part.features(prepared) for _, part, prepared in self._children_with(training.extra)])
 
     def started(self, training: Training, states: IntArray, random: np.random.Generator) -> Self:
-        parts = [part.started(own, states, random) for _, part, own in self._children_with(training.extra)]
+        parts = [part.started(prepared, states, random) for _, part, prepared in self._children_with(training.extra)]
         return self if parts == list(self.children.values()) else self._with_children(parts)
 
     def with_final_symbols(self, data: Data, states: Names, exact: IntArray, enters: Array) -> Self:
@@ -166,6 +196,7 @@ def _name(key: Any) -> str:
 
 
 def _from_entry(key: Any, part: Any) -> tuple[Any, Any]:
+    """Undo `Joint.document` for one part, and return its key and its document."""
     if not isinstance(part, dict) or "columns" not in part:
         return key, part
     document = dict(part)
@@ -182,6 +213,7 @@ def _check_key(key: Any) -> None:
 
 
 def _columns_of(parts: Any) -> tuple[Any, ...]:
+    """Check the keys of a Joint, and return its columns in order."""
     if not isinstance(parts, Mapping) or not parts:
         raise ModelError(f"A Joint needs a mapping from columns to emissions, not {parts!r:.60}.")
     for key in parts:
@@ -198,7 +230,7 @@ def _are_numbers(columns: Sequence[Any]) -> bool:
 
 
 def found_columns(data: Data, columns: Sequence[Any]) -> Sequence[Any]:
-    """What `data.select` knows each column by."""
+    """Find a model's columns in the data, by name or by position, and return them as `data.select` knows them."""
     names, width = data.columns or (), len(data.levels)
     if names:
         folded = {str(name).casefold(): name for name in names} if data.origin.file else {}

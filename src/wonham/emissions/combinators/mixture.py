@@ -21,24 +21,44 @@ from wonham.parameters import COUNT, LAW, Block, Parameter, Recipe, Update, laws
 # In a start, a row's weight in the other components of its state, and in the other states. Neither is then ever empty.
 _NEARBY, _ELSEWHERE = 0.02, 1e-4
 _BY_DISTANCE = 0.25  # the share of starts whose components differ in spread, not in place
-_ROUGH_STEPS = 12
+_NUMERICAL_STEPS = 12
 
 
 class Mixture(Composite):
-    """`weights[k, m]` is the chance that state k uses `components[m]`, an emission with parameters for every state."""
+    """A mixture in each state: the density in state k is the sum over m of weights[k, m] * that of components[m].
+
+    Parameters
+    ----------
+    weights : array_like of shape (states, components)
+        The chance that each state uses each component. Each row sums to 1.
+    components : sequence of Emission
+        Each has parameters for every state. They may be of different families, but must observe the same channels.
+
+    Notes
+    -----
+    For `wonham.fit`, `Mixture.of(family=Gaussian, components=2)` gives that many components of one family, and
+    `Mixture.of([Gaussian, Poisson])` gives one of each.
+
+    Examples
+    --------
+    >>> low, high = wh.Gaussian([0, 4], 1), wh.Gaussian([2, 8], 1)
+    >>> wh.Mixture(weights=[[0.5, 0.5], [0.25, 0.75]], components=[low, high]).means()
+    array([1., 7.])
+    """
 
     weights: FloatArray
+    _public = (*Emission._public, "means")
 
     def __init__(self, weights: ArrayLike, components: Iterable[Emission]) -> None:
         table = laws(weights, "weights", [2], "a row for each state with a column for each component")
         if isinstance(components, str | Mapping) or not np.iterable(components):
             raise ModelError(f"components must be a list of emissions, not {components!r:.60}.")
-        if len(given := list(components)) != table.shape[1]:
-            raise ModelError(f"weights has {table.shape[1]} columns for {len(given)} components; each needs one.")
+        if len(children := list(components)) != table.shape[1]:
+            raise ModelError(f"weights has {table.shape[1]} columns for {len(children)} components; each needs one.")
         if table.size > MOST_TERMS:
             raise ModelError(f"weights has {table.size:,} entries; a Mixture takes at most {MOST_TERMS:,}.")
-        self._adopt({f"components.{number}": child for number, child in enumerate(given)}, len(table))
-        self._reserve(len(given) + 2)
+        self._adopt({f"components.{number}": child for number, child in enumerate(children)}, len(table))
+        self._reserve(len(children) + 2)
         channels = [child.channels for child in self.components]
         if len(set(channels)) > 1:
             raise ModelError(f"The components observe {channels} values a step; they must all observe the same.")
@@ -46,10 +66,18 @@ class Mixture(Composite):
 
     @property
     def components(self) -> tuple[Any, ...]:
+        """The emissions that are mixed.
+
+        Examples
+        --------
+        >>> wh.Mixture([[0.5, 0.5]], [wh.Poisson([1]), wh.Poisson([6])]).components[1].rate
+        array([6.])
+        """
         return tuple(self.children.values())
 
     @property
     def columns(self) -> tuple[Any, ...] | None:
+        """The columns that its components read by name, if they are `Joint`s."""
         return getattr(self.components[0], "columns", None)
 
     def arguments(self) -> dict[str, Any]:
@@ -85,27 +113,21 @@ class Mixture(Composite):
         return draws[choose(self.weights, states, random), np.arange(len(states))]
 
     def _mixed(self, terms: Sequence[FloatArray], channel_axes: int) -> FloatArray:
-        """The weighted sum of the components' arrays, whose last axes are the states and then the channels."""
+        """Return the weighted sum of the components' arrays, whose last axes are the states and then the channels."""
         weights = self.weights.T.reshape(len(terms), -1, *[1] * channel_axes)
-        return np.sum([own * term for own, term in zip(weights, terms, strict=True)], axis=0)
+        return np.sum([weight * term for weight, term in zip(weights, terms, strict=True)], axis=0)
 
     def means(self) -> FloatArray:
         means = [child.means() for child in self.components]
-        return self._mixed([own.reshape(means[0].shape) for own in means], means[0].ndim - 1)
+        return self._mixed([mean.reshape(means[0].shape) for mean in means], means[0].ndim - 1)
 
     def forecast_means(self, context: ForecastContext) -> FloatArray:
         if self.lookback:
             raise ModelError("A Mixture of components that depend on earlier rows forecasts only its states.")
         if self.inputs == ():
             return super().forecast_means(context)
-        shares = zip(self.components, self.weights.T, strict=True)
-        return np.sum(
-            [
-                child.forecast_means(context._replace(probabilities=context.probabilities * own))
-                for child, own in shares
-            ],
-            0,
-        )
+        contexts = [context._replace(probabilities=context.probabilities * weights) for weights in self.weights.T]
+        return np.sum([child.forecast_means(share) for _, child, share in self._children_with(contexts)], axis=0)
 
     def cdf(self, y: FloatArray) -> FloatArray:
         if not all(hasattr(child, "cdf") for child in self.components):
@@ -126,12 +148,12 @@ class Mixture(Composite):
 
     @classmethod
     def initialise(cls, data: Data, states: int, family: Any = Gaussian, components: int | None = None) -> "Mixture":
-        """`family` is that of all the `components`, of which there are 2 by default, or a list with one for each."""
+        """Start every component alike. `family` is that of all the `components`, or a list with one for each."""
         most = MOST_TERMS // states
         if isinstance(family, list | tuple) and not isinstance(family, Recipe):
             if not family or components not in (None, len(family)):
                 raise ModelError(f"The list has {len(family)} families; it needs one for each component.")
-            children = [initial_emission(own, data, states) for own in family]
+            children = [initial_emission(kind, data, states) for kind in family]
         else:
             count = whole_number(2 if components is None else components, "components", 1, most)
             children = [initial_emission(family, data, states)] * count
@@ -147,7 +169,7 @@ class Mixture(Composite):
     def _posteriors_of_children(
         self, accumulators: Sequence[Accumulator], posterior: FloatArray
     ) -> Sequence[FloatArray]:
-        """Worked out in place, since each is as large as the posterior."""
+        """Split the posterior among the components, in place since each share is as large as the whole."""
         shares = [row_scores(accumulator.scorer, accumulator.values, self.n_states) for accumulator in accumulators]
         tops = np.full(posterior.shape, -1e308)
         for share, log_weights in zip(shares, logarithm(self.weights.T), strict=True):
@@ -159,34 +181,35 @@ class Mixture(Composite):
         return [np.multiply(share, scales, out=share) for share in shares]
 
     def _counts(self, statistics: CompositeStatistics) -> FloatArray:
-        return statistics.own.reshape(-1, self.n_states).T
+        """Return the expected number of rows of each state and component."""
+        return statistics.sums.reshape(-1, self.n_states).T
 
     def q_function(self, statistics: CompositeStatistics) -> FloatArray:
-        own = self._counts(statistics) * np.log(above_zero(self.weights))
-        return own.sum(axis=1) + super().q_function(statistics)
+        of_weights = self._counts(statistics) * np.log(above_zero(self.weights))
+        return of_weights.sum(axis=1) + super().q_function(statistics)
 
     def m_step(self, statistics: CompositeStatistics, update: Update) -> dict[str, FloatArray] | None:
         values = super().m_step(statistics, update)
         return None if values is None else values | {"weights": update.law("weights", self._counts(statistics))}
 
     def gradient(self, statistics: CompositeStatistics, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
-        own = self._counts(statistics) / above_zero(self.weights)
-        return {"weights": own} | super().gradient(statistics, parameters)
+        of_weights = self._counts(statistics) / above_zero(self.weights)
+        return {"weights": of_weights} | super().gradient(statistics, parameters)
 
     def features(self, training: Training) -> FloatArray:
         return self.components[0].features(training.extra[0])
 
     def started(self, training: Training, states: IntArray, random: np.random.Generator) -> Self:
-        """Each component is fitted to a slice of each state's rows."""
+        """Fit each component to a slice of each state's rows."""
         count = len(self.children)
-        slices = sliced(self.features(training), states, count, random)
+        slices = _slices_by_state(self.features(training), states, count, random)
         if len({child.family for child in self.components}) > 1:
             slices = random.permutation(count)[slices]
         within = states[:, None] == np.arange(self.n_states)
         children = []
-        for number, (_, child, own) in enumerate(self._children_with(training.extra)):
+        for number, (_, child, prepared) in enumerate(self._children_with(training.extra)):
             weights = np.where(within, np.where(slices == number, 1.0, _NEARBY)[:, None], _ELSEWHERE)
-            children.append(fitted(child.started(own, states, random), own, weights))
+            children.append(_fitted(child.started(prepared, states, random), prepared, weights))
         return self._with_children(children)
 
     def ranks(self) -> FloatArray:
@@ -194,7 +217,7 @@ class Mixture(Composite):
 
 
 def _slices(points: FloatArray, count: int, random: np.random.Generator) -> IntArray:
-    """Groups of random sizes, along the points' longest axis or by their distance from the centre."""
+    """Cut points into groups of random sizes, along their longest axis or by their distance from the centre."""
     centred = points - points.mean(axis=0)
     axis = np.linalg.eigh(centred.T @ centred)[1][:, -1]
     line = (centred**2).sum(axis=1) if random.random() < _BY_DISTANCE else centred @ (axis * np.copysign(1, axis[0]))
@@ -202,8 +225,8 @@ def _slices(points: FloatArray, count: int, random: np.random.Generator) -> IntA
     return np.searchsorted(cuts, line.argsort(kind="stable").argsort() + 0.5)
 
 
-def sliced(features: FloatArray, states: IntArray, count: int, random: np.random.Generator) -> IntArray:
-    """Each row's slice, of the `count` into which its state's rows are cut."""
+def _slices_by_state(features: FloatArray, states: IntArray, count: int, random: np.random.Generator) -> IntArray:
+    """Cut each state's rows into `count` slices, and return each row's slice."""
     points, slices = standardised(features), np.zeros(len(states), np.int64)
     for state in np.unique(states):
         rows = np.flatnonzero(states == state)
@@ -211,21 +234,25 @@ def sliced(features: FloatArray, states: IntArray, count: int, random: np.random
     return slices
 
 
-def fitted(emission: Emission, training: Training, weights: FloatArray) -> Emission:
-    """After one unconstrained M-step on rows with the given (rows, states) weights."""
+def _fitted(emission: Emission, training: Training, weights: FloatArray) -> Emission:
+    """Return the emission after one unconstrained M-step on rows with these (rows, states) weights."""
     scorer, values, size, *_ = emission.accumulator(training)
     statistics = emission.statistics(training, row_statistics(scorer, values, weights, size), weights)
     parameters = emission.parameters(training)
     blocks = {
-        name: Block(own, np.arange(own.values.size).reshape(own.values.shape)) for name, own in parameters.items()
+        name: Block(item, np.arange(item.values.size).reshape(item.values.shape)) for name, item in parameters.items()
     }
-    current = {name: own.values for name, own in parameters.items()}
+    current = {name: item.values for name, item in parameters.items()}
     found = emission.m_step(statistics, Update(blocks, current))
-    return emission.with_parameters(_climbed(emission, statistics, blocks, len(weights)) if found is None else found)
+    return emission.with_parameters(
+        _numerical_m_step(emission, statistics, blocks, len(weights)) if found is None else found
+    )
 
 
-def _climbed(emission: Emission, statistics: Any, blocks: dict[str, Block], rows: int) -> dict[str, FloatArray]:
-    """A rough M-step, for a family that has no closed form."""
+def _numerical_m_step(
+    emission: Emission, statistics: Any, blocks: dict[str, Block], rows: int
+) -> dict[str, FloatArray]:
+    """Take a few steps of L-BFGS on the Q function, for a family whose M-step has no closed form."""
     from scipy.optimize import minimize
 
     parameters = {name: block.parameter for name, block in blocks.items()}
@@ -233,15 +260,17 @@ def _climbed(emission: Emission, statistics: Any, blocks: dict[str, Block], rows
     bounds = np.cumsum([len(start) for start in starts])[:-1]
 
     def decoded(coordinates: FloatArray) -> dict[str, FloatArray]:
-        return {name: blocks[name].decode(own) for name, own in zip(blocks, np.split(coordinates, bounds), strict=True)}
+        return {
+            name: blocks[name].decode(part) for name, part in zip(blocks, np.split(coordinates, bounds), strict=True)
+        }
 
     def loss(coordinates: FloatArray) -> tuple[float, FloatArray]:
         trial = emission.with_parameters(tried := decoded(coordinates))
         gradient = trial.gradient(statistics, parameters)
         split = zip(blocks, np.split(coordinates, bounds), strict=True)
-        slopes = np.concatenate([blocks[name].pull(own, tried[name], gradient[name]) for name, own in split])
+        slopes = np.concatenate([blocks[name].pull(part, tried[name], gradient[name]) for name, part in split])
         return np.nan_to_num(-trial.q_function(statistics).sum() / rows, nan=np.inf), np.nan_to_num(-slopes / rows)
 
     with np.errstate(all="ignore"):
-        best = minimize(loss, np.concatenate(starts), jac=True, method="L-BFGS-B", options={"maxfun": _ROUGH_STEPS})
+        best = minimize(loss, np.concatenate(starts), jac=True, method="L-BFGS-B", options={"maxfun": _NUMERICAL_STEPS})
     return decoded(best.x)

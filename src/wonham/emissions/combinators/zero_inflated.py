@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wonham.common.arrays import Array, FloatArray
 from wonham.data import Data
@@ -33,23 +34,48 @@ def _without_zeros(data: Data) -> Data:
 
 
 class ZeroInflated(Family):
-    """`ZeroInflated(emission, zero)` is 0 with probability `zero`, and otherwise a draw from `emission`.
+    """Any family with extra zeros: y is 0 with probability `zero`, and otherwise a draw from `emission`.
 
-    A family of counts adds zeros of its own. The family's parameters are attributes here too, and keep their paths.
+    A family of counts also makes zeros itself. With a continuous family, every exact zero is an extra one. The family's
+    parameters are attributes here too, and keep their paths, such as "emission.rate".
+
+    Parameters
+    ----------
+    emission : Family
+        A distribution over one number, with its parameters.
+    zero : float or array_like with the shape of those parameters
+        The probability of an extra zero.
+
+    Notes
+    -----
+    `wonham.fit` needs the family, as in `ZeroInflated.of(Poisson)`.
+
+    Examples
+    --------
+    >>> wh.ZeroInflated(wh.Poisson(rate=[2, 10]), zero=[0.5, 0.1]).means()
+    array([1., 9.])
     """
 
-    zero: Any
+    zero: FloatArray
     _template: Family
 
-    def __init__(self, emission: Any, zero: Any) -> None:
+    def __init__(self, emission: Family, zero: ArrayLike) -> None:
         inner = _checked(Emission.from_document(emission) if isinstance(emission, dict) else emission)
         vars(self).update(
             _template=inner, support=_or_zero(inner.support), domains=inner.domains | {"zero": PROBABILITY}
         )
+        vars(self).update(_public=(*self._public, *inner.domains))
         self._take({name: getattr(inner, name) for name in inner.domains} | {"zero": zero})
 
     @cached_property
     def emission(self) -> Family:
+        """The family without the extra zeros.
+
+        Examples
+        --------
+        >>> wh.ZeroInflated(wh.Poisson([2, 10]), zero=0.5).emission.rate
+        array([ 2., 10.])
+        """
         return self._template.laid_out({name: getattr(self, name) for name in self._template.domains})
 
     def log_density(self, y: FloatArray) -> FloatArray:

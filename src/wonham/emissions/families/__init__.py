@@ -1,1 +1,1 @@
-"""One distribution a file."""
+"""The built-in distributions, one to a file."""

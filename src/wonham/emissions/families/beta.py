@@ -34,7 +34,7 @@ class _Statistics(NamedTuple):
 
 
 def _shapes_for(mean: FloatArray, gaps: FloatArray) -> FloatArray:
-    """a and b by Newton's method, from a guess that is exact as they grow."""
+    """Solve for a and b by Newton's method, from a guess that becomes exact as they grow."""
     from scipy.special import digamma, zeta
 
     means = np.array([mean, 1 - mean])
@@ -43,10 +43,10 @@ def _shapes_for(mean: FloatArray, gaps: FloatArray) -> FloatArray:
     rough = (shapes.min(axis=0) < 1e6) & (deficit > 1e-12)
     for _ in range(40):
         total = shapes.sum(axis=0)
-        slopes, bends = logs - digamma(shapes) + digamma(total), zeta(2, shapes)
+        slopes, curvatures = logs - digamma(shapes) + digamma(total), zeta(2, shapes)
         with np.errstate(all="ignore"):
-            common = (slopes / bends).sum(axis=0) / (1 / zeta(2, total) - (1 / bends).sum(axis=0))
-            growth = np.where(rough, np.nan_to_num((slopes + common) / bends / shapes), 0.0)
+            common = (slopes / curvatures).sum(axis=0) / (1 / zeta(2, total) - (1 / curvatures).sum(axis=0))
+            growth = np.where(rough, np.nan_to_num((slopes + common) / curvatures / shapes), 0.0)
         shapes = shapes * (1 + growth / np.maximum(1.0, 2 * np.abs(growth).max(axis=0)))
         if np.abs(growth).max() < 1e-5:
             break
@@ -54,7 +54,18 @@ def _shapes_for(mean: FloatArray, gaps: FloatArray) -> FloatArray:
 
 
 class Beta(Summarised):
-    """`Beta(a, b)` has a density in proportion to y**(a - 1) * (1 - y)**(b - 1), and the mean a / (a + b)."""
+    """Proportions above 0 and below 1, with a density in proportion to y**(a - 1) * (1 - y)**(b - 1).
+
+    Parameters
+    ----------
+    a, b : array_like of shape (states,) or (states, channels)
+        The two shapes, above 0. The mean is a / (a + b), and the spread narrows as they grow.
+
+    Examples
+    --------
+    >>> wh.Beta(a=[2, 9], b=[8, 3]).means()
+    array([0.2 , 0.75])
+    """
 
     a: Shape
     b: Shape
@@ -75,7 +86,7 @@ class Beta(Summarised):
         return self.a / (self.a + self.b)
 
     def sample(self, random: np.random.Generator) -> Array:
-        """Small shapes give draws that would round to 0 or 1."""
+        """Keep the draws inside the range, since with small shapes they would round to 0 or 1."""
         return np.clip(random.beta(self.a, self.b), *_INSIDE)
 
     @classmethod
@@ -98,13 +109,13 @@ class Beta(Summarised):
         ratios = means / mean, (1 - means) / (1 - mean)
         return mean, np.array([average(gaps[:, side] - log_gap(ratios[side])) for side in range(2)])
 
-    def heights(self, statistics: _Statistics) -> FloatArray:
-        """`q_function`, channel by channel."""
+    def _q_by_channel(self, statistics: _Statistics) -> FloatArray:
+        """Return the terms of `q_function`, one for each state and channel."""
         weight, mean, gaps = statistics
         return weight * (self.log_density(mean) - (self.a - 1) * gaps[0] - (self.b - 1) * gaps[1])
 
     def q_function(self, statistics: _Statistics) -> FloatArray:
-        return by_state(self.heights(statistics))
+        return by_state(self._q_by_channel(statistics))
 
     def m_step(self, statistics: _Statistics, update: Update) -> dict[str, FloatArray] | None:
         if any(update.block(name).size < self.a.size for name in "ab"):
@@ -113,7 +124,7 @@ class Beta(Summarised):
         # Cutting only the larger shape down to the limit would move the mean.
         shapes /= np.maximum(shapes.max(axis=0) / update.block("a").high, 1.0)
         found = {name: update.block(name).settled(values) for name, values in zip("ab", shapes, strict=True)}
-        better = self.with_parameters(found).heights(statistics) > self.heights(statistics)
+        better = self.with_parameters(found)._q_by_channel(statistics) > self._q_by_channel(statistics)
         return {name: np.where(better, values, getattr(self, name)) for name, values in found.items()}
 
     def features(self, training: Training) -> FloatArray:

@@ -14,6 +14,7 @@ from wonham.parameters import COUNT, Domain, Update
 
 
 def binomial_cdf(y: FloatArray, trials: Any, probability: FloatArray) -> FloatArray:
+    """Return P(Y <= y) for a binomial count."""
     from scipy.special import betaincc
 
     y = np.floor(y)
@@ -21,9 +22,23 @@ def binomial_cdf(y: FloatArray, trials: Any, probability: FloatArray) -> FloatAr
 
 
 class Binomial(Family):
-    """`Binomial(probability, trials)`: the successes in `trials` independent tries, each of that probability.
+    """The number of successes in n trials: P(y) = C(n, y) * probability**y * (1 - probability)**(n - y).
 
-    A fit never changes `trials`, so `fit` takes `Binomial.of(trials=...)`.
+    Parameters
+    ----------
+    probability : array_like of shape (states,) or (states, channels)
+        The chance that one trial succeeds.
+    trials : int or array_like
+        The number of trials, n. A fit never changes it.
+
+    Notes
+    -----
+    `wonham.fit` needs `Binomial.of(trials=n)`, with one number, or one for each channel.
+
+    Examples
+    --------
+    >>> wh.Binomial(probability=[0.2, 0.7], trials=10).means()
+    array([2., 7.])
     """
 
     probability: Probability
@@ -55,6 +70,18 @@ class Binomial(Family):
 
 
 class Bernoulli(Binomial):
-    """`Bernoulli(probability)`: 1 or true with that probability, and otherwise 0 or false."""
+    """Yes-or-no outcomes, given as 1 and 0 or as booleans: P(1) = probability.
+
+    Parameters
+    ----------
+    probability : array_like of shape (states,) or (states, channels)
+        The chance of a 1.
+
+    Examples
+    --------
+    >>> model = wh.HMM([[0.8, 0.2], [0.2, 0.8]], wh.Bernoulli(probability=[0.05, 0.95]))
+    >>> model.viterbi([False, False, True, True]).states.tolist()
+    [0, 0, 1, 1]
+    """
 
     trials: ClassVar[int] = 1  # type: ignore[misc]

@@ -34,7 +34,7 @@ _OPEN_FROM = 20  # words seen once; DNA and dice have next to none
 
 
 class Proportions(Emission, abstract=True):
-    """Its statistics are the expected count of each kind in each state."""
+    """What `Categorical` and `Multinomial` share: each state has probabilities, learnt from expected counts."""
 
     probabilities: FloatArray
     can_merge = True
@@ -67,13 +67,13 @@ class Proportions(Emission, abstract=True):
 
 
 def word_shape(word: str) -> str:
-    """Runs of capitals, other letters, digits and anything else: "Xx" for Paris and "9-9" for 3.14."""
+    """Abbreviate runs of capitals, other letters, digits and anything else: "Xx" for Paris and "9-9" for 3.14."""
     kinds = ("X" if c.isupper() else "x" if c.isalpha() else "9" if c.isdigit() else "-" for c in word)
     return re.sub(r"(.)\1+", r"\1", "".join(kinds))[:4]
 
 
 def _classes(symbol: Any, is_text: bool) -> list[tuple[str, ...]]:
-    """From the widest, which holds every symbol, to the narrowest."""
+    """List the classes that hold a symbol, from the widest, which holds every symbol, to the narrowest."""
     if not is_text:
         return [()]
     word = str(symbol)
@@ -82,7 +82,10 @@ def _classes(symbol: Any, is_text: bool) -> list[tuple[str, ...]]:
 
 
 class StandIns:
-    """`shares[k, i]` is the probability that state k emits an unseen symbol which resembles `rare[i]`."""
+    """Scores a symbol that was never seen by those that were seen only once.
+
+    `shares[k, i]` is the probability that state k emits an unseen symbol which resembles `rare[i]`.
+    """
 
     def __init__(self, rare: Sequence[Name], shares: FloatArray, is_text: bool) -> None:
         self._shares, self._is_text = shares.T, is_text
@@ -93,7 +96,7 @@ class StandIns:
                 self._members[key].append(position)
 
     def chances(self, symbol: Any) -> FloatArray:
-        """In each state, the probability of an unseen symbol in the narrowest class of this one that has members."""
+        """Return each state's probability of an unseen symbol in this one's narrowest class that has members."""
         mean, size = np.zeros(self._shares.shape[1]), 0
         for key in _classes(symbol, self._is_text):
             if not (members := self._members.get(key)):
@@ -106,11 +109,31 @@ class StandIns:
 
 
 class Categorical(Proportions):
-    """`probabilities[k, m]` is the chance that state k emits symbol m. Without `symbols`, they are 0, 1, 2, ...
+    """Symbols from an alphabet: state k emits symbol m with `probabilities[k, m]`.
 
-    Any other symbol is refused, unless `unseen` names a policy. With "symbol" it is read as the symbol `"<unseen>"`.
-    With "rare" the symbols in `rare` also give it half their probability, and with "text" only those of them that
-    have its shape and ending do.
+    Parameters
+    ----------
+    probabilities : array_like of shape (states, symbols)
+        Each row sums to 1.
+    symbols : sequence of str or int, optional
+        The symbol of each column. By default they are 0, 1, 2, ...
+    unseen : {"refuse", "symbol", "rare", "text"}, optional
+        What to do with any other symbol; by default it is refused. The other policies need `"<unseen>"` among the
+        symbols. With "symbol" it is read as that one. With "rare" the symbols in `rare` also give it half their
+        probability, and with "text" only those of them that have its shape and ending do.
+    rare : sequence, optional
+        The symbols that stand in for unseen ones. A fit takes those that occur once.
+
+    Notes
+    -----
+    For `wonham.fit`, `Categorical.of(symbols=None, unseen="auto")` takes the same two options. Without `symbols`, they
+    are those of the data, sorted. "auto" refuses unseen symbols unless 20 or more words occur only once.
+
+    Examples
+    --------
+    >>> emission = wh.Categorical([[0.9, 0.1], [0.1, 0.9]], symbols=["sun", "rain"])
+    >>> wh.HMM([[0.8, 0.2], [0.2, 0.8]], emission).viterbi(["sun", "sun", "rain", "rain"]).states.tolist()
+    [0, 0, 1, 1]
     """
 
     symbols: tuple[Name, ...]
@@ -138,14 +161,14 @@ class Categorical(Proportions):
 
     @property
     def _policy(self) -> str | None:
-        """In a fit, "auto" gives way to a pseudocount, which shows in the probability of "<unseen>"."""
+        """The policy in force. "auto" becomes "symbol" if a pseudocount has given "<unseen>" some probability."""
         if self.unseen != "auto":
             return self.unseen
         return "symbol" if self.probabilities[:, self.alphabet.positions[UNSEEN]].max() > 1e-20 else "rare"
 
     @cached_property
     def _table(self) -> FloatArray:
-        """(symbols, states). A fit keeps `probabilities` in column order, so this is then contiguous as it is."""
+        """The (symbols, states) probabilities. A fit keeps them in column order, so that this needs no copy."""
         if self._policy in (None, "symbol"):
             return self.probabilities.T
         table = self.probabilities.T.copy()
@@ -158,8 +181,8 @@ class Categorical(Proportions):
         excess = self.probabilities[:, self._rare_codes] - self.probabilities[:, [self.alphabet.positions[UNSEEN]]]
         return StandIns(self.rare or (), STAND_IN * np.maximum(excess, 0.0), self.unseen == "text")
 
-    def _chances(self, symbol: Any) -> FloatArray:
-        """Of a symbol that is not in the alphabet."""
+    def _probabilities_of_unseen(self, symbol: Any) -> FloatArray:
+        """Return each state's probability of a symbol that is not in the alphabet."""
         least = self._table[self.alphabet.positions[UNSEEN]]
         if self._policy == "symbol":
             return least
@@ -173,7 +196,7 @@ class Categorical(Proportions):
         return chances
 
     def _looked_up(self, data: Data) -> tuple[Array, list[tuple[Any, int | None]]]:
-        """Each row's number among the data's distinct values, and each of those with its code if it has one."""
+        """Return each row's index among the data's distinct values, and each of those with its code or None."""
         numbers, levels = data.values[:, 0], data.levels[0]
         if levels is None:
             numbers, levels = factorise_array(numbers)
@@ -200,7 +223,7 @@ class Categorical(Proportions):
         if not self.unseen:
             return self._scorer(True, logs), data.codes(self.alphabet)[:, None]
         numbers, found = self._looked_up(data)
-        rows = [self._chances(symbol) if code is None else self._table[code] for symbol, code in found]
+        rows = [self._probabilities_of_unseen(symbol) if code is None else self._table[code] for symbol, code in found]
         table = np.array([*rows, np.ones(len(self.probabilities))])
         return table_scorer(table, is_log=False, logs=logs), numbers[:, None]
 
@@ -221,7 +244,7 @@ class Categorical(Proportions):
     def initialise(
         cls, data: Data, states: int, symbols: Iterable[Name] | None = None, unseen: str = "auto"
     ) -> "Categorical":
-        """Without `symbols`, they are those in the data, sorted, and "auto" refuses others unless many are rare."""
+        """Start from the symbols' overall frequencies, and settle the policy for unseen ones."""
         names = sorted_names(data.values[:, 0], data.levels[0]) if symbols is None else _listed_symbols(symbols)
         require_room(states, len(names), "symbols")
         if not names:
@@ -293,7 +316,7 @@ class Categorical(Proportions):
         return np.flatnonzero((np.bincount(codes, minlength=count) > 0) & (followed == 0))
 
     def features(self, training: Training) -> FloatArray:
-        """An indicator of each symbol or, for a large alphabet, random signs that keep the distances on average."""
+        """Code each symbol by an indicator or, in a large alphabet, by random bits that keep distances on average."""
         count = len(self.symbols)
         points = np.eye(count) if count <= _FEATURES else np.random.default_rng(0).choice([0, 1], (count, _FEATURES))
         return np.vstack([points, np.full(points.shape[1], np.nan)])[training.extra]
@@ -335,7 +358,7 @@ def _listed_symbols(symbols: Iterable[Name]) -> list[Name]:
 
 
 def _refuse_other_numbers(probabilities: Any) -> None:
-    """The faces of a die, read as 0 to 5, would each get the probability of the next."""
+    """Refuse a frame whose columns are numbered otherwise than from 0, as a die's faces are, which would be shifted."""
     for _, labels, is_first in axes_of(probabilities, "probabilities"):
         if not is_first and all(type(label) is int for label in labels) and labels != tuple(range(len(labels))):
             raise ModelError(

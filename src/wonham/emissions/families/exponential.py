@@ -31,7 +31,18 @@ class _Statistics(NamedTuple):
 
 
 class Exponential(Summarised):
-    """`Exponential(rate)` has the density rate * exp(-rate * y) from 0 up, and the mean 1 / rate."""
+    """Waiting times from 0 up, with the density rate * exp(-rate * y).
+
+    Parameters
+    ----------
+    rate : array_like of shape (states,) or (states, channels)
+        Above 0. The mean is 1 / rate.
+
+    Examples
+    --------
+    >>> wh.Exponential(rate=[4, 0.5]).means()
+    array([0.25, 2.  ])
+    """
 
     rate: Positive
     support = NON_NEGATIVE
@@ -55,7 +66,7 @@ class Exponential(Summarised):
         return {"rate": 1 / mean}
 
     def parameters(self, training: Training) -> dict[str, Parameter]:
-        """Only exact zeros can draw a state's mean so far below the shortest wait."""
+        """Keep the mean above half the shortest wait or the floor, below which only exact zeros could draw it."""
         shortest = np.min(training.values, axis=0, where=training.values > 0, initial=np.inf).reshape(self.layout[1:])
         shortest = np.where(shortest < np.inf, shortest, 0.0)  # a feed may begin with none
         least_mean = np.maximum(np.minimum(training.floor, shortest / 2), 1e-290)

@@ -33,7 +33,7 @@ class _Statistics(NamedTuple):
 
 
 def _shape_for(gap: FloatArray) -> FloatArray:
-    """Solves log(shape) - digamma(shape) = gap."""
+    """Solve log(shape) - digamma(shape) = gap."""
     from scipy.special import digamma, zeta
 
     gap = np.maximum(gap, 1e-30)
@@ -45,9 +45,17 @@ def _shape_for(gap: FloatArray) -> FloatArray:
 
 
 class Gamma(Summarised):
-    """`Gamma(shape, scale)` has a density in proportion to y**(shape - 1) * exp(-y / scale).
+    """Amounts above 0 and skewed to the right, with a density in proportion to y**(shape - 1) * exp(-y / scale).
 
-    Its mean is shape * scale, and its variance shape * scale**2.
+    Parameters
+    ----------
+    shape, scale : array_like of shape (states,) or (states, channels)
+        Both are above 0. The mean is shape * scale, and the variance is shape * scale**2.
+
+    Examples
+    --------
+    >>> wh.Gamma(shape=[1, 2], scale=[0.5, 4]).means()
+    array([0.5, 8. ])
     """
 
     shape: Shape
@@ -65,7 +73,7 @@ class Gamma(Summarised):
         return gammainc(self.shape, np.maximum(y, 0.0) / self.scale)
 
     def sample(self, random: np.random.Generator) -> Array:
-        """A small shape gives draws that would round to 0."""
+        """Keep the draws above 0, to which they would round with a small shape."""
         return np.maximum(random.gamma(self.shape), 1e-290) * self.scale
 
     def means(self) -> FloatArray:

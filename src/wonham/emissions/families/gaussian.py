@@ -26,8 +26,8 @@ _ROOT_HALF = math.sqrt(0.5)
 def _score(parameters: Floats, observed: Vectors, steps: int, states: int, channels: int, scores: Vectors) -> None:
     for state in range(states):
         for channel in range(channels):
-            own = parameters[(state * channels + channel) * 3 :]
-            mean, slope, peak = splat(own[0]), splat(own[1]), splat(own[2])
+            constants = parameters[(state * channels + channel) * 3 :]
+            mean, slope, peak = splat(constants[0]), splat(constants[1]), splat(constants[2])
             for step in range(steps):
                 y = observed[channel * steps + step]
                 z = (y - mean) * slope
@@ -63,7 +63,7 @@ class Moments(NamedTuple):
     second: FloatArray
 
     def mean(self, update: Update, name: str, spread: FloatArray) -> FloatArray:
-        """The M-step of the parameter `name`, which is the centre."""
+        """Take the M-step of the parameter `name`, whose value was the centre. `spread` weighs states that share it."""
         first, weight = self.first, self.weight
         if update.block(name).is_shared:
             precision = update.precision(name, spread)
@@ -71,11 +71,11 @@ class Moments(NamedTuple):
         return update.ratio(name, first, weight, lambda shift: self.centre + shift)
 
     def deviation_from(self, mean: FloatArray) -> FloatArray:
-        """The weighted sum of y - mean."""
+        """Return the weighted sum of y - mean."""
         return self.first - self.weight * (mean - self.centre)
 
     def scatter_about(self, mean: FloatArray) -> FloatArray:
-        """The weighted sum of (y - mean)**2."""
+        """Return the weighted sum of (y - mean)**2."""
         shift = mean - self.centre
         return np.maximum(self.second + shift * (shift * self.weight - 2 * self.first), 0.0)
 
@@ -88,9 +88,27 @@ class Moments(NamedTuple):
 
 
 class Gaussian(ScoredInPlace, Family):
-    """`Gaussian(mean, std)`: y = mean + std * standard normal noise. Each is (states,) or (states, channels).
+    """The normal distribution: y = mean + std * standard normal noise.
 
-    With a mean for each channel and a `std` of shape (states,), it is spherical: a state's channels have one spread.
+    Channels are independent given the state. For correlated ones, use `MultivariateGaussian`.
+
+    Parameters
+    ----------
+    mean : array_like of shape (states,) or (states, channels)
+        The mean.
+    std : float or array_like
+        The standard deviation, above 0, with the shape of `mean`. If `mean` has channels, the shape (states,) makes the
+        emission spherical: all of a state's channels have one spread, and a fit keeps it so.
+
+    Notes
+    -----
+    For `wonham.fit`, `Gaussian.of(spherical=True)` fits one spread to each state's channels.
+
+    Examples
+    --------
+    >>> model = wh.HMM([[0.9, 0.1], [0.1, 0.9]], wh.Gaussian(mean=[0, 5], std=[1, 2]))
+    >>> model.viterbi([0.3, -0.8, 4.1, 7.0]).states.tolist()
+    [0, 0, 1, 1]
     """
 
     mean: Real
@@ -109,7 +127,7 @@ class Gaussian(ScoredInPlace, Family):
 
     @property
     def _std(self) -> FloatArray:
-        """Broadcasts against the mean."""
+        """The standard deviation, in a shape that broadcasts against the mean."""
         return self.std[:, None] if self._is_spherical else self.std
 
     def _for_each_std(self, amounts: FloatArray) -> FloatArray:

@@ -29,7 +29,7 @@ def _terms(y: Any, constants: Constants) -> Any:
 
 
 class _Statistics(NamedTuple):
-    """Of the logarithms."""
+    """The weight of the rows, with the mean and the variance of their logarithms."""
 
     weight: FloatArray
     mean: FloatArray
@@ -37,7 +37,20 @@ class _Statistics(NamedTuple):
 
 
 class LogNormal(Summarised):
-    """`LogNormal(mu, sigma)`: the mean and the standard deviation of the natural logarithm."""
+    """Amounts above 0 whose logarithm is normal: log(y) = mu + sigma * standard normal noise.
+
+    Parameters
+    ----------
+    mu : array_like of shape (states,) or (states, channels)
+        The mean of the natural logarithm. The median of y is exp(mu).
+    sigma : array_like of the same shape
+        The standard deviation of the natural logarithm, above 0.
+
+    Examples
+    --------
+    >>> wh.LogNormal(mu=[0, 2], sigma=0.5).means().round(2)
+    array([1.13, 8.37])
+    """
 
     mu: Real
     sigma: Shape

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from wonham.common.arrays import Array, FloatArray, IntArray, above_zero
 from wonham.data import Data
-from wonham.emissions.base import ScoredInPlace
+from wonham.emissions.base import Emission, ScoredInPlace
 from wonham.emissions.checks import check_support, require_room
 from wonham.emissions.description import Description
 from wonham.emissions.families.binomial import Binomial, binomial_cdf
@@ -42,7 +42,7 @@ _LEAST_REACH = 1e-300  # the probability of the kinds that were counted
 
 @inline
 def _log_factorial(table: Floats, count: Vector) -> Vector:
-    """By Stirling's series beyond the table."""
+    """Look up log(count!), or take Stirling's series beyond the table."""
     large = maximum(count, _SMALL)
     inverse = 1.0 / large
     square = inverse * inverse
@@ -53,7 +53,7 @@ def _log_factorial(table: Floats, count: Vector) -> Vector:
 
 @Callback
 def _score(parameters: Floats, observed: Vectors, steps: int, states: int, channels: int, scores: Vectors) -> None:
-    """`parameters` has the probabilities, their logarithms and the table of log-factorials."""
+    """Score rows of counts. `parameters` has the probabilities, their logarithms and the table of log-factorials."""
     logs, table = parameters[states * channels :], parameters[2 * states * channels :]
     for step in range(steps):
         total = ways = absent = splat(0.0)
@@ -75,9 +75,10 @@ def _score(parameters: Floats, observed: Vectors, steps: int, states: int, chann
 
 
 def _distinct_cases(y: FloatArray, totals: FloatArray) -> tuple[Array, Array, Array]:
-    """A row and a channel for each distinct channel, count and total, and which of these cases each entry is.
+    """Find the distinct cases of channel, count and total, since they repeat and SciPy's sums are slow.
 
-    They repeat, and SciPy's sums are slow. The entries of a row that has gaps or a vast total are cases of their own.
+    Returns a row and a channel at which each case occurs, and the case of each entry. Every entry of a row that has
+    gaps or a vast total is a separate case.
     """
     keys = (totals[:, None] * _PLAIN_TOTAL + y) * y.shape[1] + np.arange(y.shape[1])
     is_plain = y.sum(axis=1, keepdims=True) < _PLAIN_TOTAL
@@ -96,13 +97,30 @@ class _Counts(NamedTuple):
 
 
 class Multinomial(ScoredInPlace, Proportions):
-    """`probabilities[k, m]` is the chance that a trial in state k adds to the count in channel m.
+    """Counts of several kinds, one to a channel: P(y) = n! * prod(p[m]**y[m] / y[m]!), where n is their total.
 
     A row is scored given the total of the counts that it has, so totals may vary and any count may be missing.
-    `trials` is the total that simulations and forecasts assume.
+
+    Parameters
+    ----------
+    probabilities : array_like of shape (states, channels)
+        The chance p that a trial adds to each channel's count. Each row sums to 1.
+    trials : int, optional
+        The total that simulations and forecasts assume.
+
+    Notes
+    -----
+    For `wonham.fit`, `Multinomial.of(trials=n)` sets that total. By default it is the median of the rows' totals.
+
+    Examples
+    --------
+    >>> emission = wh.Multinomial([[0.8, 0.1, 0.1], [0.1, 0.1, 0.8]])
+    >>> wh.HMM([[0.9, 0.1], [0.1, 0.9]], emission).viterbi([[9, 1, 0], [0, 1, 4]]).states.tolist()
+    [0, 1]
     """
 
     trials: int | None
+    _public = (*Emission._public, "means")
 
     def __init__(self, probabilities: ArrayLike, trials: int | None = None) -> None:
         self._take(probabilities, "channels")
@@ -133,7 +151,7 @@ class Multinomial(ScoredInPlace, Proportions):
         return self._margins.quantiles(probabilities, level)
 
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
-        """Of each count on its own, given the total of those in its row."""
+        """Treat each count alone, as binomial given the total of its row."""
         self.check_channels(data)
         y = data.numbers().astype(np.float64)
         present, totals = y == y, np.nansum(y, axis=1)
@@ -149,7 +167,7 @@ class Multinomial(ScoredInPlace, Proportions):
 
     @classmethod
     def initialise(cls, data: Data, states: int, trials: int | None = None) -> Self:
-        """Without `trials`, it is the median of the rows' totals."""
+        """Start from the overall shares. Without `trials`, take the median of the rows' totals."""
         require_room(states, len(data.levels), "channels")
         check_support(data, COUNT, "Multinomial")
         if (values := data.numbers()).shape[1] < 2:
@@ -169,7 +187,7 @@ class Multinomial(ScoredInPlace, Proportions):
         return Accumulator(self.scorer, training.values, wants_laws=True)
 
     def statistics(self, training: Training, sums: FloatArray, posterior: FloatArray) -> FloatArray:
-        """The expected count of each kind in each state, with the trials that fell on kinds that were not counted."""
+        """Return each state's expected count of each kind, including the trials that fell on missing counts."""
         rows = training.extra
         reach = np.maximum(rows.present @ self.probabilities.T, _LEAST_REACH)
         trials = posterior[rows.partial] * rows.totals[rows.partial, None] / reach

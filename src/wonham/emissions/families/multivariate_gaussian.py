@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from wonham.common.arrays import Array, FloatArray, IntArray, frozen
 from wonham.data import Data
-from wonham.emissions.base import ScoredInPlace
+from wonham.emissions.base import Emission, ScoredInPlace
 from wonham.emissions.checks import check_covariance, check_rank, check_support, require_entries, with_room
 from wonham.emissions.families.gaussian import Gaussian, Moments
 from wonham.emissions.numerics import correlated_noise, mirrored, triangular_inverse
@@ -23,7 +23,10 @@ _ROUNDING = 2e-15
 
 
 class CrossMoments(Moments):
-    """`second` sums outer products, and `weight` is (states, 1). Where channels are missing the sums are expected."""
+    """Moments in which `second` sums outer products, and `weight` is (states, 1).
+
+    A missing channel contributes its expectation given the others.
+    """
 
     def scatter_about(self, mean: FloatArray) -> FloatArray:
         shift = mean - self.centre
@@ -32,14 +35,30 @@ class CrossMoments(Moments):
 
 
 class MultivariateGaussian(ScoredInPlace):
-    """In state k a row is normal about `mean[k]`, with `covariance[k]` among its channels.
+    """The normal distribution with correlated channels: in state k, y ~ N(mean[k], covariance[k]).
 
-    `mean` is (states, channels). `covariance` is (states, channels, channels), or one matrix for every state.
+    Any channel of any row may be missing. Quantiles and residuals are those of each channel alone.
+
+    Parameters
+    ----------
+    mean : array_like of shape (states, channels)
+        The mean. There may be 500 channels.
+    covariance : array_like of shape (states, channels, channels) or (channels, channels)
+        Symmetric and positive definite. One matrix stands for every state's; to keep it so in a fit, give
+        `shared="emission.covariance"`.
+
+    Examples
+    --------
+    >>> together, opposed = [[1, 0.9], [0.9, 1]], [[1, -0.9], [-0.9, 1]]
+    >>> emission = wh.MultivariateGaussian(mean=[[0, 0], [0, 0]], covariance=[together, opposed])
+    >>> wh.HMM([[0.9, 0.1], [0.1, 0.9]], emission).viterbi([[1, 1], [-2, -2], [1, -1]]).states.tolist()
+    [0, 0, 1]
     """
 
     mean: FloatArray
     covariance: FloatArray
     support = REAL
+    _public = (*Emission._public, "means")
     statistics_type = CrossMoments
     can_merge = True
 
@@ -87,7 +106,7 @@ class MultivariateGaussian(ScoredInPlace):
         return self.mean
 
     def cdf(self, y: FloatArray) -> FloatArray:
-        """Of each channel on its own."""
+        """Return P(Y <= y) for each channel alone."""
         return self._marginals.cdf(y)
 
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:

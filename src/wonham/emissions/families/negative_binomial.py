@@ -11,14 +11,14 @@ from wonham.emissions.numerics import log_binomial, newton_ascent, with_derivati
 from wonham.emissions.training import Training, Weighted
 from wonham.parameters import COUNT, POSITIVE, Link, Parameter, Update
 
-_LARGEST_SIZE = 1e6  # times the data's variance; there the distribution is as good as Poisson's
+_LARGEST_SIZE = 1e6  # times the data's variance; there the distribution is as good as a Poisson's
 
 
 def size_link(unit: Any, largest: Any) -> Link:
-    """The coordinate u with unit / size = sinh(u)**2 + unit / (2 largest).
+    """Make a link for the size, whose coordinate u has unit / size = sinh(u)**2 + unit / (2 largest).
 
-    Well below `unit` it is as good as the logarithm. In that, the likelihood is flat near Poisson's law, and an
-    optimiser that strays there stays; here Poisson's law is an ordinary point.
+    Well below `unit`, u is as good as the logarithm. In the logarithm the likelihood is flat near the Poisson limit,
+    and an optimiser that strays there stays. In u that limit is an ordinary point.
     """
     least = unit / (2 * largest)  # so a start at the limit is beside u = 0, where the gradient vanishes, not on it
 
@@ -37,9 +37,23 @@ def _log_density(y: FloatArray, mean: FloatArray, size: FloatArray) -> FloatArra
 
 
 class NegativeBinomial(Family):
-    """`NegativeBinomial(mean, size)`: a Poisson count whose rate is a gamma variate of this mean and of shape `size`.
+    """Counts that vary more than a Poisson's, with the variance mean + mean**2 / size.
 
-    Its variance is mean + mean**2 / size, so it nears Poisson's law as `size` grows.
+    The count is Poisson, at a rate drawn from a gamma distribution of this mean and of shape `size`. With
+    p = mean / (mean + size), P(y) = C(y + size - 1, y) * p**y * (1 - p)**size.
+
+    Parameters
+    ----------
+    mean : array_like of shape (states,) or (states, channels)
+        The mean count, 0 or more.
+    size : array_like of the same shape
+        Above 0. As it grows, the distribution nears a Poisson's.
+
+    Examples
+    --------
+    >>> model = wh.HMM([[0.9, 0.1], [0.1, 0.9]], wh.NegativeBinomial(mean=[1, 30], size=2))
+    >>> model.viterbi([0, 1, 55, 12]).states.tolist()
+    [0, 0, 1, 1]
     """
 
     mean: NonNegative
@@ -74,9 +88,9 @@ class NegativeBinomial(Family):
             return None
         mean = update.ratio("mean", statistics.total(statistics.y), statistics.total())
 
-        def heights(sizes: FloatArray) -> FloatArray:
+        def objective(sizes: FloatArray) -> FloatArray:
             logs = _log_density(statistics.y[:, None], mean, sizes)
             return Weighted(statistics.y, statistics.weights[:, None]).total(logs)
 
-        size = newton_ascent(partial(with_derivatives, heights), self.size, update.block("size"))
+        size = newton_ascent(partial(with_derivatives, objective), self.size, update.block("size"))
         return {"mean": mean, "size": size}

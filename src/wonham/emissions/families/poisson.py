@@ -18,7 +18,19 @@ def poisson_cdf(y: FloatArray, rate: FloatArray) -> FloatArray:
 
 
 class Poisson(Family):
-    """`Poisson(rate)`: P(y) = rate**y * exp(-rate) / y!, with `rate` of shape (states,) or (states, channels)."""
+    """Counts of independent events: P(y) = rate**y * exp(-rate) / y!.
+
+    Parameters
+    ----------
+    rate : array_like of shape (states,) or (states, channels)
+        The mean count, 0 or more.
+
+    Examples
+    --------
+    >>> model = wh.HMM([[0.9, 0.1], [0.1, 0.9]], wh.Poisson(rate=[1, 8]))
+    >>> model.viterbi([0, 2, 9, 7]).states.tolist()
+    [0, 0, 1, 1]
+    """
 
     rate: NonNegative
     support = COUNT

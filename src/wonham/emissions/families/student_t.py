@@ -28,7 +28,7 @@ def _density(y: Any, constants: Constants) -> Any:
 
 @inline
 def _terms(y: Any, constants: Constants) -> Any:
-    """With z in units of scale * sqrt(df), a row's hidden precision is in proportion to 1 / (1 + z**2)."""
+    """Return the terms of the M-step. With z in units of scale * sqrt(df), a row's precision goes as 1 / (1 + z**2)."""
     z = (y - constants[0]) * constants[1]
     precision = 1.0 / (1.0 + z * z)
     pull = precision * z
@@ -36,7 +36,7 @@ def _terms(y: Any, constants: Constants) -> Any:
 
 
 def _log_peak(df: FloatArray) -> FloatArray:
-    """At a scale of 1. For large df the logarithms of the gamma functions nearly cancel, so it is a series."""
+    """Return the log-density at the location for a scale of 1, by a series where log-gammas would nearly cancel."""
     from scipy.special import gammaln
 
     inverse, half = 1 / np.maximum(df, _SERIES_FROM), np.minimum(df, _SERIES_FROM) / 2
@@ -46,23 +46,38 @@ def _log_peak(df: FloatArray) -> FloatArray:
 
 
 def _along_df(df: FloatArray, totals: FloatArray) -> FloatArray:
-    """What df bears on of the expected log-density, with its slope and its bend in the logarithm of df."""
+    """Return the part of the Q function that depends on df, with its first and second derivatives in log(df)."""
     weight, logs, _, _, shares, squared_pulls = totals
     power, half = (df + 1) / 2, df / 2
     tails = [power * logs, half * logs - power * shares, half * logs - df * shares + power * squared_pulls]
     return weight * with_derivatives(_log_peak, df) - tails
 
 
-def _bulk(values: Array, otherwise: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Each channel's centre and spread by its quantiles, since a few outliers rule the mean and the variance."""
+def _median_and_spread(values: Array, otherwise: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Measure each channel's centre and spread by quantiles, since a few outliers dominate the mean and variance."""
     low, median, high = np.nanquantile(values.astype(np.float64), [0.16, 0.5, 0.84], axis=0)
     return median, np.where(high > low, (high - low) / 2, otherwise)
 
 
 class StudentT(Compiled):
-    """`StudentT(location, scale, df)`: (y - location) / scale has Student's t with `df` degrees of freedom.
+    """Numbers with heavy tails: (y - location) / scale has Student's t distribution.
 
-    With `df` of 1 or less it has no mean.
+    With z for that ratio, the density is in proportion to (1 + z**2 / df)**(-(df + 1) / 2).
+
+    Parameters
+    ----------
+    location : array_like of shape (states,) or (states, channels)
+        The median.
+    scale : array_like of the same shape
+        The spread, above 0.
+    df : array_like of the same shape
+        The degrees of freedom, above 0. With 1 or less there is no mean. A fit keeps it from 0.1 to 1,000,000.
+
+    Examples
+    --------
+    >>> model = wh.HMM([[0.99, 0.01], [0.01, 0.99]], wh.StudentT(location=[0, 5], scale=1, df=2))
+    >>> model.viterbi([0.1, -0.4, 30.0, 0.2, 0.5]).states.tolist()  # the outlier is no change of state
+    [0, 0, 0, 0, 0]
     """
 
     location: Real
@@ -90,16 +105,16 @@ class StudentT(Compiled):
         return {"location": mean, "scale": spread, "df": 8.0}
 
     @classmethod
-    def initialise(cls, data: Data, states: int, **given: Any) -> Self:
-        rough = super().initialise(data, states, **given)
-        median, spread = _bulk(data.numbers(), rough.scale[0])
+    def initialise(cls, data: Data, states: int, **constants: Any) -> Self:
+        rough = super().initialise(data, states, **constants)
+        median, spread = _median_and_spread(data.numbers(), rough.scale[0])
         return cls(np.broadcast_to(median, rough.layout), np.broadcast_to(spread, rough.layout), rough.df)
 
     def prepare(self, data: Data) -> Training:
         training = super().prepare(data)
         if data.is_fragment:
             return training._replace(extra=0.0)
-        median, spread = _bulk(training.values, training.unit)
+        median, spread = _median_and_spread(training.values, training.unit)
         return training._replace(unit=spread.reshape(self.layout[1:]), extra=median)
 
     def parameters(self, training: Training) -> dict[str, Parameter]:
@@ -119,7 +134,7 @@ class StudentT(Compiled):
         }
 
     def m_step(self, statistics: Weighted, update: Update) -> dict[str, FloatArray]:
-        """Each row is normal with a hidden precision, which gives the location and the scale. Then df climbs."""
+        """Fit the location and the scale as of a normal with a hidden precision in each row, and then df by Newton."""
         weight, _, precisions, pulls, shares, _ = self.totals(statistics)
         gain, unit = 1 + 1 / self.df, 1 / self._constants[1]
         normal = Moments(self.location, gain * precisions, gain * unit * pulls, gain * unit**2 * shares)
@@ -132,7 +147,7 @@ class StudentT(Compiled):
         return values | {"df": newton_ascent(measure, self.df, update.block("df"))}
 
     def features(self, training: Training) -> FloatArray:
-        """Outliers are drawn in, or each would be a cluster of its own."""
+        """Draw the outliers in, since each would otherwise be a cluster to itself."""
         return np.arcsinh((training.values - training.extra) / (2 * training.unit))
 
     def ranks(self) -> FloatArray:

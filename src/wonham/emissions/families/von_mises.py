@@ -22,7 +22,7 @@ _NO_DIRECTION = 1e-12
 
 @inline
 def _terms(y: Any, constants: Constants) -> Any:
-    """The sine of the deviation, and 1 less its cosine."""
+    """Return the sine of the deviation from the mean, and 1 less its cosine."""
     half = sin((y - constants[0]) * 0.5)
     return sin(y - constants[0]), 2.0 * half * half
 
@@ -40,13 +40,14 @@ class _Statistics(NamedTuple):
 
 
 def _length(concentration: FloatArray) -> FloatArray:
-    """Of the mean unit vector."""
+    """Return the length of the mean unit vector at this concentration."""
     from scipy.special import i0e, i1e
 
     return i1e(concentration) / i0e(concentration)
 
 
 def _concentration_for(variance: FloatArray) -> FloatArray:
+    """Solve 1 - _length(concentration) = variance."""
     wanted = np.clip(1 - variance, 1e-15, 1 - 1e-5)
     concentration = wanted * (2 - wanted**2) / (1 - wanted**2)
     for _ in range(4):
@@ -56,9 +57,22 @@ def _concentration_for(variance: FloatArray) -> FloatArray:
 
 
 class VonMises(Summarised):
-    """`VonMises(mean, concentration)` has a density in proportion to exp(concentration * cos(y - mean)).
+    """Directions, with a density in proportion to exp(concentration * cos(y - mean)).
 
-    Angles are in radians. With a concentration of 0 every direction is as likely.
+    Angles are in radians, from -2 pi to 2 pi.
+
+    Parameters
+    ----------
+    mean : array_like of shape (states,) or (states, channels)
+        The mean direction.
+    concentration : array_like of the same shape
+        0 or more. With 0, every direction is as likely.
+
+    Examples
+    --------
+    >>> model = wh.HMM([[0.9, 0.1], [0.1, 0.9]], wh.VonMises(mean=[0, np.pi], concentration=4))
+    >>> model.viterbi([0.2, -0.1, 3.0, -3.0]).states.tolist()
+    [0, 0, 1, 1]
     """
 
     mean: Annotated[Any, ANGLE]
@@ -76,7 +90,7 @@ class VonMises(Summarised):
         return np.asarray(random.vonmises(wrapped(self.mean), self.concentration))
 
     def _turns(self, y: Any) -> FloatArray:
-        """A distribution function that goes on rising by 1 with each turn of the circle."""
+        """Return a distribution function that goes on rising by 1 with each turn of the circle."""
         from scipy.stats import vonmises
 
         return vonmises.cdf(y - self.mean, above_zero(self.concentration))
@@ -86,7 +100,23 @@ class VonMises(Summarised):
         return self._turns(-np.pi)
 
     def cdf(self, y: FloatArray) -> FloatArray:
-        """From -pi."""
+        """Return the probability of the arc from -pi to y in each state.
+
+        Parameters
+        ----------
+        y : ndarray
+            Angles that broadcast against the parameters, such as a column of shape (rows, 1).
+
+        Returns
+        -------
+        ndarray
+            Of the broadcast shape, such as (rows, states).
+
+        Examples
+        --------
+        >>> wh.VonMises(mean=[0], concentration=2).cdf(np.array([[0.0]])).round(2)
+        array([[0.5]])
+        """
         return self._turns(wrapped(y)) - self._turns_at_cut
 
     def means(self) -> FloatArray:
@@ -96,12 +126,12 @@ class VonMises(Summarised):
         return self._mean_direction(context.probabilities)
 
     def _mean_direction(self, probabilities: FloatArray) -> FloatArray:
-        """The direction of the mean unit vector, or NaN if that is zero."""
+        """Return the direction of the mixture's mean unit vector, or NaN if that vector is zero."""
         vectors = probabilities @ (_length(self.concentration) * np.exp(1j * self.mean))
         return np.where(np.abs(vectors) > _NO_DIRECTION, np.angle(vectors), np.nan)
 
     def quantiles(self, probabilities: FloatArray, level: float) -> FloatArray:
-        """Counted from the direction opposite the mean. They lie within pi of the mean, so two of them bound an arc."""
+        """Count from the direction opposite the mean. Quantiles lie within pi of the mean, so two bound an arc."""
         start = np.nan_to_num(self._mean_direction(probabilities))[:, None] - np.pi
         at_start = self._turns(start)
 

@@ -23,23 +23,36 @@ def _density(y: Any, constants: Constants) -> Any:
 
 @inline
 def _terms(y: Any, constants: Constants) -> Any:
-    """The logarithm of (y / scale)**shape, and that power times 1, the logarithm and its square."""
+    """With p = (y / scale)**shape, return log(p), p, p * log(p) and p * log(p)**2."""
     logarithm = constants[1] * log(y * constants[0])
     power = exp(logarithm)
     return logarithm, power, power * logarithm, power * logarithm * logarithm
 
 
 def _profile(shape: FloatArray, totals: FloatArray) -> FloatArray:
-    """The expected log-density at the best scale, with its slope and its bend in the logarithm of the shape."""
+    """Return the Q function at the best scale, with its first and second derivatives in log(shape)."""
     weight, logs, powers, first, second = totals[:5]
     mean = first / powers
-    height, tilt = weight * np.log(shape * weight / powers) + logs, logs - weight * mean
-    height = np.where(np.isfinite(height), height, -np.inf)
-    return np.where(weight > NO_WEIGHT, [height, weight + tilt, tilt - weight * (second / powers - mean**2)], 0.0)
+    objective, tilt = weight * np.log(shape * weight / powers) + logs, logs - weight * mean
+    objective = np.where(np.isfinite(objective), objective, -np.inf)
+    return np.where(weight > NO_WEIGHT, [objective, weight + tilt, tilt - weight * (second / powers - mean**2)], 0.0)
 
 
 class Weibull(Compiled):
-    """`Weibull(shape, scale)`, with P(Y > y) = exp(-(y / scale)**shape)."""
+    """Lifetimes above 0, with P(Y > y) = exp(-(y / scale)**shape).
+
+    Parameters
+    ----------
+    shape : array_like of shape (states,) or (states, channels)
+        Above 0. The hazard falls with age if it is below 1, and rises if it is above.
+    scale : array_like of the same shape
+        Above 0, in the data's units.
+
+    Examples
+    --------
+    >>> wh.Weibull(shape=[1, 2], scale=10).means().round(2)
+    array([10.  ,  8.86])
+    """
 
     shape: Shape
     scale: Positive
@@ -50,7 +63,7 @@ class Weibull(Compiled):
         return 1 / self.scale, self.shape, np.log(self.shape / self.scale)
 
     def sample(self, random: np.random.Generator) -> Array:
-        """A small shape gives draws that would round to 0."""
+        """Keep the draws above 0, to which they would round with a small shape."""
         return np.maximum(random.weibull(self.shape), 1e-290) * self.scale
 
     def cdf(self, y: FloatArray) -> FloatArray:
@@ -82,7 +95,7 @@ class Weibull(Compiled):
         return {"shape": (weight + logs - first) / self.shape, "scale": (powers - weight) * self.shape / self.scale}
 
     def m_step(self, statistics: Weighted, update: Update) -> dict[str, FloatArray] | None:
-        """The best scale for a given shape has a closed form, which leaves one dimension to climb."""
+        """Fit the shape by Newton's method, with the scale profiled out by its closed form."""
         if update.block("scale").size < self.scale.size:
             return None
 

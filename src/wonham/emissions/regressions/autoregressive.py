@@ -15,9 +15,15 @@ from wonham.emissions.families.gaussian import LOG_ROOT_2PI
 from wonham.emissions.gaps import check_gaps
 from wonham.emissions.numerics import correlated_noise, layout_of, mixture_quantiles, triangular_inverse
 from wonham.emissions.regressions.design import Design, PooledFit, Terms, any_seen, table_of
-from wonham.emissions.regressions.linear import Linear, LinearStatistics
+from wonham.emissions.regressions.linear import InputsLike, Linear, LinearStatistics
 from wonham.emissions.regressions.mean_adjusted import MOST_HISTORIES, Histories, MeanAdjusted, states_in
-from wonham.emissions.regressions.projection import Components, Recurrence, at_rest, projected, recur
+from wonham.emissions.regressions.projection import (
+    Components,
+    Recurrence,
+    at_rest,
+    forecast_mixtures,
+    simulate_recurrence,
+)
 from wonham.emissions.training import Accumulator, Training
 from wonham.engine import MOST_CHANNELS, Chain, Part, Scorer, product_scorer, table_scorer
 from wonham.errors import ModelError
@@ -27,14 +33,40 @@ _LEAST_VARIANCE = 1e-12  # as a share of a column's own, so that rounding leaves
 
 
 class Autoregressive(Linear):
-    """With `intercept`, y[t] = intercept + coefficients @ x[t] + lags @ (y[t - 1], y[t - 2], ...) + noise.
+    """Observations that depend on those before them, with parameters that switch with the state.
 
-    With `mean` it has Hamilton's mean-adjusted form: z[t] = lags @ (z[t - 1], z[t - 2], ...) + noise, where z[t] is
-    y[t] - mean - coefficients @ x[t] in the state of row t. Every parameter is that of the current state.
+    With `intercept`, y[t] = intercept + coefficients @ x[t] + lags @ (y[t - 1], y[t - 2], ...) + noise.
 
-    `lags` is (states, order), with `std`; or (states, order, channels, channels), with `covariance`. The likelihood is
-    conditional on the first `order` rows of a sequence, and on those after a missing value. Data in which gaps would
-    leave most rows unscored is refused.
+    With `mean` it has Hamilton's mean-adjusted form: z[t] = lags @ (z[t - 1], z[t - 2], ...) + noise, where
+    z[t] = y[t] - mean - coefficients @ x[t]. In both, every parameter is that of row t's state.
+
+    The likelihood is conditional on the first `order` rows of a sequence, and on the `order` rows after a missing
+    value. Data in which gaps would leave most rows unscored is refused.
+
+    Parameters
+    ----------
+    lags : array_like of shape (states, order) or (states, order, channels, channels)
+        `lags[k, l, i, j]` is the effect on channel i of channel j, l + 1 rows back. One state's lags stand for all.
+    intercept, mean : array_like of shape (states,) or (states, channels)
+        Give exactly one of them.
+    std : float or array_like of shape (states,), optional
+        The standard deviation of the noise, for one channel.
+    covariance : array_like of shape (states, channels, channels) or (channels, channels), optional
+        In place of `std`, for several channels.
+    coefficients : array_like of shape (states, inputs) or (states, channels, inputs), optional
+        The effects of the inputs x.
+    inputs : str, int or sequence of them, optional
+        Which of the data's inputs make x, by name or number. With `coefficients`, all do by default.
+
+    Notes
+    -----
+    For `wonham.fit`, use `Autoregressive.of(order=1, mean_adjusted=False, inputs=None)`.
+
+    Examples
+    --------
+    >>> emission = wh.Autoregressive(lags=[[0.9], [-0.9]], intercept=[0, 0], std=0.5)
+    >>> wh.HMM([[0.9, 0.1], [0.1, 0.9]], emission).viterbi([3, 2.8, 2.5, -2.2, 2.1]).states.tolist()
+    [0, 0, 0, 1, 1]
     """
 
     feeds_back = True
@@ -48,6 +80,7 @@ class Autoregressive(Linear):
     mean: Any = None
     _level_terms: Terms
     _lag_terms: Terms
+    _public = (*Emission._public, "order")
 
     def __init__(
         self,
@@ -58,16 +91,16 @@ class Autoregressive(Linear):
         std: ArrayLike | None = None,
         covariance: ArrayLike | None = None,
         coefficients: ArrayLike | None = None,
-        inputs: Any = None,
+        inputs: InputsLike = None,
     ) -> None:
         if (intercept is None) == (mean is None):
             raise ModelError("Give intercept=, or mean= for the mean-adjusted form, with an entry for each state.")
         self._take_terms(*(("intercept", intercept) if mean is None else ("mean", mean)), coefficients, inputs)
         matrix = self._shape * 2
         axes = "(states, order, channels, channels)" if matrix else "(states, order)"
-        given = numbers(lags, "lags", REAL, [len(matrix) + 2], f"of shape {axes}")
-        order = given.shape[1]
-        vars(self).update(lags=self._for_each_state(given, "lags", (order, *matrix)), lookback=order)
+        weights = numbers(lags, "lags", REAL, [len(matrix) + 2], f"of shape {axes}")
+        order = weights.shape[1]
+        vars(self).update(lags=self._for_each_state(weights, "lags", (order, *matrix)), lookback=order)
         levels, shapes = self._terms, {"lags": (order, *matrix)}
         vars(self).update(_level_terms=levels, _lag_terms=Terms(self.channels, shapes, levels.width))
         vars(self).update(_terms=Terms(self.channels, {**levels.shapes, **shapes}))
@@ -80,6 +113,13 @@ class Autoregressive(Linear):
 
     @property
     def order(self) -> int:
+        """How many earlier rows an observation depends on.
+
+        Examples
+        --------
+        >>> wh.Autoregressive([[0.5, 0.2]], intercept=[0], std=1).order
+        2
+        """
         return self.lookback
 
     def arguments(self) -> dict[str, Any]:
@@ -106,7 +146,7 @@ class Autoregressive(Linear):
         yield Series(self._observed(data), 0, self.order)
 
     def _with_past(self, y: FloatArray, data: Data) -> Array:
-        """Whether each row follows `order` complete rows of its sequence."""
+        """Mark the rows that follow `order` complete rows of their sequence, and refuse gaps that come too often."""
         return check_gaps(self, data, Series(y, 0, self.order))[0]
 
     def _table(self, data: Data) -> FloatArray:
@@ -116,11 +156,11 @@ class Autoregressive(Linear):
         return table_of(x, y, order, order * is_adjusted, usable)
 
     def unscored_rows(self, data: Data) -> tuple[IntArray, FloatArray]:
-        """The observed rows on which the likelihood is conditional, and their regressors and responses.
+        """Return the observed rows on which the likelihood is conditional, with their regressors and responses.
 
-        The columns are those of the table that is scored, with NaN for what is missing or precedes the sequence.
-        So is all that precedes the latest incomplete row: were a higher order to reach across a gap, it would gain on a
-        lower one that is just as true.
+        The columns are those of the table that is scored, with NaN for what is missing or precedes the sequence. All
+        that precedes the latest incomplete row is NaN too: were a higher order to reach across a gap, it would gain on
+        a lower one that is just as true.
         """
         y = self._observed(data)
         rows = np.flatnonzero(any_seen(y) & ~self._with_past(y, data))
@@ -137,9 +177,9 @@ class Autoregressive(Linear):
         return rows, np.hstack([x[rows], *flat, y[rows]])
 
     def _recurrence(self, x: FloatArray, y: FloatArray) -> Recurrence:
-        own = self._predictors(x, self._level_terms.packed(vars(self)))
-        none, root = np.broadcast_to(0.0, own.shape), self._root
-        drift, level = (own, none) if self.mean is None else (none, own)
+        predictors = self._predictors(x, self._level_terms.packed(vars(self)))
+        none, root = np.broadcast_to(0.0, predictors.shape), self._root
+        drift, level = (predictors, none) if self.mean is None else (none, predictors)
         return Recurrence(self._lag_terms.packed(vars(self)), root @ root.mT, drift, level, y)
 
     @cached_property
@@ -151,13 +191,15 @@ class Autoregressive(Linear):
         path = np.arange(len(states)), states
         recurrence = self._recurrence(self._inputs_of(rows)[: len(states)], np.empty((0, self.channels)))
         drift = recurrence.drift[path]
-        values = recur(recurrence.lags, states, drift, drift + correlated_noise(self._root, states, random))
+        values = simulate_recurrence(
+            recurrence.lags, states, drift, drift + correlated_noise(self._root, states, random)
+        )
         return (values + recurrence.level[path]).reshape(-1, *self._shape)
 
     def _projected(
         self, context: ForecastContext, means_only: bool
     ) -> Iterator[tuple[FloatArray, FloatArray, FloatArray]]:
-        """Each sequence goes on from its last `order` complete rows, or else starts at rest."""
+        """Forecast each row to come. A sequence goes on from its last `order` complete rows, or else from rest."""
         whole, chain = context.whole, context.chain()
         y, rows = self._observed(whole), np.arange(whole.n_rows)
         starts, stops = whole.offsets[:-1], whole.offsets[1:]
@@ -167,18 +209,18 @@ class Autoregressive(Linear):
         lows = np.where(firsts > starts, firsts - self.order, firsts)
         x = self._inputs_of(whole, rows >= np.repeat(firsts if self.mean is None else lows, whole.lengths))
         for low, first, end, stop in zip(lows, firsts, ends, stops, strict=True):
-            if (law := context.predicted(first)) is None:
+            if (predicted := context.predicted(first)) is None:
                 raise ModelError(f"A stream forecasts the observations only once its last {self.order} are complete.")
             recurrence = self._recurrence(x[first:stop], y[first:end])
-            mixture = self._after(law, x[low:first], y[low:first])
+            mixture = self._after(predicted, x[low:first], y[low:first])
             if low == first:
                 mixture = at_rest(mixture, recurrence, chain)
-            yield from projected(mixture, recurrence, chain, first, means_only)
+            yield from forecast_mixtures(mixture, recurrence, chain, first, means_only)
 
-    def _after(self, law: FloatArray, x: FloatArray, y: FloatArray) -> Components:
-        """What is known at the row after some complete ones, given the law of the lifted chain's state there."""
-        states = np.flatnonzero(law)
-        weights, values = law[states], np.broadcast_to(y[::-1], (len(states), *y.shape))
+    def _after(self, predicted: FloatArray, x: FloatArray, y: FloatArray) -> Components:
+        """Return the mixture at the row after some complete ones, from the lifted chain's probabilities at that row."""
+        states = np.flatnonzero(predicted)
+        weights, values = predicted[states], np.broadcast_to(y[::-1], (len(states), *y.shape))
         if self.mean is not None:
             histories, levels = states_in(self.n_states, self.order)[states], self._recurrence(x, y).level[::-1]
             states, values = histories[:, 0], values - levels[np.arange(len(y)), histories[:, 1 : 1 + len(y)]]
@@ -197,7 +239,7 @@ class Autoregressive(Linear):
             probabilities, targets = np.tile(weights, (len(levels), 1)), levels[:, None, None]
             found = mixture_quantiles(
                 lambda y: ndtr((y - means) / spreads), probabilities, (self.channels,), targets, False
-            )  # type: ignore[arg-type]
+            )
             return np.where(np.isfinite(means + spreads).all(axis=0), found, np.nan).T
 
         with np.errstate(all="ignore"):
@@ -206,20 +248,20 @@ class Autoregressive(Linear):
 
     @classmethod
     def initialise(
-        cls, data: Data, states: int, order: int = 1, mean_adjusted: bool = False, inputs: Any = None
+        cls, data: Data, states: int, order: int = 1, mean_adjusted: bool = False, inputs: InputsLike = None
     ) -> "Autoregressive":
         (names, count), channels = inputs_to_learn(data, inputs), len(data.levels)
         order, shape = whole_number(order, "order", 1, MOST_CHANNELS // channels), layout_of(states, channels)[1:]
         mean_adjusted = flag(mean_adjusted, "mean_adjusted")
-        given: dict[str, Any] = {"covariance": np.eye(channels)} if shape else {"std": 1.0}
-        given["mean" if mean_adjusted else "intercept"] = np.zeros((states, *shape))
-        given["coefficients"] = np.zeros((states, *shape, count)) if count else None
+        arguments: dict[str, Any] = {"covariance": np.eye(channels)} if shape else {"std": 1.0}
+        arguments["mean" if mean_adjusted else "intercept"] = np.zeros((states, *shape))
+        arguments["coefficients"] = np.zeros((states, *shape, count)) if count else None
         lagged = [
             f"lag {lag + 1} of {name}" if shape else f"lag {lag + 1}"
             for lag in range(order)
             for name in data.columns or range(channels)
         ]
-        blank = cls(np.zeros((states, order, *shape * 2)), inputs=names, **given)
+        blank = cls(np.zeros((states, order, *shape * 2)), inputs=names, **arguments)
         return blank._pooled(data, [*(names or range(count)), *lagged])
 
     def _design(self, data: Data, regressors: FloatArray, y: FloatArray) -> tuple[Design, PooledFit, Any]:
@@ -251,7 +293,7 @@ class Autoregressive(Linear):
 
 
 def _moments(emission: Autoregressive, statistics: LinearStatistics) -> tuple[FloatArray, FloatArray]:
-    """Each state's mean and covariance of the regressors and the response."""
+    """Return each state's mean and covariance of the regressors and the response."""
     (design, products), channels = statistics, emission.channels
     # The sums are about each history's own origin, and must have a common one before they are added.
     size, states = products.sums.shape[1], emission.n_states
@@ -273,7 +315,16 @@ def _moments(emission: Autoregressive, statistics: LinearStatistics) -> tuple[Fl
 
 
 class Unconditional(Emission, abstract=True):
-    """An autoregression that also scores the rows on which its likelihood is conditional."""
+    """An autoregression that also scores the rows on which its likelihood is conditional, for AIC and BIC.
+
+    An autoregression of order p does not score the first p rows of a sequence, nor the p after a gap. Two orders then
+    have likelihoods of different rows, and their difference depends on the data's units.
+
+    Here those rows are scored too. In each state, the rows of the fit give a joint normal distribution of the
+    regressors and the response. A row that lacks some regressors has that distribution's density given the ones that it
+    does have. With j earlier rows this is the state's regression of order j, so two orders score such a row nearly
+    alike.
+    """
 
     autoregression: Autoregressive
     mean: FloatArray  # [state, column], for the columns of the autoregression's table
@@ -289,7 +340,7 @@ class Unconditional(Emission, abstract=True):
         return self.autoregression.lifted(chain)
 
     def evidence(self, data: Data, logs: bool) -> tuple[Scorer, Array]:
-        """The autoregression's table, with one more column that points each unscored row to its scores."""
+        """Add a column to the autoregression's table, which points each unscored row to its scores."""
         scorer, table = self.autoregression.evidence(data, True)
         rows, columns = self.autoregression.unscored_rows(data)
         if not len(rows):
@@ -317,7 +368,7 @@ class Unconditional(Emission, abstract=True):
         return training.extra[1]
 
     def _log_densities(self, table: FloatArray) -> FloatArray:
-        """[row, state]: the log-density of the channels that are observed, given the regressors that are."""
+        """Return the (rows, states) log-densities of the observed channels, given the observed regressors."""
         logs = np.empty((len(table), len(self.mean)))
         patterns, numbers, sizes = np.unique(np.isfinite(table), axis=0, return_inverse=True, return_counts=True)
         groups = np.split(numbers.ravel().argsort(), sizes.cumsum()[:-1])

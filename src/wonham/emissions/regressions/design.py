@@ -19,10 +19,11 @@ _ALL = np.empty(0, bool)
 
 
 class Terms:
-    """Some parameters as [state, channel, term]. `first` is the place of their first term among all the model's.
+    """The layout of some parameters as one array of weights, [state, channel, term].
 
-    `shapes` are those of one state's values. Their first axis runs over the channels, if there are several; but a
-    vector autoregression's lags have the order before that.
+    `shapes` are those of one state's values. Their first axis runs over the channels if there are several, except that
+    a vector autoregression's lags have the order before it. `first` is the index of the first term among all the
+    model's.
     """
 
     def __init__(self, channels: int, shapes: Mapping[str, tuple[int, ...]], first: int = 0) -> None:
@@ -34,23 +35,25 @@ class Terms:
         self.columns = slice(first, first + self.width)
 
     def packed(self, arrays: Mapping[str, Array]) -> Array:
+        """Put the named parameters side by side as weights."""
         parts = [arrays[name].swapaxes(1, 2) if arrays[name].ndim == 4 else arrays[name] for name in self.names]
         return np.concatenate([part.reshape(part.shape[0], self.channels, -1) for part in parts], axis=2)
 
     def unpacked(self, weights: FloatArray) -> Values:
+        """Undo `packed`."""
         values, states = {}, weights.shape[0]
         for name, shape in self.shapes.items():
-            own = weights[..., self._places[name]]
+            part = weights[..., self._places[name]]
             if shape[2:]:
-                values[name] = own.reshape(states, self.channels, -1, self.channels).swapaxes(1, 2)
+                values[name] = part.reshape(states, self.channels, -1, self.channels).swapaxes(1, 2)
             else:
-                values[name] = own.reshape(states, *shape)
+                values[name] = part.reshape(states, *shape)
         return values
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """A fit works on regressors less their centre, and on a response less its level."""
+    """The centres and units of a fit, which works on the regressors less `centre` and the response less `level`."""
 
     centre: FloatArray
     spread: FloatArray
@@ -59,19 +62,20 @@ class Design:
     freedoms: dict[tuple[Block, ...], Freedom] = field(default_factory=dict)
 
     def centred(self, weights: FloatArray, is_change: bool = False) -> FloatArray:
-        """Weights of the first terms, from the intercept on; or a change in them."""
+        """Convert weights that begin with the intercept, or with `is_change` a step in them, to the centred data's."""
         centred = weights.copy()
         shift = weights[..., 1:] @ self.centre[: weights.shape[2] - 1]
         centred[..., 0] = (weights[..., 0] if is_change else weights[..., 0] - self.level) + shift  # keeps the digits
         return centred
 
     def uncentred(self, slope: FloatArray, terms: Terms) -> Values:
-        """A gradient in those centred weights, as one in the parameters."""
+        """Convert a gradient in the centred weights to one in the parameters."""
         slope = slope.copy()
         slope[..., 1:] += slope[..., :1] * self.centre[: terms.width - 1]
         return terms.unpacked(slope)
 
     def freedom(self, terms: Terms, update: Update) -> Freedom:
+        """Return the directions in which these terms may move under the fit's constraints."""
         blocks = tuple(map(update.block, terms.names))
         if blocks not in self.freedoms:
             entries = terms.packed(dict(zip(terms.names, numbered(blocks), strict=True)))
@@ -82,7 +86,7 @@ class Design:
 
 
 class PooledFit(NamedTuple):
-    """One least-squares fit to all the rows."""
+    """One least-squares fit to all the rows, whatever their state."""
 
     centre: FloatArray
     spread: FloatArray
@@ -92,7 +96,7 @@ class PooledFit(NamedTuple):
 
     @staticmethod
     def of(regressors: FloatArray, y: FloatArray, is_fragment: bool = False) -> "PooledFit":
-        """A missing response counts as its channel's mean."""
+        """Fit the rows. A missing response counts as its channel's mean."""
         seen = y == y
         if not is_fragment and not seen.any(axis=0).all():
             raise DataError("There is nothing to learn from: no row has both its response and all that it depends on.")
@@ -115,7 +119,7 @@ class PooledFit(NamedTuple):
 
 @inline
 def _fill(source: Floats, columns: int, lag: int, first: int, stop: int, target: Floats, width: int) -> Floats:
-    """Returns the target from its next column on."""
+    """Copy lagged rows of `source` into the first columns of `target`, and return `target` from the next column on."""
     for column in range(columns):
         for row in range(max(first, lag), stop):
             target[row * width + column] = source[(row - lag) * columns + column]
@@ -143,7 +147,7 @@ def _tabulate(x: Floats, y: Floats, rows: int, order: int, order_of_x: int, usab
 
 
 def any_seen(y: FloatArray) -> Array:
-    """Whether each row has some channel of its response."""
+    """Mark the rows in which some channel of the response is observed."""
     seen = y[:, 0] == y[:, 0]
     for channel in range(1, y.shape[1]):  # NumPy is slow along the rows of a narrow table
         seen |= y[:, channel] == y[:, channel]
@@ -151,9 +155,10 @@ def any_seen(y: FloatArray) -> Array:
 
 
 def table_of(x: FloatArray, y: FloatArray, order: int = 0, order_of_x: int = 0, usable: Array = _ALL) -> FloatArray:
-    """The inputs, the earlier responses, the earlier inputs, and the response.
+    """Make the table that is scored: the inputs, the earlier responses, the earlier inputs, and the response.
 
-    A row is NaN throughout if it has no response, or is not `usable`, as none may be whose lags leave its sequence.
+    A row is NaN throughout if it has no response or is not `usable`. No row whose lags leave its sequence may be
+    usable.
     """
     table = np.empty((len(y), x.shape[1] * (1 + order_of_x) + y.shape[1] * (1 + order)))
     if len(table):

@@ -18,6 +18,8 @@ from wonham.engine import MOST_CHANNELS, Scorer, normal_scorer
 from wonham.errors import ModelError
 from wonham.parameters import COVARIANCE, POSITIVE, REAL, Domain, Parameter, Pivot, Update, numbers
 
+InputsLike = str | int | Sequence[str | int] | None  # some of the data's inputs, by name or number
+
 _ROOT_2PI = math.sqrt(2 * math.pi)
 # As a share of the response's spread. Residuals come from sums of squares, which resolve no less.
 LEAST_NOISE = 1e-6
@@ -25,14 +27,14 @@ _ROUNDING = 1e-13  # of a sum of squares
 
 
 def kronecker(outer: FloatArray, inner: FloatArray) -> FloatArray:
-    """Of each pair of square matrices."""
+    """Take the Kronecker product of each pair of square matrices."""
     return (outer[:, :, None, :, None] * inner[:, None, :, None]).reshape(
         len(outer), -1, outer.shape[1] * inner.shape[1]
     )
 
 
 class Products(NamedTuple):
-    """For each state, the weighted sum of d d' with d = (1, regressors, response - origin)."""
+    """The statistics of a normal regression: each state's weighted sum of d d', d = (1, regressors, y - origin)."""
 
     origin: FloatArray
     sums: FloatArray
@@ -53,7 +55,7 @@ class Products(NamedTuple):
         return matrices @ self.sums @ matrices.mT
 
     def of_residuals(self, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """The sums of their products with the terms, and with themselves."""
+        """Return the sums of the residuals' products with the terms, and with themselves."""
         terms, slopes = weights.shape[2], weights.copy()
         slopes[..., 0] -= self.origin
         with_all = self.sums[:, terms:] - slopes @ self.sums[:, :terms]
@@ -62,7 +64,12 @@ class Products(NamedTuple):
 
 
 class NormalResponse:
-    """`weights` is [state, channel, term], and `whitening` the inverse of the noise's Cholesky factor."""
+    """A normal response about a linear predictor.
+
+    `weights` is [state, channel, term], and `whitening` is the inverse of the noise's Cholesky factor. To the engine,
+    regressors and response together are one multivariate normal whose precision ignores the regressors' spread. So that
+    family's scorer, its sums of products and its treatment of missing channels all serve as they are.
+    """
 
     def __init__(self, weights: FloatArray, whitening: FloatArray) -> None:
         self.weights, self.whitening = weights, whitening
@@ -94,13 +101,13 @@ class NormalResponse:
         return self.by_state(products.weight * self._peak - (self.precision * squares).sum(axis=(1, 2)) / 2)
 
     def by_state(self, amounts: FloatArray) -> FloatArray:
-        """From the states that the scorer tells apart to the user's."""
+        """Add up amounts over the states that the scorer tells apart, to give one for each of the user's states."""
         return amounts
 
     def least_squares(
         self, products: Products, design: Design, terms: Terms, update: Update
     ) -> tuple[FloatArray, FloatArray]:
-        """The best change in the parameters' weights given the noise, and each state's squared residuals after it."""
+        """Return the best change in the weights given the noise, and each state's squared residuals after it."""
         freedom, crosses = design.freedom(terms, update), products.of_residuals(self.weights)[0]
         if terms.channels > 1 and freedom.is_whole:
             # The noise then drops out, and each channel has a small system of its own.
@@ -111,7 +118,7 @@ class NormalResponse:
         return change, products.of_residuals(self.weights + design.centred(change, is_change=True))[1]
 
     def gradient(self, slope: FloatArray, design: Design, terms: Terms) -> Values:
-        """From one in `weights`."""
+        """Convert a gradient in `weights` to one in the parameters."""
         return design.uncentred(slope, terms)
 
     # These take predictors as [row, state, channel], or along a path as [row, channel].
@@ -133,6 +140,8 @@ class NormalResponse:
 
 
 class LinearStatistics(NamedTuple):
+    """The statistics of a regression, with the design under which they were gathered."""
+
     design: Design
     sums: Any  # the response's own statistics
 
@@ -143,7 +152,10 @@ class LinearStatistics(NamedTuple):
 
 
 class Linear(Emission, abstract=True):
-    """Checks the parameters, and scores the rows."""
+    """An emission whose response is distributed about a predictor that is linear in each row's regressors.
+
+    A subclass makes the table of regressors. `Training.extra` holds the `Design` and the `PooledFit`.
+    """
 
     n_states: int
     coefficients: Any
@@ -156,6 +168,7 @@ class Linear(Emission, abstract=True):
     _usual: Design | None = None  # in a search, the design at whose centre the states are put in order
 
     def _take_terms(self, name: str, intercept: Any, coefficients: Any, inputs: Any) -> None:
+        """Check and keep the intercept, which is called `name`, with the coefficients and their inputs."""
         base = numbers(intercept, name, REAL, [1, 2], "of shape (states,) or (states, channels)")
         shape, channels = base.shape[1:], base[0].size
         vars(self).update({name: base}, n_states=len(base), channels=channels, _shape=shape)
@@ -174,14 +187,15 @@ class Linear(Emission, abstract=True):
         )
 
     def _for_each_state(self, values: FloatArray, name: str, shape: tuple[int, ...]) -> FloatArray:
-        """One state's values stand for all."""
+        """Check a parameter's shape. One state's values stand for all."""
         wanted = (self.n_states, *shape)
         if values.shape not in (wanted, shape, (1, *shape)):
-            given = f"{self._terms.names[0]} has {(self.n_states, *self._shape)}"
-            raise ModelError(f"{name} has the shape {values.shape}; as {given}, it must have {wanted}.")
+            first = f"{self._terms.names[0]} has {(self.n_states, *self._shape)}"
+            raise ModelError(f"{name} has the shape {values.shape}; as {first}, it must have {wanted}.")
         return frozen(np.broadcast_to(values, wanted).copy())
 
     def _take_noise(self, std: Any, covariance: Any, regressors: int) -> None:
+        """Check and keep the `std` of one channel, or the `covariance` of several."""
         if regressors + self.channels > MOST_CHANNELS:
             raise ModelError(
                 f"A row has {regressors + self.channels:,} regressors and responses; the most is {MOST_CHANNELS}."
@@ -203,7 +217,7 @@ class Linear(Emission, abstract=True):
 
     @cached_property
     def _weights(self) -> FloatArray:
-        """[state, channel, term]"""
+        """The parameters of the predictor, as [state, channel, term]."""
         return self._terms.packed(vars(self))
 
     @cached_property
@@ -217,7 +231,7 @@ class Linear(Emission, abstract=True):
 
     @cached_property
     def _raw(self) -> Any:
-        """The response to regressors as they are given."""
+        """The response to the regressors as the data has them, without centring."""
         return self._response_for(self._weights)
 
     def _inputs_of(self, data: Data, needed: Array | None = None) -> FloatArray:
@@ -228,7 +242,7 @@ class Linear(Emission, abstract=True):
         return np.ascontiguousarray(data.numbers(), np.float64).reshape(-1, self.channels)
 
     def _table(self, data: Data) -> FloatArray:
-        """The regressors and then the response. A row that does not count is NaN throughout."""
+        """Return the regressors and then the response. A row that is not scored is NaN throughout."""
         raise NotImplementedError
 
     def _split(self, table: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -238,7 +252,7 @@ class Linear(Emission, abstract=True):
         return self._raw.scorer, self._table(data)
 
     def _predictors(self, regressors: FloatArray, weights: FloatArray) -> FloatArray:
-        """[row, state, channel]"""
+        """Return the linear predictors, as [row, state, channel]."""
         return weights[..., 0] + np.tensordot(regressors, weights[..., 1:], (1, 2))
 
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
@@ -257,7 +271,7 @@ class Linear(Emission, abstract=True):
         return {}
 
     def _response(self, design: Design) -> Any:
-        """The response to the design's centred regressors."""
+        """Return the response to the design's centred regressors."""
         if design not in self._responses:
             self._responses[design] = self._response_for(self._centred(design))
         return self._responses[design]
@@ -266,7 +280,7 @@ class Linear(Emission, abstract=True):
         return design.centred(self._weights)
 
     def _design(self, data: Data, regressors: FloatArray, y: FloatArray) -> tuple[Design, PooledFit, Any]:
-        """Also returns the fit that it follows from, and the spread of the observations."""
+        """Return the design, the pooled fit that it follows from, and the spread of the observations."""
         pooled, spread = PooledFit.of(regressors, y, data.is_fragment), moments_of(data, data.numbers())[1]
         centre, units = _typical(data, regressors, pooled.centre, pooled.spread)
         level, noise = _typical(data, y, pooled.level, spread)[0], np.maximum(pooled.noise, LEAST_NOISE * spread)
@@ -328,7 +342,7 @@ class Linear(Emission, abstract=True):
         return self._response(statistics.design).q_function(statistics.sums)
 
     def m_step(self, statistics: LinearStatistics, update: Update) -> Values:
-        """The weights given the noise, and then the noise given the weights."""
+        """Fit the weights given the noise, and then the noise given the weights."""
         (design, products), response = statistics, self._response(statistics.design)
         change, squares = response.least_squares(products, design, self._terms, update)
         values, rows = self._terms.unpacked(self._weights + change), response.by_state(products.weight)
@@ -356,7 +370,7 @@ class Linear(Emission, abstract=True):
         return training.extra[1].residuals
 
     def _pooled(self, data: Data, names: Sequence[Any]) -> Self:
-        """With every state fitted to all the rows. `names` are those of the first regressors, which must differ."""
+        """Fit every state to all the rows. `names` are those of the first regressors, which must not be collinear."""
         design, pooled = self.prepare(data).extra
         regressors, y = self._split(self._table(data))
         check_independent(regressors[(y == y).any(axis=1), : len(names)], names)
@@ -371,12 +385,12 @@ class Linear(Emission, abstract=True):
         return np.column_stack([pooled.intercept, pooled.slopes])
 
     def ranks(self) -> FloatArray:
-        """The predictor of the first channel, at the usual regressors."""
+        """Order the states by the predictor of the first channel, at the usual regressors."""
         return (self._weights if self._usual is None else self._centred(self._usual))[:, 0, 0]
 
 
 def _typical(data: Data, table: FloatArray, means: FloatArray, spreads: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Each column's centre and unit. Sums about a mean that vast outliers rule would lose the other rows' digits."""
+    """Return each column's centre and unit. Sums about a mean that outliers dominate would lose the rest's digits."""
     units, centres = robust_spreads(data, table, spreads), means.copy()
     for column in np.flatnonzero(units < spreads):
         centres[column] = np.nanmedian(table[:, column])

@@ -24,20 +24,23 @@ MOST_HISTORIES = 4096
 
 @lru_cache(maxsize=8)
 def states_in(states: int, depth: int) -> IntArray:
-    """[history, lag]: the state so many rows back, for lags from 0 to `depth`."""
+    """Return each history's state so many rows back, as [history, lag], for lags from 0 to `depth`."""
     return frozen(np.arange(states ** (depth + 1))[:, None] // states ** np.arange(depth, -1, -1) % states)
 
 
 @lru_cache(maxsize=8)
 def _lifted(base: Pattern, pasts: int) -> tuple[Pattern, IntArray]:
-    """Each of the base's moves becomes a run of `pasts` moves. Also returns each history's current state."""
+    """Turn each of the base's moves into a run of `pasts` moves. Also return each history's current state."""
     sources = (base.sources[:, None] * pasts + np.arange(pasts)).ravel()
     targets = base.targets.repeat(pasts) * pasts + sources // base.states
     return Pattern(base.states * pasts, sources, targets), np.arange(base.states).repeat(pasts)
 
 
 class Histories(Chain):
-    """The states before a sequence's first row count as state 0, so each path here is exactly one of the base's."""
+    """The chain of the current state and the `depth` states before it.
+
+    The states before a sequence's first row count as state 0, so each path here is exactly one path of the base chain.
+    """
 
     def __init__(self, base: Chain, depth: int) -> None:
         if base.owners is not None:
@@ -71,15 +74,16 @@ class Histories(Chain):
     def expectations(
         self, firsts: FloatArray, moves: FloatArray, last: FloatArray, statistics: FloatArray
     ) -> Expectations:
-        """Those of the base, which is all that its kind of chain knows."""
-        counts, own = moves[: self.pattern.moves], moves[self.pattern.moves :]
-        moves = np.concatenate([self._gathered(counts), own])
+        """Add up the histories' expectations into those of the base chain, which is the one that learns."""
+        counts, rest = moves[: self.pattern.moves], moves[self.pattern.moves :]
+        moves = np.concatenate([self._gathered(counts), rest])
         return self._base.expectations(firsts[:: self._pasts], moves, self._gathered(last), statistics)
 
 
-class _Layout(NamedTuple):
-    """The rows that a history spans are in the order of the columns: 1 back, 2 back and so on, and last the current.
+class _Selectors(NamedTuple):
+    """Constant arrays that pick each history's states, inputs and values out of the table's columns.
 
+    The rows that a history spans are in the order of the columns: 1 back, 2 back and so on, and last the current row.
     The columns are the terms and then the response.
     """
 
@@ -91,12 +95,12 @@ class _Layout(NamedTuple):
 
 
 @lru_cache(maxsize=8)
-def _layout(states: int, order: int, channels: int, inputs: int) -> _Layout:
+def _selectors(states: int, order: int, channels: int, inputs: int) -> _Selectors:
     lagged = order * channels
     columns = np.eye(1 + lagged + (order + 1) * inputs + channels)
     firsts = [*(1 + lagged + lag * inputs for lag in range(1, order + 1)), 1]
     histories = np.roll(states_in(states, order), -1, axis=1)
-    return _Layout(
+    return _Selectors(
         histories,
         1.0 * (histories[:, None, None, None] == np.arange(states)[:, None, None, None]),
         columns[[[0, *range(first, first + inputs)] for first in firsts]],
@@ -106,35 +110,37 @@ def _layout(states: int, order: int, channels: int, inputs: int) -> _Layout:
 
 
 class MeanAdjusted(NormalResponse):
-    """`own` has each state's centred weights: those of the `levels`, and then those of the `lags`."""
+    """The normal response of every history. `weights` has each state's centred `levels` and then its `lags`."""
 
-    def __init__(self, own: FloatArray, whitening: FloatArray, levels: Terms, lags: Terms) -> None:
-        states, channels, _ = own.shape
+    def __init__(self, weights: FloatArray, whitening: FloatArray, levels: Terms, lags: Terms) -> None:
+        states, channels, _ = weights.shape
         self._level_terms, self._lag_terms = levels, lags
-        self._levels, self._lags = own[..., levels.columns], own[..., lags.columns]
-        self._layout = _layout(states, lags.width // channels, channels, levels.width - 1)
-        self._pasts = pasts = self._layout.states.shape[0] // states
+        self._levels, self._lags = weights[..., levels.columns], weights[..., lags.columns]
+        self._selectors = _selectors(states, lags.width // channels, channels, levels.width - 1)
+        self._pasts = pasts = self._selectors.states.shape[0] // states
         # [history, channel, value]: what turns the values less their levels into the noise.
-        self._filters = np.concatenate([-self._lags.repeat(pasts, axis=0), self._layout.unit], axis=2)
+        self._filters = np.concatenate([-self._lags.repeat(pasts, axis=0), self._selectors.unit], axis=2)
         self._deviations = self._less(self._levels)
         super().__init__(-(self._filters @ self._deviations[..., :-channels]), whitening.repeat(pasts, axis=0))
 
     def _less(self, levels: FloatArray) -> FloatArray:
-        """[history, value, column]: each value less its level."""
-        states, _, inputs, values, _ = self._layout
+        """Return the linear map from the columns to each value less its level, as [history, value, column]."""
+        states, _, inputs, values, _ = self._selectors
         return values - (levels[states] @ inputs).reshape(-1, *values.shape)
 
     def _by_levels(self) -> FloatArray:
-        """The weights' derivative: [history, entry of the levels, channel, term]."""
-        (count, channels, _), inputs = self._filters.shape, self._layout.inputs[..., : self.weights.shape[2]]
+        """Return the derivative of the weights in the levels, as [history, entry of the levels, channel, term]."""
+        (count, channels, _), inputs = self._filters.shape, self._selectors.inputs[..., : self.weights.shape[2]]
         rows, entries, terms = inputs.shape
         # [history, state, level's channel, channel, row]
-        filters = self._layout.is_in * self._filters.reshape(count, 1, channels, -1, channels).transpose(0, 1, 4, 2, 3)
+        filters = self._selectors.is_in * self._filters.reshape(count, 1, channels, -1, channels).transpose(
+            0, 1, 4, 2, 3
+        )
         product = filters.reshape(-1, rows) @ inputs.reshape(rows, -1)
         return product.reshape(count, -1, channels, entries, terms).swapaxes(2, 3).reshape(count, -1, channels, terms)
 
     def _along_levels(self, by_levels: FloatArray, slope: FloatArray) -> FloatArray:
-        """A gradient in the histories' weights, as one in the levels."""
+        """Convert a gradient in the histories' weights to one in the levels."""
         return np.add.reduce(by_levels * slope[:, None], (0, 2, 3)).reshape(self._levels.shape)
 
     def by_state(self, amounts: FloatArray) -> FloatArray:
@@ -143,7 +149,7 @@ class MeanAdjusted(NormalResponse):
     def least_squares(
         self, products: Products, design: Design, terms: Terms, update: Update
     ) -> tuple[FloatArray, FloatArray]:
-        """The levels given the lags, and then the lags given the levels."""
+        """Fit the levels given the lags, and then the lags given the levels."""
         by_levels = self._by_levels()
         slope = self._along_levels(by_levels, self.precision @ products.of_residuals(self.weights)[0])
         bent, flat = self.precision[:, None] @ by_levels @ products.of_terms[:, None], (*by_levels.shape[:2], -1)

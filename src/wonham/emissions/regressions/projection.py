@@ -16,18 +16,18 @@ from wonham.errors import ModelError
 
 _MOST_COMPONENTS = 2048
 _MOST_NUMBERS = 2**22  # in the components' covariances
-_ALIKE = 1e-12  # a variance among places, below which a cell is not split
+_ALIKE = 1e-12  # a variance among coordinates, below which a cell is not split
 _POWER = 0.75  # of a cell's weight in the choice of those to split; below 1, so that the tails have their share
 
 
 def companions(lags: FloatArray) -> FloatArray:
-    """The matrices that take the latest values one row on."""
+    """Return each state's companion matrix, which takes the latest values one row on."""
     states, channels, size = lags.shape
     return np.concatenate([lags, np.broadcast_to(np.eye(size - channels, size), (states, size - channels, size))], 1)
 
 
-def resting(lags: FloatArray, drift: FloatArray) -> FloatArray:
-    """[state, channel]: where the series would settle in each state without noise, or 0 if it would not."""
+def resting_values(lags: FloatArray, drift: FloatArray) -> FloatArray:
+    """Return where the series would settle without noise, as [state, channel], or 0 in a state that is not stable."""
     states, channels, _ = lags.shape
     stable = np.abs(np.linalg.eigvals(companions(lags))).max(axis=1) < 1 - 1e-9
     pull = lags.reshape(states, channels, -1, channels).sum(axis=2) * stable[:, None, None]
@@ -38,20 +38,20 @@ def resting(lags: FloatArray, drift: FloatArray) -> FloatArray:
 def _recur(lags: Floats, order: int, channels: int, states: Ints, values: Floats) -> None:
     for row in range(len(states)):
         for channel in range(channels):
-            own, total = lags[(states[row] * channels + channel) * order * channels :], 0.0
+            weights, total = lags[(states[row] * channels + channel) * order * channels :], 0.0
             for lag in range(order):
                 for source in range(channels):
-                    total += own[lag * channels + source] * values[(row + order - 1 - lag) * channels + source]
+                    total += weights[lag * channels + source] * values[(row + order - 1 - lag) * channels + source]
             values[(row + order) * channels + channel] += total
 
 
-def recur(lags: FloatArray, states: IntArray, drift: FloatArray, shocks: FloatArray) -> FloatArray:
-    """The series that adds its lagged values to the shocks, from rest under the first row's state and drift."""
+def simulate_recurrence(lags: FloatArray, states: IntArray, drift: FloatArray, shocks: FloatArray) -> FloatArray:
+    """Add each row's lagged values to its shock, starting from rest under the first row's state and drift."""
     if not len(states):
         return shocks
     channels = lags.shape[1]
     order = lags.shape[2] // channels
-    values = np.concatenate([resting(lags[states[:1]], drift[:1]).repeat(order, axis=0), shocks])
+    values = np.concatenate([resting_values(lags[states[:1]], drift[:1]).repeat(order, axis=0), shocks])
     _recur.run(np.ascontiguousarray(lags), order, channels, np.ascontiguousarray(states, np.int64), values)
     if not (finite := np.isfinite(values[order:]).all(axis=1)).all():
         raise ModelError(f"The autoregression is explosive: the simulation overflows at row {finite.argmin()}.")
@@ -59,7 +59,7 @@ def recur(lags: FloatArray, states: IntArray, drift: FloatArray, shocks: FloatAr
 
 
 class Components(NamedTuple):
-    """Of a normal mixture. Their vectors hold the latest values, newest first."""
+    """The components of a normal mixture over the latest values, newest first."""
 
     weights: FloatArray
     states: IntArray  # of the chain
@@ -85,16 +85,16 @@ def _owners(chain: Chain) -> IntArray:
 
 
 def at_rest(mixture: Components, recurrence: Recurrence, chain: Chain) -> Components:
-    """With the values at which each component's state would settle."""
+    """Move each component to the values at which its state would settle."""
     _, channels, size = recurrence.lags.shape
-    settled = np.tile(resting(recurrence.lags, recurrence.drift[0]), size // channels)
+    settled = np.tile(resting_values(recurrence.lags, recurrence.drift[0]), size // channels)
     return mixture._replace(means=settled[_owners(chain)[mixture.states]])
 
 
-def projected(
+def forecast_mixtures(
     mixture: Components, recurrence: Recurrence, chain: Chain, first: int, means_only: bool
 ) -> Iterator[tuple[FloatArray, FloatArray, FloatArray]]:
-    """For each row after the past, the components' weights, and their means and spreads as [component, channel].
+    """Yield the components' weights, and their [component, channel] means and spreads, for each row after the past.
 
     `mixture` has the state at the recurrence's first row, which is the chain's row `first`, and the values before it.
     """
@@ -102,26 +102,29 @@ def projected(
     moving, owners = companions(recurrence.lags), _owners(chain)
     most = min(_MOST_COMPONENTS, _MOST_NUMBERS // (size * size * states))
     for row in range(len(recurrence.drift)):
-        mixture = _branched(mixture, chain, first + row) if row else mixture
-        own = owners[mixture.states]
-        matrices = moving[own]
+        mixture = _advanced(mixture, chain, first + row) if row else mixture
+        current = owners[mixture.states]
+        matrices = moving[current]
         means, covariances = (matrices @ mixture.means[..., None])[..., 0], matrices @ mixture.covariances @ matrices.mT
-        means[:, :channels] += recurrence.drift[row, own]
-        covariances[:, :channels, :channels] += recurrence.noise[own]
+        means[:, :channels] += recurrence.drift[row, current]
+        covariances[:, :channels, :channels] += recurrence.noise[current]
         mixture = Components(mixture.weights / mixture.weights.sum(), mixture.states, means, covariances)
         if row < past:
             for channel in np.flatnonzero(recurrence.y[row] == recurrence.y[row]).tolist():
-                mixture = _given(mixture, channel, recurrence.y[row, channel] - recurrence.level[row, own, channel])
+                mixture = _conditioned(
+                    mixture, channel, recurrence.y[row, channel] - recurrence.level[row, current, channel]
+                )
         else:
             spreads = np.sqrt(covariances.diagonal(0, 1, 2)[:, :channels])
-            yield mixture.weights, means[:, :channels] + recurrence.level[row, own], spreads
+            yield mixture.weights, means[:, :channels] + recurrence.level[row, current], spreads
         if means_only and row + 1 >= past:
             mixture = _merged(mixture, mixture.states)
         elif len(mixture.weights) > most:
             mixture = _merged(mixture, _cells(mixture, most))
 
 
-def _branched(mixture: Components, chain: Chain, row: int) -> Components:
+def _advanced(mixture: Components, chain: Chain, row: int) -> Components:
+    """Split each component by the state that the chain moves to at this row."""
     weights, (pick,), is_log = chain.matrices(np.array([row]))
     matrix = chain.pattern.dense(np.exp(weights[pick]) if is_log else weights[pick])
     joint = mixture.weights[:, None] * matrix[mixture.states]
@@ -129,8 +132,8 @@ def _branched(mixture: Components, chain: Chain, row: int) -> Components:
     return mixture.taken(parents)._replace(weights=joint[parents, states], states=states)
 
 
-def _given(mixture: Components, channel: int, values: FloatArray) -> Components:
-    """Conditioned on one channel of the newest value."""
+def _conditioned(mixture: Components, channel: int, values: FloatArray) -> Components:
+    """Condition the mixture on one channel of the newest value."""
     with_it, surprise = mixture.covariances[:, channel], values - mixture.means[:, channel]
     variances = with_it[:, channel]
     gains = with_it / variances[:, None]
@@ -142,24 +145,27 @@ def _given(mixture: Components, channel: int, values: FloatArray) -> Components:
     return mixture.taken(np.flatnonzero(mixture.weights))
 
 
-def _places(mixture: Components) -> FloatArray:
-    """[coordinate, component]: the means and the spreads in the whole mixture's units, drawn together far out."""
+def _coordinates(mixture: Components) -> FloatArray:
+    """Place the components by their means and spreads, in the mixture's units, as [coordinate, component].
+
+    The scale is logarithmic far out.
+    """
     apart = mixture.means - mixture.weights @ mixture.means
     variances = np.maximum(mixture.covariances.diagonal(0, 1, 2), 0.0)
     units = 3 * np.sqrt(above_zero(mixture.weights @ (apart**2 + variances)))
-    places = np.arcsinh(np.vstack([(apart / units).T, (np.sqrt(variances) / units).T]))
-    return np.nan_to_num(np.ascontiguousarray(places), posinf=1e3, neginf=-1e3)
+    coordinates = np.arcsinh(np.vstack([(apart / units).T, (np.sqrt(variances) / units).T]))
+    return np.nan_to_num(np.ascontiguousarray(coordinates), posinf=1e3, neginf=-1e3)
 
 
 def _cells(mixture: Components, most: int) -> IntArray:
-    """Each component's cell. From one for each state, the heavy and wide are halved until there are `most`."""
-    places, (states, cells) = _places(mixture), np.unique(mixture.states, return_inverse=True)
+    """Group the components. From one cell for each state, heavy and wide cells are halved until there are `most`."""
+    coordinates, (states, cells) = _coordinates(mixture), np.unique(mixture.states, return_inverse=True)
     count = len(states)
     while count < most:
         weights = np.bincount(cells, mixture.weights, count)
         shares = mixture.weights / weights[cells]
-        apart = np.array([own - np.bincount(cells, shares * own)[cells] for own in places])
-        variances = np.array([np.bincount(cells, shares * own**2, count) for own in apart])
+        apart = np.array([axis - np.bincount(cells, shares * axis)[cells] for axis in coordinates])
+        variances = np.array([np.bincount(cells, shares * axis**2, count) for axis in apart])
         widest = variances.max(axis=0)
         order = np.argsort(-(weights**_POWER) * widest, kind="stable")
         if not len(split := order[widest[order] > _ALIKE][: min(most - count, count // 2 + 1)]):
@@ -172,6 +178,7 @@ def _cells(mixture: Components, most: int) -> IntArray:
 
 
 def _merged(mixture: Components, cells: IntArray) -> Components:
+    """Replace each cell's components by one with the same weight, mean and covariance."""
     order = cells.argsort(kind="stable")
     mixture, is_first = mixture.taken(order), np.append(True, cells[order[1:]] != cells[order[:-1]])
     firsts, groups = np.flatnonzero(is_first), is_first.cumsum() - 1

@@ -14,9 +14,10 @@ from wonham.data import Data, inputs_to_learn
 from wonham.emissions.base import ForecastContext
 from wonham.emissions.compiled import exp, formula_callback, log1p
 from wonham.emissions.families.poisson import poisson_cdf
+from wonham.emissions.family import Family
 from wonham.emissions.numerics import layout_of, mirrored, mixture_quantiles
 from wonham.emissions.regressions.design import Design, PooledFit, Values, any_seen, table_of
-from wonham.emissions.regressions.linear import Linear, LinearStatistics
+from wonham.emissions.regressions.linear import InputsLike, Linear, LinearStatistics
 from wonham.emissions.training import NO_WEIGHT, Accumulator
 from wonham.engine import Scorer, row_statistics
 from wonham.engine.simd import (
@@ -46,8 +47,8 @@ _HALVINGS = 20
 
 
 @inline
-def _of_count(y: Vector, peaks: Floats) -> tuple[Vector, Vector]:
-    """What all the states need of a response: its logarithm, and its log-density at the rate that suits it best."""
+def _count_terms(y: Vector, peaks: Floats) -> tuple[Vector, Vector]:
+    """Return what every state needs of a count: its logarithm, and its log-probability at the best rate for it."""
     log_y, inverse, count = log(maximum(y, 1.0)), 1.0 / y, nearest_count(y)
     stirling = (1 / 12 - (1 / 360 - inverse * inverse * (1 / 1260)) * inverse * inverse) * inverse
     peak = where(y > _SMALL, -0.5 * (log_y + math.log(2 * math.pi)) - stirling, gather(peaks, minimum(count, _SMALL)))
@@ -55,20 +56,22 @@ def _of_count(y: Vector, peaks: Floats) -> tuple[Vector, Vector]:
 
 
 @inline
-def _poisson(predictor: Vector, y: Vector, log_y: Vector, peak: Vector) -> tuple[Vector, Vector, Vector]:
-    """The log-density, and its first derivative and negative second. Measured from the peak, nothing large cancels."""
+def _poisson_density(predictor: Vector, y: Vector, log_y: Vector, peak: Vector) -> tuple[Vector, Vector, Vector]:
+    """Return the log-density and its first and negated second derivatives. From the peak, nothing large cancels."""
     excess = predictor - log_y
     rate = maximum(y, 1.0) * exp(excess)
     return peak + y * excess - (rate - y), y - rate, rate
 
 
 @inline
-def _of_answer(y: Vector, _: Floats) -> tuple[Vector, Vector]:
+def _outcome_terms(y: Vector, _: Floats) -> tuple[Vector, Vector]:
+    """Return what all the states need of an outcome: its sign, and minus infinity if it is neither 0 nor 1."""
     return 2.0 * y - 1.0, where(y * (1.0 - y) == 0.0, 0.0, -math.inf)
 
 
 @inline
-def _bernoulli(predictor: Vector, y: Vector, sign: Vector, peak: Vector) -> tuple[Vector, Vector, Vector]:
+def _bernoulli_density(predictor: Vector, y: Vector, sign: Vector, peak: Vector) -> tuple[Vector, Vector, Vector]:
+    """Return the log-density and its first and negated second derivatives in the predictor."""
     against = 0.0 - sign * predictor
     odds = exp(0.0 - maximum(against, 0.0 - against))
     other = where(against > 0.0, 1.0, odds) / (1.0 + odds)
@@ -84,7 +87,10 @@ def _predictor(weights: Floats, row: Vectors, steps: int, regressors: int) -> Ve
 
 
 def _callbacks(prepared: Callable[..., Any], formula: Callable[..., Any]) -> tuple[Callback, Callback]:
-    """The channels are the regressors and the response, and the parameters are the weights and `_PEAKS`."""
+    """Make the kernels that score a response and that add up its Q function, gradient and curvature.
+
+    Their channels are the regressors and the response, and their parameters are the weights and `_PEAKS`.
+    """
 
     def score(weights: Floats, observed: Vectors, steps: int, states: int, channels: int, scores: Vectors) -> None:
         for step in range(steps):
@@ -98,31 +104,34 @@ def _callbacks(prepared: Callable[..., Any], formula: Callable[..., Any]) -> tup
     def accumulate(
         weights: Floats, observed: Vectors, steps: int, states: int, width: int, posterior: Vectors, sums: Floats
     ) -> None:
-        terms, slopes, bends = scratch(steps), scratch(steps), scratch(steps)
+        terms, slopes, curvatures = scratch(steps), scratch(steps), scratch(steps)
         responses, links, peaks = observed[(width - 1) * steps :], scratch(steps), scratch(steps)
         for step in range(steps):
             links[step], peaks[step] = prepared(responses[step], weights[states * width :])
         for state in range(states):
-            own, height = sums[state * (1 + width + width * width) :], splat(0.0)
+            totals, log_likelihood = sums[state * (1 + width + width * width) :], splat(0.0)
             for step in range(steps):
                 y, weight = responses[step], posterior[step * states + state]
                 predictor = _predictor(weights[state * width :], observed[step:], steps, width - 1)
-                density, slope, bend = formula(predictor, y, links[step], peaks[step])
+                density, slope, curvature = formula(predictor, y, links[step], peaks[step])
                 counted = (y == y) & (weight > NO_WEIGHT)
-                height += where(counted, weight * density, 0.0)
-                slopes[step], bends[step] = where(counted, weight * slope, 0.0), where(counted, weight * bend, 0.0)
-            own[0] += across_sum(height)
+                log_likelihood += where(counted, weight * density, 0.0)
+                slopes[step], curvatures[step] = (
+                    where(counted, weight * slope, 0.0),
+                    where(counted, weight * curvature, 0.0),
+                )
+            totals[0] += across_sum(log_likelihood)
             for i in range(width):
                 total = splat(0.0)
                 for step in range(steps):
                     x = _term(observed, steps, i, step)
-                    terms[step], total = bends[step] * x, total + slopes[step] * x
-                own[1 + i] += across_sum(total)
+                    terms[step], total = curvatures[step] * x, total + slopes[step] * x
+                totals[1 + i] += across_sum(total)
                 for j in range(i + 1):
                     total = splat(0.0)
                     for step in range(steps):
                         total += terms[step] * _term(observed, steps, j, step)
-                    own[1 + (i + 1) * width + j] += across_sum(total)
+                    totals[1 + (i + 1) * width + j] += across_sum(total)
 
     return formula_callback(score, formula), formula_callback(accumulate, formula)
 
@@ -135,8 +144,8 @@ def _term(observed: Vectors, steps: int, term: int, step: int) -> Vector:
     return where(x == x, x, 0.0)
 
 
-class KeptRows(NamedTuple):
-    """No few sums are sufficient, so the rows are kept, with the sums at the weights that they were gathered at."""
+class RowStatistics(NamedTuple):
+    """The rows with their posterior, since no few sums are sufficient, and the sums at the E-step's `weights`."""
 
     values: FloatArray
     posterior: FloatArray
@@ -145,7 +154,7 @@ class KeptRows(NamedTuple):
 
 
 class GeneralisedResponse:
-    """`weights` is [state, 1, term]."""
+    """A count or an outcome, related to a linear predictor by its canonical link. `weights` is [state, 1, term]."""
 
     support: ClassVar[Domain]
     callbacks: ClassVar[tuple[Callback, Callback]]
@@ -163,35 +172,35 @@ class GeneralisedResponse:
             self.scorer._replace(accumulate=self.callbacks[1].address), values, self._size, wants_laws=True
         )
 
-    def statistics(self, values: FloatArray, sums: FloatArray, posterior: FloatArray) -> KeptRows:
-        return KeptRows(values, posterior, self.weights, sums)
+    def statistics(self, values: FloatArray, sums: FloatArray, posterior: FloatArray) -> RowStatistics:
+        return RowStatistics(values, posterior, self.weights, sums)
 
-    def _sums(self, rows: KeptRows) -> FloatArray:
+    def _sums(self, rows: RowStatistics) -> FloatArray:
         sums = rows.sums
         if rows.weights is not self.weights:
             sums = row_statistics(self.accumulator(rows.values).scorer, rows.values, rows.posterior, self._size)
         return sums.reshape(len(self.weights), -1)
 
-    def q_function(self, rows: KeptRows) -> FloatArray:
+    def q_function(self, rows: RowStatistics) -> FloatArray:
         return self._sums(rows)[:, 0]
 
-    def slope(self, rows: KeptRows) -> FloatArray:
+    def slope(self, rows: RowStatistics) -> FloatArray:
         return self._sums(rows)[:, None, 1 : 1 + self._terms]
 
-    def curvature(self, rows: KeptRows) -> FloatArray:
+    def curvature(self, rows: RowStatistics) -> FloatArray:
         return mirrored(self._sums(rows)[:, 1 + self._terms :].reshape(-1, self._terms, self._terms))
 
     @staticmethod
     def linked(y: FloatArray) -> FloatArray:
-        """A finite stand-in for the predictor that would fit each response exactly."""
+        """Return a finite stand-in for the predictor that would fit each response exactly."""
         raise NotImplementedError
 
 
 class PoissonResponse(GeneralisedResponse):
-    """The rate is exp(predictor)."""
+    """A count at the rate exp(predictor)."""
 
     support = COUNT
-    callbacks = _callbacks(_of_count, _poisson)
+    callbacks = _callbacks(_count_terms, _poisson_density)
 
     @staticmethod
     def linked(y: FloatArray) -> FloatArray:
@@ -211,10 +220,10 @@ class PoissonResponse(GeneralisedResponse):
 
 
 class BernoulliResponse(GeneralisedResponse):
-    """The chance of a 1 is 1 / (1 + exp(-predictor))."""
+    """An outcome that is 1 with the probability 1 / (1 + exp(-predictor))."""
 
     support = Domain("0 or 1", lambda y: (y == 0) | (y == 1))
-    callbacks = _callbacks(_of_answer, _bernoulli)
+    callbacks = _callbacks(_outcome_terms, _bernoulli_density)
 
     @staticmethod
     def linked(y: FloatArray) -> FloatArray:
@@ -240,11 +249,33 @@ _RESPONSES: dict[str, type[GeneralisedResponse] | None] = {
 
 
 class Regression(Linear):
-    """In state k, row t has the predictor `intercept[k] + coefficients[k] @ x[t]`.
+    """A response to each row's inputs x, with the predictor `intercept[k] + coefficients[k] @ x` in state k.
 
-    That is the mean of a "gaussian" response, the log-rate of a "poisson" one and the log-odds of a "bernoulli" one.
-    A Gaussian has `std`; or several channels, with `intercept` of shape (states, channels) and `covariance`.
-    `inputs` picks the columns of x from the data's inputs, by name or number.
+    Parameters
+    ----------
+    intercept : array_like of shape (states,) or (states, channels)
+        Only a Gaussian response may have several channels.
+    coefficients : array_like of shape (states, inputs) or (states, channels, inputs)
+        One state's coefficients, in a first axis of length 1, stand for all.
+    std : float or array_like of shape (states,), optional
+        The standard deviation of a Gaussian response's noise.
+    covariance : array_like of shape (states, channels, channels) or (channels, channels), optional
+        In place of `std`, for several channels.
+    response : {"gaussian", "poisson", "bernoulli"}
+        The predictor is the mean, the log-rate or the log-odds of a 1.
+    inputs : str, int or sequence of them, optional
+        Which of the data's inputs make x, by name or number. By default, all do.
+
+    Notes
+    -----
+    For `wonham.fit`, `Regression.of(response="gaussian", inputs=None)` takes the same two options.
+
+    Examples
+    --------
+    >>> emission = wh.Regression(intercept=[0, 0], coefficients=[[1], [-1]], std=0.5)
+    >>> data = wh.Data([1.1, 1.9, -3.2], inputs=[1, 2, 3])
+    >>> wh.HMM([[0.9, 0.1], [0.1, 0.9]], emission).viterbi(data).states.tolist()
+    [0, 0, 1]
     """
 
     intercept: FloatArray
@@ -258,8 +289,8 @@ class Regression(Linear):
         std: ArrayLike | None = None,
         *,
         covariance: ArrayLike | None = None,
-        response: Any = "gaussian",
-        inputs: Any = None,
+        response: str | type[Family] = "gaussian",
+        inputs: InputsLike = None,
     ) -> None:
         response = _name_of(response)
         vars(self).update(response=response, _generalised=_RESPONSES[response])
@@ -298,7 +329,9 @@ class Regression(Linear):
         return np.stack(found, axis=-1).reshape(-1, *self._shape, len(levels))
 
     @classmethod
-    def initialise(cls, data: Data, states: int, response: Any = "gaussian", inputs: Any = None) -> "Regression":
+    def initialise(
+        cls, data: Data, states: int, response: str | type[Family] = "gaussian", inputs: InputsLike = None
+    ) -> "Regression":
         (names, count), response, channels = inputs_to_learn(data, inputs), _name_of(response), len(data.levels)
         if not count:
             raise DataError("A Regression needs regressors: give inputs= (--input).")
@@ -316,15 +349,17 @@ class Regression(Linear):
         return Design(pooled.centre, pooled.spread, np.zeros(1), np.ones(1)), pooled, 1.0
 
     def m_step(self, statistics: LinearStatistics, update: Update) -> Values:
-        """Without a closed form, one step of Newton's method that is halved until it climbs."""
+        """For a count or an outcome, take one step of Newton's method, halved until it raises the Q function."""
         if self._generalised is None:
             return super().m_step(statistics, update)
         (design, rows), response = statistics, self._response(statistics.design)
-        freedom, height = design.freedom(self._terms, update), response.q_function(rows).sum()
+        freedom, log_likelihood = design.freedom(self._terms, update), response.q_function(rows).sum()
         change = freedom.step(response.curvature(rows), response.slope(rows), _LONGEST_STEP)
         for halvings in range(_HALVINGS):
             values = self._terms.unpacked(self._weights + change / 2**halvings)
-            if self.with_parameters(values).q_function(statistics).sum() >= height - 1e-14 * abs(height):
+            if self.with_parameters(values).q_function(statistics).sum() >= log_likelihood - 1e-14 * abs(
+                log_likelihood
+            ):
                 return values
         return self._terms.unpacked(self._weights)
 
@@ -336,7 +371,7 @@ class Regression(Linear):
 
 
 def _name_of(response: Any) -> str:
-    """A family such as `Poisson` stands for its name."""
+    """Check the name of a response. A family such as `Poisson` stands for its name."""
     name = getattr(response, "family", None) if isinstance(response, type) else response
     if not isinstance(name, str) or name.lower() not in _RESPONSES:
         raise ModelError(f"response is {name or response!r:.60}.{suggestion(str(name), _RESPONSES)}")
