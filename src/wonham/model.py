@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham import engine
-from wonham.chains import dynamics_of
+from wonham.chains import Dynamics, dynamics_of
 from wonham.common.arrays import FloatArray, Immutable
 from wonham.common.documents import PathLike, read_document, write_document
 from wonham.common.names import Name, listed
 from wonham.common.pickling import Pickled
 from wonham.common.schema import naming
 from wonham.common.tensors import untraced
-from wonham.data import Partitioned, streamed
+from wonham.data import DataLike, Observations, Partitioned, streamed
 from wonham.emissions import Emission
 from wonham.inference import (
     Process,
@@ -28,7 +28,7 @@ from wonham.inference import (
     weighted_total,
     with_default_start,
 )
-from wonham.parameters import MAX_ITERATIONS, TOLERANCE, Seed, generator, one_of, require_one_order
+from wonham.parameters import MAX_ITERATIONS, TOLERANCE, Held, Seed, Tied, generator, one_of, require_one_order
 from wonham.results import (
     Filtered,
     Forecast,
@@ -48,22 +48,41 @@ from wonham.results import (
 )
 
 if TYPE_CHECKING:
+    from scipy.sparse import sparray, spmatrix
+
     from wonham.learn import Fit, OnlineFit
-    from wonham.parameters import Held, Tied
     from wonham.show import Diagram, Explanation, Picture, Report
 
-Law: TypeAlias = ArrayLike | Name | Mapping[Any, float]
+Start: TypeAlias = ArrayLike | Name | Mapping[Any, float]
 
 
 class HMM(Immutable, Pickled):
-    """A chain of hidden states, each of which emits an observation.
+    """A hidden Markov model: a chain of K hidden states, each of which emits an observation.
 
-    `transition[i, j]` is the chance of moving from state i to state j. `initial` is the law of the state at the first
-    observation, and `before` the law one transition earlier; with neither, the chain starts from its stationary law
-    or, if it has transient states, from the one that leads to all the others.
-    `end[i]` is the chance that the sequence stops after state i, and shares a total of 1 with row i.
+    A model never changes. Its methods answer questions about data, and `fit` returns a new model.
 
-    The verbs take a list, an array, a series or a frame as one sequence, and a `Data` for anything more.
+    Parameters
+    ----------
+    transition : array_like of shape (K, K), or a kind of chain
+        `transition[i, j]` is the probability of moving from state i to state j. It may also be a SciPy sparse matrix,
+        a stack with a matrix for each row, or a chain such as `Rates`, `Logit` or `SemiMarkov`.
+    emission : emission
+        The distribution of an observation in each state, such as `Gaussian` or `Categorical`.
+    initial : array_like of shape (K,), a state's name, or a mapping from names to probabilities, optional
+        The distribution of the state at the first observation. By default it is the stationary distribution. A chain
+        with transient states starts by default in the one that leads to all the others.
+    before : the same, optional
+        The distribution one transition before the first observation, in place of `initial`.
+    end : array_like of shape (K,), optional
+        Each state's probability of ending the sequence. It sums to 1 with the state's row of `transition`.
+    states : list of str or int, optional
+        The states' names. By default they are 0, 1, 2 and so on.
+
+    Examples
+    --------
+    >>> market = wh.HMM([[0.98, 0.02], [0.05, 0.95]], wh.Gaussian(mean=0, std=[1, 3]), states=["calm", "wild"])
+    >>> market.viterbi([0.3, -0.5, 0.1, 6.1, -4.0]).states.tolist()
+    ['calm', 'calm', 'calm', 'wild', 'wild']
     """
 
     _kind = "HMM"
@@ -71,11 +90,11 @@ class HMM(Immutable, Pickled):
 
     def __init__(
         self,
-        transition: Any,
+        transition: "ArrayLike | sparray | spmatrix | Dynamics",
         emission: Emission,
         *,
-        initial: Law | None = None,
-        before: Law | None = None,
+        initial: Start | None = None,
+        before: Start | None = None,
         end: ArrayLike | None = None,
         states: Iterable[Name] | None = None,
     ) -> None:
@@ -91,54 +110,148 @@ class HMM(Immutable, Pickled):
 
     @property
     def transition(self) -> Any:
-        """The matrix or matrices, or the kind of chain that was given."""
+        """The (K, K) matrix of transition probabilities, or the kind of chain that was given.
+
+        Examples
+        --------
+        >>> model = wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Gaussian(mean=[0, 3], std=1))
+        >>> model.transition.tolist()
+        [[0.9, 0.1], [0.2, 0.8]]
+        """
         return self._process.dynamics.public
 
     @property
     def emission(self) -> Any:
+        """The emission, whose parameters are its attributes.
+
+        Examples
+        --------
+        >>> model = wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Gaussian(mean=[0, 3], std=1))
+        >>> model.emission.mean
+        array([0., 3.])
+        """
         return self._process.emission
 
     @property
-    def initial(self) -> Any:
-        """The law of the state at the first observation, however it was given; None if it depends on the inputs."""
+    def initial(self) -> FloatArray | None:
+        """The (K,) distribution of the state at the first observation, or None if that depends on the inputs.
+
+        Examples
+        --------
+        >>> weather = wh.load("examples/weather.toml")
+        >>> weather.initial
+        array([0.7, 0.2, 0.1])
+        """
         return self._process.initial
 
     @property
     def end(self) -> FloatArray | None:
-        """Each state's chance of stopping the sequence, or None."""
+        """Each state's probability of ending the sequence, of shape (K,), or None if the model has no ends.
+
+        Examples
+        --------
+        >>> wh.HMM([[0.9]], wh.Poisson([2]), end=[0.1]).end
+        array([0.1])
+        """
         return self._process.dynamics.end
 
     @property
     def states(self) -> tuple[Name, ...]:
-        """The states' names, in the order of every result's columns."""
+        """The states' names, in the order of every result's columns.
+
+        Examples
+        --------
+        >>> weather = wh.load("examples/weather.toml")
+        >>> weather.states
+        ('sunny', 'rainy', 'foggy')
+        """
         return self._process.states.names
 
     @property
     def columns(self) -> tuple[str, ...] | None:
-        """The columns that the model was fitted to. It picks them from a frame or a file by name."""
+        """The columns that the model was fitted to, which it picks by name from a frame or a file. None for an array.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> frame = pl.DataFrame({"day": range(6), "load": [1.0, 1.2, 5.1, 4.9, 1.1, 0.8], "heat": [3, 4, 9, 8, 5, 3]})
+        >>> wh.fit(frame.select("load"), 1).model.columns
+        ('load',)
+        """
         return self._process.columns
 
     @property
     def input_columns(self) -> tuple[str, ...] | None:
-        """The names of the inputs that the model reads, if they have names."""
+        """The names of the inputs that the model reads, or None if they have no names.
+
+        Examples
+        --------
+        >>> emission = wh.Regression(intercept=[0], coefficients=[[2]], std=1, inputs=["heat"])
+        >>> wh.HMM([[1]], emission).input_columns
+        ('heat',)
+        """
         return self._process.input_columns
 
     @property
     def time_column(self) -> str | None:
-        """The column that was the time in the data that the model was fitted to. It is the time wherever it occurs."""
+        """The column that was the time in the data that the model was fitted to, or None.
+
+        A column of that name is the time in any other frame or file too.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> frame = pl.DataFrame({"day": range(6), "load": [1.0, 1.2, 5.1, 4.9, 1.1, 0.8], "heat": [3, 4, 9, 8, 5, 3]})
+        >>> wh.fit(wh.Data.from_frame(frame, columns="load", time="day"), 1).model.time_column
+        'day'
+        """
         return self._process.time_column
 
     def without_shifts(self) -> "HMM":
-        """The same model, for inputs that are already in the rows they act on. See `Data.shift_inputs`."""
+        """The same model, for inputs that are already in the rows that they act on.
+
+        A model fitted to `Data.shift_inputs` otherwise refuses data that is not shifted alike.
+
+        Returns
+        -------
+        HMM
+
+        Examples
+        --------
+        >>> data = wh.Data([None, 1.9, 4.1, 6.0, 8.2], inputs=[1, 2, 3, 4, 5]).shift_inputs()
+        >>> model = wh.fit(data, 1, wh.Regression).model
+        >>> model.without_shifts().forecast(steps=1, inputs=[5]).mean.round()
+        array([10.])
+        """
         return HMM._of(self._process.without_shifts())
 
     @overload
-    def log_likelihood(self, data: Any, per: None = None) -> float: ...
+    def log_likelihood(self, data: DataLike, per: None = None) -> float: ...
     @overload
-    def log_likelihood(self, data: Any, per: Literal["sequence", "step"]) -> FloatArray: ...
+    def log_likelihood(self, data: DataLike, per: Literal["sequence", "step"]) -> FloatArray: ...
     @untraced
-    def log_likelihood(self, data: Any, per: str | None = None) -> float | FloatArray:
-        """log P(data), which is minus infinity for impossible data. Only the total takes the sequences' weights."""
+    def log_likelihood(self, data: DataLike, per: str | None = None) -> float | FloatArray:
+        """The logarithm of the probability, or the density, of the data.
+
+        Parameters
+        ----------
+        data : array_like, series, frame or Data
+            One sequence with time running down the rows, or a `Data` for several. None and NaN are missing.
+        per : {None, "sequence", "step"}
+            One total, a value for each sequence, or a value for each row given the rows before it. Only the total is
+            weighted by the sequences' weights.
+
+        Returns
+        -------
+        float, or ndarray of shape (sequences,) or (T,)
+            Minus infinity where the data is impossible.
+
+        Examples
+        --------
+        >>> weather = wh.load("examples/weather.toml")
+        >>> round(weather.log_likelihood(["dirty", "clean"]), 4)
+        -1.9498
+        """
         one_of(per, "per", ("sequence", "step", None))
         partitions = streamed(data, True, self._process.is_memoryless)
         if partitions is not None and (partitions is data or not self._process.dynamics.is_per_step):
@@ -152,20 +265,77 @@ class HMM(Immutable, Pickled):
             process.emission.check(data)
         return total
 
-    def filter(self, data: Any) -> Filtered:
-        """The law of the state at each row, given the rows up to it: the discrete Wonham filter."""
+    def filter(self, data: DataLike) -> Filtered:
+        """The probability of each state at each row, given the rows up to that one.
+
+        This is the forward algorithm, or the discrete Wonham filter.
+
+        Parameters
+        ----------
+        data : array_like, series, frame or Data
+            One sequence with time running down the rows, or a `Data` for several. None and NaN are missing.
+
+        Returns
+        -------
+        Filtered
+            Its `probabilities` have the shape (T, K).
+
+        Examples
+        --------
+        >>> model = wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Gaussian(mean=[0, 3], std=1))
+        >>> model.filter([0.1, 2.8]).probabilities.round(2).tolist()
+        [[0.99, 0.01], [0.15, 0.85]]
+        """
         return self._by_row(Filtered, engine.filtered, data)
 
-    def smooth(self, data: Any) -> Smoothed:
-        """The law of the state at each row, given the whole sequence."""
+    def smooth(self, data: DataLike) -> Smoothed:
+        """The probability of each state at each row, given the whole sequence.
+
+        This is the forward-backward algorithm.
+
+        Parameters
+        ----------
+        data : array_like, series, frame or Data
+            One sequence with time running down the rows, or a `Data` for several. None and NaN are missing.
+
+        Returns
+        -------
+        Smoothed
+            Its `probabilities` have the shape (T, K).
+
+        Examples
+        --------
+        >>> model = wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Gaussian(mean=[0, 3], std=1))
+        >>> model.smooth([0.1, 2.8]).probabilities.round(2).tolist()
+        [[0.95, 0.05], [0.15, 0.85]]
+        """
         return self._by_row(Smoothed, engine.smoothed, data)
 
-    def viterbi(self, data: Any) -> Path:
-        """The likeliest path. Of paths that tie, the one whose state is lowest at the last row where they differ."""
+    def viterbi(self, data: DataLike) -> Path:
+        """The likeliest path through the states.
+
+        Of paths that tie, it is the one whose state is lowest at the last row where they differ.
+
+        Parameters
+        ----------
+        data : array_like, series, frame or Data
+            One sequence with time running down the rows, or a `Data` for several. None and NaN are missing.
+
+        Returns
+        -------
+        Path
+            Its `states` have the shape (T,).
+
+        Examples
+        --------
+        >>> weather = wh.load("examples/weather.toml")
+        >>> weather.viterbi(["dirty", "dirty", "clean", "clean"]).states.tolist()
+        ['rainy', 'rainy', 'sunny', 'sunny']
+        """
         return self._by_row(Path, engine.best_path, data)
 
     @untraced
-    def _by_row(self, result: type[Any], verb: exactness.Verb, data: Any) -> Any:
+    def _by_row(self, result: type[Any], verb: exactness.Verb, data: DataLike) -> Any:
         process, is_path = self._process, result is Path
         if isinstance(data, Partitioned):
             return partitioned.result(result, process, data)
@@ -178,80 +348,281 @@ class HMM(Immutable, Pickled):
         return result(process, kept(), (owned if is_path else by_state)(trellis.chain, rows), totals)
 
     @untraced
-    def best_paths(self, data: Any, k: int) -> Paths | tuple[Paths, ...]:
+    def best_paths(self, data: DataLike, k: int) -> Paths | tuple[Paths, ...]:
         """The k likeliest paths in order, or all the possible ones if they are fewer.
 
-        Several sequences give a tuple with the paths of each.
+        Parameters
+        ----------
+        data : array_like, series, frame or Data
+            One sequence with time running down the rows, or a `Data` for several. None and NaN are missing.
+        k : int
+            How many paths to find.
+
+        Returns
+        -------
+        Paths
+            Its `states` have the shape (T, k). Several sequences give a tuple with the paths of each.
+
+        Examples
+        --------
+        >>> model = wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Gaussian(mean=[0, 3], std=1))
+        >>> [path.indices.tolist() for path in model.best_paths([0.1, 2.8], 2)]
+        [[0, 1], [0, 0]]
         """
         return best_paths(self._process, self._process.observed(data).copy(), k)
 
     @untraced
-    def sample_paths(self, data: Any, n: int, *, seed: Seed = None) -> Paths:
-        """n independent draws of the whole path, given the data."""
+    def sample_paths(self, data: DataLike, n: int, *, seed: Seed = None) -> Paths:
+        """Independent draws of the whole path, given the data.
+
+        Parameters
+        ----------
+        data : array_like, series, frame or Data
+            One sequence with time running down the rows, or a `Data` for several. None and NaN are missing.
+        n : int
+            How many paths to draw.
+        seed : int or numpy.random.Generator, optional
+            The same seed gives the same draws.
+
+        Returns
+        -------
+        Paths
+            Its `states` have the shape (T, n).
+
+        Examples
+        --------
+        >>> model = wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Gaussian(mean=[0, 3], std=1))
+        >>> model.sample_paths([0.1, 2.8, 3.1], 100, seed=0).states.shape
+        (3, 100)
+        """
         data = self._process.observed(data).copy()
         return sample_paths(exactness.suited(self._process, data), data, n, generator(seed))
 
     @untraced
-    def forecast(self, data: Any = None, *, steps: int, times: Any = None, inputs: Any = None) -> Forecast:
-        """The next `steps` rows after the data. With no data, row 0 is at the time of the first observation.
+    def forecast(
+        self,
+        data: DataLike | None = None,
+        *,
+        steps: int,
+        times: ArrayLike | None = None,
+        inputs: Observations | Mapping[str, Observations] | None = None,
+    ) -> Forecast:
+        """The distribution of the states and the observations that follow the data.
 
-        A model that reads times or inputs needs those of the rows to come.
+        Parameters
+        ----------
+        data : array_like, series, frame or Data, optional
+            What has been seen. Without it, the forecast's first row is the sequence's first.
+        steps : int
+            How many rows to look ahead.
+        times, inputs : array_like with a row for each step, optional
+            Those of the rows to come, for a model that reads them.
+
+        Returns
+        -------
+        Forecast
+            Its `probabilities` have the shape (steps, K).
+
+        Examples
+        --------
+        >>> model = wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Gaussian(mean=[0, 3], std=1))
+        >>> model.forecast([0.1, 2.8, 3.1], steps=2).mean.round(1)
+        array([2.4, 2. ])
         """
         return forecast(self._process, None if data is None else self._process.observed(data), steps, times, inputs)
 
     @untraced
-    def residuals(self, data: Any, *, given: str = "past") -> FloatArray:
-        """Normal pseudo-residuals, (rows,) or (rows, channels), given the "past" rows or all the "others"."""
+    def residuals(self, data: DataLike, *, given: str = "past") -> FloatArray:
+        """Normal pseudo-residuals, which are standard normal if the model is right.
+
+        Parameters
+        ----------
+        data : array_like, series, frame or Data
+            One sequence with time running down the rows, or a `Data` for several. None and NaN are missing.
+        given : {"past", "others"}
+            Whether an observation is set against its distribution given the earlier rows, or given all the others.
+
+        Returns
+        -------
+        ndarray of shape (T,) or (T, channels)
+            NaN where the observation is missing.
+
+        Examples
+        --------
+        >>> wh.HMM([[1]], wh.Gaussian([10], [2])).residuals([12, 6]).round(2)
+        array([ 1., -2.])
+        """
         one_of(given, "given", ("past", "others"))
         data = self._process.observed(data)
         laws = self.filter(data).predicted
         return residuals(self._process, data, laws, None if given == "past" else self.smooth(data).log_beta)
 
-    def simulate(self, length: int, *, seed: Seed = None, times: Any = None, inputs: Any = None) -> Simulation:
-        """A sequence of states and observations. With end probabilities it may stop before `length`."""
+    def simulate(
+        self,
+        length: int,
+        *,
+        seed: Seed = None,
+        times: ArrayLike | None = None,
+        inputs: Observations | Mapping[str, Observations] | None = None,
+    ) -> Simulation:
+        """Draw a sequence of states and observations.
+
+        Parameters
+        ----------
+        length : int
+            The number of rows. With end probabilities the sequence may stop sooner.
+        seed : int or numpy.random.Generator, optional
+            The same seed gives the same draws.
+        times, inputs : array_like with a row for each step, optional
+            For a model that reads them.
+
+        Returns
+        -------
+        Simulation
+            With `observations` and `states`.
+
+        Examples
+        --------
+        >>> model = wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Gaussian(mean=[0, 3], std=1))
+        >>> model.simulate(100, seed=0).observations.shape
+        (100,)
+        """
         return simulate(self._process, length, generator(seed), times, inputs)
 
     def explain(
-        self, data: Any, of: str = "filter", *, steps: int | Iterable[int] | None = None, digits: int = 5
+        self, data: DataLike, of: str = "filter", *, steps: int | Iterable[int] | None = None, digits: int = 5
     ) -> "Explanation":
-        """The "filter", "forward", "backward", "smooth", "viterbi" or "baum-welch", with the numbers in its formulas.
+        """A calculation written out step by step, with the numbers put into its formulas.
 
-        `steps` chooses those to write out, counting from 1.
+        Parameters
+        ----------
+        data : array_like, series, frame or Data
+            One short sequence.
+        of : {"filter", "forward", "backward", "smooth", "viterbi", "baum-welch"}
+            The calculation.
+        steps : int or list of int, optional
+            The steps to write out, counting from 1.
+        digits : int
+            The precision of the numbers shown.
+
+        Returns
+        -------
+        Explanation
+            It prints as text, and has Markdown, HTML and LaTeX forms.
+
+        Examples
+        --------
+        >>> weather = wh.load("examples/weather.toml")
+        >>> "0.259" in weather.explain(["dirty"], digits=3).to_text()
+        True
         """
         from wonham.show import explanation_of
 
         return explanation_of(self._process, self._process.observed(data), of, steps, digits)
 
     def stream(self, lag: int = 0) -> Stream:
-        """A live filter, which also smooths the state `lag` steps back."""
+        """A filter for a live feed, which takes one observation at a time.
+
+        Parameters
+        ----------
+        lag : int
+            If above 0, the stream also smooths the state that many steps back.
+
+        Returns
+        -------
+        Stream
+
+        Examples
+        --------
+        >>> model = wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Gaussian(mean=[0, 3], std=1))
+        >>> live = model.stream()
+        >>> live.update(0.1).round(2)
+        array([0.99, 0.01])
+        """
         return Stream(self._process, lag)
 
     def stationary(self) -> FloatArray:
-        """The law that a transition leaves unchanged. With end probabilities, that of the rows scaled to sum to 1."""
+        """The distribution of the state that a transition leaves unchanged.
+
+        With end probabilities, it is that of the rows of the matrix scaled to sum to 1.
+
+        Returns
+        -------
+        ndarray of shape (K,)
+
+        Examples
+        --------
+        >>> model = wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Gaussian(mean=[0, 3], std=1))
+        >>> model.stationary().round(2)
+        array([0.67, 0.33])
+        """
         return self._process.dynamics.stationary(self._process.states)
 
     def expected_durations(self) -> FloatArray:
-        """The mean number of steps that a visit to each state lasts."""
+        """The mean length of a visit to each state, in rows or, in continuous time, in units of time.
+
+        Returns
+        -------
+        ndarray of shape (K,)
+            Infinite for a state that is never left.
+
+        Examples
+        --------
+        >>> model = wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Gaussian(mean=[0, 3], std=1))
+        >>> model.expected_durations()
+        array([10.,  5.])
+        """
         return self._process.dynamics.expected_durations()
 
     def fit(
         self,
-        data: Any,
+        data: DataLike,
         *,
-        initial: Law = "auto",
-        fixed: "Held" = (),
-        shared: "Tied" = (),
+        initial: Start = "auto",
+        fixed: Held = (),
+        shared: Tied = (),
         pseudocount: float | Mapping[str, Any] = 0.0,
         priors: Mapping[str, Any] | None = None,
         method: str = "auto",
         max_iterations: int = MAX_ITERATIONS,
         tolerance: float = TOLERANCE,
     ) -> "Fit":
-        """Climb from this model to the nearest optimum. The states keep their identities, and zeros stay zero.
+        """Fit the parameters to data, from this model to the nearest optimum of the likelihood.
 
-        `initial` is as in `wonham.fit`; under "auto" a start that follows from the chain goes on doing so. `fixed` and
-        `shared` name parameters by path: "initial", "transition[0, 1]", "emission.std". The method "auto" is
-        accelerated Baum-Welch where that has a closed form and "quasi-newton" elsewhere; "em" is plain Baum-Welch.
+        The states keep their names and order, and zeros stay zero. To search from the data alone, use `wonham.fit`.
+
+        Parameters
+        ----------
+        data : array_like, series, frame or Data
+            One sequence with time running down the rows, or a `Data` for several. None and NaN are missing.
+        initial : "auto", "free", "stationary", "observed", or a known state or distribution
+            How the start is fitted, as in `wonham.fit`. Under "auto", a stationary start stays stationary.
+        fixed : str, list of str, or mapping from paths to values
+            Parameters to hold at their present values or at those given, such as "emission.std" or "transition[0, 1]".
+        shared : str or list
+            Parameters that have one value for all the states. An inner list ties its entries to one another.
+        pseudocount : float, or mapping from paths to floats or arrays
+            Added to the expected count behind each probability and rate.
+        priors : mapping from paths to SciPy distributions or log-density functions, optional
+            With these, the fit is the posterior mode.
+        method : {"auto", "em", "quasi-newton"}
+            "em" is plain Baum-Welch. "auto" accelerates it, and uses quasi-Newton steps where it has no closed form.
+        max_iterations : int
+            The most iterations to take.
+        tolerance : float
+            The fit stops when an iteration gains less than this in log-likelihood.
+
+        Returns
+        -------
+        Fit
+            With the fitted `model`, its criteria and its standard errors.
+
+        Examples
+        --------
+        >>> model = wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Gaussian(mean=[0, 3], std=1))
+        >>> y = model.simulate(2000, seed=0).observations + 1
+        >>> model.fit(y, shared="emission.std").model.emission.mean.round()
+        array([1., 4.])
         """
         from wonham.learn import fit_from
 
@@ -275,39 +646,130 @@ class HMM(Immutable, Pickled):
         *,
         batch: int = 200,
         lookahead: int = 50,
-        fixed: "Held" = (),
-        shared: "Tied" = (),
+        fixed: Held = (),
+        shared: Tied = (),
     ) -> "OnlineFit":
-        """Learn from a live feed by online EM, from this model on. A row's weight halves every `half_life` rows.
+        """Learn from a live feed by online EM, starting from this model.
 
-        The model changes after each `batch` of rows, whose states are judged with `lookahead` more rows in view.
+        Parameters
+        ----------
+        half_life : float, optional
+            The number of rows over which a row's weight halves. By default nothing is forgotten.
+        batch : int
+            The number of rows between two changes of the model.
+        lookahead : int
+            How many later rows are in view when a batch's states are judged.
+        fixed, shared
+            As in `fit`.
+
+        Returns
+        -------
+        OnlineFit
+            Give it rows with `update`, and read its `model` at any time.
+
+        Examples
+        --------
+        >>> model = wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Gaussian(mean=[0, 3], std=1))
+        >>> live = model.online(half_life=1000)
+        >>> live.update(model.simulate(3000, seed=0).observations + 1)
+        >>> live.model.emission.mean.round()
+        array([1., 4.])
         """
         from wonham.learn import OnlineFit
 
         return OnlineFit(self._process, HMM._of, half_life, batch, lookahead, fixed, shared)
 
     def plot(
-        self, data: Any = None, kind: str | None = None, *, rows: slice | None = None, channels: Any = None
+        self,
+        data: DataLike | None = None,
+        kind: str | None = None,
+        *,
+        rows: slice | None = None,
+        channels: Name | Iterable[Name] | None = None,
     ) -> "Picture":
-        """The "series" (the default), "trellis", "densities" or "residuals"; with no data, the "diagram"."""
-        from wonham.show import view
+        """Draw the data with its states, or the model alone. It needs Matplotlib.
 
-        return view(self, data, kind, rows, channels)
+        Parameters
+        ----------
+        data : array_like, series, frame or Data, optional
+            Without it, the picture is the state diagram.
+        kind : {"series", "trellis", "densities", "residuals", "diagram"}, optional
+            With data, the default is "series".
+        rows : slice, optional
+            The part of the data to show.
+        channels : name, number or list of those, optional
+            The channels to show.
+
+        Returns
+        -------
+        Picture
+            A Matplotlib figure.
+
+        Examples
+        --------
+        >>> model = wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Gaussian(mean=[0, 3], std=1))
+        >>> model.plot([0.1, 2.8, 3.1]).save("states.png")
+        """
+        from wonham.show import plot_model
+
+        return plot_model(self, data, kind, rows, channels)
 
     def diagram(self) -> "Diagram":
-        """The state diagram, as a picture, DOT or Mermaid."""
+        """The state diagram.
+
+        Returns
+        -------
+        Diagram
+            It can be drawn, or written as DOT or Mermaid.
+
+        Examples
+        --------
+        >>> weather = wh.load("examples/weather.toml")
+        >>> weather.diagram().to_dot().startswith("digraph")
+        True
+        """
         from wonham.show import Diagram
 
         return Diagram(self._process)
 
-    def report(self, data: Any, *, title: str = "Hidden Markov model") -> "Report":
-        """One HTML page with the model, the pictures, the segments and the diagnostics."""
+    def report(self, data: DataLike, *, title: str = "Hidden Markov model") -> "Report":
+        """One HTML page with the model, pictures of the data, its segments and diagnostics.
+
+        Parameters
+        ----------
+        data : array_like, series, frame or Data
+            One sequence with time running down the rows, or a `Data` for several. None and NaN are missing.
+        title : str
+            The page's heading.
+
+        Returns
+        -------
+        Report
+
+        Examples
+        --------
+        >>> model = wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Gaussian(mean=[0, 3], std=1))
+        >>> model.report(model.simulate(50, seed=0).observations).save("report.html")
+        """
         from wonham.show import Report
 
         return Report(self, self._process.observed(data), title)
 
     def save(self, path: PathLike) -> None:
-        """Write a .toml or .json file, whole or not at all."""
+        """Write the model to a file, whole or not at all. `wonham.load` reads it back exactly.
+
+        Parameters
+        ----------
+        path : str or path
+            It ends in .toml or .json.
+
+        Examples
+        --------
+        >>> model = wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Gaussian(mean=[0, 3], std=1))
+        >>> model.save("model.toml")
+        >>> wh.load("model.toml").emission.mean
+        array([0., 3.])
+        """
         process = self._process
         if process.initial is not None and skips_transient_states(process):  # it was asked for, so the file says so
             process = process.starting_from(process.initial)
@@ -330,7 +792,22 @@ class HMM(Immutable, Pickled):
 
 
 def load(path: PathLike) -> HMM:
-    """The model in a .toml or .json file."""
+    """Read a model from a file. The file holds no code, and opens in every later release.
+
+    Parameters
+    ----------
+    path : str or path
+        A .toml or .json file, written by `HMM.save` or by hand.
+
+    Returns
+    -------
+    HMM
+
+    Examples
+    --------
+    >>> wh.load("examples/weather.toml").states
+    ('sunny', 'rainy', 'foggy')
+    """
     document = read_document(path)
     document.pop("stream", None)
     with naming(path):

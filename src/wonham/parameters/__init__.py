@@ -1,9 +1,13 @@
 """Parameters: their domains and names, the checks of what a user gives, and the vector that a fit moves."""
 
 from wonham.parameters.axes import axes_of, require_one_order, require_order
+from wonham.parameters.blocks import LEAST_PROBABILITY, Block, Update
 from wonham.parameters.checks import (
+    MAX_ITERATIONS,
     ROUNDING,
+    TOLERANCE,
     Seed,
+    checked_limits,
     confidence,
     flag,
     generator,
@@ -16,7 +20,6 @@ from wonham.parameters.checks import (
     whole_number,
 )
 from wonham.parameters.component import Component, Recipe, signature_of
-from wonham.parameters.constraints import LEAST_PROBABILITY, Block, Update
 from wonham.parameters.domains import (
     ANGLE,
     COUNT,
@@ -39,7 +42,6 @@ from wonham.parameters.negligible import as_shown, shown_arguments, shown_durati
 from wonham.parameters.paths import Paths, Selection
 from wonham.parameters.priors import Priors
 from wonham.parameters.restrictions import Held, Tied, held_values, tie_lists
-from wonham.parameters.stopping import MAX_ITERATIONS, TOLERANCE, checked_limits
 from wonham.parameters.vector import ParameterVector, Values
 
 __all__ = [

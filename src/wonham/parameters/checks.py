@@ -9,11 +9,12 @@ import numpy as np
 from wonham.common.arrays import Array, FloatArray, frozen
 from wonham.common.tensors import detached
 from wonham.errors import ModelError
-from wonham.parameters.domains import COUNT, LAW, POSITIVE, Domain
+from wonham.parameters.domains import COUNT, LAW, NON_NEGATIVE, POSITIVE, Domain
 
 Seed: TypeAlias = int | np.random.Generator | None
 
 ROUNDING = 1e-3  # how far from 1 a row of probabilities may sum
+MAX_ITERATIONS, TOLERANCE = 2000, 1e-8  # when a fit stops, by default
 _LARGEST_RESULT = 2**31  # numbers, or 16 GiB
 _LARGEST_PARAMETER = 1e300  # so that sums and reciprocals stay finite
 _LEVEL = Domain("above 0 and below 1, such as 0.95", lambda level: (level > 0) & (level < 1))
@@ -112,6 +113,11 @@ def whole_number(given: Any, name: str, least: int, most: int) -> int:
 
 def confidence(level: Any) -> float:
     return float(numbers(level, "level", _LEVEL, [0], "a number"))
+
+
+def checked_limits(max_iterations: int, tolerance: float) -> tuple[int, float]:
+    gain = float(numbers(tolerance, "tolerance", NON_NEGATIVE, [0], "a number"))
+    return whole_number(max_iterations, "max_iterations", 0, 10**9), gain
 
 
 def flag(given: Any, name: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from wonham.common.arrays import FloatArray, IntArray
-from wonham.parameters.constraints import FIXED, Block
+from wonham.parameters.blocks import FIXED, Block
 
 # Damping leaves the fixed point alone, and keeps a step uphill where the data does not determine it.
 _DAMPING = 1e-11

@@ -7,8 +7,8 @@ import numpy as np
 
 from wonham.common.arrays import FloatArray, IntArray, above_zero
 from wonham.errors import ModelError
+from wonham.parameters.blocks import Block
 from wonham.parameters.checks import numbers
-from wonham.parameters.constraints import Block
 from wonham.parameters.domains import ANGLE, COVARIANCE, LAW, MULTIPLE, NON_NEGATIVE, PROBABILITY, REAL, Parameter
 from wonham.parameters.paths import Paths, shaped
 

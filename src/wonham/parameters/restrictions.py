@@ -7,8 +7,8 @@ import numpy as np
 
 from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.errors import ModelError
+from wonham.parameters.blocks import FIXED, is_structural
 from wonham.parameters.checks import ROUNDING, numbers
-from wonham.parameters.constraints import FIXED, is_structural
 from wonham.parameters.domains import COVARIANCE, LAW, REAL, Parameter
 from wonham.parameters.paths import Paths, Selection, shaped
 

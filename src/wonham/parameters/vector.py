@@ -9,11 +9,10 @@ import numpy as np
 
 from wonham.common.arrays import TINY, Array, FloatArray, IntArray
 from wonham.errors import ModelError
-from wonham.parameters.constraints import FIXED, Block
+from wonham.parameters.blocks import FIXED, Block, TiedRows, ties_whole_rows
 from wonham.parameters.domains import COVARIANCE, LAW, MULTIPLE, REAL, Parameter, Pivot
 from wonham.parameters.paths import Paths
 from wonham.parameters.restrictions import Held, Tied, restricted
-from wonham.parameters.tied import TiedRows, ties_whole_rows
 
 Values = dict[str, FloatArray]  # by the parameters' keys
 
