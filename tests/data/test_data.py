@@ -1,3 +1,5 @@
+import doctest
+import inspect
 import pickle
 import re
 from datetime import UTC, date, datetime
@@ -13,6 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+import wonham as wh
 from wonham.common.names import Names
 from wonham.data import Data, as_data, make_frame
 from wonham.errors import DataError
@@ -352,3 +355,13 @@ def test_a_gap_in_a_pandas_column_of_times_goes_to_another_library(backend, dtyp
 def test_a_gap_among_dictionary_encoded_times_stays_a_gap(wrap):
     times = wrap(pa.array([1, None, 3]).dictionary_encode())
     assert_array_equal(Data([0.0, 1.0, 2.0], times=times).times, [1, np.nan, 3])
+
+
+def test_the_examples_of_attributes_run():
+    """The usual collection of examples does not see the docstring under an attribute."""
+    texts = re.findall(r'(?ms)^    \w+: [^\n]*\n    """(.*?)"""', inspect.getsource(Data))
+    assert len(texts) == 7
+    for text in texts:
+        example = doctest.DocTestParser().get_doctest(text, {"wh": wh}, "Data", None, None)
+        failed, attempted = doctest.DocTestRunner().run(example)
+        assert (failed, attempted > 0) == (0, True)

@@ -1,4 +1,4 @@
-"""What a table leaves in doubt. Each refusal comes with the keywords that would settle it."""
+"""Refuse to fit columns that behave like ids or times, and suggest the keywords that would settle their roles."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -17,7 +17,7 @@ _TIME_NAME = re.compile(r"(?i)(^|[\W_])date$|^(index|year)$")  # not "heat index
 
 
 def to_observe(data: Data, emission: Any = None) -> Data:
-    """The data that a search should model, where the model has yet to say which columns it observes.
+    """Return the columns that a fit should model, where no model says yet which it observes.
 
     A mapping of emissions names its columns. Otherwise constant text, such as a ticker, is left out, and of several
     columns one that behaves like an id or a time is refused.
@@ -31,11 +31,11 @@ def to_observe(data: Data, emission: Any = None) -> Data:
     varied = [name for name, levels in zip(names, data.levels, strict=True) if levels is None or len(levels) > 1]
     if 0 < len(varied) < len(names):
         data, names = data.select(varied).replaced(roles=roles), tuple(varied)
-    signs = dict(_signs(data.sample or data, names)) if len(names) > 1 else {}
+    signs = dict(_suspects(data.sample or data, names)) if len(names) > 1 else {}
     if not signs:
         return data
     name, (_, sign) = next(iter(signs.items()))
-    keywords = _settling(data.sample or data, names, signs)
+    keywords = _likely_keywords(data.sample or data, names, signs)
     raise Ambiguous(
         f"Column {name!r}{f' of {data.origin.file}' * bool(data.origin.file)} {sign} like a time or an id. If it is a "
         f"measurement, name it among the observations, which can be any of {listed(names)}.",
@@ -43,8 +43,8 @@ def to_observe(data: Data, emission: Any = None) -> Data:
     ).with_call(roles.call, roles.asked)
 
 
-def _settling(data: Data, names: Sequence[Any], signs: dict[Any, tuple[str, str]]) -> dict[str, Any]:
-    """The keywords that give the doubtful columns their likely roles, and observe the rest."""
+def _likely_keywords(data: Data, names: Sequence[Any], signs: dict[Any, tuple[str, str]]) -> dict[str, Any]:
+    """Return the keywords that give the doubtful columns their likely roles, and observe the rest."""
     roles = data.roles
     assert roles is not None
     observed = [name for name in names if name not in signs] or [names[-1]]
@@ -57,7 +57,7 @@ def _settling(data: Data, names: Sequence[Any], signs: dict[Any, tuple[str, str]
         data = data.replaced(values=data.values if order is None else data.values[order])
         offsets, numbers = np.append(0, lengths.cumsum()), [name for name in names if _is_numeric(data, name)]
         steps = {name: _steps(_column(data, name), offsets) for name in numbers if name not in ids}
-        times = [name for name, own in steps.items() if _direction(own) and 2 * (own == 0).sum() < len(own)]
+        times = [name for name, gaps in steps.items() if _direction(gaps) and 2 * (gaps == 0).sum() < len(gaps)]
         times = [] if roles.time else sorted(times, key=lambda name: name in observed)
         keywords["columns"] = observed = [name for name in observed if name not in times] or observed
     else:
@@ -78,14 +78,14 @@ def _column(data: Data, name: Any) -> FloatArray:
 
 
 def _fewest_ids(data: Data, names: list[Any]) -> list[Any]:
-    """The likeliest of several ids, and any that are plainly ids too. The other columns may count the steps."""
+    """Return the columns that are plainly ids, or else the likeliest one. The others may count the steps."""
     keys = data.roles.keys if data.roles else ()
     plain = [name for name in names if name in keys or _ID_NAME.search(str(name)) or not _is_numeric(data, name)]
     return plain or sorted(names, key=lambda name: np.count_nonzero(np.diff(_column(data, name))))[:1]
 
 
-def _signs(data: Data, names: Collection[Any]) -> Iterable[tuple[Any, tuple[str, str]]]:
-    """The columns that do what a time or an id would, each with its likely role and what it does."""
+def _suspects(data: Data, names: Collection[Any]) -> Iterable[tuple[Any, tuple[str, str]]]:
+    """Yield the columns that behave like a time or an id, each with its likely role and the behaviour in words."""
     assert data.roles is not None
     has_ties = data.times is None or bool((data.times[1:] == data.times[:-1]).any())  # as ids would explain
     for name in names:
@@ -122,7 +122,7 @@ def _direction(steps: FloatArray) -> str | None:
 
 
 def _pattern(column: FloatArray, data: Data) -> str | None:
-    """That of ids which come in blocks, in turn, or once at each time."""
+    """Describe values that come in runs, in turn or once at each time, as ids do, and otherwise return None."""
     distinct = len(np.unique(column))
     if distinct == 1 or len(column) < max(FEWEST_ROWS, 2 * distinct):
         return None

@@ -20,7 +20,7 @@ _MANY_SEQUENCES = 10  # from which whole sequences are held out
 
 
 class Plain(NamedTuple):
-    """Rows as their own values, in arrays or lists, free of any one block's codes."""
+    """Rows as their original values, in arrays or lists, so that they do not depend on any one block's codes."""
 
     values: Any
     times: Any = None
@@ -35,7 +35,10 @@ class Plain(NamedTuple):
 
 
 class Window(Data):
-    """`earlier` counts the rows before those held, and `place` says where a row is in the caller's terms."""
+    """New rows behind the few earlier ones that a model needs to continue their sequences.
+
+    `earlier` counts the rows before those held, and `place` describes a row in the caller's terms.
+    """
 
     def __init__(self, table: Table, earlier: IntArray, place: Callable[[Any, int | None], str]) -> None:
         self.values, self.levels = table
@@ -46,7 +49,7 @@ class Window(Data):
 
 
 class Excerpt(Data):
-    """Some consecutive stored rows, as one sequence."""
+    """Some consecutive stored rows as one sequence. Messages still give their places in the whole."""
 
     def __init__(
         self, whole: Data, start: int, stop: int, place: Callable[[Any, int | None], str] | None = None
@@ -59,7 +62,7 @@ class Excerpt(Data):
 
 
 def rows_between(data: Data, start: int, stop: int) -> Data:
-    """Consecutive stored rows, which keep the bounds between their sequences."""
+    """Return consecutive stored rows, still divided into their sequences."""
     part, offsets = Excerpt(data, start, stop), data.offsets
     inner = offsets[np.searchsorted(offsets, start, "right") : np.searchsorted(offsets, stop)]
     part.lengths, part.n_sequences = np.diff(inner, prepend=start, append=stop), len(inner) + 1
@@ -67,7 +70,7 @@ def rows_between(data: Data, start: int, stop: int) -> Data:
 
 
 def thinned(data: Data, rows: int) -> Data:
-    """About `rows` rows in stretches spread evenly over the data, each a sequence of its own."""
+    """Return about `rows` rows in stretches that are spread evenly over the data, each as a sequence."""
     starts = np.arange(0, data.n_rows - _STRETCH + 1, _STRETCH * data.n_rows // rows)
     taken = (starts[:, None] + np.arange(_STRETCH)).ravel()
     sequences = np.searchsorted(data.offsets, taken, "right") - 1
@@ -76,7 +79,7 @@ def thinned(data: Data, rows: int) -> Data:
 
 
 def with_part_held_out(data: Data) -> Data:
-    """The same rows, with no weight on every fifth sequence or, if there are few, on the last fifth of each.
+    """Give no weight to every fifth sequence or, if there are few, to the last fifth of each.
 
     The rows stay, so that a model still knows the symbols and the labels that occur only there.
     """
@@ -100,6 +103,7 @@ def with_part_held_out(data: Data) -> Data:
 
 
 def joined(blocks: Sequence[Data]) -> Data:
+    """Put blocks of rows end to end, as one sequence."""
     blocks = [block for block in blocks if block.n_rows] or blocks[:1]
     if len(forms := {form_of(block) for block in blocks}) > 1:
         raise DataError(f"All the rows must have one form, but there are some with {' and some with '.join(forms)}.")
@@ -114,23 +118,23 @@ def joined(blocks: Sequence[Data]) -> Data:
 
 
 def form_of(data: Data) -> str:
-    """What must be the same in rows that are joined."""
+    """Describe what must be the same in blocks that are joined."""
     inputs = "" if data.inputs is None else f", {data.inputs[:1].size} input(s)"
     return f"{len(data.levels)} channel(s){inputs}{', times' * (data.times is not None)}{', labels' * data.has_labels}"
 
 
 def preceded(block: Data, heads: Plain, counts: IntArray, earlier: IntArray) -> Window:
-    """Each sequence of the block behind its `counts` rows of `heads`, the last of the `earlier` it has had."""
+    """Put `counts[i]` rows of `heads` in front of sequence i of a block: the last of its `earlier[i]` rows."""
     skipped, held = counts.cumsum(), int(counts.sum())
     places = np.repeat(block.offsets[:-1], counts)
 
     def merged(first: Array, second: Array) -> Array:
         return np.insert(second.astype(common_type(first, second), copy=False), places, first, axis=0)
 
-    def merged_table(given: Any, table: Table) -> Table:
+    def merged_table(rows: Any, table: Table) -> Table:
         if not held:
             return table
-        values, levels = joined_tables([as_table(given), table])
+        values, levels = joined_tables([as_table(rows), table])
         return values if block.n_sequences == 1 else merged(values[:held], values[held:]), levels
 
     def place(row: Any, channel: int | None) -> str:
@@ -154,7 +158,7 @@ def preceded(block: Data, heads: Plain, counts: IntArray, earlier: IntArray) -> 
 
 
 def followed_by(past: Data, future: Data) -> Data:
-    """Each sequence of `past` followed by its unobserved rows."""
+    """Put the unobserved rows of `future` behind each sequence of `past`."""
     places = np.repeat(past.offsets[1:], future.lengths)
 
     def both(name: str) -> Array | None:
@@ -171,7 +175,9 @@ def followed_by(past: Data, future: Data) -> Data:
             raise DataError(f"The {name} of the steps to forecast must be of the same kind as the data's.") from None
 
     def gapped(values: Array, levels: Any) -> Array:
-        return np.insert(values.astype(np.float64), places, [np.nan if own is None else len(own) for own in levels], 0)
+        return np.insert(
+            values.astype(np.float64), places, [np.nan if known is None else len(known) for known in levels], 0
+        )
 
     lengths = past.lengths + future.lengths
     whole = Data(gapped(past.values, past.levels), lengths=lengths, inputs=both("inputs"))
@@ -189,25 +195,30 @@ def followed_by(past: Data, future: Data) -> Data:
 
 
 def unobserved(sequences: int, steps: int, channels: int, times: Any, inputs: Any) -> Data:
-    """`steps` rows for each sequence. `times` and `inputs` are the same for all, or for each in turn."""
-    alike = all(own is None or count_rows(own, name) == steps for name, own in (("times", times), ("inputs", inputs)))
-    given = Data(
+    """Make `steps` missing rows for each sequence, to forecast or to simulate.
+
+    `times` and `inputs` are the same for all the sequences, or else given for each in turn.
+    """
+    alike = all(
+        column is None or count_rows(column, name) == steps for name, column in (("times", times), ("inputs", inputs))
+    )
+    future = Data(
         np.broadcast_to(np.nan, (steps * (1 if alike else sequences), channels)),
         lengths=[steps] * (1 if alike else sequences),
         inputs=inputs,
     )
     if times is not None:  # the steps to come are never reordered
         read = read_times(times)
-        given.annotate(read.values if read.text is None else read.text, None, None)
-    if given.inputs is not None:
-        given.inputs = given.inputs.copy()  # a forecast or a simulation outlives the caller's array
-    if given.times is not None and given.times.dtype.kind == "M":
-        given.origin = given.origin._replace(zone=time_zone(times))
-    return given.take([0] * sequences) if alike and sequences != 1 else given
+        future.annotate(read.values if read.text is None else read.text, None, None)
+    if future.inputs is not None:
+        future.inputs = future.inputs.copy()  # a forecast or a simulation outlives the caller's array
+    if future.times is not None and future.times.dtype.kind == "M":
+        future.origin = future.origin._replace(zone=time_zone(times))
+    return future.take([0] * sequences) if alike and sequences != 1 else future
 
 
 def local_times(future: Data, rows: Any) -> Array:
-    """In the zone that they were given in."""
+    """Return the times of some future rows, in the zone in which they were given."""
     assert future.times is not None
     times, zone = future.times[rows], future.origin.zone
     if zone is None:

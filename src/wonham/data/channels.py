@@ -40,17 +40,17 @@ _TEXT = frozenset({str})
 
 
 def chunks(length: int) -> Iterator[slice]:
-    """Cut a long pass into pieces whose temporary arrays stay in the cache."""
+    """Cut a long pass into slices whose temporary arrays stay in the cache."""
     return (slice(start, start + _BLOCK) for start in range(0, length, _BLOCK))
 
 
 def code_type(top: int) -> type[np.uint8 | np.int32]:
-    """The type of the codes 0 to `top` inclusive."""
+    """Return the smallest type that we use for codes from 0 to `top` inclusive."""
     return np.uint8 if top < 256 else np.int32
 
 
 def look_up(table: Array, codes: Array) -> Array:
-    """`table[codes]`, without widening all the codes to 64 bits at once."""
+    """Return `table[codes]`, without widening all the codes to 64 bits at once."""
     if len(codes) <= _BLOCK:
         return table.take(codes)
     result = np.empty(len(codes), table.dtype)
@@ -60,6 +60,7 @@ def look_up(table: Array, codes: Array) -> Array:
 
 
 def is_missing(value: Any) -> bool:
+    """Whether a value is None, NaN, NaT, masked or `pd.NA`."""
     if value is None or value is getattr(sys.modules.get("numpy.ma"), "masked", None):
         return True
     return value is getattr(sys.modules.get("pandas"), "NA", None) or bool(value != value)
@@ -102,18 +103,21 @@ def factorise_array(array: Array) -> Coded:
         return _factorise_small(array, top)
     known = np.unique(array[:: len(array) // 256])
     codes = np.empty(len(array), np.int32)
-    guess, strangers = _guesser(known), []
+    guess, unmatched = _guesser(known), []
     for block in chunks(len(array)):
         codes[block] = guess(array[block])
-        strangers.append(block.start + np.flatnonzero(known.take(codes[block], mode="clip") != array[block]))
-    rows = np.concatenate(strangers)
+        unmatched.append(block.start + np.flatnonzero(known.take(codes[block], mode="clip") != array[block]))
+    rows = np.concatenate(unmatched)
     late_codes, late = factorise_items([value if value == value else None for value in array[rows].tolist()])
     codes[rows] = late_codes.astype(np.int32) + len(known)
     return tidied(codes, [*known.tolist(), *late])
 
 
 def _guesser(known: Array) -> Callable[[Array], Array]:
-    """Finds the position of values that are among these sorted ones. One letter often tells a few words apart."""
+    """Return a function that finds the positions of values among these sorted ones, if they are there.
+
+    One letter often tells a few words apart, and is quicker to look up than a whole word.
+    """
     if known.dtype.kind == "U":
         for at, letters in enumerate(known[:, None].view(np.uint32).T):
             if len(set(letters.tolist())) == len(known) and letters.max() < _BLOCK:
@@ -128,6 +132,7 @@ def _by_letter(table: Array, at: int, words: Array) -> Array:
 
 
 def _factorise_small(array: Array, top: int) -> Coded:
+    """Factorise integers from 0 to `top` with a table, and no hashing or sorting."""
     present = np.zeros(top + 1, bool)
     for block in chunks(len(array)):
         present[array[block]] = True
@@ -136,6 +141,7 @@ def _factorise_small(array: Array, top: int) -> Coded:
 
 
 def array_table(array: Array) -> Table:
+    """Make a table from an array of shape (T,) or (T, D). A numeric array is used in place."""
     if array.ndim not in (1, 2) or array.shape[1:] == (0,):
         raise DataError(
             f"Observations must have the shape (steps,) or (steps, channels), not {array.shape}. "
@@ -156,6 +162,7 @@ def _has_masked(array: Array) -> bool:
 
 
 def list_table(items: Sequence[Any]) -> Table:
+    """Make a table from a list of values, or of rows of values."""
     items = detached(items, DataError)
     first = items[0] if items and items[0] is not None else next((item for item in items if item is not None), None)
     if not isinstance(first, _ROWS) or first is np.ma.masked:
@@ -204,7 +211,7 @@ def list_channel(items: Sequence[Any]) -> Channel:
 
 
 def _list_numbers(items: Sequence[Any]) -> Array | None:
-    """The items as a numeric array, if that changes none of them."""
+    """Return the items as a numeric array, or None if that would change any of them."""
     kinds = set(map(type, items))
     if kinds == {float}:
         return np.fromiter(items, np.float64, len(items))
@@ -226,7 +233,7 @@ def _list_numbers(items: Sequence[Any]) -> Array | None:
 
 
 def _rounded(number: Any) -> float | int:
-    """A decimal or a fraction as a float. One too large for that to keep its digits, as an id may be, is an integer."""
+    """Convert a decimal or a fraction to a float, or to an integer if a float would lose its digits."""
     near = float(number)
     return int(number) if 2**53 <= abs(near) < np.inf else near
 
@@ -237,7 +244,7 @@ def fits_float(column: Array) -> bool:
 
 
 def stacked(channels: Sequence[Channel]) -> Table:
-    """Channels side by side. Integers that the common type would round become codes."""
+    """Put channels side by side as a table. Integers that the common type would round become codes."""
     if len(channels) == 1:
         return channels[0][0][:, None], (channels[0][1],)
     if np.result_type(*{values.dtype for values, _ in channels}).kind == "f":
@@ -246,25 +253,25 @@ def stacked(channels: Sequence[Channel]) -> Table:
 
 
 def common_type(first: Array, second: Array) -> Any:
-    """One that changes no value's meaning: numbers never become text or dates."""
+    """Return a type for both arrays that changes no value's meaning: numbers never become text or dates."""
     kinds = {first.dtype.kind, second.dtype.kind}
     return np.result_type(first, second) if len(kinds) == 1 or kinds <= set("biuf") else object
 
 
 def decoded(values: Array, levels: Levels | None) -> Array:
-    """A channel's own values again, with None where a symbol is missing."""
+    """Return a channel's original values, with None where a symbol is missing."""
     return values if levels is None else np.fromiter((*levels, None), object)[values.astype(np.intp)]
 
 
 def decoded_table(values: Array, levels: tuple[Any, ...]) -> Array:
-    """A table as one array of its own values, 1-D if it has one channel."""
+    """Return a table's original values as one array, which is 1-D if there is one channel."""
     if levels.count(None) < len(levels):
         values = np.column_stack([decoded(*channel) for channel in zip(values.T, levels, strict=True)])
     return values[:, 0] if values.shape[1] == 1 else values
 
 
 def sorted_names(column: Array, levels: Sequence[Any] | None) -> list[Name]:
-    """The distinct values of a channel, as names: numbers before text, each in order."""
+    """Return the distinct values of a channel as names: numbers before text, each in order."""
     if column.dtype.kind in "iu" and len(column) and 0 <= column.min() <= column.max() < 2**20:
         present = np.flatnonzero(np.bincount(column.astype(np.intp, copy=False))).tolist()
     else:
@@ -277,10 +284,11 @@ def sorted_names(column: Array, levels: Sequence[Any] | None) -> list[Name]:
 
 
 def joined_tables(tables: Sequence[Table]) -> Table:
+    """Put tables with the same channels end to end, and recode them if their levels differ."""
     levels = tables[0][1]
-    if all(own == levels for _, own in tables):
+    if all(known == levels for _, known in tables):
         return np.concatenate([values for values, _ in tables]), levels
-    channels = ([(values[:, at], own[at]) for values, own in tables] for at in range(len(levels)))
+    channels = ([(values[:, at], known[at]) for values, known in tables] for at in range(len(levels)))
     return stacked([_joined_channels(blocks) for blocks in channels])
 
 

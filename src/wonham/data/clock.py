@@ -1,4 +1,4 @@
-"""The time that passes between rows."""
+"""The time that passes between rows, for models in continuous time."""
 
 import math
 from typing import Any
@@ -32,6 +32,7 @@ _NOT_A_TIME = np.iinfo(np.int64).min
 
 
 def checked_unit(unit: Any) -> str | None:
+    """Check a unit of time, and return its name in the singular."""
     name = unit.lower().removesuffix("s") if isinstance(unit, str) else unit
     if unit is not None and not (isinstance(name, str) and name in _SECONDS):
         raise ModelError(f"unit is {unit!r:.60}, which is not a unit of time.{suggestion(str(unit), _SECONDS)}")
@@ -39,7 +40,7 @@ def checked_unit(unit: Any) -> str | None:
 
 
 def typed(times: Array) -> Array:
-    """As numbers, datetimes or durations if they can be, with months and years of the calendar spelt out in days."""
+    """Convert times to numbers, datetimes or durations if they can be. Months and years become days."""
     if times.dtype == object and not any(isinstance(time, str) for time in times):
         for kind in (np.float64, "datetime64[us]", "timedelta64[us]"):
             try:
@@ -51,7 +52,7 @@ def typed(times: Array) -> Array:
 
 
 def ticks_in(unit: str | None, kind: np.dtype[Any]) -> float:
-    """How many of the stamps' own steps make one unit. Plain numbers are in that unit already."""
+    """Return how many steps of the stamps' type make one unit. Plain numbers are in that unit already."""
     if kind.kind not in "Mm":
         return 1.0
     if unit is None:
@@ -64,7 +65,7 @@ def ticks_in(unit: str | None, kind: np.dtype[Any]) -> float:
 
 
 class Clock:
-    """Checks the data's times. The gaps are worked out when asked for, so it takes no memory for each row."""
+    """The data's checked times. The gaps between them are worked out on demand, so it takes no memory for each row."""
 
     def __init__(self, data: Data, unit: str | None) -> None:
         if data.times is None and data.n_rows:
@@ -87,7 +88,7 @@ class Clock:
         openings = self._stamps[self.firsts]
         is_absent = times.dtype.kind in "Mm" and self._stamps.min(initial=0) == _NOT_A_TIME
         if is_absent or not (shortest >= 0 and longest < math.inf and np.isfinite(openings).all()):
-            raise self._flaw(data)
+            raise self._invalid_time(data)
 
         steps = len(times) - len(self.firsts)
         self.mean_gap = float((self._stamps[lasts] - openings).sum(dtype=np.float64)) / max(1, steps) / self.ticks
@@ -96,7 +97,7 @@ class Clock:
         self.is_regular = steps > 0 and longest - shortest <= min(_ROUNDING * largest, _UNEVENNESS * shortest)
 
     def _extent(self) -> tuple[Any, Any]:
-        """The shortest and the longest gap within a sequence, in ticks. NaN if any is."""
+        """Return the shortest and the longest gap within a sequence, in ticks. They are NaN if any gap is."""
         stamps, shortest, longest = self._stamps, math.inf, 0.0
         for start in range(1, len(stamps), _AT_ONCE):
             stop = min(start + _AT_ONCE, len(stamps))
@@ -107,7 +108,8 @@ class Clock:
                 shortest, longest = np.minimum(shortest, gaps.min()), np.maximum(longest, gaps.max())
         return shortest, longest
 
-    def _flaw(self, data: Data) -> DataError:
+    def _invalid_time(self, data: Data) -> DataError:
+        """Return the error for the first time that is missing, infinite or out of order."""
         times = self.times
         if not (known := np.isfinite(times)).all():
             row = known.argmin()
@@ -121,7 +123,7 @@ class Clock:
         )
 
     def gaps(self, rows: IntArray) -> FloatArray:
-        """The time that leads into each of these rows, which is 0 for the first of a sequence."""
+        """Return the time that leads into each of these rows, which is 0 for the first of a sequence."""
         gaps = (self._stamps[rows] - self._stamps[rows - 1]) / self.ticks
         if len(self.firsts) > 1:
             gaps[self.firsts[self.firsts.searchsorted(rows, "right") - 1] == rows] = 0.0
@@ -130,6 +132,7 @@ class Clock:
         return gaps
 
     def all_gaps(self, out: FloatArray | None = None) -> FloatArray:
+        """Return `gaps` for all the rows, of shape (T,)."""
         gaps = np.empty(len(self._stamps)) if out is None else out
         with np.errstate(over="ignore"):  # between two sequences
             np.subtract(self._stamps[1:], self._stamps[:-1], out=gaps[1:])
@@ -142,7 +145,10 @@ _CLOCKS: WeakKeyDictionary[Data, dict[str | None, Clock]] = WeakKeyDictionary()
 
 
 def clock_of(data: Data, unit: str | None) -> Clock:
-    """The chain and the emission both ask, and a pass over the stamps costs a fifth of a filter."""
+    """Return the data's clock, which is cached.
+
+    The chain and the emission both ask for it, and a pass over the stamps costs a fifth of a filter.
+    """
     clocks = _CLOCKS.setdefault(data, {})
     if unit not in clocks:
         clocks[unit] = Clock(data, unit)
@@ -150,7 +156,7 @@ def clock_of(data: Data, unit: str | None) -> Clock:
 
 
 def with_numeric_times(data: Data, unit: str | None) -> Data:
-    """Dates and durations as so many units since the first row's."""
+    """Replace dates and durations by the number of units since the first row's."""
     if unit is None or data.times is None or (times := typed(data.times)).dtype.kind not in "Mm":
         return data
     clock_of(data, unit)  # which checks them
@@ -158,7 +164,7 @@ def with_numeric_times(data: Data, unit: str | None) -> Data:
 
 
 def elapsed(start: Any, stop: Any, unit: str | None) -> FloatArray:
-    """The time from some stamps to others."""
+    """Return the time from some stamps to others, in units."""
     if start.dtype.kind not in "Mm":
         return (stop - start.astype(np.float64 if start.dtype.kind == "f" else np.int64)).astype(np.float64)
     spans = stop - start
@@ -166,7 +172,7 @@ def elapsed(start: Any, stop: Any, unit: str | None) -> FloatArray:
 
 
 def later(start: Any, spans: FloatArray, unit: str | None) -> Array:
-    """The stamps that these spans of time after `start` have. Dates come to the microsecond, or finer if given so."""
+    """Return the stamps that lie these spans after `start`. Dates are to the microsecond, or finer if given so."""
     if start.dtype.kind not in "Mm":
         return start + spans
     kind = np.result_type(start - start, "timedelta64[us]")

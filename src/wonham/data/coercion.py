@@ -17,42 +17,45 @@ from wonham.data.frames import Frame, first_column, is_frame
 from wonham.errors import DataError
 
 
-def as_table(given: Any) -> Table:
-    if type(given) is np.ndarray:
-        return array_table(given)
-    given = detached(given, DataError)
-    if isinstance(given, list | tuple):
-        return list_table(given)
-    if is_frame(given):
-        return (frame := Frame(given)).table(frame.names)
-    if hasattr(given, "__array__"):
-        return array_table(given if np.ma.isMaskedArray(given) else np.asarray(given))
-    if isinstance(given, str | bytes | PathLike):
+def as_table(source: Any) -> Table:
+    """Make a table of channels from one sequence in any of the forms that users give."""
+    if type(source) is np.ndarray:
+        return array_table(source)
+    source = detached(source, DataError)
+    if isinstance(source, list | tuple):
+        return list_table(source)
+    if is_frame(source):
+        return (frame := Frame(source)).table(frame.names)
+    if hasattr(source, "__array__"):
+        return array_table(source if np.ma.isMaskedArray(source) else np.asarray(source))
+    if isinstance(source, str | bytes | PathLike):
         raise DataError(
-            f"The text {given!r:.60} is not a sequence. For one symbol per character use list(text), "
+            f"The text {source!r:.60} is not a sequence. For one symbol per character use list(text), "
             "for a single symbol [text], and for a file wonham.read(path)."
         )
-    if isinstance(given, Mapping | set | frozenset) or not isinstance(given, Iterable):
-        raise DataError(f"A sequence must be a list, an array, a series or a data frame, not {given!r:.60}.")
-    return list_table(list(given))
+    if isinstance(source, Mapping | set | frozenset) or not isinstance(source, Iterable):
+        raise DataError(f"A sequence must be a list, an array, a series or a data frame, not {source!r:.60}.")
+    return list_table(list(source))
 
 
 def named_columns(columns: Mapping[Any, Any]) -> Array:
-    """A mapping from names to columns as one array."""
+    """Make one array from a mapping of names to columns."""
     tables = [as_table(column) for column in columns.values()]
     if len(shapes := {values.shape for values, _ in tables}) != 1 or min(shapes)[1] != 1:
-        found = ", ".join(f"{name!r} has the shape {own.shape}" for name, (own, _) in zip(columns, tables, strict=True))
+        found = ", ".join(
+            f"{name!r} has the shape {values.shape}" for name, (values, _) in zip(columns, tables, strict=True)
+        )
         raise DataError(f"Each input needs one value a row, but {found or 'none is named'}.")
     return decoded_table(*stacked([(values[:, 0], levels[0]) for values, levels in tables]))
 
 
-def time_array(given: Any) -> Array:
-    """Times as numbers or datetime64 where they are such, and as they are otherwise."""
-    if is_frame(given):
-        given = first_column(given).array()
-    given = detached(given, DataError)
+def time_array(source: Any) -> Array:
+    """Return times as numbers, datetime64 or timedelta64 if they are such, and otherwise as they are."""
+    if is_frame(source):
+        source = first_column(source).array()
+    source = detached(source, DataError)
     try:
-        times = np.array(given)
+        times = np.array(source)
     except ValueError:
         raise DataError("The times must be one list with an entry a row, of all the sequences end to end.") from None
     if times.ndim != 1:
@@ -69,13 +72,13 @@ def time_array(given: Any) -> Array:
 
 
 def _instant(time: Any) -> Any:
-    """A pandas period is given by its start, and a time in a zone by its microseconds in UTC."""
+    """Replace a pandas period by its start, and a time in a zone by its microseconds in UTC."""
     time = getattr(time, "start_time", time)
     return round(time.timestamp() * 1e6) if getattr(time, "tzinfo", None) else time
 
 
 def concatenated(sequences: Iterable[Any]) -> tuple[Array | list[Any], list[int]]:
-    """Sequences end to end, and their lengths."""
+    """Put sequences end to end, and return their lengths too."""
     if not np.iterable(sequences):
         raise DataError(f"Give a list of sequences, not {sequences!r:.60}.")
     parts: list[Any] = [
@@ -99,13 +102,14 @@ def concatenated(sequences: Iterable[Any]) -> tuple[Array | list[Any], list[int]
 
 
 def name_list(names: Any) -> list[Any]:
-    """A keyword takes nothing, one name or several."""
+    """Make a list from a keyword that takes None, one name or several."""
     if names is None:
         return []
     return list(names) if np.iterable(names) and not isinstance(names, str) else [names]
 
 
 def channel_number(wanted: Any, names: Sequence[Any] | None, count: int) -> int:
+    """Find a column by its name, or else by its number."""
     if names is not None and wanted in names:
         return names.index(wanted)
     if isinstance(wanted, int | np.integer) and 0 <= wanted < count:
@@ -114,9 +118,9 @@ def channel_number(wanted: Any, names: Sequence[Any] | None, count: int) -> int:
     raise DataError(f"There is no column {wanted!r}. The columns are {known}.")
 
 
-def count_rows(given: Any, name: str) -> int:
-    """Of times or inputs, which may be a mapping from names to columns."""
+def count_rows(source: Any, name: str) -> int:
+    """Count the rows of times or inputs, which may be a mapping from names to columns."""
     try:
-        return len(next(iter(given.values()), ()) if isinstance(given, Mapping) else given)
+        return len(next(iter(source.values()), ()) if isinstance(source, Mapping) else source)
     except TypeError:
-        raise DataError(f"{name} is {given!r:.60}; it must have an entry for each row.") from None
+        raise DataError(f"{name} is {source!r:.60}; it must have an entry for each row.") from None

@@ -45,6 +45,7 @@ from wonham.data.time_columns import frame_times, observations_and_times, with_r
 from wonham.errors import DataError
 
 if TYPE_CHECKING:
+    import dask.dataframe as dd
     from narwhals.typing import IntoDataFrame, IntoSeries
 
     from wonham.data.partitioned.core import Partitioned
@@ -71,41 +72,113 @@ _PICKLED = (
 
 
 class Data(Pickled):
-    """X"""
+    """One or many sequences of observations, with their times, inputs, known states and weights.
+
+    Every method of a model also takes a list, an array or a frame as one sequence. Use `Data` when there are several
+    sequences, or when more is known about the rows. `from_sequences`, `from_frame` and `wonham.read` make one too.
+
+    Parameters
+    ----------
+    observations : list, array, series or frame of shape (T,) or (T, D)
+        The rows of all sequences end to end, with a column for each channel. None and NaN are missing.
+    lengths : array-like of shape (S,), optional
+        The number of rows in each sequence. By default all the rows form one.
+    times : array-like of shape (T,), optional
+        Each row's time: numbers, dates, durations or dates as text. A sequence that runs strictly backwards is read in
+        time order. Results always line up with the rows as they were given.
+    inputs : array-like of shape (T,) or (T, P), frame or mapping, optional
+        Covariates for each row. A frame or a mapping gives them names.
+    labels : array-like of shape (T,), optional
+        The state of each row where it is known, and None elsewhere.
+    weights : array-like of shape (S,), optional
+        How much each sequence counts: a finite number, 0 or more.
+    sort : bool, default False
+        Whether to sort rows whose times are out of order, instead of refusing them.
+
+    Examples
+    --------
+    >>> data = wh.Data([0.1, 2.3, None, 1.9, 0.2], lengths=[3, 2])
+    >>> data
+    Data(rows=5, channels=1, sequences=2)
+    >>> data[1]
+    Data(rows=2, channels=1, sequences=1)
+    """
 
     _kind = "Data"
 
     # Defaults live on the class, so that wrapping a bare array sets next to nothing.
+    n_sequences: int = 1
+    """The number of sequences, including any that are empty.
+
+    >>> wh.Data([1, 2, 3], lengths=[2, 1]).n_sequences
+    2
+    """
+    keys: tuple[Any, ...] | None = None
+    """The id of each sequence in order of first appearance, or None if they have no ids.
+
+    >>> import polars as pl
+    >>> wh.Data.from_frame(pl.DataFrame({"id": ["b", "a", "b"], "x": [0.1, 0.2, 0.3]}), by="id").keys
+    ('b', 'a')
+    """
+    weights: FloatArray | None = None
+    """The weight of each sequence, of shape (S,), or None if all count alike.
+
+    >>> wh.Data([1, 2, 3], lengths=[2, 1], weights=[1, 0.5]).weights.tolist()
+    [1.0, 0.5]
+    """
+    columns: tuple[Any, ...] | None = None
+    """The names of the observed channels, or None if they have none.
+
+    >>> import polars as pl
+    >>> wh.Data(pl.DataFrame({"step": [0.5], "angle": [0.1]})).columns
+    ('step', 'angle')
+    """
+    times: Array | None = None
+    """Each row's time, of shape (T,), or None. The sequences are end to end, and each is in time order.
+
+    >>> wh.Data(["late", "early"], times=[9, 8]).times.tolist()
+    [8, 9]
+    """
+    inputs: Array | None = None
+    """Each row's inputs, of shape (T,) or (T, P), or None. The rows are in the same order as `times`.
+
+    >>> wh.Data([0.1, 0.2], inputs={"dose": [5, 10]}).inputs.tolist()
+    [5, 10]
+    """
+    input_columns: tuple[Any, ...] | None = None
+    """The names of the inputs, or None if they have none.
+
+    >>> wh.Data([0.1, 0.2], inputs={"dose": [5, 10]}).input_columns
+    ('dose',)
+    """
+
+    # The other attributes are for the library. The stored rows are those of all sequences end to end, each in time
+    # order. `values` is always a numeric (T, D) array, perhaps a view of the caller's. Where `levels[d]` is None,
+    # channel d holds numbers with NaN for missing. Otherwise it holds indices into `levels[d]`, and
+    # `len(levels[d])` for missing.
     values: Array
     levels: tuple[Levels | None, ...] = (None,)
-    columns: tuple[Any, ...] | None = None
-    n_sequences: int = 1
-    keys: tuple[Any, ...] | None = None
-    weights: FloatArray | None = None
-    times: Array | None = None
-    inputs: Array | None = None
-    input_columns: tuple[Any, ...] | None = None
+    order: IntArray | None = None  # stored row r is the caller's row order[r]
+    reordered = ""  # how the rows were put in time order, if they were: "reversed", "partly reversed" or "sorted"
     input_shifts: tuple[int, ...] | None = None  # how many rows each input has been moved down
     input_categories: tuple[bool, ...] | None = None  # whether each input came in a categorical type
-    order: IntArray | None = None  # stored row r is the caller's row order[r]
-    earlier: IntArray | None = None  # in a block of a long file: how many rows each sequence has had before
-    moments: FloatArray | None = None  # in a sample: each channel's mean, and its spread, in the whole; NaN if unknown
-    is_fragment = False  # a fit learns from it, but judges spreads and variety by other rows
     origin: Origin = Origin()
-    roles: Roles | None = None  # those of the table's columns, if the rows came from one
-    reordered = ""  # how the rows were put in time order, if they were: "reversed", "partly reversed" or "sorted"
-    sample: Any = None  # where the rows stand for partitions: those of them that come in unbroken stretches
+    roles: Roles | None = None  # the roles of the table's columns, if the rows came from a table
+    earlier: IntArray | None = None  # in a block of a long file, how many rows each sequence has had before
+    moments: FloatArray | None = None  # in a sample, each channel's mean and spread in the whole data; NaN if unknown
+    is_fragment = False  # whether these are only some of a fit's rows, too few to judge spreads and symbols by
+    sample: "Data | None" = None  # in a survey of partitions, those of its rows that come in unbroken stretches
     _labels: Table | None = None
 
     def __init__(
         self,
-        observations: Any,
+        observations: Observations,
         *,
-        lengths: Any = None,
-        times: Any = None,
-        inputs: Any = None,
-        labels: Any = None,
-        weights: Any = None,
+        lengths: ArrayLike | None = None,
+        times: Observations | None = None,
+        inputs: Observations | Mapping[Any, Observations] | None = None,
+        labels: Observations | None = None,
+        weights: ArrayLike | None = None,
         sort: bool = False,
     ) -> None:
         read = times if times is None or isinstance(times, Times) else read_times(times)
@@ -123,8 +196,33 @@ class Data(Pickled):
             self.set_times(read, sort)
 
     @classmethod
-    def from_sequences(cls, sequences: Iterable[Any], *, labels: Any = None, weights: Any = None) -> "Data":
-        """Sequences of any lengths. `labels` holds a list of known states for each."""
+    def from_sequences(
+        cls,
+        sequences: Iterable[Observations],
+        *,
+        labels: Iterable[Observations] | None = None,
+        weights: ArrayLike | None = None,
+    ) -> "Data":
+        """Make data from a list of sequences, which may have any lengths.
+
+        Parameters
+        ----------
+        sequences : iterable of lists, arrays, series or frames
+            Each has the shape (T_i,) or (T_i, D). The time column of a frame is found as in `from_frame`.
+        labels : iterable of lists, optional
+            For each sequence, the state of each row where it is known, and None elsewhere.
+        weights : array-like of shape (S,), optional
+            How much each sequence counts.
+
+        Returns
+        -------
+        Data
+
+        Examples
+        --------
+        >>> wh.Data.from_sequences([["a", "b"], [], ["b", None, "a"]]).lengths.tolist()
+        [2, 0, 3]
+        """
         parts, times = observations_and_times(list(sequences)) if np.iterable(sequences) else (sequences, None)
         observations, lengths = concatenated(parts)
         if labels is not None:
@@ -136,54 +234,113 @@ class Data(Pickled):
     @classmethod
     def from_frame(
         cls,
-        frame: Any,
+        frame: "IntoDataFrame | IntoSeries",
         *,
-        columns: Any = None,
-        by: Any = None,
-        time: Any = None,
-        inputs: Any = None,
-        label: Any = None,
+        columns: ColumnNames | None = None,
+        by: ColumnNames | None = None,
+        time: Hashable | None = None,
+        inputs: ColumnNames | None = None,
+        label: Hashable | None = None,
         sort: bool = False,
     ) -> "Data":
-        """Columns of a pandas, Polars or Arrow frame. Rows that agree in the `by` columns form a sequence.
+        """Make data from the columns of a pandas, Polars or Arrow frame.
 
-        Without `time`, a column or an index of dates is the time; `time=False` says that none is. Without `columns`,
-        the observations are all the other columns but row numbers, years and dates. A sequence that runs strictly
-        backwards is read in time order, and with `sort` so is one in any other order.
+        Parameters
+        ----------
+        frame : frame or series
+            Results line up with its rows, and their `to_frame()` answers in its library.
+        columns : name or list of names, optional
+            The observations. By default they are all the columns with no other role, except row numbers, years and
+            dates.
+        by : name or list of names, optional
+            The ids. Rows that agree in these columns form a sequence, even if they are interleaved with others.
+        time : name or False, optional
+            The time. By default a column or an index of dates is taken, and False says that there is none. A sequence
+            that runs strictly backwards is read in time order.
+        inputs : name or list of names, optional
+            The covariates.
+        label : name, optional
+            The known states, which are missing where the state is unknown.
+        sort : bool, default False
+            Whether to sort rows whose times are out of order, instead of refusing them.
+
+        Returns
+        -------
+        Data
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> diary = pl.DataFrame({"who": ["b", "a", "b"], "day": [1, 1, 2], "shoes": ["dirty", "clean", "dirty"]})
+        >>> data = wh.Data.from_frame(diary, by="who", time="day")
+        >>> data.columns, data.keys, data.lengths.tolist()
+        (('shoes',), ('b', 'a'), [2, 1])
         """
         return from_origin(frame, Origin(), columns=columns, by=by, time=time, inputs=inputs, label=label, sort=sort)
 
     @staticmethod
     def from_dask(
-        frame: Any,
+        frame: "dd.DataFrame | dd.Series",
         *,
-        columns: Any = None,
-        by: Any = None,
-        time: Any = None,
-        inputs: Any = None,
-        label: Any = None,
+        columns: ColumnNames | None = None,
+        by: ColumnNames | None = None,
+        time: Hashable | None = None,
+        inputs: ColumnNames | None = None,
+        label: Hashable | None = None,
         sort: bool = False,
     ) -> "Partitioned":
-        """`from_frame` for a Dask frame, whose rows stay on the workers. A sequence may span any of its partitions.
+        """Make data in partitions from a Dask frame, whose rows stay on the workers.
 
-        `sort` sorts the rows within each partition. Rows that are out of order between partitions are refused.
+        Parameters
+        ----------
+        frame : Dask frame or series
+            A sequence may have rows in any number of its partitions.
+        columns, by, time, inputs, label : optional
+            The roles of the columns, as in `from_frame`.
+        sort : bool, default False
+            Whether to sort the rows within each partition. Rows that are out of order between partitions are refused.
+
+        Returns
+        -------
+        Partitioned
+
+        Examples
+        --------
+        >>> import dask.dataframe as dd
+        >>> frame = dd.from_dict({"level": [0.1, 0.4, 2.2, 1.9]}, npartitions=2)
+        >>> wh.Data.from_dask(frame)
+        Partitioned(partitions=2)
         """
-        from wonham.data.partitioned.cluster import from_dask
+        from wonham.data.partitioned.cluster import from_dask  # the one import from a layer above, which needs Dask
 
         asked = {"columns": columns, "by": by, "time": time, "inputs": inputs, "label": label, "sort": sort}
         return from_dask(frame, asked)
 
     @property
     def n_rows(self) -> int:
+        """The number of rows in all the sequences together.
+
+        >>> wh.Data.from_sequences([[1, 2], [3]]).n_rows
+        3
+        """
         return len(self.values)
 
     @cached_property
     def lengths(self) -> IntArray:
+        """The number of rows in each sequence, of shape (S,).
+
+        >>> wh.Data.from_sequences([[1, 2], [3]]).lengths.tolist()
+        [2, 1]
+        """
         return np.array([len(self.values)], np.int64)
 
     @property
     def labels(self) -> Array | None:
-        """Each row's known state, or None where it is unknown. Like a result, it is in the caller's order of rows."""
+        """Each row's known state or None, of shape (T,) and in the caller's order. It is None if there are no labels.
+
+        >>> wh.Data([0.1, 2.3], labels=["calm", None]).labels.tolist()
+        ['calm', None]
+        """
         if self._labels is None:
             return None
         column, (levels,) = self._labels[0][:, 0], self._labels[1]
@@ -194,20 +351,55 @@ class Data(Pickled):
         return self.in_callers_order(decoded(column, tuple(None if name in gaps else name for name in names)))
 
     def __getitem__(self, sequence: int) -> "Data":
-        """One sequence, by its number."""
+        """Return one sequence by its number, which counts from 0.
+
+        >>> wh.Data.from_sequences([[1, 2], [3]])[-1]
+        Data(rows=1, channels=1, sequences=1)
+        """
         sequence = self._number(sequence)
         if self.n_sequences == 1:
             return self
         return self._lined_up(self.subset(slice(*self.offsets[sequence : sequence + 2]), [sequence]))
 
     def take(self, sequences: Iterable[int]) -> "Data":
-        """Whole sequences, by their numbers and in the order given."""
+        """Return some whole sequences, with their times, inputs, labels and weights.
+
+        Parameters
+        ----------
+        sequences : iterable of int
+            Their numbers from 0, in the order wanted. A number may be repeated.
+
+        Returns
+        -------
+        Data
+
+        Examples
+        --------
+        >>> wh.Data.from_sequences([[1, 2], [3], [4, 5, 6]]).take([2, 0]).lengths.tolist()
+        [3, 2]
+        """
         chosen = [self._number(sequence) for sequence in sequences]
         lengths = self.lengths[chosen]
         return self._lined_up(self.subset(ranges(self.offsets[chosen], lengths), chosen, lengths))
 
-    def select(self, columns: Any) -> "Data":
-        """The given channels in the given order, each by its name or else by its number from 0."""
+    def select(self, columns: ColumnNames) -> "Data":
+        """Return some of the observed channels.
+
+        Parameters
+        ----------
+        columns : name, int or list of them
+            The channels in the order wanted, each by its name or else by its number from 0.
+
+        Returns
+        -------
+        Data
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> wh.Data(pl.DataFrame({"a": [0.5], "b": [1.5], "c": [2.5]})).select(["c", "a"]).columns
+        ('c', 'a')
+        """
         names, spare = name_list(columns), self.origin.unobserved
         if spare and (lacking := [name for name in spare if name in names and name not in (self.columns or ())]):
             return self._with_unobserved(lacking).select(names)
@@ -222,11 +414,26 @@ class Data(Pickled):
             roles=self.roles and self.roles._replace(asked={**self.roles.asked, "columns": tuple(names)}),
         )
 
-    def shift_inputs(self, steps: int = 1, *, columns: Any = None) -> "Data":
-        """The inputs moved down by `steps` rows within each sequence, for a table whose input acts on a later row.
+    def shift_inputs(self, steps: int = 1, *, columns: ColumnNames | None = None) -> "Data":
+        """Move the inputs down within each sequence, for a table in which an input acts on a later row.
 
-        The rows left vacant are missing. `columns` picks some of the inputs, by name or number. A model that is fitted
-        to the result refuses data that is not shifted alike.
+        The rows left vacant are missing. A model that is fitted to the result refuses data that is not shifted alike.
+
+        Parameters
+        ----------
+        steps : int, default 1
+            How many rows to move them.
+        columns : name, int or list of them, optional
+            The inputs to move, each by its name or its number from 0. By default all are moved.
+
+        Returns
+        -------
+        Data
+
+        Examples
+        --------
+        >>> wh.Data([0.1, 0.2, 0.3], inputs=[5, 6, 7]).shift_inputs().inputs.tolist()
+        [nan, 5.0, 6.0]
         """
         if self.inputs is None:
             raise DataError("There are no inputs to shift. Name them with inputs= (--input).")
@@ -240,6 +447,17 @@ class Data(Pickled):
         return self.replaced(inputs=moved, input_shifts=tuple(so_far.tolist()))
 
     def without_labels(self) -> "Data":
+        """Return the same data with no state known.
+
+        Returns
+        -------
+        Data
+
+        Examples
+        --------
+        >>> print(wh.Data([0.1, 2.3], labels=["calm", "wild"]).without_labels().labels)
+        None
+        """
         return self.replaced(_labels=None)
 
     def __repr__(self) -> str:
@@ -249,7 +467,7 @@ class Data(Pickled):
         return list(_PUBLIC)
 
     def __sizeof__(self) -> int:
-        """Dask asks, to decide what is worth moving and when to spill to disk."""
+        """Count the arrays too, since Dask asks in order to decide what to move and when to spill to disk."""
         arrays = self.values, self.times, self.inputs, self.order
         return object.__sizeof__(self) + sum(array.nbytes for array in arrays if array is not None)
 
@@ -281,7 +499,7 @@ class Data(Pickled):
 
     @property
     def offsets(self) -> IntArray:
-        """Sequence i is the stored rows from `offsets[i]` up to `offsets[i + 1]`."""
+        """The bounds of the sequences: sequence i is the stored rows from `offsets[i]` up to `offsets[i + 1]`."""
         return np.array((0, len(self.values)), np.int64) if self.n_sequences == 1 else self._offsets
 
     @cached_property
@@ -289,17 +507,17 @@ class Data(Pickled):
         return np.concatenate([[0], self.lengths.cumsum()])
 
     def first_rows(self) -> IntArray:
-        """Of each sequence that has any. No move leads into them."""
+        """Return the first row of each sequence that has any. No transition leads into these rows."""
         return self.offsets[:-1][self.lengths > 0]
 
     def later_rows(self) -> Array:
-        """Whether each row follows another of its sequence."""
+        """Return a mask of the rows that follow another of their sequence."""
         later = np.ones(self.n_rows, bool)
         later[self.first_rows()] = False
         return later
 
     def codes(self, names: Names, channel: int = 0) -> Array:
-        """Each value's index among `names`, and `len(names)` where it is missing. May share memory with `values`."""
+        """Return each value's index among `names`, or `len(names)` if it is missing. It may be a view of `values`."""
         if self.origin.header_guessed and self.columns and names.find(self.columns[channel], True) is not None:
             raise DataError(
                 f"{self.origin.file} begins with {self.columns[channel]!r}, which could be a column's name or a "
@@ -309,15 +527,16 @@ class Data(Pickled):
         return as_indices(column, self.levels[channel], names, self.origin, lambda row: self.place(row, channel))
 
     def label_codes(self, states: Names) -> Array | None:
-        """Each row's known state, and `len(states)` where it is unknown."""
-        if (own := self._labels) is None:
+        """Return the index of each row's known state, or `len(states)` if it is unknown."""
+        if self._labels is None:
             return None
-        column, levels = own[0][:, 0], own[1][0]
+        column, levels = self._labels[0][:, 0], self._labels[1][0]
         if levels and (gaps := [gap for gap in unknown_labels(levels, self.origin) if states.find(gap) is None]):
             column, levels = tidied(column.astype(np.intp), [None if level in gaps else level for level in levels])
         return as_indices(column, levels, states, self.origin, self.place).astype(np.int32)
 
     def label_names(self) -> list[Name]:
+        """Return the states that occur among the labels, in sorted order."""
         if self._labels is None:
             return []
         values, (levels,) = self._labels
@@ -325,7 +544,7 @@ class Data(Pickled):
         return [name for name in sorted_names(values[:, 0], levels) if name not in gaps]
 
     def numbers(self) -> Array:
-        """The (T, D) observations, which must all be numbers."""
+        """Return the (T, D) observations, which must all be numbers."""
         count = len(self.levels)
         return self.values if self.levels.count(None) == count else np.column_stack([*map(self._numbers, range(count))])
 
@@ -336,7 +555,7 @@ class Data(Pickled):
         return as_numbers(column, levels, self.origin, lambda row: self.place(row, channel))
 
     def place(self, row: Any, channel: int | None = None) -> str:
-        """A stored row in the caller's terms, for a message. Positions count from 0 within their sequence."""
+        """Describe a stored row in the caller's terms, for a message. Positions count from 0 within a sequence."""
         sequence = int(np.searchsorted(self.lengths.cumsum(), row, "right"))
         position = int(row - self.lengths[:sequence].sum() + (0 if self.earlier is None else self.earlier[sequence]))
         place = f"position {position}"
@@ -351,6 +570,7 @@ class Data(Pickled):
         return f"{place} ({', '.join(details)})" if details else place
 
     def in_callers_order(self, stored: Array) -> Array:
+        """Put one entry for each stored row back in the order in which the rows were given."""
         if self.order is None:
             return stored
         places = np.empty_like(self.order)
@@ -358,23 +578,24 @@ class Data(Pickled):
         return stored.take(places, axis=0)  # twice as quick as assigning whole rows
 
     def in_stored_order(self, rows: Array, what: str) -> Array:
+        """Put one entry for each of the caller's rows in stored order. `what` names the entries for a message."""
         if len(rows) != len(self.values):
             raise DataError(f"There are {len(rows)} {what} for {self.n_rows} rows; give one per row.")
         return rows if self.order is None else rows.take(self.order, axis=0)
 
     def to_frame(self, columns: Mapping[str, Array], backend: str | None = None) -> Any:
-        """Results, given in the caller's row order, as a frame that begins with the id and time columns."""
-        own = {}
+        """Make a frame of results that are in the caller's row order. It begins with the id and time columns."""
+        leading = {}
         if self.n_sequences > 1 and not self.origin.ids:
-            own["sequence"] = np.repeat(self.keys or np.arange(self.n_sequences), self.lengths)
+            leading["sequence"] = np.repeat(self.keys or np.arange(self.n_sequences), self.lengths)
         if self.times is not None and not self.origin.has_times:
-            own["time"] = self.in_callers_order(self.times)
-        return self.origin.frame(own, columns, backend)
+            leading["time"] = self.in_callers_order(self.times)
+        return self.origin.frame(leading, columns, backend)
 
     # Parts and variants of the data.
 
     def copy(self) -> Self:
-        """The same data, safe from later changes to the caller's array."""
+        """Return the same data, safe from later changes to the caller's arrays. A long read-only map is shared."""
         values, twin = self.values, _blank(type(self))
         if values.size < 2**20 or values.flags.writeable or not is_mapped(values):
             values = values.copy()
@@ -384,12 +605,13 @@ class Data(Pickled):
         return twin
 
     def replaced(self, **changes: Any) -> Self:
+        """Return a shallow copy with some attributes changed. Nothing is checked."""
         twin = _blank(type(self))
         twin.__dict__ = self.__dict__ | changes
         return twin
 
     def cut(self, lengths: Any) -> "Data":
-        """One sequence as several."""
+        """Return one sequence as several, which have these lengths."""
         return self.replaced(lengths=checked_lengths(lengths, self.n_rows), n_sequences=len(lengths))
 
     def subset(self, rows: slice | IntArray, chosen: list[int], lengths: IntArray | None = None) -> "Data":
@@ -429,7 +651,7 @@ class Data(Pickled):
         return part
 
     def as_expected(self, expected: Expected) -> "Data":
-        """Data that was read without a model, with the roles that the model remembers where the caller named none."""
+        """Give data that was read without a model the roles that the model remembers, unless the caller named any."""
         assert self.roles is not None
         require_ids(expected, (*(self.columns or ()), *self.origin.unobserved), self.roles.by, "the data")
         # The rows of a partition are in place once it has margins.
@@ -445,12 +667,12 @@ class Data(Pickled):
         return changed
 
     def _lined_up(self, part: "Data") -> "Data":
-        """Whole sequences of this data, whose results keep the caller's order within each sequence."""
+        """Make the results for some whole sequences of this data keep the caller's order within each sequence."""
         if self.reordered:
             rows = np.asarray(part.origin.rows)
-            given = np.lexsort((rows, np.repeat(np.arange(part.n_sequences), part.lengths)))
-            part.order, part.reordered = given.argsort(), self.reordered
-            part.origin = part.origin._replace(rows=rows[given])
+            as_given = np.lexsort((rows, np.repeat(np.arange(part.n_sequences), part.lengths)))
+            part.order, part.reordered = as_given.argsort(), self.reordered
+            part.origin = part.origin._replace(rows=rows[as_given])
         return part
 
     def _number(self, sequence: int) -> int:
@@ -459,7 +681,7 @@ class Data(Pickled):
         return index(sequence) % self.n_sequences
 
     def _with_unobserved(self, names: list[Any]) -> "Data":
-        """With more channels, from columns of the table that were left out unasked."""
+        """Add channels from columns of the table that were left out automatically."""
         more = [(self.in_stored_order(values, "values"), levels) for values, levels in map(self.origin.channel, names)]
         values, levels = stacked([*zip(self.values.T, self.levels, strict=True), *more])
         return self.replaced(values=values, levels=levels, columns=(*(self.columns or ()), *names), moments=None)
@@ -467,11 +689,12 @@ class Data(Pickled):
     # Steps in building the data, which change it in place.
 
     def name_as(self, other: "Data") -> None:
+        """Take over the names and roles of another's columns."""
         self.columns, self.input_columns, self.input_shifts = other.columns, other.input_columns, other.input_shifts
         self.input_categories, self.roles = other.input_categories, other.roles
 
     def annotate(self, times: Any, inputs: Any, labels: Any) -> None:
-        """Set those that are given, from the caller's order of rows. The times must already run forwards."""
+        """Set those that are not None, from the caller's order of rows. The times must already run forwards."""
         if inputs is not None:
             if is_frame(inputs) and hasattr(inputs, "columns"):
                 frame = Frame(inputs)
@@ -494,12 +717,12 @@ class Data(Pickled):
             self.require_times_in_order(self.carried("times", self.times))
 
     def divide(self, lengths: Any) -> None:
-        """Become several sequences."""
+        """Split the rows into sequences of these lengths."""
         self.lengths = checked_lengths(lengths, self.n_rows)
         self.n_sequences = len(self.lengths)
 
     def group(self, ids: dict[Any, Any]) -> None:
-        """Store the rows that agree in their ids together, as sequences."""
+        """Store the rows that agree in their ids together, as sequences. `ids` maps names to channels."""
         for name, (values, levels) in ids.items():
             absent = values != values if levels is None else values == len(levels)
             if absent.any():
@@ -508,7 +731,7 @@ class Data(Pickled):
         self.n_sequences = len(self.keys)
         self.values = self.in_stored_order(self.values, "observations")
 
-    def set_times(self, given: Times | None, sort: bool) -> None:
+    def set_times(self, parsed: Times | None, sort: bool) -> None:
         """Take times that are in the caller's order of rows, and store all the rows in time order.
 
         A sequence that runs strictly backwards is turned round, and any other disorder is refused unless `sort`. One
@@ -516,14 +739,14 @@ class Data(Pickled):
         """
         if not isinstance(sort, bool | np.bool_):
             raise DataError(f"sort is {sort!r:.60}; it must be True or False.")
-        if given is None:
+        if parsed is None:
             if sort:
                 raise DataError("sort=True (--sort) puts the rows in time order, so name the time with time= (--time).")
             return
-        times, ledger = self.in_stored_order(given.values, "times"), self.origin.ledger
+        times, ledger = self.in_stored_order(parsed.values, "times"), self.origin.ledger
         if sort:
             self._require_sortable(times)
-        if given.is_clock:
+        if parsed.is_clock:
             times = past_midnight(times, self.offsets, self._latest_times(times))
         self.times = times
         if ledger is None and (order := time_order(times, self.offsets, sort)) is not None:
@@ -532,8 +755,8 @@ class Data(Pickled):
         if ledger is not None:
             cure = "A feed must send its rows in time order, and name an id column with --by if it has several."
         self.require_times_in_order(self.carried("times", self.times), cure)
-        if given.text is not None:
-            self.times = self.in_stored_order(given.text, "times")
+        if parsed.text is not None:
+            self.times = self.in_stored_order(parsed.text, "times")
 
     def _require_sortable(self, times: Array) -> None:
         if self.origin.ledger is not None:
@@ -544,7 +767,7 @@ class Data(Pickled):
             raise DataError(f"The rows cannot be sorted: the time at {self.place(is_missing.argmax())} is missing.")
 
     def _latest_times(self, times: Array) -> Carried:
-        """`carried` for the times, without keeping this block's."""
+        """Return what `carried` would for the times, without recording this block's."""
         if self.origin.ledger is None or self.earlier is None:
             return None
         going_on, latest = self.earlier > 0, self.origin.ledger.latest("times")
@@ -565,7 +788,10 @@ class Data(Pickled):
             self._labels = self._labels[0][order], self._labels[1]
 
     def carried(self, what: str, rows: Array) -> Carried:
-        """For a block: the rows where sequences carry on from earlier blocks, and the entry before each."""
+        """For a block of a long file, return the rows that continue a sequence and the entry before each.
+
+        The block's last entries of `rows` are recorded under the name `what`, for the next block.
+        """
         if self.origin.ledger is None or self.earlier is None:
             return None
         going_on = self.earlier > 0
@@ -582,27 +808,31 @@ class Data(Pickled):
 
 
 def _shown(time: Any) -> str:
+    """Write a time for a message."""
     if isinstance(time, np.timedelta64) and np.datetime_data(time.dtype)[0] in ("s", "ms", "us", "ns"):
         return str(time.astype("m8[us]").item())
     return str(np.datetime_as_string(time, "auto") if isinstance(time, np.datetime64) else time)
 
 
-def as_data(given: Any, expected: Expected | None = None) -> Data:
-    """A `Data` as it is, and anything else as one sequence. A frame's columns have the roles that are `q_function`."""
-    kind = type(given)
-    if kind is np.ndarray and given.ndim == 1 and given.dtype in NUMERIC:
+def as_data(source: Any, expected: Expected | None = None) -> Data:
+    """Return a `Data` as it is, and anything else as one sequence. A frame's columns get the `expected` roles.
+
+    Arrays and lists skip the constructor, since short calls would feel its cost.
+    """
+    kind = type(source)
+    if kind is np.ndarray and source.ndim == 1 and source.dtype in NUMERIC:
         data = _blank(Data)
-        data.values = given[:, None]
-    elif kind is np.ndarray and given.ndim == 2 and given.size and given.dtype in NUMERIC:
+        data.values = source[:, None]
+    elif kind is np.ndarray and source.ndim == 2 and source.size and source.dtype in NUMERIC:
         data = _blank(Data)
-        data.values, data.levels = given, (None,) * given.shape[1]
+        data.values, data.levels = source, (None,) * source.shape[1]
     elif kind is list:
         data = _blank(Data)
-        data.values, data.levels = list_table(given)
-    elif expected is not None and is_frame(given):
-        data = with_roles(frame := Frame(given), Origin(), roles_of(frame, {}, expected))
+        data.values, data.levels = list_table(source)
+    elif expected is not None and is_frame(source):
+        data = with_roles(frame := Frame(source), Origin(), roles_of(frame, {}, expected))
     else:
-        data = given if isinstance(given, Data) else Data(given)
+        data = source if isinstance(source, Data) else Data(source)
     return data
 
 
@@ -613,7 +843,7 @@ def from_origin(
     lengths: Any = None,
     **asked: Any,
 ) -> Data:
-    """`asked` are the keywords of `Data.from_frame`. A reader's `origin` knows each row's file and line."""
+    """Make data from a frame. `asked` are the keywords of `Data.from_frame`, and `origin` may name its file."""
     frame = Frame(native)
     return with_roles(frame, origin, roles_of(frame, asked, expected), lengths=lengths)
 
@@ -626,9 +856,9 @@ def with_roles(
     date_format: str | None = None,
     lengths: Any = None,
 ) -> Data:
-    """The rows of a frame whose columns have their roles. It may be one block of a file, or one partition.
+    """Make data from a frame whose columns have their roles. It may be one block of a file, or one partition.
 
-    `settled` keeps the form of its dates for the other blocks. None says that there are no others.
+    `settled` remembers the format of the dates for the other blocks, and None says that there are no others.
     """
     data = _blank(Data)
     data.values, data.levels = frame.table(roles.columns)

@@ -46,10 +46,12 @@ _MONTH_NUMBERS = {name[:end]: number for number, name in enumerate(_MONTH_NAMES.
 _YEARS = 1600, 2200  # between which a run of digits is taken for a date
 _SHARE_OF_TIMES = 0.8  # of a column's cells. The rest are then mistakes, and not signs that it holds something else
 _FEWEST_MONTHS = 13  # which show a turn of the year
-_GLANCE, _LONG = 64, 10_000  # rows
+_FIRST_ROWS, _LONG = 64, 10_000  # rows
 
 
 class Times(NamedTuple):
+    """A column that has been read as times."""
+
     values: Array  # numbers, datetime64, timedelta64 since midnight, or text that is no time
     is_clock: bool = False
     dates: "pl.Series | None" = None  # the parsed column, if text gave whole dates
@@ -57,33 +59,33 @@ class Times(NamedTuple):
 
 
 def read_times(
-    given: Any,
+    source: Any,
     settled: dict[str, str] | None = None,
     name: str = "",
     date_format: str | None = None,
     place: Callable[[int], str] = "position {}".format,
     is_whole: bool = True,
 ) -> Times:
-    """A series, an array or a list as times.
+    """Read a series, an array or a list as times.
 
-    `settled` keeps the form of the column `name` from one block of rows to the next. `is_whole` says that there are
-    no other blocks.
+    `settled` remembers the format of the column `name` from one block of rows to the next. `is_whole` says that there
+    are no other blocks. `place` describes a row for a message.
     """
     settled, key = {} if settled is None else settled, f"date {name}"
     known = date_format or settled.get(key)
-    if (cells := _text(given)) is None:
-        values = time_array(given)
+    if (cells := _text(source)) is None:
+        values = time_array(source)
         if known is None and len(values) and values.dtype.kind in "iuf":
             known = settled[key] = _compact_form(values)
         if not known or values.dtype.kind not in "iuf":
             return Times(values)
         cells = _digits(values)
-    opening = cells.drop_nulls().head(_GLANCE).to_list()
+    opening = cells.drop_nulls().head(_FIRST_ROWS).to_list()
     forms = [known] if known else forms_of(opening)
     readings = {form: _parsed(cells, form) for form in forms}
     best = max(readings, key=lambda form: readings[form].count(), default=None)
     if best is None or (not known and best not in _DATES and readings[best].count() < _SHARE_OF_TIMES * cells.count()):
-        return Times(time_array(given))
+        return Times(time_array(source))
     times = readings[best]
     if times.count() < cells.count():
         unread = (times.is_null() & ~cells.str.to_lowercase().is_in(NOT_AVAILABLE)).arg_true()
@@ -93,7 +95,7 @@ def read_times(
                 f"{best if best in _PATTERNS else f'a date of the form {best}'}. "
                 "Correct it, or give a file's form with date_format= (--date-format)."
             )
-    readings = _evenly_spaced({form: own for form, own in readings.items() if own.count() == times.count()})
+    readings = _evenly_spaced({form: reading for form, reading in readings.items() if reading.count() == times.count()})
     (best, times), *others = readings.items()
     for form, other in others:
         if len(differs := (other != times).arg_true()):
@@ -115,32 +117,35 @@ def ambiguous_date(cell: str, place: str, *forms: str) -> DataError:
 def _as_times(times: "pl.Series", cells: "pl.Series", form: str) -> Times:
     if form == _CLOCK:
         return Times(times.to_numpy() - np.datetime64(0, "D"), is_clock=True)
-    shows_clock = any(own.str.contains(":", literal=True).any() for own in (cells.head(1), cells))
+    shows_clock = any(some.str.contains(":", literal=True).any() for some in (cells.head(1), cells))
     if not shows_clock and not (times != times.dt.truncate("1d")).any():
         times = times.dt.date()
     return Times(times.to_numpy(), dates=times if "%d" in form and form != "%Y%m%d" else None)
 
 
 def _evenly_spaced(readings: dict[str, "pl.Series"]) -> dict[str, "pl.Series"]:
-    """The first days of the months could also be twelve days of each January, but only as months are they even."""
+    """Of several ways to read the same dates, keep the only one that spaces them evenly, if there is one.
+
+    The first days of twelve months could also be the first twelve days of January, but not for several years.
+    """
     if len(readings) < 2:
         return readings
     gaps = {form: np.diff(times.drop_nulls().unique().sort().to_numpy()) for form, times in readings.items()}
-    even = [form for form, own in gaps.items() if len(own) >= _FEWEST_MONTHS - 1 and own.max() < 2 * own.min()]
+    even = [form for form, steps in gaps.items() if len(steps) >= _FEWEST_MONTHS - 1 and steps.max() < 2 * steps.min()]
     return {even[0]: readings[even[0]]} if len(even) == 1 else readings
 
 
-def _text(given: Any) -> "pl.Series | None":
-    """The cells as a Polars column, if they are clock times or text that may hold times."""
-    if is_frame(given):
-        if (column := first_column(given)).kind in ("float", "whole", "date"):
+def _text(source: Any) -> "pl.Series | None":
+    """Return the cells as Polars text if they are clock times or text that may hold times, and otherwise None."""
+    if is_frame(source):
+        if (column := first_column(source)).kind in ("float", "whole", "date"):
             return None
         cells = column.native if column.backend == "polars" else column.items()
-    elif isinstance(given, list | tuple) or getattr(getattr(given, "dtype", None), "kind", None) in ("U", "O"):
-        cells = given if isinstance(given, list | tuple) else np.asarray(given).tolist()
+    elif isinstance(source, list | tuple) or getattr(getattr(source, "dtype", None), "kind", None) in ("U", "O"):
+        cells = source if isinstance(source, list | tuple) else np.asarray(source).tolist()
     else:
         return None
-    first = next((cell for cell in cells[:_GLANCE] if cell is not None and type(cell) is not float), None)
+    first = next((cell for cell in cells[:_FIRST_ROWS] if cell is not None and type(cell) is not float), None)
     if not isinstance(first, str | time) or (isinstance(first, str) and not re.search(r"\d", "".join(_some(cells)))):
         return None
     import polars as pl
@@ -152,7 +157,7 @@ def _text(given: Any) -> "pl.Series | None":
 
 
 def _some(cells: Any) -> list[str]:
-    return [cell for cell in cells[:_GLANCE] if isinstance(cell, str)]
+    return [cell for cell in cells[:_FIRST_ROWS] if isinstance(cell, str)]
 
 
 def _digits(values: Array) -> "pl.Series":
@@ -162,8 +167,8 @@ def _digits(values: Array) -> "pl.Series":
 
 
 def _compact_form(values: Array) -> str:
-    """That of numbers which all spell dates, as 20240131 or 202401 do. It is empty for any others."""
-    first = next((value for value in values[:_GLANCE].tolist() if value == value), 0)
+    """Return the format of numbers that all spell dates, as 20240131 or 202401 do, and "" for any others."""
+    first = next((value for value in values[:_FIRST_ROWS].tolist() if value == value), 0)
     for form, scale in (("%Y%m%d", 10_000), ("%Y%m", 100)):
         low, high = _YEARS[0] * scale, _YEARS[1] * scale
         if not low < first < high or not 1 <= first * 100 // scale % 100 <= 12:
@@ -178,14 +183,14 @@ def _compact_form(values: Array) -> str:
 
 
 def forms_of(cells: Sequence[Any]) -> tuple[str, ...]:
-    """The forms of time that the first of these cells to hold a digit could have."""
+    """Return the formats of time that fit the first of these cells to hold a digit."""
     first = next((cell for cell in cells if isinstance(cell, str) and re.search(r"\d", cell)), "")
     return _forms_of(first.strip()[:40])
 
 
 @lru_cache
 def _forms_of(cell: str) -> tuple[str, ...]:
-    """Python is stricter than Polars about the digits of a year, so it picks the candidates."""
+    """Let Python pick the candidates, since it is stricter than Polars about the digits of a year."""
     if found := tuple(form for form, pattern in _PATTERNS.items() if re.match(pattern, cell)):
         return found
     if not re.search(r"\d\d.*\d|\d.*\d\d|[A-Za-z]{3}-\d\d", cell):
@@ -203,8 +208,8 @@ def _fits(cell: str, form: str) -> bool:
 
 
 def holds_times(cells: Sequence[Any], date_format: str | None = None) -> Array | None:
-    """The times, if most of these cells spell one. The others are NaT."""
-    forms = forms_of(cells[:_GLANCE])
+    """Return the times if most of these cells spell one, with NaT for the others, and otherwise None."""
+    forms = forms_of(cells[:_FIRST_ROWS])
     if not forms and not date_format:
         return None
     if (text := _text(cells)) is None:
@@ -216,7 +221,7 @@ def holds_times(cells: Sequence[Any], date_format: str | None = None) -> Array |
 
 
 def _parsed(cells: "pl.Series", form: str) -> "pl.Series":
-    """Datetimes, with null where a cell has not this form. A period is given by its start."""
+    """Parse cells as datetimes, with null where one does not have this format. A period is given by its start."""
     if form == _QUARTER:
         cells = cells.str.replace(_PATTERNS[form], "${1}${4}-Q${2}${3}")
         return _first_fit(
@@ -235,7 +240,7 @@ def _parsed(cells: "pl.Series", form: str) -> "pl.Series":
 
 
 def _first_fit(cells: "pl.Series", forms: list[str]) -> "pl.Series":
-    """Each cell by the first form that fits it. A time with an offset becomes UTC."""
+    """Parse each cell by the first format that fits it. A time with an offset becomes UTC."""
     import polars as pl
 
     is_fine = (cells.str.len_bytes() > 24).any() and cells.str.contains(r":\d\d\.\d{6}0*[1-9]").any()
@@ -247,7 +252,7 @@ def _first_fit(cells: "pl.Series", forms: list[str]) -> "pl.Series":
         return pl.Series(dtype=pl.Datetime(unit)).extend_constant(None, len(some))
 
     if len(cells) > _LONG:  # A form that does not fit costs as much as one that does, so the opening's goes first.
-        opening = cells.head(_GLANCE)
+        opening = cells.head(_FIRST_ROWS)
         forms = sorted(forms, key=lambda form: not parsed(opening, form).count())
     times = parsed(cells, forms[0])
     for form in forms[1:]:
@@ -258,15 +263,15 @@ def _first_fit(cells: "pl.Series", forms: list[str]) -> "pl.Series":
 
 
 def month_numbers(cells: Sequence[Any]) -> Array | None:
-    """From 1 to 12, if the cells are all months' names in English, whole or as three letters."""
+    """Return numbers from 1 to 12 if the cells are all months' names in English, whole or as three letters."""
     numbers = [_MONTH_NUMBERS.get(cell.casefold()) if isinstance(cell, str) else None for cell in cells]
     return None if None in numbers or not numbers else np.array(numbers)
 
 
 def combined(parts: Sequence[Array], units: Sequence[str]) -> Array:
-    """One time from columns that each hold a part of it, coarsest first.
+    """Make one time from columns that each hold a part of it, coarsest first.
 
-    A part is typed, or else counts in one of NumPy's units, or in quarters for "Q".
+    A part is a datetime or a duration, or else a count in one of NumPy's units, or in quarters for "Q".
     """
     total: Any = np.datetime64(0, "Y")
     for part, unit in zip(parts, units, strict=True):

@@ -20,7 +20,7 @@ _UNSIGNED = {np.dtype(code): np.dtype(f"u{np.dtype(code).itemsize}") for code in
 
 
 def as_indices(column: Array, levels: Levels | None, names: Names, origin: Origin, place: Place) -> Array:
-    """The index of each value among the names, and `len(names)` where it is missing."""
+    """Return the index of each value among the names, and `len(names)` where it is missing."""
     if levels is not None:
         return _level_indices(column, levels, names, origin, place, 0)
     count = len(names.names)
@@ -36,7 +36,7 @@ def as_indices(column: Array, levels: Levels | None, names: Names, origin: Origi
 
 
 def unknown_labels(levels: Levels | None, origin: Origin) -> list[Any]:
-    """The labels that stand for a gap, unless the model has a state of that name. No tag of tagged text does."""
+    """Return the labels that stand for a gap unless the model has a state of that name. Tagged text has none."""
     if levels is None or origin.case_matters:
         return []
     gaps = [level for level in levels if level in _UNKNOWN_LABELS]
@@ -55,6 +55,7 @@ def _all_below(column: Array, count: int) -> bool:
 
 
 def _level_indices(codes: Array, levels: Levels, names: Names, origin: Origin, place: Place, start: int) -> Array:
+    """Do the work of `as_indices` for a coded channel whose first row is row `start` of the data."""
     count = len(names.names)
     found = [names.find(level, origin.file is not None, not origin.case_matters) for level in levels]
     if None in found:
@@ -72,7 +73,7 @@ def _level_indices(codes: Array, levels: Levels, names: Names, origin: Origin, p
 
 
 def as_numbers(codes: Array, levels: Levels, origin: Origin, place: Place) -> Array:
-    """The numbers that a coded channel stands for."""
+    """Return the numbers that a coded channel stands for, and refuse a level that is not one."""
     found = [_number(level, origin.file is not None) for level in levels]
     if (row := _first_row(codes, found)) is not None:
         value = levels[int(codes[row])]
@@ -95,7 +96,7 @@ def _number(level: Any, from_file: bool) -> float | None:
 
 
 def _first_row(codes: Array, found: list[Any]) -> int | None:
-    """The first row whose level was not found. A categorical column can have levels that no row uses."""
+    """Return the first row whose level was not found. A categorical column can have levels that no row uses."""
     if None not in found:
         return None
     lost = look_up(np.array([*(item is None for item in found), False]), _integers(codes))
@@ -103,7 +104,7 @@ def _first_row(codes: Array, found: list[Any]) -> int | None:
 
 
 def _integers(codes: Array) -> Array:
-    """Codes are stored as floats when they sit beside a channel of floats."""
+    """Return codes as integers. They are stored as floats when they sit beside a channel of floats."""
     return codes.astype(np.int32) if codes.dtype.kind == "f" else codes
 
 

@@ -171,7 +171,7 @@ def series_rows(series: Any, rows: slice | Array, backend: str | None) -> Any:
 
 
 class IndexName(Enum):
-    """Stands for the name of a pandas index that has none."""
+    """The name of a pandas index that has none, or whose name is taken by a column."""
 
     UNNAMED = 0
 
@@ -240,10 +240,12 @@ def first_column(native: Any) -> Column:
     return (frame := Frame(native))[frame.names[0]]
 
 
-def is_categorical(given: Any) -> bool:
+def is_categorical(column: Any) -> bool:
     """Whether this is a column of a categorical type."""
-    own = str(getattr(given, "dtype", None) or getattr(given, "type", "")) if type(given) is not np.ndarray else ""
-    return own.startswith(("category", "Categorical", "Enum", "dictionary"))
+    type_name = (
+        str(getattr(column, "dtype", None) or getattr(column, "type", "")) if type(column) is not np.ndarray else ""
+    )
+    return type_name.startswith(("category", "Categorical", "Enum", "dictionary"))
 
 
 def make_frame(columns: Mapping[str, Array | Sequence[Any]], backend: str | None = None, index: Any = None) -> Any:

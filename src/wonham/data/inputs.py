@@ -1,4 +1,4 @@
-"""The inputs that one part of a model reads, as numbers. Each part picks its own, by name or by number."""
+"""Read the inputs (covariates) of a chain or an emission as numbers. Each picks its own, by name or by number."""
 
 from collections.abc import Sequence
 from itertools import zip_longest
@@ -17,13 +17,13 @@ Inputs: TypeAlias = tuple[str | int, ...]
 _COLLINEAR = 1e-11  # an eigenvalue of the correlations
 
 
-def checked_inputs(given: Any, count: int | None = None) -> Inputs | None:
-    """What a constructor takes as `inputs`. None stands for all that the data has, in order."""
-    if given is None:
+def checked_inputs(inputs: Any, count: int | None = None) -> Inputs | None:
+    """Check a constructor's `inputs` argument. None stands for all the data's inputs, in order."""
+    if inputs is None:
         return None
-    names = tuple(name.item() if isinstance(name, np.generic) else name for name in name_list(given))
+    names = tuple(name.item() if isinstance(name, np.generic) else name for name in name_list(inputs))
     if not all(isinstance(name, str) or (type(name) is int and name >= 0) for name in names):
-        raise ModelError(f"inputs is {given!r:.60}; it must list input columns, by name or by number from 0.")
+        raise ModelError(f"inputs is {inputs!r:.60}; it must list input columns, by name or by number from 0.")
     if len(set(names)) < len(names):
         raise ModelError(f"inputs names {max(names, key=names.count)!r} twice.")
     if count is not None and len(names) != count:
@@ -32,15 +32,15 @@ def checked_inputs(given: Any, count: int | None = None) -> Inputs | None:
 
 
 def inputs_of_all(parts: Sequence[Inputs | None]) -> Inputs | None:
-    """What several parts read between them, if they all go by names."""
-    if any(own is None or not all(isinstance(name, str) for name in own) for own in parts):
+    """Return the inputs that several parts of a model read between them, or None unless all go by names."""
+    if any(names is None or not all(isinstance(name, str) for name in names) for names in parts):
         return None
-    return tuple(dict.fromkeys(name for own in parts for name in own or ()))
+    return tuple(dict.fromkeys(name for names in parts for name in names or ()))
 
 
-def inputs_to_learn(data: Data, given: Any) -> tuple[Inputs | None, int]:
-    """What a fitted part will remember of its inputs, and how many they are."""
-    names = checked_inputs(given)
+def inputs_to_learn(data: Data, inputs: Any) -> tuple[Inputs | None, int]:
+    """Return the names of the inputs that a fitted part will remember, and how many there are."""
+    names = checked_inputs(inputs)
     if names is None and data.input_columns and all(isinstance(name, str) for name in data.input_columns):
         names = data.input_columns
     return names, data.n_inputs if names is None else len(names)
@@ -53,7 +53,7 @@ def _positions(data: Data, names: Sequence[Any]) -> list[Any]:
 
 
 def with_inputs_as(data: Data, names: Sequence[Any] | None) -> Data:
-    """The data with just those inputs in that order, if it has them all. Inputs without names take them in turn."""
+    """Keep just these inputs in this order, if the data has them all. Inputs without names take them in turn."""
     if not names or data.inputs is None or data.input_columns == names:
         return data
     if data.input_columns is None:
@@ -67,6 +67,7 @@ def with_inputs_as(data: Data, names: Sequence[Any] | None) -> Data:
 
 
 def input_positions(data: Data, names: Inputs | None, count: int, reader: str) -> list[int]:
+    """Find the columns of `data.inputs` that a part of a model reads. `reader` is the part's name in messages."""
     width = data.n_inputs
     wanted = f"the input{'s' * (count > 1)} {listed(names)}" if names else f"{count} input{'s' * (count > 1)} a row"
     if not width:
@@ -86,23 +87,26 @@ def input_positions(data: Data, names: Inputs | None, count: int, reader: str) -
 def covariates(
     data: Data, names: Inputs | None, count: int, reader: str, needed: Array | None = None, advice: str = ""
 ) -> FloatArray:
-    """A new (rows, count) array. It has NaN only in rows that are not `needed`, a mask."""
+    """Return the inputs as a new (T, count) array. It has NaN only in rows that the mask `needed` leaves out.
+
+    `advice` ends the message about a gap in the first row of a sequence.
+    """
     if not count or not data.n_rows or (data.inputs is None and needed is not None and not needed.any()):
         return np.full((data.n_rows, count), np.nan)
     positions = input_positions(data, names, count, reader)
     assert data.inputs is not None
-    given = data.inputs.reshape(data.n_rows, -1).take(positions, axis=1)
+    raw = data.inputs.reshape(data.n_rows, -1).take(positions, axis=1)
 
     def place(row: Any, column: Any) -> str:
         name = data.input_columns[positions[column]] if data.input_columns else positions[column]
         return f"The input{f' {name!r}' * bool(data.input_columns or data.n_inputs > 1)} at {data.place(row)}"
 
     try:
-        values = given.astype(np.float64, copy=False)
+        values = raw.astype(np.float64, copy=False)
     except (TypeError, ValueError, OverflowError):
-        row, column = next(entry for entry, value in np.ndenumerate(given) if not _is_number(value))
+        row, column = next(entry for entry, value in np.ndenumerate(raw) if not _is_number(value))
         raise DataError(
-            f"{place(row, column)} is {given[row, column]!r:.60}, but the {reader} reads numbers. "
+            f"{place(row, column)} is {raw[row, column]!r:.60}, but the {reader} reads numbers. "
             "Code a category as columns of 0 and 1, or leave the column out of its inputs."
         ) from None
     for column, position in enumerate(positions):
@@ -116,8 +120,8 @@ def covariates(
             )
     if np.isfinite(values).all():
         return values
-    if (flawed := np.isinf(values) | (np.isnan(values) & (True if needed is None else needed[:, None]))).any():
-        row, column = np.argwhere(flawed)[0]
+    if (invalid := np.isinf(values) | (np.isnan(values) & (True if needed is None else needed[:, None]))).any():
+        row, column = np.argwhere(invalid)[0]
         if np.isinf(value := values[row, column]):
             raise DataError(f"{place(row, column)} is {value}; it must be a finite number.")
         raise DataError(f"{place(row, column)} is missing, and the {reader} needs it.{advice * (row in data.offsets)}")
@@ -132,7 +136,7 @@ def _is_number(value: Any) -> bool:
 
 
 def centre_and_spread(rows: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Of each column of complete rows. One that does not vary has a spread of 1."""
+    """Return the mean and standard deviation of each column of complete rows. A constant has a spread of 1."""
     if not len(rows):
         return np.zeros(rows.shape[1]), np.ones(rows.shape[1])
     shifted = np.subtract(rows.T, rows[0][:, None], order="C")  # NumPy is slow down the columns of a narrow table
@@ -161,12 +165,12 @@ def check_independent(rows: FloatArray, names: Sequence[Any]) -> None:
 
 def require_shifts(data: Data, wanted: tuple[int, ...]) -> None:
     """Refuse inputs, already in a model's order, that are not shifted as they were when it was fitted."""
-    for at, (fitted, given) in enumerate(zip_longest(wanted, data.input_shifts or (), fillvalue=0)):
-        if fitted != given:
+    for at, (fitted, actual) in enumerate(zip_longest(wanted, data.input_shifts or (), fillvalue=0)):
+        if fitted != actual:
             names = data.input_columns or ()
             name = names[at] if at < len(names) else at
             raise DataError(
                 f"The model was fitted with the input {name!r} shifted by {fitted} row{'s' * (fitted != 1)}, but here "
-                f"it is shifted by {given}. Shift the data as for the fit, with shift_inputs() (--shift). For inputs "
+                f"it is shifted by {actual}. Shift the data as for the fit, with shift_inputs() (--shift). For inputs "
                 "that are already in the rows they act on, use model.without_shifts()."
             )

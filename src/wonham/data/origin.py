@@ -20,16 +20,16 @@ class Origin(NamedTuple):
     kept: Mapping[Any, Any] = {}  # the id and time columns, as series of the caller's library
     ids: tuple[Any, ...] = ()  # the names of the columns that tell sequences apart
     has_times: bool = False  # whether they are among the kept columns, after the ids, or in the index
-    unobserved: Mapping[Any, Any] = {}  # the columns that were left out unasked, in case a model turns out to read them
+    unobserved: Mapping[Any, Any] = {}  # the columns that were left out automatically, in case a model reads them
     # The fields above come from a frame, and those below from the reader of a file.
     file: str | None = None
     lines: Array | range | None = None
     unit: str = "line"  # what `lines` counts
-    case_matters: bool = False
+    case_matters: bool = False  # whether symbols must match in case too, as in tagged text
     ledger: "Ledger | None" = None  # set for a block, which is only a part of its file
-    header_guessed: bool = False
-    rows: Array | range | None = None  # the rows that a part was cut from
-    zone: tzinfo | None = None  # that of the times given for rows to come
+    header_guessed: bool = False  # whether the first line was taken for a header, and could be a row
+    rows: Array | range | None = None  # for a part of the data, which of the caller's rows it has
+    zone: tzinfo | None = None  # the zone of the times that were given for future rows
     note: str | None = None  # what pandas wrote about the columns of a Parquet file
 
     def with_frame(self, frame: Frame, roles: Roles) -> "Origin":
@@ -39,13 +39,13 @@ class Origin(NamedTuple):
         return Origin(frame.backend, frame.index, kept, roles.by, bool(roles.time), unobserved, *self[6:])
 
     def part(self, rows: slice | Array) -> "Origin":
-        """That of some of the rows."""
+        """Return the origin of some of the rows."""
         if self.rows is not None:
             return self._replace(rows=self.rows[rows] if isinstance(rows, slice) else np.asarray(self.rows)[rows])
         return self._replace(rows=range(rows.start, rows.stop) if isinstance(rows, slice) else rows)
 
     def describe(self, row: int, position: int) -> list[str]:
-        """What there is to say about the caller's row, beyond its position in its sequence."""
+        """Say what is known about one of the caller's rows, beyond its position in its sequence."""
         row = row if self.rows is None else self.rows[row]
         if self.lines is not None:
             return [f"{self.unit} {self.lines[row]} of {self.file}"]
@@ -57,7 +57,7 @@ class Origin(NamedTuple):
         return details
 
     def hint(self, row: int, value: object) -> str:
-        """What a reader of a file can do about a value that the model refuses."""
+        """Say what the reader of a file can do about a value that the model refuses."""
         if self.file is None:
             return ""
         hint = " If it marks a gap, name it with missing= (--missing)."
@@ -68,10 +68,13 @@ class Origin(NamedTuple):
             hint += " If it is the header, leave out the lines above it with skip= (--skip)."
         return hint
 
-    def frame(self, own: dict[str, Array], results: Mapping[str, Array], backend: str | None) -> Any:
-        """The id and time columns, then the results. One of the former gains an underscore if its name is taken."""
+    def frame(self, added: dict[str, Array], results: Mapping[str, Array], backend: str | None) -> Any:
+        """Make a frame of the `added` columns, the id and time columns, and the results.
+
+        One of the former gains an underscore if its name is taken.
+        """
         backend = backend or self.backend
-        leading = [*own.items(), *((name, self._kept(series, backend)) for name, series in self.kept.items())]
+        leading = [*added.items(), *((name, self._kept(series, backend)) for name, series in self.kept.items())]
         columns: dict[Any, Any] = {}
         for name, values in leading:
             while name in results or name in columns:
@@ -81,7 +84,7 @@ class Origin(NamedTuple):
         return make_frame(columns | dict(results), backend, index)
 
     def channel(self, name: Any) -> Channel:
-        """One of the `unobserved` columns."""
+        """Return one of the `unobserved` columns as a channel."""
         values, levels = Column(self.unobserved[name]).channel()
         return values if self.rows is None else values[np.asarray(self.rows)], levels
 
@@ -96,7 +99,7 @@ class Origin(NamedTuple):
 
 
 class Rows(Protocol):
-    """A block of rows, as far as a `Ledger` reads it."""
+    """The sequences of a block of rows, which is all that a `Ledger` needs to know of it."""
 
     @property
     def keys(self) -> tuple[Any, ...] | None: ...
@@ -106,7 +109,10 @@ class Rows(Protocol):
 
 
 class Ledger:
-    """Numbers the sequences in order of first appearance. `numbers` are those of the latest block."""
+    """What is carried from block to block of a long file: the number, length and last entries of each sequence.
+
+    Sequences are numbered in order of first appearance, and `numbers` are those of the latest block.
+    """
 
     is_live = False  # whether the rows arrive as they are made, and so cannot be read again
 
@@ -119,7 +125,7 @@ class Ledger:
         self._last: dict[str, Array] = {}
 
     def enter(self, block: Rows) -> IntArray:
-        """How many rows each of the block's sequences has had before it."""
+        """Record a block, and return how many rows each of its sequences has had before it."""
         self.n_blocks += 1
         known, keys = self._known, block.keys or (None,)
         # One id can be an integer in one block and text in the next.
@@ -132,7 +138,7 @@ class Ledger:
         return earlier
 
     def latest(self, what: str) -> Array | None:
-        """The entry that was kept for each sequence of the latest block. That of a new sequence means nothing."""
+        """Return the entry that was kept for each sequence of the latest block. That of a new one is arbitrary."""
         kept = self._last.get(what)
         return None if kept is None else kept[np.minimum(self.numbers, len(kept) - 1)]
 
@@ -147,7 +153,7 @@ class Ledger:
 
 
 def grown(table: Array, count: int, filling: Any) -> Array:
-    """At least `count` rows. Doubling keeps the cost of growth in proportion."""
+    """Return the table with at least `count` rows. It doubles, so that growing it a little at a time stays cheap."""
     if count <= len(table):
         return table
     more = np.full((max(count - len(table), len(table)), *table.shape[1:]), filling, table.dtype)

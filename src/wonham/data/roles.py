@@ -94,7 +94,7 @@ def assign_roles(
     date_format: str | None = None,
     call: str = "",
 ) -> Roles:
-    """The role of each column, given the keywords of `Data.from_frame` that were `asked`.
+    """Give each column its role. `asked` holds the caller's keywords of `Data.from_frame`.
 
     `indexes` are columns that a file's format marks as row names. Such a column, like the index of a pandas frame, can
     be the time but is observed only if it is named. `call` is for `Roles.call`.
@@ -102,27 +102,27 @@ def assign_roles(
     if not asked and (obvious := _obvious_roles(frame, expected, call)) is not None:
         return obvious
     named = _named(frame, asked)
-    given = {role: names for role, names in named.items() if asked.get(role) is not None}
+    chosen = {role: names for role, names in named.items() if asked.get(role) is not None}
     if not isinstance(sort := asked.get("sort", False), bool | np.bool_):
         raise DataError(f"sort is {sort!r:.60}; it must be True or False.")
     if sort:
-        given["sort"] = True  # type: ignore[assignment]
+        chosen["sort"] = True  # type: ignore[assignment]
     require_ids(expected, frame, named["by"], "the data")
-    if "columns" not in given and expected.columns and set(expected.columns) <= set(frame.names):
+    if "columns" not in chosen and expected.columns and set(expected.columns) <= set(frame.names):
         named["columns"] = expected.columns
-    takes_the_rest = "columns" not in given and not named["columns"]
+    takes_the_rest = "columns" not in chosen and not named["columns"]
     taken = {name for names in named.values() for name in names}
     free = [name for name in frame.names if name not in taken]
     levels = [name for name in frame.index_names if name not in taken]
     is_lone = takes_the_rest and len(free) == 1
-    is_time_plain = "time" in given or frame.has_date_index or len(levels) + len(free) == int(is_lone)
+    is_time_plain = "time" in chosen or frame.has_date_index or len(levels) + len(free) == int(is_lone)
     if (is_lone or not takes_the_rest) and is_time_plain:
-        if "time" not in given:
+        if "time" not in chosen:
             is_remembered = expected.time is not None and not is_lone and expected.time in free
             named["time"] = (expected.time,) if is_remembered else tuple(levels)
         if is_lone:
             named["columns"] = tuple(free)
-        return Roles(**named, asked=given, call=call)  # type: ignore[arg-type]
+        return Roles(**named, asked=chosen, call=call)  # type: ignore[arg-type]
 
     sample = _Sample(frame, named["by"], date_format)
     indexes = {*indexes, *levels, *(name for name in free if is_index(name))}
@@ -135,11 +135,11 @@ def assign_roles(
         lacking = expected.channels - sum(name not in contents and name not in indexes for name in free)
         for name in spare[: max(lacking, 0)]:
             del contents[name]
-    if "time" not in given and (contents or expected.time is not None):
+    if "time" not in chosen and (contents or expected.time is not None):
         named["time"] = (
             (expected.time,)
             if expected.time in (*levels, *free) and expected.time is not None
-            else _time(contents, sample, levels, takes_the_rest or "sort" in given)
+            else _time(contents, sample, levels, takes_the_rest or "sort" in chosen)
         )
     ignored = {}
     if takes_the_rest:
@@ -150,7 +150,7 @@ def assign_roles(
             elif name in contents and is_dated:
                 ignored[name] = "a part of the date"
         named["columns"] = tuple(name for name in free if name not in ignored and name not in named["time"])
-    return Roles(**named, ignored=ignored, asked=given, call=call, names=tuple(frame.names))
+    return Roles(**named, ignored=ignored, asked=chosen, call=call, names=tuple(frame.names))
 
 
 def _obvious_roles(frame: Frame, expected: Expected, call: str) -> Roles | None:
@@ -166,7 +166,7 @@ def _obvious_roles(frame: Frame, expected: Expected, call: str) -> Roles | None:
     if expected.columns:
         return None
     for name in names:
-        if not (column := frame[name]).is_numeric or _is_telling(name) or is_index(name):
+        if not (column := frame[name]).is_numeric or _names_time_or_row(name) or is_index(name):
             return None
         if _may_count(column.array()[:3].tolist()):
             return None
@@ -179,15 +179,16 @@ def roles_of(
     expected: Expected = Expected(),  # noqa: B008
     call: str = "wonham.Data.from_frame(frame",
 ) -> Roles:
+    """Assign the roles, and end any refusal with a call that would work."""
     try:
         return assign_roles(frame, asked, expected, call=call)
     except Ambiguous as error:
-        given = {key: value for key, value in asked.items() if value is not None and (key != "sort" or value)}
-        raise error.with_call(call, given) from None
+        chosen = {key: value for key, value in asked.items() if value is not None and (key != "sort" or value)}
+        raise error.with_call(call, chosen) from None
 
 
 def as_remembered(roles: Roles, expected: Expected) -> Roles:
-    """Roles that were assigned without a model, changed to those it remembers. The same object if none changes."""
+    """Change roles that were assigned without a model to those it remembers. If none changes, return `roles` itself."""
     if "columns" in roles.asked or not roles.names:
         return roles
     columns, spare, time = roles.columns, roles.set_aside, roles.time
@@ -212,12 +213,12 @@ def require_ids(expected: Expected, present: Container[Any], by: Collection[Any]
 
 
 def _named(frame: Frame, asked: Mapping[str, Any]) -> dict[str, tuple[Any, ...]]:
-    """The columns that the keywords name. `time=False` says that none is the time."""
+    """Check and return the columns that the keywords name. `time=False` says that none is the time."""
     named: dict[str, tuple[Any, ...]] = dict.fromkeys(ROLES, ())
-    for role, given in asked.items():
-        if role not in named or given is None or given is False:
+    for role, argument in asked.items():
+        if role not in named or argument is None or argument is False:
             continue
-        names = named[role] = tuple(name_list(given))
+        names = named[role] = tuple(name_list(argument))
         for name in names:
             if not isinstance(name, Hashable) or name not in frame:
                 raise DataError(f"There is no column {name!r:.60} for {role}=. The columns are {listed(frame.names)}.")
@@ -240,11 +241,12 @@ class _Content(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def plain_name(name: Any) -> str:
+    """Return a column's name in lower case, with single spaces for underscores."""
     return " ".join(str(name).casefold().replace("_", " ").split())
 
 
 @lru_cache(maxsize=1024)
-def _is_telling(name: Any) -> bool:
+def _names_time_or_row(name: Any) -> bool:
     """Whether this is a name for a time, for a part of one or for row numbers."""
     plain = plain_name(name)
     return bool(_TIME_NAME.fullmatch(plain) or _ROW_NAME.fullmatch(plain) or plain in _PARTS)
@@ -256,7 +258,7 @@ def is_index(name: Any) -> bool:
 
 
 def unit_of(name: Any) -> str:
-    """The unit of a column whose name is that of a part of a date, such as "M" for month. Empty for any other."""
+    """Return the unit of a column that is named for a part of a date, such as "M" for month, and otherwise ""."""
     return _PARTS.get(plain_name(name), ("",))[0]
 
 
@@ -268,7 +270,7 @@ def _may_count(opening: list[float], has_ids: bool = False) -> bool:
 
 
 class _Sample:
-    """A table's first rows."""
+    """A table's first rows, from which the contents of its columns are judged."""
 
     def __init__(self, frame: Frame, by: tuple[Any, ...], date_format: str | None) -> None:
         self._frame, self._by, self._date_format = frame, by, date_format
@@ -286,7 +288,7 @@ class _Sample:
         return lengths.cumsum()[:-1], order
 
     def steps(self, values: Array) -> Array:
-        """From each known value to the next of its sequence."""
+        """Return the differences from each known value to the next of its sequence."""
         if values.dtype.kind in "Mm":
             values = np.where(values == values, values.view(np.int64), np.nan)
         values = values.astype(np.float64, copy=False)
@@ -299,13 +301,13 @@ class _Sample:
         return steps[steps == steps]
 
     def direction(self, values: Array) -> int | None:
-        """1 if the values rise, -1 if they fall, 0 if they do neither and None if they do both."""
+        """Return 1 if the values rise, -1 if they fall, 0 if they do neither and None if they do both."""
         steps = self.steps(values)
         rises, falls = bool((steps > 0).any()), bool((steps < 0).any())
         return None if rises and falls else rises - falls
 
     def unit(self, name: Any) -> str:
-        """Which part of a date the column holds: one of NumPy's units, Q for a quarter or c for a clock time."""
+        """Return which part of a date a column holds: one of NumPy's units, Q for a quarter or c for a clock time."""
         return self._units.get(name, "")
 
     def holds_dates(self, name: Any) -> bool:
@@ -314,6 +316,7 @@ class _Sample:
         return name in self._units and self._units[name] in ("D", "")
 
     def content(self, name: Any, is_index: bool) -> _Content | None:
+        """Return what a column holds, or None if it seems to hold measurements."""
         if name in self._frame.index_names and self._frame.has_date_index:
             return self._of_dates(name, self._frame.index_dates[:SAMPLE])
         if (column := self._frame[name]).is_numeric:
@@ -346,7 +349,7 @@ class _Sample:
         return _Content("dates", times, True)
 
     def _of_numbers(self, name: Any, values: Array, is_index: bool) -> _Content | None:
-        is_named, plain, opening = _is_telling(name), plain_name(name), values[:3].tolist()
+        is_named, plain, opening = _names_time_or_row(name), plain_name(name), values[:3].tolist()
         if not opening or values.dtype.kind == "b" or not (is_named or _may_count(opening, bool(self._by))):
             return None
         if (is_named or len(values) >= FEWEST_ROWS) and (times := read_times(values).values).dtype.kind == "M":
@@ -363,7 +366,7 @@ class _Sample:
             return _Content("times", values, True)
         if is_long and not (known % 1).any():
             # Row numbers run through the whole table, or start again in each sequence.
-            if any((own == 1).all() or (own == -1).all() for own in (steps, np.diff(values.astype(np.float64)))):
+            if any((gaps == 1).all() or (gaps == -1).all() for gaps in (steps, np.diff(values.astype(np.float64)))):
                 are_years = not is_index and known.min() >= 1500 and known.max() <= 2200
                 return _Content("years" if are_years else "row numbers", values, are_years)
             if _ROW_NAME.fullmatch(plain) and len(np.unique(known)) == len(known):
@@ -372,12 +375,12 @@ class _Sample:
 
 
 def _time(contents: Mapping[Any, _Content], sample: _Sample, levels: list[Any], is_wanted: bool) -> tuple[Any, ...]:
-    """The column that is the time, with any that hold its finer parts.
+    """Choose the column that is the time, with any that hold its finer parts.
 
     Dates come before clock times, and those before plain numbers. Unless a time `is_wanted`, plain numbers are taken
     only if they run backwards, since otherwise they would change nothing but the output.
     """
-    candidates = {name: own.values for name, own in contents.items() if own.is_time}
+    candidates = {name: content.values for name, content in contents.items() if content.is_time}
     for group in (
         [name for name in levels if name in candidates and candidates[name].dtype.kind in "Mm"],
         [name for name, values in candidates.items() if values.dtype.kind == "M"],
@@ -407,27 +410,28 @@ def _time(contents: Mapping[Any, _Content], sample: _Sample, levels: list[Any], 
 
 
 class Ambiguous(DataError):
-    """A table that can be read in more than one way. `keywords` are those that settle it, most likely as was meant."""
+    """A table can be read in more than one way. `keywords` would settle it in the way that was most likely meant."""
 
     def __init__(self, reason: str, **keywords: Any) -> None:
         super().__init__(reason)
         self.reason, self.keywords = reason, keywords
 
     def with_call(self, call: str, asked: Mapping[str, Any]) -> "Ambiguous":
-        """The same, ending with a whole call that would work."""
+        """End the message with a whole call that would work."""
         spelt = (f"{key}={_as_typed(value)!r}" for key, value in {**asked, **self.keywords}.items())
         self.args = (f"{self.reason} This would work: {', '.join([call, *spelt])})",)
         return self
 
 
 def _as_typed(value: Any) -> Any:
+    """Write a list of names as a user would: one name without brackets, and none as False."""
     return (value[0] if len(value) == 1 else list(value) or False) if isinstance(value, list | tuple) else value
 
 
 def describe(data: Any, columns: Collection[Any] | None = None) -> str:
-    """What was read, as what and in which order, in a sentence or two. It is empty for a plain array.
+    """Say in a sentence or two which columns were read as what, and in which order. It is empty for a plain array.
 
-    `data` is a `Data` or in partitions. `columns` are those that the model observes, if not all of the data's.
+    `data` is a `Data` or a `Partitioned`. `columns` are those that the model observes, if not all of the data's.
     """
     roles: Roles | None = data.roles
     order = {

@@ -1,4 +1,4 @@
-"""Which rows form which sequence: lengths, weights and interleaved groups."""
+"""Which rows form which sequence, and in what order: lengths, weights, interleaved ids and time order."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,30 +13,30 @@ from wonham.errors import DataError
 Carried = tuple[IntArray, Array] | None  # rows that follow on from an earlier block, and the entry before each
 
 
-def checked_lengths(given: Any, n_rows: int) -> IntArray:
-    lengths = _numbers(given, "lengths")
+def checked_lengths(argument: Any, n_rows: int) -> IntArray:
+    lengths = _numbers(argument, "lengths")
     _require((lengths >= 0) & (lengths == np.floor(lengths)), lengths, "length", "a whole number, 0 or more")
     if lengths.sum() != n_rows:
         raise DataError(f"The lengths add up to {lengths.sum():.0f}, but there are {n_rows} rows.")
     return lengths.astype(np.int64)
 
 
-def checked_weights(given: Any, n_sequences: int) -> FloatArray:
-    weights = _numbers(given, "weights")
+def checked_weights(argument: Any, n_sequences: int) -> FloatArray:
+    weights = _numbers(argument, "weights")
     if len(weights) != n_sequences:
         raise DataError(f"There are {len(weights)} weights for {n_sequences} sequences; give one per sequence.")
     _require(np.isfinite(weights) & (weights >= 0), weights, "weight", "a finite number, 0 or more")
     return frozen(weights)
 
 
-def _numbers(given: Any, what: str) -> FloatArray:
-    given = detached(given, DataError)
+def _numbers(argument: Any, what: str) -> FloatArray:
+    argument = detached(argument, DataError)
     try:
-        numbers = np.array(given, dtype=np.float64)
+        numbers = np.array(argument, dtype=np.float64)
     except (TypeError, ValueError):
         numbers = np.empty(())
     if numbers.ndim != 1:
-        raise DataError(f"The {what} must be a list of numbers, one per sequence, not {given!r:.60}.")
+        raise DataError(f"The {what} must be a list of numbers, one per sequence, not {argument!r:.60}.")
     return numbers
 
 
@@ -47,7 +47,10 @@ def _require(valid: Array, values: Array, what: str, rule: str) -> None:
 
 
 def grouped(ids: Sequence[Channel]) -> tuple[tuple[Any, ...], IntArray, IntArray | None]:
-    """Keys in order of first appearance, their lengths, and the row order that brings each group together."""
+    """Return the ids in order of first appearance, their lengths, and the row order that brings each together.
+
+    The order is None if the rows of each id are together already.
+    """
     begins = np.zeros(len(ids[0][0]), bool)
     begins[:1] = True
     for values, _ in ids:
@@ -58,7 +61,7 @@ def grouped(ids: Sequence[Channel]) -> tuple[tuple[Any, ...], IntArray, IntArray
     group, count = _numbered(heads)
     firsts = _first_places(group, count)
 
-    parts = [decoded(own[np.sort(firsts)], levels).tolist() for own, (_, levels) in zip(heads, ids, strict=True)]
+    parts = [decoded(head[np.sort(firsts)], levels).tolist() for head, (_, levels) in zip(heads, ids, strict=True)]
     keys = tuple(parts[0] if len(parts) == 1 else zip(*parts, strict=True))
     # NumPy sorts integers of up to 16 bits in linear time.
     sequence = look_up(firsts.argsort().argsort().astype(np.min_scalar_type(count)), group)
@@ -70,7 +73,7 @@ def grouped(ids: Sequence[Channel]) -> tuple[tuple[Any, ...], IntArray, IntArray
 
 
 def _numbered(columns: Sequence[Array]) -> tuple[Array, int]:
-    """A number for each distinct row, and how many there are."""
+    """Number the distinct rows of some columns, and count them."""
     numbers, found = factorise_array(columns[0])
     for column in columns[1:]:
         codes, levels = factorise_array(column)
@@ -79,7 +82,7 @@ def _numbered(columns: Sequence[Array]) -> tuple[Array, int]:
 
 
 def _first_places(numbers: Array, count: int) -> IntArray:
-    """Where each number below `count` first occurs. Interleaved ids have all occurred long before the end."""
+    """Find where each number below `count` first occurs. Interleaved ids have all occurred long before the end."""
     firsts = np.full(count, len(numbers))
     for block in chunks(len(numbers)):
         np.minimum.at(firsts, numbers[block], np.arange(block.start, min(block.stop, len(numbers))))
@@ -89,7 +92,7 @@ def _first_places(numbers: Array, count: int) -> IntArray:
 
 
 class OutOfOrder(DataError):
-    """Rows that are not in time order. `fault` says where, without the cure."""
+    """The rows are not in time order. `fault` says where, without the advice on what to do."""
 
     def __init__(self, fault: str, cure: str = "") -> None:
         super().__init__(f"{fault} {cure}".strip())
@@ -97,7 +100,7 @@ class OutOfOrder(DataError):
 
 
 def _steps(times: Array, offsets: IntArray) -> tuple[IntArray, IntArray, Array]:
-    """Each known time that follows another of its sequence: its row, that other's row, and whether it is earlier."""
+    """For each known time that follows another of its sequence, return both rows and whether time falls."""
     rows = np.flatnonzero(times == times)
     follows = np.ones(len(rows) + 1, bool)
     follows[rows.searchsorted(offsets)] = False
@@ -106,7 +109,7 @@ def _steps(times: Array, offsets: IntArray) -> tuple[IntArray, IntArray, Array]:
 
 
 def _runs_forwards(times: Array, offsets: IntArray) -> bool:
-    """The usual case, found in one pass. A missing time may make it false."""
+    """Check for the usual case in one pass. A missing time may make the answer False."""
     if times.dtype.kind not in "iufMm" or len(times) < 2:
         return True
     if times.dtype.kind in "Mm":  # integers compare faster, and NaT is the least of them
@@ -118,9 +121,9 @@ def _runs_forwards(times: Array, offsets: IntArray) -> bool:
 
 
 def time_order(times: Array, offsets: IntArray, sort: bool = False) -> IntArray | None:
-    """The order that turns round each sequence that runs strictly backwards or, to `sort`, that sorts each.
+    """Return the row order that reverses each sequence that runs strictly backwards or, with `sort`, sorts each.
 
-    None if no row moves. Sorted rows that have the same time keep their order.
+    It is None if no row moves. Sorted rows that have the same time keep their order.
     """
     if _runs_forwards(times, offsets):
         return None
@@ -133,7 +136,7 @@ def time_order(times: Array, offsets: IntArray, sort: bool = False) -> IntArray 
         return None
     if sort:
         return np.lexsort((times, sequences))
-    steps, fallen = (np.bincount(sequences[own], minlength=len(lengths)) for own in (rows, rows[falls]))
+    steps, fallen = (np.bincount(sequences[some], minlength=len(lengths)) for some in (rows, rows[falls]))
     is_backwards = (steps == fallen) & (steps > 0)
     if not is_backwards.any():
         return None
@@ -142,7 +145,7 @@ def time_order(times: Array, offsets: IntArray, sort: bool = False) -> IntArray 
 
 
 def first_disorder(times: Array, offsets: IntArray, before: Carried) -> tuple[int, Any, bool] | None:
-    """The first row that is out of order, the time above it, and whether its sequence otherwise runs backwards."""
+    """Find the first row that is out of order, the time above it, and whether its sequence otherwise runs backwards."""
     if times.dtype.kind not in "iufMm":
         return None
     if before is not None and before[1].dtype != object and (back := times[before[0]] < before[1]).any():
@@ -153,15 +156,15 @@ def first_disorder(times: Array, offsets: IntArray, before: Carried) -> tuple[in
     if not falls.any():
         return None
     sequence = offsets.searchsorted(rows[first := falls.argmax()], "right") - 1
-    own = slice(*rows.searchsorted(offsets[sequence : sequence + 2]))
-    rises = np.count_nonzero(times[rows[own]] > times[above[own]])
-    is_backwards = bool(2 * rises < falls[own].sum() < len(falls[own]) and falls[own].sum() > 1)
-    first = own.start + falls[own].argmin() if is_backwards else first
+    within = slice(*rows.searchsorted(offsets[sequence : sequence + 2]))
+    rises = np.count_nonzero(times[rows[within]] > times[above[within]])
+    is_backwards = bool(2 * rises < falls[within].sum() < len(falls[within]) and falls[within].sum() > 1)
+    first = within.start + falls[within].argmin() if is_backwards else first
     return int(rows[first]), times[above[first]], is_backwards
 
 
 def past_midnight(clocks: Array, offsets: IntArray, before: Carried) -> Array:
-    """Clock times counted on through the days, where that leaves them in order. A jump of over 12 hours starts one."""
+    """Add days to clock times, if that leaves them in order. A jump of over 12 hours the wrong way starts a day."""
     day, lengths = np.timedelta64(1, "D"), np.diff(offsets)
     rows, above, falls = _steps(clocks, offsets)
     steps, days = clocks[rows] - clocks[above], np.zeros(len(clocks), np.int64)
@@ -178,7 +181,7 @@ def past_midnight(clocks: Array, offsets: IntArray, before: Carried) -> Array:
 
 
 def ranges(starts: IntArray, lengths: IntArray) -> IntArray:
-    """The numbers of several ranges, end to end."""
+    """Return the numbers of several ranges, end to end."""
     return np.arange(lengths.sum()) + np.repeat(starts - (lengths.cumsum() - lengths), lengths)
 
 
@@ -194,7 +197,7 @@ def separates_times(ids: list[Any], times: Array, may_sort: bool = False) -> boo
 
 
 def moved_down(rows: Array, lengths: IntArray, steps: int, before: Carried) -> Array:
-    """Rows moved down within each sequence, with NaN or None in their place."""
+    """Move rows down within each sequence, and leave NaN or None in their place."""
     if not isinstance(steps, int | np.integer) or steps < 0:
         raise DataError(f"Inputs can be shifted by a whole number of rows, 0 or more, not {steps!r}.")
     if not steps:

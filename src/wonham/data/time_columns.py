@@ -25,6 +25,8 @@ def frame_times(
     date_format: str | None = None,
     is_whole: bool = True,
 ) -> Times:
+    """Read the time column, or combine the columns that each hold a part of the time. See `read_times`."""
+
     def read(name: Any, form: str | None) -> Times:
         def place(row: int) -> str:
             return f"{', '.join(origin.describe(row, -1))}, column {name!r}"
@@ -46,7 +48,7 @@ def frame_times(
 
 
 def with_remedy(error: OutOfOrder, frame: Frame, roles: Roles, times: Times, is_partition: bool) -> DataError:
-    """The refusal, with the keywords that would put the rows in order."""
+    """Return the error for rows that are out of order, with the keywords that would put them in order."""
     taken = {*roles.by, *roles.time, *roles.inputs, *roles.label, *roles.asked.get("columns", ())}
     free = [name for name in (*frame.index_names, *frame.names) if name not in taken]
     keywords: dict[str, Any] = {"sort": True}
@@ -65,7 +67,7 @@ def with_remedy(error: OutOfOrder, frame: Frame, roles: Roles, times: Times, is_
 
 
 def _likely_id(frame: Frame, names: Iterable[Any], by: Collection[Any], times: Array, may_sort: bool) -> Any:
-    """The first of these columns that would part the rows into sequences with no time repeated, or None."""
+    """Return the first of these columns that would split the rows into sequences with no time repeated, or None."""
     known = times[times == times]
     if len(np.unique(known)) == len(known):
         return None
@@ -79,7 +81,7 @@ def _likely_id(frame: Frame, names: Iterable[Any], by: Collection[Any], times: A
 
 
 def observations_and_times(parts: list[Any]) -> tuple[list[Any], Times | None]:
-    """Sequences, of which any may be a frame, without their time columns. With them come the times, end to end."""
+    """Take the time columns out of those sequences that are frames. Return the rest, and the times end to end."""
     frames = {at: Frame(part) for at, part in enumerate(parts) if is_frame(part)}
     if not frames:
         return parts, None
@@ -91,13 +93,13 @@ def observations_and_times(parts: list[Any]) -> tuple[list[Any], Times | None]:
         parts[at] = decoded_table(*frame.table(roles.columns))
         if roles.time and len(parts[at]):
             times[at] = frame_times(frame, roles, Origin())
-    kinds = {own.values.dtype.kind in "Mm" and own.values.dtype.kind for own in times.values()}
+    kinds = {read.values.dtype.kind in "Mm" and read.values.dtype.kind for read in times.values()}
     if len(kinds) == 1 and all(at in times or (at in frames and not len(part)) for at, part in enumerate(parts)):
         values, clocks, _, texts = zip(*times.values(), strict=True)
         whole = np.concatenate(values)
-        return parts, Times(whole, all(clocks), text=None if all(own is None for own in texts) else whole.astype(str))
-    for at, own in times.items():
-        if first_disorder(own.values, np.array([0, len(own.values)]), None):
+        return parts, Times(whole, all(clocks), text=None if all(read is None for read in texts) else whole.astype(str))
+    for at, read in times.items():
+        if first_disorder(read.values, np.array([0, len(read.values)]), None):
             raise DataError(
                 f"Time runs backwards in sequence {at}. Sort it, or give all the sequences times of one kind."
             )

@@ -1,4 +1,4 @@
-"""Partitions on Dask: on the current client's cluster, or else on Dask's own local scheduler."""
+"""Partitions on Dask: on the current client's cluster, or else on Dask's local scheduler."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -29,7 +29,10 @@ _IMPORT_TOKEN = uuid4().hex
 
 
 class Cluster(Executor):
-    """A handle is a `Delayed`. What is kept stays on the workers, and Dask works it out again if one of them dies."""
+    """Runs the partitions on Dask, where a handle is a `Delayed`.
+
+    What is kept stays on the workers, and Dask computes it again if one of them dies.
+    """
 
     def __init__(self, divisions: tuple[Any, ...] | None = None) -> None:
         """Given the `divisions` of a Dask frame, results come back as one."""
@@ -71,7 +74,7 @@ class Cluster(Executor):
 
 
 def _this_process() -> tuple[str, int]:
-    """Processes in other containers or on other machines may have the same id, and a forked one has the same token."""
+    """Identify this process. Its id may recur on another machine, and a forked process shares its token."""
     return _IMPORT_TOKEN, os.getpid()
 
 
@@ -83,7 +86,7 @@ def _run(client: tuple[str, int], function: Callable[..., Any], *arguments: Any)
 
 @cache
 def _leave_threads_to_dask() -> None:
-    """A worker already runs as many tasks at once as it was given cores."""
+    """Use one thread, since a worker already runs as many tasks at once as it has cores."""
     set_threads(1)
 
 
@@ -92,7 +95,7 @@ def _without_rows(frame: Any) -> Any:
 
 
 def connected(address: str, patience: float) -> Any:
-    """A client of a cluster that is already running, and has workers."""
+    """Connect to a cluster that is already running, and wait for it to have a worker."""
     if not address.strip():
         raise DataError("The scheduler's address is empty; it must be one such as tcp://HOST:8786.")
     try:
@@ -108,7 +111,10 @@ def connected(address: str, patience: float) -> Any:
 
 
 def from_dask(frame: Any, asked: Mapping[str, Any]) -> Partitioned:
-    """`asked` are the keywords of `Data.from_dask`."""
+    """Make data from a Dask frame's partitions, all with the roles that its first rows show.
+
+    `asked` are the keywords of `Data.from_dask`.
+    """
     import dask.dataframe as dd
 
     if isinstance(frame, dd.Series):
@@ -128,7 +134,7 @@ def from_dask(frame: Any, asked: Mapping[str, Any]) -> Partitioned:
 
 
 def _first_rows(frame: Any) -> Any:
-    """From as few partitions as hold enough of them."""
+    """Fetch the rows from which roles are judged, from as few partitions as hold enough."""
     count = 1
     while True:
         head = frame.partitions[:count].map_partitions(_head, meta=frame._meta).compute()

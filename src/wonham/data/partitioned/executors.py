@@ -8,29 +8,30 @@ Handle = Any
 
 
 class Executor:
-    """In this process, one partition after another. A handle is a function that works its value out afresh."""
+    """Runs the partitions one after another in this process. A handle is a function that computes its value afresh."""
 
     def defer(self, function: Callable[..., Any], *arguments: Handle) -> Handle:
+        """Return a handle on the result of calling the function with the values of these handles."""
         return partial(_call, function, arguments)
 
     def gather(self, handles: Sequence[Handle]) -> Iterable[Any]:
-        """The values, in order."""
+        """Return the values of the handles, in order."""
         return (handle() for handle in handles)
 
     def stream(self, handles: Sequence[Handle]) -> Iterator[Any]:
-        """The same, for values of which only a few fit in memory at once."""
+        """Yield the values of the handles, of which only a few may fit in memory at once."""
         return iter(self.gather(handles))
 
     def keep(self, handles: Sequence[Handle], small: bool = False) -> list[Handle]:
-        """The same values, which will be wanted many times. One process can afford to hold only small ones."""
+        """Return handles on values that will be wanted many times. One process holds on only to `small` ones."""
         return [partial(itself, value) for value in self.gather(handles)] if small else list(handles)
 
     def home(self) -> object:
-        """What is kept lasts as long as this stays the same."""
+        """Identify where kept values live. They last as long as this stays the same."""
         return None
 
     def frame(self, handles: Sequence[Handle], numbers: Sequence[int], backend: str | None) -> Any:
-        """One frame, from those of the partitions that have these numbers."""
+        """Make one frame from the frames of the partitions that have these numbers."""
         import narwhals as nw
 
         return nw.concat([nw.from_native(frame, eager_only=True) for frame in self.gather(handles)]).to_native()

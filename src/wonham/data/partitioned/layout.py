@@ -1,4 +1,4 @@
-"""Which partition holds which rows of which sequence."""
+"""Which partition holds which rows of which sequence, and a partition with a few of its neighbours' rows around it."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -13,20 +13,21 @@ from wonham.errors import DataError
 
 
 class Margins(NamedTuple):
-    """For each segment of a partition. Rows are numbered as if all the sequences stood end to end."""
+    """Where each segment of a partition lies. Rows are numbered as if all the sequences stood end to end."""
 
-    starts: IntArray  # its first row
+    starts: IntArray  # the segment's first row
     lengths: IntArray
     earlier: IntArray  # how many rows its sequence has before it
-    later: IntArray
-    before: IntArray  # how many of those come with it
-    after: IntArray
+    later: IntArray  # and after it
+    before: IntArray  # how many of the earlier rows are in its margin
+    after: IntArray  # and of the later
 
 
-class Layout:
-    """A segment is what one partition holds of one sequence, and a link joins a segment to its sequence's next.
+class SegmentMap:
+    """The segments of partitioned data, and the links between them.
 
-    Segments are in order of partition, and links in order of sequence.
+    A segment is what one partition holds of one sequence, and a link joins a segment (its sender) to the next of its
+    sequence (its receiver). Segments are in order of partition, and links in order of sequence.
     """
 
     is_backwards = False
@@ -41,7 +42,7 @@ class Layout:
         weights: FloatArray | None = None,
         is_backwards: bool = False,
     ) -> None:
-        """Each segment's partition, sequence and length. Partitions that have none are left out, and not counted.
+        """Take each segment's partition, sequence and length. Partitions that have none are left out of the count.
 
         `is_backwards` says that time runs from the last partition to the first, which is then the segments' order.
         """
@@ -58,46 +59,47 @@ class Layout:
         self.senders, self.receivers = order[linked], order[linked + 1]
 
     def as_given(self, partitions: Sequence[Any]) -> Sequence[Any]:
-        """Something for each partition, in the caller's order of rows."""
+        """Put one item for each partition in the caller's order of rows."""
         return partitions[::-1] if self.is_backwards else partitions
 
     def segments(self, partition: int) -> slice:
         return slice(*self.bounds[partition : partition + 2])
 
     def links(self, ends: IntArray) -> list[IntArray]:
-        """Given the senders or the receivers: each partition's links, in the order of its segments."""
+        """Given `senders` or `receivers`, return each partition's links in the order of its segments."""
         order = ends.argsort()
         return np.split(order, np.searchsorted(ends[order], self.bounds[1:-1]))
 
     def margins(self, partition: int, overlap: int) -> Margins:
-        own = self.segments(partition)
-        starts, lengths, sequences = self.starts[own], self.lengths[own], self.sequences[own]
+        segments = self.segments(partition)
+        starts, lengths, sequences = self.starts[segments], self.lengths[segments], self.sequences[segments]
         earlier, later = starts - self.offsets[sequences], self.offsets[sequences + 1] - starts - lengths
         return Margins(starts, lengths, earlier, later, np.minimum(earlier, overlap), np.minimum(later, overlap))
 
     def locate(self, rows: IntArray) -> tuple[IntArray, IntArray]:
-        """The partition of each row, and its place there."""
+        """Return the partition of each row, and its place there."""
         segments = self._order[np.searchsorted(self.starts, rows, "right", self._order) - 1]
         partitions, stored = self.partitions[segments], self.lengths.cumsum() - self.lengths
         return partitions, stored[segments] - stored[self.bounds[partitions]] + rows - self.starts[segments]
 
     def names(self, sequences: IntArray) -> Sequence[Any] | Array | None:
-        """What a message calls these sequences."""
+        """Return what a message calls these sequences."""
         if self.keys is None:
             return None if self.n_sequences == 1 else sequences
         return [self.keys[sequence] for sequence in sequences.tolist()]
 
 
 def rows_by_number(numbers: IntArray, count: int) -> list[IntArray]:
-    """Where each number below `count` occurs."""
+    """Return, for each number below `count`, the places where it occurs."""
     order = numbers.argsort(kind="stable")
     return np.split(order, np.searchsorted(numbers[order], np.arange(1, count)))
 
 
 class Part(Data):
-    """Each of its sequences is a segment with its margins, which are there to be read and never counted.
+    """A partition in which each segment is a sequence, with margins of its neighbours' rows before and after it.
 
-    They give a model the rows, times and inputs on either side of a link, and let it guess what crosses there.
+    The margins are read and never counted. They give a model the rows, times and inputs on either side of a link, from
+    which it estimates the state probabilities there.
     """
 
     def __init__(
@@ -148,7 +150,7 @@ def assembled(
     source: Data,
     *neighbours: Data,
 ) -> Part:
-    """The margins' rows are the `picks` of each of the neighbours, end to end and then put in `order`."""
+    """Put a partition between its margins, which are the `picks` of each neighbour, end to end and then in `order`."""
     if not np.array_equal(source.lengths, margins.lengths):
         raise DataError(f"The rows of {source.origin.file or 'a partition'} have changed since they were first read.")
     blocks = [source]
@@ -157,10 +159,10 @@ def assembled(
         leading = int(margins.before[0])
         blocks = [others.bare_rows(slice(leading)), source, others.bare_rows(slice(leading, None))]
     part = Part(joined(blocks), margins, source.keys, None, source)
-    if not isinstance(own := part.own, slice):
+    if not isinstance(interior := part.own, slice):
         # The margins between segments are still at the end.
         moves = np.zeros(part.n_rows, bool)
-        moves[:leading] = moves[own] = True
+        moves[:leading] = moves[interior] = True
         order = np.where(moves, moves.cumsum(), (~moves).cumsum() + moves.sum()) - 1
         part = Part(part.bare_rows(order), margins, source.keys, None, source)
     part.require_times_in_order(

@@ -10,13 +10,13 @@ from wonham.data.channels import NUMERIC
 from wonham.data.core import Data, as_data
 from wonham.data.partitioned.core import Partitioned
 from wonham.data.partitioned.executors import Executor, Handle
-from wonham.data.partitioned.layout import Layout, Part
+from wonham.data.partitioned.layout import Part, SegmentMap
 
 PARTITION = 2**20  # values, unless the caller chooses
 
 
 class Sliced(Partitioned):
-    """A slice brings its margins with it, and an array's is converted only when it is worked on."""
+    """The slices of an array or a `Data`. Each includes its margins, and is converted only when it is worked on."""
 
     _kind = "Sliced"
 
@@ -37,12 +37,12 @@ class Sliced(Partitioned):
         return len(self.layout.numbers)
 
     @cached_property
-    def layout(self) -> Layout:
+    def layout(self) -> SegmentMap:
         whole = self._whole
         data = whole if isinstance(whole, Data) else as_data(np.broadcast_to(0, len(whole)))
         cuts = np.union1d(data.offsets, np.arange(0, data.n_rows, self._rows))
         sequences = np.searchsorted(data.offsets, cuts[:-1], "right") - 1
-        return Layout(cuts[:-1] // self._rows, sequences, np.diff(cuts), data.n_sequences, data.keys, data.weights)
+        return SegmentMap(cuts[:-1] // self._rows, sequences, np.diff(cuts), data.n_sequences, data.keys, data.weights)
 
     def _assembled(self, overlap: int) -> list[Handle]:
         return [self.executor.defer(partial(self._part, number, overlap)) for number in range(self.n_partitions)]
@@ -59,17 +59,18 @@ class Sliced(Partitioned):
         return Part(rows, margins, layout.names(sequences), weights, source)
 
 
-def streamed(given: Any, to_score: bool = False, in_place: bool = False) -> Partitioned | None:
-    """Whatever is best not taken whole: a long mapped array and, just `to_score` it, a long array of text.
+def streamed(data: Any, to_score: bool = False, in_place: bool = False) -> Partitioned | None:
+    """Return as partitions what is best not taken whole, and otherwise None.
 
-    `in_place` says that mapped numbers need no help.
+    That is a long mapped array and, if it is only `to_score`, a long array of text. `in_place` says that the caller can
+    read mapped numbers as they are.
     """
-    if isinstance(given, np.ndarray):
-        values = given
-    elif isinstance(given, Data):
-        values = given.values
+    if isinstance(data, np.ndarray):
+        values = data
+    elif isinstance(data, Data):
+        values = data.values
     else:
-        return given if isinstance(given, Partitioned) else None
+        return data if isinstance(data, Partitioned) else None
     if values.size <= PARTITION or values.ndim > 2 or (in_place and values.dtype in NUMERIC):
         return None
-    return Sliced(given) if is_mapped(values) or (to_score and values.dtype.kind in "UST") else None
+    return Sliced(data) if is_mapped(values) or (to_score and values.dtype.kind in "UST") else None

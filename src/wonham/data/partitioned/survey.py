@@ -11,17 +11,19 @@ from wonham.data.blocks import joined
 from wonham.data.channels import Channel, array_channel, factorise_array
 from wonham.data.core import Data
 from wonham.data.partitioned.executors import Executor, Handle
-from wonham.data.partitioned.layout import Layout, Margins, Part, rows_by_number
+from wonham.data.partitioned.layout import Margins, Part, SegmentMap, rows_by_number
 from wonham.data.sequences import ranges
 
 SAMPLED_ROWS = 2**18
 _SAMPLED_VALUES = 2**19
 _STRETCH = 2048
 _MOST_NUMBERED_SYMBOLS = 2**16  # in one partition; a column with more is taken for amounts
-_GLANCE = 1000
+_FIRST_ROWS = 1000
 
 
 class Survey(NamedTuple):
+    """The rows that stand for partitioned data while a fit chooses its starting values and its symbols."""
+
     sample: Data  # stretches spread evenly over the data, or all of it
     census: Data  # the sample and single other rows, so that a symbol occurs never, once or more as it does in all
 
@@ -31,27 +33,28 @@ class _Rows(NamedTuple):
     numbers: IntArray  # in the layout
 
 
-def surveyed(layout: Layout, executor: Executor, parts: Sequence[Handle]) -> Survey:
+def surveyed(layout: SegmentMap, executor: Executor, parts: Sequence[Handle]) -> Survey:
+    """Sample the partitions, find rows that show every symbol, and pool each channel's mean and spread."""
     (channels,) = executor.gather([executor.defer(_count_channels, parts[0])])
     sampled = _stretches(layout.offsets, min(SAMPLED_ROWS, max(_STRETCH, _SAMPLED_VALUES // channels)))
     holders, places = layout.locate(sampled)
     shares = rows_by_number(holders, len(parts))
-    tasks = [executor.defer(partial(_survey, places[own]), part) for own, part in zip(shares, parts, strict=True)]
-    blocks, moments, witnesses = [], [], None
-    for block, others, own in executor.gather(tasks):
+    tasks = [executor.defer(partial(_survey, places[share]), part) for share, part in zip(shares, parts, strict=True)]
+    blocks, moments, examples = [], [], None
+    for block, others, found in executor.gather(tasks):
         blocks.append(block)
-        moments.append(own)
-        if witnesses is not None:
-            others = _witnesses(
-                _Rows(joined([witnesses.data, others.data]), np.append(witnesses.numbers, others.numbers))
+        moments.append(found)
+        if examples is not None:
+            others = _symbol_examples(
+                _Rows(joined([examples.data, others.data]), np.append(examples.numbers, others.numbers))
             )
-        witnesses = others
-    assert witnesses is not None
+        examples = others
+    assert examples is not None
     rows = joined(blocks).bare_rows(np.concatenate(shares).argsort())
     if len(sampled) < layout.n_rows:
         rows.moments = _pooled(np.array(moments))
     sample = _as_sequences(layout, _Rows(rows, sampled), len(sampled))
-    both = _Rows(joined([rows, witnesses.data]).replaced(moments=rows.moments), np.append(sampled, witnesses.numbers))
+    both = _Rows(joined([rows, examples.data]).replaced(moments=rows.moments), np.append(sampled, examples.numbers))
     return Survey(sample, _as_sequences(layout, both, len(sampled)).replaced(sample=sample))
 
 
@@ -60,7 +63,10 @@ def _count_channels(part: Part) -> int:
 
 
 def _stretches(offsets: IntArray, most: int) -> IntArray:
-    """One that would begin near a sequence's start begins at it, where the law of the first state holds."""
+    """Choose at most `most` rows in evenly spread stretches.
+
+    A stretch that would begin near the start of a sequence begins at it, where the initial distribution holds.
+    """
     if (rows := int(offsets[-1])) <= most:
         return np.arange(rows)
     length = min(_STRETCH, max(1, most // 16))
@@ -69,8 +75,8 @@ def _stretches(offsets: IntArray, most: int) -> IntArray:
     return np.unique(np.where(starts - firsts < length, firsts, starts)[:, None] + np.arange(length))
 
 
-def _as_sequences(layout: Layout, rows: _Rows, in_stretches: int) -> Data:
-    """Rows that follow each other in a sequence still do, among the first `in_stretches`."""
+def _as_sequences(layout: SegmentMap, rows: _Rows, in_stretches: int) -> Data:
+    """Make a sequence of each run of consecutive rows among the first `in_stretches`, and of each later row."""
     numbers = rows.numbers
     sequences = np.searchsorted(layout.offsets, numbers, "right") - 1
     begins = (np.diff(numbers, prepend=-2) != 1) | (np.diff(sequences, prepend=-1) != 0)
@@ -85,19 +91,24 @@ def _as_sequences(layout: Layout, rows: _Rows, in_stretches: int) -> Data:
 
 
 def _survey(sampled: IntArray, part: Part) -> tuple[Data, _Rows, FloatArray]:
-    own = part.bare_rows(part.own)
-    others = np.delete(np.arange(own.n_rows), sampled)
+    """Return the sampled rows of one partition, examples of the symbols in its other rows, and its moments."""
+    interior = part.bare_rows(part.own)
+    others = np.delete(np.arange(interior.n_rows), sampled)
     numbers = ranges(part.margins.starts, part.margins.lengths)[others]
-    moments = [_moments(column if levels is None else column[:0]) for column, levels in _channels(own)]
-    return own.bare_rows(sampled), _witnesses(_Rows(own.bare_rows(others), numbers)), np.transpose(moments)
+    moments = [_moments(column if levels is None else column[:0]) for column, levels in _channels(interior)]
+    return (
+        interior.bare_rows(sampled),
+        _symbol_examples(_Rows(interior.bare_rows(others), numbers)),
+        np.transpose(moments),
+    )
 
 
 def _channels(data: Data) -> Iterator[Channel]:
     return zip(data.values.T, data.levels, strict=True)
 
 
-def _witnesses(rows: _Rows) -> _Rows:
-    """The first and the last row of each value that could be a symbol, a label or an action."""
+def _symbol_examples(rows: _Rows) -> _Rows:
+    """Keep the first and the last row of each value that could be a symbol, a label or an action."""
     data, kept = rows.data, [np.empty(0, np.int64)]
     columns = list(_channels(data))
     if data._labels is not None:
@@ -121,11 +132,11 @@ def _witnesses(rows: _Rows) -> _Rows:
 def _could_be_symbols(column: Array) -> bool:
     if column.dtype.kind != "f":
         return True
-    return not any((np.floor(some) < some).any() for some in (column[:_GLANCE], column))
+    return not any((np.floor(some) < some).any() for some in (column[:_FIRST_ROWS], column))
 
 
 def _moments(column: Array) -> FloatArray:
-    """The count, the mean, the variance, the least and the greatest."""
+    """Return the count, mean, variance, minimum and maximum of the known values."""
     if not len(column := column[column == column].astype(np.float64, copy=False)):
         return np.array([0.0, 0.0, 0.0, np.inf, -np.inf])
     with np.errstate(all="ignore"):
@@ -133,7 +144,7 @@ def _moments(column: Array) -> FloatArray:
 
 
 def _pooled(moments: FloatArray) -> FloatArray:
-    """From [partition, moment, channel], each channel's mean and standard deviation; NaN unless its numbers vary."""
+    """From moments[partition, moment, channel], return each channel's mean and standard deviation; NaN if constant."""
     counts, means, variances, least, greatest = moments.swapaxes(0, 1)
     with np.errstate(all="ignore"):
         shares = counts / counts.sum(axis=0)
