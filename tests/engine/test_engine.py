@@ -16,11 +16,9 @@ from problems import CHAINS, FAMILIES, assert_close_logs, check_against_oracle, 
 from scipy import sparse
 
 import wonham as wh
-from wonham.engine import inference, pool
-from wonham.engine.chain import Chain
-from wonham.engine.evidence import evidence_of
+from wonham import engine
+from wonham.engine import Chain, Trellis, evidence_of, pool
 from wonham.engine.simd import LANES
-from wonham.engine.trellis import Trellis
 
 problems = st.builds(
     random_problem,
@@ -116,7 +114,7 @@ def test_varying_matrices_with_rows_of_a_vector_or_more(routes, chain, states):
 def test_weights_above_one_do_not_overflow():
     chain, rows = Chain.of(np.ones(2), np.full((2, 2), 5.0)), 900
     scorer, values = wh.Scores().for_states(2).evidence(wh.Data(np.zeros((rows, 2))), False)
-    laws, totals = inference.smoothed(Trellis(chain, evidence_of(scorer, values, 2), rows))
+    laws, totals = engine.smoothed(Trellis(chain, evidence_of(scorer, values, 2), rows))
     assert_close_logs(totals, np.log(2) + (rows - 1) * np.log(10))
     np.testing.assert_allclose(laws, 0.5)
 
@@ -203,3 +201,23 @@ def test_a_likelihood_needs_no_memory_in_proportion_to_the_data(kind):
         assert tracemalloc.get_traced_memory()[1] < 20e6
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("rows", [40, 3000])
+def test_a_state_reads_one_emission_and_is_reported_as_another(routes, rows):
+    reads, owners, random = np.array([0, 1, 0, 2, 1]), np.array([0, 0, 1, 1, 1]), np.random.default_rng(0)
+    table, codes = random.dirichlet(np.ones(4), 3).T, random.integers(4, size=rows)
+    start, matrix = random.dirichlet(np.ones(5)), random.dirichlet(np.ones(5), 5)
+    labels = np.where(random.random(rows) < 0.1, random.integers(2, size=rows), 2).astype(np.int32)
+    scores = np.where((labels[:, None] == owners) | (labels[:, None] == 2), np.log(table)[codes][:, reads], -np.inf)
+    truth = oracles.log_space(np.log(start), np.log(matrix), np.zeros(5), scores)
+
+    scorer = engine.counting(engine.table_scorer(table, is_log=False, logs=False))
+    trellis = Trellis(Chain.of(start, matrix), evidence_of(scorer, codes[:, None], 3, labels, owners, reads), rows)
+    step = engine.e_step(trellis, n_statistics=scorer.parameters.size, smoothed=True)
+    assert_close_logs(step.totals, truth.log_likelihood)
+    np.testing.assert_allclose(step.smoothed, truth.smoothed @ np.eye(2)[owners], atol=1e-9)
+    np.testing.assert_allclose(engine.filtered(trellis)[0], truth.filtered @ np.eye(2)[owners], atol=1e-9)
+    counts = np.eye(4)[codes].T @ truth.smoothed @ np.eye(3)[reads]
+    np.testing.assert_allclose(step.expectations.statistics.reshape(-1, 3)[:4], counts, atol=1e-9)
+    assert bool(routes["smooth", "lanes"]) == (rows > 1000)

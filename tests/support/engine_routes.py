@@ -7,7 +7,7 @@ import pytest
 
 from wonham.engine import bridges, cutting, pattern, runner, seams
 from wonham.engine.bridges import across_bridges
-from wonham.engine.trellis import FORWARD, SMOOTH, VITERBI
+from wonham.engine.runner import FORWARD, SMOOTH, VITERBI
 from wonham.inference import process
 
 
@@ -24,16 +24,16 @@ def routes(monkeypatch):
     monkeypatch.setattr(runner, "_LONGEST_CALL", 2e-6)
     monkeypatch.setattr(process, "_CONVERTED_AT_ONCE", 1000)
     taken, names = collections.Counter(), {FORWARD: "forward", SMOOTH: "smooth", VITERBI: "viterbi"}
-    run_kernel, settle, cut = runner.run_kernel, seams.Sweep._settle, seams.cut
+    run_kernel, repair, cut = runner.run_kernel, seams.Sweep._repair, seams.cut
 
     def counting_kernel(recursion, trellis, pieces, chosen, joints, out, totals, longest, lanes=False):
         run_kernel(recursion, trellis, pieces, chosen, joints, out, totals, longest, lanes)
         route = "handed back" if np.isnan(totals[chosen]).any() else "lanes" if lanes else "serial"
         taken[names.get(recursion), route] += 1
 
-    def counting_settle(sweep, pending, direction, out, patience):
-        ran = settle(sweep, pending, direction, out, patience)
-        if patience:
+    def counting_repair(sweep, pending, direction, out, in_turn):
+        ran = repair(sweep, pending, direction, out, in_turn)
+        if not in_turn:
             taken[
                 names.get(sweep.recursion, "smooth"), f"repaired {direction:+}" if (ran & ~pending).any() else "guessed"
             ] += 1
@@ -51,6 +51,6 @@ def routes(monkeypatch):
 
     monkeypatch.setattr(seams, "across_bridges", counting_bridges)
     monkeypatch.setattr(runner, "run_kernel", counting_kernel)
-    monkeypatch.setattr(seams.Sweep, "_settle", counting_settle)
+    monkeypatch.setattr(seams.Sweep, "_repair", counting_repair)
     monkeypatch.setattr(seams, "cut", counting_cut)
     return taken

@@ -1,10 +1,14 @@
-"""Arrays in, arrays out: the recursions over a trellis. Kernels elsewhere are written in `engine.simd`."""
+"""Arrays in, arrays out: the recursions over a trellis, which is a `Chain` and the `Evidence` at each row.
 
+The engine knows no emission family, no kind of chain and no names. Its face has the types that make up a trellis, the
+whole operations on one, and the scorers that emissions are built from. Kernels elsewhere are written in `engine.simd`.
+"""
+
+from wonham.engine.arguments import Outputs, Seams, empty_sums
 from wonham.engine.chain import NO_FLOATS, NO_INTS, Chain, Expectations, Matrices, Varying, logarithm, padded_logs
 from wonham.engine.combined import MOST_TERMS, Part, mixture_scorer, product_scorer
-from wonham.engine.cutting import cut
 from wonham.engine.draws import choose, likeliest, walk
-from wonham.engine.evidence import Evidence, Scorer, evidence_of, is_readable
+from wonham.engine.evidence import Evidence, Scorer, evidence_of, is_readable, row_scores, row_statistics
 from wonham.engine.inference import (
     EStep,
     SolvedBlock,
@@ -26,20 +30,18 @@ from wonham.engine.inference import (
     solve_block,
     step_log_likelihoods,
 )
-from wonham.engine.job import NO_SEAM, Outputs, Pieces, Seams, empty_sums
 from wonham.engine.limits import LOWEST, TIE, TRUSTED
-from wonham.engine.live import Live, one_matrix, part_of, rows_between, tables_into, with_matrices
+from wonham.engine.live import Live, one_matrix, tables_into
 from wonham.engine.margins import Neighbours, solve_with_margins
+from wonham.engine.matrix_table import Table
 from wonham.engine.normal import MOST_CHANNELS, normal_scorer
 from wonham.engine.paths import best_paths, path_log_probabilities, sample_paths
 from wonham.engine.pattern import NO_MOVE, Pattern, padded
 from wonham.engine.pool import alongside, run_tasks, set_threads
-from wonham.engine.rowwise import row_scores, row_statistics
-from wonham.engine.runner import run_pieces, zeros_like
+from wonham.engine.runner import EXACT_FORWARD, EXACT_VITERBI, FORWARD, SMOOTH, VITERBI, Recursion
 from wonham.engine.scorers import counting, given_scorer, table_scorer
-from wonham.engine.seams import Sweep, posteriors_differ, predictions_differ, solve, solve_unfinished
-from wonham.engine.tables import Table
-from wonham.engine.trellis import EXACT_FORWARD, EXACT_VITERBI, FORWARD, SMOOTH, VITERBI, Recursion, Trellis
+from wonham.engine.seams import repair_seams, solve, solve_unfinished
+from wonham.engine.trellis import Trellis, part_of, rows_between, with_matrices
 
 __all__ = [
     "EXACT_FORWARD",
@@ -51,7 +53,6 @@ __all__ = [
     "NO_FLOATS",
     "NO_INTS",
     "NO_MOVE",
-    "NO_SEAM",
     "SMOOTH",
     "TIE",
     "TRUSTED",
@@ -66,12 +67,10 @@ __all__ = [
     "Outputs",
     "Part",
     "Pattern",
-    "Pieces",
     "Recursion",
     "Scorer",
     "Seams",
     "SolvedBlock",
-    "Sweep",
     "Table",
     "Trellis",
     "Varying",
@@ -82,7 +81,6 @@ __all__ = [
     "by_row",
     "choose",
     "counting",
-    "cut",
     "e_step",
     "empty_sums",
     "evidence_of",
@@ -107,13 +105,11 @@ __all__ = [
     "padded_logs",
     "part_of",
     "path_log_probabilities",
-    "posteriors_differ",
-    "predictions_differ",
     "product_scorer",
+    "repair_seams",
     "row_scores",
     "row_statistics",
     "rows_between",
-    "run_pieces",
     "run_tasks",
     "sample_paths",
     "set_threads",
@@ -127,5 +123,4 @@ __all__ = [
     "tables_into",
     "walk",
     "with_matrices",
-    "zeros_like",
 ]

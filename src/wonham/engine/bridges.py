@@ -12,11 +12,11 @@ from collections.abc import Callable
 import numpy as np
 
 from wonham.common.arrays import FloatArray
+from wonham.engine.arguments import NO_SEAM, NO_SEAMS, Outputs, Pieces, zeros_like
 from wonham.engine.chain import NO_FLOATS
-from wonham.engine.job import NO_SEAM, NO_SEAMS, Outputs, Pieces
-from wonham.engine.runner import row_seconds, run_kernel, suits_lanes, zeros_like
+from wonham.engine.runner import Recursion, row_seconds, run_kernel, suits_lanes
 from wonham.engine.simd import LANES
-from wonham.engine.trellis import Recursion, Trellis
+from wonham.engine.trellis import Trellis
 
 WEAK, _STRONG = 1e-60, 1e-40
 _CARRIED = 2 * WEAK / _STRONG
@@ -27,6 +27,7 @@ _WORTH_TRYING = 500e-6  # seconds of serial work
 
 
 def may_need_bridges(recursion: Recursion, trellis: Trellis, out: Outputs) -> bool:
+    """Whether the chain has moves of zero or tiny weight, and the work is enough to be worth a try."""
     chain = trellis.chain
     if not suits_lanes(recursion, trellis) or trellis.rows * row_seconds(chain.size) < _WORTH_TRYING:
         return False
@@ -52,13 +53,14 @@ def leaves_the_range(recursion: Recursion, trellis: Trellis) -> bool:
 
 
 def _is_by_row(out: Outputs) -> bool:
+    """Whether an output depends on the filter at every row, and not just on the whole sequence."""
     return bool(len(out.filtered) or len(out.step_log_likelihoods))
 
 
 def across_bridges(
     sweep: Callable[[Trellis, Outputs], FloatArray], trellis: Trellis, out: Outputs
 ) -> FloatArray | None:
-    """What `sweep` would return for the trellis itself, or None if the bridges bear on the answer."""
+    """Run `sweep` with strong and weak bridges. Returns the totals, or None if the bridges bear on the answer."""
     # A bridge may carry the filter for a while and still come to nothing, so a filter is checked at every row.
     strong_steps = np.empty(trellis.rows) if _is_by_row(out) else NO_FLOATS
     steps = out.step_log_likelihoods if len(out.step_log_likelihoods) else np.empty_like(strong_steps)

@@ -8,7 +8,7 @@ import numpy as np
 
 from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.engine.limits import FLOOR, LOG_FLOOR
-from wonham.engine.pattern import Layout, Pattern, padded
+from wonham.engine.pattern import PanelLayout, Pattern, padded
 from wonham.engine.simd import LANES, LOG_2, Floats, Ints, Vectors
 from wonham.engine.wide import Wides
 
@@ -20,7 +20,7 @@ NO_INTS = np.empty(0, np.int64)
 
 
 class Panels(NamedTuple):
-    """A `Layout` with its weights. Recursions touch a matrix through this alone, so their cost follows its moves."""
+    """A `PanelLayout` with its weights. Recursions touch a matrix only through this, so they cost by its moves."""
 
     bounds: Ints
     sources: Ints
@@ -30,7 +30,7 @@ class Panels(NamedTuple):
     trusted: Vectors = NO_FLOATS
 
 
-class Links(NamedTuple):
+class PackedChain(NamedTuple):
     """All that one kernel needs of a chain. Where the matrix varies, the panels' weights come from a `Table`."""
 
     states: int
@@ -68,8 +68,8 @@ class Expectations(NamedTuple):
 
     firsts: FloatArray  # shaped like the chain's `initial`
     counts: FloatArray  # of each move
-    last: FloatArray
-    own: FloatArray  # from `Varying.accumulate`
+    last: FloatArray  # of each state at the end of a sequence
+    own: FloatArray  # what `Varying.accumulate` added up
     statistics: FloatArray  # the emission's
     pattern: Pattern
     owners: IntArray | None
@@ -89,7 +89,7 @@ class Expectations(NamedTuple):
         return self.first + self._by_owner(arrivals)
 
 
-class Size(NamedTuple):
+class ChainSize(NamedTuple):
     """What the cost of a row depends on."""
 
     states: int
@@ -98,11 +98,13 @@ class Size(NamedTuple):
 
 
 def logarithm(weights: FloatArray) -> FloatArray:
+    """The logarithm, with no warning at zero."""
     with np.errstate(divide="ignore"):
         return np.log(weights)
 
 
 def padded_logs(weights: FloatArray) -> FloatArray:
+    """The logarithms, with minus infinity added along the last axis to fill whole vectors."""
     logs = np.empty((*weights.shape[:-1], padded(weights.shape[-1], LANES)))
     logs.fill(-np.inf)
     np.log(weights, out=logs[..., : weights.shape[-1]], where=weights > 0)
@@ -112,8 +114,9 @@ def padded_logs(weights: FloatArray) -> FloatArray:
 class Chain:
     """Non-negative weights to start in, move between and end in each state. Nothing needs to sum to 1.
 
-    `initial` is one vector, or one for each sequence. Where several of these states stand for one of the user's,
-    `owners` says which; it starts at 0 and rises in steps of 0 or 1.
+    `initial` is one vector, or one for each sequence. `weights` has one entry for each move of the `pattern`. Where
+    several of these states are reported as one of the user's, `owners` says which; it starts at 0 and rises in steps of
+    0 or 1. Which emission a state reads is a matter for the `Evidence`.
     """
 
     def __init__(
@@ -129,24 +132,27 @@ class Chain:
         self.is_log = is_log
         self.varying = weights if isinstance(weights, Varying) else None
         self.states = pattern.states
-        self.size = Size(pattern.states, pattern.moves, self.varying is not None)
+        self.size = ChainSize(pattern.states, pattern.moves, self.varying is not None)
         self.log_initial = padded_logs(initial)
         self.log_end = np.zeros(self.log_initial.shape[-1]) if end is None else padded_logs(end)
 
     @staticmethod
     def of(initial: FloatArray, matrix: FloatArray, end: FloatArray | None = None) -> "Chain":
+        """The chain of a dense matrix."""
         pattern = Pattern.of(matrix)
         return Chain(initial, pattern, pattern.weights(matrix), end)
 
     def expectations(
         self, firsts: FloatArray, moves: FloatArray, last: FloatArray, statistics: FloatArray
     ) -> Expectations:
-        counts, own = moves[: self.pattern.moves], moves[self.pattern.moves :]
+        """Give the kernels' sums their names and shapes."""
+        counts, varying_sums = moves[: self.pattern.moves], moves[self.pattern.moves :]
         return Expectations(
-            firsts.reshape(self.initial.shape), counts, last, own, statistics, self.pattern, self.owners
+            firsts.reshape(self.initial.shape), counts, last, varying_sums, statistics, self.pattern, self.owners
         )
 
     def matrices(self, rows: IntArray) -> Matrices:
+        """The matrices that lead into these rows."""
         if isinstance(self.weights, Varying):
             return self.weights.matrices(np.minimum(rows, self.weights.rows - 1))
         return Matrices(np.ascontiguousarray(self.weights[None]), np.zeros(len(rows), np.int64), self.is_log)
@@ -157,62 +163,65 @@ class Chain:
         return Chain(np.ones(self.states), self.pattern, weights[index], self.end, self.owners, is_log)
 
     def reversed(self, rows: int) -> "Chain":
+        """The chain that runs backwards through so many rows, starting from the end weights."""
         weights = self.weights if self.varying is None else Varying(rows, lambda into: self.matrices(rows - into))
         end = np.ones(self.states) if self.end is None else self.end
         return Chain(end, self.pattern.transposed(), weights, None, self.owners, self.is_log)
 
     def _with_no_move(self) -> FloatArray:
-        """The weights as given, and last the one that NO_MOVE picks."""
+        """The weights, and last the one that NO_MOVE picks."""
         assert not isinstance(self.weights, Varying)
         return np.concatenate((self.weights, _NEVER if self.is_log else _ZERO))
 
-    def _panels(self, layout: Layout, weights: FloatArray | None, exact: FloatArray | None = None) -> Panels:
-        own = NO_FLOATS if weights is None else weights.take(layout.moves)
+    def _panels(self, layout: PanelLayout, weights: FloatArray | None, exact: FloatArray | None = None) -> Panels:
+        plain = NO_FLOATS if weights is None else weights.take(layout.moves)
         wides = NO_FLOATS if exact is None else exact.take(layout.moves, 1).swapaxes(0, 1).copy()
-        return Panels(layout.bounds, layout.sources, layout.moves, own, wides, layout.trusted)
+        return Panels(layout.bounds, layout.sources, layout.moves, plain, wides, layout.trusted)
 
-    def _links(self, forward: Panels, backward: Panels) -> Links:
-        return Links(self.states, self.pattern.is_full, self.log_initial, self.log_end, forward, backward)
+    def _packed(self, forward: Panels, backward: Panels) -> PackedChain:
+        return PackedChain(self.states, self.pattern.is_full, self.log_initial, self.log_end, forward, backward)
 
-    def _layout(self, serial: bool, transposed: bool = False) -> Layout:
+    def _layout(self, serial: bool, transposed: bool = False) -> PanelLayout:
         return self.pattern.layout(LANES if serial else BLOCK, transposed, may_gather=serial)
 
-    def _sums(self, serial: bool) -> Links:
+    def _sums(self, serial: bool) -> PackedChain:
+        """Pack the chain for the recursions that sum over paths."""
         floored = exact = None
         if self.varying is None:
-            given = self._with_no_move()
-            never = given == (-np.inf if self.is_log else 0.0)
-            floored = np.exp(np.maximum(given, LOG_FLOOR)) if self.is_log else np.maximum(given, FLOOR)
+            weights = self._with_no_move()
+            never = weights == (-np.inf if self.is_log else 0.0)
+            floored = np.exp(np.maximum(weights, LOG_FLOOR)) if self.is_log else np.maximum(weights, FLOOR)
             floored[never] = 0.0
             if serial:
-                exact = np.array(parts_of_logs(np.where(never, 0.0, given)) if self.is_log else np.frexp(given))
+                exact = np.array(parts_of_logs(np.where(never, 0.0, weights)) if self.is_log else np.frexp(weights))
                 exact[1][never] = -np.inf
         forward, backward = self._layout(serial), self._layout(serial, transposed=True)
-        return self._links(self._panels(forward, floored, exact), self._panels(backward, floored, exact))
+        return self._packed(self._panels(forward, floored, exact), self._panels(backward, floored, exact))
 
-    def _maxima(self, serial: bool) -> Links:
+    def _maxima(self, serial: bool) -> PackedChain:
+        """Pack the chain for Viterbi's recursion, in logarithms."""
         logs = None
         if self.varying is None:
             logs = self._with_no_move() if self.is_log else logarithm(self._with_no_move())
         into = self._panels(self.pattern.layout(1), logs)
         # The end comes after the last state, as one more column.
         into = into._replace(weights=np.append(into.weights, self.log_end))
-        return self._links(self._panels(self._layout(serial), logs), into)
+        return self._packed(self._panels(self._layout(serial), logs), into)
 
     @cached_property
-    def lane_sums(self) -> Links:
+    def lane_sums(self) -> PackedChain:
         return self._sums(serial=False)
 
     @cached_property
-    def serial_sums(self) -> Links:
+    def serial_sums(self) -> PackedChain:
         return self._sums(serial=True)
 
     @cached_property
-    def lane_maxima(self) -> Links:
+    def lane_maxima(self) -> PackedChain:
         return self._maxima(serial=False)
 
     @cached_property
-    def serial_maxima(self) -> Links:
+    def serial_maxima(self) -> PackedChain:
         return self._maxima(serial=True)
 
 
@@ -220,5 +229,6 @@ _ZERO, _NEVER = np.zeros(1), np.full(1, -np.inf)
 
 
 def parts_of_logs(logs: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """exp(logs) as mantissas near 1 and exponents of two."""
     exponents = np.round(logs / LOG_2)
     return np.exp(np.clip(logs - exponents * LOG_2, -1, 1)), exponents

@@ -32,10 +32,14 @@ from wonham.engine.simd import (
 MOST_TERMS = 10_000  # states times components, each of which takes a vector on a thread's stack
 _VECTORS_AT_ONCE = 1024
 _HEADER = 9
-_SCORE, _TALLY, _LINEAR, _PARAMETERS, _N_PARAMETERS, _CHANNEL, _N_CHANNELS, _STATISTICS, _N_STATISTICS = range(_HEADER)
+_SCORE, _ACCUMULATE, _LINEAR, _PARAMETERS, _N_PARAMETERS, _CHANNEL, _N_CHANNELS, _STATISTICS, _N_STATISTICS = range(
+    _HEADER
+)
 
 
 class Part(NamedTuple):
+    """One scorer within a product or a mixture, with the channels that it reads."""
+
     scorer: Scorer
     channel: int  # the first that it reads
     n_channels: int
@@ -53,23 +57,24 @@ def _packed(parts: Sequence[Part], *more: FloatArray) -> FloatArray:
 
 
 def product_scorer(parts: Sequence[Part]) -> Scorer:
-    return Scorer(_score_product.address, _packed(parts), False, _tally_product.address)
+    """The scorer whose log-likelihood is the sum of its parts'."""
+    return Scorer(_score_product.address, _packed(parts), False, _accumulate_product.address)
 
 
 def mixture_scorer(parts: Sequence[Part], log_weights: FloatArray) -> Scorer:
-    """`log_weights` is [part, state]."""
-    return Scorer(_score_mixture.address, _packed(parts, log_weights), False, _tally_mixture.address)
+    """The scorer of a mixture of the parts. `log_weights` is [part, state]."""
+    return Scorer(_score_mixture.address, _packed(parts, log_weights), False, _accumulate_mixture.address)
 
 
 class _Run(NamedTuple):
-    """Some of a tile's steps: as many as there is room for on the stack."""
+    """Some of a tile's steps: as many as there is space for on the stack."""
 
     parameters: Floats
     observed: Vectors  # from the run's first step on
     stride: int
     steps: int
     states: int
-    room: Vectors  # begins with a copy of a part's channels, which the part may overwrite
+    work: Vectors  # begins with a copy of a part's channels, which the part may overwrite
 
 
 @inline
@@ -78,7 +83,7 @@ def _prepare(run: _Run, part: int) -> tuple[Floats, Floats, int]:
     header = run.parameters[1 + part * _HEADER :]
     channels = int(header[_N_CHANNELS])
     for channel in range(channels):
-        source, target = run.observed[(int(header[_CHANNEL]) + channel) * run.stride :], run.room[channel * run.steps :]
+        source, target = run.observed[(int(header[_CHANNEL]) + channel) * run.stride :], run.work[channel * run.steps :]
         for step in range(run.steps):
             target[step] = source[step]
     return header, head(run.parameters[int(header[_PARAMETERS]) :], int(header[_N_PARAMETERS])), channels
@@ -86,18 +91,18 @@ def _prepare(run: _Run, part: int) -> tuple[Floats, Floats, int]:
 
 @inline
 def _score_part(run: _Run, part: int, scores: Vectors) -> None:
-    header, own, channels = _prepare(run, part)
-    call(int(header[_SCORE]), own, run.room, run.steps, run.states, channels, scores)
+    header, parameters, channels = _prepare(run, part)
+    call(int(header[_SCORE]), parameters, run.work, run.steps, run.states, channels, scores)
     for i in range(run.steps * run.states if header[_LINEAR] else 0):
         scores[i] = log(scores[i])
 
 
 @inline
-def _tally_part(run: _Run, part: int, posterior: Vectors, statistics: Floats) -> None:
-    header, own, channels = _prepare(run, part)
+def _accumulate_part(run: _Run, part: int, posterior: Vectors, statistics: Floats) -> None:
+    header, parameters, channels = _prepare(run, part)
     if header[_N_STATISTICS]:
         sums = head(statistics[int(header[_STATISTICS]) :], int(header[_N_STATISTICS]))
-        call(int(header[_TALLY]), own, run.room, run.steps, run.states, channels, posterior, sums)
+        call(int(header[_ACCUMULATE]), parameters, run.work, run.steps, run.states, channels, posterior, sums)
 
 
 @inline
@@ -117,9 +122,9 @@ def _widest_part(parameters: Floats) -> int:
 def _score_product(parameters: Floats, observed: Vectors, steps: int, states: int, _: int, scores: Vectors) -> None:
     widest = _widest_part(parameters)
     most = _longest_run(steps, states + widest)
-    room, terms = scratch(most * widest), scratch(most * states)
+    work, terms = scratch(most * widest), scratch(most * states)
     for first in range(0, steps, most):
-        run = _Run(parameters, observed[first:], steps, min(most, steps - first), states, room)
+        run = _Run(parameters, observed[first:], steps, min(most, steps - first), states, work)
         totals = scores[first * states :]
         for part in range(int(parameters[0])):
             _score_part(run, part, terms if part else totals)
@@ -128,46 +133,47 @@ def _score_product(parameters: Floats, observed: Vectors, steps: int, states: in
 
 
 @Callback
-def _tally_product(
+def _accumulate_product(
     parameters: Floats, observed: Vectors, steps: int, states: int, _: int, posterior: Vectors, statistics: Floats
 ) -> None:
     widest = _widest_part(parameters)
     most = _longest_run(steps, widest)
-    room = scratch(most * widest)
+    work = scratch(most * widest)
     for first in range(0, steps, most):
-        run = _Run(parameters, observed[first:], steps, min(most, steps - first), states, room)
+        run = _Run(parameters, observed[first:], steps, min(most, steps - first), states, work)
         for part in range(int(parameters[0])):
-            _tally_part(run, part, posterior[first * states :], statistics)
+            _accumulate_part(run, part, posterior[first * states :], statistics)
 
 
 @inline
 def _weigh(run: _Run) -> tuple[Vectors, Vectors, Vectors]:
     """terms[part, step, state] = weight * likelihood / exp(tops[step, state]), and `totals` is their sum."""
     parts, size = int(run.parameters[0]), run.steps * run.states
-    terms = run.room[run.steps * _widest_part(run.parameters) :]
+    terms = run.work[run.steps * _widest_part(run.parameters) :]
     tops, totals = terms[parts * size :], terms[(parts + 1) * size :]
     log_weights = run.parameters[len(run.parameters) - parts * run.states :]
     for i in range(size):
         tops[i], totals[i] = splat(LOWEST), splat(0.0)
     for part in range(parts):
-        own = terms[part * size :]
-        _score_part(run, part, own)
+        part_terms = terms[part * size :]
+        _score_part(run, part, part_terms)
         for state in range(run.states):
             log_weight = splat(log_weights[part * run.states + state])
             for step in range(run.steps):
                 i = step * run.states + state
-                own[i] = term = own[i] + log_weight
+                part_terms[i] = term = part_terms[i] + log_weight
                 tops[i] = maximum(term, tops[i])
     for part in range(parts):
-        own = terms[part * size :]
+        part_terms = terms[part * size :]
         for i in range(size):
-            own[i] = term = _share(own[i] - tops[i])
+            part_terms[i] = term = _share(part_terms[i] - tops[i])
             totals[i] += term
     return terms, tops, totals
 
 
 @inline
 def _share(behind: Vector) -> Vector:
+    """exp(behind), or 0 where that is below FLOOR."""
     return where(behind > LOG_FLOOR, exp(maximum(behind, LOG_FLOOR)), 0.0)
 
 
@@ -181,35 +187,35 @@ def _mixture_width(parameters: Floats, states: int) -> int:
 def _score_mixture(parameters: Floats, observed: Vectors, steps: int, states: int, _: int, scores: Vectors) -> None:
     width = _mixture_width(parameters, states)
     most = _longest_run(steps, width)
-    room = scratch(most * width)
+    work = scratch(most * width)
     for first in range(0, steps, most):
-        run = _Run(parameters, observed[first:], steps, min(most, steps - first), states, room)
+        run = _Run(parameters, observed[first:], steps, min(most, steps - first), states, work)
         _terms, tops, totals = _weigh(run)
         for i in range(run.steps * states):
             scores[first * states + i] = tops[i] + log(totals[i])
 
 
 @Callback
-def _tally_mixture(
+def _accumulate_mixture(
     parameters: Floats, observed: Vectors, steps: int, states: int, _: int, posterior: Vectors, statistics: Floats
 ) -> None:
     width = _mixture_width(parameters, states)
     most = _longest_run(steps, width)
-    room = scratch(most * width)
+    work = scratch(most * width)
     parts = int(parameters[0])
     counts = statistics[len(statistics) - parts * states :]
     for first in range(0, steps, most):
-        run = _Run(parameters, observed[first:], steps, min(most, steps - first), states, room)
+        run = _Run(parameters, observed[first:], steps, min(most, steps - first), states, work)
         terms, _tops, totals = _weigh(run)
         for i in range(run.steps * states):
             totals[i] = posterior[first * states + i] / maximum(totals[i], 1.0)
         for part in range(parts):
-            own = terms[part * run.steps * states :]
+            part_terms = terms[part * run.steps * states :]
             for state in range(states):
                 count = splat(0.0)
                 for step in range(run.steps):
                     i = step * states + state
-                    own[i] = share = own[i] * totals[i]
+                    part_terms[i] = share = part_terms[i] * totals[i]
                     count += share
                 counts[part * states + state] += across_sum(count)
-            _tally_part(run, part, own, statistics)
+            _accumulate_part(run, part, part_terms, statistics)

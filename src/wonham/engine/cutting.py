@@ -1,7 +1,7 @@
 """Cutting sequences into pieces, and guessing what holds at the cuts.
 
-Filters forget their start. So a run over the `overlap` rows before a cut, from a flat law, gives nearly the true
-prediction there, and a run over the rows after it gives nearly the true posterior. `seams.py` checks both.
+Filters forget their start. So a run over the `overlap` rows before a cut, from equal weights, gives nearly the true
+prediction there, and a run over the rows after it gives nearly the true posterior. `seams` checks both.
 """
 
 import math
@@ -10,12 +10,12 @@ from functools import cache
 import numpy as np
 
 from wonham.common.arrays import FloatArray, IntArray
-from wonham.engine.chain import Size
-from wonham.engine.job import NO_SEAM, Outputs, Pieces, Seams
+from wonham.engine.arguments import NO_SEAM, Outputs, Pieces, Seams
+from wonham.engine.chain import ChainSize
 from wonham.engine.pattern import padded
-from wonham.engine.runner import count_tasks, row_seconds, run_pieces, suits_lanes
+from wonham.engine.runner import FORWARD, Recursion, count_tasks, row_seconds, run_pieces, suits_lanes
 from wonham.engine.simd import LANES
-from wonham.engine.trellis import FORWARD, Recursion, Trellis
+from wonham.engine.trellis import Trellis
 
 # How far apart the two sides of a seam may be. No step enlarges the distance, so this bounds the error it leaves.
 SEAM_TOLERANCE = 1e-12
@@ -29,26 +29,28 @@ _FORGETTING = 1e-5
 _ROUNDING = 1e-15
 _MARGIN = 2.5  # forgetting is uneven from place to place
 
-# A probe is [window, place, law]: the filter runs from two laws in four places, over a window and over half of it.
+# A probe is [window, place, start]: the filter runs from two starts in four places, over a window and over half of it.
 _PROBES = np.arange(16)
 _IS_HALF, _PLACE = _PROBES < 8, _PROBES // 2 % 4
 _LEAST_WINDOW = 32
 
 
 @cache
-def longest_piece(size: Size) -> int:
+def longest_piece(size: ChainSize) -> int:
+    """The most rows whose history, for the way back, fits in a thread's share of memory."""
     numbers = max(size.states, size.moves // 4 * size.varies)
     return max(128, min(_LONGEST_PIECE, _HISTORY_BYTES // (2 * 8 * LANES * numbers)))
 
 
 @cache
-def longest_uncut(size: Size) -> int:
+def longest_uncut(size: ChainSize) -> int:
     """Up to this many rows, cutting does not pay."""
     worth_cutting = max(64 * _ENOUGH_PIECES, int(_WORTH_CUTTING / row_seconds(size)))
     return min(worth_cutting, _ROWS_WORTH_CUTTING, longest_piece(size))
 
 
 def new_seams(count: int, states: int) -> Seams:
+    """Allocate seams whose predictions rule out every state."""
     arrays = np.zeros((4, count, padded(states, LANES)))
     arrays[:2] = -np.inf
     return Seams(arrays[0], arrays[1], arrays[2], arrays[3])
@@ -80,7 +82,7 @@ def _cut(offsets: IntArray, length: int) -> Pieces:
 
 
 def _overlap(recursion: Recursion, trellis: Trellis, first: int, stop: int, limit: int) -> int | None:
-    """How many rows the filter needs to forget, found by running it from two very different laws in a few places."""
+    """How many rows the filter needs to forget, found by running it from two very different starts in a few places."""
     states, limit = trellis.chain.states, min(limit, (stop - first) // 2)
     starts, seams = first + _PLACE * ((stop - first - limit) // 4), new_seams(len(_PROBES), states)
     seams.assumed_prediction[::2, :states] = 0.0
@@ -89,8 +91,8 @@ def _overlap(recursion: Recursion, trellis: Trellis, first: int, stop: int, limi
     window = min(limit, max(_LEAST_WINDOW, min(256, 2048 // states)))
     while window > 1:
         _run_windows(recursion, trellis, Pieces(starts, window >> _IS_HALF, _PROBES, _PROBES), seams, False)
-        laws = seams.delivered_prediction
-        distances = np.abs(log_differences(laws[::2], laws[1::2])).max(axis=1).reshape(2, -1)
+        found = seams.delivered_prediction
+        distances = np.abs(log_differences(found[::2], found[1::2])).max(axis=1).reshape(2, -1)
         distances.sort()
         # One place may be a long gap in the data; its seams can be repaired.
         early, late = distances[:, -2].tolist()
@@ -117,7 +119,7 @@ def should_cut(recursion: Recursion, trellis: Trellis, longest: int) -> bool:
 
 
 def cut(recursion: Recursion, trellis: Trellis) -> tuple[Pieces, int | None]:
-    """The pieces, and the overlap: None if the pieces of a sequence must wait for each other."""
+    """Cut the sequences into pieces. Also returns the overlap, or None if the pieces must wait for each other."""
     rows, offsets, most = trellis.rows, trellis.bounds, longest_piece(trellis.chain.size)
     if recursion is FORWARD and not trellis.chain.varying:  # it keeps no history, and only Ctrl-C limits it
         most = min(2 * most, _LONGEST_PIECE)
@@ -134,6 +136,7 @@ def cut(recursion: Recursion, trellis: Trellis) -> tuple[Pieces, int | None]:
 
 
 def guess_predictions(recursion: Recursion, trellis: Trellis, pieces: Pieces, seams: Seams, overlap: int) -> None:
+    """Fill in the assumed predictions, by filtering the `overlap` rows before each seam."""
     (following,) = (pieces.before != NO_SEAM).nonzero()
     each, leads = np.arange(len(following)), np.minimum(overlap, pieces.lengths[following - 1])
     seams.assumed_prediction[:, : trellis.chain.states] = 0.0
@@ -142,6 +145,7 @@ def guess_predictions(recursion: Recursion, trellis: Trellis, pieces: Pieces, se
 
 
 def guess_posteriors(recursion: Recursion, trellis: Trellis, pieces: Pieces, seams: Seams, overlap: int) -> None:
+    """Fill in the assumed posteriors, by smoothing the `overlap` rows after each seam."""
     (following,) = (pieces.before != NO_SEAM).nonzero()
     each, trails = np.arange(len(following)), np.minimum(overlap, pieces.lengths[following])
     windows = Pieces(pieces.starts[following], trails, each, np.full(len(each), NO_SEAM))
@@ -150,6 +154,6 @@ def guess_posteriors(recursion: Recursion, trellis: Trellis, pieces: Pieces, sea
 
 
 def _run_windows(recursion: Recursion, trellis: Trellis, windows: Pieces, seams: Seams, backward: bool) -> None:
-    """Window i starts from seam i."""
+    """Run short pieces for what they deliver to the seams. Window i starts from seam i."""
     if count := len(windows.starts):
         run_pieces(recursion, trellis, windows, windows.before, seams, Outputs(backward), np.empty(count))

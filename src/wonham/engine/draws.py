@@ -51,35 +51,37 @@ def walk(chain: Chain, length: int, random: np.random.Generator) -> IntArray:
 
 
 @Kernel
-def _choose(cumulative: Floats, width: int, laws: Ints, uniforms: Floats, chosen: Ints) -> None:
+def _choose(cumulative: Floats, width: int, rows: Ints, uniforms: Floats, chosen: Ints) -> None:
     for row in range(len(chosen)):
-        law = cumulative[laws[row] * width :]
-        low, high, point = 0, width - 1, uniforms[row] * law[width - 1]
+        entries = cumulative[rows[row] * width :]
+        low, high, point = 0, width - 1, uniforms[row] * entries[width - 1]
         while low < high:
             middle = (low + high) >> 1
-            low, high = (middle + 1, high) if law[middle] <= point else (low, middle)
+            low, high = (middle + 1, high) if entries[middle] <= point else (low, middle)
         chosen[row] = low
 
 
-def choose(laws: FloatArray, rows: IntArray, random: np.random.Generator) -> IntArray:
-    """One draw from each of `laws[rows]`."""
-    cumulative, chosen = np.ascontiguousarray(laws.cumsum(axis=1)), np.empty(len(rows), np.int64)
-    _choose.run(cumulative, laws.shape[1], np.ascontiguousarray(rows, np.int64), random.random(len(rows)), chosen)
+def choose(probabilities: FloatArray, rows: IntArray, random: np.random.Generator) -> IntArray:
+    """Draw one column from each of `probabilities[rows]`."""
+    cumulative, chosen = np.ascontiguousarray(probabilities.cumsum(axis=1)), np.empty(len(rows), np.int64)
+    _choose.run(
+        cumulative, probabilities.shape[1], np.ascontiguousarray(rows, np.int64), random.random(len(rows)), chosen
+    )
     return chosen
 
 
 @Kernel
-def _find_likeliest(laws: Floats, width: int, chosen: Ints) -> None:
+def _find_likeliest(probabilities: Floats, width: int, chosen: Ints) -> None:
     for row in range(len(chosen)):
-        law, top, winner = laws[row * width :], -1.0, 0
+        entries, top, winner = probabilities[row * width :], -1.0, 0
         for state in range(width):
-            winner = state if law[state] > top else winner
-            top = max(top, law[state])
+            winner = state if entries[state] > top else winner
+            top = max(top, entries[state])
         chosen[row] = winner
 
 
-def likeliest(laws: FloatArray) -> IntArray:
-    """`laws.argmax(axis=1)`, which on a few states takes longer than the filter does."""
-    chosen = np.empty(len(laws), np.int64)
-    _find_likeliest.run(np.ascontiguousarray(laws), laws.shape[1], chosen)
+def likeliest(probabilities: FloatArray) -> IntArray:
+    """The likeliest state of each row. NumPy's `argmax` on a few states takes longer than the filter does."""
+    chosen = np.empty(len(probabilities), np.int64)
+    _find_likeliest.run(np.ascontiguousarray(probabilities), probabilities.shape[1], chosen)
     return chosen

@@ -15,14 +15,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wonham.common.arrays import Array
+from wonham.common.arrays import Array, FloatArray
+from wonham.engine.chain import logarithm
 from wonham.engine.limits import LOWEST
 from wonham.engine.simd import (
     LANES,
     Bytes,
     Floats,
     Ints,
+    Kernel,
     Vectors,
+    aligned,
     call,
     inline,
     maximum,
@@ -35,6 +38,7 @@ from wonham.engine.simd import (
 
 # The types that kernels read in place, numbered as `read` expects.
 _READABLE = {np.dtype(kind): number for number, kind in enumerate([np.float64, np.int64, np.uint8, np.int32])}
+_ROW_STEPS = 16  # of a tile whose rows have no chain between them
 _NO_LABELS, _NO_OWNERS = np.empty(0, np.int32), np.empty(0, np.int64)
 
 
@@ -48,18 +52,25 @@ class Scorer(NamedTuple):
 
 
 class Evidence(NamedTuple):
+    """The observations, and how each of the chain's states is scored and reported.
+
+    Two maps lead from the chain's states. The first gives the user's state that each stands for, which labels refer to
+    and results are added up by. The second gives the scorer's column that each reads, which statistics are added up
+    by. `owners` holds them end to end; or just one, if they are the same; or nothing, if both are the identity.
+    """
+
     scorer: Scorer
     values: Bytes  # [row, channel]
     dtype: int
     channels: int
-    labels: Bytes  # int32: each row's known state, or the number of the user's states; may be empty
-    owners: Ints  # the chain's, or empty
-    scored: int  # how many states the scorer knows: the user's, or all the chain's
-    reported: int  # likewise, in the filtered and smoothed laws; a accumulate needs it to equal `scored`
+    labels: Bytes  # int32: each row's known state, or the number of the user's states if unknown; may be empty
+    owners: Ints
+    scored: int  # the scorer's columns; if there are as many as the chain has states, each state reads its own
+    reported: int  # the columns of the filtered and smoothed probabilities: the user's states, or all the chain's
 
 
 class Tile(NamedTuple):
-    """A thread's room for one tile."""
+    """A thread's memory for one tile."""
 
     steps: int
     starts: Ints  # each lane's first row
@@ -70,19 +81,49 @@ class Tile(NamedTuple):
     shifts: Vectors  # what was taken out of each step's scores to make the best one 0
 
 
+def new_tile(steps: int, states: int, channels: int) -> Tile:
+    """Allocate a tile of `steps` rows for each lane."""
+    starts, lengths, offsets = np.zeros((3, LANES), np.int64)
+    return Tile(steps, starts, lengths, offsets, aligned(steps * channels), aligned(steps * states), aligned(steps))
+
+
 def is_readable(values: Array) -> bool:
+    """Whether the kernels can read an array in place."""
     return values.dtype in _READABLE and values.flags.c_contiguous
 
 
 def evidence_of(
-    scorer: Scorer, values: Array, scored: int, labels: Array | None = None, owners: Array | None = None
+    scorer: Scorer,
+    values: Array,
+    scored: int,
+    labels: Array | None = None,
+    owners: Array | None = None,
+    reads: Array | None = None,
 ) -> Evidence:
-    """`values` is (rows, channels), and is copied only if the kernels cannot read it in place."""
+    """Pack the (rows, channels) `values` for the kernels. They are copied only if they cannot be read in place.
+
+    `owners` is the chain's. A state reads its owner's column of the scores, unless `reads` gives another column for
+    each state, as tied states need. The columns must be numbered in the order in which the states first read them.
+    """
     dtype = _READABLE.get(values.dtype)
     if dtype is None or not values.flags.c_contiguous:
         values, dtype = np.ascontiguousarray(values, np.float64), 0
+    reported = scored
+    if reads is not None:
+        owners = np.arange(len(reads)) if owners is None else owners
+        owners, reported = np.concatenate([owners, reads], dtype=np.int64), int(owners[-1]) + 1
     labels, owners = _NO_LABELS if labels is None else labels, _NO_OWNERS if owners is None else owners
-    return Evidence(scorer, values, dtype, values.shape[1], labels, owners, scored, scored)
+    return Evidence(scorer, values, dtype, values.shape[1], labels, owners, scored, reported)
+
+
+@inline
+def share_rows(tile: Tile, start: int, count: int) -> int:
+    """Give each lane an equal run of `count` consecutive rows, and return the length of a run."""
+    run = (count + LANES - 1) // LANES
+    for lane in range(LANES):
+        tile.starts[lane] = start + lane * run
+        tile.lengths[lane] = min(run, count - lane * run)
+    return run
 
 
 @inline
@@ -116,17 +157,24 @@ def read(evidence: Evidence, tile: Tile, first: int, steps: int) -> None:
 
 
 @inline
+def _reads(evidence: Evidence, states: int) -> Ints:
+    """The scorer's column for each of the chain's states, where it has fewer columns than there are states."""
+    return evidence.owners[max(0, len(evidence.owners) - states) :]
+
+
+@inline
 def score(evidence: Evidence, states: int, tile: Tile, first: int, steps: int) -> None:
     """Fill `tile.scores` and `tile.shifts` from step `first` on."""
     scorer, scores = evidence.scorer, tile.scores
     read(evidence, tile, first, steps)
     call(scorer.score, scorer.parameters, tile.observed, steps, evidence.scored, evidence.channels, scores)
-    owners = evidence.owners
+    owners, reads = evidence.owners, _reads(evidence, states)
     for back in range(steps if evidence.scored < states else 0):
         step = steps - 1 - back
         for state in range(states - 1, -1, -1):
-            scores[step * states + state] = scores[step * evidence.scored + owners[state]]
+            scores[step * states + state] = scores[step * evidence.scored + reads[state]]
 
+    # A label rules out the states of every other owner.
     labels = view(evidence.labels, np.int32)
     unknown = owners[states - 1] + 1 if len(owners) else states
     for lane in range(LANES if len(labels) else 0):
@@ -136,6 +184,7 @@ def score(evidence: Evidence, states: int, tile: Tile, first: int, steps: int) -
                 if (owners[state] if len(owners) else state) != label:
                     scalars(scores)[(step * states + state) * LANES + lane] = 0.0 if scorer.linear else -math.inf
 
+    # Each row's best score is taken out, so that the exponentials cannot overflow.
     for step in range(steps):
         best = splat(0.0)
         if not scorer.linear:
@@ -148,19 +197,34 @@ def score(evidence: Evidence, states: int, tile: Tile, first: int, steps: int) -
 
 
 @inline
-def report(evidence: Evidence, states: int, laws: Vectors, steps: int) -> None:
-    """Add [step, state] laws up, in place, into the states that are reported."""
-    for step in range(steps if evidence.reported < states else 0):
+def add_columns(source: Vectors, states: int, steps: int, columns: Ints, width: int, target: Vectors) -> None:
+    """target[step, c] = the sum of source[step, state] over the states whose column is c. It may be done in place."""
+    for step in range(steps):
+        begun = 0
         for state in range(states):
-            law, owner = laws[step * states + state], evidence.owners[state]
-            at = step * evidence.reported + owner
-            laws[at] = laws[at] + law if state and owner == evidence.owners[state - 1] else law
+            term, at = source[step * states + state], step * width + columns[state]
+            target[at] = target[at] + term if columns[state] < begun else term
+            begun = max(begun, columns[state] + 1)
 
 
 @inline
-def accumulate(evidence: Evidence, tile: Tile, first: int, steps: int, statistics: Floats) -> None:
-    """Add the family's statistics, weighted by the posterior that `tile.scores` holds."""
+def write_reported(
+    evidence: Evidence, states: int, tile: Tile, first: int, steps: int, spare: Vectors, rows: Floats
+) -> None:
+    """Write the probabilities in `tile.scores` to their `rows`, added up into the states that are reported."""
+    source = tile.scores
+    if evidence.reported < states:
+        add_columns(source, states, steps, evidence.owners, evidence.reported, spare)
+        source = spare
+    write_rows(source, evidence.reported, tile, first, steps, rows, tile.starts, 0)
+
+
+@inline
+def accumulate(evidence: Evidence, states: int, tile: Tile, first: int, steps: int, statistics: Floats) -> None:
+    """Add to the family's statistics, with each row weighted by the posterior that `tile.scores` holds."""
     scorer = evidence.scorer
+    if evidence.scored < states:
+        add_columns(tile.scores, states, steps, _reads(evidence, states), evidence.scored, tile.scores)
     read(evidence, tile, first, steps)
     call(
         scorer.accumulate,
@@ -187,3 +251,45 @@ def write_rows(
     for lane in range(LANES):
         for i in range(in_every_lane, min(steps, tile.lengths[lane] - first) * width):
             rows[tile.offsets[lane] + i] = scalars(source)[i * LANES + lane]
+
+
+@Kernel
+def _score_rows(evidence: Evidence, rows: int, states: int, tile: Tile, scores: Floats) -> None:
+    scorer = evidence.scorer
+    for start in range(0, rows, tile.steps * LANES):
+        run = share_rows(tile, start, min(tile.steps * LANES, rows - start))
+        read(evidence, tile, 0, run)
+        call(scorer.score, scorer.parameters, tile.observed, run, states, evidence.channels, tile.scores)
+        write_rows(tile.scores, states, tile, 0, run, scores, tile.starts, 0)
+
+
+@Kernel
+def _accumulate_rows(
+    evidence: Evidence, rows: int, states: int, tile: Tile, weights: Floats, statistics: Floats
+) -> None:
+    for start in range(0, rows, tile.steps * LANES):
+        run = share_rows(tile, start, min(tile.steps * LANES, rows - start))
+        for i in range(run * states):
+            tile.scores[i] = splat(0.0)
+        for lane in range(LANES):
+            for i in range(tile.lengths[lane] * states):
+                scalars(tile.scores)[i * LANES + lane] = weights[tile.starts[lane] * states + i]
+        accumulate(evidence, states, tile, 0, run, statistics)
+
+
+def row_scores(scorer: Scorer, values: Array, states: int) -> FloatArray:
+    """Score rows with no chain between them, and return the (rows, states) log-likelihoods."""
+    scores, tile = np.empty((len(values), states)), new_tile(_ROW_STEPS, states, values.shape[1])
+    _score_rows.run(evidence_of(scorer, values, states), len(values), states, tile, scores)
+    return logarithm(scores) if scorer.linear else scores
+
+
+def row_statistics(scorer: Scorer, values: Array, weights: FloatArray, size: int) -> FloatArray:
+    """Sum the scorer's statistics over rows with no chain between them, each weighted by its row of `weights`."""
+    statistics, (rows, states) = np.zeros(size), weights.shape
+    if size:
+        tile = new_tile(_ROW_STEPS, states, values.shape[1])
+        _accumulate_rows.run(
+            evidence_of(scorer, values, states), rows, states, tile, np.ascontiguousarray(weights), statistics
+        )
+    return statistics

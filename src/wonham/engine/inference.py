@@ -1,6 +1,7 @@
-"""Inference on a trellis. Each function also returns the log-likelihood of every sequence.
+"""The operations on a trellis that the other rooms call.
 
-Where one of those is minus infinity, the other results mean nothing.
+Most return the log-likelihood of every sequence with their result. Where one of those is minus infinity, the result
+means nothing.
 """
 
 from collections.abc import Sequence
@@ -9,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from wonham.common.arrays import Array, FloatArray, IntArray
+from wonham.engine.arguments import NO_SEAMS, Outputs, Seams, empty_sums
 from wonham.engine.chain import NO_FLOATS, Expectations, logarithm
-from wonham.engine.job import NO_SEAMS, Outputs, Seams, empty_sums
 from wonham.engine.limits import LOWEST
-from wonham.engine.live import rows_between
 from wonham.engine.margins import Margins, Neighbours, solve_with_margins
 from wonham.engine.resources import usable_memory
+from wonham.engine.runner import EXACT_FORWARD, EXACT_VITERBI, FORWARD, SMOOTH, VITERBI
 from wonham.engine.seams import solve, solve_unfinished
-from wonham.engine.trellis import EXACT_FORWARD, EXACT_VITERBI, FORWARD, SMOOTH, VITERBI, Trellis
+from wonham.engine.trellis import Trellis, rows_between
 from wonham.errors import DataError
 
 _NOTHING = Outputs()
@@ -51,7 +52,10 @@ class SolvedBlock(NamedTuple):
 
 
 def by_row(rows: int, states: int, copies: int = 1) -> FloatArray:
-    """Room for a number at each row and state. The system would promise more than it has, and fail much later."""
+    """Allocate a table with a number for each row and state, or refuse if it cannot fit in memory.
+
+    The system would promise more memory than it has, and fail much later.
+    """
     if (size := 8 * rows * states * copies) > _MEMORY:
         raise DataError(
             f"A number for each of {rows:,} rows and {states:,} states takes {size / 2**30:,.1f} GiB, more than this "
@@ -62,6 +66,7 @@ def by_row(rows: int, states: int, copies: int = 1) -> FloatArray:
 
 
 def log_likelihoods(trellis: Trellis) -> FloatArray:
+    """The log-likelihood of each sequence."""
     return solve(FORWARD, trellis, _NOTHING)
 
 
@@ -74,8 +79,8 @@ def step_log_likelihoods(trellis: Trellis) -> FloatArray:
 
 def filtered(trellis: Trellis, steps: FloatArray = NO_FLOATS) -> tuple[FloatArray, FloatArray]:
     """P(state | the rows so far) at each row. `steps`, if passed, is filled with the step log-likelihoods."""
-    laws = by_row(trellis.rows, trellis.evidence.reported)
-    return laws, solve(FORWARD, trellis, Outputs(False, laws, NO_FLOATS, NO_FLOATS, NO_FLOATS, steps))
+    probabilities = by_row(trellis.rows, trellis.evidence.reported)
+    return probabilities, solve(FORWARD, trellis, Outputs(False, probabilities, NO_FLOATS, NO_FLOATS, NO_FLOATS, steps))
 
 
 def advance(
@@ -90,12 +95,13 @@ def advance(
 
 
 def smoothed(trellis: Trellis) -> tuple[FloatArray, FloatArray]:
-    laws = by_row(trellis.rows, trellis.evidence.reported)
-    return laws, solve(SMOOTH, trellis, Outputs(True, NO_FLOATS, laws))
+    """P(state | all the rows) at each row."""
+    probabilities = by_row(trellis.rows, trellis.evidence.reported)
+    return probabilities, solve(SMOOTH, trellis, Outputs(True, NO_FLOATS, probabilities))
 
 
 def best_path(trellis: Trellis) -> tuple[IntArray, FloatArray]:
-    """Returns the paths' log-probabilities in place of the likelihoods. The evidence must be in logarithms."""
+    """Viterbi's path, and its log-probability in each sequence. The evidence must be in logarithms."""
     path = np.empty(trellis.rows, np.int64)
     return path, solve(VITERBI, trellis, Outputs(True, path=path))
 
@@ -103,7 +109,7 @@ def best_path(trellis: Trellis) -> tuple[IntArray, FloatArray]:
 def expectations(
     trellis: Trellis, weights: FloatArray | None = None, n_statistics: int = 0, laws: FloatArray = NO_FLOATS
 ) -> tuple[Expectations, FloatArray]:
-    """`laws`, if given, is filled with the smoothed laws."""
+    """`probabilities`, if given, is filled with the smoothed probabilities."""
     chain = trellis.chain
     starts = 1 if trellis.log_initial is None else trellis.log_initial.size // len(chain.log_end)
     sums = empty_sums(chain, n_statistics, starts)
@@ -191,7 +197,7 @@ def log_delta(trellis: Trellis, rows: Sequence[int]) -> tuple[FloatArray, FloatA
 
 
 def log_predicted(trellis: Trellis) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """The prediction's logarithm, up to the chance of going on, and then what `log_filtered` returns."""
+    """What `log_predictions` returns, followed by what `log_filtered` does, from one pass."""
     (predicted, logs), steps = np.split(by_row(trellis.rows, trellis.chain.states, 2), 2), np.empty(trellis.rows)
     out = Outputs(log_predicted=predicted, log_filtered=logs, step_log_likelihoods=steps)
     solve(EXACT_FORWARD, trellis._replace(ends=False), out)
@@ -199,30 +205,34 @@ def log_predicted(trellis: Trellis) -> tuple[FloatArray, FloatArray, FloatArray]
 
 
 def move_shares(trellis: Trellis, rows: IntArray) -> FloatArray:
-    """The posterior of each move into each of the rows, none of which may be the first of its sequence."""
+    """The posterior probability of each move into each of the rows, none of which may be the first of its sequence."""
     pattern, (predicted, logs, _) = trellis.chain.pattern, log_predicted(trellis)
-    laws, _ = smoothed(trellis._replace(evidence=trellis.evidence._replace(reported=pattern.states)))
+    probabilities, _ = smoothed(trellis._replace(evidence=trellis.evidence._replace(reported=pattern.states)))
     weights, index, is_log = trellis.chain.matrices(rows)
     shares = logs[rows - 1][:, pattern.sources] - np.maximum(predicted[rows], LOWEST)[:, pattern.targets]
     shares += (weights if is_log else logarithm(weights))[index]
-    return np.exp(np.minimum(shares, 0.0)) * laws[rows][:, pattern.targets]
+    return np.exp(np.minimum(shares, 0.0)) * probabilities[rows][:, pattern.targets]
 
 
 def log_filtered(trellis: Trellis) -> tuple[FloatArray, FloatArray]:
-    """The filter's logarithm, right however small a probability is, and log P(row | the rows before)."""
+    """The logarithm of the filtered probabilities, right however small they are, and log P(row | the rows before)."""
     logs, steps = by_row(trellis.rows, trellis.chain.states), np.empty(trellis.rows)
     solve(EXACT_FORWARD, trellis._replace(ends=False), Outputs(log_filtered=logs, step_log_likelihoods=steps))
     return logs, steps
 
 
 def log_alpha(trellis: Trellis) -> FloatArray:
+    """The forward variable, log P(the rows so far, state)."""
     logs, steps = log_filtered(trellis)
     logs += _running_sums(steps, trellis.bounds)[:, None]
     return logs
 
 
 def log_beta(trellis: Trellis) -> FloatArray:
-    """The backward variable is the forward recursion's prediction, for the chain and the rows in reverse."""
+    """The backward variable, log P(the later rows | state).
+
+    It is the forward recursion's prediction, for the chain and the rows in reverse.
+    """
     evidence = trellis.evidence
     evidence = evidence._replace(values=evidence.values[::-1].copy(), labels=evidence.labels[::-1].copy())
     reverse = Trellis(

@@ -1,4 +1,4 @@
-"""The exactness rule, in numbers.
+"""The underflow rule, which keeps results exact in plain doubles, and the other numerical limits.
 
 Plain doubles cannot hold a state that has fallen 700 nats behind, and it may yet win. So wherever the engine works in
 plain doubles it raises a positive factor below FLOOR to FLOOR, and keeps zeros as zeros. A product of three factors

@@ -9,12 +9,12 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from wonham.common.arrays import FloatArray, IntArray
+from wonham.engine.arguments import NO_SEAM, Outputs, Pieces, Seams, zeros_like
 from wonham.engine.chain import padded_logs
 from wonham.engine.cutting import cut
-from wonham.engine.job import NO_SEAM, Outputs, Pieces, Seams
-from wonham.engine.runner import run_pieces, zeros_like
+from wonham.engine.runner import Recursion, run_pieces
 from wonham.engine.seams import Sweep
-from wonham.engine.trellis import Recursion, Trellis
+from wonham.engine.trellis import Trellis
 
 
 class Margins(Protocol):
@@ -107,7 +107,7 @@ class _SweepWithMargins(Sweep):
             if len(alike := others[kind[others]]):
                 run_pieces(self.recursion, trellis, self.pieces, alike, self.seams, Outputs(out.backward), self.totals)
         if len(out.sums.first):
-            self.ledger.append((others, zeros_like(out.sums)))
+            self.task_sums.append((others, zeros_like(out.sums)))
         states = self.trellis.chain.states
         if self.neighbours.predictions is not None:
             self.seams.delivered_prediction[self.inward, :states] = self.neighbours.predictions

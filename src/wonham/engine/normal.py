@@ -35,9 +35,10 @@ _VECTORS_AT_ONCE = 4096
 
 
 def normal_scorer(mean: FloatArray, whitening: FloatArray, precision: FloatArray, peak: FloatArray) -> Scorer:
-    """`whitening` is the inverse of the covariance's Cholesky factor, and `peak` the log-density at the mean.
+    """The scorer of a multivariate normal distribution in each state.
 
-    The statistics are for each state the lower triangle of the sum of weight * d d', where d = (1, y - mean).
+    `whitening` is the inverse of the covariance's Cholesky factor, and `peak` the log-density at the mean. The
+    statistics are for each state the lower triangle of the sum of weight * d d', where d = (1, y - mean).
     """
     states, channels = mean.shape
     # The rows go in panels of BLOCK. Padding on top costs least, since the first panel is the narrowest.
@@ -56,13 +57,13 @@ def _packed(row: int) -> int:
 
 @inline
 def _gap_vectors(channels: int) -> int:
-    """Room for the numbers of the missing channels, a triangular factor and one more row."""
+    """The vectors needed for the numbers of the missing channels, a triangular factor and one more row."""
     return (2 * channels + _packed(channels)) // LANES + 1
 
 
 @inline
-def _gaps_and_factor(room: Vectors, channels: int) -> tuple[Ints, Floats]:
-    return view(room, np.int64), scalars(room)[channels:]
+def _gaps_and_factor(memory: Vectors, channels: int) -> tuple[Ints, Floats]:
+    return view(memory, np.int64), scalars(memory)[channels:]
 
 
 @inline
@@ -101,13 +102,13 @@ def _complete(
     """
     solved, gain = factor[_packed(count) :], count * _LOG_ROOT_2PI
     for i in range(count):
-        given, row, pull = precision[gaps[i] * channels :], factor[_packed(i) :], 0.0
+        precision_row, row, pull = precision[gaps[i] * channels :], factor[_packed(i) :], 0.0
         for j in range(i):
-            row[j] = (given[gaps[j]] - _dot(row, factor[_packed(j) :], j)) * factor[_packed(j) + j]
-        row[i] = 1 / math.sqrt(given[gaps[i]] - _dot(row, row, i))
+            row[j] = (precision_row[gaps[j]] - _dot(row, factor[_packed(j) :], j)) * factor[_packed(j) + j]
+        row[i] = 1 / math.sqrt(precision_row[gaps[i]] - _dot(row, row, i))
         gain += math.log(row[i])
         for channel in range(channels):
-            pull -= given[channel] * deviation[channel * stride]
+            pull -= precision_row[channel] * deviation[channel * stride]
         solved[i] = (pull - _dot(row, solved, i)) * row[i]
     for i in range(count - 1, -1, -1):
         row = factor[_packed(i) :]
@@ -137,6 +138,7 @@ def _add_uncertainty(gaps: Ints, count: int, factor: Floats, weight: float, squa
 
 @inline
 def _half_distance(panels: Floats, deviation: Vectors, channels: int) -> Vector:
+    """Half the squared Mahalanobis distance from the mean."""
     total, columns = splat(0.0), (channels - 1) % BLOCK + 1
     while columns <= channels:
         a = b = c = d = splat(0.0)
@@ -158,8 +160,8 @@ def _score(parameters: Floats, observed: Vectors, steps: int, states: int, chann
         absent = _count_gaps(row, 1, channels)
         partly = any_lane((absent > 0.0) & (absent < channels))
         for state in range(states):
-            own = parameters[state * size :]
-            mean, precision, gains[0] = own[1:], own[1 + channels :], splat(own[0])
+            of_state = parameters[state * size :]
+            mean, precision, gains[0] = of_state[1:], of_state[1 + channels :], splat(of_state[0])
             for channel in range(channels):
                 deviation[channel] = row[channel] - mean[channel]
             for lane in range(LANES if partly else 0):
@@ -212,7 +214,7 @@ def _accumulate(
             terms[step], absent[step] = splat(1.0), _count_gaps(rows[step:], steps, channels)
             partly |= any_lane((absent[step] > 0.0) & (absent[step] < channels))
         for state in range(states):
-            mean, own = parameters[state * size + 1 :], sums[state * width * width :]
+            mean, state_sums = parameters[state * size + 1 :], sums[state * width * width :]
             for step in range(run):
                 weights[step] = where(absent[step] < channels, posterior[(first + step) * states + state], 0.0)
             for channel in range(channels):
@@ -225,5 +227,5 @@ def _accumulate(
                 if scalars(absent)[at] > 0 and weight > 0:
                     count = _find_gaps(scalars(rows)[at:], steps * LANES, channels, gaps)
                     _complete(mean[channels:], channels, gaps, count, factor, scalars(deviations)[at:], stride * LANES)
-                    _add_uncertainty(gaps, count, factor, weight, own[width + 1 :], width)
-            _add_products(terms, stride, weights, run, width, panel, own)
+                    _add_uncertainty(gaps, count, factor, weight, state_sums[width + 1 :], width)
+            _add_products(terms, stride, weights, run, width, panel, state_sums)

@@ -8,46 +8,56 @@ from typing import Any
 import numpy as np
 
 from wonham.common.arrays import FloatArray, IntArray
-from wonham.engine.chain import NO_INTS, Links, logarithm
+from wonham.engine.arguments import Outputs
+from wonham.engine.chain import NO_INTS, PackedChain, logarithm
 from wonham.engine.inference import by_row, log_filtered, log_predicted
-from wonham.engine.job import Outputs
+from wonham.engine.matrix_table import Table, best_source, entries_into, incoming_move
 from wonham.engine.pattern import NO_MOVE
+from wonham.engine.runner import EXACT_VITERBI
 from wonham.engine.seams import solve
 from wonham.engine.simd import Floats, Ints, Kernel
-from wonham.engine.tables import Table, best_source, way_in, ways_into
-from wonham.engine.trellis import EXACT_VITERBI, Trellis
+from wonham.engine.trellis import Trellis
 
 _DRAWS_AT_ONCE = 2**18
 _DETOURS_AT_ONCE = 1024
 
 
 @Kernel
-def _trace(links: Links, table: Table | None, scores: Floats, rows: int, following: int, path: Ints) -> None:
+def _trace(packed: PackedChain, table: Table | None, scores: Floats, rows: int, following: int, path: Ints) -> None:
     """Go back through the first rows, always to the state that best leads into the one after it."""
     for row in range(rows - 1, -1, -1):
-        following = best_source(links.backward, links.log_end, table, row, scores[row * links.states :], 1, following)
+        following = best_source(
+            packed.backward, packed.log_end, table, row, scores[row * packed.states :], 1, following
+        )
         path[row] = following
 
 
 @Kernel
 def _detours(
-    links: Links, table: Table | None, scores: Floats, path: Ints, first: int, stop: int, most: float, found: Floats
+    packed: PackedChain,
+    table: Table | None,
+    scores: Floats,
+    path: Ints,
+    first: int,
+    stop: int,
+    most: float,
+    found: Floats,
 ) -> tuple[int, int]:
     """List the other ways into the path's states that cost less than `most`, as [detour, (cost, row, state)].
 
-    Returns the row at which there was no more room, or else `stop`, and how many were found.
+    Returns the row at which there was no more space, or else `stop`, and how many were found.
     """
-    into, states, count = links.backward, links.states, 0
+    into, states, count = packed.backward, packed.states, 0
     for row in range(first, stop):
-        start, end = ways_into(into, path[row + 1])
+        start, end = entries_into(into, path[row + 1])
         if 3 * (count + end - start) > len(found):
             return row, count
         ends, best, taken = path[row + 1] == states, scores[row * states :], 0.0
         for entry in range(start, end):
-            source, weight = way_in(into, links.log_end, table, row, ends, entry)
+            source, weight = incoming_move(into, packed.log_end, table, row, ends, entry)
             taken = best[source] + weight if source == path[row] else taken
         for entry in range(start, end):
-            source, weight = way_in(into, links.log_end, table, row, ends, entry)
+            source, weight = incoming_move(into, packed.log_end, table, row, ends, entry)
             cost = max(taken - (best[source] + weight), 0.0)
             if cost < most and source != path[row]:
                 found[3 * count], found[3 * count + 1], found[3 * count + 2] = cost, row, source
@@ -57,18 +67,18 @@ def _detours(
 
 @Kernel
 def _draw(
-    links: Links, table: Table | None, logs: Floats, bounds: Ints, uniforms: Floats, odds: Floats, paths: Ints
+    packed: PackedChain, table: Table | None, logs: Floats, bounds: Ints, uniforms: Floats, odds: Floats, paths: Ints
 ) -> None:
     """Go back through each sequence of each path, drawing each state among those that lead into the one after it."""
-    into, states, rows = links.backward, links.states, bounds[len(bounds) - 1]
+    into, states, rows = packed.backward, packed.states, bounds[len(bounds) - 1]
     for origin in range(0, len(paths), rows):
         for sequence in range(len(bounds) - 1):
             state = states
             for row in range(bounds[sequence + 1] - 1, bounds[sequence] - 1, -1):
-                first, stop = ways_into(into, state)
+                first, stop = entries_into(into, state)
                 top, total, ends = -math.inf, 0.0, state == states
                 for entry in range(first, stop):
-                    source, weight = way_in(into, links.log_end, table, row, ends, entry)
+                    source, weight = incoming_move(into, packed.log_end, table, row, ends, entry)
                     odds[entry - first] = logs[row * states + source] + weight
                     top = max(top, odds[entry - first])
                 for way in range(stop - first):
@@ -80,8 +90,8 @@ def _draw(
                 paths[origin + row] = state = way if ends else into.sources[first + way]
 
 
-class _Moves:
-    """A trellis's matrices out of all its rows at once."""
+class _AllMatrices:
+    """The matrices out of all of a trellis's rows, held at once for the kernels that follow single paths."""
 
     def __init__(self, trellis: Trellis) -> None:
         self.chain, self.rows = trellis.chain, trellis.rows
@@ -93,13 +103,13 @@ class _Moves:
         return Table(logs, self.chain.pattern.moves, True, np.ascontiguousarray(picks, np.int64), NO_INTS)
 
     def run(self, kernel: Kernel, *arguments: Any) -> Any:
-        links = self.chain.serial_maxima
+        packed = self.chain.serial_maxima
         if self.chain.varying is None:
-            return kernel.run(links, None, *arguments)
-        return kernel.run_with_all(links, self.table, *arguments)
+            return kernel.run(packed, None, *arguments)
+        return kernel.run_with_all(packed, self.table, *arguments)
 
     def cheapest_detours(self, scores: FloatArray, path: IntArray, rows: int, most: float, count: int) -> FloatArray:
-        """Up to `count` from the first rows of a path, as [detour, (cost, row, state)]."""
+        """Up to `count` detours that cost under `most`, from a path's first `rows`, as [detour, (cost, row, state)]."""
         found, row, kept = np.empty((2 * count + self.chain.states + _DETOURS_AT_ONCE, 3)), 0, 0
         while row < rows:
             row, more = self.run(_detours, scores, path, row, rows, most, found[kept:])
@@ -110,7 +120,7 @@ class _Moves:
         return found[:kept]
 
     def log_weights(self, rows: IntArray, sources: IntArray, targets: IntArray) -> FloatArray:
-        """Of moves out of `rows`; a target after the last state is the end."""
+        """The log weights of moves out of `rows`. A target after the last state is the end."""
         ends = targets == self.chain.states
         moves = self.chain.pattern.find(sources, np.where(ends, 0, targets))
         logs = np.where(moves == NO_MOVE, -np.inf, self.table.weights[self.table.picks[rows], moves])
@@ -123,7 +133,7 @@ def best_paths(trellis: Trellis, count: int) -> tuple[IntArray, FloatArray]:
     Read backwards, a path keeps to Viterbi's choices but for a few detours, each of a known cost. Every path but the
     best is a likelier one with one more detour before all its others, so a heap of detours yields them in order.
     """
-    rows, states, moves = trellis.rows, trellis.chain.states, _Moves(trellis)
+    rows, states, moves = trellis.rows, trellis.chain.states, _AllMatrices(trellis)
     scores = by_row(rows, states)
     (best,) = solve(EXACT_VITERBI, trellis, Outputs(log_filtered=scores))
     paths: list[IntArray] = []
@@ -149,8 +159,8 @@ def best_paths(trellis: Trellis, count: int) -> tuple[IntArray, FloatArray]:
 
 
 def sample_paths(trellis: Trellis, count: int, random: np.random.Generator) -> IntArray:
-    """Draws from the posterior, as [path, row]."""
-    (logs, _), moves = log_filtered(trellis), _Moves(trellis)
+    """Draw paths from the posterior, as [path, row], by filtering forward and sampling backward."""
+    (logs, _), moves = log_filtered(trellis), _AllMatrices(trellis)
     paths, odds = np.empty((count, trellis.rows), np.int64), np.empty(trellis.chain.states)
     at_once = max(1, _DRAWS_AT_ONCE // max(1, trellis.rows))
     for first in range(0, count if trellis.rows else 0, at_once):
@@ -167,7 +177,9 @@ def path_log_probabilities(trellis: Trellis, paths: IntArray) -> FloatArray:
     first, last = bounds[:-1][filled], bounds[1:][filled] - 1
     following = np.roll(paths, -1, axis=1)
     following[:, last] = chain.states
-    terms = _Moves(trellis).log_weights(rows, paths, following) + logs[rows, paths] - predicted[rows, paths] + steps
+    terms = (
+        _AllMatrices(trellis).log_weights(rows, paths, following) + logs[rows, paths] - predicted[rows, paths] + steps
+    )
     terms[:, first] += predicted[first, paths[:, first]]
     totals = np.zeros((len(paths), len(filled)))
     totals[:, filled] = np.add.reduceat(terms, first, axis=1)

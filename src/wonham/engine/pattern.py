@@ -13,10 +13,11 @@ _GATHER_COST = 5  # of an entry with a source for each column, against one with 
 
 
 def padded(states: int, width: int) -> int:
+    """The least multiple of `width` that holds the states."""
     return -(-states // width) * width
 
 
-class Layout(NamedTuple):
+class PanelLayout(NamedTuple):
     """A matrix cut into panels of a few columns. A panel lists only the rows that have a move into it."""
 
     bounds: IntArray  # panel p owns the entries from bounds[p] up to bounds[p + 1]
@@ -26,11 +27,13 @@ class Layout(NamedTuple):
 
 
 class Pattern:
+    """The possible moves of a chain: move m leads from `sources[m]` to `targets[m]`."""
+
     def __init__(self, states: int, sources: IntArray, targets: IntArray, is_full: bool = False) -> None:
         """`is_full` means that move i * states + j leads from i to j."""
         self.states, self.sources, self.targets, self.is_full = states, sources, targets, is_full
         self.moves = len(sources)
-        self._layouts: dict[tuple[int, bool, bool], Layout] = {}
+        self._layouts: dict[tuple[int, bool, bool], PanelLayout] = {}
 
     @staticmethod
     @lru_cache(maxsize=8)
@@ -39,7 +42,7 @@ class Pattern:
 
     @staticmethod
     def of(matrix: FloatArray) -> "Pattern":
-        """That of a dense matrix's non-zeros, unless leaving out the zeros would gain little."""
+        """The pattern of a dense matrix's non-zeros, or the full one if leaving out the zeros would gain little."""
         states = len(matrix)
         if states <= 4 or 2 * np.count_nonzero(matrix) > matrix.size:
             return Pattern.full(states)
@@ -50,11 +53,11 @@ class Pattern:
         return Pattern(self.states, self.targets, self.sources)
 
     def weights(self, matrix: FloatArray) -> FloatArray:
-        """Of the moves, from a dense matrix or a stack of them."""
+        """The weight of each move, from a dense matrix or a stack of them."""
         return matrix.reshape(*matrix.shape[:-2], -1) if self.is_full else matrix[..., self.sources, self.targets]
 
     def dense(self, weights: FloatArray) -> FloatArray:
-        """The matrix, or a stack of them."""
+        """The matrix that has these weights, or a stack of them."""
         if self.is_full:
             return weights.reshape(*weights.shape[:-1], self.states, self.states)
         matrix = np.zeros((*weights.shape[:-1], self.states, self.states))
@@ -66,6 +69,7 @@ class Pattern:
         return np.bincount(self.sources, amounts, self.states).astype(np.float64, copy=False)
 
     def sparse(self, weights: FloatArray) -> Any:
+        """The SciPy sparse array that has these weights."""
         from scipy.sparse import csr_array
 
         return csr_array((weights, (self.sources, self.targets)), shape=(self.states, self.states))
@@ -85,14 +89,15 @@ class Pattern:
         places = keys.searchsorted(wanted)
         return np.where(keys[places] == wanted, order[places], NO_MOVE)
 
-    def layout(self, width: int, transposed: bool = False, may_gather: bool = False) -> Layout:
+    def layout(self, width: int, transposed: bool = False, may_gather: bool = False) -> PanelLayout:
+        """The moves in panels of `width` columns. With `may_gather`, each column may list rows of its own."""
         if (layout := self._layouts.get(key := (width, transposed, may_gather))) is None:
             rows, columns = (self.targets, self.sources) if transposed else (self.sources, self.targets)
             layout = self._layouts[key] = _laid_out(self.states, rows, columns, width, may_gather)
         return layout
 
 
-def _laid_out(states: int, rows: IntArray, columns: IntArray, width: int, may_gather: bool) -> Layout:
+def _laid_out(states: int, rows: IntArray, columns: IntArray, width: int, may_gather: bool) -> PanelLayout:
     counts = np.bincount(columns, minlength=padded(states, width))
     depths = counts.reshape(-1, width).max(axis=1)
     keys, entries = np.unique(columns // width * states + rows, return_inverse=True)
@@ -105,4 +110,4 @@ def _laid_out(states: int, rows: IntArray, columns: IntArray, width: int, may_ga
         bounds, sources = keys.searchsorted(np.arange(len(depths) + 1) * states), keys % states
     moves = np.full((len(sources), width), NO_MOVE)
     moves[entries, columns % width] = np.arange(len(rows))
-    return Layout(bounds, sources, moves, np.where(counts > 0, TRUSTED, 0.0))
+    return PanelLayout(bounds, sources, moves, np.where(counts > 0, TRUSTED, 0.0))

@@ -30,7 +30,26 @@ if hasattr(os, "register_at_fork"):
 
 
 def set_threads(count: int) -> int:
-    """Use `count` threads from now on, and return the number used so far. Results do not depend on it."""
+    """Set the number of threads that wonham computes on. Results do not depend on it, down to the last bit.
+
+    By default it is the number of cores that the process may use, or `NUMBA_NUM_THREADS` if that is set.
+
+    Parameters
+    ----------
+    count : int
+        The number of threads, at least 1. The calling thread is one of them.
+
+    Returns
+    -------
+    int
+        The number in use until now, with which the setting can be put back.
+
+    Examples
+    --------
+    >>> previous = wh.set_threads(1)
+    >>> wh.set_threads(previous)
+    1
+    """
     global _threads
     if not isinstance(count, int) or count < 1:
         raise ModelError(f"The number of threads is {count!r}; it must be a whole number of at least 1.")
@@ -40,7 +59,10 @@ def set_threads(count: int) -> int:
 
 
 def run_tasks(tasks: Sequence[Task]) -> None:
-    """The calling thread works too, so it wakes nobody for one task and meets Ctrl-C between kernel calls."""
+    """Run the tasks on the pool's threads, and wait for them.
+
+    The calling thread works too, so a single task wakes no other thread, and Ctrl-C is noticed between kernel calls.
+    """
     waiting: deque[Task] = deque(tasks)
     interrupted: list[bool] = []
 
@@ -63,7 +85,7 @@ def run_tasks(tasks: Sequence[Task]) -> None:
 
 
 def alongside(function: Callable[[], _T]) -> Callable[[], _T]:
-    """Start a call on a helper, if there is one. Returns the way to its result."""
+    """Start a call on another thread, if there is one, and return a function that waits for its result."""
     if _threads == 1:
         return function
     future = _offer(function)
@@ -71,7 +93,10 @@ def alongside(function: Callable[[], _T]) -> Callable[[], _T]:
 
 
 def _offer(function: Callable[[], _T]) -> Future[_T]:
-    """No helper may take it up, as when Python is shutting down or can start no thread; the caller then cancels it."""
+    """Offer a call to the pool.
+
+    No thread may take it up, as when Python is shutting down. The caller then cancels it and does the work itself.
+    """
     future: Future[_T] = Future()
 
     def take_up() -> None:

@@ -10,7 +10,7 @@ from numba import config
 
 
 def usable_cores(root: Path = Path("/")) -> int:
-    """NUMBA_NUM_THREADS where it is set. Numba's default follows the affinity mask, but not a quota of CPU time."""
+    """The cores that the process may use: NUMBA_NUM_THREADS if set, or Numba's default capped by any CPU quota."""
     cores = int(config.NUMBA_NUM_THREADS)
     if "NUMBA_NUM_THREADS" in os.environ:
         return cores
@@ -22,7 +22,7 @@ def usable_cores(root: Path = Path("/")) -> int:
 
 
 def usable_memory(root: Path = Path("/")) -> int:
-    """In bytes."""
+    """The memory that the process may use, in bytes."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**40]
     for group in _groups("memory", root):
         limits += _numbers(group, "memory.max", "memory.limit_in_bytes")

@@ -1,18 +1,25 @@
-"""Running a recursion on pieces: which engine, and how the work is shared among threads."""
+"""Run a recursion on pieces: choose the lanes or the serial engine, and share the work among threads."""
 
 import math
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from wonham.common.arrays import FloatArray, IntArray
-from wonham.engine.chain import Size
-from wonham.engine.job import Outputs, Pieces, Seams, Sums, room_for
+from wonham.engine.arguments import Outputs, Pieces, Seams, Sums, workspace_for, zeros_like
+from wonham.engine.chain import ChainSize
+from wonham.engine.lanes import forward as lanes_forward
+from wonham.engine.lanes import smooth as lanes_smooth
+from wonham.engine.lanes import viterbi as lanes_viterbi
+from wonham.engine.matrix_table import table_for
 from wonham.engine.pool import run_tasks
-from wonham.engine.simd import LANES
-from wonham.engine.tables import table_for
-from wonham.engine.trellis import Recursion, Trellis
+from wonham.engine.serial import forward as serial_forward
+from wonham.engine.serial import smooth as serial_smooth
+from wonham.engine.serial import viterbi as serial_viterbi
+from wonham.engine.simd import LANES, Kernel
+from wonham.engine.trellis import Trellis
 
 _FEWEST_FOR_LANES = 3
 _MOST_STATES_IN_LANES = 4096  # beyond it their history takes too much memory
@@ -22,8 +29,23 @@ _LONGEST_CALL = 30e-3  # of a kernel, so that Ctrl-C is noticed
 _TABLE_ROWS = 2**15  # in one call on a varying chain, unless a single group of pieces has more
 
 
-def row_seconds(size: Size, lanes: bool = False, backward: bool = False) -> float:
-    """A rough cost of one row. Like every figure that shapes the work, it ignores the number of threads."""
+class Recursion(NamedTuple):
+    """One algorithm's kernel in each engine. Without `lanes` it always runs in the serial engine."""
+
+    lanes: Kernel | None
+    serial: Kernel
+    maximises: bool = False
+
+
+FORWARD = Recursion(lanes_forward.forward, serial_forward.forward)
+EXACT_FORWARD = Recursion(None, serial_forward.forward)  # right in the logarithm of even the least likely state
+SMOOTH = Recursion(lanes_smooth.smooth, serial_smooth.smooth)
+VITERBI = Recursion(lanes_viterbi.viterbi, serial_viterbi.viterbi, maximises=True)
+EXACT_VITERBI = VITERBI._replace(lanes=None)
+
+
+def row_seconds(size: ChainSize, lanes: bool = False, backward: bool = False) -> float:
+    """Roughly the time that one row takes. Like every figure that shapes the work, it ignores the number of threads."""
     states, moves, varies = size
     nanoseconds = 2 + 1.5 * states + moves / 22 if lanes else 15 + states + moves / 10
     return (nanoseconds + varies * (10 + 3 * moves)) * (2e-9 if backward else 1e-9)
@@ -49,28 +71,29 @@ def run_kernel(
     longest: int,
     lanes: bool = False,
 ) -> None:
+    """Make one kernel call, on this thread. `longest` is the length of the longest chosen piece."""
     chain, evidence = trellis.chain, trellis.evidence
     if lanes and recursion.lanes:
-        kernel, links = recursion.lanes, chain.lane_maxima if recursion.maximises else chain.lane_sums
+        kernel, packed = recursion.lanes, chain.lane_maxima if recursion.maximises else chain.lane_sums
     else:
-        kernel, links = recursion.serial, chain.serial_maxima if recursion.maximises else chain.serial_sums
+        kernel, packed = recursion.serial, chain.serial_maxima if recursion.maximises else chain.serial_sums
     if trellis.log_initial is not None:
-        links = links._replace(log_initial=trellis.log_initial)
+        packed = packed._replace(log_initial=trellis.log_initial)
     if trellis.bridge:
-        links = links._replace(bridge=trellis.bridge)
+        packed = packed._replace(bridge=trellis.bridge)
     if not trellis.ends:
-        links = links._replace(log_end=np.zeros(len(links.log_end)))
-    room = room_for(lanes, chain.size, links, evidence.channels, longest if out.backward else 1)
+        packed = packed._replace(log_end=np.zeros(len(packed.log_end)))
+    workspace = workspace_for(lanes, chain.size, packed, evidence.channels, longest if out.backward else 1)
     if chain.varying is None:
-        kernel.run(links, None, evidence, pieces, chosen, seams, room, out, totals)
+        kernel.run(packed, None, evidence, pieces, chosen, seams, workspace, out, totals)
         return
     table, rows, matrices = table_for(chain, pieces, chosen, len(out.sums.moves) > 0)
-    kernel.run_with_all(links, table, evidence, pieces, chosen, seams, room, out, totals)
+    kernel.run_with_all(packed, table, evidence, pieces, chosen, seams, workspace, out, totals)
     if len(table.shares):
-        counts, own = np.split(out.sums.moves, [table.moves])
+        counts, varying_sums = np.split(out.sums.moves, [table.moves])
         counts += np.einsum("rm->m", table.shares)
         if chain.varying.accumulate:
-            chain.varying.accumulate(rows, matrices, table.shares, own)
+            chain.varying.accumulate(rows, matrices, table.shares, varying_sums)
 
 
 def _split(lengths: IntArray, parts: float, group: int) -> list[slice]:
@@ -93,6 +116,7 @@ def _task(
     totals: FloatArray,
     lanes: bool,
 ) -> Iterator[None]:
+    """Run some pieces in short kernel calls. Those that the lanes hand back then run in the serial engine."""
     lengths = pieces.lengths[part]
     calls = len(part) * int(lengths[0]) * row_seconds(trellis.chain.size, lanes, out.backward) / _LONGEST_CALL
     if trellis.chain.varying:  # a call holds the matrices of all its rows, and tasks grow with the data
@@ -124,14 +148,10 @@ def run_pieces(
     fills_lanes = rows >= max(_FEWEST_FOR_LANES * int(lengths[0]), 32 * LANES)
     lanes = suits_lanes(recursion, trellis) and (fills_lanes or trellis.bridge > 0)
 
-    work = rows * row_seconds(trellis.chain.size, lanes, out.backward)
-    n_tasks = count_tasks(work, len(out.sums.moves) + len(out.sums.statistics))
+    seconds = rows * row_seconds(trellis.chain.size, lanes, out.backward)
+    n_tasks = count_tasks(seconds, len(out.sums.moves) + len(out.sums.statistics))
     parts = [chosen[part] for part in _split(lengths, n_tasks, LANES if lanes else 1)]
     outs = [out._replace(sums=zeros_like(out.sums)) if len(out.sums.first) else out for _ in parts]
-    shares = list(zip(parts, outs, strict=True))
-    run_tasks([_task(recursion, trellis, pieces, part, seams, own, totals, lanes) for part, own in shares])
-    return [(part, own.sums) for part, own in shares]
-
-
-def zeros_like(sums: Sums) -> Sums:
-    return Sums(*(np.zeros(len(part)) for part in sums))
+    tasks = list(zip(parts, outs, strict=True))
+    run_tasks([_task(recursion, trellis, pieces, part, seams, output, totals, lanes) for part, output in tasks])
+    return [(part, output.sums) for part, output in tasks]

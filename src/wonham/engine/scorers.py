@@ -87,7 +87,7 @@ def table_scorer(table: FloatArray, *, is_log: bool, logs: bool) -> Scorer:
 
 
 def counting(scorer: Scorer) -> Scorer:
-    """A table's scorer whose statistics are the posterior weight of each of the table's entries."""
+    """Make a table's scorer add up the posterior weight of each of the table's entries, as its statistics."""
     return scorer._replace(accumulate=_count.address)
 
 
@@ -96,13 +96,13 @@ def _copy(_: Floats, observed: Vectors, steps: int, states: int, channels: int, 
     for step in range(steps):
         present, valid = splat(0.0), splat(0.0)
         for state in range(states):
-            given = observed[state * steps + step]
-            present, valid = present + where(given == given, 1.0, 0.0), valid + where(given < math.inf, 1.0, 0.0)
+            value = observed[state * steps + step]
+            present, valid = present + where(value == value, 1.0, 0.0), valid + where(value < math.inf, 1.0, 0.0)
         otherwise = where(present == 0.0, 0.0, -math.inf)
         for state in range(states):
             scores[step * states + state] = where(valid == states, observed[state * steps + step], otherwise)
 
 
 def given_scorer() -> Scorer:
-    """The channels are the states' log-likelihoods. A row of NaN is missing."""
+    """The scorer of data whose channels are the states' log-likelihoods. A row of NaN is missing."""
     return Scorer(_copy.address, NO_FLOATS)

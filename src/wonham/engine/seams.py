@@ -1,10 +1,17 @@
-"""Running a recursion over whole sequences: guess the seams, run the pieces, and redo those whose guess was wrong."""
+"""Run a recursion over whole sequences.
 
+Long sequences are cut into pieces that run side by side. Each starts from a guess at its seam, the place where it
+meets its neighbour. Afterwards every guess is checked against what the neighbour delivered, and a piece whose guess
+was wrong runs again.
+"""
+
+from collections.abc import Callable
 from functools import lru_cache, partial
 
 import numpy as np
 
 from wonham.common.arrays import Array, FloatArray, IntArray
+from wonham.engine.arguments import NO_SEAM, NO_SEAMS, Outputs, Pieces, Seams, Sums
 from wonham.engine.bridges import WEAK, across_bridges, leaves_the_range, may_need_bridges
 from wonham.engine.cutting import (
     SEAM_TOLERANCE,
@@ -16,12 +23,12 @@ from wonham.engine.cutting import (
     new_seams,
     should_cut,
 )
-from wonham.engine.job import NO_SEAM, NO_SEAMS, Outputs, Pieces, Sums
-from wonham.engine.runner import run_kernel, run_pieces
+from wonham.engine.runner import FORWARD, Recursion, run_kernel, run_pieces
 from wonham.engine.simd import LANES
-from wonham.engine.trellis import FORWARD, Recursion, Trellis
+from wonham.engine.trellis import Trellis
 
-_LOOK_AHEAD = 256
+_LOOK_AHEAD = 256  # rows from which to guess a posterior where no overlap was found
+_LEAST_ROUND = 4  # a round of repairs costs as much as this many jobs, however few it runs
 _FIRST = np.zeros(1, np.int64)
 _NOTHING = Outputs()
 
@@ -49,6 +56,7 @@ def solve(recursion: Recursion, trellis: Trellis, out: Outputs, weights: FloatAr
             pieces = pieces._replace(weights=weights[pieces.sequences])
         return Sweep(recursion, trellis, pieces, out).run(overlap)
 
+    # Bridges are tried where the lanes would hand the work back, or the pieces would have to wait for each other.
     may_bridge = may_need_bridges(recursion, trellis, out)
     plan = None if may_bridge and leaves_the_range(recursion, trellis) else cut(recursion, trellis)
     if may_bridge and (
@@ -62,7 +70,7 @@ def solve(recursion: Recursion, trellis: Trellis, out: Outputs, weights: FloatAr
 
 
 def solve_unfinished(trellis: Trellis, out: Outputs = _NOTHING) -> tuple[FloatArray, FloatArray]:
-    """For sequences that go on: the log-likelihood of each so far, and its padded log prediction for the next row."""
+    """Run the filter over sequences that go on. Returns the totals, and padded log predictions for the next rows."""
     if trellis.offsets is None and 0 < (rows := trellis.rows) <= longest_uncut(trellis.chain.size):
         totals, seams = np.empty(1), new_seams(1, trellis.chain.states)
         run_kernel(FORWARD, trellis, _whole(rows, 0), _FIRST, seams, out, totals, rows)
@@ -72,6 +80,7 @@ def solve_unfinished(trellis: Trellis, out: Outputs = _NOTHING) -> tuple[FloatAr
     if not trellis.rows:
         return np.zeros(len(predictions)), predictions
     pieces, overlap = cut(FORWARD, trellis)
+    # Each sequence's last piece gets one more seam, to deliver its prediction to.
     last = pieces.after == NO_SEAM
     extra = pieces.after.max() + np.cumsum(last)
     sweep = Sweep(FORWARD, trellis, pieces._replace(after=np.where(last, extra, pieces.after)), out)
@@ -81,17 +90,19 @@ def solve_unfinished(trellis: Trellis, out: Outputs = _NOTHING) -> tuple[FloatAr
 
 
 class Sweep:
+    """One run of a recursion over all the pieces, with the repair of their seams."""
+
     def __init__(self, recursion: Recursion, trellis: Trellis, pieces: Pieces, out: Outputs) -> None:
         self.recursion, self.trellis, self.pieces, self.out = recursion, trellis, pieces, out
         self.seams = new_seams(int(pieces.after.max()) + 1, trellis.chain.states)
         self.totals = np.zeros(len(pieces.starts))
-        self.ledger: list[tuple[IntArray, Sums]] = []
+        self.task_sums: list[tuple[IntArray, Sums]] = []  # each task's pieces and sums, in the order of the runs
 
     def run(self, overlap: int | None) -> FloatArray:
-        """Returns each sequence's total."""
+        """Return each sequence's total. The seams are guessed from `overlap` rows, or with None are waited for."""
         pieces, out = self.pieces, self.out
         pending = (pieces.before != NO_SEAM) | (pieces.after != NO_SEAM)
-        is_cut, patience = pending.any(), 2 * len(pending)
+        is_cut = pending.any()
         if is_cut and overlap:
             guess_predictions(self.recursion, self.trellis, pieces, self.seams, overlap)
             if out.backward:
@@ -99,14 +110,15 @@ class Sweep:
             pending[:] = False
         self._run((~pending).nonzero()[0], out)
 
+        # The predictions are put right first. A piece that ran again for that has still to go backward.
         if is_cut:
-            pending = self._settle(pending, +1, Outputs() if out.backward else out, patience if overlap else 0)
+            pending = self._repair(pending, +1, _NOTHING if out.backward else out, in_turn=not overlap)
         if is_cut and out.backward and np.isfinite(self.totals).all():
             if not overlap:
                 # A chain that never forgets its start mostly does forget its future, but not within the lanes' range.
                 self.recursion = self.recursion if self.recursion.maximises else self.recursion._replace(lanes=None)
                 guess_posteriors(self.recursion, self.trellis, pieces, self.seams, _LOOK_AHEAD)
-            self._settle(pending, -1, out, patience)
+            self._repair(pending, -1, out, in_turn=False)
         if len(out.sums.first) and not np.isnan(self.totals).any():
             self._add_up()
         if self.trellis.offsets is None:
@@ -116,59 +128,104 @@ class Sweep:
     def _run(self, chosen: IntArray, out: Outputs) -> None:
         if len(chosen):
             done = run_pieces(self.recursion, self.trellis, self.pieces, chosen, self.seams, out, self.totals)
-            self.ledger += done if len(out.sums.first) else []
+            self.task_sums += done if len(out.sums.first) else []
 
-    def _settle(self, pending: Array, direction: int, out: Outputs, patience: int) -> Array:
-        """Run the pending pieces, and any whose neighbour disagrees with it, until all agree. Returns which ran.
+    def _repair(self, pending: Array, direction: int, out: Outputs, in_turn: bool) -> Array:
+        """Run the pending pieces and those whose guess was wrong, and return which ran."""
+        assumed, delivered = self.seams.sides(direction)
+        inbound = self.pieces.before if direction > 0 else self.pieces.after
 
-        While `patience` lasts they all run at once, each taking its neighbour's latest word, which lengthens the
-        overlap by a piece each round. After that each waits its turn, so that no piece runs again in vain.
-        """
-        seams, differ = self.seams, predictions_differ if direction > 0 else posteriors_differ
-        assumed, delivered = seams[:2] if direction > 0 else seams[2:]
-        if not (pending.any() or differ(assumed, delivered).any()):
-            return pending
-        # Reversed views make the backward direction read like the forward one.
-        inbound = np.append((self.pieces.before if direction > 0 else self.pieces.after)[::direction], NO_SEAM)
-        numbers, sequences = np.arange(len(pending))[::direction], self.pieces.sequences[::direction]
-        stale, ran = pending[::direction].copy(), np.zeros_like(pending)
-        suspects = np.flatnonzero(~stale & (inbound[:-1] != NO_SEAM))
-        while True:
-            stale[suspects] |= differ(assumed[inbound[suspects]], delivered[inbound[suspects]])
-            now = np.flatnonzero(stale)
-            if not len(now):
-                return ran
-            patience -= max(len(now), 4)
-            if patience < 0 and self.trellis.bridge:  # one piece at a time is no work for the lanes
+        def run_again(chosen: IntArray, is_in_turn: bool) -> bool:
+            if is_in_turn and self.trellis.bridge:  # bridges need the lanes, which one piece at a time would waste
                 self.totals[:] = np.nan
-                return ran
-            if patience < 0:
-                now = now[np.diff(sequences[now], prepend=-1) != 0]
-            joined = inbound[now][inbound[now] != NO_SEAM]
-            assumed[joined] = delivered[joined]
-            self._run(numbers[now], out)
-            stale[now], ran[numbers[now]] = False, True
-            suspects = now[inbound[now + 1] != NO_SEAM] + 1
+                return False
+            seams = inbound[chosen][inbound[chosen] != NO_SEAM]
+            assumed[seams] = delivered[seams]
+            self._run(chosen[::direction], out)
+            return True
+
+        each = np.arange(len(pending))
+        return repair_seams(self.seams, direction, self.pieces.sequences, each, run_again, pending, in_turn)
 
     def _add_up(self) -> None:
-        """Sum in a fixed order. A task that holds a piece which was later redone is void, and its others run again."""
+        """Add the tasks' sums in a fixed order.
+
+        A task that holds a piece which later ran again is void, so its other pieces run again too.
+        """
         latest = np.empty(len(self.totals), np.int64)
-        for number, (covered, _) in enumerate(self.ledger):
+        for number, (covered, _) in enumerate(self.task_sums):
             latest[covered] = number
-        kept = [entry for number, entry in enumerate(self.ledger) if (latest[entry[0]] == number).all()]
+        kept = [entry for number, entry in enumerate(self.task_sums) if (latest[entry[0]] == number).all()]
         missing = np.ones(len(self.totals), bool)
         for covered, _ in kept:
             missing[covered] = False
-        self.ledger = kept
+        self.task_sums = kept
         self._run(np.flatnonzero(missing), self.out)
-        for _, sums in self.ledger:
+        for _, sums in self.task_sums:
             for total, part in zip(self.out.sums, sums, strict=True):
                 total += part
 
 
-def predictions_differ(assumed: FloatArray, delivered: FloatArray) -> Array:
+def repair_seams(
+    seams: Seams,
+    direction: int,
+    sequences: IntArray,
+    jobs: IntArray,
+    run_again: Callable[[IntArray, bool], bool],
+    pending: Array,
+    in_turn: bool = False,
+    possible: Array | None = None,
+) -> Array:
+    """Run jobs again until what each piece assumed at its seam is what its neighbour delivered. Returns which ran.
+
+    `sequences` and `jobs` say which sequence each piece is of and which job runs it. A sequence's pieces are together
+    and in order, with a seam between each two. Predictions cross in the `direction` +1, and posteriors in -1.
+    `run_again(jobs, in_turn)` must run those jobs on what was delivered to them and bring `seams` up to date, or else
+    return False to give up. The `pending` jobs run in any case. Whatever follows a piece that is not `possible` is
+    left alone; `run_again` may change that array.
+
+    At first all the jobs in doubt run at once, which lengthens their overlap by a piece each round. If the chain has
+    not forgotten its start after the work of two whole passes, or with `in_turn`, each job waits until nothing before
+    it is in doubt. The order of the work depends on the data alone, and never on the threads or workers.
+    """
+    assumed, delivered = seams.sides(direction)
+    differ = _predictions_differ if direction > 0 else _posteriors_differ
+    if not (pending.any() or differ(assumed, delivered).any()):
+        return pending
+    # The seam by which each piece is entered. Reversed views make the backward direction read like the forward one.
+    follows = np.append(False, sequences[1:] == sequences[:-1])
+    before = np.where(follows, follows.cumsum() - 1, NO_SEAM)
+    inbound = before if direction > 0 else np.roll(before, -1)[::-1]
+    sequences, jobs, is_entered = sequences[::direction], jobs[::direction], inbound != NO_SEAM
+
+    stale, ran, patience = pending[jobs], np.zeros_like(pending), 0 if in_turn else 2 * len(pending)
+    suspects = np.flatnonzero(is_entered & ~stale)  # the pieces whose seam has to be checked
+    while True:
+        entered = inbound[suspects]
+        stale[suspects] = differ(assumed[entered], delivered[entered]) | (pending & ~ran)[jobs[suspects]]
+        wrong = np.flatnonzero(stale)
+        if possible is not None:  # keep those with no impossible piece since the first of their sequence
+            impossible = np.append(0, np.cumsum(~possible[::direction]))
+            firsts = np.maximum.accumulate(np.where(is_entered, 0, np.arange(len(jobs))))
+            wrong = wrong[impossible[wrong] == impossible[firsts[wrong]]]
+        if not len(wrong):
+            return ran
+        chosen = np.zeros_like(ran)
+        chosen[jobs[wrong]] = True
+        patience -= max(int(chosen.sum()), _LEAST_ROUND)
+        if patience < 0:  # a piece waits if an earlier one of its sequence is wrong
+            chosen[jobs[wrong[1:][np.diff(sequences[wrong]) == 0]]] = False
+        if not run_again(np.flatnonzero(chosen), patience < 0):
+            return ran
+        ran |= chosen
+        fresh = chosen[jobs]
+        stale &= ~fresh
+        suspects = np.flatnonzero(fresh[:-1] & is_entered[1:]) + 1
+
+
+def _predictions_differ(assumed: FloatArray, delivered: FloatArray) -> Array:
     return ~(np.abs(log_differences(assumed, delivered)).max(axis=1) <= SEAM_TOLERANCE)
 
 
-def posteriors_differ(assumed: FloatArray, delivered: FloatArray) -> Array:
+def _posteriors_differ(assumed: FloatArray, delivered: FloatArray) -> Array:
     return ~(np.abs(assumed - delivered).sum(axis=1) <= SEAM_TOLERANCE)

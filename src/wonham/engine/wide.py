@@ -40,11 +40,13 @@ Wides: TypeAlias = Annotated[Any, span_of(types.NamedUniTuple(vector, 2, Wide))]
 
 @inline
 def widen(plain: Vector) -> Wide:
+    """Split plain doubles into mantissas and exponents."""
     return Wide(significand(plain), where(plain > 0.0, binary_exponent(plain), -math.inf))
 
 
 @inline
 def wide_exp(logs: Vector) -> Wide:
+    """exp(logs), with unlimited range."""
     mantissa, exponent = exp_parts(logs)
     return Wide(mantissa, exponent)
 
@@ -76,8 +78,8 @@ def narrow_all(wides: Wides, count: int, plain: Vectors) -> tuple[float, float]:
 
 
 @inline
-def narrow_fading(wides: Wides, count: int, plain: Vectors) -> tuple[float, float]:
-    """As `narrow_all`, for numbers that drift from about 1: top is 0 until they are far from it.
+def narrow_lazily(wides: Wides, count: int, plain: Vectors) -> tuple[float, float]:
+    """As `narrow_all`, for numbers that drift from about 1: top is 0 until their sum is far from it.
 
     Finding the largest exponent is slow, and the next step would have to wait for it.
     """
@@ -85,10 +87,11 @@ def narrow_fading(wides: Wides, count: int, plain: Vectors) -> tuple[float, floa
     for i in range(count):
         plain[i] = narrow(wides[i], splat(0.0))
         totals += plain[i]
-    return unless_faded(totals, wides, count, plain)
+    return rescale_if_far(totals, wides, count, plain)
 
 
 @inline
-def unless_faded(totals: Vector, wides: Wides, count: int, plain: Vectors) -> tuple[float, float]:
+def rescale_if_far(totals: Vector, wides: Wides, count: int, plain: Vectors) -> tuple[float, float]:
+    """Return a top of 0 and the sum of `totals` if that is near enough to 1, and otherwise `narrow_all`."""
     total = across_sum(totals)
     return (0.0, total) if _FADED < total < _GROWN else narrow_all(wides, count, plain)

@@ -1,12 +1,20 @@
-"""The forward recursion: filtered = predicted * likelihood, then predicted = filtered @ A."""
+"""The forward recursion. For each row t, with e[t] the likelihood of the row in each state:
+
+    filtered[t]      = predicted[t] * e[t] / c[t],   where c[t] makes the sum 1
+    predicted[t + 1] = filtered[t] @ A
+
+The log-likelihood is the sum of log c[t]. To save a division and a logarithm at every row, the vectors are not scaled
+to sum to 1 but by a power of two, which is exact, and the exponents are added up.
+"""
 
 import math
 
-from wonham.engine.chain import Links
-from wonham.engine.evidence import Evidence, report, score, write_rows
-from wonham.engine.job import NO_SEAM, LaneRoom, Outputs, Pieces, Seams
-from wonham.engine.lanes.group import enter, step_forward
+from wonham.engine.arguments import NO_SEAM, LaneWorkspace, Outputs, Pieces, Seams, first_prediction
+from wonham.engine.chain import PackedChain
+from wonham.engine.evidence import Evidence, score, write_reported, write_rows
+from wonham.engine.lanes.products import step_forward
 from wonham.engine.limits import TRUSTED
+from wonham.engine.matrix_table import Table, floored
 from wonham.engine.simd import (
     LANES,
     LOG_2,
@@ -24,7 +32,122 @@ from wonham.engine.simd import (
     splat,
     where,
 )
-from wonham.engine.tables import Table, floored
+
+
+@inline
+def forward_group(
+    chain: PackedChain,
+    table: Table | None,
+    evidence: Evidence,
+    pieces: Pieces,
+    group: Ints,
+    seams: Seams,
+    work: LaneWorkspace,
+    out: Outputs,
+    totals: Floats,
+) -> None:
+    """Run the first LANES pieces of `group`, and leave the end weights in `work.end`."""
+    states, tile, width = chain.states, work.tile, len(chain.log_end)
+    running = fill_lanes(chain, table, pieces, group, seams, work)
+    _floor(work.current, states, True, work.current)
+    _floor(as_vectors(chain.log_end), width // LANES, True, work.end)
+
+    predicted, scale, previous_total = work.current, splat(1.0), splat(1.0)
+    exponents, shifts, least = splat(0.0), splat(0.0), splat(1.0)
+    for first in range(0, tile.lengths[0], tile.steps):
+        steps = min(tile.steps, tile.lengths[0] - first)
+        score(evidence, states, tile, first, steps)
+        _floor(tile.scores, steps * states, not evidence.scorer.linear, tile.scores)
+
+        for step in range(steps):
+            kept = (first + step) * states if out.backward else 0
+            likelihood, filtered = tile.scores[step * states :], work.filtered[kept:]
+
+            # filtered = predicted * likelihood
+            total = splat(0.0)
+            for state in range(states):
+                filtered[state] = predicted[state] * (likelihood[state] * scale)
+                total += filtered[state]
+
+            # predicted = filtered @ A
+            predicted = work.predicted[kept:]
+            step_forward(chain, table, work, first + step, filtered, predicted, False)
+            for state in range(states if chain.bridge else 0):
+                predicted[state] = predicted[state] + total * chain.bridge
+
+            # The least positive sum says whether plain doubles can be trusted.
+            least = least_so_far = minimum(total, least)
+            for state in range(states):
+                least = minimum(where(predicted[state] > 0.0, predicted[state], 1.0), least)
+
+            # The row's outputs take the place of its scores in the tile.
+            shifts += tile.shifts[step]
+            if len(out.filtered):
+                inverse = 1.0 / total
+                for state in range(states):
+                    likelihood[state] = filtered[state] * inverse
+            if len(out.step_log_likelihoods):
+                tile.shifts[step] += log(total / previous_total)
+
+            # A piece that stops at this row ends its sequence, or delivers its prediction to the next piece.
+            while running and tile.lengths[running - 1] == first + step + 1:
+                lane = running = running - 1
+                mass, seam = total[lane], pieces.after[group[lane]]
+                if seam == NO_SEAM:
+                    mass = end_weight(chain, scalars(filtered)[lane:], scalars(work.end))
+                    if len(out.step_log_likelihoods):
+                        scalars(tile.shifts)[step * LANES + lane] += math.log(mass / total[lane])
+                else:
+                    for state in range(states):
+                        weight = scalars(predicted)[state * LANES + lane]
+                        seams.delivered_prediction[seam * width + state] = math.log(weight / mass)
+                trusted = (least_so_far if seam == NO_SEAM else least)[lane] >= TRUSTED and mass >= TRUSTED
+                totals[group[lane]] = math.log(mass) + exponents[lane] * LOG_2 + shifts[lane] if trusted else math.nan
+
+            # The next row is scaled by the power of two that brings this total near 1.
+            exponent = binary_exponent(total)
+            scale = power_of_two(0.0 - exponent)
+            exponents, previous_total = exponents + exponent, total * scale
+
+        if len(out.filtered):
+            write_reported(evidence, states, tile, first, steps, tile.scores, out.filtered)
+        if len(out.step_log_likelihoods):
+            write_rows(tile.shifts, 1, tile, first, steps, out.step_log_likelihoods, tile.starts, 0)
+
+
+@Kernel
+def forward(
+    chain: PackedChain,
+    table: Table | None,
+    evidence: Evidence,
+    pieces: Pieces,
+    chosen: Ints,
+    seams: Seams,
+    work: LaneWorkspace,
+    out: Outputs,
+    totals: Floats,
+) -> None:
+    """Run the forward recursion on the chosen pieces, LANES at a time."""
+    for first in range(0, len(chosen), LANES):
+        forward_group(chain, table, evidence, pieces, chosen[first:], seams, work, out, totals)
+
+
+@inline
+def fill_lanes(
+    chain: PackedChain, table: Table | None, pieces: Pieces, group: Ints, seams: Seams, work: LaneWorkspace
+) -> int:
+    """Put a piece of `group` in each lane, with its log prediction in `work.current`. Returns the lanes used."""
+    running = min(LANES, len(group))
+    for lane in range(LANES):
+        piece = group[min(lane, running - 1)]
+        work.tile.starts[lane] = pieces.starts[piece]
+        work.tile.lengths[lane] = pieces.lengths[piece] if lane < running else 0
+        if table is not None:
+            work.origins[lane] = table.origins[piece]
+        start = first_prediction(chain, pieces, piece, seams)
+        for state in range(chain.states):
+            scalars(work.current)[state * LANES + lane] = start[state]
+    return running
 
 
 @inline
@@ -34,98 +157,9 @@ def _floor(weights: Vectors, count: int, is_log: bool, target: Vectors) -> None:
 
 
 @inline
-def ending(links: Links, filtered: Floats, end: Floats) -> float:
+def end_weight(chain: PackedChain, filtered: Floats, end: Floats) -> float:
+    """The sum of one lane's filtered weights times the end weights."""
     total = 0.0
-    for state in range(links.states):
+    for state in range(chain.states):
         total += filtered[state * LANES] * end[state]
     return total
-
-
-@inline
-def forward_group(
-    links: Links,
-    table: Table | None,
-    evidence: Evidence,
-    pieces: Pieces,
-    group: Ints,
-    seams: Seams,
-    room: LaneRoom,
-    out: Outputs,
-    totals: Floats,
-) -> None:
-    """Run the first LANES pieces of `group`. Leaves the end weights in `room.end`."""
-    states, tile, width = links.states, room.tile, len(links.log_end)
-    live = enter(links, table, pieces, group, seams, room)
-    _floor(room.current, states, True, room.current)
-    _floor(as_vectors(links.log_end), width // LANES, True, room.end)
-
-    # The laws are rescaled by powers of two, which is exact and needs neither a division nor a logarithm.
-    predicted, scale, carried = room.current, splat(1.0), splat(1.0)
-    twos, shift, least = splat(0.0), splat(0.0), splat(1.0)
-    for first in range(0, tile.lengths[0], tile.steps):
-        steps = min(tile.steps, tile.lengths[0] - first)
-        score(evidence, states, tile, first, steps)
-        _floor(tile.scores, steps * states, not evidence.scorer.linear, tile.scores)
-
-        for step in range(steps):
-            kept = (first + step) * states if out.backward else 0
-            likelihood, filtered = tile.scores[step * states :], room.filtered[kept:]
-            total = splat(0.0)
-            for state in range(states):
-                filtered[state] = predicted[state] * (likelihood[state] * scale)
-                total += filtered[state]
-            predicted = room.predicted[kept:]
-            step_forward(links, table, room, first + step, filtered, predicted, False)
-            for state in range(states if links.bridge else 0):
-                predicted[state] = predicted[state] + total * links.bridge
-
-            least = least_so_far = minimum(total, least)
-            for state in range(states):
-                least = minimum(where(predicted[state] > 0.0, predicted[state], 1.0), least)
-            shift += tile.shifts[step]
-            if len(out.filtered):
-                inverse = 1.0 / total
-                for state in range(states):
-                    likelihood[state] = filtered[state] * inverse
-            if len(out.step_log_likelihoods):
-                tile.shifts[step] += log(total / carried)
-
-            while live and tile.lengths[live - 1] == first + step + 1:
-                live -= 1
-                mass, seam = total[live], pieces.after[group[live]]
-                if seam == NO_SEAM:
-                    mass = ending(links, scalars(filtered)[live:], scalars(room.end))
-                    if len(out.step_log_likelihoods):
-                        scalars(tile.shifts)[step * LANES + live] += math.log(mass / total[live])
-                else:
-                    for state in range(states):
-                        weight = scalars(predicted)[state * LANES + live]
-                        seams.delivered_prediction[seam * width + state] = math.log(weight / mass)
-                trusted = (least_so_far if seam == NO_SEAM else least)[live] >= TRUSTED and mass >= TRUSTED
-                totals[group[live]] = math.log(mass) + twos[live] * LOG_2 + shift[live] if trusted else math.nan
-
-            exponent = binary_exponent(total)
-            scale = power_of_two(0.0 - exponent)
-            twos, carried = twos + exponent, total * scale
-
-        if len(out.filtered):
-            report(evidence, states, tile.scores, steps)
-            write_rows(tile.scores, evidence.reported, tile, first, steps, out.filtered, tile.starts, 0)
-        if len(out.step_log_likelihoods):
-            write_rows(tile.shifts, 1, tile, first, steps, out.step_log_likelihoods, tile.starts, 0)
-
-
-@Kernel
-def forward(
-    links: Links,
-    table: Table | None,
-    evidence: Evidence,
-    pieces: Pieces,
-    chosen: Ints,
-    seams: Seams,
-    room: LaneRoom,
-    out: Outputs,
-    totals: Floats,
-) -> None:
-    for first in range(0, len(chosen), LANES):
-        forward_group(links, table, evidence, pieces, chosen[first:], seams, room, out, totals)

@@ -1,26 +1,87 @@
-"""The matrix times a vector of laws, BLOCK target states at a time. Targets need room for whole blocks."""
+"""The products of the transition matrix with a vector of states, for all the lanes at once.
+
+They work on BLOCK target states at a time, so a target must have space for whole blocks. Where the matrix varies from
+row to row, each lane has a different one, and those are first rearranged into one vector for each move.
+"""
 
 import math
 
-from wonham.engine.chain import BLOCK, Panels
+from wonham.engine.arguments import LaneWorkspace
+from wonham.engine.chain import BLOCK, PackedChain, Panels
+from wonham.engine.matrix_table import Table, as_logs, floored
 from wonham.engine.pattern import NO_MOVE
-from wonham.engine.simd import Floats, Vector, Vectors, across_sum, inline, maximum, splat
+from wonham.engine.simd import (
+    LANES,
+    Floats,
+    Vector,
+    Vectors,
+    across_sum,
+    as_vectors,
+    gather,
+    inline,
+    load,
+    maximum,
+    prefetch,
+    scalars,
+    splat,
+    store_transposed,
+)
+
+_PREFETCHED = 64  # weights in advance; a matrix for each row is read only once, from main memory
 
 
 @inline
-def sum_product(panels: Panels, weights: Floats | Vectors, source: Vectors, target: Vectors) -> None:
+def step_forward(
+    chain: PackedChain,
+    table: Table | None,
+    work: LaneWorkspace,
+    step: int,
+    source: Vectors,
+    target: Vectors,
+    maximises: bool,
+) -> None:
+    """target = source @ A, for the matrix out of `step`. If it `maximises`, in the max-plus algebra of logarithms."""
+    if table is None:
+        _product(chain.forward, chain.forward.weights, source, target, maximises)
+    elif chain.is_full and chain.states >= LANES:
+        _product_by_lanes(chain.states, table, work, step, source, target, maximises)
+    else:
+        _product(chain.forward, _weights_at(chain.forward, table, work, step, maximises), source, target, maximises)
+
+
+@inline
+def step_back(
+    chain: PackedChain, table: Table | None, work: LaneWorkspace, step: int, source: Vectors, target: Vectors
+) -> None:
+    """target = A @ source, for the matrix out of `step`. A varying chain's weights are left in `work.matrix`."""
+    if table is None:
+        _sum_product(chain.backward, chain.backward.weights, source, target)
+    else:
+        _sum_product(chain.backward, _weights_at(chain.backward, table, work, step, False), source, target)
+
+
+@inline
+def _product(panels: Panels, weights: Floats | Vectors, source: Vectors, target: Vectors, maximises: bool) -> None:
+    if maximises:
+        _max_product(panels, weights, source, target)
+    else:
+        _sum_product(panels, weights, source, target)
+
+
+@inline
+def _sum_product(panels: Panels, weights: Floats | Vectors, source: Vectors, target: Vectors) -> None:
     """target[j] = sum over i of source[i] * A[i, j]"""
     for panel in range(len(panels.bounds) - 1):
         a = b = c = d = splat(0.0)
         for entry in range(panels.bounds[panel], panels.bounds[panel + 1]):
-            law, row = source[panels.sources[entry]], weights[entry * BLOCK :]
-            a, b, c, d = a + law * row[0], b + law * row[1], c + law * row[2], d + law * row[3]
+            value, row = source[panels.sources[entry]], weights[entry * BLOCK :]
+            a, b, c, d = a + value * row[0], b + value * row[1], c + value * row[2], d + value * row[3]
         block = target[panel * BLOCK :]
         block[0], block[1], block[2], block[3] = a, b, c, d
 
 
 @inline
-def max_product(panels: Panels, weights: Floats | Vectors, source: Vectors, target: Vectors) -> None:
+def _max_product(panels: Panels, weights: Floats | Vectors, source: Vectors, target: Vectors) -> None:
     """target[j] = max over i of source[i] + log A[i, j]"""
     for panel in range(len(panels.bounds) - 1):
         a = b = c = d = splat(-math.inf)
@@ -41,9 +102,9 @@ def add_counts(panels: Panels, sources: Vectors, targets: Vectors, steps: int, c
             run = sources[panels.sources[entry] * steps :]
             a = b = c = d = splat(0.0)
             for step in range(steps):
-                law = run[step]
-                a, b = a + law * block[step], b + law * block[steps + step]
-                c, d = c + law * block[2 * steps + step], d + law * block[3 * steps + step]
+                value = run[step]
+                a, b = a + value * block[step], b + value * block[steps + step]
+                c, d = c + value * block[2 * steps + step], d + value * block[3 * steps + step]
             _add_count(panels, entry * BLOCK, a, counts)
             _add_count(panels, entry * BLOCK + 1, b, counts)
             _add_count(panels, entry * BLOCK + 2, c, counts)
@@ -66,3 +127,72 @@ def write_shares(
             if panels.moves[i] != NO_MOVE:
                 weighted = factor * source[panels.sources[i // BLOCK]] * weights[i]
                 shares[panels.moves[i]] = weighted * target[panel * BLOCK + i % BLOCK]
+
+
+@inline
+def matrix_offsets(table: Table, work: LaneWorkspace, step: int) -> Vector:
+    """Where each lane's matrix out of a step begins in the table. A lane that has run out takes the first lane's."""
+    for lane in range(LANES):
+        slot = work.origins[lane if step < work.tile.lengths[lane] else 0] + step
+        work.offsets[lane] = table.picks[slot] * table.moves
+    return as_vectors(work.offsets)[0]
+
+
+@inline
+def _by_move(table: Table, work: LaneWorkspace, target: Vectors) -> None:
+    """Rearrange the lanes' matrices into one vector a move. Transposing squares is far quicker than gathering."""
+    square = target[table.moves :]
+    for lane in range(LANES):
+        work.tile.offsets[lane] = lane * LANES
+    for start in range(0, table.moves, LANES):
+        first = min(start, table.moves - LANES)
+        for lane in range(LANES):
+            at = int(work.offsets[lane]) + first
+            square[lane] = load(table.weights, at)
+            for line in range(0, LANES, 8):
+                prefetch(table.weights, at + line + _PREFETCHED)
+        store_transposed(scalars(target[first:]), work.tile.offsets, square)
+
+
+@inline
+def _weights_at(panels: Panels, table: Table, work: LaneWorkspace, step: int, logs: bool) -> Vectors:
+    """The panels' weights for the move out of a step, with each lane's taken from its own matrix."""
+    offsets, by_move = matrix_offsets(table, work, step), work.matrix[len(panels.moves) :]
+    if table.moves >= LANES:
+        _by_move(table, work, by_move)
+    else:
+        for move in range(table.moves):
+            by_move[move] = gather(table.weights[move:], offsets)
+    for i in range(len(panels.moves)):
+        if panels.moves[i] == NO_MOVE:
+            work.matrix[i] = splat(-math.inf if logs else 0.0)
+        else:
+            weights = by_move[panels.moves[i]]
+            work.matrix[i] = as_logs(weights, table.is_log) if logs else floored(weights, table.is_log)
+    return work.matrix
+
+
+@inline
+def _product_by_lanes(
+    states: int, table: Table, work: LaneWorkspace, step: int, source: Vectors, target: Vectors, maximises: bool
+) -> None:
+    """The product for full matrices of LANES states or more. They are read in order, and the results transposed."""
+    matrix_offsets(table, work, step)
+    blocks = (states + LANES - 1) // LANES
+    for lane in range(LANES):
+        matrix, work.tile.offsets[lane] = table.weights[int(work.offsets[lane]) :], lane * LANES
+        following = table.weights[int(work.offsets[(lane + 1) % LANES]) + (lane == LANES - 1) * table.moves :]
+        for block in range(blocks):
+            column, total = min(block * LANES, states - LANES), splat(-math.inf if maximises else 0.0)
+            for state in range(states):
+                value, weights = splat(scalars(source)[state * LANES + lane]), load(matrix, state * states + column)
+                if maximises:
+                    total = maximum(total, value + as_logs(weights, table.is_log))
+                else:
+                    total += value * floored(weights, table.is_log)
+                for line in range(0, LANES, 8):
+                    prefetch(following, (block * states + state) * LANES + line)
+            work.matrix[block * LANES + lane] = total
+    for block in range(blocks):
+        first = min(block * LANES, states - LANES)
+        store_transposed(scalars(target[first:]), work.tile.offsets, work.matrix[block * LANES :])

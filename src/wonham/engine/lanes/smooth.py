@@ -1,114 +1,125 @@
-"""The backward recursion: smoothed = filtered * (A @ ratios), where ratios = smoothed / predicted of the next row.
+"""Smoothing, and the expectations of an E-step. After the forward recursion, from the last row back:
 
-In this form it needs no likelihoods and no rescaling, and an error in the smoothed law never grows.
+    ratios      = smoothed[t + 1] / predicted[t + 1]
+    smoothed[t] = filtered[t] * (A @ ratios)
+    moves[i, j] = filtered[t, i] * A[i, j] * ratios[j]
+
+In this form it needs no likelihoods and no rescaling, and an error in the smoothed probabilities never grows.
 """
 
 import math
 
-from wonham.engine.chain import Links
-from wonham.engine.evidence import Evidence, accumulate, report, write_rows
-from wonham.engine.job import NO_SEAM, LaneRoom, Outputs, Pieces, Seams, start_of
-from wonham.engine.lanes.forward import ending, forward_group
-from wonham.engine.lanes.group import step_back
-from wonham.engine.lanes.products import add_counts, write_shares
+from wonham.engine.arguments import NO_SEAM, LaneWorkspace, Outputs, Pieces, Seams, start_number
+from wonham.engine.chain import PackedChain
+from wonham.engine.evidence import Evidence, accumulate, write_reported, write_rows
+from wonham.engine.lanes.forward import end_weight, forward_group
+from wonham.engine.lanes.products import add_counts, step_back, write_shares
 from wonham.engine.limits import FLOOR, TRUSTED
+from wonham.engine.matrix_table import Table
 from wonham.engine.simd import LANES, Floats, Ints, Kernel, as_vectors, inline, maximum, scalars, splat, where
-from wonham.engine.tables import Table
 
 
 @inline
 def _backward_group(
-    links: Links,
+    chain: PackedChain,
     table: Table | None,
     evidence: Evidence,
     pieces: Pieces,
     group: Ints,
     seams: Seams,
-    room: LaneRoom,
+    work: LaneWorkspace,
     out: Outputs,
     totals: Floats,
 ) -> None:
-    states, tile, width, sums = links.states, room.tile, len(links.log_end), out.sums
-    later, ratios, end = room.current, room.ratios, scalars(room.end)
-    seated, live = min(LANES, len(group)), 0
+    """Go back through the pieces that `forward_group` has just run."""
+    states, tile, width, sums = chain.states, work.tile, len(chain.log_end), out.sums
+    later, ratios, end = work.current, work.ratios, scalars(work.end)
+    used, running = min(LANES, len(group)), 0
 
     # A lane holds zeros until its piece's last row, and throughout if the piece is not trusted.
     for state in range(states):
         later[state] = splat(0.0)
     for lane in range(LANES):
-        room.weights[lane] = pieces.weights[group[lane]] if lane < seated and len(pieces.weights) else 1.0
-    weight = as_vectors(room.weights)[0]
+        work.weights[lane] = pieces.weights[group[lane]] if lane < used and len(pieces.weights) else 1.0
+    weight = as_vectors(work.weights)[0]
 
     for first in range((tile.lengths[0] - 1) // tile.steps * tile.steps, -1, -tile.steps):
         steps = min(tile.steps, tile.lengths[0] - first)
         for step in range(steps - 1, -1, -1):
-            filtered, predicted = room.filtered[(first + step) * states :], room.predicted[(first + step) * states :]
-            joining = live
-            while live < seated and tile.lengths[live] == first + step + 1:
-                seam = pieces.after[group[live]]
-                if seam != NO_SEAM and not math.isnan(totals[group[live]]):
-                    for state in range(states):
-                        scalars(later)[state * LANES + live] = seams.assumed_posterior[seam * width + state]
-                live += 1
+            filtered, predicted = work.filtered[(first + step) * states :], work.predicted[(first + step) * states :]
 
+            # A piece whose last row this is starts from the posterior at its seam, or below from the end weights.
+            joining = running
+            while running < used and tile.lengths[running] == first + step + 1:
+                seam = pieces.after[group[running]]
+                if seam != NO_SEAM and not math.isnan(totals[group[running]]):
+                    for state in range(states):
+                        scalars(later)[state * LANES + running] = seams.assumed_posterior[seam * width + state]
+                running += 1
+
+            # later = A @ (the next row's smoothed / predicted)
             for state in range(states):
                 ratios[state] = later[state] / maximum(predicted[state], TRUSTED)
-            step_back(links, table, room, first + step, ratios, later)
+            step_back(chain, table, work, first + step, ratios, later)
 
-            for lane in range(joining, live):
+            for lane in range(joining, running):
                 if pieces.after[group[lane]] == NO_SEAM and not math.isnan(totals[group[lane]]):
-                    inverse = 1.0 / ending(links, scalars(filtered)[lane:], end)
+                    inverse = 1.0 / end_weight(chain, scalars(filtered)[lane:], end)
                     for state in range(states):
                         scalars(later)[state * LANES + lane] = end[state] * inverse
                     for state in range(len(sums.last)):
                         share = scalars(filtered)[state * LANES + lane] * end[state] * inverse
-                        sums.last[state] += room.weights[lane] * share
+                        sums.last[state] += work.weights[lane] * share
 
+            # smoothed = filtered * later
             for state in range(states):
                 smoothed = filtered[state] * later[state]
                 later[state] = tile.scores[step * states + state] = where(smoothed > FLOOR, smoothed, 0.0)
+
+            # moves[i, j] = filtered[i] * A[i, j] * ratios[j]; for a fixed matrix they are summed a tile at a time.
             if table is not None and len(sums.moves):
-                write_shares(links.backward, room.matrix, ratios, filtered, weight, room.shares[step * table.moves :])
+                write_shares(chain.backward, work.matrix, ratios, filtered, weight, work.shares[step * table.moves :])
             elif len(sums.moves):
                 for state in range(states):
-                    room.sources[state * steps + step] = ratios[state]
-                    room.targets[state * steps + step] = filtered[state] * weight
+                    work.sources[state * steps + step] = ratios[state]
+                    work.targets[state * steps + step] = filtered[state] * weight
 
         if table is not None and len(sums.moves):
-            write_rows(room.shares, table.moves, tile, first, steps, table.shares, room.origins, 0)
+            write_rows(work.shares, table.moves, tile, first, steps, table.shares, work.origins, 0)
         elif len(sums.moves):
-            add_counts(links.backward, room.sources, room.targets, steps, sums.moves)
-        report(evidence, states, tile.scores, steps)
+            add_counts(chain.backward, work.sources, work.targets, steps, sums.moves)
         if len(out.smoothed):
-            write_rows(tile.scores, evidence.reported, tile, first, steps, out.smoothed, tile.starts, 0)
+            write_reported(evidence, states, tile, first, steps, work.sources, out.smoothed)
         if len(sums.statistics):
-            for i in range(steps * evidence.reported if len(pieces.weights) else 0):
+            for i in range(steps * states if len(pieces.weights) else 0):
                 tile.scores[i] = tile.scores[i] * weight
-            accumulate(evidence, tile, first, steps, sums.statistics)
+            accumulate(evidence, states, tile, first, steps, sums.statistics)
 
-    for lane in range(seated):
+    # The first row's posterior counts as a start, or is delivered to the piece before.
+    for lane in range(used):
         seam = pieces.before[group[lane]]
         for state in range(states if seam != NO_SEAM or len(sums.first) else 0):
             share = scalars(later)[state * LANES + lane]
             if seam == NO_SEAM:
-                sums.first[start_of(links, pieces, group[lane]) * states + state] += room.weights[lane] * share
+                sums.first[start_number(chain, pieces, group[lane]) * states + state] += work.weights[lane] * share
             else:
                 seams.delivered_posterior[seam * width + state] = share
 
 
 @Kernel
 def smooth(
-    links: Links,
+    chain: PackedChain,
     table: Table | None,
     evidence: Evidence,
     pieces: Pieces,
     chosen: Ints,
     seams: Seams,
-    room: LaneRoom,
+    work: LaneWorkspace,
     out: Outputs,
     totals: Floats,
 ) -> None:
+    """Run the forward and backward recursions on the chosen pieces, LANES at a time."""
     for first in range(0, len(chosen), LANES):
-        forward_group(links, table, evidence, pieces, chosen[first:], seams, room, out, totals)
+        forward_group(chain, table, evidence, pieces, chosen[first:], seams, work, out, totals)
         if out.backward:
-            _backward_group(links, table, evidence, pieces, chosen[first:], seams, room, out, totals)
+            _backward_group(chain, table, evidence, pieces, chosen[first:], seams, work, out, totals)

@@ -1,9 +1,11 @@
-"""The matrix times one law, LANES target states at a time."""
+"""The products of the transition matrix with one vector of states, LANES target states at a time."""
 
 import math
 
+from wonham.engine.arguments import SerialWorkspace
 from wonham.engine.chain import Panels
 from wonham.engine.limits import LOWEST
+from wonham.engine.matrix_table import Table, as_logs, floored
 from wonham.engine.pattern import NO_MOVE
 from wonham.engine.simd import (
     LANES,
@@ -19,8 +21,26 @@ from wonham.engine.simd import (
     nearest,
     scalars,
     splat,
+    where,
 )
-from wonham.engine.wide import Wide, Wides, narrow, times, widen
+from wonham.engine.wide import Wide, Wides, narrow, times, wide_exp, widen
+
+
+@inline
+def panels_at(panels: Panels, table: Table | None, work: SerialWorkspace, piece: int, step: int, logs: bool) -> Panels:
+    """The panels of the matrix out of a step of a piece. A varying chain's weights are loaded into `work`."""
+    if table is None:
+        return panels
+    matrix = table.weights[table.picks[table.origins[piece] + step] * table.moves :]
+    for entry in range(len(panels.moves) // LANES):
+        moves = load_whole(panels.moves, entry * LANES)
+        weights = where(moves < 0.0, -math.inf if table.is_log else 0.0, gather(matrix, maximum(moves, 0.0)))
+        if logs:
+            work.matrix[entry] = as_logs(weights, table.is_log)
+        else:
+            work.matrix[entry] = floored(weights, table.is_log)
+            work.exact[entry] = wide_exp(weights) if table.is_log else widen(weights)
+    return Panels(panels.bounds, panels.sources, panels.moves, scalars(work.matrix), work.exact, panels.trusted)
 
 
 @inline
@@ -30,39 +50,41 @@ def _gathers(panels: Panels) -> bool:
 
 
 @inline
-def _gathered(panels: Panels, entry: int, law: Floats) -> Vector:
-    return gather(law, load_whole(panels.sources, entry * LANES))
+def _gathered(panels: Panels, entry: int, values: Floats) -> Vector:
+    return gather(values, load_whole(panels.sources, entry * LANES))
 
 
 @inline
 def _term(panels: Panels, entry: int, source: Wides) -> Wide:
+    """One entry's source[i] * A[i, j], with unlimited range."""
     # Each block of states holds its mantissas, then its exponents, so the blocks before a state count twice.
     mantissas, exponents = scalars(source), scalars(source)[LANES:]
     if _gathers(panels):
         states = load_whole(panels.sources, entry * LANES)
         places = states + LANES * nearest((states + 0.5) * (1 / LANES) - 0.5)
-        law = Wide(gather(mantissas, places), gather(exponents, places))
+        values = Wide(gather(mantissas, places), gather(exponents, places))
     else:
         at = panels.sources[entry] + (panels.sources[entry] & -LANES)
-        law = Wide(splat(mantissas[at]), splat(exponents[at]))
-    return times(law, panels.exact[entry])
+        values = Wide(splat(mantissas[at]), splat(exponents[at]))
+    return times(values, panels.exact[entry])
 
 
 @inline
-def _plain_sum(panels: Panels, first: int, stop: int, law: Floats) -> Vector:
+def _plain_sum(panels: Panels, first: int, stop: int, values: Floats) -> Vector:
+    """One panel's sums in plain doubles, in four running totals so that they need not wait for each other."""
     rows, sources = as_vectors(panels.weights), panels.sources
     a = b = c = d = splat(0.0)
     if _gathers(panels):
         for entry in range(first, stop):
-            a += rows[entry] * _gathered(panels, entry, law)
+            a += rows[entry] * _gathered(panels, entry, values)
         return a
     rest = stop - ((stop - first) & 3)
     for entry in range(first, rest, 4):
-        a, b = a + rows[entry] * law[sources[entry]], b + rows[entry + 1] * law[sources[entry + 1]]
-        c, d = c + rows[entry + 2] * law[sources[entry + 2]], d + rows[entry + 3] * law[sources[entry + 3]]
+        a, b = a + rows[entry] * values[sources[entry]], b + rows[entry + 1] * values[sources[entry + 1]]
+        c, d = c + rows[entry + 2] * values[sources[entry + 2]], d + rows[entry + 3] * values[sources[entry + 3]]
     total = (a + b) + (c + d)
     for entry in range(rest, stop):
-        total += rows[entry] * law[sources[entry]]
+        total += rows[entry] * values[sources[entry]]
     return total
 
 
@@ -72,13 +94,14 @@ def sum_product(panels: Panels, source: Wides, plain: Vectors, top: float, targe
     for panel in range(len(panels.bounds) - 1):
         first, stop = panels.bounds[panel], panels.bounds[panel + 1]
         total = _plain_sum(panels, first, stop, scalars(plain))
+        # A sum too small to be trusted is done again with unlimited range.
         if any_lane(total < panels.trusted[panel]):
-            own_top, total = splat(LOWEST), splat(0.0)
+            sum_top, total = splat(LOWEST), splat(0.0)
             for entry in range(first, stop):
                 term = _term(panels, entry, source)
-                earlier, own_top = Wide(total, own_top), maximum(term.exponent, own_top)
-                total = narrow(earlier, own_top) + narrow(term, own_top)
-            target[panel] = times(widen(total), Wide(splat(1.0), own_top - top))
+                earlier, sum_top = Wide(total, sum_top), maximum(term.exponent, sum_top)
+                total = narrow(earlier, sum_top) + narrow(term, sum_top)
+            target[panel] = times(widen(total), Wide(splat(1.0), sum_top - top))
         else:
             target[panel] = widen(total)
 
@@ -111,7 +134,7 @@ def add_counts(panels: Panels, source: Wides, target: Wides, top: float, factor:
 
 @inline
 def move_counts(panels: Panels, counts: Floats, sums: Floats) -> None:
-    """From the panels' order to the moves', leaving zeros."""
+    """Add the counts, which are in the panels' order, to `sums` in the moves' order, and clear them."""
     for i in range(len(panels.moves)):
         if panels.moves[i] != NO_MOVE:
             sums[panels.moves[i]] += counts[i]

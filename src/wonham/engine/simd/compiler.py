@@ -29,7 +29,7 @@ _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 
 @cache
 def _inline_options() -> dict[str, Any]:
-    """A part needs no wrapper for C, which is slow to compile. The option that says so is undocumented."""
+    """An inlined function needs no wrapper for C, which is slow to compile. That option is undocumented."""
     options = _OPTIONS | {"forceinline": True}
     with suppress(ImportError):
         from numba.core.cpu import CPUTargetOptions
@@ -40,7 +40,7 @@ def _inline_options() -> dict[str, Any]:
 
 
 def inline(function: _F) -> _F:
-    """A part of a kernel."""
+    """Make a function callable from kernels, into which it is inlined."""
     register_jitable(**_inline_options())(function)
     return function
 
@@ -62,6 +62,7 @@ def _member_types(annotated: Any, optionals: bool) -> list[Type]:
 
 @cache
 def _engine_version() -> int:
+    """A checksum of the engine's source, any of which a kernel may have inlined."""
     sources = sorted(Path(__file__).parents[1].rglob("*.py"))
     return zlib.crc32(b"".join(source.read_bytes() for source in sources))
 
@@ -141,11 +142,12 @@ class Kernel(_Compiled):
 
     @cached_property
     def run(self) -> Callable[..., Any]:
-        """With None for the arguments that may be None."""
+        """The entry point that takes None for every argument that may be None."""
         return self._entry(optionals=False)
 
     @cached_property
     def run_with_all(self) -> Callable[..., Any]:
+        """The entry point that takes None for no argument."""
         return self._entry(optionals=True)
 
     def _entry(self, optionals: bool) -> Callable[..., Any]:

@@ -68,7 +68,7 @@ def significand(builder: Any, x: Value) -> Value:
 
 @lanewise
 def _exp_near_zero(builder: Any, x: Value) -> Value:
-    """For |x| <= log(2) / 2. Taylor's series needs 13 terms; economised in Chebyshev's basis it needs 11."""
+    """exp(x) for |x| <= log(2) / 2. Taylor's series needs 13 terms; economised in Chebyshev's basis it needs 11."""
     slope = np.polynomial.Polynomial([1 / math.factorial(n + 1) for n in range(16)])  # (exp(x) - 1) / x
     economised = slope.convert([-LOG_2 / 2, LOG_2 / 2], np.polynomial.Chebyshev).truncate(10)
     return _polynomial(builder, x, [1.0, *economised.convert(kind=np.polynomial.Polynomial).coef])
@@ -76,7 +76,7 @@ def _exp_near_zero(builder: Any, x: Value) -> Value:
 
 @lanewise
 def _atanh_over_x(builder: Any, x_squared: Value) -> Value:
-    """Taylor's series, for |x| <= 0.172."""
+    """atanh(x) / x by Taylor's series, for |x| <= 0.172."""
     return _polynomial(builder, x_squared, [1 / (2 * n + 1) for n in range(10)])
 
 
@@ -94,7 +94,7 @@ def nearest_count(x: Vector) -> Vector:
 
 @inline
 def exp(x: Vector) -> Vector:
-    """For x from -708 to 709."""
+    """The exponential, for x from -708 to 709."""
     biased = x * (1 / LOG_2) + (_ROUNDER + _BIAS)
     twos = biased - (_ROUNDER + _BIAS)
     return _exp_near_zero(x - twos * _LOG_2_HIGH - twos * _LOG_2_LOW) * _low_bits_as_exponent(biased)
@@ -111,7 +111,7 @@ def exp_parts(x: Vector) -> tuple[Vector, Vector]:
 
 @inline
 def log(x: Vector) -> Vector:
-    """For finite x of at least 1e-307, and 0."""
+    """The logarithm, for 0 and for finite x of at least 1e-307."""
     twos = binary_exponent(x * math.sqrt(2))
     near_one = x * power_of_two(0.0 - twos)
     ratio = (near_one - 1.0) / (near_one + 1.0)

@@ -36,7 +36,7 @@ Vectors: TypeAlias = Annotated[Any, SpanType(vector)]
 
 
 def aligned(n_vectors: int) -> FloatArray:
-    """Zeroed room for vectors, none of which straddles a cache line needlessly."""
+    """Allocate zeros for so many vectors, beginning at a cache line."""
     room = np.zeros(n_vectors * LANES + _CACHE_LINE // 8)
     first = -room.ctypes.data % _CACHE_LINE // 8
     return room[first : first + n_vectors * LANES]
@@ -122,12 +122,13 @@ def _recast(site: Site, span: Value, element: Type) -> Value:
 
 @primitive(SpanType(types.float64))
 def scalars(site: Site, span: Value) -> Value:
-    """The same memory, a double at a time: lane l of vector i is number i * LANES + l."""
+    """The same memory as doubles: lane l of vector i is number i * LANES + l."""
     return _recast(site, span, types.float64)
 
 
 @primitive(SpanType(vector))
 def as_vectors(site: Site, span: Value) -> Value:
+    """The same memory as vectors."""
     return _recast(site, span, vector)
 
 
@@ -153,13 +154,13 @@ def scratch(site: Site, count: Value) -> Value:
 
 @primitive(vector)
 def load(site: Site, span: Value, index: Value) -> Value:
-    """LANES consecutive doubles."""
+    """Read LANES consecutive doubles."""
     return site.builder.load(site.builder.bitcast(_address(site, span, index, LANES), DOUBLES.as_pointer()), align=8)
 
 
 @primitive(vector)
 def load_whole(site: Site, span: Value, index: Value) -> Value:
-    """LANES consecutive integers, each of which fits 32 bits."""
+    """Read LANES consecutive integers, each of which fits 32 bits, as a vector."""
     builder = site.builder
     whole = builder.load(builder.bitcast(_address(site, span, index, LANES), INTEGERS.as_pointer()), align=8)
     return builder.sitofp(builder.trunc(whole, INDICES), DOUBLES)
@@ -216,6 +217,7 @@ def gather(site: Site, span: Value, indices: Value) -> Value:
 
 @primitive(types.none)
 def copy(site: Site, target: Value, source: Value, count: Value) -> None:
+    """Copy the first `count` entries of `source`."""
     builder = site.builder
     if config.BOUNDSCHECK:
         for span in (target, source):

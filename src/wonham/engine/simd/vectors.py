@@ -12,7 +12,7 @@ from wonham.engine.simd.primitives import Emitter, Site, Type, Value, define, pr
 
 
 def _lanes() -> int:
-    """Enough registers a vector that a product's accumulators hide the latency of a multiply-add, and still fit."""
+    """The width of a vector: enough registers that a product hides the latency of a multiply-add, and still fits."""
     if binding.get_process_triple().startswith(("aarch64", "arm64")):
         return 8
     features = config.CPU_FEATURES
@@ -30,7 +30,7 @@ Vector: TypeAlias = Any
 
 
 class VectorType(types.Type):
-    """Of doubles, or of the truth values that comparing them gives."""
+    """The type of a vector of doubles, or of the truth values that comparing them gives."""
 
 
 vector = VectorType(f"Vector{LANES}")

@@ -1,6 +1,7 @@
-"""Matrices that vary: each step's is loaded into the panels, and the same products then run on it.
+"""The transition matrices of one kernel call, where they vary from row to row, and the lookup of single moves.
 
-Kernels take `table=None` for a fixed chain. Numba compiles that case apart, without the branches that it never takes.
+Each step's matrix is loaded into the panels, and the same products then run on it as on a fixed one. Kernels take
+`table=None` for a fixed chain. Numba compiles that case apart, without the branches that it never takes.
 """
 
 import math
@@ -9,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from wonham.common.arrays import IntArray
+from wonham.engine.arguments import Pieces
 from wonham.engine.chain import NO_FLOATS, Chain, Matrices, Panels
-from wonham.engine.job import Pieces
 from wonham.engine.limits import FLOOR, LOG_FLOOR, TIE
 from wonham.engine.simd import Floats, Ints, Vector, exp, inline, log, maximum, where
 
@@ -27,7 +28,7 @@ class Table(NamedTuple):
 
 
 def table_for(chain: Chain, pieces: Pieces, chosen: IntArray, wants_shares: bool) -> tuple[Table, IntArray, Matrices]:
-    """Also returns the row that each slot leads into, and the matrices as the chain gave them."""
+    """Ask the chain for the pieces' matrices. Also returns the row that each slot leads into, and those matrices."""
     lengths, origins = pieces.lengths[chosen], np.empty(len(pieces.starts), np.int64)
     origins[chosen] = firsts = lengths.cumsum() - lengths
     rows = np.repeat(pieces.starts[chosen] + 1 - firsts, lengths)
@@ -41,7 +42,7 @@ def table_for(chain: Chain, pieces: Pieces, chosen: IntArray, wants_shares: bool
 
 @inline
 def floored(weights: Vector, is_log: bool) -> Vector:
-    """As plain doubles, by the exactness rule."""
+    """The weights as plain doubles, with positive ones raised to FLOOR as the underflow rule requires."""
     if is_log:
         return where(weights > -math.inf, exp(maximum(weights, LOG_FLOOR)), 0.0)
     return where(weights > 0.0, maximum(weights, FLOOR), 0.0)
@@ -53,15 +54,17 @@ def as_logs(weights: Vector, is_log: bool) -> Vector:
 
 
 @inline
-def ways_into(into: Panels, target: int) -> tuple[int, int]:
-    """The range of its entries. The number of states stands for the end, whose entries are the states."""
+def entries_into(into: Panels, target: int) -> tuple[int, int]:
+    """The range of entries that lead into a state. A target after the last state is the end, which any may enter."""
     states = len(into.bounds) - 1
     return (0, states) if target == states else (into.bounds[target], into.bounds[target + 1])
 
 
 @inline
-def way_in(into: Panels, log_end: Floats, table: Table | None, slot: int, ends: bool, entry: int) -> tuple[int, float]:
-    """The source and the log weight of an entry, or of a state's ending the sequence."""
+def incoming_move(
+    into: Panels, log_end: Floats, table: Table | None, slot: int, ends: bool, entry: int
+) -> tuple[int, float]:
+    """The source and the log weight of an entry. If it `ends` the sequence, the entry is the source itself."""
     if ends:
         return entry, log_end[entry]
     if table is None:
@@ -75,10 +78,10 @@ def best_source(
     into: Panels, log_end: Floats, table: Table | None, slot: int, scores: Floats, stride: int, target: int
 ) -> int:
     """The state from which the best path enters `target`."""
-    states, (first, stop) = len(into.bounds) - 1, ways_into(into, target)
+    states, (first, stop) = len(into.bounds) - 1, entries_into(into, target)
     top, winner = -math.inf, 0
     for entry in range(first, stop):
-        source, weight = way_in(into, log_end, table, slot, target == states, entry)
+        source, weight = incoming_move(into, log_end, table, slot, target == states, entry)
         candidate = scores[source * stride] + weight
         winner = source if candidate > top + TIE else winner
         top = candidate if candidate > top else top
