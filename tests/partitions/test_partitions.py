@@ -13,7 +13,6 @@ from scipy import sparse
 
 import wonham as wh
 from wonham.data.partitioned import Sliced, core, survey
-from wonham.emissions.pooling import unpooled
 from wonham.inference.partitions.inference import Solved
 from wonham.inference.partitions.tallies import not_adding_up
 from wonham.learn.partitioned import PartitionedProblem
@@ -133,7 +132,7 @@ def test_every_family_learns_the_same(case, short_margins):
     y[100:208], y[220] = np.nan, np.nan  # a partition of nothing, margins and all
     parts = wh.scan(y, rows=50)
     assert_same_point(model, parts, y)
-    if lacking := unpooled(model.emission):
+    if lacking := model.emission.unmergeable():
         with pytest.raises(wh.ModelError, match=f"'em' for {lacking[0]} needs"):
             model.fit(parts, method="em")
     else:

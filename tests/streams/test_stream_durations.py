@@ -1,4 +1,4 @@
-"""Streams of semi-Markov chains whose visits outlast their first ladders, against a filter that keeps every age."""
+"""Streams of semi-Markov chains whose visits outlast their first chains, against a filter that keeps every age."""
 
 import gc
 import json
@@ -13,8 +13,7 @@ from problems import assert_close_laws, assert_close_logs
 from scipy import special, stats
 
 import wonham as wh
-from wonham.inference import exactness
-from wonham.inference.streams import ageing
+from wonham.chains.semi_markov import live_filter
 
 SWAP, ONE_WAY = np.array([[0.0, 1], [1, 0]]), np.array([[0.0, 1, 0], [0, 0, 1], [0, 0, 1]])
 DURATIONS = {
@@ -115,7 +114,7 @@ def test_a_state_that_is_far_behind_wins_later():
 
 
 def test_a_state_that_is_left_for_good_is_abandoned_and_its_return_is_refused(monkeypatch):
-    monkeypatch.setattr(ageing, "_LEAST_FOLLOWED", 100)
+    monkeypatch.setattr(live_filter, "_LEAST_FOLLOWED", 100)
     laws, live, sizes = by_every_age(one_way(), COMEBACK)[0], one_way().stream(), []
     for _ in range(3):
         live.extend(np.full(500, 10.0))
@@ -133,7 +132,7 @@ def test_a_state_that_is_left_for_good_is_abandoned_and_its_return_is_refused(mo
 
 
 def test_a_visit_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr("wonham.chains.semi_markov.ladders.MOST_RUNGS", 700)
+    monkeypatch.setattr("wonham.chains.semi_markov.expansion.MOST_PAIRS", 700)
     live = wh.HMM(wh.SemiMarkov(SWAP, wh.Poisson([2, 7])), wh.Categorical(np.eye(2)), initial=0).stream()
     with pytest.raises(wh.ModelError, match="limits are 700 pairs"):
         live.extend([0] * 700)
@@ -144,7 +143,7 @@ def test_a_visit_past_the_limit_is_refused(monkeypatch):
     ("name", "seen"),
     [("stream_semi_markov.json", [0.2, -0.5, 9.0, 10.5]), ("stream_semi_markov_ages.json", [30.0] * 2 + [0.0] * 63)],
 )
-def test_a_saved_stream_always_opens_whether_or_not_it_names_its_ladders(name, seen):
+def test_a_saved_stream_always_opens_whether_or_not_it_names_its_ages(name, seen):
     live, model = wh.load_stream(SAVED / name), wh.load(SAVED / name)
     assert_close_laws(live.lagged, model.smooth(seen).probabilities[-1 - live.lag])
     laws, total = by_every_age(model, y := seen + [0.0] * 200)
@@ -155,7 +154,7 @@ def test_a_saved_stream_always_opens_whether_or_not_it_names_its_ladders(name, s
 def test_the_remembered_chains_go_with_their_model():
     model, y = long_visits("poisson")
     model.smooth(y), model.stream().extend(y)
-    chains = [weakref.ref(twin.chain) for twin in exactness._TWINS[model._process].values()]
+    chains = [weakref.ref(process.chain) for process in model._process._kept.values()]
     del model
     gc.collect()
     assert chains and not any(chain() for chain in chains)
@@ -181,8 +180,8 @@ def test_a_damaged_file_is_refused(changes, message, tmp_path):
 
 def test_long_visits_elsewhere_do_not_bring_an_abandoned_state_back(monkeypatch):
     """The shadow overrates every long visit, so it must let go of the paths that have joined the others."""
-    monkeypatch.setattr(ageing, "_LEAST_FOLLOWED", 100)
-    monkeypatch.setattr(ageing, "_FAR", 100)
+    monkeypatch.setattr(live_filter, "_LEAST_FOLLOWED", 100)
+    monkeypatch.setattr(live_filter, "_FAR", 100)
     chain = wh.SemiMarkov([[0, 1, 0], [0, 0, 1], [0, 1, 0]], wh.Poisson([2, 2, 2]))
     model = wh.HMM(chain, wh.Gaussian([-2, 0, 30], 1), initial=0)
     y = np.append(np.zeros(60), np.tile(np.repeat([0.0, 30], 120), 12))

@@ -269,7 +269,7 @@ def test_a_step_like_an_earlier_one_asks_for_no_matrix_and_few_are_kept(monkeypa
     assert len(asked) == 2
     for step in range(10, 400):
         live.update(0.0, time=step**2)
-    assert len(live._matrices._tables) <= 256
+    assert len(live._carry._matrices._tables) <= 256
 
 
 @pytest.mark.parametrize("block", [1, 20])

@@ -8,7 +8,7 @@ import pytest
 from wonham.engine import bridges, cutting, pattern, runner, seams
 from wonham.engine.bridges import across_bridges
 from wonham.engine.runner import FORWARD, SMOOTH, VITERBI
-from wonham.inference import process
+from wonham.inference import blocks
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def routes(monkeypatch):
     monkeypatch.setattr(pattern, "_GATHER_COST", 1)
     monkeypatch.setattr(runner, "_TASK_SECONDS", 1e-7)
     monkeypatch.setattr(runner, "_LONGEST_CALL", 2e-6)
-    monkeypatch.setattr(process, "_CONVERTED_AT_ONCE", 1000)
+    monkeypatch.setattr(blocks, "_CONVERTED_AT_ONCE", 1000)
     taken, names = collections.Counter(), {FORWARD: "forward", SMOOTH: "smooth", VITERBI: "viterbi"}
     run_kernel, repair, cut = runner.run_kernel, seams.Sweep._repair, seams.cut
 

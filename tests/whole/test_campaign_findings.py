@@ -12,10 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from problems import assert_close_laws, assert_close_logs
 
 import wonham as wh
-from wonham.data.ledger import Ledger
-from wonham.data.origin import Origin
-from wonham.data.tabular import from_origin
-from wonham.inference.streams.table import Streams
+from wonham.data import Ledger, Origin, from_origin
+from wonham.inference import TableCarry
 
 STICKY = [[0.9, 0.1], [0.1, 0.9]]
 RATES = wh.Rates([[-0.2, 0.2], [0.3, -0.3]])
@@ -112,7 +110,7 @@ def test_a_feed_of_single_lines_does_not_drift_when_a_state_revives(shared):
     given, y = case["model"], np.repeat(*zip(*case["runs"], strict=True))
     model = wh.HMM(given["transition"], wh.Categorical(given["emission"]["probabilities"]), initial=given["initial"])
     streams, roles = (
-        Streams(model._process, ledger := Ledger()),
+        TableCarry(model._process, ledger := Ledger()),
         dict.fromkeys(["columns", "by", "time", "inputs", "label"]),
     )
     lines = (from_origin(pl.DataFrame({"y": [value]}), Origin(ledger=ledger), **roles) for value in y)

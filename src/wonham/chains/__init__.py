@@ -10,9 +10,8 @@ from wonham.chains.continuous_time.rates import Rates
 from wonham.chains.continuous_time.schedule import Spans, covariates_of
 from wonham.chains.description import ChainDescription
 from wonham.chains.fixed import Fixed
-from wonham.chains.live_filter import Impossible, LiveFilter, Step
-from wonham.chains.semi_markov.dynamics import Reach, SemiMarkov
-from wonham.chains.semi_markov.ladders import MOST_RUNGS, Expanded, Ladders
+from wonham.chains.live_filter import LOG_WEIGHT, Impossible, LiveFilter, saved_vector
+from wonham.chains.semi_markov.dynamics import SemiMarkov
 from wonham.chains.sizes import MOST_WEIGHTS
 from wonham.chains.sparse.bands import Banded, LeftToRight, Ring
 from wonham.chains.sparse.dynamics import Sparse
@@ -24,30 +23,26 @@ from wonham.chains.time_varying.switched import Switched
 
 __all__ = [
     "KINDS",
+    "LOG_WEIGHT",
     "MOST_JUMPS",
-    "MOST_RUNGS",
     "MOST_WEIGHTS",
     "Banded",
     "ChainDescription",
     "Dynamics",
-    "Expanded",
     "Fixed",
     "Impossible",
     "Jumps",
-    "Ladders",
     "LeftToRight",
     "LiveFilter",
     "Logit",
     "Passage",
     "PerStep",
     "Rates",
-    "Reach",
     "Ring",
     "SemiMarkov",
     "Spans",
     "Sparse",
     "Start",
-    "Step",
     "Switched",
     "TooLong",
     "Variant",
@@ -59,6 +54,7 @@ __all__ = [
     "initial_dynamics",
     "jumps_of",
     "occupations",
+    "saved_vector",
     "source_states",
     "table_of",
 ]

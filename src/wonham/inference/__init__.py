@@ -1,56 +1,56 @@
 """A model and data become a trellis, which is solved whole or a block at a time."""
 
-from wonham.chains.live_filter import Impossible, Step
-from wonham.inference.exactness import arrivals, of_best_paths, suited
-from wonham.inference.inputs import nothing_reads, unread_inputs
+from wonham.inference.blocks import TableCarry, log_likelihoods
+from wonham.inference.exactness import of_best_paths, suited
+from wonham.inference.live import StreamCarry
+from wonham.inference.model_file import from_document, to_document
 from wonham.inference.partitions.inference import Rows, Solved, parts_for, refuse_impossible
 from wonham.inference.partitions.passes import Pass, Report
 from wonham.inference.partitions.tallies import ADDED, Prepared, added, not_adding_up, prepared, tallied
 from wonham.inference.partitions.within import Given, solve_within
-from wonham.inference.process import Process, by_state, impossible, law_from, owned, weighted_total
-from wonham.inference.saving import from_document, to_document
-from wonham.inference.start import skips_transient_states, with_default_start
-from wonham.inference.streams.ageing import Ageing, running_for
-from wonham.inference.streams.carrying import carried_on, opening
-from wonham.inference.streams.lagged import smoothed_first
-from wonham.inference.streams.matrices import KeptMatrices
-from wonham.inference.streams.table import Streams
-from wonham.inference.streams.tail import Row, Tail
+from wonham.inference.process import (
+    Process,
+    by_state,
+    law_from,
+    nothing_reads,
+    owned,
+    skips_transient_states,
+    unread_inputs,
+    weighted_total,
+    with_default_start,
+)
+from wonham.inference.refinement import Output, arrivals, refined, solve_refined
+from wonham.inference.tail import Observation
 
 __all__ = [
     "ADDED",
-    "Ageing",
     "Given",
-    "Impossible",
-    "KeptMatrices",
+    "Observation",
+    "Output",
     "Pass",
     "Prepared",
     "Process",
     "Report",
-    "Row",
     "Rows",
     "Solved",
-    "Step",
-    "Streams",
-    "Tail",
+    "StreamCarry",
+    "TableCarry",
     "added",
     "arrivals",
     "by_state",
-    "carried_on",
     "from_document",
-    "impossible",
     "law_from",
+    "log_likelihoods",
     "not_adding_up",
     "nothing_reads",
     "of_best_paths",
-    "opening",
     "owned",
     "parts_for",
     "prepared",
+    "refined",
     "refuse_impossible",
-    "running_for",
     "skips_transient_states",
-    "smoothed_first",
+    "solve_refined",
     "solve_within",
     "suited",
     "tallied",

@@ -29,20 +29,23 @@ def sums_onward(logs: FloatArray) -> FloatArray:
 
 
 class Durations:
-    """An age counts the rows of a visit that came before the present one. A visit to an `absorbing` state is taken to
-    last one row, after which another begins.
+    """The distribution of each state's visit lengths. An age counts the rows of a visit before the present one.
+
+    A visit to an `absorbing` state is taken to last one row, after which another begins.
     """
 
-    def __init__(self, given: Any, absorbing: Array) -> None:
-        self.given, self.absorbing = given, absorbing
+    def __init__(self, distribution: Any, absorbing: Array) -> None:
+        self.distribution, self.absorbing = distribution, absorbing
 
     def _logs(self, ages: IntArray) -> FloatArray:
-        """Of each duration, for at least `ages`, and for so many more that the rest count for nothing."""
+        """The log probability of each duration: [age, state]. It goes past `ages`, until the rest are negligible."""
         raise NotImplementedError
 
     def levels(self, ages: IntArray) -> FloatArray:
-        """[level, age, state]: log P(a visit ends at this age), log P(it reaches this age), and the log of the mean
-        number of rows that it has from this age on. Each is the sum onward of the one before.
+        """Three tables of logarithms, as [level, age, state]. Each is the onward sum of the one before.
+
+        Level 0 is the probability that a visit ends at this age, level 1 the probability that it reaches this age, and
+        level 2 the mean number of rows that it has from this age on.
         """
         logs = np.pad(self._logs(ages), ((0, 2), (0, 0)), constant_values=-np.inf)
         logs[:, self.absorbing], logs[0, self.absorbing] = -np.inf, 0.0
@@ -66,43 +69,43 @@ class Durations:
 
 
 class TabulatedDurations(Durations):
-    """`given[k, d]` is the chance that a visit to k lasts d + 1 rows."""
+    """`distribution[k, d]` is the probability that a visit to k lasts d + 1 rows."""
 
     def _logs(self, ages: IntArray) -> FloatArray:
-        return logarithm(self.given.T)
+        return logarithm(self.distribution.T)
 
     @cached_property
     def usual_ages(self) -> IntArray:
         return (self.usual_levels[1] > -np.inf).sum(axis=0)
 
     def parameters(self) -> dict[str, Parameter]:
-        return {PATH: Parameter(self.given, LAW, held=self.absorbing[:, None])}
+        return {PATH: Parameter(self.distribution, LAW, held=self.absorbing[:, None])}
 
     def with_parameters(self, values: Mapping[str, FloatArray], absorbing: Array) -> Self:
         return type(self)(values[PATH], absorbing)
 
     def finished(self) -> Any:
-        return self.given
+        return self.distribution
 
     def m_step(self, counts: FloatArray, update: Update) -> dict[str, FloatArray] | None:
         return {PATH: update.law(PATH, counts[:-2].T)}
 
     def gradient(self, counts: FloatArray) -> dict[str, FloatArray]:
-        return {PATH: counts[:-2].T / above_zero(self.given)}
+        return {PATH: counts[:-2].T / above_zero(self.distribution)}
 
     def started(self, stays: FloatArray, visits: FloatArray, update: Update) -> dict[str, FloatArray]:
-        return {PATH: update.law(PATH, (stays / (stays + visits))[:, None] ** np.arange(self.given.shape[1]))}
+        return {PATH: update.law(PATH, (stays / (stays + visits))[:, None] ** np.arange(self.distribution.shape[1]))}
 
 
 class ParametricDurations(Durations):
-    """`given` is the law of the number of rows after the first."""
+    """`distribution` is that of the number of rows after the first."""
 
     def _logs(self, ages: IntArray) -> FloatArray:
-        means = self.given.means()[~self.absorbing]
+        means = self.distribution.means()[~self.absorbing]
         count = max(2 * int(ages.max()), 64 + 4 * int(min(means.max(initial=0.0), _MOST_NUMBERS)))
         while count * len(ages) <= _MOST_NUMBERS:
             with np.errstate(all="ignore"):
-                logs = self.given.log_density(np.arange(float(count))[:, None])
+                logs = self.distribution.log_density(np.arange(float(count))[:, None])
             last = np.minimum(np.log(RAREST), sums_onward(logs)[ages + 1, np.arange(len(ages))])
             if ((logs[-1] <= last - _NEGLIGIBLE) | self.absorbing).all():
                 return logs
@@ -119,30 +122,30 @@ class ParametricDurations(Durations):
 
     @property
     def are_unbounded(self) -> Array:
-        return (self.given.means() > 0) & ~self.absorbing
+        return (self.distribution.means() > 0) & ~self.absorbing
 
-    def _own_parameters(self) -> dict[str, Parameter]:
-        parameters = self.given.parameters(Training(np.empty((0, 1))))
+    def _by_name(self) -> dict[str, Parameter]:
+        parameters = self.distribution.parameters(Training(np.empty((0, 1))))
         if size := parameters.get("size"):
             parameters["size"] = size._replace(low=np.minimum(size.values, _LEAST_SIZE), high=_MOST_SIZE, link=_SIZE)
-        return {name: own._replace(held=self.absorbing) for name, own in parameters.items()}
+        return {name: entry._replace(held=self.absorbing) for name, entry in parameters.items()}
 
     def parameters(self) -> dict[str, Parameter]:
-        return _by_path(self._own_parameters())
+        return _by_path(self._by_name())
 
     def with_parameters(self, values: Mapping[str, FloatArray], absorbing: Array) -> Self:
-        own = {name: values[f"{PATH}.{name}"] for name in self.given.domains}
-        return type(self)(self.given.with_parameters(own), absorbing)
+        by_name = {name: values[f"{PATH}.{name}"] for name in self.distribution.domains}
+        return type(self)(self.distribution.with_parameters(by_name), absorbing)
 
     def finished(self) -> Any:
-        return self.given.checked()
+        return self.distribution.checked()
 
     def _visits(self, counts: FloatArray) -> Weighted:
         ages = np.flatnonzero((np.abs(counts) > 1e-18).any(axis=1))
         return Weighted(ages[:, None].astype(np.float64), counts[ages])
 
     def m_step(self, counts: FloatArray, update: Update) -> dict[str, FloatArray] | None:
-        values = self.given.m_step(self._visits(counts), update.within(PATH))
+        values = self.distribution.m_step(self._visits(counts), update.within(PATH))
         return None if values is None else _by_path(values)
 
     def lengthened(self, values: dict[str, FloatArray], visits: FloatArray, update: Update) -> dict[str, FloatArray]:
@@ -161,7 +164,7 @@ class ParametricDurations(Durations):
 
         def log_likelihoods(trial: dict[str, FloatArray]) -> FloatArray:
             with np.errstate(all="ignore"):
-                ends = self.with_parameters(trial, self.absorbing).given.log_density(
+                ends = self.with_parameters(trial, self.absorbing).distribution.log_density(
                     np.arange(1.0 * len(visits[0]))[:, None]
                 )
                 reaches = np.log1p(-np.minimum(np.exp(ends).cumsum(axis=0) - np.exp(ends), 1.0))
@@ -183,25 +186,28 @@ class ParametricDurations(Durations):
         return longest
 
     def gradient(self, counts: FloatArray) -> dict[str, FloatArray]:
-        return _by_path(self.given.gradient(self._visits(counts), self._own_parameters()))
+        return _by_path(self.distribution.gradient(self._visits(counts), self._by_name()))
 
     def started(self, stays: FloatArray, visits: FloatArray, update: Update) -> dict[str, FloatArray]:
-        path = f"{PATH}.{next(iter(self.given.domains))}"
+        path = f"{PATH}.{next(iter(self.distribution.domains))}"
         return {path: update.ratio(path, stays, visits)}
 
 
-def _by_path(own: Mapping[str, Any]) -> dict[str, Any]:
-    return {f"{PATH}.{name}": value for name, value in own.items()}
+def _by_path(by_name: Mapping[str, Any]) -> dict[str, Any]:
+    return {f"{PATH}.{name}": value for name, value in by_name.items()}
 
 
-def durations_of(given: Any, absorbing: Array) -> TabulatedDurations | ParametricDurations:
-    if isinstance(given, Poisson | NegativeBinomial):
-        if given.layout != absorbing.shape:
+def durations_of(distribution: Any, absorbing: Array) -> TabulatedDurations | ParametricDurations:
+    """Check the user's `durations` argument."""
+    if isinstance(distribution, Poisson | NegativeBinomial):
+        if distribution.layout != absorbing.shape:
             raise ModelError(
-                f"The durations have shape {given.layout}; give a number for each of {len(absorbing)} states."
+                f"The durations have shape {distribution.layout}; give a number for each of {len(absorbing)} states."
             )
-        return ParametricDurations(given, absorbing)
-    table = laws(given, "durations", [2], "a Poisson, a NegativeBinomial, or a row of probabilities for each state")
+        return ParametricDurations(distribution, absorbing)
+    table = laws(
+        distribution, "durations", [2], "a Poisson, a NegativeBinomial, or a row of probabilities for each state"
+    )
     if len(table) != len(absorbing):
         raise ModelError(f"durations has {len(table)} rows, but jumps has {len(absorbing)} states.")
     return TabulatedDurations(table, absorbing)

@@ -1,55 +1,79 @@
 """A chain whose visits have durations of their own."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wonham.chains.base import Dynamics, Start
+from wonham.chains.base import Dynamics, Start, Variant
+from wonham.chains.description import ChainDescription
+from wonham.chains.live_filter import LiveFilter
 from wonham.chains.semi_markov.durations import ParametricDurations, TabulatedDurations, durations_of
-from wonham.chains.semi_markov.ladders import MOST_RUNGS, Expanded, Ladders, expanded, log_ratio, visits_of
-from wonham.chains.semi_markov.openings import Opening, aged, mixed
+from wonham.chains.semi_markov.expansion import (
+    MOST_PAIRS,
+    AgeLimits,
+    AgePattern,
+    ExpandedChain,
+    FirstSojourn,
+    expand,
+    first_ages,
+    first_weights,
+    log_ratio,
+)
+from wonham.chains.semi_markov.live_filter import SemiMarkovFilter
 from wonham.chains.stationary import stationary_gradient, stationary_law
 from wonham.common.arrays import FloatArray, IntArray, above_zero
-from wonham.common.names import Names
+from wonham.common.names import Names, listed
 from wonham.data import Data
 from wonham.emissions import Emission, NegativeBinomial, Poisson
-from wonham.engine import Expectations, Pattern, logarithm
+from wonham.engine import Chain, Expectations, Pattern, logarithm
 from wonham.errors import ModelError
 from wonham.parameters import LAW, Parameter, Update, flag, laws, whole_number
 
 _JUMPS = "transition.jumps"
 _UNUSED = 1e-10  # expected rows in a tail
-_FEW_RUNGS = 1024
+_FEW_PAIRS = 1024
 _CHECKED_PASSES = 3  # what a verb costs, with its check of the tails
 _NEVER = 1e-3  # expected visits that end
 
 
-class Reach(NamedTuple):
-    """How many ages to follow."""
-
-    most: int = MOST_RUNGS + 1  # more than any sequence has rows, so that no visit gets to the last
-    least: tuple[int, ...] | int = 0  # for each state
-    has_tails: bool = True  # without them, whoever runs the chain sees to it that no visit outlasts its ladder
-    is_summed: bool = False  # nobody asks about single paths, so the first visit needs no ladders of its own
-
-
 class SemiMarkov(Dynamics):
-    """`jumps[i, j]` is the chance that a visit to i is followed by one to j; a 1 on the diagonal is a state never left.
+    """A chain in which the length of each visit is drawn from a distribution of its own.
 
-    `durations` is a `Poisson` or `NegativeBinomial` count of the rows that a visit has after its first, or a table
-    whose entry [k, d] is the chance that a visit to k lasts d + 1 rows. With `censored`, the first visit began at an
-    unknown time before the data, as it always did in a stationary start. A stream follows every visit that matters,
-    and one that is far behind for `followed` rows, if that is over 10,000.
+    In an ordinary chain a visit's length is geometric, so one row is always the likeliest. Here it can be any length.
+
+    Parameters
+    ----------
+    jumps : array_like of shape (states, states)
+        ``jumps[i, j]`` is the probability that a visit to state i is followed by one to state j. The diagonal is 0,
+        or 1 for a state that is never left.
+    durations : Poisson, NegativeBinomial or array_like of shape (states, longest)
+        A distribution, with an entry for each state, for the number of rows that a visit has after its first. Or a
+        table whose entry ``[k, d]`` is the probability that a visit to state k lasts d + 1 rows.
+    censored : bool, default False
+        Whether the first visit began at an unknown time before the data. With a stationary start it always did.
+    followed : int, optional
+        For how many rows a stream follows a visit that has fallen far behind, if that is to be more than 10,000. It
+        follows every other visit that matters, however long.
+
+    Examples
+    --------
+    >>> chain = wh.SemiMarkov([[0, 1], [1, 0]], wh.Poisson([9, 2]))
+    >>> model = wh.HMM(chain, wh.Gaussian([0, 3], 1))
+    >>> model.expected_durations().round(1)
+    array([10.,  3.])
+
+    To learn one from data, pass ``transition=wh.SemiMarkov`` to `wonham.fit`, or choose the durations with
+    ``wh.SemiMarkov.of(wh.Poisson)`` or ``wh.SemiMarkov.of("table", longest=30)``.
     """
 
     jumps: FloatArray
     censored: bool
     followed: int | None
     _durations: TabulatedDurations | ParametricDurations
-    _may_be_censored = False  # a search is free to choose
+    _may_be_censored = False  # whether a search may still choose `censored`
 
     def __init__(self, jumps: ArrayLike, durations: Any, censored: bool = False, followed: int | None = None) -> None:
         matrix = laws(jumps, "jumps", [2], "a square matrix")
@@ -62,28 +86,39 @@ class SemiMarkov(Dynamics):
                 "it must be 0, or 1 for a state that is never left."
             )
         censored = flag(censored, "censored")
-        followed = followed if followed is None else whole_number(followed, "followed", 1, MOST_RUNGS)
-        own = durations_of(durations, matrix.diagonal() > 0)
-        vars(self).update(jumps=matrix, _durations=own, censored=censored, followed=followed, n_states=len(matrix))
-        _ = own.usual_ages  # refuses what is too long
+        followed = followed if followed is None else whole_number(followed, "followed", 1, MOST_PAIRS)
+        checked = durations_of(durations, matrix.diagonal() > 0)
+        vars(self).update(jumps=matrix, _durations=checked, censored=censored, followed=followed, n_states=len(matrix))
+        _ = checked.usual_ages  # refuses visits that are too long to follow
 
     @cached_property
     def is_approximate(self) -> bool:  # type: ignore[override]
         return bool(self._durations.are_unbounded.any())
 
     @property
-    def durations(self) -> Any:
-        return self._durations.given
+    def durations(self) -> Poisson | NegativeBinomial | FloatArray:
+        """The distribution or the table of the visits' lengths.
+
+        >>> wh.SemiMarkov([[0, 1], [1, 0]], wh.Poisson([9, 2])).durations.rate
+        array([9., 2.])
+        """
+        return self._durations.distribution
 
     def document(self) -> Any:
-        own = self.durations.document() if isinstance(self.durations, Emission) else self.durations
-        return super().document() | {"durations": own}
+        durations = self.durations
+        return super().document() | {
+            "durations": durations.document() if isinstance(durations, Emission) else durations
+        }
 
     @classmethod
     def from_arguments(cls, arguments: dict[str, Any]) -> Self:
         if isinstance(arguments.get("durations"), dict):
             arguments["durations"] = Emission.from_document(arguments["durations"])
         return super().from_arguments(arguments)
+
+    def describe(self) -> ChainDescription:
+        title = "jump probabilities at the end of a visit"
+        return ChainDescription.of_matrices(title, self.jumps[None], may_stay=True, durations=self.durations)
 
     def possible_moves(self) -> FloatArray:
         return self.jumps
@@ -102,89 +137,81 @@ class SemiMarkov(Dynamics):
     def first_law(self, start: Start, states: Names) -> FloatArray:
         if start.before is None:
             return self.stationary(states) if start.initial is None else start.initial
-        return np.exp(mixed(self._openings(start), self._durations.usual_levels)[1, 0])
+        return np.exp(first_weights(self._first_sojourns(start), self._durations.usual_levels)[1, 0])
+
+    # The first sojourn.
 
     def _begins_earlier(self, start: Start) -> bool:
         """Whether the first visit may have begun before the first row."""
         return self.censored or start.initial is None
 
-    def _openings(self, start: Start) -> list[Opening]:
+    def _first_sojourns(self, start: Start) -> list[FirstSojourn]:
+        """The ways in which the first visit may have begun. One that was going on already comes first."""
         log_means = self._durations.usual_levels[2, 0]
         if start.before is None:
             if start.initial is not None and not self.censored:
-                return [Opening(logarithm(start.initial), level=0)]
+                return [FirstSojourn(logarithm(start.initial), level=0)]
             law = self.stationary(None) if start.initial is None else start.initial
-            return [Opening(logarithm(law) - log_means, level=1)]
+            return [FirstSojourn(logarithm(law) - log_means, level=1)]
         if self.censored:
-            going_on = Opening(logarithm(start.before) - log_means, level=1, shift=1)
+            ongoing = FirstSojourn(logarithm(start.before) - log_means, level=1, shift=1)
         else:
-            going_on = Opening(logarithm(start.before), level=0, shift=1)
-        return [going_on, Opening(np.logaddexp.reduce(self._first_jumps(going_on)), level=0)]
+            ongoing = FirstSojourn(logarithm(start.before), level=0, shift=1)
+        return [ongoing, FirstSojourn(np.logaddexp.reduce(self._first_jumps(ongoing)), level=0)]
 
-    def _first_jumps(self, going_on: Opening) -> FloatArray:
+    def _first_jumps(self, ongoing: FirstSojourn) -> FloatArray:
         """The log chance of each jump from the row before the first."""
-        return (going_on.logs + self._durations.usual_levels[going_on.level, 0])[:, None] + logarithm(self.jumps)
+        return (ongoing.logs + self._durations.usual_levels[ongoing.level, 0])[:, None] + logarithm(self.jumps)
 
-    def prepare(self, data: Data, start: Start) -> Reach:
+    # The age-expanded chain.
+
+    def prepare(self, data: Data, start: Start) -> AgeLimits:
         rows = max(2, int(data.lengths.max(initial=0)) + 1)
         # Rounding up by at most an eighth lets data of similar lengths use the same chain.
         step = 1 << max(0, rows.bit_length() - 4)
-        return Reach(-(-rows // step) * step)
+        return AgeLimits(-(-rows // step) * step)
 
-    def cheapest(self, schedule: Reach, start: Start, may_sum: bool) -> Reach:
-        """For a verb, which unlike a fit has to check the tails by passes of its own."""
-        each = 2 if self._begins_earlier(start) else 1
-        usual = self._durations.usual_ages.tolist()
-        apart = each * sum(min(ages, schedule.most) for ages in usual)
-        checked = min(apart, sum(usual)) if may_sum else apart
-        if each * schedule.most * self.n_states <= min(_FEW_RUNGS, _CHECKED_PASSES * checked):
-            return Reach(schedule.most, schedule.most, has_tails=False)
-        return Reach(is_summed=True) if checked < apart else schedule
+    def first_schedule(self, data: Data, start: Start, needs_paths: bool) -> AgeLimits:
+        """The cheapest schedule for a verb, which unlike a fit has to check the tails by extra passes."""
+        limits, usual = self.prepare(data, start), self._durations.usual_ages.tolist()
+        n_tracks = 2 if self._begins_earlier(start) else 1
+        pairs = n_tracks * sum(min(ages, limits.most) for ages in usual)
+        fewest = pairs if needs_paths else min(pairs, sum(usual))
+        if n_tracks * limits.most * self.n_states <= min(_FEW_PAIRS, _CHECKED_PASSES * fewest):
+            return AgeLimits(limits.most, limits.most, has_tails=False)  # every age that the data allows
+        return AgeLimits(is_summed=True) if fewest < pairs else limits
 
-    def _levels(self, heights: IntArray) -> FloatArray:
+    def _levels(self, n_ages: IntArray) -> FloatArray:
         durations = self._durations
-        return durations.usual_levels if (heights <= durations.usual_ages).all() else durations.levels(heights)
+        return durations.usual_levels if (n_ages <= durations.usual_ages).all() else durations.levels(n_ages)
 
-    @property
-    def _own_reach(self) -> Reach:
-        """Where there is no data to go by."""
-        return Reach(least=(self.followed or 0) + 1)
+    def build(self, start: Start, schedule: tuple[Any, ...] | None) -> ExpandedChain:
+        limits = AgeLimits(*schedule) if schedule else AgeLimits(least=(self.followed or 0) + 1)
+        usual, is_unbounded = self._durations.usual_ages, self._durations.are_unbounded
+        n_ages = np.where(is_unbounded, np.minimum(np.maximum(usual, limits.least), limits.most), usual)
+        levels, sojourns = self._levels(n_ages), self._first_sojourns(start)
+        has_own_track = self._begins_earlier(start) and not limits.is_summed
+        first = sojourns if has_own_track else first_ages(sojourns, levels, n_ages)
+        return expand(levels, n_ages, is_unbounded & limits.has_tails, self.jumps, first)
 
-    def _heights(self, schedule: Reach) -> IntArray:
-        usual = self._durations.usual_ages
-        return np.where(
-            self._durations.are_unbounded, np.minimum(np.maximum(usual, schedule.least), schedule.most), usual
-        )
-
-    def build(self, start: Start, schedule: Reach | None) -> Expanded:
-        schedule = Reach(*schedule) if schedule else self._own_reach
-        heights = self._heights(schedule)
-        levels, openings = self._levels(heights), self._openings(start)
-        first = openings if self._begins_earlier(start) and not schedule.is_summed else aged(openings, levels, heights)
-        return expanded(levels, heights, self._durations.are_unbounded & schedule.has_tails, self.jumps, first)
-
-    def extended(self, schedule: Reach, pattern: Pattern, visits: Callable[[], FloatArray]) -> Reach | None:
-        if not isinstance(pattern, Ladders) or not len(pattern.tails):
+    def extended(self, schedule: AgeLimits, pattern: Pattern, visits: Callable[[], FloatArray]) -> AgeLimits | None:
+        """Double the ages of each state whose tail is in use."""
+        if not isinstance(pattern, AgePattern) or not len(pattern.tails):
             return None
         if not len(tails := pattern.tails[pattern.ages[pattern.tails] + 1 < schedule.most]):
             return None
         outgrown = np.bincount(pattern.owners[tails], visits()[tails], self.n_states) > _UNUSED
-        return schedule._replace(least=tuple((pattern.heights * (1 + outgrown)).tolist())) if outgrown.any() else None
+        return schedule._replace(least=tuple((pattern.n_ages * (1 + outgrown)).tolist())) if outgrown.any() else None
 
-    def with_room(self, heights: IntArray, oldest: IntArray, rows: int) -> tuple[IntArray, int]:
-        """Heights that visits of these ages cannot outlast within `rows` rows, and how many rows they do allow.
+    def exact_part(self, chain: Chain) -> Chain:
+        assert isinstance(chain, ExpandedChain)
+        return chain.without_tails
 
-        Those given are kept unless they are too low or twice too high, so that a stream seldom changes its chain.
-        """
-        needed, own = oldest + 1 + rows, self._heights(self._own_reach)
-        ample = np.maximum(own, needed + needed // 4)
-        heights = np.where((heights >= needed) & (heights <= 2 * ample), heights, ample)
-        is_unbounded = self._durations.are_unbounded
-        return np.where(is_unbounded, heights, own), int((heights - 1 - oldest)[is_unbounded].min())
-
-    @property
-    def longest_usual_visit(self) -> int:
-        return int(self._durations.usual_ages.max())
+    def live_filter(self, chain: Chain, build: Callable[[Any], Chain], lag: int) -> LiveFilter:
+        if not self.is_approximate:
+            return super().live_filter(chain, build, lag)
+        assert isinstance(chain, ExpandedChain)
+        return SemiMarkovFilter(chain, self._durations, build, lag)
 
     # Learning.
 
@@ -200,23 +227,32 @@ class SemiMarkov(Dynamics):
         if (longest is not None) != (isinstance(kind, str) and kind == "table"):
             raise ModelError('A table of durations, and no other, needs a length: SemiMarkov.of("table", longest=30).')
         if longest is not None:
-            longest = whole_number(longest, "longest", 1, MOST_RUNGS // states)
-            given: Any = np.full((states, longest), 1 / longest)
+            longest = whole_number(longest, "longest", 1, MOST_PAIRS // states)
+            lengths: Any = np.full((states, longest), 1 / longest)
         elif kind is Poisson or kind is NegativeBinomial:
-            given = Poisson(np.full(states, 5.0)) if kind is Poisson else NegativeBinomial(np.full(states, 5.0), 2.0)
+            lengths = Poisson(np.full(states, 5.0)) if kind is Poisson else NegativeBinomial(np.full(states, 5.0), 2.0)
         else:
             raise ModelError(f'durations is {durations!r:.60}; it must be NegativeBinomial, Poisson or "table".')
         jumps = (1 - np.eye(states)) / (states - 1) if states > 1 else [[1.0]]
         if censored is None:
-            return cls(jumps, given)._twin({"_may_be_censored": True})
-        return cls(jumps, given, censored)
+            return cls(jumps, lengths)._twin({"_may_be_censored": True})
+        return cls(jumps, lengths, censored)
+
+    def variants(self, expectations: Expectations, states: Names) -> Iterator[Variant]:
+        if (absorbing := self.with_absorbing_states(expectations)) is not self:
+            names = listed([states.names[state] for state in np.flatnonzero(np.isinf(absorbing.expected_durations()))])
+            yield Variant(absorbing, f"No visit to {names} ends, so it is never left.", is_limit=True)
+        # Recordings that begin in mid-visit have short first visits, which would bias the durations down.
+        if (censored := self.with_censored_start()) is not self:
+            note = "The sequences seem to begin in mid-visit, so their first visits count as censored."
+            yield Variant(censored, note, is_limit=False)
 
     def with_censored_start(self) -> "SemiMarkov":
         if not self._may_be_censored or self._durations.absorbing.all():
             return self
         return self._twin({"censored": True, "_may_be_censored": False})
 
-    def parameters(self, schedule: Reach) -> dict[str, Parameter]:
+    def parameters(self, schedule: AgeLimits) -> dict[str, Parameter]:
         return {_JUMPS: Parameter(self.jumps, LAW, between_states=True)} | self._durations.parameters()
 
     def derived(self, values: Mapping[str, FloatArray]) -> dict[str, FloatArray]:
@@ -235,10 +271,10 @@ class SemiMarkov(Dynamics):
         They are expected counts, with each censored visit spread over the durations that it may have had, less what a
         start at a random time takes back: it meets long visits more often.
         """
-        assert isinstance(expectations.pattern, Ladders)
-        levels = self._levels(expectations.pattern.heights)
+        assert isinstance(expectations.pattern, AgePattern)
+        levels = self._levels(expectations.pattern.n_ages)
         ages = levels.shape[1]
-        jumps, visits = visits_of(expectations, ages)
+        jumps, visits = expectations.pattern.count_visits(expectations, ages)
         counts, met = np.zeros(levels.shape), np.zeros(self.n_states)  # of each level, and of division by the mean
         counts[:2] = visits[0]
         if self._begins_earlier(start):
@@ -252,33 +288,33 @@ class SemiMarkov(Dynamics):
     def _count_first_visits(
         self, visits: FloatArray, start: Start, levels: FloatArray, jumps: FloatArray, counts: FloatArray
     ) -> FloatArray:
-        """Add their part to `jumps` and `counts`. Returns how often each state's mean duration divides their weight."""
-        openings = self._openings(start)
-        going_on, whole, met = openings[0], mixed(openings, levels), np.zeros(self.n_states)
-        for opening in openings:
-            own = visits * np.exp(log_ratio(opening.weights(levels), whole))
-            counts[opening.level : opening.level + 2, opening.shift :] += own[:, : levels.shape[1] - opening.shift]
-            firsts = own.sum(axis=(0, 1))
-            if opening is not going_on:  # a jump into the first row, which ended the visit before it
-                flows = firsts * np.exp(log_ratio(self._first_jumps(going_on), opening.logs))
+        """Add the first visits to `jumps` and `counts`. Returns how often each state's mean divides their weight."""
+        sojourns = self._first_sojourns(start)
+        ongoing, whole, met = sojourns[0], first_weights(sojourns, levels), np.zeros(self.n_states)
+        for sojourn in sojourns:
+            share = visits * np.exp(log_ratio(sojourn.weights(levels), whole))
+            counts[sojourn.level : sojourn.level + 2, sojourn.shift :] += share[:, : levels.shape[1] - sojourn.shift]
+            firsts = share.sum(axis=(0, 1))
+            if sojourn is not ongoing:  # a jump into the first row, which ended the visit before it
+                flows = firsts * np.exp(log_ratio(self._first_jumps(ongoing), sojourn.logs))
                 jumps += flows
                 firsts = flows.sum(axis=1)
-                counts[going_on.level, 0] += firsts
+                counts[ongoing.level, 0] += firsts
             elif start.before is None and start.initial is None:
                 visited, means = self._visited(), self._durations.means()
                 gains = firsts / above_zero(visited) - firsts.sum() * means / (visited @ means)
                 jumps += self.jumps * stationary_gradient(self.jumps - np.eye(len(jumps)), visited, gains)
                 firsts = firsts.sum() * self.stationary(None)
-            met += going_on.level * firsts
+            met += ongoing.level * firsts
         return met
 
     def m_step(
-        self, expectations: Expectations, start: Start, schedule: Reach, update: Update, roughly: bool
+        self, expectations: Expectations, start: Start, schedule: AgeLimits, update: Update, roughly: bool
     ) -> dict[str, FloatArray] | None:
         at_random = self.censored or (start.initial is None and start.before is None)
         if at_random and not roughly:
             return None
-        jumps, lengths = (np.maximum(own, 0.0) for own in self._counts(expectations, start))
+        jumps, lengths = (np.maximum(counts, 0.0) for counts in self._counts(expectations, start))
         durations = self._durations.m_step(lengths, update)
         if durations is None:
             return None
@@ -295,20 +331,20 @@ class SemiMarkov(Dynamics):
             return self
         jumps = np.where(is_final[:, None], np.eye(self.n_states), self.jumps)
         return self.with_parameters(
-            {path: own.values for path, own in self._durations.parameters().items()} | {_JUMPS: jumps}
+            {path: entry.values for path, entry in self._durations.parameters().items()} | {_JUMPS: jumps}
         )
 
-    def gradient(self, expectations: Expectations, start: Start, schedule: Reach) -> dict[str, FloatArray]:
+    def gradient(self, expectations: Expectations, start: Start, schedule: AgeLimits) -> dict[str, FloatArray]:
         jumps, lengths = self._counts(expectations, start)
         return {_JUMPS: jumps / above_zero(self.jumps)} | self._durations.gradient(lengths)
 
-    def started(self, counts: FloatArray, update: Update, schedule: Reach) -> dict[str, FloatArray]:
+    def started(self, counts: FloatArray, update: Update, schedule: AgeLimits) -> dict[str, FloatArray]:
         stays = counts.diagonal()
         visits = np.maximum(counts.sum(axis=1) - stays, 1.0)
         return {_JUMPS: update.law(_JUMPS, counts)} | self._durations.started(stays, visits, update)
 
 
 def _visits(expectations: Expectations) -> FloatArray:
-    """[which ladder, ended or cut off by the end of the data, age, state]"""
-    assert isinstance(expectations.pattern, Ladders)
-    return visits_of(expectations, int(expectations.pattern.heights.max()))[1]
+    """The expected visits, as [track, ended or cut off by the data's end, age, state]."""
+    assert isinstance(expectations.pattern, AgePattern)
+    return expectations.pattern.count_visits(expectations, int(expectations.pattern.n_ages.max()))[1]

@@ -1,31 +1,22 @@
 """Likelihood, filtering, smoothing and Viterbi on data in partitions."""
 
 from functools import partial
-from typing import Any, NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from wonham.chains import Expanded
+from wonham import engine
 from wonham.common.arrays import Array, FloatArray
 from wonham.data import Handle, Part, Partitioned
-from wonham.engine import FORWARD, SMOOTH, VITERBI, Outputs, Trellis, by_row, empty_sums, part_of
+from wonham.engine import Neighbours, Trellis, part_of
 from wonham.errors import ModelError
-from wonham.inference.exactness import arrivals, at_worst_row, inherits_rough_weight, suited
 from wonham.inference.partitions.passes import Pass, Report
-from wonham.inference.partitions.within import Given, solve_within
 from wonham.inference.process import Process, by_state, owned
-
-# By the name of the output that holds a verb's rows; "totals" has none.
-_RECURSIONS = {
-    "totals": FORWARD,
-    "step_log_likelihoods": FORWARD,
-    "filtered": FORWARD,
-    "smoothed": SMOOTH,
-    "path": VITERBI,
-}
+from wonham.inference.refinement import NEGLIGIBLE, Output, arrivals, filtered_visits, refine
 
 
 def parts_for(process: Process, data: Partitioned) -> list[Handle]:
+    """A handle on each partition, with margins as long as the model needs."""
     if process.dynamics.is_per_step:
         raise ModelError(
             "A transition with a matrix for each row is as large as the data, so it cannot be run on partitions. "
@@ -35,6 +26,7 @@ def parts_for(process: Process, data: Partitioned) -> list[Handle]:
 
 
 def observed(process: Process, part: Part) -> Part:
+    """The partition with its columns in the model's order."""
     selected = process.observed(part)
     assert isinstance(selected, Part)
     return selected
@@ -49,16 +41,19 @@ class Rows(NamedTuple):
 
 
 class Solved:
-    """A pass that has settled what crosses each link. Any partition's rows then follow from it alone."""
+    """A pass that has settled what crosses between the partitions. Each one's rows then follow from it alone."""
 
-    def __init__(self, process: Process, data: Partitioned, output: str = "totals") -> None:
+    def __init__(self, process: Process, data: Partitioned, output: Output = "totals") -> None:
         self._parts, self.data, self._output = parts_for(process, data), data, output
-        self.process = process = suited(process, data, partial(_visits, output))  # type: ignore[arg-type]
-        self._pass = Pass(data, self._parts, partial(_solve, process, output), _RECURSIONS[output] is not FORWARD)
+        if process.dynamics.is_approximate:
+            process = refine(process, data, lambda candidate: (None, partial(self._visits, candidate)), True)[0]
+        self.process = process
+        self._pass = Pass(data, self._parts, partial(_solve, process, output), output in ("smoothed", "path"))
         totals = np.concatenate([np.empty(0), *self._pass.results])
         self.totals: FloatArray = np.bincount(data.layout.sequences, totals, data.n_sequences).astype(np.float64)
 
     def require_possible(self) -> "Solved":
+        """Refuse the data if any row has probability zero."""
         if self._output != "totals" and not self._pass.is_possible:
             Solved(self.process, self.data).require_possible()
         for number in self._pass.impossible[:1]:
@@ -67,91 +62,93 @@ class Solved:
         return self
 
     def rows(self) -> list[Handle]:
-        """On each partition's `Rows`."""
+        """A handle on each partition's `Rows`, which are computed when it is read."""
         return [
-            self.data.executor.defer(partial(_rows, self.process, self._output, given), part)
-            for given, part in zip(self._pass.given, self._parts, strict=True)
+            self.data.executor.defer(partial(_rows, self.process, self._output, neighbours), part)
+            for neighbours, part in zip(self._pass.given, self._parts, strict=True)
         ]
 
-
-def _solve(process: Process, output: str, given: Given, backward: bool, part: Part) -> Report:
-    part = observed(process, part)
-    trellis = process.trellis(part, output == "path")
-    crossings = solve_within(_RECURSIONS[output], trellis, part, given, Outputs(backward))
-    if crossings.totals.min() == -np.inf:
-        process.emission.check(part)
-    return Report.of(part, crossings, crossings.totals)
-
-
-def _visits(output: str, process: Process, data: Any) -> FloatArray:
-    """As `exactness.Visits`."""
-    parts, visits = parts_for(process, data), np.zeros(process.chain.states)
-    done = Pass(data, parts, partial(_count_visits, output, process), backward=True)
-    if not done.is_possible:
+    def _visits(self, process: Process) -> FloatArray:
+        """The rows that the output's paths spend in each state of an approximate chain, for `refine`."""
+        data, parts, visits = self.data, self._parts, np.zeros(process.chain.states)
+        counted = Pass(data, parts, partial(_count_visits, process, self._output), backward=True)
+        if not counted.is_possible:
+            return visits
+        visits += sum(counts for counts, _ in counted.results)
+        if self._output in ("filtered", "step_log_likelihoods"):
+            exact = Pass(data, parts, partial(_exact_predictions, process), backward=False)
+            checks = [
+                data.executor.defer(partial(_filtered_visits, process, assumed, lower), part)
+                for (_, assumed), lower, part in zip(counted.results, exact.results, parts, strict=True)
+            ]
+            visits += sum(data.executor.gather(checks))
         return visits
-    visits += sum(counted for counted, _ in done.results)
-    if output in ("filtered", "step_log_likelihoods"):
-        exact = Pass(data, parts, partial(_exact_predictions, process), backward=False)
-        checks = [
-            data.executor.defer(partial(_filters_visits, process, assumed, lower), part)
-            for (_, assumed), lower, part in zip(done.results, exact.results, parts, strict=True)
-        ]
-        visits += sum(data.executor.gather(checks))
-    return visits
 
 
-def _count_visits(output: str, process: Process, given: Given, backward: bool, part: Part) -> Report:
-    """With the predictions that the part assumed."""
-    part = observed(process, part)
-    trellis, chain = process.trellis(part, output == "path"), process.chain
+# The tasks that run on one partition, wherever it is.
+
+
+def _solve(process: Process, output: Output, neighbours: Neighbours, backward: bool, part: Part) -> Report:
+    trellis = process.trellis(part := observed(process, part), output == "path")
+    block = engine.solve_block(trellis, part.margins, neighbours, output, backward, keep_rows=False)
+    if block.totals.min() == -np.inf:
+        process.emission.check(part)
+    return Report.of(part, block, block.totals)
+
+
+def _rows(process: Process, output: Output, neighbours: Neighbours, part: Part) -> Rows:
+    trellis = process.trellis(part := observed(process, part), output == "path")
+    block = engine.solve_block(trellis, part.margins, neighbours, output)
+    rows = block.rows[part.own]
     if output == "path":
-        path = np.zeros(trellis.rows, np.int64)
-        crossings = solve_within(VITERBI, trellis, part, given, Outputs(backward, path=path))
-        visits: Array = np.bincount(path[part.own].clip(0, chain.states - 1), minlength=chain.states)
-    else:
-        sums = empty_sums(chain, 0)
-        crossings = solve_within(SMOOTH, trellis, part, given, Outputs(True, sums=sums) if backward else Outputs())
-        visits = arrivals(chain.expectations(sums.first, sums.moves, sums.last, sums.statistics))
-    return Report.of(part, crossings, (visits, crossings.seams.assumed_prediction))
+        return Rows(part, owned(trellis.chain, rows), block.totals)
+    return Rows(part, by_state(trellis.chain, rows) if rows.ndim > 1 else rows, block.totals)
 
 
-def _exact_predictions(process: Process, given: Given, backward: bool, part: Part) -> Report:
-    """Those of the paths that use no tail."""
+def refuse_impossible(process: Process, neighbours: Neighbours, part: Part) -> NoReturn:
+    """Raise the error for the partition's first row of probability zero."""
+    part = observed(process, part)
+    process.refuse_impossible(
+        part, lambda trellis: engine.solve_block(trellis, part.margins, neighbours, "step_log_likelihoods").rows
+    )
+
+
+def _count_visits(process: Process, output: Output, neighbours: Neighbours, backward: bool, part: Part) -> Report:
+    """Report the visits to the chain's states, and the predictions that the partition assumed at its start."""
+    trellis, states = process.trellis(part := observed(process, part), output == "path"), process.chain.states
+    if output == "path":
+        block = engine.solve_block(trellis, part.margins, neighbours, "path", backward)
+        visits = np.bincount(block.rows[part.own].clip(0, states - 1), minlength=states)
+        return Report.of(part, block, (visits, block.seams.assumed_prediction))
+    step = engine.e_step(trellis, part.weights, margins=part.margins, neighbours=neighbours, backward=backward)
+    return Report.of(part, step, (arrivals(step.expectations), step.seams.assumed_prediction))
+
+
+def _exact_predictions(process: Process, neighbours: Neighbours, backward: bool, part: Part) -> Report:
+    """Report the predictions at the partition's start, counting only the paths whose weights are exact."""
     trellis = process.trellis(part := observed(process, part))
-    assert isinstance(trellis.chain, Expanded)
-    crossings = solve_within(FORWARD, trellis._replace(chain=trellis.chain.without_tails), part, given, Outputs())
-    return Report.of(part, crossings, crossings.seams.assumed_prediction)
+    trellis = trellis._replace(chain=process.dynamics.exact_part(trellis.chain))
+    block = engine.solve_block(trellis, part.margins, neighbours, keep_rows=False)
+    return Report.of(part, block, block.seams.assumed_prediction)
 
 
-def _filters_visits(process: Process, assumed: FloatArray, exact: FloatArray, part: Part) -> FloatArray:
-    """A tail may be used in this part, or in an earlier one by paths that come to matter only now."""
+def _filtered_visits(process: Process, assumed: FloatArray, exact: FloatArray, part: Part) -> FloatArray:
+    """The visits that matter to a filter. They may lie in an earlier partition, on paths that matter only now."""
     trellis = process.trellis(part := observed(process, part))
     logs = np.tile(trellis.chain.log_initial, (2, part.n_sequences, 1))
     logs[:, part.margins.before > 0, : trellis.chain.states] = assumed, exact
-    own = part_of(trellis, part.own_starts, part.own_starts + part.margins.lengths, logs[0])
-    return at_worst_row(own) + inherits_rough_weight(own, logs[1])
+    inner = part_of(trellis, part.own_starts, part.own_starts + part.margins.lengths, logs[0])
+    return filtered_visits(process, inner) + _inherits_approximate_weight(inner, logs[1])
 
 
-def _rows(process: Process, output: str, given: Given, part: Part) -> Rows:
-    part, recursion = observed(process, part), _RECURSIONS[output]
-    trellis = process.trellis(part, output == "path")
-    rows: Array = np.empty(trellis.rows, np.int64 if output == "path" else np.float64)
-    if output in ("filtered", "smoothed"):
-        rows = by_row(trellis.rows, trellis.evidence.reported)
-    out = Outputs(recursion is not FORWARD)._replace(**{output: rows})  # type: ignore[arg-type]
-    totals = solve_within(recursion, trellis, part, given, out).totals
-    rows = rows[part.own]
-    if output == "path":
-        return Rows(part, owned(trellis.chain, rows), totals)
-    return Rows(part, by_state(trellis.chain, rows) if rows.ndim > 1 else rows, totals)
-
-
-def refuse_impossible(process: Process, given: Given, part: Part) -> NoReturn:
-    part = observed(process, part)
-
-    def steps(trellis: Trellis) -> FloatArray:
-        found = np.zeros(trellis.rows)
-        solve_within(FORWARD, trellis, part, given, Outputs(step_log_likelihoods=found))
-        return found
-
-    process.refuse_impossible(part, steps)
+def _inherits_approximate_weight(trellis: Trellis, exact: FloatArray) -> bool:
+    """Whether, at any row, the filter rests on what the trellis's first predictions have beyond the `exact` ones."""
+    logs = trellis.log_initial
+    assert logs is not None
+    with np.errstate(all="ignore"):
+        excess = np.where(exact < logs * (1 + 1e-13) - 1e-10, logs + np.log(-np.expm1(exact - logs)), -np.inf)
+    if not len(suspects := np.flatnonzero(excess.max(axis=1) > -np.inf)):
+        return False
+    gains = engine.step_log_likelihoods(trellis._replace(log_initial=excess)) - engine.step_log_likelihoods(trellis)
+    shares = (gains[slice(*trellis.bounds[at : at + 2])].cumsum().max(initial=-np.inf) for at in suspects)
+    return bool(max(shares) > np.log(NEGLIGIBLE))

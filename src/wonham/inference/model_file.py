@@ -6,14 +6,15 @@ from wonham.chains import Dynamics, dynamics_of
 from wonham.common.schema import check_keys
 from wonham.emissions import Emission
 from wonham.errors import ModelError
-from wonham.inference.process import Process
+from wonham.inference.process import REMEMBERED, Process
 
 VERSION = 1
-_OWN_KEYS = ("version", "states", "initial", "before", "transition", "end")
-_KEYS = (*_OWN_KEYS, "emission", "columns", "id_columns", "time_column", "input_columns", "input_shifts")
+_TOP_KEYS = ("version", "states", "initial", "before", "transition", "end")
+_KEYS = (*_TOP_KEYS, "emission", *REMEMBERED)
 
 
 def to_document(process: Process) -> dict[str, Any]:
+    """The contents of a model file."""
     return {
         "version": VERSION,
         "states": process.states.names,
@@ -21,23 +22,20 @@ def to_document(process: Process) -> dict[str, Any]:
         "before": process.start.before,
         "transition": process.dynamics.document(),
         "end": process.dynamics.end,
-        "columns": process.columns,
-        "id_columns": process.id_columns,
-        "time_column": process.time_column,
-        "input_columns": process.input_columns,
-        "input_shifts": process.input_shifts,
+        **process.remembered,
         "emission": process.emission.document(),
     }
 
 
 def from_document(document: dict[str, Any]) -> Process:
+    """Check the contents of a model file, and build the model."""
     # A file written by hand may leave the version out, and is then of the first.
     version = document.get("version", 1)
     if type(version) is not int or version < 1:
         raise ModelError(f"version is {version!r:.60}; it must be a whole number without quotes, such as {VERSION}.")
     if version > VERSION:
         raise ModelError(f"The file's version is {version}, and this wonham reads up to {VERSION}. Upgrade wonham.")
-    if isinstance(table := document.get("emission"), dict) and (strays := [key for key in _OWN_KEYS if key in table]):
+    if isinstance(table := document.get("emission"), dict) and (strays := [key for key in _TOP_KEYS if key in table]):
         raise ModelError(f"{strays[0]} is inside the emission's table. It is the model's, so put it above [emission].")
     check_keys(document, _KEYS, ["transition", "emission"], "a model")
     transition = document["transition"]
@@ -63,10 +61,10 @@ def _column_names(document: dict[str, Any], key: str) -> tuple[str, ...] | None:
     return tuple(names) if names else None
 
 
-def _shifts(given: Any, names: tuple[str, ...] | None) -> tuple[int, ...] | None:
-    if given is None:
+def _shifts(shifts: Any, names: tuple[str, ...] | None) -> tuple[int, ...] | None:
+    if shifts is None:
         return None
-    are_counts = isinstance(given, list) and all(type(rows) is int and rows >= 0 for rows in given)
-    if not are_counts or (names and len(given) != len(names)):
-        raise ModelError(f"input_shifts is {given!r:.60}; it must list a whole number of rows for each input.")
-    return tuple(given) if any(given) else None
+    are_counts = isinstance(shifts, list) and all(type(rows) is int and rows >= 0 for rows in shifts)
+    if not are_counts or (names and len(shifts) != len(names)):
+        raise ModelError(f"input_shifts is {shifts!r:.60}; it must list a whole number of rows for each input.")
+    return tuple(shifts) if any(shifts) else None

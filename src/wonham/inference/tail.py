@@ -1,23 +1,42 @@
-"""The last few rows of a feed, as plain Python values."""
+"""The last few rows of a stream, as plain Python values, and the reading of single rows from the user's arguments."""
 
+import math
 from collections import deque
 from collections.abc import Mapping, Sequence
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wonham.common.names import axis_labels, listed
+from wonham.common.schema import check_keys
 from wonham.common.tensors import detached
-from wonham.data import Data, Plain, Window, gather, is_missing, list_table, preceded, read_times
-from wonham.errors import DataError
+from wonham.data import (
+    Data,
+    Plain,
+    Window,
+    as_table,
+    decoded_table,
+    is_missing,
+    list_table,
+    preceded,
+    read_times,
+    time_array,
+)
+from wonham.errors import DataError, ModelError
 from wonham.inference.process import Process
 
+Observation: TypeAlias = ArrayLike | Sequence[object] | Mapping[Any, object] | None
 _SCALARS = frozenset([float, int, str, bool, type(None)])
 _NUMBERS = frozenset([float, int])
+# Values that JSON or TOML cannot hold are written as {kind: text}.
+_SPELLINGS = {"float": float, "date": np.datetime64, "span": lambda text: np.timedelta64(int(text), "ns")}
 
 
 class Row(NamedTuple):
+    """One observation, with a value for each channel."""
+
     values: tuple[Any, ...]
     time: Any
     inputs: tuple[Any, ...] | None
@@ -25,6 +44,10 @@ class Row(NamedTuple):
 
 
 class Tail:
+    """The rows that the model looks back on. `steps` is always the number of rows that the stream has had."""
+
+    saved_keys: ClassVar[tuple[str, ...]] = "rows", "input_columns", "time"
+
     def __init__(self, process: Process) -> None:
         self._emission = process.emission
         self.rows: deque[Row] = deque(maxlen=0 if process.is_memoryless else max(1, process.emission.lookback))
@@ -44,6 +67,7 @@ class Tail:
         return time
 
     def row(self, y: Any, time: Any, inputs: Any, steps: int) -> Row:
+        """Check the arguments of `Stream.update`, and put their values in the model's order."""
         if type(y) not in _SCALARS and isinstance(named := _as_mapping(y, self._columns), Mapping):
             y = self._in_order(named)
         values, channels = (y,) if type(y) in _SCALARS else _items(y), self._emission.channels
@@ -66,12 +90,12 @@ class Tail:
             raise DataError(f"The model reads the columns {listed(self._columns)}, but the row has {listed([*y])}.")
         return [y[name] for name in self._columns]
 
-    def _named(self, given: tuple[Any, ...], steps: int) -> tuple[Any, ...]:
+    def _named(self, names: tuple[Any, ...], steps: int) -> tuple[Any, ...]:
         """The inputs' names, in the stream's order: the model's, or else that of the first row."""
         if self.input_columns is None or not (steps or self._models_inputs):
-            self.input_columns = given
-        if not set(given).issuperset(self.input_columns):
-            raise DataError(f"The stream reads the inputs {listed(self.input_columns)}, not {listed(given)}.")
+            self.input_columns = names
+        if not set(names).issuperset(self.input_columns):
+            raise DataError(f"The stream reads the inputs {listed(self.input_columns)}, not {listed(names)}.")
         return self.input_columns
 
     def _check_width(self, width: int) -> None:
@@ -79,11 +103,11 @@ class Tail:
             raise DataError(f"Each row must have as many inputs as the one before, {len(last)}, not {width}.")
 
     def window(self, steps: int, *new: Row) -> Data:
-        """The rows held after so many steps, and any new ones."""
+        """The rows held, followed by any new ones."""
         earlier, (values, times, inputs, _) = steps - len(self.rows), _plain([*self.rows, *new])
         window = Window(list_table(values), np.array([earlier]), lambda row, _: f"position {earlier + row}")
         if inputs is not None:
-            window.inputs, window.input_columns = gather.plain(*list_table(inputs)), self.input_columns
+            window.inputs, window.input_columns = decoded_table(*list_table(inputs)), self.input_columns
         if times and _NUMBERS.issuperset(map(type, times)) and sorted(times) == times:
             window.times = np.array(times)
         elif times:
@@ -109,57 +133,105 @@ class Tail:
         values, times, inputs, _ = _plain(self.rows)
         if self.rows and len(data.levels) != self._emission.channels:
             self._emission.check_channels(data)
-        heads = Plain(values, times and gather.time_array(times), inputs and gather.plain(*gather.table(inputs)))
+        heads = Plain(values, times and time_array(times), inputs and decoded_table(*as_table(inputs)))
         return self._as_read(preceded(data, heads, np.array([len(self.rows)]), np.array([steps])))
 
     def _as_read(self, window: Data) -> Data:
+        """Mark the window as read from a file if any row held was."""
         for row in self.rows:
             if row.file and window.origin.file is None:
                 window.origin = window.origin._replace(file=row.file)
         return window
 
     def keep(self, window: Data, count: int) -> None:
-        """Take in the last `count` rows."""
+        """Hold on to the window's last `count` rows, or as many of them as are needed."""
         if not (count := min(count, self.rows.maxlen or 0)):
             return
         values, times, inputs, _ = Plain.of(window, np.arange(window.n_rows - count, window.n_rows))
         for at in range(count):
-            time, given = None if times is None else _scalar(times[at]), None if inputs is None else _items(inputs[at])
-            self.rows.append(Row(_items(values[at]), time, given, window.origin.file))
+            time = None if times is None else _scalar(times[at])
+            row_inputs = None if inputs is None else _items(inputs[at])
+            self.rows.append(Row(_items(values[at]), time, row_inputs, window.origin.file))
+
+    def document(self) -> dict[str, Any]:
+        """The entries of a stream's file that are not empty."""
+        rows = [{key: _spelt(item) for key, item in row._asdict().items() if item is not None} for row in self.rows]
+        time = None if self.latest is None else _spelt(self.latest)
+        entries = {"rows": rows, "time": time, "input_columns": list(self.input_columns or ())}
+        return {key: entry for key, entry in entries.items() if entry not in (None, [])}
+
+    def restore(self, state: dict[str, Any], steps: int) -> None:
+        """Check the entries that `document` gave, and take them on."""
+        rows, held = state.get("rows", []), min(steps, self.rows.maxlen or 0)
+        if not isinstance(rows, list) or len(rows) != held:
+            raise ModelError(f"rows must be a list of the last {held} rows.")
+        if not isinstance(names := state.get("input_columns", []), list):
+            raise ModelError(f"input_columns is {names!r:.60}; it must be a list of names.")
+        self.input_columns = tuple(names) or self.input_columns
+        try:
+            self.latest = _unspelt(state.get("time"))
+        except (KeyError, TypeError, ValueError):
+            raise ModelError(f"time is {state['time']!r:.60}, which is not the time of a row.") from None
+        for row in rows:
+            check_keys(row, Row._fields, ["values"], "a row")
+            try:
+                values, time, inputs, file = (_unspelt(row.get(key)) for key in Row._fields)
+                self.rows.append(self.row(values, time, inputs, steps)._replace(file=file))
+            except (KeyError, TypeError, ValueError):
+                raise ModelError(f"rows holds {row!r:.60}, which is not a row of this model's stream.") from None
 
 
-def _as_mapping(given: Any, names: Sequence[Any] | None) -> Any:
-    """A row of a pandas frame is read by name, if it has any of those wanted."""
-    axes = axis_labels(given)
-    return dict(given.items()) if names and len(axes) == 1 and not set(names).isdisjoint(axes[0]) else given
+def _spelt(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return list(map(_spelt, value))
+    if isinstance(value, np.datetime64):
+        return {"date": str(value)}
+    if isinstance(value, np.timedelta64):
+        return {"span": str(value.astype("timedelta64[ns]").astype(np.int64))}
+    if is_missing(value) or (isinstance(value, float) and math.isinf(value)):
+        return {"float": "nan" if is_missing(value) else str(value)}
+    return value if isinstance(value, int | float | str) else str(value)
+
+
+def _unspelt(value: Any) -> Any:
+    if isinstance(value, dict):
+        ((kind, text),) = value.items()
+        return _SPELLINGS[kind](text)  # type: ignore[operator]
+    return tuple(map(_unspelt, value)) if isinstance(value, list) else value
+
+
+def _as_mapping(value: Any, names: Sequence[Any] | None) -> Any:
+    """Turn a row of a pandas frame into a mapping, if it has any of the names."""
+    axes = axis_labels(value)
+    return dict(value.items()) if names and len(axes) == 1 and not set(names).isdisjoint(axes[0]) else value
 
 
 def _time(time: Any) -> Any:
     if isinstance(time, str):
         times = read_times([time])
         return times.values[0] if times.values.dtype.kind == "M" and times.text is None else str(time)
-    return _scalar(time if isinstance(time, int | float | np.generic) else gather.time_array([time])[0])
+    return _scalar(time if isinstance(time, int | float | np.generic) else time_array([time])[0])
 
 
 def _scalar(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) and value.dtype.kind not in "Mm" else value
 
 
-def _items(given: Any) -> tuple[Any, ...]:
-    if type(given) in _SCALARS:
-        return (given,)
-    given = detached(given, DataError)
-    if hasattr(given, "__array__") and not isinstance(given, np.generic):
-        given = np.asanyarray(given).tolist()
-    return tuple(map(_scalar, given)) if isinstance(given, list | tuple) else (_scalar(given),)
+def _items(value: Any) -> tuple[Any, ...]:
+    if type(value) in _SCALARS:
+        return (value,)
+    value = detached(value, DataError)
+    if hasattr(value, "__array__") and not isinstance(value, np.generic):
+        value = np.asanyarray(value).tolist()
+    return tuple(map(_scalar, value)) if isinstance(value, list | tuple) else (_scalar(value),)
 
 
 def _plain(rows: Sequence[Row]) -> Plain:
-    """As lists. Times count only if every row has one, and inputs if any has."""
+    """The rows as lists. Times count only if every row has one, and inputs if any has."""
     values, times, inputs, _ = zip(*rows, strict=True) if rows else [()] * 4
     if not all(inputs):
         blank = (None,) * max(map(len, filter(None, inputs)), default=0)
-        inputs = tuple(own or blank for own in inputs) if blank else ()
+        inputs = tuple(row or blank for row in inputs) if blank else ()
     return Plain(
         _table(values), list(times) if times and type(None) not in map(type, times) else None, _table(inputs) or None
     )

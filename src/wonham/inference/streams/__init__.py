@@ -1,1 +1,0 @@
-"""The filter for a live feed."""
