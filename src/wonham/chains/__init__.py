@@ -2,7 +2,6 @@
 
 from wonham.chains.base import KINDS, Dynamics, Start, TooLong, Variant
 from wonham.chains.choice import count_states, dynamics_of, initial_dynamics
-from wonham.chains.classes import source_states
 from wonham.chains.continuous_time.gillespie import MOST_JUMPS, Jumps, jumps_of
 from wonham.chains.continuous_time.matrix_exponential import exponentials, occupations
 from wonham.chains.continuous_time.passage import Passage
@@ -15,10 +14,9 @@ from wonham.chains.semi_markov.dynamics import SemiMarkov
 from wonham.chains.sizes import MOST_WEIGHTS
 from wonham.chains.sparse.bands import Banded, LeftToRight, Ring
 from wonham.chains.sparse.dynamics import Sparse
-from wonham.chains.stationary import going_on
+from wonham.chains.stationary import going_on, source_states
 from wonham.chains.time_varying.logit import Logit
-from wonham.chains.time_varying.per_step import PerStep
-from wonham.chains.time_varying.stepwise import table_of
+from wonham.chains.time_varying.stepwise import PerStep, table_of
 from wonham.chains.time_varying.switched import Switched
 
 __all__ = [

@@ -1,4 +1,4 @@
-"""From what a user gives as `transition` to a kind of chain."""
+"""Turn what a user gives as `transition` into a kind of chain."""
 
 import math
 from typing import Any
@@ -9,7 +9,7 @@ from wonham.chains.base import Dynamics
 from wonham.chains.fixed import Fixed
 from wonham.chains.sizes import check_states, check_weights
 from wonham.chains.sparse.dynamics import Sparse, is_sparse
-from wonham.chains.time_varying.per_step import PerStep
+from wonham.chains.time_varying.stepwise import PerStep
 from wonham.data import Data
 from wonham.emissions import shape_of
 from wonham.errors import ModelError
@@ -19,7 +19,7 @@ _SMALL, _DENSITY = 256, 0.1  # states; and the share of non-zeros, up to which a
 
 
 def _fixed(matrix: Any, end: Any) -> Fixed:
-    """A large matrix that is mostly zeros is held as a sparse one."""
+    """Hold one matrix as it is, or as a sparse chain if it is large and mostly zeros."""
     shape = shape_of(matrix)
     check_states(max(shape, default=0), "transition", advice=" Give a larger chain as a scipy.sparse matrix.")
     check_weights(math.prod(shape), "transition")
@@ -31,6 +31,7 @@ def _fixed(matrix: Any, end: Any) -> Fixed:
 
 
 def dynamics_of(transition: Any, end: Any = None) -> Dynamics:
+    """Return the chain for anything that `HMM` takes as its transition."""
     if is_sparse(transition):
         return Sparse(transition, end)
     if not isinstance(transition, Dynamics) and len(shape_of(transition)) != 3:
@@ -40,17 +41,19 @@ def dynamics_of(transition: Any, end: Any = None) -> Dynamics:
     return transition if isinstance(transition, Dynamics) else PerStep(transition)
 
 
-def count_states(given: Any) -> int | None:
-    """Of anything that `fit` takes as its transition, if that says."""
-    return None if given is None or isinstance(given, str | type | Recipe) else dynamics_of(given).n_states
+def count_states(transition: Any) -> int | None:
+    """Return the number of states of anything that `fit` takes as its transition, if that settles it."""
+    return (
+        None if transition is None or isinstance(transition, str | type | Recipe) else dynamics_of(transition).n_states
+    )
 
 
-def initial_dynamics(given: Any, data: Data, states: int) -> Dynamics:
-    """What a search sets out from, for anything that `fit` takes as its transition."""
-    given = Dynamics.named(given) if isinstance(given, str) else given
-    if isinstance(given, Recipe) or (isinstance(given, type) and issubclass(given, Dynamics)):
-        return given.initialise(data, states)
-    dynamics = dynamics_of(np.full((states, states), 1 / states) if given is None else given)
+def initial_dynamics(transition: Any, data: Data, states: int) -> Dynamics:
+    """Return the chain that a search starts from, for anything that `fit` takes as its transition."""
+    transition = Dynamics.named(transition) if isinstance(transition, str) else transition
+    if isinstance(transition, Recipe) or (isinstance(transition, type) and issubclass(transition, Dynamics)):
+        return transition.initialise(data, states)
+    dynamics = dynamics_of(np.full((states, states), 1 / states) if transition is None else transition)
     if dynamics.n_states != states:
         raise ModelError(f"states is {states}, but the transition has {dynamics.n_states}.")
     return dynamics

@@ -1,4 +1,4 @@
-"""One matrix for every step."""
+"""A chain with one dense matrix for every step."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -12,9 +12,12 @@ from wonham.chains.description import ChainDescription
 from wonham.chains.stationary import going_on, potentials, stationary_law
 from wonham.common.arrays import FloatArray, above_zero
 from wonham.common.names import Names
+from wonham.data import Data
 from wonham.engine import Chain, Expectations, Pattern
 from wonham.errors import ModelError
 from wonham.parameters import LAW, Parameter, Update, normalised, shares
+
+_AT_ONCE = 2**16  # numbers
 
 
 class Fixed(Dynamics, abstract=True):
@@ -33,7 +36,7 @@ class Fixed(Dynamics, abstract=True):
         if rows.shape[1] != len(rows):
             raise ModelError(f"transition must be a square matrix, but its shape is {rows.shape}.")
         if end is not None:
-            rows, name = np.column_stack([rows, end_of(end, len(rows))]), f"{name}, with its end probability,"
+            rows, name = np.column_stack([rows, checked_end(end, len(rows))]), f"{name}, with its end probability,"
         rows, states = normalised(rows, name), len(rows)
         vars(self).update(_pattern=Pattern.of(rows[:, :states]), n_states=states)
         vars(self).update(self._views_of(rows))
@@ -53,7 +56,7 @@ class Fixed(Dynamics, abstract=True):
     def first_law(self, start: Start, states: Names | None = None) -> FloatArray:
         if start.initial is not None:
             return start.initial
-        return self.stationary(states) if start.before is None else self.advance(start.before)
+        return self.stationary(states) if start.before is None else self._advance(start.before)
 
     def build(self, start: Start, schedule: None) -> Chain:
         return Chain(self.first_law(start), self._pattern, self._weights, self.end)
@@ -64,29 +67,37 @@ class Fixed(Dynamics, abstract=True):
     def describe(self) -> ChainDescription:
         return ChainDescription.of_matrices("transition probabilities", self.matrix[None])
 
-    def advance(self, laws: FloatArray) -> FloatArray:
-        """The laws one step later, given that the chain goes on. Zeros where it cannot."""
-        return laws @ self._operator if self.end is None else going_on(laws @ self._operator)
+    def _advance(self, probabilities: FloatArray) -> FloatArray:
+        """Move state probabilities one step on, given that the sequence goes on. They are zeros where it cannot."""
+        moved = probabilities @ self._operator
+        return moved if self.end is None else going_on(moved)
+
+    def predict(self, filtered: FloatArray, data: Data, start: Start) -> FloatArray:
+        predicted, step = np.empty_like(filtered), max(1, _AT_ONCE // self.n_states)
+        for first in range(0, len(filtered), step):
+            predicted[first + 1 : first + step + 1] = self._advance(filtered[:-1][first : first + step])
+        return predicted
 
     @property
-    def _staying(self) -> FloatArray:
-        """Each state's chance that the sequence goes on."""
+    def _continuing(self) -> FloatArray:
+        """Each state's probability that the sequence goes on."""
         return self._pattern.by_source(self._weights)
 
-    def _given_going_on(self) -> Any:
-        return self._operator if self.end is None else self._operator / self._staying[:, None]
+    def _continuing_matrix(self) -> Any:
+        """Return the transition matrix given that the sequence goes on."""
+        return self._operator if self.end is None else self._operator / self._continuing[:, None]
 
     @cached_property
     def _solved(self) -> list[FloatArray]:
-        """The stationary law, once it is known. Finding it takes the states' names, for the messages."""
+        """A cache for the stationary distribution, since finding it takes the states' names for the messages."""
         return []
 
     def stationary(self, states: Names | None = None) -> FloatArray:
         if not self._solved:
-            if self.end is not None and (last := np.flatnonzero(self._staying == 0).tolist()):
+            if self.end is not None and (last := np.flatnonzero(self._continuing == 0).tolist()):
                 name = last[0] if states is None else states.names[last[0]]
                 raise ModelError(f"State {name!r} always ends the sequence, so there is no stationary law.")
-            self._solved.append(stationary_law(self._given_going_on(), states))
+            self._solved.append(stationary_law(self._continuing_matrix(), states))
         return self._solved[0].copy()
 
     def expected_durations(self) -> FloatArray:
@@ -103,48 +114,48 @@ class Fixed(Dynamics, abstract=True):
         return self._twin(self._views_of(values["transition"]))
 
     def _packed(self, of_moves: FloatArray, of_ends: FloatArray | None) -> dict[str, FloatArray]:
-        """Amounts in the shape of `parameters`."""
+        """Arrange amounts for the moves and the ends in the shape of `parameters`."""
         matrix = self._pattern.dense(of_moves)
         return {"transition": matrix if of_ends is None else np.column_stack([matrix, of_ends])}
 
-    def _follows(self, start: Start) -> bool:
-        """Whether the first law depends on the matrix."""
+    def _start_follows(self, start: Start) -> bool:
+        """Say whether the probabilities at the first row depend on the matrix."""
         return start.initial is None
 
-    def _through_start(self, start: Start, first: FloatArray) -> FloatArray:
-        """For each move, the gradient of sum(first * log(the first law)), which is conditional on going on."""
+    def _start_gradient(self, start: Start, first: FloatArray) -> FloatArray:
+        """Return the gradient of `first @ log(the probabilities at the first row)` in each move's weight."""
         initial, sources = self.first_law(start), self._pattern.sources
         ratios = first / above_zero(initial)
         if start.before is not None:
             gains = ratios[self._pattern.targets] - (0.0 if self.end is None else first.sum())
-            return start.before[sources] * gains / (start.before @ self._staying)
-        matrix = self._given_going_on()
+            return start.before[sources] * gains / (start.before @ self._continuing)
+        matrix = self._continuing_matrix()
         worth = potentials(matrix, initial, ratios)
-        return (initial / self._staying)[sources] * (worth[self._pattern.targets] - (matrix @ worth)[sources])
+        return (initial / self._continuing)[sources] * (worth[self._pattern.targets] - (matrix @ worth)[sources])
 
     def m_step(
         self, expectations: Expectations, start: Start, schedule: None, update: Update, roughly: bool
     ) -> dict[str, FloatArray] | None:
-        counts, is_exact = expectations.counts, not self._follows(start)
+        counts, is_exact = expectations.counts, not self._start_follows(start)
         if start.before is not None and self.end is None:
-            counts, is_exact = counts + self._weights * self._through_start(start, expectations.first), True
+            counts, is_exact = counts + self._weights * self._start_gradient(start, expectations.first), True
         packed = self._packed(counts, None if self.end is None else expectations.last)
         if not (is_exact or roughly) and any(update.block(key).size for key in packed):
             return None
-        return {key: update.law(key, own) for key, own in packed.items()}
+        return {key: update.law(key, amounts) for key, amounts in packed.items()}
 
     def gradient(self, expectations: Expectations, start: Start, schedule: None) -> dict[str, FloatArray]:
         of_moves = expectations.counts / above_zero(self._weights)
-        if self._follows(start):
-            of_moves += self._through_start(start, expectations.first)
+        if self._start_follows(start):
+            of_moves += self._start_gradient(start, expectations.first)
         return self._packed(of_moves, None if self.end is None else expectations.last / above_zero(self.end))
 
     def started(self, counts: FloatArray, update: Update, schedule: None) -> dict[str, FloatArray]:
         return {"transition": update.law("transition", counts)}
 
 
-def end_of(given: ArrayLike, states: int) -> FloatArray:
-    end = shares(given, "end", [1], "one probability for each state")
+def checked_end(end: ArrayLike, states: int) -> FloatArray:
+    end = shares(end, "end", [1], "one probability for each state")
     if len(end) != states:
         raise ModelError(f"end has {len(end)} entries but the model has {states} states.")
     return end

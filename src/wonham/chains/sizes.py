@@ -20,8 +20,10 @@ def check_weights(count: int, name: str) -> None:
         raise ModelError(f"{name} has {count:,} entries, and at most {MOST_WEIGHTS:,} fit.")
 
 
-def check_matrices(given: Any, name: str, most_states: int = MOST_DENSE_STATES, axes: slice = slice(-2, None)) -> None:
-    """For a dense matrix or a stack of them, in which `axes` run over the states."""
-    shape = shape_of(given)
+def check_matrices(
+    matrices: Any, name: str, most_states: int = MOST_DENSE_STATES, axes: slice = slice(-2, None)
+) -> None:
+    """Check the size of a dense matrix or a stack of them, in which `axes` run over the states."""
+    shape = shape_of(matrices)
     check_states(max(shape[axes], default=0), name, most_states)
     check_weights(math.prod(shape), name)

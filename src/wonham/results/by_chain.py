@@ -49,7 +49,7 @@ def _(dynamics: Fixed, process: Process, data: Data, filtered: FloatArray) -> Fl
         return predictions.dispatch(Dynamics)(dynamics, process, data, filtered)
     laws, step = np.empty_like(filtered), max(1, _AT_ONCE // dynamics.n_states)
     for first in range(0, data.n_rows, step):
-        laws[first + 1 : first + step + 1] = dynamics.advance(filtered[:-1][first : first + step])
+        laws[first + 1 : first + step + 1] = dynamics._advance(filtered[:-1][first : first + step])
     laws[slice(1) if data.n_sequences == 1 else data.offsets[:-1][data.lengths > 0]] = process.initial
     return laws
 

@@ -19,8 +19,9 @@ _MOST_MOVES = 2**25
 
 
 class _Band(Sparse, abstract=True):
-    """`steps` is the law of the move, from the longest one back to the longest forward: one for all states or each."""
+    """`steps` holds the probability of each move, from the longest one back to the longest forward."""
 
+    _public = ("matrix",)
     wraps: ClassVar[bool] = False
     states: int
     steps: FloatArray
@@ -59,80 +60,145 @@ class _Band(Sparse, abstract=True):
         return super(Sparse, cls).from_arguments(arguments)
 
 
-def _steps(given: ArrayLike) -> FloatArray:
-    return laws(given, "steps", [1, 2], "a list of probabilities, or one for each state")
+def _checked_steps(steps: ArrayLike) -> FloatArray:
+    return laws(steps, "steps", [1, 2], "a list of probabilities, or one for each state")
 
 
-def _even(back: int, reach: int) -> FloatArray:
-    """Half to stay, and the rest shared out."""
+def _even_steps(back: int, reach: int) -> FloatArray:
+    """Give staying put half of the probability, and share out the rest."""
     steps = np.ones(back + 1 + reach)
     steps[back] = max(1, back + reach)
     return steps / steps.sum()
 
 
-def _clipped(reach: Any, name: str, least: int, most: int) -> int:
-    """A search over several numbers of states has one reach for them all."""
+def _clipped_reach(reach: Any, name: str, least: int, most: int) -> int:
+    """Cut a reach down to fit, since a search over several numbers of states has one reach for them all."""
     return min(whole_number(reach, name, least, MOST_STATES), most)
 
 
 class LeftToRight(_Band):
-    """A line of `states` states along which the chain never moves back.
+    """A line of states along which the chain never moves back.
 
-    `steps[j]` is the chance of moving j states on. Unless told otherwise, the chain starts in the first state.
+    It starts in the first state, unless the model has `initial` or `before`.
+
+    Parameters
+    ----------
+    states : int
+        The number of states.
+    steps : array of shape (moves,) or (states, moves)
+        `steps[j]` is the probability of moving j states on. Near the end of the line, the steps that remain are scaled
+        to sum to 1.
+
+    Attributes
+    ----------
+    matrix : scipy.sparse.csr_array of shape (states, states)
+        The transition matrix.
+
+    Notes
+    -----
+    To learn one, give `wonham.fit` the class or `LeftToRight.of(reach=1)`, where `reach` is the longest move.
+
+    Examples
+    --------
+    >>> wh.LeftToRight(3, steps=[0.9, 0.1]).matrix.toarray()
+    ???
     """
 
     has_own_start = True
 
     def __init__(self, states: int, steps: ArrayLike = (0.5, 0.5)) -> None:
-        self._lay_out(states, _steps(steps), 0)
+        self._lay_out(states, _checked_steps(steps), 0)
 
     def first_law(self, start: Start, states: Names | None = None) -> FloatArray:
-        return super().first_law(start if start.before is not None or start.initial is not None else self._first)
+        if start.before is None and start.initial is None:
+            return 1.0 * (np.arange(self.states) == 0)
+        return super().first_law(start)
 
-    @property
-    def _first(self) -> Start:
-        return Start(1.0 * (np.arange(self.states) == 0))
-
-    def _follows(self, start: Start) -> bool:
+    def _start_follows(self, start: Start) -> bool:
         return start.before is not None
 
     def renumbering(self, counts: FloatArray) -> None:
-        """Guesses come in order of time already."""
+        """Keep a guessed path's numbers, which are in order of time already."""
 
     @classmethod
     def initialise(cls, data: Data, states: int, reach: int = 1) -> "LeftToRight":
-        return cls(states, _even(0, _clipped(reach, "reach", 1, states - 1)))
+        return cls(states, _even_steps(0, _clipped_reach(reach, "reach", 1, states - 1)))
 
 
 class Banded(_Band):
-    """A line of `states` states. `steps` is the law of the move, from the longest one back to the longest forward.
+    """A line of states along which the chain moves a few places either way.
 
-    Its middle entry is the chance of staying. Near an edge the steps that remain are scaled to sum to 1.
+    Parameters
+    ----------
+    states : int
+        The number of states.
+    steps : array of shape (moves,) or (states, moves)
+        The probability of each move, from the longest one back to the longest forward. The middle entry is that of
+        staying put. Near an edge, the steps that remain are scaled to sum to 1.
+
+    Attributes
+    ----------
+    matrix : scipy.sparse.csr_array of shape (states, states)
+        The transition matrix.
+
+    Notes
+    -----
+    To learn one, give `wonham.fit` the class or `Banded.of(reach=1)`, where `reach` is the longest move either way.
+
+    Examples
+    --------
+    >>> wh.Banded(3, steps=[0.2, 0.6, 0.2]).matrix.toarray()
+    ???
     """
 
     def __init__(self, states: int, steps: ArrayLike = (0.25, 0.5, 0.25)) -> None:
-        checked = _steps(steps)
+        checked = _checked_steps(steps)
         if (width := checked.shape[-1]) % 2 == 0:
             raise ModelError(f"steps has {width} entries; it needs an odd number, with staying put in the middle.")
         self._lay_out(states, checked, width // 2)
 
     @classmethod
     def initialise(cls, data: Data, states: int, reach: int = 1) -> "Banded":
-        reach = _clipped(reach, "reach", 1, states - 1)
-        return cls(states, _even(reach, reach))
+        reach = _clipped_reach(reach, "reach", 1, states - 1)
+        return cls(states, _even_steps(reach, reach))
 
 
 class Ring(_Band):
-    """A circle of `states` states. `steps[back + j]` is the chance of moving j states on, for j from -`back` up."""
+    """A circle of states round which the chain moves a few places at a time.
+
+    Parameters
+    ----------
+    states : int
+        The number of states.
+    steps : array of shape (moves,) or (states, moves)
+        `steps[back + j]` is the probability of moving j states on, for j from `-back` up.
+    back : int
+        How many of the steps lead backwards.
+
+    Attributes
+    ----------
+    matrix : scipy.sparse.csr_array of shape (states, states)
+        The transition matrix.
+
+    Notes
+    -----
+    To learn one, give `wonham.fit` the class or `Ring.of(reach=1, back=0)`, where `reach` is the longest move forward
+    and `back` the longest move back.
+
+    Examples
+    --------
+    >>> wh.Ring(3, steps=[0.9, 0.1]).matrix.toarray()
+    ???
+    """
 
     wraps = True
 
     def __init__(self, states: int, steps: ArrayLike = (0.5, 0.5), back: int = 0) -> None:
-        checked = _steps(steps)
+        checked = _checked_steps(steps)
         self._lay_out(states, checked, whole_number(back, "back", 0, checked.shape[-1] - 1))
 
     @classmethod
     def initialise(cls, data: Data, states: int, reach: int = 1, back: int = 0) -> "Ring":
-        reach = _clipped(reach, "reach", 1, states - 1)
-        back = _clipped(back, "back", 0, states - 1 - reach)
-        return cls(states, _even(back, reach), back)
+        reach = _clipped_reach(reach, "reach", 1, states - 1)
+        back = _clipped_reach(back, "back", 0, states - 1 - reach)
+        return cls(states, _even_steps(back, reach), back)

@@ -1,4 +1,4 @@
-"""One matrix for every step, of which only the non-zeros are ever held."""
+"""A chain with one matrix for every step, of which only the non-zeros are held."""
 
 import sys
 from collections.abc import Mapping
@@ -9,24 +9,24 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.chains.description import ChainDescription
-from wonham.chains.fixed import Fixed, end_of
-from wonham.chains.sparse.packing import Packing
+from wonham.chains.fixed import Fixed, checked_end
 from wonham.common.arrays import FloatArray, IntArray, frozen
 from wonham.common.schema import check_keys
-from wonham.engine import Pattern
+from wonham.engine import NO_MOVE, Pattern
 from wonham.errors import ModelError
-from wonham.parameters import COUNT, LAW, ROUNDING, Parameter, Update, as_shown, numbers, shares, whole_number
+from wonham.parameters import COUNT, LAW, ROUNDING, Moves, Parameter, Update, as_shown, numbers, shares, whole_number
 
 MOST_STATES = 250_000
+_WIDER = 4  # a row this much wider than most goes into another rectangle, so that padding stays in proportion
 _KEYS = ("states", "sources", "targets", "probabilities")
 
 
-def is_sparse(given: Any) -> bool:
-    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(given)
+def is_sparse(matrix: Any) -> bool:
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(matrix)
 
 
 class Sparse(Fixed):
-    """From a SciPy matrix, or from a dense array, which is then what its user sees again."""
+    """A chain made from a SciPy matrix, or from a dense array. Its user sees it again in the same form."""
 
     _weights: FloatArray  # of the moves, in order of source and then of target
     _is_dense: bool = False
@@ -45,7 +45,7 @@ class Sparse(Fixed):
         rows.eliminate_zeros()
         pattern = Pattern(states, np.repeat(np.arange(states), np.diff(rows.indptr)), rows.indices.astype(np.int64))
         vars(self).update(_is_dense=not is_sparse(matrix))
-        self._hold_moves(pattern, *_normalised(pattern, rows.data, None if end is None else end_of(end, states)))
+        self._hold_moves(pattern, *_normalised(pattern, rows.data, None if end is None else checked_end(end, states)))
 
     def _hold_moves(self, pattern: Pattern, weights: FloatArray, end: FloatArray | None) -> None:
         vars(self).update(_pattern=pattern, _weights=weights, end=end, n_states=pattern.states)
@@ -56,6 +56,13 @@ class Sparse(Fixed):
 
     @property
     def matrix(self) -> Any:  # type: ignore[override]
+        """The (states, states) transition matrix, as a SciPy CSR array unless the chain was given as a dense one.
+
+        Examples
+        --------
+        >>> wh.Ring(1000).matrix.nnz
+        2000
+        """
         return self._dense if self._is_dense else self.as_matrix(self._pattern, self._weights)
 
     @cached_property
@@ -78,7 +85,7 @@ class Sparse(Fixed):
 
     @classmethod
     def from_arguments(cls, arguments: dict[str, Any]) -> Any:
-        """The bare matrix, whose rows cannot be checked without the model's end probabilities."""
+        """Return the bare matrix, since its rows cannot be checked without the model's end probabilities."""
         from scipy.sparse import coo_array
 
         check_keys(arguments, _KEYS, _KEYS, "a sparse transition")
@@ -113,8 +120,8 @@ class Sparse(Fixed):
     # Learning.
 
     @cached_property
-    def _packing(self) -> Packing:
-        return Packing(self._pattern, self.end is not None)
+    def _packing(self) -> _Packing:
+        return _Packing(self._pattern, self.end is not None)
 
     def parameters(self, schedule: None) -> dict[str, Parameter]:
         return self._packing.parameters(self._weights, self.end)
@@ -131,16 +138,20 @@ class Sparse(Fixed):
 
     def shown(self, arrays: Mapping[str, FloatArray]) -> dict[str, Any]:
         of_moves, of_ends = self._packing.unpacked(arrays)
-        others = {path: own for path, own in arrays.items() if path.partition(".")[0] not in ("transition", "end")}
+        others = {
+            path: amounts for path, amounts in arrays.items() if path.partition(".")[0] not in ("transition", "end")
+        }
         matrix = self.as_matrix(self._pattern, of_moves)
         return {"transition": matrix} | ({} if of_ends is None else {"end": frozen(of_ends)}) | others
 
     def started(self, counts: FloatArray, update: Update, schedule: None) -> dict[str, FloatArray]:
         ends = None if self.end is None else self.end * counts.sum(axis=1)
-        return {key: update.law(key, own) for key, own in self._packed(self._pattern.weights(counts), ends).items()}
+        return {
+            key: update.law(key, amounts) for key, amounts in self._packed(self._pattern.weights(counts), ends).items()
+        }
 
     def renumbering(self, counts: FloatArray) -> IntArray | None:
-        """The slowest modes of a walk lay its states out along a line or round a circle."""
+        """Order the states by the slowest modes of a walk, which lay them out along a line or round a circle."""
         links = counts + counts.T + 1e-6
         modes = np.linalg.eigh(np.diag(links.sum(axis=1)) - links)[1][:, 1:3].T
         lines = [modes[0], np.arctan2(modes[0], modes[-1])] if len(modes) else []
@@ -148,8 +159,57 @@ class Sparse(Fixed):
         return max(orders, key=lambda order: self._pattern.weights(counts[np.ix_(order, order)]).sum()).argsort()
 
 
+class _Packing:
+    """Lays a sparse chain's rows out for a fit, as rectangles with one distribution a row, padded with zeros.
+
+    The moves must be in order of their sources. End probabilities, if any, are each rectangle's last column.
+    """
+
+    def __init__(self, pattern: Pattern, has_end: bool) -> None:
+        self._pattern, self._has_end = pattern, has_end
+        counts = np.bincount(pattern.sources, minlength=pattern.states)
+        firsts, usual = counts.cumsum() - counts, max(8.0, counts.mean())
+        ranks = np.floor(np.log(np.maximum(counts / usual, 1.0)) / np.log(_WIDER))
+        self._groups = {}  # by the suffix of its paths: a rectangle's states, and the move in each of its places
+        for number, rank in enumerate(np.unique(ranks)):
+            states = np.flatnonzero(ranks == rank)
+            columns = np.arange(counts[states].max())
+            moves = np.where(columns < counts[states, None], firsts[states, None] + columns, NO_MOVE)
+            self._groups[f".{number + 1}" if number else ""] = states, moves
+
+    def packed(self, of_moves: FloatArray, of_ends: FloatArray | None) -> dict[str, FloatArray]:
+        padded = np.append(of_moves, 0.0)
+        rectangles = {}
+        for suffix, (states, moves) in self._groups.items():
+            rows = padded[moves]
+            rectangles[f"transition{suffix}"] = rows if of_ends is None else np.column_stack([rows, of_ends[states]])
+        return rectangles
+
+    def unpacked(self, values: Mapping[str, FloatArray]) -> tuple[FloatArray, FloatArray | None]:
+        """Undo `packed`. The ends may also come under paths of their own, as users are shown them."""
+        of_moves, of_ends = np.empty(self._pattern.moves + 1), np.empty(self._pattern.states)
+        for suffix, (states, moves) in self._groups.items():
+            rows = values[f"transition{suffix}"]
+            of_moves[moves] = rows[:, : moves.shape[1]]
+            if self._has_end:
+                of_ends[states] = values[f"end{suffix}"] if f"end{suffix}" in values else rows[:, -1]
+        return of_moves[:-1], of_ends if self._has_end else None
+
+    def parameters(self, weights: FloatArray, end: FloatArray | None) -> dict[str, Parameter]:
+        targets, parameters = np.append(self._pattern.targets, NO_MOVE), {}
+        packed = self.packed(weights, end)
+        for suffix, (states, moves) in self._groups.items():
+            key = f"transition{suffix}"
+            parts = {key: np.s_[:, :-1], f"end{suffix}": np.s_[:, -1]} if self._has_end else None
+            parameters[key] = Parameter(packed[key], LAW, parts=parts, moves=Moves(states, targets[moves]))
+        return parameters
+
+    def sources(self, path: str) -> IntArray:
+        return self._groups[path.removeprefix("transition")][0][:, None]
+
+
 def _normalised(pattern: Pattern, weights: FloatArray, end: FloatArray | None) -> tuple[FloatArray, FloatArray | None]:
-    """As `parameters.laws`, for moves."""
+    """Check that each state's moves and end sum to 1, and remove the rounding error."""
     if not (inside := LAW.contains(weights)).all():
         move = inside.argmin()
         place = f"{pattern.sources[move]}, {pattern.targets[move]}"

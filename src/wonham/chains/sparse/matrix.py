@@ -1,4 +1,4 @@
-"""The sparse matrices that callers are given. Importing this brings in SciPy's."""
+"""The class of the sparse matrices that users receive. It is apart because importing it imports SciPy."""
 
 from typing import Any
 

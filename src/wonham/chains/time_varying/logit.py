@@ -1,6 +1,7 @@
-"""Transitions driven by covariates, through a multinomial logit for each state."""
+"""A chain driven by covariates, through a multinomial logit for each state."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -8,39 +9,54 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.chains.base import Start
+from wonham.chains.covariates import COEFFICIENTS, UNIT, covariates_to_learn, slopes_parameter
 from wonham.chains.description import ChainDescription
 from wonham.chains.sizes import check_matrices
-from wonham.chains.time_varying.softmax import LEAST_LOG, add_derivatives, softmax
-from wonham.chains.time_varying.stepwise import Steps, Stepwise
+from wonham.chains.time_varying.stepwise import StepSchedule, Stepwise
 from wonham.common.arrays import Array, FloatArray, IntArray, frozen
 from wonham.data import (
     Data,
     Inputs,
+    Observations,
     centre_and_spread,
-    check_independent,
     checked_inputs,
     count_rows,
     covariates,
-    inputs_to_learn,
-    later_rows,
     unobserved,
 )
 from wonham.engine import Expectations, Matrices
-from wonham.engine.simd import aligned
+from wonham.engine.simd import (
+    LANES,
+    Floats,
+    Ints,
+    Kernel,
+    Vectors,
+    across_max,
+    across_sum,
+    aligned,
+    exp,
+    gather,
+    inline,
+    log,
+    maximum,
+    scalars,
+    splat,
+    where,
+)
 from wonham.errors import DataError, ModelError
-from wonham.parameters import REAL, Block, Domain, Freedom, Parameter, Pivot, Update, as_shown, numbered, numbers
+from wonham.parameters import REAL, Block, Domain, Freedom, Parameter, Update, as_shown, numbered, numbers
 
-_INTERCEPT, _COEFFICIENTS = "transition.intercept", "transition.coefficients"
+_INTERCEPT = "transition.intercept"
 _FLAG = Domain("true or false", lambda flag: (flag == 0) | (flag == 1))
 _MOST_STATES = 1024  # each row costs their square in exponentials
-_UNIT = 3.0  # of log-odds, about what one row can tell of a rare move
-_LONGEST_STEP = 0.7  # of those units; Newton's method overshoots where the odds are long
+_LEAST_LOG = -700.0  # of a probability that a double holds in full
+_LONGEST_STEP = 0.7  # times UNIT, since Newton's method overshoots where the odds are long
 _SOME_ROWS = 1024
 _AFTER_A_SHIFT = " A first row, which a shift leaves empty, needs none if the model has initial= (--initial free)."
 
 
-class Drive:
-    """Takes the (rows, inputs) values for its own. Those that are not `needed` become finite."""
+class _Covariates:
+    """The (rows, inputs) values that drive the chain. It overwrites the `unused` rows, to make them finite."""
 
     def __init__(self, values: FloatArray, needed: Array, unused: IntArray) -> None:
         if len(unused):
@@ -53,159 +69,283 @@ class Drive:
 
     @cached_property
     def centre_and_spread(self) -> tuple[FloatArray, FloatArray]:
-        """Which only a fit needs."""
+        """Each covariate's mean and standard deviation, by which a fit scales the coefficients."""
         return centre_and_spread(self.values.compress(self._needed, axis=0))
 
 
 class Logit(Stepwise):
-    """The chance of moving from i to j into row t is in proportion to exp(intercept[i, j] + coefficients[i, j] @ x[t]).
+    """A chain whose transition probabilities depend on covariates.
 
-    `coefficients` is (states, states, inputs), or (states, states) for one input. A fit holds the diagonal, so with
-    zeros there the rest are log-odds against staying. `inputs` picks the columns of x from the data's inputs, by name
-    or number. `allowed[i, j]` is false for a move that cannot happen.
+    The probability of moving from state i to state j into row t is in proportion to
+    `exp(intercept[i, j] + coefficients[i, j] @ x[t])`. A fit holds the diagonal, so with zeros there the other entries
+    are log-odds against staying put.
+
+    Parameters
+    ----------
+    intercept : array of shape (states, states)
+    coefficients : array of shape (states, states, inputs), or (states, states) for one input
+    inputs : list of str or int, optional
+        The names or numbers of the data's inputs that make up x. By default, all of them.
+    allowed : array of bool of shape (states, states), optional
+        False for a move that cannot happen.
+
+    Notes
+    -----
+    To learn one, give `wonham.fit` the class or `Logit.of(inputs=None, allowed=None)`, whose options are as above.
+
+    Examples
+    --------
+    >>> chain = wh.Logit([[0, -2], [-2, 0]], [[0, 1], [0, 0]])
+    >>> model = wh.HMM(chain, wh.Poisson([1, 5]), states=["calm", "busy"], initial="calm")
+    >>> model.filter(wh.Data([1, 3], inputs=[0, 4])).probabilities.round(2)
+    ???
     """
 
+    _public = ("at",)
     is_homogeneous = True
     intercept: FloatArray
     coefficients: FloatArray
     inputs: Inputs | None
     allowed: Array | None
-    _open: Array
-    _bases: FloatArray  # 1 for the move out of each state that the others are measured against
+    _is_allowed: Array
+    _references: FloatArray  # 1 for the move out of each state that the others are measured against
 
     def __init__(
-        self, intercept: ArrayLike, coefficients: ArrayLike, inputs: Any = None, allowed: ArrayLike | None = None
+        self,
+        intercept: ArrayLike,
+        coefficients: ArrayLike,
+        inputs: str | int | Sequence[str | int] | None = None,
+        allowed: ArrayLike | None = None,
     ) -> None:
-        for name, given in (("intercept", intercept), ("coefficients", coefficients), ("allowed", allowed)):
-            check_matrices(given, name, _MOST_STATES, slice(2))
+        for name, array in (("intercept", intercept), ("coefficients", coefficients), ("allowed", allowed)):
+            check_matrices(array, name, _MOST_STATES, slice(2))
         intercept = numbers(intercept, "intercept", REAL, [2], "a square matrix of log-odds")
         slopes = numbers(coefficients, "coefficients", REAL, [2, 3], "of shape (states, states, inputs)")
         square = (states := len(intercept), states)
         moves = np.ones(square) if allowed is None else numbers(allowed, "allowed", _FLAG, [2], "a square matrix")
-        for name, given in (("intercept", intercept), ("coefficients", slopes), ("allowed", moves)):
-            if given.shape[:2] != square:
-                raise ModelError(f"{name} has the shape {given.shape}; for {states} states it must begin {square}.")
+        for name, checked in (("intercept", intercept), ("coefficients", slopes), ("allowed", moves)):
+            if checked.shape[:2] != square:
+                raise ModelError(f"{name} has the shape {checked.shape}; for {states} states it must begin {square}.")
         if not (leaves := moves.any(axis=1)).all():
             raise ModelError(f"Row {leaves.argmin()} of allowed permits no move; a state that is never left stays put.")
-        slopes, is_open = slopes.reshape(*square, -1), frozen(moves > 0)
+        slopes, is_allowed = slopes.reshape(*square, -1), frozen(moves > 0)
         vars(self).update(
             intercept=intercept,
             coefficients=slopes,
             inputs=checked_inputs(inputs, slopes.shape[2]),
-            allowed=None if is_open.all() else is_open,
-            is_symmetric=is_open.all(),
+            allowed=None if is_allowed.all() else is_allowed,
+            is_symmetric=is_allowed.all(),
             n_states=states,
             n_sums=states**2 * (slopes.shape[2] + 1) * (slopes.shape[2] + 2),
-            _open=is_open,
+            _is_allowed=is_allowed,
             # Staying put if that is allowed, and otherwise the first move that is.
-            _bases=np.eye(states)[(moves * (1 + np.eye(states))).argmax(axis=1)],
+            _references=np.eye(states)[(moves * (1 + np.eye(states))).argmax(axis=1)],
         )
 
-    def at(self, inputs: Any) -> FloatArray:
-        """The (rows, states, states) matrices for some rows of inputs."""
+    def at(self, inputs: Observations) -> FloatArray:
+        """Return the transition matrices at some values of the inputs.
+
+        Parameters
+        ----------
+        inputs : array, frame or mapping of shape (rows, inputs), or (rows,) for one input
+
+        Returns
+        -------
+        array of shape (rows, states, states)
+
+        Examples
+        --------
+        >>> wh.Logit([[0, -2], [-2, 0]], [[0, 1], [0, 0]]).at([2.0]).round(2)
+        ???
+        """
         count = count_rows(inputs, "inputs")
         rows = unobserved(1, count, 1, None, inputs)
         weights, _, is_log = self.matrices(self.drive(rows, np.zeros(0, np.int64)), np.arange(count))
         return frozen((np.exp(weights) if is_log else weights).reshape(count, self.n_states, self.n_states))
 
     def possible_moves(self) -> Array:
-        return self._open
+        return self._is_allowed
 
     def describe(self) -> ChainDescription:
         from scipy import special
 
         matrix = as_shown(special.softmax(self._weights[..., 0], axis=1))
         has_slopes = np.any(self.coefficients, axis=(1, 2))[:, None]
-        possible = self._open & ((matrix > 0) | has_slopes)  # other inputs may open the move
+        possible = self._is_allowed & ((matrix > 0) | has_slopes)  # other inputs may open the move
         sources, targets = np.nonzero(possible)
         title, weights = "transition probabilities at inputs of 0", matrix[possible][:, None]
         return ChainDescription(title, sources, targets, weights, coefficients=self.coefficients, inputs=self.inputs)
 
-    def drive(self, data: Data, unused: IntArray) -> Drive:
+    def drive(self, data: Data, unused: IntArray) -> _Covariates:
         needed = np.ones(data.n_rows, bool)
         needed[unused] = False
         values = covariates(data, self.inputs, self.coefficients.shape[2], "Logit", needed, _AFTER_A_SHIFT)
-        return Drive(np.ascontiguousarray(values), needed, unused)
+        return _Covariates(np.ascontiguousarray(values), needed, unused)
 
     @cached_property
     def _weights(self) -> FloatArray:
-        """[from, to, term]"""
+        """The intercept and then the coefficients of each move, as [from, to, term]."""
         weights = np.empty((self.n_states, self.n_states, 1 + self.coefficients.shape[2]))
-        weights[..., 0], weights[..., 1:] = np.where(self._open, self.intercept, -np.inf), self.coefficients
+        weights[..., 0], weights[..., 1:] = np.where(self._is_allowed, self.intercept, -np.inf), self.coefficients
         return weights
 
-    def matrices(self, drive: Drive, rows: IntArray) -> Matrices:
+    def matrices(self, drive: _Covariates, rows: IntArray) -> Matrices:
         weights, rows = self._weights.copy(), np.ascontiguousarray(rows, np.int64)
         weights[..., 0] += self.coefficients @ drive.origin
         out, room = np.empty((len(rows), self.n_states**2)), aligned(weights.shape[2] + self.n_states)
-        given = weights, drive.values, rows, drive.origin, self.n_states
-        if is_log := softmax.run(*given, False, room, out) >= -LEAST_LOG:
-            softmax.run(*given, True, room, out)
+        arguments = weights, drive.values, rows, drive.origin, self.n_states
+        if is_log := _softmax.run(*arguments, False, room, out) >= -_LEAST_LOG:
+            _softmax.run(*arguments, True, room, out)
         return Matrices(out, np.arange(len(rows)), is_log)
 
     def accumulate(
-        self, drive: Drive, rows: IntArray, matrices: Matrices, shares: FloatArray, sums: FloatArray
+        self, drive: _Covariates, rows: IntArray, matrices: Matrices, shares: FloatArray, sums: FloatArray
     ) -> None:
-        laws, centre = np.exp(matrices.weights) if matrices.is_log else matrices.weights, drive.centre_and_spread[0]
+        probabilities, centre = (
+            np.exp(matrices.weights) if matrices.is_log else matrices.weights,
+            drive.centre_and_spread[0],
+        )
         rows, shares = np.ascontiguousarray(rows, np.int64), np.ascontiguousarray(shares)
         room = aligned(3 + len(centre) + 2 * self.n_states + self.n_sums // self.n_states)
-        add_derivatives.run(drive.values, rows, centre, self.n_states, laws, shares, self._bases, room, sums)
+        _add_derivatives.run(
+            drive.values, rows, centre, self.n_states, probabilities, shares, self._references, room, sums
+        )
 
     @classmethod
     def initialise(cls, data: Data, states: int, inputs: Any = None, allowed: ArrayLike | None = None) -> "Logit":
-        names, count = inputs_to_learn(data, inputs)
-        if not count:
+        names, rows = covariates_to_learn(data, inputs, "Logit")
+        if not rows.shape[1]:
             raise DataError("A Logit chain needs covariates: give inputs= (--input).")
-        chain = cls(np.zeros((states, states)), np.zeros((states, states, count)), names, allowed)
-        later = later_rows(data)
-        check_independent(covariates(data, names, count, "Logit", later)[later], names or range(count))
-        return chain
+        return cls(np.zeros((states, states)), np.zeros((states, states, rows.shape[1])), names, allowed)
 
-    def parameters(self, schedule: Steps) -> dict[str, Parameter]:
-        (centre, spread), held = schedule.drive.centre_and_spread, (self._bases > 0) | ~self._open
+    def parameters(self, schedule: StepSchedule) -> dict[str, Parameter]:
+        scaling, held = schedule.drive.centre_and_spread, (self._references > 0) | ~self._is_allowed
         return {
-            _INTERCEPT: Parameter(self.intercept, REAL, _UNIT, between_states=True, held=held),
-            _COEFFICIENTS: Parameter(
-                self.coefficients,
-                REAL,
-                _UNIT / spread,
-                between_states=True,
-                held=held[..., None],
-                pivot=Pivot("intercept", centre, (2,)),
-                labels=self.inputs,
-            ),
+            _INTERCEPT: Parameter(self.intercept, REAL, UNIT, between_states=True, held=held),
+            COEFFICIENTS: slopes_parameter(self.coefficients, self.inputs, scaling, held, "intercept"),
         }
 
     def with_parameters(self, values: Mapping[str, FloatArray]) -> Self:
-        return self._twin({"intercept": values[_INTERCEPT], "coefficients": values[_COEFFICIENTS]})
+        return self._twin({"intercept": values[_INTERCEPT], "coefficients": values[COEFFICIENTS]})
 
     def _by_move(self, sums: FloatArray) -> FloatArray:
         return sums.reshape(self.n_states, self.n_states, -1, self.coefficients.shape[2] + 1)
 
-    def gradient(self, expectations: Expectations, start: Start, schedule: Steps) -> dict[str, FloatArray]:
+    def gradient(self, expectations: Expectations, start: Start, schedule: StepSchedule) -> dict[str, FloatArray]:
         centre = schedule.drive.centre_and_spread[0]
         slope = self._by_move(self.sums(expectations, start, schedule))[:, :, 0]
-        return {_INTERCEPT: slope[..., 0], _COEFFICIENTS: slope[..., 1:] + slope[..., :1] * centre}
+        return {_INTERCEPT: slope[..., 0], COEFFICIENTS: slope[..., 1:] + slope[..., :1] * centre}
 
     def m_step(
-        self, expectations: Expectations, start: Start, schedule: Steps, update: Update, roughly: bool
+        self, expectations: Expectations, start: Start, schedule: StepSchedule, update: Update, roughly: bool
     ) -> dict[str, FloatArray] | None:
-        """One step of Newton's method."""
+        """Take one step of Newton's method, which need not raise the likelihood."""
         if not roughly:
             return None
-        drive, blocks = schedule.drive, (update.block(_INTERCEPT), update.block(_COEFFICIENTS))
+        drive, blocks = schedule.drive, (update.block(_INTERCEPT), update.block(COEFFICIENTS))
         if blocks not in drive.freedoms:
             centre, spread = drive.centre_and_spread
-            drive.freedoms[blocks] = Freedom(np.dstack(numbered(blocks)), _UNIT / np.append(1.0, spread), centre)
+            drive.freedoms[blocks] = Freedom(np.dstack(numbered(blocks)), UNIT / np.append(1.0, spread), centre)
         sums = self._by_move(expectations.own)
         lower = sums[:, :, 1:]
         change = drive.freedoms[blocks].step(np.where(lower == 0, lower.mT, lower), sums[:, :, 0], _LONGEST_STEP)
-        return {_INTERCEPT: self.intercept + change[..., 0], _COEFFICIENTS: self.coefficients + change[..., 1:]}
+        return {_INTERCEPT: self.intercept + change[..., 0], COEFFICIENTS: self.coefficients + change[..., 1:]}
 
-    def started(self, counts: FloatArray, update: Update, schedule: Steps) -> dict[str, FloatArray]:
-        """The counts' own odds at the inputs' centre, softened so that the guess rules nothing out."""
+    def started(self, counts: FloatArray, update: Update, schedule: StepSchedule) -> dict[str, FloatArray]:
+        """Match the counts' odds at the inputs' centre, softened so that the guess rules nothing out."""
         logs = np.log(counts + 0.02 * counts.sum(axis=1, keepdims=True))
         odds = logs - self.coefficients @ schedule.drive.centre_and_spread[0]
-        odds += ((self.intercept - odds) * self._bases).sum(axis=1, keepdims=True)
+        odds += ((self.intercept - odds) * self._references).sum(axis=1, keepdims=True)
         block = update.block(_INTERCEPT)
         return {_INTERCEPT: block.settled(block.pooled(odds) / block.pooled(np.ones(odds.shape)))}
+
+
+# The kernels have a row of inputs in each lane. A move's terms are 1 and then the inputs less a centre, so that an
+# offset in the inputs costs no digits.
+
+
+@inline
+def _read_terms(inputs: Floats, rows: Ints, centre: Floats, terms: Vectors) -> None:
+    """Of the first few rows. A lane that has run out repeats the last."""
+    terms[0] = splat(1.0)
+    for column in range(len(centre)):
+        for lane in range(LANES):
+            row = rows[min(lane, len(rows) - 1)]
+            scalars(terms)[(column + 1) * LANES + lane] = inputs[row * len(centre) + column] - centre[column]
+
+
+@Kernel
+def _softmax(
+    weights: Floats, inputs: Floats, rows: Ints, centre: Floats, states: int, logs: bool, room: Vectors, out: Floats
+) -> float:
+    """Fill [row, from, to] from weights [from, to, term]. Returns the widest log-odds between two moves of a state."""
+    width, area, widest = len(centre) + 1, states * states, splat(0.0)
+    terms, logits = room, room[width:]
+    for first in range(0, len(rows), LANES):
+        _read_terms(inputs, rows[first:], centre, terms)
+        for source in range(states):
+            top, total = splat(-math.inf), splat(0.0)
+            for target in range(states):
+                move = weights[(source * states + target) * width :]
+                odds = splat(move[0])
+                for term in range(1, width):
+                    odds += terms[term] * move[term]
+                logits[target], top = odds, maximum(odds, top)
+            for target in range(states):
+                odds = logits[target] - top
+                widest = maximum(where(odds > -math.inf, 0.0 - odds, 0.0), widest)
+                weight = where(odds > _LEAST_LOG, exp(maximum(odds, _LEAST_LOG)), 0.0)
+                logits[target], total = odds if logs else weight, total + weight
+            scale = log(total) if logs else 1.0 / total
+            for target in range(states):
+                logits[target] = logits[target] - scale if logs else logits[target] * scale
+            for lane in range(min(LANES, len(rows) - first)):
+                column, row = scalars(logits)[lane:], out[(first + lane) * area + source * states :]
+                for target in range(states):
+                    row[target] = column[target * LANES]
+    return across_max(widest)
+
+
+@Kernel
+def _add_derivatives(
+    inputs: Floats,
+    rows: Ints,
+    centre: Floats,
+    states: int,
+    matrices: Floats,
+    shares: Floats,
+    references: Floats,
+    room: Vectors,
+    sums: Floats,
+) -> None:
+    """Add to [from, to] the gradient, and then the lower triangle of a curvature. `references` marks the reference moves."""
+    width, area = len(centre) + 1, states * states
+    size = width * (width + 1)
+    terms, chances = room[2:], room[2 + width :]
+    moves, totals = chances[states:], chances[2 * states :]
+    for source in range(states):
+        for at in range(states * size):
+            totals[at] = splat(0.0)
+        for first in range(0, len(rows), LANES):
+            _read_terms(inputs, rows[first:], centre, terms)
+            for lane in range(LANES):
+                is_live = first + lane < len(rows)
+                scalars(room)[lane], scalars(room)[LANES + lane] = lane * area * is_live, is_live
+            places, live, leaving, base = room[0], room[1], splat(0.0), splat(0.0)
+            for target in range(states):
+                at = first * area + source * states + target
+                chances[target], moves[target] = gather(matrices[at:], places), gather(shares[at:], places) * live
+                leaving, base = leaving + moves[target], base + chances[target] * references[source * states + target]
+            for target in range(states):
+                if references[source * states + target]:
+                    continue
+                chance, move = chances[target], totals[target * size :]
+                surplus = moves[target] - leaving * chance
+                # Gershgorin's bound on the Hessian lets each move step alone. It is exact for two states.
+                bend = leaving * chance * (2.0 * (1.0 - chance) - base)
+                for i in range(width):
+                    move[i], bent = move[i] + surplus * terms[i], move[(i + 1) * width :]
+                    for j in range(i + 1):
+                        bent[j] = bent[j] + bend * terms[i] * terms[j]
+        for at in range(states * size):
+            sums[source * states * size + at] += across_sum(totals[at])

@@ -1,99 +1,168 @@
-"""Chains with a matrix of probabilities for each row."""
+"""Chains with a transition matrix for each row, and the simplest of them, whose matrices are listed."""
 
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wonham.chains.base import Dynamics, Start
+from wonham.chains.description import ChainDescription
+from wonham.chains.sizes import check_matrices
 from wonham.chains.stationary import going_on, stationary_gradient, stationary_law
 from wonham.common.arrays import FloatArray, IntArray, above_zero
+from wonham.common.names import Names
 from wonham.data import Data
 from wonham.engine import Chain, Expectations, Matrices, Pattern, Varying, logarithm
 from wonham.errors import DataError, ModelError
+from wonham.parameters import Update, laws
 
 _SMALLEST_NORMAL = np.finfo(np.float64).tiny
 
 
-class Steps(NamedTuple):
+class StepSchedule(NamedTuple):
+    """The schedule of a `Stepwise` chain."""
+
     rows: int
     firsts: IntArray  # each sequence's first row
-    drive: Any  # a kind's own: what picks each row's matrix
+    drive: Any  # what the kind reads of the data to choose each row's matrix
 
 
 class Stepwise(Dynamics, abstract=True):
-    """A kind says what drives it and which matrices that gives. A start from `before`, or a stationary one, follows
-    from the matrix into each sequence's first row.
+    """A chain whose matrix changes from row to row. A kind writes `drive` and `matrices`, and to learn, `accumulate`.
+
+    A start from `before`, or a stationary one, follows from the matrix into each sequence's first row.
     """
 
     reads_data = True
-    n_sums = 0
+    n_sums = 0  # how many numbers `accumulate` adds up
 
     def drive(self, data: Data, unused: IntArray) -> Any:
-        """Check the data. The `unused` rows lead nowhere, so they may lack an input."""
+        """Check the data and return what drives the chain. No move leads into the `unused` rows, which may lack it."""
         raise NotImplementedError
 
     def matrices(self, drive: Any, rows: IntArray) -> Matrices:
-        """In the moves of the full pattern."""
+        """Return the flattened matrices into these rows."""
         raise NotImplementedError
 
     def accumulate(self, drive: Any, rows: IntArray, matrices: Matrices, shares: FloatArray, sums: FloatArray) -> None:
-        """As `Varying.accumulate`. It must be linear in `shares`: each weight times the gradient in it."""
+        """Add the rows' statistics to `sums`. They must be linear in `shares`: each weight times the gradient in it."""
 
-    def prepare(self, data: Data, start: Start) -> Steps:
+    def prepare(self, data: Data, start: Start) -> StepSchedule:
         rows, starts = data.n_rows, data.offsets[:-1]
         unused = starts[:0] if start.initial is None else starts[starts < rows]
-        return Steps(rows, np.minimum(starts, max(0, rows - 1)), self.drive(data, unused))
+        return StepSchedule(rows, np.minimum(starts, max(0, rows - 1)), self.drive(data, unused))
 
-    def build(self, start: Start, schedule: Steps) -> Chain:
+    def build(self, start: Start, schedule: StepSchedule) -> Chain:
         varying = Varying(
             schedule.rows, partial(self.matrices, schedule.drive), self.n_sums, partial(self.accumulate, schedule.drive)
         )
         initial = start.initial
         if initial is None:
-            initial = self._openings(start, schedule)[1] if schedule.rows else np.ones(self.n_states)
+            initial = self._first_rows(start, schedule)[1] if schedule.rows else np.ones(self.n_states)
         return Chain(initial, Pattern.full(self.n_states), varying)
 
-    def _openings(self, start: Start, schedule: Steps) -> tuple[FloatArray, FloatArray]:
-        """The matrix into each sequence's first row, and the law there."""
-        weights, index, is_log = self.matrices(schedule.drive, schedule.firsts)
-        distinct, index = np.unique(index, return_inverse=True)
+    def _first_rows(self, start: Start, schedule: StepSchedule) -> tuple[FloatArray, FloatArray]:
+        """Return the matrix into each sequence's first row, and the state probabilities there."""
+        weights, picks, is_log = self.matrices(schedule.drive, schedule.firsts)
+        distinct, picks = np.unique(picks, return_inverse=True)
         matrices = Pattern.full(self.n_states).dense(np.exp(weights[distinct]) if is_log else weights[distinct])
         if start.before is not None:
-            return matrices[index], (start.before @ matrices)[index]
+            return matrices[picks], (start.before @ matrices)[picks]
         try:
-            laws = [stationary_law(matrix) for matrix in matrices]
-            for matrix, law in zip(matrices, laws, strict=True):
-                if not is_log and not law.all() and (matrix != matrix[0]).any():
+            initials = [stationary_law(matrix) for matrix in matrices]
+            for matrix, initial in zip(matrices, initials, strict=True):
+                if not is_log and not initial.all() and (matrix != matrix[0]).any():
                     raise ModelError("It leaves some states for good, so its stationary law is no place to start.")
         except ModelError as error:
             raise DataError(f"For the matrix into a first row: {error} Give the model initial= or before=.") from None
-        return matrices[index], np.array(laws)[index]
+        return matrices[picks], np.array(initials)[picks]
 
-    def sums(self, expectations: Expectations, start: Start, schedule: Steps) -> FloatArray:
-        """What `accumulate` has added up, and its part for a start that follows from the matrices."""
+    def sums(self, expectations: Expectations, start: Start, schedule: StepSchedule) -> FloatArray:
+        """Return what `accumulate` has added up, with its part for a start that follows from the matrices."""
         sums = expectations.own.copy()
-        if start.initial is None:
-            (into, laws), firsts = (
-                self._openings(start, schedule),
-                expectations.firsts.reshape(len(schedule.firsts), -1),
-            )
-            matrices = self.matrices(schedule.drive, schedule.firsts)
-            if start.before is not None:
-                shares = into * start.before[:, None] * (firsts / above_zero(laws))[:, None]
-            else:  # a linear system for each distinct matrix, whose first sequence then speaks for all that share it
-                _, speakers, groups = np.unique(matrices.picks, return_index=True, return_inverse=True)
-                shares, pooled = np.zeros(into.shape), np.zeros((len(speakers), self.n_states))
-                np.add.at(pooled, groups, firsts)
-                for at, first in zip(speakers, pooled, strict=True):
-                    generator = going_on(into[at]) - np.eye(self.n_states)
-                    shares[at] = into[at] * stationary_gradient(generator, laws[at], first / above_zero(laws[at]))
-            self.accumulate(schedule.drive, schedule.firsts, matrices, shares.reshape(len(shares), -1), sums)
+        if start.initial is not None:
+            return sums
+        into, initials = self._first_rows(start, schedule)
+        firsts = expectations.firsts.reshape(len(schedule.firsts), -1)
+        matrices = self.matrices(schedule.drive, schedule.firsts)
+        if start.before is not None:
+            shares = into * start.before[:, None] * (firsts / above_zero(initials))[:, None]
+        else:  # sequences that share a matrix need one linear system, and the first of them takes their whole share
+            _, leaders, groups = np.unique(matrices.picks, return_index=True, return_inverse=True)
+            shares, pooled = np.zeros(into.shape), np.zeros((len(leaders), self.n_states))
+            np.add.at(pooled, groups, firsts)
+            for at, first in zip(leaders, pooled, strict=True):
+                generator = going_on(into[at]) - np.eye(self.n_states)
+                shares[at] = into[at] * stationary_gradient(generator, initials[at], first / above_zero(initials[at]))
+        self.accumulate(schedule.drive, schedule.firsts, matrices, shares.reshape(len(shares), -1), sums)
         return sums
 
 
+class PerStep(Stepwise, abstract=True):
+    """A (rows, states, states) array. Matrix t leads into row t, so matrix 0 is used only with `before=`."""
+
+    is_per_step = True
+    transition: FloatArray
+    is_symmetric = False
+
+    def __init__(self, transition: ArrayLike) -> None:
+        check_matrices(transition, "transition")
+        stack = laws(transition, "transition", [3], "a square matrix for each row")
+        if stack.shape[1] != stack.shape[2]:
+            raise ModelError(f"transition must be a square matrix for each row, but its shape is {stack.shape}.")
+        vars(self).update(transition=stack, n_states=stack.shape[1])
+
+    @property
+    def public(self) -> FloatArray:
+        return self.transition
+
+    def document(self) -> Any:
+        return self.transition
+
+    def first_law(self, start: Start, states: Names) -> FloatArray:
+        if start.before is not None:
+            return start.before @ self.transition[0]
+        return self.stationary(states) if start.initial is None else start.initial
+
+    def describe(self) -> ChainDescription:
+        return ChainDescription.of_range(self.transition, "steps")
+
+    def drive(self, data: Data, unused: IntArray) -> IntArray | int:
+        """Return the number of each row's matrix, or of the first row's if the rest follow in order."""
+        count, is_part = len(self.transition), data.earlier is not None
+        # Sequences taken out of the data keep the matrices of their rows, unless the model is for them alone.
+        if not is_part and data.origin.rows is not None and np.max(data.origin.rows, initial=0) < count:
+            picks = np.asarray(data.origin.rows, np.int64)
+            return picks if data.order is None else picks[data.order]
+        first = int(data.earlier[0]) if data.earlier is not None else 0
+        rows = first + data.n_rows if data.order is None else int(data.order.max(initial=-1)) + 1
+        if rows > count or (rows < count and not is_part):
+            raise DataError(
+                f"There are {count} transition matrices for {rows} rows, counting any to forecast. "
+                "Give one for each row: matrix t leads into row t, and matrix 0 is used only with before=."
+            )
+        return first if data.order is None else data.order
+
+    @cached_property
+    def _table(self) -> tuple[FloatArray, bool]:
+        return table_of(self.transition)
+
+    def matrices(self, drive: IntArray | int, rows: IntArray) -> Matrices:
+        weights, is_log = self._table
+        return Matrices(weights, rows + drive if isinstance(drive, int) else drive[rows], is_log)
+
+    def m_step(
+        self, expectations: Expectations, start: Start, schedule: Any, update: Update, roughly: bool
+    ) -> dict[str, FloatArray]:
+        return {}
+
+    def finished(self) -> "PerStep":
+        return self
+
+
 def table_of(matrices: FloatArray) -> tuple[FloatArray, bool]:
-    """A stack of matrices as the engine takes them, and whether that is as logarithms."""
+    """Flatten a stack of matrices for the engine, as logarithms if an entry is subnormal, and say which."""
     weights = np.ascontiguousarray(matrices.reshape(len(matrices), -1))
     if weights.min(initial=1.0) < _SMALLEST_NORMAL and ((weights > 0) & (weights < _SMALLEST_NORMAL)).any():
         return logarithm(weights), True

@@ -1,7 +1,7 @@
-"""A matrix chosen by a discrete input."""
+"""A chain whose matrix is chosen by a discrete input."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from wonham.chains.base import Start
 from wonham.chains.description import ChainDescription
 from wonham.chains.sizes import check_matrices, check_weights
-from wonham.chains.time_varying.stepwise import Steps, Stepwise, table_of
+from wonham.chains.time_varying.stepwise import StepSchedule, Stepwise, table_of
 from wonham.common.arrays import Array, FloatArray, IntArray, above_zero, frozen
 from wonham.common.names import Name, Names
 from wonham.data import Data, Inputs, as_data, checked_inputs, input_positions, sorted_names
@@ -25,17 +25,40 @@ _FEW_ACTIONS = 16  # for which one matrix product beats a scatter
 
 
 class Switched(Stepwise):
-    """`Switched({action: matrix})`: row t's input names the matrix that leads into row t.
+    """A chain with one transition matrix for each action. Row t's input names the matrix that leads into row t.
 
-    Where the data has several inputs, `inputs` picks that one, by name or number.
+    `chain[action]` is that action's matrix, and its path in a fit is `"transition.<action>"`.
+
+    Parameters
+    ----------
+    matrices : mapping from an action to an array of shape (states, states)
+        An action is text or a whole number.
+    inputs : str or int, optional
+        The name or number of the input that holds the actions, where the data has several.
+
+    Notes
+    -----
+    To learn one, give `wonham.fit` the class or `Switched.of(inputs="action")`. It finds the actions in the data.
+
+    Examples
+    --------
+    >>> chain = wh.Switched({"wait": [[0.8, 0.2], [0, 1]], "repair": [[1, 0], [0.9, 0.1]]})
+    >>> model = wh.HMM(chain, wh.Poisson([1, 5]), states=["good", "worn"], initial="good")
+    >>> model.viterbi(wh.Data([1, 6, 2], inputs=["wait", "wait", "repair"])).states.tolist()
+    ???
+    >>> chain["repair"]
+    ???
     """
 
+    _public = ("actions",)
     is_homogeneous = True
     inputs: Inputs | None
     _actions: Names
     _stack: FloatArray  # [action, from, to]
 
-    def __init__(self, matrices: Mapping[Name, ArrayLike], inputs: Any = None) -> None:
+    def __init__(
+        self, matrices: Mapping[Name, ArrayLike], inputs: str | int | Sequence[str | int] | None = None
+    ) -> None:
         if not isinstance(matrices, Mapping) or not matrices:
             raise ModelError(f"Switched takes a mapping from each action to its matrix, not {matrices!r:.60}.")
         for action, matrix in matrices.items():
@@ -53,6 +76,13 @@ class Switched(Stepwise):
 
     @property
     def actions(self) -> tuple[Name, ...]:
+        """The actions that have a matrix.
+
+        Examples
+        --------
+        >>> wh.Switched({"wait": np.eye(2), "swap": [[0, 1], [1, 0]]}).actions
+        ???
+        """
         return self._actions.names
 
     def __getitem__(self, action: Name) -> FloatArray:
@@ -64,7 +94,7 @@ class Switched(Stepwise):
         return {"matrices": dict(zip(self.actions, self._stack, strict=True)), "inputs": self.inputs}
 
     def document(self) -> dict[str, Any]:
-        """Lists, since the keys of a file can only be text."""
+        """Save the actions and the matrices as two lists, since the keys of a file can only be text."""
         return {"kind": "switched", "actions": self.actions, "matrices": self._stack, "inputs": self.inputs}
 
     @classmethod
@@ -84,7 +114,7 @@ class Switched(Stepwise):
         return ChainDescription.of_matrices(title, self._stack, actions=self.actions)
 
     def drive(self, data: Data, unused: IntArray) -> Array:
-        inputs = _inputs(data, self.inputs)
+        inputs = _actions_of(data, self.inputs)
         codes = inputs.codes(self._as_numbers if inputs.levels[0] is None else self._actions).astype(np.int32)
         if np.count_nonzero(is_missing := codes == len(self._actions)):
             codes[is_missing], is_missing[unused] = 0, False
@@ -95,7 +125,7 @@ class Switched(Stepwise):
 
     @cached_property
     def _as_numbers(self) -> Names:
-        """The keys of a table in a model file are text, even where they are meant as numbers."""
+        """The actions with digits read as numbers, since the keys of a table in a model file are always text."""
         names = [int(name) if isinstance(name, str) and name.isdecimal() else name for name in self.actions]
         return Names(names, len(names), "action") if len(set(names)) == len(names) else self._actions
 
@@ -118,14 +148,14 @@ class Switched(Stepwise):
 
     @classmethod
     def initialise(cls, data: Data, states: int, inputs: Any = None) -> "Switched":
-        own = _inputs(data, checked_inputs(inputs, 1))
-        actions = sorted_names(own.values[:, 0], own.levels[0])
+        column = _actions_of(data, checked_inputs(inputs, 1))
+        actions = sorted_names(column.values[:, 0], column.levels[0])
         return cls(dict.fromkeys(actions, np.full((states, states), 1 / states)), inputs)
 
     def _paths(self) -> list[str]:
         return [f"transition.{action}" for action in self.actions]
 
-    def parameters(self, schedule: Steps) -> dict[str, Parameter]:
+    def parameters(self, schedule: StepSchedule) -> dict[str, Parameter]:
         return {
             path: Parameter(matrix, LAW, between_states=True)
             for path, matrix in zip(self._paths(), self._stack, strict=True)
@@ -134,16 +164,15 @@ class Switched(Stepwise):
     def with_parameters(self, values: Mapping[str, FloatArray]) -> Self:
         return self._twin({"_stack": np.array([values[path] for path in self._paths()])})
 
-    def _counts(self, expectations: Expectations, start: Start, schedule: Steps) -> dict[str, FloatArray]:
-        return dict(
-            zip(self._paths(), self.sums(expectations, start, schedule).reshape(self._stack.shape), strict=True)
-        )
+    def _counts(self, expectations: Expectations, start: Start, schedule: StepSchedule) -> dict[str, FloatArray]:
+        counts = self.sums(expectations, start, schedule).reshape(self._stack.shape)
+        return dict(zip(self._paths(), counts, strict=True))
 
     def adds_up(self, start: Start) -> bool:
         return start.initial is not None  # any other start follows from each sequence's first action
 
     def m_step(
-        self, expectations: Expectations, start: Start, schedule: Steps, update: Update, roughly: bool
+        self, expectations: Expectations, start: Start, schedule: StepSchedule, update: Update, roughly: bool
     ) -> dict[str, FloatArray] | None:
         if start.initial is None and start.before is None:
             if not roughly:
@@ -151,23 +180,23 @@ class Switched(Stepwise):
             start = Start(expectations.first)
         return {path: update.law(path, counts) for path, counts in self._counts(expectations, start, schedule).items()}
 
-    def gradient(self, expectations: Expectations, start: Start, schedule: Steps) -> dict[str, FloatArray]:
+    def gradient(self, expectations: Expectations, start: Start, schedule: StepSchedule) -> dict[str, FloatArray]:
         counts = self._counts(expectations, start, schedule)
         return {path: counts[path] / above_zero(matrix) for path, matrix in zip(counts, self._stack, strict=True)}
 
-    def started(self, counts: FloatArray, update: Update, schedule: Steps) -> dict[str, FloatArray]:
+    def started(self, counts: FloatArray, update: Update, schedule: StepSchedule) -> dict[str, FloatArray]:
         return {path: update.law(path, counts) for path in self._paths()}
 
 
-def _inputs(data: Data, names: Inputs | None) -> Data:
-    """The inputs as data in their own right, whose messages point at the same rows."""
+def _actions_of(data: Data, names: Inputs | None) -> Data:
+    """Return the column of actions as data in its own right, whose messages point at the same rows."""
     if data.inputs is None:
         raise DataError("A Switched chain needs each row's action: give inputs= (--input).")
-    given, columns = data.inputs, data.input_columns
+    values, columns = data.inputs, data.input_columns
     if names:
         (position,) = input_positions(data, names, 1, "Switched")
-        given, columns = given if given.ndim == 1 else given[:, position], columns and (columns[position],)
-    inputs = as_data(given)
+        values, columns = values if values.ndim == 1 else values[:, position], columns and (columns[position],)
+    inputs = as_data(values)
     if len(inputs.levels) > 1:
         raise DataError(f"A Switched chain takes one input a row, not {len(inputs.levels)}. Pick it with inputs=.")
     return data.replaced(values=inputs.values, levels=inputs.levels, columns=columns)
