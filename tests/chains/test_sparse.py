@@ -13,8 +13,7 @@ from places import SAVED
 from scipy import sparse
 
 import wonham as wh
-from wonham.chains import Sparse
-from wonham.chains.sparse import balance
+from wonham.chains import Sparse, stationary
 
 
 def random_matrix(random, states, hub=False):
@@ -226,7 +225,7 @@ def test_the_stationary_law_of_a_drift_keeps_its_small_entries():
 
 @pytest.mark.parametrize("shape", ["mixing", "resetting"])
 def test_the_stationary_law_of_a_chain_with_no_band(shape, monkeypatch):
-    monkeypatch.setattr(balance, "_MOST_BAND", 0)
+    monkeypatch.setattr(stationary, "_MOST_BAND", 0)
     matrix = random_matrix(np.random.default_rng(0), 250)
     if shape == "resetting":
         matrix = np.asarray(wh.LeftToRight(250)) * 0.999

@@ -13,7 +13,7 @@ from problems import assert_close_laws, assert_close_logs
 from scipy import special, stats
 
 import wonham as wh
-from wonham.emissions.continuous_time import rises
+from wonham.emissions.continuous_time.increments import increments_of
 
 Q = generator_of([[0, 0.5, 0.2], [0.3, 0, 0.4], [0.1, 0.6, 0]])
 TELEGRAPH = np.array([[-0.5, 0.5], [1.0, -1.0]])
@@ -150,12 +150,12 @@ def test_a_forecast_allows_for_the_jumps_within_a_gap(increments):
 
 @pytest.mark.parametrize("increments", [False, True])
 def test_rises_are_found_in_blocks(increments, monkeypatch):
-    monkeypatch.setattr(rises, "_AT_ONCE", 7)
+    monkeypatch.setattr("wonham.emissions.continuous_time.increments._AT_ONCE", 7)
     y = np.random.default_rng(0).normal(size=(50, 2))
     expected = y.copy() if increments else np.diff(y, axis=0, prepend=np.nan)
     expected[[0, 21]] = np.nan
     data = wh.Data(y, times=np.arange(50.0), lengths=[21, 0, 29])
-    assert_allclose(rises.rises_of(data, None, increments), expected, rtol=0)
+    assert_allclose(increments_of(data, None, increments), expected, rtol=0)
 
 
 def test_a_long_grid_has_the_same_scores_as_a_short_one():

@@ -42,7 +42,7 @@ def test_predictions_take_one_table():
 )
 def test_predictions_carry_from_one_stretch_to_the_next(emission, chain, numbers, monkeypatch):
     trial = Trial(emission, chain, 0, [[0, 9, 0, 1, 24, 2]]).draw()
-    monkeypatch.setattr("wonham.results.by_chain._STRETCH", numbers)
+    monkeypatch.setattr("wonham.results.probabilities._BLOCK", numbers)
     expected = np.concatenate([trial.truth(rows).predicted for rows in trial.seen if len(rows.x)])
     assert_close_laws(trial.model.filter(trial.data).predicted, expected[trial.order])
 

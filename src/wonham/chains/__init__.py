@@ -2,11 +2,7 @@
 
 from wonham.chains.base import KINDS, Dynamics, Start, TooLong, Variant
 from wonham.chains.choice import count_states, dynamics_of, initial_dynamics
-from wonham.chains.continuous_time.gillespie import MOST_JUMPS, Jumps, jumps_of
-from wonham.chains.continuous_time.matrix_exponential import exponentials, occupations
-from wonham.chains.continuous_time.passage import Passage
 from wonham.chains.continuous_time.rates import Rates
-from wonham.chains.continuous_time.schedule import Spans, covariates_of
 from wonham.chains.description import ChainDescription
 from wonham.chains.fixed import Fixed
 from wonham.chains.live_filter import LOG_WEIGHT, Impossible, LiveFilter, saved_vector
@@ -22,36 +18,28 @@ from wonham.chains.time_varying.switched import Switched
 __all__ = [
     "KINDS",
     "LOG_WEIGHT",
-    "MOST_JUMPS",
     "MOST_WEIGHTS",
     "Banded",
     "ChainDescription",
     "Dynamics",
     "Fixed",
     "Impossible",
-    "Jumps",
     "LeftToRight",
     "LiveFilter",
     "Logit",
-    "Passage",
     "PerStep",
     "Rates",
     "Ring",
     "SemiMarkov",
-    "Spans",
     "Sparse",
     "Start",
     "Switched",
     "TooLong",
     "Variant",
     "count_states",
-    "covariates_of",
     "dynamics_of",
-    "exponentials",
     "going_on",
     "initial_dynamics",
-    "jumps_of",
-    "occupations",
     "saved_vector",
     "source_states",
     "table_of",

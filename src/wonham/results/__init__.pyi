@@ -1,12 +1,10 @@
-from .base import keeping, log_likelihoods_per, named_apart
-from .continuous.jumps import JumpPath
-from .drawing import sample_paths, simulate
+from .base import keeping, log_likelihoods_per, named_apart, show
 from .forecasts import Forecast, forecast
 from .partitioned import step_frames
-from .paths import Path, Paths, Segment, best_paths, segment_bounds
+from .paths import Path, Paths, Segment, best_paths, sample_paths, segment_bounds
 from .probabilities import Filtered, Smoothed
 from .pseudo_residuals import residuals
-from .simulation import Simulation
+from .simulation import JumpPath, Simulation, simulate
 from .stream import Stream, load_stream
 
 __all__ = [
@@ -28,6 +26,7 @@ __all__ = [
     "residuals",
     "sample_paths",
     "segment_bounds",
+    "show",
     "simulate",
     "step_frames",
 ]

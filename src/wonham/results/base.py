@@ -2,30 +2,49 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, Self
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
 from wonham import engine
 from wonham.common.arrays import Array, FloatArray, Immutable, frozen
 from wonham.common.names import Names
+from wonham.common.pickling import Pickled
 from wonham.data import Data, make_frame
 from wonham.engine import alongside
 from wonham.inference import Process
-from wonham.show import table
 
-_ROWS_SHOWN = 10
+Channels: TypeAlias = str | int | Sequence[str | int]
+Columns: TypeAlias = Iterable[tuple[object, Array]]
 
 
-class Result(Immutable):
+class _LazyShow:
+    """Stands for `wonham.show`, a room above this one, and imports it when a result is first printed or drawn."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # tools that inspect a module ask for such names
+            raise AttributeError(name)
+        return getattr(import_module("wonham.show"), name)
+
+
+if TYPE_CHECKING:
+    from wonham import show as show
+else:
+    show = _LazyShow()
+
+
+class Result(Immutable, Pickled):
+    """A table that can be printed, shown in a notebook and turned into a frame."""
+
     _process: Process
 
     @cached_property
     def _names(self) -> Names:
         return self._process.states
 
-    def _columns(self, rows: Any) -> Iterable[tuple[object, Array]]:
-        """The name and the chosen rows of each column of the table."""
+    def _columns(self, rows: Any) -> Columns:
+        """Yield the name and the chosen rows of each column of the table."""
         raise NotImplementedError
 
     def _heading(self) -> str:
@@ -35,32 +54,40 @@ class Result(Immutable):
         raise NotImplementedError
 
     def to_frame(self, backend: str | None = None) -> Any:
-        """A frame of `backend`: "polars", "pandas" or "pyarrow"."""
-        return make_frame(named_apart(self._columns(slice(None))), backend)
+        """Return the result as a table, with the data's id and time columns where it has rows of data.
 
-    def _glimpse(self) -> tuple[list[tuple[object, Array]], int | None]:
-        """The first and last rows, and how many come before the gap between them."""
-        from wonham.show import spelt_times
+        Parameters
+        ----------
+        backend : {"polars", "pandas", "pyarrow"}, optional
+            The library of the frame. By default, the one that the data came from, or else one that is installed.
 
-        count, half = self._count_rows(), _ROWS_SHOWN // 2
-        rows = np.arange(count) if count <= _ROWS_SHOWN else np.r_[:half, count - half : count]
-        columns = [
-            (name, np.array(spelt_times(values)) if values.dtype.kind == "M" else values)
-            for name, values in self._columns(rows)
-        ]
-        return [("", rows), *columns], half if count > _ROWS_SHOWN else None
+        Returns
+        -------
+        data frame
+
+        Examples
+        --------
+        >>> model = wh.load("examples/weather.toml")
+        >>> model.viterbi(["dirty", "dirty", "clean"]).to_frame("pandas")
+           state
+        0  rainy
+        1  rainy
+        2  sunny
+        """
+        return self._frame(named_apart(self._columns(slice(None))), backend)
+
+    def _frame(self, columns: dict[str, Array], backend: str | None) -> Any:
+        return make_frame(columns, backend)
 
     def __repr__(self) -> str:
-        return f"{self._heading()}\n{table(*self._glimpse())}"
+        return show.result_text(self._heading(), self._count_rows(), self._columns)
 
     def _repr_html_(self) -> str:
-        from wonham.show import markup
-
-        return markup.card(self._heading(), markup.result_table(self._names, *self._glimpse()))
+        return show.result_card(self._heading(), self._count_rows(), self._columns, self._names)
 
 
-def named_apart(columns: Iterable[tuple[object, Array]]) -> dict[str, Array]:
-    """A name that is already taken gains an underscore."""
+def named_apart(columns: Columns) -> dict[str, Array]:
+    """Collect columns by name. A name that is already taken gains an underscore."""
     apart: dict[str, Array] = {}
     for name, values in columns:
         text = str(name)
@@ -71,17 +98,18 @@ def named_apart(columns: Iterable[tuple[object, Array]]) -> dict[str, Array]:
 
 
 class RowResult(Result):
-    """One entry for each row of the data, in the caller's order. `result[i]` is that of sequence i."""
+    """A result with an entry for each row of the data, in the caller's order. `result[i]` is that of sequence i."""
 
+    _keys: ClassVar[tuple[str, str]]  # what a document calls the rows and the totals
     _data: Data
     _stored: Array  # in the data's stored order
     _rows: Array  # in the caller's
     _totals: FloatArray  # one for each sequence
 
     def __init__(self, process: Process, data: Data, stored: Array, totals: FloatArray) -> None:
-        own = self.__dict__
-        own["_process"], own["_data"], own["_stored"], own["_totals"] = process, data, stored, totals
-        own["_rows"] = in_callers_order(data, stored)
+        fields = self.__dict__  # `vars(self).update` would slow a short call
+        fields["_process"], fields["_data"], fields["_stored"], fields["_totals"] = process, data, stored, totals
+        fields["_rows"] = in_callers_order(data, stored)
 
     def __len__(self) -> int:
         return self._data.n_sequences
@@ -97,9 +125,16 @@ class RowResult(Result):
     def _count_rows(self) -> int:
         return len(self._stored)
 
-    def to_frame(self, backend: str | None = None) -> Any:
-        """A frame of the library that the data came from, or of `backend`: "polars", "pandas" or "pyarrow"."""
-        return self._data.to_frame(named_apart(self._columns(slice(None))), backend)
+    def _frame(self, columns: dict[str, Array], backend: str | None) -> Any:
+        return self._data.to_frame(columns, backend)
+
+    def _document(self) -> dict[str, Any]:
+        rows, totals = self._keys
+        return {"process": self._process, "data": self._data, rows: self._stored, totals: self._totals}
+
+    @classmethod
+    def _from_document(cls, document: dict[str, Any]) -> Self:
+        return cls(document["process"], document["data"], *(document[key] for key in cls._keys))
 
 
 def in_callers_order(data: Data, stored: Array) -> Array:
@@ -107,19 +142,23 @@ def in_callers_order(data: Data, stored: Array) -> Array:
 
 
 def channel_columns(name: str, values: Array, channels: Sequence[Any] | None = None) -> list[tuple[object, Array]]:
-    """A table's columns are told apart by the names of the `channels`, or else by their numbers."""
+    """Split values into columns, which are told apart by the names of the `channels` or else by their numbers."""
     if values.ndim == 1:
         return [(name, values)]
-    return [(f"{name}_{own}", column) for own, column in zip(channels or range(values.shape[1]), values.T, strict=True)]
+    names = [f"{name}_{channel}" for channel in channels or range(values.shape[1])]
+    return list(zip(names, values.T, strict=True))
 
 
 def keeping(data: Data) -> Callable[[], Data]:
-    """Some results are worked out when first read, by when the caller may have reused the array. So they copy it."""
+    """Start copying the data, and return a function that gives the copy.
+
+    Some results are worked out when first read, by when the caller may have reused the array.
+    """
     return data.copy if data.values.size < 100_000 else alongside(data.copy)
 
 
 def log_likelihoods_per(per: str, process: Process, data: Data) -> FloatArray:
-    """Of each "sequence" or each "step"."""
+    """Return the log-likelihood of each "sequence" or of each "step"."""
     if per == "sequence":
         parts = process.log_likelihoods(data)
     else:

@@ -1,9 +1,9 @@
 """What comes after the data."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,17 +11,12 @@ from wonham import engine
 from wonham.common.arrays import Array, FloatArray, frozen
 from wonham.common.names import listed
 from wonham.data import Data, count_inputs, followed_by, local_times, make_frame, unobserved, with_inputs_as
-from wonham.emissions import Categorical, Diffusion, ForecastContext
-from wonham.engine import Trellis, part_of, rows_between, solve_unfinished
+from wonham.emissions import ForecastContext
+from wonham.engine import Trellis, part_of, rows_between
 from wonham.errors import DataError, ModelError
 from wonham.inference import Process, by_state, suited
 from wonham.parameters import Domain, most_rows, numbers, whole_number
-from wonham.results.base import Result, channel_columns, named_apart
-from wonham.results.by_chain import log_predicted
-from wonham.results.continuous.drift import Drifting
-
-if TYPE_CHECKING:
-    from wonham.show import Picture
+from wonham.results.base import Channels, Columns, Result, channel_columns, named_apart, show
 
 MOST_STEPS = 10**6
 _ROWS_KEPT = 1000  # of each sequence: the most that a picture shows
@@ -29,24 +24,24 @@ _LEVEL = Domain("between 0 and 1", lambda level: (level > 0) & (level < 1))
 
 
 def forecast(process: Process, past: Data | None, steps: int, times: Any, inputs: Any) -> "Forecast":
-    """A forecast is the filter, run on over rows that are missing."""
+    """Forecast the rows after the data, by running the filter on over rows that are missing."""
     future = rows_ahead(process, 1 if past is None else past.n_sequences, steps, times, inputs)
     if process.dynamics.is_approximate:
-        process = suited(process, future if past is None else _joined(past, future))
+        process = suited(process, future if past is None else _join(past, future))
     if past is None:
         return forecast_from(process, None, future, None)
     if process.is_memoryless:
-        return forecast_from(process, _kept(process, past), future, process.log_predictions(past))
-    trellis = process.trellis(whole := _joined(past, future))
+        return forecast_from(process, _recent_rows(process, past), future, process.log_predictions(past))
+    trellis = process.trellis(whole := _join(past, future))
     starts, stops = whole.offsets[:-1], whole.offsets[1:]
-    totals, log_next = solve_unfinished(part_of(trellis, starts, stops - steps, trellis.chain.log_initial))
+    totals, log_next = engine.advance(part_of(trellis, starts, stops - steps, trellis.chain.log_initial))
     process.require_possible(whole, totals)
-    laws = laws_ahead(process, part_of(trellis, stops - steps, stops, log_next))
-    return Forecast(process, laws, _kept(process, past), future)
+    probabilities = _filter_future(process, part_of(trellis, stops - steps, stops, log_next))
+    return Forecast(process, probabilities, _recent_rows(process, past), future)
 
 
-def _kept(process: Process, past: Data) -> Data:
-    """A copy of the rows that means, quantiles and pictures need, since those are worked out when first read."""
+def _recent_rows(process: Process, past: Data) -> Data:
+    """Copy the rows that means, quantiles and pictures need, since those are worked out when first read."""
     if process.emission.lookback or past.n_rows <= _ROWS_KEPT * past.n_sequences:
         return past.copy()
     stops, lengths = past.offsets[1:], np.minimum(past.lengths, _ROWS_KEPT)
@@ -55,100 +50,157 @@ def _kept(process: Process, past: Data) -> Data:
 
 
 def rows_ahead(process: Process, sequences: int, steps: int, times: Any, inputs: Any) -> Data:
+    """Return the rows to come, with their times and inputs and no observations."""
     steps = whole_number(steps, "steps", 1, min(MOST_STEPS, most_rows(sequences * len(process.states))))
     if inputs is None and process.emission.inputs != ():
         raise DataError("The emission reads inputs, so give those of the rows to come with inputs= (--future).")
     return process.with_inputs(unobserved(sequences, steps, process.emission.channels, times, inputs))
 
 
-def _joined(past: Data, future: Data) -> Data:
-    """Of the past's times and inputs, just those that the rows to come have too. A model that reads more says so."""
+def _join(past: Data, future: Data) -> Data:
+    """Append the rows to come, keeping only those of the past's times and inputs that they have too."""
     past = past.replaced(**{name: None for name in ("times", "inputs") if getattr(future, name) is None})
     past = with_inputs_as(past, future.input_columns)
     if past.input_columns and future.input_columns not in (None, past.input_columns):
         future = with_inputs_as(future, past.input_columns)
         if future.input_columns != past.input_columns and count_inputs(past) > 1:
-            ahead, before = listed(future.input_columns or ()), listed(past.input_columns)
-            raise DataError(f"The rows to come have the inputs {ahead}, but the data has {before}.")
+            coming, before = listed(future.input_columns or ()), listed(past.input_columns)
+            raise DataError(f"The rows to come have the inputs {coming}, but the data has {before}.")
     return followed_by(past, future)
 
 
 def forecast_from(process: Process, past: Data | None, future: Data, log_initial: FloatArray | None) -> "Forecast":
-    """From the padded log prediction for each sequence's first step to come, or from the model's start."""
+    """Forecast from the padded log prediction for each sequence's first step, or else from the model's start."""
     trellis = process.trellis(future)._replace(log_initial=log_initial, ends=False)
-    return Forecast(process, laws_ahead(process, trellis), past, future)
+    return Forecast(process, _filter_future(process, trellis), past, future)
 
 
-def laws_ahead(process: Process, trellis: Trellis) -> FloatArray:
-    """[sequence, step, state], from a trellis of the rows to come."""
-    laws, totals = engine.filtered(trellis)
+def _filter_future(process: Process, trellis: Trellis) -> FloatArray:
+    """Return the [sequence, step, state] probabilities, from a trellis of the rows to come."""
+    probabilities, totals = engine.filtered(trellis)
     if totals.min(initial=0.0) == -np.inf:
         step = (engine.step_log_likelihoods(trellis).reshape(len(totals), -1) == -np.inf).any(axis=0).argmax() + 1
         raise ModelError(f"The chain is certain to end before step {step}, so there is nothing to forecast.")
-    return frozen(by_state(trellis.chain, laws).reshape(len(totals), -1, len(process.states)))
+    return frozen(by_state(trellis.chain, probabilities).reshape(len(totals), -1, len(process.states)))
 
 
 class Forecast(Result):
-    """Row h is h + 1 steps after the data. Several sequences follow each other, and `forecast[i]` is that of one."""
+    """What `HMM.forecast` returns: the states and the observations of the rows after the data.
 
-    _process: Process
-    _laws: FloatArray  # [sequence, step, state]
+    Row h is h + 1 steps after the data. With several sequences, their rows follow each other, and `forecast[i]` is
+    the forecast for sequence i.
+
+    Examples
+    --------
+    >>> model = wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Gaussian([0, 5], [1, 1]))
+    >>> forecast = model.forecast([0.1, 5.2], steps=2)
+    >>> forecast.probabilities.round(2)
+    array([[0.2 , 0.8 ],
+           [0.34, 0.66]])
+    >>> forecast.mean.round(2)
+    array([4. , 3.3])
+    """
+
+    _kind = "Forecast"
+    _by_sequence: FloatArray  # [sequence, step, state]
     _past: Data | None
     _future: Data
-    _log_next: FloatArray | None
-    _latest: FloatArray | None
+    # A stream's `past` is only its last rows, so it gives these two as well.
+    _log_next: FloatArray | None  # the log prediction for the first row to come
+    _latest: FloatArray | None  # the filtered probabilities at the last row
+    _joined: Data | None  # `_whole`, where this is one sequence of a larger forecast
 
     def __init__(
         self,
         process: Process,
-        laws: FloatArray,
+        probabilities: FloatArray,
         past: Data | None,
         future: Data,
         log_next: FloatArray | None = None,
         latest: FloatArray | None = None,
+        joined: Data | None = None,
     ) -> None:
-        """A stream's `past` is only its last rows, so it gives the next row's log prediction and the latest law."""
-        vars(self).update(_process=process, _laws=laws, _past=past, _future=future, _log_next=log_next, _latest=latest)
+        vars(self).update(_process=process, _by_sequence=probabilities, _past=past, _future=future)
+        vars(self).update(_log_next=log_next, _latest=latest, _joined=joined)
+
+    def _document(self) -> dict[str, Any]:
+        return {
+            "process": self._process,
+            "probabilities": self._by_sequence,
+            "past": self._past,
+            "future": self._future,
+            "log_next": self._log_next,
+            "latest": self._latest,
+            "joined": self._joined,
+        }
+
+    @classmethod
+    def _from_document(cls, document: dict[str, Any]) -> Self:
+        return cls(**document)
 
     def __len__(self) -> int:
-        return len(self._laws)
+        return len(self._by_sequence)
 
     def __getitem__(self, sequence: int) -> "Forecast":
-        laws, past, future = self._laws[sequence][None], self._past and self._past[sequence], self._future[sequence]
-        part = Forecast(self._process, laws, past, future, self._log_next, self._latest)
-        vars(part).update(_whole=self._whole[sequence])
-        return part
+        parts = self._by_sequence[sequence][None], self._past and self._past[sequence], self._future[sequence]
+        return Forecast(self._process, *parts, self._log_next, self._latest, self._whole[sequence])
 
     @property
     def probabilities(self) -> FloatArray:
-        """(steps, states)"""
-        return self._laws.reshape(-1, self._laws.shape[2])
+        """The (steps, states) probability of each state.
+
+        Examples
+        --------
+        >>> model = wh.load("examples/weather.toml")
+        >>> model.forecast(["dirty", "dirty", "clean"], steps=2).probabilities.round(2)
+        array([[0.51, 0.31, 0.18],
+               [0.49, 0.34, 0.17]])
+        """
+        return self._by_sequence.reshape(-1, self._by_sequence.shape[2])
 
     @cached_property
     def symbols(self) -> FloatArray:
-        """The law of the symbol: (steps, symbols)."""
-        return frozen(self.probabilities @ self._fitting(self._symbol_table(), 1))
+        """The (steps, symbols) probability of each symbol, for a `Categorical` emission.
+
+        Examples
+        --------
+        >>> model = wh.load("examples/weather.toml")
+        >>> model.forecast(["dirty", "dirty", "clean"], steps=2).symbols.round(2)
+        array([[0.37, 0.63],
+               [0.39, 0.61]])
+        """
+        return frozen(self.probabilities @ self._symbol_table(1))
 
     @cached_property
     def joint(self) -> FloatArray:
-        """The joint law of the state and the symbol: (steps, states, symbols)."""
-        return frozen(self.probabilities[:, :, None] * self._fitting(self._symbol_table(), self._laws.shape[2]))
+        """The (steps, states, symbols) joint probability of each state and symbol, for a `Categorical` emission.
 
-    def _fitting(self, table: FloatArray, states: int) -> FloatArray:
-        if len(self.probabilities) > (most := most_rows(states * table.shape[1])):
+        Examples
+        --------
+        >>> model = wh.load("examples/weather.toml")
+        >>> model.forecast(["dirty", "dirty", "clean"], steps=2).joint[0].round(2)
+        array([[0.05, 0.46],
+               [0.25, 0.06],
+               [0.07, 0.11]])
+        """
+        return frozen(self.probabilities[:, :, None] * self._symbol_table(self._by_sequence.shape[2]))
+
+    def _symbol_table(self, copies: int) -> FloatArray:
+        """Return the (states, symbols) probabilities, if so many numbers for each symbol and step fit in memory."""
+        emission = self._process.emission
+        if (description := emission.describe()).symbols is None or (table := description.probabilities) is None:
+            raise ModelError(f"A {type(emission).__name__} emission has no symbols.")
+        if len(self.probabilities) > (most := most_rows(copies * table.shape[1])):
             raise ModelError(f"With {table.shape[1]:,} symbols this table can have at most {most:,} steps.")
         return table
 
-    def _symbol_table(self) -> FloatArray:
-        if not isinstance(emission := self._process.emission, Categorical):
-            raise ModelError(f"A {type(emission).__name__} emission has no symbols.")
-        return emission.probabilities
-
     @cached_property
     def _whole(self) -> Data:
-        """The rows to come, after the past where the emission looks back."""
+        """The rows to come, which follow the past if the emission looks back."""
+        if self._joined is not None:
+            return self._joined
         past, future = self._past, self._future
-        return _joined(past, future) if past is not None and self._process.emission.lookback else future
+        return _join(past, future) if past is not None and self._process.emission.lookback else future
 
     @cached_property
     def _outlook(self) -> ForecastContext:
@@ -156,7 +208,7 @@ class Forecast(Result):
 
         @cache
         def at_every_row() -> FloatArray:
-            return log_predicted(process.trellis(whole))
+            return engine.log_predictions(process.trellis(whole))
 
         def predicted(row: int) -> FloatArray | None:
             if self._log_next is not None and row == whole.n_rows - future.n_rows:
@@ -167,68 +219,124 @@ class Forecast(Result):
                 return None
             return np.exp(logs - logs.max())
 
-        return ForecastContext(self.probabilities, future, whole, partial(process.moves_over, whole), predicted)
+        gaps = self._gaps() if process.emission.integrates_path else None
+        return ForecastContext(self.probabilities, future, whole, partial(process.moves_over, whole), predicted, gaps)
 
-    @cached_property
-    def _drifting(self) -> Drifting | None:
-        if not isinstance(self._process.emission, Diffusion):
-            return None
-        return Drifting.of(self._process, self._past, self._future, self._laws, self._latest)
+    def _gaps(self) -> Any:
+        """Describe the gap before each row to come, from the state probabilities at its start."""
+        past, opening = self._past, np.concatenate([self._by_sequence[:, :1], self._by_sequence[:, :-1]], axis=1)
+        if past is not None and len(begun := np.flatnonzero(past.lengths)):
+            if (latest := self._latest) is None:
+                latest = engine.filtered(self._process.trellis(past))[0][past.offsets[1:][begun] - 1]
+            opening[begun, 0] = latest
+        return self._process.dynamics.forecast_gaps(past, self._future, opening)
 
     @cached_property
     def mean(self) -> FloatArray:
-        """(steps,) or (steps, channels)"""
-        if self._drifting is not None:
-            return frozen(self._drifting.means())
+        """The expected observation, as (steps,) or (steps, channels). For `Events`, the expected rate of events.
+
+        Examples
+        --------
+        >>> model = wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Gaussian([0, 5], [1, 1]))
+        >>> model.forecast([0.1, 5.2], steps=2).mean.round(2)
+        array([4. , 3.3])
+        """
         return frozen(self._process.emission.forecast_means(self._outlook))
 
     def quantile(self, q: float | Sequence[float]) -> FloatArray:
-        """Shaped like `mean`, with one more axis at the end for several levels."""
+        """Return quantiles of the observation.
+
+        Parameters
+        ----------
+        q : float or list of float
+            Levels between 0 and 1.
+
+        Returns
+        -------
+        array
+            It has the shape of `mean`, with one more axis at the end for a list of levels.
+
+        Examples
+        --------
+        >>> model = wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Gaussian([0, 5], [1, 1]))
+        >>> model.forecast([0.1, 5.2], steps=2).quantile([0.05, 0.95]).round(2)
+        array([[-0.67,  6.53],
+               [-1.05,  6.43]])
+        """
         levels = numbers(q, "The quantile's level", _LEVEL, [0, 1], "a level or a list of levels")
-        if self._drifting is not None:
-            found = self._drifting.quantiles(levels.ravel())
-        else:
-            found = self._process.emission.forecast_quantiles(self._outlook, levels.ravel())
+        found = self._process.emission.forecast_quantiles(self._outlook, levels.ravel())
         return found if levels.ndim else found[..., 0]
 
-    def plot(self, *, channels: Any = None) -> "Picture":
-        """A fan of intervals after the last of the data, with the states beneath. Of several sequences, the first."""
-        from wonham.show import fan
+    def plot(self, *, channels: Channels | None = None) -> "show.Picture":
+        """Draw a fan of intervals after the data, with the states beneath. Of several sequences, it draws the first.
 
+        Parameters
+        ----------
+        channels : list of str or int, optional
+            The names or numbers of the channels to draw. By default, the first few.
+
+        Returns
+        -------
+        Picture
+
+        Examples
+        --------
+        >>> model = wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Gaussian([0, 5], [1, 1]))
+        >>> model.forecast([0.1, 5.2], steps=2).plot().save("picture.svg")
+        """
         note = f"the first of {len(self):,} sequences" * (len(self) > 1)
-        return fan(self._process, self[0], self._past and self._past[0], self._future[0], note, channels)
+        return show.plot_forecast(self._process, self[0], self._past and self._past[0], self._future[0], note, channels)
 
     def to_frame(self, backend: str | None = None, *, quantiles: Sequence[float] = ()) -> Any:
+        """Return a table of each state's probability, and of the mean or each symbol's probability.
+
+        Parameters
+        ----------
+        backend : {"polars", "pandas", "pyarrow"}, optional
+            The library of the frame. By default, the one that the data came from, or else one that is installed.
+        quantiles : list of float
+            The levels of quantiles to add as columns.
+
+        Returns
+        -------
+        data frame
+
+        Examples
+        --------
+        >>> model = wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Gaussian([0, 5], [1, 1]))
+        >>> model.forecast([0.1, 5.2], steps=2).to_frame("pandas", quantiles=[0.9]).round(2)
+           step     0     1  mean  quantile 0.9
+        0     1  0.20  0.80   4.0          6.15
+        1     2  0.34  0.66   3.3          6.03
+        """
         columns = list(self._columns(slice(None)))
         if len(quantiles):
             for level, found in zip(quantiles, np.moveaxis(self.quantile(quantiles), -1, 0), strict=True):
-                columns += self._of_numbers(f"quantile {level:g}", found)
+                columns += self._numeric_columns(f"quantile {level:g}", found)
         return make_frame(named_apart(columns), backend or (self._past.origin.backend if self._past else None))
 
-    def _columns(self, rows: Any) -> Iterable[tuple[object, Array]]:
-        emission, (count, steps, _) = self._process.emission, self._laws.shape
-        if (given := self._past and self._past.keys) is not None or count > 1:
-            keys = [key if isinstance(key, int | float | str) else str(key) for key in given or range(count)]
+    def _columns(self, rows: Any) -> Columns:
+        description, (count, steps, _) = self._process.emission.describe(), self._by_sequence.shape
+        if (known := self._past and self._past.keys) is not None or count > 1:
+            keys = [key if isinstance(key, int | float | str) else str(key) for key in known or range(count)]
             yield "sequence", np.repeat(keys, steps)[rows]
         yield "step", np.tile(np.arange(1, steps + 1), count)[rows]
         if self._future.times is not None:
             yield "time", local_times(self._future, rows)
         yield from zip(self._process.states.names, self.probabilities[rows].T, strict=True)
-        if isinstance(emission, Categorical):
-            clash = not set(map(str, emission.symbols)).isdisjoint(map(str, self._process.states.names))
-            names = [f"symbol {symbol}" if clash else symbol for symbol in emission.symbols]
-            yield from zip(names, (self.probabilities[rows] @ emission.probabilities).T, strict=True)
+        if (symbols := description.symbols) is not None and (table := description.probabilities) is not None:
+            clash = not set(map(str, symbols)).isdisjoint(map(str, self._process.states.names))
+            names = [f"symbol {symbol}" if clash else symbol for symbol in symbols]
+            yield from zip(names, (self.probabilities[rows] @ table).T, strict=True)
         else:
             with suppress(ModelError):  # not every emission has a mean
-                yield from self._of_numbers("mean", self.mean[rows])
+                yield from self._numeric_columns("mean", self.mean[rows])
 
-    def _of_numbers(self, name: str, values: FloatArray) -> list[tuple[object, Array]]:
-        """A column for each channel, but for those of symbols."""
-        from wonham.show import channel_names, families_of
-
-        columns = channel_columns(name, values, channel_names(self._process, self._past))
-        families = families_of(self._process.emission)
-        return [own for own, family in zip(columns, families, strict=True) if not isinstance(family, Categorical)]
+    def _numeric_columns(self, name: str, values: FloatArray) -> list[tuple[object, Array]]:
+        """Return a column for each channel that holds numbers."""
+        columns = channel_columns(name, values, self._process.channel_names(self._past))
+        channels = self._process.emission.describe().channels
+        return [column for column, channel in zip(columns, channels, strict=True) if channel.alphabet is None]
 
     def _count_rows(self) -> int:
         return len(self.probabilities)

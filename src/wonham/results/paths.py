@@ -1,39 +1,59 @@
 """Paths through the states."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property, partial
 from operator import index
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from wonham import engine
+from wonham import _unpickle, engine
 from wonham.common.arrays import Array, FloatArray, IntArray, frozen
 from wonham.common.names import Name
+from wonham.common.pickling import VERSION
 from wonham.data import Data
-from wonham.engine import Chain, path_log_probabilities
-from wonham.errors import ModelError
+from wonham.engine import path_log_probabilities
 from wonham.inference import Process, by_state, of_best_paths, owned, suited
 from wonham.parameters import most_rows, whole_number
-from wonham.results.base import Result, RowResult, in_callers_order, named_apart
-
-if TYPE_CHECKING:
-    from wonham.show import Picture
+from wonham.results.base import Channels, Columns, Result, RowResult, in_callers_order, show
 
 MOST_BEST_PATHS = 10_000
 
 
 class Segment(NamedTuple):
-    """A run of one state: positions `start` up to but not including `stop` of a sequence."""
+    """A run of one state in a path.
+
+    Attributes
+    ----------
+    start, stop : int
+        The run is at the positions from `start` up to, but not including, `stop` of its sequence.
+    state : str or int
+        The state's name.
+    sequence : hashable
+        The sequence's key, or its number if the data has no keys.
+
+    Examples
+    --------
+    >>> model = wh.load("examples/weather.toml")
+    >>> model.viterbi(["dirty", "dirty", "clean"]).segments()[0]
+    Segment(start=0, stop=2, state='rainy', sequence=0)
+    """
 
     start: int
     stop: int
     state: Name
-    sequence: Any
+    sequence: Hashable
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, ("Segment", VERSION, self._asdict())  # a named tuple cannot subclass `Pickled`
+
+    @classmethod
+    def _from_document(cls, document: dict[str, Any]) -> "Segment":
+        return cls(**document)
 
 
 def segment_bounds(data: Data, path: IntArray) -> IntArray:
-    """The stored row where each segment starts, and then the number of rows."""
+    """Return the stored row where each segment starts, and then the number of rows."""
     starts = np.ones(len(path) + 1, bool)
     starts[1:-1] = path[1:] != path[:-1]
     starts[data.offsets] = True
@@ -41,28 +61,71 @@ def segment_bounds(data: Data, path: IntArray) -> IntArray:
 
 
 class Path(RowResult):
-    """One state for each row."""
+    """What `HMM.viterbi` returns: one state for each row.
+
+    The rows are in the order of the data. Of several sequences, `path[i]` is that of sequence i.
+
+    Examples
+    --------
+    >>> model = wh.load("examples/weather.toml")
+    >>> path = model.viterbi(["dirty", "dirty", "clean"])
+    >>> path.states.tolist(), path.indices.tolist()
+    (['rainy', 'rainy', 'sunny'], [1, 1, 0])
+    """
+
+    _kind = "Path"
+    _keys = "indices", "log_probabilities"
 
     @property
     def indices(self) -> IntArray:
-        """The number of the state at each row."""
+        """The (rows,) position of each row's state in `HMM.states`.
+
+        Examples
+        --------
+        >>> model = wh.load("examples/weather.toml")
+        >>> model.viterbi(["dirty", "dirty", "clean"]).indices
+        array([1, 1, 0])
+        """
         return self._rows
 
     @cached_property
     def states(self) -> Array:
-        """The name of the state at each row."""
+        """The (rows,) name of each row's state.
+
+        Examples
+        --------
+        >>> model = wh.load("examples/weather.toml")
+        >>> model.viterbi(["dirty", "dirty", "clean"]).states.tolist()
+        ['rainy', 'rainy', 'sunny']
+        """
         return frozen(self._process.states.array[self.indices])
 
     @property
     def log_probability(self) -> float:
-        """log P(the path and the observations)"""
+        """The joint log-probability of the path and the observations.
+
+        Examples
+        --------
+        >>> model = wh.load("examples/weather.toml")
+        >>> round(model.viterbi(["dirty", "dirty", "clean"]).log_probability, 3)
+        -4.281
+        """
         return float(self._totals.sum())
 
     def segments(self) -> list[Segment]:
-        """Each run of one state, sequence by sequence.
+        """List each run of one state, sequence by sequence.
 
-        Positions are the caller's, also in a sequence that was given latest first. After `sort`, they count the rows in
-        time order.
+        Returns
+        -------
+        list of Segment
+            Positions are the caller's, also in a sequence that was given latest first. After `Data.sort`, they count
+            the rows in time order.
+
+        Examples
+        --------
+        >>> model = wh.load("examples/weather.toml")
+        >>> [(run.state, run.stop - run.start) for run in model.viterbi(["dirty", "dirty", "clean"]).segments()]
+        [('rainy', 2), ('sunny', 1)]
         """
         rows, lengths, starts, sequences = self._runs()
         names, keys = self._process.states.names, self._data.keys or range(self._data.n_sequences)
@@ -73,7 +136,7 @@ class Path(RowResult):
         ]
 
     def _runs(self) -> tuple[IntArray, IntArray, IntArray, IntArray]:
-        """Each segment's first stored row, its length, its position in its sequence, and that sequence."""
+        """Return each segment's first stored row, its length, its position in its sequence, and that sequence."""
         data, bounds = self._data, segment_bounds(self._data, self._stored)
         rows, lengths = bounds[:-1], np.diff(bounds)
         sequences = np.searchsorted(data.offsets, rows, "right") - 1
@@ -84,20 +147,40 @@ class Path(RowResult):
         order = np.lexsort((starts, sequences))
         return rows[order], lengths[order], starts[order], sequences[order]
 
-    def plot(self, kind: str | None = None, *, rows: slice | None = None, channels: Any = None) -> "Picture":
-        """The "series" shaded by this path, or the "trellis" that it runs through: the default for a short one."""
-        from wonham.show.plot import series, trellis
+    def plot(
+        self,
+        kind: Literal["series", "trellis"] | None = None,
+        *,
+        rows: slice | None = None,
+        channels: Channels | None = None,
+    ) -> "show.Picture":
+        """Draw the data shaded by this path, or the trellis that the path runs through.
 
-        process, data = self._process, self._data
-        if kind not in (None, "series", "trellis"):
-            raise ModelError(f"kind is {kind!r:.60}; it must be 'series' or 'trellis'.")
-        if kind == "series" or (kind is None and not (trellis.holds(process, data) and data.n_sequences == 1)):
-            return series.series(process, data, "The path", path=self._stored, rows=rows, channels=channels)
-        whole = suited(process, data).trellis(data)
-        laws = by_state(whole.chain, engine.smoothed(whole)[0])
-        return trellis.trellis(process, data, self._stored, laws, rows, channels)
+        Parameters
+        ----------
+        kind : {"series", "trellis"}, optional
+            By default, the trellis for one short sequence and otherwise the series.
+        rows : slice, optional
+            The rows to draw.
+        channels : list of str or int, optional
+            The names or numbers of the channels to draw. By default, the first few.
 
-    def _columns(self, rows: Any) -> Iterable[tuple[object, Array]]:
+        Returns
+        -------
+        Picture
+
+        Examples
+        --------
+        >>> model = wh.load("examples/weather.toml")
+        >>> model.viterbi(["dirty", "dirty", "clean"]).plot().save("picture.svg")
+        """
+        return show.plot_path(self._process, self._data, self._stored, self._smoothed, kind, rows, channels)
+
+    def _smoothed(self) -> FloatArray:
+        trellis = suited(self._process, self._data).trellis(self._data)
+        return by_state(trellis.chain, engine.smoothed(trellis)[0])
+
+    def _columns(self, rows: Any) -> Columns:
         yield "state", self._process.states.array[self.indices[rows]]
 
     def _heading(self) -> str:
@@ -105,23 +188,42 @@ class Path(RowResult):
 
 
 class Paths(Result):
-    """Several paths through the same data. `paths[r]` is the r-th, a `Path`."""
+    """What `HMM.best_paths` and `HMM.sample_paths` return: several paths through the same data.
 
+    `paths[r]` is the r-th of them, a `Path`.
+
+    Examples
+    --------
+    >>> model = wh.load("examples/weather.toml")
+    >>> paths = model.best_paths(["dirty", "dirty", "clean"], 2)
+    >>> len(paths), paths[1].states.tolist()
+    (2, ['rainy', 'rainy', 'foggy'])
+    """
+
+    _kind = "Paths"
     _data: Data
-    _walked: IntArray  # [path, row], in the chain's states
-    _stored: IntArray  # the same in the user's
+    _stored: IntArray  # [path, row]
+    _score: Callable[[], FloatArray]
 
-    def __init__(
-        self, process: Process, data: Data, chain: Chain, walked: IntArray, totals: FloatArray | None = None
-    ) -> None:
-        vars(self).update(_process=process, _data=data, _walked=walked, _stored=owned(chain, walked))
-        if totals is not None:
-            vars(self).update(_totals=totals)
+    def __init__(self, process: Process, data: Data, stored: IntArray, score: Callable[[], FloatArray]) -> None:
+        """`score` gives the [path, sequence] log-probabilities, when they are first read."""
+        vars(self).update(_process=process, _data=data, _stored=stored, _score=score)
 
     @cached_property
     def _totals(self) -> FloatArray:
-        """[path, sequence]"""
-        return path_log_probabilities(self._process.trellis(self._data), self._walked)
+        return self._score()
+
+    def _document(self) -> dict[str, Any]:
+        return {
+            "process": self._process,
+            "data": self._data,
+            "indices": self._stored,
+            "log_probabilities": self._totals,
+        }
+
+    @classmethod
+    def _from_document(cls, document: dict[str, Any]) -> Self:
+        return cls(document["process"], document["data"], document["indices"], document["log_probabilities"].copy)
 
     def __len__(self) -> int:
         return len(self._stored)
@@ -134,29 +236,67 @@ class Paths(Result):
 
     @cached_property
     def indices(self) -> IntArray:
-        """(rows, paths)"""
+        """The (rows, paths) position of each state in `HMM.states`.
+
+        Examples
+        --------
+        >>> model = wh.load("examples/weather.toml")
+        >>> model.best_paths(["dirty", "dirty", "clean"], 2).indices
+        array([[1, 1],
+               [1, 1],
+               [0, 2]])
+        """
         return in_callers_order(self._data, self._stored.T)
 
     @cached_property
     def states(self) -> Array:
-        """(rows, paths)"""
+        """The (rows, paths) name of each state.
+
+        Examples
+        --------
+        >>> model = wh.load("examples/weather.toml")
+        >>> model.best_paths(["dirty", "dirty", "clean"], 2).states[-1].tolist()
+        ['sunny', 'foggy']
+        """
         return frozen(self._process.states.array[self.indices])
 
     @property
     def log_probability(self) -> FloatArray:
-        """log P(the path and the observations), for each path."""
+        """The (paths,) joint log-probability of each path and the observations.
+
+        Examples
+        --------
+        >>> model = wh.load("examples/weather.toml")
+        >>> model.best_paths(["dirty", "dirty", "clean"], 2).log_probability.round(3)
+        array([-4.281, -4.687])
+        """
         return self._totals.sum(axis=1)
 
-    def plot(self, *, rows: slice | None = None, channels: Any = None) -> "Picture":
-        """The data, and beneath it each path as a strip in the colours of its states."""
-        from wonham.show import bundle
+    def plot(self, *, rows: slice | None = None, channels: Channels | None = None) -> "show.Picture":
+        """Draw the data, and beneath it each path as a strip in the colours of its states.
 
-        return bundle(self._process, self._data, self._stored, rows, channels)
+        Parameters
+        ----------
+        rows : slice, optional
+            The rows to draw.
+        channels : list of str or int, optional
+            The names or numbers of the channels to draw. By default, the first few.
 
-    def to_frame(self, backend: str | None = None) -> Any:
-        return self._data.to_frame(named_apart(self._columns(slice(None))), backend)
+        Returns
+        -------
+        Picture
 
-    def _columns(self, rows: Any) -> Iterable[tuple[object, Array]]:
+        Examples
+        --------
+        >>> model = wh.load("examples/weather.toml")
+        >>> model.best_paths(["dirty", "dirty", "clean"], 2).plot().save("picture.svg")
+        """
+        return show.plot_paths(self._process, self._data, self._stored, rows, channels)
+
+    def _frame(self, columns: dict[str, Array], backend: str | None) -> Any:
+        return self._data.to_frame(columns, backend)
+
+    def _columns(self, rows: Any) -> Columns:
         for number, path in enumerate(self._process.states.array[self.indices[rows]].T):
             yield f"path {number}", path
 
@@ -168,6 +308,7 @@ class Paths(Result):
 
 
 def best_paths(process: Process, data: Data, k: int) -> Paths | tuple[Paths, ...]:
+    """Return the k likeliest paths in order, or for several sequences a tuple with those of each."""
     k = whole_number(k, "k", 1, min(MOST_BEST_PATHS, most_rows(data.n_rows)))
     found = []
     for sequence in map(data.__getitem__, range(data.n_sequences)):
@@ -176,5 +317,16 @@ def best_paths(process: Process, data: Data, k: int) -> Paths | tuple[Paths, ...
         best, totals = engine.best_paths(trellis, k)
         if not len(best):
             process.refuse_impossible(data, engine.step_log_likelihoods)
-        found.append(Paths(exact, sequence, trellis.chain, best, totals[:, None]))
+        found.append(Paths(exact, sequence, owned(trellis.chain, best), totals[:, None].copy))
     return found[0] if len(found) == 1 else tuple(found)
+
+
+def sample_paths(process: Process, data: Data, n: int, random: np.random.Generator) -> Paths:
+    """Draw n independent paths, given the data."""
+    n = whole_number(n, "n", 1, most_rows(data.n_rows))
+    trellis = process.trellis(data)
+    process.require_possible(data, engine.log_likelihoods(trellis))
+    nodes = engine.sample_paths(trellis, n, random)
+    return Paths(
+        process, data, owned(trellis.chain, nodes), lambda: path_log_probabilities(process.trellis(data), nodes)
+    )

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from wonham import engine
 from wonham.chains import going_on
 from wonham.common.arrays import FloatArray, frozen
 from wonham.data import Data, rows_between
@@ -11,41 +12,40 @@ from wonham.engine import logarithm, run_tasks
 from wonham.errors import ModelError
 from wonham.inference import Process
 from wonham.results.base import in_callers_order
-from wonham.results.by_chain import log_predicted
 
 _RAREST = 2.0**-53  # how near 1 a double can get; the lower tail stops there too
 _AT_ONCE = 2**16  # numbers
 
 
 def _given_the_others(predicted: FloatArray, log_beta: FloatArray) -> FloatArray:
-    """The law of the state at each row, given every row but that one."""
+    """Return the state probabilities at each row, given every row but that one."""
     logs = logarithm(predicted) + log_beta
     weights = np.exp(logs - logs.max(axis=1, keepdims=True, initial=-1e308))
     totals = weights.sum(axis=1, keepdims=True)
     return np.divide(weights, totals, out=predicted.copy(), where=totals > 0)
 
 
-def residuals(process: Process, data: Data, laws: FloatArray, log_beta: FloatArray | None) -> FloatArray:
-    """`laws` are the predictions, in the caller's order; with `log_beta` the later rows count too.
+def residuals(process: Process, data: Data, predicted: FloatArray, log_beta: FloatArray | None) -> FloatArray:
+    """Score each row under the `predicted` state probabilities, which are in the caller's order.
 
-    A value with a probability of its own takes the middle of its interval.
+    With `log_beta`, the later rows count too. A value with a probability of its own takes the middle of its interval.
     """
     from scipy.special import ndtri
 
     emission = process.emission
     if log_beta is not None and emission.feeds_back:
         raise ModelError("In an autoregression the later rows depend on each observation, so use given='past'.")
-    if emission.lookback and (trellis := process.trellis(data)).evidence.scored != laws.shape[1]:
-        logs = log_predicted(trellis)  # the emission tells histories of states apart
-        laws = in_callers_order(data, going_on(np.exp(logs - logs.max(axis=1, keepdims=True))))
-    count, at_once = data.n_rows, max(1, _AT_ONCE // (laws.shape[1] * emission.channels))
+    if emission.lookback and (trellis := process.trellis(data)).evidence.scored != predicted.shape[1]:
+        logs = engine.log_predictions(trellis)  # the emission tells histories of states apart
+        predicted = in_callers_order(data, going_on(np.exp(logs - logs.max(axis=1, keepdims=True))))
+    count, at_once = data.n_rows, max(1, _AT_ONCE // (predicted.shape[1] * emission.channels))
     scores = np.empty((count, emission.channels))
 
     def fill(start: int) -> Iterator[None]:
         stop, held = min(start + at_once, count), min(start, emission.lookback)
         below, upto = emission.cumulative(data if count <= at_once else rows_between(data, start - held, stop))
         rows = slice(start, stop) if data.order is None else data.order[start:stop]
-        weights = laws[rows] if log_beta is None else _given_the_others(laws[rows], log_beta[rows])
+        weights = predicted[rows] if log_beta is None else _given_the_others(predicted[rows], log_beta[rows])
         levels = np.einsum("tk,tkc->tc", weights, (upto if below is upto else (below + upto) / 2)[held:])
         scores[rows] = ndtri(levels.clip(_RAREST, 1 - _RAREST))
         yield

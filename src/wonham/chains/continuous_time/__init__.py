@@ -1,1 +1,1 @@
-"""Chains in continuous time: from rates to a matrix for each gap, and back."""
+"""Chains in continuous time."""

@@ -1,71 +1,108 @@
 """A chain in continuous time."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wonham.chains.base import Dynamics, Start
-from wonham.chains.continuous_time.entries import check_entries, present, with_own_symbols
-from wonham.chains.continuous_time.generator import allowed_jumps, checked_effects, exact_states, jump_rates
+from wonham.chains.base import Dynamics, Start, Trajectory
+from wonham.chains.continuous_time import hidden_path
+from wonham.chains.continuous_time.gap_matrices import GapMatrices, JumpProcess, JumpStatistics, RowMatrices
 from wonham.chains.continuous_time.matrix_exponential import reachable
-from wonham.chains.continuous_time.passage import Flow, Passage, Passages, Totals
-from wonham.chains.continuous_time.schedule import Schedule, Spans, covariates_of
+from wonham.chains.continuous_time.schedule import Gaps, Schedule
+from wonham.chains.covariates import COEFFICIENTS, covariates_to_learn, slopes_parameter
 from wonham.chains.description import ChainDescription
+from wonham.chains.sizes import check_matrices, check_states
 from wonham.chains.stationary import stationary_gradient, stationary_law
-from wonham.common.arrays import Array, FloatArray, above_zero, frozen
+from wonham.common.arrays import Array, FloatArray, IntArray, above_zero, frozen
 from wonham.common.names import Names
 from wonham.data import (
     Data,
     Inputs,
     centre_and_spread,
-    check_independent,
     checked_inputs,
     checked_unit,
     clock_of,
+    covariates,
+    elapsed,
     first_rows,
-    inputs_to_learn,
+    later_rows,
 )
 from wonham.emissions import Emission
-from wonham.engine import Chain, Expectations, Pattern, Varying
+from wonham.engine import Chain, Expectations, Pattern, Trellis, Varying, row_scores
 from wonham.errors import DataError, ModelError
-from wonham.parameters import MULTIPLE, NON_NEGATIVE, REAL, Parameter, Pivot, Update, most_rows, numbers, whole_number
+from wonham.parameters import (
+    MULTIPLE,
+    NON_NEGATIVE,
+    REAL,
+    ROUNDING,
+    Parameter,
+    Update,
+    most_rows,
+    numbers,
+    whole_number,
+)
 
-_COEFFICIENTS = "transition.coefficients"
-_UNIT = 3.0  # of a rate's logarithm, about what one row can tell of it
+_MOST_STATES = 256  # each gap costs the cube
+_DECISIVE = 14.0  # nats, or a million to one: a fit leaves a probability near 0, never at it
 
 
 class Rates(Dynamics):
-    """`generator[i, j]` is the rate of jumping from state i to state j, and each row sums to 0.
+    """A chain in continuous time. Over a gap t between two rows, its transition matrix is exp(generator * t).
 
-    `unit` is what the rates are per, such as "day", and is needed when the times are dates. `exact` lists the absorbing
-    states whose time of entry is that of the row that shows them; True means all. With `coefficients`, of shape (from,
-    to, covariates), a row's inputs x multiply the rates in the gap before it by exp(coefficients @ (x - centre)).
-    `inputs` picks the columns of x, by name or number.
+    Parameters
+    ----------
+    generator : array of shape (states, states)
+        `generator[i, j]` is the rate of jumping from state i to state j. Each row sums to 0.
+    unit : str, optional
+        What the rates are per, from "nanosecond" to "year". It is needed when the times are dates or durations.
+    exact : bool or list of int, optional
+        The positions of the absorbing states whose time of entry is that of the row that shows them. True means all.
+    coefficients : array of shape (states, states, covariates), optional
+        A row's inputs x multiply the rates in the gap before it by `exp(coefficients @ (x - centre))`.
+    centre : array of shape (covariates,), optional
+        The covariates at which `generator` holds. By default, zeros.
+    inputs : list of str or int, optional
+        The names or numbers of the data's inputs that make up x. By default, all of them.
+
+    Notes
+    -----
+    To learn one, give `wonham.fit` the class or `Rates.of(allowed=None, unit=None, exact=None, inputs=None)`.
+    `allowed` is a (states, states) matrix with 0 for each jump that cannot happen. The inputs are covariates, centred
+    on their means, and `inputs=[]` means none.
+
+    Examples
+    --------
+    >>> model = wh.HMM(wh.Rates([[-1, 1], [2, -2]]), wh.Poisson([1, 5]))
+    >>> model.filter(wh.Data([0, 3, 3], times=[0, 0.01, 4])).probabilities.round(2)
+    array([[0.99, 0.01],
+           [0.96, 0.04],
+           [0.47, 0.53]])
     """
 
+    _public = ("matrix", "given")
     reads_data = is_continuous = True
     unit: str | None
     inputs: Inputs | None
-    flow: Flow
+    _process: JumpProcess
 
     def __init__(
         self,
         generator: ArrayLike,
         *,
         unit: str | None = None,
-        exact: Any = None,
+        exact: bool | int | Sequence[int] | None = None,
         coefficients: ArrayLike | None = None,
         centre: ArrayLike | None = None,
-        inputs: Any = None,
+        inputs: str | int | Sequence[str | int] | None = None,
     ) -> None:
-        rates = jump_rates(generator)
-        flow = Flow(
-            rates, reachable(rates), *checked_effects(coefficients, centre, rates), exact_states(exact, rates), None
-        )
-        vars(self).update(flow=flow, n_states=len(rates), unit=checked_unit(unit), is_symmetric=not len(flow.exact))
+        rates = _jump_rates(generator)
+        effects, entered = _checked_effects(coefficients, centre, rates), _exact_states(exact, rates)
+        process = JumpProcess(rates, reachable(rates), *effects, entered, checked_unit(unit))
+        vars(self).update(_process=process, n_states=len(rates), unit=process.unit, is_symmetric=not len(entered))
         names = checked_inputs(inputs, self.n_covariates)
         vars(self).update(inputs=names if self.n_covariates else ())
 
@@ -74,59 +111,122 @@ class Rates(Dynamics):
 
     @property
     def generator(self) -> FloatArray:
-        return frozen(_with_diagonal(self.flow.rates))
+        """The (states, states) rates at the covariates' centre. `np.asarray(rates)` gives the same.
+
+        Examples
+        --------
+        >>> wh.Rates([[-1, 1], [2, -2]]).generator
+        array([[-1.,  1.],
+               [ 2., -2.]])
+        """
+        return frozen(_with_diagonal(self._process.rates))
 
     @property
     def exact(self) -> tuple[int, ...] | None:
-        return tuple(self.flow.exact.tolist()) or None
+        """The positions of the states whose time of entry is on record, or None.
+
+        Examples
+        --------
+        >>> wh.Rates([[-1, 1], [0, 0]], exact=True).exact
+        (1,)
+        """
+        return tuple(self._process.exact.tolist()) or None
 
     @property
     def coefficients(self) -> FloatArray | None:
-        return self.flow.coefficients
+        """The (states, states, covariates) effects of the covariates on the rates' logarithms, or None.
+
+        Examples
+        --------
+        >>> wh.Rates([[-1, 1], [0, 0]], coefficients=[[0, 0.5], [0, 0]]).coefficients.shape
+        (2, 2, 1)
+        """
+        return self._process.coefficients
 
     @property
     def centre(self) -> FloatArray | None:
-        return self.flow.centre
+        """The covariates at which `generator` holds, or None if they are zeros.
+
+        Examples
+        --------
+        >>> wh.Rates([[-1, 1], [0, 0]], coefficients=[[0, 0.5], [0, 0]], centre=40).centre
+        array([40.])
+        """
+        return self._process.centre
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.generator, dtype)
 
     def given(self, inputs: ArrayLike) -> "Rates":
-        """The chain of someone whose covariates stay at these values."""
+        """Return the chain of someone whose covariates stay at these values.
+
+        Parameters
+        ----------
+        inputs : array of shape (covariates,)
+
+        Returns
+        -------
+        Rates
+            A chain without covariates.
+
+        Examples
+        --------
+        >>> rates = wh.Rates([[-1, 1], [0, 0]], coefficients=[[0, 0.5], [0, 0]], centre=40)
+        >>> rates.given([42]).generator.round(2)
+        array([[-2.72,  2.72],
+               [ 0.  ,  0.  ]])
+        """
         values = numbers(inputs, "inputs", REAL, [0, 1], "a number for each covariate").reshape(-1)
         if len(values) != (count := self.n_covariates):
             raise ModelError(f"The rates depend on {count} covariate(s), not {len(values)}.")
-        return Rates(_with_diagonal(self.flow.rates_at(values)), unit=self.unit, exact=self.exact)
+        return Rates(_with_diagonal(self._process.rates_at(values)), unit=self.unit, exact=self.exact)
 
     def matrix(self, gap: ArrayLike) -> FloatArray:
-        """P(state j after `gap` | state i now), or a stack of them for a list of gaps. Covariates are at `centre`."""
+        """Return the transition matrix over a gap, with any covariates at their centre.
+
+        Parameters
+        ----------
+        gap : float or array of shape (gaps,)
+            The length of time, in the chain's `unit`.
+
+        Returns
+        -------
+        array of shape (states, states) or (gaps, states, states)
+            Entry [i, j] is the probability of being in state j after the gap, from state i.
+
+        Examples
+        --------
+        >>> wh.Rates([[-1, 1], [2, -2]]).matrix(0.5).round(2)
+        array([[0.74, 0.26],
+               [0.52, 0.48]])
+        """
         gaps = numbers(gap, "gap", NON_NEGATIVE, [0, 1], "a length of time, or a list of them")
         whole_number(gaps.size, "The number of gaps", 1, most_rows(self.n_states**2))
-        matrices = Passage(self.flow, Spans(gaps.reshape(-1))).matrices()
+        matrices = GapMatrices(self._process, Gaps(gaps.reshape(-1))).matrices()
         return matrices.plain.reshape(*gaps.shape, self.n_states, self.n_states)
 
     @property
     def n_covariates(self) -> int:
-        return 0 if self.flow.coefficients is None else self.flow.coefficients.shape[2]
+        return 0 if self._process.coefficients is None else self._process.coefficients.shape[2]
 
     @property
     def is_homogeneous(self) -> bool:  # type: ignore[override]
         """Events and exact entries make a row's matrix depend on whether it is missing."""
-        return self.flow.events is None and not len(self.flow.exact)
+        return self._process.events is None and not len(self._process.exact)
 
     def _with(self, **changes: Any) -> Self:
-        return self._twin({"flow": self.flow._replace(**changes)})
+        return self._twin({"_process": self._process._replace(**changes)})
 
     def with_events(self, rate: FloatArray) -> Self:
-        """The chain whose matrices include the chance that no event came between two rows."""
+        """Return the chain whose matrices include the probability that no event came between two rows."""
         return self._with(events=rate)
 
     @property
     def public(self) -> Self:
-        return self if self.flow.events is None else self._with(events=None)
+        return self if self._process.events is None else self._with(events=None)
 
     def possible_moves(self) -> FloatArray:
-        return self.flow.rates
+        return self._process.rates
 
     def describe(self) -> ChainDescription:
         title = "transition rates" + f" per {self.unit}" * bool(self.unit)
@@ -136,10 +236,10 @@ class Rates(Dynamics):
         )
 
     def stationary(self, states: Names) -> FloatArray:
-        return stationary_law(self.flow.rates, states)
+        return stationary_law(self._process.rates, states)
 
     def expected_durations(self) -> FloatArray:
-        return _sojourns(self.flow.rates)
+        return _sojourns(self._process.rates)
 
     def first_law(self, start: Start, states: Names) -> FloatArray:
         if start.before is not None:
@@ -148,38 +248,41 @@ class Rates(Dynamics):
             raise ModelError("The rates depend on covariates, so there is no one stationary law.")
         return self.stationary(states) if start.initial is None else start.initial
 
+    def _covariates(self, data: Data) -> FloatArray | None:
+        """Read each row's covariates. A first row has no gap for them to act on, so it may lack them."""
+        if not self.n_covariates:
+            return None
+        return np.nan_to_num(covariates(data, self.inputs, self.n_covariates, "Rates", later_rows(data)), copy=False)
+
     def prepare(self, data: Data, start: Start) -> Schedule:
-        clock, flow = clock_of(data, self.unit), self.flow
-        inputs = covariates_of(data, self.inputs, self.n_covariates) if self.n_covariates else None
-        watched = None
-        if flow.events is not None or len(flow.exact):
-            watched = present(data, with_labels=flow.events is None)
+        clock, inputs = clock_of(data, self.unit), self._covariates(data)
+        watched = None if self.is_homogeneous else _is_present(data, with_labels=self._process.events is None)
         return Schedule(clock, inputs, watched, self.n_states)
 
     def check_evidence(self, data: Data, emission: Emission, states: Names) -> None:
-        if len(self.flow.exact):
-            check_entries(self.flow.exact, data, emission, states)
+        if len(self._process.exact):
+            _check_entries(self._process.exact, data, emission, states)
 
     @cached_property
     def _stationary(self) -> FloatArray:
-        return frozen(stationary_law(self.flow.rates))
+        return frozen(stationary_law(self._process.rates))
 
     def _initial(self, start: Start) -> FloatArray:
         return self._stationary if start.initial is None else start.initial
 
-    def _one_gap(self, schedule: Schedule) -> Passage:
-        return Passage(self.flow, Spans(np.array([schedule.clock.mean_gap])))
+    def _one_gap(self, schedule: Schedule) -> GapMatrices:
+        return GapMatrices(self._process, Gaps(np.array([schedule.clock.mean_gap])))
 
     @cached_property
     def _latest(self) -> list[tuple[float, Chain | None]]:
-        """The last regular grid's gap and chain, since the next call mostly has the same."""
+        """A cache of the last regular grid's gap and chain, since the next call mostly has the same."""
         return [(0.0, None)]
 
     def build(self, start: Start, schedule: Schedule) -> Chain:
         initial, pattern = self._initial(start), Pattern.full(self.n_states)
         if not schedule.is_uniform:
-            passages = Passages(self.flow, schedule)
-            varying = Varying(schedule.rows, passages.matrices, Totals.size(self.flow), passages.accumulate)
+            rows = RowMatrices(self._process, schedule)
+            varying = Varying(schedule.rows, rows.matrices, JumpStatistics.size(self._process), rows.accumulate)
             return Chain(initial, pattern, varying)
         gap, chain = self._latest[0]
         if chain is None or gap != schedule.clock.mean_gap or chain.initial is not initial:
@@ -187,6 +290,46 @@ class Rates(Dynamics):
             chain = Chain(initial, pattern, entries.ravel(), is_log=is_log)
             self._latest[0] = schedule.clock.mean_gap, chain
         return chain
+
+    def predict(self, filtered: FloatArray, data: Data, start: Start) -> FloatArray | None:
+        """A prediction leaves out what the row says of events and exact entries, which the chain's matrices include."""
+        if self.is_homogeneous:
+            return None
+        schedule, predicted = self.prepare(data, start), np.empty_like(filtered)
+        for part in hidden_path.blocks(data.n_rows, self.n_states):
+            rows = np.arange(part.start, part.stop)
+            matrices = GapMatrices(self._process, schedule.gaps(rows)._replace(watched=None)).matrices()
+            predicted[part] = np.einsum("ri,rij->rj", filtered[rows - 1], matrices.plain)
+        return predicted
+
+    # Between the rows.
+
+    def interpolate(self, data: Data, start: Start, trellis: Trellis, times: Any, smoothed: bool) -> FloatArray:
+        if data.n_sequences != 1:
+            raise DataError(f"There are {data.n_sequences} sequences; choose one, as in result[0].at(times).")
+        if trellis.chain.states != self.n_states:
+            raise ModelError("The emission depends on the states of earlier rows, so there is no law between them.")
+        return hidden_path.interpolate(self._process, self.prepare(data, start), trellis, times, smoothed)
+
+    def simulate_jumps(
+        self, initial: FloatArray | None, emission: Emission, rows: Data, random: np.random.Generator
+    ) -> Trajectory | None:
+        events = math.inf
+        if self._process.events is not None and rows.times is None and not self.n_covariates:
+            rows, events = Data([0], times=[0.0]), rows.n_rows - 1  # every row but the first is an event
+        schedule, state = self.prepare(rows, Start(initial)), int(random.choice(self.n_states, p=initial))
+        return hidden_path.simulate(self._process, schedule, state, events, emission, rows, random)
+
+    def forecast_gaps(self, past: Data | None, future: Data, opening: FloatArray) -> hidden_path.ForecastGaps:
+        clock, (sequences, steps, states) = clock_of(future, self.unit), opening.shape
+        lengths = clock.all_gaps().reshape(sequences, steps)
+        if past is not None and len(begun := np.flatnonzero(past.lengths)):
+            latest = clock_of(past, self.unit).times[past.offsets[1:][begun] - 1]
+            lengths[begun, 0] = elapsed(latest, clock.times[begun * steps], self.unit)
+        inputs = self._covariates(future)
+        rates = self._process.rates_at(None if inputs is None else inputs.reshape(sequences, steps, -1))
+        rates = np.broadcast_to(rates, (*opening.shape, states))
+        return hidden_path.ForecastGaps(opening, lengths, rates, self._process.reach)
 
     # Learning.
 
@@ -200,74 +343,68 @@ class Rates(Dynamics):
         exact: Any = None,
         inputs: Any = None,
     ) -> "Rates":
-        """`allowed[i, j]` is 0 for a jump that cannot happen. The inputs, all the data's by default, are covariates
-        centred on their means.
-        """
-        jumps = allowed_jumps(allowed, states)
+        jumps = _allowed_jumps(allowed, states)
         if not (gap := clock_of(data, checked_unit(unit)).mean_gap):
             raise DataError("No time passes within any sequence, so there are no rates to learn.")
         generator = _with_diagonal(jumps / (10 * gap * states))
-        names, count = inputs_to_learn(data, inputs)
-        if not count:
+        names, rows = covariates_to_learn(data, inputs, "Rates")
+        if not rows.shape[1]:
             return cls(generator, unit=unit, exact=exact)
-        rows = np.delete(covariates_of(data, names, count), first_rows(data), axis=0)
-        check_independent(rows, names or range(count))
-        slopes = np.zeros((states, states, count))
+        slopes = np.zeros((states, states, rows.shape[1]))
         return cls(generator, unit=unit, exact=exact, coefficients=slopes, centre=rows.mean(axis=0), inputs=names)
 
     def initial_emission(self, emission: Emission, data: Data, states: Names) -> Emission:
         """Rows without labels must show the entries to exact states, so those states get symbols of their own."""
-        exact, labels = self.flow.exact, data.label_codes(states)
-        if not len(exact) or (labels is not None and (labels[present(data)] < len(states)).all()):
+        exact, labels = self._process.exact, data.label_codes(states)
+        if not len(exact) or (labels is not None and (labels[_is_present(data)] < len(states)).all()):
             return emission
-        return with_own_symbols(exact, data, emission, states, self.flow.rates[:, exact] > 0)
+        return emission.with_final_symbols(data, states, exact, self._process.rates[:, exact] > 0)
 
     def parameters(self, schedule: Schedule) -> dict[str, Parameter]:
         # In this unit each row adds about 1 to the information, as it does for other parameters.
-        rates, unit = self.flow.rates, 0.25 / (schedule.clock.mean_gap or 1.0)
+        rates, unit = self._process.rates, 0.25 / (schedule.clock.mean_gap or 1.0)
         if self.coefficients is None or schedule.inputs is None:
             return {"transition": Parameter(rates, NON_NEGATIVE, unit, between_states=True)}
-        centre, spread = centre_and_spread(np.delete(self.flow.centred(schedule.inputs), schedule.clock.firsts, axis=0))
-        slopes = Parameter(self.coefficients, REAL, _UNIT / spread, between_states=True, held=rates[..., None] == 0)
+        scaling = centre_and_spread(np.delete(self._process.centred(schedule.inputs), schedule.clock.firsts, axis=0))
         return {
             "transition": Parameter(rates, MULTIPLE, unit, between_states=True),
-            _COEFFICIENTS: slopes._replace(pivot=Pivot("", centre, (2,)), labels=self.inputs),
+            COEFFICIENTS: slopes_parameter(self.coefficients, self.inputs, scaling, rates == 0, ""),
         }
 
     def derived(self, values: Mapping[str, FloatArray]) -> dict[str, FloatArray]:
         return {"transition": _with_diagonal(values["transition"]), "sojourn": _sojourns(values["transition"])}
 
     def with_parameters(self, values: Mapping[str, FloatArray]) -> Self:
-        return self._with(rates=values["transition"], coefficients=values.get(_COEFFICIENTS))
+        return self._with(rates=values["transition"], coefficients=values.get(COEFFICIENTS))
 
-    def _totals(self, expectations: Expectations, schedule: Schedule) -> Totals:
+    def _statistics(self, expectations: Expectations, schedule: Schedule) -> JumpStatistics:
         sums = expectations.own
         if schedule.is_uniform:
-            sums = np.zeros(Totals.size(self.flow))
+            sums = np.zeros(JumpStatistics.size(self._process))
             self._one_gap(schedule).accumulate(slice(None), expectations.pattern.dense(expectations.counts)[None], sums)
-        return Totals.of(sums, self.n_states)
+        return JumpStatistics.of(sums, self.n_states)
 
     def watched_time(self, expectations: Expectations) -> FloatArray:
-        """The expected time in each state during which events were looked for; zeros for a pass with another chain."""
-        own = expectations.own
-        return Totals.of(own, self.n_states).watched if len(own) else np.zeros(self.n_states)
+        """Return the expected time in each state while events were looked for; zeros after another chain's pass."""
+        sums = expectations.own
+        return JumpStatistics.of(sums, self.n_states).watched if len(sums) else np.zeros(self.n_states)
 
     def m_step(
         self, expectations: Expectations, start: Start, schedule: Schedule, update: Update, roughly: bool
     ) -> dict[str, FloatArray] | None:
         if self.n_covariates or (start.initial is None and not roughly and update.block("transition").size):
             return None
-        totals = self._totals(expectations, schedule)
-        return {"transition": _ratio(update, totals.jumps, totals.exposure, schedule)}
+        statistics = self._statistics(expectations, schedule)
+        return {"transition": _ratio(update, statistics.jumps, statistics.exposure, schedule)}
 
     def gradient(self, expectations: Expectations, start: Start, schedule: Schedule) -> dict[str, FloatArray]:
-        totals = self._totals(expectations, schedule)
-        gradient = totals.jumps / above_zero(self.flow.rates) - totals.exposure
+        statistics = self._statistics(expectations, schedule)
+        gradient = statistics.jumps / above_zero(self._process.rates) - statistics.exposure
         if start.initial is None:
-            law = self._initial(start)
-            through_start = stationary_gradient(self.generator, law, expectations.first / above_zero(law))
+            initial = self._initial(start)
+            through_start = stationary_gradient(self.generator, initial, expectations.first / above_zero(initial))
             gradient += through_start - through_start.diagonal()[:, None]
-        return {"transition": gradient} | ({_COEFFICIENTS: totals.slopes} if self.n_covariates else {})
+        return {"transition": gradient} | ({COEFFICIENTS: statistics.slopes} if self.n_covariates else {})
 
     def started(self, counts: FloatArray, update: Update, schedule: Schedule) -> dict[str, FloatArray]:
         exposure = counts.sum(axis=1, keepdims=True) * schedule.clock.mean_gap * np.ones(counts.shape)
@@ -275,7 +412,7 @@ class Rates(Dynamics):
 
 
 def _ratio(update: Update, jumps: FloatArray, exposure: FloatArray, schedule: Schedule) -> FloatArray:
-    """`Update` takes a denominator that counts rows."""
+    """Divide jumps by exposure under the fit's constraints. `Update` takes a denominator that counts rows."""
     gap = schedule.clock.mean_gap or 1.0
     return update.ratio("transition", jumps, exposure / gap, lambda jumps_a_row: jumps_a_row / gap)
 
@@ -287,3 +424,108 @@ def _with_diagonal(rates: FloatArray) -> FloatArray:
 def _sojourns(rates: FloatArray) -> FloatArray:
     with np.errstate(divide="ignore"):
         return 1 / rates.sum(axis=1)
+
+
+# Checks of the arguments and of the data.
+
+
+def _allowed_jumps(allowed: Any, states: int) -> FloatArray:
+    """Return a matrix with 1 for each jump that a search may use."""
+    check_states(states, "A chain in continuous time", _MOST_STATES)
+    check_matrices(allowed, "allowed", _MOST_STATES)
+    flags = np.ones((states, states)) if allowed is None else numbers(allowed, "allowed", REAL, [2], "a square matrix")
+    if flags.shape != (states, states):
+        raise ModelError(f"allowed has the shape {flags.shape}; for {states} states it must be {(states, states)}.")
+    return (flags != 0) * (1 - np.eye(states))
+
+
+def _jump_rates(generator: Any) -> FloatArray:
+    """Check a generator and return its entries off the diagonal, from which the diagonal follows."""
+    check_matrices(generator, "generator", _MOST_STATES)
+    if hasattr(generator, "toarray"):
+        generator = generator.toarray()
+    matrix = numbers(generator, "generator", REAL, [2], "a square matrix of rates")
+    if matrix.shape[1] != (states := len(matrix)):
+        raise ModelError(f"generator must be a square matrix of rates, but its shape is {matrix.shape}.")
+    rates = np.where(np.eye(states, dtype=bool), 0.0, matrix)
+    if len(negative := np.argwhere(rates < 0)):
+        i, j = negative[0]
+        raise ModelError(f"generator[{i}, {j}] is {rates[i, j]:.12g}; a rate of jumping must be at least 0.")
+    with np.errstate(over="ignore"):
+        sums, leaving = matrix.sum(axis=1), rates.sum(axis=1)
+        if (off := (np.abs(sums) > ROUNDING * leaving) | (leaving == np.inf)).any():
+            row, hint = off.argmax(), ""
+            if (np.abs(matrix.sum(axis=0)) <= ROUNDING * rates.sum(axis=0)).all():
+                hint = " Its columns do sum to 0, so transpose it: each state has a row."
+            elif (np.abs(sums - 1) <= ROUNDING).all():
+                hint = " These are probabilities: give them to HMM as they are, without Rates."
+            raise ModelError(
+                f"Row {row} of the generator sums to {sums[row]:.6g}; it must sum to 0, "
+                f"with {0 - leaving[row]:.6g} on the diagonal.{hint}"
+            )
+    return frozen(rates)
+
+
+def _checked_effects(coefficients: Any, centre: Any, rates: FloatArray) -> tuple[FloatArray | None, FloatArray | None]:
+    if coefficients is None:
+        if centre is not None:
+            raise ModelError("centre= is for rates that have coefficients=.")
+        return None, None
+    check_matrices(coefficients, "coefficients", _MOST_STATES, slice(2))
+    shape = f"of shape {(*rates.shape, 'covariates')}".replace("'", "")
+    slopes = numbers(coefficients, "coefficients", REAL, [2, 3], shape)
+    if slopes.shape[:2] != rates.shape:
+        raise ModelError(f"coefficients must be {shape}, but its shape is {slopes.shape}.")
+    slopes = frozen(slopes.reshape(*rates.shape, -1) * (rates > 0)[..., None] + 0.0)
+    if centre is None:
+        return slopes, None
+    middle = numbers(centre, "centre", REAL, [0, 1], "a number for each covariate").reshape(-1)
+    if len(middle) != slopes.shape[2]:
+        raise ModelError(f"centre has {len(middle)} entries, but there are {slopes.shape[2]} covariate(s).")
+    return slopes, middle
+
+
+def _exact_states(exact: Any, rates: FloatArray) -> IntArray:
+    absorbing = np.flatnonzero(~rates.any(axis=1))
+    if exact is None or exact is False:
+        return absorbing[:0]
+    if exact is True:
+        if not len(absorbing):
+            raise ModelError("exact= is for absorbing states, and no row of the generator is all zeros.")
+        return absorbing
+    positions = exact if isinstance(exact, list | tuple | np.ndarray) else [exact]
+    states = [whole_number(state, "A state's position in exact", 0, len(rates) - 1) for state in positions]
+    if odd := [state for state in states if state not in absorbing]:
+        raise ModelError(f"exact= is for absorbing states, and row {odd[0]} of the generator is not all zeros.")
+    return np.unique(np.array(states, np.int64))
+
+
+def _is_present(data: Data, with_labels: bool = True) -> Array:
+    """Mark the rows that have an observation or a label."""
+    found, tables = np.zeros(data.n_rows, bool), [(data.values, data.levels)]
+    if with_labels and data._labels:
+        tables.append(data._labels)
+    for values, levels in tables:
+        for channel, symbols in enumerate(levels):
+            column = values[:, channel]
+            found |= column == column if symbols is None else column != len(symbols)
+    return found
+
+
+def _check_entries(exact: IntArray, data: Data, emission: Emission, states: Names) -> None:
+    """Refuse a row that leaves open whether an exact state has been entered.
+
+    An exact state's weight is a density, which cannot be set against another state's probability.
+    """
+    logs, labels = row_scores(*emission.evidence(data, True), len(states)), data.label_codes(states)
+    entered, otherwise = logs[:, exact].max(axis=1), np.delete(logs, exact, axis=1).max(axis=1, initial=-np.inf)
+    is_open = (entered > otherwise - _DECISIVE) & (otherwise > entered - _DECISIVE) & _is_present(data)
+    is_open[first_rows(data)] = False
+    if labels is not None:
+        is_open &= labels == len(states)
+    if is_open.any():
+        name = states.names[exact[logs[is_open.argmax(), exact].argmax()]]
+        raise DataError(
+            f"The observation at {data.place(is_open.argmax())} does not tell whether state {name!r} has been "
+            "entered, as exact= needs. Give that state a symbol of its own, or give the rows labels."
+        )

@@ -101,7 +101,9 @@ class LeftToRight(_Band):
     Examples
     --------
     >>> wh.LeftToRight(3, steps=[0.9, 0.1]).matrix.toarray()
-    ???
+    array([[0.9, 0.1, 0. ],
+           [0. , 0.9, 0.1],
+           [0. , 0. , 1. ]])
     """
 
     has_own_start = True
@@ -148,7 +150,9 @@ class Banded(_Band):
     Examples
     --------
     >>> wh.Banded(3, steps=[0.2, 0.6, 0.2]).matrix.toarray()
-    ???
+    array([[0.75, 0.25, 0.  ],
+           [0.2 , 0.6 , 0.2 ],
+           [0.  , 0.25, 0.75]])
     """
 
     def __init__(self, states: int, steps: ArrayLike = (0.25, 0.5, 0.25)) -> None:
@@ -188,7 +192,9 @@ class Ring(_Band):
     Examples
     --------
     >>> wh.Ring(3, steps=[0.9, 0.1]).matrix.toarray()
-    ???
+    array([[0.9, 0.1, 0. ],
+           [0. , 0.9, 0.1],
+           [0.1, 0. , 0.9]])
     """
 
     wraps = True

@@ -120,7 +120,7 @@ class Sparse(Fixed):
     # Learning.
 
     @cached_property
-    def _packing(self) -> _Packing:
+    def _packing(self) -> "_Packing":
         return _Packing(self._pattern, self.end is not None)
 
     def parameters(self, schedule: None) -> dict[str, Parameter]:

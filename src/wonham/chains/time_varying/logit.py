@@ -98,7 +98,8 @@ class Logit(Stepwise):
     >>> chain = wh.Logit([[0, -2], [-2, 0]], [[0, 1], [0, 0]])
     >>> model = wh.HMM(chain, wh.Poisson([1, 5]), states=["calm", "busy"], initial="calm")
     >>> model.filter(wh.Data([1, 3], inputs=[0, 4])).probabilities.round(2)
-    ???
+    array([[1.  , 0.  ],
+           [0.06, 0.94]])
     """
 
     _public = ("at",)
@@ -156,7 +157,8 @@ class Logit(Stepwise):
         Examples
         --------
         >>> wh.Logit([[0, -2], [-2, 0]], [[0, 1], [0, 0]]).at([2.0]).round(2)
-        ???
+        array([[[0.5 , 0.5 ],
+                [0.12, 0.88]]])
         """
         count = count_rows(inputs, "inputs")
         rows = unobserved(1, count, 1, None, inputs)
@@ -266,7 +268,7 @@ class Logit(Stepwise):
 
 @inline
 def _read_terms(inputs: Floats, rows: Ints, centre: Floats, terms: Vectors) -> None:
-    """Of the first few rows. A lane that has run out repeats the last."""
+    """Load the terms of the first few rows. A lane that has run out repeats the last."""
     terms[0] = splat(1.0)
     for column in range(len(centre)):
         for lane in range(LANES):
@@ -278,7 +280,7 @@ def _read_terms(inputs: Floats, rows: Ints, centre: Floats, terms: Vectors) -> N
 def _softmax(
     weights: Floats, inputs: Floats, rows: Ints, centre: Floats, states: int, logs: bool, room: Vectors, out: Floats
 ) -> float:
-    """Fill [row, from, to] from weights [from, to, term]. Returns the widest log-odds between two moves of a state."""
+    """Fill [row, from, to] from weights [from, to, term]. Return the widest log-odds between two moves of a state."""
     width, area, widest = len(centre) + 1, states * states, splat(0.0)
     terms, logits = room, room[width:]
     for first in range(0, len(rows), LANES):
@@ -318,7 +320,7 @@ def _add_derivatives(
     room: Vectors,
     sums: Floats,
 ) -> None:
-    """Add to [from, to] the gradient, and then the lower triangle of a curvature. `references` marks the reference moves."""
+    """Add to each move's sums its gradient, and then the lower triangle of a bound on its curvature."""
     width, area = len(centre) + 1, states * states
     size = width * (width + 1)
     terms, chances = room[2:], room[2 + width :]

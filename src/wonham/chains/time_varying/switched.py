@@ -45,9 +45,10 @@ class Switched(Stepwise):
     >>> chain = wh.Switched({"wait": [[0.8, 0.2], [0, 1]], "repair": [[1, 0], [0.9, 0.1]]})
     >>> model = wh.HMM(chain, wh.Poisson([1, 5]), states=["good", "worn"], initial="good")
     >>> model.viterbi(wh.Data([1, 6, 2], inputs=["wait", "wait", "repair"])).states.tolist()
-    ???
+    ['good', 'worn', 'good']
     >>> chain["repair"]
-    ???
+    array([[1. , 0. ],
+           [0.9, 0.1]])
     """
 
     _public = ("actions",)
@@ -81,7 +82,7 @@ class Switched(Stepwise):
         Examples
         --------
         >>> wh.Switched({"wait": np.eye(2), "swap": [[0, 1], [1, 0]]}).actions
-        ???
+        ('wait', 'swap')
         """
         return self._actions.names
 

@@ -1,7 +1,7 @@
 """A path that drifts with the state and is blurred by Brownian noise: what the Wonham filter observes."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -10,18 +10,28 @@ from numpy.typing import ArrayLike
 
 from wonham.common.arrays import Array, FloatArray, IntArray, frozen
 from wonham.data import Data, checked_unit, clock_of
-from wonham.emissions.base import Emission, Series
+from wonham.emissions.base import Emission, ForecastContext, Series
 from wonham.emissions.checks import check_support, shape_of
-from wonham.emissions.continuous_time.rises import checked_rises, is_finite, overall, rises_of, scorer_of, with_gaps
+from wonham.emissions.continuous_time.increments import (
+    checked_increments,
+    increments_of,
+    is_finite,
+    one_state_estimates,
+    scorer_of,
+    with_gaps,
+)
+from wonham.emissions.description import Description
 from wonham.emissions.families.gaussian import LOG_ROOT_2PI, Gaussian, Moments
-from wonham.emissions.gaps import Lagged, check_gaps
-from wonham.emissions.numerics import by_state, layout_of
+from wonham.emissions.gaps import check_gaps
+from wonham.emissions.numerics import by_state, layout_of, weighted_sum
 from wonham.emissions.training import Accumulator, Training, least_spreads, robust_spreads
 from wonham.engine import Scorer
 from wonham.errors import ModelError
 from wonham.parameters import POSITIVE, REAL, Parameter, Update, flag, numbers, signature_of
 
 _LONG = 4096  # rows, from which a regular grid repays a scorer of its own
+_TAIL = 8.0  # standard deviations that a forecast's quantiles may lie beyond the drifts
+_MOST_FREQUENCIES, _MOST_ENTRIES = 2048, 2**22  # at which a characteristic function is taken, and in their matrices
 _DRIFT = "one number for each state, or a row for each state with a column for each channel"
 _NOISE = "a number, or an array that broadcasts against the drift"
 
@@ -31,14 +41,36 @@ class IncrementMoments(NamedTuple):
     moments: Moments  # of increment / gap, weighted by the gap
 
 
-class Diffusion(Lagged):
-    """dY = drift[X] dt + noise dW, where the observations are Y at the rows' times, or with `increments` its rises.
+class Diffusion(Emission):
+    """A noisy path whose drift the state sets: dY = drift[state] dt + noise dW. It needs a `Rates` chain.
 
-    `drift` is (states,) or (states, channels). `noise` broadcasts against it, and a fit keeps its shape: one number
-    stays one number. The first row of a sequence has no increment. `unit` is that of the model's `Rates` by default.
+    The observations are Y at the rows' times. The first row of a sequence only sets the start.
 
-    `noise` holds standard deviations, and the channels are independent. A matrix that could be a covariance is refused,
-    unless `switching_noise=True` says that its rows are the states.
+    Parameters
+    ----------
+    drift : array of shape (states,) or (states, channels)
+    noise : float or array that broadcasts against `drift`
+        Standard deviations for one unit of time. The channels are independent. A fit keeps this shape, so one number
+        stays one number.
+    increments : bool
+        Each row holds the increment since the row before, in place of the path.
+    unit : str, optional
+        The unit of time, which by default is that of the model's `Rates`.
+    switching_noise : bool
+        Each state has a noise of its own. Without it, a `noise` that could be a covariance matrix is refused.
+
+    Notes
+    -----
+    To learn one, give `wonham.fit` the class or `Diffusion.of(increments=False, switching_noise=False, unit=None)`,
+    whose options are as above.
+
+    Examples
+    --------
+    >>> model = wh.HMM(wh.Rates([[-0.5, 0.5], [1, -1]]), wh.Diffusion(drift=[-1, 1], noise=0.2))
+    >>> model.filter(wh.Data([0, 0.09, 0.02], times=[0, 0.1, 0.2])).probabilities.round(2)
+    array([[0.67, 0.33],
+           [0.02, 0.98],
+           [0.81, 0.19]])
     """
 
     drift: FloatArray
@@ -47,6 +79,7 @@ class Diffusion(Lagged):
     unit: str | None
     n_states: int
     lookback = 1
+    integrates_path = can_merge = True
     cure_for_gaps = "Leave out the rows in which the path is missing: each rise then spans the whole gap."
 
     def __init__(
@@ -70,7 +103,7 @@ class Diffusion(Lagged):
             )
         spread = numbers(noise, "noise", POSITIVE, [0, 1, 2], _NOISE)
         sizes = zip(spread.shape[::-1], slopes.shape[::-1], strict=False)
-        if spread.ndim > slopes.ndim or any(own not in (1, wanted) for own, wanted in sizes):
+        if spread.ndim > slopes.ndim or any(size not in (1, wanted) for size, wanted in sizes):
             raise ModelError(
                 f"noise has shape {spread.shape}; it must broadcast against the drift's {slopes.shape}. "
                 "Give one number, one for each channel, or the drift's own shape."
@@ -82,7 +115,7 @@ class Diffusion(Lagged):
         vars(self).update(n_states=len(slopes), channels=slopes[0].size)
 
     def arguments(self) -> dict[str, Any]:
-        """The noise's shape says whether it switches."""
+        """Leave out `switching_noise`, since the noise's shape says whether it switches."""
         return {name: getattr(self, name) for name in signature_of(type(self)).parameters if name != "switching_noise"}
 
     @classmethod
@@ -103,29 +136,25 @@ class Diffusion(Lagged):
             raise ModelError(f"The rates are per {unit} and the drift is per {self.unit}; give them one unit.")
         return dynamics, self.restore(self.arguments() | {"unit": unit})
 
-    def tables(self) -> tuple[FloatArray, FloatArray]:
-        """The drift and the noise, each as (states, channels)."""
+    def _tables(self) -> tuple[FloatArray, FloatArray]:
+        """Return the drift and the noise, each as (states, channels)."""
         drift = self.drift.reshape(self.n_states, -1)
         return drift, (self.noise + np.zeros(self.drift.shape)).reshape(drift.shape)
 
     @cached_property
     def _scorer(self) -> Scorer:
-        return scorer_of(*self.tables())
-
-    def over(self, gap: float) -> Gaussian:
-        """The law of an increment, were the state not to change within it."""
-        drift, noise = (part.reshape(self.drift.shape) for part in self.tables())
-        return Gaussian(drift * gap, noise * math.sqrt(gap))
+        return scorer_of(*self._tables())
 
     @cached_property
     def _grids(self) -> dict[float, Scorer]:
-        """That of the last regular grid, by its gap."""
+        """A cache of the scorer for the last regular grid, by its gap."""
         return {}
 
     def _on_grid(self, gap: float) -> Scorer:
         if (scorer := self._grids.get(gap)) is None:
             self._grids.clear()
-            scorer = self._grids[gap] = self.over(gap).scorer
+            drift, noise = (table.reshape(self.drift.shape) for table in self._tables())
+            scorer = self._grids[gap] = Gaussian(drift * gap, noise * math.sqrt(gap)).scorer
         return scorer
 
     def series(self, data: Data) -> Iterator[Series]:
@@ -146,32 +175,71 @@ class Diffusion(Lagged):
             if not is_finite(data.numbers()):
                 self._check_gaps(data)
             return self._scorer, with_gaps(data, clock_of(data, self.unit), self.increments)
-        rises, clock = rises_of(data, self.unit, self.increments, self._check_gaps), clock_of(data, self.unit)
+        increments, clock = increments_of(data, self.unit, self.increments, self._check_gaps), clock_of(data, self.unit)
         if clock.is_regular and clock.mean_gap:
-            return self._on_grid(clock.mean_gap), rises
-        return self._scorer, with_gaps(data, clock, self.increments, rises)
+            return self._on_grid(clock.mean_gap), increments
+        return self._scorer, with_gaps(data, clock, self.increments, increments)
 
     def check(self, data: Data) -> None:
-        checked_rises(data, clock_of(data, self.unit), self.increments)
+        checked_increments(data, clock_of(data, self.unit), self.increments)
 
     def simulate(self, states: IntArray, random: np.random.Generator, rows: Data) -> Array:
         gaps = clock_of(rows, self.unit).all_gaps()[: len(states), None]
         return self.simulate_along(lambda amounts: amounts[states] * gaps, random)
 
     def simulate_along(self, integral: Callable[[FloatArray], FloatArray], random: np.random.Generator) -> FloatArray:
-        """`integral(amounts)` integrates the hidden state's row of amounts over the gap before each row."""
-        drift, noise = self.tables()
-        rises = integral(drift)
-        rises += np.sqrt(integral(noise**2)) * random.standard_normal(rises.shape)
-        return (rises if self.increments else rises.cumsum(axis=0)).reshape(len(rises), *self.drift.shape[1:])
+        drift, noise = self._tables()
+        increments = integral(drift)
+        increments += np.sqrt(integral(noise**2)) * random.standard_normal(increments.shape)
+        return (increments if self.increments else increments.cumsum(axis=0)).reshape(
+            len(increments), *self.drift.shape[1:]
+        )
 
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
         from scipy.special import ndtr
 
-        gaps, (drift, noise) = clock_of(data, self.unit).all_gaps()[:, None, None], self.tables()
+        gaps, (drift, noise) = clock_of(data, self.unit).all_gaps()[:, None, None], self._tables()
         gaps[gaps == 0] = np.nan
-        levels = ndtr((rises_of(data, self.unit, self.increments)[:, None] - drift * gaps) / (noise * np.sqrt(gaps)))
+        levels = ndtr(
+            (increments_of(data, self.unit, self.increments)[:, None] - drift * gaps) / (noise * np.sqrt(gaps))
+        )
         return levels, levels
+
+    def describe(self) -> Description:
+        drift, noise = np.broadcast_arrays(self.drift, self.noise)  # the noise may be common to the states
+        return super().describe()._replace(parameters={"drift": drift, "noise": noise})
+
+    # A forecast allows for every jump that the state may make within a gap. Its arrays are [sequence, step, channel].
+
+    def _origins(self, context: ForecastContext) -> FloatArray:
+        """Return where each sequence's path is at the end of the data, or 0 if it has no rows."""
+        whole, steps = context.whole, context.gaps.lengths.shape[1]
+        origins, begun = np.zeros((whole.n_sequences, 1, self.channels)), whole.lengths > steps
+        origins[begun, 0] = whole.numbers()[whole.offsets[1:][begun] - steps - 1]
+        return origins
+
+    def forecast_means(self, context: ForecastContext) -> FloatArray:
+        if context.gaps is None:
+            return super().forecast_means(context)
+        means = context.gaps.time_in_states() @ self._tables()[0]
+        means = means if self.increments else self._origins(context) + means.cumsum(axis=1)
+        return means.reshape(-1, *self.drift.shape[1:])
+
+    def forecast_quantiles(self, context: ForecastContext, levels: FloatArray) -> FloatArray:
+        if context.gaps is None:
+            return super().forecast_quantiles(context, levels)
+        opening, lengths, rates, _ = context.gaps
+        if not self.increments:  # the path's value is one increment, from the end of the data
+            if (rates != rates[:, :1]).any():
+                raise ModelError("A path has quantiles only while its covariates stay the same. Use simulate.")
+            opening, lengths = np.broadcast_to(opening[:, :1], opening.shape), lengths.cumsum(axis=1)
+        found, (drift, noise) = np.zeros((*lengths.shape, self.channels, len(levels))), self._tables()
+        for sequence, step, channel in np.ndindex(found.shape[:3]):
+            if time := lengths[row := (sequence, step)]:
+                moments = drift[:, channel] * time, noise[:, channel] ** 2 * time
+                found[row][channel] = _increment_quantiles(opening[row], rates[row] * time, *moments, levels)
+        found = found if self.increments else found + self._origins(context)[..., None]
+        return found.reshape(-1, *self.drift.shape[1:], len(levels))
 
     # Learning.
 
@@ -179,10 +247,11 @@ class Diffusion(Lagged):
     def initialise(
         cls, data: Data, states: int, increments: bool = False, switching_noise: bool = False, unit: str | None = None
     ) -> Self:
-        """The states have one noise, as in Wonham's model, unless `switching_noise` is set."""
         increments, switching_noise = flag(increments, "increments"), flag(switching_noise, "switching_noise")
         cls(np.zeros((1, len(data.levels))), 1.0, increments=increments)._check_gaps(data)
-        drift, noise = overall(data, checked_rises(data, clock_of(data, checked_unit(unit)), increments))
+        drift, noise = one_state_estimates(
+            data, checked_increments(data, clock_of(data, checked_unit(unit)), increments)
+        )
         shape = layout_of(states, len(drift))
         noise = np.broadcast_to(noise, shape) if switching_noise else noise.reshape(shape[1:])
         return cls(
@@ -193,12 +262,12 @@ class Diffusion(Lagged):
         self.check_channels(data)
         self._check_gaps(data)
         clock = clock_of(data, self.unit)
-        values = checked_rises(data, clock, self.increments)
+        values = checked_increments(data, clock, self.increments)
         shape = self.drift.shape[1:]
         if data.is_fragment:
             return Training(values, np.ones(shape), extra=1.0)
-        noise, root = overall(data, values)[1], math.sqrt(clock.mean_gap)
-        # Rounding blurs a rise of any length alike, so it implies the least noise over the longest gap.
+        noise, root = one_state_estimates(data, values)[1], math.sqrt(clock.mean_gap)
+        # Rounding blurs an increment of any length alike, so it implies the least noise over the longest gap.
         floor = least_spreads(data, values[:, :-1], noise * root) / math.sqrt(values[:, -1].max())
         unit = robust_spreads(data, values[:, :-1], noise * root) / root
         return Training(values, unit.reshape(shape), extra=clock.mean_gap, floor=floor.reshape(shape))
@@ -223,16 +292,25 @@ class Diffusion(Lagged):
         rows, *moments = np.moveaxis(sums.reshape(*self.drift.shape, 4), -1, 0)
         return IncrementMoments(rows, Moments(self.drift, *moments))
 
+    def merge(
+        self, parts: Sequence[IncrementMoments], weights: Sequence[float], keep_rows: bool = False
+    ) -> IncrementMoments:
+        rows, moments = zip(*parts, strict=True)
+        return IncrementMoments(weighted_sum(rows, weights), Moments.merged(moments, weights))
+
+    def statistics_from_arrays(self, arrays: Any) -> IncrementMoments:
+        return IncrementMoments(arrays[0], Moments(*arrays[1]))
+
     @property
     def _noise_shape(self) -> tuple[int, ...]:
-        """With as many axes as the drift."""
+        """The noise's shape, with as many axes as the drift."""
         return (1,) * (self.drift.ndim - self.noise.ndim) + self.noise.shape
 
     def _for_each_noise(self, amounts: FloatArray) -> FloatArray:
         return amounts.sum(axis=tuple(axis for axis, size in enumerate(self._noise_shape) if size == 1), keepdims=True)
 
     def q_function(self, statistics: IncrementMoments) -> FloatArray:
-        """Without the terms in the gaps alone."""
+        """Leave out the terms that depend on the gaps alone."""
         squares = statistics.moments.scatter_about(self.drift)
         terms = statistics.rows * (np.log(self.noise) + LOG_ROOT_2PI) + squares / (2 * self.noise**2)
         return -by_state(terms)
@@ -257,22 +335,48 @@ class Diffusion(Lagged):
         }
 
     def features(self, training: Training) -> FloatArray:
-        rises, gaps = training.values[:, :-1], training.values[:, -1:]
-        return rises / np.sqrt(np.where(gaps > 0, gaps, np.nan))
+        increments, gaps = training.values[:, :-1], training.values[:, -1:]
+        return increments / np.sqrt(np.where(gaps > 0, gaps, np.nan))
 
     def ranks(self) -> FloatArray:
-        return self.tables()[0][:, 0]
+        return self._tables()[0][:, 0]
+
+
+def _increment_quantiles(
+    initial: FloatArray, rates: FloatArray, drift: FloatArray, variance: FloatArray, levels: FloatArray
+) -> FloatArray:
+    """Return quantiles of the increment over one unit of time, by Gil-Pelaez's inversion.
+
+    The characteristic function is initial @ exp(Q + diag(i u drift - u**2 variance / 2)) @ 1.
+    """
+    from scipy.linalg import expm
+
+    middle, width = (drift.max() + drift.min()) / 2, np.ptp(drift) + 2 * _TAIL * math.sqrt(variance.max())
+    spacing, most = 2 * math.pi / width, min(_MOST_FREQUENCIES, max(256, _MOST_ENTRIES // len(initial) ** 2))
+    # A noise too small for so many frequencies to resolve is raised until it is not.
+    variance = np.maximum(variance, (_TAIL / (spacing * most)) ** 2)
+    halves = np.arange(math.ceil(_TAIL / math.sqrt(variance.min()) / spacing)) + 0.5
+    u = spacing * halves[:, None]
+    diagonals = 1j * u * (drift - middle) - u**2 * variance / 2 - rates.sum(axis=1)
+    terms = expm(rates + diagonals[:, :, None] * np.eye(len(initial))).sum(axis=2) @ initial / (math.pi * halves)
+
+    low, high = np.full(len(levels), -width / 2), np.full(len(levels), width / 2)
+    for _ in range(40):
+        y = (low + high) / 2
+        reached = 0.5 - (terms @ np.exp(-1j * u * y)).imag >= levels
+        low, high = np.where(reached, low, y), np.where(reached, y, high)
+    return middle + high
 
 
 def _with_noise_as_saved(arguments: dict[str, Any]) -> dict[str, Any]:
-    """Saved arguments, marked so that a square table of standard deviations is not taken for a covariance."""
+    """Mark saved arguments, so that a square table of standard deviations is not taken for a covariance."""
     shape = shape_of(arguments.get("noise"))
     is_square_table = len(shape) == 2 and shape[0] == shape[1] and shape == shape_of(arguments.get("drift"))
     return {"switching_noise": True} | arguments if is_square_table else arguments
 
 
 def _could_be_covariance(noise: FloatArray, drift: FloatArray) -> bool:
-    """Whether it is a symmetric, positive definite matrix over several channels, or a stack of them."""
+    """Say whether the noise is a symmetric, positive definite matrix over several channels, or a stack of them."""
     channels = drift[0].size
     if channels == 1 or noise.shape[-2:] != (channels, channels) or not np.allclose(noise, noise.mT, 1e-6, 0):
         return False

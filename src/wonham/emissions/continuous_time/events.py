@@ -1,6 +1,6 @@
 """Events at a rate that the state sets: the Markov-modulated Poisson process."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.common.arrays import Array, FloatArray, IntArray, above_zero
-from wonham.data import Data, clock_of, later_rows, read_times, typed
+from wonham.data import Data, Observations, clock_of, later_rows, read_times, typed
 from wonham.emissions.base import Emission
 from wonham.emissions.checks import check_support
+from wonham.emissions.description import Description
+from wonham.emissions.numerics import weighted_sum
 from wonham.emissions.training import Accumulator, Training
 from wonham.engine import Expectations, Scorer, counting, logarithm, table_scorer
 from wonham.errors import DataError, ModelError
@@ -33,16 +35,33 @@ class EventCounts(NamedTuple):
 
 
 class Events(Emission):
-    """With a `Rates` chain, events happen at `rate[state]`.
+    """Events at a rate that the state sets: a Markov-modulated Poisson process. It needs a `Rates` chain.
 
-    A row holds 1 if an event happened at its time and 0 if none did; either says that none has since the row before.
-    A missing row says that nobody was watching since then.
+    A row holds 1 if an event happened at its time and 0 if none did. Either says that none has happened since the row
+    before. A missing row says that nobody was watching since then. `Events.at` makes such data.
+
+    Parameters
+    ----------
+    rate : array of shape (states,)
+        The mean number of events in one unit of time.
+
+    Notes
+    -----
+    To learn one, give `wonham.fit` the class. It has no options.
+
+    Examples
+    --------
+    >>> model = wh.HMM(wh.Rates([[-0.1, 0.1], [0.2, -0.2]]), wh.Events([1, 8]), states=["quiet", "busy"])
+    >>> model.viterbi(wh.Events.at([0.9, 2.3, 4.0, 4.1, 4.15, 4.2, 4.3, 4.35, 4.4])).states.tolist()
+    ['quiet', 'quiet', 'busy', 'busy', 'busy', 'busy', 'busy', 'busy', 'busy']
     """
 
     rate: FloatArray
     n_states: int
     channels = 1
-    changes_chain = True
+    changes_chain = can_merge = True
+    statistics_type = EventCounts
+    _public = ("at",)
     _chain: Any  # the model's `Rates`
 
     def __init__(self, rate: ArrayLike) -> None:
@@ -50,10 +69,26 @@ class Events(Emission):
         vars(self).update(rate=rates, n_states=len(rates))
 
     @staticmethod
-    def at(times: Any, *, start: Any = None, stop: Any = None) -> Data:
-        """The data for these times of events, which were looked for from `start` to `stop`.
+    def at(times: Observations, *, start: object = None, stop: object = None) -> Data:
+        """Make the data for some times of events.
 
-        Without `start` the watch begins just after the first event, and without `stop` it ends with the last.
+        Parameters
+        ----------
+        times : array of shape (events,)
+            Numbers or dates, in order of time or with the newest first.
+        start, stop : number or date, optional
+            When the watch for events began and ended. By default it begins just after the first event and ends with the
+            last.
+
+        Returns
+        -------
+        Data
+            A row for each event, and one each for `start` and `stop`.
+
+        Examples
+        --------
+        >>> wh.Events.at([0.9, 2.3], start=0, stop=5).times
+        array([0. , 0.9, 2.3, 5. ])
         """
         form: dict[str, str] = {}  # start and stop are read as the events are
         events = typed(read_times(times, form).values)
@@ -108,6 +143,15 @@ class Events(Emission):
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
         raise ModelError("An Events emission has no residuals.")
 
+    def describe(self) -> Description:
+        return super().describe()._replace(waits=self._waits_for_events)
+
+    def _waits_for_events(self, data: Data) -> FloatArray:
+        clock = clock_of(data, self._chain.unit)
+        waits = np.where(data.numbers()[:, 0] == 1, clock.all_gaps(), np.nan)
+        waits[clock.firsts] = np.nan
+        return waits
+
     # Learning.
 
     @classmethod
@@ -117,7 +161,9 @@ class Events(Emission):
     def prepare(self, data: Data) -> Training:
         self.check_channels(data)
         gaps, mean_wait = _waits(data, self._chain.unit)
-        return Training(np.ascontiguousarray(data.numbers(), np.float64), 1 / mean_wait, extra=_resolved(data, gaps))
+        return Training(
+            np.ascontiguousarray(data.numbers(), np.float64), 1 / mean_wait, extra=_with_resolution(data, gaps)
+        )
 
     def parameters(self, training: Training) -> dict[str, Parameter]:
         high = training.extra.highest_rate
@@ -143,6 +189,11 @@ class Events(Emission):
     def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> EventCounts:
         return EventCounts(sums[0], sums[1], training.spread)
 
+    def merge(self, parts: Sequence[EventCounts], weights: Sequence[float], keep_rows: bool = False) -> EventCounts:
+        events, time, _ = zip(*parts, strict=True)
+        busiest = max(parts, key=lambda part: part.events.sum())
+        return busiest._replace(events=weighted_sum(events, weights), time=weighted_sum(time, weights))
+
     def q_function(self, statistics: EventCounts) -> FloatArray:
         return statistics.events * np.log(above_zero(self.rate)) - self.rate * statistics.time
 
@@ -154,13 +205,13 @@ class Events(Emission):
         return {"rate": statistics.events / above_zero(self.rate) - statistics.time}
 
     def features(self, training: Training) -> FloatArray:
-        """The fourth root of an exponential wait is nearly normal."""
+        """Cluster on the fourth root of each wait, which is nearly normal if the wait is exponential."""
         waits = (training.extra.gaps * training.spread) ** 0.25
         return np.where(np.isnan(training.values), np.nan, waits[:, None])
 
     def started(self, training: Training, states: IntArray, random: np.random.Generator) -> Self:
         amounts = training.values[:, 0] == 1, training.extra.gaps
-        events, time = (np.bincount(states, own, self.n_states) for own in amounts)
+        events, time = (np.bincount(states, amount, self.n_states) for amount in amounts)
         return self.with_parameters({"rate": (events + 1) / (time + 1 / training.spread)})
 
 
@@ -170,7 +221,7 @@ def _require_times(data: Data) -> None:
 
 
 def _waits(data: Data, unit: str | None) -> tuple[FloatArray, float]:
-    """The time watched before each row, and the mean wait for an event."""
+    """Return the time watched before each row, and the mean wait for an event."""
     _require_times(data)
     check_support(data, _MARK, "Events")
     marks = data.numbers()[:, 0]
@@ -182,12 +233,13 @@ def _waits(data: Data, unit: str | None) -> tuple[FloatArray, float]:
     return gaps, float(gaps.sum() / count)
 
 
-def _resolved(data: Data, gaps: FloatArray) -> Waits:
-    """Events with no time between them would let a state that lasts no time have an unbounded rate and likelihood."""
-    step, is_tied = (
-        gaps.min(where=gaps > 0, initial=np.inf),
-        (gaps == 0) & (data.numbers()[:, 0] == 1) & later_rows(data),
-    )
+def _with_resolution(data: Data, gaps: FloatArray) -> Waits:
+    """Find the highest rate that the time stamps can show.
+
+    Without that limit, events that share a stamp would give a state that lasts no time an unbounded likelihood.
+    """
+    step = gaps.min(where=gaps > 0, initial=np.inf)
+    is_tied = (gaps == 0) & (data.numbers()[:, 0] == 1) & later_rows(data)
     if step == np.inf or not is_tied.any():
         return Waits(gaps, step, None)
     most = np.diff(np.flatnonzero(~is_tied), append=len(gaps)).max()
