@@ -16,7 +16,7 @@ from wonham.common.arrays import Array, FloatArray, IntArray, frozen
 from wonham.common.names import Names
 from wonham.data import Data
 from wonham.emissions import Emission
-from wonham.engine import Chain, Expectations, Pattern, Trellis
+from wonham.engine import Chain, Expectations, Pattern, Table, Trellis
 from wonham.errors import ModelError
 from wonham.parameters import Component, Parameter, Update
 
@@ -145,6 +145,10 @@ class Dynamics(Component, abstract=True):
     def as_matrix(self, pattern: Pattern, amounts: FloatArray) -> Any:
         """Return an amount for each move as a matrix, in the form that users know from this chain."""
         return frozen(pattern.dense(amounts))
+
+    def listed_matrix(self, row: int) -> Table | None:
+        """Return the matrix into a row if the chain holds it ready, so that a stream need not build a chain for it."""
+        return None
 
     def live_filter(self, chain: Chain, build: Callable[[Any], Chain], lag: int) -> LiveFilter:
         """Return the filter that a stream runs, beginning on `chain`. `build` gives the chain for another schedule."""

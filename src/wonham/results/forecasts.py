@@ -14,7 +14,7 @@ from wonham.data import Data, count_inputs, followed_by, local_times, make_frame
 from wonham.emissions import ForecastContext
 from wonham.engine import Trellis, part_of, rows_between
 from wonham.errors import DataError, ModelError
-from wonham.inference import Process, by_state, suited
+from wonham.inference import Process, by_state, refined
 from wonham.parameters import Domain, most_rows, numbers, whole_number
 from wonham.results.base import Channels, Columns, Result, channel_columns, named_apart, show
 
@@ -27,7 +27,7 @@ def forecast(process: Process, past: Data | None, steps: int, times: Any, inputs
     """Forecast the rows after the data, by running the filter on over rows that are missing."""
     future = rows_ahead(process, 1 if past is None else past.n_sequences, steps, times, inputs)
     if process.dynamics.is_approximate:
-        process = suited(process, future if past is None else _join(past, future))
+        process = refined(process, future if past is None else _join(past, future))
     if past is None:
         return forecast_from(process, None, future, None)
     if process.is_memoryless:
@@ -36,7 +36,7 @@ def forecast(process: Process, past: Data | None, steps: int, times: Any, inputs
     starts, stops = whole.offsets[:-1], whole.offsets[1:]
     totals, log_next = engine.advance(part_of(trellis, starts, stops - steps, trellis.chain.log_initial))
     process.require_possible(whole, totals)
-    probabilities = _filter_future(process, part_of(trellis, stops - steps, stops, log_next))
+    probabilities = laws_ahead(process, part_of(trellis, stops - steps, stops, log_next))
     return Forecast(process, probabilities, _recent_rows(process, past), future)
 
 
@@ -72,10 +72,10 @@ def _join(past: Data, future: Data) -> Data:
 def forecast_from(process: Process, past: Data | None, future: Data, log_initial: FloatArray | None) -> "Forecast":
     """Forecast from the padded log prediction for each sequence's first step, or else from the model's start."""
     trellis = process.trellis(future)._replace(log_initial=log_initial, ends=False)
-    return Forecast(process, _filter_future(process, trellis), past, future)
+    return Forecast(process, laws_ahead(process, trellis), past, future)
 
 
-def _filter_future(process: Process, trellis: Trellis) -> FloatArray:
+def laws_ahead(process: Process, trellis: Trellis) -> FloatArray:
     """Return the [sequence, step, state] probabilities, from a trellis of the rows to come."""
     probabilities, totals = engine.filtered(trellis)
     if totals.min(initial=0.0) == -np.inf:

@@ -1,7 +1,7 @@
 """Paths through the states."""
 
 from collections.abc import Callable, Hashable, Iterator
-from functools import cached_property, partial
+from functools import cached_property
 from operator import index
 from typing import Any, Literal, NamedTuple, Self
 
@@ -13,7 +13,7 @@ from wonham.common.names import Name
 from wonham.common.pickling import VERSION
 from wonham.data import Data
 from wonham.engine import path_log_probabilities
-from wonham.inference import Process, by_state, of_best_paths, owned, suited
+from wonham.inference import Process, by_state, owned, refined
 from wonham.parameters import most_rows, whole_number
 from wonham.results.base import Channels, Columns, Result, RowResult, in_callers_order, show
 
@@ -177,7 +177,7 @@ class Path(RowResult):
         return show.plot_path(self._process, self._data, self._stored, self._smoothed, kind, rows, channels)
 
     def _smoothed(self) -> FloatArray:
-        trellis = suited(self._process, self._data).trellis(self._data)
+        trellis = refined(self._process, self._data).trellis(self._data)
         return by_state(trellis.chain, engine.smoothed(trellis)[0])
 
     def _columns(self, rows: Any) -> Columns:
@@ -312,7 +312,7 @@ def best_paths(process: Process, data: Data, k: int) -> Paths | tuple[Paths, ...
     k = whole_number(k, "k", 1, min(MOST_BEST_PATHS, most_rows(data.n_rows)))
     found = []
     for sequence in map(data.__getitem__, range(data.n_sequences)):
-        exact = suited(process, sequence, partial(of_best_paths, k))
+        exact = refined(process, sequence, "path", paths=k)
         trellis = exact.trellis(sequence, True)
         best, totals = engine.best_paths(trellis, k)
         if not len(best):

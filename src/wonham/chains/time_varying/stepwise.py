@@ -13,7 +13,7 @@ from wonham.chains.stationary import going_on, stationary_gradient, stationary_l
 from wonham.common.arrays import FloatArray, IntArray, above_zero
 from wonham.common.names import Names
 from wonham.data import Data
-from wonham.engine import Chain, Expectations, Matrices, Pattern, Varying, logarithm
+from wonham.engine import Chain, Expectations, Matrices, Pattern, Table, Varying, logarithm, one_matrix
 from wonham.errors import DataError, ModelError
 from wonham.parameters import Update, laws
 
@@ -151,6 +151,10 @@ class PerStep(Stepwise, abstract=True):
     def matrices(self, drive: IntArray | int, rows: IntArray) -> Matrices:
         weights, is_log = self._table
         return Matrices(weights, rows + drive if isinstance(drive, int) else drive[rows], is_log)
+
+    def listed_matrix(self, row: int) -> Table | None:
+        weights, is_log = self._table
+        return one_matrix(weights[row], is_log) if row < len(weights) else None
 
     def m_step(
         self, expectations: Expectations, start: Start, schedule: Any, update: Update, roughly: bool
