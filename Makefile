@@ -42,6 +42,7 @@ docs: .venv/has-docs
 # `make bench SECTIONS=system` runs only those named.
 bench: .venv/has-bench
 	$(BIN)/python -m benchmarks $(SECTIONS)
+	$(BIN)/python -m benchmarks.chart
 
 clean:
 	rm -rf .venv

@@ -25,6 +25,7 @@ plugins:
         python:
           paths: [src]
           options:
+            docstring_style: numpy
             filters: ["!^_"]
             members_order: source
             merge_init_into_class: true
@@ -48,6 +49,7 @@ nav:
   - Models:
       - Models and verbs: models.md
       - emissions.md
+      - streams.md
       - Several channels: multivariate.md
       - chains.md
       - Regressions: regression.md
