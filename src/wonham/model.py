@@ -4,10 +4,8 @@ import warnings
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from wonham import engine
 from wonham.chains import Dynamics, dynamics_of
 from wonham.common.arrays import FloatArray, Immutable
 from wonham.common.documents import PathLike, read_document, write_document
@@ -15,17 +13,14 @@ from wonham.common.names import Name, listed
 from wonham.common.pickling import Pickled
 from wonham.common.schema import naming
 from wonham.common.tensors import untraced
-from wonham.data import DataLike, Observations, Partitioned, streamed
+from wonham.data import DataLike, Observations
 from wonham.emissions import Emission
 from wonham.inference import (
     Process,
-    by_state,
-    exactness,
     from_document,
-    owned,
+    refined,
     skips_transient_states,
     to_document,
-    weighted_total,
     with_default_start,
 )
 from wonham.parameters import MAX_ITERATIONS, TOLERANCE, Held, Seed, Tied, generator, one_of, require_one_order
@@ -39,13 +34,11 @@ from wonham.results import (
     Stream,
     best_paths,
     forecast,
-    keeping,
-    log_likelihoods_per,
-    partitioned,
     residuals,
     sample_paths,
     simulate,
 )
+from wonham.results.verbs import infer, log_likelihood
 
 if TYPE_CHECKING:
     from scipy.sparse import sparray, spmatrix
@@ -252,19 +245,9 @@ class HMM(Immutable, Pickled):
         >>> round(weather.log_likelihood(["dirty", "clean"]), 4)
         -1.9498
         """
-        one_of(per, "per", ("sequence", "step", None))
-        partitions = streamed(data, True, self._process.is_memoryless)
-        if partitions is not None and (partitions is data or not self._process.dynamics.is_per_step):
-            return partitioned.log_likelihood(self._process, partitions, per)
-        data, visits = self._process.observed(data), exactness.of_filter if per == "step" else exactness.of_posterior
-        process = exactness.suited(self._process, data, visits, may_sum=True)
-        if per is not None:
-            return log_likelihoods_per(per, process, data)
-        total = weighted_total(data, process.log_likelihoods(data))
-        if total == -np.inf or data.weights is not None:  # a value outside the support is an error, even at weight 0
-            process.emission.check(data)
-        return total
+        return log_likelihood(self._process, data, per)
 
+    @untraced
     def filter(self, data: DataLike) -> Filtered:
         """The probability of each state at each row, given the rows up to that one.
 
@@ -286,8 +269,9 @@ class HMM(Immutable, Pickled):
         >>> model.filter([0.1, 2.8]).probabilities.round(2).tolist()
         [[0.99, 0.01], [0.15, 0.85]]
         """
-        return self._by_row(Filtered, engine.filtered, data)
+        return infer(Filtered, self._process, data)
 
+    @untraced
     def smooth(self, data: DataLike) -> Smoothed:
         """The probability of each state at each row, given the whole sequence.
 
@@ -309,8 +293,9 @@ class HMM(Immutable, Pickled):
         >>> model.smooth([0.1, 2.8]).probabilities.round(2).tolist()
         [[0.95, 0.05], [0.15, 0.85]]
         """
-        return self._by_row(Smoothed, engine.smoothed, data)
+        return infer(Smoothed, self._process, data)
 
+    @untraced
     def viterbi(self, data: DataLike) -> Path:
         """The likeliest path through the states.
 
@@ -332,20 +317,7 @@ class HMM(Immutable, Pickled):
         >>> weather.viterbi(["dirty", "dirty", "clean", "clean"]).states.tolist()
         ['rainy', 'rainy', 'sunny', 'sunny']
         """
-        return self._by_row(Path, engine.best_path, data)
-
-    @untraced
-    def _by_row(self, result: type[Any], verb: exactness.Verb, data: DataLike) -> Any:
-        process, is_path = self._process, result is Path
-        if isinstance(data, Partitioned):
-            return partitioned.result(result, process, data)
-        kept = keeping(data := process.observed(data))
-        if process.dynamics.is_approximate:
-            process, trellis, rows, totals = exactness.solved(process, data, verb)
-        else:
-            rows, totals = verb(trellis := process.trellis(data, is_path))
-        process.require_possible(data, totals)
-        return result(process, kept(), (owned if is_path else by_state)(trellis.chain, rows), totals)
+        return infer(Path, self._process, data)
 
     @untraced
     def best_paths(self, data: DataLike, k: int) -> Paths | tuple[Paths, ...]:
@@ -396,7 +368,7 @@ class HMM(Immutable, Pickled):
         (3, 100)
         """
         data = self._process.observed(data).copy()
-        return sample_paths(exactness.suited(self._process, data), data, n, generator(seed))
+        return sample_paths(refined(self._process, data), data, n, generator(seed))
 
     @untraced
     def forecast(

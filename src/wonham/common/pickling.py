@@ -9,7 +9,19 @@ from wonham.errors import ModelError
 
 VERSION = 1
 # A kind is the name of its class on one of these faces.
-_FACES = "parameters", "emissions", "chains", "data", "inference", "results", "learn", "show", "model", "selection"
+_FACES = (
+    "parameters",
+    "emissions",
+    "chains",
+    "data",
+    "data.files",
+    "inference",
+    "results",
+    "learn",
+    "show",
+    "model",
+    "selection",
+)
 
 
 class Pickled:
