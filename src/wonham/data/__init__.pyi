@@ -1,6 +1,5 @@
 from .ambiguity import to_observe
 from .blocks import (
-    Excerpt,
     Plain,
     Window,
     followed_by,
@@ -8,7 +7,7 @@ from .blocks import (
     joined,
     local_times,
     preceded,
-    rows_between,
+    slice_rows,
     thinned,
     unobserved,
     with_part_held_out,
@@ -48,7 +47,19 @@ from .partitioned.layout import Margins, Part
 from .partitioned.sliced import PARTITION, Sliced, streamed
 from .roles import ROLES, SAMPLE, Ambiguous, Expected, Roles, assign_roles, describe, is_index, require_ids
 from .sequences import checked_lengths
-from .superseded import as_expected, count_inputs, cut, first_rows, group, label_names, last_rows, later_rows, rows_of
+from .superseded import (
+    Excerpt,
+    as_expected,
+    count_inputs,
+    cut,
+    first_rows,
+    group,
+    label_names,
+    last_rows,
+    later_rows,
+    rows_between,
+    rows_of,
+)
 
 __all__ = [
     "NOT_AVAILABLE",
@@ -128,6 +139,7 @@ __all__ = [
     "require_shifts",
     "rows_between",
     "rows_of",
+    "slice_rows",
     "sorted_names",
     "streamed",
     "thinned",

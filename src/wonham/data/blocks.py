@@ -15,7 +15,7 @@ from wonham.data.frames import time_zone
 from wonham.errors import DataError
 
 _STRETCH = 400  # consecutive rows in a thinned sample
-_HELD_OUT_ONE_IN = 5
+_ONE_IN = 5  # sequences or rows is held out
 _MANY_SEQUENCES = 10  # from which whole sequences are held out
 
 
@@ -35,12 +35,12 @@ class Plain(NamedTuple):
 
 
 class Window(Data):
-    """New rows behind the few earlier ones that a model needs to continue their sequences.
+    """Some rows of longer data, such as a block with the few earlier rows that a model needs to continue it.
 
-    `earlier` counts the rows before those held, and `place` describes a row in the caller's terms.
+    `earlier` counts each sequence's rows before these, and `place` describes a row in the caller's terms.
     """
 
-    def __init__(self, table: Table, earlier: IntArray, place: Callable[[Any, int | None], str]) -> None:
+    def __init__(self, table: Table, earlier: IntArray | None, place: Callable[[Any, int | None], str]) -> None:
         self.values, self.levels = table
         self.earlier, self._place = earlier, place
 
@@ -48,25 +48,14 @@ class Window(Data):
         return self._place(row, channel)
 
 
-class Excerpt(Data):
-    """Some consecutive stored rows as one sequence. Messages still give their places in the whole."""
-
-    def __init__(
-        self, whole: Data, start: int, stop: int, place: Callable[[Any, int | None], str] | None = None
-    ) -> None:
-        vars(self).update(vars(whole.bare_rows(slice(start, stop))), origin=whole.origin)
-        self._start, self._place = start, place or whole.place
-
-    def place(self, row: Any, channel: int | None = None) -> str:
-        return self._place(self._start + row, channel)
-
-
-def rows_between(data: Data, start: int, stop: int) -> Data:
-    """Return consecutive stored rows, still divided into their sequences."""
-    part, offsets = Excerpt(data, start, stop), data.offsets
-    inner = offsets[np.searchsorted(offsets, start, "right") : np.searchsorted(offsets, stop)]
-    part.lengths, part.n_sequences = np.diff(inner, prepend=start, append=stop), len(inner) + 1
-    return part
+def slice_rows(data: Data, start: int, stop: int) -> Window:
+    """Return consecutive stored rows, still divided into their sequences. Messages give their places in the whole."""
+    rows, offsets = data.bare_rows(slice(start, stop)), data.offsets
+    window = Window((rows.values, rows.levels), None, lambda row, channel: data.place(start + row, channel))
+    vars(window).update(vars(rows), origin=data.origin)
+    if len(inner := offsets[offsets.searchsorted(start, "right") : offsets.searchsorted(stop)]):
+        window.lengths, window.n_sequences = np.diff(inner, prepend=start, append=stop), len(inner) + 1
+    return window
 
 
 def thinned(data: Data, rows: int) -> Data:
@@ -85,15 +74,13 @@ def with_part_held_out(data: Data) -> Data:
     """
     weights = np.ones(data.n_sequences) if data.weights is None else data.weights
     counted = np.flatnonzero(weights * data.lengths)
-    held = data.lengths // _HELD_OUT_ONE_IN
+    held = data.lengths // _ONE_IN
     if len(counted) >= _MANY_SEQUENCES:
-        held = np.where(
-            np.isin(np.arange(data.n_sequences), counted[_HELD_OUT_ONE_IN - 1 :: _HELD_OUT_ONE_IN]), data.lengths, 0
-        )
+        held = np.where(np.isin(np.arange(data.n_sequences), counted[_ONE_IN - 1 :: _ONE_IN]), data.lengths, 0)
     if not held @ weights:
         raise DataError(
             f"There is too little data to hold any out: that takes {_MANY_SEQUENCES} sequences, or one of "
-            f"{_HELD_OUT_ONE_IN} rows. Choose by another criterion."
+            f"{_ONE_IN} rows. Choose by another criterion."
         )
     pieces = np.column_stack([data.lengths - held, held])
     sequences, is_held = np.nonzero(pieces)
@@ -159,7 +146,7 @@ def preceded(block: Data, heads: Plain, counts: IntArray, earlier: IntArray) -> 
 
 def followed_by(past: Data, future: Data) -> Data:
     """Put the unobserved rows of `future` behind each sequence of `past`."""
-    places = np.repeat(past.offsets[1:], future.lengths)
+    places, new_rows = np.repeat(past.offsets[1:], future.lengths), past.n_rows + np.arange(future.n_rows)
 
     def both(name: str) -> Array | None:
         earlier, later = getattr(past, name), getattr(future, name)
@@ -168,16 +155,13 @@ def followed_by(past: Data, future: Data) -> Data:
         if earlier is None:
             return None
         try:
-            return np.concatenate([earlier, later])[
-                np.insert(np.arange(past.n_rows), places, past.n_rows + np.arange(future.n_rows))
-            ]
+            return np.concatenate([earlier, later])[np.insert(np.arange(past.n_rows), places, new_rows)]
         except (TypeError, ValueError):
             raise DataError(f"The {name} of the steps to forecast must be of the same kind as the data's.") from None
 
     def gapped(values: Array, levels: Any) -> Array:
-        return np.insert(
-            values.astype(np.float64), places, [np.nan if known is None else len(known) for known in levels], 0
-        )
+        missing = [np.nan if channel is None else len(channel) for channel in levels]
+        return np.insert(values.astype(np.float64), places, missing, 0)
 
     lengths = past.lengths + future.lengths
     whole = Data(gapped(past.values, past.levels), lengths=lengths, inputs=both("inputs"))
@@ -188,7 +172,7 @@ def followed_by(past: Data, future: Data) -> Data:
     whole.earlier = past.earlier
     if past.n_sequences > 1 or past.order is not None:  # the rows to come are numbered after all of the data's
         known = np.arange(past.n_rows) if past.order is None else past.order
-        whole.order = np.insert(known, places, past.n_rows + np.arange(future.n_rows))
+        whole.order = np.insert(known, places, new_rows)
     if past._labels is not None:
         whole._labels = gapped(*past._labels), past._labels[1]
     return whole

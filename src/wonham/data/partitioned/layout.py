@@ -123,11 +123,13 @@ class Part(Data):
         return self.offsets[:-1] + self.margins.before
 
     @property
-    def own(self) -> slice | IntArray:
+    def interior(self) -> slice | IntArray:
         """The rows that are in no margin."""
         starts, lengths = self.own_starts, self.margins.lengths
         first, stop = int(starts[0]), int(starts[-1] + lengths[-1])
         return slice(first, stop) if stop - first == lengths.sum() else ranges(starts, lengths)
+
+    own = interior  # for the callers that have yet to follow
 
     def place(self, row: Any, channel: int | None = None) -> str:
         margins, source, details = self.margins, self.source, []
@@ -159,7 +161,7 @@ def assembled(
         leading = int(margins.before[0])
         blocks = [others.bare_rows(slice(leading)), source, others.bare_rows(slice(leading, None))]
     part = Part(joined(blocks), margins, source.keys, None, source)
-    if not isinstance(interior := part.own, slice):
+    if not isinstance(interior := part.interior, slice):
         # The margins between segments are still at the end.
         moves = np.zeros(part.n_rows, bool)
         moves[:leading] = moves[interior] = True

@@ -92,7 +92,7 @@ def _as_sequences(layout: SegmentMap, rows: _Rows, in_stretches: int) -> Data:
 
 def _survey(sampled: IntArray, part: Part) -> tuple[Data, _Rows, FloatArray]:
     """Return the sampled rows of one partition, examples of the symbols in its other rows, and its moments."""
-    interior = part.bare_rows(part.own)
+    interior = part.bare_rows(part.interior)
     others = np.delete(np.arange(interior.n_rows), sampled)
     numbers = ranges(part.margins.starts, part.margins.lengths)[others]
     moments = [_moments(column if levels is None else column[:0]) for column, levels in _channels(interior)]
