@@ -247,3 +247,12 @@ def test_what_partitions_cannot_do_is_refused():
     assert two_levels().log_likelihood(wh.scan(y[:0])) == 0
     with pytest.raises(wh.DataError, match="nothing to learn from"):
         two_levels().fit(wh.scan(y[:0]))
+
+
+@pytest.mark.parametrize("verb", ["filter", "smooth", "viterbi"])
+def test_a_result_in_partitions_can_be_pickled(verb):
+    model = three_levels()
+    result = getattr(model, verb)(wh.scan(model.simulate(500, seed=0).observations, rows=200))
+    copy = pickle.loads(pickle.dumps(result))
+    assert repr(copy) == repr(result)
+    assert copy.to_frame().equals(result.to_frame())

@@ -5,7 +5,7 @@ followed feeds and long arrays differ only in where their blocks come from and i
 """
 
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 
@@ -28,7 +28,6 @@ class Carry:
 
     def __init__(self, process: Process) -> None:
         self.process, self._backlog = process, Backlog(process.emission)
-        self._along = lru_cache(1)(process.along)  # the latest, even if it is too large for the process to keep
 
     def filter(self, block: Data) -> FloatArray:
         """Take in a block and return its filtered probabilities. A block that is refused changes nothing."""
@@ -42,11 +41,11 @@ class Carry:
         self._remember(block, window)
         return probabilities
 
-    def _window(self, block: Data) -> tuple[Data, IntArray]:
+    def _window(self, block: Data) -> tuple[Data, IntArray | int]:
         """The block's window, and how many rows of each sequence are held."""
         raise NotImplementedError
 
-    def _advance(self, block: Data, window: Data, held: IntArray) -> FloatArray:
+    def _advance(self, block: Data, window: Data, held: IntArray | int) -> FloatArray:
         """Move the predictions and the totals on to the end of the block, or raise `Impossible`."""
         raise NotImplementedError
 
@@ -63,7 +62,7 @@ class Carry:
         return process.starting_from(np.full(states, 1 / states))
 
     def _new_filter(self, chain: Chain, lag: int = 0) -> LiveFilter:
-        along = self._along
+        along = self.process.along
         return self.process.dynamics.live_filter(chain, lambda schedule: along(schedule).chain, lag)
 
     def _run_filters(
@@ -129,7 +128,7 @@ class TableCarry(Carry):
         window.order = np.insert(self._in_file(block), np.repeat(block.offsets[:-1], held), 0)
         return window, held
 
-    def _advance(self, block: Data, window: Data, held: IntArray) -> FloatArray:
+    def _advance(self, block: Data, window: Data, held: IntArray | int) -> FloatArray:
         trellis, firsts, stops = self._continuing.trellis(window), window.offsets[:-1] + held, window.offsets[1:]
         if self._only_scores or not self.process.dynamics.is_approximate:
             return self._advance_together(block, window, trellis, firsts)

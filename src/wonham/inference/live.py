@@ -1,7 +1,8 @@
 """The carry of a stream: one sequence, whose rows may come singly, and which can be saved and resumed."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -133,12 +134,12 @@ class StreamCarry(Carry):
 
     # A block of rows.
 
-    def _window(self, block: Data) -> tuple[Data, IntArray]:
+    def _window(self, block: Data) -> tuple[Data, int]:
         if block.times is not None and not self._holds_rows:
             self.tail.checked_time(block.times[0], self.steps)
-        return self.tail.before(self.steps, block), np.array([len(self.tail.rows)])
+        return self.tail.before(self.steps, block), len(self.tail.rows)
 
-    def _advance(self, block: Data, window: Data, held: IntArray) -> FloatArray:
+    def _advance(self, block: Data, window: Data, held: IntArray | int) -> FloatArray:
         trellis, first = self._trellis(window), len(self.tail.rows)
         probabilities, (gain,) = self._run_filters([self.live], trellis, [first], [trellis.rows])
         self.log_likelihood += gain
@@ -157,6 +158,11 @@ class StreamCarry(Carry):
         """The smoothed probabilities of the oldest of the recent rows."""
         trellis = self.live.recent_trellis()
         return by_state(trellis.chain, engine.smoothed(trellis)[0][0])
+
+    @cached_property
+    def _along(self) -> Callable[[Any], Process]:
+        """`Process.along`, keeping the latest even if it is too large for the process to keep."""
+        return lru_cache(1)(self.process.along)
 
     def continued(self, future: Data) -> tuple[Process, Trellis]:
         """The trellis of the rows to come, starting from the present prediction, and the process that it is of."""

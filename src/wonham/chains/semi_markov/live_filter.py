@@ -7,7 +7,7 @@ the model's default chain, whose tails overrate them. The shadow shows, row by r
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -33,7 +33,8 @@ class SemiMarkovFilter(LiveFilter):
 
     def __init__(self, default: ExpandedChain, durations: Durations, build: Callable[[Any], Any], lag: int) -> None:
         super().__init__(default, False, len(default.pattern.n_ages), lag)
-        self._default, self._durations, self._build = default, durations, build
+        self._default, self._durations = default, durations
+        self._build = lru_cache(1)(build)  # the latest chain is usually asked for again
         self._followed = max(_LEAST_FOLLOWED, int(default.pattern.n_ages.max()))
         self._room = 0  # for how many more rows the chain will do
         self._shadow: LiveFilter | None = None
