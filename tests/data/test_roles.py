@@ -17,7 +17,7 @@ from command_line import run
 from numpy.testing import assert_allclose, assert_array_equal
 
 import wonham as wh
-from wonham.data.roles import describe
+from wonham.data import describe
 
 N = 60
 ROWS, RANDOM = np.arange(N), np.random.default_rng(0)

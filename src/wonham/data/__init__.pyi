@@ -1,15 +1,15 @@
-from .ambiguity import to_observe
+from .ambiguity import select_observed
 from .blocks import (
-    Plain,
-    Window,
-    followed_by,
+    RawRows,
+    RowWindow,
+    concatenate_rows,
     form_of,
-    joined,
+    future_rows,
     local_times,
-    preceded,
     slice_rows,
     thinned,
-    unobserved,
+    with_earlier_rows,
+    with_future_rows,
     with_part_held_out,
 )
 from .channels import (
@@ -22,9 +22,9 @@ from .channels import (
     list_table,
     sorted_names,
 )
-from .clock import Clock, checked_unit, clock_of, elapsed, later, typed, with_numeric_times
+from .clock import Clock, checked_unit, clock_of, time_between, times_after, typed_times, with_numeric_times
 from .coercion import as_table, count_rows, name_list, time_array
-from .core import ColumnNames, Data, DataLike, Observations, as_data, from_origin, with_roles
+from .core import ColumnNames, Data, DataLike, Observations, as_data, data_from_frame, data_with_roles
 from .dates import forms_of, read_times
 from .frames import Frame, is_frame, make_frame, time_zone
 from .inputs import (
@@ -39,26 +39,56 @@ from .inputs import (
     require_shifts,
     with_inputs_as,
 )
-from .origin import Ledger, Origin, Rows, grown
-from .partitioned.cluster import Cluster, connected
+from .origin import Ledger, Origin, Rows, with_capacity
+from .partitioned.cluster import Cluster, connect_to_cluster
 from .partitioned.core import Partitioned
-from .partitioned.executors import Executor, Handle, itself
-from .partitioned.layout import Margins, Part
-from .partitioned.sliced import PARTITION, Sliced, streamed
-from .roles import ROLES, SAMPLE, Ambiguous, Expected, Roles, assign_roles, describe, is_index, require_ids
+from .partitioned.executors import Executor, Handle, identity
+from .partitioned.layout import Margins, PaddedPartition
+from .partitioned.sliced import PARTITION, Sliced, as_partitions
+from .roles import (
+    ROLES,
+    SAMPLE,
+    Ambiguous,
+    RememberedRoles,
+    Roles,
+    assign_roles,
+    describe_roles,
+    is_index_name,
+    require_ids,
+)
 from .sequences import checked_lengths
 from .superseded import (
     Excerpt,
+    Expected,
+    Part,
+    Plain,
+    Window,
     as_expected,
+    connected,
     count_inputs,
     cut,
+    describe,
+    elapsed,
     first_rows,
+    followed_by,
+    from_origin,
     group,
+    grown,
+    is_index,
+    itself,
+    joined,
     label_names,
     last_rows,
+    later,
     later_rows,
+    preceded,
     rows_between,
     rows_of,
+    streamed,
+    to_observe,
+    typed,
+    unobserved,
+    with_roles,
 )
 
 __all__ = [
@@ -82,15 +112,20 @@ __all__ = [
     "Margins",
     "Observations",
     "Origin",
+    "PaddedPartition",
     "Part",
     "Partitioned",
     "Plain",
+    "RawRows",
+    "RememberedRoles",
     "Roles",
+    "RowWindow",
     "Rows",
     "Sliced",
     "Window",
     "as_data",
     "as_expected",
+    "as_partitions",
     "as_table",
     "assign_roles",
     "centre_and_spread",
@@ -100,14 +135,19 @@ __all__ = [
     "checked_unit",
     "clock_of",
     "common_type",
+    "concatenate_rows",
+    "connect_to_cluster",
     "connected",
     "count_inputs",
     "count_rows",
     "covariates",
     "cut",
+    "data_from_frame",
+    "data_with_roles",
     "decoded",
     "decoded_table",
     "describe",
+    "describe_roles",
     "elapsed",
     "factorise_array",
     "first_rows",
@@ -115,13 +155,16 @@ __all__ = [
     "form_of",
     "forms_of",
     "from_origin",
+    "future_rows",
     "group",
     "grown",
+    "identity",
     "input_positions",
     "inputs_of_all",
     "inputs_to_learn",
     "is_frame",
     "is_index",
+    "is_index_name",
     "is_missing",
     "itself",
     "joined",
@@ -139,15 +182,22 @@ __all__ = [
     "require_shifts",
     "rows_between",
     "rows_of",
+    "select_observed",
     "slice_rows",
     "sorted_names",
     "streamed",
     "thinned",
     "time_array",
+    "time_between",
     "time_zone",
+    "times_after",
     "to_observe",
     "typed",
+    "typed_times",
     "unobserved",
+    "with_capacity",
+    "with_earlier_rows",
+    "with_future_rows",
     "with_inputs_as",
     "with_numeric_times",
     "with_part_held_out",

@@ -16,7 +16,7 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])id)$|[a-z]I[dD]$")
 _TIME_NAME = re.compile(r"(?i)(^|[\W_])date$|^(index|year)$")  # not "heat index"
 
 
-def to_observe(data: Data, emission: Any = None) -> Data:
+def select_observed(data: Data, emission: Any = None) -> Data:
     """Return the columns that a fit should model, where no model says yet which it observes.
 
     A mapping of emissions names its columns. Otherwise constant text, such as a ticker, is left out, and of several

@@ -19,7 +19,7 @@ _ONE_IN = 5  # sequences or rows is held out
 _MANY_SEQUENCES = 10  # from which whole sequences are held out
 
 
-class Plain(NamedTuple):
+class RawRows(NamedTuple):
     """Rows as their original values, in arrays or lists, so that they do not depend on any one block's codes."""
 
     values: Any
@@ -28,13 +28,13 @@ class Plain(NamedTuple):
     labels: Any = None
 
     @classmethod
-    def of(cls, data: Data, rows: IntArray) -> "Plain":
+    def of(cls, data: Data, rows: IntArray) -> "RawRows":
         times, inputs = (None if whole is None else whole[rows] for whole in (data.times, data.inputs))
         labels = None if data._labels is None else decoded_table(data._labels[0][rows], data._labels[1])
         return cls(decoded_table(data.values[rows], data.levels), times, inputs, labels)
 
 
-class Window(Data):
+class RowWindow(Data):
     """Some rows of longer data, such as a block with the few earlier rows that a model needs to continue it.
 
     `earlier` counts each sequence's rows before these, and `place` describes a row in the caller's terms.
@@ -48,10 +48,10 @@ class Window(Data):
         return self._place(row, channel)
 
 
-def slice_rows(data: Data, start: int, stop: int) -> Window:
+def slice_rows(data: Data, start: int, stop: int) -> RowWindow:
     """Return consecutive stored rows, still divided into their sequences. Messages give their places in the whole."""
     rows, offsets = data.bare_rows(slice(start, stop)), data.offsets
-    window = Window((rows.values, rows.levels), None, lambda row, channel: data.place(start + row, channel))
+    window = RowWindow((rows.values, rows.levels), None, lambda row, channel: data.place(start + row, channel))
     vars(window).update(vars(rows), origin=data.origin)
     if len(inner := offsets[offsets.searchsorted(start, "right") : offsets.searchsorted(stop)]):
         window.lengths, window.n_sequences = np.diff(inner, prepend=start, append=stop), len(inner) + 1
@@ -89,7 +89,7 @@ def with_part_held_out(data: Data) -> Data:
     return part
 
 
-def joined(blocks: Sequence[Data]) -> Data:
+def concatenate_rows(blocks: Sequence[Data]) -> Data:
     """Put blocks of rows end to end, as one sequence."""
     blocks = [block for block in blocks if block.n_rows] or blocks[:1]
     if len(forms := {form_of(block) for block in blocks}) > 1:
@@ -110,7 +110,7 @@ def form_of(data: Data) -> str:
     return f"{len(data.levels)} channel(s){inputs}{', times' * (data.times is not None)}{', labels' * data.has_labels}"
 
 
-def preceded(block: Data, heads: Plain, counts: IntArray, earlier: IntArray) -> Window:
+def with_earlier_rows(block: Data, heads: RawRows, counts: IntArray, earlier: IntArray) -> RowWindow:
     """Put `counts[i]` rows of `heads` in front of sequence i of a block: the last of its `earlier[i]` rows."""
     skipped, held = counts.cumsum(), int(counts.sum())
     places = np.repeat(block.offsets[:-1], counts)
@@ -128,7 +128,7 @@ def preceded(block: Data, heads: Plain, counts: IntArray, earlier: IntArray) -> 
         sequence = np.searchsorted(window.offsets, row, "right") - 1
         return block.place(max(row - skipped[sequence], block.offsets[sequence]), channel)
 
-    window = Window(merged_table(heads.values, (block.values, block.levels)), earlier - counts, place)
+    window = RowWindow(merged_table(heads.values, (block.values, block.levels)), earlier - counts, place)
     window.lengths, window.n_sequences, window.keys = block.lengths + counts, block.n_sequences, block.keys
     window.name_as(block)
     window.times, window.inputs = block.times, block.inputs
@@ -144,7 +144,7 @@ def preceded(block: Data, heads: Plain, counts: IntArray, earlier: IntArray) -> 
     return window
 
 
-def followed_by(past: Data, future: Data) -> Data:
+def with_future_rows(past: Data, future: Data) -> Data:
     """Put the unobserved rows of `future` behind each sequence of `past`."""
     places, new_rows = np.repeat(past.offsets[1:], future.lengths), past.n_rows + np.arange(future.n_rows)
 
@@ -178,7 +178,7 @@ def followed_by(past: Data, future: Data) -> Data:
     return whole
 
 
-def unobserved(sequences: int, steps: int, channels: int, times: Any, inputs: Any) -> Data:
+def future_rows(sequences: int, steps: int, channels: int, times: Any, inputs: Any) -> Data:
     """Make `steps` missing rows for each sequence, to forecast or to simulate.
 
     `times` and `inputs` are the same for all the sequences, or else given for each in turn.

@@ -39,7 +39,7 @@ def checked_unit(unit: Any) -> str | None:
     return name
 
 
-def typed(times: Array) -> Array:
+def typed_times(times: Array) -> Array:
     """Convert times to numbers, datetimes or durations if they can be. Months and years become days."""
     if times.dtype == object and not any(isinstance(time, str) for time in times):
         for kind in (np.float64, "datetime64[us]", "timedelta64[us]"):
@@ -70,7 +70,7 @@ class Clock:
     def __init__(self, data: Data, unit: str | None) -> None:
         if data.times is None and data.n_rows:
             raise DataError("A model in continuous time needs each row's time: give times= (--time).")
-        self.times = times = np.zeros(0) if data.times is None else typed(data.times)
+        self.times = times = np.zeros(0) if data.times is None else typed_times(data.times)
         if times.dtype.kind not in "iufMm":
             if len(forms := forms_of(times[:1].tolist())) > 1:
                 raise ambiguous_date(times[0], data.place(0), *forms)
@@ -157,13 +157,13 @@ def clock_of(data: Data, unit: str | None) -> Clock:
 
 def with_numeric_times(data: Data, unit: str | None) -> Data:
     """Replace dates and durations by the number of units since the first row's."""
-    if unit is None or data.times is None or (times := typed(data.times)).dtype.kind not in "Mm":
+    if unit is None or data.times is None or (times := typed_times(data.times)).dtype.kind not in "Mm":
         return data
     clock_of(data, unit)  # which checks them
-    return data.replaced(times=elapsed(times[:1], times, unit))
+    return data.replaced(times=time_between(times[:1], times, unit))
 
 
-def elapsed(start: Any, stop: Any, unit: str | None) -> FloatArray:
+def time_between(start: Any, stop: Any, unit: str | None) -> FloatArray:
     """Return the time from some stamps to others, in units."""
     if start.dtype.kind not in "Mm":
         return (stop - start.astype(np.float64 if start.dtype.kind == "f" else np.int64)).astype(np.float64)
@@ -171,7 +171,7 @@ def elapsed(start: Any, stop: Any, unit: str | None) -> FloatArray:
     return spans.astype(np.int64) / ticks_in(unit, spans.dtype)
 
 
-def later(start: Any, spans: FloatArray, unit: str | None) -> Array:
+def times_after(start: Any, spans: FloatArray, unit: str | None) -> Array:
     """Return the stamps that lie these spans after `start`. Dates are to the microsecond, or finer if given so."""
     if start.dtype.kind not in "Mm":
         return start + spans

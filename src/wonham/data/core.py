@@ -28,7 +28,7 @@ from wonham.data.dates import Times, read_times
 from wonham.data.encoding import as_indices, as_numbers, unknown_labels
 from wonham.data.frames import Frame, is_categorical, is_frame
 from wonham.data.origin import Origin
-from wonham.data.roles import Expected, Roles, as_remembered, require_ids, roles_of
+from wonham.data.roles import RememberedRoles, Roles, as_remembered, require_ids, roles_of
 from wonham.data.sequences import (
     Carried,
     OutOfOrder,
@@ -184,7 +184,7 @@ class Data(Pickled):
         read = times if times is None or isinstance(times, Times) else read_times(times)
         if is_frame(observations):
             asked: dict[str, Any] = {"sort": sort} if read is None else {"time": False}
-            vars(self).update(vars(from_origin(observations, Origin(), lengths=lengths, **asked)))
+            vars(self).update(vars(data_from_frame(observations, Origin(), lengths=lengths, **asked)))
         else:
             self.values, self.levels = as_table(observations)
             if lengths is not None:
@@ -276,7 +276,9 @@ class Data(Pickled):
         >>> data.columns, data.keys, data.lengths.tolist()
         (('shoes',), ('b', 'a'), [2, 1])
         """
-        return from_origin(frame, Origin(), columns=columns, by=by, time=time, inputs=inputs, label=label, sort=sort)
+        return data_from_frame(
+            frame, Origin(), columns=columns, by=by, time=time, inputs=inputs, label=label, sort=sort
+        )
 
     @staticmethod
     def from_dask(
@@ -475,7 +477,7 @@ class Data(Pickled):
         return {name: getattr(self, name) for name in _PICKLED} | {
             "labels": self._labels,
             "roles": self.roles and self.roles.document(),
-            "origin": self.origin._replace(ledger=None)._asdict(),
+            "origin": {field: value for field, value in self.origin._asdict().items() if field != "ledger"},
         }
 
     @classmethod
@@ -650,7 +652,7 @@ class Data(Pickled):
         part.origin = part.origin._replace(kept={})
         return part
 
-    def as_expected(self, expected: Expected) -> "Data":
+    def as_expected(self, expected: RememberedRoles) -> "Data":
         """Give data that was read without a model the roles that the model remembers, unless the caller named any."""
         assert self.roles is not None
         require_ids(expected, (*(self.columns or ()), *self.origin.unobserved), self.roles.by, "the data")
@@ -814,7 +816,7 @@ def _shown(time: Any) -> str:
     return str(np.datetime_as_string(time, "auto") if isinstance(time, np.datetime64) else time)
 
 
-def as_data(source: Any, expected: Expected | None = None) -> Data:
+def as_data(source: Any, expected: RememberedRoles | None = None) -> Data:
     """Return a `Data` as it is, and anything else as one sequence. A frame's columns get the `expected` roles.
 
     Arrays and lists skip the constructor, since short calls would feel its cost.
@@ -830,25 +832,25 @@ def as_data(source: Any, expected: Expected | None = None) -> Data:
         data = _blank(Data)
         data.values, data.levels = list_table(source)
     elif expected is not None and is_frame(source):
-        data = with_roles(frame := Frame(source), Origin(), roles_of(frame, {}, expected))
+        data = data_with_roles(frame := Frame(source), Origin(), roles_of(frame, {}, expected))
     else:
         data = source if isinstance(source, Data) else Data(source)
     return data
 
 
-def from_origin(
+def data_from_frame(
     native: Any,
     origin: Origin,
-    expected: Expected = Expected(),  # noqa: B008  # it is immutable
+    expected: RememberedRoles = RememberedRoles(),  # noqa: B008  # it is immutable
     lengths: Any = None,
     **asked: Any,
 ) -> Data:
     """Make data from a frame. `asked` are the keywords of `Data.from_frame`, and `origin` may name its file."""
     frame = Frame(native)
-    return with_roles(frame, origin, roles_of(frame, asked, expected), lengths=lengths)
+    return data_with_roles(frame, origin, roles_of(frame, asked, expected), lengths=lengths)
 
 
-def with_roles(
+def data_with_roles(
     frame: Frame,
     origin: Origin,
     roles: Roles,

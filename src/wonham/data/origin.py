@@ -132,7 +132,7 @@ class Ledger:
         spelt = (tuple(map(str, key)) for key in keys) if type(keys[0]) is tuple else map(str, keys)
         self.numbers = np.array([known.setdefault(key, len(known)) for key in spelt])
         self.keys += [keys[at] for at in np.flatnonzero(self.numbers >= len(self.keys))]
-        self._rows = grown(self._rows, len(known), 0)
+        self._rows = with_capacity(self._rows, len(known), 0)
         earlier = self._rows[self.numbers]
         self._rows[self.numbers] += block.lengths
         return earlier
@@ -146,13 +146,13 @@ class Ledger:
         """Keep each sequence's last entry of `rows`, and return the one kept before. A new sequence has none."""
         kept = self._last.get(what, rows[:0])
         kept = kept.astype(common_type(kept, rows), copy=False)
-        kept = self._last[what] = grown(kept, len(self.keys), rows[0])
+        kept = self._last[what] = with_capacity(kept, len(self.keys), rows[0])
         before = kept[self.numbers]
         kept[self.numbers] = rows[block.lengths.cumsum() - 1]
         return before
 
 
-def grown(table: Array, count: int, filling: Any) -> Array:
+def with_capacity(table: Array, count: int, filling: Any) -> Array:
     """Return the table with at least `count` rows. It doubles, so that growing it a little at a time stays cheap."""
     if count <= len(table):
         return table

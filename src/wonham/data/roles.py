@@ -77,7 +77,7 @@ class Roles(NamedTuple):
         return roles._replace(time=tuple(IndexName.UNNAMED if name is ... else name for name in roles.time))
 
 
-class Expected(NamedTuple):
+class RememberedRoles(NamedTuple):
     """What a model remembers of the table that it was fitted to. The caller's own keywords come first."""
 
     columns: tuple[Any, ...] | None = None
@@ -89,7 +89,7 @@ class Expected(NamedTuple):
 def assign_roles(
     frame: Frame,
     asked: Mapping[str, Any],
-    expected: Expected = Expected(),  # noqa: B008  # it is immutable
+    expected: RememberedRoles = RememberedRoles(),  # noqa: B008  # it is immutable
     indexes: Collection[Any] = (),
     date_format: str | None = None,
     call: str = "",
@@ -125,7 +125,7 @@ def assign_roles(
         return Roles(**named, asked=chosen, call=call)  # type: ignore[arg-type]
 
     sample = _Sample(frame, named["by"], date_format)
-    indexes = {*indexes, *levels, *(name for name in free if is_index(name))}
+    indexes = {*indexes, *levels, *(name for name in free if is_index_name(name))}
     contents = {name: found for name in (*levels, *free) if (found := sample.content(name, name in indexes))}
     if takes_the_rest:
         # A counter is a measurement where the observations would be too few without it.
@@ -153,7 +153,7 @@ def assign_roles(
     return Roles(**named, ignored=ignored, asked=chosen, call=call, names=tuple(frame.names))
 
 
-def _obvious_roles(frame: Frame, expected: Expected, call: str) -> Roles | None:
+def _obvious_roles(frame: Frame, expected: RememberedRoles, call: str) -> Roles | None:
     """Settle the usual frame of a short call at little cost, and return None for any other.
 
     All the columns of such a frame are observed, and its date index, if it has one, is the time.
@@ -166,7 +166,7 @@ def _obvious_roles(frame: Frame, expected: Expected, call: str) -> Roles | None:
     if expected.columns:
         return None
     for name in names:
-        if not (column := frame[name]).is_numeric or _names_time_or_row(name) or is_index(name):
+        if not (column := frame[name]).is_numeric or _names_time_or_row(name) or is_index_name(name):
             return None
         if _may_count(column.array()[:3].tolist()):
             return None
@@ -176,7 +176,7 @@ def _obvious_roles(frame: Frame, expected: Expected, call: str) -> Roles | None:
 def roles_of(
     frame: Frame,
     asked: Mapping[str, Any],
-    expected: Expected = Expected(),  # noqa: B008
+    expected: RememberedRoles = RememberedRoles(),  # noqa: B008
     call: str = "wonham.Data.from_frame(frame",
 ) -> Roles:
     """Assign the roles, and end any refusal with a call that would work."""
@@ -187,7 +187,7 @@ def roles_of(
         raise error.with_call(call, chosen) from None
 
 
-def as_remembered(roles: Roles, expected: Expected) -> Roles:
+def as_remembered(roles: Roles, expected: RememberedRoles) -> Roles:
     """Change roles that were assigned without a model to those it remembers. If none changes, return `roles` itself."""
     if "columns" in roles.asked or not roles.names:
         return roles
@@ -202,7 +202,7 @@ def as_remembered(roles: Roles, expected: Expected) -> Roles:
     return roles if (columns, time) == (roles.columns, roles.time) else roles._replace(columns=columns, time=time)
 
 
-def require_ids(expected: Expected, present: Container[Any], by: Collection[Any], source: str) -> None:
+def require_ids(expected: RememberedRoles, present: Container[Any], by: Collection[Any], source: str) -> None:
     """Refuse a table that has the id columns of a model's own data, unless the caller has named some."""
     if expected.ids and not by and all(name in present for name in expected.ids):
         raise Ambiguous(
@@ -252,7 +252,7 @@ def _names_time_or_row(name: Any) -> bool:
     return bool(_TIME_NAME.fullmatch(plain) or _ROW_NAME.fullmatch(plain) or plain in _PARTS)
 
 
-def is_index(name: Any) -> bool:
+def is_index_name(name: Any) -> bool:
     """Whether this is what pandas or Dask calls a column that was an index."""
     return isinstance(name, str) and bool(_INDEX_NAME.fullmatch(name))
 
@@ -428,7 +428,7 @@ def _as_typed(value: Any) -> Any:
     return (value[0] if len(value) == 1 else list(value) or False) if isinstance(value, list | tuple) else value
 
 
-def describe(data: Any, columns: Collection[Any] | None = None) -> str:
+def describe_roles(data: Any, columns: Collection[Any] | None = None) -> str:
     """Say in a sentence or two which columns were read as what, and in which order. It is empty for a plain array.
 
     `data` is a `Data` or a `Partitioned`. `columns` are those that the model observes, if not all of the data's.

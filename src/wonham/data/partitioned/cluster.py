@@ -6,11 +6,11 @@ from functools import cache, partial
 from typing import Any
 from uuid import uuid4
 
-from wonham.data.core import Data, with_roles
+from wonham.data.core import Data, data_with_roles
 from wonham.data.frames import Frame
 from wonham.data.origin import Origin
 from wonham.data.partitioned.core import Partitioned
-from wonham.data.partitioned.executors import Executor, Handle, itself
+from wonham.data.partitioned.executors import Executor, Handle, identity
 from wonham.data.roles import ROLES, SAMPLE, Roles, roles_of
 from wonham.engine import set_threads
 from wonham.errors import DataError
@@ -67,7 +67,7 @@ class Cluster(Executor):
         (empty,) = self.gather([self.defer(_without_rows, handles[0])])
         found = dict(zip(numbers, handles, strict=True))
         filled = [
-            found[number] if number in found else self.defer(partial(itself, empty))
+            found[number] if number in found else self.defer(partial(identity, empty))
             for number in range(len(self._divisions) - 1)
         ]
         return dd.from_delayed(filled, empty, self._divisions, verify_meta=False)
@@ -94,7 +94,7 @@ def _without_rows(frame: Any) -> Any:
     return frame.iloc[:0]
 
 
-def connected(address: str, patience: float) -> Any:
+def connect_to_cluster(address: str, patience: float) -> Any:
     """Connect to a cluster that is already running, and wait for it to have a worker."""
     if not address.strip():
         raise DataError("The scheduler's address is empty; it must be one such as tcp://HOST:8786.")
@@ -148,4 +148,4 @@ def _head(partition: Any) -> Any:
 
 
 def _converted(roles: Roles, partition: Any) -> Data:
-    return with_roles(Frame(partition), Origin(), roles, {})
+    return data_with_roles(Frame(partition), Origin(), roles, {})

@@ -13,7 +13,7 @@ from wonham.data.origin import Ledger
 from wonham.data.partitioned.executors import Executor, Handle
 from wonham.data.partitioned.layout import SegmentMap, assembled, rows_by_number
 from wonham.data.partitioned.survey import Survey, surveyed
-from wonham.data.roles import Expected, Roles, as_remembered
+from wonham.data.roles import RememberedRoles, Roles, as_remembered
 from wonham.data.sequences import ranges
 from wonham.errors import DataError
 
@@ -176,7 +176,7 @@ class Partitioned(Pickled):
         sources = [self.executor.defer(function, source) for source in self._sources]
         return Partitioned(sources, self.executor, self._lengths, self.roles)
 
-    def as_expected(self, expected: Expected) -> "Partitioned":
+    def as_expected(self, expected: RememberedRoles) -> "Partitioned":
         """Give the columns the roles that a model remembers, where they differ from those found without it."""
         if self.roles is None or (roles := as_remembered(self.roles, expected)) is self.roles:
             return self
@@ -188,7 +188,7 @@ class Partitioned(Pickled):
         return self._loaded[home]
 
     def parts(self, memory: int = 0) -> list[Handle]:
-        """Return a handle on a `Part` for each partition that has rows, for a model that looks `memory` rows back."""
+        """Return handles on the partitions that have rows, with margins for a model that looks `memory` rows back."""
         affordable = _ROWS_IN_MARGINS // max(1, 2 * len(self.layout.senders))
         overlap = max(min(OVERLAP, max(_LEAST_OVERLAP, affordable)), memory + 1)
         if (key := (self.executor.home(), overlap)) not in self._parts:
@@ -238,7 +238,7 @@ class Partitioned(Pickled):
     @classmethod
     def _from_document(cls, document: dict[str, Any]) -> "Partitioned":
         """Read what `_AsExpected` wrote. Scans and arrays have kinds of their own."""
-        return document["data"].as_expected(Expected(**document["expected"]))
+        return document["data"].as_expected(RememberedRoles(**document["expected"]))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_loaded": {}, "_parts": {}}
@@ -260,7 +260,7 @@ class _AsExpected(Partitioned):
 
     _kind = "Partitioned"
 
-    def __init__(self, original: Partitioned, expected: Expected, roles: Roles) -> None:
+    def __init__(self, original: Partitioned, expected: RememberedRoles, roles: Roles) -> None:
         converted = original.converted(partial(Data.as_expected, expected=expected))
         super().__init__(converted._sources, original.executor, original._lengths, roles)
         self._original, self._expected = original, expected

@@ -24,7 +24,7 @@ class Executor:
 
     def keep(self, handles: Sequence[Handle], small: bool = False) -> list[Handle]:
         """Return handles on values that will be wanted many times. One process holds on only to `small` ones."""
-        return [partial(itself, value) for value in self.gather(handles)] if small else list(handles)
+        return [partial(identity, value) for value in self.gather(handles)] if small else list(handles)
 
     def home(self) -> object:
         """Identify where kept values live. They last as long as this stays the same."""
@@ -37,7 +37,7 @@ class Executor:
         return nw.concat([nw.from_native(frame, eager_only=True) for frame in self.gather(handles)]).to_native()
 
 
-def itself(value: Any) -> Any:
+def identity(value: Any) -> Any:
     return value
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wonham.common.arrays import Array, FloatArray, IntArray
-from wonham.data.blocks import joined
+from wonham.data.blocks import concatenate_rows
 from wonham.data.core import Data
 from wonham.data.sequences import ranges
 from wonham.errors import DataError
@@ -95,7 +95,7 @@ def rows_by_number(numbers: IntArray, count: int) -> list[IntArray]:
     return np.split(order, np.searchsorted(numbers[order], np.arange(1, count)))
 
 
-class Part(Data):
+class PaddedPartition(Data):
     """A partition in which each segment is a sequence, with margins of its neighbours' rows before and after it.
 
     The margins are read and never counted. They give a model the rows, times and inputs on either side of a link, from
@@ -151,22 +151,22 @@ def assembled(
     order: IntArray,
     source: Data,
     *neighbours: Data,
-) -> Part:
+) -> PaddedPartition:
     """Put a partition between its margins, which are the `picks` of each neighbour, end to end and then in `order`."""
     if not np.array_equal(source.lengths, margins.lengths):
         raise DataError(f"The rows of {source.origin.file or 'a partition'} have changed since they were first read.")
     blocks = [source]
     if neighbours:
-        others = joined(list(map(Data.bare_rows, neighbours, picks))).bare_rows(order)
+        others = concatenate_rows(list(map(Data.bare_rows, neighbours, picks))).bare_rows(order)
         leading = int(margins.before[0])
         blocks = [others.bare_rows(slice(leading)), source, others.bare_rows(slice(leading, None))]
-    part = Part(joined(blocks), margins, source.keys, None, source)
+    part = PaddedPartition(concatenate_rows(blocks), margins, source.keys, None, source)
     if not isinstance(interior := part.interior, slice):
         # The margins between segments are still at the end.
         moves = np.zeros(part.n_rows, bool)
         moves[:leading] = moves[interior] = True
         order = np.where(moves, moves.cumsum(), (~moves).cumsum() + moves.sum()) - 1
-        part = Part(part.bare_rows(order), margins, source.keys, None, source)
+        part = PaddedPartition(part.bare_rows(order), margins, source.keys, None, source)
     part.require_times_in_order(
         cure="Rows cannot be sorted between partitions: sort the table first, or read it whole with sort=True "
         "(--no-stream --sort). If there are several sequences, name the id column with by= (--by)."

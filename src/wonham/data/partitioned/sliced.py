@@ -10,7 +10,7 @@ from wonham.data.channels import NUMERIC
 from wonham.data.core import Data, as_data
 from wonham.data.partitioned.core import Partitioned
 from wonham.data.partitioned.executors import Executor, Handle
-from wonham.data.partitioned.layout import Part, SegmentMap
+from wonham.data.partitioned.layout import PaddedPartition, SegmentMap
 
 PARTITION = 2**20  # values, unless the caller chooses
 
@@ -47,7 +47,7 @@ class Sliced(Partitioned):
     def _assembled(self, overlap: int) -> list[Handle]:
         return [self.executor.defer(partial(self._part, number, overlap)) for number in range(self.n_partitions)]
 
-    def _part(self, number: int, overlap: int) -> Part:
+    def _part(self, number: int, overlap: int) -> PaddedPartition:
         whole, layout = self._whole, self.layout
         margins, sequences = layout.margins(number, overlap), layout.sequences[layout.segments(number)]
         span = slice(
@@ -56,10 +56,10 @@ class Sliced(Partitioned):
         rows = whole.bare_rows(span) if isinstance(whole, Data) else as_data(whole[span])
         weights = None if layout.weights is None else layout.weights[sequences]
         source = as_data(np.broadcast_to(0, margins.lengths.sum()))
-        return Part(rows, margins, layout.names(sequences), weights, source)
+        return PaddedPartition(rows, margins, layout.names(sequences), weights, source)
 
 
-def streamed(data: Any, to_score: bool = False, in_place: bool = False) -> Partitioned | None:
+def as_partitions(data: Any, to_score: bool = False, in_place: bool = False) -> Partitioned | None:
     """Return as partitions what is best not taken whole, and otherwise None.
 
     That is a long mapped array and, if it is only `to_score`, a long array of text. `in_place` says that the caller can

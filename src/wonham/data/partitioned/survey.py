@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from wonham.common.arrays import Array, FloatArray, IntArray
-from wonham.data.blocks import joined
+from wonham.data.blocks import concatenate_rows
 from wonham.data.channels import Channel, array_channel, factorise_array
 from wonham.data.core import Data
 from wonham.data.partitioned.executors import Executor, Handle
-from wonham.data.partitioned.layout import Margins, Part, SegmentMap, rows_by_number
+from wonham.data.partitioned.layout import Margins, PaddedPartition, SegmentMap, rows_by_number
 from wonham.data.sequences import ranges
 
 SAMPLED_ROWS = 2**18
@@ -46,19 +46,21 @@ def surveyed(layout: SegmentMap, executor: Executor, parts: Sequence[Handle]) ->
         moments.append(found)
         if examples is not None:
             others = _symbol_examples(
-                _Rows(joined([examples.data, others.data]), np.append(examples.numbers, others.numbers))
+                _Rows(concatenate_rows([examples.data, others.data]), np.append(examples.numbers, others.numbers))
             )
         examples = others
     assert examples is not None
-    rows = joined(blocks).bare_rows(np.concatenate(shares).argsort())
+    rows = concatenate_rows(blocks).bare_rows(np.concatenate(shares).argsort())
     if len(sampled) < layout.n_rows:
         rows.moments = _pooled(np.array(moments))
     sample = _as_sequences(layout, _Rows(rows, sampled), len(sampled))
-    both = _Rows(joined([rows, examples.data]).replaced(moments=rows.moments), np.append(sampled, examples.numbers))
+    both = _Rows(
+        concatenate_rows([rows, examples.data]).replaced(moments=rows.moments), np.append(sampled, examples.numbers)
+    )
     return Survey(sample, _as_sequences(layout, both, len(sampled)).replaced(sample=sample))
 
 
-def _count_channels(part: Part) -> int:
+def _count_channels(part: PaddedPartition) -> int:
     return len(part.levels)
 
 
@@ -87,10 +89,10 @@ def _as_sequences(layout: SegmentMap, rows: _Rows, in_stretches: int) -> Data:
         starts, np.diff(firsts, append=len(numbers)), starts - layout.offsets[sequences], none, none, none
     )
     weights = None if layout.weights is None else layout.weights[sequences]
-    return Part(rows.data, margins, layout.names(sequences), weights)
+    return PaddedPartition(rows.data, margins, layout.names(sequences), weights)
 
 
-def _survey(sampled: IntArray, part: Part) -> tuple[Data, _Rows, FloatArray]:
+def _survey(sampled: IntArray, part: PaddedPartition) -> tuple[Data, _Rows, FloatArray]:
     """Return the sampled rows of one partition, examples of the symbols in its other rows, and its moments."""
     interior = part.bare_rows(part.interior)
     others = np.delete(np.arange(interior.n_rows), sampled)
