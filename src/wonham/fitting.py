@@ -1,33 +1,41 @@
-"""`fit`: from data alone to the best model."""
+"""The verbs that learn a model from data alone: `fit`, `variational` and `gibbs`; and `load_fit`."""
 
 import warnings
 from collections.abc import Iterable, Mapping
 from itertools import islice
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from wonham.chains import count_states, initial_dynamics
+from wonham.chains import Dynamics, count_states, initial_dynamics
 from wonham.common.names import Name, listed
-from wonham.data import Data, count_inputs, label_names, to_observe, with_numeric_times
-from wonham.emissions import default_family, initial_emission
+from wonham.data import Data, DataLike, Partitioned, as_data, count_inputs, label_names, to_observe, with_numeric_times
+from wonham.emissions import Emission, default_family, initial_emission
 from wonham.errors import ModelError
 from wonham.inference import Process, nothing_reads, unread_inputs
-from wonham.learn import Choices, Fit, Settings, search_from, to_learn_from
+from wonham.common.documents import PathLike
+from wonham.learn import Choices, Fit, LoadedFit, Settings, search_from, to_learn_from
 from wonham.model import HMM
-from wonham.parameters import MAX_ITERATIONS, TOLERANCE, Held, Seed, Tied, generator, require_one_order, whole_number
+from wonham.parameters import MAX_ITERATIONS, TOLERANCE, Held, Recipe, Seed, Tied, generator, require_one_order, whole_number
+
+if TYPE_CHECKING:
+    from wonham.learn import GibbsFit, ParameterDistribution, VariationalFit
 
 MOST_STATES = 1000
 
+EmissionLike: TypeAlias = type[Emission] | Emission | Recipe | str | Mapping[Any, Any]
+"""A family, its name, a family with options or with starting values, or a mapping from columns to those."""
+
 
 def fit(
-    data: Any,
+    data: DataLike | Partitioned,
     states: int | Iterable[Name] | None = None,
-    emission: Any = None,
+    emission: EmissionLike | None = None,
     *,
-    transition: Any = None,
-    initial: Any = "auto",
+    transition: type[Dynamics] | Dynamics | Recipe | ArrayLike | None = None,
+    initial: ArrayLike | Name | Mapping[Any, float] = "auto",
     shared: Tied = (),
     fixed: Held = (),
     order_by: str | None = None,
@@ -38,29 +46,223 @@ def fit(
     max_iterations: int = MAX_ITERATIONS,
     tolerance: float = TOLERANCE,
 ) -> Fit:
-    """Search for the model of highest likelihood.
+    """Search for the model of highest likelihood, from the data alone.
 
-    `states` is a number or a list of names, and may be left out when the data has labels. `emission` is a family such
-    as `Gaussian`, a family with options such as `Binomial.of(trials=10)`, or a mapping from columns to those; without
-    it, numbers are Gaussian and text is categorical. `transition` is a kind of chain, or a matrix whose zeros stay
-    zero. `initial` is "auto", "free", "stationary", "observed", or a known law or state. `fixed` maps paths to the
-    values that they keep. `effort` scales the number of starts and moves.
+    Parameters
+    ----------
+    data : list, array, frame, Data or partitions
+        One sequence of shape (rows,) or (rows, channels), or a `Data` for several.
+    states : int or list of names, optional
+        How many states there are, up to 1,000, or their names. Labels or a `transition` matrix can stand in for it.
+    emission : family or mapping, optional
+        A family such as `Gaussian`, one with options such as `Binomial.of(trials=10)`, or a mapping from columns to
+        those. By default measurements are Gaussian, and text is categorical.
+    transition : kind of chain or matrix, optional
+        A kind such as `LeftToRight`, or a (states, states) matrix whose zeros stay zero.
+    initial : str, state, vector or mapping
+        How the first state's probabilities are fitted: "auto", "free", "stationary" or "observed". Anything else is
+        a known start.
+    shared : path or list
+        Parameters that have one value for all the states, such as "emission.std". An inner list ties its entries.
+    fixed : mapping
+        Paths, and the values that they are held at.
+    order_by : path, optional
+        The parameter that sorts the states. By default it is their mean, or their spread where the means overlap.
+    pseudocount : float or mapping
+        Added to the expected count behind every probability and rate, or behind those of the paths that it names.
+    priors : mapping, optional
+        Paths, and SciPy distributions or log-density functions. The fit is then the posterior mode.
+    effort : float
+        Scales the number of starts, merges and splits that the search tries.
+    seed : int, Generator or None
+        The seed of the random starts.
+    max_iterations : int
+        The most iterations of the final run of the optimiser.
+    tolerance : float
+        That run has converged when an iteration gains less log-likelihood than this.
 
-    Unless labels or restrictions tell them apart, the states come out in order of `order_by`, a path. By default that
-    is their mean, or their spread where the means overlap.
+    Returns
+    -------
+    Fit
+        The best model found, with its criteria and its uncertainty. Ctrl-C returns the best so far.
+
+    Examples
+    --------
+    >>> fit = wh.fit([1, 0, 2, 1, 9, 11, 10, 12], ["quiet", "busy"], wh.Poisson)
+    >>> fit.model.emission.rate.round(1)
+    array([ 1. , 10.5])
     """
-    data, shown = to_learn_from(data, getattr(transition, "ndim", 0) < 3)
+    rows, shown = to_learn_from(data, getattr(transition, "ndim", 0) < 3)
     process = initial_process(shown, states, emission, transition)
     settings = Settings.of(fixed, shared, pseudocount, priors)
-    if 0 < len(unread := unread_inputs(process, shown)) == count_inputs(shown):
-        warnings.warn(nothing_reads(unread), stacklevel=2)  # it may be meant, as the null model of a comparison
+    _warn_of_unread_inputs(process, shown, stacklevel=3)
     choices = Choices(initial, order_by, has_transition=count_states(transition) is not None)
-    climb = search_from(process, data, settings, effort, generator(seed), max_iterations, tolerance, choices)
-    return Fit(climb, HMM._of)
+    run = search_from(process, rows, settings, effort, generator(seed), max_iterations, tolerance, choices)
+    return Fit(run, HMM._of)
+
+
+def load_fit(path: PathLike) -> Fit:
+    """Read a fit that `Fit.save` wrote.
+
+    Parameters
+    ----------
+    path : str or path
+        A .json or .toml file.
+
+    Returns
+    -------
+    Fit
+        It has its model, figures, history, notes, summary and table of estimates. It has the standard errors and the
+        95% intervals if its summary had them. It has no data, so it refuses other intervals and pictures of the data.
+
+    Examples
+    --------
+    >>> wh.fit([3, 5, 4, 4], 1, wh.Poisson).save("fit.toml")
+    >>> wh.load_fit("fit.toml").model.emission.rate.round(1)
+    array([4.])
+    """
+    return LoadedFit.read(path, HMM._of)
+
+
+def variational(
+    data: DataLike,
+    states: int | Iterable[Name] | None = None,
+    emission: EmissionLike | None = None,
+    *,
+    priors: "Mapping[str, Any] | ParameterDistribution | None" = None,
+    prune: bool = True,
+    order_by: str | None = None,
+    start: HMM | None = None,
+    effort: float = 1,
+    seed: Seed = 0,
+    max_iterations: int = MAX_ITERATIONS,
+    tolerance: float = 1e-6,
+) -> "VariationalFit":
+    """Approximate the posterior by variational Bayes, and take away the states that the data does not need.
+
+    Parameters
+    ----------
+    data, states, emission, order_by
+        As for `fit`, where `states` is the most to keep. The emission must have a conjugate prior.
+    priors : mapping, optional
+        The fields of the priors of "initial", "transition" and "emission". What it leaves out is weak. An earlier fit's
+        `posterior` serves too.
+    prune : bool
+        Whether to take states away while that raises the lower bound.
+    start : HMM, optional
+        A model to set out from, in place of `states`, `emission` and the search.
+    effort, seed
+        Of the search, as for `fit`.
+    max_iterations : int
+        The most iterations of the last ascent.
+    tolerance : float
+        That ascent has converged when an iteration raises the bound by less than this.
+
+    Returns
+    -------
+    VariationalFit
+
+    Examples
+    --------
+    >>> fit = wh.variational(([1] * 20 + [10] * 20) * 2, 4, wh.Poisson)
+    >>> fit.n_pruned, fit.model.emission.rate.round()
+    (2, array([ 1., 10.]))
+    """
+    from wonham.learn import fit_variational
+
+    form, rows = _bayesian_form(data, states, emission, start, order_by)
+    return fit_variational(
+        form, HMM._of, rows, is_search=start is None, priors=priors, prune=prune, order_by=order_by, effort=effort,
+        seed=seed, max_iterations=max_iterations, tolerance=tolerance
+    )
+
+
+def gibbs(
+    data: DataLike,
+    states: int | Iterable[Name] | None = None,
+    emission: EmissionLike | None = None,
+    *,
+    priors: "Mapping[str, Any] | ParameterDistribution | None" = None,
+    draws: int = 1000,
+    warmup: int = 500,
+    chains: int = 4,
+    thin: int = 1,
+    order_by: str | None = None,
+    start: HMM | None = None,
+    effort: float = 1,
+    seed: Seed = 0,
+) -> "GibbsFit":
+    """Draw from the posterior by Gibbs sampling.
+
+    Parameters
+    ----------
+    data, states, emission, order_by
+        As for `fit`. The emission must have a conjugate prior.
+    priors : mapping, optional
+        As for `variational`.
+    draws : int
+        How many draws each chain keeps; at least 4.
+    warmup : int
+        How many sweeps each chain discards first.
+    chains : int
+        How many Markov chains to run, up to 1,000. Each sets out from its own search.
+    thin : int
+        Each chain keeps every `thin`-th sweep.
+    start : HMM, optional
+        A model to set out from, in place of `states`, `emission` and the searches.
+    effort : float
+        Of each search, as for `fit`.
+    seed : int, Generator or None
+        The seed of every draw.
+
+    Returns
+    -------
+    GibbsFit
+
+    Examples
+    --------
+    >>> sample = wh.gibbs([1] * 20 + [10] * 20, 2, wh.Poisson, draws=50, warmup=10, chains=2)
+    >>> sample.draws["emission.rate"].shape
+    (2, 50, 2)
+    """
+    from wonham.learn import fit_gibbs
+
+    form, rows = _bayesian_form(data, states, emission, start, order_by)
+    return fit_gibbs(
+        form, HMM._of, rows, is_search=start is None, priors=priors, draws=draws, warmup=warmup, chains=chains, thin=thin,
+        order_by=order_by, effort=effort, seed=seed
+    )
+
+
+def _bayesian_form(data: Any, states: Any, emission: Any, start: Any, order_by: Any) -> tuple[Process, Data]:
+    from wonham.learn import conjugate_of
+
+    data = as_data(data).copy()
+    if start is None:
+        kind = Emission.named(emission) if isinstance(emission, str) else getattr(emission, "kind", emission)
+        if isinstance(kind, type):
+            conjugate_of(kind)  # before the family finds fault with its options or with the data
+        process = initial_process(data, states, emission)
+    elif not isinstance(start, HMM):
+        raise ModelError(f"start must be an HMM, such as a fit's model, not {start!r:.60}.")
+    elif states is not None or emission is not None:
+        raise ModelError("A start has its own states and emission; leave out states= and emission=.")
+    elif order_by is not None:
+        raise ModelError("A start keeps the order of its own states; leave out order_by=.")
+    else:
+        return start._process.remembering(data := start._process.observed(data)), data
+    _warn_of_unread_inputs(process, data, stacklevel=4)
+    return process, process.observed(data)
+
+
+def _warn_of_unread_inputs(process: Process, data: Data, stacklevel: int) -> None:
+    """Warn, and do not refuse, if the model reads none of the inputs: it may be the null model of a comparison."""
+    if 0 < len(unread := unread_inputs(process, data)) == count_inputs(data):
+        warnings.warn(nothing_reads(unread), stacklevel=stacklevel)
 
 
 def initial_process(data: Data, states: Any, emission: Any, transition: Any = None) -> Process:
-    """The form of model that these arguments of `fit` ask for, with every state alike."""
+    """Return the form of model that these arguments of `fit` ask for, with every state alike."""
     data = to_observe(data, emission)
     names = _state_names(data, states, transition)
     dynamics = initial_dynamics(transition, data, len(names))

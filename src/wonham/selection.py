@@ -2,27 +2,29 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from wonham.common.arrays import Immutable
-from wonham.data import Data, label_names, make_frame, with_part_held_out
+from wonham.data import Data, DataLike, Partitioned, label_names, make_frame, with_part_held_out
 from wonham.errors import DataError, ModelError
-from wonham.fitting import MOST_STATES, fit
-from wonham.learn import Fit, Progress, Reason, counted, standing, to_learn_from
+from wonham.fitting import MOST_STATES, EmissionLike, fit
+from wonham.learn import Fit, Progress, Reason, counted, to_learn_from
 from wonham.parameters import one_of, whole_number
-from wonham.show import markup, table
+from wonham.results import show
+from wonham.common.pickling import Pickled
 
 if TYPE_CHECKING:
     from wonham.show import Picture
 
 CRITERIA = ("bic", "aic", "held-out")
+_STATE = "best", "criterion", "interrupted", "_fits", "_held_out", "_collapsed", "_set_aside"  # of a Selection
 _SET_ASIDE = "\nA fit that is set aside owes its score to a state on scattered ties or on a few close values."
 
 
 class _Trial(NamedTuple):
-    """One number of states."""
+    """The fit for one number of states."""
 
     fit: Fit
     discount: float  # the part of the log-likelihood that a search gives no credit for
@@ -31,9 +33,8 @@ class _Trial(NamedTuple):
 
     @classmethod
     def of(cls, fit: Fit) -> "_Trial":
-        point = fit._problem.evaluate(fit._values)
-        height, is_sound = standing(fit._problem, point)
-        return cls(fit, point.objective - height, is_sound)
+        objective, (score, is_sound) = fit._rating()
+        return cls(fit, objective - score, is_sound)
 
     def loss(self, criterion: str) -> float:
         if criterion == "held-out":
@@ -45,7 +46,7 @@ class _Trial(NamedTuple):
 
 
 def _best(trials: dict[int, _Trial], criterion: str) -> int:
-    """The number of states to choose, among fits that all ran to their end or were all interrupted."""
+    """Choose a number of states, among fits that all ran to their end or were all interrupted."""
 
     def rank(states: int) -> tuple[bool, float]:
         trial = trials[states]
@@ -58,68 +59,113 @@ def _best(trials: dict[int, _Trial], criterion: str) -> int:
     return min(trials, key=rank)
 
 
-class Selection(Immutable):
-    """A fit for each number of states, and the `best` by the `criterion`."""
+class Selection(Immutable, Pickled):
+    """A fit for each number of states, and the best of them. `wonham.select` returns one.
+
+    Examples
+    --------
+    >>> selection = wh.select([1, 0, 2, 1, 9, 11, 10, 12], [1, 2, 3], wh.Poisson)
+    >>> selection.best.model.states, selection.criterion, selection.interrupted
+    ((0, 1), 'bic', False)
+    """
+
+    _kind = "Selection"
 
     best: Fit
+    """The fit that the criterion prefers."""
     criterion: str
+    """What the fits were compared by: "bic", "aic" or "held-out"."""
     interrupted: bool
-    """Ctrl-C ended it, so some numbers of states may not have been tried."""
+    """Whether Ctrl-C ended the selection, so that some numbers of states may not have been tried."""
     _fits: dict[int, Fit]
     _held_out: dict[int, float]
-    _spurious: frozenset[int] = frozenset()  # numbers of states whose fit has collapsed onto scattered ties
-    _set_aside: frozenset[int] = frozenset()  # those whose criterion is better than the best's
+    _collapsed: list[int]  # numbers of states whose fit has collapsed onto scattered ties
+    _set_aside: list[int]  # those whose criterion is better than the best's
 
     def __init__(self, trials: dict[int, _Trial], criterion: str, interrupted: bool) -> None:
-        fits = {states: trial.fit for states, trial in trials.items()}
-        held_out = {states: trial.held_out for states, trial in trials.items() if trial.held_out is not None}
         complete = {states: trial for states, trial in trials.items() if trial.fit.reason != Reason.INTERRUPTED}
-        best = _best(complete or trials, criterion)
-        least = trials[best].loss(criterion)
+        best = trials[_best(complete or trials, criterion)]
         vars(self).update(
-            best=fits[best],
+            best=best.fit,
             criterion=criterion,
             interrupted=interrupted,
-            _fits=fits,
-            _held_out=held_out,
-            _spurious=frozenset(states for states, trial in trials.items() if not trial.is_sound),
-            _set_aside=frozenset(states for states, trial in complete.items() if trial.loss(criterion) < least),
+            _fits={states: trial.fit for states, trial in trials.items()},
+            _held_out={states: trial.held_out for states, trial in trials.items() if trial.held_out is not None},
+            _collapsed=[states for states, trial in trials.items() if not trial.is_sound],
+            _set_aside=[states for states, trial in complete.items() if trial.loss(criterion) < best.loss(criterion)],
         )
+
+    def _document(self) -> dict[str, Any]:
+        return {name.lstrip("_"): getattr(self, name) for name in _STATE}
+
+    @classmethod
+    def _from_document(cls, document: dict[str, Any]) -> Self:
+        selection = cls.__new__(cls)
+        vars(selection).update({name: document[name.lstrip("_")] for name in _STATE})
+        return selection
 
     @property
     def fits(self) -> Mapping[int, Fit]:
-        """By number of states. Each is fitted to all the data."""
+        """The fits by their number of states. Each is fitted to all the data.
+
+        Examples
+        --------
+        >>> list(wh.select([1, 0, 2, 9, 11, 10], [1, 2], wh.Poisson).fits)
+        [1, 2]
+        """
         return dict(self._fits)
 
     def _columns(self) -> dict[str, list[Any]]:
         fits = self._fits.values()
         columns: dict[str, list[Any]] = {"states": list(self._fits)}
         for name in ("n_parameters", "log_likelihood", "aic", "bic"):
-            columns[name] = [getattr(own, name) for own in fits]
+            columns[name] = [getattr(result, name) for result in fits]
         if self.criterion == "held-out":
             columns["held_out"] = [self._held_out.get(states, np.nan) for states in self._fits]
-        return columns | {"best": [own is self.best for own in fits], "note": list(map(self._flaws, self._fits))}
+        return columns | {"best": [result is self.best for result in fits], "note": list(map(self._note, self._fits))}
 
-    def _flaws(self, states: int) -> str:
-        own = self._fits[states]
-        flaws = {
-            own.reason: not own.converged,
-            "collapsed": states in self._spurious,
-            "unused states": own.unused_states,
-            "diverged": own.diverged_parameters,
+    def _note(self, states: int) -> str:
+        result = self._fits[states]
+        warnings = {
+            result.reason: not result.converged,
+            "collapsed": states in self._collapsed,
+            "unused states": result.unused_states,
+            "diverged": result.diverged_parameters,
             "set aside": states in self._set_aside,
         }
-        return ", ".join(flaw for flaw, found in flaws.items() if found)
+        return ", ".join(warning for warning, found in warnings.items() if found)
 
     def to_frame(self, backend: str | None = None) -> Any:
-        """A row for each number of states, as a "polars" (the default), "pandas" or "pyarrow" frame."""
+        """Return the comparison as a table, with a row for each number of states.
+
+        Parameters
+        ----------
+        backend : {"polars", "pandas", "pyarrow"}, optional
+            The library of the frame. The default is Polars.
+
+        Returns
+        -------
+        DataFrame
+
+        Examples
+        --------
+        >>> wh.select([1, 0, 2, 9, 11, 10], [1, 2], wh.Poisson).to_frame().columns
+        ['states', 'n_parameters', 'log_likelihood', 'aic', 'bic', 'best', 'note']
+        """
         return make_frame(self._columns(), backend)
 
     def plot(self) -> "Picture":
-        """The criteria against the number of states."""
-        from wonham.show import comparison
+        """Draw the criteria against the number of states.
 
-        return comparison(self._columns(), self.criterion)
+        Returns
+        -------
+        Picture
+
+        Examples
+        --------
+        >>> picture = wh.select([1, 0, 2, 9, 11, 10], [1, 2], wh.Poisson).plot()
+        """
+        return show.plot_selection(self._columns(), self.criterion)
 
     def _cells(self) -> list[tuple[str, list[Any]]]:
         columns = {
@@ -131,23 +177,45 @@ class Selection(Immutable):
 
     def __repr__(self) -> str:
         return (
-            table(self._cells())
+            show.text_table(self._cells())
             + _SET_ASIDE * bool(self._set_aside)
             + "\nInterrupted before the end." * self.interrupted
         )
 
     def _repr_html_(self) -> str:
         heading = f"Selection by {self.criterion}" + ", interrupted before the end" * self.interrupted
-        return markup.card(heading, markup.table(self._cells()))
+        return show.table_card(heading, self._cells())
 
 
 def select(
-    data: Any, states: Iterable[int] = range(1, 6), emission: Any = None, *, criterion: str = "bic", **options: Any
+    data: DataLike | Partitioned, states: Iterable[int] = range(1, 6), emission: EmissionLike | None = None, *, criterion: str = "bic", **options: Any
 ) -> Selection:
-    """Fit each number of states, with the keywords of `fit`, and choose by "bic", "aic" or "held-out" likelihood.
+    """Fit each number of states, and choose among them.
 
     A state that repeats one value in runs counts like any other. One that holds scattered ties gets no credit for being
-    narrow. An interruption returns the fits that are done.
+    narrow.
+
+    Parameters
+    ----------
+    data, emission
+        As for `fit`.
+    states : iterable of int
+        The numbers of states to try. Those too few for the data's labels are skipped.
+    criterion : {"bic", "aic", "held-out"}
+        What to choose by. The last scores a fifth of the data under a fit to the rest.
+    **options
+        Any other keywords of `fit`.
+
+    Returns
+    -------
+    Selection
+        Ctrl-C returns the fits that are done.
+
+    Examples
+    --------
+    >>> selection = wh.select([1, 0, 2, 1, 9, 11, 10, 12], range(1, 4), wh.Poisson)
+    >>> len(selection.best.model.states)
+    2
     """
     one_of(criterion, "criterion", CRITERIA)
     data, shown = to_learn_from(data, criterion != "held-out")
@@ -176,16 +244,16 @@ def select(
     return Selection(trials, criterion, interrupted=False)
 
 
-def _pass_on_interruption(own: Fit) -> None:
-    if own.reason == Reason.INTERRUPTED:
+def _pass_on_interruption(result: Fit) -> None:
+    if result.reason == Reason.INTERRUPTED:
         raise KeyboardInterrupt
 
 
 def _counts(states: Any, data: Data) -> list[int]:
-    """In rising order, without those that are too few for the data's labels."""
-    given = list(islice(states, MOST_STATES + 1)) if np.iterable(states) else []
-    if not given or isinstance(states, str):
+    """Return the numbers of states in rising order, without those that are too few for the data's labels."""
+    asked = list(islice(states, MOST_STATES + 1)) if np.iterable(states) else []
+    if not asked or isinstance(states, str):
         raise ModelError(f"states is {states!r:.60}; it must be the numbers of states to try, such as range(1, 6).")
-    counts = sorted({whole_number(count, "A number of states", 1, MOST_STATES) for count in given})
+    counts = sorted({whole_number(count, "A number of states", 1, MOST_STATES) for count in asked})
     labelled = len(label_names(data))
     return [count for count in counts if count >= labelled] or counts[-1:]

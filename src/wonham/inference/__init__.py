@@ -6,7 +6,6 @@ from wonham.inference.live import StreamCarry
 from wonham.inference.model_file import from_document, to_document
 from wonham.inference.partitions.inference import Rows, Solved, parts_for, refuse_impossible
 from wonham.inference.partitions.passes import Pass, Report
-from wonham.inference.partitions.tallies import ADDED, Prepared, added, not_adding_up, prepared, tallied
 from wonham.inference.partitions.within import Given, solve_within
 from wonham.inference.process import (
     Process,
@@ -23,37 +22,31 @@ from wonham.inference.refinement import Output, arrivals, refined, solve_refined
 from wonham.inference.tail import Observation
 
 __all__ = [
-    "ADDED",
     "Given",
     "Observation",
     "Output",
     "Pass",
-    "Prepared",
     "Process",
     "Report",
     "Rows",
     "Solved",
     "StreamCarry",
     "TableCarry",
-    "added",
     "arrivals",
     "by_state",
     "from_document",
     "law_from",
     "log_likelihoods",
-    "not_adding_up",
     "nothing_reads",
     "of_best_paths",
     "owned",
     "parts_for",
-    "prepared",
     "refined",
     "refuse_impossible",
     "skips_transient_states",
     "solve_refined",
     "solve_within",
     "suited",
-    "tallied",
     "to_document",
     "unread_inputs",
     "weighted_total",

@@ -1,28 +1,39 @@
+from .bayes.conjugates import Conjugate, conjugate_of
+from .bayes.gibbs import fit_gibbs
+from .bayes.problem import ParameterDistribution
+from .bayes.results import GibbsFit, VariationalFit
+from .bayes.variational import fit_variational
 from .bayes.verbs import gibbs, variational
-from .climbing import Reason
-from .fitted import Fit
+from .estimation import Choices, EMStep, em_step, fit_from, search_from, to_learn_from
+from .fitted import Fit, Interval, LoadedFit
+from .objective import Settings
 from .online import OnlineFit
-from .problem import Settings
+from .optimiser import Reason
 from .progress import Progress
-from .run import Choices, EMStep, climb_from, em_step, fit_from, search_from, to_learn_from
-from .soundness import standing
 from .summary import counted
 
 __all__ = [
     "Choices",
+    "Conjugate",
     "EMStep",
     "Fit",
+    "GibbsFit",
+    "Interval",
+    "LoadedFit",
     "OnlineFit",
+    "ParameterDistribution",
     "Progress",
     "Reason",
     "Settings",
-    "climb_from",
+    "VariationalFit",
+    "conjugate_of",
     "counted",
     "em_step",
     "fit_from",
+    "fit_gibbs",
+    "fit_variational",
     "gibbs",
     "search_from",
-    "standing",
     "to_learn_from",
     "variational",
 ]

@@ -1,162 +1,429 @@
-"""The outcome of fitting."""
+"""`Fit`, the result of maximum likelihood, and the file that it is saved in."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from wonham.common.arrays import Array, FloatArray, Immutable, frozen
+from wonham.common.documents import PathLike, read_document, write_document
 from wonham.common.names import Name, listed
-from wonham.data import Data
+from wonham.common.pickling import Pickled
+from wonham.common.schema import check_keys, naming
+from wonham.data import Data, Partitioned, make_frame
 from wonham.errors import ModelError
-from wonham.inference import Process
-from wonham.learn.climbing import Climb, Reason
-from wonham.learn.criteria import Basis, basis_of_criteria
-from wonham.learn.divergence import diverged_entries
-from wonham.learn.problem import Problem
-from wonham.learn.soundness import collapsed_states, unused_states
-from wonham.learn.summary import Summary, errors_are_cheap, summarise
-from wonham.learn.uncertainty import Uncertainty
-from wonham.parameters import Values
-from wonham.show import markup
+from wonham.inference import Process, from_document, to_document
+from wonham.learn.collapse import Rating, collapsed_states, rating, unused_states
+from wonham.learn.objective import Objective, Settings
+from wonham.learn.optimiser import OptimiserRun, Reason
+from wonham.learn.partitioned import objective_for
+from wonham.learn.summary import Summary, reported_entries, reported_estimates, summarise
+from wonham.learn.uncertainty import (
+    MOST_PARAMETERS,
+    SUMMARY_BUDGET,
+    Uncertainty,
+    by_path,
+    diverged_entries,
+    errors_are_cheap,
+)
+from wonham.parameters import Values, confidence
+from wonham.results import show
 
 if TYPE_CHECKING:
+    from wonham.model import HMM
     from wonham.show import Picture
 
+FILE_VERSION = 1
 _PROFILE_BUDGET = 3e10  # about half a minute
+_OUTCOME = "log_likelihood", "history", "unused_states", "collapsed_states", "notes"
+_FIGURES = "n_parameters", "n_observations", "aic", "bic", "diverged_parameters"  # they take passes over the data
+_UNCERTAINTY = "standard_errors", "lower", "upper"
 
 
-class Interval(NamedTuple):
-    """The lower and the upper limits, each of the parameter's shape."""
-
+class _Limits(NamedTuple):
     lower: FloatArray
     upper: FloatArray
 
 
-class Fit(Immutable):
-    """A fitted model, with its criteria and its uncertainty. It holds a copy of the data."""
+class Interval(_Limits, Pickled):
+    """The limits of a confidence or credible interval. It unpacks as `lower, upper`.
 
-    model: Any
-    """The fitted `HMM`."""
+    Attributes
+    ----------
+    lower, upper : ndarray
+        The limits, each of the parameter's shape.
+
+    Examples
+    --------
+    >>> interval = wh.fit([1.0, 2.0, 3.0, 2.0], 1, wh.Gaussian).intervals()["emission.mean"]
+    >>> interval.lower.round(1), interval.upper.round(1)
+    (array([1.3]), array([2.7]))
+    """
+
+    __slots__ = ()
+    _kind = "Interval"
+
+    def _document(self) -> dict[str, Any]:
+        return self._asdict()
+
+    @classmethod
+    def _from_document(cls, document: dict[str, Any]) -> Self:
+        return cls(**document)
+
+
+class Fit(Immutable, Pickled):
+    """A fitted model, with its information criteria and its uncertainty.
+
+    `wonham.fit` and `HMM.fit` return one. It holds a copy of the data, from which it works out standard errors.
+
+    Examples
+    --------
+    >>> fit = wh.fit([1, 0, 2, 1, 9, 11, 10, 12], 2, wh.Poisson)
+    >>> fit.model.emission.rate.round(1)
+    array([ 1. , 10.5])
+    >>> bool(fit.history[-1] == fit.log_likelihood)
+    True
+    >>> fit.unused_states, fit.collapsed_states, fit.notes[0]
+    ((), (), 'The states are in order of their mean.')
+    """
+
+    _kind = "Fit"
+
+    model: "HMM"
+    """The fitted model."""
     log_likelihood: float
-    """Of `model`, without any prior."""
+    """The log-likelihood of the data under `model`, without any prior."""
     history: FloatArray
-    """The log-likelihood at the start, and after each iteration."""
+    """The log-likelihood at the start of the winning run, and after each of its iterations."""
     unused_states: tuple[Name, ...]
-    """No row is expected in them, so their parameters say nothing."""
+    """The states in which no row is expected. Their parameters say nothing."""
     collapsed_states: tuple[Name, ...]
-    """They repeat one value in some channel, so their spread rests on the floor that the data's resolution sets."""
-    notes: tuple[str, ...] = ()
+    """The states that repeat one value in some channel. Their spread is the floor that the data's resolution sets."""
+    notes: tuple[str, ...]
     """What was decided for you, in sentences. The summary ends with them."""
     _stop: Reason
-    _problem: Problem
+    _form: Process
+    _data: Data | Partitioned
+    _settings: Settings
     _values: Values
     _occupancy: FloatArray
 
-    def __init__(self, climb: Climb, as_model: Callable[[Process], Any]) -> None:
-        problem, point = climb.problem, climb.point
+    def __init__(self, run: OptimiserRun, as_model: Callable[[Process], "HMM"]) -> None:
+        objective, point = run.objective, run.point
 
         def named(flags: Array) -> tuple[Name, ...]:
-            return tuple(problem.process.states.names[state] for state in np.flatnonzero(flags))
+            return tuple(objective.process.states.names[state] for state in np.flatnonzero(flags))
 
         vars(self).update(
-            model=as_model(problem.process_at(point)),
+            model=as_model(objective.process_at(point)),
             log_likelihood=point.log_likelihood,
-            history=frozen(np.array(climb.history)),
-            _stop=climb.reason,
+            history=frozen(np.array(run.history)),
             unused_states=named(unused_states(point)),
-            collapsed_states=named(collapsed_states(problem, point)),
-            notes=tuple(climb.notes),
-            _problem=problem,
+            collapsed_states=named(collapsed_states(objective, point)),
+            notes=tuple(run.notes),
+            _stop=run.reason,
+            _form=objective.process,
+            _data=objective.data,
+            _settings=objective.settings,
             _values=point.values,
             _occupancy=point.expectations.occupancy,
+            _objective=objective,
         )
-        if not isinstance(problem.data, Data) and climb.reason is not Reason.INTERRUPTED:
-            _ = self.n_parameters, self._basis  # while the partitions are still within reach
+        if not isinstance(objective.data, Data) and run.reason is not Reason.INTERRUPTED:
+            for name in _FIGURES:  # while the partitions are still within reach
+                getattr(self, name)
+
+    @cached_property
+    def _objective(self) -> Objective:
+        return objective_for(self._form, self._data, self._settings)
 
     @cached_property
     def reason(self) -> str:
-        """Why it stopped."""
+        """Why the optimiser stopped.
+
+        It is "converged", "reached max_iterations" or "interrupted", or says that slopes diverged, that a step lowered
+        the likelihood or that none could raise it.
+
+        Examples
+        --------
+        >>> wh.fit([1, 0, 2, 9, 11, 10], 2, wh.Poisson).reason
+        'converged'
+        """
         if self._stop is Reason.CONVERGED and self.diverged_parameters:
             return f"slopes diverged: {listed(self.diverged_parameters, 3)}"
         return str(self._stop)
 
     @property
     def converged(self) -> bool:
+        """Whether the optimiser reached a local optimum.
+
+        Examples
+        --------
+        >>> wh.fit([1, 0, 2, 9, 11, 10], 2, wh.Poisson).converged
+        True
+        """
         return self.reason == Reason.CONVERGED
 
     @cached_property
     def n_parameters(self) -> int:
-        """The free ones that some row bears on: not those that are fixed, zero, or set by a row's summing to 1."""
-        return self._problem.count_informed(self._values)
+        """The number of free parameters that some row bears on.
 
-    @property
+        It leaves out those that are fixed, those that are structurally zero, and those set by a row's summing to 1.
+
+        Examples
+        --------
+        >>> wh.fit([1, 0, 2, 9, 11, 10], 2, wh.Poisson).n_parameters
+        4
+        """
+        return self._objective.count_informed(self._values)
+
+    @cached_property
     def n_observations(self) -> float:
-        """The rows that have an observation or a label, by their weights."""
-        return self._problem.n_observations
+        """The number of rows that have an observation or a label, counted by their weights.
 
-    @property
+        Examples
+        --------
+        >>> wh.fit([1, None, 2], 1, wh.Poisson).n_observations
+        2.0
+        """
+        return self._objective.n_observations
+
+    @cached_property
     def aic(self) -> float:
-        """Of all the observed rows, including those on which an autoregression's `log_likelihood` is conditional."""
-        return 2 * self.n_parameters - 2 * self._basis.log_likelihood
+        """Akaike's information criterion, 2 `n_parameters` - 2 `log_likelihood`. Lower is better.
 
-    @property
+        For an autoregression it also scores the first rows, so that different orders can be compared.
+
+        Examples
+        --------
+        >>> round(wh.fit([1, 0, 2], 1, wh.Poisson).aic, 2)
+        9.39
+        """
+        return 2 * self.n_parameters - 2 * self._of_all_rows[0]
+
+    @cached_property
     def bic(self) -> float:
-        """Of the same rows as `aic`."""
-        return math.log(self._basis.rows) * self.n_parameters - 2 * self._basis.log_likelihood
+        """The Bayesian information criterion, log(`n_observations`) `n_parameters` - 2 `log_likelihood`.
+
+        Lower is better. It is of the same rows as `aic`.
+
+        Examples
+        --------
+        >>> round(wh.fit([1, 0, 2], 1, wh.Poisson).bic, 2)
+        8.48
+        """
+        log_likelihood, rows = self._of_all_rows
+        return math.log(rows) * self.n_parameters - 2 * log_likelihood
 
     @cached_property
-    def _basis(self) -> Basis:
-        return basis_of_criteria(self._problem, self._values, self.log_likelihood)
+    def _of_all_rows(self) -> tuple[float, float]:
+        """The log-likelihood and the number of all the observed rows, including those that an autoregression skips.
 
-    @cached_property
-    def _uncertainty(self) -> Uncertainty:
-        return Uncertainty(self._problem, self._values)
+        Otherwise two orders would be compared on different rows, and the choice would depend on the data's units.
+        """
+        if not self._form.emission.feeds_back:
+            return self.log_likelihood, self.n_observations
+        fitted = self._objective.process_at(point := self._objective.evaluate(self._values))
+        process = fitted.with_parts(fitted.dynamics, fitted.emission.unconditional(point.statistics), fitted.start.initial)
+        whole = objective_for(process, self._data, Settings(is_conditional=self._settings.is_conditional))
+        return whole.evaluate(whole.start()).log_likelihood, whole.n_observations
 
     @cached_property
     def diverged_parameters(self) -> tuple[str, ...]:
-        """The entries that have run off towards infinity, as slopes do when an input separates the outcomes."""
-        problem = self._problem
-        if not any(block.parameter.pivot for block in problem.blocks.values()):
+        """The paths of slopes that have run off towards infinity, as when an input separates the outcomes.
+
+        Examples
+        --------
+        >>> wh.fit([1, 0, 2], 1, wh.Poisson).diverged_parameters
+        ()
+        """
+        objective = self._objective
+        if not any(block.parameter.pivot for block in objective.blocks.values()):
             return ()
-        at_top = self._stop in (Reason.CONVERGED, Reason.STALLED)
-        has_errors = at_top and isinstance(problem.data, Data) and errors_are_cheap(problem)
+        at_optimum = self._stop in (Reason.CONVERGED, Reason.STALLED)
+        has_errors = at_optimum and isinstance(self._data, Data) and errors_are_cheap(objective)
         errors = (lambda: self._uncertainty.errors_by_block()) if has_errors else None
-        return tuple(diverged_entries(problem, self._values, errors))
+        return tuple(diverged_entries(objective, self._values, errors))
+
+    def _rating(self) -> tuple[float, Rating]:
+        """Return the objective's value, and what a search makes of it."""
+        point = self._objective.evaluate(self._values)
+        return point.objective, rating(self._objective, point)
+
+    @cached_property
+    def _uncertainty(self) -> Uncertainty:
+        return Uncertainty(self._objective, self._values)
+
+    def _errors(self) -> Values:
+        return self._uncertainty.standard_errors()
+
+    def _limits(self, level: float) -> Sequence[Values]:
+        return self._uncertainty.intervals(level, _PROFILE_BUDGET)
+
+    @cached_property
+    def _cheap_uncertainty(self) -> Sequence[Values]:
+        """The standard errors and the lower and upper 95% limits, or nothing if a summary cannot afford them."""
+        if not errors_are_cheap(self._objective):
+            return ()
+        return self._errors(), *self._uncertainty.intervals(0.95, SUMMARY_BUDGET)
 
     def standard_errors(self) -> dict[str, FloatArray]:
-        """For each parameter's path, an array of its shape, from the observed information.
+        """Return the standard errors of the parameters, from the observed information.
 
-        Fixed entries have 0. Those on a boundary, and those that the data does not determine, have NaN.
+        Returns
+        -------
+        dict of str to ndarray
+            For each parameter's path, an array of its shape. Fixed entries have 0. Those on a boundary, and those that
+            the data does not determine, have NaN.
+
+        Examples
+        --------
+        >>> wh.fit([3, 5, 4, 4], 1, wh.Poisson).standard_errors()["emission.rate"].round(2)
+        array([1.])
         """
-        return self._problem.process.dynamics.shown(self._uncertainty.standard_errors())
+        return self._form.dynamics.shown(self._errors())
 
     def intervals(self, level: float = 0.95) -> dict[str, Interval]:
-        """For each parameter's path, the lower and the upper confidence limits, each of its shape.
+        """Return confidence intervals for the parameters.
 
-        They stay within the parameter's domain. On a boundary they are one-sided, from the profile likelihood.
+        They stay within each parameter's domain. On a boundary they are one-sided, from the profile likelihood.
+
+        Parameters
+        ----------
+        level : float
+            The confidence level, between 0 and 1.
+
+        Returns
+        -------
+        dict of str to Interval
+            For each parameter's path, the lower and the upper limits, each of its shape.
+
+        Examples
+        --------
+        >>> lower, upper = wh.fit([3, 5, 4, 4], 1, wh.Poisson).intervals(0.9)["emission.rate"]
+        >>> lower.round(1), upper.round(1)
+        (array([2.7]), array([6.]))
         """
-        lower, upper = map(self._problem.process.dynamics.shown, self._uncertainty.intervals(level, _PROFILE_BUDGET))
+        lower, upper = map(self._form.dynamics.shown, self._limits(level))
         return {path: Interval(lower[path], upper[path]) for path in lower}
 
     def summary(self) -> Summary:
-        """The fit as text. It leaves out what would take long or fill pages, and says so."""
-        return summarise(self, self._problem, self._values, self._occupancy, lambda: self._uncertainty)
+        """Return the fit as text: its criteria, its states, its estimates with their intervals, and its notes.
 
-    def plot(self, kind: str = "history", *, rows: slice | None = None, channels: Any = None) -> "Picture":
-        """The "history" of the log-likelihood, or any picture of `HMM.plot` with the data that was fitted."""
-        from wonham.show.plot import learning, views
+        It leaves out what would take long or fill pages, and says so.
 
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> print(wh.fit([3, 5, 4, 4], 1, wh.Poisson).summary())
+        1 state, Poisson emission, 4 observations in 1 sequence
+        log-likelihood -6.755, 1 free parameter, AIC 15.509, BIC 14.896
+        ...
+        """
+        estimates = reported_estimates(self._objective, self._values)
+        return summarise(self, self._objective, estimates, self._occupancy, self._cheap_uncertainty)
+
+    def to_frame(self, backend: str | None = None) -> Any:
+        """Return the estimates as a table, with a row for each entry of each parameter.
+
+        Entries that are structurally zero have no row.
+
+        Parameters
+        ----------
+        backend : {"polars", "pandas", "pyarrow"}, optional
+            The library of the frame. The default is Polars.
+
+        Returns
+        -------
+        DataFrame
+            The columns are `parameter`, `estimate`, `std_error`, and the 95% limits `lower` and `upper`. The last three
+            are NaN for a model of more than 2,000 free parameters.
+
+        Examples
+        --------
+        >>> table = wh.fit([3, 5, 4, 4], 1, wh.Poisson).to_frame()
+        >>> table.columns
+        ['parameter', 'estimate', 'std_error', 'lower', 'upper']
+        >>> table["parameter"][-1], round(table["estimate"][-1], 2)
+        ('emission.rate[0]', 4.0)
+        """
+        return make_frame(self._frame_columns(), backend)
+
+    def _frame_columns(self) -> dict[str, Any]:
+        has_errors = self._objective.n_parameters <= MOST_PARAMETERS
+        return self._table((self._errors(), *self._limits(0.95)) if has_errors else ())
+
+    def _table(self, uncertainty: Sequence[Values]) -> dict[str, Any]:
+        objective = self._objective
+        estimates = by_path(objective, self._values, self._form.dynamics.derived(self._values))
+        entries = reported_entries(objective, estimates)
+        labels = [objective.paths.label(path, at) for path in entries for at in np.argwhere(entries[path]).tolist()]
+        numbers = np.full((4, len(labels)), np.nan)
+        for column, arrays in zip(numbers, [estimates, *uncertainty], strict=False):
+            column[:] = np.concatenate([arrays[path][flags] for path, flags in entries.items()])
+        return {"parameter": labels} | dict(zip(("estimate", "std_error", "lower", "upper"), numbers, strict=True))
+
+    def plot(
+        self, kind: str = "history", *, rows: slice | None = None, channels: Name | Sequence[Name] | None = None
+    ) -> "Picture":
+        """Draw the history of the log-likelihood, or the model with the data that it was fitted to.
+
+        Parameters
+        ----------
+        kind : str
+            "history", or any kind of picture that `HMM.plot` draws.
+        rows : slice, optional
+            The rows of the data to show.
+        channels : name or list of names, optional
+            The channels to show, by name or position.
+
+        Returns
+        -------
+        Picture
+
+        Examples
+        --------
+        >>> picture = wh.fit([1, 0, 2, 9, 11, 10], 2, wh.Poisson).plot("series")
+        """
+        if kind not in (kinds := ["history", *show.PLOT_KINDS]):
+            raise ModelError(f"kind is {kind!r:.60}; it must be one of {listed(kinds)}.")
         if kind == "history":
-            return learning.history(self.history, self.reason)
-        if kind not in views.KINDS:
-            raise ModelError(f"kind is {kind!r:.60}; it must be one of {listed(['history', *views.KINDS])}.")
-        return views.view(self.model, self._problem.data, kind, rows, channels)
+            return show.plot_history(self.history, self.reason)
+        return show.plot_model(self.model, self._rows(), kind, rows, channels)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"_stop": state.get("reason")} | state)  # a released pickle has only the reason
+    def _rows(self) -> Data | Partitioned:
+        return self._data
+
+    def save(self, path: PathLike) -> None:
+        """Write the fit to a file, whole or not at all, without its data. `wonham.load_fit` reads it.
+
+        The file holds the model, the figures, the history, the notes and the summary. It also holds the standard errors
+        and the 95% intervals if the summary has them.
+
+        Parameters
+        ----------
+        path : str or path
+            Its name ends in .json or .toml.
+
+        Examples
+        --------
+        >>> wh.fit([3, 5, 4, 4], 1, wh.Poisson).save("fit.json")
+        >>> wh.load_fit("fit.json").n_parameters
+        1
+        """
+        record = self._record()
+        document = {"version": FILE_VERSION} | _spelt(record) | {"model": to_document(self.model._process)}
+        # A sparse chain's arrays are packed, in an order that only the form that was fitted can undo.
+        errors = record["standard_errors"]
+        if errors and any(array is not errors.get(key) for key, array in self._form.dynamics.shown(errors).items()):
+            document["form"] = to_document(self._form)
+        write_document(path, document)
 
     def _repr_html_(self) -> str:
         facts = {
@@ -170,9 +437,159 @@ class Fit(Immutable):
             "collapsed states": listed(self.collapsed_states),
             "diverged parameters": listed(self.diverged_parameters),
         }
-        return markup.facts_card("Fit", facts) + self.model._repr_html_()
+        return show.facts_card("Fit", facts) + self.model._repr_html_()
 
     def __repr__(self) -> str:
         kinds = "unused_states", "collapsed_states", "diverged_parameters"
-        flaws = "".join(f", {kind}={names}" for kind in kinds if (names := getattr(self, kind)))
-        return f"Fit(log_likelihood={self.log_likelihood:.10g}, reason={self.reason!r}{flaws})"
+        warnings = "".join(f", {kind}={names}" for kind in kinds if (names := getattr(self, kind)))
+        return f"Fit(log_likelihood={self.log_likelihood:.10g}, reason={self.reason!r}{warnings})"
+
+    def _document(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("model", *_OUTCOME)} | {
+            "stop": str(self._stop),
+            "figures": {name: vars(self)[name] for name in _FIGURES if name in vars(self)},  # any that are known
+            "form": self._form,
+            "data": self._data,
+            "settings": self._settings._asdict(),
+            "values": self._values,
+            "occupancy": self._occupancy,
+        }
+
+    @classmethod
+    def _from_document(cls, document: dict[str, Any]) -> Self:
+        fit = cls.__new__(cls)
+        vars(fit).update({name: document[name] for name in ("model", *_OUTCOME)} | document["figures"])
+        vars(fit).update({f"_{name}": document[name] for name in ("form", "data", "values", "occupancy")})
+        vars(fit).update(_stop=Reason(document["stop"]), _settings=Settings(**document["settings"]))
+        frozen(fit.history)
+        return fit
+
+    def _record(self) -> dict[str, Any]:
+        """Return all that the fit's file holds, apart from its version and its models."""
+        uncertainty = self._cheap_uncertainty
+        record = {name: getattr(self, name) for name in ("reason", *_FIGURES, *_OUTCOME)}
+        record |= {"summary": self.summary().split("\n"), "estimates": self._table(uncertainty)}
+        return record | dict(zip(_UNCERTAINTY, uncertainty or ({}, {}, {}), strict=True))
+
+
+
+
+@dataclass
+class _Estimates:
+    parameter: list[str]
+    estimate: list[float]
+    std_error: list[float]
+    lower: list[float]
+    upper: list[float]
+
+
+@dataclass
+class _Record:
+    """The keys of a fit's file and their types, apart from its version and its models."""
+
+    reason: str
+    log_likelihood: float
+    n_parameters: int
+    n_observations: float
+    aic: float
+    bic: float
+    history: list[float]
+    unused_states: tuple[Name, ...]
+    collapsed_states: tuple[Name, ...]
+    diverged_parameters: tuple[str, ...]
+    notes: tuple[str, ...]
+    summary: list[str]
+    estimates: _Estimates
+    standard_errors: dict[str, Any]
+    lower: dict[str, Any]
+    upper: dict[str, Any]
+
+
+def _spelt(item: Any) -> Any:
+    """Turn arrays into lists, with text for NaN and the infinities, which JSON lacks."""
+    if isinstance(item, Mapping):
+        return {key: _spelt(value) for key, value in item.items()}
+    if isinstance(item, float | np.ndarray):
+        return np.where(np.isfinite(item), np.asarray(item, object), np.asarray(item, "U4")).tolist()
+    return item
+
+
+class LoadedFit(Fit):
+    """A fit from a file. It answers from what was saved, and refuses what would need the data."""
+
+    _kind = "LoadedFit"
+    _saved: dict[str, Any]
+
+    def __init__(self, model: "HMM", form: Process, record: dict[str, Any]) -> None:
+        vars(self).update({name: record[name] for name in ("reason", *_FIGURES, *_OUTCOME)})
+        vars(self).update(model=model, history=frozen(np.array(self.history)), _form=form, _saved=record)
+
+    @classmethod
+    def read(cls, path: PathLike, as_model: Callable[[Process], "HMM"]) -> Self:
+        document = read_document(path)
+        with naming(path):
+            if "model" not in document and "emission" in document:
+                raise ModelError("This file holds a model, and not a fit. Open it with wonham.load.")
+            if type(version := document.get("version")) is not int or version < 1:
+                raise ModelError(f"version is {version!r:.60}; in the file of a fit it is a whole number, such as 1.")
+            if version > FILE_VERSION:
+                raise ModelError(
+                    f"The file's version is {version}, and this wonham reads up to {FILE_VERSION}. Upgrade wonham."
+                )
+            required = ["version", "model", *(field.name for field in fields(_Record))]
+            check_keys(document, [*required, "form"], required, "a fit")
+            if not all(isinstance(document.get(key, {}), dict) for key in ("model", "form")):
+                raise ModelError("The model of a fit must be a table of keys and values.")
+            process = from_document(document["model"])
+            form = from_document(document["form"]) if "form" in document else process
+            return cls(as_model(process), form, _checked_record(document))
+
+    def _record(self) -> dict[str, Any]:
+        return self._saved
+
+    def _errors(self) -> Values:
+        if not self._saved["standard_errors"]:
+            raise _needs_data("This fit was too large to save its standard errors, and working them out")
+        return dict(self._saved["standard_errors"])
+
+    def _limits(self, level: float) -> Sequence[Values]:
+        if confidence(level) != 0.95 or not self._saved["lower"]:
+            raise _needs_data(f"intervals({level}) was not saved, and working it out")
+        return self._saved["lower"], self._saved["upper"]
+
+    def _rows(self) -> Data | Partitioned:
+        raise _needs_data("Any plot but the 'history'")
+
+    def _frame_columns(self) -> dict[str, Any]:
+        return dict(self._saved["estimates"])
+
+    def summary(self) -> Summary:
+        return Summary("\n".join(map(show.printable, self._saved["summary"])))
+
+    def _document(self) -> dict[str, Any]:
+        return {"model": self.model, "form": self._form, "record": self._saved}
+
+    @classmethod
+    def _from_document(cls, document: dict[str, Any]) -> Self:
+        return cls(**document)
+
+
+def _checked_record(document: dict[str, Any]) -> dict[str, Any]:
+    import msgspec
+
+    try:
+        record = vars(msgspec.convert(document, _Record, strict=False))  # which reads "nan" and "inf" as numbers
+        table = record["estimates"] = vars(record["estimates"])
+        table |= {name: frozen(np.array(column)) for name, column in table.items() if name != "parameter"}
+        for name in _UNCERTAINTY:
+            record[name] = {path: frozen(np.array(array, np.float64)) for path, array in record[name].items()}
+    except (msgspec.ValidationError, ValueError, TypeError) as error:
+        raise ModelError(f"This is not a fit as fit.save writes one: {error!s:.200}.") from None
+    shapes = [{path: array.shape for path, array in record[name].items()} for name in _UNCERTAINTY]
+    if len(set(map(len, table.values()))) > 1 or not shapes[0] == shapes[1] == shapes[2]:
+        raise ModelError("The estimates, standard errors and limits of this fit differ in shape.")
+    return record
+
+
+def _needs_data(what: str) -> ModelError:
+    return ModelError(f"{what} needs the data, which a saved fit does not hold. Call fit.model.fit(data) for one that does.")

@@ -1,47 +1,55 @@
 """Online EM: a model that learns from a live feed, and may forget."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from wonham.common.arrays import Array, FloatArray, frozen
-from wonham.data import Data, Margins, Part, form_of, joined, rows_of
-from wonham.emissions import pooled
-from wonham.engine import FORWARD, Outputs
+from wonham.common.pickling import Pickled
+from wonham.data import Data, DataLike, Margins, Part, form_of, joined, rows_of
+from wonham.engine import Neighbours, solve_block
 from wonham.errors import DataError, ModelError
-from wonham.inference import (
-    Given,
-    Process,
-    added,
-    by_state,
-    not_adding_up,
-    prepared,
-    refuse_impossible,
-    solve_within,
-    tallied,
-)
-from wonham.learn.numerical import numerical_emission_step
-from wonham.learn.problem import Point, Problem, Settings
+from wonham.inference import Process, by_state, refuse_impossible
+from wonham.learn.e_step import EStep, chain_sums, e_step, expectations_from, prepare_block, unmergeable_parts, weighted_sum
+from wonham.learn.objective import Objective, Point, Settings
+from wonham.learn.optimiser import numerical_m_step
 from wonham.parameters import LAW, POSITIVE, Held, Tied, Values, held_values, numbers, whole_number
+
+if TYPE_CHECKING:
+    from wonham.model import HMM
 
 _FADING = 3  # row t counts in proportion to this power of t, since early rows were judged by a poorer model
 _FEW_ROWS = 10  # besides one for each channel; a state with fewer keeps its parameters
 _MOST_ROWS = 2**24
 
 
-class OnlineFit:
-    """Each batch of rows gets an E-step, its statistics join the faded ones of the past, and an M-step follows.
+class OnlineFit(Pickled):
+    """A model that learns from a live feed by online EM. `HMM.online` makes one.
 
-    What it has learnt depends on the rows alone, not on how they were split among the calls to `update`.
+    Each batch of rows gets an E-step, its statistics join the faded ones of the past, and an M-step follows. What it
+    has learnt depends on the rows alone, and not on how they were split among the calls to `update`.
+
+    Examples
+    --------
+    >>> model = wh.HMM([[0.9, 0.1], [0.1, 0.9]], wh.Poisson([2, 8]))
+    >>> live = model.online(batch=100, lookahead=10)
+    >>> live.update(([1] * 25 + [10] * 25) * 5)
+    >>> live.n_rows, bool(live.log_likelihood < 0)
+    (200, True)
     """
 
-    _latest: Array | None = None  # the time of the last row
+    _kind = "OnlineFit"
+
+    n_rows: int
+    """The number of rows that it has learnt from. Later ones are waiting for their batch to fill."""
+    log_likelihood: float
+    """The log-likelihood of those rows, each under the model as it stood before its batch."""
 
     def __init__(
         self,
         process: Process,
-        as_model: Callable[[Process], Any],
+        as_model: Callable[[Process], "HMM"],
         half_life: float | None,
         batch: int,
         lookahead: int,
@@ -50,52 +58,78 @@ class OnlineFit:
     ) -> None:
         self._batch = whole_number(batch, "batch", 1, _MOST_ROWS)
         self._lookahead = whole_number(lookahead, "lookahead", 1, _MOST_ROWS)
-        self._kept = 1.0
+        self._retention = 1.0  # the share of its weight that the past keeps at each batch
         if half_life is not None:
-            self._kept = 0.5 ** (
-                self._batch / float(numbers(half_life, "half_life", POSITIVE, [0], "a number of rows"))
-            )
+            rows = float(numbers(half_life, "half_life", POSITIVE, [0], "a number of rows"))
+            self._retention = 0.5 ** (self._batch / rows)
         self._process, self._as_model = _learnable(process), as_model
         self._settings = Settings.of({"initial": None} | held_values(fixed), shared)
-        self._problem: Problem | None = None
+        self._objective: Objective | None = None
         self._point: Point | None = None  # the current parameters, with all the statistics so far
-        self._held: list[Data] = []
-        self._count = self._margin = 0  # of the rows held, and of the first of them that were learnt from already
-        self._form: str | None = None
-        self._given = Given()
-        self.n_rows = 0  # that it has learnt from
-        self.log_likelihood = 0.0  # of those, each under the model as it stood before its batch
+        self._pending: list[Data] = []
+        self._count = self._margin = 0  # of the rows pending, and of the first of them that were learnt from already
+        self._row_form: str | None = None
+        self._neighbours = Neighbours()
+        self._latest_time: Array | None = None
+        self.n_rows, self.log_likelihood = 0, 0.0
 
     @property
-    def model(self) -> Any:
-        """The `HMM` as it stands."""
+    def model(self) -> "HMM":
+        """The model as it stands.
+
+        Examples
+        --------
+        >>> wh.HMM([[0.9, 0.1], [0.1, 0.9]], wh.Poisson([2, 8])).online().model.emission.rate
+        array([2., 8.])
+        """
         return self._as_model(self._current())
 
     @property
     def probabilities(self) -> FloatArray:
-        """The filtered law of the state at the latest row."""
+        """The filtered probability of each state at the latest row, of shape (states,).
+
+        Examples
+        --------
+        >>> live = wh.HMM([[0.9, 0.1], [0.1, 0.9]], wh.Poisson([2, 8])).online()
+        >>> live.update([9, 10])
+        >>> live.probabilities.round(2)
+        array([0., 1.])
+        """
         if not self._count:
             raise DataError("There are no rows yet.")
-        process, part = self._current(), self._part(joined(self._held), self._count - self._margin, 0)
+        process, part = self._current(), self._part(joined(self._pending), self._count - self._margin, 0)
         trellis = process.trellis(part)
-        laws = np.empty((trellis.rows, trellis.evidence.reported))
-        if solve_within(FORWARD, trellis, part, self._given, Outputs(False, laws)).totals[0] == -np.inf:
-            refuse_impossible(process, self._given, part)
-        return frozen(by_state(trellis.chain, laws[-1].copy()))
+        block = solve_block(trellis, part.margins, self._neighbours, "filtered")
+        if block.totals[0] == -np.inf:
+            refuse_impossible(process, self._neighbours, part)
+        return frozen(by_state(trellis.chain, block.rows[-1].copy()))
 
-    def update(self, rows: Any) -> None:
-        """Take one number or symbol, or the next rows as a list, an array, a frame or a `Data`."""
+    def update(self, rows: DataLike | None) -> None:
+        """Take the next rows of the feed, and learn from each batch that they complete.
+
+        Parameters
+        ----------
+        rows : number, symbol, None, list, array, frame or Data
+            One observation, None for a missing one, or the next rows of the one sequence.
+
+        Examples
+        --------
+        >>> live = wh.HMM([[0.9, 0.1], [0.1, 0.9]], wh.Poisson([2, 8])).online(batch=100, lookahead=10)
+        >>> live.update(([1] * 25 + [10] * 25) * 5)
+        >>> live.model.emission.rate.round()
+        array([ 1., 10.])
+        """
         data = self._checked([rows] if rows is None or np.isscalar(rows) else rows)
         if not data.n_rows:
             return
-        self._held.append(rows_of(data, np.arange(data.n_rows)))
+        self._pending.append(rows_of(data, np.arange(data.n_rows)))
         self._count += data.n_rows
         while self._count >= (needed := self._margin + self._batch + self._lookahead):
-            held = joined(self._held)
-            self._learn(self._part(rows_of(held, slice(needed)), self._batch, self._lookahead))
+            pending = joined(self._pending)
+            self._learn(self._part(rows_of(pending, slice(needed)), self._batch, self._lookahead))
             margin = min(self._margin + self._batch, self._process.emission.lookback + 1)
-            self._held = [rows_of(held, slice(self._margin + self._batch - margin, None))]
-            self._count, self._margin = self._held[0].n_rows, margin
+            self._pending = [rows_of(pending, slice(self._margin + self._batch - margin, None))]
+            self._count, self._margin = self._pending[0].n_rows, margin
 
     def _checked(self, rows: Any) -> Data:
         process = self._process
@@ -106,21 +140,21 @@ class OnlineFit:
             process.emission.check_channels(data)
             process.emission.check(data)
             data.label_codes(process.states)
-            if self._form is None:
+            if self._row_form is None:
                 self._process = process.remembering(data)
             data = self._without_times(data)
-            if (form := form_of(data)) != (first := self._form or form):
+            if (form := form_of(data)) != (first := self._row_form or form):
                 raise DataError(f"These rows have {form}, but the earlier ones had {first}.")
-            self._form = form
+            self._row_form = form
         return data
 
     def _without_times(self, data: Data) -> Data:
-        """They must run forwards from call to call, and no model that learns online reads them."""
+        """Check that the times run forwards from call to call, and drop them: no model that learns online reads them."""
         if data.times is None or data.times.dtype.kind not in "iufMm":
             return data
-        if self._latest is not None and self._latest.dtype.kind == data.times.dtype.kind:
-            data.require_times_in_order((np.zeros(1, np.int64), self._latest), "Give a feed its rows in time order.")
-        self._latest = data.times[-1:]
+        if self._latest_time is not None and self._latest_time.dtype.kind == data.times.dtype.kind:
+            data.require_times_in_order((np.zeros(1, np.int64), self._latest_time), "Give a feed its rows in time order.")
+        self._latest_time = data.times[-1:]
         return data.replaced(times=None)
 
     def _part(self, rows: Data, length: int, after: int) -> Part:
@@ -128,53 +162,85 @@ class OnlineFit:
         return Part(rows, Margins(*np.array(amounts)[:, None]))
 
     def _current(self) -> Process:
-        return self._process if self._problem is None or self._point is None else self._problem.process_at(self._point)
+        return self._process if self._objective is None or self._point is None else self._objective.process_at(self._point)
 
     def _learn(self, part: Part) -> None:
         process = self._process
         try:
-            own = prepared(process, part)
-            problem = self._problem = self._problem or _problem(process, own.part, self._settings)
-            values = problem.start() if self._point is None else self._point.values
-            dynamics, emission = problem.parts_at(values)
-            crossings, expectations, statistics = tallied(own, dynamics, emission, process.start, self._given, True)
-            if expectations is None:
-                refuse_impossible(self._current(), self._given, self._part(part, self._batch + self._lookahead, 0))
+            block = prepare_block(process, part)
+            objective = self._objective = self._objective or _first_objective(process, block.data, self._settings)
+            values = objective.start() if self._point is None else self._point.values
+            dynamics, emission = objective.parts_at(values)
+            chain = dynamics.build(process.start, block.schedule)
+            step = e_step(block, chain, emission, neighbours=self._neighbours)
+            if step.log_likelihood == -np.inf:
+                whole = self._part(part, self._batch + self._lookahead, 0)
+                refuse_impossible(self._current(), self._neighbours, whole)
         except DataError as error:
-            self._held, self._count, self._margin, self._given = [], 0, 0, Given()
+            self._pending, self._count, self._margin, self._neighbours = [], 0, 0, Neighbours()
             raise DataError(f"{error} The rows not yet learnt from were dropped.") from None
-        if (past := self._point) is not None:
-            shares = self._kept * (self.n_rows / (self.n_rows + self._batch)) ** _FADING, 1.0
-            expectations = added([past.expectations, expectations], shares)
-            statistics = pooled(emission, [past.statistics, statistics], shares, rows=True)
-        else:
-            statistics = pooled(emission, [statistics], [1.0], rows=True)
-        values = _m_step(problem, Point(values, 0.0, 0.0, dynamics, emission, expectations, statistics))
-        dynamics, emission = problem.parts_at(values)
-        self._point = Point(values, 0.0, 0.0, dynamics, emission, expectations, statistics)
-        self._given = Given(crossings.seams.delivered_prediction)
+        parts: list[Point | EStep] = [step]
+        shares = [1.0]
+        if self._point is not None:
+            parts.insert(0, self._point)
+            shares.insert(0, self._retention * (self.n_rows / (self.n_rows + self._batch)) ** _FADING)
+        sums = weighted_sum([chain_sums(part.expectations) for part in parts], shares)
+        statistics = emission.merge([part.statistics for part in parts], shares, keep_rows=True)
+        point = Point(values, 0.0, 0.0, dynamics, emission, expectations_from(sums, chain, emission), statistics)
+        values = _m_step(objective, point)
+        self._point = Point(values, 0.0, 0.0, *objective.parts_at(values), point.expectations, statistics)
+        self._neighbours = Neighbours(step.block.seams.delivered_prediction)
         self.n_rows += self._batch
-        self.log_likelihood += float(crossings.totals[0])
+        self.log_likelihood += step.log_likelihood
 
-    def __getstate__(self) -> dict[str, Any]:
-        """The model's parts are rebuilt from the values, since a checked copy of them would be rounded afresh."""
-        point = self._point and self._point._replace(dynamics=None, emission=None)  # type: ignore[arg-type]
-        return vars(self) | {"_point": point}
+    def _document(self) -> dict[str, Any]:
+        learnt, objective = None, self._objective
+        if (point := self._point) is not None:
+            statistics = point.emission.statistics_to_arrays(point.statistics)
+            learnt = {"values": point.values, "chain_sums": chain_sums(point.expectations), "statistics": statistics}
+        return {
+            "start": self._as_model(self._process),
+            "batch": self._batch,
+            "lookahead": self._lookahead,
+            "retention": self._retention,
+            "fixed": self._settings.fixed,
+            "shared": self._settings.shared,
+            "first_batch": None if objective is None else rows_of(objective.data, slice(None)),
+            "learnt": learnt,
+            "pending": self._pending,
+            "margin": self._margin,
+            "row_form": self._row_form,
+            "prediction": self._neighbours.predictions,
+            "latest_time": self._latest_time,
+            "n_rows": self.n_rows,
+            "log_likelihood": self.log_likelihood,
+        }
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if (problem := self._problem) is not None:
-            _lean_on_start(problem)
-            if (point := self._point) is not None:
-                dynamics, emission = problem.parts_at(point.values)
-                self._point = point._replace(dynamics=dynamics, emission=emission)
+    @classmethod
+    def _from_document(cls, document: dict[str, Any]) -> Self:
+        model, arguments = document["start"], (document[key] for key in ("batch", "lookahead", "fixed", "shared"))
+        live = cls(model._process, model._of, None, *arguments)
+        process = live._process = model._process  # a checked copy of it would be rounded afresh
+        if (rows := document["first_batch"]) is not None:
+            first = prepare_block(process, live._part(rows, live._batch, live._lookahead))
+            objective = live._objective = _first_objective(process, first.data, live._settings)
+            if (learnt := document["learnt"]) is not None:
+                dynamics, emission = objective.parts_at(learnt["values"])
+                sums = expectations_from(learnt["chain_sums"], dynamics.build(process.start, first.schedule), emission)
+                statistics = emission.statistics_from_arrays(learnt["statistics"])
+                live._point = Point(learnt["values"], 0.0, 0.0, dynamics, emission, sums, statistics)
+        live._retention, live._pending, live._margin = document["retention"], [*document["pending"]], document["margin"]
+        live._count, live._row_form = sum(rows.n_rows for rows in live._pending), document["row_form"]
+        live._neighbours, live._latest_time = Neighbours(document["prediction"]), document["latest_time"]
+        live.n_rows, live.log_likelihood = document["n_rows"], document["log_likelihood"]
+        return live
 
     def __repr__(self) -> str:
         return f"OnlineFit(rows={self.n_rows}, log_likelihood={self.log_likelihood:.10g})"
 
 
 def _learnable(process: Process) -> Process:
-    """With the law at the first row held, which one feed says next to nothing about."""
+    """Refuse a model that cannot learn online, and make its start explicit so that it can be held."""
     if process.dynamics.end is not None:
         raise ModelError("A live feed has no end, so a model with end= cannot learn from one.")
     if process.dynamics.is_approximate:
@@ -184,38 +250,34 @@ def _learnable(process: Process) -> Process:
     if process.initial is None:
         raise ModelError("To learn from a live feed, this chain needs initial=.")
     twin = process.starting_from(process.initial)
-    if lacking := not_adding_up(twin, rows=True):
+    if lacking := unmergeable_parts(twin, keep_rows=True):
         raise ModelError(
             f"{lacking[0]} has no statistics that carry over from batch to batch, so it cannot learn online."
         )
     return twin
 
 
-def _problem(process: Process, first: Part, settings: Settings) -> Problem:
-    """The first batch gives the units of the limits on a spread."""
+def _first_objective(process: Process, first: Data, settings: Settings) -> Objective:
+    """Return the objective for all the batches. The first gives the units of the limits on a spread."""
     spread = np.ma.masked_invalid(first.values.astype(np.float64)).std(axis=0).filled(0.0)
     moments = np.array([np.zeros(len(spread)), np.where(spread > 0, spread, 1.0)])
-    problem = Problem(process, first.replaced(moments=moments), settings)
-    if problem.vector.ties_parameters:
+    objective = Objective(process, first.replaced(moments=moments), settings)
+    if objective.vector.ties_parameters:
         raise ModelError("Online EM cannot tie entries of different parameters. Tie entries within one, or use fit.")
-    return _lean_on_start(problem)
-
-
-def _lean_on_start(problem: Problem) -> Problem:
-    """Each law's starting value counts as one observation, so what has not happened yet stays possible."""
-    for key, block in problem.blocks.items():
+    # Each starting row of probabilities counts as one observation, so what has not happened yet stays possible.
+    for key, block in objective.blocks.items():
         if block.domain is LAW and block.size:
-            block.pseudocounts = problem.priors.pseudocounts[key] = np.where(block.free, block.start, 0.0)
-    return problem
+            block.pseudocounts = objective.priors.pseudocounts[key] = np.where(block.free, block.start, 0.0)
+    return objective
 
 
-def _m_step(problem: Problem, point: Point) -> Values:
-    values = point.values | (problem.chain_step(point, roughly=True) or {})
-    stepped = problem.emission_step(point)
-    values |= numerical_emission_step(problem, point, 8) if stepped is None else stepped
+def _m_step(objective: Objective, point: Point) -> Values:
+    values = point.values | (objective.chain_m_step(point, roughly=True) or {})
+    stepped = objective.emission_m_step(point)
+    values |= numerical_m_step(objective, point, 8) if stepped is None else stepped
     # A state that has hardly been seen would be drawn onto the few rows nearest it, and never be seen again.
     is_seen = point.expectations.occupancy >= _FEW_ROWS + point.emission.channels
-    for key, block in problem.blocks.items():
+    for key, block in objective.blocks.items():
         if len(block.start) == len(is_seen) and not block.is_shared and not block.parameter.between_states:
             values[key] = np.where(is_seen.reshape(-1, *[1] * (block.start.ndim - 1)), values[key], point.values[key])
-    return problem.vector.conformed(values) if problem.vector.is_restricted else values
+    return objective.vector.conformed(values) if objective.vector.is_restricted else values

@@ -9,8 +9,8 @@ import numpy as np
 from wonham.common.arrays import FloatArray, IntArray
 from wonham.emissions import Emission
 from wonham.errors import ModelError
-from wonham.learn.climbing import Climb
-from wonham.learn.problem import EMISSION, Problem
+from wonham.learn.optimiser import OptimiserRun
+from wonham.learn.objective import EMISSION, Objective
 from wonham.parameters import COVARIANCE, REAL, Parameter, Selection, Values
 
 _APART = 1.0  # standard deviations between means that do not overlap
@@ -18,12 +18,22 @@ _APART = 1.0  # standard deviations between means that do not overlap
 
 class Ordering(NamedTuple):
     ranks: FloatArray
-    words: str  # what they are of
+    words: str  # what the ranks measure
     contrast: float = math.inf  # between the states, as the root of twice a Kullback-Leibler divergence
 
 
-def default_ordering(emission: Emission, parameters: Mapping[str, Parameter], values: Values) -> Ordering:
-    """By the mean of the first channel, unless those means overlap and something else tells the states apart better."""
+def ordering_of(
+    emission: Emission, parameters: Mapping[str, Parameter], values: Values, asked: Selection | None
+) -> Ordering:
+    """Order by the entries that the user asked for, or else by the default."""
+    if asked is None:
+        return _default_ordering(emission, parameters, values)
+    table = values[asked.key].take(asked.positions).reshape(len(asked.positions), -1)
+    return Ordering(table[:, 0], f"{asked.key}, as asked")
+
+
+def _default_ordering(emission: Emission, parameters: Mapping[str, Parameter], values: Values) -> Ordering:
+    """Order by the first channel's mean, unless those means overlap and something else tells the states apart better."""
     first, *others = _orderings(emission, parameters, values)
     if first.contrast >= _APART or (best := max([first, *others], key=lambda one: one.contrast)) is first:
         return first
@@ -31,7 +41,7 @@ def default_ordering(emission: Emission, parameters: Mapping[str, Parameter], va
 
 
 def _orderings(emission: Emission, parameters: Mapping[str, Parameter], values: Values) -> Iterator[Ordering]:
-    """The emission's own, and then one for each channel's location and spread where the family has those."""
+    """Yield the emission's default, and then an ordering by each channel's location and spread, if it has those."""
     ranks, words = emission.ranks(), "their mean" + " in the first channel" * (emission.channels > 1)
     keys = [key for key in parameters if key.startswith(EMISSION)]
     pairs = list(_locations_and_spreads(keys, parameters))
@@ -68,14 +78,14 @@ def _column(key: str, channel: int, table: FloatArray) -> str:
     return key if table.shape[1] == 1 else f"{key} in channel {channel}"
 
 
-def asked_entries(problem: Problem, order_by: str) -> Selection:
-    """What `order_by` names. It is checked before the search, so that a slip does not cost one."""
-    selection, *others = problem.paths.select(order_by)
-    if others or selection.places or len(selection.positions) != len(problem.process.states):
+def asked_entries(objective: Objective, order_by: str) -> Selection:
+    """Return the entries that `order_by` names. This is checked before the search, so that a slip does not cost one."""
+    selection, *others = objective.paths.select(order_by)
+    if others or selection.places or len(selection.positions) != len(objective.process.states):
         raise ModelError(f"order_by is {order_by!r}; it must name a parameter of every state, such as 'emission.std'.")
-    if problem.parameters[selection.key].between_states:
+    if objective.parameters[selection.key].between_states:
         raise ModelError(f"order_by is {order_by!r}, whose entries are of moves. Name a parameter of the states.")
-    if not problem.has_like_states:
+    if not objective.has_exchangeable_states:
         raise _told_apart()
     return selection
 
@@ -86,35 +96,31 @@ def _told_apart() -> ModelError:
     )
 
 
-def in_order(climb: Climb, asked: Selection | None) -> Climb:
-    """The climb with its states sorted, unless labels, zeros, restrictions or priors already tell them apart."""
-    problem, point = climb.problem, climb.point
-    if not problem.has_like_states or point.dynamics.n_states == 1:
-        return climb
-    if asked is None:
-        ordering = default_ordering(point.emission, problem.parameters, point.values)
-    else:
-        table = point.values[asked.key].take(asked.positions).reshape(len(asked.positions), -1)
-        ordering = Ordering(table[:, 0], f"{asked.key}, as asked")
+def in_order(run: OptimiserRun, asked: Selection | None) -> OptimiserRun:
+    """Sort a run's states, unless labels, zeros, restrictions or priors already tell them apart."""
+    objective, point = run.objective, run.point
+    if not objective.has_exchangeable_states or point.dynamics.n_states == 1:
+        return run
+    ordering = ordering_of(point.emission, objective.parameters, point.values, asked)
     order = np.argsort(ordering.ranks, kind="stable")
     if (np.diff(order) != 1).any():
-        if (moved := _renumbered(problem, point.values, order)) is None:
+        if (moved := _renumbered(objective, point.values, order)) is None:
             if asked is not None:
                 raise _told_apart()
-            return climb
-        climb.point = problem.evaluate(moved)
-    climb.notes.append(f"The states are in order of {ordering.words}.")
-    return climb
+            return run
+        run.point = objective.evaluate(moved)
+    run.notes.append(f"The states are in order of {ordering.words}.")
+    return run
 
 
-def _renumbered(problem: Problem, values: Values, order: IntArray) -> Values | None:
-    """The same model with state `order[k]` as state k, if that keeps every restriction."""
+def _renumbered(objective: Objective, values: Values, order: IntArray) -> Values | None:
+    """Return the same model with state `order[k]` as state k, or None if that would break a restriction."""
     moved = dict(values)
-    for key, block in problem.blocks.items():
+    for key, block in objective.blocks.items():
         if len(block.start) == len(order):  # and not common to all the states
             index = np.ix_(order, order) if block.parameter.between_states else order
             moved[key] = values[key][index]
             if (block.free[index] != block.free).any() or (moved[key] != block.start)[~block.free].any():
                 return None
-    kept = problem.vector.conformed(moved) if problem.vector.is_restricted else moved
+    kept = objective.vector.conformed(moved) if objective.vector.is_restricted else moved
     return moved if all(np.allclose(kept[key], moved[key], 1e-9, 0) for key in moved) else None

@@ -1,4 +1,4 @@
-"""The likelihood of data in partitions, as a function of the parameters."""
+"""The objective for data in partitions: each takes its own E-step, and their statistics are merged."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,29 +8,32 @@ import numpy as np
 
 from wonham.chains import Start
 from wonham.common.arrays import Array
-from wonham.data import Partitioned
-from wonham.emissions import pooled, unpooled
-from wonham.engine import NO_FLOATS
-from wonham.inference import (
-    ADDED,
-    Given,
-    Pass,
-    Prepared,
-    Process,
-    Report,
-    Solved,
-    added,
-    parts_for,
-    prepared,
-    tallied,
-    weighted_total,
-)
-from wonham.learn.problem import EMISSION, Point, Problem, Settings, Trial, observed_rows
+from wonham.data import Data, Part, Partitioned
+from wonham.engine import NO_FLOATS, Neighbours
+from wonham.inference import Pass, Process, Report, Solved, parts_for
+from wonham.learn.e_step import EStep, PreparedData, chain_sums, e_step, expectations_from, prepare_block, weighted_sum
+from wonham.learn.objective import EMISSION, Candidate, Objective, Point, Settings, emission_paths
 from wonham.parameters import Values
 
 
-class _Question(NamedTuple):
-    """All that travels to a partition."""
+def objective_for(
+    process: Process, data: Data | Partitioned, settings: Settings, on_pass: Callable[[], None] = lambda: None
+) -> Objective:
+    """Return the objective that suits the data, in memory or in partitions."""
+    if isinstance(data, Partitioned):
+        return PartitionedObjective(process, data, settings, on_pass)
+    return Objective(process, process.observed(data), settings, on_pass)
+
+
+def on_sample(objective: Objective) -> Objective:
+    """Return the objective on a sample of its partitions, or itself if its data is in memory."""
+    if not isinstance(objective, PartitionedObjective):
+        return objective
+    return objective_for(objective.process, objective.data.survey.sample, objective.settings, objective.on_pass)
+
+
+class _Request(NamedTuple):
+    """All that is sent to a partition."""
 
     of_dynamics: Values
     of_emission: Values
@@ -40,16 +43,18 @@ class _Question(NamedTuple):
     schedule: Any  # if the chain's does not come from the rows
 
 
-class _Answer(NamedTuple):
+class _Reply(NamedTuple):
+    """All that a partition sends back."""
+
     log_likelihood: float
-    sums: dict[str, Any]  # those fields of the expectations that add up
+    sums: Values
     statistics: Any
-    slopes: Values
+    gradient: Values  # for the parts of the model whose statistics cannot be merged
     observations: float
 
 
-class PartitionedProblem(Problem):
-    """The form of the problem comes from the data's census, and every number from a pass over all the partitions."""
+class PartitionedObjective(Objective):
+    """An objective whose form comes from the data's census, and whose every number from a pass over the partitions."""
 
     data: Any
 
@@ -59,95 +64,77 @@ class PartitionedProblem(Problem):
         parts = parts_for(process, data)
         super().__init__(process, process.observed(data.survey.census), settings, on_pass)
         self.data, executor = data, data.executor
-        self._prepared = executor.keep([executor.defer(partial(prepared, process), part) for part in parts])
-        self._pools_chain = process.dynamics.adds_up(process.start)
-        self._pools_emission = not unpooled(process.emission)
-        self._counted: float | None = None
+        self._blocks = executor.keep([executor.defer(partial(prepare_block, process), part) for part in parts])
+        self._merges_chain = process.dynamics.adds_up(process.start)
+        self._merges_emission = not process.emission.unmergeable()
+        self._observations: float | None = None
         if not process.dynamics.reads_data:  # it may still ask how long the sequences are
             self.schedule = process.dynamics.prepare(self.data, process.start)
 
-    def _pass(self, trial: Trial, laws: bool, labels: Array | None) -> Point:
-        assert not laws and labels is None, "A search's guesses are made on the sample."
-        values, chain = trial.values, trial.chain
-        question = _Question(
+    def _e_step(self, candidate: Candidate, posterior: bool, labels: Array | None) -> tuple[EStep, Values | None]:
+        assert not posterior and labels is None, "A search's guesses are made on the sample."
+        values, dynamics, emission, schedule, chain = candidate
+        request = _Request(
             {key: values[key] for key in self._of_dynamics},
             {name: values[EMISSION + name] for name in self._of_emission},
             self._start_at(values),
-            None if self._pools_emission else {name: own.scale for name, own in self._of_emission.items()},
-            self._counted is None,
-            None if trial.dynamics.reads_data else trial.schedule,
+            None if self._merges_emission else {name: parameter.scale for name, parameter in self._of_emission.items()},
+            self._observations is None,
+            None if dynamics.reads_data else schedule,
         )
-        blank = chain.expectations(np.zeros(chain.initial.size), np.zeros(chain.pattern.moves), NO_FLOATS, NO_FLOATS)
-        done = (
-            Pass(self.data, self._prepared, partial(_answer, question), backward=True) if chain.initial.any() else None
-        )
-        if done is None or not done.is_possible:
-            return self._point(trial, -np.inf, blank, None)
+        task = partial(_partition_e_step, request)
+        if not chain.initial.any() or not (done := Pass(self.data, self._blocks, task, backward=True)).is_possible:
+            return EStep(-np.inf, expectations_from(None, chain, emission)), None
 
-        answers: list[_Answer] = done.results
-        if self._counted is None:
-            self._counted = sum(answer.observations for answer in answers)
-        shares = [1.0] * len(answers)
-        log_likelihood = float(np.sum([answer.log_likelihood for answer in answers]))
-        expectations = added([blank._replace(**answer.sums) for answer in answers], shares)
-        statistics = pooled(trial.emission, [answer.statistics for answer in answers], shares)
-        slopes = {key: np.sum([answer.slopes[key] for answer in answers], axis=0) for key in answers[0].slopes}
-        return self._point(trial, log_likelihood, expectations, statistics, NO_FLOATS, slopes)
+        log_likelihoods, sums, statistics, gradients, observations = zip(*done.results, strict=True)
+        if self._observations is None:
+            self._observations = sum(observations)
+        shares = [1.0] * len(sums)
+        expectations = expectations_from(weighted_sum(sums, shares), chain, emission)
+        step = EStep(float(np.sum(log_likelihoods)), expectations, emission.merge(statistics, shares))
+        return step, weighted_sum(gradients, shares)
 
     def require_possible(self) -> None:
         Solved(self.process, self.data).require_possible()
 
-    def chain_step(self, point: Point, roughly: bool = False) -> Values | None:
-        return super().chain_step(point, roughly) if self._pools_chain else None
+    def chain_m_step(self, point: Point, roughly: bool = False) -> Values | None:
+        return super().chain_m_step(point, roughly) if self._merges_chain else None
 
-    def emission_step(self, point: Point) -> Values | None:
-        return super().emission_step(point) if self._pools_emission else None
+    def emission_m_step(self, point: Point) -> Values | None:
+        return super().emission_m_step(point) if self._merges_emission else None
 
-    def _slopes(self, point: Point) -> Values:
-        slopes = dict(point.slopes or {})
-        if self._pools_chain:
-            slopes |= self._chain_gradient(point)
-        if self._pools_emission:
-            slopes |= self.emission_gradient(point.emission, point.statistics)
-        return slopes
+    def _gradient_of_parts(self, point: Point) -> Values:
+        gradient = dict(point.gradient or {})
+        if self._merges_chain:
+            gradient |= self._chain_gradient(point)
+        if self._merges_emission:
+            gradient |= self.emission_gradient(point.emission, point.statistics)
+        return gradient
 
     @property
     def n_observations(self) -> float:
-        if self._counted is None:
+        if self._observations is None:
             self.evaluate(self.start())
-        return self._counted or 0.0
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        PartitionedProblem.__init__(self, **state)
+        return self._observations or 0.0
 
 
-def _answer(question: _Question, given: Given, backward: bool, own: Prepared) -> Report:
-    process, part, start = own.process, own.part, question.start
-    own = own if process.dynamics.reads_data else own._replace(schedule=question.schedule)
-    dynamics, emission = process.emission.with_parameters(question.of_emission).coupled(
-        process.dynamics.with_parameters(question.of_dynamics)
-    )
+def _partition_e_step(request: _Request, neighbours: Neighbours, backward: bool, block: PreparedData) -> Report:
+    process, part, start = block.process, block.data, request.start
+    assert isinstance(part, Part)
+    schedule = block.schedule if process.dynamics.reads_data else request.schedule
+    dynamics = process.dynamics.with_parameters(request.of_dynamics)
+    dynamics, emission = process.emission.with_parameters(request.of_emission).coupled(dynamics)
     with np.errstate(all="ignore"):  # an optimiser may try parameters at which things overflow
-        crossings, expectations, statistics = tallied(own, dynamics, emission, start, given, backward)
-        if expectations is None:
-            return Report.of(part, crossings, None)
-        slopes: Values = {}
+        step = e_step(block, dynamics.build(start, schedule), emission, neighbours=neighbours, backward=backward)
+        if step.log_likelihood == -np.inf:
+            return Report.of(part, step.block, None)
+        sums, gradient = chain_sums(step.expectations), {}
         if not process.dynamics.adds_up(process.start):
-            slopes = dynamics.gradient(expectations, start, own.schedule)
-            expectations = expectations._replace(own=NO_FLOATS)
-        if (scales := question.scales) is not None:
-            parameters = process.emission.parameters(own.training)
+            gradient, sums["varying"] = dynamics.gradient(step.expectations, start, schedule), NO_FLOATS
+        if (scales := request.scales) is not None:
+            parameters = process.emission.parameters(block.training)
             parameters = {name: parameter._replace(scale=scales[name]) for name, parameter in parameters.items()}
-            slopes |= {EMISSION + name: slope for name, slope in emission.gradient(statistics, parameters).items()}
-        statistics = pooled(emission, [statistics], [1.0])
-    firsts = expectations.firsts.reshape(-1, expectations.pattern.states).sum(axis=0)
-    sums = {name: getattr(expectations, name) for name in ADDED} | {"firsts": firsts}
-    observations = _count_rows(own) if question.counts_rows else 0.0
-    answer = _Answer(weighted_total(part, crossings.totals), sums, statistics, slopes, observations)
-    return Report.of(part, crossings, answer)
-
-
-def _count_rows(own: Prepared) -> float:
-    part = own.part
-    present = observed_rows(own.process, own.training, part)[part.own]
-    return float(present.sum() if part.weights is None else np.repeat(part.weights, part.margins.lengths) @ present)
+            gradient |= emission_paths(emission.gradient(step.statistics, parameters))
+        statistics = emission.merge([step.statistics], [1.0])
+    observations = block.count_observations() if request.counts_rows else 0.0
+    return Report.of(part, step.block, _Reply(step.log_likelihood, sums, statistics, gradient, observations))

@@ -14,7 +14,7 @@ def _is_watched() -> bool:
 
 
 class Progress:
-    """Call it after each pass over the data. How many there will be is not known, so the bar pulses.
+    """A bar to call after each pass over the data. It pulses, since the number of passes is not known.
 
     Entering one inside another gives the outer one, so that several fits share a bar.
     """

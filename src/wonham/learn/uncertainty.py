@@ -1,17 +1,16 @@
-"""Standard errors and intervals, which claim nothing that the likelihood does not support."""
+"""Standard errors and intervals, which claim nothing that the likelihood does not support.
+
+They come from the observed information by the delta method, and on a boundary from the profile likelihood.
+"""
 
 import math
 from statistics import NormalDist
-
 import numpy as np
-
 from wonham.common.arrays import Array, FloatArray, frozen
 from wonham.errors import ModelError
-from wonham.learn.curvature import standard_errors
-from wonham.learn.problem import Point, Problem
-from wonham.learn.profile import far_limit
+from wonham.learn.objective import Point, Objective
 from wonham.learn.progress import Progress
-from wonham.learn.soundness import collapsed_entries
+from wonham.learn.collapse import collapsed_entries
 from wonham.parameters import (
     ANGLE,
     COVARIANCE,
@@ -25,59 +24,73 @@ from wonham.parameters import (
     confidence,
     wrapped,
 )
+from collections.abc import Callable
+from wonham.common.arrays import Array, FloatArray
+from wonham.parameters import LAW, REAL, Values
+from functools import cache
+from wonham.learn.optimiser import OptimiserRun
+from wonham.parameters import LAW, PROBABILITY
+from wonham.learn.objective import Objective
+from wonham.parameters import Values
 
 MOST_PARAMETERS = 2000
+_MOST_SUMMARISED = 300  # parameters
+SUMMARY_BUDGET = 2e9  # about two seconds for the standard errors, and as much for the profiles
 _ON_BOUNDARY = 0.01  # standard errors from it
 
 
-def cost_of_pass(problem: Problem) -> float:
-    """Roughly, in nanoseconds. Budgets count these and not the clock, so that results can be repeated."""
-    states, channels = len(problem.process.states), problem.process.emission.channels
-    entries = sum(block.start.size for block in problem.blocks.values())
-    moves = problem.process.dynamics.build(problem.process.start, problem.schedule).pattern.moves
-    return 2e5 + 20 * entries + problem.data.n_rows * (moves / 4 + 3 * states * channels)
+def cost_of_pass(objective: Objective) -> float:
+    """Estimate the nanoseconds of a pass. Budgets count these and not the clock, so that results can be repeated."""
+    states, channels = len(objective.process.states), objective.process.emission.channels
+    entries = sum(block.start.size for block in objective.blocks.values())
+    moves = objective.process.dynamics.build(objective.process.start, objective.schedule).pattern.moves
+    return 2e5 + 20 * entries + objective.data.n_rows * (moves / 4 + 3 * states * channels)
 
 
-def derived(problem: Problem, values: Values) -> Values:
-    """What follows from the chain's parameters. A part that has a parameter's path fills in its unfitted entries."""
-    derive = getattr(problem.process.dynamics, "derived", None)
-    return {} if derive is None else derive(values)
+def errors_are_cheap(objective: Objective) -> bool:
+    """Whether a summary can afford the standard errors."""
+    count = objective.n_parameters
+    return count <= _MOST_SUMMARISED and 2 * count * cost_of_pass(objective) <= SUMMARY_BUDGET
 
 
-def by_path(problem: Problem, arrays: Values, following: Values) -> Values:
-    """Arrays for the parameters and for what is derived from them, under the paths that users know."""
+def by_path(objective: Objective, arrays: Values, derived: Values) -> Values:
+    """Put arrays for the parameters, and for what is derived from them, under the paths that users know.
+
+    A derived array that has a parameter's path fills in the entries of that parameter which were not fitted.
+    """
     shown = {}
-    for path, (key, part) in problem.paths.parts.items():
+    for path, (key, part) in objective.paths.parts.items():
         shown[path] = arrays[key][part]
-        if path in following and following[path].shape == shown[path].shape:
-            shown[path] = np.where(problem.blocks[key].free[part], shown[path], following[path])
-    shown |= {path: array for path, array in following.items() if np.shape(shown.get(path, ())) != array.shape}
+        if path in derived and derived[path].shape == shown[path].shape:
+            shown[path] = np.where(objective.blocks[key].free[part], shown[path], derived[path])
+    shown |= {path: array for path, array in derived.items() if np.shape(shown.get(path, ())) != array.shape}
     return {path: frozen(np.array(array)) for path, array in shown.items()}
 
 
 class Uncertainty:
-    def __init__(self, problem: Problem, values: Values) -> None:
-        if problem.n_parameters > MOST_PARAMETERS:
+    """The standard errors at an optimum, and intervals from them."""
+    def __init__(self, objective: Objective, values: Values) -> None:
+        if objective.n_parameters > MOST_PARAMETERS:
             raise ModelError(
-                f"The model has {problem.n_parameters:,} free parameters, and standard errors are for at most "
+                f"The model has {objective.n_parameters:,} free parameters, and standard errors are for at most "
                 f"{MOST_PARAMETERS:,}. Fit it again with fixed= naming those that you need none for."
             )
-        self._problem, self._values, self._derived = problem, values, derived(problem, values)
-        blocks, point = problem.blocks, problem.evaluate(values)
-        void = collapsed_entries(problem, point)
+        self._objective, self._values, self._derived = objective, values, objective.process.dynamics.derived(values)
+        blocks, point = objective.blocks, objective.evaluate(values)
+        collapsed = collapsed_entries(objective, point)
         limited = {key: _at_limits(block, values[key]) for key, block in blocks.items()}
-        held = problem.vector.gathered({key: void[key] | limited[key].any(axis=0) for key in blocks})
-        found = standard_errors(problem, values, held > 0, self._change)
+        held = objective.vector.gathered({key: collapsed[key] | limited[key].any(axis=0) for key in blocks})
+        found = _delta_method(objective, values, held > 0, self._change)
 
         self._errors: Values = {}
         self._sides: dict[str, Array] = {}  # whether each entry is on its lower boundary, and on its upper
         for key, block in blocks.items():
             errors = np.zeros(block.start.shape)
             errors[block.free], found = np.split(found, [block.free.sum()])
-            self._sides[key] = (limited[key] | _at_ends(block, values[key], errors)) & ~void[key]
-            self._errors[key] = np.where(void[key] | self._sides[key].any(axis=0), np.nan, errors)
+            self._sides[key] = (limited[key] | _at_ends(block, values[key], errors)) & ~collapsed[key]
+            self._errors[key] = np.where(collapsed[key] | self._sides[key].any(axis=0), np.nan, errors)
         self._derived_errors: Values = {}
-        moved = [derived(problem, self._nudged(flags)) for flags in (np.isnan, np.isfinite)]
+        moved = [objective.process.dynamics.derived(self._nudged(flags)) for flags in (np.isnan, np.isfinite)]
         for path, estimates in self._derived.items():
             errors, found = np.split(found, [estimates.size])
             stranded = (moved[0][path] != estimates) & (moved[1][path] == estimates)
@@ -85,57 +98,58 @@ class Uncertainty:
 
     def _change(self, above: Values, below: Values) -> FloatArray:
         changes = []
-        for key, block in self._problem.blocks.items():
+        for key, block in self._objective.blocks.items():
             change = (above[key] - below[key])[block.free]
             changes.append(wrapped(change) if block.domain is ANGLE else change)
-        after, before = derived(self._problem, above), derived(self._problem, below)
-        for path, own in after.items():  # an absorbing state's sojourn is infinite, and stays so
-            changes.append(np.subtract(own, before[path], out=np.zeros(own.shape), where=own != before[path]).ravel())
+        after, before = self._objective.process.dynamics.derived(above), self._objective.process.dynamics.derived(below)
+        for path, array in after.items():  # an absorbing state's sojourn is infinite, and stays so
+            changes.append(np.subtract(array, before[path], out=np.zeros(array.shape), where=array != before[path]).ravel())
         return np.concatenate(changes)
 
     def _nudged(self, chosen: np.ufunc) -> Values:
-        """To tell what follows only from entries that have no standard error."""
-        blocks = self._problem.blocks
-        return {key: own + 1e-6 * (chosen(self._errors[key]) & blocks[key].free) for key, own in self._values.items()}
+        """Move the free entries whose errors are `chosen`, to see which derived quantities depend on them."""
+        blocks = self._objective.blocks
+        return {key: array + 1e-6 * (chosen(self._errors[key]) & blocks[key].free) for key, array in self._values.items()}
 
     def errors_by_block(self) -> Values:
         return self._errors
 
     def standard_errors(self) -> Values:
-        return by_path(self._problem, self._errors, self._derived_errors)
+        return by_path(self._objective, self._errors, self._derived_errors)
 
     def intervals(self, level: float, budget: float) -> tuple[Values, Values]:
-        """The lower limits and the upper. No profile is begun once `budget`, in units of `cost_of_pass`, is spent."""
-        problem = self._problem
+        """Return the lower and the upper limits. No profile begins once `budget` nanoseconds of passes are spent."""
+        objective = self._objective
         z = NormalDist().inv_cdf((1 + confidence(level)) / 2)
-        limits = {key: _wald(block, self._values[key], z * self._errors[key]) for key, block in problem.blocks.items()}
-        best = problem.evaluate(self._values)
+        limits = {key: _wald(block, self._values[key], z * self._errors[key]) for key, block in objective.blocks.items()}
+        best = objective.evaluate(self._values)
         with Progress("Intervals", "") as progress:
             for key in sorted(limits, key="initial".__eq__):  # the start is of least interest, so it may go without
-                self._profile(best, key, limits[key], z * z / 2, progress, budget / cost_of_pass(problem))
-        following = {path: _keeping_sign(own, z * self._derived_errors[path]) for path, own in self._derived.items()}
+                self._profile(best, key, limits[key], z * z / 2, progress, budget / cost_of_pass(objective))
+        derived = {path: _keeping_sign(array, z * self._derived_errors[path]) for path, array in self._derived.items()}
         lower, upper = (
-            by_path(problem, *({key: pair[side] for key, pair in pairs.items()} for pairs in (limits, following)))
+            by_path(objective, *({key: pair[side] for key, pair in pairs.items()} for pairs in (limits, derived)))
             for side in (0, 1)
         )
         return lower, upper
 
     def _profile(self, best: Point, key: str, limits: FloatArray, drop: float, progress: Progress, most: float) -> None:
-        block, (low, high), (lower, upper) = self._problem.blocks[key], self._sides[key], limits
+        """Fill in the limits of the entries that are on a boundary."""
+        block, (low, high), (lower, upper) = self._objective.blocks[key], self._sides[key], limits
         top = block.mass if block.domain is LAW else 1.0 if block.domain is PROBABILITY else math.inf
         lower[low], upper[high] = 0.0, np.broadcast_to(top, high.shape)[high]
         for position in np.flatnonzero(low if block.domain is LAW else low | high).tolist():
             far = upper if low.flat[position] else lower
             if np.isnan(far.flat[position]) and progress.passes < most:
-                far[block.sharing(position)] = far_limit(
-                    self._problem, best, key, position, far is upper, drop, progress
+                far[block.sharing(position)] = _profile_limit(
+                    self._objective, best, key, position, far is upper, drop, progress
                 )
-        if block.domain is LAW:  # an entry that has all of a law can lose as much as any other can gain
+        if block.domain is LAW:  # an entry that has all of its row can lose as much as any other can gain
             np.copyto(lower, top - np.where(low, upper, 0.0).max(axis=-1, keepdims=True), where=high)
 
 
 def _at_limits(block: Block, values: FloatArray) -> Array:
-    """Which entries have reached the lower limit that a positive parameter declares, and which the upper."""
+    """Flag the entries at the lower limit that a positive parameter declares, and those at the upper."""
     sides = np.zeros((2, *values.shape), bool)
     low, high = (block.parameter.low, block.parameter.high) if block.domain is POSITIVE else (None, None)
     sides[0], sides[1] = low is not None and values <= 1.01 * low, high is not None and values >= high / 1.01
@@ -143,7 +157,7 @@ def _at_limits(block: Block, values: FloatArray) -> Array:
 
 
 def _at_ends(block: Block, values: FloatArray, errors: FloatArray) -> Array:
-    """Which entries are at the lower end of their domain, and which at the upper."""
+    """Flag the entries at the lower end of their domain, and those at the upper."""
     sides = np.zeros((2, *values.shape), bool)
     near = np.fmax(_ON_BOUNDARY * errors, 1e-12 * block.parameter.scale) if block.domain.ends else 0.0
     for side, end in enumerate(block.domain.ends):
@@ -164,7 +178,7 @@ def _keeping_sign(values: FloatArray, margins: FloatArray) -> FloatArray:
 
 
 def _wald(block: Block, values: FloatArray, margins: FloatArray) -> FloatArray:
-    """Symmetric on a scale that has no bounds: the logit of a probability, the logarithm of what is positive."""
+    """Return Wald's limits on an unbounded scale: the logit of a probability, or the logarithm of what is positive."""
     if block.domain in (LAW, PROBABILITY):
         whole = block.mass if block.domain is LAW else 1.0
         with np.errstate(all="ignore"):
@@ -173,3 +187,145 @@ def _wald(block: Block, values: FloatArray, margins: FloatArray) -> FloatArray:
     positive = np.eye(values.shape[-1], dtype=bool) if block.domain is COVARIANCE else False
     positive |= block.domain in (POSITIVE, NON_NEGATIVE, MULTIPLE)
     return np.where(positive, _keeping_sign(values, margins), values + _both_ways(margins))
+
+
+_STEP = 3e-3  # standard errors
+_FLAT = 1e-6  # an eigenvalue of the information, once that is scaled to a diagonal of at most 1
+_LEAK = 1e-3  # how much of a quantity's gradient may lie in flat directions through rounding alone
+
+
+def _delta_method(
+    objective: Objective, values: Values, held: Array, change: Callable[[Values, Values], FloatArray]
+) -> FloatArray:
+    """Return the standard errors of the quantities whose difference between two points is `change`.
+
+    The `held` coordinates are taken as known. A quantity has NaN if it moves in a direction in which the likelihood is
+    flat, or is not at a maximum.
+    """
+    vector = objective.vector
+    centre, moving = vector.encode(values), np.flatnonzero(~held)
+    top = objective.evaluate(vector.decode(centre))
+    # A location far from zero moves in coarse steps, so the steps that were really taken are measured.
+    locations = {key: block for key, block in objective.blocks.items() if block.domain is REAL}
+    is_location = vector.gathered(dict.fromkeys(locations, 1.0)) > 0
+    shortest = vector.gathered(
+        {key: np.spacing(abs(values[key])) / block.parameter.scale for key, block in locations.items()}
+    )
+    steps, taken = _STEP / np.sqrt(objective.information(top)), np.eye(len(moving))
+    information, slopes = np.empty((len(moving), len(moving))), np.empty((len(moving), len(change(values, values))))
+    with Progress("Standard errors", "") as progress:
+        for row, axis in enumerate(moving):
+            for _ in range(6):  # a state far narrower than the data needs a shorter step than was guessed
+                step = (length := max(steps[axis], 2 * shortest[axis])) * (np.arange(len(centre)) == axis)
+                (above, upper), (below, lower) = (_gradient_at(objective, centre + side, progress) for side in (step, -step))
+                excess = abs(2 * top.objective - above.objective - below.objective) ** 0.5 / _STEP
+                if excess < 5 or length > steps[axis]:
+                    break
+                steps[axis] /= min(excess, 1e3)
+            information[row] = (lower - upper)[moving] / (2 * length)
+            slopes[row] = change(above.values, below.values) / (2 * length)
+            if is_location[axis]:
+                ends = vector.encode_each([above.values, below.values])
+                taken[row] = ((ends[0] - ends[1]) * is_location)[moving] / (2 * length)
+
+    information[:] = np.linalg.solve(taken, np.nan_to_num(information, posinf=0.0, neginf=0.0))
+    is_finite = np.isfinite(slopes).all(axis=0)
+    slopes[:, is_finite] = np.linalg.solve(taken, slopes[:, is_finite])
+    information = (information + information.T) / 2
+    units = 1 / np.sqrt(np.maximum(np.abs(information.diagonal()), 1.0))
+    redundant = _redundant(objective, values)[:, moving] / units
+    redundant /= np.maximum(np.linalg.norm(redundant, axis=1, keepdims=True), 1e-300)
+    curvatures, directions = np.linalg.eigh(information * units * units[:, None] + redundant.T @ redundant)
+    sizes = np.abs(slopes).max(axis=0, initial=1e-300)  # the sojourn in a state never left is too large to square
+    squares, curved = (directions.T @ (slopes / sizes * units[:, None])) ** 2, curvatures > _FLAT
+    errors = sizes * np.sqrt(1 / curvatures[curved] @ squares[curved])
+    return np.where(squares[~curved].sum(axis=0) > _LEAK**2 * squares.sum(axis=0), np.nan, errors)
+
+
+def _gradient_at(objective: Objective, coordinates: FloatArray, on_pass: Callable[[], None]) -> tuple[Point, FloatArray]:
+    point = objective.evaluate(objective.vector.decode(coordinates))
+    on_pass()
+    if point.objective == -np.inf:
+        return point, np.full(len(coordinates), np.nan)
+    return point, objective.vector.pull(coordinates, point.values, objective.gradient(point))
+
+
+def _redundant(objective: Objective, values: Values) -> FloatArray:
+    """Return a direction for each row of probabilities: scaling all of a row changes nothing, so any curvature will do."""
+    centre, directions = objective.vector.encode(values), {}
+    for key, block in objective.blocks.items():
+        for row in np.argwhere(block.free.any(axis=-1)) if block.domain is LAW else ():
+            entries = np.zeros(block.start.shape)
+            entries[tuple(row)] = 1
+            direction = objective.vector.gathered({key: entries / block.sharers})
+            directions[direction.tobytes()] = direction * centre
+    return np.array(list(directions.values())).reshape(len(directions), len(centre))
+
+
+_ITERATIONS, _TOLERANCE = 30, 1e-4  # of the run at each trial value
+_TRIALS = 12  # at most, to pass the limit and again to close in on it
+_STRIDE = 2.5
+
+
+def _profile_limit(
+    objective: Objective, best: Point, key: str, position: int, upward: bool, drop: float, on_pass: Callable[[], None]
+) -> float:
+    """Return the value of an entry at which the profile log-likelihood is `drop` lower, or else its domain's end."""
+    from scipy.optimize import brentq
+
+    block, estimates = objective.blocks[key], best.values[key]
+    entries = block.sharing(position)
+    path = objective.paths.label_at(key, position)
+    is_share = block.domain in (LAW, PROBABILITY)
+    unit = np.broadcast_to(block.mass if block.domain is LAW else block.parameter.scale, estimates.shape).flat[position]
+
+    def value(away: float) -> float:
+        """`away` runs over all numbers, from the boundary at minus infinity."""
+        odds = math.exp(away if upward else -away)
+        return float(unit * (1 / (1 + 1 / odds) if is_share and odds else odds))
+
+    @cache
+    def excess(away: float) -> float:
+        try:
+            pinned = objective.under(objective.settings.holding({path: value(away)}))
+        except ModelError:  # the other restrictions rule this value out
+            return math.log(1e9)
+        pinned.on_pass, trial = on_pass, estimates
+        if block.domain is LAW:
+            trial = np.where(entries.any(axis=-1, keepdims=True) & block.free, trial * (1 - value(away) / unit), trial)
+        run = OptimiserRun(pinned, pinned.vector.conformed(best.values | {key: trial})).iterate(_ITERATIONS, _TOLERANCE)
+        point = objective.evaluate(run.point.values)
+        # Near a boundary the loss is in proportion to the distance, so its logarithm is nearly a straight line.
+        return math.log(min(max(best.objective - point.objective, 1e-9), 1e9) / drop)
+
+    away = -math.log(objective.information(best)[objective.vector.spans[key]][block.gathered(entries).argmax()] / 4)
+    stride = -math.copysign(_STRIDE, excess(away))
+    for _ in range(_TRIALS):
+        if excess(away) * excess(away + stride) <= 0:
+            return value(brentq(excess, away, away + stride, xtol=2e-3, maxiter=_TRIALS, disp=False))
+        away += stride
+    return value(math.inf) if stride > 0 else math.nan
+
+
+# In a slope's natural unit: one worth a second look, and one that no data supports.
+_STEEP, _ABSURD = 0.5, 6.0
+_LEVELLED = 3.0  # how many times its size a slope's standard error is, where the likelihood has levelled off
+
+
+def diverged_entries(objective: Objective, values: Values, errors: Callable[[], Values] | None) -> list[str]:
+    """List the slopes that have run off towards infinity, as under perfect separation.
+
+    They are steep where the likelihood is flat. Without `errors`, their size alone must tell.
+    """
+    # A slope that has a spread beside it is a least-squares one, which is always finite.
+    with_spread = {key.rpartition(".")[0] for key, block in objective.blocks.items() if block.parameter.collapses}
+    found = []
+    for key, block in objective.blocks.items():
+        if block.parameter.pivot is None or key.rpartition(".")[0] in with_spread:
+            continue
+        sizes = block.free * np.abs(values[key]) / block.parameter.scale
+        suspect = sizes > (_STEEP if errors else _ABSURD)
+        if errors and suspect.any():
+            suspect &= ~(errors()[key] / block.parameter.scale < _LEVELLED * np.maximum(sizes, 1.0))
+        found += [objective.paths.label(key, index) for index in np.argwhere(suspect).tolist()]
+    return found

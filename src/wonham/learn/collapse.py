@@ -1,4 +1,4 @@
-"""States that a fit should not be trusted on, and how a search ranks models that have them.
+"""Unused and collapsed states, and how a search rates the models that have them.
 
 A state that repeats one value collapses: its spread falls to the floor that the data's resolution sets. It is real if
 it persists in time, as when a device is off, if it holds many rows, or if no other state could emit its value.
@@ -10,14 +10,13 @@ import math
 import re
 from functools import cached_property
 from typing import NamedTuple
-
 import numpy as np
-
 from wonham.common.arrays import Array, FloatArray, above_zero
 from wonham.data import Partitioned
 from wonham.emissions import Emission
 from wonham.engine import Expectations
-from wonham.learn.problem import EMISSION, Point, Problem
+from wonham.learn.objective import EMISSION, Point, Objective
+from wonham.learn.partitioned import on_sample
 from wonham.parameters import COVARIANCE, Block, Values
 
 FEW_ROWS = 8
@@ -40,12 +39,12 @@ def unused_states(point: Point) -> Array:
     return point.expectations.occupancy < _UNUSED
 
 
-def can_collapse(problem: Problem) -> bool:
-    return any(block.parameter.collapses for block in problem.blocks.values())
+def can_collapse(objective: Objective) -> bool:
+    return any(block.parameter.collapses for block in objective.blocks.values())
 
 
 def _at_floor(block: Block, values: FloatArray) -> Array:
-    """Which free entries of a spread are at their limit. For covariances, which channels of each matrix are."""
+    """Flag the free entries of a spread that are at their limit. For covariances, flag the channels of each matrix."""
     low, high = block.parameter.low, block.parameter.high
     if block.domain is not COVARIANCE:
         return block.free & (values <= _AT_LIMIT * low if high is None else values >= high / _AT_LIMIT)
@@ -58,13 +57,13 @@ def _at_floor(block: Block, values: FloatArray) -> Array:
     return block.free[..., 0] & (resting | (flat > resting.sum(axis=-1, keepdims=True)))
 
 
-def _collapsed_parts(problem: Problem, values: Values) -> dict[str, Array]:
-    """By the path of each part of the emission that has a spread, which states and channels of it are at the floor."""
+def _collapsed_parts(objective: Objective, values: Values) -> dict[str, Array]:
+    """For each part of the emission that has a spread, by path, flag the states and channels that are at the floor."""
     parts: dict[str, Array] = {}
-    for key, block in problem.blocks.items():
+    for key, block in objective.blocks.items():
         if block.parameter.collapses:
             part, flags = key.rpartition(".")[0], _at_floor(block, values[key])
-            flags = np.broadcast_to(flags, (len(problem.process.states), *flags.shape[1:]))
+            flags = np.broadcast_to(flags, (len(objective.process.states), *flags.shape[1:]))
             parts[part] = parts.get(part, False) | flags
     return parts
 
@@ -74,7 +73,7 @@ def _by_state(flags: Array) -> Array:
 
 
 def _weights(parts: dict[str, Array], values: Values) -> FloatArray:
-    """[part, state]: 0 where the part has no flag, and else its share of the rows, which is 1 outside a mixture."""
+    """Return (parts, states): 0 where a part has no flag, and else its share of the state's rows (1 outside a mixture)."""
     found = []
     for part, flags in parts.items():
         weights = (values[f"{part[: at.start()]}weights"][:, int(at[1])] for at in _COMPONENT.finditer(f"{part}."))
@@ -82,20 +81,20 @@ def _weights(parts: dict[str, Array], values: Values) -> FloatArray:
     return np.array(found, np.float64)
 
 
-def collapsed_states(problem: Problem, point: Point) -> Array:
-    """Those whose spread is at its floor, in any channel or in any component that has rows."""
+def collapsed_states(objective: Objective, point: Point) -> Array:
+    """Flag the states whose spread is at its floor, in any channel or in any component that has rows."""
     rows = point.expectations.occupancy
-    weights = _weights(_collapsed_parts(problem, point.values), point.values).reshape(-1, len(rows))
+    weights = _weights(_collapsed_parts(objective, point.values), point.values).reshape(-1, len(rows))
     return np.asarray(((weights > 0.5) | (weights * rows >= _UNUSED)).any(axis=0))
 
 
-def collapsed_entries(problem: Problem, point: Point) -> dict[str, Array]:
-    """The parameters of collapsed channels, in which the likelihood's curvature is the floor's and not the data's."""
-    parts, void = _collapsed_parts(problem, point.values), {}
-    for key, block in problem.blocks.items():
+def collapsed_entries(objective: Objective, point: Point) -> dict[str, Array]:
+    """Flag the parameters of collapsed channels, whose curvature comes from the floor and not from the data."""
+    parts, entries = _collapsed_parts(objective, point.values), {}
+    for key, block in objective.blocks.items():
         shape, flags = block.start.shape, parts.get(key.rpartition(".")[0])
         if flags is None or shape[0] not in (1, len(flags)):
-            void[key] = np.zeros(shape, bool)
+            entries[key] = np.zeros(shape, bool)
             continue
         if block.domain is COVARIANCE:
             flags = flags[:, None] | flags[..., None]
@@ -103,26 +102,27 @@ def collapsed_entries(problem: Problem, point: Point) -> dict[str, Array]:
             flags = _by_state(flags).any(axis=1).reshape(-1, *[1] * (len(shape) - 1))
         if shape[0] == 1:  # common to all the states
             flags = np.asarray(flags.all(axis=0, keepdims=True))
-        void[key] = block.free & (block.pooled(np.where(flags, 0.0, np.ones(shape))) == 0)
-    return void
+        entries[key] = block.free & (block.pooled(np.where(flags, 0.0, np.ones(shape))) == 0)
+    return entries
 
 
-class Standing(NamedTuple):
-    """How a search ranks models."""
+class Rating(NamedTuple):
+    """What a search ranks a model by."""
 
-    height: float  # the objective, less what it owes to scattered ties and to a few close values
+    score: float  # the objective, less what it owes to scattered ties and to a few close values
     is_sound: bool  # no state or component has collapsed onto such values
 
 
-def standing(problem: Problem, point: Point) -> Standing:
-    if point.objective == -np.inf or not can_collapse(problem):
-        return Standing(point.objective, point.objective > -np.inf)
-    rows, channels = point.expectations.occupancy, problem.process.emission.channels
+def rating(objective: Objective, point: Point) -> Rating:
+    """Rate a model by its objective, less what it owes to spurious states."""
+    if point.objective == -np.inf or not can_collapse(objective):
+        return Rating(point.objective, point.objective > -np.inf)
+    rows, channels = point.expectations.occupancy, objective.process.emission.channels
     small, spurious, count, credit = rows < FEW_ROWS + channels, np.zeros(len(rows), bool), 0, 0.0
-    parts, densities = _collapsed_parts(problem, point.values), _Densities(problem, point)
+    parts, densities = _collapsed_parts(objective, point.values), _Densities(objective, point)
     if any(flags.any() for flags in parts.values()):
-        if problem.process.emission.changes_chain:  # a rate of events that fits only their tied times
-            return Standing(-np.inf, False)
+        if objective.process.emission.changes_chain:  # a rate of events that fits only their tied times
+            return Rating(-np.inf, False)
         weights = _weights(parts, point.values)
         collapsed = weights.sum(axis=0) > 0.5
         spurious = _spurious(point, parts, collapsed & (rows >= _UNUSED), small, densities)
@@ -134,25 +134,22 @@ def standing(problem: Problem, point: Point) -> Standing:
         small &= ~collapsed
     # Among enough rows a few always lie close, so a small state gets no credit for being far denser than the rest.
     if (capped := spurious | (small & (~spurious & ~small).any())).any():
-        excess = densities.own - densities.usual(~capped) - _FAR_DENSER * ~spurious
+        excess = densities.fitted - densities.usual(~capped) - _FAR_DENSER * ~spurious
         credit += (rows * np.maximum(excess, 0.0))[capped & densities.seen].sum()
-    return Standing(point.objective - float(credit), not count)
+    return Rating(point.objective - float(credit), not count)
 
 
 class _Densities:
     """The mean log-density of each state's rows, under its own parameters and under others."""
 
-    def __init__(self, problem: Problem, point: Point) -> None:
-        self._problem, self._given = problem, point
+    def __init__(self, objective: Objective, point: Point) -> None:
+        self._objective, self._whole = objective, point
 
     @cached_property
     def _point(self) -> Point:
-        problem = self._problem
-        if not isinstance(problem.data, Partitioned):
-            return self._given
         # Not every family's statistics leave the partitions, so their sample stands in.
-        sample = problem.process.observed(problem.data.survey.sample)
-        return Problem(problem.process, sample, problem.settings).evaluate(self._given.values)
+        sample = on_sample(self._objective)
+        return self._whole if sample is self._objective else sample.evaluate(self._whole.values)
 
     def _under(self, emission: Emission) -> FloatArray:
         with np.errstate(all="ignore"):
@@ -163,30 +160,33 @@ class _Densities:
         return self._point.expectations.occupancy >= _UNUSED
 
     @cached_property
-    def own(self) -> FloatArray:
+    def fitted(self) -> FloatArray:
         return self._under(self._point.emission)
 
     def usual(self, states: Array) -> float:
-        """That of the rows of these states. If they have none, the most that states gain by dividing up one for all."""
+        """Return the mean log-density of the rows of these states.
+
+        If they have none, return the most that states could reach by dividing up one distribution for all the rows.
+        """
         rows = self._point.expectations.occupancy
         if rows[states].sum() >= 1:
-            return float(np.average(self.own[states], weights=rows[states]))
-        neutral = self._problem.parts_at(self._problem.start())[1]
+            return float(np.average(self.fitted[states], weights=rows[states]))
+        neutral = self._objective.parts_at(self._objective.start())[1]
         return float(np.average(self._under(neutral), weights=rows)) + math.log(len(rows))
 
     def isolated(self) -> Array:
-        """Which states have rows that would be outliers in every other state."""
-        values, states = self._point.values, len(self.own)
+        """Flag the states whose rows would be outliers in every other state."""
+        values, states = self._point.values, len(self.fitted)
         moving = [key for key in values if key.startswith(EMISSION) and len(values[key]) == states]
         isolated = self.seen
         for shift in range(1, states):
-            other = self._problem.parts_at(values | {key: np.roll(values[key], shift, axis=0) for key in moving})[1]
-            isolated &= ~(np.roll(self.seen, shift) & (self._under(other) > np.roll(self.own, shift) - _OUTLYING))
+            other = self._objective.parts_at(values | {key: np.roll(values[key], shift, axis=0) for key in moving})[1]
+            isolated &= ~(np.roll(self.seen, shift) & (self._under(other) > np.roll(self.fitted, shift) - _OUTLYING))
         return isolated
 
 
 def _spurious(point: Point, parts: dict[str, Array], collapsed: Array, small: Array, densities: _Densities) -> Array:
-    """Those of the collapsed states that nothing shows to be real."""
+    """Flag the collapsed states that nothing shows to be real."""
     rows = point.expectations.occupancy
     constant = _weights({part: ~flags for part, flags in parts.items()}, point.values).sum(axis=0) < 0.5
     if ((constant & (rows > 1.5)) | (rows < _UNUSED)).all():  # the states are the values of the data
@@ -202,16 +202,21 @@ def _spurious(point: Point, parts: dict[str, Array], collapsed: Array, small: Ar
     return doubtful
 
 
+def moves_between(sums: Expectations) -> tuple[Array, Array]:
+    """Return the user's states that each move of the chain leaves and enters."""
+    sources, targets = sums.pattern.sources, sums.pattern.targets
+    return (sources, targets) if sums.owners is None else (sums.owners[sources], sums.owners[targets])
+
+
 def expected_moves(sums: Expectations, places: Array) -> FloatArray:
-    """The expected number of moves between each pair of the user's states, which are renumbered to `places`."""
-    states = len(places)
-    places = places if sums.owners is None else places[sums.owners]
-    pairs = places[sums.pattern.sources] * states + places[sums.pattern.targets]
-    return np.bincount(pairs, sums.counts, states**2).reshape(states, states).astype(np.float64, copy=False)
+    """Return the expected number of moves between each pair of the user's states, renumbered to `places`."""
+    states, (sources, targets) = len(places), moves_between(sums)
+    counts = np.bincount(places[sources] * states + places[targets], sums.counts, states**2)
+    return counts.reshape(states, states).astype(np.float64, copy=False)
 
 
 def _persistence(sums: Expectations) -> FloatArray:
-    """Each state's mean run, over what it would be if the chain stayed in it only as readily as it enters it.
+    """Return each state's mean run, divided by the run if the chain stayed in it only as readily as it enters it.
 
     The chance of entering is that from the states that lead to it, so ties scattered within one regime also give 1.
     """

@@ -1,12 +1,9 @@
-"""A model's likelihood on given data, as a function of its parameters."""
+"""The objective that a fit maximises: the log-likelihood of the data plus any log-priors."""
 
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
-from typing import Any, NamedTuple, Self
-
+from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
-
-from wonham import engine
 from wonham.chains import Dynamics, Start, TooLong
 from wonham.common.arrays import Array, FloatArray, above_zero
 from wonham.data import Data
@@ -27,32 +24,37 @@ from wonham.parameters import (
     held_values,
     tie_lists,
 )
-from wonham.parameters import Values as Values
+from wonham.parameters import Values
+from wonham.learn.e_step import EStep, e_step, prepare_data
+
+_T = TypeVar("_T")
 
 EMISSION = "emission."
-_NO_SLOPE = 1e-60  # far above the engine's floor, and far below what any row contributes
+_NO_GRADIENT = 1e-60  # far above the engine's floor, and far below what any row contributes
 _LEAST_WEIGHT = 1e-8  # of all the rows; with much less, every state would count as unused
 
 
 class Settings(NamedTuple):
+    """The restrictions and priors of a fit."""
     fixed: Held = ()
     shared: Tied = ()
     pseudocount: float | Mapping[str, Any] = 0.0
     priors: Mapping[str, Any] | None = None
     start_counts: Any = 0.0  # further pseudocounts for the start
-    given_first: bool = False  # the likelihood is conditional on each sequence's first state
+    is_conditional: bool = False  # the likelihood is conditional on each sequence's first state
 
     @classmethod
     def of(cls, fixed: Held, shared: Tied, pseudocount: Any = 0.0, priors: Any = None) -> "Settings":
-        """From a user's arguments, which may be iterators."""
+        """Take the settings from a user's arguments, which may be iterators."""
         return cls(held_values(fixed), tie_lists(shared), pseudocount, priors)
 
     def holding(self, values: Mapping[str, Any]) -> "Settings":
+        """Return the settings with these paths fixed too."""
         return self._replace(fixed=held_values(self.fixed) | dict(values))
 
 
 class Point(NamedTuple):
-    """Parameters, and what one pass over the data says of them."""
+    """Parameter values, with the results of an E-step at them."""
 
     values: Values
     log_likelihood: float
@@ -61,31 +63,33 @@ class Point(NamedTuple):
     emission: Emission
     expectations: Expectations
     statistics: Any
-    laws: FloatArray = NO_FLOATS  # the posterior, if it was wanted
-    slopes: Values | None = None  # the gradient, for the parameters whose statistics stayed with the rows
+    posterior: FloatArray = NO_FLOATS  # (rows, states), if it was asked for
+    gradient: Values | None = None  # for the parameters whose statistics could not leave their partitions
 
 
-class Trial(NamedTuple):
-    """A model to take over the data."""
+class Candidate(NamedTuple):
+    """Parameter values, with the parts of the model that an E-step needs."""
 
     values: Values
     dynamics: Dynamics
     emission: Emission
     schedule: Any
     chain: Chain
-    scored: int  # how many of the chain's states the emission tells apart
 
 
-def observed_rows(process: Process, training: Training, data: Data) -> Array:
-    """Whether each row has an observation or a label."""
-    present, labels = (
-        np.asarray(~np.isnan(process.emission.features(training)).all(1)),
-        data.label_codes(process.states),
-    )
-    return present if labels is None else present | (labels < len(process.states))
 
 
-class Problem:
+
+def emission_paths(by_name: Mapping[str, _T]) -> dict[str, _T]:
+    """Key what an emission has for each of its parameters by the parameter's whole path."""
+    return {EMISSION + name: item for name, item in by_name.items()}
+
+
+class Objective:
+    """The log-likelihood plus the log-priors, as a function of the parameters of one form of model.
+
+    `on_pass` is called after each pass over the data. `open_start` is a further pseudocount for the first state.
+    """
     def __init__(
         self,
         process: Process,
@@ -94,7 +98,6 @@ class Problem:
         on_pass: Callable[[], None] = lambda: None,
         open_start: float = 0.0,
     ) -> None:
-        """`open_start` is a further pseudocount for the law of the first state."""
         if not data.n_rows or (data.weights is not None and not data.weights @ data.lengths):
             raise DataError("There is nothing to learn from: the data has no rows of any weight.")
         if data.weights is not None and (total := data.weights @ data.lengths) < _LEAST_WEIGHT:
@@ -102,16 +105,13 @@ class Problem:
         if data.weights is not None and not data.weights.all():
             data = data.take(np.flatnonzero(data.weights))
         self.process, self.data, self.on_pass = process, data, on_pass
-        self.training = process.emission.prepare(data)
-        self.schedule = process.prepare(data)
-        self.labels = data.label_codes(process.states)
-        self._offsets = None if data.n_sequences == 1 else data.offsets
-        self._row_weights = None if data.weights is None else np.repeat(data.weights, data.lengths)[:, None]
+        self.prepared = prepare_data(process, data)
+        self.training, self.schedule, self.labels = self.prepared.training, self.prepared.schedule, self.prepared.labels
 
         self._of_dynamics = process.dynamics.parameters(self.schedule)
         self._of_emission = process.emission.parameters(self.training)
         self.parameters = {} if process.start.initial is None else {"initial": Parameter(process.start.initial, LAW)}
-        self.parameters |= self._of_dynamics | {EMISSION + name: own for name, own in self._of_emission.items()}
+        self.parameters |= self._of_dynamics | emission_paths(self._of_emission)
         if not self.parameters:
             raise ModelError("The model has nothing to fit: its matrices and scores are given, and it has no initial=.")
         self.paths = Paths(self.parameters, process.states)
@@ -120,7 +120,7 @@ class Problem:
     def _restrict(self, settings: Settings, open_start: float = 0.0) -> None:
         fixed = held_values(settings.fixed)
         if "initial" not in self.parameters and fixed.get("initial") is None:
-            fixed.pop("initial", None)  # a start that follows from the chain has nothing of its own to hold
+            fixed.pop("initial", None)  # a start that follows from the chain has no parameters to hold
         self.settings = settings
         self.priors = Priors(self.paths, settings.pseudocount, {} if settings.priors is None else settings.priors)
         counts = self.priors.pseudocounts
@@ -130,10 +130,10 @@ class Problem:
         self.blocks = self.vector.blocks
 
     def under(self, settings: Settings) -> Self:
-        """The same model and data with other settings, at no cost in preparing the data again."""
+        """Return the same model and data under other settings, without preparing the data again."""
         twin = object.__new__(type(self))
         vars(twin).update(vars(self))
-        for name in ("has_like_states", "n_parameters"):
+        for name in ("has_exchangeable_states", "n_parameters"):
             vars(twin).pop(name, None)
         twin._restrict(settings)
         return twin
@@ -145,7 +145,7 @@ class Problem:
         return self.process.emission.with_parameters({name: values[EMISSION + name] for name in self._of_emission})
 
     def values_of(self, emission: Emission) -> Values:
-        return {EMISSION + name: own.values for name, own in emission.parameters(self.training).items()}
+        return {EMISSION + name: parameter.values for name, parameter in emission.parameters(self.training).items()}
 
     def parts_at(self, values: Values) -> tuple[Dynamics, Emission]:
         dynamics = self.process.dynamics.with_parameters({key: values[key] for key in self._of_dynamics})
@@ -155,7 +155,7 @@ class Problem:
         return Start(values.get("initial"), self.process.start.before)
 
     def process_at(self, point: Point) -> Process:
-        """A checked model."""
+        """Return the finished and checked model at a point."""
         emission = point.emission.finished(self.training, point.statistics)
         return self.process.with_parts(point.dynamics.finished(), emission, point.values.get("initial"))
 
@@ -166,47 +166,44 @@ class Problem:
             return Chain.of(np.zeros(dynamics.n_states), np.eye(dynamics.n_states))
 
     def evaluate(
-        self, values: Values, *, laws: bool = False, chain: Chain | None = None, labels: Array | None = None
+        self, values: Values, *, posterior: bool = False, chain: Chain | None = None, labels: Array | None = None
     ) -> Point:
-        """One pass. `chain` and `labels` take the place of the model's and the data's."""
-        if self.vector.is_restricted:  # whatever a kind's own formulas made of the restrictions
+        """Take an E-step at these values. `chain` and `labels` take the place of the model's and the data's."""
+        if self.vector.is_restricted:  # a kind's closed forms may not have kept the restrictions
             values = self.vector.conformed(values)
         (dynamics, emission), schedule = self.parts_at(values), self.schedule
-        while True:
-            lifted, scored = emission.lifted(chain or self._chain(dynamics, values, schedule))
-            point = self._pass(Trial(values, dynamics, emission, schedule, lifted, scored), laws, labels)
+        while True:  # an approximate chain is refined until it is exact enough for this data
+            candidate = Candidate(values, dynamics, emission, schedule, chain or self._chain(dynamics, values, schedule))
+            step, gradient = self._e_step(candidate, posterior, labels)
             self.on_pass()
-            if (schedule := dynamics.extended(schedule, lifted.pattern, partial(arrivals, point.expectations))) is None:
-                return point
+            sums = step.expectations
+            if (schedule := dynamics.extended(schedule, sums.pattern, partial(arrivals, sums))) is None:
+                break
+        log_likelihood, prior = step.log_likelihood, 0.0
+        if log_likelihood > -np.inf:
+            prior = self.priors.log_density(values, self.blocks)
+            if self.settings.is_conditional:
+                log_likelihood -= float(sums.first @ np.log(above_zero(values["initial"])))
+        total = log_likelihood + prior
+        return Point(values, log_likelihood, total, dynamics, emission, sums, step.statistics, step.posterior, gradient)
 
-    def _pass(self, trial: Trial, laws: bool, labels: Array | None) -> Point:
-        emission, chain = trial.emission, trial.chain
-        scorer, observed, size, wants_laws = emission.accumulator(self.training)
-        evidence = evidence_of(scorer, observed, trial.scored, self.labels if labels is None else labels, chain.owners)
-        posterior = engine.by_row(len(observed), trial.scored) if laws or wants_laws else NO_FLOATS
-        trellis = Trellis(chain, evidence, len(observed), self._offsets)
-        expectations, totals = engine.expectations(trellis, self.data.weights, size, posterior)
-        if not -np.inf < (log_likelihood := weighted_total(self.data, totals)) < np.inf:
-            return self._point(trial, -np.inf, expectations, None, posterior)
-        weighted = posterior * self._row_weights if wants_laws and self._row_weights is not None else posterior
-        statistics = emission.statistics(self.training, emission.sums(expectations), weighted)
-        return self._point(
-            trial, log_likelihood, expectations, statistics, by_state(chain, posterior) if laws else NO_FLOATS
-        )
+    def _e_step(self, candidate: Candidate, posterior: bool, labels: Array | None) -> tuple[EStep, Values | None]:
+        """Return the E-step, and any part of the gradient that had to be found along with it."""
+        prepared = self.prepared if labels is None else self.prepared._replace(labels=labels)
+        return e_step(prepared, candidate.chain, candidate.emission, posterior=posterior), None
 
-    def _point(self, trial: Trial, log_likelihood: float, expectations: Expectations, *found: Any) -> Point:
-        if self.settings.given_first and log_likelihood > -np.inf:
-            log_likelihood -= float(expectations.first @ np.log(above_zero(trial.values["initial"])))
-        prior = self.priors.log_density(trial.values, self.blocks) if log_likelihood > -np.inf else 0.0
-        return Point(
-            trial.values, log_likelihood, log_likelihood + prior, trial.dynamics, trial.emission, expectations, *found
-        )
+
+
+
 
     def require_possible(self) -> None:
         self.process.require_possible(self.data, self.process.log_likelihoods(self.data))
 
-    def chain_step(self, point: Point, roughly: bool = False) -> Values | None:
-        """The closed-form M-step of the start and the transitions, if there is one. A rough one need not climb."""
+    def chain_m_step(self, point: Point, roughly: bool = False) -> Values | None:
+        """Return the closed-form M-step of the start and the transitions, or None if there is none.
+
+        `roughly` accepts an approximate one, which need not raise the objective.
+        """
         if self.vector.ties_parameters:
             return None
         update = Update(self.blocks, point.values)
@@ -215,32 +212,33 @@ class Problem:
             values["initial"] = update.law("initial", point.expectations.first)
         return values
 
-    def emission_step(self, point: Point) -> Values | None:
-        own = point.emission.m_step(point.statistics, Update(self.blocks, point.values, EMISSION))
-        return None if own is None else {EMISSION + name: values for name, values in own.items()}
+    def emission_m_step(self, point: Point) -> Values | None:
+        """Return the emission's closed-form M-step, or None if there is none."""
+        values = point.emission.m_step(point.statistics, Update(self.blocks, point.values, EMISSION))
+        return None if values is None else emission_paths(values)
 
     def emission_gradient(self, emission: Emission, statistics: Any) -> Values:
-        return {EMISSION + name: own for name, own in emission.gradient(statistics, self._of_emission).items()}
+        return emission_paths(emission.gradient(statistics, self._of_emission))
 
     def _chain_gradient(self, point: Point) -> Values:
         return point.dynamics.gradient(point.expectations, self._start_at(point.values), self.schedule)
 
-    def _slopes(self, point: Point) -> Values:
+    def _gradient_of_parts(self, point: Point) -> Values:
         return self._chain_gradient(point) | self.emission_gradient(point.emission, point.statistics)
 
     def _score(self, point: Point) -> Values:
-        """The gradient of the log-likelihood, which by Fisher's identity is that of what an M-step maximises."""
-        gradient = self._slopes(point)
+        """Return the log-likelihood's gradient, which by Fisher's identity is the Q function's."""
+        gradient = self._gradient_of_parts(point)
         if "initial" in self.blocks:
             gradient["initial"] = point.expectations.first / above_zero(point.values["initial"])
         return gradient
 
     def gradient(self, point: Point) -> Values:
-        """Of the objective."""
+        """Return the objective's gradient, by path."""
         return self.priors.with_gradient(self._score(point), point.values, self.blocks)
 
     def information(self, point: Point) -> FloatArray:
-        """For each coordinate, roughly the curvature along it: the number of rows that bear on it."""
+        """Estimate the curvature along each coordinate, by the number of rows that bear on it."""
         amounts = {}
         for key, block in self.blocks.items():
             rows = point.expectations.first.sum(keepdims=True) if key == "initial" else point.expectations.occupancy
@@ -249,7 +247,7 @@ class Problem:
         return self.vector.gathered(amounts) + 1
 
     def count_informed(self, values: Values) -> int:
-        """The number of free parameters that some row bears on. The likelihood's gradient in any other is 0 everywhere.
+        """Count the free parameters that some row bears on. The likelihood's gradient in any other is 0 everywhere.
 
         At an optimum it may be 0 for them all, so this looks just beside `values`, and if need be beside the start.
         """
@@ -263,13 +261,13 @@ class Problem:
             for key, slopes in self._score(point).items():
                 block = self.blocks[key]
                 together = {LAW: (-1,), COVARIANCE: (-2, -1)}.get(block.domain, ())
-                informed[key] = informed[key] | (block.free & (abs(slopes) > _NO_SLOPE)).any(together, keepdims=True)
-            if all(own.all() for own in informed.values()):
+                informed[key] = informed[key] | (block.free & (abs(slopes) > _NO_GRADIENT)).any(together, keepdims=True)
+            if all(flags.all() for flags in informed.values()):
                 return self.n_parameters
         return self.vector.degrees_of_freedom(informed)
 
     @cached_property
-    def has_like_states(self) -> bool:
+    def has_exchangeable_states(self) -> bool:
         """Whether the labels, the priors and the kind of chain leave the states free to change their numbers."""
         return self.labels is None and not self.priors.tell_states_apart and self.process.dynamics.is_symmetric
 
@@ -280,11 +278,8 @@ class Problem:
     @cached_property
     def n_observations(self) -> float:
         """The rows that have an observation or a label, by their weights."""
-        present = observed_rows(self.process, self.training, self.data)
-        return float(present.sum() if self._row_weights is None else self._row_weights[present].sum())
+        return self.prepared.count_observations()
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"process": self.process, "data": self.data, "settings": self.settings}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        Problem.__init__(self, **state)
+
+

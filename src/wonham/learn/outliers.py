@@ -1,13 +1,11 @@
-"""Stretches of long data that no state describes. A rare regime is too small a share of the rows to draw a state."""
+"""Outlying segments: stretches of long data that no state describes, and that are too short to attract a state."""
 
 import math
 from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
-
 import numpy as np
-
 from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.data import Data, Partitioned, cut, joined, rows_of
 from wonham.emissions import with_outliers_drawn_in
@@ -15,21 +13,21 @@ from wonham.inference import Process, Rows, Solved
 
 _WIDTHS = 2, 4, 8, 16, 32, 64, 128, 256  # of the windows, in rows
 _FEWEST_ROWS = 1024
-_USUAL = 64  # a window that has this many odder ones is the measure of what chance gives
-_ODD = 11.0  # nats beyond that window; by chance the oddest of all is 5 beyond it, and more with more channels
+_USUAL = 64  # the window of this rank measures what chance gives
+_THRESHOLD = 11.0  # nats beyond that window; by chance the first is 5 beyond it, and more with more channels
 _MOST_DISCRETE = 100  # distinct values
 _ROWS_AT_ONCE = 2**15
 _MOST_FETCHED, _AROUND = 16, 256  # stretches, and their rows on either side
 
 
-class Oddity(NamedTuple):
+class OutlyingSegment(NamedTuple):
     size: float  # in nats
-    first: int  # row of the oddest window
-    rows: IntArray  # of that and of the others that are nearly as odd
+    first: int  # row of the most outlying window
+    rows: IntArray  # of that window, and of the others that stand out nearly as much
 
 
-def oddest(features: FloatArray, states: IntArray) -> Oddity | None:
-    """The windows of rows that would gain the most from a Gaussian of their own, in place of their states'."""
+def most_outlying(features: FloatArray, states: IntArray) -> OutlyingSegment | None:
+    """Find the windows of rows that would gain the most from a Gaussian fitted to them, in place of their states'."""
     if len(states) < _FEWEST_ROWS or not features.size:
         return None
     features = with_outliers_drawn_in(features)
@@ -37,23 +35,23 @@ def oddest(features: FloatArray, states: IntArray) -> Oddity | None:
     for column in features.T[1:]:
         for total, gains in zip(by_width, _gains(column, states), strict=True):
             total += gains
-    odd = _ODD + 3 * math.log(features.shape[1])
+    threshold = _THRESHOLD + 3 * math.log(features.shape[1])
     for width, gains in zip(_WIDTHS, by_width, strict=True):
         excess, stride = gains - _by_chance(gains, width), max(2, width // 2)
-        if (size := float(excess.max())) > (found.size if found else odd):
+        if (size := float(excess.max())) > (found.size if found else threshold):
             firsts = stride * np.flatnonzero(excess > size / 3)
-            found = Oddity(size, stride * int(excess.argmax()), (firsts[:, None] + np.arange(width)).ravel())
+            found = OutlyingSegment(size, stride * int(excess.argmax()), (firsts[:, None] + np.arange(width)).ravel())
     return found
 
 
 def _by_chance(gains: FloatArray, width: int) -> float:
-    """The gain that `_USUAL` windows reach. The widest are judged by their median, which a long regime leaves alone."""
+    """Return the gain that `_USUAL` windows reach. The widest use their median, which a long regime leaves alone."""
     rank = len(gains) // 2 if width == _WIDTHS[-1] else min(_USUAL, len(gains) // 4)
     return max(float(np.partition(gains, -rank)[-rank]), 0.0) + math.log(max(1.0, rank / _USUAL))
 
 
 def _gains(column: FloatArray, states: IntArray) -> Iterator[FloatArray]:
-    """For each width, the gain of each window. Those of more than two rows overlap by half."""
+    """Yield the gain of each window, a width at a time. Windows of more than two rows overlap by half."""
     sums, usual = _sums_of_pairs(column, states)
     for width in _WIDTHS:
         if width > 2:
@@ -61,12 +59,12 @@ def _gains(column: FloatArray, states: IntArray) -> Iterator[FloatArray]:
             sums = halves[:, :-1] + halves[:, 1:]
         (counts, firsts, seconds, deviances), rows = sums, np.maximum(sums[0], 1)
         # A few rows always lie close together, so it takes many to show a small variance.
-        own = np.maximum(seconds / rows - (firsts / rows) ** 2, 0.0) + usual / (rows * rows * rows)
-        yield (deviances - counts * (1 + np.log(own))) / 2
+        variance = np.maximum(seconds / rows - (firsts / rows) ** 2, 0.0) + usual / (rows * rows * rows)
+        yield (deviances - counts * (1 + np.log(variance))) / 2
 
 
 def _sums_of_pairs(column: FloatArray, states: IntArray) -> tuple[FloatArray, float]:
-    """Of the rows' counts, values, squares and deviances in their states; and the usual variance within a state."""
+    """Sum the counts, values, squares and deviances of each pair of rows. Also return the usual variance in a state."""
     present = column == column
     values = np.where(present, column - np.nansum(column) / max(present.sum(), 1), 0.0)
     counts, rounding = np.maximum(np.bincount(states, present), 1), _rounding(values, values[present])
@@ -85,22 +83,22 @@ def _pairs(terms: Array) -> FloatArray:
 
 
 def _rounding(values: FloatArray, known: FloatArray) -> FloatArray | float:
-    """Each value's variance, if it stands for all that round to it. Without it a run of one symbol would be odd."""
+    """Return each value's variance as a rounded number. Without it, any run of one symbol would stand out."""
     if not len(known):
         return 0.0
     distinct = np.unique(np.append(known[:: 1 + len(known) // _FEWEST_ROWS], [known.min(), known.max()]))
     return np.interp(values, distinct, np.gradient(distinct) ** 2 / 12) if 1 < len(distinct) <= _MOST_DISCRETE else 0.0
 
 
-def sample_with_oddities(process: Process, data: Partitioned) -> Data | None:
-    """The data's oddest stretches and then its sample, or None if nothing is odd."""
+def sample_with_outlying_segments(process: Process, data: Partitioned) -> Data | None:
+    """Return the partitions' most outlying segments followed by their sample, or None if nothing stands out."""
     sample, executor = data.survey.sample, data.executor
     if sample.n_rows == data.n_rows:
         return None
     paths = Solved(process, data, "path").rows()
     found: list[tuple[float, Data]] = []
-    for own in executor.gather([executor.defer(partial(_oddest_rows, process), path) for path in paths]):
-        found = sorted([*found, *own], key=lambda pair: -pair[0])[:_MOST_FETCHED]
+    for segments in executor.gather([executor.defer(partial(_outlying_rows, process), path) for path in paths]):
+        found = sorted([*found, *segments], key=lambda pair: -pair[0])[:_MOST_FETCHED]
     if not found:
         return None
     stretches = [rows for _, rows in found]
@@ -110,22 +108,25 @@ def sample_with_oddities(process: Process, data: Partitioned) -> Data | None:
     return cut(joined([*stretches, sample]), lengths).replaced(weights=weights, moments=sample.moments)
 
 
-def _oddest_rows(process: Process, path: Rows) -> list[tuple[float, Data]]:
-    """The oddest stretches of a partition, each with its size."""
-    part, own, found = path.part, path.part.own, []
+def _outlying_rows(process: Process, path: Rows) -> list[tuple[float, Data]]:
+    """Return the most outlying segments of a partition, each with its size."""
+    part, counted, found = path.part, path.part.own, []
     bounds = np.linspace(0, len(path.stored), 2 + len(path.stored) // _ROWS_AT_ONCE).astype(np.int64)
     for start, stop in pairwise(bounds) if len(path.stored) >= _FEWEST_ROWS else ():
         states, places = path.stored[start:stop], np.arange(start, stop)
-        places = places + own.start if isinstance(own, slice) else own[places]
-        if oddity := oddest(_features(process, part, places), states):
-            # A regime that fills most of these rows makes the others look odd, and it has the middle one.
-            centres = [oddity.first, len(places) // 2] if len(oddity.rows) > 2 * _AROUND else [oddity.first]
-            found += [(oddity.size, _around(part, row)) for row in places[centres]]
+        places = places + counted.start if isinstance(counted, slice) else counted[places]
+        if segment := most_outlying(_features(process, part, places), states):
+            # A regime that fills most of these rows makes the others look outlying, and it has the middle one.
+            centres = [segment.first, len(places) // 2] if len(segment.rows) > 2 * _AROUND else [segment.first]
+            found += [(segment.size, _around(part, row)) for row in places[centres]]
     return sorted(found, key=lambda pair: -pair[0])[:_MOST_FETCHED]
 
 
 def _around(part: Data, row: int) -> Data:
-    """Within its sequence. The rows before show the way into a regime, which would otherwise be only a way to start."""
+    """Return the rows around one, within its sequence.
+
+    The rows before it show the way into a regime, which would otherwise be only a way to start.
+    """
     sequence = np.searchsorted(part.offsets, row, "right") - 1
     begins, ends = part.offsets[sequence : sequence + 2]
     return rows_of(part, np.arange(max(begins, row - _AROUND), min(ends, row + _AROUND)))
