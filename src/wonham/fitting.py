@@ -10,15 +10,25 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.chains import Dynamics, count_states, initial_dynamics
+from wonham.common.documents import PathLike
 from wonham.common.names import Name, listed
 from wonham.data import Data, DataLike, Partitioned, as_data, count_inputs, label_names, to_observe, with_numeric_times
 from wonham.emissions import Emission, default_family, initial_emission
 from wonham.errors import ModelError
 from wonham.inference import Process, nothing_reads, unread_inputs
-from wonham.common.documents import PathLike
 from wonham.learn import Choices, Fit, LoadedFit, Settings, search_from, to_learn_from
 from wonham.model import HMM
-from wonham.parameters import MAX_ITERATIONS, TOLERANCE, Held, Recipe, Seed, Tied, generator, require_one_order, whole_number
+from wonham.parameters import (
+    MAX_ITERATIONS,
+    TOLERANCE,
+    Held,
+    Recipe,
+    Seed,
+    Tied,
+    generator,
+    require_one_order,
+    whole_number,
+)
 
 if TYPE_CHECKING:
     from wonham.learn import GibbsFit, ParameterDistribution, VariationalFit
@@ -172,8 +182,17 @@ def variational(
 
     form, rows = _bayesian_form(data, states, emission, start, order_by)
     return fit_variational(
-        form, HMM._of, rows, is_search=start is None, priors=priors, prune=prune, order_by=order_by, effort=effort,
-        seed=seed, max_iterations=max_iterations, tolerance=tolerance
+        form,
+        HMM._of,
+        rows,
+        is_search=start is None,
+        priors=priors,
+        prune=prune,
+        order_by=order_by,
+        effort=effort,
+        seed=seed,
+        max_iterations=max_iterations,
+        tolerance=tolerance,
     )
 
 
@@ -229,8 +248,18 @@ def gibbs(
 
     form, rows = _bayesian_form(data, states, emission, start, order_by)
     return fit_gibbs(
-        form, HMM._of, rows, is_search=start is None, priors=priors, draws=draws, warmup=warmup, chains=chains, thin=thin,
-        order_by=order_by, effort=effort, seed=seed
+        form,
+        HMM._of,
+        rows,
+        is_search=start is None,
+        priors=priors,
+        draws=draws,
+        warmup=warmup,
+        chains=chains,
+        thin=thin,
+        order_by=order_by,
+        effort=effort,
+        seed=seed,
     )
 
 

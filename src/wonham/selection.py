@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from wonham.common.arrays import Immutable
+from wonham.common.pickling import Pickled
 from wonham.data import Data, DataLike, Partitioned, label_names, make_frame, with_part_held_out
 from wonham.errors import DataError, ModelError
 from wonham.fitting import MOST_STATES, EmissionLike, fit
 from wonham.learn import Fit, Progress, Reason, counted, to_learn_from
 from wonham.parameters import one_of, whole_number
 from wonham.results import show
-from wonham.common.pickling import Pickled
 
 if TYPE_CHECKING:
     from wonham.show import Picture
@@ -188,7 +188,12 @@ class Selection(Immutable, Pickled):
 
 
 def select(
-    data: DataLike | Partitioned, states: Iterable[int] = range(1, 6), emission: EmissionLike | None = None, *, criterion: str = "bic", **options: Any
+    data: DataLike | Partitioned,
+    states: Iterable[int] = range(1, 6),
+    emission: EmissionLike | None = None,
+    *,
+    criterion: str = "bic",
+    **options: Any,
 ) -> Selection:
     """Fit each number of states, and choose among them.
 

@@ -10,12 +10,13 @@ import math
 import re
 from functools import cached_property
 from typing import NamedTuple
+
 import numpy as np
+
 from wonham.common.arrays import Array, FloatArray, above_zero
-from wonham.data import Partitioned
 from wonham.emissions import Emission
 from wonham.engine import Expectations
-from wonham.learn.objective import EMISSION, Point, Objective
+from wonham.learn.objective import EMISSION, Objective, Point
 from wonham.learn.partitioned import on_sample
 from wonham.parameters import COVARIANCE, Block, Values
 
@@ -73,7 +74,7 @@ def _by_state(flags: Array) -> Array:
 
 
 def _weights(parts: dict[str, Array], values: Values) -> FloatArray:
-    """Return (parts, states): 0 where a part has no flag, and else its share of the state's rows (1 outside a mixture)."""
+    """Return (parts, states): 0 where a part has no flag, and else its share of the rows (1 outside a mixture)."""
     found = []
     for part, flags in parts.items():
         weights = (values[f"{part[: at.start()]}weights"][:, int(at[1])] for at in _COMPONENT.finditer(f"{part}."))

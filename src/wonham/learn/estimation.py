@@ -4,23 +4,23 @@ import re
 from collections.abc import Callable
 from itertools import chain
 from typing import Any, NamedTuple
+
 import numpy as np
+
 from wonham.chains import Dynamics, Variant
-from wonham.common.names import listed
 from wonham.data import Data, Partitioned, as_data, is_frame, streamed
 from wonham.errors import ModelError
 from wonham.inference import Process
 from wonham.learn.e_step import unmergeable_parts
-from wonham.learn.optimiser import METHODS, OptimiserRun, Reason
-from wonham.learn.optimiser import Limits, first_run
-from wonham.learn.search import best_run
 from wonham.learn.fitted import Fit
-from wonham.learn.initial import first_limits, with_start_rule, rule_of, with_final_start
+from wonham.learn.initial import first_limits, rule_of, with_final_start, with_start_rule
+from wonham.learn.objective import Settings
+from wonham.learn.optimiser import METHODS, Limits, OptimiserRun, Reason, first_run
 from wonham.learn.ordering import asked_entries, in_order
 from wonham.learn.partitioned import objective_for
-from wonham.learn.objective import Objective, Settings
 from wonham.learn.progress import Progress
-from wonham.parameters import Domain, Held, Tied, Paths, Values, checked_limits, held_values, numbers, one_of
+from wonham.learn.search import best_run
+from wonham.parameters import Domain, Held, Paths, Tied, Values, checked_limits, held_values, numbers, one_of
 
 _EFFORT = Domain("above 0 and at most 1000", lambda effort: (effort > 0) & (effort <= 1000))
 
@@ -37,17 +37,11 @@ _TEXTBOOK = Choices()
 _CLEAR_GAIN, _TRIAL = 3.0, (10, 0.02)  # nats; and the iterations and the tolerance in which they must be gained
 
 
-
-
-
 def to_learn_from(source: Any, can_stream: bool = True) -> tuple[Data | Partitioned, Data]:
     """Return the data to fit, and rows in memory that show its form. It is a copy, unless it is too large for one."""
     if (partitions := streamed(source)) is not None and (can_stream or partitions is source):
         return partitions, partitions.survey.census
     return (data := as_data(source).copy()), data
-
-
-
 
 
 def search_from(

@@ -227,7 +227,9 @@ class Fit(Immutable, Pickled):
         if not self._form.emission.feeds_back:
             return self.log_likelihood, self.n_observations
         fitted = self._objective.process_at(point := self._objective.evaluate(self._values))
-        process = fitted.with_parts(fitted.dynamics, fitted.emission.unconditional(point.statistics), fitted.start.initial)
+        process = fitted.with_parts(
+            fitted.dynamics, fitted.emission.unconditional(point.statistics), fitted.start.initial
+        )
         whole = objective_for(process, self._data, Settings(is_conditional=self._settings.is_conditional))
         return whole.evaluate(whole.start()).log_likelihood, whole.n_observations
 
@@ -472,8 +474,6 @@ class Fit(Immutable, Pickled):
         return record | dict(zip(_UNCERTAINTY, uncertainty or ({}, {}, {}), strict=True))
 
 
-
-
 @dataclass
 class _Estimates:
     parameter: list[str]
@@ -592,4 +592,6 @@ def _checked_record(document: dict[str, Any]) -> dict[str, Any]:
 
 
 def _needs_data(what: str) -> ModelError:
-    return ModelError(f"{what} needs the data, which a saved fit does not hold. Call fit.model.fit(data) for one that does.")
+    return ModelError(
+        f"{what} needs the data, which a saved fit does not hold. Call fit.model.fit(data) for one that does."
+    )

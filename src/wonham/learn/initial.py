@@ -15,9 +15,9 @@ from wonham.common.arrays import Array, FloatArray
 from wonham.data import Data, Partitioned, first_rows
 from wonham.errors import DataError, ModelError
 from wonham.inference import Process
-from wonham.learn.optimiser import Limits, OptimiserRun, Reason
 from wonham.learn.collapse import expected_moves, moves_between
-from wonham.learn.objective import Point, Objective, Settings
+from wonham.learn.objective import Objective, Point, Settings
+from wonham.learn.optimiser import Limits, OptimiserRun, Reason
 from wonham.parameters import held_values, tie_lists
 
 RULES = ("auto", "free", "stationary", "observed")
@@ -85,7 +85,9 @@ def first_limits(objective: Objective, rule: str, limits: Limits) -> Limits:
 
 
 def _is_replaced(objective: Objective, rule: str) -> bool:
-    return rule == "observed" or (rule == "auto" and "initial" in objective.blocks and objective.blocks["initial"].size > 0)
+    return rule == "observed" or (
+        rule == "auto" and "initial" in objective.blocks and objective.blocks["initial"].size > 0
+    )
 
 
 def with_final_start(run: OptimiserRun, rule: str, limits: Limits, method: str = "auto") -> OptimiserRun:
@@ -99,7 +101,9 @@ def with_final_start(run: OptimiserRun, rule: str, limits: Limits, method: str =
     if weight := (count - 1) / (count - 1 + _PRIOR_SEQUENCES):
         run = _holding(objective, run, weight * point.values["initial"] + (1 - weight) * shares, limits, method)
         # The same start is the mode under these pseudocounts, which gives it a standard error.
-        run.objective = objective.under(objective.settings._replace(start_counts=shares * count * (1 - weight) / weight))
+        run.objective = objective.under(
+            objective.settings._replace(start_counts=shares * count * (1 - weight) / weight)
+        )
         return run
     run = _holding(objective, run, shares, limits, method)
     if run.reason is Reason.CONVERGED and abs((settled := _shares(objective, run.point)) - shares).max() > _SAME:

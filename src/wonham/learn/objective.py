@@ -3,14 +3,17 @@
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self, TypeVar
+
 import numpy as np
+
 from wonham.chains import Dynamics, Start, TooLong
 from wonham.common.arrays import Array, FloatArray, above_zero
 from wonham.data import Data
-from wonham.emissions import Emission, Training
-from wonham.engine import NO_FLOATS, Chain, Expectations, Trellis, evidence_of
+from wonham.emissions import Emission
+from wonham.engine import NO_FLOATS, Chain, Expectations
 from wonham.errors import DataError, ModelError
-from wonham.inference import Process, arrivals, by_state, weighted_total
+from wonham.inference import Process, arrivals
+from wonham.learn.e_step import EStep, e_step, prepare_data
 from wonham.parameters import (
     COVARIANCE,
     LAW,
@@ -21,11 +24,10 @@ from wonham.parameters import (
     Priors,
     Tied,
     Update,
+    Values,
     held_values,
     tie_lists,
 )
-from wonham.parameters import Values
-from wonham.learn.e_step import EStep, e_step, prepare_data
 
 _T = TypeVar("_T")
 
@@ -36,6 +38,7 @@ _LEAST_WEIGHT = 1e-8  # of all the rows; with much less, every state would count
 
 class Settings(NamedTuple):
     """The restrictions and priors of a fit."""
+
     fixed: Held = ()
     shared: Tied = ()
     pseudocount: float | Mapping[str, Any] = 0.0
@@ -77,9 +80,6 @@ class Candidate(NamedTuple):
     chain: Chain
 
 
-
-
-
 def emission_paths(by_name: Mapping[str, _T]) -> dict[str, _T]:
     """Key what an emission has for each of its parameters by the parameter's whole path."""
     return {EMISSION + name: item for name, item in by_name.items()}
@@ -90,6 +90,7 @@ class Objective:
 
     `on_pass` is called after each pass over the data. `open_start` is a further pseudocount for the first state.
     """
+
     def __init__(
         self,
         process: Process,
@@ -173,7 +174,9 @@ class Objective:
             values = self.vector.conformed(values)
         (dynamics, emission), schedule = self.parts_at(values), self.schedule
         while True:  # an approximate chain is refined until it is exact enough for this data
-            candidate = Candidate(values, dynamics, emission, schedule, chain or self._chain(dynamics, values, schedule))
+            candidate = Candidate(
+                values, dynamics, emission, schedule, chain or self._chain(dynamics, values, schedule)
+            )
             step, gradient = self._e_step(candidate, posterior, labels)
             self.on_pass()
             sums = step.expectations
@@ -191,10 +194,6 @@ class Objective:
         """Return the E-step, and any part of the gradient that had to be found along with it."""
         prepared = self.prepared if labels is None else self.prepared._replace(labels=labels)
         return e_step(prepared, candidate.chain, candidate.emission, posterior=posterior), None
-
-
-
-
 
     def require_possible(self) -> None:
         self.process.require_possible(self.data, self.process.log_likelihoods(self.data))
@@ -279,7 +278,3 @@ class Objective:
     def n_observations(self) -> float:
         """The rows that have an observation or a label, by their weights."""
         return self.prepared.count_observations()
-
-
-
-

@@ -11,7 +11,15 @@ from wonham.data import Data, DataLike, Margins, Part, form_of, joined, rows_of
 from wonham.engine import Neighbours, solve_block
 from wonham.errors import DataError, ModelError
 from wonham.inference import Process, by_state, refuse_impossible
-from wonham.learn.e_step import EStep, chain_sums, e_step, expectations_from, prepare_block, unmergeable_parts, weighted_sum
+from wonham.learn.e_step import (
+    EStep,
+    chain_sums,
+    e_step,
+    expectations_from,
+    prepare_block,
+    unmergeable_parts,
+    weighted_sum,
+)
 from wonham.learn.objective import Objective, Point, Settings
 from wonham.learn.optimiser import numerical_m_step
 from wonham.parameters import LAW, POSITIVE, Held, Tied, Values, held_values, numbers, whole_number
@@ -149,11 +157,13 @@ class OnlineFit(Pickled):
         return data
 
     def _without_times(self, data: Data) -> Data:
-        """Check that the times run forwards from call to call, and drop them: no model that learns online reads them."""
+        """Check that the times run forwards from call to call, and drop them: no online model reads them."""
         if data.times is None or data.times.dtype.kind not in "iufMm":
             return data
         if self._latest_time is not None and self._latest_time.dtype.kind == data.times.dtype.kind:
-            data.require_times_in_order((np.zeros(1, np.int64), self._latest_time), "Give a feed its rows in time order.")
+            data.require_times_in_order(
+                (np.zeros(1, np.int64), self._latest_time), "Give a feed its rows in time order."
+            )
         self._latest_time = data.times[-1:]
         return data.replaced(times=None)
 
@@ -162,7 +172,9 @@ class OnlineFit(Pickled):
         return Part(rows, Margins(*np.array(amounts)[:, None]))
 
     def _current(self) -> Process:
-        return self._process if self._objective is None or self._point is None else self._objective.process_at(self._point)
+        return (
+            self._process if self._objective is None or self._point is None else self._objective.process_at(self._point)
+        )
 
     def _learn(self, part: Part) -> None:
         process = self._process

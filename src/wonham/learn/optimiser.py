@@ -3,15 +3,16 @@
 import math
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from enum import StrEnum
+
 import numpy as np
+
 from wonham.common.arrays import Array, FloatArray
 from wonham.errors import DataError, ModelError
-from wonham.learn.objective import Point, Objective
 from wonham.learn.collapse import collapsed_entries
+from wonham.learn.objective import Objective, Point
 from wonham.parameters import Values
-from contextlib import suppress
-from wonham.common.arrays import FloatArray
 
 Limits = tuple[int, float]  # the most iterations, and the gain in nats below which a run has converged
 
@@ -102,13 +103,17 @@ class OptimiserRun:
         """Carry on by quasi-Newton if the gradient shows that a restricted M-step stopped short of the optimum."""
         objective, point = self.objective, self.point
         if self.reason is not Reason.ITERATIONS and not is_over():
-            slopes = objective.vector.pull(objective.vector.encode(point.values), point.values, objective.gradient(point))
-            if self.reason is Reason.FELL or (slopes**2 / objective.information(point)).sum() > max(1e-5, 10 * tolerance):
+            slopes = objective.vector.pull(
+                objective.vector.encode(point.values), point.values, objective.gradient(point)
+            )
+            if self.reason is Reason.FELL or (slopes**2 / objective.information(point)).sum() > max(
+                1e-5, 10 * tolerance
+            ):
                 self.reason = Reason.ITERATIONS
                 self._quasi_newton(is_over, tolerance)
 
     def _warm_up(self, limit: int) -> None:
-        """Take approximate EM steps first: far from an optimum, quasi-Newton's long steps can empty a state for good."""
+        """Take approximate EM steps first: far from an optimum, quasi-Newton's long steps can empty a state."""
         if self._m_step(self.point, False, True) is not None:
             self.iterate(min(_MOST_ROUGH_STEPS, limit - len(self.history)), _NEAR, roughly=True)
             self.reason = Reason.ITERATIONS
@@ -149,8 +154,12 @@ class OptimiserRun:
         if length <= 1:
             return second
         with np.errstate(all="ignore"):
-            extrapolated = objective.evaluate(objective.vector.decode(start + 2 * length * step + length * length * bend))
-            if -math.inf < extrapolated.objective <= first.objective and (values := self._m_step(extrapolated, False, roughly)):
+            extrapolated = objective.evaluate(
+                objective.vector.decode(start + 2 * length * step + length * length * bend)
+            )
+            if -math.inf < extrapolated.objective <= first.objective and (
+                values := self._m_step(extrapolated, False, roughly)
+            ):
                 extrapolated = objective.evaluate(values)
         # If rounding could decide this, the same data in partitions would give other estimates.
         if not extrapolated.objective > first.objective + _ROUNDING * abs(first.objective):
@@ -195,7 +204,6 @@ class OptimiserRun:
                         continue
                 self.reason = Reason.CONVERGED if is_flat else Reason.STALLED
                 return
-
 
 
 def first_run(objective: Objective, values: Values) -> OptimiserRun:

@@ -9,8 +9,8 @@ import numpy as np
 from wonham.common.arrays import FloatArray, IntArray
 from wonham.emissions import Emission
 from wonham.errors import ModelError
-from wonham.learn.optimiser import OptimiserRun
 from wonham.learn.objective import EMISSION, Objective
+from wonham.learn.optimiser import OptimiserRun
 from wonham.parameters import COVARIANCE, REAL, Parameter, Selection, Values
 
 _APART = 1.0  # standard deviations between means that do not overlap
@@ -33,7 +33,7 @@ def ordering_of(
 
 
 def _default_ordering(emission: Emission, parameters: Mapping[str, Parameter], values: Values) -> Ordering:
-    """Order by the first channel's mean, unless those means overlap and something else tells the states apart better."""
+    """Order by the first channel's mean, unless those overlap and something else tells the states apart better."""
     first, *others = _orderings(emission, parameters, values)
     if first.contrast >= _APART or (best := max([first, *others], key=lambda one: one.contrast)) is first:
         return first

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
+
 import numpy as np
+
 from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.data import Data, Partitioned, cut, joined, rows_of
 from wonham.emissions import with_outliers_drawn_in

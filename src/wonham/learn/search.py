@@ -1,30 +1,22 @@
 """The search for the best local optimum: race many starts, split and merge the winner's states, and finish it."""
 
-from functools import cached_property
-from itertools import pairwise
-from operator import attrgetter
-import numpy as np
-from wonham.common.arrays import FloatArray
-from wonham.learn.optimiser import OptimiserRun
-from wonham.learn.collapse import expected_moves, rating
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
-from wonham.common.arrays import IntArray
-from wonham.data import Data, thinned
-from wonham.learn.starts import SplitMerge, Views
-from wonham.learn.partitioned import on_sample
-from wonham.learn.objective import Objective
-from wonham.learn.collapse import can_collapse
-from wonham.learn.starts import Starts, within_limits
 from contextlib import suppress
-from itertools import chain
-from wonham.data import Partitioned
-from wonham.errors import DataError
+from functools import cached_property
+from itertools import chain, islice, pairwise
+from operator import attrgetter
+
+import numpy as np
+
+from wonham.common.arrays import FloatArray, IntArray
+from wonham.data import Data, thinned
+from wonham.learn.collapse import can_collapse, expected_moves, rating
+from wonham.learn.objective import Objective
 from wonham.learn.optimiser import Limits, OptimiserRun, Reason, first_run
 from wonham.learn.outliers import sample_with_outlying_segments
-from wonham.learn.collapse import rating
-from wonham.learn.starts import within_limits
-from wonham.parameters import TOLERANCE, Values
+from wonham.learn.partitioned import on_sample
+from wonham.learn.starts import SplitMerge, Starts, Views, within_limits
+from wonham.parameters import TOLERANCE
 
 _SAME = 0.02  # nats; a smaller gain is the same optimum
 _IN_SIGHT = 3.0  # nats
@@ -35,6 +27,7 @@ _MOST_KEPT = 20
 
 class LocalOptimum:
     """A run that has nearly converged, and how many runs have arrived at the same place."""
+
     def __init__(self, run: OptimiserRun) -> None:
         self.run, self.arrivals = run, 1
         self.rating = rating(run.objective, run.point)
@@ -116,7 +109,9 @@ class Search:
             self.best = Starts(objective, self.random).run_from(np.zeros(objective.data.n_rows, np.int64))
             return
         rows = int(_ROWS_A_STATE * self.states * self.effort**0.5)
-        stages = [objective.data] if objective.data.n_rows <= 2 * rows else [_sample(objective.data, rows), objective.data]
+        stages = (
+            [objective.data] if objective.data.n_rows <= 2 * rows else [_sample(objective.data, rows), objective.data]
+        )
         for data in stages:
             stage = Objective(objective.process, data, objective.settings, objective.on_pass, open_start=_OPEN_START)
             starts, views = Starts(stage, self.random), Views(stage.process.emission.features(stage.training))
@@ -149,7 +144,9 @@ class Search:
                 yield starts.run_from(guess)
 
     def _moves(self, views: Views) -> SplitMerge:
-        return SplitMerge(self.best.objective.evaluate(self.best.point.values, posterior=True).posterior, views, self.random)
+        return SplitMerge(
+            self.best.objective.evaluate(self.best.point.values, posterior=True).posterior, views, self.random
+        )
 
     def _split_and_merge(self, starts: Starts, views: Views, budget: int) -> None:
         """Split and merge the best model, and again any that improves on it, until `budget` tries in a row fail."""
@@ -213,12 +210,6 @@ def _sample(data: Data, rows: int) -> Data:
 
 
 _NOTABLE = 0.1  # nats
-
-
-
-
-
-
 
 
 def best_run(objective: Objective, effort: float, random: np.random.Generator, limits: Limits) -> OptimiserRun:

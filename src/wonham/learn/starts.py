@@ -6,20 +6,17 @@ poor optimum usually spends two states on one regime, and one state on two.
 
 from collections.abc import Iterator
 from functools import cache, cached_property, partial
-from itertools import count
+from itertools import count, product
+
 import numpy as np
-from wonham.common.arrays import FloatArray, IntArray
-from wonham.emissions import standardised
-from wonham.learn.collapse import FEW_ROWS, PERSISTENT
-from itertools import product
-from wonham.learn.outliers import most_outlying
-from functools import cached_property
+
 from wonham.common.arrays import Array, FloatArray, IntArray
+from wonham.emissions import standardised
 from wonham.engine import Chain, row_scores
-from wonham.learn.optimiser import OptimiserRun
-from wonham.learn.optimiser import numerical_m_step
-from wonham.learn.objective import EMISSION, Point, Objective
-from wonham.learn.collapse import FEW_ROWS, can_collapse
+from wonham.learn.collapse import FEW_ROWS, PERSISTENT, can_collapse
+from wonham.learn.objective import EMISSION, Objective, Point
+from wonham.learn.optimiser import OptimiserRun, numerical_m_step
+from wonham.learn.outliers import most_outlying
 from wonham.parameters import ANGLE, COVARIANCE, LAW, POSITIVE, REAL, Update, Values
 
 _SAMPLED_ROWS = 600
@@ -165,7 +162,9 @@ class SplitMerge:
             for state in self._largest_first[self._largest_first != freed]:
                 if len(rows := np.flatnonzero(merged == state)) >= 4:
                     points, guess = self._views.view(window, kind)[rows], merged.copy()
-                    guess[rows[_neighbourhood(points, random) if is_neighbourhood else k_means(points, 2, random, 2) == 1]] = freed
+                    guess[
+                        rows[_neighbourhood(points, random) if is_neighbourhood else k_means(points, 2, random, 2) == 1]
+                    ] = freed
                     yield guess
 
 
@@ -186,6 +185,7 @@ def within_limits(objective: Objective, values: Values) -> Values:
 
 class Starts:
     """Turns guesses of the states into runs of the optimiser."""
+
     def __init__(self, objective: Objective, random: np.random.Generator) -> None:
         self.objective, self.random = objective, random
         self.states = len(objective.process.states)
@@ -204,13 +204,17 @@ class Starts:
             guess = numbers[guess]
         guess = self._possible(guess)
         emission = objective.process.emission.started(objective.training, guess, self.random)
-        neutral = self.neutral if emission is objective.process.emission else self.neutral | objective.values_of(emission)
+        neutral = (
+            self.neutral if emission is objective.process.emission else self.neutral | objective.values_of(emission)
+        )
         point = self._labelled(neutral, guess)
         if point.objective == -np.inf:
             return OptimiserRun(objective, neutral)
         fitted = self._emission_m_step(point)
         values = dict(fitted)
-        values |= point.dynamics.started(self._moves(guess) + 0.1, Update(objective.blocks, neutral), objective.schedule)
+        values |= point.dynamics.started(
+            self._moves(guess) + 0.1, Update(objective.blocks, neutral), objective.schedule
+        )
         for key, block in objective.blocks.items():
             if key not in values:
                 values[key] = neutral[key]
@@ -218,7 +222,10 @@ class Starts:
                 values[key] = values[key] + shrinkage * (neutral[key] - values[key])
         # The neutral model is far too wide for a constant state, and for any state beside vast outliers. It is also so
         # far from them that sums taken about it lose digits, which a second step regains.
-        if self._blurs(point, fitted, values) and (point := self._labelled(neutral | fitted, guess)).objective > -np.inf:
+        if (
+            self._blurs(point, fitted, values)
+            and (point := self._labelled(neutral | fitted, guess)).objective > -np.inf
+        ):
             kept = REAL, ANGLE, POSITIVE, COVARIANCE
             for key, sharp in self._emission_m_step(point).items():
                 if objective.blocks[key].domain in kept or objective.blocks[key].parameter.collapses:
@@ -254,7 +261,9 @@ class Starts:
         if not can_collapse(objective):
             return False
         with np.errstate(all="ignore"):
-            sharp, blurred = (objective.parts_at(shrunk | values)[1].q_function(point.statistics) for values in (fitted, {}))
+            sharp, blurred = (
+                objective.parts_at(shrunk | values)[1].q_function(point.statistics) for values in (fitted, {})
+            )
         return bool(((sharp - blurred > _BLURRED * rows) & (rows > FEW_ROWS + point.emission.channels)).any())
 
     def _moves(self, guess: IntArray) -> FloatArray:

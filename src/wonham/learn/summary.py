@@ -41,7 +41,9 @@ def form_of_model(model: Any) -> str:
 
 def states_table(model: Any, columns: Sequence[tuple[str, Any]]) -> str:
     """Write a row for each of the first states."""
-    table: str = show.text_table([(title, cells[:_STATES_SHOWN]) for title, cells in [("state", model.states), *columns]])
+    table: str = show.text_table(
+        [(title, cells[:_STATES_SHOWN]) for title, cells in [("state", model.states), *columns]]
+    )
     return table + (f"\nand {more:,} more" if (more := len(model.states) - _STATES_SHOWN) > 0 else "")
 
 
@@ -52,7 +54,9 @@ def parameters_table(
     rows, blank = [], [""] * len(columns)
     for path, flags in islice(entries.items(), _PATHS_SHOWN):
         for index in map(tuple, np.argwhere(flags)[:_ENTRIES_SHOWN].tolist()):
-            rows.append([paths.label(path, index), *spell(*(float(column[path][index]) for column in columns.values()))])
+            rows.append(
+                [paths.label(path, index), *spell(*(float(column[path][index]) for column in columns.values()))]
+            )
         if (more := flags.sum() - _ENTRIES_SHOWN) > 0:
             rows.append([f"and {more:,} more", *blank])
     if (more := len(entries) - _PATHS_SHOWN) > 0:
@@ -75,7 +79,7 @@ def reported_estimates(objective: Objective, values: Values) -> Values:
 
 
 def reported_entries(objective: Objective, estimates: Values) -> dict[str, Array]:
-    """Flag the entries that are worth a row. A zero that was never fitted says nothing, and would crowd out the rest."""
+    """Flag the entries that are worth a row. A zero that was never fitted would only crowd out the rest."""
     entries = {path: np.ones(array.shape, bool) for path, array in estimates.items()}
     for path, (key, part) in objective.paths.parts.items():
         if estimates[path].ndim == 2 and (moves := objective.parameters[key].moves):

@@ -4,13 +4,18 @@ They come from the observed information by the delta method, and on a boundary f
 """
 
 import math
+from collections.abc import Callable
+from functools import cache
 from statistics import NormalDist
+
 import numpy as np
+
 from wonham.common.arrays import Array, FloatArray, frozen
 from wonham.errors import ModelError
-from wonham.learn.objective import Point, Objective
-from wonham.learn.progress import Progress
 from wonham.learn.collapse import collapsed_entries
+from wonham.learn.objective import Objective, Point
+from wonham.learn.optimiser import OptimiserRun
+from wonham.learn.progress import Progress
 from wonham.parameters import (
     ANGLE,
     COVARIANCE,
@@ -19,19 +24,12 @@ from wonham.parameters import (
     NON_NEGATIVE,
     POSITIVE,
     PROBABILITY,
+    REAL,
     Block,
     Values,
     confidence,
     wrapped,
 )
-from collections.abc import Callable
-from wonham.common.arrays import Array, FloatArray
-from wonham.parameters import LAW, REAL, Values
-from functools import cache
-from wonham.learn.optimiser import OptimiserRun
-from wonham.parameters import LAW, PROBABILITY
-from wonham.learn.objective import Objective
-from wonham.parameters import Values
 
 MOST_PARAMETERS = 2000
 _MOST_SUMMARISED = 300  # parameters
@@ -69,6 +67,7 @@ def by_path(objective: Objective, arrays: Values, derived: Values) -> Values:
 
 class Uncertainty:
     """The standard errors at an optimum, and intervals from them."""
+
     def __init__(self, objective: Objective, values: Values) -> None:
         if objective.n_parameters > MOST_PARAMETERS:
             raise ModelError(
@@ -103,13 +102,17 @@ class Uncertainty:
             changes.append(wrapped(change) if block.domain is ANGLE else change)
         after, before = self._objective.process.dynamics.derived(above), self._objective.process.dynamics.derived(below)
         for path, array in after.items():  # an absorbing state's sojourn is infinite, and stays so
-            changes.append(np.subtract(array, before[path], out=np.zeros(array.shape), where=array != before[path]).ravel())
+            changes.append(
+                np.subtract(array, before[path], out=np.zeros(array.shape), where=array != before[path]).ravel()
+            )
         return np.concatenate(changes)
 
     def _nudged(self, chosen: np.ufunc) -> Values:
         """Move the free entries whose errors are `chosen`, to see which derived quantities depend on them."""
         blocks = self._objective.blocks
-        return {key: array + 1e-6 * (chosen(self._errors[key]) & blocks[key].free) for key, array in self._values.items()}
+        return {
+            key: array + 1e-6 * (chosen(self._errors[key]) & blocks[key].free) for key, array in self._values.items()
+        }
 
     def errors_by_block(self) -> Values:
         return self._errors
@@ -121,7 +124,9 @@ class Uncertainty:
         """Return the lower and the upper limits. No profile begins once `budget` nanoseconds of passes are spent."""
         objective = self._objective
         z = NormalDist().inv_cdf((1 + confidence(level)) / 2)
-        limits = {key: _wald(block, self._values[key], z * self._errors[key]) for key, block in objective.blocks.items()}
+        limits = {
+            key: _wald(block, self._values[key], z * self._errors[key]) for key, block in objective.blocks.items()
+        }
         best = objective.evaluate(self._values)
         with Progress("Intervals", "") as progress:
             for key in sorted(limits, key="initial".__eq__):  # the start is of least interest, so it may go without
@@ -217,7 +222,9 @@ def _delta_method(
         for row, axis in enumerate(moving):
             for _ in range(6):  # a state far narrower than the data needs a shorter step than was guessed
                 step = (length := max(steps[axis], 2 * shortest[axis])) * (np.arange(len(centre)) == axis)
-                (above, upper), (below, lower) = (_gradient_at(objective, centre + side, progress) for side in (step, -step))
+                (above, upper), (below, lower) = (
+                    _gradient_at(objective, centre + side, progress) for side in (step, -step)
+                )
                 excess = abs(2 * top.objective - above.objective - below.objective) ** 0.5 / _STEP
                 if excess < 5 or length > steps[axis]:
                     break
@@ -242,7 +249,9 @@ def _delta_method(
     return np.where(squares[~curved].sum(axis=0) > _LEAK**2 * squares.sum(axis=0), np.nan, errors)
 
 
-def _gradient_at(objective: Objective, coordinates: FloatArray, on_pass: Callable[[], None]) -> tuple[Point, FloatArray]:
+def _gradient_at(
+    objective: Objective, coordinates: FloatArray, on_pass: Callable[[], None]
+) -> tuple[Point, FloatArray]:
     point = objective.evaluate(objective.vector.decode(coordinates))
     on_pass()
     if point.objective == -np.inf:
@@ -251,7 +260,7 @@ def _gradient_at(objective: Objective, coordinates: FloatArray, on_pass: Callabl
 
 
 def _redundant(objective: Objective, values: Values) -> FloatArray:
-    """Return a direction for each row of probabilities: scaling all of a row changes nothing, so any curvature will do."""
+    """Return the direction that scales each row of probabilities. It changes nothing, so any curvature will do."""
     centre, directions = objective.vector.encode(values), {}
     for key, block in objective.blocks.items():
         for row in np.argwhere(block.free.any(axis=-1)) if block.domain is LAW else ():

@@ -5,40 +5,37 @@ Bayesian fits must know of that family. In the two normal ones, the mean is know
 it, and the spread as well as `dof` rows whose squared deviations add up to `scale`.
 """
 
-from dataclasses import fields
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, ClassVar, Self
+
 import numpy as np
-from wonham.common.arrays import Array, FloatArray, IntArray, frozen
+from scipy.special import digamma, expit, gammaln, softmax
+
+from wonham.common.arrays import Array, FloatArray, IntArray, above_zero, frozen
+from wonham.common.pickling import Pickled
 from wonham.common.schema import check_keys
 from wonham.data import Data
-from wonham.emissions import Accumulator, Family, Training
-from wonham.emissions import Bernoulli, Categorical
-from wonham.common.pickling import Pickled
-from wonham.errors import ModelError
-from wonham.parameters import POSITIVE, Domain, Values, numbers
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Self
-from scipy.special import digamma, expit, gammaln, softmax
-from wonham.common.arrays import FloatArray, above_zero
-from wonham.emissions import Accumulator, Binomial, Multinomial, Training, Weighted
-from wonham.errors import DataError, ModelError
-from wonham.parameters import Values
-from scipy.special import digamma, gammaln
-from wonham.emissions import Accumulator, Exponential, Poisson, Training, Weighted
-from dataclasses import dataclass, replace
-from wonham.common.arrays import FloatArray, IntArray
 from wonham.emissions import (
     Accumulator,
+    Bernoulli,
+    Binomial,
+    Categorical,
     CrossMoments,
+    Exponential,
+    Family,
     Gaussian,
     Moments,
+    Multinomial,
     MultivariateGaussian,
+    Poisson,
     Training,
+    Weighted,
     triangular_inverse,
 )
-from wonham.parameters import REAL, Domain, Values
+from wonham.errors import DataError, ModelError
+from wonham.parameters import POSITIVE, REAL, Domain, Values, numbers
 
 JEFFREYS = 0.5  # of a count
 _BY_NAME: dict[str, type["Conjugate"]] = {}  # pickles hold these names
@@ -102,14 +99,14 @@ class Conjugate(Pickled):
         raise NotImplementedError
 
     def estimate(self) -> Values:
-        """Return the family's parameters at their means. A spread is that of the mean precision, which always exists."""
+        """Return the family's parameters at their means. A spread is that of the mean precision."""
         raise NotImplementedError
 
     def draw(self, random: np.random.Generator) -> Values:
         raise NotImplementedError
 
     def averaged(self, emission: Any, training: Training) -> tuple[Any, Accumulator]:
-        """Return the emission whose statistics variational Bayes gathers, and an accumulator that scores E[log density].
+        """Return the emission whose statistics are to be gathered, and an accumulator that scores E[log density].
 
         That mean is the log-density of one member of the family, plus a constant for each value that is present.
         """
@@ -240,7 +237,9 @@ class DirichletCategorical(Dirichlet):
             raise ModelError(
                 f"A Categorical with unseen={emission.unseen!r} has no conjugate prior; use unseen='symbol'."
             )
-        return Categorical(emission.probabilities, emission.alphabet, "symbol") if emission.unseen == "auto" else emission
+        return (
+            Categorical(emission.probabilities, emission.alphabet, "symbol") if emission.unseen == "auto" else emission
+        )
 
     @classmethod
     def axes(cls, emission: Categorical, channels: Sequence[Any]) -> dict[str, Sequence[Any]]:
@@ -457,7 +456,8 @@ class NormalWishart(Conjugate):
     @classmethod
     def emission_of(cls, emission: MultivariateGaussian, states: Array) -> MultivariateGaussian:
         values: dict[str, Any] = {"mean": emission.mean[states], "covariance": emission.covariance[states]}
-        return emission.with_parameters(values | {"n_states": len(states)})
+        values["n_states"] = len(states)
+        return emission.with_parameters(values)
 
     def overridden(self, fields: Any, what: str) -> Self:
         """One number as the scale stands for so many times the identity."""

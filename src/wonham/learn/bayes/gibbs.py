@@ -1,19 +1,19 @@
 """Gibbs sampling: draw a path given the parameters, and the parameters given the path."""
 
-import numpy as np
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 from scipy.optimize import linear_sum_assignment
-from wonham.learn.e_step import e_step
-from wonham.common.arrays import IntArray
-from wonham.engine import sample_paths
-from wonham.learn.bayes.problem import BayesianProblem, dense_chain
-from wonham.common.arrays import FloatArray, frozen
+
+from wonham.common.arrays import FloatArray, IntArray, frozen
 from wonham.data import Data
+from wonham.engine import sample_paths
 from wonham.errors import DataError
 from wonham.inference import Process
-from wonham.learn.bayes.problem import process_at, renumbered
+from wonham.learn.bayes.problem import BayesianProblem, dense_chain, process_at, renumbered
 from wonham.learn.bayes.results import FEWEST_DRAWS, GibbsFit
+from wonham.learn.e_step import e_step
 from wonham.learn.progress import Progress
 from wonham.parameters import Seed, Values, generator, most_rows, whole_number
 

@@ -89,7 +89,9 @@ class ParameterDistribution(_Parts, Pickled):
 
     def updated(self, counts: Counts, emission: Any) -> "ParameterDistribution":
         of_emission = self.emission.updated(counts.statistics, emission)
-        return ParameterDistribution(self.initial.updated(counts.first), self.transition.updated(counts.moves), of_emission)
+        return ParameterDistribution(
+            self.initial.updated(counts.first), self.transition.updated(counts.moves), of_emission
+        )
 
     def divergence(self, prior: "ParameterDistribution") -> float:
         of_chain = self.initial.divergence(prior.initial) + self.transition.divergence(prior.transition)
@@ -99,7 +101,11 @@ class ParameterDistribution(_Parts, Pickled):
         return _by_path(self.initial.mean(), self.transition.mean(), self.emission.estimate())
 
     def draw(self, random: np.random.Generator) -> Values:
-        return _by_path(self.initial.draw_probabilities(random), self.transition.draw_probabilities(random), self.emission.draw(random))
+        return _by_path(
+            self.initial.draw_probabilities(random),
+            self.transition.draw_probabilities(random),
+            self.emission.draw(random),
+        )
 
     def taking(self, states: Array) -> "ParameterDistribution":
         """Return it for these states in this order, given that the chain keeps to them."""
@@ -168,8 +174,6 @@ class BayesianProblem:
     def states(self) -> int:
         return len(self.form.states)
 
-
-
     @cached_property
     def unlabelled(self) -> IntArray:
         """The states that no label names."""
@@ -187,8 +191,6 @@ class BayesianProblem:
 
     def emission_at(self, values: Values) -> Any:
         return emission_at(self.form, values)
-
-
 
     def counts(
         self, chain: Chain, emission: Any, accumulator: Accumulator, path: IntArray | None = None, share: float = 1.0

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
+
 import numpy as np
-from wonham.learn.bayes.problem import ParameterDistribution, Counts, process_at
-from wonham.learn.bayes.problem import BayesianProblem, dense_chain
-from wonham.learn.optimiser import Reason
+
 from wonham.common.arrays import frozen
 from wonham.data import Data
 from wonham.inference import Process
+from wonham.learn.bayes.problem import BayesianProblem, Counts, ParameterDistribution, dense_chain, process_at
 from wonham.learn.bayes.results import VariationalFit
+from wonham.learn.optimiser import Reason
 from wonham.learn.progress import Progress
 from wonham.parameters import Seed, Values, checked_limits, flag, generator
 
@@ -97,7 +98,9 @@ class Pruning:
         failures = 0
         while failures < _PATIENCE and (field := self._smaller(ascent)):
             for iterations, places in _HEATS:
-                field = sorted((self._settled(candidate, iterations) for candidate in field), key=_bound, reverse=True)[:places]
+                field = sorted((self._settled(candidate, iterations) for candidate in field), key=_bound, reverse=True)[
+                    :places
+                ]
             ascent, failures = field[0], failures + 1
             if _bound(ascent) >= _bound(self.best):
                 self._adopt(ascent)
