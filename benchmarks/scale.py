@@ -22,8 +22,8 @@ import polars as pl
 import wonham as wh
 from benchmarks.timing import duration, figure, table
 from wonham.data.partitioned.cluster import Cluster
-from wonham.learn.partitioned import PartitionedProblem
-from wonham.learn.problem import Settings
+from wonham.learn.objective import Settings
+from wonham.learn.partitioned import PartitionedObjective
 
 MIB = 2**20
 _CHANNELS, _ROWS_A_FILE = 4, 2**22
@@ -112,11 +112,11 @@ class _Iteration(NamedTuple):
 def _iteration(rows: int, partitions: int) -> _Iteration:
     frame = dd.from_map(partial(_partition, rows // partitions), range(partitions), meta=_partition(0, 0))
     data = wh.Data.from_dask(frame)
-    problem, times = PartitionedProblem(_NARROW._process, data, Settings()), []
+    problem, times = PartitionedObjective(_NARROW._process, data, Settings()), []
     point = problem.evaluate(problem.start())
     for _ in range(5):
         start = np.array([time.perf_counter(), time.process_time()])
-        point = problem.evaluate(problem.chain_step(point) | problem.emission_step(point))
+        point = problem.evaluate(problem.chain_m_step(point) | problem.emission_m_step(point))
         times.append([time.perf_counter(), time.process_time()] - start)
     data.executor = scales = _Weighing()
     problem.evaluate(point.values)

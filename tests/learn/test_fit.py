@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, stats
 
 import wonham as wh
-from wonham.learn.problem import Problem, Settings
+from wonham.learn.objective import Objective, Settings
 
 METHODS = ["auto", "em", "quasi-newton"]
 EVEN = [0.5, 0.5]
@@ -34,7 +34,7 @@ def assert_same(first, second, atol=1e-5):
 @pytest.mark.parametrize("start", [*STARTS, *(start | ENDING for start in STARTS)], ids=lambda start: "-".join(start))
 def test_the_gradient_is_that_of_the_objective(start, settings):
     data = wh.Data(readings(30), lengths=[9, 1, 20], weights=[1, 2.5, 0.5])
-    problem = Problem(two_levels(**start)._process, data, settings)
+    problem = Objective(two_levels(**start)._process, data, settings)
     at = problem.vector.encode(problem.start())
     point = problem.evaluate(problem.vector.decode(at))
     sides = [
@@ -130,7 +130,7 @@ def test_nothing_is_left_to_fit():
 
 def test_paths_may_come_from_an_iterator():
     fit = wh.fit(readings(), 2, shared=iter(["emission.std"]), initial="free")
-    assert fit.n_parameters == pickle.loads(pickle.dumps(fit))._problem.n_parameters == 6
+    assert fit.n_parameters == pickle.loads(pickle.dumps(fit))._objective.n_parameters == 6
 
 
 def test_the_search_keeps_zeros_and_the_order_that_they_imply():

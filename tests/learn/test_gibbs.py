@@ -9,8 +9,8 @@ from scipy import stats
 
 import wonham as wh
 from wonham.engine import inference
-from wonham.learn.bayes import sampler
-from wonham.learn.bayes.normal import NormalWishart
+from wonham.learn.bayes import gibbs
+from wonham.learn.bayes.conjugates import NormalWishart
 
 QUICK = {"effort": 0.2, "warmup": 20, "chains": 2}
 
@@ -76,7 +76,7 @@ def test_calibration_finds_out_a_sampler_that_draws_each_row_from_the_filter(mon
     def row_by_row(trellis, count, random):
         return [(random.random(trellis.rows) < inference.filtered(trellis)[0][:, 1]).astype(int)]
 
-    monkeypatch.setattr(sampler, "sample_paths", row_by_row)
+    monkeypatch.setattr(gibbs, "sample_paths", row_by_row)
     assert calibration(40) < 1e-4
 
 
@@ -116,7 +116,7 @@ def test_intervals_and_probabilities_find_the_truth(fit):
 
 
 def test_label_switching_is_undone(monkeypatch):
-    sweep, random = sampler.Sampler.sweep, np.random.default_rng(0)
+    sweep, random = gibbs.Sampler.sweep, np.random.default_rng(0)
 
     def switching(self):
         path, order = sweep(self), random.permutation(3)
@@ -126,7 +126,7 @@ def test_label_switching_is_undone(monkeypatch):
 
     y = simulated("gaussian", 300).observations
     plain = wh.gibbs(y, 3, draws=60, **QUICK)
-    monkeypatch.setattr(sampler.Sampler, "sweep", switching)
+    monkeypatch.setattr(gibbs.Sampler, "sweep", switching)
     switched = wh.gibbs(y, 3, draws=60, **QUICK)
     assert np.abs(switched.draws["emission.mean"] - [0, 3, 6]).max() < 1
     np.testing.assert_allclose(switched.model.transition, plain.model.transition, atol=0.02)
@@ -201,14 +201,14 @@ def test_empty_states_under_vague_priors_stay_finite(name):
 
 
 def test_an_interruption_keeps_the_draws_so_far(monkeypatch):
-    sweep, left = sampler.Sampler.sweep, iter(range(2 * 20 + 13))
+    sweep, left = gibbs.Sampler.sweep, iter(range(2 * 20 + 13))
 
     def interrupted(self):
         if next(left, None) is None:
             raise KeyboardInterrupt
         return sweep(self)
 
-    monkeypatch.setattr(sampler.Sampler, "sweep", interrupted)
+    monkeypatch.setattr(gibbs.Sampler, "sweep", interrupted)
     fit = wh.gibbs([1, 0, 4], 1, wh.Poisson, **QUICK)
     assert fit.interrupted
     assert "2 chains of 6 draws, interrupted" in repr(fit)

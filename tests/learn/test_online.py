@@ -10,8 +10,7 @@ from fitted import STICKY, two_levels
 from numpy.testing import assert_allclose, assert_array_equal
 
 import wonham as wh
-from wonham.emissions.pooling import pooled
-from wonham.learn.problem import Problem, Settings
+from wonham.learn.objective import Objective, Settings
 
 
 def poor_start():
@@ -86,10 +85,10 @@ def test_statistics_gathered_under_other_parameters_pool(case):
     points = []
     for seed in (6, 7):
         y = model.simulate(200, seed=seed).observations
-        problem = Problem(model.fit(y, max_iterations=2).model._process, wh.Data(y), Settings())
+        problem = Objective(model.fit(y, max_iterations=2).model._process, wh.Data(y), Settings())
         points.append(problem.evaluate(problem.start()).statistics)
     expected = model.emission.q_function
-    together = pooled(model.emission, points, [0.3, 1.0])
+    together = model.emission.merge(points, [0.3, 1.0])
     assert_allclose(expected(together), 0.3 * expected(points[0]) + expected(points[1]), rtol=1e-10)
 
 

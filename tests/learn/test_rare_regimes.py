@@ -5,7 +5,7 @@ import pytest
 
 import wonham as wh
 from wonham.data.partitioned import survey
-from wonham.learn.oddities import oddest, sample_with_oddities
+from wonham.learn.outliers import most_outlying, sample_with_outlying_segments
 
 STICKY = [[0.99, 0.01], [0.01, 0.99]]
 ROWS = 60_000
@@ -51,13 +51,13 @@ def test_nothing_is_odd_in_data_from_the_model_or_in_a_gap(emission, features):
     usual = wh.HMM(STICKY, emission).simulate(ROWS, seed=4)
     points = features(np.array(usual.observations))
     points[5000:5400] = np.nan
-    assert oddest(points, usual.indices.astype(np.int64)) is None
+    assert most_outlying(points, usual.indices.astype(np.int64)) is None
 
 
 def test_a_long_regime_is_not_its_own_measure():
     y = np.random.default_rng(0).normal(size=(ROWS, 1))
     y[20_000:32_000] *= 0.3
-    rows = oddest(y, np.zeros(ROWS, np.int64)).rows
+    rows = most_outlying(y, np.zeros(ROWS, np.int64)).rows
     assert np.isin(rows, np.arange(20_000, 32_000)).mean() > 0.95
 
 
@@ -68,5 +68,5 @@ def test_a_regime_of_any_length_is_fetched_from_partitions(rows, monkeypatch):
     y = usual.simulate(ROWS, seed=4).observations.copy()
     y[rows] += 20
     data = wh.scan(y, rows=20_000)
-    fetched = sample_with_oddities(usual._process, data).values[: -data.survey.sample.n_rows]
+    fetched = sample_with_outlying_segments(usual._process, data).values[: -data.survey.sample.n_rows]
     assert (fetched > 15).sum() > 100

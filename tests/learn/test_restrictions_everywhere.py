@@ -37,7 +37,7 @@ class Estimates:
     """A fit's entries, by the labels that its summary prints."""
 
     def __init__(self, fit):
-        self.fit, self.problem = fit, fit._problem
+        self.fit, self.problem = fit, fit._objective
 
     def __getitem__(self, path):
         return np.concatenate([self.fit._values[one.key].take(one.positions).ravel() for one in self.select(path)])

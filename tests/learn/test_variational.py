@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ from hmmlearn import vhmm
 from scipy.special import gammaln
 
 import wonham as wh
-from wonham.learn.bayes import ascent
+from wonham.learn.bayes import variational
 
 each_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 QUICK = {"effort": 0.2}
@@ -160,10 +161,10 @@ def test_it_says_why_it_stopped(monkeypatch):
     def interrupt(step):
         raise KeyboardInterrupt
 
-    honest = ascent._step
-    for mishap, reason in {interrupt: "interrupted", lambda step: step._replace(bound=-1e9): ascent.FELL}.items():
+    honest = variational._step
+    for mishap, reason in {interrupt: "interrupted", lambda step: step._replace(bound=-1e9): variational.FELL}.items():
         fates = iter([lambda step: step] * 3 + [mishap])
-        monkeypatch.setattr(ascent, "_step", lambda *given, fates=fates: next(fates)(honest(*given)))
+        monkeypatch.setattr(variational, "_step", lambda *given, fates=fates: next(fates)(honest(*given)))
         stopped = wh.variational(y, start=start, prune=False)
         assert (stopped.reason, stopped.converged, stopped.lower_bound) == (reason, False, fit.lower_bound)
 
@@ -228,3 +229,10 @@ def test_refusals_of_data(method):
         method(wh.Data([0, 3], weights=[0]), 2, wh.Poisson)
     with pytest.raises(wh.ModelError, match="unseen='rare'"):
         method(["a", "b", "b"], 2, wh.Categorical.of(unseen="rare"))
+
+
+@pytest.mark.parametrize("method", [wh.variational, partial(wh.gibbs, draws=4, warmup=0, chains=1)])
+def test_a_start_may_say_where_the_chain_was_before(method):
+    y, matrix, emission = [0, 1, 9, 8, 1], [[0.75, 0.25], [0.5, 0.5]], wh.Poisson([1, 8])
+    fit = method(y, start=wh.HMM(matrix, emission, before=[1, 0]))
+    assert repr(fit) == repr(method(y, start=wh.HMM(matrix, emission, initial=matrix[0])))

@@ -5,7 +5,7 @@ import json
 import numpy as np
 
 import wonham as wh
-from wonham.learn.problem import Problem, Settings
+from wonham.learn.objective import Objective, Settings
 from wonham.learn.progress import Progress
 
 PUSHED = wh.Logit([[0, -2], [-1.5, 0]], [[0, 1], [-0.8, 0]])
@@ -49,7 +49,7 @@ def interrupt_at(monkeypatch, when):
 
 def gradient_error(model, data, directions=None, **settings):
     """Along every coordinate, or along that many random directions."""
-    problem = Problem(model._process, model._process.observed(data), Settings(**settings))
+    problem = Objective(model._process, model._process.observed(data), Settings(**settings))
     vector = problem.vector
     centre = vector.encode(problem.start())
     point = problem.evaluate(vector.decode(centre))

@@ -18,7 +18,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from problems import assert_close_laws, assert_close_logs
 
 import wonham as wh
-from wonham.learn.problem import Problem, Settings
+from wonham.learn.objective import Objective, Settings
 
 ROUNDS, SEED = float(os.environ.get("WONHAM_CAMPAIGN", "0")), int(os.environ.get("WONHAM_SEED", "0"))
 PAIRS = list(itertools.product(EMISSIONS, CHAINS))
@@ -148,7 +148,7 @@ def check_fit(fit, data):
 
 
 def gradient_of(model, data):
-    problem = Problem(model._process, model._process.observed(data), Settings())
+    problem = Objective(model._process, model._process.observed(data), Settings())
     centre = problem.vector.encode(problem.start())
     point = problem.evaluate(problem.vector.decode(centre))
     return problem, centre, point, problem.vector.pull(centre, point.values, problem.gradient(point))
@@ -174,7 +174,7 @@ def test_climbing(emission, chain, seed):
 
     def lessons(sequences, weights):
         problem, _, point, _ = gradient_of(trial.model_of(together(sequences)), trial.data_of(sequences, weights))
-        tables = problem.gradient(point), problem.chain_step(point), problem.emission_step(point)
+        tables = problem.gradient(point), problem.chain_m_step(point), problem.emission_m_step(point)
         parts = [tables[0][path].ravel() for path in problem.blocks]
         # An M-step may stop anywhere uphill if it has no closed form, or if a state has next to no rows.
         if emission not in NEWTONS and point.expectations.occupancy.min() > 8:

@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 
 import wonham as wh
-from wonham.learn.climbing import Climb
-from wonham.learn.problem import Problem, Settings
+from wonham.learn.objective import Objective, Settings
+from wonham.learn.optimiser import OptimiserRun
 from wonham.learn.progress import Progress
-from wonham.learn.search import Search
-from wonham.learn.summits import Summits
+from wonham.learn.search import LocalOptima, Search
 
 TRUTH = wh.HMM([[0.95, 0.05, 0.0], [0.0, 0.8, 0.2], [0.1, 0.0, 0.9]], wh.Gaussian([0, 4, 8], 1))
 Y = TRUTH.simulate(400, seed=2).observations
@@ -16,15 +15,15 @@ Y = TRUTH.simulate(400, seed=2).observations
 
 def _climbed(means, iterations):
     process = wh.HMM(0.7 * np.eye(3) + 0.1, wh.Gaussian(means, 1), initial=[1 / 3] * 3)._process
-    problem = Problem(process, process.observed(Y), Settings())
-    return Climb(problem, problem.start()).run(iterations, 1e-6)
+    objective = Objective(process, process.observed(Y), Settings())
+    return OptimiserRun(objective, objective.start()).iterate(iterations, 1e-6)
 
 
-def test_a_summit_is_known_whatever_the_order_of_its_states():
-    summits = Summits()
-    summits.add(_climbed([0, 4, 8], 100))
-    assert summits.ahead_of(_climbed([7, 1, 5], 6)) is summits[0]
-    assert summits.ahead_of(_climbed([-1, 0.5, 30], 6)) is None
+def test_an_optimum_is_known_whatever_the_order_of_its_states():
+    optima = LocalOptima()
+    optima.add(_climbed([0, 4, 8], 100))
+    assert optima.destination_of(_climbed([7, 1, 5], 6)) is optima[0]
+    assert optima.destination_of(_climbed([-1, 0.5, 30], 6)) is None
 
 
 def test_plain_data_takes_few_passes():
@@ -43,9 +42,9 @@ def test_a_winner_that_collapses_in_the_final_climb_gives_way(monkeypatch):
 
     def run(search):
         search.best, other = (
-            Climb(
-                search.problem,
-                {"initial": own.initial, "transition": own.transition} | search.problem.values_of(own.emission),
+            OptimiserRun(
+                search.objective,
+                {"initial": own.initial, "transition": own.transition} | search.objective.values_of(own.emission),
             )
             for own in (doomed, sound)
         )
