@@ -6,18 +6,27 @@ import pickletools
 
 import numpy as np
 import pytest
+from fitted import readings, two_levels
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import wonham as wh
-from tests.support.fitted import readings, two_levels
 from wonham.fitting import load_fit
 from wonham.learn import objective, uncertainty
 
-FIGURES = (
-    "log_likelihood n_parameters n_observations aic bic reason converged notes unused_states collapsed_states "
-    "diverged_parameters"
-).split()
+FIGURES = [
+    "log_likelihood",
+    "n_parameters",
+    "n_observations",
+    "aic",
+    "bic",
+    "reason",
+    "converged",
+    "notes",
+    "unused_states",
+    "collapsed_states",
+    "diverged_parameters",
+]
 
 
 def ring():

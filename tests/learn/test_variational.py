@@ -174,7 +174,7 @@ def test_results_pickle_print_and_sample():
     fit = wh.variational(frame, ["a", "b\x1b", "c"], wh.MultivariateGaussian, **QUICK)
     twin = pickle.loads(pickle.dumps(fit))
     assert twin.summary() == fit.summary()
-    assert "emission.covariance[b\\x1b, x, y]" in fit.summary()
+    assert "emission.covariance['b\\x1b', x, y]" in fit.summary()
     assert len(repr(fit).splitlines()) == 6
     assert twin.model.log_likelihood(frame[["y", "x"]]) == fit.model.log_likelihood(frame)
     draws = fit.sample(1000, seed=0)
