@@ -147,7 +147,7 @@ def test_diagnostics_are_arvizs_and_tell_when_chains_disagree(fit):
     independent = {path: random.normal(size=(2, 2000, *own.shape[2:])) for path, own in fit.draws.items()}
     apart = independent | {"initial": independent["initial"] + np.reshape([0, 1], (2, 1, 1))}
     drifting = {path: own[:1] + np.linspace(0, 2, own[:1].size).reshape(own[:1].shape) for path, own in apart.items()}
-    made_up = [type(fit)(model=fit.model, draws=draws) for draws in (independent, apart, drifting)]
+    made_up = [type(fit)(**fit._document() | {"draws": draws}) for draws in (independent, apart, drifting)]
     assert [own.converged for own in made_up] == [True, False, False]
     assert made_up[2].r_hat()["initial"].min() > 1.05
 

@@ -9,6 +9,7 @@ from .fitted import Fit, Interval, LoadedFit
 from .objective import Settings
 from .online import OnlineFit
 from .optimiser import Reason
+from .problem import climb_from
 from .progress import Progress
 from .summary import counted
 
@@ -26,6 +27,7 @@ __all__ = [
     "Reason",
     "Settings",
     "VariationalFit",
+    "climb_from",
     "conjugate_of",
     "counted",
     "em_step",
