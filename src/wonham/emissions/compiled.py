@@ -19,7 +19,7 @@ from wonham.emissions.family import Family
 from wonham.emissions.training import NO_WEIGHT, Accumulator, Training, Weighted
 from wonham.engine import Scorer, row_statistics, simd
 from wonham.engine.simd import Callback, Floats, Vectors, across_sum, inline, maximum, scratch, splat
-from wonham.parameters import Update
+from wonham.parameters import POSITIVE, Update
 
 _Function = Callable[..., Any]
 _SINE = tuple((-1) ** n / math.factorial(2 * n + 1) for n in reversed(range(11)))
@@ -191,6 +191,9 @@ class Compiled(ScoredInPlace, Family, abstract=True):
     def statistics(self, training: Training, sums: FloatArray, posterior: FloatArray) -> Any:
         """Keep the rows. Missing values stay as they are, since the kernel skips them."""
         return self._rows(training.values, posterior)
+
+    def features(self, training: Training) -> FloatArray:
+        return np.log(training.values) if self.support is POSITIVE else super().features(training)
 
 
 class Summarised(Compiled, abstract=True):

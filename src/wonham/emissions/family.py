@@ -12,15 +12,9 @@ from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.data import Data
 from wonham.emissions.base import Emission, ForecastContext
 from wonham.emissions.checks import check_support, require_room, with_room
+from wonham.emissions.description import Description
 from wonham.emissions.numerics import by_state, first_channel, layout_of, mixture_quantiles
-from wonham.emissions.training import (
-    LEAST_SPREAD,
-    Accumulator,
-    Training,
-    Weighted,
-    moments_of,
-    with_gaps,
-)
+from wonham.emissions.training import LEAST_SPREAD, Accumulator, Training, Weighted, moments_of, with_gaps
 from wonham.engine import Scorer, counting, given_scorer, is_readable, table_scorer
 from wonham.errors import ModelError
 from wonham.parameters import (
@@ -43,8 +37,6 @@ _STEP = 1e-5  # of a central difference
 _SMALL_TABLE = 256
 _LARGEST_TABLE = 2**18
 _AT_ONCE = 2**16  # numbers, so that NumPy's temporaries stay in the cache
-
-
 _SHAPE = POSITIVE._replace(description="a finite number above 0")
 
 Real: TypeAlias = Annotated[Any, REAL]
@@ -321,6 +313,10 @@ class Family(Emission, abstract=True):
 
     def live(self) -> tuple[Scorer, None] | None:
         return (self._table(_SMALL_TABLE, False), None) if self.support is COUNT and self.channels == 1 else None
+
+    def describe(self) -> Description:
+        """Add the class's `worked_formula`. A subclass, whose density may differ, inherits none."""
+        return super().describe()._replace(formula=vars(type(self)).get("worked_formula"))
 
     # Learning.
 

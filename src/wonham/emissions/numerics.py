@@ -66,21 +66,14 @@ def _flipped(bits: Array) -> Array:
 
 
 def mixture_quantiles(
-    cdf: Callable[[FloatArray], FloatArray],
-    probabilities: FloatArray,
-    channels: tuple[int, ...],
-    level: float | FloatArray,
-    whole: bool,
+    cdf: _Function, weights: FloatArray, channels: tuple[int, ...], level: float | FloatArray, whole: bool
 ) -> FloatArray:
     """Find the least value at which each mixture's distribution function reaches `level`.
 
-    Each row of `probabilities` mixes the states, and `whole` says that the values are counts. Bisecting the doubles'
-    bit patterns needs no bracket, whatever the units, and ends on the exact double.
+    Each row of `weights` mixes the states, and `whole` says that the values are counts. Bisecting the doubles' bit
+    patterns needs no bracket, whatever the units, and ends on the exact double.
     """
-    shape, weights = (
-        (len(probabilities), 1, *channels),
-        probabilities.reshape(*probabilities.shape, *[1] * len(channels)),
-    )
+    shape, weights = (len(weights), 1, *channels), weights.reshape(*weights.shape, *[1] * len(channels))
     low, high = (_flipped(np.full(shape, bound).view(np.int64)) for bound in (-1e300, 1e300))
     for _ in range(64):
         middle = (low >> 1) + (high >> 1) + (low & high & 1)

@@ -259,15 +259,13 @@ def _numerical_m_step(
     starts = [block.encode(block.start) for block in blocks.values()]
     bounds = np.cumsum([len(start) for start in starts])[:-1]
 
-    def decoded(coordinates: FloatArray) -> dict[str, FloatArray]:
-        return {
-            name: blocks[name].decode(part) for name, part in zip(blocks, np.split(coordinates, bounds), strict=True)
-        }
+    def decoded(vector: FloatArray) -> dict[str, FloatArray]:
+        return {name: blocks[name].decode(part) for name, part in zip(blocks, np.split(vector, bounds), strict=True)}
 
-    def loss(coordinates: FloatArray) -> tuple[float, FloatArray]:
-        trial = emission.with_parameters(tried := decoded(coordinates))
+    def loss(vector: FloatArray) -> tuple[float, FloatArray]:
+        trial = emission.with_parameters(tried := decoded(vector))
         gradient = trial.gradient(statistics, parameters)
-        split = zip(blocks, np.split(coordinates, bounds), strict=True)
+        split = zip(blocks, np.split(vector, bounds), strict=True)
         slopes = np.concatenate([blocks[name].pull(part, tried[name], gradient[name]) for name, part in split])
         return np.nan_to_num(-trial.q_function(statistics).sum() / rows, nan=np.inf), np.nan_to_num(-slopes / rows)
 

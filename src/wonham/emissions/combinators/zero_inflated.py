@@ -61,10 +61,8 @@ class ZeroInflated(Family):
 
     def __init__(self, emission: Family, zero: ArrayLike) -> None:
         inner = _checked(Emission.from_document(emission) if isinstance(emission, dict) else emission)
-        vars(self).update(
-            _template=inner, support=_or_zero(inner.support), domains=inner.domains | {"zero": PROBABILITY}
-        )
-        vars(self).update(_public=(*self._public, *inner.domains))
+        vars(self).update(_template=inner, _public=(*self._public, *inner.domains))
+        vars(self).update(support=_or_zero(inner.support), domains=inner.domains | {"zero": PROBABILITY})
         self._take({name: getattr(inner, name) for name in inner.domains} | {"zero": zero})
 
     @cached_property

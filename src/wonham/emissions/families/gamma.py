@@ -107,6 +107,3 @@ class Gamma(Summarised):
             return None
         shape = update.ratio("shape", weight * gap, weight, _shape_for)
         return {"shape": shape, "scale": update.ratio("scale", weight * mean, weight * shape)}
-
-    def features(self, training: Training) -> FloatArray:
-        return np.log(training.values)

@@ -1,5 +1,7 @@
 """The normal distribution, with independent channels."""
 
+# ruff: noqa: RUF001
+
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -10,13 +12,23 @@ import numpy as np
 from wonham.common.arrays import Array, FloatArray
 from wonham.data import Data
 from wonham.emissions.base import ScoredInPlace
-from wonham.emissions.description import Description, WorkedFormula
+from wonham.emissions.description import WorkedFormula
 from wonham.emissions.family import Family, Positive, Real
 from wonham.emissions.numerics import by_state, weighted_sum
 from wonham.emissions.training import Accumulator, Training
 from wonham.engine import Scorer
 from wonham.engine.simd import Callback, Floats, Vectors, across_sum, splat, where
 from wonham.parameters import Parameter, Update
+
+_FORMULA = WorkedFormula(
+    "In state $j$ the observation is normal, and $b_t(j)$ is its density at the $y$ seen at step $t$: "
+    "$φ((y − mean) / std) / std$, where $φ(z) = exp(−z^2 / 2) / √(2π)$. A density may exceed 1.",
+    "φ(({y} − {mean}) / {std}) / {std}",
+    "Each observation $y_t$ counts towards state $j$ with weight $γ_t(j)$, and $m(j)$ is the total weight. The "
+    "new mean is the weighted mean, and the new variance $std′^2$ the weighted mean of the squares about it:",
+    mean="mean",
+    std="std",
+)
 
 LOG_ROOT_2PI = math.log(2 * math.pi) / 2
 _ROOT_HALF = math.sqrt(0.5)
@@ -115,6 +127,7 @@ class Gaussian(ScoredInPlace, Family):
     std: Positive
     statistics_type = Moments
     can_merge = True
+    worked_formula = _FORMULA
     _is_spherical = False
 
     def _broadcast(self, arrays: dict[str, FloatArray]) -> None:
@@ -146,10 +159,6 @@ class Gaussian(ScoredInPlace, Family):
 
     def means(self) -> FloatArray:
         return self.mean
-
-    def describe(self) -> Description:
-        # A subclass may have another density.
-        return super().describe()._replace(formula=_FORMULA if type(self) is Gaussian else None)
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -201,15 +210,3 @@ class Gaussian(ScoredInPlace, Family):
             "mean": statistics.deviation_from(self.mean) / self._std**2,
             "std": self._for_each_std(excess) / self.std,
         }
-
-
-# ruff: noqa: RUF001
-_FORMULA = WorkedFormula(
-    "In state $j$ the observation is normal, and $b_t(j)$ is its density at the $y$ seen at step $t$: "
-    "$φ((y − mean) / std) / std$, where $φ(z) = exp(−z^2 / 2) / √(2π)$. A density may exceed 1.",
-    "φ(({y} − {mean}) / {std}) / {std}",
-    "Each observation $y_t$ counts towards state $j$ with weight $γ_t(j)$, and $m(j)$ is the total weight. The "
-    "new mean is the weighted mean, and the new variance $std′^2$ the weighted mean of the squares about it:",
-    mean="mean",
-    std="std",
-)

@@ -104,8 +104,5 @@ class LogNormal(Summarised):
         mu = update.ratio("mu", precision * mean, precision)
         return {"mu": mu, "sigma": update.ratio("sigma", weight * (variance + (mean - mu) ** 2), weight, np.sqrt)}
 
-    def features(self, training: Training) -> FloatArray:
-        return np.log(training.values)
-
     def ranks(self) -> FloatArray:
         return first_channel(self.mu)

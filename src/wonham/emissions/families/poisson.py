@@ -1,13 +1,24 @@
 """Counts of independent events."""
 
+# ruff: noqa: RUF001
+
 import numpy as np
 
 from wonham.common.arrays import Array, FloatArray
-from wonham.emissions.description import Description, WorkedFormula
+from wonham.emissions.description import WorkedFormula
 from wonham.emissions.family import Family, NonNegative
 from wonham.emissions.numerics import log_poisson
 from wonham.emissions.training import Weighted
 from wonham.parameters import COUNT, Update
+
+_FORMULA = WorkedFormula(
+    "In state $j$ the observation is a Poisson count, and $b_t(j)$ is the chance of the $y$ seen at step $t$: "
+    "$exp(−rate) × rate^y / y!$.",
+    "exp(−{rate}) × {rate}^[{count}] / {count}!",
+    "Each count $y_t$ counts towards state $j$ with weight $γ_t(j)$, and $m(j)$ is the total weight. The new "
+    "rate is the weighted mean:",
+    mean="rate",
+)
 
 
 def poisson_cdf(y: FloatArray, rate: FloatArray) -> FloatArray:
@@ -34,6 +45,7 @@ class Poisson(Family):
 
     rate: NonNegative
     support = COUNT
+    worked_formula = _FORMULA
 
     def log_density(self, y: FloatArray) -> FloatArray:
         return log_poisson(y, self.rate)
@@ -47,24 +59,9 @@ class Poisson(Family):
     def means(self) -> FloatArray:
         return self.rate
 
-    def describe(self) -> Description:
-        # A subclass may have another density.
-        return super().describe()._replace(formula=_FORMULA if type(self) is Poisson else None)
-
     @classmethod
     def guess(cls, mean: FloatArray, spread: FloatArray) -> dict[str, FloatArray]:
         return {"rate": mean}
 
     def m_step(self, statistics: Weighted, update: Update) -> dict[str, FloatArray]:
         return {"rate": update.ratio("rate", statistics.total(statistics.y), statistics.total())}
-
-
-# ruff: noqa: RUF001
-_FORMULA = WorkedFormula(
-    "In state $j$ the observation is a Poisson count, and $b_t(j)$ is the chance of the $y$ seen at step $t$: "
-    "$exp(−rate) × rate^y / y!$.",
-    "exp(−{rate}) × {rate}^[{count}] / {count}!",
-    "Each count $y_t$ counts towards state $j$ with weight $γ_t(j)$, and $m(j)$ is the total weight. The new "
-    "rate is the weighted mean:",
-    mean="rate",
-)

@@ -106,6 +106,3 @@ class Weibull(Compiled):
         weight, _, powers = totals(shape)[:3]
         scale = update.ratio("scale", powers, weight, lambda power: self.scale * power ** (1 / shape))
         return {"shape": shape, "scale": scale}
-
-    def features(self, training: Training) -> FloatArray:
-        return np.log(training.values)

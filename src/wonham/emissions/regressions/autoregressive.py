@@ -236,10 +236,8 @@ class Autoregressive(Linear):
         from scipy.special import ndtr
 
         def quantiles(weights: FloatArray, means: FloatArray, spreads: FloatArray) -> FloatArray:
-            probabilities, targets = np.tile(weights, (len(levels), 1)), levels[:, None, None]
-            found = mixture_quantiles(
-                lambda y: ndtr((y - means) / spreads), probabilities, (self.channels,), targets, False
-            )
+            tiled, targets = np.tile(weights, (len(levels), 1)), levels[:, None, None]
+            found = mixture_quantiles(lambda y: ndtr((y - means) / spreads), tiled, (self.channels,), targets, False)
             return np.where(np.isfinite(means + spreads).all(axis=0), found, np.nan).T
 
         with np.errstate(all="ignore"):

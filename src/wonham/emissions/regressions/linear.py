@@ -71,6 +71,8 @@ class NormalResponse:
     family's scorer, its sums of products and its treatment of missing channels all serve as they are.
     """
 
+    statistics_type = Products
+
     def __init__(self, weights: FloatArray, whitening: FloatArray) -> None:
         self.weights, self.whitening = weights, whitening
         self._peak = np.add.reduce(np.log(whitening.diagonal(0, 1, 2) / _ROOT_2PI), 1)
@@ -336,7 +338,7 @@ class Linear(Emission, abstract=True):
         return (design.centre, design.spread, design.level, design.noise), tuple(products)
 
     def statistics_from_arrays(self, arrays: Any) -> LinearStatistics:
-        return LinearStatistics(Design(*arrays[0]), Products(*arrays[1]))
+        return LinearStatistics(Design(*arrays[0]), self._raw.statistics_type(*arrays[1]))
 
     def q_function(self, statistics: LinearStatistics) -> FloatArray:
         return self._response(statistics.design).q_function(statistics.sums)

@@ -104,28 +104,28 @@ def _callbacks(prepared: Callable[..., Any], formula: Callable[..., Any]) -> tup
     def accumulate(
         weights: Floats, observed: Vectors, steps: int, states: int, width: int, posterior: Vectors, sums: Floats
     ) -> None:
-        terms, slopes, curvatures = scratch(steps), scratch(steps), scratch(steps)
+        terms, slopes, seconds = scratch(steps), scratch(steps), scratch(steps)
         responses, links, peaks = observed[(width - 1) * steps :], scratch(steps), scratch(steps)
         for step in range(steps):
             links[step], peaks[step] = prepared(responses[step], weights[states * width :])
         for state in range(states):
-            totals, log_likelihood = sums[state * (1 + width + width * width) :], splat(0.0)
+            totals, q = sums[state * (1 + width + width * width) :], splat(0.0)
             for step in range(steps):
                 y, weight = responses[step], posterior[step * states + state]
                 predictor = _predictor(weights[state * width :], observed[step:], steps, width - 1)
-                density, slope, curvature = formula(predictor, y, links[step], peaks[step])
+                density, slope, second = formula(predictor, y, links[step], peaks[step])
                 counted = (y == y) & (weight > NO_WEIGHT)
-                log_likelihood += where(counted, weight * density, 0.0)
-                slopes[step], curvatures[step] = (
+                q += where(counted, weight * density, 0.0)
+                slopes[step], seconds[step] = (
                     where(counted, weight * slope, 0.0),
-                    where(counted, weight * curvature, 0.0),
+                    where(counted, weight * second, 0.0),
                 )
-            totals[0] += across_sum(log_likelihood)
+            totals[0] += across_sum(q)
             for i in range(width):
                 total = splat(0.0)
                 for step in range(steps):
                     x = _term(observed, steps, i, step)
-                    terms[step], total = curvatures[step] * x, total + slopes[step] * x
+                    terms[step], total = seconds[step] * x, total + slopes[step] * x
                 totals[1 + i] += across_sum(total)
                 for j in range(i + 1):
                     total = splat(0.0)
@@ -156,6 +156,7 @@ class RowStatistics(NamedTuple):
 class GeneralisedResponse:
     """A count or an outcome, related to a linear predictor by its canonical link. `weights` is [state, 1, term]."""
 
+    statistics_type = RowStatistics
     support: ClassVar[Domain]
     callbacks: ClassVar[tuple[Callback, Callback]]
 
@@ -353,13 +354,11 @@ class Regression(Linear):
         if self._generalised is None:
             return super().m_step(statistics, update)
         (design, rows), response = statistics, self._response(statistics.design)
-        freedom, log_likelihood = design.freedom(self._terms, update), response.q_function(rows).sum()
+        freedom, q = design.freedom(self._terms, update), response.q_function(rows).sum()
         change = freedom.step(response.curvature(rows), response.slope(rows), _LONGEST_STEP)
         for halvings in range(_HALVINGS):
             values = self._terms.unpacked(self._weights + change / 2**halvings)
-            if self.with_parameters(values).q_function(statistics).sum() >= log_likelihood - 1e-14 * abs(
-                log_likelihood
-            ):
+            if self.with_parameters(values).q_function(statistics).sum() >= q - 1e-14 * abs(q):
                 return values
         return self._terms.unpacked(self._weights)
 
