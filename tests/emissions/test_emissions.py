@@ -1,5 +1,6 @@
 """What every emission must do. To cover another, add a row to CASES in emission_cases.py."""
 
+import inspect
 import pickle
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import wonham as wh
+from wonham.engine import row_statistics
 from wonham.learn.problem import Problem, Settings
 
 TRANSITION = np.array([[0.9, 0.1], [0.2, 0.8]])
@@ -155,3 +157,37 @@ def test_invalid_parameters(case):
         spoilt[1] = np.nan
         with pytest.raises(wh.ModelError, match=rf"{name}\[1.*nan"):
             type(case.emission)(**case.emission.arguments() | {name: spoilt})
+
+
+def statistics_of(emission, y, weights):
+    training = emission.prepare(wh.Data(y))
+    scorer, values, size, _ = emission.accumulator(training)
+    return emission.statistics(training, row_statistics(scorer, values, weights, size), weights)
+
+
+def is_plain(item):
+    return all(map(is_plain, item)) if type(item) is tuple else item is None or type(item) is np.ndarray
+
+
+@having()
+def test_merged_statistics_are_those_of_all_the_rows(case):
+    emission, y = case.emission, sample(case, 200)
+    weights = np.random.default_rng(0).random((200, 2)) * np.isfinite(case.scores(y))
+    halves = [statistics_of(emission, y[rows], weights[rows]) for rows in (np.s_[:80], np.s_[80:])]
+    assert emission.unmergeable(keep_rows=True) == []
+    arrays = emission.statistics_to_arrays(emission.merge(halves, [0.25, 1.0], keep_rows=True))
+    assert is_plain(arrays)
+    weights[:80] *= 0.25
+    expected = emission.q_function(statistics_of(emission, y, weights))
+    assert_allclose(emission.q_function(emission.statistics_from_arrays(arrays)), expected, rtol=1e-9)
+
+
+def test_a_family_that_keeps_its_rows_is_named_as_unmergeable():
+    emission = wh.Joint({"a": wh.Gaussian([0, 1], 1), "b": wh.StudentT([0, 1], 1, 4), "c": wh.Poisson([1, 2])})
+    assert emission.unmergeable() == ["StudentT"]
+
+
+def test_help_and_tab_completion_show_what_users_need():
+    assert list(inspect.signature(wh.Gamma).parameters) == ["shape", "scale"]
+    offered = dir(wh.ZeroInflated(wh.Poisson([1, 2]), 0.1))
+    assert offered == ["cdf", "channels", "emission", "log_density", "means", "n_states", "of", "rate", "zero"]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from wonham.common.arrays import Array, FloatArray
+from wonham.common.arrays import Array, FloatArray, frozen
 from wonham.common.names import listed
 from wonham.data import Data
 from wonham.errors import DataError, ModelError
@@ -12,7 +12,7 @@ from wonham.parameters import Domain
 
 MOST = {"symbols": 5_000_000, "channels": 100_000}
 MOST_ENTRIES = 2**28  # 2 GiB, of which a fit keeps several copies
-_DEEPEST = 4  # axes of a parameter
+_DEEPEST = 4  # the most axes that a parameter has
 _CHECKED_AT_ONCE = 2**16  # rows
 _COLLINEAR = 1e-11  # the largest eigenvalue of the data's correlations that counts as zero
 _ASYMMETRY = 1e-6  # the largest difference between two mirrored correlations that counts as rounding
@@ -59,7 +59,14 @@ def check_support(data: Data, support: Domain, family: str) -> None:
             )
 
 
-def check_covariance(matrix: FloatArray, name: str) -> None:
+def symmetric_covariances(matrices: FloatArray) -> FloatArray:
+    """Check a covariance matrix, or one for each state, and return it exactly symmetric and read-only."""
+    for index in np.ndindex(matrices.shape[:-2]):
+        _check_covariance(matrices[index], f"covariance{list(index) or ''}")
+    return frozen(matrices / 2 + matrices.mT / 2)
+
+
+def _check_covariance(matrix: FloatArray, name: str) -> None:
     """Raise a ModelError unless the matrix is symmetric and positive definite."""
     if (variances := matrix.diagonal()).min() <= 0:
         at = variances.argmin()
@@ -94,7 +101,7 @@ def check_rank(data: Data, values: FloatArray, spread: FloatArray) -> None:
     rows, channels = values.shape
     if rows <= channels:
         raise DataError(f"A covariance of {channels} columns needs more than {channels} rows, and there are {rows}.")
-    # Any rows that span the space settle it, so most data is cleared at a glance.
+    # Any rows that span the space settle it, so a sample clears most data.
     if _flat_direction(values[:: 1 + rows // _ROWS_SAMPLED], spread) is None:
         return
     flat = _flat_direction(values, spread)

@@ -25,8 +25,8 @@ _Function = Callable[..., Any]
 _SINE = tuple((-1) ** n / math.factorial(2 * n + 1) for n in reversed(range(11)))
 Constants = tuple[Any, ...]
 Average = Callable[[FloatArray], FloatArray]
-_WIDTH = 5  # the most constants of a state and channel
-_SUMS = 6  # the weight and five terms
+_WIDTH = 5  # the most constants that one state and channel may have
+_SUMS = 6  # the sums of one state and channel: the weight and five terms
 
 
 def _twin_of(on_arrays: _Function) -> Callable[[_Function], _Function]:

@@ -12,16 +12,16 @@ from wonham.emissions.families.categorical import Categorical
 from wonham.emissions.families.gaussian import Gaussian
 
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
-_AMOUNT = re.compile(r"[-+(]?[$€£¥]? ?[-+]?\.?\d[\d.,' ]*([eE][-+]?\d+)?\s?[%$€£¥]?\)?")  # as a spreadsheet shows one
+_AMOUNT = re.compile(r"[-+(]?[$€£¥]? ?[-+]?\.?\d[\d.,' ]*([eE][-+]?\d+)?\s?[%$€£¥]?\)?")  # as in a spreadsheet
 _DECIMAL_OR_CLOCK = re.compile(r"\b\d+[.,:]\d")
 _BEGINS_WITH_A_NUMBER = re.compile(r"\W{0,3}\d")
 _WORD = re.compile(r"\D{1,19}")
 
-_FEW_CODES, _MOST_CODES = 6, 12  # distinct values: anywhere, and counting from 0 or 1
-_MOST_STRAYS = 3  # distinct texts among numbers that are likely to mark gaps
-_SHOWN = 1000  # values that are enough to judge a channel by
-_MOST_DISTINCT = 0.9  # of the rows; in running text it is about 0.8 for 30 words, and falls from there
-_FEWEST_ROWS, _FEWEST_WORDS = 10, 30  # in which never to repeat is no accident
+_FEW_CODES, _MOST_CODES = 6, 12  # the most whole numbers taken for codes: in general, and if they count from 0 or 1
+_MOST_STRAYS = 3  # so few distinct texts among numbers probably mark gaps
+_SHOWN = 1000  # how many values are enough to judge a channel by
+_MOST_DISTINCT = 0.9  # the share of distinct values in an alphabet; 30 words of text have about 0.8, and more have less
+_FEWEST_ROWS, _FEWEST_WORDS = 10, 30  # so many rows, or words, would repeat if they were symbols
 _AS_SYMBOLS = "If the values are symbols, give emission=Categorical (--emission categorical)."
 
 
@@ -40,7 +40,7 @@ def _family(data: Data, channel: int) -> Any:
     present = np.flatnonzero(counts)
     values = [levels[code] for code in present[:: max(1, len(present) // _SHOWN)]]
     texts = list(map(str, values))
-    # A file has no types, though a corpus has only tokens. In Python, "1" is text.
+    # In a file "1" may be a number, unless the file is a corpus. In Python it is text.
     is_untyped = data.origin.file is not None and not data.origin.case_matters
     words = [value for value in values if isinstance(value, str)]
     if (is_untyped or (words and all(map(_is_gap, words)))) and (family := _for_numbers(texts, counts)):
@@ -56,7 +56,7 @@ def _is_gap(text: str) -> bool:
 
 def _are_codes(column: Array) -> bool:
     """Say whether these are a few neighbouring whole numbers that repeat, as on a die, and unlike 0, 120, 400."""
-    for part in (column[:_SHOWN], column):  # The opening rules out most measurements at no cost.
+    for part in (column[:_SHOWN], column):  # The first rows rule out most measurements at no cost.
         values = np.unique(part[part == part])
         if len(values) > _MOST_CODES or not np.isfinite(values).all() or (values % 1).any():
             return False

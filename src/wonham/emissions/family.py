@@ -33,10 +33,10 @@ from wonham.parameters import (
 )
 
 _LAYOUT = "one number for each state, or a row for each state with a column for each channel"
-_STEP = 1e-5  # of a central difference
+_STEP = 1e-5  # the step of a central difference
 _SMALL_TABLE = 256
 _LARGEST_TABLE = 2**18
-_AT_ONCE = 2**16  # numbers, so that NumPy's temporaries stay in the cache
+_AT_ONCE = 2**16  # how many numbers are scored at once, so that NumPy's temporaries stay in the cache
 _SHAPE = POSITIVE._replace(description="a finite number above 0")
 
 Real: TypeAlias = Annotated[Any, REAL]
@@ -98,7 +98,7 @@ class Family(Emission, abstract=True):
     """
 
     support: Domain = REAL
-    domains: dict[str, Domain]  # of the parameters, by name
+    domains: dict[str, Domain]  # each parameter's domain, by name
     layout: tuple[int, ...]  # the shape that they share
     shape: Any  # the same, unless a parameter has this name
     statistics_type: ClassVar[Any] = Weighted

@@ -24,10 +24,6 @@ _MOST_GAPS = 10  # the backlog may reach this many times order + 1
 _MOST_GAPS_IF_NONE_SCORED = 3  # times the order, in data of which no row at all is scored
 
 
-class Lagged(Emission, abstract=True):
-    pass
-
-
 @inline
 def _next_not_finite(y: Floats, at: int, stop: int) -> int:
     while at < stop and math.isfinite(y[at]):

@@ -14,8 +14,8 @@ _SIGN = np.int64(-(2**63))
 _Function = Callable[[FloatArray], FloatArray]
 _PROBE = 1e-3
 _FACTORS = np.exp([0.0, _PROBE, -_PROBE])
-_LONGEST = 2.0  # step of Newton's method, in the logarithm
-# After a step this short, or one that gains so few nats near a top, the next pass of EM will do as well as another.
+_LONGEST = 2.0  # the longest step of Newton's method, in the logarithm
+# After a step this short, or one that gains so few nats near an optimum, the next pass of EM does as well as another.
 _NEAR, _LITTLE = 0.1, 0.05
 
 

@@ -12,14 +12,14 @@ from wonham.errors import DataError
 
 # Where the data shows no resolution, a fitted spread stays above this share of the data's.
 LEAST_SPREAD = 1e-7
-# A row's weight below this may be the engine's floor, which a vast term must not make count.
+# A smaller weight may be the engine's floor for zero. It is ignored, lest a vast term make it count.
 NO_WEIGHT = 1e-50
 
-_KEPT_ROWS = 2**15  # by an online fit, for a family whose statistics are the rows themselves
-_SAMPLED_ROWS = 2**16  # from which quantiles and the resolution are judged
-_ARITHMETIC_ERROR = 1e-10  # of the data's spread; values so close are one value, as 0.1 + 0.2 and 0.3 are
+_KEPT_ROWS = 2**15  # how many rows an online fit keeps, for a family whose statistics are the rows themselves
+_SAMPLED_ROWS = 2**16  # how many rows the quantiles and the resolution are judged from
+_ARITHMETIC_ERROR = 1e-10  # values within this share of the spread are one value, as 0.1 + 0.2 and 0.3 are
 _FEWEST_STEPS, _SAME_STEP = 3, 1.02  # so many gaps of the smallest size show a grid; the slack is for float32
-_VAST = 100  # a standard deviation this many times the spread of most rows is ruled by outliers
+_VAST = 100  # a standard deviation this many times the spread of most rows is dominated by outliers
 
 
 class Training(NamedTuple):
@@ -29,8 +29,8 @@ class Training(NamedTuple):
     spread: Any = 1.0  # each channel's standard deviation
     distinct: Array | None = None  # if `values` are codes, a column of the numbers that they stand for
     extra: Any = None  # anything else that the emission needs
-    unit: Any = 1.0  # of the parameters that have the data's units; see `robust_spreads`
-    floor: Any = LEAST_SPREAD  # of a fitted standard deviation in each channel; see `least_spreads`
+    unit: Any = 1.0  # the scale of parameters that have the data's units; see `robust_spreads`
+    floor: Any = LEAST_SPREAD  # the least fitted standard deviation in each channel; see `least_spreads`
 
     @classmethod
     def of_measurements(cls, data: Data, values: Array, shape: tuple[int, ...]) -> "Training":
@@ -45,8 +45,8 @@ class Accumulator(NamedTuple):
 
     scorer: Scorer
     values: Array
-    size: int = 0  # of the statistics that the scorer's `accumulate` adds up
-    wants_laws: bool = False  # the (rows, states) posterior, times the sequences' weights
+    size: int = 0  # how many sums the scorer's `accumulate` adds up
+    wants_laws: bool = False  # whether it needs the (rows, states) posterior, times the sequences' weights
 
 
 class Weighted(NamedTuple):
@@ -55,7 +55,7 @@ class Weighted(NamedTuple):
     After their first axis, which runs over the rows, both arrays broadcast against the family's parameters.
     """
 
-    y: FloatArray  # for NumPy's sums, a missing value is replaced by some other with no weight
+    y: FloatArray  # for NumPy's sums, a missing value is replaced by another value and given no weight
     weights: FloatArray
 
     def total(self, terms: Any = None) -> FloatArray:

@@ -18,7 +18,7 @@ from wonham.errors import ModelError
 from wonham.parameters import Parameter, Update
 
 _T = TypeVar("_T")
-# Combined scorers work in vectors on a thread's stack, which has room for some 65,000. Each takes at least a run's.
+# Combined scorers keep SIMD vectors on a thread's stack, which holds some 65,000. Each scorer takes at least `_RUN`.
 _MOST_VECTORS, _RUN = 40_000, 1024
 
 
@@ -37,7 +37,7 @@ class Composite(Emission, abstract=True):
 
     n_states: int
     children: Mapping[str, Emission]
-    vectors: int  # that its scorer takes, with those of the scorers that it calls
+    vectors: int  # the stack that its scorer takes, with that of the scorers that it calls
 
     def _adopt(self, candidates: Mapping[str, Any], states: int | None = None) -> None:
         """Check the children and keep them. They may be emissions or, as in a model file, their documents."""

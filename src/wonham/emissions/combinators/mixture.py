@@ -18,7 +18,7 @@ from wonham.engine import MOST_TERMS, Part, Scorer, choose, logarithm, mixture_s
 from wonham.errors import ModelError
 from wonham.parameters import COUNT, LAW, Block, Parameter, Recipe, Update, laws, whole_number
 
-# In a start, a row's weight in the other components of its state, and in the other states. Neither is then ever empty.
+# A start gives a row these weights in its state's other components and in the other states, so that none is empty.
 _NEARBY, _ELSEWHERE = 0.02, 1e-4
 _BY_DISTANCE = 0.25  # the share of starts whose components differ in spread, not in place
 _NUMERICAL_STEPS = 12

@@ -100,9 +100,6 @@ class ZeroInflated(Family):
         is_count = self.support is COUNT
         return Description([ChannelDescription(is_count=is_count, has_zero_mass=not is_count)] * self.channels)
 
-    def arguments(self) -> dict[str, Any]:
-        return {"emission": self.emission, "zero": self.zero}
-
     def document(self) -> dict[str, Any]:
         return super().document() | {"emission": self.emission.document()}
 

@@ -30,7 +30,7 @@ _LONGEST_SUFFIX = 4
 _TRUST = 3.0  # a class of this many rare words counts as much as the wider class around it
 _FEATURES = 12
 _FEW_WORDS = 12  # So small an alphabet is no corpus, and a difference in case is a slip of typing.
-_OPEN_FROM = 20  # words seen once; DNA and dice have next to none
+_OPEN_FROM = 20  # with so many words seen once, new ones are expected; DNA and dice have next to none
 
 
 class Proportions(Emission, abstract=True):

@@ -68,7 +68,7 @@ class Exponential(Summarised):
     def parameters(self, training: Training) -> dict[str, Parameter]:
         """Keep the mean above half the shortest wait or the floor, below which only exact zeros could draw it."""
         shortest = np.min(training.values, axis=0, where=training.values > 0, initial=np.inf).reshape(self.layout[1:])
-        shortest = np.where(shortest < np.inf, shortest, 0.0)  # a feed may begin with none
+        shortest = np.where(shortest < np.inf, shortest, 0.0)  # a feed may begin with no wait above 0
         least_mean = np.maximum(np.minimum(training.floor, shortest / 2), 1e-290)
         return {"rate": Parameter(self.rate, POSITIVE, high=1 / least_mean, collapses=True)}
 

@@ -34,10 +34,10 @@ from wonham.engine.simd import (
 from wonham.errors import DataError, ModelError
 from wonham.parameters import COUNT, whole_number
 
-_SMALL = 16  # counts, whose log-factorials are looked up
+_SMALL = 16  # up to this count, log-factorials are looked up
 _LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(_SMALL + 1)])
-_PLAIN_TOTAL = 2.0**18  # its square, times the most channels, is exact in a double
-_LEAST_REACH = 1e-300  # the probability of the kinds that were counted
+_PLAIN_TOTAL = 2.0**18  # below this total, a case's key is exact in a double
+_LEAST_REACH = 1e-300  # a floor on the total probability of the counts that are not missing
 
 
 @inline

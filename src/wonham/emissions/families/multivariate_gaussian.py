@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wonham.common.arrays import Array, FloatArray, IntArray, frozen
+from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.data import Data
 from wonham.emissions.base import Emission, ScoredInPlace
-from wonham.emissions.checks import check_covariance, check_rank, check_support, require_entries, with_room
+from wonham.emissions.checks import check_rank, check_support, require_entries, symmetric_covariances, with_room
 from wonham.emissions.families.gaussian import Gaussian, Moments
 from wonham.emissions.numerics import correlated_noise, mirrored, triangular_inverse
 from wonham.emissions.training import Accumulator, Training, moments_of, vast_rows
@@ -18,7 +18,7 @@ from wonham.engine import MOST_CHANNELS, Scorer, normal_scorer
 from wonham.errors import ModelError
 from wonham.parameters import COVARIANCE, REAL, Parameter, Update, numbers
 
-_LEAST_VARIANCE = 1e-12  # with each channel in units of its spread; a smaller eigenvalue is lost in rounding
+_LEAST_VARIANCE = 1e-12  # in units of each channel's spread, a smaller eigenvalue is lost in rounding
 _ROUNDING = 2e-15
 
 
@@ -73,9 +73,7 @@ class MultivariateGaussian(ScoredInPlace):
                 f"mean has the shape {mean.shape}, so covariance must have {shape} or {shape[1:]}, "
                 f"not {matrices.shape}. For independent channels use Gaussian."
             )
-        for index in np.ndindex(matrices.shape[:-2]):
-            check_covariance(matrices[index], f"covariance{list(index) or ''}")
-        symmetric = np.broadcast_to(frozen(matrices / 2 + matrices.mT / 2), shape)
+        symmetric = np.broadcast_to(symmetric_covariances(matrices), shape)
         vars(self).update(mean=mean, covariance=symmetric, n_states=states, channels=channels)
 
     @property

@@ -29,7 +29,7 @@ from wonham.engine import MOST_CHANNELS, Chain, Part, Scorer, product_scorer, ta
 from wonham.errors import ModelError
 from wonham.parameters import REAL, Parameter, Pivot, flag, numbers, whole_number
 
-_LEAST_VARIANCE = 1e-12  # as a share of a column's own, so that rounding leaves the covariance positive definite
+_LEAST_VARIANCE = 1e-12  # this share is added to each variance, so that rounding leaves a covariance positive definite
 
 
 class Autoregressive(Linear):
@@ -350,7 +350,7 @@ class Unconditional(Emission, abstract=True):
         width = table.shape[1]
         return product_scorer([Part(scorer, 0, width, 0), Part(scores, width, 1, 0)]), np.column_stack([table, picks])
 
-    # A fit's machinery takes it over the data, whether that is in memory or in partitions. Nothing is learnt.
+    # These let a fit's E-step score the data, in memory or in partitions. Nothing is learnt.
 
     def prepare(self, data: Data) -> Training:
         scorer, table = self.evidence(data, True)

@@ -14,7 +14,7 @@ from wonham.errors import DataError
 from wonham.parameters import Block, Freedom, Update, numbered
 
 Values = dict[str, FloatArray]
-_BLOCK = 256  # rows, which stay in the cache while their columns are filled
+_BLOCK = 256  # so many rows stay in the cache while their columns are filled
 _ALL = np.empty(0, bool)
 
 
@@ -65,7 +65,7 @@ class Design:
         """Convert weights that begin with the intercept, or with `is_change` a step in them, to the centred data's."""
         centred = weights.copy()
         shift = weights[..., 1:] @ self.centre[: weights.shape[2] - 1]
-        centred[..., 0] = (weights[..., 0] if is_change else weights[..., 0] - self.level) + shift  # keeps the digits
+        centred[..., 0] = (weights[..., 0] if is_change else weights[..., 0] - self.level) + shift
         return centred
 
     def uncentred(self, slope: FloatArray, terms: Terms) -> Values:

@@ -10,7 +10,7 @@ import numpy as np
 from wonham.common.arrays import Array, FloatArray, IntArray, frozen
 from wonham.data import Data, check_independent, checked_inputs, covariates
 from wonham.emissions.base import Emission
-from wonham.emissions.checks import check_covariance
+from wonham.emissions.checks import symmetric_covariances
 from wonham.emissions.numerics import correlated_noise, mirrored, triangular_inverse, weighted_sum
 from wonham.emissions.regressions.design import Design, PooledFit, Terms, Values
 from wonham.emissions.training import Accumulator, Training, least_spreads, moments_of, robust_spreads
@@ -21,9 +21,9 @@ from wonham.parameters import COVARIANCE, POSITIVE, REAL, Domain, Parameter, Piv
 InputsLike = str | int | Sequence[str | int] | None  # some of the data's inputs, by name or number
 
 _ROOT_2PI = math.sqrt(2 * math.pi)
-# As a share of the response's spread. Residuals come from sums of squares, which resolve no less.
+# The least noise, as a share of the response's spread. Residuals come from sums of squares, which resolve no less.
 LEAST_NOISE = 1e-6
-_ROUNDING = 1e-13  # of a sum of squares
+_ROUNDING = 1e-13  # the relative error of a sum of squares
 
 
 def kronecker(outer: FloatArray, inner: FloatArray) -> FloatArray:
@@ -164,8 +164,8 @@ class Linear(Emission, abstract=True):
     std: Any = None
     covariance: Any = None
     support: Domain = REAL
-    _terms: Terms  # the intercept first
-    _shape: tuple[int, ...]  # of one observation
+    _terms: Terms  # the layout of the predictor's weights, with the intercept first
+    _shape: tuple[int, ...]  # the shape of one observation
     _n_inputs: int = 0
     _usual: Design | None = None  # in a search, the design at whose centre the states are put in order
 
@@ -213,9 +213,7 @@ class Linear(Emission, abstract=True):
             return
         matrices = numbers(covariance, "covariance", COVARIANCE, [2, 3], "a matrix, or one for each state")
         matrices = self._for_each_state(matrices, "covariance", self._shape * 2)
-        for state, matrix in enumerate(matrices):
-            check_covariance(matrix, f"covariance[{state}]")
-        vars(self).update(covariance=frozen(matrices / 2 + matrices.mT / 2))
+        vars(self).update(covariance=symmetric_covariances(matrices))
 
     @cached_property
     def _weights(self) -> FloatArray:

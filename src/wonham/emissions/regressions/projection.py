@@ -15,9 +15,9 @@ from wonham.engine.simd import Floats, Ints, Kernel
 from wonham.errors import ModelError
 
 _MOST_COMPONENTS = 2048
-_MOST_NUMBERS = 2**22  # in the components' covariances
+_MOST_NUMBERS = 2**22  # the most numbers in all the components' covariances
 _ALIKE = 1e-12  # a variance among coordinates, below which a cell is not split
-_POWER = 0.75  # of a cell's weight in the choice of those to split; below 1, so that the tails have their share
+_POWER = 0.75  # cells are split by their weight to this power, which is below 1 so that the tails get their share
 
 
 def companions(lags: FloatArray) -> FloatArray:
@@ -62,7 +62,7 @@ class Components(NamedTuple):
     """The components of a normal mixture over the latest values, newest first."""
 
     weights: FloatArray
-    states: IntArray  # of the chain
+    states: IntArray  # each component's state of the chain
     means: FloatArray
     covariances: FloatArray
 

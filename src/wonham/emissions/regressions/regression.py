@@ -39,10 +39,10 @@ from wonham.engine.simd import (
 from wonham.errors import DataError, ModelError
 from wonham.parameters import COUNT, Domain, Parameter, Update
 
-_LARGEST_RATE = 1e18  # that NumPy can draw from
-_SMALL = 50  # counts, whose peaks are looked up
+_LARGEST_RATE = 1e18  # the largest from which NumPy can draw a count
+_SMALL = 50  # up to this count, the peaks of `_count_terms` are looked up
 _PEAKS = np.array([count * math.log(count or 1) - count - math.lgamma(count + 1) for count in range(_SMALL + 1)])
-_LONGEST_STEP = 4.0  # in the predictor, for one standard deviation of a regressor
+_LONGEST_STEP = 4.0  # Newton's longest step in the predictor, for one standard deviation of a regressor
 _HALVINGS = 20
 
 
