@@ -1,6 +1,7 @@
 """Models to and from hmmlearn, with the same likelihoods."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -10,6 +11,9 @@ from wonham.emissions import Categorical, Emission, Gaussian, Mixture, Multinomi
 from wonham.errors import ModelError
 from wonham.model import HMM
 from wonham.parameters import POSITIVE, numbers
+
+if TYPE_CHECKING:
+    from hmmlearn.base import BaseHMM, VariationalBaseHMM
 
 # hmmlearn's classes, and the attributes that each needs beside its chain's.
 _KINDS = {
@@ -26,20 +30,42 @@ _COVARIANCE_TYPES = "spherical", "diag", "tied", "full"
 _LARGEST_SYMBOL = 10**6
 
 
-def from_hmmlearn(model: Any) -> HMM:
-    """A categorical, multinomial, Poisson, Gaussian or Gaussian mixture model of hmmlearn's, as an `HMM`."""
+def from_hmmlearn(model: "BaseHMM | VariationalBaseHMM") -> HMM:
+    """Convert one of hmmlearn's models into an `HMM` with the same likelihoods.
+
+    Parameters
+    ----------
+    model : hmmlearn model
+        A `CategoricalHMM`, `MultinomialHMM`, `PoissonHMM`, `GaussianHMM` or `GMMHMM`, or a variational one, that has
+        been fitted or has had its parameters set. Its priors and settings are not converted.
+
+    Returns
+    -------
+    HMM
+        The model, with states numbered as in hmmlearn.
+
+    Examples
+    --------
+    >>> from hmmlearn import hmm
+    >>> theirs = hmm.PoissonHMM(2)
+    >>> theirs.startprob_, theirs.transmat_ = [0.5, 0.5], [[0.9, 0.1], [0.2, 0.8]]
+    >>> theirs.lambdas_ = [[1.0], [6.0]]
+    >>> wh.from_hmmlearn(theirs).emission.rate
+    array([1., 6.])
+    """
     name = type(model).__name__
-    base = next((own for own in type(model).__mro__ if own.__module__.startswith("hmmlearn.")), None)
+    base = next((cls for cls in type(model).__mro__ if cls.__module__.startswith("hmmlearn.")), None)
     if base is None or (kind := base.__name__) not in _KINDS:
         raise ModelError(f"A {name} cannot be converted; it must be one of hmmlearn's {', '.join(_KINDS)}.")
     if any(getattr(type(model), method, None) is not getattr(base, method, None) for method in _DENSITIES):
         raise ModelError(f"A {name} cannot be converted: it changes the density of {kind}. Write it as a Family.")
-    if absent := [own.lstrip("_") for own in ["startprob_", "transmat_", *_KINDS[kind]] if not hasattr(model, own)]:
+    needed = "startprob_", "transmat_", *_KINDS[kind]
+    if absent := [attribute.lstrip("_") for attribute in needed if not hasattr(model, attribute)]:
         raise ModelError(f"The {name} has no {', '.join(absent)}. Fit it first, or set its parameters.")
-    return HMM(model.transmat_, _our_emission(model, kind.removeprefix("Variational")), initial=model.startprob_)
+    return HMM(model.transmat_, _emission_from(model, kind.removeprefix("Variational")), initial=model.startprob_)
 
 
-def _our_emission(model: Any, kind: str) -> Emission:
+def _emission_from(model: Any, kind: str) -> Emission:
     if kind == "CategoricalHMM":
         return Categorical(np.atleast_2d(model.emissionprob_))
     if kind == "MultinomialHMM":
@@ -47,7 +73,7 @@ def _our_emission(model: Any, kind: str) -> Emission:
         trials = int(totals[0]) if len(totals) == 1 and totals[0] else None
         return Multinomial(np.atleast_2d(model.emissionprob_), trials)
     if kind == "PoissonHMM":
-        return Poisson(_plain(np.atleast_2d(model.lambdas_)))
+        return Poisson(_without_single_channel(np.atleast_2d(model.lambdas_)))
     form, means = _checked_form(model.covariance_type), np.asarray(model.means_)
     if means.ndim != (axes := 3 if kind == "GMMHMM" else 2):
         raise ModelError(f"means_ has the shape {means.shape}; that of a {kind} has {axes} axes.")
@@ -72,11 +98,11 @@ def _normal(means: FloatArray, covariances: FloatArray, form: str) -> Emission:
     std = np.sqrt(numbers(covariances, "covars_", POSITIVE, [1, 2], "a variance or a row of them for each state"))
     if form == "spherical" and std.ndim == 2 and (std == std[:, :1]).all():
         std = std[:, 0]
-    return Gaussian(_plain(means), _plain(std))
+    return Gaussian(_without_single_channel(means), _without_single_channel(std))
 
 
-def _plain(array: FloatArray) -> FloatArray:
-    """One channel needs no axis."""
+def _without_single_channel(array: FloatArray) -> FloatArray:
+    """The array without its axis of channels, if there is only one."""
     return array[:, 0] if array.shape[1:] == (1,) else array
 
 
@@ -86,10 +112,27 @@ def _checked_form(form: Any) -> str:
     return form
 
 
-def to_hmmlearn(model: HMM, covariance_type: str | None = None) -> Any:
-    """The model as one of hmmlearn's, whose `fit` carries on from these parameters.
+def to_hmmlearn(model: HMM, covariance_type: Literal["spherical", "diag", "tied", "full"] | None = None) -> "BaseHMM":
+    """Convert an `HMM` into one of hmmlearn's models, with the same likelihoods.
 
-    `covariance_type` is for Gaussians and their mixtures, and by default follows from the parameters.
+    Parameters
+    ----------
+    model : HMM
+        A model with one fixed matrix and no `end`. Its emission must be `Categorical`, `Multinomial`, `Poisson`,
+        `Gaussian`, `MultivariateGaussian` or a `Mixture` of Gaussians.
+    covariance_type : {"spherical", "diag", "tied", "full"}, optional
+        For Gaussians and their mixtures. By default it follows from the parameters.
+
+    Returns
+    -------
+    hmmlearn.base.BaseHMM
+        A model of the matching class, whose `fit` carries on from these parameters.
+
+    Examples
+    --------
+    >>> model = wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Poisson([1, 6]))
+    >>> wh.to_hmmlearn(model).predict([[0], [7], [5]]).tolist()
+    [0, 1, 1]
     """
     from scipy.sparse import issparse
 
@@ -101,32 +144,35 @@ def to_hmmlearn(model: HMM, covariance_type: str | None = None) -> Any:
         raise ModelError(f"hmmlearn has no model with {what}; it needs one fixed matrix.")
     if model.end is not None:
         raise ModelError("hmmlearn has no model with end probabilities; leave out end=.")
-    kind, options, parameters = _their_emission(model.emission, covariance_type)
+    kind, options, parameters = _hmmlearn_form(model.emission, covariance_type)
     try:
         from hmmlearn import hmm
     except ImportError as error:
         raise ImportError("to_hmmlearn needs hmmlearn: pip install hmmlearn") from error
-    twin = getattr(hmm, kind)(n_components=len(matrix), init_params="", **options)
+    converted = getattr(hmm, kind)(n_components=len(matrix), init_params="", **options)
     for name, value in ({"startprob_": model.initial, "transmat_": matrix} | parameters).items():
-        setattr(twin, name, np.array(value, order="C"))
+        setattr(converted, name, np.array(value, order="C"))
     if kind != "CategoricalHMM":
-        twin.n_features = model.emission.channels
-    return twin
+        converted.n_features = model.emission.channels
+    return converted
 
 
-def _their_emission(emission: Any, form: str | None) -> tuple[str, dict[str, Any], dict[str, FloatArray]]:
-    """hmmlearn's class, its arguments and its parameters. A subclass of a family may have another density."""
+def _hmmlearn_form(emission: Any, form: str | None) -> tuple[str, dict[str, Any], dict[str, FloatArray]]:
+    """The name of hmmlearn's class, its arguments and its parameters.
+
+    The family must be exactly one that hmmlearn has, since a subclass may have another density.
+    """
     family = type(emission)
     if family in (Gaussian, MultivariateGaussian):
-        form, means, covariances = _normals([emission], form, tied_axis=0)
-        own = {"means_": means[:, 0], "covars_": covariances[0] if form == "tied" else covariances[:, 0]}
-        return "GaussianHMM", {"covariance_type": form}, own
+        form, means, covariances = _stacked_normals([emission], form, tied_axis=0)
+        parameters = {"means_": means[:, 0], "covars_": covariances[0] if form == "tied" else covariances[:, 0]}
+        return "GaussianHMM", {"covariance_type": form}, parameters
     if family is Mixture:
-        if odd := [own for own in map(type, emission.components) if own not in (Gaussian, MultivariateGaussian)]:
-            raise ModelError(f"hmmlearn has no model with a Mixture of {odd[0].__name__}; it mixes only Gaussians.")
-        form, means, covariances = _normals(emission.components, form, tied_axis=1)
-        own = {"weights_": emission.weights, "means_": means, "covars_": covariances}
-        return "GMMHMM", {"covariance_type": form, "n_mix": means.shape[1]}, own
+        if others := [kind for kind in map(type, emission.components) if kind not in (Gaussian, MultivariateGaussian)]:
+            raise ModelError(f"hmmlearn has no model with a Mixture of {others[0].__name__}; it mixes only Gaussians.")
+        form, means, covariances = _stacked_normals(emission.components, form, tied_axis=1)
+        parameters = {"weights_": emission.weights, "means_": means, "covars_": covariances}
+        return "GMMHMM", {"covariance_type": form, "n_mix": means.shape[1]}, parameters
     if family not in (Categorical, Multinomial, Poisson):
         raise ModelError(
             f"hmmlearn has no model with a {family.__name__} emission. It has Categorical, Multinomial, Poisson, "
@@ -140,15 +186,15 @@ def _their_emission(emission: Any, form: str | None) -> tuple[str, dict[str, Any
         # hmmlearn scores nothing while `n_trials` is None, though it never reads it there.
         trials = np.empty(0, np.int64) if emission.trials is None else emission.trials
         return "MultinomialHMM", {"n_trials": trials}, {"emissionprob_": emission.probabilities}
-    table = _by_code(emission)
+    table = _table_by_symbol(emission)
     return "CategoricalHMM", {"n_features": table.shape[1]}, {"emissionprob_": table}
 
 
-def _by_code(emission: Categorical) -> FloatArray:
-    """Symbols that hmmlearn can read keep their values, so that the same data means the same. Others are numbered."""
+def _table_by_symbol(emission: Categorical) -> FloatArray:
+    """The probabilities in hmmlearn's columns. Whole-number symbols keep their values, and others are numbered."""
     if emission.unseen:
         raise ModelError(f"hmmlearn has no model with unseen={emission.unseen!r}; it needs a closed set of symbols.")
-    codes = [own for own in emission.symbols if isinstance(own, int) and 0 <= own <= _LARGEST_SYMBOL]
+    codes = [name for name in emission.symbols if isinstance(name, int) and 0 <= name <= _LARGEST_SYMBOL]
     if len(codes) < len(emission.symbols):
         return emission.probabilities
     table = np.zeros((len(emission.probabilities), max(codes) + 1))
@@ -156,24 +202,24 @@ def _by_code(emission: Categorical) -> FloatArray:
     return table
 
 
-def _normals(components: Any, form: str | None, tied_axis: int) -> tuple[str, FloatArray, FloatArray]:
+def _stacked_normals(components: Sequence[Any], form: str | None, tied_axis: int) -> tuple[str, FloatArray, FloatArray]:
     """The covariance type, then the means and the covariances as [state, component], less any tied axis."""
     shape = components[0].n_states, components[0].channels
-    means = np.stack([own.mean.reshape(shape) for own in components], axis=1)
-    is_diagonal = all(type(own) is Gaussian for own in components)
+    means = np.stack([normal.mean.reshape(shape) for normal in components], axis=1)
+    is_diagonal = all(type(normal) is Gaussian for normal in components)
     if is_diagonal and form is None:
-        form = "spherical" if all(own.std.ndim < own.mean.ndim for own in components) else "diag"
-    variances = np.stack([np.broadcast_to(_variances(own), shape) for own in components], axis=1)
+        form = "spherical" if all(normal.std.ndim < normal.mean.ndim for normal in components) else "diag"
+    variances = np.stack([np.broadcast_to(_variances(normal), shape) for normal in components], axis=1)
     if form in ("spherical", "diag"):
-        matrices = [own.covariance for own in components if type(own) is not Gaussian]
+        matrices = [normal.covariance for normal in components if type(normal) is not Gaussian]
         fits = not any(np.triu(matrix, 1).any() for matrix in matrices)
         fits &= form == "diag" or bool((variances == variances[..., :1]).all())
         covariances = variances if form == "diag" else variances[..., 0]
     else:
         covariances = np.stack(
             [
-                variances[:, number, :, None] * np.eye(shape[1]) if type(own) is Gaussian else own.covariance
-                for number, own in enumerate(components)
+                variances[:, number, :, None] * np.eye(shape[1]) if type(normal) is Gaussian else normal.covariance
+                for number, normal in enumerate(components)
             ],
             axis=1,
         )

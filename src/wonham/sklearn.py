@@ -7,29 +7,33 @@ from typing import Any, ClassVar, Self
 
 import narwhals as nw
 import numpy as np
+from numpy.typing import ArrayLike
 
+from wonham.chains import Dynamics
 from wonham.common.arrays import Array, FloatArray
 from wonham.common.names import Name
-from wonham.data import Data, frames, gather, group
+from wonham.common.pickling import with_classes_by_name
+from wonham.data import Data, Observations, as_table, is_frame
+from wonham.emissions import Emission
 from wonham.errors import DataError
 from wonham.fitting import fit
-from wonham.parameters import MAX_ITERATIONS, TOLERANCE, Held, Tied, flag
+from wonham.parameters import MAX_ITERATIONS, TOLERANCE, Held, Recipe, Tied, flag
 
 try:
-    from sklearn.base import BaseEstimator, DensityMixin, TransformerMixin
+    from sklearn.base import BaseEstimator, DensityMixin, OneToOneFeatureMixin, TransformerMixin
     from sklearn.exceptions import ConvergenceWarning
-    from sklearn.utils import check_random_state
-    from sklearn.utils.validation import _check_feature_names_in, _check_sample_weight, check_is_fitted, validate_data
+    from sklearn.utils import Tags, check_array, check_random_state
+    from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError("wonham.sklearn needs scikit-learn 1.6 or later: pip install --upgrade scikit-learn") from error
 
 __all__ = ["EXPECTED_FAILED_CHECKS", "HMMEstimator"]
 
-# For the `expected_failed_checks` of scikit-learn's `check_estimator`.
 EXPECTED_FAILED_CHECKS = {
     "check_methods_sample_order_invariance": "Rows are steps in time, so shuffling them changes each row's result.",
     "check_methods_subset_invariance": "A row's result depends on its neighbours, so it differs when taken alone.",
 }
+"""The checks that no model of a sequence can pass, for the `expected_failed_checks` of `check_estimator`."""
 
 _IDS = "__sequence_ids__"
 _JOINED = (
@@ -39,13 +43,45 @@ _JOINED = (
 
 
 class HMMEstimator(TransformerMixin, DensityMixin, BaseEstimator):
-    """`wonham.fit` and the model's verbs, by scikit-learn's names. The rows of `X` are steps in time; `y` is ignored.
+    """A hidden Markov model as a scikit-learn estimator, for pipelines, `clone` and searches.
 
-    Rows that agree in `sequence_ids` form a sequence, and may be interleaved. With metadata routing enabled, every
-    method asks for them. With `causal`, a row's results use only the rows up to it, and otherwise its whole sequence.
-    The other parameters are those of `wonham.fit`, with `random_state` for `seed`.
+    The rows of `X` are steps in time, and `y` is ignored. Every method takes `sequence_ids`: rows with the same id
+    form a sequence, and may be interleaved. With metadata routing enabled, the ids are requested by default.
 
-    Fitting sets `model_`, an `HMM`, and `fit_`, the `Fit` that it came from.
+    Parameters
+    ----------
+    states : int or list of names, default 2
+        The number of states, or their names.
+    emission : family, or mapping from columns to families, optional
+        As in `wonham.fit`. By default numbers are Gaussian and text is categorical.
+    causal : bool, default False
+        If true, a row's results use only the rows up to it, as features for a forecast must. Otherwise they use its
+        whole sequence.
+    transition, initial, shared, fixed, order_by, pseudocount, priors, effort, max_iterations, tolerance : optional
+        As in `wonham.fit`.
+    random_state : int, RandomState, Generator or None, default 0
+        The seed of the search for the best model.
+
+    Attributes
+    ----------
+    model_ : HMM
+        The fitted model.
+    fit_ : Fit
+        The fit that it came from, with `bic`, `summary()` and a copy of the data.
+    n_iter_ : int
+        The number of iterations of the best run.
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : ndarray of str
+        Their names, if `X` had them.
+
+    Examples
+    --------
+    >>> from wonham.sklearn import HMMEstimator
+    >>> X = np.array([[0.1], [-0.2], [0.3], [0.0], [5.2], [4.9], [5.3], [4.7]])
+    >>> estimator = HMMEstimator(["low", "high"]).fit(X)
+    >>> estimator.predict([[0.2], [5.1]]).tolist()
+    ['low', 'high']
     """
 
     # Sequences that were silently joined would be a wrong answer, so the ids need no `set_fit_request`.
@@ -55,14 +91,18 @@ class HMMEstimator(TransformerMixin, DensityMixin, BaseEstimator):
     __metadata_request__predict_proba: ClassVar = {"sequence_ids": True}
     __metadata_request__transform: ClassVar = {"sequence_ids": True}
 
+    # For an estimator that was pickled before it had these.
+    order_by: str | None = None
+    _n_sequences = 1
+
     def __init__(
         self,
         states: int | Iterable[Name] = 2,
-        emission: Any = None,
+        emission: type[Emission] | Emission | Recipe | str | Mapping[Any, Any] | None = None,
         *,
         causal: bool = False,
-        transition: Any = None,
-        initial: Any = "auto",
+        transition: type[Dynamics] | Dynamics | Recipe | ArrayLike | None = None,
+        initial: ArrayLike | Name | Mapping[Any, float] = "auto",
         shared: Tied = (),
         fixed: Held = (),
         order_by: str | None = None,
@@ -71,15 +111,37 @@ class HMMEstimator(TransformerMixin, DensityMixin, BaseEstimator):
         effort: float = 1,
         max_iterations: int = MAX_ITERATIONS,
         tolerance: float = TOLERANCE,
-        random_state: Any = 0,
+        random_state: int | np.random.RandomState | np.random.Generator | None = 0,
     ) -> None:
         self.states, self.emission, self.causal = states, emission, causal
         self.transition, self.initial, self.shared, self.fixed = transition, initial, shared, fixed
         self.order_by, self.pseudocount, self.priors, self.effort = order_by, pseudocount, priors, effort
         self.max_iterations, self.tolerance, self.random_state = max_iterations, tolerance, random_state
 
-    def fit(self, X: Any, y: Any = None, sequence_ids: Any = None) -> Self:
-        """Search as `wonham.fit` does. Rows with the same id form a sequence, and `y` is ignored."""
+    def fit(self, X: Observations, y: object = None, sequence_ids: Observations | None = None) -> Self:
+        """Search for the best model, as `wonham.fit` does. A fit that does not converge gives a `ConvergenceWarning`.
+
+        Parameters
+        ----------
+        X : array or frame of shape (rows, columns)
+            The observations, one row for each step in time. NaN or null is a missing value.
+        y : ignored
+            It is there for scikit-learn's pipelines.
+        sequence_ids : array of shape (rows,), optional
+            The sequence that each row belongs to. By default all the rows are one sequence.
+
+        Returns
+        -------
+        HMMEstimator
+            The estimator itself.
+
+        Examples
+        --------
+        >>> from wonham.sklearn import HMMEstimator
+        >>> X = np.array([[0.1], [-0.2], [0.3], [0.0], [5.2], [4.9], [5.3], [4.7]])
+        >>> HMMEstimator(2).fit(X).model_.emission.mean.round().ravel().tolist()
+        [0.0, 5.0]
+        """
         options = self.get_params(deep=False)
         flag(options.pop("causal"), "causal")
         seed = options.pop("random_state")
@@ -96,8 +158,39 @@ class HMMEstimator(TransformerMixin, DensityMixin, BaseEstimator):
         self.fit_, self.model_, self.n_iter_ = found, found.model, len(found.history) - 1
         return self
 
-    def score(self, X: Any, y: Any = None, sequence_ids: Any = None, sample_weight: Any = None) -> float:
-        """The log-likelihood of all the rows, or the sum of `score_samples` by the rows' weights."""
+    def score(
+        self,
+        X: Observations,
+        y: object = None,
+        sequence_ids: Observations | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> float:
+        """The log-likelihood of all the rows.
+
+        Parameters
+        ----------
+        X : array or frame of shape (rows, columns)
+            The observations, one row for each step in time. NaN or null is a missing value.
+        y : ignored
+            It is there for scikit-learn's pipelines.
+        sequence_ids : array of shape (rows,), optional
+            The sequence that each row belongs to. By default all the rows are one sequence.
+        sample_weight : array of shape (rows,), optional
+            With weights, the result is the weighted sum of `score_samples`.
+
+        Returns
+        -------
+        float
+            The total log-likelihood, not its mean over the rows.
+
+        Examples
+        --------
+        >>> from wonham.sklearn import HMMEstimator
+        >>> X = np.array([[0.1], [-0.2], [0.3], [0.0], [5.2], [4.9], [5.3], [4.7]])
+        >>> estimator = HMMEstimator(["low", "high"]).fit(X)
+        >>> estimator.score(X) > estimator.score(X + 1)
+        True
+        """
         check_is_fitted(self, "model_")
         # A user who leaves the ids out means one sequence. A search without routing drops them unasked.
         is_delegated = sys._getframe(1).f_globals.get("__name__", "").startswith("sklearn.")
@@ -107,49 +200,197 @@ class HMMEstimator(TransformerMixin, DensityMixin, BaseEstimator):
             data = self._data(X, sequence_ids)
             return self.model_.log_likelihood(data)
         steps = self.score_samples(X, sequence_ids)
-        weights = _check_sample_weight(sample_weight, steps, ensure_non_negative=True)
+        weights = _checked_weights(sample_weight, len(steps))
         return float(steps[weights > 0] @ weights[weights > 0])
 
-    def score_samples(self, X: Any, sequence_ids: Any = None) -> FloatArray:
-        """log P(row | the rows before it)"""
+    def score_samples(self, X: Observations, sequence_ids: Observations | None = None) -> FloatArray:
+        """The log-likelihood of each row, given the rows before it in its sequence.
+
+        Parameters
+        ----------
+        X : array or frame of shape (rows, columns)
+            The observations, one row for each step in time. NaN or null is a missing value.
+        sequence_ids : array of shape (rows,), optional
+            The sequence that each row belongs to. By default all the rows are one sequence.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            Numbers that add up to `score`.
+
+        Examples
+        --------
+        >>> from wonham.sklearn import HMMEstimator
+        >>> X = np.array([[0.1], [-0.2], [0.3], [0.0], [5.2], [4.9], [5.3], [4.7]])
+        >>> estimator = HMMEstimator(["low", "high"]).fit(X)
+        >>> int(estimator.score_samples([[0.1], [2.5], [0.2]]).argmin())
+        1
+        """
         data = self._data(X, sequence_ids)
         return np.array(self.model_.log_likelihood(data, per="step"))
 
-    def predict(self, X: Any, sequence_ids: Any = None) -> Array:
-        """The states of the likeliest path or, with `causal`, the likeliest state at each row given the past."""
+    def predict(self, X: Observations, sequence_ids: Observations | None = None) -> Array:
+        """The states of the likeliest path or, with `causal`, the likeliest state at each row given the rows so far.
+
+        Parameters
+        ----------
+        X : array or frame of shape (rows, columns)
+            The observations, one row for each step in time. NaN or null is a missing value.
+        sequence_ids : array of shape (rows,), optional
+            The sequence that each row belongs to. By default all the rows are one sequence.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            The name of the state at each row of `X`.
+
+        Examples
+        --------
+        >>> from wonham.sklearn import HMMEstimator
+        >>> X = np.array([[0.1], [-0.2], [0.3], [0.0], [5.2], [4.9], [5.3], [4.7]])
+        >>> estimator = HMMEstimator(["low", "high"]).fit(X)
+        >>> estimator.predict([[0.2], [5.1]]).tolist()
+        ['low', 'high']
+        """
         data = self._data(X, sequence_ids)
         return np.array((self.model_.filter if self.causal else self.model_.viterbi)(data).states)
 
-    def predict_proba(self, X: Any, sequence_ids: Any = None) -> FloatArray:
-        """The smoothed law of the state at each row or, with `causal`, the filtered one."""
+    def predict_proba(self, X: Observations, sequence_ids: Observations | None = None) -> FloatArray:
+        """The smoothed probabilities of the states or, with `causal`, the filtered ones.
+
+        Parameters
+        ----------
+        X : array or frame of shape (rows, columns)
+            The observations, one row for each step in time. NaN or null is a missing value.
+        sequence_ids : array of shape (rows,), optional
+            The sequence that each row belongs to. By default all the rows are one sequence.
+
+        Returns
+        -------
+        ndarray of shape (rows, states)
+            The probability of each state at each row of `X`.
+
+        Examples
+        --------
+        >>> from wonham.sklearn import HMMEstimator
+        >>> X = np.array([[0.1], [-0.2], [0.3], [0.0], [5.2], [4.9], [5.3], [4.7]])
+        >>> estimator = HMMEstimator(["low", "high"]).fit(X)
+        >>> estimator.predict_proba([[0.2], [5.1]]).round(2).tolist()
+        [[1.0, 0.0], [0.0, 1.0]]
+        """
         data = self._data(X, sequence_ids)
         return np.array((self.model_.filter if self.causal else self.model_.smooth)(data).probabilities)
 
-    def transform(self, X: Any, sequence_ids: Any = None) -> FloatArray:
-        """`predict_proba`, as features for a later step."""
+    def transform(self, X: Observations, sequence_ids: Observations | None = None) -> FloatArray:
+        """The same as `predict_proba`, as features for a later step of a pipeline.
+
+        Parameters
+        ----------
+        X : array or frame of shape (rows, columns)
+            The observations, one row for each step in time. NaN or null is a missing value.
+        sequence_ids : array of shape (rows,), optional
+            The sequence that each row belongs to. By default all the rows are one sequence.
+
+        Returns
+        -------
+        ndarray of shape (rows, states)
+            The probability of each state at each row of `X`.
+
+        Examples
+        --------
+        >>> from wonham.sklearn import HMMEstimator
+        >>> X = np.array([[0.1], [-0.2], [0.3], [0.0], [5.2], [4.9], [5.3], [4.7]])
+        >>> estimator = HMMEstimator(["low", "high"]).fit(X)
+        >>> estimator.transform(X).shape
+        (8, 2)
+        """
         return self.predict_proba(X, sequence_ids)
 
-    def fit_transform(self, X: Any, y: Any = None, sequence_ids: Any = None) -> FloatArray:
+    def fit_transform(self, X: Observations, y: object = None, sequence_ids: Observations | None = None) -> FloatArray:
+        """Fit the model, and `transform` the same rows.
+
+        Parameters
+        ----------
+        X : array or frame of shape (rows, columns)
+            The observations, one row for each step in time. NaN or null is a missing value.
+        y : ignored
+            It is there for scikit-learn's pipelines.
+        sequence_ids : array of shape (rows,), optional
+            The sequence that each row belongs to. By default all the rows are one sequence.
+
+        Returns
+        -------
+        ndarray of shape (rows, states)
+            The probability of each state at each row of `X`.
+
+        Examples
+        --------
+        >>> from wonham.sklearn import HMMEstimator
+        >>> X = np.array([[0.1], [-0.2], [0.3], [0.0], [5.2], [4.9], [5.3], [4.7]])
+        >>> HMMEstimator(2).fit_transform(X).shape
+        (8, 2)
+        """
         return self.fit(X, y, sequence_ids).transform(X, sequence_ids)
 
-    def fit_predict(self, X: Any, y: Any = None, sequence_ids: Any = None) -> Array:
+    def fit_predict(self, X: Observations, y: object = None, sequence_ids: Observations | None = None) -> Array:
+        """Fit the model, and `predict` the states of the same rows.
+
+        Parameters
+        ----------
+        X : array or frame of shape (rows, columns)
+            The observations, one row for each step in time. NaN or null is a missing value.
+        y : ignored
+            It is there for scikit-learn's pipelines.
+        sequence_ids : array of shape (rows,), optional
+            The sequence that each row belongs to. By default all the rows are one sequence.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            The name of the state at each row of `X`.
+
+        Examples
+        --------
+        >>> from wonham.sklearn import HMMEstimator
+        >>> X = np.array([[0.1], [-0.2], [0.3], [0.0], [5.2], [4.9], [5.3], [4.7]])
+        >>> HMMEstimator(2).fit_predict(X).tolist()
+        [0, 0, 0, 0, 1, 1, 1, 1]
+        """
         return self.fit(X, y, sequence_ids).predict(X, sequence_ids)
 
-    def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """A name for each state's column of `transform`."""
+    def get_feature_names_out(self, input_features: Iterable[str] | None = None) -> Array:
+        """The names of the columns of `transform`.
+
+        Parameters
+        ----------
+        input_features : list of str, optional
+            The names of the columns of `X`. They are only checked against those that `fit` saw.
+
+        Returns
+        -------
+        ndarray of shape (states,)
+            The states' names, or "state_0", "state_1" and so on if they are numbered.
+
+        Examples
+        --------
+        >>> from wonham.sklearn import HMMEstimator
+        >>> X = np.array([[0.1], [-0.2], [0.3], [0.0], [5.2], [4.9], [5.3], [4.7]])
+        >>> HMMEstimator(2).fit(X).get_feature_names_out().tolist()
+        ['state_0', 'state_1']
+        """
         check_is_fitted(self)
-        _check_feature_names_in(self, input_features, generate_names=False)
-        return np.array([own if isinstance(own, str) else f"state_{own}" for own in self.model_.states], object)
+        OneToOneFeatureMixin.get_feature_names_out(self, input_features)  # for its check of the input's names
+        return np.array([name if isinstance(name, str) else f"state_{name}" for name in self.model_.states], object)
 
     def _data(self, X: Any, sequence_ids: Any, reset: bool = False) -> Data:
         if not reset:
             check_is_fitted(self, "model_")
         # A frame goes on as it is, so that its columns keep their names and their own types.
-        is_frame = frames.is_frame(X) and hasattr(X, "columns")
-        X = validate_data(self, X, reset=reset, skip_check_array=is_frame, dtype=None, ensure_all_finite=False)
+        has_columns = is_frame(X) and hasattr(X, "columns")
+        X = validate_data(self, X, reset=reset, skip_check_array=has_columns, dtype=None, ensure_all_finite=False)
         if sequence_ids is None:
             return Data(X)
-        if not is_frame:
+        if not has_columns:
             return _grouped(Data(X), sequence_ids)
         # A frame's times are judged within each sequence, so the ids must come in as a column.
         rows = _grouped(Data(np.zeros(len(X))), sequence_ids)
@@ -159,22 +400,39 @@ class HMMEstimator(TransformerMixin, DensityMixin, BaseEstimator):
         data.keys = rows.keys
         return data
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({"order_by": None, "_n_sequences": 1} | state)  # version 0.1 had neither
+    def __getstate__(self) -> Any:
+        """The attributes, with parameters such as `emission=Gaussian` pickled by name and not by module."""
+        return with_classes_by_name(super().__getstate__())
+
+    def __copy__(self) -> Self:
+        """`copy.copy` would take the names from `__getstate__` without turning them back into classes."""
+        copied = type(self).__new__(type(self))
+        copied.__dict__ = vars(self).copy()
+        return copied
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
 
+def _checked_weights(sample_weight: ArrayLike, rows: int) -> FloatArray:
+    weights = np.full(rows, sample_weight) if np.isscalar(sample_weight) else sample_weight
+    checked = check_array(weights, dtype=np.float64, ensure_2d=False, input_name="sample_weight")
+    if checked.shape != (rows,):
+        raise DataError(f"sample_weight has the shape {checked.shape}; it must have a number for each of {rows} rows.")
+    if checked.min() < 0 or not checked.any():
+        raise DataError("sample_weight must have no negative number, and at least one that is positive.")
+    return checked
+
+
 def _grouped(data: Data, sequence_ids: Any) -> Data:
-    values, levels = gather.table(sequence_ids)
+    values, levels = as_table(sequence_ids)
     if len(values) != data.n_rows:
         raise DataError(f"There are {len(values)} sequence_ids for {data.n_rows} rows; give one per row.")
     names = ["sequence_ids"] if len(levels) == 1 else range(len(levels))
-    group(data, dict(zip(names, zip(values.T, levels, strict=True), strict=True)))
+    data.group(dict(zip(names, zip(values.T, levels, strict=True), strict=True)))
     return data

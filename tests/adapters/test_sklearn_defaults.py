@@ -1,6 +1,9 @@
 """The estimator takes what `wh.fit` takes, and reads a frame as it does."""
 
+import copy
 import inspect
+import pickle
+import pickletools
 
 import numpy as np
 import pandas as pd
@@ -58,3 +61,19 @@ def test_an_estimator_that_was_pickled_without_order_by_still_works():
     del state["order_by"]
     (old := HMMEstimator.__new__(HMMEstimator)).__setstate__(state)
     assert clone(old).fit(X).order_by is None
+
+
+def test_a_family_among_the_parameters_is_pickled_by_name_and_copied_as_itself():
+    estimator = HMMEstimator(emission={"y": wh.Gaussian})
+    strings = {argument for _, argument, _ in pickletools.genops(pickle.dumps(estimator)) if isinstance(argument, str)}
+    assert {name for name in strings if name.startswith("wonham")} == {"wonham", "wonham.sklearn"}
+    for copied in pickle.loads(pickle.dumps(estimator)), copy.copy(estimator), copy.deepcopy(estimator):
+        assert copied.emission == {"y": wh.Gaussian}
+
+
+@pytest.mark.parametrize("weights", [np.ones(3), -np.ones(200), np.zeros(200), np.full(200, np.nan), np.ones((200, 1))])
+def test_bad_weights_of_rows_are_refused(weights):
+    estimator = HMMEstimator(effort=0.1).fit(X)
+    assert estimator.score(X, sample_weight=2) == pytest.approx(2 * estimator.score(X))
+    with pytest.raises(ValueError, match="sample_weight"):
+        estimator.score(X, sample_weight=weights)
