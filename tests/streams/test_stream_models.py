@@ -84,3 +84,15 @@ def test_inputs_may_be_named_in_any_order():
     assert_close_laws(laws, model.filter(data).probabilities)
     with pytest.raises(wh.DataError, match="reads the inputs 'dose', 'age', not 'dose'"):
         live.update(0.0, inputs={"dose": 1.0})
+
+
+@pytest.mark.parametrize("rows", [1, 2, 7])
+@pytest.mark.parametrize("y", ["abbababbaabc", "abbababbaabb", "abbabacbaabc"])
+def test_a_long_array_with_an_end_is_scored_the_same_in_blocks(y, rows, monkeypatch):
+    """Only the state that emits c may end the sequence, and it must."""
+    emission = wh.Categorical([[0.3, 0.7, 0], [0.6, 0.4, 0], [0, 0, 1]], symbols=list("abc"))
+    model = wh.HMM([[0.8, 0.1, 0.1], [0.2, 0.7, 0.1], [0, 0, 0]], emission, initial=0, end=[0, 0, 1])
+    whole = model.log_likelihood(list(y))
+    assert np.isfinite(whole) == (y.find("c") == len(y) - 1)
+    monkeypatch.setattr("wonham.inference.blocks._CONVERTED_AT_ONCE", 3 * rows)
+    assert model.log_likelihood(list(y)) == pytest.approx(whole, rel=1e-12)

@@ -22,7 +22,7 @@ def _blocks(
 ) -> Generator[tuple[TableCarry | None, Data], None, None]:
     """Yield each block with the carry that takes it. There is no carry if the one block is the whole file."""
     dynamics = model._process.dynamics
-    # Only the whole file shows how long its visits are, and whether there are matrices to spare.
+    # Only the whole file shows how far to refine a chain, or whether it has as many rows as there are matrices.
     is_whole = pace == "blocks" and (dynamics.is_approximate or dynamics.is_per_step)
     carry_for = cache(lambda ledger: None if ledger is None else TableCarry(model._process, ledger, only_scores))
     blocks = blocks_for(model, data_file, reading, "whole" if is_whole else pace)
@@ -30,6 +30,7 @@ def _blocks(
 
 
 def write_filter(model: HMM, data_file: str, reading: Reading, pace: Pace, output: Output, predicted: bool) -> None:
+    """Filter a file, and write each block's rows as soon as they are known."""
     summary: dict[str, float] = {}
 
     def answer(pair: tuple[TableCarry | None, Data]) -> tuple[TableCarry | None, Data, Filtered]:
@@ -40,16 +41,17 @@ def write_filter(model: HMM, data_file: str, reading: Reading, pace: Pace, outpu
 
     def frames() -> Iterator[pl.DataFrame]:
         for carry, block, result in mapped(answer, _blocks(model, data_file, reading, pace)):  # noqa: B007
-            yield law_frame(result.to_frame(predicted=predicted), block, model.states, laws, output.is_table)
+            yield law_frame(result.to_frame(predicted=predicted), block, model.states, kinds, output.is_table)
         if carry is not None:
             carry.finish()
         summary["log_likelihood"] = result.log_likelihood
 
-    laws = ["predicted", "filtered"] if predicted else ["filtered"]
-    output.write_blocks(frames(), law_headings(model.states, laws), summary)
+    kinds = ["predicted", "filtered"] if predicted else ["filtered"]
+    output.write_blocks(frames(), law_headings(model.states, kinds), summary)
 
 
 def write_score(model: HMM, data_file: str, reading: Reading, output: Output, per: str | None) -> None:
+    """Write a file's log-likelihood, in total or `per` "sequence" or "step"."""
     ids = []
     for carry, block in _blocks(model, data_file, reading, "whole" if per == "step" else "blocks", only_scores=True):
         if per == "step":

@@ -1,7 +1,6 @@
 """A model and data become a trellis, which is solved whole or a block at a time."""
 
 from wonham.inference.blocks import TableCarry, log_likelihoods
-from wonham.inference.exactness import of_best_paths, suited
 from wonham.inference.live import StreamCarry
 from wonham.inference.model_file import from_document, to_document
 from wonham.inference.partitions.inference import Rows, Solved, parts_for, refuse_impossible
@@ -38,7 +37,6 @@ __all__ = [
     "law_from",
     "log_likelihoods",
     "nothing_reads",
-    "of_best_paths",
     "owned",
     "parts_for",
     "refined",
@@ -46,7 +44,6 @@ __all__ = [
     "skips_transient_states",
     "solve_refined",
     "solve_within",
-    "suited",
     "to_document",
     "unread_inputs",
     "weighted_total",

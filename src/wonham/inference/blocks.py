@@ -87,15 +87,15 @@ class TableCarry(Carry):
     The `ledger` says which sequences a block continues; without one, there is a single sequence. A carry that
     `only_scores` returns no probabilities, and gives an impossible sequence a total of minus infinity.
 
-    What follows a sequence's latest row may not be known yet: its end, or a matrix that the next row picks. The table
-    then holds the prediction for the latest row itself, and that row is run again with the next block.
+    If the chain reads the data, the matrix out of a sequence's latest row is not known until the next row comes. The
+    table then holds the prediction for the latest row itself, and that row is run again with the next block.
     """
 
     def __init__(self, process: Process, ledger: Ledger | None = None, only_scores: bool = False) -> None:
         super().__init__(process)
         self._ledger, self._only_scores = ledger, only_scores
         self._numbers, self._count = np.zeros(1, np.int64), 1  # the block's sequences, and how many have been seen
-        self._rerun = int(process.dynamics.reads_data or process.dynamics.end is not None)
+        self._rerun = int(process.dynamics.reads_data)
         self._depth = process.emission.lookback + self._rerun
         self._tails: dict[str, Array] = {}  # for the values, times, inputs and labels: [sequence, held row]
         self._predictions: FloatArray | None = None
@@ -146,20 +146,24 @@ class TableCarry(Carry):
         predictions = self._predictions_for(block, trellis.chain)
         starts = np.maximum(firsts - self._rerun, window.offsets[:-1])
 
-        def run(part: Trellis) -> tuple[FloatArray, ...]:
+        def run(part: Trellis, before: FloatArray) -> tuple[FloatArray, ...]:
+            """Returns the totals, the next predictions, and the rows' probabilities and log-likelihoods."""
             rows = (NO_FLOATS, NO_FLOATS) if self._only_scores else (np.empty((part.rows, states)), np.empty(part.rows))
-            return *engine.advance(part, *rows), *rows
+            gains, following = engine.advance(part, *rows)
+            return before + gains, np.where(gains[:, None] > -np.inf, following, predictions[numbers]), *rows
 
-        gains, following, probabilities, steps = run(
-            part_of(trellis, starts, stops - self._rerun, predictions[numbers])
-        )
-        following = np.where(gains[:, None] > -np.inf, following, predictions[numbers])
-        totals = settled = self._settled[numbers] + gains
-        if self._rerun:
+        # Each last row is run apart if it will be run again, or if the total must allow for an end after it.
+        apart = int(self._rerun or self.process.dynamics.end is not None)
+        part = part_of(trellis, starts, stops - apart, predictions[numbers])
+        settled, following, probabilities, steps = run(part, self._settled[numbers])
+        totals = settled
+        if apart:
             last = part_of(trellis, stops - 1, stops, following)
             totals = settled + engine.log_likelihoods(last._replace(ends=True))
+            *after_last, last_probabilities, last_steps = run(last, settled)
+            settled, following = (settled, following) if self._rerun else after_last
             if not self._only_scores:  # Put each last row in its place, and drop the rows that were run again.
-                lengths, (_, _, last_probabilities, last_steps) = stops - 1 - starts, run(last)
+                lengths = stops - 1 - starts
                 ends = lengths.cumsum()
                 repeated = (ends - lengths + np.arange(len(ends)))[starts < firsts]
                 probabilities = np.delete(np.insert(probabilities, ends, last_probabilities, axis=0), repeated, axis=0)
@@ -173,6 +177,12 @@ class TableCarry(Carry):
 
     def _remember(self, block: Data, window: Data) -> None:
         self._rows += block.n_rows
+        if self.process.dynamics.end is not None and not self._only_scores:
+            ends = block.last_rows()
+            for at, number in enumerate(self._numbers.tolist()):
+                self._cannot_end.pop(number, None)
+                if self._totals[number] == -np.inf:
+                    self._cannot_end[number] = ends, at
         if not self._depth:
             return
         rows = np.maximum(window.offsets[1:, None] + np.arange(-self._depth, 0), window.offsets[:-1, None])
@@ -182,12 +192,6 @@ class TableCarry(Carry):
                 kept = self._tails.get(name, part[:0])
                 kept = grown(kept.astype(common_type(kept, part), copy=False), self._count, part[0])
                 kept[self._numbers], self._tails[name] = part, kept
-        if self.process.dynamics.end is not None and not self._only_scores:
-            ends = block.last_rows()
-            for at, number in enumerate(self._numbers.tolist()):
-                self._cannot_end.pop(number, None)
-                if self._totals[number] == -np.inf:
-                    self._cannot_end[number] = ends, at
 
     def _predictions_for(self, block: Data, chain: Chain) -> FloatArray:
         """The table of log predictions, with a row added for each sequence that begins in this block."""

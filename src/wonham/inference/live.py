@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from wonham import engine
-from wonham.chains import LOG_WEIGHT, LiveFilter, PerStep, saved_vector
+from wonham.chains import LOG_WEIGHT, LiveFilter, saved_vector
 from wonham.common.arrays import FloatArray, IntArray, frozen
 from wonham.common.schema import check_keys
 from wonham.data import Data
-from wonham.engine import Chain, Table, Trellis, evidence_of, one_matrix
+from wonham.engine import Chain, Table, Trellis, evidence_of
 from wonham.errors import DataError
 from wonham.inference.blocks import Carry
 from wonham.inference.process import Process, by_state, impossible
@@ -214,20 +214,18 @@ class _MatrixCache:
     """
 
     def __init__(self, process: Process) -> None:
-        dynamics = process.dynamics
-        self._is_homogeneous = dynamics.is_homogeneous
+        self._dynamics = process.dynamics
         # An emission that looks back may lift the chain, whose matrices are then not the listed ones.
-        self._listed = dynamics if isinstance(dynamics, PerStep) and not process.emission.lookback else None
+        self._may_be_lifted = process.emission.lookback > 0
         self._tables: dict[Any, Table] = {}
         self._step: Any = None
 
     def into(self, last: Row, row: Row, number: int) -> Table | None:
         """The matrix that leads from the last row into row `number`, if it is known."""
         self._step = None
-        if self._listed and number < len(self._listed.transition):
-            weights, picks, is_log = self._listed.matrices(0, np.array([number]))
-            return one_matrix(weights[picks[0]], is_log)
-        if not self._is_homogeneous:
+        if not self._may_be_lifted and (listed := self._dynamics.listed_matrix(number)) is not None:
+            return listed
+        if not self._dynamics.is_homogeneous:
             return None
         try:
             gap = None if row.time is None and last.time is None else row.time - last.time

@@ -254,8 +254,3 @@ class PathPartitions(_InPartitions):
 
     def __repr__(self) -> str:
         return f"Path in partitions: log-probability {self.log_probability:.10g}"
-
-
-def result(kind: type[RowResult], process: Process, data: Partitioned) -> Any:
-    """What stands in for that kind of result."""
-    return {Filtered: FilteredPartitions, Smoothed: SmoothedPartitions, Path: PathPartitions}[kind](process, data)

@@ -1,1 +1,1 @@
-"""Recursions over data in partitions: one map, a check of what crosses between them, and one sum."""
+"""Recursions over data in partitions: run them all at once, check what crosses between them, and add up."""
