@@ -67,7 +67,7 @@ def test_it_is_the_filter_however_long_a_visit_lasts(kind, censored, gap):
 
 
 @pytest.mark.parametrize("way", ["json", "toml", "pickle"])
-def test_lagged_and_saving_span_a_change_of_ladders(way, tmp_path):
+def test_lagged_and_saving_span_a_change_of_chain(way, tmp_path):
     (model, y), path = long_visits("poisson", censored=True, gap=25), tmp_path / f"live.{way}"
     live, twin = model.stream(lag=80), model.stream(lag=80)
     for start, stop, how in (0, 90, "update"), (90, 320, "extend"), (320, 405, "update"), (405, 600, "extend"):
@@ -86,7 +86,7 @@ def test_an_autoregression_forecasts_from_within_a_long_visit():
     assert_allclose(live.forecast(steps=90).mean, model.forecast(y, steps=90).mean, atol=1e-9)
 
 
-def test_the_ladders_shrink_again_and_a_refused_block_leaves_them_as_they_were():
+def test_the_ages_shrink_again_and_a_refused_block_leaves_them_as_they_were():
     model = wh.HMM(wh.SemiMarkov(SWAP, DURATIONS["poisson"]), wh.Categorical(np.eye(3)[:2]), initial=0)
     live = model.stream()
     live.extend([0] * 1000)

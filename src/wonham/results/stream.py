@@ -144,7 +144,7 @@ class Stream(Pickled):
             return self.forecast(steps=1).probabilities[0]
         except DataError as error:
             raise DataError(
-                f"The next state's law depends on the next row: use forecast(steps=1, times=, inputs=). {error}"
+                f"The next state depends on the next row: use forecast(steps=1, times=, inputs=). {error}"
             ) from None
 
     @property

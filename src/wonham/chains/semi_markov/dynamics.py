@@ -151,8 +151,8 @@ class SemiMarkov(Dynamics):
         if start.before is None:
             if start.initial is not None and not self.censored:
                 return [FirstSojourn(logarithm(start.initial), level=0)]
-            law = self.stationary(None) if start.initial is None else start.initial
-            return [FirstSojourn(logarithm(law) - log_means, level=1)]
+            shares = self.stationary(None) if start.initial is None else start.initial
+            return [FirstSojourn(logarithm(shares) - log_means, level=1)]
         if self.censored:
             ongoing = FirstSojourn(logarithm(start.before) - log_means, level=1, shift=1)
         else:
