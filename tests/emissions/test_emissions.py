@@ -11,7 +11,7 @@ from scipy import stats
 
 import wonham as wh
 from wonham.engine import row_statistics
-from wonham.learn.problem import Problem, Settings
+from wonham.learn.objective import Objective, Settings
 
 TRANSITION = np.array([[0.9, 0.1], [0.2, 0.8]])
 
@@ -90,7 +90,7 @@ def test_stream(case):
 
 @having()
 def test_gradient(case):
-    problem = Problem(model_of(case.emission)._process, wh.Data(sample(case, 200)), Settings())
+    problem = Objective(model_of(case.emission)._process, wh.Data(sample(case, 200)), Settings())
     at, point = problem.vector.encode(problem.start()), problem.evaluate(problem.start())
     heights = [
         [problem.evaluate(problem.vector.decode(at + side * step)).objective for step in 1e-5 * np.eye(len(at))]

@@ -26,7 +26,6 @@ from wonham.emissions.families.weibull import Weibull
 from wonham.emissions.family import Family, NonNegative, Positive, Probability, Real, Shape
 from wonham.emissions.gaps import Backlog
 from wonham.emissions.numerics import triangular_inverse
-from wonham.emissions.pooling import pooled, unconditional, unpooled
 from wonham.emissions.regressions.autoregressive import Autoregressive
 from wonham.emissions.regressions.regression import Regression
 from wonham.emissions.scores import Scores
@@ -77,12 +76,9 @@ __all__ = [
     "default_family",
     "found_columns",
     "initial_emission",
-    "pooled",
     "shape_of",
     "size_link",
     "standardised",
     "triangular_inverse",
-    "unconditional",
-    "unpooled",
     "with_outliers_drawn_in",
 ]

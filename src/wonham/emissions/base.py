@@ -342,5 +342,5 @@ def initial_emission(family: Any, data: Data, states: int) -> Emission:
     family = Emission.named(family) if isinstance(family, str) else family
     if isinstance(family, Recipe) or (isinstance(family, type) and issubclass(family, Emission)):
         return family.initialise(data, states)
-    hint = " To climb from given parameters, build an HMM and call its fit." if isinstance(family, Emission) else ""
+    hint = " To start from given parameters, build an HMM and call its fit." if isinstance(family, Emission) else ""
     raise ModelError(f"emission must be a family such as Gaussian, not {family!r:.60}.{hint}")
