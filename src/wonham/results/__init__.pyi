@@ -1,4 +1,4 @@
-from .base import keeping, log_likelihoods_per, named_apart, show
+from .base import keeping, named_apart, show
 from .forecasts import Forecast, forecast
 from .partitioned import FilteredPartitions, PathPartitions, SmoothedPartitions, step_frames
 from .paths import Path, Paths, Segment, best_paths, sample_paths, segment_bounds
@@ -27,7 +27,6 @@ __all__ = [
     "keeping",
     "load_stream",
     "log_likelihood",
-    "log_likelihoods_per",
     "named_apart",
     "residuals",
     "sample_paths",

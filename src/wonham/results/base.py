@@ -5,9 +5,6 @@ from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
-import numpy as np
-
-from wonham import engine
 from wonham.common.arrays import Array, FloatArray, Immutable, frozen
 from wonham.common.names import Names
 from wonham.common.pickling import Pickled
@@ -20,7 +17,7 @@ Columns: TypeAlias = Iterable[tuple[object, Array]]
 
 
 class _LazyShow:
-    """Stands for `wonham.show`, a room above this one, and imports it when a result is first printed or drawn."""
+    """Stands for `wonham.show`, a higher layer, and imports it when a result is first printed or drawn."""
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):  # tools that inspect a module ask for such names
@@ -155,14 +152,3 @@ def keeping(data: Data) -> Callable[[], Data]:
     Some results are worked out when first read, by when the caller may have reused the array.
     """
     return data.copy if data.values.size < 100_000 else alongside(data.copy)
-
-
-def log_likelihoods_per(per: str, process: Process, data: Data) -> FloatArray:
-    """Return the log-likelihood of each "sequence" or of each "step"."""
-    if per == "sequence":
-        parts = process.log_likelihoods(data)
-    else:
-        parts = in_callers_order(data, engine.step_log_likelihoods(process.trellis(data)))
-    if parts.min(initial=0.0) == -np.inf:
-        process.emission.check(data)
-    return parts

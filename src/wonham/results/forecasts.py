@@ -28,16 +28,18 @@ def forecast(process: Process, past: Data | None, steps: int, times: Any, inputs
     future = rows_ahead(process, 1 if past is None else past.n_sequences, steps, times, inputs)
     if process.dynamics.is_approximate:
         process = refined(process, future if past is None else _join(past, future))
-    if past is None:
-        return forecast_from(process, None, future, None)
-    if process.is_memoryless:
-        return forecast_from(process, _recent_rows(process, past), future, process.log_predictions(past))
-    trellis = process.trellis(whole := _join(past, future))
-    starts, stops = whole.offsets[:-1], whole.offsets[1:]
-    totals, log_next = engine.advance(part_of(trellis, starts, stops - steps, trellis.chain.log_initial))
-    process.require_possible(whole, totals)
-    probabilities = laws_ahead(process, part_of(trellis, stops - steps, stops, log_next))
-    return Forecast(process, probabilities, _recent_rows(process, past), future)
+    if past is None or process.is_memoryless:
+        log_next = None if past is None else process.log_predictions(past)
+        trellis = process.trellis(future)._replace(log_initial=log_next, ends=False)
+    else:
+        trellis = process.trellis(whole := _join(past, future))
+        starts, stops = whole.offsets[:-1], whole.offsets[1:]
+        totals, log_next = engine.advance(part_of(trellis, starts, stops - steps, trellis.chain.log_initial))
+        process.require_possible(whole, totals)
+        trellis = part_of(trellis, stops - steps, stops, log_next)
+    return Forecast(
+        process, laws_ahead(process, trellis), None if past is None else _recent_rows(process, past), future
+    )
 
 
 def _recent_rows(process: Process, past: Data) -> Data:
@@ -67,12 +69,6 @@ def _join(past: Data, future: Data) -> Data:
             coming, before = listed(future.input_columns or ()), listed(past.input_columns)
             raise DataError(f"The rows to come have the inputs {coming}, but the data has {before}.")
     return followed_by(past, future)
-
-
-def forecast_from(process: Process, past: Data | None, future: Data, log_initial: FloatArray | None) -> "Forecast":
-    """Forecast from the padded log prediction for each sequence's first step, or else from the model's start."""
-    trellis = process.trellis(future)._replace(log_initial=log_initial, ends=False)
-    return Forecast(process, laws_ahead(process, trellis), past, future)
 
 
 def laws_ahead(process: Process, trellis: Trellis) -> FloatArray:
@@ -199,8 +195,9 @@ class Forecast(Result):
         """The rows to come, which follow the past if the emission looks back."""
         if self._joined is not None:
             return self._joined
-        past, future = self._past, self._future
-        return _join(past, future) if past is not None and self._process.emission.lookback else future
+        past, emission = self._past, self._process.emission
+        needs_past = emission.lookback and not emission.integrates_path  # the gaps give that kind its past
+        return _join(past, self._future) if past is not None and needs_past else self._future
 
     @cached_property
     def _outlook(self) -> ForecastContext:

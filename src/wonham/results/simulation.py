@@ -91,6 +91,7 @@ class Simulation(Result):
     Attributes
     ----------
     observations : array of shape (rows,) or (rows, channels)
+        What each row emitted.
     indices : array of shape (rows,)
         The position of each row's state in `HMM.states`.
     jumps : JumpPath or None

@@ -48,18 +48,14 @@ class JumpStatistics(NamedTuple):
 
     @staticmethod
     def size(process: JumpProcess) -> int:
-        return (
-            2 * process.rates.size
-            + (0 if process.coefficients is None else process.coefficients.size)
-            + len(process.rates)
-        )
+        slopes = 0 if process.coefficients is None else process.coefficients.size
+        return 2 * process.rates.size + slopes + len(process.rates)
 
     @staticmethod
     def of(sums: FloatArray, states: int) -> "JumpStatistics":
         jumps, exposure = sums[: 2 * states**2].reshape(2, states, states)
-        return JumpStatistics(
-            jumps, exposure, sums[2 * states**2 : -states].reshape(states, states, -1), sums[-states:]
-        )
+        slopes = sums[2 * states**2 : -states].reshape(states, states, -1)
+        return JumpStatistics(jumps, exposure, slopes, sums[-states:])
 
 
 class GapMatrices:
@@ -71,9 +67,8 @@ class GapMatrices:
         self._rates = process.rates_at(gaps.inputs)
         if process.events is not None and gaps.watched is not None:
             is_unbroken = np.count_nonzero(gaps.watched) == len(gaps.watched)
-            self._rates = _with_exit(
-                self._rates, process.events if is_unbroken else process.events * gaps.watched[:, None]
-            )
+            exits = process.events if is_unbroken else process.events * gaps.watched[:, None]
+            self._rates = _with_exit(self._rates, exits)
         self._exact = process.exact if gaps.watched is not None else process.exact[:0]
         if matrices is None or len(self._exact):
             matrices = exponentials(self._rates, gaps.lengths, process.reach)
@@ -159,10 +154,10 @@ def _with_exit(rates: FloatArray, exits: FloatArray) -> FloatArray:
 
 
 @Kernel
-def _add_rows(rows: Floats, width: int, groups: Ints, statistics: Floats) -> None:
+def _add_rows(rows: Floats, width: int, groups: Ints, totals: Floats) -> None:
     for row in range(len(groups)):
         for column in range(width):
-            statistics[groups[row] * width + column] += rows[row * width + column]
+            totals[groups[row] * width + column] += rows[row * width + column]
 
 
 class RowMatrices:
@@ -176,10 +171,8 @@ class RowMatrices:
 
     def matrices(self, rows: IntArray) -> Matrices:
         if (picks := self.schedule.picks) is None:
-            (entries, is_log), picks = (
-                GapMatrices(self.process, self.schedule.gaps(rows)).matrices(),
-                np.arange(len(rows)),
-            )
+            entries, is_log = GapMatrices(self.process, self.schedule.gaps(rows)).matrices()
+            picks = np.arange(len(rows))
         else:
             (entries, is_log), picks = self._table, picks[rows].astype(np.int64)
         return Matrices(entries.reshape(len(entries), self.states**2), picks, is_log)

@@ -76,12 +76,13 @@ def _checked_times(wanted: Any, clock: Clock) -> Array:
 
 
 class ForecastGaps(NamedTuple):
-    """The gaps before the rows of a forecast. All but `reach` are [sequence, step, ...]."""
+    """The gaps before the rows of a forecast. The first three fields are [sequence, step, ...]."""
 
     opening: FloatArray  # the state probabilities at each gap's start
     lengths: FloatArray
     rates: FloatArray
     reach: Array
+    past: Data | None  # the rows before the first gaps
 
     def time_in_states(self) -> FloatArray:
         """Return the expected time that the chain spends in each state during each gap."""

@@ -163,6 +163,7 @@ class Rates(Dynamics):
         Parameters
         ----------
         inputs : array of shape (covariates,)
+            A value for each covariate.
 
         Returns
         -------
@@ -329,7 +330,7 @@ class Rates(Dynamics):
         inputs = self._covariates(future)
         rates = self._process.rates_at(None if inputs is None else inputs.reshape(sequences, steps, -1))
         rates = np.broadcast_to(rates, (*opening.shape, states))
-        return hidden_path.ForecastGaps(opening, lengths, rates, self._process.reach)
+        return hidden_path.ForecastGaps(opening, lengths, rates, self._process.reach, past)
 
     # Learning.
 

@@ -83,7 +83,9 @@ class Logit(Stepwise):
     Parameters
     ----------
     intercept : array of shape (states, states)
+        Each move's log-odds when the inputs are 0.
     coefficients : array of shape (states, states, inputs), or (states, states) for one input
+        How much one unit of each input adds to those log-odds.
     inputs : list of str or int, optional
         The names or numbers of the data's inputs that make up x. By default, all of them.
     allowed : array of bool of shape (states, states), optional
@@ -149,6 +151,7 @@ class Logit(Stepwise):
         Parameters
         ----------
         inputs : array, frame or mapping of shape (rows, inputs), or (rows,) for one input
+            The values of the covariates.
 
         Returns
         -------
@@ -203,15 +206,11 @@ class Logit(Stepwise):
     def accumulate(
         self, drive: _Covariates, rows: IntArray, matrices: Matrices, shares: FloatArray, sums: FloatArray
     ) -> None:
-        probabilities, centre = (
-            np.exp(matrices.weights) if matrices.is_log else matrices.weights,
-            drive.centre_and_spread[0],
-        )
+        weights = np.exp(matrices.weights) if matrices.is_log else matrices.weights
+        centre = drive.centre_and_spread[0]
         rows, shares = np.ascontiguousarray(rows, np.int64), np.ascontiguousarray(shares)
         room = aligned(3 + len(centre) + 2 * self.n_states + self.n_sums // self.n_states)
-        _add_derivatives.run(
-            drive.values, rows, centre, self.n_states, probabilities, shares, self._references, room, sums
-        )
+        _add_derivatives.run(drive.values, rows, centre, self.n_states, weights, shares, self._references, room, sums)
 
     @classmethod
     def initialise(cls, data: Data, states: int, inputs: Any = None, allowed: ArrayLike | None = None) -> "Logit":

@@ -49,6 +49,7 @@ class Diffusion(Emission):
     Parameters
     ----------
     drift : array of shape (states,) or (states, channels)
+        How far the path moves on average in one unit of time.
     noise : float or array that broadcasts against `drift`
         Standard deviations for one unit of time. The channels are independent. A fit keeps this shape, so one number
         stays one number.
@@ -213,9 +214,9 @@ class Diffusion(Emission):
 
     def _origins(self, context: ForecastContext) -> FloatArray:
         """Return where each sequence's path is at the end of the data, or 0 if it has no rows."""
-        whole, steps = context.whole, context.gaps.lengths.shape[1]
-        origins, begun = np.zeros((whole.n_sequences, 1, self.channels)), whole.lengths > steps
-        origins[begun, 0] = whole.numbers()[whole.offsets[1:][begun] - steps - 1]
+        past, origins = context.gaps.past, np.zeros((context.future.n_sequences, 1, self.channels))
+        if past is not None and len(begun := np.flatnonzero(past.lengths)):
+            origins[begun, 0] = past.numbers()[past.offsets[1:][begun] - 1]
         return origins
 
     def forecast_means(self, context: ForecastContext) -> FloatArray:
@@ -228,7 +229,7 @@ class Diffusion(Emission):
     def forecast_quantiles(self, context: ForecastContext, levels: FloatArray) -> FloatArray:
         if context.gaps is None:
             return super().forecast_quantiles(context, levels)
-        opening, lengths, rates, _ = context.gaps
+        opening, lengths, rates = context.gaps.opening, context.gaps.lengths, context.gaps.rates
         if not self.increments:  # the path's value is one increment, from the end of the data
             if (rates != rates[:, :1]).any():
                 raise ModelError("A path has quantiles only while its covariates stay the same. Use simulate.")
