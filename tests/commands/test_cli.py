@@ -18,7 +18,7 @@ from python_calamine import CalamineWorkbook
 
 from wonham.cli.commands import app
 from wonham.common.documents import read_document, write_document
-from wonham.data.files.reading import read_blocks
+from wonham.data.files import read_blocks
 
 WEATHER = "weather.toml weather.csv"
 COMMAND = [sys.executable, "-m", "wonham"]

@@ -8,7 +8,7 @@ from command_line import run
 from places import EXAMPLES
 
 import wonham as wh
-from wonham.cli.explain import Markup, Subject
+from wonham.cli.commands import Markup, Subject
 from wonham.show.explain.explanation import FORMATS, SUBJECTS
 
 

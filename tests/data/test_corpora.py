@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import wonham as wh
-from wonham.data.files import source
-from wonham.data.files.reading import read_blocks
+from wonham.data.files import read_blocks, source
 
 SENTENCES = [
     [("#", "SYM"), ("1", "NUM"), ("NA", "X"), ("won", "VERB")],

@@ -20,8 +20,7 @@ from numpy.testing import assert_array_equal
 from xlsxwriter import Workbook
 
 import wonham as wh
-from wonham.data.files.reading import read_blocks
-from wonham.data.files.writing import write_frames
+from wonham.data.files import read_blocks, write_frames
 
 VALUES = np.random.default_rng(0).normal(20, 5, (12, 2)).round(2)
 DAYS = [date(2024, 1, day) for day in range(13, 25)]

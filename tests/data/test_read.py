@@ -7,9 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from wonham.common.names import Names
-from wonham.data.files import read
-from wonham.data.files.literal import read_literal
-from wonham.data.files.reading import read_blocks
+from wonham.data.files import read, read_blocks, read_literal
 from wonham.errors import DataError
 
 

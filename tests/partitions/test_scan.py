@@ -11,7 +11,7 @@ from partitioned import assert_same_fit, assert_same_inference, assert_same_outp
 from polars.testing import assert_frame_equal
 
 import wonham as wh
-from wonham.cli import partitions
+from wonham.cli import inputs
 from wonham.data.files import scanning
 from wonham.data.partitioned import sliced, survey
 
@@ -98,8 +98,8 @@ def test_the_commands_stream(logs, tmp_path, monkeypatch):
 
     line = "fit all.parquet -e level=gaussian --by sensor -k 2 --effort 0.1"
     expected = run(line).stdout.splitlines()[:2]
-    monkeypatch.setattr(partitions, "LONG_FILE", 1000)
-    monkeypatch.setattr(partitions, "read_data", None)
+    monkeypatch.setattr(inputs, "LONG_FILE", 1000)
+    monkeypatch.setattr(inputs, "read_data", None)
     assert run(line).stdout.splitlines()[:2] == expected
 
 

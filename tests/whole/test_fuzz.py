@@ -16,7 +16,7 @@ from places import EXAMPLES, SAVED
 
 import wonham as wh
 from wonham.common.documents import read_document
-from wonham.data.files.reading import read_blocks
+from wonham.data.files import read_blocks
 
 ANSWERS = {case["file"]: case for case in map(json.loads, (SAVED / "answers.jsonl").read_text("utf-8").splitlines())}
 EXAMPLES = sorted((EXAMPLES).glob("*.toml"))

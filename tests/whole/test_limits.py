@@ -19,8 +19,7 @@ from typer.testing import CliRunner
 
 import wonham as wh
 from wonham.cli.commands import app
-from wonham.data.files import packing, source
-from wonham.data.files.reading import read_blocks
+from wonham.data.files import read_blocks, source
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")
 WEATHER = str(EXAMPLES / "weather.toml")
@@ -123,7 +122,7 @@ def test_too_much_is_refused_in_little_memory(messages, name):
 
 
 def test_gzip_read_in_blocks_may_swell_without_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(packing, "MOST_BYTES", 2**18)
+    monkeypatch.setattr(source, "MOST_BYTES", 2**18)
     monkeypatch.setattr(source, "BLOCK_BYTES", 2**16)
     (path := tmp_path / "f.gz").write_bytes(gzip.compress(b"1.5\n" * 2**18))
     assert sum(block.n_rows for block in read_blocks(path, "blocks")) == 2**18

@@ -1,16 +1,45 @@
 """The commands. Each imports what it needs when it runs, so that help and completion load neither Numba nor Polars."""
 
+import re
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
-from typing import Annotated, Any
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
-from wonham.cli import pictures
-from wonham.cli.explain import EXPLAIN_EXAMPLES, explain
+from wonham import __version__
 from wonham.cli.fit import FIT_EXAMPLES, fit
-from wonham.cli.options import ARGUMENTS, DATA, DataFile, ModelFile, Reading, Running, Writing, command, examples
+from wonham.cli.options import (
+    ARGUMENTS,
+    DATA,
+    DataFile,
+    ModelFile,
+    OutputFile,
+    Reading,
+    Running,
+    SequenceId,
+    Writing,
+    command,
+    examples,
+)
 from wonham.cli.table import MOST_ROWS
+
+if TYPE_CHECKING:
+    from wonham.cli.outputs import Output
+
+Per = StrEnum("Per", ["sequence", "step"])
+Subject = StrEnum("Subject", ["filter", "forward", "backward", "smooth", "viterbi", "baum-welch"])
+Markup = StrEnum("Markup", ["text", "markdown", "latex", "html"])
+Kind = StrEnum("Kind", ["series", "trellis", "densities", "residuals", "forecast"])
+Image = StrEnum("Image", ["png", "svg", "pdf"])
+Drawing = StrEnum("Drawing", ["png", "svg", "pdf", "dot", "mermaid"])
+
+_FUTURE_HELP = "A file with the --time and --input columns of the rows to come, for a model that reads them."
+_PLOTTED_STEPS = 20
+_SUFFIXES = {"dot": (".dot", ".gv"), "mermaid": (".mmd", ".mermaid"), "html": (".html", ".htm")}
 
 
 class _Commands(TyperGroup):
@@ -30,25 +59,28 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-Per = StrEnum("Per", ["sequence", "step"])
-_ROWS_HELP = "A file with the --time and --input columns of the rows to come, for a model that reads them."
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"wonham {__version__}")
+        raise typer.Exit
 
 
 @app.callback()
-def _group() -> None:
-    """Keeps the command's name on the command line when only one is left."""
+def _main(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """The options that come before a command's name."""
 
 
 def narrow_to(name: str) -> None:
-    """Typer would build the options of every command before it runs one."""
-    named = [own for own in app.registered_commands if name == (own.name or getattr(own.callback, "__name__", None))]
+    """Drop every command but the one that is named, since Typer would build the options of all before it ran one."""
+    named = [
+        info for info in app.registered_commands if name == (info.name or getattr(info.callback, "__name__", None))
+    ]
     app.registered_commands = named or app.registered_commands
-
-
-def _in_partitions(*arguments: Any, **options: Any) -> None:
-    from wonham.cli.partitions import write
-
-    write(*arguments, **options)
 
 
 @app.command(
@@ -66,18 +98,19 @@ def filter_(
     writing: Writing,
     running: Running,
     predicted: Annotated[
-        bool, typer.Option("--predicted", help="Show the working: what was seen and the law before seeing it.")
+        bool,
+        typer.Option("--predicted", help="Show the working: what was seen and the probabilities before seeing it."),
     ] = False,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Answer each line of a pipe as it arrives.")] = False,
 ) -> None:
     """The probability of each state at each step, given the data up to that step."""
     from wonham.cli.forward import write_filter
-    from wonham.cli.output import Output
+    from wonham.cli.outputs import Output
     from wonham.model import load
 
     output = Output(writing, model_file, data_file)
-    if running.wants_partitions(data_file):
-        _in_partitions("filter", model_file, data_file, reading, running, output, predicted=predicted, follow=follow)
+    if running.wants_partitions(data_file, predicted=predicted, follow=follow):
+        _write_partitioned("filter", model_file, data_file, reading, running, output)
         return
     if follow and predicted:
         raise typer.BadParameter("It cannot be used with --follow.", param_hint="--predicted")
@@ -101,17 +134,30 @@ def filter_(
 def smooth(model_file: ModelFile, data_file: DataFile, reading: Reading, writing: Writing, running: Running) -> None:
     """The probability of each state at each step, given all the data."""
     from wonham.cli.inputs import model_and_data
-    from wonham.cli.output import Output
-    from wonham.cli.views import law_frame, law_headings
+    from wonham.cli.outputs import Output, law_frame, law_headings
 
     output = Output(writing, model_file, data_file)
     if running.wants_partitions(data_file):
-        _in_partitions("smooth", model_file, data_file, reading, running, output)
+        _write_partitioned("smooth", model_file, data_file, reading, running, output)
         return
     model, data = model_and_data(model_file, data_file, reading)
     result = model.smooth(data)
     frame = law_frame(result.to_frame(), data, model.states, ["smoothed"], output.is_table)
     output.write(frame, law_headings(model.states, ["smoothed"]), log_likelihood=result.log_likelihood)
+
+
+def _write_partitioned(
+    verb: str, model_file: str, data_file: str, reading: Reading, running: Running, output: "Output"
+) -> None:
+    """Run `filter` or `smooth` on data in partitions."""
+    from wonham.cli.inputs import partitions_for
+    from wonham.cli.outputs import law_headings
+    from wonham.model import load
+
+    model = load(model_file)
+    with partitions_for(model, data_file, reading, running) as data:
+        result, headings = getattr(model, verb)(data), law_headings(model.states, [f"{verb}ed"])
+        output.write_blocks(result.frames(), headings, {"log_likelihood": result.log_likelihood})
 
 
 @app.command(
@@ -137,20 +183,22 @@ def viterbi(
     ] = None,
 ) -> None:
     """The likeliest path of states."""
-    from wonham.cli.inputs import model_and_data
-    from wonham.cli.output import Output
-    from wonham.cli.views import path_frames, segment_frame, with_observations, with_tokens
+    from wonham.cli.inputs import model_and_data, partitions_for
+    from wonham.cli.outputs import Output, path_frames, segment_frame, with_observations, with_tokens
+    from wonham.model import load
 
     output = Output(writing, model_file, data_file)
-    if running.wants_partitions(data_file):
-        _in_partitions("viterbi", model_file, data_file, reading, running, output, segments=segments)
+    if running.wants_partitions(data_file, segments=segments):
+        with partitions_for(model := load(model_file), data_file, reading, running) as partitions:
+            result: Any = model.viterbi(partitions)
+            output.write_blocks(result.frames(), (), {"log_probability": result.log_probability})
         return
     model, data = model_and_data(model_file, data_file, reading)
-    path = model.viterbi(data)
-    is_tagged = data.origin.case_matters or getattr(model.emission, "unseen", None) is not None  # a corpus
-    if segments or (segments is None and output.is_table and data.n_rows > MOST_ROWS and not is_tagged):
+    path, description = model.viterbi(data), model.emission.describe()
+    is_corpus = data.origin.case_matters or (description.symbols and description.channels[0].accepts_unseen)
+    if segments or (segments is None and output.is_table and data.n_rows > MOST_ROWS and not is_corpus):
         output.write(segment_frame(path, data), log_probability=path.log_probability)
-    elif is_tagged:
+    elif is_corpus:
         output.write(with_tokens(path.to_frame(), data), log_probability=path.log_probability)
     elif output.is_table:
         output.write(with_observations(path.to_frame(), data, 1), log_probability=path.log_probability)
@@ -174,15 +222,27 @@ def score(
     per: Annotated[Per | None, typer.Option(help="Split the total into its parts.", show_default=False)] = None,
 ) -> None:
     """The log-likelihood of the data."""
-    from wonham.cli.forward import write_score
-    from wonham.cli.output import Output
-    from wonham.model import load
+    import numpy as np
 
-    output = Output(writing, model_file, data_file)
-    if running.wants_partitions(data_file):
-        _in_partitions("score", model_file, data_file, reading, running, output, per=per)
+    from wonham.cli.forward import write_score
+    from wonham.cli.inputs import partitions_for
+    from wonham.cli.outputs import Output, joined, partition_ids
+    from wonham.data import make_frame
+    from wonham.model import load
+    from wonham.results import step_frames
+
+    output, model = Output(writing, model_file, data_file), load(model_file)
+    if not running.wants_partitions(data_file):
+        write_score(model, data_file, reading, output, per)
         return
-    write_score(load(model_file), data_file, reading, output, per)
+    with partitions_for(model, data_file, reading, running) as data:
+        if per == "step":
+            output.write_blocks(step_frames(model._process, data), (), {})
+        else:
+            totals = make_frame(
+                {"log_likelihood": np.atleast_1d(model.log_likelihood(data, "sequence" if per else None))}
+            )
+            output.write(joined(partition_ids(data, reading.by) if per else {}, totals))
 
 
 @app.command(
@@ -200,16 +260,14 @@ def forecast(
     steps: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="How many steps ahead: 1, or all of --future.")
     ] = None,
-    future: Annotated[str | None, typer.Option(metavar="FILE", help=_ROWS_HELP)] = None,
+    future: Annotated[str | None, typer.Option(metavar="FILE", help=_FUTURE_HELP)] = None,
     quantiles: Annotated[
         str, typer.Option(metavar="LIST", help="The quantiles to show when the observations are numbers.")
     ] = "0.05,0.5,0.95",
 ) -> None:
-    """The law of the states and observations after the data, or from the start if there is none."""
-    from wonham.cli import ahead
-    from wonham.cli.inputs import symbols_of
-    from wonham.cli.output import Output
-    from wonham.cli.views import with_ids
+    """The distribution of the states and observations after the data, or from the start if there is none."""
+    from wonham.cli.future import forecast_after, read_past
+    from wonham.cli.outputs import Output, with_ids
     from wonham.model import load
 
     try:
@@ -217,9 +275,9 @@ def forecast(
     except ValueError:
         raise typer.BadParameter(f"{quantiles!r} is not a list such as 0.1,0.9.", param_hint="--quantiles") from None
     output, model = Output(writing, model_file, data_file, future), load(model_file)
-    past = ahead.read_past(model, data_file, reading)
-    result = ahead.forecast(model, past, future, reading, steps)
-    output.write(with_ids(result.to_frame(quantiles=() if symbols_of(model) else levels), past))
+    past = read_past(model, data_file, reading)
+    result = forecast_after(model, past, future, reading, steps)
+    output.write(with_ids(result.to_frame(quantiles=() if model.emission.describe().symbols else levels), past))
 
 
 @app.command(
@@ -233,15 +291,15 @@ def simulate(
     model_file: ModelFile,
     reading: Reading,
     writing: Writing,
-    rows_file: Annotated[str | None, typer.Argument(metavar="ROWS", help=_ROWS_HELP, show_default=False)] = None,
+    rows_file: Annotated[str | None, typer.Argument(metavar="ROWS", help=_FUTURE_HELP, show_default=False)] = None,
     length: Annotated[
         int | None, typer.Option("--length", "-n", min=1, metavar="N", help="How many steps: 100, or all of ROWS.")
     ] = None,
     seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="Makes the draw repeatable.")] = None,
 ) -> None:
     """Draw states and observations from the model."""
-    from wonham.cli.ahead import simulation
-    from wonham.cli.output import Output
+    from wonham.cli.future import simulation
+    from wonham.cli.outputs import Output
     from wonham.model import load
 
     output = Output(writing, model_file, rows_file)
@@ -249,7 +307,165 @@ def simulate(
 
 
 app.command(epilog=FIT_EXAMPLES)(fit)
-app.command(epilog=EXPLAIN_EXAMPLES)(explain)
-app.command(epilog=pictures.PLOT_EXAMPLES)(pictures.plot)
-app.command(epilog=pictures.DIAGRAM_EXAMPLES)(pictures.diagram)
-app.command(epilog=pictures.REPORT_EXAMPLES)(pictures.report)
+
+
+@app.command(
+    epilog=examples(
+        "explain examples/weather.toml dirty,dirty,clean",
+        "explain examples/fever.toml examples/fever.csv --of viterbi -o working.tex",
+        "explain examples/sensors.toml examples/sensors.csv --by sensor --sequence pump --of forward --steps 1,20-22",
+    )
+)
+@command
+def explain(
+    model_file: ModelFile,
+    data_file: DataFile,
+    reading: Reading,
+    of: Annotated[Subject, typer.Option(case_sensitive=False, help="The calculation.")] = Subject["filter"],
+    steps: Annotated[
+        str | None,
+        typer.Option(metavar="LIST", help="The steps to write out, such as 1,50-52. By default all of up to 12."),
+    ] = None,
+    sequence: SequenceId = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write a .txt, .md, .tex or .html file.")
+    ] = None,
+    format: Annotated[Markup | None, typer.Option(help="By default text, or that of the file's extension.")] = None,
+    digits: Annotated[int, typer.Option(min=2, max=10, metavar="N", help="How many digits to show.")] = 5,
+) -> None:
+    """Write a calculation out step by step, with the numbers put into the formulas."""
+    from wonham.cli.inputs import chosen_sequence, model_and_data
+    from wonham.cli.outputs import Target
+    from wonham.show import FORMATS
+
+    target = Target(output, format, FORMATS, "text", model_file, data_file)
+    chosen = None if steps is None else _steps(steps)
+    model, data = model_and_data(model_file, data_file, reading)
+    explanation = model.explain(chosen_sequence(data, sequence), of, steps=chosen, digits=digits)
+    target.write(getattr(explanation, f"to_{target.format}")() + "\n")
+
+
+def _steps(text: str) -> Iterator[int]:
+    spans = [re.fullmatch(r"\s*(\d{1,18})(?:-(\d{1,18}))?\s*", part) for part in text.split(",")]
+    ranges = [span and range(int(span[1]), int(span[2] or span[1]) + 1) for span in spans]
+    if not all(ranges):
+        raise typer.BadParameter(f"{text!r} is not a list such as 1,50-52.", param_hint="--steps")
+    return chain.from_iterable(filter(None, ranges))
+
+
+@app.command(
+    epilog=examples(
+        "plot examples/fever.toml examples/fever.csv --kind trellis -o trellis.png",
+        "plot examples/sensors.toml examples/sensors.csv --by sensor --time hour --sequence pump -o pump.svg",
+    )
+)
+@command
+def plot(
+    model_file: ModelFile,
+    reading: Reading,
+    data_file: Annotated[str | None, DATA] = None,
+    kind: Annotated[Kind, typer.Option(help="Densities and a forecast can do without data.")] = Kind["series"],
+    output: OutputFile = None,
+    format: Annotated[Image | None, typer.Option(help="PNG in a pipe by default.", show_default=False)] = None,
+    sequence: SequenceId = None,
+    rows: Annotated[
+        str | None, typer.Option(metavar="FIRST-LAST", help="Draw only these steps of a series or trellis, from 1.")
+    ] = None,
+    channel: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Draw only this observed column. Repeat for several.")
+    ] = None,
+    steps: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help=f"How far a forecast looks: {_PLOTTED_STEPS}, or all of --future."),
+    ] = None,
+    future: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The times and inputs of the rows to forecast.")
+    ] = None,
+) -> None:
+    """Draw the data shaded by state, the trellis, the densities, the residuals or a forecast."""
+    from wonham.cli.future import forecast_after, read_past
+    from wonham.cli.inputs import chosen_sequence, data_for
+    from wonham.cli.outputs import Target
+    from wonham.model import load
+
+    target, span = Target(output, format, _suffixes(Image), "png", model_file, data_file, future), _span(rows)
+    if data_file is None and kind not in ("densities", "forecast"):
+        raise typer.BadParameter(f"A picture of the {kind} needs it.", param_hint="DATA")
+    if span is not None and kind not in ("series", "trellis"):
+        raise typer.BadParameter("It chooses a part of the series or the trellis only.", param_hint="--rows")
+    if kind != "forecast" and (steps or future):
+        raise typer.BadParameter("They need --kind forecast.", param_hint="--steps and --future")
+    if sequence is not None and future is not None:
+        raise typer.BadParameter("It cannot be used with --future.", param_hint="--sequence")
+    from wonham.show import Picture  # noqa: F401  # fails without Matplotlib, before any long read
+
+    model = load(model_file)
+    if future is not None or (kind == "forecast" and sequence is None and not model._process.is_memoryless):
+        past = read_past(model, data_file, reading)
+        forecast = forecast_after(model, past, future, reading, steps or (None if future else _PLOTTED_STEPS))
+        return target.write(forecast.plot(channels=channel).to_bytes(target.format))
+    data = None if data_file is None else chosen_sequence(data_for(model, data_file, reading), sequence)
+    if data is not None and span is not None and span.start >= data.n_rows:
+        raise typer.BadParameter(f"The data has only {data.n_rows:,} steps.", param_hint="--rows")
+    if kind == "forecast":
+        picture = model.forecast(data, steps=steps or _PLOTTED_STEPS).plot(channels=channel)
+    else:
+        picture = model.plot(data, str(kind), rows=span, channels=channel)
+    return target.write(picture.to_bytes(target.format))
+
+
+@app.command(
+    epilog=examples("diagram examples/weather.toml -o weather.png", "diagram examples/weather.toml --format mermaid")
+)
+@command
+def diagram(
+    model_file: ModelFile,
+    output: OutputFile = None,
+    format: Annotated[Drawing | None, typer.Option(help="DOT by default, without -o.", show_default=False)] = None,
+) -> None:
+    """Draw the states with their transition and emission probabilities, or write them as DOT or Mermaid."""
+    from wonham.cli.outputs import Target
+    from wonham.model import load
+
+    target = Target(output, format, _suffixes(Drawing), "dot", model_file)
+    drawing = load(model_file).diagram()
+    text = {"dot": drawing.to_dot, "mermaid": drawing.to_mermaid}.get(target.format)
+    target.write(text() if text else drawing.plot().to_bytes(target.format))
+
+
+@app.command(epilog=examples("report examples/weather.toml examples/weather.csv -o weather.html"))
+@command
+def report(
+    model_file: ModelFile,
+    data_file: DataFile,
+    reading: Reading,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="The .html file.", show_default=False)
+    ] = None,
+    title: Annotated[str | None, typer.Option(metavar="TEXT", help="By default, the names of the files.")] = None,
+) -> None:
+    """Write one HTML page with the model, the pictures, the segments and the diagnostics."""
+    from wonham.cli.inputs import model_and_data
+    from wonham.cli.outputs import Target
+
+    target = Target(output, None, _suffixes(["html"]), "html", model_file, data_file)
+    if target.on_terminal:
+        raise typer.BadParameter("A terminal cannot show it. Name a file, such as out.html.", param_hint="-o")
+    from wonham.show import Picture  # noqa: F401  # fails without Matplotlib, before any long read
+
+    model, data = model_and_data(model_file, data_file, reading)
+    source = "Standard input" if data_file == "-" else Path(data_file).name
+    target.write(model.report(data, title=title or f"{source} under {Path(model_file).name}").html)
+
+
+def _suffixes(formats: Iterable[str]) -> dict[str, str]:
+    return {suffix: kind for kind in formats for suffix in _SUFFIXES.get(kind, [f".{kind}"])}
+
+
+def _span(rows: str | None) -> slice | None:
+    if rows is None:
+        return None
+    found = re.fullmatch(r"(\d{1,18})-(\d{0,18})", rows)
+    if not found or not 1 <= int(found[1]) <= int(found[2] or found[1]):
+        raise typer.BadParameter(f"{rows!r} is not a range such as 1-200 or 500-.", param_hint="--rows")
+    return slice(int(found[1]) - 1, int(found[2]) if found[2] else None)

@@ -1,4 +1,4 @@
-"""Options that are typed as in Python, such as `mixture(gaussian, components=2)`. They are parsed and never run."""
+"""Read options typed as in Python, such as `mixture(gaussian, components=2)`. They are parsed and never run."""
 
 import ast
 import warnings
@@ -20,7 +20,7 @@ def _parsed(text: str) -> ast.expr | None:
 
 
 def split_name(text: str) -> tuple[str | None, str]:
-    """`NAME=EXPRESSION` in two, where the name may be any text, or missing."""
+    """Split `NAME=EXPRESSION`, where the name may be any text, or missing."""
     if _parsed(text) is None:
         for at, letter in enumerate(text):
             if letter == "=" and _parsed(text[at + 1 :]) is not None:
@@ -35,12 +35,12 @@ def _recipe(kind: Any) -> Callable[..., Any]:
 def evaluate(
     text: str, option: str, known: Mapping[str, Any], maker: Callable[[Any], Callable[..., Any]] = _recipe
 ) -> Any:
-    """Numbers, text, lists and mappings, with `known` names and calls of their `maker`. Other bare words are text."""
+    """Evaluate numbers, text, lists, mappings, `known` names and calls of their `maker`. Other words are text."""
 
     def value(node: ast.expr | None) -> Any:
         match node:
             case ast.Name(word):
-                return {**_WORDS, **known}.get(_plain(word, known), word)
+                return {**_WORDS, **known}.get(_known_spelling(word, known), word)
             case ast.List(items) | ast.Tuple(items):
                 return list(map(value, items))
             case ast.Dict(keys, items):
@@ -51,17 +51,17 @@ def evaluate(
             case ast.BinOp(top, ast.Div(), bottom):
                 return value(top) / value(bottom)
             case ast.Call(ast.Name(word), arguments, keywords):
-                if (name := _plain(word, known)) not in known:
+                if (name := _known_spelling(word, known)) not in known:
                     hint = suggestion(word, known) if known else ""
                     raise ModelError(f"{option} does not know {word!r}.{hint}")
-                options = {str(own.arg): (column if own.arg == "inputs" else value)(own.value) for own in keywords}
+                options = {str(key.arg): (column if key.arg == "inputs" else value)(key.value) for key in keywords}
                 return maker(known[name])(*map(value, arguments), **options)
             case ast.Constant() | ast.UnaryOp(operand=ast.Constant()):
                 return ast.literal_eval(node)
         raise SyntaxError("write a name, a call such as name(option=1), a number or a list")
 
     def column(node: ast.expr) -> Any:
-        """A column may be called what a family is."""
+        """Read bare words as text, since a column may have the name of a family."""
         if isinstance(node, ast.List | ast.Tuple):
             return list(map(column, node.elts))
         return node.id if isinstance(node, ast.Name) else value(node)
@@ -74,6 +74,6 @@ def evaluate(
         raise ModelError(f"{option} cannot read {text!r:.80}: {error}.") from None
 
 
-def _plain(word: str, known: Mapping[str, Any]) -> str:
-    """`StudentT` and `student_t` are one name."""
+def _known_spelling(word: str, known: Mapping[str, Any]) -> str:
+    """Match a word to a known name, ignoring case and underscores: `StudentT` is `student_t`."""
     return next((name for name in known if name.replace("_", "") == word.lower().replace("_", "")), word.lower())

@@ -1,19 +1,23 @@
-"""`wonham fit`. Like the other commands, it imports what it needs when it runs."""
+"""`wonham fit`, with the options that describe a model and a search.
+
+Like the other commands, it imports what it needs when it runs.
+"""
 
 import re
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from wonham.cli.expressions import evaluate, split_name
-from wonham.cli.options import DataFile, Reading, Running, command, examples
-from wonham.cli.target import Target, refuse_unwritable
+from wonham.cli.options import DataFile, Reading, Running, command, examples, panel
 from wonham.common.schema import suggestion
 from wonham.errors import ModelError
+
+if TYPE_CHECKING:
+    from wonham.data import Data, Partitioned
 
 FIT_EXAMPLES = examples(
     "fit examples/sensors.csv --by sensor --column load --states 2 --emission gaussian -o model.toml",
@@ -25,13 +29,15 @@ Criterion = StrEnum("Criterion", {"bic": "bic", "aic": "aic", "held_out": "held-
 Method = StrEnum("Method", {"auto": "auto", "em": "em", "quasi_newton": "quasi-newton"})
 _INTERRUPTED = 130  # the shells' exit code for Ctrl-C
 
-_model, _search = (partial(typer.Option, rich_help_panel=title, show_default=False) for title in ("Model", "Search"))
+_model, _search = panel("Model"), panel("Search")
 
 
 @dataclass(frozen=True)
 class Form:
+    """The options that describe the model to fit."""
+
     start: Annotated[
-        str | None, _model(metavar="MODEL", help="Climb from this model file, whose zeros stay zero, with no search.")
+        str | None, _model(metavar="MODEL", help="Start from this model file, whose zeros stay zero, with no search.")
     ] = None
     states: Annotated[
         str | None,
@@ -72,17 +78,19 @@ class Form:
         list[str] | None, _model(metavar="N", help="Added to every count. Or repeat PATH=N for some.")
     ] = None
     prior: Annotated[
-        list[str] | None, _model(metavar="PATH=LAW", help="A SciPy distribution: 'emission.mean=norm(0, 10)'.")
+        list[str] | None, _model(metavar="PATH=PRIOR", help="A SciPy distribution: 'emission.mean=norm(0, 10)'.")
     ] = None
 
 
 @dataclass(frozen=True)
 class Searching:
+    """The options that control the optimiser."""
+
     criterion: Annotated[Criterion | None, _search(help="How to choose in a range of states; bic by default.")] = None
-    method: Annotated[Method | None, _search(help="How to climb from --start; em is plain Baum-Welch.")] = None
+    method: Annotated[Method | None, _search(help="The optimiser for --start; em is plain Baum-Welch.")] = None
     effort: Annotated[float | None, _search(metavar="X", help="Scales the number of starts; 1 by default.")] = None
     seed: Annotated[int | None, _search(min=0, metavar="N", help="Of the random starts; 0 by default.")] = None
-    max_iterations: Annotated[int | None, _search(min=0, metavar="N", help="Of the final climb.")] = None
+    max_iterations: Annotated[int | None, _search(min=0, metavar="N", help="Of the final run of the optimiser.")] = None
     tolerance: Annotated[float | None, _search(min=0, metavar="X", help="Stop at a gain below this.")] = None
 
 
@@ -96,30 +104,36 @@ def fit(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the model, as .toml or .json.")
     ] = None,
+    save_fit: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Save the whole fit, as .toml or .json, for wonham.load_fit."),
+    ] = None,
 ) -> None:
     """Learn a model from data, and print a summary of it."""
-    from wonham.cli.partitions import data_to_fit
+    from wonham.cli.outputs import Target
+    from wonham.learn import Reason
 
-    _check_output(output, data_file, form.start)
+    _check_outputs(output, save_fit, data_file, form.start)
     states, keywords = _states(form.states), _keywords(form)
-    keywords |= {name: given for name, given in vars(searching).items() if given is not None}
-    if form.start is not None:
-        return _climb(form.start, data_file, keywords | {"states": states}, reading, running, output)
-    if searching.method:
-        raise typer.BadParameter("It needs a model to climb from, given with --start.", param_hint="--method")
-    if searching.criterion and not isinstance(states, range | set):
-        raise typer.BadParameter("It chooses among several, as in --states 2-5.", param_hint="--criterion")
-    families = keywords["emission"]
-    if isinstance(families, dict) and reading.columns is None:
-        reading = replace(reading, columns=list(map(str, families)))
-    with data_to_fit(data_file, reading, running, needs_memory=searching.criterion == "held-out") as data:
-        return _learn(data, states, keywords, reading, output)
+    keywords |= {name: value for name, value in vars(searching).items() if value is not None}
+    if form.start is None:
+        result = _search_from_data(data_file, states, keywords, reading, running)
+    else:
+        result = _fit_from_start(form.start, data_file, keywords | {"states": states}, reading, running)
+    is_selection = isinstance(states, range | set)
+    best = result.best if is_selection else result
+    if output is not None:
+        best.model.save(output)
+    if save_fit is not None:
+        best.save(save_fit)
+    heading = f"{result}\n\n" if is_selection else ""
+    Target(None, None, {}, "text").write(f"{heading}{best.summary()}\n")
+    if (is_selection and result.interrupted) or best.reason == Reason.INTERRUPTED:
+        raise typer.Exit(_INTERRUPTED)
 
 
-def _climb(
-    start: str, data_file: str, keywords: dict[str, Any], reading: Reading, running: Running, output: Path | None
-) -> None:
-    from wonham.cli.partitions import data_to_fit
+def _fit_from_start(start: str, data_file: str, keywords: dict[str, Any], reading: Reading, running: Running) -> Any:
+    from wonham.cli.inputs import data_to_fit
     from wonham.model import load
 
     for name in ("states", "emission", "transition", "order_by", "criterion", "effort", "seed"):
@@ -127,53 +141,56 @@ def _climb(
             option = f"--{name.replace('_', '-')}"
             raise typer.BadParameter("It is for a search, and cannot be used with --start.", param_hint=option)
     model = load(start)
-    with data_to_fit(data_file, reading, running, model=model) as data:
-        _show(model.fit(data, **keywords), output)
+    with data_to_fit(data_file, reading, running, model) as data:
+        return model.fit(data, **keywords)
 
 
-def _learn(data: Any, states: Any, keywords: dict[str, Any], reading: Reading, output: Path | None) -> None:
+def _search_from_data(data_file: str, states: Any, keywords: dict[str, Any], reading: Reading, running: Running) -> Any:
+    """Return a fit or, for a range or set of numbers of states, a selection."""
     from wonham import fitting, selection
-    from wonham.cli.partitions import sample_of
+    from wonham.cli.inputs import data_to_fit
     from wonham.inference import nothing_reads, unread_inputs
 
-    if isinstance(families := keywords["emission"], dict):
-        columns = dict(zip(reading.columns or (), sample_of(data).columns or (), strict=False))
-        keywords["emission"] = {columns.get(str(name), name): family for name, family in families.items()}
-
-    has_range = isinstance(states, range | set)
-    if reading.inputs:
-        count = min(max(states), fitting.MOST_STATES) if has_range else states
-        form = fitting.initial_process(sample_of(data), count, keywords["emission"], keywords.get("transition"))
-        if unread := unread_inputs(form, sample_of(data)):
-            raise ModelError(f"{nothing_reads(unread)} Or leave it out of --input.")
-    if has_range:
-        chosen = selection.select(data, states, **keywords)
-        _show(chosen.best, output, f"{chosen}\n\n", chosen.interrupted)
-    else:
-        _show(fitting.fit(data, states, **keywords), output)
-
-
-def _show(best: Any, output: Path | None, heading: str = "", interrupted: bool = False) -> None:
-    from wonham.learn import Reason
-
-    if output is not None:
-        best.model.save(output)
-    Target(None, None, {}, "text").write(f"{heading}{best.summary()}\n")
-    if interrupted or best.reason == Reason.INTERRUPTED:
-        raise typer.Exit(_INTERRUPTED)
+    is_selection, families = isinstance(states, range | set), keywords["emission"]
+    if "method" in keywords:
+        raise typer.BadParameter("It needs a model to start from, given with --start.", param_hint="--method")
+    if "criterion" in keywords and not is_selection:
+        raise typer.BadParameter("It chooses among several, as in --states 2-5.", param_hint="--criterion")
+    if isinstance(families, dict) and reading.columns is None:
+        reading = replace(reading, columns=list(map(str, families)))
+    with data_to_fit(data_file, reading, running, needs_memory=keywords.get("criterion") == "held-out") as data:
+        if isinstance(families, dict):  # The options may spell a column differently from the file.
+            columns = dict(zip(reading.columns or (), _sample(data).columns or (), strict=False))
+            keywords["emission"] = {columns.get(str(name), name): family for name, family in families.items()}
+        if reading.inputs:
+            count = min(max(states), fitting.MOST_STATES) if is_selection else states
+            form = fitting.initial_process(_sample(data), count, keywords["emission"], keywords.get("transition"))
+            if unread := unread_inputs(form, _sample(data)):
+                raise ModelError(f"{nothing_reads(unread)} Or leave it out of --input.")
+        return selection.select(data, states, **keywords) if is_selection else fitting.fit(data, states, **keywords)
 
 
-def _check_output(path: Path | None, *inputs: str | None) -> None:
-    """Before the work starts, so that a mistake in -o does not lose a long fit."""
-    if path is None:
-        return
-    if path.suffix.lower() not in (".toml", ".json"):
-        raise typer.BadParameter(f"{str(path)!r} must end in .toml or .json.", param_hint="-o")
-    refuse_unwritable(path, inputs)
+def _sample(data: "Data | Partitioned") -> "Data":
+    from wonham.data import Partitioned
+
+    return data.survey.sample if isinstance(data, Partitioned) else data
+
+
+def _check_outputs(model: Path | None, whole_fit: Path | None, *inputs: str | None) -> None:
+    """Check the files to write before the work starts, so that a mistake does not lose a long fit."""
+    from wonham.cli.outputs import refuse_unwritable
+
+    for option, path in (("-o", model), ("--save-fit", whole_fit)):
+        if path is not None:
+            if path.suffix.lower() not in (".toml", ".json"):
+                raise typer.BadParameter(f"{str(path)!r} must end in .toml or .json.", param_hint=option)
+            refuse_unwritable(path, inputs, option)
+    if model and whole_fit and model.resolve() == whole_fit.resolve():
+        raise typer.BadParameter("It names the same file as -o.", param_hint="--save-fit")
 
 
 def _states(text: str | None) -> int | range | set[int] | list[str] | None:
-    """A range or a set holds the numbers to choose among."""
+    """Parse --states. A range or a set holds the numbers to choose among."""
     if text is None:
         return None
     if bounds := re.fullmatch(r"\s*(\d{1,9})\s*-\s*(\d{1,9})\s*", text):
@@ -190,7 +207,7 @@ def _states(text: str | None) -> int | range | set[int] | list[str] | None:
 
 
 def _keywords(form: Form) -> dict[str, Any]:
-    """Those of `wonham.fit`."""
+    """Translate the options into the keywords of `wonham.fit`."""
     from wonham.chains import KINDS
     from wonham.emissions import FAMILIES
 
@@ -199,7 +216,7 @@ def _keywords(form: Form) -> dict[str, Any]:
         "emission": _one_or_named(form.emission, "--emission", "COLUMN", FAMILIES),
         "initial": evaluate(form.initial, "--initial", {}) if is_literal else form.initial,
         "shared": list(map(_tie, form.shared or ())),
-        "fixed": list(map(_held, form.fixed or ())),
+        "fixed": list(map(_fixed, form.fixed or ())),
         "order_by": form.order_by,
         "pseudocount": _one_or_named(form.pseudocount, "--pseudocount", "PATH", {}) or 0.0,
         "priors": dict(map(_prior, form.prior or ())),
@@ -216,7 +233,7 @@ def _tie(text: str) -> str | list[str]:
     return paths if len(paths) > 1 else text
 
 
-def _held(text: str) -> str | dict[str, Any]:
+def _fixed(text: str) -> str | dict[str, Any]:
     path, value = split_name(text)
     return text if path is None else {path: evaluate(value, "--fixed", {})}
 
@@ -234,8 +251,8 @@ def _one_or_named(texts: list[str] | None, option: str, what: str, known: dict[s
 def _prior(text: str) -> tuple[str, Any]:
     from scipy import stats
 
-    path, law = split_name(text)
-    if path is None or "(" not in law:
+    path, call = split_name(text)
+    if path is None or "(" not in call:
         raise typer.BadParameter(f"{text!r} is not of the form 'emission.mean=norm(0, 10)'.", param_hint="--prior")
-    laws = {name: kind for name, kind in vars(stats).items() if isinstance(kind, stats.rv_continuous)}
-    return path, evaluate(law, "--prior", laws, lambda kind: kind.freeze)
+    known = {name: kind for name, kind in vars(stats).items() if isinstance(kind, stats.rv_continuous)}
+    return path, evaluate(call, "--prior", known, lambda kind: kind.freeze)

@@ -8,8 +8,7 @@ import polars as pl
 
 from wonham.cli.inputs import blocks_for
 from wonham.cli.options import Reading
-from wonham.cli.output import Output
-from wonham.cli.views import joined, law_frame, law_headings, sequence_ids
+from wonham.cli.outputs import Output, joined, law_frame, law_headings, sequence_ids
 from wonham.data import Data, make_frame
 from wonham.data.files import Pace, mapped
 from wonham.inference import TableCarry

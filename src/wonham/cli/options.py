@@ -1,4 +1,4 @@
-"""Groups of options that several commands share, and the decorator that spreads them into a command's own."""
+"""The options that commands share, and the decorator that makes a function a command and reports its errors."""
 
 import functools
 import inspect
@@ -9,14 +9,19 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, is_dataclass, replace
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from wonham.cli.table import printable
 from wonham.errors import DataError, ModelError
 
+if TYPE_CHECKING:
+    from wonham.data import Data
+
 ARGUMENTS = "wonham.arguments"  # where the command line is kept, in the `meta` of Typer's context
+# A suggestion for one of these keywords takes the place of what was typed. Any other is added to it.
+_REPLACED = {"by": ("--by",), "columns": ("--column", "-c"), "encoding": ("--encoding",)}
 Format = StrEnum("Format", ["table", "csv", "tsv", "json", "jsonl", "parquet", "arrow", "xlsx"])
 DataFormat = StrEnum("DataFormat", ["csv", "jsonl", "fasta", "tagged", "words", "letters"])
 EmptyRows = StrEnum("EmptyRows", ["missing", "skip", "split"])
@@ -30,27 +35,33 @@ DATA = typer.Argument(
     show_default=False,
 )
 DataFile = Annotated[str, DATA]
+OutputFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--output", "-o", metavar="FILE", help="Write a file, in the format of its extension.", show_default=False
+    ),
+]
 SequenceId = Annotated[
     str | None, typer.Option(metavar="ID", help="Only this sequence: its id, or without --by its number from 1.")
 ]
 
 
 def examples(*lines: str) -> str:
-    """The end of a command's help. Each line runs as it stands in a checkout."""
+    """Make the end of a command's help. Each line runs as it stands in a checkout."""
     return "\n\n".join(["Examples:", *(f"wonham {line}" for line in lines)])
 
 
-def _panel(title: str) -> Callable[..., Any]:
+def panel(title: str) -> Callable[..., Any]:
+    """Make a `typer.Option` that the help lists under this title."""
     return functools.partial(typer.Option, rich_help_panel=title, show_default=False)
 
 
-_column, _file, _output = _panel("Columns"), _panel("Unusual files"), _panel("Output")
-_large = _panel("Large data")
+_column, _file, _output, _large = map(panel, ("Columns", "Unusual files", "Output", "Large data"))
 
 
 @dataclass(frozen=True)
 class Reading:
-    """The keywords of `wonham.read`."""
+    """The options that say how to read DATA."""
 
     columns: Annotated[
         list[str] | None,
@@ -83,7 +94,7 @@ class Reading:
     encoding: Annotated[str, _file(metavar="NAME", help="The text encoding, if not UTF-8.")] = "utf-8"
 
     def keywords(self) -> dict[str, Any]:
-        """As `wonham.read` takes them."""
+        """Translate the options into the keywords of `wonham.read`."""
         keywords = asdict(self)
         keywords["format"] = keywords.pop("data_format")
         del keywords["shift_inputs"], keywords["shift"]
@@ -93,18 +104,22 @@ class Reading:
             keywords["time"] = False
         return keywords
 
-    def shifted(self, data: Any) -> Any:
-        """The data, with the inputs that the options name moved down a row."""
-        if self.shift_inputs or self.shift:
-            return data.shift_inputs(columns=None if self.shift_inputs else self.shift)
-        return data
+    @property
+    def shifts_inputs(self) -> bool:
+        return bool(self.shift_inputs or self.shift)
 
-    def as_written(self) -> "Reading":
+    def shifted(self, data: "Data") -> "Data":
+        """Move the inputs that the options name down a row."""
+        return data.shift_inputs(columns=None if self.shift_inputs else self.shift) if self.shifts_inputs else data
+
+    def without_shifts(self) -> "Reading":
         return replace(self, shift_inputs=False, shift=None)
 
 
 @dataclass(frozen=True)
 class Running:
+    """The options that say whether to take the data in partitions, and where."""
+
     stream: Annotated[
         bool | None,
         _large("--stream/--no-stream", help="Read Parquet or .npy a partition at a time, as fit does a long file."),
@@ -113,12 +128,18 @@ class Running:
         str | None, _large(metavar="ADDRESS", help="Run on this Dask cluster, whose workers read Parquet themselves.")
     ] = None
 
-    def wants_partitions(self, data_file: str) -> bool:
-        return self.scheduler is not None or (Path(data_file).is_dir() if self.stream is None else self.stream)
+    def wants_partitions(self, data_file: str, **in_memory_only: bool | None) -> bool:
+        """Whether the data is to be taken in partitions. If so, any of the options `in_memory_only` is refused."""
+        wants = self.scheduler is not None or (Path(data_file).is_dir() if self.stream is None else self.stream)
+        if wants and (refused := [name for name, value in in_memory_only.items() if value]):
+            raise typer.BadParameter("It cannot be used with --stream or --scheduler.", param_hint=f"--{refused[0]}")
+        return wants
 
 
 @dataclass(frozen=True)
 class Writing:
+    """The options that say where a table of results goes."""
+
     output: Annotated[
         Path | None, _output("--output", "-o", metavar="FILE", help="Write a file, in the format of its extension.")
     ] = None
@@ -129,13 +150,13 @@ class Writing:
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
-    """Let a function take a group as one parameter, and turn a user's mistakes into a message and exit code 1."""
-    own = dict(inspect.signature(function).parameters)
+    """Let a function take a dataclass of options as one parameter, and turn errors into a message and exit code 1."""
+    single = dict(inspect.signature(function).parameters)
     groups: dict[str, Any] = {
-        name: own.pop(name).annotation for name in list(own) if is_dataclass(own[name].annotation)
+        name: single.pop(name).annotation for name in list(single) if is_dataclass(single[name].annotation)
     }
     fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
-    parameters = [*own.values(), *(field for group in fields.values() for field in group.values())]
+    parameters = [*single.values(), *(field for group in fields.values() for field in group.values())]
 
     @functools.wraps(function)
     def run(context: typer.Context, **values: Any) -> None:
@@ -164,21 +185,25 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
 
 
 def _with_command(error: Exception, arguments: list[str] | None) -> str:
-    """An error that knows the keywords which settle it ends with the whole command that would work."""
+    """End the message with the whole command that would work, if the error knows the keywords that settle it."""
     keywords: dict[str, Any] = getattr(error, "keywords", {})
     if not keywords or not arguments:
         return str(error)
     end = arguments.index("--") if "--" in arguments else len(arguments)
     kept, added = arguments[:end], []
-    if "by" in keywords:  # which repeats those that were given
-        values = {at + 1 for at, word in enumerate(kept) if word == "--by"}
-        kept = [word for at, word in enumerate(kept) if at not in values and word.partition("=")[0] != "--by"]
-    for keyword, given in keywords.items():
+    for keyword, values in keywords.items():
         option = "--column" if keyword == "columns" else f"--{keyword.replace('_', '-')}"
-        for value in given if isinstance(given, list | tuple) else [given]:
+        kept = _without(kept, _REPLACED.get(keyword, ()))
+        for value in values if isinstance(values, list | tuple) else [values]:
             added += [option] if value is True else [option, str(value)]
     line = shlex.join(["wonham", *kept, *added, *arguments[end:]])
     return f"{getattr(error, 'reason', error)} This would work:\n  {line}"
+
+
+def _without(arguments: list[str], options: tuple[str, ...]) -> list[str]:
+    """Remove these options and their values."""
+    values = {at + 1 for at, word in enumerate(arguments) if word in options}
+    return [word for at, word in enumerate(arguments) if at not in values and word.partition("=")[0] not in options]
 
 
 def _say(kind: str, message: object) -> None:

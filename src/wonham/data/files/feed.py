@@ -1,6 +1,6 @@
-"""A live feed, where one refused line must not cost the lines that arrived with it their answers.
+"""A live feed, where a refused line must not cost the lines that arrived with it their answers.
 
-Whoever refuses a block throws the error back into the generator that gave it. The reader then offers the same text
+Whoever refuses a block throws the error back into the generator that yielded it. The reader then offers the same text
 again in halves, until the error is down to one row.
 """
 
@@ -17,7 +17,7 @@ Answer = TypeVar("Answer")
 
 
 class Feed(Ledger):
-    """A ledger that can take back a block."""
+    """A ledger that can undo its latest block."""
 
     is_live = True
 
@@ -35,11 +35,11 @@ class Feed(Ledger):
         self._replaced.setdefault(what, before)
         return before
 
-    def settle(self) -> None:
+    def commit(self) -> None:
         self._earlier, self._replaced = None, {}
 
-    def take_back(self) -> None:
-        """Undo what was entered since `settle`. An id that is left with no rows counts as new."""
+    def roll_back(self) -> None:
+        """Undo what was entered since `commit`. An id that is left with no rows counts as new."""
         if self._earlier is not None:
             self.n_blocks -= 1
             self._rows[self.numbers] = self._earlier
@@ -47,28 +47,28 @@ class Feed(Ledger):
             self._last[what][self.numbers] = before
 
 
-def offered(
+def parsed_blocks(
     parse: Callable[[str, int], Iterable[Block]], text: str, above: int, origin: Origin
 ) -> Generator[Block, None, None]:
-    """The blocks that `parse` makes of some text and the number of lines above it."""
+    """Yield from `parse(text, above)`, where `above` counts the earlier lines. In a live feed, halve refused text."""
     if not isinstance(feed := origin.ledger, Feed):
         yield from parse(text, above)
         return
     waiting = [(text, above)]
     while waiting:
         text, above = waiting.pop()
-        feed.settle()
+        feed.commit()
         try:
             yield from parse(text, above)
         except DataError:
             if not (cut := end_of_rows(text[: len(text) // 2]) or end_of_rows(text[:-1])):
                 raise
-            feed.take_back()
+            feed.roll_back()
             waiting += [(text[cut:], above + text.count("\n", 0, cut)), (text[:cut], above)]
 
 
 def mapped(function: Callable[[Block], Answer], blocks: Generator[Block, None, None]) -> Generator[Answer, None, None]:
-    """`map`, except that a refusal, by `function` or by whoever takes its answer, goes back to `blocks`."""
+    """Work as `map` does, but throw a DataError from `function`, or from its consumer, back into `blocks`."""
     refusal = None
     while True:
         try:

@@ -1,38 +1,49 @@
-"""`read`: a file of observations as `Data`."""
+"""`read`, which hands a file to the reader of its format, and sequences that are typed in place of a file."""
 
 import os
+import re
+import warnings
 from collections.abc import Generator, Iterable, Iterator
 from io import BufferedReader
 from itertools import chain
 from typing import Any, Literal
 
+import polars as pl
+
 from wonham.common.documents import PathLike
-from wonham.common.names import Names, listed
-from wonham.data import ROLES, Ambiguous, Data, Ledger, Origin, name_list
-from wonham.data.files.binary import binary_format
-from wonham.data.files.fasta import read_fasta, read_letters
+from wonham.common.names import Name
+from wonham.data import Ambiguous, Data, Ledger, Origin
+from wonham.data.files.columns import Columns
+from wonham.data.files.delimited import read_delimited
 from wonham.data.files.feed import Feed, mapped
-from wonham.data.files.kinds import TEXT_FORMATS, text_format
-from wonham.data.files.source import Pace, opened, release, texts
-from wonham.data.files.spelling import Roles, Spelling, roles_in
+from wonham.data.files.options import ColumnNames, ReadOptions
+from wonham.data.files.source import Pace, TextBlocks, binary_format, opened, release, text_blocks
+from wonham.data.files.tokens import read_fasta, read_letters, read_tagged, read_words, text_format
+from wonham.data.files.typed import read_columnar, read_json, read_numpy
 from wonham.errors import DataError
+
+_READ_WHOLE = {"fasta": read_fasta, "letters": read_letters, "tagged": read_tagged}
+_READ_IN_BLOCKS = {"csv": read_delimited, "jsonl": read_json, "words": read_words}
+_LONGEST_FOOTER = 100  # rows. A longer one might reach beyond the last block
+_LIKE_A_PATH = re.compile(r"[/\\]|\.[A-Za-z]\w*$")
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 def read(
     path: PathLike,
     *,
-    columns: Any = None,
-    by: Any = None,
-    time: Any = None,
-    inputs: Any = None,
-    label: Any = None,
+    columns: ColumnNames | None = None,
+    by: ColumnNames | None = None,
+    time: str | int | Literal[False] | None = None,
+    inputs: ColumnNames | None = None,
+    label: str | int | None = None,
     sort: bool = False,
-    symbols: Iterable[Any] | None = None,
-    missing: str | Iterable[str] = (),
-    format: str | None = None,
+    symbols: Iterable[Name] | None = None,
+    missing: str | float | Iterable[str | float] = (),
+    format: Literal["csv", "jsonl", "fasta", "tagged", "words", "letters"] | None = None,
     sheet: str | int | None = None,
     separator: str | None = None,
-    decimal: str | None = None,
+    decimal: Literal[".", ","] | None = None,
     header: bool | None = None,
     skip: int | None = None,
     skip_last: int | None = None,
@@ -41,119 +52,194 @@ def read(
     date_format: str | None = None,
     encoding: str = "utf-8",
 ) -> Data:
-    """Read a file, or standard input for "-". It may be packed with gzip.
+    """Read a file of observations.
 
-    The formats are CSV and its kin, Parquet, Arrow, Excel, JSON Lines, NumPy, FASTA, CoNLL, words and letters.
+    The file may be CSV or other delimited text, Excel, Parquet, Arrow, JSON Lines, NumPy, FASTA, CoNLL, words or
+    letters, and may be packed with gzip. The keywords up to `sort` choose columns, each by its name in any letter case
+    or by its number from 1. The others are seldom needed: if the file leaves a doubt, the error names the one to give.
 
-    `columns`, `by`, `time`, `inputs`, `label` and `sort` are as in `Data.from_frame`. The other keywords settle
-    what the file itself leaves in doubt, and an error names the one that is needed.
+    Parameters
+    ----------
+    path : str or path
+        The file, or "-" for standard input.
+    columns : str, int or list, optional
+        The observations. By default, every column that has no other role and is not a date or a row number.
+    by : str, int or list, optional
+        The id that tells sequences apart. By default all the rows are one sequence.
+    time : str, int or False, optional
+        The time of each row. By default, a column of dates if there is one. False takes the rows as they come.
+    inputs : str, int or list, optional
+        The covariates that drive the transitions or a regression.
+    label : str or int, optional
+        Known states, with an empty cell where the state is unknown.
+    sort : bool, default False
+        Whether to put rows that are out of order in time order, rather than refuse them.
+    symbols : list, optional
+        The model's symbols. The observations then stay text, so that `1.10` is not read as the number 1.1.
+    missing : str, number or list, optional
+        Cells, or FASTA letters, that mark a missing value. An empty cell always does.
+    format : {"csv", "jsonl", "fasta", "tagged", "words", "letters"}, optional
+        How to read a text file. By default its name and content decide.
+    sheet : str or int, optional
+        The sheet of a workbook, by name or by number from 1.
+    separator : str, optional
+        The character between cells, or "tab" or "space".
+    decimal : {".", ","}, optional
+        The decimal mark.
+    header : bool, optional
+        Whether the table begins with column names.
+    skip : int, optional
+        How many lines come before the table, in delimited text or a sheet.
+    skip_last : int, optional
+        How many rows at the end, such as a total, are not data.
+    empty_rows : {"missing", "skip", "split"}, optional
+        Whether an empty row is a missing step, is skipped, or ends a sequence.
+    pad_rows : bool, default False
+        Whether a row that stops short lacks only its last cells, which are then missing.
+    date_format : str, optional
+        How dates are written, such as "%d/%m/%Y".
+    encoding : str, default "utf-8"
+        The text encoding. A byte-order mark overrides the default.
 
-    Args:
-        symbols: the model's symbols. The observations then stay text, exactly as written.
-        missing: cells, or FASTA letters, that mean a missing value. An empty cell always does.
-        format: how to read text: "csv", "jsonl", "fasta", "tagged", "words" or "letters".
-        sheet: the name or number of a workbook's sheet.
-        separator: the character between cells.
-        decimal: the decimal mark, "." or ",".
-        header: whether the table begins with column names. Without any, the columns are 1, 2 and so on.
-        skip: how many lines come before the table.
-        skip_last: how many rows at the end, such as totals, are not data.
-        empty_rows: whether an empty row is a missing step, is skipped, or splits the rows into sequences.
-        pad_rows: whether every row that stops short has only its last cells missing.
-        date_format: how the time column spells dates, such as "%d/%m/%Y".
-        encoding: the file's text encoding.
+    Returns
+    -------
+    Data
+        The observations, of shape (rows, channels), with any ids, times, inputs and labels.
+
+    Raises
+    ------
+    DataError
+        If the file cannot be read, or could be read in more than one way.
+
+    See Also
+    --------
+    scan : For Parquet or NumPy files that do not fit in memory.
+    Data.from_frame : For a table that is already in memory.
+
+    Examples
+    --------
+    >>> wh.read("examples/weather.csv")
+    Data(rows=4, channels=1, sequences=1)
+    >>> wh.read("examples/sensors.csv", columns=["load", "alarms"], by="sensor", time="hour")
+    Data(rows=60, channels=2, sequences=2)
     """
     (data,) = read_blocks(pace="whole", **locals())
     return data
 
 
-def read_blocks(
-    path: PathLike, pace: Pace, *, symbols: Iterable[Any] | None = None, missing: Any = (), **keywords: Any
-) -> Generator[Data, None, None]:
-    """`read`, a block of rows at a time. A block that is the whole file has no `origin.ledger`."""
+def read_blocks(path: PathLike, pace: Pace, **keywords: Any) -> Generator[Data, None, None]:
+    """Read as `read` does, a block of rows at a time. A block that is the whole file has no `origin.ledger`."""
     if not isinstance(path, str | os.PathLike):
         raise DataError(f"Give the path of a file, not {path!r:.60}. For data in memory, use Data or Data.from_frame.")
-    file = "standard input" if path == "-" else str(path)
-    roles = roles_in({role: keywords.pop(role, None) for role in ROLES})
-    known = None if symbols is None else Names(names := name_list(symbols), len(names), "symbol")
-    spelling = Spelling(known, tuple(map(str, name_list(missing))), {}, **keywords).checked()
-    if spelling.format not in (None, *TEXT_FORMATS):
-        raise DataError(f"format must be one of {listed(TEXT_FORMATS)}, not {spelling.format!r}.")
-    if spelling.skip_last and pace == "live":
+    options = ReadOptions.of("standard input" if path == "-" else str(path), **keywords)
+    if options.skip_last and pace == "live":
         raise DataError("A live feed has no last rows to skip.")
-    pace = "whole" if (spelling.skip_last or 0) > 100 else pace  # a longer footer might reach beyond the last block
-    origin = Origin(file=file, ledger=None if pace == "whole" else Feed() if pace == "live" else Ledger())
+    pace = "whole" if (options.skip_last or 0) > _LONGEST_FOOTER else pace
 
-    def handed_on(data: Data) -> Data:
+    def released(data: Data) -> Data:
         release(source)
         return data
 
     try:
-        with opened(path, file) as source:
-            yield from mapped(handed_on, _read_any(source, origin, roles, spelling, pace))
+        with opened(path, options.file) as source:
+            yield from mapped(released, _read_source(source, options, pace))
     except Ambiguous as error:
         if str(error) != error.reason:  # It already ends with its call.
             raise
-        asked = {role: names for role, names in roles.items() if names is not None}
-        raise error.with_call(f"wonham.read({str(path)!r}{spelling.as_keywords()}", asked) from None
+        call = f"wonham.read({str(path)!r}{options.as_keywords(without=error.keywords)}"
+        raise error.with_call(call, options.named_roles) from None
 
 
-def _read_any(
-    source: BufferedReader, origin: Origin, roles: Roles, spelling: Spelling, pace: Pace
-) -> Generator[Data, None, None]:
-    file = str(origin.file)
-    kind = binary_format(file, source.peek(8))
-    if kind is None:
-        yield from _read_text(texts(source, file, spelling.encoding, pace), origin, roles, spelling, pace)
-        return
-
-    from wonham.data.files import typed
-
-    if kind == "excel":
+def _read_source(source: BufferedReader, options: ReadOptions, pace: Pace) -> Generator[Data, None, None]:
+    format = binary_format(options.file, source.peek(8))
+    if format is None:
+        yield from _read_text(text_blocks(source, options.file, options.encoding, pace), options, pace)
+    elif format == "excel":
         from wonham.data.files.sheets import sheet_text
 
-        sheet = iter([(sheet_text(source, file, roles, spelling), True)])
-        yield from _read_text(sheet, origin, roles, spelling._replace(format="csv", separator="\t"), "whole")
-        return
-    _refuse_skips(file, kind, spelling)
-    frames = typed.numpy_frames(source, file) if kind == "numpy" else typed.columnar_frames(source, kind, origin, pace)
-    yield from typed.read_frames(frames, roles, spelling)
+        blocks = iter([(sheet_text(source, options), True)])
+        yield from _read_text(blocks, options._replace(format="csv", separator="\t"), "whole")
+    else:
+        _validate_options(format, options, pace)
+        yield from read_numpy(source, options) if format == "numpy" else read_columnar(source, format, options, pace)
 
 
-def _refuse_skips(file: str, kind: str, spelling: Spelling) -> None:
-    if kind != "csv" and (spelling.skip or spelling.skip_last):
-        raise DataError(f"{file} is read as {kind}. skip= and skip_last= (--skip, --skip-last) are for CSV and sheets.")
-
-
-def _read_text(
-    blocks: Iterator[tuple[str, bool]], origin: Origin, roles: Roles, spelling: Spelling, pace: Pace
-) -> Iterator[Data]:
-    file, (text, is_last) = str(origin.file), next(blocks)
+def _read_text(blocks: TextBlocks, options: ReadOptions, pace: Pace) -> Iterator[Data]:
+    text, is_last = next(blocks)
     while not is_last and text.isspace():
         more, is_last = next(blocks)
         text += more
     if not text or text.isspace():
-        raise DataError(f"{file} is empty.")
-    kind = text_format(file, text, roles, spelling, pace == "live")
-    _refuse_skips(file, kind, spelling)
-    origin, blocks = origin._replace(ledger=None) if is_last else origin, chain(iter([(text, is_last)]), blocks)
-    if kind in ("fasta", "letters", "words") and any(roles.values()):
-        raise DataError(f"{file} is read as {kind}, which has no columns to choose.")
-    if kind in ("fasta", "letters", "tagged") and spelling.sort:
-        raise DataError(f"{file} is read as {kind}, which has no times to sort by. Leave out sort= (--sort).")
-    if kind in ("fasta", "letters", "tagged") and pace == "live":
-        raise DataError(f"{file} is read as {kind}, which cannot be followed. Send CSV, JSON Lines or plain words.")
-    if kind in ("fasta", "letters"):
-        yield (read_fasta if kind == "fasta" else read_letters)(file, "".join(text for text, _ in blocks), spelling)
-        return
-
-    from wonham.data.files import conll, delimited, tokens, typed
-
-    if kind == "tagged":
-        yield conll.read_tagged(file, "".join(text for text, _ in blocks), roles, spelling)
-    elif kind == "words":
-        yield from tokens.read_words(blocks, origin, roles, spelling)
-    elif kind == "jsonl":
-        yield from typed.read_frames(typed.json_frames(blocks, origin), roles, spelling)
+        raise DataError(f"{options.file} is empty.")
+    format = text_format(text, options, pace == "live")
+    _validate_options(format, options, pace)
+    blocks = chain(iter([(text, is_last)]), blocks)
+    if format in _READ_WHOLE:
+        yield _READ_WHOLE[format]("".join(text for text, _ in blocks), options)
     else:
-        yield from delimited.read_delimited(blocks, origin, roles, spelling)
+        ledger = None if is_last else Feed() if pace == "live" else Ledger()
+        yield from _READ_IN_BLOCKS[format](blocks, Origin(file=options.file, ledger=ledger), options)
+
+
+def _validate_options(format: str, options: ReadOptions, pace: Pace) -> None:
+    """Refuse the options that a format has no use for."""
+    subject = f"{options.file} is read as {format}"
+    if format != "csv" and (options.skip or options.skip_last):
+        raise DataError(f"{subject}. skip= and skip_last= (--skip, --skip-last) are for CSV and sheets.")
+    if format in ("fasta", "letters", "words") and any(options.roles.values()):
+        raise DataError(f"{subject}, which has no columns to choose.")
+    if format in _READ_WHOLE and options.sort:
+        raise DataError(f"{subject}, which has no times to sort by. Leave out sort= (--sort).")
+    if format in _READ_WHOLE and pace == "live":
+        raise DataError(f"{subject}, which cannot be followed. Send CSV, JSON Lines or plain words.")
+
+
+def read_literal(text: str, **keywords: Any) -> Data | None:
+    """Read a typed sequence such as `dirty,dirty,clean`, or return None if the text is more like a file's name."""
+    if text == "-" or os.path.lexists(text):
+        return None
+    options = ReadOptions.of("the typed sequence", **keywords)._replace(decimal=".")
+    symbols = options.symbols
+    gaps = {"", *options.missing} | ({"?"} if symbols is None or symbols.find("?") is None else set())
+
+    def fits(cell: str) -> bool:
+        return bool(_NUMBER.fullmatch(cell)) if symbols is None else options.is_symbol(cell)
+
+    if re.search(r"[,;\s]", text.strip()):
+        rows = [_cells(row) for row in _split(text, ";")] if ";" in text else [[cell] for cell in _cells(text)]
+        cells = [cell for row in rows for cell in row if cell not in gaps]
+        is_sure = all(map(fits, cells))
+        # The words of a file's name are not the model's symbols, and do not recur.
+        is_like_steps = len(set(cells)) < len(cells) if symbols is None else any(map(fits, cells))
+        if not is_sure and (_LIKE_A_PATH.search(text) or not is_like_steps):
+            return None
+    elif symbols is not None and len(text) > 1 and all(len(str(name)) == 1 for name in symbols.names):
+        rows, is_sure = [[letter] for letter in text], False
+        if not all(letter in gaps or symbols.find(letter, loosely=True, any_case=False) is not None for letter in text):
+            return None
+    else:
+        return None
+    if not is_sure:
+        warnings.warn(f"There is no file {text!r:.60}, so it is read as a sequence of {len(rows)} steps.", stacklevel=2)
+    return _steps_as_data([[None if cell in gaps else cell for cell in row] for row in rows], options)
+
+
+def _split(text: str, separator: str) -> list[str]:
+    return [part.strip() for part in text.strip().removesuffix(separator).split(separator)]
+
+
+def _cells(text: str) -> list[str]:
+    return _split(text, ",") if "," in text else text.split() or [""]
+
+
+def _steps_as_data(rows: list[list[str | None]], options: ReadOptions) -> Data:
+    width = max(map(len, rows))
+    rows = [row * width if row == [None] else row for row in rows]
+    for number, row in enumerate(rows, 1):
+        if len(row) != width:
+            raise DataError(
+                f"Step {number} of {options.file} has {len(row)} value(s) and another has {width}; each needs as many."
+            )
+    cells = {str(at): pl.Series(column, dtype=pl.String) for at, column in enumerate(zip(*rows, strict=True))}
+    columns = Columns({key: str(int(key) + 1) for key in cells}, False, options._replace(expected={}, channels=1))
+    return columns.data(cells, Origin(file=options.file, lines=range(1, len(rows) + 1), unit="step"))

@@ -1,4 +1,4 @@
-"""A workbook's sheet as TSV, so that titles, totals and blank rows are treated as in any table."""
+"""Turn a workbook's sheet into TSV, so that titles, totals and blank rows are treated as in any table."""
 
 import csv
 from io import BufferedReader, BytesIO, StringIO
@@ -10,9 +10,8 @@ from python_calamine import CalamineSheet, CalamineWorkbook, CellError
 
 from wonham.common.names import listed
 from wonham.data import Ambiguous
-from wonham.data.files.packing import checked_archive
-from wonham.data.files.spelling import Roles, Spelling, folded
-from wonham.data.files.typed import reading_as
+from wonham.data.files.options import ReadOptions, normalised
+from wonham.data.files.source import checked_archive, reading_as
 from wonham.errors import DataError
 
 Range = tuple[tuple[int, int], tuple[int, int]]  # the row and column of its first cell, and of its last
@@ -20,23 +19,25 @@ Range = tuple[tuple[int, int], tuple[int, int]]  # the row and column of its fir
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 
-def sheet_text(source: BufferedReader, file: str, roles: Roles, spelling: Spelling) -> str:
+def sheet_text(source: BufferedReader, options: ReadOptions) -> str:
+    """Choose the sheet that is asked for, or else the only one that has the wanted columns."""
+    file = options.file
     with reading_as(file, "a workbook", Exception):
         archive = checked_archive(file, source.read())
         spans = _opendocument_spans(file, archive)
         archive.seek(0)
         book = CalamineWorkbook.from_filelike(archive)
         names = book.sheet_names
-        if spelling.sheet is not None:
-            wanted = folded(spelling.sheet)
-            names = [name for name in names if folded(name) == wanted] or [
+        if options.sheet is not None:
+            wanted = normalised(options.sheet)
+            names = [name for name in names if normalised(name) == wanted] or [
                 name for at, name in enumerate(names, 1) if str(at) == wanted
             ]
         sheets = [book.get_sheet_by_name(name, load_merged_cells=spans is None) for name in names]
     sheets = [sheet for sheet in sheets if sheet.start] or sheets[:1]
     fullest = max(sheets, key=lambda sheet: sheet.height, default=None)
     if len(sheets) > 1:
-        sheets = [sheet for sheet in sheets if _has_columns(sheet, spelling.wanted(roles))]
+        sheets = [sheet for sheet in sheets if _has_columns(sheet, options.wanted_names)]
     if len(sheets) != 1:
         reason = f"{file} has the sheets {listed(book.sheet_names)}. Choose one with sheet= (--sheet)."
         raise DataError(reason) if fullest is None else Ambiguous(reason, sheet=fullest.name)
@@ -61,7 +62,7 @@ def _unmerge(rows: list[list[Any]], ranges: list[Range], top: int, left: int) ->
 
 
 def _opendocument_spans(file: str, archive: BytesIO) -> dict[str, list[Range]] | None:
-    """Each sheet's merged cells, which Calamine does not give for OpenDocument. None for a workbook of Excel."""
+    """Find each sheet's merged cells, which Calamine does not give for OpenDocument. For Excel, return None."""
     if not archive.getvalue().startswith(b"PK") or not is_zipfile(archive):
         return None
     with ZipFile(archive) as members:
@@ -88,9 +89,8 @@ def _number_of(element: ElementTree.Element, what: str) -> int:
     return int(element.get(f"{_TABLE}number-{what}", 1))
 
 
-def _has_columns(sheet: CalamineSheet, wanted: list[str]) -> bool:
-    names = {folded(name) for name in wanted if not name.isdecimal()}
-    return any(names <= set(map(folded, row)) for row in sheet.to_python(nrows=50))
+def _has_columns(sheet: CalamineSheet, names: set[str]) -> bool:
+    return any(names <= set(map(normalised, row)) for row in sheet.to_python(nrows=50))
 
 
 def _shown(cell: object) -> object:

@@ -1,98 +1,86 @@
-"""Formats whose values have types: Parquet, Arrow, NumPy and JSON."""
+"""Read the formats whose values have types: Parquet, Arrow, NumPy and JSON."""
 
 import json
 import re
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from io import BufferedReader, BytesIO
+from collections.abc import Iterator
+from contextlib import suppress
+from io import BufferedReader
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from wonham.data import Data, Origin
+from wonham.data import Data, Ledger, Origin
 from wonham.data.files.columns import Columns, check_size, trimmed
-from wonham.data.files.feed import mapped, offered
-from wonham.data.files.packing import checked_archive
-from wonham.data.files.source import Pace
-from wonham.data.files.spelling import Roles, Spelling, folded
+from wonham.data.files.feed import Feed, parsed_blocks
+from wonham.data.files.options import ReadOptions, normalised
+from wonham.data.files.source import Pace, TextBlocks, checked_archive, reading_as
 from wonham.data.files.tokens import numbered_lines
 from wonham.errors import DataError
 from wonham.parameters import most_rows
 
 BLOCK_ROWS = 2**19
-_STRETCHES, _STRETCH = 16, 2**13  # that are searched for keys, and the characters in each
-Frames = Generator[tuple[pl.DataFrame, Origin], None, None]
+_STRETCHES, _STRETCH = 16, 2**13  # how many stretches of JSON are searched for keys, and the characters in each
 
 
-def read_frames(frames: Frames, roles: Roles, spelling: Spelling) -> Iterator[Data]:
-    columns: Columns | None = None
+class _Converter:
+    """Turns the frames of one file into `Data`, with the columns that the first frame has."""
 
-    def typed(block: tuple[pl.DataFrame, Origin]) -> Data:
-        nonlocal columns
-        frame, origin = block
-        if columns is None:
+    def __init__(self, options: ReadOptions, pandas: str | None = None) -> None:
+        self._options, self._pandas = options, pandas
+        self._columns: Columns | None = None
+
+    def data(self, frame: pl.DataFrame, origin: Origin) -> Data:
+        if self._columns is None:
             names = {str(at): name for at, name in enumerate(frame.columns)}
-            columns = Columns(str(origin.file), names, frame.columns[:1] != ["1"], roles, spelling, pandas=origin.note)
+            self._columns = Columns(names, frame.columns[:1] != ["1"], self._options, pandas=self._pandas)
         # A block of JSON may lack a key altogether.
         found, absent = {column.name: column for column in frame}, pl.repeat(None, len(frame), eager=True)
-        cells = pl.DataFrame([found.get(name, absent).alias(key) for key, name in columns.names.items()])
-        with reading_as(columns.file, "a table", ValueError, OverflowError):  # such as a date in the year -40,000
-            return columns.data(trimmed(cells), origin)
+        cells = pl.DataFrame([found.get(name, absent).alias(key) for key, name in self._columns.names.items()])
+        with reading_as(self._options.file, "a table", ValueError, OverflowError):  # such as the year -40,000
+            return self._columns.data(trimmed(cells), origin)
 
-    return mapped(typed, frames)
-
-
-@contextmanager
-def reading_as(file: str, kind: str, *errors: type[Exception]) -> Iterator[None]:
-    """A decoder that meets a damaged file may fail in any way, so for those `errors` is `Exception`."""
-    try:
-        yield
-    except DataError:
-        raise
-    except BaseException as error:
-        # Each library in Rust has its own class for a panic.
-        if type(error).__name__ == "PanicException":
-            raise DataError(f"Cannot read {file} as {kind}: it is damaged, or of a kind that is not known.") from None
-        if not isinstance(error, (*errors, pl.exceptions.PolarsError)):
-            raise
-        cause = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
-        raise DataError(f"Cannot read {file} as {kind}: {cause:.300}.") from None
+    def rows(self, frame: pl.DataFrame, above: int = 0, ledger: Ledger | None = None) -> Data:
+        """Convert a frame whose rows are known by their numbers, since the file has no lines."""
+        lines = range(above + 1, above + len(frame) + 1)
+        return self.data(frame, Origin(file=self._options.file, lines=lines, unit="row", ledger=ledger))
 
 
-def columnar_frames(source: BufferedReader, kind: str, origin: Origin, pace: Pace) -> Frames:
-    on_disk = isinstance(source, BufferedReader) and isinstance(getattr(source, "name", None), str)
-    content = Path(source.name) if on_disk and Path(source.name).is_file() else BytesIO(source.read())
-    with reading_as(str(origin.file), kind.title(), Exception):
-        if kind == "arrow stream":
+def read_columnar(source: BufferedReader, format: str, options: ReadOptions, pace: Pace) -> Iterator[Data]:
+    """Read Parquet or Arrow. Only a plain file on disk is spared a copy in memory."""
+    name = getattr(source, "name", None)
+    content = Path(name) if isinstance(name, str) and Path(name).is_file() else source.read()
+    with reading_as(options.file, format.title(), Exception):
+        if format == "arrow stream":
             table = pl.read_ipc_stream(content).lazy()
         else:
-            table = (pl.scan_parquet if kind == "parquet" else pl.scan_ipc)(content, glob=False)
+            table = (pl.scan_parquet if format == "parquet" else pl.scan_ipc)(content, glob=False)
         count = table.select(pl.len()).collect().item()
-        origin = origin._replace(note=pandas_note(content)) if kind == "parquet" else origin
-        if pace == "whole" or count <= BLOCK_ROWS:
-            if count > (most := most_rows(len(table.collect_schema()))):
-                raise DataError(
-                    f"{origin.file} has {count:,} rows, and at most {most:,} of that width are read at once. "
-                    "Take it in parts with wonham.scan."
-                )
-            yield table.collect(), origin._replace(lines=range(1, count + 1), unit="row", ledger=None)
-            return
-        done = 0
-        for frame in table.collect_batches(chunk_size=BLOCK_ROWS):
-            yield frame, origin._replace(lines=range(done + 1, (done := done + len(frame)) + 1), unit="row")
+        converter = _Converter(
+            options, pl.read_parquet_metadata(content).get("pandas") if format == "parquet" else None
+        )
+        is_whole = pace == "whole" or count <= BLOCK_ROWS
+        if is_whole and count > (most := most_rows(len(table.collect_schema()))):
+            raise DataError(
+                f"{options.file} has {count:,} rows, and at most {most:,} of that width are read at once. "
+                "Take it in parts with wonham.scan."
+            )
+
+    def frames() -> Iterator[pl.DataFrame]:
+        with reading_as(options.file, format.title(), Exception):
+            yield from [table.collect()] if is_whole else table.collect_batches(chunk_size=BLOCK_ROWS)
+
+    above, ledger = 0, None if is_whole else Feed() if pace == "live" else Ledger()
+    for frame in frames():
+        yield converter.rows(frame, above, ledger)
+        above += len(frame)
 
 
-def pandas_note(parquet: Path | BytesIO) -> str | None:
-    """What pandas or Dask wrote about the frame that a Parquet file came from."""
-    return pl.read_parquet_metadata(parquet.getvalue() if isinstance(parquet, BytesIO) else parquet).get("pandas")
-
-
-def numpy_frames(source: BufferedReader, file: str) -> Frames:
-    """The columns of a matrix, the fields of a record array, or the arrays of an archive. Never a pickle."""
-    with reading_as(file, "NumPy", Exception):
-        content = np.load(checked_archive(file, source.read()), allow_pickle=False)
+def read_numpy(source: BufferedReader, options: ReadOptions) -> Iterator[Data]:
+    """Read the columns of a matrix, the fields of a record array, or the arrays of an archive, but never a pickle."""
+    with reading_as(options.file, "NumPy", Exception):
+        content = np.load(checked_archive(options.file, source.read()), allow_pickle=False)
         arrays = {"": content} if isinstance(content, np.ndarray) else dict(content)
         columns: dict[str, np.ndarray] = {}
         for name, array in arrays.items():
@@ -101,12 +89,12 @@ def numpy_frames(source: BufferedReader, file: str) -> Frames:
             elif array.ndim == 1:
                 columns[name or "1"] = array
             elif array.ndim == 2:
-                check_size(file, array.shape[1])
+                check_size(options.file, array.shape[1])
                 columns |= {f"{name} {at}".strip(): column for at, column in enumerate(array.T, 1)}
             else:
                 raise ValueError(f"its shape is {array.shape}, and must be (steps,) or (steps, channels)")
         frame = pl.DataFrame({name: _native(column) for name, column in columns.items()})
-    yield frame, Origin(file=file, lines=range(1, len(frame) + 1), unit="row")
+    yield _Converter(options).rows(frame)
 
 
 def _native(column: np.ndarray) -> np.ndarray:
@@ -116,29 +104,28 @@ def _native(column: np.ndarray) -> np.ndarray:
     return column.astype({"S": "U", "M": dates}.get(column.dtype.kind, column.dtype.newbyteorder("=")))
 
 
-def json_frames(texts: Iterable[tuple[str, bool]], origin: Origin) -> Frames:
-    """An object on each line, or one list of objects."""
-    file, above, texts = str(origin.file), 0, iter(texts)
+def read_json(blocks: TextBlocks, origin: Origin, options: ReadOptions) -> Iterator[Data]:
+    """Read an object on each line, or one list of objects."""
+    file, converter, above = options.file, _Converter(options), 0
 
-    def parse(text: str, above: int) -> Frames:
-        lines = numbered_lines(text, above).filter(pl.col("text") != "")
-        if len(lines):
-            yield _one_spelling(_json_lines(lines, file), file), origin._replace(lines=lines["line"].to_numpy())
+    def parse(text: str, above: int) -> Iterator[Data]:
+        if len(lines := numbered_lines(text, above).filter(pl.col("text") != "")):
+            frame = _validated_keys(_json_lines(lines, file), file)
+            yield converter.data(frame, origin._replace(lines=lines["line"].to_numpy()))
 
-    for text, _ in texts:
+    for text, _ in blocks:
         if not above and text.lstrip().startswith("["):
-            text += "".join(more for more, _ in texts)
-            _check_keys(file, text)
-            frame = _json_list(text, file)
-            yield _one_spelling(frame, file), Origin(file=file, lines=range(1, len(frame) + 1), unit="row")
+            text += "".join(more for more, _ in blocks)
+            _check_key_count(file, text)
+            yield converter.rows(_validated_keys(_json_list(text, file), file))
             return
-        _check_keys(file, text)
-        yield from offered(parse, text, above, origin)
+        _check_key_count(file, text)
+        yield from parsed_blocks(parse, text, above, origin)
         above += text.count("\n")
 
 
-def _check_keys(file: str, text: str) -> None:
-    """Each key becomes a whole column. Objects that all have keys of their own show it in any stretch of the text."""
+def _check_key_count(file: str, text: str) -> None:
+    """Refuse objects that each have different keys, since every key becomes a whole column. A sample shows it."""
     step = max(len(text) // _STRETCHES, _STRETCH)
     sample = "".join(text[at : at + _STRETCH] for at in range(0, len(text), step))
     if (keys := len(set(re.findall(r'"([^"\n]*+)"\s*+:', sample)))) > 100:
@@ -166,7 +153,7 @@ def _json_lines(lines: pl.DataFrame, file: str) -> pl.DataFrame:
 
 
 def _json(text: str) -> Any:
-    """Python's parser is slower than that of Polars, but it names the place, and takes the NaN that Python writes."""
+    """Parse what Polars cannot. This names the place of a fault, and takes the NaN that Python writes."""
     return json.loads(text, parse_constant=lambda word: None if word == "NaN" else float(word))
 
 
@@ -176,11 +163,11 @@ def _record(value: Any) -> dict[str, Any]:
     return value
 
 
-def _one_spelling(frame: pl.DataFrame, file: str) -> pl.DataFrame:
-    """A key that is misspelt in some objects would pass for a gap in them."""
+def _validated_keys(frame: pl.DataFrame, file: str) -> pl.DataFrame:
+    """Refuse a key that is misspelt in some objects, where it would pass for a gap."""
     seen: dict[str, pl.Series] = {}
     for column in frame:
-        twin = seen.setdefault(folded(column.name), column)
+        twin = seen.setdefault(normalised(column.name), column)
         if twin is not column and not (twin.is_not_null() & column.is_not_null()).any():
             raise DataError(f"{file} has the key {twin.name!r} in some rows and {column.name!r} in others. Use one.")
     return frame

@@ -1,9 +1,9 @@
-"""The work of `forecast` and `simulate`, for which a file may give the times and inputs of the rows to come."""
+"""Read the times and inputs of future rows from a file, and pass them to `forecast` or `simulate`."""
 
 from dataclasses import replace
 from typing import Any
 
-from wonham.cli.inputs import data_for, known_to, read_data, standing_for
+from wonham.cli.inputs import data_for, model_keywords, read_data, renamed_as
 from wonham.cli.options import Reading
 from wonham.common.names import listed
 from wonham.data import Data, followed_by, make_frame
@@ -23,17 +23,19 @@ def simulation(model: HMM, rows_file: str | None, reading: Reading, length: int 
             raise DataError("--time and --input name columns of a file: give it after the model.")
         return model.simulate(length or _LENGTH, seed=seed)
     rows = _read_rows(model, rows_file, reading)
-    length = _at_most(length, rows, "--length")
+    length = _row_count(length, rows, "--length")
     rows = model._process.with_inputs(reading.shifted(rows))
     return model.without_shifts().simulate(length, seed=seed, **_keywords(rows, length))
 
 
 def read_past(model: HMM, data_file: str | None, reading: Reading) -> Data | None:
-    """With its inputs as written: `forecast` makes the shift, which crosses from the data into the rows to come."""
-    return None if data_file is None else data_for(model.without_shifts(), data_file, reading.as_written())
+    """Read the data with its inputs unshifted. `forecast_after` makes the shift, which crosses into the future rows."""
+    return None if data_file is None else data_for(model.without_shifts(), data_file, reading.without_shifts())
 
 
-def forecast(model: HMM, past: Data | None, rows_file: str | None, reading: Reading, steps: int | None) -> Forecast:
+def forecast_after(
+    model: HMM, past: Data | None, rows_file: str | None, reading: Reading, steps: int | None
+) -> Forecast:
     data = past and reading.shifted(past)
     if rows_file is None:
         process = model._process
@@ -44,7 +46,7 @@ def forecast(model: HMM, past: Data | None, rows_file: str | None, reading: Read
         return model.forecast(data, steps=steps or _STEPS)
 
     rows = _in_order_of(past, _read_rows(model, rows_file, reading))
-    steps = _at_most(steps, rows, "--steps")
+    steps = _row_count(steps, rows, "--steps")
     if past is not None and data is not None and (past.times is None) != (rows.times is None):
         # Dates that only one of the two files has are of no use. A model that needs them says so.
         is_shifted, past, rows = data is not past, past.replaced(times=None), rows.replaced(times=None)
@@ -52,8 +54,8 @@ def forecast(model: HMM, past: Data | None, rows_file: str | None, reading: Read
     if past is not None and data is not past:
         whole = reading.shifted(followed_by(past, rows))
         assert whole.inputs is not None
-        ahead = rows_between(whole.offsets[1:] - rows.lengths, whole.offsets[1:])
-        rows = rows.replaced(inputs=whole.inputs[ahead], input_shifts=whole.input_shifts)
+        future = rows_between(whole.offsets[1:] - rows.lengths, whole.offsets[1:])
+        rows = rows.replaced(inputs=whole.inputs[future], input_shifts=whole.input_shifts)
     else:
         rows = reading.shifted(rows)
     return model.without_shifts().forecast(data, steps=steps, **_keywords(model._process.with_inputs(rows), steps))
@@ -61,18 +63,18 @@ def forecast(model: HMM, past: Data | None, rows_file: str | None, reading: Read
 
 def _read_rows(model: HMM, file: str, reading: Reading) -> Data:
     inputs = reading.inputs or (model.input_columns and list(map(str, model.input_columns)))
-    reading = replace(reading.as_written(), columns=[], inputs=inputs or None, label=None)
-    if reading.time is None and model._process.dynamics.family != "rates":  # no other model reads times
+    reading = replace(reading.without_shifts(), columns=[], inputs=inputs or None, label=None)
+    if reading.time is None and not model._process.dynamics.is_continuous:  # no other model reads times
         reading = replace(reading, no_time=True, sort=False)
-    rows = read_data(file, reading, expected={"time": known_to(model)["expected"].get("time", [])})
+    rows = read_data(file, reading, expected={"time": model_keywords(model)["expected"].get("time", [])})
     if rows.inputs is None and rows.times is None:
         raise DataError(f"Say which columns of {file} to read, with --time or --input.")
-    rows.input_columns = standing_for(model.input_columns, rows.input_columns)
+    rows.input_columns = renamed_as(model.input_columns, rows.input_columns)
     return model._process.without_shifts().with_inputs(rows)
 
 
 def _in_order_of(past: Data | None, rows: Data) -> Data:
-    """The rows to come for each sequence of the data."""
+    """Line the future rows up with the sequences of the data."""
     if past is None or past.keys is None:
         count = 1 if past is None else past.n_sequences
         if rows.n_sequences not in (1, count):
@@ -86,7 +88,8 @@ def _in_order_of(past: Data | None, rows: Data) -> Data:
     return rows.take([numbers[str(key)] for key in past.keys])
 
 
-def _at_most(wanted: int | None, rows: Data, option: str) -> int:
+def _row_count(wanted: int | None, rows: Data, option: str) -> int:
+    """How many of each sequence's rows to use: as many as the option asks for, or else all."""
     fewest, most = int(rows.lengths.min()), int(rows.lengths.max())
     if wanted is None and fewest < most:
         raise DataError(
