@@ -5,7 +5,6 @@ from wonham.inference.live import StreamCarry
 from wonham.inference.model_file import from_document, to_document
 from wonham.inference.partitions.inference import Rows, Solved, parts_for, refuse_impossible
 from wonham.inference.partitions.passes import Pass, Report
-from wonham.inference.partitions.within import Given, solve_within
 from wonham.inference.process import (
     Process,
     by_state,
@@ -21,7 +20,6 @@ from wonham.inference.refinement import Output, arrivals, refined, solve_refined
 from wonham.inference.tail import Observation
 
 __all__ = [
-    "Given",
     "Observation",
     "Output",
     "Pass",
@@ -43,7 +41,6 @@ __all__ = [
     "refuse_impossible",
     "skips_transient_states",
     "solve_refined",
-    "solve_within",
     "to_document",
     "unread_inputs",
     "weighted_total",

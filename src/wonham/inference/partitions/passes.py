@@ -6,23 +6,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wonham.common.arrays import Array, IntArray
+from wonham.common.arrays import FloatArray, IntArray
 from wonham.data import Handle, Part, Partitioned
 from wonham.engine import EStep, Neighbours, Seams, SolvedBlock, repair_seams
 from wonham.errors import ModelError
-from wonham.inference.partitions.within import Crossings
 
 
 class Report(NamedTuple):
     """All that a partition sends back."""
 
     seams: Seams
-    possible: Array  # whether each of its segments is
+    totals: FloatArray  # the log-likelihood of each of its segments
     result: Any
 
     @staticmethod
-    def of(part: Part, solved: Crossings | EStep | SolvedBlock, result: Any) -> "Report":
-        return Report(solved.seams, solved.totals > -np.inf, result)
+    def of(part: Part, solved: EStep | SolvedBlock, result: Any) -> "Report":
+        return Report(solved.seams, solved.totals, result)
 
 
 # task(neighbours, backward, item). It is asked not to go backward while only the predictions are in doubt.
@@ -44,7 +43,8 @@ class Pass:
         self._places, self._possible = self._order.argsort(), np.ones(len(self._order), bool)
         self._seams: Seams | None = None
         self._reports: dict[int, Report] = {}
-        self.given = [Neighbours()] * len(items)  # what each partition was last told by its neighbours
+        self.neighbours = [Neighbours()] * len(items)  # what each partition was last told by its neighbours
+        self.given = self.neighbours
         self.runs = 0
 
         self._run(np.arange(len(items)), backward)
@@ -61,7 +61,7 @@ class Pass:
     @property
     def impossible(self) -> list[int]:
         """The partitions that have impossible rows. What the first of them was told by its neighbours is right."""
-        return [number for number, report in self._reports.items() if not report.possible.all()]
+        return [number for number, report in self._reports.items() if report.totals.min() == -np.inf]
 
     @property
     def is_possible(self) -> bool:
@@ -69,7 +69,7 @@ class Pass:
 
     def _run(self, chosen: IntArray, backward: bool) -> None:
         numbers, executor = chosen.tolist(), self._executor
-        tasks = [executor.defer(partial(self._task, self.given[n], backward), self._items[n]) for n in numbers]
+        tasks = [executor.defer(partial(self._task, self.neighbours[n], backward), self._items[n]) for n in numbers]
         self.runs += len(tasks)
         for number, report in zip(numbers, executor.gather(tasks), strict=True):
             inward, outward, states = self._inward[number], self._outward[number], report.seams[0].shape[1]
@@ -78,7 +78,7 @@ class Pass:
                 raise ModelError("The size of this chain depends on the data, so it cannot be run on partitions.")
             for side, links, found in zip(self._seams, (inward, outward, outward, inward), report.seams, strict=True):
                 side[links] = found
-            self._possible[self._places[self._layout.segments(number)]] = report.possible
+            self._possible[self._places[self._layout.segments(number)]] = report.totals > -np.inf
             self._reports[number] = report
 
     def _repair(self, direction: int) -> IntArray:
@@ -89,9 +89,11 @@ class Pass:
         def run_again(chosen: IntArray, _: bool) -> bool:
             for number in chosen:
                 if direction > 0:
-                    self.given[number] = Neighbours(delivered[self._inward[number]])
+                    self.neighbours[number] = Neighbours(delivered[self._inward[number]])
                 else:
-                    self.given[number] = self.given[number]._replace(posteriors=delivered[self._outward[number]])
+                    self.neighbours[number] = self.neighbours[number]._replace(
+                        posteriors=delivered[self._outward[number]]
+                    )
             self._run(chosen, direction < 0)
             return True
 
