@@ -182,7 +182,7 @@ def test_the_gradient_is_that_of_the_likelihood(kind, start):
     model = model_of(kind, start)
     data = wh.Data(model.simulate(40, seed=1).observations, lengths=[1, 2, 7, 30], weights=[1, 2, 0.5, 1])
     fit = model.fit(data, fixed="emission", max_iterations=0)
-    problem = fit._problem
+    problem = fit._objective
     centre = problem.vector.encode(fit._values)
     point = problem.evaluate(problem.vector.decode(centre))
     assert_allclose(point.log_likelihood, model.log_likelihood(data))

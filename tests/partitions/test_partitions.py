@@ -14,9 +14,9 @@ from scipy import sparse
 import wonham as wh
 from wonham.data.partitioned import Sliced, core, survey
 from wonham.inference.partitions.inference import Solved
-from wonham.inference.partitions.tallies import not_adding_up
-from wonham.learn.partitioned import PartitionedProblem
-from wonham.learn.problem import Problem, Settings
+from wonham.learn.e_step import unmergeable_parts
+from wonham.learn.objective import Objective, Settings
+from wonham.learn.partitioned import PartitionedObjective
 
 ONE_WAY = [[0.97, 0.03, 0.0], [0.0, 0.98, 0.02], [0.0, 0.0, 1.0]]
 CHAINS = {
@@ -45,7 +45,7 @@ def short_margins(monkeypatch):
 def assert_same_point(model, parts, whole):
     """The likelihood and its gradient, which between them take in every statistic."""
     process = model._process
-    problems = PartitionedProblem(process, parts, Settings()), Problem(process, process.observed(whole), Settings())
+    problems = PartitionedObjective(process, parts, Settings()), Objective(process, process.observed(whole), Settings())
     ours, theirs = (problem.evaluate(problem.start()) for problem in problems)
     assert_allclose(ours.log_likelihood, theirs.log_likelihood, rtol=1e-12)
     assert_allclose(ours.expectations.occupancy, theirs.expectations.occupancy, rtol=1e-10, atol=1e-10)
@@ -107,7 +107,7 @@ def test_models_that_read_earlier_rows_times_and_inputs(kind, short_margins):
     parts, whole = cut_at(frame, [1, 3, 4, 70, 140, 150], **roles), wh.Data.from_frame(frame, **roles)
     assert_same_inference(model, parts, whole)
     assert_same_point(model, parts, whole)
-    if not not_adding_up(model._process):
+    if not unmergeable_parts(model._process):
         assert_same_fit(*(model.fit(data, method="em", max_iterations=2) for data in (parts, whole)), 1e-8)
 
 

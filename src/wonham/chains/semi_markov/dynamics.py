@@ -239,18 +239,19 @@ class SemiMarkov(Dynamics):
         return cls(jumps, lengths, censored)
 
     def variants(self, expectations: Expectations, states: Names) -> Iterator[Variant]:
-        if (absorbing := self.with_absorbing_states(expectations)) is not self:
-            names = listed([states.names[state] for state in np.flatnonzero(np.isinf(absorbing.expected_durations()))])
-            yield Variant(absorbing, f"No visit to {names} ends, so it is never left.", is_limit=True)
+        # No finite duration is likeliest for a state that is visited and never left. The user's zeros are respected.
+        ended, cut_off = _visits(expectations).sum(axis=(0, 2))
+        absorbing, may_go_anywhere = self._durations.absorbing, (self.jumps > 0).sum(axis=1) == self.n_states - 1
+        if (is_final := (ended < _NEVER * np.minimum(cut_off, 1.0)) & may_go_anywhere & ~absorbing).any():
+            values = {path: entry.values for path, entry in self._durations.parameters().items()}
+            values[_JUMPS] = np.where(is_final[:, None], np.eye(self.n_states), self.jumps)
+            names = listed([states.names[state] for state in np.flatnonzero(is_final | absorbing)])
+            note = f"No visit to {names} ends, so it is never left."
+            yield Variant(self.with_parameters(values), note, is_limit=True)
         # Recordings that begin in mid-visit have short first visits, which would bias the durations down.
-        if (censored := self.with_censored_start()) is not self:
+        if self._may_be_censored and not absorbing.all():
             note = "The sequences seem to begin in mid-visit, so their first visits count as censored."
-            yield Variant(censored, note, is_limit=False)
-
-    def with_censored_start(self) -> "SemiMarkov":
-        if not self._may_be_censored or self._durations.absorbing.all():
-            return self
-        return self._twin({"censored": True, "_may_be_censored": False})
+            yield Variant(self._twin({"censored": True, "_may_be_censored": False}), note, is_limit=False)
 
     def parameters(self, schedule: AgeLimits) -> dict[str, Parameter]:
         return {_JUMPS: Parameter(self.jumps, LAW, between_states=True)} | self._durations.parameters()
@@ -321,18 +322,6 @@ class SemiMarkov(Dynamics):
         if isinstance(self._durations, ParametricDurations) and not self._begins_earlier(start):
             durations = self._durations.lengthened(durations, _visits(expectations)[0], update)
         return {_JUMPS: update.law(_JUMPS, jumps)} | durations
-
-    def with_absorbing_states(self, expectations: Expectations) -> "SemiMarkov":
-        """No finite duration is likeliest for a state that is visited and never left. Given zeros are respected."""
-        ended, cut_off = _visits(expectations).sum(axis=(0, 2))
-        may_go_anywhere = (self.jumps > 0).sum(axis=1) == self.n_states - 1
-        is_final = (ended < _NEVER * np.minimum(cut_off, 1.0)) & may_go_anywhere & ~self._durations.absorbing
-        if not is_final.any():
-            return self
-        jumps = np.where(is_final[:, None], np.eye(self.n_states), self.jumps)
-        return self.with_parameters(
-            {path: entry.values for path, entry in self._durations.parameters().items()} | {_JUMPS: jumps}
-        )
 
     def gradient(self, expectations: Expectations, start: Start, schedule: AgeLimits) -> dict[str, FloatArray]:
         jumps, lengths = self._counts(expectations, start)
