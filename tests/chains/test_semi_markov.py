@@ -13,7 +13,7 @@ from places import SAVED
 from scipy import stats
 
 import wonham as wh
-from wonham.engine import inference
+from wonham import engine
 
 JUMPS = np.array([[0, 0.7, 0.3], [0.4, 0, 0.6], [1, 0, 0]])
 SWAP = [[0, 1], [1, 0]]
@@ -338,4 +338,4 @@ def test_sequences_that_each_carry_on_from_a_prediction_have_room_for_their_firs
     """The check of a stream's visits once wrote past the room for one."""
     trellis = model_of("poisson", "fresh")._process.trellis(wh.Data.from_sequences([[0.1, 2.0]] * 5))
     carried = trellis._replace(log_initial=np.tile(trellis.chain.log_initial, (5, 1)))
-    assert_allclose(inference.expectations(carried)[0].firsts, inference.expectations(trellis)[0].firsts, atol=1e-12)
+    assert_allclose(engine.e_step(carried).expectations.firsts, engine.e_step(trellis).expectations.firsts, atol=1e-12)

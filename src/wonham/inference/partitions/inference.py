@@ -57,7 +57,7 @@ class Solved:
         if self._output != "totals" and not self._pass.is_possible:
             Solved(self.process, self.data).require_possible()
         for number in self._pass.impossible[:1]:
-            refuse = partial(refuse_impossible, self.process, self._pass.given[number])
+            refuse = partial(refuse_impossible, self.process, self._pass.neighbours[number])
             list(self.data.executor.gather([self.data.executor.defer(refuse, self._parts[number])]))
         return self
 
@@ -65,7 +65,7 @@ class Solved:
         """A handle on each partition's `Rows`, which are computed when it is read."""
         return [
             self.data.executor.defer(partial(_rows, self.process, self._output, neighbours), part)
-            for neighbours, part in zip(self._pass.given, self._parts, strict=True)
+            for neighbours, part in zip(self._pass.neighbours, self._parts, strict=True)
         ]
 
     def _visits(self, process: Process) -> FloatArray:
@@ -93,7 +93,7 @@ def _solve(process: Process, output: Output, neighbours: Neighbours, backward: b
     block = engine.solve_block(trellis, part.margins, neighbours, output, backward, keep_rows=False)
     if block.totals.min() == -np.inf:
         process.emission.check(part)
-    return Report.of(part, block, block.totals)
+    return Report(block.seams, block.totals, block.totals)
 
 
 def _rows(process: Process, output: Output, neighbours: Neighbours, part: Part) -> Rows:
@@ -119,9 +119,9 @@ def _count_visits(process: Process, output: Output, neighbours: Neighbours, back
     if output == "path":
         block = engine.solve_block(trellis, part.margins, neighbours, "path", backward)
         visits = np.bincount(block.rows[part.own].clip(0, states - 1), minlength=states)
-        return Report.of(part, block, (visits, block.seams.assumed_prediction))
+        return Report(block.seams, block.totals, (visits, block.seams.assumed_prediction))
     step = engine.e_step(trellis, part.weights, margins=part.margins, neighbours=neighbours, backward=backward)
-    return Report.of(part, step, (arrivals(step.expectations), step.seams.assumed_prediction))
+    return Report(step.seams, step.totals, (arrivals(step.expectations), step.seams.assumed_prediction))
 
 
 def _exact_predictions(process: Process, neighbours: Neighbours, backward: bool, part: Part) -> Report:
@@ -129,7 +129,7 @@ def _exact_predictions(process: Process, neighbours: Neighbours, backward: bool,
     trellis = process.trellis(part := observed(process, part))
     trellis = trellis._replace(chain=process.dynamics.exact_part(trellis.chain))
     block = engine.solve_block(trellis, part.margins, neighbours, keep_rows=False)
-    return Report.of(part, block, block.seams.assumed_prediction)
+    return Report(block.seams, block.totals, block.seams.assumed_prediction)
 
 
 def _filtered_visits(process: Process, assumed: FloatArray, exact: FloatArray, part: Part) -> FloatArray:
