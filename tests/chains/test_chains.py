@@ -138,7 +138,7 @@ def test_the_gradient_is_that_of_the_likelihood(kind, start, actions):
     data = case.data(lengths=[4, 0, *[3] * 12], weights=[2, 1, 0, *[1] * 11])
     fit = case.model.fit(data, max_iterations=0)
     assert_allclose(fit.log_likelihood, case.model.log_likelihood(data))
-    problem = fit._problem
+    problem = fit._objective
     centre = problem.vector.encode(fit._values)
     point, steps = (
         problem.evaluate(problem.vector.decode(centre)),

@@ -90,7 +90,7 @@ def test_the_gradient_through_a_start(ends):
     for start in ("before", None):
         model, _, y = twins(4, start, ends)
         fit = model.fit(wh.Data(y[:60], lengths=[3] * 20), fixed="emission", max_iterations=0)
-        problem = fit._problem
+        problem = fit._objective
         centre = problem.vector.encode(fit._values)
         point = problem.evaluate(problem.vector.decode(centre))
         heights = [

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from problems import assert_close_laws, assert_close_logs
 from scipy.linalg import expm
 
-from wonham.learn.problem import Problem, Settings
+from wonham.learn.objective import Objective, Settings
 
 
 def generator_of(rates):
@@ -34,7 +34,7 @@ def check_verbs(model, data, moves, scores):
 
 
 def check_gradient(model, data):
-    problem = Problem(model._process, data, Settings())
+    problem = Objective(model._process, data, Settings())
     centre = problem.vector.encode(problem.start())
     point = problem.evaluate(problem.vector.decode(centre))
     assert_close_logs(point.log_likelihood, model.log_likelihood(data))

@@ -208,14 +208,6 @@ class Dynamics(Component, abstract=True):
         """Propose other forms of this fitted chain, which its parameters alone cannot express."""
         return iter(())
 
-    def with_censored_start(self) -> "Dynamics":
-        """The chain whose first visit began before the data, if that is another model and a search may choose it."""
-        return self
-
-    def with_absorbing_states(self, expectations: Expectations) -> "Dynamics":
-        """The chain with the states that the data never leaves made absorbing, if its parameters cannot say that."""
-        return self
-
     def adds_up(self, start: Start) -> bool:
         """Say whether the expectations of several blocks of rows can be added, and used without those rows."""
         return not self.reads_data
