@@ -124,7 +124,7 @@ class Dynamics(Component, abstract=True):
 
     def stationary(self, states: Names) -> FloatArray:
         """Return the stationary distribution. The states' names are for messages."""
-        raise ModelError(f"The matrix of a {type(self).__name__} chain changes, so it has no stationary law.")
+        raise ModelError(f"The matrix of a {type(self).__name__} chain changes, so it has no stationary distribution.")
 
     def expected_durations(self) -> FloatArray:
         """Return the mean length of a visit to each state."""

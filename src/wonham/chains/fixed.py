@@ -96,7 +96,7 @@ class Fixed(Dynamics, abstract=True):
         if not self._solved:
             if self.end is not None and (last := np.flatnonzero(self._continuing == 0).tolist()):
                 name = last[0] if states is None else states.names[last[0]]
-                raise ModelError(f"State {name!r} always ends the sequence, so there is no stationary law.")
+                raise ModelError(f"State {name!r} always ends the sequence, so there is no stationary distribution.")
             self._solved.append(stationary_law(self._continuing_matrix(), states))
         return self._solved[0].copy()
 

@@ -28,7 +28,8 @@ def stationary_law(moves: Any, states: Names | None = None) -> FloatArray:
     count, is_dense = moves.shape[0], isinstance(moves, np.ndarray)
     if is_dense and count > _MOST_DENSE_STATES:
         raise ModelError(
-            f"The stationary law of a dense matrix is found for up to {_MOST_DENSE_STATES:,} states, not {count:,}."
+            f"The stationary distribution of a dense matrix is found for up to {_MOST_DENSE_STATES:,} states, "
+            f"not {count:,}."
         )
     if is_dense and moves.all():
         return _dense_stationary(moves)
@@ -231,4 +232,4 @@ def _solve_sparse(system: Any, right: FloatArray, kept: Any, is_narrow: bool) ->
         if np.abs(system @ found - right).sum() <= _RESIDUAL * (np.abs(found).sum() + np.abs(right).sum()):
             solution[kept] = found
             return solution
-    raise ModelError("The stationary law of this chain could not be found in memory proportional to its moves.")
+    raise ModelError("The stationary distribution could not be found in memory proportional to the chain's moves.")

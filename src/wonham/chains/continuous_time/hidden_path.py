@@ -68,7 +68,7 @@ def _checked_times(wanted: Any, clock: Clock) -> Array:
     if len(times) and times.dtype.kind not in (kind if kind in "Mm" else "iuf"):
         raise DataError(f"The time {times[0]} must be of the same kind as the data's, which are {clock.times.dtype}.")
     if not len(clock.times):
-        raise DataError("The data has no rows, so no time has a law.")
+        raise DataError("The data has no rows, so no time has state probabilities.")
     times = times if len(times) else clock.times[:0]
     if (odd := ~(np.isfinite(times) & (times >= clock.times[0]))).any():
         raise DataError(f"The time {times[odd][0]} must be finite, and no earlier than the first, {clock.times[0]}.")

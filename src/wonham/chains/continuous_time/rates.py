@@ -246,7 +246,7 @@ class Rates(Dynamics):
         if start.before is not None:
             raise ModelError("In continuous time no step leads into the first row, so give initial=, not before=.")
         if start.initial is None and self.n_covariates:
-            raise ModelError("The rates depend on covariates, so there is no one stationary law.")
+            raise ModelError("The rates depend on covariates, so there is no one stationary distribution.")
         return self.stationary(states) if start.initial is None else start.initial
 
     def _covariates(self, data: Data) -> FloatArray | None:
@@ -309,7 +309,7 @@ class Rates(Dynamics):
         if data.n_sequences != 1:
             raise DataError(f"There are {data.n_sequences} sequences; choose one, as in result[0].at(times).")
         if trellis.chain.states != self.n_states:
-            raise ModelError("The emission depends on the states of earlier rows, so there is no law between them.")
+            raise ModelError("The emission depends on the states of earlier rows, so at() has no answer between them.")
         return hidden_path.interpolate(self._process, self.prepare(data, start), trellis, times, smoothed)
 
     def simulate_jumps(

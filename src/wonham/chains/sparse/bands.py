@@ -31,7 +31,7 @@ class _Band(Sparse, abstract=True):
     def _lay_out(self, states: int, steps: FloatArray, back: int) -> None:
         states, width = whole_number(states, "states", 1, MOST_STATES), steps.shape[-1]
         if steps.ndim == 2 and len(steps) != states:
-            raise ModelError(f"steps has {len(steps)} rows; give one law for all {states} states, or one for each.")
+            raise ModelError(f"steps has {len(steps)} rows; give one row for all {states} states, or one for each.")
         if self.wraps and width > states:
             raise ModelError(f"steps has {width} entries, but a ring of {states} states has only {states} moves.")
         if states * width > _MOST_MOVES:

@@ -165,7 +165,7 @@ class Logit(Stepwise):
         """
         count = count_rows(inputs, "inputs")
         rows = unobserved(1, count, 1, None, inputs)
-        weights, _, is_log = self.matrices(self.drive(rows, np.zeros(0, np.int64)), np.arange(count))
+        weights, _, is_log = self.matrices_into(self.read_inputs(rows, np.zeros(0, np.int64)), np.arange(count))
         return frozen((np.exp(weights) if is_log else weights).reshape(count, self.n_states, self.n_states))
 
     def possible_moves(self) -> Array:
@@ -181,7 +181,7 @@ class Logit(Stepwise):
         title, weights = "transition probabilities at inputs of 0", matrix[possible][:, None]
         return ChainDescription(title, sources, targets, weights, coefficients=self.coefficients, inputs=self.inputs)
 
-    def drive(self, data: Data, unused: IntArray) -> _Covariates:
+    def read_inputs(self, data: Data, unused: IntArray) -> _Covariates:
         needed = np.ones(data.n_rows, bool)
         needed[unused] = False
         values = covariates(data, self.inputs, self.coefficients.shape[2], "Logit", needed, _AFTER_A_SHIFT)
@@ -194,23 +194,23 @@ class Logit(Stepwise):
         weights[..., 0], weights[..., 1:] = np.where(self._is_allowed, self.intercept, -np.inf), self.coefficients
         return weights
 
-    def matrices(self, drive: _Covariates, rows: IntArray) -> Matrices:
+    def matrices_into(self, inputs: _Covariates, rows: IntArray) -> Matrices:
         weights, rows = self._weights.copy(), np.ascontiguousarray(rows, np.int64)
-        weights[..., 0] += self.coefficients @ drive.origin
+        weights[..., 0] += self.coefficients @ inputs.origin
         out, room = np.empty((len(rows), self.n_states**2)), aligned(weights.shape[2] + self.n_states)
-        arguments = weights, drive.values, rows, drive.origin, self.n_states
+        arguments = weights, inputs.values, rows, inputs.origin, self.n_states
         if is_log := _softmax.run(*arguments, False, room, out) >= -_LEAST_LOG:
             _softmax.run(*arguments, True, room, out)
         return Matrices(out, np.arange(len(rows)), is_log)
 
     def accumulate(
-        self, drive: _Covariates, rows: IntArray, matrices: Matrices, shares: FloatArray, sums: FloatArray
+        self, inputs: _Covariates, rows: IntArray, matrices: Matrices, shares: FloatArray, sums: FloatArray
     ) -> None:
         weights = np.exp(matrices.weights) if matrices.is_log else matrices.weights
-        centre = drive.centre_and_spread[0]
+        centre = inputs.centre_and_spread[0]
         rows, shares = np.ascontiguousarray(rows, np.int64), np.ascontiguousarray(shares)
         room = aligned(3 + len(centre) + 2 * self.n_states + self.n_sums // self.n_states)
-        _add_derivatives.run(drive.values, rows, centre, self.n_states, weights, shares, self._references, room, sums)
+        _add_derivatives.run(inputs.values, rows, centre, self.n_states, weights, shares, self._references, room, sums)
 
     @classmethod
     def initialise(cls, data: Data, states: int, inputs: Any = None, allowed: ArrayLike | None = None) -> "Logit":
@@ -220,7 +220,7 @@ class Logit(Stepwise):
         return cls(np.zeros((states, states)), np.zeros((states, states, rows.shape[1])), names, allowed)
 
     def parameters(self, schedule: StepSchedule) -> dict[str, Parameter]:
-        scaling, held = schedule.drive.centre_and_spread, (self._references > 0) | ~self._is_allowed
+        scaling, held = schedule.inputs.centre_and_spread, (self._references > 0) | ~self._is_allowed
         return {
             _INTERCEPT: Parameter(self.intercept, REAL, UNIT, between_states=True, held=held),
             COEFFICIENTS: slopes_parameter(self.coefficients, self.inputs, scaling, held, "intercept"),
@@ -233,7 +233,7 @@ class Logit(Stepwise):
         return sums.reshape(self.n_states, self.n_states, -1, self.coefficients.shape[2] + 1)
 
     def gradient(self, expectations: Expectations, start: Start, schedule: StepSchedule) -> dict[str, FloatArray]:
-        centre = schedule.drive.centre_and_spread[0]
+        centre = schedule.inputs.centre_and_spread[0]
         slope = self._by_move(self.sums(expectations, start, schedule))[:, :, 0]
         return {_INTERCEPT: slope[..., 0], COEFFICIENTS: slope[..., 1:] + slope[..., :1] * centre}
 
@@ -243,19 +243,19 @@ class Logit(Stepwise):
         """Take one step of Newton's method, which need not raise the likelihood."""
         if not roughly:
             return None
-        drive, blocks = schedule.drive, (update.block(_INTERCEPT), update.block(COEFFICIENTS))
-        if blocks not in drive.freedoms:
-            centre, spread = drive.centre_and_spread
-            drive.freedoms[blocks] = Freedom(np.dstack(numbered(blocks)), UNIT / np.append(1.0, spread), centre)
+        inputs, blocks = schedule.inputs, (update.block(_INTERCEPT), update.block(COEFFICIENTS))
+        if blocks not in inputs.freedoms:
+            centre, spread = inputs.centre_and_spread
+            inputs.freedoms[blocks] = Freedom(np.dstack(numbered(blocks)), UNIT / np.append(1.0, spread), centre)
         sums = self._by_move(expectations.own)
         lower = sums[:, :, 1:]
-        change = drive.freedoms[blocks].step(np.where(lower == 0, lower.mT, lower), sums[:, :, 0], _LONGEST_STEP)
+        change = inputs.freedoms[blocks].step(np.where(lower == 0, lower.mT, lower), sums[:, :, 0], _LONGEST_STEP)
         return {_INTERCEPT: self.intercept + change[..., 0], COEFFICIENTS: self.coefficients + change[..., 1:]}
 
     def started(self, counts: FloatArray, update: Update, schedule: StepSchedule) -> dict[str, FloatArray]:
         """Match the counts' odds at the inputs' centre, softened so that the guess rules nothing out."""
         logs = np.log(counts + 0.02 * counts.sum(axis=1, keepdims=True))
-        odds = logs - self.coefficients @ schedule.drive.centre_and_spread[0]
+        odds = logs - self.coefficients @ schedule.inputs.centre_and_spread[0]
         odds += ((self.intercept - odds) * self._references).sum(axis=1, keepdims=True)
         block = update.block(_INTERCEPT)
         return {_INTERCEPT: block.settled(block.pooled(odds) / block.pooled(np.ones(odds.shape)))}

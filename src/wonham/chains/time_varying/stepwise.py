@@ -25,37 +25,41 @@ class StepSchedule(NamedTuple):
 
     rows: int
     firsts: IntArray  # each sequence's first row
-    drive: Any  # what the kind reads of the data to choose each row's matrix
+    inputs: Any  # what `read_inputs` returned
 
 
 class Stepwise(Dynamics, abstract=True):
-    """A chain whose matrix changes from row to row. A kind writes `drive` and `matrices`, and to learn, `accumulate`.
+    """A chain whose matrix changes from row to row. A kind writes `read_inputs` and `matrices_into`.
 
-    A start from `before`, or a stationary one, follows from the matrix into each sequence's first row.
+    To be fitted it also writes `accumulate`. A start from `before`, or a stationary one, follows from the matrix into
+    each sequence's first row.
     """
 
     reads_data = True
     n_sums = 0  # how many numbers `accumulate` adds up
 
-    def drive(self, data: Data, unused: IntArray) -> Any:
-        """Check the data and return what drives the chain. No move leads into the `unused` rows, which may lack it."""
+    def read_inputs(self, data: Data, unused: IntArray) -> Any:
+        """Check the data and return what chooses each row's matrix. The `unused` rows may lack their inputs."""
         raise NotImplementedError
 
-    def matrices(self, drive: Any, rows: IntArray) -> Matrices:
+    def matrices_into(self, inputs: Any, rows: IntArray) -> Matrices:
         """Return the flattened matrices into these rows."""
         raise NotImplementedError
 
-    def accumulate(self, drive: Any, rows: IntArray, matrices: Matrices, shares: FloatArray, sums: FloatArray) -> None:
+    def accumulate(self, inputs: Any, rows: IntArray, matrices: Matrices, shares: FloatArray, sums: FloatArray) -> None:
         """Add the rows' statistics to `sums`. They must be linear in `shares`: each weight times the gradient in it."""
 
     def prepare(self, data: Data, start: Start) -> StepSchedule:
         rows, starts = data.n_rows, data.offsets[:-1]
         unused = starts[:0] if start.initial is None else starts[starts < rows]
-        return StepSchedule(rows, np.minimum(starts, max(0, rows - 1)), self.drive(data, unused))
+        return StepSchedule(rows, np.minimum(starts, max(0, rows - 1)), self.read_inputs(data, unused))
 
     def build(self, start: Start, schedule: StepSchedule) -> Chain:
         varying = Varying(
-            schedule.rows, partial(self.matrices, schedule.drive), self.n_sums, partial(self.accumulate, schedule.drive)
+            schedule.rows,
+            partial(self.matrices_into, schedule.inputs),
+            self.n_sums,
+            partial(self.accumulate, schedule.inputs),
         )
         initial = start.initial
         if initial is None:
@@ -64,7 +68,7 @@ class Stepwise(Dynamics, abstract=True):
 
     def _first_rows(self, start: Start, schedule: StepSchedule) -> tuple[FloatArray, FloatArray]:
         """Return the matrix into each sequence's first row, and the state probabilities there."""
-        weights, picks, is_log = self.matrices(schedule.drive, schedule.firsts)
+        weights, picks, is_log = self.matrices_into(schedule.inputs, schedule.firsts)
         distinct, picks = np.unique(picks, return_inverse=True)
         matrices = Pattern.full(self.n_states).dense(np.exp(weights[distinct]) if is_log else weights[distinct])
         if start.before is not None:
@@ -73,7 +77,7 @@ class Stepwise(Dynamics, abstract=True):
             initials = [stationary_law(matrix) for matrix in matrices]
             for matrix, initial in zip(matrices, initials, strict=True):
                 if not is_log and not initial.all() and (matrix != matrix[0]).any():
-                    raise ModelError("It leaves some states for good, so its stationary law is no place to start.")
+                    raise ModelError("It leaves some states for good, so a stationary start makes no sense.")
         except ModelError as error:
             raise DataError(f"For the matrix into a first row: {error} Give the model initial= or before=.") from None
         return matrices[picks], np.array(initials)[picks]
@@ -85,7 +89,7 @@ class Stepwise(Dynamics, abstract=True):
             return sums
         into, initials = self._first_rows(start, schedule)
         firsts = expectations.firsts.reshape(len(schedule.firsts), -1)
-        matrices = self.matrices(schedule.drive, schedule.firsts)
+        matrices = self.matrices_into(schedule.inputs, schedule.firsts)
         if start.before is not None:
             shares = into * start.before[:, None] * (firsts / above_zero(initials))[:, None]
         else:  # sequences that share a matrix need one linear system, and the first of them takes their whole share
@@ -95,7 +99,7 @@ class Stepwise(Dynamics, abstract=True):
             for at, first in zip(leaders, pooled, strict=True):
                 generator = going_on(into[at]) - np.eye(self.n_states)
                 shares[at] = into[at] * stationary_gradient(generator, initials[at], first / above_zero(initials[at]))
-        self.accumulate(schedule.drive, schedule.firsts, matrices, shares.reshape(len(shares), -1), sums)
+        self.accumulate(schedule.inputs, schedule.firsts, matrices, shares.reshape(len(shares), -1), sums)
         return sums
 
 
@@ -128,7 +132,7 @@ class PerStep(Stepwise, abstract=True):
     def describe(self) -> ChainDescription:
         return ChainDescription.of_range(self.transition, "steps")
 
-    def drive(self, data: Data, unused: IntArray) -> IntArray | int:
+    def read_inputs(self, data: Data, unused: IntArray) -> IntArray | int:
         """Return the number of each row's matrix, or of the first row's if the rest follow in order."""
         count, is_part = len(self.transition), data.earlier is not None
         # Sequences taken out of the data keep the matrices of their rows, unless the model is for them alone.
@@ -148,9 +152,9 @@ class PerStep(Stepwise, abstract=True):
     def _table(self) -> tuple[FloatArray, bool]:
         return table_of(self.transition)
 
-    def matrices(self, drive: IntArray | int, rows: IntArray) -> Matrices:
+    def matrices_into(self, inputs: IntArray | int, rows: IntArray) -> Matrices:
         weights, is_log = self._table
-        return Matrices(weights, rows + drive if isinstance(drive, int) else drive[rows], is_log)
+        return Matrices(weights, rows + inputs if isinstance(inputs, int) else inputs[rows], is_log)
 
     def listed_matrix(self, row: int) -> Table | None:
         weights, is_log = self._table

@@ -91,8 +91,16 @@ class Switched(Stepwise):
             raise KeyError(action)
         return self._stack[position]
 
-    def arguments(self) -> dict[str, Any]:
-        return {"matrices": dict(zip(self.actions, self._stack, strict=True)), "inputs": self.inputs}
+    @property
+    def matrices(self) -> dict[Name, FloatArray]:
+        """Each action's (states, states) matrix.
+
+        Examples
+        --------
+        >>> wh.Switched({"wait": np.eye(2)}).matrices["wait"].tolist()
+        [[1.0, 0.0], [0.0, 1.0]]
+        """
+        return dict(zip(self.actions, self._stack, strict=True))
 
     def document(self) -> dict[str, Any]:
         """Save the actions and the matrices as two lists, since the keys of a file can only be text."""
@@ -114,7 +122,7 @@ class Switched(Stepwise):
         title = "transition probabilities for each action"
         return ChainDescription.of_matrices(title, self._stack, actions=self.actions)
 
-    def drive(self, data: Data, unused: IntArray) -> Array:
+    def read_inputs(self, data: Data, unused: IntArray) -> Array:
         inputs = _actions_of(data, self.inputs)
         codes = inputs.codes(self._as_numbers if inputs.levels[0] is None else self._actions).astype(np.int32)
         if np.count_nonzero(is_missing := codes == len(self._actions)):
@@ -134,12 +142,12 @@ class Switched(Stepwise):
     def _table(self) -> tuple[FloatArray, bool]:
         return table_of(self._stack)
 
-    def matrices(self, drive: Array, rows: IntArray) -> Matrices:
+    def matrices_into(self, inputs: Array, rows: IntArray) -> Matrices:
         weights, is_log = self._table
-        return Matrices(weights, drive[rows], is_log)
+        return Matrices(weights, inputs[rows], is_log)
 
     def accumulate(
-        self, drive: Array, rows: IntArray, matrices: Matrices, shares: FloatArray, sums: FloatArray
+        self, inputs: Array, rows: IntArray, matrices: Matrices, shares: FloatArray, sums: FloatArray
     ) -> None:
         if len(self._stack) <= _FEW_ACTIONS:
             sums += ((matrices.picks == np.arange(len(self._stack))[:, None]).astype(np.float64) @ shares).ravel()

@@ -81,7 +81,7 @@ class Diffusion(Emission):
     n_states: int
     lookback = 1
     integrates_path = can_merge = True
-    cure_for_gaps = "Leave out the rows in which the path is missing: each rise then spans the whole gap."
+    cure_for_gaps = "Leave out the rows in which the path is missing: each increment then spans the gap."
 
     def __init__(
         self,
@@ -289,7 +289,7 @@ class Diffusion(Emission):
     def accumulator(self, training: Training) -> Accumulator:
         return Accumulator(self._scorer, training.values, 4 * self.drift.size)
 
-    def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> IncrementMoments:
+    def statistics(self, training: Training, sums: FloatArray, posterior: FloatArray) -> IncrementMoments:
         rows, *moments = np.moveaxis(sums.reshape(*self.drift.shape, 4), -1, 0)
         return IncrementMoments(rows, Moments(self.drift, *moments))
 

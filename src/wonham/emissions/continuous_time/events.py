@@ -136,9 +136,9 @@ class Events(Emission):
         """A forecast's mean is the rate of events."""
         return self.rate
 
-    def quantiles(self, laws: FloatArray, level: float) -> FloatArray:
+    def quantiles(self, probabilities: FloatArray, level: float) -> FloatArray:
         order = self.rate.argsort()
-        return self.rate[order][(laws[:, order].cumsum(axis=1)[:, :-1] < level).sum(axis=1)]
+        return self.rate[order][(probabilities[:, order].cumsum(axis=1)[:, :-1] < level).sum(axis=1)]
 
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
         raise ModelError("An Events emission has no residuals.")
@@ -186,7 +186,7 @@ class Events(Emission):
     def sums(self, expectations: Expectations) -> FloatArray:
         return np.array([expectations.statistics.reshape(-1, self.n_states)[1], self._chain.watched_time(expectations)])
 
-    def statistics(self, training: Training, sums: FloatArray, laws: FloatArray) -> EventCounts:
+    def statistics(self, training: Training, sums: FloatArray, posterior: FloatArray) -> EventCounts:
         return EventCounts(sums[0], sums[1], training.spread)
 
     def merge(self, parts: Sequence[EventCounts], weights: Sequence[float], keep_rows: bool = False) -> EventCounts:
