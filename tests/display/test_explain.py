@@ -14,8 +14,8 @@ from places import EXAMPLES
 from scipy import sparse
 
 import wonham as wh
-from wonham.show.explain.explanation import SUBJECTS
-from wonham.show.explain.figures import Figures
+from wonham.show import SUBJECTS
+from wonham.show.explain.notation import Figures
 
 WEATHER, FEVER, BOXES = (wh.load(EXAMPLES / f"{name}.toml") for name in ("weather", "fever", "boxes"))
 SHOES, FELT, BALLS = ["dirty", "dirty", "clean", "clean"], ["normal", "cold", "dizzy"], ["red", "white", "red"]

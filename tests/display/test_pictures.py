@@ -20,10 +20,9 @@ from PIL import Image
 from scipy import stats
 
 import wonham as wh
-from wonham.show.checks import autocorrelations
-from wonham.show.palette import colours, tint
+from wonham.show.channels import autocorrelations
+from wonham.show.labels import colours, number, tint
 from wonham.show.plot.timeline import Timeline
-from wonham.show.words import number
 
 AWKWARD = ["$x$", "_hidden", "Größe", 'a "b" <c> -->', "back\\slash\nnew", "$\\frac{$", "a long name " * 4, "7"]
 STICKY = [[0.95, 0.05], [0.1, 0.9]]

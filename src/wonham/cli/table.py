@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -20,9 +21,13 @@ def printable(text: str) -> str:
 
 
 def render(blocks: Iterable["pl.DataFrame"], headings: Headings, digits: int, shorten: bool) -> str:
-    """`headings` gives the last columns a group and a title in place of their names."""
+    """Print the blocks of a frame as one table, of only its first and last rows if it is long and `shorten` is set.
+
+    `headings` gives each of the last columns a group and a title in place of its name.
+    """
     import polars as pl
-    from rich.cells import cell_len
+
+    from wonham.show import Table, as_text
 
     parts, hidden = [], 0
     for block in blocks:
@@ -31,22 +36,17 @@ def render(blocks: Iterable["pl.DataFrame"], headings: Headings, digits: int, sh
             frame = pl.concat(parts, how="vertical_relaxed")
             parts, hidden = [frame[[*range(_ENDS), *range(-_ENDS, 0)]]], hidden + len(frame) - 2 * _ENDS
     frame = pl.concat(parts, how="vertical_relaxed")
-    plain = [("", name) for name in frame.columns[: frame.width - len(headings)]]
-    columns = []
-    last_group = ""
-    for column, (group, title) in zip(frame, [*plain, *headings], strict=True):
-        cells = [printable(title), *(_cell(value, digits) for value in column)]
-        label, last_group = "" if group == last_group else group, group
-        width = max(map(cell_len, [label, *cells]))
-        gaps = [" " * (width - cell_len(cell)) for cell in cells]
-        right = column.dtype.is_numeric()
-        padded = [gap + cell if right else cell + gap for gap, cell in zip(gaps, cells, strict=True)]
-        columns.append([label.ljust(width), padded[0], "-" * width, *padded[1:]])
-
-    lines = ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
-    if hidden:
-        lines.insert(-_ENDS, f"... {hidden:,} more rows; -o FILE or a pipe gets them all ...")
-    return "\n".join(lines).lstrip("\n")
+    headings = [*(("", name) for name in frame.columns[: frame.width - len(headings)]), *headings]
+    groups, titles = zip(*headings, strict=True)
+    table = Table.of_columns(
+        zip(map(printable, titles), ([_cell(value, digits) for value in column] for column in frame), strict=True),
+        right_aligned=[number for number, dtype in enumerate(frame.dtypes) if dtype.is_numeric()],
+        groups=["" if group == previous else group for previous, group in pairwise(["", *groups])],
+    )
+    if not hidden:
+        return as_text([table])
+    above, *last_rows = as_text([table]).rsplit("\n", _ENDS)
+    return "\n".join([above, f"... {hidden:,} more rows; -o FILE or a pipe gets them all ...", *last_rows])
 
 
 def _cell(value: object, digits: int) -> str:

@@ -1,26 +1,14 @@
 from .cards import facts_card, model_card, result_card, result_text, table_card, text_table
-from .channels import channel_names, families_of
 from .diagram import Diagram
+from .document import Table, printable
 from .explain.explanation import FORMATS, SUBJECTS, Explanation, explanation_of
-from .plot.fan import fan
-from .plot.learning import comparison, history
+from .plot.forecast import plot_forecast
+from .plot.learning import plot_history, plot_selection
 from .plot.picture import Picture
-from .plot.series import bundle, jumps, series
-from .plot.views import (
-    PLOT_KINDS,
-    plot_forecast,
-    plot_history,
-    plot_jumps,
-    plot_model,
-    plot_path,
-    plot_paths,
-    plot_selection,
-    plot_series,
-    view,
-)
+from .plot.series import plot_jumps, plot_paths, plot_series
+from .plot.views import PLOT_KINDS, plot_model, plot_path
+from .render.text import as_text
 from .report import Report
-from .tables import printable, table
-from .words import spelt_times
 
 __all__ = [
     "FORMATS",
@@ -30,15 +18,10 @@ __all__ = [
     "Explanation",
     "Picture",
     "Report",
-    "bundle",
-    "channel_names",
-    "comparison",
+    "Table",
+    "as_text",
     "explanation_of",
     "facts_card",
-    "families_of",
-    "fan",
-    "history",
-    "jumps",
     "model_card",
     "plot_forecast",
     "plot_history",
@@ -51,10 +34,6 @@ __all__ = [
     "printable",
     "result_card",
     "result_text",
-    "series",
-    "spelt_times",
-    "table",
     "table_card",
     "text_table",
-    "view",
 ]

@@ -1,4 +1,4 @@
-"""How a fit climbed, and how the numbers of states compare. Neither shows a state, so neither has colours."""
+"""The progress of a fit, and the criteria of a selection. Neither shows a state, so neither has colours."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,14 +8,15 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter
 
 from wonham.common.arrays import FloatArray
-from wonham.show.plot.picture import INK, MUTED, Picture, blank, styled, whole_ticks
+from wonham.show.plot.picture import INK, MUTED, Picture, new_picture, styled, whole_ticks
 
 _TITLES = {"bic": "BIC", "aic": "AIC", "held_out": "held-out log-likelihood", "log_likelihood": "log-likelihood"}
 
 
 @styled()
-def history(log_likelihoods: FloatArray, reason: str, measure: str = "log-likelihood") -> Picture:
-    picture = blank(3.2, f"The fit reached a {measure} of {log_likelihoods[-1]:,.3f}", reason)
+def plot_history(log_likelihoods: FloatArray, reason: str, measure: str = "log-likelihood") -> Picture:
+    """Draw the objective at each iteration, and its gain on a logarithmic scale."""
+    picture = new_picture(3.2, f"The fit reached a {measure} of {log_likelihoods[-1]:,.3f}", reason)
     level, gain = picture.subplots(1, 2, sharex=True)
     iterations, gains = np.arange(len(log_likelihoods)), np.diff(log_likelihoods)
     style: dict[str, Any] = {"color": INK, "marker": "o", "markersize": 3 if len(iterations) <= 60 else 0}
@@ -33,17 +34,17 @@ def history(log_likelihoods: FloatArray, reason: str, measure: str = "log-likeli
 
 
 @styled()
-def comparison(columns: Mapping[str, Sequence[Any]], criterion: str) -> Picture:
-    """`columns` are those of a selection's table."""
-    states, best, flawed = np.array(columns["states"]), np.array(columns["best"]), np.array(columns["note"]) != ""
+def plot_selection(columns: Mapping[str, Sequence[Any]], criterion: str) -> Picture:
+    """Draw the criteria against the number of states, from the columns of a selection's table."""
+    states, best, has_note = np.array(columns["states"]), np.array(columns["best"]), np.array(columns["note"]) != ""
     decisive = criterion.replace("-", "_")
-    picture = blank(3.5, f"The best number of states by {_TITLES[decisive]} is {states[best][0]}")
+    picture = new_picture(3.5, f"The best number of states by {_TITLES[decisive]} is {states[best][0]}")
     panels = [["bic", "aic"], *([name] for name in ("held_out", "log_likelihood") if name in columns)]
     for axes, names in zip(picture.subplots(1, len(panels), sharex=True), panels, strict=True):
         for name in names:
             values, colour = np.array(columns[name], float), MUTED if name == "aic" else INK
             axes.plot(states, values, "s--" if name == "aic" else "o-", color=colour, markersize=4, label=_TITLES[name])
-            axes.plot(states[flawed], values[flawed], "x", color=INK, markersize=10)
+            axes.plot(states[has_note], values[has_note], "x", color=INK, markersize=10)
             if name == decisive:
                 axes.plot(states[best], values[best], "o", color=INK, markersize=13, fillstyle="none")
         title = "lower is better" if len(names) > 1 else _TITLES[names[0]]
@@ -51,7 +52,7 @@ def comparison(columns: Mapping[str, Sequence[Any]], criterion: str) -> Picture:
         axes.margins(0.07)
         whole_ticks(axes.xaxis)
     keys = picture.axes[0].get_legend_handles_labels()[0]
-    marks = {"best": "o", "not converged, collapsed or with unused states": "x" * bool(flawed.any())}
+    marks = {"best": "o", "not converged, collapsed or with unused states": "x" * bool(has_note.any())}
     for label, marker in marks.items():
         keys += [Line2D([], [], color=INK, marker=marker, ms=10, ls="", fillstyle="none", label=label)] * bool(marker)
     picture.legend(handles=keys, loc="outside lower center", ncols=len(keys))

@@ -13,19 +13,19 @@ from matplotlib.markers import TICKRIGHT, MarkerStyle
 from wonham.common.arrays import Array, FloatArray
 from wonham.common.names import Names
 from wonham.show.channels import Channel
-from wonham.show.palette import DISTINCT, colours, tint
+from wonham.show.labels import DISTINCT, colours, short, tint
 from wonham.show.plot.picture import FAINT, INK, MUTED
 from wonham.show.plot.timeline import COLUMNS, Timeline
-from wonham.show.words import short
 
-MOST_LANES, MOST_SYMBOLS = 20, 12
+MOST_STRIPS, MOST_SYMBOLS = 20, 12
 _MOST_BANDS = 150  # rows of a heat map
-_ROOMY_LANES = 10
+_ROOMY_STRIPS = 10
 _DOTTED = 120  # rows, up to which each has a marker
-_LANE = 0.86  # of the distance between two
+_STRIP = 0.86  # of the distance between two
 
 
 def observations(axes: Axes, timeline: Timeline, channel: Channel) -> None:
+    """Draw one channel's numbers or symbols along time."""
     if channel.symbols is None:
         trace(axes, timeline, channel.values)
     else:
@@ -33,7 +33,7 @@ def observations(axes: Axes, timeline: Timeline, channel: Channel) -> None:
 
 
 def trace(axes: Axes, timeline: Timeline, values: Array) -> None:
-    """A line through the values, or with many, a band from the least to the greatest in each column."""
+    """Draw a line through the values or, if they are many, a band from the least to the greatest in each column."""
     if timeline.count <= 4 * COLUMNS:
         x, y = timeline.x(np.arange(timeline.count)), values[timeline.rows].astype(np.float64)
         x, y = np.insert(x, timeline.breaks, np.nan), np.insert(y, timeline.breaks, np.nan)
@@ -48,26 +48,26 @@ def trace(axes: Axes, timeline: Timeline, values: Array) -> None:
 
 
 def _symbols(axes: Axes, timeline: Timeline, codes: Array, symbols: Sequence[Any]) -> None:
-    """A lane for each of the commonest, with a dot where it occurs or a bar for its share of a column."""
+    """Draw a strip for each of the commonest symbols, with a dot where it occurs or a bar for its share of a column."""
     names, count = [short(symbol, 16) for symbol in symbols[:MOST_SYMBOLS]], len(symbols)
-    lane_of = np.arange(count + 1, dtype=np.int8) if count <= MOST_SYMBOLS else np.empty(0, np.int8)
+    strip_of = np.arange(count + 1, dtype=np.int8) if count <= MOST_SYMBOLS else np.empty(0, np.int8)
     if count > MOST_SYMBOLS:
-        tallies = np.bincount(codes[timeline.rows].astype(np.intp), minlength=count)[:count]
-        seen = np.argsort(-tallies, kind="stable")[: max(1, np.count_nonzero(tallies))]
+        counts = np.bincount(codes[timeline.rows].astype(np.intp), minlength=count)[:count]
+        seen = np.argsort(-counts, kind="stable")[: max(1, np.count_nonzero(counts))]
         kept = seen if len(seen) <= MOST_SYMBOLS else seen[: MOST_SYMBOLS - 1]
         names = [short(symbols[code], 16) for code in kept]
         names += [f"{len(seen) - len(kept):,} more"] * (len(kept) < len(seen))
-        lane_of = np.full(count + 1, len(names) - 1, np.int8)
-        lane_of[kept], lane_of[count] = np.arange(len(kept)), len(names)
-    lanes_of_rows = lane_of[codes.astype(np.intp, copy=False)]
+        strip_of = np.full(count + 1, len(names) - 1, np.int8)
+        strip_of[kept], strip_of[count] = np.arange(len(kept)), len(names)
+    strips_of_rows = strip_of[codes.astype(np.intp, copy=False)]
     if timeline.count <= COLUMNS:
-        own = lanes_of_rows[timeline.rows]
-        rows = np.flatnonzero(own < len(names))
+        shown = strips_of_rows[timeline.rows]
+        rows = np.flatnonzero(shown < len(names))
         dot = {"marker": "o", "markersize": 4} if timeline.count <= _DOTTED else {"marker": "|", "markersize": 7}
-        axes.plot(timeline.x(rows), own[rows], linestyle="", color=INK, **dot)  # type: ignore[arg-type]
+        axes.plot(timeline.x(rows), shown[rows], linestyle="", color=INK, **dot)  # type: ignore[arg-type]
     else:
-        shares, middles = timeline.shares(lanes_of_rows, len(names)), np.arange(len(names))[:, None]
-        halves = np.where(shares > 0, np.maximum(shares, 0.01 * len(names)), 0) * _LANE / 2
+        shares, middles = timeline.shares(strips_of_rows, len(names)), np.arange(len(names))[:, None]
+        halves = np.where(shares > 0, np.maximum(shares, 0.01 * len(names)), 0) * _STRIP / 2
         bands(axes, timeline.edges, middles - halves, middles + halves, [INK])
     axes.set_yticks(range(len(names)), names)
     axes.set_ylim(len(names) - 0.5, -0.5)
@@ -78,61 +78,61 @@ def channel_height(channel: Channel, usual: float) -> float:
 
 
 def bands(axes: Axes, edges: FloatArray, lows: Any, highs: Any, fills: Sequence[str], **style: Any) -> None:
-    """Each is filled between two heights in each column, given as [band, column]. They leave the limits as they are."""
-    x, (lows, highs) = edges.repeat(2)[1:-1], (own.repeat(2, axis=1) for own in np.broadcast_arrays(lows, highs))
+    """Fill between the (bands, columns) heights `lows` and `highs`, leaving the limits of the axes as they are."""
+    x, (lows, highs) = edges.repeat(2)[1:-1], (side.repeat(2, axis=1) for side in np.broadcast_arrays(lows, highs))
     corners = np.broadcast_arrays(np.append(x, x[::-1]), np.hstack([lows, highs[:, ::-1]]))
     outlines: Any = np.stack(corners, axis=2)
     axes.add_collection(PolyCollection(outlines, facecolors=fills, linewidths=0, snap=False, **style), autolim=False)
 
 
 def shade(axes: Axes, edges: FloatArray, shares: FloatArray) -> None:
-    """The background in the colour of the state. A column that holds several is split by their shares."""
-    own = colours(len(shares))
+    """Colour the background by state. A column that holds several states is split by their shares."""
+    palette = colours(len(shares))
     if len(shares) > len(DISTINCT):
-        tints, scale = ListedColormap([tint(colour, 0.35) for colour in own]), (-0.5, len(own) - 0.5)
+        tints, scale = ListedColormap([tint(colour, 0.35) for colour in palette]), (-0.5, len(palette) - 0.5)
         commonest, limits = shares.argmax(axis=0)[None], axes.get_ylim()
         axes.pcolormesh(
             edges, [0, 1], commonest, cmap=tints, clim=scale, transform=axes.get_xaxis_transform(), zorder=0
         )
         axes.set_ylim(limits)
         return
-    tops, fills = shares.cumsum(axis=0), [tint(colour, 0.3) for colour in own]
+    tops, fills = shares.cumsum(axis=0), [tint(colour, 0.3) for colour in palette]
     bands(axes, edges, tops - shares, tops, fills, zorder=0, transform=axes.get_xaxis_transform())
 
 
-def lanes_height(count: int) -> float:
-    return 2.6 if count > MOST_LANES else count * (0.36 if count <= 4 else 0.26 if count <= _ROOMY_LANES else 0.18)
+def strips_height(count: int) -> float:
+    return 2.6 if count > MOST_STRIPS else count * (0.36 if count <= 4 else 0.26 if count <= _ROOMY_STRIPS else 0.18)
 
 
-def lanes(axes: Axes, edges: FloatArray, means: FloatArray, peaks: FloatArray, names: Any, own: list[str]) -> None:
-    """A strip from 0 to 1 for each name: solid up to a column's mean, and paler up to its greatest value."""
-    floors = np.arange(len(own))[:, None] + _LANE / 2
-    bands(axes, edges[[0, -1]], floors - _LANE, floors, ["#f1f1f1"], zorder=0)
+def strips(axes: Axes, edges: FloatArray, means: FloatArray, peaks: FloatArray, names: Any, palette: list[str]) -> None:
+    """Draw a strip from 0 to 1 for each name: solid up to a column's mean, and paler up to its greatest value."""
+    floors = np.arange(len(palette))[:, None] + _STRIP / 2
+    bands(axes, edges[[0, -1]], floors - _STRIP, floors, ["#f1f1f1"], zorder=0)
     if (peaks != means).any():
-        bands(axes, edges, floors - _LANE * peaks, floors, [tint(colour, 0.55) for colour in own])
-    bands(axes, edges, floors - _LANE * means, floors, own)
-    axes.set_yticks(range(len(own)), [short(name, 20) for name in names])
-    axes.set_ylim(len(own) - 0.5, -0.5)
+        bands(axes, edges, floors - _STRIP * peaks, floors, [tint(colour, 0.55) for colour in palette])
+    bands(axes, edges, floors - _STRIP * means, floors, palette)
+    axes.set_yticks(range(len(palette)), [short(name, 20) for name in names])
+    axes.set_ylim(len(palette) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
-    if len(own) <= _ROOMY_LANES:
+    if len(palette) <= _ROOMY_STRIPS:
         _scale(axes)
 
 
 def _scale(axes: Axes) -> None:
-    """From 0 to 1, to the right of the first strip. A second axis would cost as much as a panel."""
+    """Draw a scale from 0 to 1 to the right of the first strip. A second axis would cost as much as a panel."""
     style: dict[str, Any] = {"color": MUTED, "transform": axes.get_yaxis_transform()}
-    ends, tick = [_LANE / 2, -_LANE / 2], MarkerStyle(TICKRIGHT)
+    ends, tick = [_STRIP / 2, -_STRIP / 2], MarkerStyle(TICKRIGHT)
     axes.add_artist(Line2D([1, 1], ends, linewidth=0.6, marker=tick, markersize=2, clip_on=False, **style))
     for text, end in zip("01", ends, strict=True):
         axes.text(1.007, end, text, size=7, va="center_baseline", **style)
 
 
-def state_lanes(axes: Axes, edges: FloatArray, means: FloatArray, peaks: FloatArray, states: Names) -> None:
-    """With many states, a heat map of the greatest values, which for very many leaves out unvisited ends."""
+def state_strips(axes: Axes, edges: FloatArray, means: FloatArray, peaks: FloatArray, states: Names) -> None:
+    """Draw a strip for each state or, if they are many, a heat map, which for very many leaves out unvisited ends."""
     count = len(states)
-    if count <= MOST_LANES:
-        return lanes(axes, edges, means, peaks, states.names, colours(count))
+    if count <= MOST_STRIPS:
+        return strips(axes, edges, means, peaks, states.names, colours(count))
     visited = np.flatnonzero(peaks.max(axis=1) > 1e-3 * peaks.max())
     span = range(count) if count <= _MOST_BANDS else range(visited[0], visited[-1] + 1)
     firsts = np.unique(np.arange(_MOST_BANDS) * len(span) // _MOST_BANDS) + span.start
@@ -145,10 +145,12 @@ def state_lanes(axes: Axes, edges: FloatArray, means: FloatArray, peaks: FloatAr
 
 
 def sample_ticks(axis: Any, states: Names, span: range, most: int = 10) -> None:
+    """Name at most `most` evenly spaced states along an axis."""
     shown = np.unique(np.linspace(span[0], span[-1], most).round().astype(int))
     axis.set_ticks(shown, [short(states.names[state], 16) for state in shown])
 
 
 def guide(axes: Axes, *levels: float) -> None:
+    """Draw faint horizontal lines at these levels."""
     for level in levels:
         axes.axhline(level, color=MUTED if level else FAINT, linewidth=0.7, linestyle=":" if level else "-", zorder=0)

@@ -11,6 +11,7 @@ from typing import Any
 
 from matplotlib import font_manager, style
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
@@ -22,8 +23,7 @@ from PIL import Image
 from wonham.common.documents import PathLike, write_atomically
 from wonham.common.names import Names
 from wonham.errors import ModelError
-from wonham.show.palette import DISTINCT, colours
-from wonham.show.words import short
+from wonham.show.labels import DISTINCT, colours, short
 
 INK, MUTED, FAINT = "#222222", "#6b6b6b", "#d4d4d4"
 WIDTH, FONT_SIZE = 9.0, 9  # inches, points
@@ -72,7 +72,7 @@ def _style() -> dict[str, Any]:
 
 @contextmanager
 def styled() -> Iterator[None]:
-    """Also a decorator. Matplotlib's settings are global, so threads take turns, and they are put back afterwards."""
+    """Apply our style, as a context or a decorator. Matplotlib's settings are global, so threads take turns."""
     if _IS_STYLED.get():
         yield
         return
@@ -85,19 +85,63 @@ def styled() -> Iterator[None]:
 
 
 class Picture(Figure):
-    """A Matplotlib figure that pyplot does not track, so it needs no display and no closing."""
+    """The Matplotlib figure that every `plot` returns.
 
-    def draw(self, renderer: Any) -> None:
+    pyplot does not track it, so it needs no display and no closing. It shows itself in a notebook, and can be changed
+    through its `axes` like any other figure.
+
+    Examples
+    --------
+    >>> weather = wh.load("examples/weather.toml")
+    >>> picture = weather.plot(["dirty", "dirty", "clean"])
+    >>> label = picture.axes[0].set_ylabel("shoes")
+    """
+
+    def draw(self, renderer: RendererBase) -> None:
+        """Draw the figure in the library's style. Matplotlib calls this."""
         with styled():  # ticks are made as late as this
             super().draw(renderer)
 
     def save(self, path: PathLike, format: str | None = None) -> None:
-        """Write a .png, .svg or .pdf file, whole or not at all."""
+        """Write the picture to a file, whole or not at all. For other formats or options, use `savefig`.
+
+        Parameters
+        ----------
+        path : str or path
+            The file.
+        format : {"png", "svg", "pdf"}, optional
+            The format, if it is not the file's extension.
+
+        Examples
+        --------
+        >>> weather = wh.load("examples/weather.toml")
+        >>> weather.plot().save("weather.svg")
+        """
         content = self.to_bytes(format or Path(path).suffix[1:])
         with write_atomically(path) as file:
             file.write(content)
 
     def to_bytes(self, format: str = "png", dpi: float = 150) -> bytes:
+        """Return the contents of the picture's file.
+
+        Parameters
+        ----------
+        format : {"png", "svg", "pdf"}, default "png"
+            The file's format.
+        dpi : float, default 150
+            The resolution, in dots per inch.
+
+        Returns
+        -------
+        bytes
+            The file, which holds no date.
+
+        Examples
+        --------
+        >>> weather = wh.load("examples/weather.toml")
+        >>> weather.plot().to_bytes("pdf")[:4]
+        b'%PDF'
+        """
         if (kind := format.lower()) not in ("png", *_UNDATED):
             raise ModelError(f"A picture is saved as png, svg or pdf, not as {format!r:.60}. Use savefig for others.")
         with styled(), io.BytesIO() as file:
@@ -108,7 +152,7 @@ class Picture(Figure):
             return file.getvalue()
 
     def _pixels(self, dpi: float) -> Image.Image:
-        """`savefig` would draw the figure twice, and give even an opaque one a fourth channel to compress."""
+        """Draw the figure once. `savefig` would draw it twice, and give even an opaque one a fourth channel."""
         canvas, usual = self.canvas, self.dpi
         try:
             self.dpi = dpi
@@ -123,8 +167,8 @@ class Picture(Figure):
         return self.to_bytes(dpi=100)
 
 
-def blank(height: float, title: str = "", *notes: str, width: float = WIDTH) -> Picture:
-    """With a title, the figure lays out its own axes. The notes say what is left out."""
+def new_picture(height: float, title: str = "", *notes: str, width: float = WIDTH) -> Picture:
+    """Make an empty picture. With a title it lays out its own axes, and the notes say what is left out."""
     picture = Picture((width, height), dpi=150, layout="constrained" if title else None)
     FigureCanvasAgg(picture)
     if title:
@@ -136,19 +180,20 @@ def blank(height: float, title: str = "", *notes: str, width: float = WIDTH) -> 
 
 
 def text_width(text: str, size: float = FONT_SIZE) -> float:
-    """In inches."""
+    """Measure text, in inches."""
     font = font_manager.FontProperties(size=size)
     widths = (text_to_path.get_text_width_height_descent(line, font, False)[0] for line in text.split("\n"))
     return max(widths) / 72 * 1.04  # hinting widens it a little
 
 
 def whole_ticks(axis: Any) -> None:
+    """Put an axis's ticks at whole numbers."""
     axis.set_major_locator(MaxNLocator(7, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     axis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
 
 
 def named_ticks(axes: Axes, places: Any, names: Sequence[Any], room: float) -> None:
-    """Along the bottom, and upright if they do not fit side by side in `room` inches each. The picture then grows."""
+    """Put names along the bottom. If they need over `room` inches each, they stand upright and the picture grows."""
     labels = [short(name, 16) for name in names]
     widest = max(map(text_width, labels), default=0)
     is_upright = widest >= room - 0.05
@@ -158,7 +203,7 @@ def named_ticks(axes: Axes, places: Any, names: Sequence[Any], room: float) -> N
 
 
 def state_legend(picture: Picture, states: Names, others: Sequence[Any] = ()) -> None:
-    """Beneath the axes: the states' colours, or a sample of them, and then other artists by their labels."""
+    """Put the states' colours, or a sample of them, beneath the axes, followed by other artists' labels."""
     count = len(states)
     shown = range(count) if count <= len(DISTINCT) else sorted({round(at * (count - 1) / 7) for at in range(8)})
     handles = [*(Patch(color=colour) for colour in colours(count, shown)), *others]

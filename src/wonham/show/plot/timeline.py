@@ -12,21 +12,16 @@ from matplotlib.axes import Axes
 from wonham.common.arrays import Array, FloatArray
 from wonham.data import Data, time_zone
 from wonham.errors import DataError, ModelError
+from wonham.show.labels import short, spelt_times
 from wonham.show.plot.picture import MUTED, named_ticks, whole_ticks
-from wonham.show.words import short, spelt_times
 
 COLUMNS = 600  # so that each is wider than a pixel, and nothing in it can vanish
 _SEQUENCES_MARKED, _SEQUENCES_NAMED = 60, 20
 _AT_ONCE = 2**16  # numbers
 
 
-def times_of(data: Data) -> Array | None:
-    """The times on a picture's axis, which are in time order like the stored rows."""
-    return data.times
-
-
 def zone_of(data: Data | None) -> tzinfo:
-    """That of the frame's time column or index. `times_of` gives such times in UTC."""
+    """Return the time zone of the frame's time column or index. `Data.times` holds such times in UTC."""
     if data is None or not data.origin.has_times:
         return UTC
     columns = [column for name, column in data.origin.kept.items() if name not in data.origin.ids]
@@ -34,6 +29,7 @@ def zone_of(data: Data | None) -> tzinfo:
 
 
 def spelt_locally(times: Array, zone: tzinfo) -> list[str]:
+    """Format times as the clocks of a zone show them."""
     if times.dtype.kind == "M" and zone is not UTC:
         seconds = times.astype("M8[s]").astype(np.int64).tolist()
         times = times + np.array([datetime.fromtimestamp(second, zone).utcoffset() for second in seconds], "m8[s]")
@@ -41,12 +37,14 @@ def spelt_locally(times: Array, zone: tzinfo) -> list[str]:
 
 
 def on_axis(times: Array) -> FloatArray:
+    """Convert times to Matplotlib's coordinates."""
     if times.dtype.kind == "m":
         return times / np.timedelta64(1, "s")
     return dates.date2num(times) if times.dtype.kind == "M" else times.astype(np.float64)  # type: ignore[no-untyped-call]
 
 
 def time_ticks(axes: Axes, times: Array, name: Any = "time", zone: tzinfo = UTC) -> None:
+    """Put ticks and a label for these times along the bottom."""
     if times.dtype.kind != "M":
         axes.locator_params("x", integer=times.dtype.kind in "iu", nbins=8)
         axes.set_xlabel(short(name) + " (seconds)" * (times.dtype.kind == "m"))
@@ -56,7 +54,8 @@ def time_ticks(axes: Axes, times: Array, name: Any = "time", zone: tzinfo = UTC)
     axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))  # type: ignore[no-untyped-call]
 
 
-def window(data: Data, rows: slice | None) -> slice:
+def chosen_rows(data: Data, rows: slice | None) -> slice:
+    """Check a user's choice of rows, and return it as a slice with both its ends."""
     if not data.n_rows:
         raise DataError("The data has no rows, so there is nothing to draw.")
     try:
@@ -68,25 +67,26 @@ def window(data: Data, rows: slice | None) -> slice:
     return slice(span.start, span.stop)
 
 
-def _tallies(codes: Array, bounds: Array, count: int) -> Array:
-    """[code, column]"""
+def _code_counts(codes: Array, bounds: Array, count: int) -> Array:
+    """Count each code in each column, as (codes, columns)."""
     columns = len(bounds) - 1
     cells = np.repeat(np.arange(columns) * count, np.diff(bounds)) + codes
     return np.bincount(cells, minlength=columns * count).reshape(columns, count).T
 
 
 class Timeline:
-    """Column c holds the rows from `bounds[c]` up to `bounds[c + 1]`, and lies between `edges[c]` and `edges[c + 1]`.
+    """The rows that a picture shows, divided among its columns of pixels.
 
+    Column c holds the rows from `bounds[c]` up to `bounds[c + 1]`, and lies between `edges[c]` and `edges[c + 1]`.
     Several sequences lie end to end, since their times may overlap.
     """
 
     def __init__(self, data: Data, rows: slice | None = None) -> None:
-        self.data, self.rows = data, window(data, rows)
+        self.data, self.rows = data, chosen_rows(data, rows)
         self.count = count = self.rows.stop - self.rows.start
         offsets = data.offsets
         self.breaks = np.unique(offsets[(offsets > self.rows.start) & (offsets < self.rows.stop)]) - self.rows.start
-        times = None if len(self.breaks) else times_of(data)
+        times = None if len(self.breaks) else data.times
         self.stamps = None if times is None else times[self.rows]
         stamps = self.stamps
         self.times = stamps if stamps is not None and stamps.dtype.kind in "iufMm" and stamps[-1] > stamps[0] else None
@@ -103,42 +103,44 @@ class Timeline:
         self.centres = (firsts + lasts) / 2
 
     def x(self, rows: Array) -> FloatArray:
+        """Return the places on the axis of some of the rows shown."""
         return rows + (self.rows.start + 1.0) if self.times is None else on_axis(self.times[rows])
 
     def _blocks(self, values: Array) -> Iterator[tuple[Array, Array]]:
-        """From the rows of all the data, those of a few columns at a time, with the columns' bounds among them."""
+        """Yield the values of a few columns at a time, with the bounds of those columns among them."""
         shown, bounds = values[self.rows], self.bounds
         _, firsts = np.unique(bounds[:-1] // max(1, _AT_ONCE // shown[0].size), return_index=True)
         for first, stop in pairwise([*firsts.tolist(), len(bounds) - 1]):
             yield shown[bounds[first] : bounds[stop]], bounds[first : stop + 1] - bounds[first]
 
     def extremes(self, values: Array) -> tuple[FloatArray, FloatArray]:
-        """Of each column, or NaN if all its values are missing."""
-        low, high = (own.reduceat(values[self.rows], self.bounds[:-1]) for own in (np.fmin, np.fmax))
+        """Return the least and greatest value in each column, or NaN if all its values are missing."""
+        low, high = (extreme.reduceat(values[self.rows], self.bounds[:-1]) for extreme in (np.fmin, np.fmax))
         return low.astype(np.float64), high.astype(np.float64)
 
     def shares(self, codes: Array, count: int) -> FloatArray:
-        """[code, column]: how much of the column has that code. Code `count` stands for none."""
-        tallies = [_tallies(block, bounds, count + 1) for block, bounds in self._blocks(codes)]
-        return np.hstack(tallies)[:count] / np.diff(self.bounds)
+        """Return the (codes, columns) share of each column's rows that has each code. Code `count` stands for none."""
+        counts = [_code_counts(block, bounds, count + 1) for block, bounds in self._blocks(codes)]
+        return np.hstack(counts)[:count] / np.diff(self.bounds)
 
-    def reduced(self, laws: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """[state, column]: the mean probability, the greatest, and the share of rows where the state is likeliest."""
+    def reduced(self, probabilities: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Return three (states, columns) arrays: the mean probability, the greatest, and the share of rows won."""
         found = []
-        for block, bounds in self._blocks(laws):
+        for block, bounds in self._blocks(probabilities):
             by_state = np.ascontiguousarray(block.T)  # NumPy reduces long rows far faster than long columns
-            sums, peaks = (own.reduceat(by_state, bounds[:-1], axis=1) for own in (np.add, np.maximum))
-            found.append((sums, peaks, _tallies(block.argmax(axis=1), bounds, len(by_state))))
-        sums, peaks, tallies = map(np.hstack, zip(*found, strict=True))
-        return sums / np.diff(self.bounds), peaks, tallies / np.diff(self.bounds)
+            sums, peaks = (ufunc.reduceat(by_state, bounds[:-1], axis=1) for ufunc in (np.add, np.maximum))
+            found.append((sums, peaks, _code_counts(block.argmax(axis=1), bounds, len(by_state))))
+        sums, peaks, counts = map(np.hstack, zip(*found, strict=True))
+        return sums / np.diff(self.bounds), peaks, counts / np.diff(self.bounds)
 
     def divide(self, axes: Axes) -> None:
+        """Mark where one sequence ends and the next begins, unless there are too many."""
         if len(self.breaks) < _SEQUENCES_MARKED:
             for x in self.x(self.breaks) - 0.5:
                 axes.axvline(x, color=MUTED, linewidth=0.7, linestyle=(0, (3, 2)))
 
     def label(self, axes: Axes, room: float = 7.5) -> None:
-        """`room` is the width of the axes, in inches."""
+        """Set the limits, ticks and label of the time axis, which is `room` inches long."""
         data, origin = self.data, self.data.origin
         axes.set_xlim(self.edges[0], self.edges[-1])
         names = [name for name in origin.kept if name not in origin.ids]

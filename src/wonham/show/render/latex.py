@@ -1,10 +1,12 @@
-"""LaTeX, which needs the packages amsmath and longtable."""
+"""Documents as LaTeX, which needs the packages amsmath and longtable."""
+
+# ruff: noqa: RUF001
 
 import re
 import unicodedata
 from collections.abc import Iterable
 
-from wonham.show.explain.document import Block, Equations, Heading, Math, Name, Number, Paragraph, Script, Table, Text
+from wonham.show.document import Block, Content, Equations, Heading, Math, Name, Number, Paragraph, Script, Table, Text
 
 _ESCAPES = str.maketrans(
     {letter: f"\\{letter}" for letter in "#$%&_{}"}
@@ -32,7 +34,9 @@ _LATIN = r"\usepackage[T1]{fontenc}" + "\n" + r"\usepackage{lmodern}"
 _OTHER_SCRIPTS = r"\usepackage{fontspec}" + "\n" + r"\IfFontExistsTF{DejaVu Serif}{\setmainfont{DejaVu Serif}}{}"
 
 
-def _prose(text: Text) -> str:
+def _prose(text: Content) -> str:
+    if isinstance(text, str):
+        return text.translate(_ESCAPES)
     parts = []
     for piece in text:
         match piece:
@@ -61,7 +65,7 @@ def _math(text: Text) -> str:
     return "".join(parts)
 
 
-def _latex(block: Block) -> str:
+def _block(block: Block) -> str:
     match block:
         case Heading():
             return f"\\{'sub' * (block.level - 1)}section*{{{_prose(block.text)}}}"
@@ -82,8 +86,9 @@ def _latex(block: Block) -> str:
 
 
 def as_latex(blocks: Iterable[Block], standalone: bool) -> str:
+    """Render blocks as a whole document, with the fonts that its names need, or as a part of one."""
     body = unicodedata.normalize(
-        "NFC", "\n\n".join(map(_latex, blocks)).replace("\n\n\\begin{alignat", "\n\\begin{alignat")
+        "NFC", "\n\n".join(map(_block, blocks)).replace("\n\n\\begin{alignat", "\n\\begin{alignat")
     )
     if not standalone:
         return body
