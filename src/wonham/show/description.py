@@ -60,16 +60,9 @@ def emission_table(process: Process, most: int) -> StateTable:
     axes = _AxisNames(len(process.states), process.channel_names(), process.input_columns or ())
     columns = list(islice(_columns(emission, axes, most), most + 1))
     title = f"{type(emission).__name__} emission"
-    if table := symbol_table(emission):
-        title = "emission probabilities" + f", {most} of {len(table[0]):,} symbols" * (len(table[0]) > most)
+    if symbols := emission.describe().symbols:
+        title = "emission probabilities" + f", {most} of {len(symbols):,} symbols" * (len(symbols) > most)
     return StateTable(title + f", the first {most} parameters" * (len(columns) > most), columns[:most])
-
-
-def symbol_table(emission: Emission) -> tuple[Sequence[Any], FloatArray] | None:
-    """Return the symbols and their (states, symbols) probabilities, if the emission is just such a table."""
-    described = emission.describe()
-    alphabet = described.channels[0].alphabet
-    return None if alphabet is None or described.probabilities is None else (alphabet.names, described.probabilities)
 
 
 def _chain_table(process: Process, chain: ChainDescription) -> StateTable:
@@ -115,7 +108,7 @@ class _AxisNames(NamedTuple):
 
 
 def _columns(value: Any, axes: _AxisNames, most: int, name: str = "") -> Iterator[tuple[str, Array]]:
-    """Yield a named column for everything in an emission, or in an argument of one, that has an entry for each state."""
+    """Yield a named column for everything in an emission or its arguments that has an entry for each state."""
     if isinstance(value, Emission):
         yield from _emission_columns(value, axes, most, name)
     elif isinstance(value, Mapping):
@@ -135,8 +128,7 @@ def _columns(value: Any, axes: _AxisNames, most: int, name: str = "") -> Iterato
 
 def _emission_columns(emission: Emission, axes: _AxisNames, most: int, name: str) -> Iterator[tuple[str, Array]]:
     described = emission.describe()
-    if table := symbol_table(emission):
-        symbols, probabilities = table
+    if (symbols := described.symbols) and (probabilities := described.probabilities) is not None:
         for code in np.sort(np.argsort(-probabilities.max(axis=0), kind="stable")[:most]):
             yield f"{name and f'{name} = '}{short(symbols[code])}", as_shown(probabilities[:, code])
     elif described.parts:

@@ -1,16 +1,15 @@
 """One step of Baum-Welch. The new parameters come from the fit itself, and are set beside the counts behind them."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from wonham.chains import Dynamics, Start
 from wonham.common.arrays import FloatArray
 from wonham.emissions import WorkedFormula
-from wonham.learn import baum_welch_step
+from wonham.learn import EMStep, em_step
 from wonham.parameters import LEAST_PROBABILITY, Values
 from wonham.show.document import Block, Equations, Heading, Line, Name, Number, Text
 from wonham.show.explain import setting
@@ -33,11 +32,10 @@ def baum_welch(calc: Calculation) -> Iterator[Block]:
     if is_unexpanded and not from_before and process.start.initial is None:
         process = process.starting_from(np.exp(calc.start))
         yield say("This step treats $π$ as a parameter of its own, where a fit keeps it tied to the transitions.")
-    if (step := baum_welch_step(process, calc.data)) is None:
+    if (step := em_step(process, calc.data)) is None:
         yield say("No formula gives this chain's new parameters. A fit climbs by the gradient that $γ$ and $ξ$ give.")
         return
-    before, fitted = step
-    old, new = before.values, dict(fitted.values)
+    new = dict(step.after)
     if from_before:
         yield say("$x_0$ is given, and stays as it is.")
     elif is_unexpanded:
@@ -47,15 +45,13 @@ def baum_welch(calc: Calculation) -> Iterator[Block]:
             [Line(formula("π′({})", name), ("= ", _fitted(calc, log, value))) for name, log, value in shares]
         )
     if is_unexpanded and not process.dynamics.reads_data and "transition" in new:
-        yield from _transitions(calc, _rows_of(fitted.dynamics), from_before)
+        yield from _transitions(calc, _rows_of(step.dynamics), from_before)
         new = {path: values for path, values in new.items() if path.partition(".")[0] != "transition"}
-    else:
-        old, new = (_in_users_shapes(process.dynamics, values) for values in (old, new))
     yield from _emission(calc, new)
-    yield from _without_formulas(calc, old, new)
+    yield from _without_formulas(calc, step, new)
     yield Heading(("Result",))
     yield say("A step never lowers the likelihood. Repeating it climbs to a local maximum.")
-    rows = [("before", calc.log_likelihood), ("after", fitted.log_likelihood)]
+    rows = [("before", calc.log_likelihood), ("after", step.log_likelihood)]
     yield from tables(
         [("parameters",), words("$P$"), words("$ln P$")],
         [[(when,), (calc.number(log),), (calc.logarithm(log),)] for when, log in rows],
@@ -67,10 +63,6 @@ def _rows_of(dynamics: Dynamics) -> FloatArray:
     chain = dynamics.build(Start(np.ones(dynamics.n_states)), None)
     matrix = chain.pattern.dense(chain.matrices(np.zeros(1, np.int64)).weights[0])
     return matrix if chain.end is None else np.column_stack([matrix, chain.end])
-
-
-def _in_users_shapes(dynamics: Dynamics, values: Values) -> Values:
-    return {path: np.asarray(array) for path, array in dynamics.shown(values).items()}
 
 
 def _moves(calc: Calculation, row: int) -> tuple[FloatArray, FloatArray]:
@@ -208,18 +200,21 @@ def _means(calc: Calculation, worked: WorkedFormula, means: FloatArray, stds: Fl
         yield Equations(lines)
 
 
-def _without_formulas(calc: Calculation, old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[Block]:
+def _without_formulas(calc: Calculation, step: EMStep, new: Values) -> Iterator[Block]:
     """List the remaining parameters before and after the step."""
-    entries = [(path, index) for path, values in new.items() for index in np.ndindex(values.shape)]
+    entries = []
+    for path, values in new.items():
+        is_sparse = step.paths.parameters[step.paths.parts[path][0]].moves  # its rows are padded with zeros
+        entries += [(path, index) for index in np.ndindex(values.shape) if not is_sparse or step.before[path][index]]
     if not entries:
         return
     yield say(
         "These parameters are chosen to raise the expected log-likelihood, in which each state counts with weight $γ$ "
-        "and each move with weight $ξ$. Their indices count from 0{}:",
-        f", and the first {_MOST_LISTED} of {len(entries):,} are listed" * (len(entries) > _MOST_LISTED),
+        "and each move with weight $ξ${}:",
+        f". The first {_MOST_LISTED} of {len(entries):,} are listed" * (len(entries) > _MOST_LISTED),
     )
     rows: list[list[Text]] = [
-        [(Name.of(f"{path}{list(index) or ''}"),), (calc.plain(old[path][index]),), (calc.plain(new[path][index]),)]
+        [(Name.of(step.paths.label(path, index)),), *((calc.plain(side[path][index]),) for side in (step.before, new))]
         for path, index in entries[:_MOST_LISTED]
     ]
     yield from tables([("parameter",), ("before",), ("after",)], rows)

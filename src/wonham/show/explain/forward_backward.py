@@ -231,7 +231,7 @@ def _backward_pass(calc: Calculation, opening: str, closing: str, level: int) ->
 
 
 def posterior(calc: Calculation) -> Iterator[Block]:
-    """Explain the smoothed probabilities γ."""
+    """Explain the smoothed probabilities."""
     yield say(
         "The probability of state $j$ at step $t$, given all the observations, is $γ_t(j) = α_t(j) × β_t(j) / P$:"
     )

@@ -9,7 +9,6 @@ import numpy as np
 from wonham.common.arrays import FloatArray
 from wonham.common.names import Names
 from wonham.emissions import WorkedFormula
-from wonham.show.description import symbol_table
 from wonham.show.document import Block, Equations, Heading, Line, Name, Text
 from wonham.show.explain.calculation import Calculation, log_sum
 from wonham.show.explain.notation import formula, joined, say, series, words
@@ -63,22 +62,21 @@ def worked_formula(calc: Calculation) -> WorkedFormula | None:
 
 def listed_symbols(calc: Calculation) -> Names | None:
     """Return the symbols, if every likelihood is simply an entry of the table B that the explanation prints."""
-    emission = calc.process.emission
-    channel = emission.describe().channels[0]
-    table = symbol_table(emission)
-    return channel.alphabet if table and len(table[0]) <= _MOST_SYMBOLS and not channel.accepts_unseen else None
+    described = calc.process.emission.describe()
+    channel, symbols = described.channels[0], described.symbols
+    return channel.alphabet if symbols and len(symbols) <= _MOST_SYMBOLS and not channel.accepts_unseen else None
 
 
 def _emission(calc: Calculation) -> Iterator[Block]:
     emission = calc.process.emission
-    if table := symbol_table(emission):
-        symbols, probabilities = table
+    described = emission.describe()
+    if (symbols := described.symbols) and (probabilities := described.probabilities) is not None:
         yield say("$B(j, y)$ is the chance that state $j$ shows $y$. For the $y$ seen at step $t$, call it $b_t(j)$.")
         if len(symbols) <= _MOST_SYMBOLS:
             cells = [map(calc.plain, row) for row in probabilities]
             yield from calc.grid("$B$", calc.state_names, [Name.of(symbol) for symbol in symbols], cells)
         return
-    if emission.describe().reads_scores:
+    if described.reads_scores:
         yield say("The data gives the logarithm of $b_t(j)$, the likelihood of step $t$ in state $j$.")
         return
     if worked := worked_formula(calc):

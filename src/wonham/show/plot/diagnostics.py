@@ -38,7 +38,7 @@ _LAGS, _QUANTILES, _FEWEST = 25, 400, 3
 def plot_densities(
     process: Process, data: Data | None, probabilities: FloatArray | None, channels: Any = None
 ) -> Picture:
-    """Draw each state's distribution. With data, its smoothed `probabilities` weigh each state by its share of the rows."""
+    """Draw each state's distribution. With data, the smoothed `probabilities` give each state its weight."""
     emission, kind = process.emission, type(process.emission).__name__
     if (described := emission.describe()).reads_scores:
         raise ModelError(f"A {kind} emission has no densities to draw: its observations are log-likelihoods already.")
