@@ -39,7 +39,7 @@ def baum_welch(calc: Calculation) -> Iterator[Block]:
     if from_before:
         yield say("$x_0$ is given, and stays as it is.")
     elif is_unexpanded:
-        yield say("The new law of the first state is $π′(j) = γ_1(j)$:")
+        yield say("The new distribution of the first state is $π′(j) = γ_1(j)$:")
         shares = zip(calc.names, calc.gamma[0], new.pop("initial"), strict=True)
         yield Equations(
             [Line(formula("π′({})", name), ("= ", _fitted(calc, log, value))) for name, log, value in shares]
@@ -214,7 +214,10 @@ def _without_formulas(calc: Calculation, step: EMStep, new: Values) -> Iterator[
         f". The first {_MOST_LISTED} of {len(entries):,} are listed" * (len(entries) > _MOST_LISTED),
     )
     rows: list[list[Text]] = [
-        [(Name.of(step.paths.label(path, index)),), *((calc.plain(side[path][index]),) for side in (step.before, new))]
+        [
+            (Name.of(step.paths.label(path, index)),),
+            *((calc.plain(side[path].item(index)),) for side in (step.before, new)),
+        ]
         for path, index in entries[:_MOST_LISTED]
     ]
     yield from tables([("parameter",), ("before",), ("after",)], rows)

@@ -23,7 +23,7 @@ def filter_(calc: Calculation) -> Iterator[Block]:
         yield from heading
         earlier = filtered[row - 1] if row else before
         if earlier is None:
-            yield say("The prediction $p_1$ is the first state's law, $π$.")
+            yield say("The prediction $p_1$ is the first state's distribution, $π$.")
         else:
             yield from _prediction(calc, row, earlier, predicted[row])
         yield from setting.step_evidence(calc, row)

@@ -105,13 +105,13 @@ def _distribution(calc: Calculation, symbol: str, logs: FloatArray) -> Text:
 def _start(calc: Calculation, with_first_move: bool) -> Iterator[Block]:
     if calc.before is None:
         is_stationary = all(part is None for part in calc.process.start)
-        how = "The first state has the law"
+        how = "The first state has the distribution"
         if is_stationary:
-            how = "No start is given, so the first state has the stationary law"
+            how = "No start is given, so the first state has the stationary distribution"
         yield say(f"{how} $π$: {{}}.", _distribution(calc, "π", calc.start))
         return
     yield say(
-        "One step before the first observation, the state has the law $x_0$: {}.",
+        "One step before the first observation, the state has the distribution $x_0$: {}.",
         _distribution(calc, "x_0", calc.before),
     )
     if with_first_move:
@@ -125,7 +125,7 @@ def _start(calc: Calculation, with_first_move: bool) -> Iterator[Block]:
             left = formula("π({})", calc.names[j])
             lines += series(left, terms, " + ", (calc.share(calc.start[j]),), "(" * bool(closing), closing)
         given = "" if calc.end is None else ", given that the sequence does not end at once"
-        yield say(f"One move later comes the first observation. The state then has the law $π${given}:")
+        yield say(f"One move later comes the first observation. The state then has the distribution $π${given}:")
         yield Equations(lines)
 
 

@@ -28,7 +28,7 @@ class ReportSections:
     """What a report says about an `HMM` and its data. Its size does not grow with the data."""
 
     def __init__(self, model: Any, data: Data) -> None:
-        chosen_rows(data, None)
+        chosen_rows(data, None)  # to refuse data with no rows
         self.model, self.process, self.data = model, model._process, data
         self.smoothed, self.best = model.smooth(data), model.viterbi(data)
         self.probabilities: FloatArray = in_stored_order(data, self.smoothed.probabilities)
@@ -77,9 +77,8 @@ class ReportSections:
             ("mean length", steps[shown] / np.where(visits[shown], visits[shown], np.nan)),
             ("longest", _counts(longest[shown])),
         ]
-        yield Card(
-            "", [card_table(columns, "on the likeliest path" + ", the commonest states" * (len(shown) < len(names)))]
-        )
+        caption = "on the likeliest path" + ", the commonest states" * (len(shown) < len(names))
+        yield Card("", [card_table(columns, caption)])
 
         kept = np.sort(_largest(lengths, _MOST_SEGMENTS))
         firsts, lasts = starts[kept], starts[kept] + lengths[kept] - 1
@@ -120,15 +119,8 @@ class ReportSections:
         for channel in channels_of(self.process, self.data, None, _MOST_CHANNELS)[0]:
             if len(present := (values := residuals[:, channel.position])[np.isfinite(values)]) > 2:
                 beyond, (correlation,) = np.mean(abs(present) > 1.96), autocorrelations(self.data, values, 1)
-                rows.append(
-                    (
-                        channel.name,
-                        f"{present.mean():.3f}",
-                        f"{present.std():.3f}",
-                        f"{beyond:.1%}",
-                        f"{correlation:.3f}",
-                    )
-                )
+                mean, std = f"{present.mean():.3f}", f"{present.std():.3f}"
+                rows.append((channel.name, mean, std, f"{beyond:.1%}", f"{correlation:.3f}"))
         names = "", "mean", "std", "beyond ±1.96", "lag-1 correlation"
         columns = zip(*rows, ("if the model is right", "0", "1", "5%", "0"), strict=True)
         return [card_table(list(zip(names, columns, strict=True)), "residuals")] if rows else []
