@@ -11,7 +11,7 @@ from wonham.common.pickling import Pickled
 from wonham.common.schema import suggestion
 from wonham.data import Data
 from wonham.errors import DataError, ModelError
-from wonham.inference import Process, exactness
+from wonham.inference import Process, refined
 from wonham.parameters import whole_number
 from wonham.show.document import Block, from_builtins, to_builtins
 from wonham.show.explain import forward_backward
@@ -188,7 +188,7 @@ def explanation_of(
     if not 0 < data.n_rows <= MOST_ROWS:
         raise DataError(f"An explanation takes from 1 to {MOST_ROWS:,} rows, and the data has {data.n_rows:,}.")
     data = data.replaced(weights=None)
-    process = exactness.suited(process, data, exactness.of_best_path if subject is viterbi else exactness.of_filter)
+    process = refined(process, data, "path" if subject is viterbi else "filtered")
     calc = Calculation(process, data, _shown(steps, data.n_rows), figures)
     if calc.chain.states > MOST_STATES:
         stages = ", counting their stages" * (calc.chain.owners is not None)
