@@ -14,15 +14,26 @@ from wonham.learn.collapse import can_collapse, expected_moves, rating
 from wonham.learn.objective import Objective
 from wonham.learn.optimiser import Limits, OptimiserRun, Reason, first_run
 from wonham.learn.outliers import sample_with_outlying_segments
-from wonham.learn.partitioned import on_sample
+from wonham.learn.partitioned import PartitionedObjective, on_sample
 from wonham.learn.starts import SplitMerge, Starts, Views, within_limits
 from wonham.parameters import TOLERANCE
 
 _SAME = 0.02  # nats; a smaller gain is the same optimum
-_IN_SIGHT = 3.0  # nats
-_CLOSE = 4.0  # nats
+_IN_SIGHT = 3.0  # nats; a run that is further below an optimum is not compared with it
+_CLOSE = 4.0  # nats; an optimum within this of the best is a nearby one
 _NEAR = 0.4  # for each state, as a sum of squares of the differences between two signatures
 _MOST_KEPT = 20
+
+_FEWEST_ITERATIONS, _MOST_ITERATIONS = 4, 52  # of a run, before it may be given up and in all
+_RACE_TOLERANCE = 2e-3
+# A run is given up when at least this many times its recent gain would still leave it so many nats behind the best.
+_LEAST_HOPE, _BEHIND = 6.0, 2.0
+_FINALISTS = 3
+_ROWS_A_STATE = 4000  # of the sample that a search on long data begins with
+# While racing, keep every start state alive: which is best is not known until the other parameters have settled.
+_OPEN_START = 0.02
+
+_NOTABLE = 0.1  # nats; a likelier model that was set aside gets a note from here on
 
 
 class LocalOptimum:
@@ -73,16 +84,6 @@ def _signature(run: OptimiserRun) -> FloatArray:
     return np.sqrt(np.append(expected_moves(sums, places), np.bincount(places, sums.first, states)))
 
 
-_FEWEST_ITERATIONS, _MOST_ITERATIONS = 4, 52  # of a run, before it may be given up and in all
-_RACE_TOLERANCE = 2e-3
-# A run is given up when at least this many times its recent_gain would still leave it so many nats behind the best.
-_LEAST_HOPE, _BEHIND = 6.0, 2.0
-_FINALISTS = 3
-_ROWS_A_STATE = 4000  # of the sample that a search on long data begins with
-# While racing, keep every start state alive: which is best is not known until the other parameters have settled.
-_OPEN_START = 0.02
-
-
 class Search:
     """One search. `best` is at all times the best run so far, so an interruption loses little."""
 
@@ -104,15 +105,14 @@ class Search:
         return [optimum.run for optimum in self._optima[1:_FINALISTS] if optimum.rating.is_sound]
 
     def run(self) -> None:
+        """Search a sample of long data first, and then all of it from the best few optima of the sample."""
         objective = self.objective
         if not self.has_choices:
             self.best = Starts(objective, self.random).run_from(np.zeros(objective.data.n_rows, np.int64))
             return
         rows = int(_ROWS_A_STATE * self.states * self.effort**0.5)
-        stages = (
-            [objective.data] if objective.data.n_rows <= 2 * rows else [_sample(objective.data, rows), objective.data]
-        )
-        for data in stages:
+        whole = objective.data
+        for data in [whole] if whole.n_rows <= 2 * rows else [_sample(whole, rows), whole]:
             stage = Objective(objective.process, data, objective.settings, objective.on_pass, open_start=_OPEN_START)
             starts, views = Starts(stage, self.random), Views(stage.process.emission.features(stage.training))
             finalists, self._optima = self._optima[:_FINALISTS], LocalOptima()
@@ -144,9 +144,8 @@ class Search:
                 yield starts.run_from(guess)
 
     def _moves(self, views: Views) -> SplitMerge:
-        return SplitMerge(
-            self.best.objective.evaluate(self.best.point.values, posterior=True).posterior, views, self.random
-        )
+        point = self.best.objective.evaluate(self.best.point.values, posterior=True)
+        return SplitMerge(point.posterior, views, self.random)
 
     def _split_and_merge(self, starts: Starts, views: Views, budget: int) -> None:
         """Split and merge the best model, and again any that improves on it, until `budget` tries in a row fail."""
@@ -209,9 +208,6 @@ def _sample(data: Data, rows: int) -> Data:
     return sample.replaced(moments=moments) if resting.any() else sample
 
 
-_NOTABLE = 0.1  # nats
-
-
 def best_run(objective: Objective, effort: float, random: np.random.Generator, limits: Limits) -> OptimiserRun:
     """Search, and optimise the winner to convergence on all the data."""
     trial = on_sample(objective)
@@ -257,7 +253,8 @@ def _score(run: OptimiserRun) -> float:
 def _with_rare_regimes(run: OptimiserRun, effort: float, random: np.random.Generator) -> OptimiserRun:
     """Search again if the partitions hold stretches that the winner on their sample does not describe."""
     objective = run.objective
-    if (rows := sample_with_outlying_segments(objective.process_at(run.point), objective.data)) is None:  # type: ignore[arg-type]
+    assert isinstance(objective, PartitionedObjective)
+    if (rows := sample_with_outlying_segments(objective.process_at(run.point), objective.data)) is None:
         return run
     trial = Objective(objective.process, rows, objective.settings, objective.on_pass)
     search = Search(first_run(trial, trial.start()), effort, random)

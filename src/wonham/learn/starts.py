@@ -25,6 +25,13 @@ _COUNTED_ROWS, _FAR_COMMONER = 2**14, 3
 _MOST_REPEATED = 8  # values of one channel that are offered a state
 _CLIP = 5.0  # standard deviations; beyond this an outlier would get a cluster to itself
 
+# How to split a state's rows: the window and the kind of a view, and whether to take only one row's neighbours.
+_SPLITS = [(1, 0, False), (7, 1, False), (1, 0, True), (15, 2, False), (7, 1, True)]
+_MERGES_TRIED = 3
+
+_SHRINKAGE = 0.03
+_BLURRED = 1.0  # nats a row, lost to the shrinkage
+
 
 class Views:
     """The emission's standardised features, as they are and averaged over time."""
@@ -36,7 +43,7 @@ class Views:
 
     @cached_property
     def repeats(self) -> list[IntArray]:
-        """The rows of each value that comes in long runs, most first, and then of each that is far the commonest."""
+        """The rows of each value that comes in long runs, most first, and then those of any dominant value."""
         runs = sorted((rows for column in self.features.T for rows in _runs(column)), key=len, reverse=True)
         return [*runs, *(rows for column in self.features.T for rows in _ties(column))]
 
@@ -99,11 +106,6 @@ def k_means(points: FloatArray, clusters: int, random: np.random.Generator, step
 
 def _nearest(points: FloatArray, centres: FloatArray) -> IntArray:
     return (points @ centres.T - (centres**2).sum(axis=1) / 2).argmax(axis=1)
-
-
-# How to split a state's rows: the window and the kind of a view, and whether to take only one row's neighbours.
-_SPLITS = [(1, 0, False), (7, 1, False), (1, 0, True), (15, 2, False), (7, 1, True)]
-_MERGES_TRIED = 3
 
 
 def _merges(posterior: FloatArray, points: FloatArray) -> list[tuple[int, int]]:
@@ -171,10 +173,6 @@ class SplitMerge:
 def _neighbourhood(points: FloatArray, random: np.random.Generator) -> IntArray:
     distances = ((points - points[random.integers(len(points))]) ** 2).sum(axis=1)
     return distances.argsort()[: max(2, int(len(points) * random.uniform(0.08, 0.3)))]
-
-
-_SHRINKAGE = 0.03
-_BLURRED = 1.0  # nats a row, lost to the shrinkage
 
 
 def within_limits(objective: Objective, values: Values) -> Values:

@@ -36,6 +36,18 @@ _MOST_SUMMARISED = 300  # parameters
 SUMMARY_BUDGET = 2e9  # about two seconds for the standard errors, and as much for the profiles
 _ON_BOUNDARY = 0.01  # standard errors from it
 
+_STEP = 3e-3  # standard errors
+_FLAT = 1e-6  # an eigenvalue of the information, once that is scaled to a diagonal of at most 1
+_LEAK = 1e-3  # how much of a quantity's gradient may lie in flat directions through rounding alone
+
+_ITERATIONS, _TOLERANCE = 30, 1e-4  # of the run at each trial value
+_TRIALS = 12  # at most, to pass the limit and again to close in on it
+_STRIDE = 2.5
+
+# In a slope's natural unit: one worth a second look, and one that no data supports.
+_STEEP, _ABSURD = 0.5, 6.0
+_LEVELLED = 3.0  # how many times its size a slope's standard error is, where the likelihood has levelled off
+
 
 def cost_of_pass(objective: Objective) -> float:
     """Estimate the nanoseconds of a pass. Budgets count these and not the clock, so that results can be repeated."""
@@ -194,11 +206,6 @@ def _wald(block: Block, values: FloatArray, margins: FloatArray) -> FloatArray:
     return np.where(positive, _keeping_sign(values, margins), values + _both_ways(margins))
 
 
-_STEP = 3e-3  # standard errors
-_FLAT = 1e-6  # an eigenvalue of the information, once that is scaled to a diagonal of at most 1
-_LEAK = 1e-3  # how much of a quantity's gradient may lie in flat directions through rounding alone
-
-
 def _delta_method(
     objective: Objective, values: Values, held: Array, change: Callable[[Values, Values], FloatArray]
 ) -> FloatArray:
@@ -271,11 +278,6 @@ def _redundant(objective: Objective, values: Values) -> FloatArray:
     return np.array(list(directions.values())).reshape(len(directions), len(centre))
 
 
-_ITERATIONS, _TOLERANCE = 30, 1e-4  # of the run at each trial value
-_TRIALS = 12  # at most, to pass the limit and again to close in on it
-_STRIDE = 2.5
-
-
 def _profile_limit(
     objective: Objective, best: Point, key: str, position: int, upward: bool, drop: float, on_pass: Callable[[], None]
 ) -> float:
@@ -314,11 +316,6 @@ def _profile_limit(
             return value(brentq(excess, away, away + stride, xtol=2e-3, maxiter=_TRIALS, disp=False))
         away += stride
     return value(math.inf) if stride > 0 else math.nan
-
-
-# In a slope's natural unit: one worth a second look, and one that no data supports.
-_STEEP, _ABSURD = 0.5, 6.0
-_LEVELLED = 3.0  # how many times its size a slope's standard error is, where the likelihood has levelled off
 
 
 def diverged_entries(objective: Objective, values: Values, errors: Callable[[], Values] | None) -> list[str]:

@@ -40,6 +40,17 @@ from wonham.parameters import POSITIVE, REAL, Domain, Values, numbers
 JEFFREYS = 0.5  # of a count
 _BY_NAME: dict[str, type["Conjugate"]] = {}  # pickles hold these names
 
+# A half for each of many symbols would outweigh the data, and next to nothing would freeze a state's alphabet.
+_PRIOR_SYMBOLS = 10.0
+_LEAST_CONCENTRATION = 0.05
+
+_LEAST_VARIATE = 1e-100  # a smaller one would overflow as a variance
+
+_DOF = 2.0
+_REACH = 3.0  # how far a state's mean may be from the data's, in the data's standard deviations
+_QUARTILE_OF_STEPS = 0.4506  # of the distance between two standard normal variates
+_NUMBERS_AT_ONCE = 2**20
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Conjugate(Pickled):
@@ -169,11 +180,6 @@ class Offset(Family, abstract=True):
         return self.family_itself.log_density(y) + self.excess
 
 
-# A half for each of many symbols would outweigh the data, and next to nothing would freeze a state's alphabet.
-_PRIOR_SYMBOLS = 10.0
-_LEAST_CONCENTRATION = 0.05
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Dirichlet(Conjugate):
     """A distribution over the probabilities along the last axis."""
@@ -295,9 +301,6 @@ class Beta(Conjugate):
         return member, Offset(member, emission.trials * np.logaddexp(success, failure)).accumulator(training)
 
 
-_LEAST_VARIATE = 1e-100  # a smaller one would overflow as a variance
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Gamma(Conjugate):
     """A distribution over a rate, as if `shape` events had been seen in a time of `rate`."""
@@ -351,12 +354,6 @@ class GammaExponential(Gamma):
     def averaged(self, emission: Exponential, training: Training) -> tuple[Any, Accumulator]:
         member = emission.with_parameters(self.estimate())
         return member, with_offset(member.accumulator(training), 1, self.log_deficit())
-
-
-_DOF = 2.0
-_REACH = 3.0  # how far a state's mean may be from the data's, in the data's standard deviations
-_QUARTILE_OF_STEPS = 0.4506  # of the distance between two standard normal variates
-_NUMBERS_AT_ONCE = 2**20
 
 
 def _weak_fields(training: Training) -> tuple[FloatArray, FloatArray, FloatArray]:
