@@ -259,6 +259,10 @@ class Fit(Immutable, Pickled):
     def _uncertainty(self) -> Uncertainty:
         return Uncertainty(self._objective, self._values)
 
+    def _unpacked(self, arrays: Values) -> dict[str, Any]:
+        """Give arrays for the parameters the shapes that users know, which differ for a sparse chain."""
+        return self._form.dynamics.shown(arrays)
+
     def _errors(self) -> Values:
         return self._uncertainty.standard_errors()
 
@@ -286,7 +290,7 @@ class Fit(Immutable, Pickled):
         >>> wh.fit([3, 5, 4, 4], 1, wh.Poisson).standard_errors()["emission.rate"].round(2)
         array([1.])
         """
-        return self._form.dynamics.shown(self._errors())
+        return self._unpacked(self._errors())
 
     def intervals(self, level: float = 0.95) -> dict[str, Interval]:
         """Return confidence intervals for the parameters.
@@ -309,7 +313,7 @@ class Fit(Immutable, Pickled):
         >>> lower.round(1), upper.round(1)
         (array([2.7]), array([6.]))
         """
-        lower, upper = map(self._form.dynamics.shown, self._limits(level))
+        lower, upper = map(self._unpacked, self._limits(level))
         return {path: Interval(lower[path], upper[path]) for path in lower}
 
     def summary(self) -> Summary:
@@ -423,7 +427,7 @@ class Fit(Immutable, Pickled):
         document = {"version": FILE_VERSION} | _spelt(record) | {"model": to_document(self.model._process)}
         # A sparse chain's arrays are packed, in an order that only the form that was fitted can undo.
         errors = record["standard_errors"]
-        if errors and any(array is not errors.get(key) for key, array in self._form.dynamics.shown(errors).items()):
+        if errors and any(array is not errors.get(key) for key, array in self._unpacked(errors).items()):
             document["form"] = to_document(self._form)
         write_document(path, document)
 
@@ -520,7 +524,7 @@ class LoadedFit(Fit):
     _kind = "LoadedFit"
     _saved: dict[str, Any]
 
-    def __init__(self, model: "HMM", form: Process, record: dict[str, Any]) -> None:
+    def __init__(self, model: "HMM", form: Process | None, record: dict[str, Any]) -> None:
         vars(self).update({name: record[name] for name in ("reason", *_FIGURES, *_OUTCOME)})
         vars(self).update(model=model, history=frozen(np.array(self.history)), _form=form, _saved=record)
 
@@ -540,12 +544,14 @@ class LoadedFit(Fit):
             check_keys(document, [*required, "form"], required, "a fit")
             if not all(isinstance(document.get(key, {}), dict) for key in ("model", "form")):
                 raise ModelError("The model of a fit must be a table of keys and values.")
-            process = from_document(document["model"])
-            form = from_document(document["form"]) if "form" in document else process
-            return cls(as_model(process), form, _checked_record(document))
+            form = from_document(document["form"]) if "form" in document else None
+            return cls(as_model(from_document(document["model"])), form, _checked_record(document))
 
     def _record(self) -> dict[str, Any]:
         return self._saved
+
+    def _unpacked(self, arrays: Values) -> dict[str, Any]:
+        return dict(arrays) if self._form is None else super()._unpacked(arrays)
 
     def _errors(self) -> Values:
         if not self._saved["standard_errors"]:
