@@ -31,7 +31,7 @@ from wonham.parameters import (
 )
 
 if TYPE_CHECKING:
-    from wonham.learn import GibbsFit, ParameterDistribution, VariationalFit
+    from wonham.learn import BayesianOptions, GibbsFit, ParameterDistribution, VariationalFit
 
 MOST_STATES = 1000
 
@@ -180,20 +180,8 @@ def variational(
     """
     from wonham.learn import fit_variational
 
-    form, rows = _bayesian_form(data, states, emission, start, order_by)
-    return fit_variational(
-        form,
-        HMM._of,
-        rows,
-        is_search=start is None,
-        priors=priors,
-        prune=prune,
-        order_by=order_by,
-        effort=effort,
-        seed=seed,
-        max_iterations=max_iterations,
-        tolerance=tolerance,
-    )
+    options = _bayesian_options(data, states, emission, start, priors, order_by, effort)
+    return fit_variational(options, prune, seed, max_iterations, tolerance)
 
 
 def gibbs(
@@ -246,25 +234,14 @@ def gibbs(
     """
     from wonham.learn import fit_gibbs
 
-    form, rows = _bayesian_form(data, states, emission, start, order_by)
-    return fit_gibbs(
-        form,
-        HMM._of,
-        rows,
-        is_search=start is None,
-        priors=priors,
-        draws=draws,
-        warmup=warmup,
-        chains=chains,
-        thin=thin,
-        order_by=order_by,
-        effort=effort,
-        seed=seed,
-    )
+    options = _bayesian_options(data, states, emission, start, priors, order_by, effort)
+    return fit_gibbs(options, draws, warmup, chains, thin, seed)
 
 
-def _bayesian_form(data: Any, states: Any, emission: Any, start: Any, order_by: Any) -> tuple[Process, Data]:
-    from wonham.learn import conjugate_of
+def _bayesian_options(
+    data: Any, states: Any, emission: Any, start: Any, priors: Any, order_by: str | None, effort: float
+) -> "BayesianOptions":
+    from wonham.learn import BayesianOptions, conjugate_of
 
     data = as_data(data).copy()
     if start is None:
@@ -272,6 +249,8 @@ def _bayesian_form(data: Any, states: Any, emission: Any, start: Any, order_by: 
         if isinstance(kind, type):
             conjugate_of(kind)  # before the family finds fault with its options or with the data
         process = initial_process(data, states, emission)
+        _warn_of_unread_inputs(process, data, stacklevel=4)
+        data = process.observed(data)
     elif not isinstance(start, HMM):
         raise ModelError(f"start must be an HMM, such as a fit's model, not {start!r:.60}.")
     elif states is not None or emission is not None:
@@ -279,9 +258,8 @@ def _bayesian_form(data: Any, states: Any, emission: Any, start: Any, order_by: 
     elif order_by is not None:
         raise ModelError("A start keeps the order of its own states; leave out order_by=.")
     else:
-        return start._process.remembering(data := start._process.observed(data)), data
-    _warn_of_unread_inputs(process, data, stacklevel=4)
-    return process, process.observed(data)
+        process = start._process.remembering(data := start._process.observed(data))
+    return BayesianOptions(process, HMM._of, data, start is None, priors, order_by, effort)
 
 
 def _warn_of_unread_inputs(process: Process, data: Data, stacklevel: int) -> None:

@@ -2,16 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from wonham.common.arrays import Immutable
-from wonham.common.pickling import Pickled
 from wonham.data import Data, DataLike, Partitioned, label_names, make_frame, with_part_held_out
 from wonham.errors import DataError, ModelError
 from wonham.fitting import MOST_STATES, EmissionLike, fit
-from wonham.learn import Fit, Progress, Reason, counted, to_learn_from
+from wonham.learn import Fit, FitResult, Progress, Reason, counted, to_learn_from
 from wonham.parameters import one_of, whole_number
 from wonham.results import show
 
@@ -19,7 +17,6 @@ if TYPE_CHECKING:
     from wonham.show import Picture
 
 CRITERIA = ("bic", "aic", "held-out")
-_STATE = "best", "criterion", "interrupted", "_fits", "_held_out", "_collapsed", "_set_aside"  # of a Selection
 _SET_ASIDE = "\nA fit that is set aside owes its score to a state on scattered ties or on a few close values."
 
 
@@ -59,7 +56,7 @@ def _best(trials: dict[int, _Trial], criterion: str) -> int:
     return min(trials, key=rank)
 
 
-class Selection(Immutable, Pickled):
+class Selection(FitResult):
     """A fit for each number of states, and the best of them. `wonham.select` returns one.
 
     Examples
@@ -70,6 +67,7 @@ class Selection(Immutable, Pickled):
     """
 
     _kind = "Selection"
+    _attributes = "best", "criterion", "interrupted", "_fits", "_held_out", "_collapsed", "_set_aside"
 
     best: Fit
     """The fit that the criterion prefers."""
@@ -94,15 +92,6 @@ class Selection(Immutable, Pickled):
             _collapsed=[states for states, trial in trials.items() if not trial.is_sound],
             _set_aside=[states for states, trial in complete.items() if trial.loss(criterion) < best.loss(criterion)],
         )
-
-    def _document(self) -> dict[str, Any]:
-        return {name.lstrip("_"): getattr(self, name) for name in _STATE}
-
-    @classmethod
-    def _from_document(cls, document: dict[str, Any]) -> Self:
-        selection = cls.__new__(cls)
-        vars(selection).update({name: document[name.lstrip("_")] for name in _STATE})
-        return selection
 
     @property
     def fits(self) -> Mapping[int, Fit]:

@@ -1,11 +1,11 @@
 from .bayes.conjugates import Conjugate, conjugate_of
 from .bayes.gibbs import fit_gibbs
-from .bayes.problem import ParameterDistribution
+from .bayes.problem import BayesianOptions, ParameterDistribution
 from .bayes.results import GibbsFit, VariationalFit
 from .bayes.variational import fit_variational
 from .bayes.verbs import gibbs, variational
 from .estimation import Choices, EMStep, em_step, fit_from, search_from, to_learn_from
-from .fitted import Fit, Interval, LoadedFit
+from .fitted import Fit, FitResult, Interval, LoadedFit
 from .objective import Settings
 from .online import OnlineFit
 from .optimiser import Reason
@@ -14,10 +14,12 @@ from .progress import Progress
 from .summary import counted
 
 __all__ = [
+    "BayesianOptions",
     "Choices",
     "Conjugate",
     "EMStep",
     "Fit",
+    "FitResult",
     "GibbsFit",
     "Interval",
     "LoadedFit",

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -43,6 +43,21 @@ _FIGURES = "n_parameters", "n_observations", "aic", "bic", "diverged_parameters"
 _UNCERTAINTY = "standard_errors", "lower", "upper"
 
 
+class FitResult(Immutable, Pickled):
+    """A result whose document is its `_attributes`, each under its name without any leading underscore."""
+
+    _attributes: ClassVar[tuple[str, ...]]
+
+    def _document(self) -> dict[str, Any]:
+        return {name.lstrip("_"): getattr(self, name) for name in self._attributes}
+
+    @classmethod
+    def _from_document(cls, document: dict[str, Any]) -> Self:
+        result = cls.__new__(cls)
+        vars(result).update({name: document[name.lstrip("_")] for name in cls._attributes})
+        return result
+
+
 class _Limits(NamedTuple):
     lower: FloatArray
     upper: FloatArray
@@ -74,7 +89,7 @@ class Interval(_Limits, Pickled):
         return cls(**document)
 
 
-class Fit(Immutable, Pickled):
+class Fit(FitResult):
     """A fitted model, with its information criteria and its uncertainty.
 
     `wonham.fit` and `HMM.fit` return one. It holds a copy of the data, from which it works out standard errors.
@@ -91,6 +106,7 @@ class Fit(Immutable, Pickled):
     """
 
     _kind = "Fit"
+    _attributes = "model", *_OUTCOME, "_form", "_data", "_values", "_occupancy"
 
     model: "HMM"
     """The fitted model."""
@@ -451,23 +467,14 @@ class Fit(Immutable, Pickled):
         return f"Fit(log_likelihood={self.log_likelihood:.10g}, reason={self.reason!r}{warnings})"
 
     def _document(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("model", *_OUTCOME)} | {
-            "stop": str(self._stop),
-            "figures": {name: vars(self)[name] for name in _FIGURES if name in vars(self)},  # any that are known
-            "form": self._form,
-            "data": self._data,
-            "settings": self._settings._asdict(),
-            "values": self._values,
-            "occupancy": self._occupancy,
-        }
+        known = {name: vars(self)[name] for name in _FIGURES if name in vars(self)}
+        return super()._document() | {"stop": str(self._stop), "settings": self._settings._asdict(), "figures": known}
 
     @classmethod
     def _from_document(cls, document: dict[str, Any]) -> Self:
-        fit = cls.__new__(cls)
-        vars(fit).update({name: document[name] for name in ("model", *_OUTCOME)} | document["figures"])
-        vars(fit).update({f"_{name}": document[name] for name in ("form", "data", "values", "occupancy")})
-        vars(fit).update(_stop=Reason(document["stop"]), _settings=Settings(**document["settings"]))
+        fit, settings = super()._from_document(document), Settings(**document["settings"])
         frozen(fit.history)
+        vars(fit).update(document["figures"], _stop=Reason(document["stop"]), _settings=settings)
         return fit
 
     def _record(self) -> dict[str, Any]:

@@ -127,7 +127,7 @@ def _partition_e_step(request: _Request, neighbours: Neighbours, backward: bool,
     with np.errstate(all="ignore"):  # an optimiser may try parameters at which things overflow
         step = e_step(block, dynamics.build(start, schedule), emission, neighbours=neighbours, backward=backward)
         if step.log_likelihood == -np.inf:
-            return Report.of(part, step.block, None)
+            return Report(step.block.seams, step.block.totals, None)
         sums, gradient = chain_sums(step.expectations), {}
         if not process.dynamics.adds_up(process.start):
             gradient, sums["varying"] = dynamics.gradient(step.expectations, start, schedule), NO_FLOATS
@@ -137,4 +137,6 @@ def _partition_e_step(request: _Request, neighbours: Neighbours, backward: bool,
             gradient |= emission_paths(emission.gradient(step.statistics, parameters))
         statistics = emission.merge([step.statistics], [1.0])
     observations = block.count_observations() if request.counts_rows else 0.0
-    return Report.of(part, step.block, _Reply(step.log_likelihood, sums, statistics, gradient, observations))
+    return Report(
+        step.block.seams, step.block.totals, _Reply(step.log_likelihood, sums, statistics, gradient, observations)
+    )

@@ -238,14 +238,14 @@ class Dirichlet(Conjugate):
 class DirichletCategorical(Dirichlet):
     @classmethod
     def adapted(cls, emission: Categorical) -> Categorical:
-        """The prior is a pseudocount, which gives unseen symbols their share."""
+        """Let unseen symbols take their share of the prior, which acts as a pseudocount."""
         if emission.unseen in ("rare", "text"):
             raise ModelError(
                 f"A Categorical with unseen={emission.unseen!r} has no conjugate prior; use unseen='symbol'."
             )
-        return (
-            Categorical(emission.probabilities, emission.alphabet, "symbol") if emission.unseen == "auto" else emission
-        )
+        if emission.unseen == "auto":
+            return Categorical(emission.probabilities, emission.alphabet, "symbol")
+        return emission
 
     @classmethod
     def axes(cls, emission: Categorical, channels: Sequence[Any]) -> dict[str, Sequence[Any]]:
@@ -419,9 +419,8 @@ class NormalGamma(Conjugate):
 
     def averaged(self, emission: Gaussian, training: Training) -> tuple[Any, Accumulator]:
         member = emission.with_parameters(self.estimate())
-        return member, with_offset(
-            member.accumulator(training), 2, (self._precision.log_deficit() - 1 / self.weight) / 2
-        )
+        excess = (self._precision.log_deficit() - 1 / self.weight) / 2
+        return member, with_offset(member.accumulator(training), 2, excess)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

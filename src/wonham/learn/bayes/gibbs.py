@@ -1,8 +1,5 @@
 """Gibbs sampling: draw a path given the parameters, and the parameters given the path."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
@@ -10,8 +7,7 @@ from wonham.common.arrays import FloatArray, IntArray, frozen
 from wonham.data import Data
 from wonham.engine import sample_paths
 from wonham.errors import DataError
-from wonham.inference import Process
-from wonham.learn.bayes.problem import BayesianProblem, dense_chain, process_at, renumbered
+from wonham.learn.bayes.problem import BayesianOptions, BayesianProblem, dense_chain, renumbered
 from wonham.learn.bayes.results import FEWEST_DRAWS, GibbsFit
 from wonham.learn.e_step import e_step
 from wonham.learn.progress import Progress
@@ -62,31 +58,17 @@ class Relabelling:
         return order
 
 
-def fit_gibbs(
-    form: Process,
-    as_model: Callable[[Process], Any],
-    data: Data,
-    *,
-    is_search: bool,
-    priors: Any,
-    draws: int,
-    warmup: int,
-    chains: int,
-    thin: int,
-    order_by: str | None,
-    effort: float,
-    seed: Seed,
-) -> GibbsFit:
-    """Do the work of `wonham.gibbs`, from a search for each chain or else from the form's parameters."""
+def fit_gibbs(options: BayesianOptions, draws: int, warmup: int, chains: int, thin: int, seed: Seed) -> GibbsFit:
+    """Do the work of `wonham.gibbs`."""
     randoms = generator(seed).spawn(whole_number(chains, "chains", 1, _MOST_CHAINS))
     warmup, thin = whole_number(warmup, "warmup", 0, 10**9), whole_number(thin, "thin", 1, 10**9)
     with Progress("Sampling", hint="") as progress:
-        problem = BayesianProblem.of(form, _repeated(data), priors, order_by, progress)
+        problem = BayesianProblem.of(options._replace(data=_repeated(options.data)), progress)
         estimate = problem.prior.estimate()
         size = len(randoms) * sum(array.size for array in estimate.values())
         draws = whole_number(draws, "draws", FEWEST_DRAWS, most_rows(size))
 
-        starts = [problem.searched(effort, random) if is_search else problem.start_values() for random in randoms]
+        starts = [problem.start_values(random) for random in randoms]
         relabelling = Relabelling(problem, max(starts, key=lambda values: problem.counts_at(values).log_total))
         samplers = [Sampler(problem, values, random) for values, random in zip(starts, randoms, strict=True)]
         kept = {path: np.empty((len(samplers), draws, *array.shape)) for path, array in estimate.items()}
@@ -94,14 +76,14 @@ def fit_gibbs(
 
     kept = {path: array[:, :done] for path, array in kept.items()}
     means = {path: array.mean(axis=(0, 1)) for path, array in kept.items()}
-    order, note = problem.ranked(means, order_by) if is_search else (np.arange(problem.states), "")
+    order, note = problem.ranked(means)
     return GibbsFit(
-        model=as_model(problem.for_new_data(process_at(problem.form, renumbered(means, order)), priors)),
+        model=problem.model_at(problem.form, renumbered(means, order)),
         prior=problem.prior.frozen(),
         draws={path: frozen(array) for path, array in renumbered(kept, order, leading=2).items()},
         interrupted=done < draws,
         shares=rows[order] / rows.sum(),
-        data=data,
+        data=options.data,
         note=note,
     )
 

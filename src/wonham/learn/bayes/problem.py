@@ -139,17 +139,30 @@ def dense_chain(initial: FloatArray, matrix: FloatArray) -> Chain:
     return Chain(initial, Pattern.full(len(initial)), np.ascontiguousarray(matrix).reshape(-1))
 
 
+class BayesianOptions(NamedTuple):
+    """The arguments that `variational` and `gibbs` have in common."""
+
+    form: Process
+    as_model: Callable[[Process], Any]
+    data: Data
+    is_search: bool  # or else the form's parameters are the user's start
+    priors: Any
+    order_by: str | None
+    effort: float
+
+
 @dataclass(frozen=True)
 class BayesianProblem:
     """A form of model, a prior and prepared data. The form's parameters are only a point of departure."""
 
+    options: BayesianOptions
     prepared: PreparedData
     prior: ParameterDistribution
     on_pass: Callable[[], None]
 
     @classmethod
-    def of(cls, form: Process, data: Data, priors: Any, order_by: str | None, on_pass: Callable[[], None]) -> Self:
-        dynamics = form.dynamics
+    def of(cls, options: BayesianOptions, on_pass: Callable[[], None]) -> Self:
+        form, dynamics, priors = options.form, options.form.dynamics, options.priors
         if not dynamics.is_dense_matrix or dynamics.end is not None:
             kind = "chain with end probabilities" if dynamics.is_dense_matrix else f"{type(dynamics).__name__} chain"
             raise ModelError(f"A {kind} has no Bayesian fit; that needs one dense transition matrix. Use fit.")
@@ -158,12 +171,11 @@ class BayesianProblem:
         conjugate = conjugate_of(type(form.emission))
         if (emission := conjugate.adapted(form.emission)) is not form.emission:
             form = form.with_parts(dynamics, emission, form.initial)
-        prepared = Objective(form, data, Settings()).prepared
+        prepared = Objective(form, options.data, Settings()).prepared
         conjugate.check(emission, prepared.data, prepared.training)
         prior = ParameterDistribution.weak(len(form.states), conjugate.weak(emission, prepared.training))
-        problem = cls(prepared, prior if priors is None else prior.overridden(priors), on_pass)
-        if order_by is not None:
-            problem._asked_entries(order_by)
+        problem = cls(options, prepared, prior if priors is None else prior.overridden(priors), on_pass)
+        problem._asked_entries()  # so that a slip in order_by does not cost a fit
         return problem
 
     @property
@@ -209,16 +221,14 @@ class BayesianProblem:
     def posterior(self, counts: Counts) -> ParameterDistribution:
         return self.prior.updated(counts, self.form.emission)
 
-    def start_values(self) -> Values:
-        """Return the form's parameters, for a fit that sets out from the user's model."""
+    def start_values(self, random: np.random.Generator) -> Values:
+        """Return the user's start, or the likeliest parameters that a search finds, numbered to suit the prior."""
         form, data = self.form, self.prepared.data
-        form.require_possible(data, form.log_likelihoods(data))
-        of_emission = {name: getattr(form.emission, name) for name in self.prior.emission.estimate()}
-        return _by_path(form.chain.initial, form.dynamics.public, of_emission)
-
-    def searched(self, effort: float, random: np.random.Generator) -> Values:
-        """Return the likeliest parameters that a search finds, with the states numbered to suit the prior."""
-        run = search_from(self.form, self.prepared.data, Settings(), effort, random, *_SEARCH_LIMITS)
+        if not self.options.is_search:
+            form.require_possible(data, form.log_likelihoods(data))
+            of_emission = {name: getattr(form.emission, name) for name in self.prior.emission.estimate()}
+            return _by_path(form.chain.initial, form.dynamics.public, of_emission)
+        run = search_from(form, data, Settings(), self.options.effort, random, *_SEARCH_LIMITS)
         if run.reason is Reason.INTERRUPTED:
             raise KeyboardInterrupt
         return renumbered(run.point.values, self._suiting_the_prior(run.point.values))
@@ -250,9 +260,11 @@ class BayesianProblem:
     def _objective(self) -> Objective:
         return Objective(self.form, self.prepared.data, Settings())
 
-    def _asked_entries(self, order_by: str) -> Selection:
-        """Return the entries that `order_by` names, if it can be honoured."""
-        selection = asked_entries(self._objective, order_by)
+    def _asked_entries(self) -> Selection | None:
+        """Return the entries that `order_by` names, and refuse one that cannot be honoured."""
+        if self.options.order_by is None:
+            return None
+        selection = asked_entries(self._objective, self.options.order_by)
         if len(self.alike) > 1:
             raise ModelError("order_by cannot be honoured: the priors already say which state is which.")
         return selection
@@ -261,25 +273,28 @@ class BayesianProblem:
     def is_exchangeable(self) -> bool:
         return [len(group) for group in self.alike] == [self.states]
 
-    def ranked(self, values: Values, order_by: str | None) -> tuple[IntArray, str]:
-        """Return the order that sorts alike states as `fit` does, and a sentence on it for the summary."""
-        asked = None if order_by is None else self._asked_entries(order_by)
-        ranks, words, _ = ordering_of(self.emission_at(values), self._objective.parameters, values, asked)
+    def ranked(self, values: Values) -> tuple[IntArray, str]:
+        """Return the order that sorts a search's alike states as `fit` does, and a sentence on it for the summary."""
         order = np.arange(self.states)
+        if not self.options.is_search:
+            return order, ""
+        parameters = self._objective.parameters
+        ranks, words, _ = ordering_of(self.emission_at(values), parameters, values, self._asked_entries())
         for group in self.alike:
             order[group] = group[ranks[group].argsort(kind="stable")]
         return order, f"The states are in order of {words}." * (self.states > 1 and self.is_exchangeable)
 
-    def for_new_data(self, process: Process, priors: Any) -> Process:
-        """Give a model the start that `fit` would, since the posterior's mean leans to where a lone sequence began.
+    def model_at(self, form: Process, values: Values) -> Any:
+        """Return the user's model, with the start that `fit` would give it unless the user put a prior on that.
 
-        A start on which the user put a prior keeps its posterior mean.
+        The posterior's mean would lean to where a lone sequence began.
         """
-        if isinstance(priors, ParameterDistribution) or "initial" in (priors or ()):
-            return process
-        objective = Objective(process, self.prepared.data, Settings())
-        settled = with_final_start(OptimiserRun(objective, objective.start()), "auto", (0, 0.0))
-        return process.starting_from(settled.point.values["initial"])
+        process, priors = process_at(form, values), self.options.priors
+        if not isinstance(priors, ParameterDistribution) and "initial" not in (priors or ()):
+            objective = Objective(process, self.prepared.data, Settings())
+            settled = with_final_start(OptimiserRun(objective, objective.start()), "auto", (0, 0.0))
+            process = process.starting_from(settled.point.values["initial"])
+        return self.options.as_model(process)
 
     def _suiting_the_prior(self, values: Values) -> IntArray:
         """Swap the states' priors, two at a time, for as long as that explains the counts better."""

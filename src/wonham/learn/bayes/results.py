@@ -4,17 +4,16 @@ import math
 import warnings
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from wonham.common.arrays import FloatArray, Immutable, frozen
+from wonham.common.arrays import FloatArray, frozen
 from wonham.common.names import Name
-from wonham.common.pickling import Pickled
 from wonham.data import Data
 from wonham.learn.bayes.conjugates import conjugate_of
 from wonham.learn.bayes.problem import ParameterDistribution, process_at
-from wonham.learn.fitted import Interval
+from wonham.learn.fitted import FitResult, Interval
 from wonham.learn.optimiser import Reason
 from wonham.learn.summary import Summary, counted, digits_for, form_of_model, parameters_table, states_table
 from wonham.parameters import (
@@ -46,9 +45,7 @@ _UNSETTLED = (
 _MOST_DIAGNOSED = 2000  # parameters, in a summary
 
 
-class _BayesianFit(Immutable, Pickled):
-    _attributes: ClassVar[tuple[str, ...]]  # without any underscore, they are the keywords and the document's keys
-
+class _BayesianFit(FitResult):
     model: "HMM"
     """The model of the posterior's means, with its start set as `fit` sets it unless that has a prior of yours."""
     prior: ParameterDistribution
@@ -57,14 +54,7 @@ class _BayesianFit(Immutable, Pickled):
     _note: str  # on the order of the states
 
     def __init__(self, **document: Any) -> None:
-        vars(self).update({name: document[name.lstrip("_")] for name in self._attributes})
-
-    def _document(self) -> dict[str, Any]:
-        return {name.lstrip("_"): getattr(self, name) for name in self._attributes}
-
-    @classmethod
-    def _from_document(cls, document: dict[str, Any]) -> Self:
-        return cls(**document)
+        vars(self).update(vars(self._from_document(document)))
 
     def _axes(self, path: str, count: int) -> dict[str, Sequence[Any]]:
         """Return what each of a parameter's `count` axes runs over, and the names along it."""

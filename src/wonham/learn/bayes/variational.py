@@ -1,18 +1,15 @@
 """Variational Bayes: raise a lower bound on the evidence, by turns over the paths and over the parameters."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from wonham.common.arrays import frozen
-from wonham.data import Data
-from wonham.inference import Process
-from wonham.learn.bayes.problem import BayesianProblem, Counts, ParameterDistribution, dense_chain, process_at
+from wonham.learn.bayes.problem import BayesianOptions, BayesianProblem, Counts, ParameterDistribution, dense_chain
 from wonham.learn.bayes.results import VariationalFit
 from wonham.learn.optimiser import Reason
 from wonham.learn.progress import Progress
-from wonham.parameters import Seed, Values, checked_limits, flag, generator
+from wonham.parameters import Seed, checked_limits, flag, generator
 
 FELL = "a step lowered the bound"
 _ROUNDING = 1e-11  # of the bound, relative
@@ -38,8 +35,8 @@ class Ascent:
         self.reason: str = Reason.ITERATIONS
 
     @classmethod
-    def from_values(cls, problem: BayesianProblem, values: Values) -> "Ascent":
-        return cls(problem, problem.posterior(problem.counts_at(values)))
+    def starting(cls, problem: BayesianProblem, random: np.random.Generator) -> "Ascent":
+        return cls(problem, problem.posterior(problem.counts_at(problem.start_values(random))))
 
     def iterate(self, iterations: int, tolerance: float) -> "Ascent":
         """Take at most `iterations` more, until one gains less than `tolerance`."""
@@ -77,12 +74,12 @@ class Pruning:
     def __init__(self, first: Ascent, max_iterations: int) -> None:
         self.best, self._max_iterations = first, max_iterations
 
-    def run(self, search: Callable[[BayesianProblem], Values] | None) -> None:
-        """Prune, and then `search` afresh: the best model with many states need not contain the best with few."""
+    def run(self, random: np.random.Generator) -> None:
+        """Prune, and then search afresh: the best model with many states need not contain the best with few."""
         states = self.best.problem.states
         self._descend(self._settled(self.best))
-        while search is not None and 1 < (problem := self.best.problem).states < states:
-            fresh, states = self._settled(Ascent.from_values(problem, search(problem))), problem.states
+        while (problem := self.best.problem).options.is_search and 1 < problem.states < states:
+            fresh, states = self._settled(Ascent.starting(problem, random)), problem.states
             if _bound(fresh) > _bound(self.best) + 10 * _RACE_TOLERANCE:
                 self._adopt(fresh)
                 self._descend(fresh)
@@ -118,41 +115,29 @@ class Pruning:
 
 
 def fit_variational(
-    form: Process,
-    as_model: Callable[[Process], Any],
-    data: Data,
-    *,
-    is_search: bool,
-    priors: Any,
-    prune: bool,
-    order_by: str | None,
-    effort: float,
-    seed: Seed,
-    max_iterations: int,
-    tolerance: float,
+    options: BayesianOptions, prune: bool, seed: Seed, max_iterations: int, tolerance: float
 ) -> VariationalFit:
-    """Do the work of `wonham.variational`, from a search or else from the form's parameters."""
+    """Do the work of `wonham.variational`."""
     prune = flag(prune, "prune")
     (iterations, gain), random = checked_limits(max_iterations, tolerance), generator(seed)
     with Progress(hint="") as progress:
-        whole = BayesianProblem.of(form, data, priors, order_by, progress)
-        search = (lambda problem: problem.searched(effort, random)) if is_search else None
-        pruning = Pruning(Ascent.from_values(whole, search(whole) if search else whole.start_values()), iterations)
+        whole = BayesianProblem.of(options, progress)
+        pruning = Pruning(Ascent.starting(whole, random), iterations)
         try:
             if prune:
-                pruning.run(search)
+                pruning.run(random)
             pruning.best.iterate(iterations, gain)
         except KeyboardInterrupt:
             pruning.best.reason = Reason.INTERRUPTED
 
     best = pruning.best
     problem, (posterior, counts, _) = best.problem, best.step
-    order, note = problem.ranked(posterior.estimate(), order_by) if is_search else (np.arange(problem.states), "")
+    order, note = problem.ranked(posterior.estimate())
     form, posterior = problem.form, posterior.taking(order)
-    if is_search and whole.form.states.is_default and whole.is_exchangeable:
+    if options.is_search and whole.form.states.is_default and whole.is_exchangeable:
         form = whole.taking(np.arange(problem.states)).form  # the numbers meant nothing, so leave no gaps in them
     return VariationalFit(
-        model=as_model(problem.for_new_data(process_at(form, posterior.estimate()), priors)),
+        model=problem.model_at(form, posterior.estimate()),
         prior=problem.prior.frozen(),
         posterior=posterior.frozen(),
         history=frozen(np.array(best.history)),
