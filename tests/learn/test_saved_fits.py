@@ -148,6 +148,7 @@ def live_fit():
     [
         FITS["plain"],
         lambda: FITS["plain"]().intervals(),
+        lambda: FITS["plain"]().summary(),
         lambda: wh.select(readings(), [1, 2]),
         live_fit,
         lambda: wh.variational(readings(), 2),

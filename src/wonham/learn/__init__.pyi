@@ -11,7 +11,7 @@ from .online import OnlineFit
 from .optimiser import Reason
 from .problem import climb_from
 from .progress import Progress
-from .summary import counted
+from .summary import Summary, counted
 
 __all__ = [
     "BayesianOptions",
@@ -28,6 +28,7 @@ __all__ = [
     "Progress",
     "Reason",
     "Settings",
+    "Summary",
     "VariationalFit",
     "climb_from",
     "conjugate_of",

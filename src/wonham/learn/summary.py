@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from textwrap import fill
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from wonham.common.arrays import Array, FloatArray
 from wonham.common.names import listed
+from wonham.common.pickling import Pickled
 from wonham.data import describe
 from wonham.errors import ModelError
 from wonham.learn.objective import Objective
@@ -22,16 +23,21 @@ _WIDTH = 120  # of the notes
 _STATES_SHOWN, _ENTRIES_SHOWN, _PATHS_SHOWN, _MATRIX_SHOWN = 12, 16, 20, 8
 
 
-class Summary(str):
+class Summary(str, Pickled):
     """Text that shows as itself at a prompt."""
 
     __slots__ = ()
+    _kind = "Summary"
 
     def __repr__(self) -> str:
         return str(self)
 
-    def __reduce__(self) -> tuple[type[str], tuple[str]]:
-        return str, (str(self),)
+    def _document(self) -> dict[str, Any]:
+        return {"text": str(self)}
+
+    @classmethod
+    def _from_document(cls, document: dict[str, Any]) -> Self:
+        return cls(document["text"])
 
 
 def counted(count: float, noun: str) -> str:
