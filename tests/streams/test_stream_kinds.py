@@ -55,13 +55,13 @@ class Fading(Stepwise, abstract=True):
     def __init__(self):
         pass
 
-    def drive(self, data, unused):
+    def read_inputs(self, data, unused):
         gaps = np.diff(data.times, prepend=data.times[:1])
         return np.exp(-np.abs(gaps / np.timedelta64(1, "D") if gaps.dtype.kind == "m" else gaps))
 
-    def matrices(self, drive, rows):
+    def matrices_into(self, kept, rows):
         return Matrices(
-            drive[rows, None] * [1, 0, 0, 1] + (1 - drive[rows, None]) * [0.3, 0.7, 0.3, 0.7], np.arange(len(rows))
+            kept[rows, None] * [1, 0, 0, 1] + (1 - kept[rows, None]) * [0.3, 0.7, 0.3, 0.7], np.arange(len(rows))
         )
 
 
@@ -262,8 +262,8 @@ def test_dates_survive_a_file(tmp_path):
 
 
 def test_a_step_like_an_earlier_one_asks_for_no_matrix_and_few_are_kept(monkeypatch):
-    live, asked, matrices = MODELS["times"].stream(), [], Fading.matrices
-    monkeypatch.setattr(Fading, "matrices", lambda *arguments: asked.append(1) or matrices(*arguments))
+    live, asked, matrices = MODELS["times"].stream(), [], Fading.matrices_into
+    monkeypatch.setattr(Fading, "matrices_into", lambda *arguments: asked.append(1) or matrices(*arguments))
     for step in range(100):
         live.update(0.0, time=step / 4)
     assert len(asked) == 2
