@@ -225,8 +225,12 @@ def test_the_engine_imports_without_numbas_private_locks_and_classes(run):
         RENAMED
         + dedent(
             """
+            import wonham
+
+            # Alone, since the rest of the engine calls on llvmlite, which needs its own `lib`.
             with renamed(ffi, "lib"), renamed(compiler_lock, "global_compiler_lock"):
-                import wonham.engine.forks
+                forks = runpy.run_path(str(Path(wonham.__file__).parent / "engine" / "forks.py"))
+            assert forks["_COMPILER_LOCKS"] == [forks["KERNEL_LOCK"]]
             with (
                 renamed(compiler_lock, "global_compiler_lock"),
                 renamed(caching, "FunctionCache"),

@@ -1,11 +1,19 @@
 """Arrays in, arrays out: the recursions over a trellis, which is a `Chain` and the `Evidence` at each row.
 
 The engine knows no emission family, no kind of chain and no names. Its face has the types that make up a trellis, the
-whole operations on one, and the scorers that emissions are built from. Kernels elsewhere are written in `engine.simd`.
+whole operations on one (in `inference` and `paths`), and the scorers that emissions are built from. Kernels elsewhere
+are written in `engine.simd`.
+
+An operation goes down through these modules:
+
+    seams      cuts the sequences into pieces (`cutting`), and runs again any whose guess at a seam was wrong
+    runner     shares the pieces among threads (`pool`), and calls a kernel on them
+    lanes/     the fast kernels, with one piece in each lane of a vector
+    serial/    the exact kernels, for short inputs and for the pieces that the lanes hand back
 """
 
-from wonham.engine.arguments import Outputs, Seams, empty_sums
-from wonham.engine.chain import NO_FLOATS, NO_INTS, Chain, Expectations, Matrices, Varying, logarithm, padded_logs
+from wonham.engine.arguments import Seams
+from wonham.engine.chain import NO_FLOATS, NO_INTS, Chain, Expectations, Matrices, Varying, logarithm
 from wonham.engine.combined import MOST_TERMS, Part, mixture_scorer, product_scorer
 from wonham.engine.draws import choose, likeliest, walk
 from wonham.engine.evidence import Evidence, Scorer, evidence_of, is_readable, row_scores, row_statistics
@@ -16,7 +24,6 @@ from wonham.engine.inference import (
     best_path,
     by_row,
     e_step,
-    expectations,
     filtered,
     log_alpha,
     log_beta,
@@ -32,31 +39,25 @@ from wonham.engine.inference import (
 )
 from wonham.engine.limits import LOWEST, TIE, TRUSTED
 from wonham.engine.live import Live, one_matrix, tables_into
-from wonham.engine.margins import Neighbours, solve_with_margins
+from wonham.engine.margins import Neighbours
 from wonham.engine.matrix_table import Table
 from wonham.engine.normal import MOST_CHANNELS, normal_scorer
 from wonham.engine.paths import best_paths, path_log_probabilities, sample_paths
 from wonham.engine.pattern import NO_MOVE, Pattern, padded
 from wonham.engine.pool import alongside, run_tasks, set_threads
-from wonham.engine.runner import EXACT_FORWARD, EXACT_VITERBI, FORWARD, SMOOTH, VITERBI, Recursion
 from wonham.engine.scorers import counting, given_scorer, table_scorer
-from wonham.engine.seams import repair_seams, solve, solve_unfinished
+from wonham.engine.seams import repair_seams
 from wonham.engine.trellis import Trellis, part_of, rows_between, with_matrices
 
 __all__ = [
-    "EXACT_FORWARD",
-    "EXACT_VITERBI",
-    "FORWARD",
     "LOWEST",
     "MOST_CHANNELS",
     "MOST_TERMS",
     "NO_FLOATS",
     "NO_INTS",
     "NO_MOVE",
-    "SMOOTH",
     "TIE",
     "TRUSTED",
-    "VITERBI",
     "Chain",
     "EStep",
     "Evidence",
@@ -64,10 +65,8 @@ __all__ = [
     "Live",
     "Matrices",
     "Neighbours",
-    "Outputs",
     "Part",
     "Pattern",
-    "Recursion",
     "Scorer",
     "Seams",
     "SolvedBlock",
@@ -82,9 +81,7 @@ __all__ = [
     "choose",
     "counting",
     "e_step",
-    "empty_sums",
     "evidence_of",
-    "expectations",
     "filtered",
     "given_scorer",
     "is_readable",
@@ -102,7 +99,6 @@ __all__ = [
     "normal_scorer",
     "one_matrix",
     "padded",
-    "padded_logs",
     "part_of",
     "path_log_probabilities",
     "product_scorer",
@@ -114,10 +110,7 @@ __all__ = [
     "sample_paths",
     "set_threads",
     "smoothed",
-    "solve",
     "solve_block",
-    "solve_unfinished",
-    "solve_with_margins",
     "step_log_likelihoods",
     "table_scorer",
     "tables_into",

@@ -5,7 +5,7 @@ means nothing.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -106,18 +106,6 @@ def best_path(trellis: Trellis) -> tuple[IntArray, FloatArray]:
     return path, solve(VITERBI, trellis, Outputs(True, path=path))
 
 
-def expectations(
-    trellis: Trellis, weights: FloatArray | None = None, n_statistics: int = 0, laws: FloatArray = NO_FLOATS
-) -> tuple[Expectations, FloatArray]:
-    """`probabilities`, if given, is filled with the smoothed probabilities."""
-    chain = trellis.chain
-    starts = 1 if trellis.log_initial is None else trellis.log_initial.size // len(chain.log_end)
-    sums = empty_sums(chain, n_statistics, starts)
-    totals = solve(SMOOTH, trellis, Outputs(True, NO_FLOATS, laws, sums=sums), weights)
-    first = sums.first if starts == 1 else sums.first.reshape(starts, -1).sum(axis=0)
-    return chain.expectations(first, sums.moves, sums.last, sums.statistics), totals
-
-
 def e_step(
     trellis: Trellis,
     weights: FloatArray | None = None,
@@ -152,13 +140,13 @@ def solve_block(
     trellis: Trellis,
     margins: Margins,
     neighbours: Neighbours,
-    output: str = "totals",
+    output: Literal["totals", "step_log_likelihoods", "filtered", "smoothed", "path"] = "totals",
     backward: bool = True,
     keep_rows: bool = True,
 ) -> SolvedBlock:
-    """Compute "totals", "step_log_likelihoods", "filtered", "smoothed" or "path" for one block of longer sequences.
+    """Compute an `output` for one block of longer sequences.
 
-    The last two may skip their `backward` pass while the predictions at the block's edges are still in doubt.
+    "smoothed" and "path" may skip the `backward` pass while the predictions at the block's edges are still in doubt.
     Without `keep_rows`, only the totals and the seams are computed.
     """
     recursion = _RECURSIONS[output]

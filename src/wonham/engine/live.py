@@ -19,17 +19,17 @@ _FIRST = np.zeros(1, np.int64)
 
 
 @inline
-def _predict(panels: Panels, work: SerialWorkspace, state: Wides, table: Table | None) -> None:
-    """work.predicted = state @ A"""
-    narrow_lazily(state, len(state), work.plain)
-    sum_product(panels_at(panels, table, work, 0, 0, False), state, work.plain, 0.0, work.predicted)
+def _predict(panels: Panels, work: SerialWorkspace, current: Wides, table: Table | None) -> None:
+    """work.predicted = current @ A"""
+    narrow_lazily(current, len(current), work.plain)
+    sum_product(panels_at(panels, table, work, 0, 0, False), current, work.plain, 0.0, work.predicted)
 
 
 @Kernel
 def _log_prediction(
-    panels: Panels, states: int, work: SerialWorkspace, state: Wides, logs: Floats, table: Table | None
+    panels: Panels, states: int, work: SerialWorkspace, current: Wides, logs: Floats, table: Table | None
 ) -> None:
-    _predict(panels, work, state, table)
+    _predict(panels, work, current, table)
     write_logs(work.predicted, 1.0, 0.0, states, work, logs)
 
 
@@ -38,7 +38,7 @@ def _step(
     panels: Panels,
     states: int,
     work: SerialWorkspace,
-    state: Wides,
+    current: Wides,
     filtered: Floats,
     working: Floats,
     evidence: Evidence,
@@ -46,21 +46,21 @@ def _step(
     row: int,
     moves: bool,
 ) -> float:
-    """Take in one row and return log P(row | the rows before). `state` changes only if the row is possible."""
+    """Take in one row and return log P(row | the rows before). `current` changes only if the row is possible."""
     if moves:
-        _predict(panels, work, state, table)
+        _predict(panels, work, current, table)
     likelihood_rows(evidence, states, work, row, 1)
-    for block in range(len(state)):
+    for block in range(len(current)):
         if not moves:
-            work.predicted[block] = state[block]
+            work.predicted[block] = current[block]
         work.weights[block] = Wide(load(work.scores, block * LANES), load(work.exponents, block * LANES))
         work.joint[block] = times(work.predicted[block], work.weights[block])
-    top, total = narrow_all(work.joint, len(state), work.plain)
+    top, total = narrow_all(work.joint, len(current), work.plain)
     if not total > 0.0:
         return -math.inf
-    for block in range(len(state)):
+    for block in range(len(current)):
         mantissa, exponent = work.joint[block]
-        state[block] = times(widen(mantissa / total), Wide(splat(1.0), exponent - top))
+        current[block] = times(widen(mantissa / total), Wide(splat(1.0), exponent - top))
         work.plain[block] = work.plain[block] * (1.0 / total)
     write_probabilities(evidence, states, scalars(work.plain), filtered, 0)
     if len(working):
@@ -79,11 +79,10 @@ class Live:
     def __init__(self, chain: Chain, varies: bool, reported: int, shows_working: bool) -> None:
         self.chain, self._varies = chain, varies
         # [block of states, mantissa or exponent, lane]
-        self._state = aligned(2 * len(chain.log_end) // LANES).reshape(-1, 2, LANES)
+        self._current = aligned(2 * len(chain.log_end) // LANES).reshape(-1, 2, LANES)
         self._filtered = np.empty(reported)
-        self.working = (
-            np.empty(2 * chain.states) if shows_working else NO_FLOATS
-        )  # the last log prediction, then scores
+        # What a smoother needs of the last row: its log prediction, followed by its scores.
+        self.working = np.empty(2 * chain.states) if shows_working else NO_FLOATS
         self.start: FloatArray | None = None  # the next row's log prediction, until a row has been taken in
         self.gained = 0.0  # the last row's log-likelihood
         self._allocate(max(reported, chain.states))
@@ -93,20 +92,20 @@ class Live:
         chain, self._channels = self.chain, channels
         panels = chain.serial_sums.forward
         work = serial_workspace(chain.size._replace(varies=self._varies), panels.bounds[-1], channels, 1, 1)
-        self._arguments = panels, chain.states, work, self._state
+        self._arguments = panels, chain.states, work, self._current
         step = _step.run_with_all if self._varies else _step.run
         self._step = partial(step, *self._arguments, self._filtered, self.working)
 
     @property
     def parts(self) -> FloatArray:
         """What the filter holds, as mantissas and exponents of shape (2, states)."""
-        return self._state.swapaxes(0, 1).reshape(2, -1)[:, : self.chain.states].copy()
+        return self._current.swapaxes(0, 1).reshape(2, -1)[:, : self.chain.states].copy()
 
     def restore(self, parts: FloatArray, start: FloatArray | None = None) -> None:
         """Go back to the `parts` of an earlier moment."""
-        whole = np.full((2, self._state.size // 2), [[1.0], [-np.inf]])
+        whole = np.full((2, self._current.size // 2), [[1.0], [-np.inf]])
         whole[:, : self.chain.states] = parts
-        self._state[:], self.start = whole.reshape(2, -1, LANES).swapaxes(0, 1), start
+        self._current[:], self.start = whole.reshape(2, -1, LANES).swapaxes(0, 1), start
 
     def restart(self, log_predicted: FloatArray) -> None:
         """Go on from a log prediction for the next row."""
