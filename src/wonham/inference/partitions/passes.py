@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wonham.common.arrays import FloatArray, IntArray
-from wonham.data import Handle, Part, Partitioned
-from wonham.engine import EStep, Neighbours, Seams, SolvedBlock, repair_seams
+from wonham.data import Handle, Partitioned
+from wonham.engine import Neighbours, Seams, repair_seams
 from wonham.errors import ModelError
 
 
@@ -18,10 +18,6 @@ class Report(NamedTuple):
     seams: Seams
     totals: FloatArray  # the log-likelihood of each of its segments
     result: Any
-
-    @staticmethod
-    def of(part: Part, solved: EStep | SolvedBlock, result: Any) -> "Report":
-        return Report(solved.seams, solved.totals, result)
 
 
 # task(neighbours, backward, item). It is asked not to go backward while only the predictions are in doubt.
@@ -44,7 +40,6 @@ class Pass:
         self._seams: Seams | None = None
         self._reports: dict[int, Report] = {}
         self.neighbours = [Neighbours()] * len(items)  # what each partition was last told by its neighbours
-        self.given = self.neighbours
         self.runs = 0
 
         self._run(np.arange(len(items)), backward)
