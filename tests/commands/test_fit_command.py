@@ -224,3 +224,10 @@ def test_a_forgotten_id_column_does_not_join_the_sequences():
     for given, data in [("data.csv --by unit", wh.Data.from_frame(frame, by="Unit")), ("one.csv", Y)]:
         printed = command_line.run(f"score model.toml {given}").stdout.split()[-1]
         assert float(printed) == pytest.approx(model.log_likelihood(data))
+
+
+def test_the_whole_fit_is_saved():
+    shown = run("-c y -k 1 -o model.toml --save-fit fit.json").stdout
+    assert f"{wh.load_fit('fit.json').summary()}\n" == shown
+    assert "same file" in run("-c y -k 1 -o fit.json --save-fit fit.json", code=2).stderr
+    assert ".toml or .json" in run("-c y -k 1 --save-fit fit.csv", code=2).stderr

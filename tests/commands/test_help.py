@@ -7,6 +7,7 @@ import pytest
 from command_line import run
 from places import EXAMPLES
 
+import wonham as wh
 from wonham.cli.commands import app
 
 EPILOGS = [app.info.epilog, *(command.epilog for command in app.registered_commands)]
@@ -22,3 +23,7 @@ def test_an_example_runs_in_a_checkout(line, tmp_path, monkeypatch):
     written = line.partition(" -o ")[2]
     assert Path(written).read_bytes() if written else result.stdout
     assert not result.stderr
+
+
+def test_the_version():
+    assert run("--version").stdout == f"wonham {wh.__version__}\n"

@@ -19,7 +19,7 @@ def test_filter_imports_nothing_that_learns_or_draws():
     )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "wonham.engine" in imported
-    ours = "bayes", "display", "explain", "learn", "plot", "reports.diagram", "results.report"
+    ours = "learn", "show"
     # Numba itself imports scipy.linalg.
     others = "dask", "matplotlib", "scipy.optimize", "scipy.special", "scipy.stats"
     assert not imported & {*(f"wonham.{name}" for name in ours), *others}

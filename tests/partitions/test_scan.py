@@ -1,5 +1,6 @@
 """Files and mapped arrays that are never in memory whole."""
 
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -129,3 +130,15 @@ def test_a_file_that_changes_between_passes_is_refused(logs):
     frame.head(7).write_parquet(folder / "part.3.parquet")
     with pytest.raises(wh.DataError, match=r"part\.3\.parquet have changed"):
         three_levels().log_likelihood(parts)
+
+
+def test_a_pickled_scan_opens_its_files_only_when_they_are_needed(logs, monkeypatch):
+    (_, folder), model = logs, three_levels()
+    monkeypatch.chdir(folder.parent)
+    parts = wh.scan("logs", columns="level", by="sensor", time=False, rows=70)
+    content = pickle.dumps(parts)
+    monkeypatch.chdir(folder)
+    moved = folder.rename(folder.with_name("moved"))
+    restored = pickle.loads(content)
+    moved.rename(folder)
+    assert (restored.n_partitions, model.log_likelihood(restored)) == (24, model.log_likelihood(parts))

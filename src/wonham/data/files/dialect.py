@@ -340,7 +340,8 @@ def _header_and_data(sample: list[Row], options: ReadOptions, first_row_only: bo
             break
         count += 1
     heading, below = sample[: count + 1], below[count:]
-    cells = first.cells if first_row_only or not count else _merged_names([row.cells for row in heading])
+    units = [row.cells for row in heading[1:] if not row.cells[0].startswith("#")]
+    cells = first.cells if first_row_only or not units else _merged_names([first.cells, *units])
     cells = ["", *cells] if _omits_row_names(first, below, options) else cells
     return Row(first.first_line, heading[-1].last_line, cells), below
 
@@ -427,7 +428,8 @@ def is_not_data(line: str, dialect: Dialect, options: ReadOptions) -> bool:
     """Whether a line that starts with `#`, or repeats one from above the data, could not be a row of the table."""
     row = next(split_rows(options.file, line, dialect.separator, strict=False), None)
     cells, is_comment = row.cells if row else [line], line.startswith("#")
-    if is_comment and len(cells) == dialect.width and _HASH_VALUE.fullmatch(cells[0]):
+    is_prose = line.startswith("# ")
+    if not is_prose and len(cells) == dialect.width and _HASH_VALUE.fullmatch(cells[0]):
         return False
     if any(cells[dialect.width :]):
         return True
@@ -435,6 +437,6 @@ def is_not_data(line: str, dialect: Dialect, options: ReadOptions) -> bool:
     if any(mostly_numeric(column_of(dialect.sample, at)) for at in words):
         return True
     if is_comment:
-        return line.startswith("# ") and len(words) == len(cells) and len(cells) < max(2, dialect.width)
+        return is_prose and len(words) == len(cells) and len(cells) < max(2, dialect.width)
     is_sure_header = options.header is None and not dialect.header_guessed and dialect.width > 1
     return is_sure_header and cells == dialect.header and len(words) == len(cells)
