@@ -11,7 +11,8 @@ from scipy import stats
 
 import wonham as wh
 from wonham.cli.expressions import evaluate, split_name
-from wonham.emissions.base import FAMILIES
+from wonham.emissions import FAMILIES
+from wonham.fitting import load_fit
 
 Y = readings(120)
 TABLE = pl.DataFrame({"y": Y})  # a summary names the columns that were read
@@ -228,6 +229,6 @@ def test_a_forgotten_id_column_does_not_join_the_sequences():
 
 def test_the_whole_fit_is_saved():
     shown = run("-c y -k 1 -o model.toml --save-fit fit.json").stdout
-    assert f"{wh.load_fit('fit.json').summary()}\n" == shown
+    assert f"{load_fit('fit.json').summary()}\n" == shown
     assert "same file" in run("-c y -k 1 -o fit.json --save-fit fit.json", code=2).stderr
     assert ".toml or .json" in run("-c y -k 1 --save-fit fit.csv", code=2).stderr

@@ -57,6 +57,8 @@ def test_a_table_of_text_may_have_both(saved):
     ("content", "options", "rows"),
     [
         ("id,y\n#1,1.5\n#2,\n#a b,2.5\n", {"columns": "y"}, 3),
+        ("x,y\n1.5,2.5\n#N/A,?\n3.5,4.5\n", {"columns": "x"}, 3),
+        ("id,y\n#a,1.5\n#b,?\n#c,2.5\n", {"columns": "id"}, 3),
         ("y\n1.5\n#N/A\n2.5\n", {}, 3),
         ("t,y\n1,1.5\n#####,2.5\n3,3.5\n", {"columns": "y"}, 3),
         ("key\n1\n#\n2\n1\n", {}, 4),

@@ -428,15 +428,14 @@ def is_not_data(line: str, dialect: Dialect, options: ReadOptions) -> bool:
     """Whether a line that starts with `#`, or repeats one from above the data, could not be a row of the table."""
     row = next(split_rows(options.file, line, dialect.separator, strict=False), None)
     cells, is_comment = row.cells if row else [line], line.startswith("#")
-    is_prose = line.startswith("# ")
-    if not is_prose and len(cells) == dialect.width and _HASH_VALUE.fullmatch(cells[0]):
-        return False
-    if any(cells[dialect.width :]):
-        return True
     words = [at for at, cell in enumerate(cells) if cell and not _is_value(cell, options)]
-    if any(mostly_numeric(column_of(dialect.sample, at)) for at in words):
+    words_among_numbers = [at for at in words if mostly_numeric(column_of(dialect.sample, at))]
+    if is_comment and not line.startswith("# "):  # It may begin with a value, as #N/A, #12 and #tag do.
+        is_rule = len(cells) == 1 < dialect.width and not line.strip("#")
+        return 0 in words_among_numbers and (is_rule or not _HASH_VALUE.fullmatch(cells[0]))
+    if words_among_numbers or any(cells[dialect.width :]):
         return True
     if is_comment:
-        return is_prose and len(words) == len(cells) and len(cells) < max(2, dialect.width)
+        return len(words) == len(cells) < max(2, dialect.width)
     is_sure_header = options.header is None and not dialect.header_guessed and dialect.width > 1
     return is_sure_header and cells == dialect.header and len(words) == len(cells)
