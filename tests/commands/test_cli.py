@@ -256,7 +256,11 @@ def test_help_and_completion_load_no_heavy_library():
         "atexit.register(lambda: print({'numba', 'numpy', 'polars'} & set(sys.modules))); main()"
     )
     shell = {"_WONHAM_COMPLETE": "complete_bash", "COMP_WORDS": "wonham filter --fol", "COMP_CWORD": "2"}
-    for arguments, extra, word in [(["filter", "--help"], {}, "follow"), ([], shell, "follow"), (["--version"], {}, "wonham")]:
+    for arguments, extra, word in [
+        (["filter", "--help"], {}, "follow"),
+        ([], shell, "follow"),
+        (["--version"], {}, "wonham"),
+    ]:
         shown = subprocess.check_output([sys.executable, "-c", script, *arguments], env=os.environ | extra, text=True)
         assert word in shown
         assert shown.endswith("set()\n")
