@@ -37,6 +37,7 @@ from .errors import DataError, ModelError
 from .fitting import fit
 from .hmmlearn import from_hmmlearn, to_hmmlearn
 from .learn import gibbs, variational
+from .migration import load_pickle
 from .model import HMM, load
 from .results import load_stream
 from .selection import select
@@ -90,6 +91,7 @@ __all__ = [
     "from_hmmlearn",
     "gibbs",
     "load",
+    "load_pickle",
     "load_stream",
     "read",
     "scan",

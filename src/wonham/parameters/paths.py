@@ -17,7 +17,7 @@ from wonham.errors import ModelError
 from wonham.parameters.domains import COVARIANCE, Moves, Parameter
 
 _ITEM = re.compile(r"""\s*('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^,]*?)\s*(?:,|$)""", re.DOTALL)
-_RANGE = re.compile(r"(-?\d*):(-?\d*)")
+_RANGE = re.compile(r"(#?-?\d*):(#?-?\d*)")
 _WHOLE = re.compile(r"-?\d+")
 _NEEDS_QUOTES = re.compile(r"""^$|^[\s'"]|\s$|,|^-?\d*:-?\d*$""")
 
@@ -93,7 +93,7 @@ class Paths:
             names = f" or a name ({listed(next(filter(None, axes)))})" if any(axes) else ""
             raise ModelError(
                 f"{path!r} is not an entry of {name}, whose shape is {shape}. An index is a range such as 0:2, "
-                f"a number from 0{names}. Where the names are whole numbers, a number means the name."
+                f"a number from 0{names}. Where the names are whole numbers, a number means the name, and #0 the first."
             ) from None
         if parameter.moves:
             return _among_moves(key, positions, parameter.moves, slices, len(self.states))
@@ -158,6 +158,8 @@ def _position(item: str, names: Sequence[Any]) -> int:
         raise ValueError from None
     if texts is not None and (position := texts.find(text)) is not None:
         return position
+    if item.startswith("#"):  # a position, whatever the names are
+        return int(item[1:])
     are_numbers = names and all(_WHOLE.fullmatch(str(name)) for name in names)
     if are_numbers and list(map(int, names)) != list(range(len(names))):
         raise ValueError
