@@ -34,9 +34,8 @@ from .emissions import (
 )
 from .engine import set_threads
 from .errors import DataError, ModelError
-from .fitting import fit
+from .fitting import fit, gibbs, load_fit, variational
 from .hmmlearn import from_hmmlearn, to_hmmlearn
-from .learn import gibbs, variational
 from .migration import load_pickle
 from .model import HMM, load
 from .results import load_stream
@@ -91,6 +90,7 @@ __all__ = [
     "from_hmmlearn",
     "gibbs",
     "load",
+    "load_fit",
     "load_pickle",
     "load_stream",
     "read",

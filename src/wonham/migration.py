@@ -4,21 +4,20 @@ Those name private classes by module path, and hold their attributes. Each is tu
 class is pickled as, so nothing else in the library knows the old layout.
 """
 
+import io
 import pickle
 import re
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
+from types import FunctionType
 from typing import Any, NoReturn
-
-import numpy as np
 
 from wonham import engine
 from wonham.common.documents import PathLike
 from wonham.common.pickling import restore
 from wonham.data import Executor, Partitioned
 from wonham.errors import DataError, ModelError
-from wonham.learn import Summary
 from wonham.model import HMM
 
 State = dict[str, Any]
@@ -50,47 +49,61 @@ def load_pickle(path: PathLike) -> Any:
     """
     try:
         with Path(path).open("rb") as file:
-            return _Unpickler(file).load()
+            loaded = (reader := _Reader(file)).load()
     except OSError as error:
         raise ModelError(f"Cannot read {path}: {error.strerror or error}.") from None
     except (pickle.UnpicklingError, EOFError) as error:
         raise ModelError(f"{path} is not a whole pickle: {error}.") from None
-
-
-class _Unpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        if not module.startswith("wonham.") or module.startswith(("wonham.errors", "wonham.chains")):
-            return super().find_class(module, name)
-        key = f"{module.rpartition('.')[2]}.{name}"
-        if key in _FROM_ARGUMENTS:
-            return type(name, (), {"__new__": lambda _, *arguments: _FROM_ARGUMENTS[key](*arguments)})
-        if module.startswith(("wonham.emissions", "wonham.transitions")) and name in _KINDS:
-            return _today("class", name=name)
-        return type(name, (_Released,), {"convert": staticmethod(_FROM_STATE.get(key) or _converter(module, name))})
+    return _converted(loaded) if reader.is_released else loaded
 
 
 class _Released:
-    """Stands in for an object of a released class. Given its state, it turns into today's object if there is one."""
+    """An object of a released class, as the arguments and the attributes that it was pickled with."""
 
-    convert: Any
+    convert: Any  # takes those, and returns today's object; None for a private class that has no heir
+    arguments: tuple[Any, ...]
     _of = None  # an online fit pickled this method of HMM
 
     def __new__(cls, *arguments: Any) -> "_Released":
-        stand_in = super().__new__(cls)
-        vars(stand_in)["arguments"] = arguments
-        return stand_in
+        record = super().__new__(cls)
+        vars(record)["arguments"] = arguments
+        return record
 
-    def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"The pickle's {type(self).__name__} has no {name}.")
 
-    def __setstate__(self, state: State) -> None:
-        vars(self).update(state)
-        if self.convert is not None:
-            # The unpickler has already handed out this very object, so it cannot be replaced.
-            converted = self.convert(dict(vars(self)))
-            vars(self).clear()
-            vars(self).update(vars(converted))
-            object.__setattr__(self, "__class__", type(converted))
+class _Reader(pickle.Unpickler):
+    is_released = False
+
+    def find_class(self, module: str, name: str) -> Any:
+        if not module.startswith("wonham.") or module.startswith("wonham.errors"):
+            return super().find_class(module, name)
+        if module.startswith(("wonham.emissions", "wonham.transitions")) and name in _KINDS:
+            return _today("class", name=name)
+        self.is_released = True
+        return type(name, (_Released,), {"convert": staticmethod(_converter(module, name))})
+
+
+def _converted(loaded: Any) -> Any:
+    """Copy by pickling again, which reaches our objects inside any others, and converts the innermost first."""
+    buffer, code = io.BytesIO(), list[Any]()
+
+    class Writer(pickle.Pickler):
+        def persistent_id(self, one: Any) -> int | None:
+            """Classes and functions are handed over as they are, since not all of them can be pickled."""
+            if not isinstance(one, type | FunctionType):
+                return None
+            code.append(one)
+            return len(code) - 1
+
+        def reducer_override(self, one: Any) -> Any:
+            return (one.convert, (vars(one),)) if isinstance(one, _Released) and one.convert else NotImplemented
+
+    class Reader(pickle.Unpickler):
+        def persistent_load(self, number: int) -> Any:
+            return code[number]
+
+    Writer(buffer).dump(loaded)
+    buffer.seek(0)
+    return Reader(buffer).load()
 
 
 def _today(kind: str, /, **document: Any) -> Any:
@@ -105,7 +118,10 @@ def _renamed(kind: str, **old_names: str) -> Callable[[State], Any]:
 def _converter(module: str, name: str) -> Callable[[State], Any] | None:
     if module in ("wonham.bayes.dirichlet", "wonham.bayes.gamma", "wonham.bayes.normal"):
         return lambda state: _today("Conjugate", name=name, fields=_public(state))
-    return None
+    key = f"{module.rpartition('.')[2]}.{name}"
+    if key in _FROM_ARGUMENTS:
+        return lambda state: _FROM_ARGUMENTS[key](*state["arguments"])
+    return _FROM_STATE.get(key)
 
 
 def _public(state: State) -> State:
@@ -149,7 +165,7 @@ def _partitioned(state: State) -> Any:
     names = {role: [columns.names[key] for key in keys] or None for role, keys in columns.used.items()}
     files, rows = list(dict.fromkeys(call.args[1] for call in calls)), max(call.args[3] for call in calls)
     names["time"] = names["time"] or False
-    return _today("Scan", source=files, missing=columns.spelling.arguments[1], rows=max(rows, 1), sort=False, **names)
+    return _today("Scan", paths=files, missing=columns.spelling.arguments[1], rows=max(rows, 1), sort=False, **names)
 
 
 def _lost_frame() -> NoReturn:
@@ -210,14 +226,16 @@ def _settings(settings: _Released, values: Mapping[str, Any], process: Any) -> S
 
 def _fit(state: State) -> Any:
     problem, values = state["_problem"], state["_values"]
-    outcome = {name: state[name] for name in ("model", "log_likelihood", "history", "unused_states", "collapsed_states")}
+    outcome = {
+        name: state[name] for name in ("model", "log_likelihood", "history", "unused_states", "collapsed_states")
+    }
     return _today(
         "Fit",
         **outcome,
         notes=(),
         stop=state["reason"],
         figures={},
-        form=HMM._of(problem.process),
+        form=problem.process,
         data=problem.data,
         settings=_settings(problem.settings, values, problem.process),
         values=values,
@@ -225,10 +243,18 @@ def _fit(state: State) -> Any:
     )
 
 
+def _selection(state: State) -> Any:
+    fits = state["_fits"]
+    collapsed = [count for count, fit in fits.items() if fit.collapsed_states]
+    return _today(
+        "Selection", **_public(state), fits=fits, held_out=state["_held_out"], collapsed=collapsed, set_aside=[]
+    )
+
+
 def _arrays(statistics: Any) -> Any:
     """An emission's statistics as nested plain tuples."""
     if isinstance(statistics, _Released) and not statistics.arguments:  # a regression's design
-        return statistics.centre, statistics.spread, statistics.level, statistics.noise
+        return tuple(vars(statistics)[name] for name in ("centre", "spread", "level", "noise"))
     fields = statistics.arguments if isinstance(statistics, _Released) else statistics
     return tuple(map(_arrays, fields)) if isinstance(fields, list | tuple) else fields
 
@@ -267,21 +293,24 @@ def _estimator(state: State) -> Any:
     from wonham.sklearn import HMMEstimator
 
     estimator = HMMEstimator()  # whose defaults stand for the parameters that are new
-    del state["arguments"]
-    estimator.__setstate__(state)
+    estimator.__setstate__({name: value for name, value in state.items() if name != "arguments"})
     return estimator
 
 
 # By the last part of the released module's path, and the name there.
 _FROM_ARGUMENTS: dict[str, Callable[..., Any]] = {
     "component._rebuilt": lambda kind, arguments: _today("Component", kind=kind, arguments=arguments),
-    "component.Recipe": lambda kind, arguments, options: _today("Recipe", kind=kind, arguments=arguments, options=options),
+    "component.Recipe": lambda kind, arguments, options: _today(
+        "Recipe", kind=kind, arguments=arguments, options=options
+    ),
     "dynamics.Reach": lambda *fields: fields,
     "origin.Origin": _origin,
     "stream._resumed": lambda process, state: _today("Stream", process=process, state=state),
-    "paths.Segment": lambda *fields: _today("Segment", **dict(zip(("start", "stop", "state", "sequence"), fields, strict=True))),
+    "paths.Segment": lambda *fields: _today(
+        "Segment", **dict(zip(("start", "stop", "state", "sequence"), fields, strict=True))
+    ),
     "fit.Interval": lambda lower, upper: _today("Interval", lower=lower, upper=upper),
-    "summary.Summary": Summary,
+    "summary.Summary": lambda text: _today("Summary", text=text),
     "belief.Belief": lambda initial, transition, emission: _today(
         "ParameterDistribution", initial=initial, transition=transition, emission=emission
     ),
@@ -322,9 +351,7 @@ _FROM_STATE: dict[str, Callable[[State], Any]] = {
     "diagram.Diagram": _renamed("Diagram", process="_process"),
     "report.Report": _renamed("Report", html="html"),
     "fit.Fit": _fit,
-    "selection.Selection": _renamed(
-        "Selection", best="best", criterion="criterion", interrupted="interrupted", fits="_fits", held_out="_held_out"
-    ),
+    "selection.Selection": _selection,
     "online.OnlineFit": _online_fit,
     "results.VariationalFit": partial(_bayesian, "VariationalFit"),
     "results.GibbsFit": partial(_bayesian, "GibbsFit"),

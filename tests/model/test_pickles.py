@@ -31,7 +31,9 @@ def assert_same(found, expected):
         for pair in zip(found, expected, strict=True):
             assert_same(*pair)
     else:
-        assert found == (pytest.approx(expected, rel=1e-6, abs=1e-9, nan_ok=True) if isinstance(expected, float) else expected)
+        assert found == (
+            pytest.approx(expected, rel=1e-6, abs=1e-9, nan_ok=True) if isinstance(expected, float) else expected
+        )
 
 
 class Strict(pickle.Unpickler):

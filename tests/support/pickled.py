@@ -82,7 +82,9 @@ def objects():
     days = pd.date_range("2024-01-01", periods=60)
     frames = {
         "pandas": wh.Data.from_frame(pd.DataFrame({"unit": [1, 2] * 30, "y": Y}, index=days), by="unit"),
-        "polars": wh.Data.from_frame(pl.DataFrame({"unit": [1, 2] * 30, "at": range(60), "y": Y}), by="unit", time="at"),
+        "polars": wh.Data.from_frame(
+            pl.DataFrame({"unit": [1, 2] * 30, "at": range(60), "y": Y}), by="unit", time="at"
+        ),
         "weighted": wh.Data(Y, lengths=[20, 40], weights=[2, 1], labels=["low", *[None] * 59]),
     }
     for name, data in frames.items():
@@ -144,7 +146,10 @@ def answers(name, one):
         "FilteredPartitions": lambda: [one.to_frame(), one.log_likelihood],
         "VariationalFit": lambda: [one.lower_bound, one.sample(2, seed=0), one.prior.transition.concentration],
         "GibbsFit": lambda: [one.draws, one.probabilities, one.model.transition, one.prior.emission.mean],
-        "HMMEstimator": lambda: [one.states, one.score(Y[:, None]) if hasattr(one, "fit_") else one.transition.__name__],
+        "HMMEstimator": lambda: [
+            one.states,
+            one.score(Y[:, None]) if hasattr(one, "fit_") else one.transition.__name__,
+        ],
         "Explanation": lambda: [one.to_text(), one.to_latex()],
         "Diagram": lambda: one.to_dot(),
         "Gaussian": lambda: [one.mean, one.std],
@@ -181,4 +186,6 @@ if __name__ == "__main__":
         pickles = {name: pickle.dumps(one) for name, one in objects().items()}
         for name, content in pickles.items():
             archive.writestr(f"{name}.pickle", content)
-        archive.writestr("answers.json", json.dumps({name: answers(name, pickle.loads(pickles[name])) for name in pickles}))
+        archive.writestr(
+            "answers.json", json.dumps({name: answers(name, pickle.loads(pickles[name])) for name in pickles})
+        )
