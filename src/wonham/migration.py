@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from types import FunctionType
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 from wonham import engine
 from wonham.common.documents import PathLike
@@ -60,7 +60,7 @@ def load_pickle(path: PathLike) -> Any:
 class _Released:
     """An object of a released class, as the arguments and the attributes that it was pickled with."""
 
-    convert: Any  # takes those, and returns today's object; None for a private class that has no heir
+    convert: ClassVar[Any]  # takes those, and returns today's object; None for a private class that has no heir
     arguments: tuple[Any, ...]
     _of = None  # an online fit pickled this method of HMM
 
@@ -79,7 +79,7 @@ class _Reader(pickle.Unpickler):
         if module.startswith(("wonham.emissions", "wonham.transitions")) and name in _KINDS:
             return _today("class", name=name)
         self.is_released = True
-        return type(name, (_Released,), {"convert": staticmethod(_converter(module, name))})
+        return type(name, (_Released,), {"convert": _converter(module, name)})
 
 
 def _converted(loaded: Any) -> Any:
@@ -95,7 +95,8 @@ def _converted(loaded: Any) -> Any:
             return len(code) - 1
 
         def reducer_override(self, one: Any) -> Any:
-            return (one.convert, (vars(one),)) if isinstance(one, _Released) and one.convert else NotImplemented
+            convert = type(one).convert if isinstance(one, _Released) else None
+            return NotImplemented if convert is None else (convert, (vars(one),))
 
     class Reader(pickle.Unpickler):
         def persistent_load(self, number: int) -> Any:
@@ -158,11 +159,11 @@ def _data(state: State) -> Any:
 
 def _partitioned(state: State) -> Any:
     """A scan was a list of calls `_read(columns, file, first row, rows)`, one for each partition."""
-    calls = [getattr(source, "args", (None,))[0] for source in state["_sources"]]
+    calls: list[Any] = [getattr(source, "args", (None,))[0] for source in state["_sources"]]
     if not calls or not all(isinstance(call, partial) and call.func.__name__ == "_read" for call in calls):
         return Partitioned([_lost_frame], Executor())
     columns = calls[0].args[0]
-    names = {role: [columns.names[key] for key in keys] or None for role, keys in columns.used.items()}
+    names: State = {role: [columns.names[key] for key in keys] or None for role, keys in columns.used.items()}
     files, rows = list(dict.fromkeys(call.args[1] for call in calls)), max(call.args[3] for call in calls)
     names["time"] = names["time"] or False
     return _today("Scan", paths=files, missing=columns.spelling.arguments[1], rows=max(rows, 1), sort=False, **names)
