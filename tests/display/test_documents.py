@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import wonham as wh
 from wonham.show import Table, as_text
@@ -70,3 +71,11 @@ def test_a_subclass_is_not_explained_by_its_parents_formula():
 def test_baum_welch_labels_parameters_as_a_fit_does():
     model = wh.HMM(STICKY, wh.Gamma([1, 3], [1, 2]), states=["dry", "wet"])
     assert "emission.shape[wet]" in str(model.explain([0.5, 3.0, 4.0, 1.0], "baum-welch"))
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_baum_welch_labels_the_moves_and_ends_of_a_chain_with_stages(form):
+    emission = wh.Autoregressive(mean=[0, 1], lags=[[0.5], [0.2]], std=[1, 1])
+    model = wh.HMM(form([[0.8, 0.1], [0, 0.7]]), emission, initial=[0.5, 0.5], end=[0.1, 0.3], states=["a", "b"])
+    rows = [line.split()[:-1] for line in str(model.explain([0.1, 0.5, -0.3, 1.0], "baum-welch")).splitlines()]
+    assert ["transition[a,", "b]", "0.1"] in rows and ["end[b]", "0.3"] in rows

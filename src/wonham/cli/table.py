@@ -17,7 +17,7 @@ Headings = Sequence[tuple[str, str]]
 
 def printable(text: str) -> str:
     """Spell out the characters that would steer a terminal."""
-    return _CONTROLS.sub(lambda control: ascii(control.group())[1:-1], text)
+    return text if text.isprintable() else _CONTROLS.sub(lambda control: ascii(control.group())[1:-1], text)
 
 
 def render(blocks: Iterable["pl.DataFrame"], headings: Headings, digits: int, shorten: bool) -> str:

@@ -202,10 +202,12 @@ def _means(calc: Calculation, worked: WorkedFormula, means: FloatArray, stds: Fl
 
 def _without_formulas(calc: Calculation, step: EMStep, new: Values) -> Iterator[Block]:
     """List the remaining parameters before and after the step."""
-    entries = []
-    for path, values in new.items():
-        is_sparse = step.paths.parameters[step.paths.parts[path][0]].moves  # its rows are padded with zeros
-        entries += [(path, index) for index in np.ndindex(values.shape) if not is_sparse or step.before[path][index]]
+    entries = [
+        (key, at)
+        for key in new
+        for at, value in enumerate(step.before[key].flat)
+        if value or not step.paths.parameters[key].moves  # a sparse matrix's rows are padded with zeros
+    ]
     if not entries:
         return
     yield say(
@@ -214,10 +216,7 @@ def _without_formulas(calc: Calculation, step: EMStep, new: Values) -> Iterator[
         f". The first {_MOST_LISTED} of {len(entries):,} are listed" * (len(entries) > _MOST_LISTED),
     )
     rows: list[list[Text]] = [
-        [
-            (Name.of(step.paths.label(path, index)),),
-            *((calc.plain(side[path].item(index)),) for side in (step.before, new)),
-        ]
-        for path, index in entries[:_MOST_LISTED]
+        [(Name.of(step.paths.label_at(key, at)),), *((calc.plain(side[key].item(at)),) for side in (step.before, new))]
+        for key, at in entries[:_MOST_LISTED]
     ]
     yield from tables([("parameter",), ("before",), ("after",)], rows)

@@ -1,7 +1,7 @@
 """Documents as plain text for a terminal. Nothing in a table is ever wrapped or cut."""
 
 import textwrap
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from wonham.show.document import Block, Content, Equations, Heading, Math, Name, Paragraph, Script, Table
 
@@ -40,37 +40,41 @@ def _block(block: Block, indent: str) -> str:
     match block:
         case Heading():
             title = spelt(block.text)
-            return f"{title}\n{'=-.'[block.level - 1] * _width(title)}"
+            return f"{title}\n{'=-.'[block.level - 1] * _measure(title)(title)}"
         case Paragraph():
             whole = spelt(block.text, space=_UNBROKEN)
             return textwrap.fill(whole, _WIDTH, break_long_words=False, break_on_hyphens=False).replace(_UNBROKEN, " ")
         case Equations():
-            rows = zip(*_padded(block.cells(spelt)), strict=True)
+            rows = zip(*map(_padded, zip(*block.cells(spelt), strict=True)), strict=True)
             return "\n".join(f"{indent}{' '.join(columns)}  {remark}".rstrip() for *columns, remark in rows)
         case Table():
-            columns = _padded(block.cells(spelt), block.right_aligned, block.groups)
-            below_header = 1 + any(block.groups)
-            for column in columns if block.is_ruled else ():
-                column.insert(below_header, "-" * _width(column[0]))
-            return "\n".join((indent + "  ".join(row)).rstrip() for row in zip(*columns, strict=True))
+            columns = [_column(block, *column) for column in enumerate(zip(block.header, *block.rows, strict=True))]
+            return "\n".join([(indent + "  ".join(row)).rstrip() for row in zip(*columns, strict=True)])
 
 
-def _padded(rows: list[list[str]], right_aligned: Container[int] = (), groups: Sequence[str] = ()) -> list[list[str]]:
-    """Return the columns of these rows, each padded to one width and under its group's label if there are any."""
-    columns = []
-    for number, cells in enumerate(zip(*rows, strict=True)):
-        labels, widths = [groups[number]] if any(groups) else [], list(map(_width, cells))
-        widest = max(widths + list(map(len, labels)))
-        pad = str.rjust if number in right_aligned else str.ljust
-        padded = [pad(cell, len(cell) + widest - width) for cell, width in zip(cells, widths, strict=True)]
-        columns.append([label.ljust(widest) for label in labels] + padded)
-    return columns
+def _column(table: Table, number: int, contents: Sequence[Content]) -> list[str]:
+    """Return the lines of one column: its group's label and its rule, if the table has them, its name and its cells."""
+    label = [table.groups[number]] if any(table.groups) else []
+    texts = [content if isinstance(content, str) else spelt(content) for content in contents]
+    name, *cells = _padded(texts, number in table.right_aligned, max(map(len, label), default=0))
+    width = _measure(name)(name)
+    return [*(text.ljust(width) for text in label), name, *["-" * width] * table.is_ruled, *cells]
 
 
-def _width(text: str) -> int:
-    """Return how many cells of a terminal the text takes."""
+def _padded(cells: Sequence[str], to_right: bool = False, least_width: int = 0) -> list[str]:
+    """Pad cells with spaces to the width of the widest."""
+    measure, pad = _measure("".join(cells)), str.rjust if to_right else str.ljust
+    widths = list(map(measure, cells))
+    widest = max(least_width, *widths)
+    if measure is len:
+        return [pad(cell, widest) for cell in cells]
+    return [pad(cell, len(cell) + widest - width) for cell, width in zip(cells, widths, strict=True)]
+
+
+def _measure(text: str) -> Callable[[str], int]:
+    """Return a function that gives the width in a terminal of any part of this text. ASCII needs no import."""
     if text.isascii():
-        return len(text)
+        return len
     from rich.cells import cell_len
 
-    return cell_len(text)
+    return cell_len
