@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
+from operator import itemgetter
 
 from wonham.show.document import Block, Content, Equations, Heading, Math, Name, Paragraph, Script, Table
 
@@ -48,13 +49,14 @@ def _block(block: Block, indent: str) -> str:
             rows = zip(*map(_padded, zip(*block.cells(spelt), strict=True)), strict=True)
             return "\n".join(f"{indent}{' '.join(columns)}  {remark}".rstrip() for *columns, remark in rows)
         case Table():
-            columns = [_column(block, *column) for column in enumerate(zip(block.header, *block.rows, strict=True))]
+            columns = [_column(block, number) for number in range(len(block.header))]
             return "\n".join([(indent + "  ".join(row)).rstrip() for row in zip(*columns, strict=True)])
 
 
-def _column(table: Table, number: int, contents: Sequence[Content]) -> list[str]:
+def _column(table: Table, number: int) -> list[str]:
     """Return the lines of one column: its group's label and its rule, if the table has them, its name and its cells."""
     label = [table.groups[number]] if any(table.groups) else []
+    contents = map(itemgetter(number), (table.header, *table.rows))
     texts = [content if isinstance(content, str) else spelt(content) for content in contents]
     name, *cells = _padded(texts, number in table.right_aligned, max(map(len, label), default=0))
     width = _measure(name)(name)
