@@ -11,7 +11,6 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import wonham as wh
-from wonham.fitting import load_fit
 from wonham.learn import objective, uncertainty
 
 FIGURES = [
@@ -66,10 +65,10 @@ def assert_same_fit(ours, theirs):
 def test_a_saved_fit_answers_as_the_original(name, suffix, tmp_path):
     original, path = FITS[name](), tmp_path / f"fit.{suffix}"
     original.save(path)
-    loaded = load_fit(path)
+    loaded = wh.load_fit(path)
     assert_same_fit(loaded, original)
     loaded.save(path)
-    assert_same_fit(pickle.loads(pickle.dumps(load_fit(path))), original)
+    assert_same_fit(pickle.loads(pickle.dumps(wh.load_fit(path))), original)
 
 
 def test_the_table_has_a_row_for_each_entry_under_a_path_that_names_it(fit):
@@ -85,7 +84,7 @@ def test_the_table_has_a_row_for_each_entry_under_a_path_that_names_it(fit):
 
 def test_a_loaded_fit_refuses_what_needs_the_data(fit, tmp_path):
     fit.save(tmp_path / "fit.json")
-    loaded = load_fit(tmp_path / "fit.json")
+    loaded = wh.load_fit(tmp_path / "fit.json")
     with pytest.raises(wh.ModelError, match=r"intervals\(0\.9\).*needs the data"):
         loaded.intervals(0.9)
     with pytest.raises(wh.ModelError, match=r"plot.*needs the data"):
@@ -96,7 +95,7 @@ def test_a_loaded_fit_refuses_what_needs_the_data(fit, tmp_path):
 def test_a_fit_too_large_for_standard_errors_is_saved_without_them(monkeypatch, tmp_path):
     monkeypatch.setattr(uncertainty, "_MOST_SUMMARISED", 1)
     two_levels().fit(readings()).save(tmp_path / "fit.toml")
-    loaded = load_fit(tmp_path / "fit.toml")
+    loaded = wh.load_fit(tmp_path / "fit.toml")
     assert loaded.to_frame()["std_error"].is_nan().all()
     for verb in (loaded.standard_errors, loaded.intervals):
         with pytest.raises(wh.ModelError, match="needs the data"):
@@ -119,13 +118,13 @@ def test_a_damaged_file_is_refused_by_name(fit, change, message, tmp_path):
     fit.save(path := tmp_path / "fit.json")
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(wh.ModelError, match=f"fit.json: .*{message}"):
-        load_fit(path)
+        wh.load_fit(path)
 
 
 def test_a_model_file_is_not_a_fit(tmp_path):
     two_levels().save(tmp_path / "model.toml")
     with pytest.raises(wh.ModelError, match=r"Open it with wonham\.load"):
-        load_fit(tmp_path / "model.toml")
+        wh.load_fit(tmp_path / "model.toml")
 
 
 def test_a_restored_fit_prepares_its_data_only_when_it_needs_it(fit, monkeypatch):

@@ -3,13 +3,11 @@ from .bayes.gibbs import fit_gibbs
 from .bayes.problem import BayesianOptions, ParameterDistribution
 from .bayes.results import GibbsFit, VariationalFit
 from .bayes.variational import fit_variational
-from .bayes.verbs import gibbs, variational
 from .estimation import Choices, EMStep, em_step, fit_from, search_from, to_learn_from
 from .fitted import Fit, FitResult, Interval, LoadedFit
 from .objective import Settings
 from .online import OnlineFit
 from .optimiser import Reason
-from .problem import climb_from
 from .progress import Progress
 from .summary import Summary, counted
 
@@ -30,15 +28,12 @@ __all__ = [
     "Settings",
     "Summary",
     "VariationalFit",
-    "climb_from",
     "conjugate_of",
     "counted",
     "em_step",
     "fit_from",
     "fit_gibbs",
     "fit_variational",
-    "gibbs",
     "search_from",
     "to_learn_from",
-    "variational",
 ]
