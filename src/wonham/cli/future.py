@@ -6,7 +6,7 @@ from typing import Any
 from wonham.cli.inputs import data_for, model_keywords, read_data, renamed_as
 from wonham.cli.options import Reading
 from wonham.common.names import listed
-from wonham.data import Data, followed_by, make_frame
+from wonham.data import Data, make_frame, with_future_rows
 from wonham.engine import rows_between
 from wonham.errors import DataError
 from wonham.model import HMM
@@ -52,7 +52,7 @@ def forecast_after(
         is_shifted, past, rows = data is not past, past.replaced(times=None), rows.replaced(times=None)
         data = data.replaced(times=None) if is_shifted else past
     if past is not None and data is not past:
-        whole = reading.shifted(followed_by(past, rows))
+        whole = reading.shifted(with_future_rows(past, rows))
         assert whole.inputs is not None
         future = rows_between(whole.offsets[1:] - rows.lengths, whole.offsets[1:])
         rows = rows.replaced(inputs=whole.inputs[future], input_shifts=whole.input_shifts)

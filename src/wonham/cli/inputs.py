@@ -10,7 +10,7 @@ import typer
 
 from wonham.cli.options import Reading, Running
 from wonham.common.names import listed
-from wonham.data import Ambiguous, Data, Executor, Partitioned, itself
+from wonham.data import Ambiguous, Data, Executor, Partitioned, identity
 from wonham.data.files import (
     PARQUET_SUFFIXES,
     Pace,
@@ -162,7 +162,7 @@ def partitions_for(model: HMM | None, data_file: str, reading: Reading, running:
         else:  # Other formats can be read only from their start, so this process reads them and hands out the blocks.
             sources, roles = [], None
             for block in _data_blocks(data_file, reading, "blocks" if model else "whole", **model_keywords(model)):
-                sources.append(executor.defer(partial(itself, _as_partition(block))))
+                sources.append(executor.defer(partial(identity, _as_partition(block))))
                 roles = block.roles
             data = Partitioned(sources, executor, roles=roles)
         yield data if model is None else data.converted(partial(_matched_to, model, reading))
@@ -179,9 +179,9 @@ def _executor(address: str | None) -> Iterator[Executor]:
         yield Executor()
         return
     try:
-        from wonham.data import Cluster, connected
+        from wonham.data import Cluster, connect_to_cluster
 
-        client = connected(address, _CONNECTION_TIMEOUT)
+        client = connect_to_cluster(address, _CONNECTION_TIMEOUT)
     except ModuleNotFoundError as error:
         raise DataError(f"--scheduler needs Dask. {error}") from None
     with client:

@@ -15,15 +15,15 @@ from wonham.data import (
     SAMPLE,
     Ambiguous,
     Data,
-    Expected,
     Frame,
     Origin,
+    RememberedRoles,
     Roles,
     assign_roles,
+    data_with_roles,
     forms_of,
-    is_index,
+    is_index_name,
     require_ids,
-    with_roles,
 )
 from wonham.data.files.options import ReadOptions, normalised
 from wonham.errors import DataError
@@ -58,7 +58,7 @@ class Columns:
         self._titles = {key: name if counts[name] == 1 else f"{name} ({int(key) + 1})" for key, name in names.items()}
         self._indexes, self._categories, self._periods = _pandas_metadata(pandas)
         self._indexes += [
-            name for key, name in self._titles.items() if is_index(name) or (has_row_names and key == "0")
+            name for key, name in self._titles.items() if is_index_name(name) or (has_row_names and key == "0")
         ]
 
         remembered = {role: options.expected.get(role) for role in ("columns", "inputs") if has_header}
@@ -66,7 +66,7 @@ class Columns:
         self.used = {role: [self._find(name) for name in wanted.get(role, ())] for role in options.roles}
         self._named = {role: [self._titles[key] for key in self.used[role]] for role in wanted}
         ids = tuple(options.expected.get("ids", ()))
-        require_ids(Expected(ids=ids), [*filter(self._like, ids)], options.roles["by"] or (), self.file)
+        require_ids(RememberedRoles(ids=ids), [*filter(self._like, ids)], options.roles["by"] or (), self.file)
         self.observes_the_rest = "columns" not in wanted
         if self.observes_the_rest:
             taken = {key for keys in self.used.values() for key in keys}
@@ -134,7 +134,7 @@ class Columns:
         options = self.options
         remembered = options.expected.get("time", ()) if self.has_header else ()
         times = [self._titles[key] for name in remembered for key in self._like(name)] + self._periods
-        expected = Expected(time=next(iter(times), None), channels=options.channels)
+        expected = RememberedRoles(time=next(iter(times), None), channels=options.channels)
         asked: dict[str, Any] = {**self._named, "sort": options.sort}
         call = (call or f"wonham.read({self.file!r}") + options.as_keywords()
         try:
@@ -194,7 +194,7 @@ class Columns:
         if not roles.columns:  # future rows, of which nothing is observed
             frame, roles = frame.with_columns(pl.lit(None, pl.Float64).alias("")), roles._replace(columns=("",))
         detected = self.options.detected if is_partition or origin.ledger is not None else None
-        data = with_roles(Frame(frame), origin, roles, detected, self.options.date_format)
+        data = data_with_roles(Frame(frame), origin, roles, detected, self.options.date_format)
         if any(are_categories := [name in self._categories for name in roles.inputs]):
             data.input_categories = tuple(are_categories)
         return data

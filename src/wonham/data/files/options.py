@@ -3,14 +3,11 @@
 import unicodedata
 from collections.abc import Container, Iterable, Mapping
 from numbers import Integral
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from wonham.common.names import Names, listed
 from wonham.data import ROLES, name_list
 from wonham.errors import DataError
-
-ColumnNames: TypeAlias = str | int | Iterable[str | int]
-"""One column or several, each by its name or by its number from 1."""
 
 _TEXT_FORMATS = ("csv", "jsonl", "fasta", "tagged", "words", "letters")
 _TYPES: dict[str, tuple[Any, str]] = {

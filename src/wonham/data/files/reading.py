@@ -12,11 +12,11 @@ import polars as pl
 
 from wonham.common.documents import PathLike
 from wonham.common.names import Name
-from wonham.data import Ambiguous, Data, Ledger, Origin
+from wonham.data import Ambiguous, ColumnNames, Data, Ledger, Origin
 from wonham.data.files.columns import Columns
 from wonham.data.files.delimited import read_delimited
 from wonham.data.files.feed import Feed, mapped
-from wonham.data.files.options import ColumnNames, ReadOptions
+from wonham.data.files.options import ReadOptions
 from wonham.data.files.source import Pace, TextBlocks, binary_format, opened, release, text_blocks
 from wonham.data.files.tokens import read_fasta, read_letters, read_tagged, read_words, text_format
 from wonham.data.files.typed import read_columnar, read_json, read_numpy

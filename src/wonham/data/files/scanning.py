@@ -15,9 +15,21 @@ import polars as pl
 from wonham.common.arrays import Array
 from wonham.common.documents import PathLike
 from wonham.common.names import Names
-from wonham.data import PARTITION, SAMPLE, Data, Executor, Origin, Partitioned, Roles, Sliced, as_data, name_list
+from wonham.data import (
+    PARTITION,
+    SAMPLE,
+    ColumnNames,
+    Data,
+    Executor,
+    Origin,
+    Partitioned,
+    Roles,
+    Sliced,
+    as_data,
+    name_list,
+)
 from wonham.data.files.columns import Columns, trimmed
-from wonham.data.files.options import ColumnNames, ReadOptions
+from wonham.data.files.options import ReadOptions
 from wonham.data.files.source import reading_as
 from wonham.errors import DataError, ModelError
 from wonham.parameters import whole_number

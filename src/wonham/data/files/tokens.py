@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from wonham.common.names import listed
-from wonham.data import Data, Origin, from_origin
+from wonham.data import Data, Origin, data_from_frame
 from wonham.data.files.columns import Columns
 from wonham.data.files.dialect import find_separator, mostly_numeric
 from wonham.data.files.feed import parsed_blocks
@@ -250,7 +250,7 @@ def read_tagged(text: str, options: ReadOptions) -> Data:
     frame = lines.select(**cells).select(pl.when(~pl.all().is_in(options.missing)).then(pl.all()))
     origin = Origin(file=options.file, lines=lines["line"].to_numpy(), case_matters=True)
     is_labelled = label is not None and frame["label"].count()
-    data = from_origin(frame, origin, columns=list(observed), label="label" if is_labelled else None)
+    data = data_from_frame(frame, origin, columns=list(observed), label="label" if is_labelled else None)
     return data.cut(lines["sentence"].rle().struct.field("len").to_numpy())
 
 
