@@ -2,10 +2,9 @@ from .cards import facts_card, model_card, result_card, result_text, table_card,
 from .diagram import Diagram
 from .document import Table, printable
 from .explain.explanation import FORMATS, SUBJECTS, Explanation, explanation_of
-from .plot.forecast import plot_forecast
 from .plot.learning import plot_history, plot_selection
 from .plot.picture import Picture
-from .plot.series import plot_jumps, plot_paths, plot_series
+from .plot.series import plot_forecast, plot_jumps, plot_paths, plot_series
 from .plot.views import PLOT_KINDS, plot_model, plot_path
 from .render.text import as_text
 from .report import Report

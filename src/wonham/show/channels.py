@@ -72,14 +72,9 @@ def marginal(process: Process, channel: Channel, points: Sequence[Any] | Array) 
     return np.exp(row_scores(*process.emission.evidence(Data(rows), True), len(process.states)))
 
 
-def in_stored_order(data: Data, rows: Array) -> Array:
-    """Reorder a result's rows so that those of each sequence are together and in time order."""
-    return rows if data.order is None else rows[data.order]
-
-
 def residual_columns(data: Data, residuals: FloatArray) -> FloatArray:
     """Return residuals as (rows, channels), in the stored order."""
-    return in_stored_order(data, residuals).reshape(data.n_rows, -1)
+    return data.in_stored_order(residuals, "residuals").reshape(data.n_rows, -1)
 
 
 def autocorrelations(data: Data, values: FloatArray, lags: int) -> FloatArray:

@@ -48,7 +48,7 @@ class Report(Pickled, Immutable):
     html: str
 
     def __init__(self, model: Any, data: Data, title: str) -> None:
-        from wonham.show.plot.sections import ReportSections  # a report that is already written needs no Matplotlib
+        from wonham.show.plot.views import ReportSections  # a report that is already written needs no Matplotlib
 
         vars(self)["html"] = as_page([Heading(printable(title), 1), *ReportSections(model, data).blocks()], _STYLE)
 

@@ -12,8 +12,14 @@ from wonham.emissions import WorkedFormula
 from wonham.learn import EMStep, em_step
 from wonham.parameters import LEAST_PROBABILITY, Values
 from wonham.show.document import Block, Equations, Heading, Line, Name, Number, Text
-from wonham.show.explain import setting
-from wonham.show.explain.calculation import Calculation, log_sum
+from wonham.show.explain.calculation import (
+    Calculation,
+    listed_symbols,
+    log_sum,
+    model_section,
+    step_matrix,
+    worked_formula,
+)
 from wonham.show.explain.forward_backward import posterior
 from wonham.show.explain.notation import formula, say, series, tables, words
 
@@ -24,7 +30,7 @@ def baum_welch(calc: Calculation) -> Iterator[Block]:
     process, is_unexpanded = calc.process, calc.chain.owners is None
     from_before = calc.before is not None and calc.end is None
     yield Heading(("One step of Baum-Welch",), 1)
-    yield from setting.model(calc)
+    yield from model_section(calc)
     yield from _expectation(calc, from_before)
     yield Heading(("Maximisation: the new parameters",))
 
@@ -97,7 +103,7 @@ def _expectation(calc: Calculation, from_before: bool) -> Iterator[Block]:
                 "{} / {}", calc.times(alpha[i], matrix[i, j], calc.scores[row, j], calc.beta[row, j]), total
             )
             lines += series(calc.at("ξ", row - 1, i, j), [product], "", (calc.share(moves[i, j]),))
-        yield from setting.step_matrix(calc, row)
+        yield from step_matrix(calc, row)
         yield Equations(lines)
 
 
@@ -150,7 +156,7 @@ def _transitions(calc: Calculation, fitted: FloatArray, from_before: bool) -> It
 
 def _emission(calc: Calculation, new: Values) -> Iterator[Block]:
     """Explain the emission's update if there is a formula for it, and take those parameters out of `new`."""
-    if (alphabet := setting.listed_symbols(calc)) is not None and calc.chain.owners is None:
+    if (alphabet := listed_symbols(calc)) is not None and calc.chain.owners is None:
         yield say(
             "The expected number of times that state $j$ shows $y$ is $m(j, y)$, the sum of $γ_t(j)$ over the steps "
             "where $y$ was seen. The new $B′(j, y)$ is its share of their total $m(j)$:"
@@ -160,7 +166,7 @@ def _emission(calc: Calculation, new: Values) -> Iterator[Block]:
             lefts = [(formula("m({}, {})", name, symbol), formula("B′({}, {})", name, symbol)) for symbol in symbols]
             terms = [calc.gamma[codes == code, j] for code in range(len(symbols))]
             yield _normalised_counts(calc, lefts, terms, formula("m({})", name), fitted)
-    elif worked := setting.worked_formula(calc):
+    elif worked := worked_formula(calc):
         yield say(worked.m_step)
         means = new.pop(f"emission.{worked.mean}").ravel()
         yield from _means(calc, worked, means, new.pop(f"emission.{worked.std}").ravel() if worked.std else None)

@@ -8,8 +8,14 @@ from wonham import engine
 from wonham.common.arrays import FloatArray
 from wonham.inference import by_state
 from wonham.show.document import Block, Equations, Heading, Line, Text
-from wonham.show.explain import setting
-from wonham.show.explain.calculation import Calculation, log_sum
+from wonham.show.explain.calculation import (
+    Calculation,
+    log_sum,
+    model_section,
+    step_evidence,
+    step_matrix,
+    total_likelihood,
+)
 from wonham.show.explain.notation import formula, joined, say, series, words
 
 
@@ -17,7 +23,7 @@ def filter_(calc: Calculation) -> Iterator[Block]:
     predicted, filtered, normalisers = engine.log_predicted(calc.trellis)
     before = calc.before if calc.end is None else None
     yield Heading(("The filter",), 1)
-    yield from setting.model(calc, with_first_move=before is None)
+    yield from model_section(calc, with_first_move=before is None)
     yield from _filter_method(calc)
     for row, heading in calc.steps():
         yield from heading
@@ -26,7 +32,7 @@ def filter_(calc: Calculation) -> Iterator[Block]:
             yield say("The prediction $p_1$ is the first state's distribution, $π$.")
         else:
             yield from _prediction(calc, row, earlier, predicted[row])
-        yield from setting.step_evidence(calc, row)
+        yield from step_evidence(calc, row)
         if calc.scores[row].any() or abs(normalisers[row]) > 1e-12:
             yield from _update(calc, row, predicted[row], filtered[row], normalisers[row])
         else:
@@ -55,7 +61,7 @@ def filter_(calc: Calculation) -> Iterator[Block]:
         yield Equations(series(formula("Σ_j {}(j) × e(j)", calc.at("x", last)), shares, " + ", (ending,)))
         yield say("The likelihood $P$ of all the observations is the product of the normalisers and that chance:")
         terms += [(ending,)] * calc.is_whole
-    yield from setting.likelihood(calc, terms, " × ")
+    yield from total_likelihood(calc, terms, " × ")
 
 
 def _filter_method(calc: Calculation) -> Iterator[Block]:
@@ -84,7 +90,7 @@ def _prediction(calc: Calculation, row: int, earlier: FloatArray, predicted: Flo
     for j in calc.states:
         terms = [formula("{} × {}", calc.share(earlier[i]), calc.number(matrix[i, j])) for i in calc.states]
         lines += series(calc.at("p", row, j), terms, " + ", (calc.share(predicted[j]),))
-    yield from setting.step_matrix(calc, row)
+    yield from step_matrix(calc, row)
     yield say("Predict, from ${}$:", calc.at("x", row - 1))
     yield Equations(lines)
 
@@ -125,19 +131,19 @@ def _estimate(calc: Calculation, filtered: FloatArray) -> Iterator[Block]:
 
 def forward(calc: Calculation) -> Iterator[Block]:
     yield Heading(("The forward algorithm",), 1)
-    yield from setting.model(calc)
+    yield from model_section(calc)
     yield from _forward_pass(calc, "The method", "Result", 2)
 
 
 def backward(calc: Calculation) -> Iterator[Block]:
     yield Heading(("The backward algorithm",), 1)
-    yield from setting.model(calc)
+    yield from model_section(calc)
     yield from _backward_pass(calc, "The method", "Result", 2)
 
 
 def smooth(calc: Calculation) -> Iterator[Block]:
     yield Heading(("The forward-backward algorithm",), 1)
-    yield from setting.model(calc)
+    yield from model_section(calc)
     yield from _forward_pass(calc, "The forward pass", "All the forward variables", 3)
     yield from _backward_pass(calc, "The backward pass", "All the backward variables", 3)
     yield Heading(("Both together",))
@@ -161,8 +167,8 @@ def _forward_pass(calc: Calculation, opening: str, closing: str, level: int) -> 
     )
     for row, heading in calc.steps(level):
         yield from heading
-        yield from setting.step_matrix(calc, row) if row else ()
-        yield from setting.step_evidence(calc, row)
+        yield from step_matrix(calc, row) if row else ()
+        yield from step_evidence(calc, row)
         matrix, lines = calc.matrix(row), []
         for j in calc.states:
             left, score, result = calc.at("α", row, j), calc.number(calc.scores[row, j]), calc.number(alpha[row, j])
@@ -182,10 +188,10 @@ def _forward_pass(calc: Calculation, opening: str, closing: str, level: int) -> 
             "The last step is in one state or another, so the likelihood $P$ is the sum of ${}$:",
             calc.at("α", calc.rows - 1),
         )
-        yield from setting.likelihood(calc, [calc.times(log) for log in alpha[-1]], " + ")
+        yield from total_likelihood(calc, [calc.times(log) for log in alpha[-1]], " + ")
     else:
         yield say("The sequence ends there, so the likelihood $P$ is $Σ_j {}(j) × e(j)$:", calc.at("α", calc.rows - 1))
-        yield from setting.likelihood(calc, list(map(calc.times, alpha[-1], calc.end)), " + ")
+        yield from total_likelihood(calc, list(map(calc.times, alpha[-1], calc.end)), " + ")
 
 
 def _backward_pass(calc: Calculation, opening: str, closing: str, level: int) -> Iterator[Block]:
@@ -212,8 +218,8 @@ def _backward_pass(calc: Calculation, opening: str, closing: str, level: int) ->
             continue
         if not calc.is_missing(row + 1):
             yield say(f"What counts here is the next observation, {{}} at step {row + 2}.", calc.seen(row + 1))
-        yield from setting.step_matrix(calc, row + 1)
-        yield from setting.step_evidence(calc, row + 1)
+        yield from step_matrix(calc, row + 1)
+        yield from step_evidence(calc, row + 1)
         matrix, lines = calc.matrix(row + 1), []
         for i in calc.states:
             terms = list(map(calc.times, matrix[i], calc.scores[row + 1], beta[row + 1]))
@@ -222,12 +228,12 @@ def _backward_pass(calc: Calculation, opening: str, closing: str, level: int) ->
 
     yield Heading((closing,), level)
     yield from calc.by_step(calc.columns("β", beta))
-    yield from setting.step_evidence(calc, 0)
+    yield from step_evidence(calc, 0)
     yield say("The first observation is still to count. The likelihood $P$ is $Σ_j π(j) × b_1(j) × β_1(j)$:")
     terms = [
         formula("{} × {}", calc.share(calc.start[j]), calc.times(calc.scores[0, j], beta[0, j])) for j in calc.states
     ]
-    yield from setting.likelihood(calc, terms, " + ")
+    yield from total_likelihood(calc, terms, " + ")
 
 
 def posterior(calc: Calculation) -> Iterator[Block]:

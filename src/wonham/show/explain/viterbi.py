@@ -9,8 +9,12 @@ from wonham import engine
 from wonham.common.arrays import FloatArray, IntArray
 from wonham.engine import TIE
 from wonham.show.document import Block, Equations, Heading, Line, Text
-from wonham.show.explain import setting
-from wonham.show.explain.calculation import Calculation
+from wonham.show.explain.calculation import (
+    Calculation,
+    model_section,
+    step_evidence,
+    step_matrix,
+)
 from wonham.show.explain.notation import formula, joined, say, series, words
 
 
@@ -19,12 +23,12 @@ def viterbi(calc: Calculation) -> Iterator[Block]:
     relative, delta = _best_scores(calc)
     pointers: dict[int, list[Text]] = {0: [("–",)] * len(calc.states)}
     yield Heading(("Viterbi's algorithm",), 1)
-    yield from setting.model(calc)
+    yield from model_section(calc)
     yield from _method(calc)
     for row, heading in calc.steps():
         yield from heading
-        yield from setting.step_matrix(calc, row) if row else ()
-        yield from setting.step_evidence(calc, row)
+        yield from step_matrix(calc, row) if row else ()
+        yield from step_evidence(calc, row)
         matrix, lines, pointers[row] = calc.matrix(row), [], pointers.get(row, [])
         for j in calc.states:
             left, score, result = calc.at("δ", row, j), calc.number(calc.scores[row, j]), calc.number(delta[row][j])

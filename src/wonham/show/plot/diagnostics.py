@@ -13,7 +13,6 @@ from wonham.errors import DataError, ModelError
 from wonham.inference import Process
 from wonham.show.channels import Channel, autocorrelations, channels_of, marginal, residual_columns
 from wonham.show.labels import colours, short
-from wonham.show.plot.panels import guide, trace
 from wonham.show.plot.picture import (
     FAINT,
     INK,
@@ -26,7 +25,7 @@ from wonham.show.plot.picture import (
     whole_ticks,
 )
 from wonham.show.plot.series import drawn_channels
-from wonham.show.plot.timeline import Timeline
+from wonham.show.plot.timeline import Timeline, guide, trace
 
 MOST_STATES = 100
 _POINTS, _MOST_BINS, _MOST_BARS, _SAMPLE = 500, 80, 160, 100_000

@@ -19,8 +19,8 @@ from wonham.errors import ModelError
 from wonham.inference import Process
 from wonham.show.description import Arrow, StateTable, arrows, state_tables
 from wonham.show.labels import DISTINCT, colours, number, short, tint
-from wonham.show.plot.panels import sample_ticks
 from wonham.show.plot.picture import FAINT, FONT_SIZE, MUTED, Picture, new_picture, styled, text_width
+from wonham.show.plot.timeline import sample_ticks
 
 MOST_STATES = len(DISTINCT)
 _MOST_LABELS, _MOST_COLUMNS, _MOST_CELLS = 20, 8, 300
