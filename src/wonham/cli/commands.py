@@ -1,16 +1,17 @@
-"""The commands. Each imports what it needs when it runs, so that help and completion load neither Numba nor Polars."""
+"""The commands. Help and completion must load no NumPy, so the work is reached through `wh` and `cli`, both lazy."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from enum import StrEnum
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
-from wonham import __version__
+import wonham as wh
+from wonham import cli
 from wonham.cli.fit import FIT_EXAMPLES, fit
 from wonham.cli.options import (
     ARGUMENTS,
@@ -26,9 +27,6 @@ from wonham.cli.options import (
     examples,
 )
 from wonham.cli.table import MOST_ROWS
-
-if TYPE_CHECKING:
-    from wonham.cli.outputs import Output
 
 Per = StrEnum("Per", ["sequence", "step"])
 Subject = StrEnum("Subject", ["filter", "forward", "backward", "smooth", "viterbi", "baum-welch"])
@@ -62,7 +60,7 @@ app = typer.Typer(
 
 def _print_version(is_asked: bool) -> None:
     if is_asked:
-        print(f"wonham {__version__}")
+        print(f"wonham {wh.__version__}")
         raise typer.Exit
 
 
@@ -75,22 +73,22 @@ def _main(
     """The options that come before a command's name."""
 
 
+def _register(*example_lines: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Make a function the command of its name, whose help ends with these examples."""
+    epilog = examples(*example_lines)
+    return lambda function: app.command(function.__name__.rstrip("_"), epilog=epilog)(command(function))
+
+
 def narrow_to(name: str) -> None:
     """Drop every command but the one that is named, since Typer would build the options of all before it ran one."""
-    named = [
-        info for info in app.registered_commands if name == (info.name or getattr(info.callback, "__name__", None))
-    ]
+    named = [info for info in app.registered_commands if info.name == name]
     app.registered_commands = named or app.registered_commands
 
 
-@app.command(
-    "filter",
-    epilog=examples(
-        "filter examples/weather.toml examples/weather.csv --predicted",
-        "filter examples/sensors.toml - --follow --by sensor < examples/sensors.csv",
-    ),
+@_register(
+    "filter examples/weather.toml examples/weather.csv --predicted",
+    "filter examples/sensors.toml - --follow --by sensor < examples/sensors.csv",
 )
-@command
 def filter_(
     model_file: ModelFile,
     data_file: DataFile,
@@ -104,11 +102,7 @@ def filter_(
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Answer each line of a pipe as it arrives.")] = False,
 ) -> None:
     """The probability of each state at each step, given the data up to that step."""
-    from wonham.cli.forward import write_filter
-    from wonham.cli.outputs import Output
-    from wonham.model import load
-
-    output = Output(writing, model_file, data_file)
+    output = cli.outputs.Output(writing, model_file, data_file)
     if running.wants_partitions(data_file, predicted=predicted, follow=follow):
         _write_partitioned("filter", model_file, data_file, reading, running, output)
         return
@@ -121,52 +115,39 @@ def filter_(
     if predicted:
         output.round_for_reading()
     pace: Any = "live" if follow else "whole" if predicted else "blocks"
-    write_filter(load(model_file), data_file, reading, pace, output, predicted)
+    cli.forward.write_filter(wh.load(model_file), data_file, reading, pace, output, predicted)
 
 
-@app.command(
-    epilog=examples(
-        "smooth examples/weather.toml examples/weather.csv",
-        "smooth examples/sensors.toml examples/sensors.csv --by sensor --time hour -o out.xlsx",
-    )
+@_register(
+    "smooth examples/weather.toml examples/weather.csv",
+    "smooth examples/sensors.toml examples/sensors.csv --by sensor --time hour -o out.xlsx",
 )
-@command
 def smooth(model_file: ModelFile, data_file: DataFile, reading: Reading, writing: Writing, running: Running) -> None:
     """The probability of each state at each step, given all the data."""
-    from wonham.cli.inputs import model_and_data
-    from wonham.cli.outputs import Output, law_frame, law_headings
-
-    output = Output(writing, model_file, data_file)
+    output = cli.outputs.Output(writing, model_file, data_file)
     if running.wants_partitions(data_file):
         _write_partitioned("smooth", model_file, data_file, reading, running, output)
         return
-    model, data = model_and_data(model_file, data_file, reading)
+    model, data = cli.inputs.model_and_data(model_file, data_file, reading)
     result = model.smooth(data)
-    frame = law_frame(result.to_frame(), data, model.states, ["smoothed"], output.is_table)
-    output.write(frame, law_headings(model.states, ["smoothed"]), log_likelihood=result.log_likelihood)
+    frame = cli.outputs.law_frame(result.to_frame(), data, model.states, ["smoothed"], output.is_table)
+    output.write(frame, cli.outputs.law_headings(model.states, ["smoothed"]), log_likelihood=result.log_likelihood)
 
 
 def _write_partitioned(
-    verb: str, model_file: str, data_file: str, reading: Reading, running: Running, output: "Output"
+    verb: str, model_file: str, data_file: str, reading: Reading, running: Running, output: "cli.outputs.Output"
 ) -> None:
     """Run `filter` or `smooth` on data in partitions."""
-    from wonham.cli.inputs import partitions_for
-    from wonham.cli.outputs import law_headings
-    from wonham.model import load
-
-    model = load(model_file)
-    with partitions_for(model, data_file, reading, running) as data:
-        result, headings = getattr(model, verb)(data), law_headings(model.states, [f"{verb}ed"])
+    model = wh.load(model_file)
+    with cli.inputs.partitions_for(model, data_file, reading, running) as data:
+        result, headings = getattr(model, verb)(data), cli.outputs.law_headings(model.states, [f"{verb}ed"])
         output.write_blocks(result.frames(), headings, {"log_likelihood": result.log_likelihood})
 
 
-@app.command(
-    epilog=examples(
-        "viterbi examples/fever.toml examples/fever.csv",
-        "viterbi examples/sensors.toml examples/sensors.csv --by sensor --time hour --segments",
-    )
+@_register(
+    "viterbi examples/fever.toml examples/fever.csv",
+    "viterbi examples/sensors.toml examples/sensors.csv --by sensor --time hour --segments",
 )
-@command
 def viterbi(
     model_file: ModelFile,
     data_file: DataFile,
@@ -183,36 +164,29 @@ def viterbi(
     ] = None,
 ) -> None:
     """The likeliest path of states."""
-    from wonham.cli.inputs import model_and_data, partitions_for
-    from wonham.cli.outputs import Output, path_frames, segment_frame, with_observations, with_tokens
-    from wonham.model import load
-
-    output = Output(writing, model_file, data_file)
+    output = cli.outputs.Output(writing, model_file, data_file)
     if running.wants_partitions(data_file, segments=segments):
-        with partitions_for(model := load(model_file), data_file, reading, running) as partitions:
+        with cli.inputs.partitions_for(model := wh.load(model_file), data_file, reading, running) as partitions:
             result: Any = model.viterbi(partitions)
             output.write_blocks(result.frames(), (), {"log_probability": result.log_probability})
         return
-    model, data = model_and_data(model_file, data_file, reading)
+    model, data = cli.inputs.model_and_data(model_file, data_file, reading)
     path, description = model.viterbi(data), model.emission.describe()
     is_corpus = data.origin.case_matters or (description.symbols and description.channels[0].accepts_unseen)
     if segments or (segments is None and output.is_table and data.n_rows > MOST_ROWS and not is_corpus):
-        output.write(segment_frame(path, data), log_probability=path.log_probability)
+        output.write(cli.outputs.segment_frame(path, data), log_probability=path.log_probability)
     elif is_corpus:
-        output.write(with_tokens(path.to_frame(), data), log_probability=path.log_probability)
+        output.write(cli.outputs.with_tokens(path.to_frame(), data), log_probability=path.log_probability)
     elif output.is_table:
-        output.write(with_observations(path.to_frame(), data, 1), log_probability=path.log_probability)
+        output.write(cli.outputs.with_observations(path.to_frame(), data, 1), log_probability=path.log_probability)
     else:
-        output.write_blocks(path_frames(path.indices, model.states, data), (), {})
+        output.write_blocks(cli.outputs.path_frames(path.indices, model.states, data), (), {})
 
 
-@app.command(
-    epilog=examples(
-        "score examples/boxes.toml examples/boxes.csv",
-        "score examples/sensors.toml examples/sensors.csv --by sensor --per sequence",
-    )
+@_register(
+    "score examples/boxes.toml examples/boxes.csv",
+    "score examples/sensors.toml examples/sensors.csv --by sensor --per sequence",
 )
-@command
 def score(
     model_file: ModelFile,
     data_file: DataFile,
@@ -222,36 +196,24 @@ def score(
     per: Annotated[Per | None, typer.Option(help="Split the total into its parts.", show_default=False)] = None,
 ) -> None:
     """The log-likelihood of the data."""
-    import numpy as np
-
-    from wonham.cli.forward import write_score
-    from wonham.cli.inputs import partitions_for
-    from wonham.cli.outputs import Output, joined, partition_ids
-    from wonham.data import make_frame
-    from wonham.model import load
     from wonham.results import step_frames
 
-    output, model = Output(writing, model_file, data_file), load(model_file)
+    output, model = cli.outputs.Output(writing, model_file, data_file), wh.load(model_file)
     if not running.wants_partitions(data_file):
-        write_score(model, data_file, reading, output, per)
+        cli.forward.write_score(model, data_file, reading, output, per)
         return
-    with partitions_for(model, data_file, reading, running) as data:
+    with cli.inputs.partitions_for(model, data_file, reading, running) as data:
         if per == "step":
             output.write_blocks(step_frames(model._process, data), (), {})
         else:
-            totals = make_frame(
-                {"log_likelihood": np.atleast_1d(model.log_likelihood(data, "sequence" if per else None))}
-            )
-            output.write(joined(partition_ids(data, reading.by) if per else {}, totals))
+            totals = model.log_likelihood(data, "sequence" if per else None)
+            output.write(cli.outputs.totals_frame(totals, data, reading.by, with_ids=bool(per)))
 
 
-@app.command(
-    epilog=examples(
-        "forecast examples/weather.toml examples/weather.csv --steps 3",
-        "forecast examples/sensors.toml examples/sensors.csv --by sensor --steps 2 --quantiles 0.1,0.9",
-    )
+@_register(
+    "forecast examples/weather.toml examples/weather.csv --steps 3",
+    "forecast examples/sensors.toml examples/sensors.csv --by sensor --steps 2 --quantiles 0.1,0.9",
 )
-@command
 def forecast(
     model_file: ModelFile,
     reading: Reading,
@@ -266,27 +228,22 @@ def forecast(
     ] = "0.05,0.5,0.95",
 ) -> None:
     """The distribution of the states and observations after the data, or from the start if there is none."""
-    from wonham.cli.future import forecast_after, read_past
-    from wonham.cli.outputs import Output, with_ids
-    from wonham.model import load
-
     try:
         levels = [float(level) for level in quantiles.replace(",", " ").split()]
     except ValueError:
         raise typer.BadParameter(f"{quantiles!r} is not a list such as 0.1,0.9.", param_hint="--quantiles") from None
-    output, model = Output(writing, model_file, data_file, future), load(model_file)
-    past = read_past(model, data_file, reading)
-    result = forecast_after(model, past, future, reading, steps)
-    output.write(with_ids(result.to_frame(quantiles=() if model.emission.describe().symbols else levels), past))
-
-
-@app.command(
-    epilog=examples(
-        "simulate examples/weather.toml --length 500 --seed 1 -o walk.csv",
-        "simulate examples/sensors.toml examples/sensors.csv --time hour",
+    output, model = cli.outputs.Output(writing, model_file, data_file, future), wh.load(model_file)
+    past = cli.future.read_past(model, data_file, reading)
+    result = cli.future.forecast_after(model, past, future, reading, steps)
+    output.write(
+        cli.outputs.with_ids(result.to_frame(quantiles=() if model.emission.describe().symbols else levels), past)
     )
+
+
+@_register(
+    "simulate examples/weather.toml --length 500 --seed 1 -o walk.csv",
+    "simulate examples/sensors.toml examples/sensors.csv --time hour",
 )
-@command
 def simulate(
     model_file: ModelFile,
     reading: Reading,
@@ -298,25 +255,18 @@ def simulate(
     seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="Makes the draw repeatable.")] = None,
 ) -> None:
     """Draw states and observations from the model."""
-    from wonham.cli.future import simulation
-    from wonham.cli.outputs import Output
-    from wonham.model import load
-
-    output = Output(writing, model_file, rows_file)
-    output.write(simulation(load(model_file), rows_file, reading, length, seed).to_frame())
+    output = cli.outputs.Output(writing, model_file, rows_file)
+    output.write(cli.future.simulation(wh.load(model_file), rows_file, reading, length, seed).to_frame())
 
 
-app.command(epilog=FIT_EXAMPLES)(fit)
+_register(*FIT_EXAMPLES)(fit)
 
 
-@app.command(
-    epilog=examples(
-        "explain examples/weather.toml dirty,dirty,clean",
-        "explain examples/fever.toml examples/fever.csv --of viterbi -o working.tex",
-        "explain examples/sensors.toml examples/sensors.csv --by sensor --sequence pump --of forward --steps 1,20-22",
-    )
+@_register(
+    "explain examples/weather.toml dirty,dirty,clean",
+    "explain examples/fever.toml examples/fever.csv --of viterbi -o working.tex",
+    "explain examples/sensors.toml examples/sensors.csv --by sensor --sequence pump --of forward --steps 1,20-22",
 )
-@command
 def explain(
     model_file: ModelFile,
     data_file: DataFile,
@@ -334,14 +284,12 @@ def explain(
     digits: Annotated[int, typer.Option(min=2, max=10, metavar="N", help="How many digits to show.")] = 5,
 ) -> None:
     """Write a calculation out step by step, with the numbers put into the formulas."""
-    from wonham.cli.inputs import chosen_sequence, model_and_data
-    from wonham.cli.outputs import Target
     from wonham.show import FORMATS
 
-    target = Target(output, format, FORMATS, "text", model_file, data_file)
+    target = cli.outputs.Target(output, format, FORMATS, "text", model_file, data_file)
     chosen = None if steps is None else _steps(steps)
-    model, data = model_and_data(model_file, data_file, reading)
-    explanation = model.explain(chosen_sequence(data, sequence), of, steps=chosen, digits=digits)
+    model, data = cli.inputs.model_and_data(model_file, data_file, reading)
+    explanation = model.explain(cli.inputs.chosen_sequence(data, sequence), of, steps=chosen, digits=digits)
     target.write(getattr(explanation, f"to_{target.format}")() + "\n")
 
 
@@ -353,13 +301,10 @@ def _steps(text: str) -> Iterator[int]:
     return chain.from_iterable(filter(None, ranges))
 
 
-@app.command(
-    epilog=examples(
-        "plot examples/fever.toml examples/fever.csv --kind trellis -o trellis.png",
-        "plot examples/sensors.toml examples/sensors.csv --by sensor --time hour --sequence pump -o pump.svg",
-    )
+@_register(
+    "plot examples/fever.toml examples/fever.csv --kind trellis -o trellis.png",
+    "plot examples/sensors.toml examples/sensors.csv --by sensor --time hour --sequence pump -o pump.svg",
 )
-@command
 def plot(
     model_file: ModelFile,
     reading: Reading,
@@ -383,12 +328,10 @@ def plot(
     ] = None,
 ) -> None:
     """Draw the data shaded by state, the trellis, the densities, the residuals or a forecast."""
-    from wonham.cli.future import forecast_after, read_past
-    from wonham.cli.inputs import chosen_sequence, data_for
-    from wonham.cli.outputs import Target
-    from wonham.model import load
-
-    target, span = Target(output, format, _suffixes(Image), "png", model_file, data_file, future), _span(rows)
+    target, span = (
+        cli.outputs.Target(output, format, _suffixes(Image), "png", model_file, data_file, future),
+        _span(rows),
+    )
     if data_file is None and kind not in ("densities", "forecast"):
         raise typer.BadParameter(f"A picture of the {kind} needs it.", param_hint="DATA")
     if span is not None and kind not in ("series", "trellis"):
@@ -399,12 +342,18 @@ def plot(
         raise typer.BadParameter("It cannot be used with --future.", param_hint="--sequence")
     from wonham.show import Picture  # noqa: F401  # fails without Matplotlib, before any long read
 
-    model = load(model_file)
+    model = wh.load(model_file)
     if future is not None or (kind == "forecast" and sequence is None and not model._process.is_memoryless):
-        past = read_past(model, data_file, reading)
-        forecast = forecast_after(model, past, future, reading, steps or (None if future else _PLOTTED_STEPS))
+        past = cli.future.read_past(model, data_file, reading)
+        forecast = cli.future.forecast_after(
+            model, past, future, reading, steps or (None if future else _PLOTTED_STEPS)
+        )
         return target.write(forecast.plot(channels=channel).to_bytes(target.format))
-    data = None if data_file is None else chosen_sequence(data_for(model, data_file, reading), sequence)
+    data = (
+        None
+        if data_file is None
+        else cli.inputs.chosen_sequence(cli.inputs.data_for(model, data_file, reading), sequence)
+    )
     if data is not None and span is not None and span.start >= data.n_rows:
         raise typer.BadParameter(f"The data has only {data.n_rows:,} steps.", param_hint="--rows")
     if kind == "forecast":
@@ -414,27 +363,20 @@ def plot(
     return target.write(picture.to_bytes(target.format))
 
 
-@app.command(
-    epilog=examples("diagram examples/weather.toml -o weather.png", "diagram examples/weather.toml --format mermaid")
-)
-@command
+@_register("diagram examples/weather.toml -o weather.png", "diagram examples/weather.toml --format mermaid")
 def diagram(
     model_file: ModelFile,
     output: OutputFile = None,
     format: Annotated[Drawing | None, typer.Option(help="DOT by default, without -o.", show_default=False)] = None,
 ) -> None:
     """Draw the states with their transition and emission probabilities, or write them as DOT or Mermaid."""
-    from wonham.cli.outputs import Target
-    from wonham.model import load
-
-    target = Target(output, format, _suffixes(Drawing), "dot", model_file)
-    drawing = load(model_file).diagram()
+    target = cli.outputs.Target(output, format, _suffixes(Drawing), "dot", model_file)
+    drawing = wh.load(model_file).diagram()
     text = {"dot": drawing.to_dot, "mermaid": drawing.to_mermaid}.get(target.format)
     target.write(text() if text else drawing.plot().to_bytes(target.format))
 
 
-@app.command(epilog=examples("report examples/weather.toml examples/weather.csv -o weather.html"))
-@command
+@_register("report examples/weather.toml examples/weather.csv -o weather.html")
 def report(
     model_file: ModelFile,
     data_file: DataFile,
@@ -445,15 +387,12 @@ def report(
     title: Annotated[str | None, typer.Option(metavar="TEXT", help="By default, the names of the files.")] = None,
 ) -> None:
     """Write one HTML page with the model, the pictures, the segments and the diagnostics."""
-    from wonham.cli.inputs import model_and_data
-    from wonham.cli.outputs import Target
-
-    target = Target(output, None, _suffixes(["html"]), "html", model_file, data_file)
+    target = cli.outputs.Target(output, None, _suffixes(["html"]), "html", model_file, data_file)
     if target.on_terminal:
         raise typer.BadParameter("A terminal cannot show it. Name a file, such as out.html.", param_hint="-o")
     from wonham.show import Picture  # noqa: F401  # fails without Matplotlib, before any long read
 
-    model, data = model_and_data(model_file, data_file, reading)
+    model, data = cli.inputs.model_and_data(model_file, data_file, reading)
     source = "Standard input" if data_file == "-" else Path(data_file).name
     target.write(model.report(data, title=title or f"{source} under {Path(model_file).name}").html)
 

@@ -1,7 +1,4 @@
-"""`wonham fit`, with the options that describe a model and a search.
-
-Like the other commands, it imports what it needs when it runs.
-"""
+"""`wonham fit`, with the options that describe a model and a search. It loads no NumPy until it runs."""
 
 import re
 from dataclasses import dataclass, replace
@@ -11,15 +8,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import wonham as wh
+from wonham import cli
 from wonham.cli.expressions import evaluate, split_name
-from wonham.cli.options import DataFile, Reading, Running, command, examples, panel
+from wonham.cli.options import DataFile, Reading, Running, panel
 from wonham.common.schema import suggestion
 from wonham.errors import ModelError
 
 if TYPE_CHECKING:
     from wonham.data import Data, Partitioned
 
-FIT_EXAMPLES = examples(
+FIT_EXAMPLES = (
     "fit examples/sensors.csv --by sensor --column load --states 2 --emission gaussian -o model.toml",
     "fit examples/sensors.csv --by sensor -c alarms --states 1-3 --emission poisson --criterion held-out",
     "fit examples/sensors.csv --by sensor --states idle,busy -e load=gaussian -e alarms=poisson",
@@ -94,7 +93,6 @@ class Searching:
     tolerance: Annotated[float | None, _search(min=0, metavar="X", help="Stop at a gain below this.")] = None
 
 
-@command
 def fit(
     data_file: DataFile,
     form: Form,
@@ -110,7 +108,6 @@ def fit(
     ] = None,
 ) -> None:
     """Learn a model from data, and print a summary of it."""
-    from wonham.cli.outputs import Target
     from wonham.learn import Reason
 
     _check_outputs(output, save_fit, data_file, form.start)
@@ -127,28 +124,25 @@ def fit(
     if save_fit is not None:
         best.save(save_fit)
     heading = f"{result}\n\n" if is_selection else ""
-    Target(None, None, {}, "text").write(f"{heading}{best.summary()}\n")
+    cli.outputs.Target(None, None, {}, "text").write(f"{heading}{best.summary()}\n")
     if (is_selection and result.interrupted) or best.reason == Reason.INTERRUPTED:
         raise typer.Exit(_INTERRUPTED)
 
 
 def _fit_from_start(start: str, data_file: str, keywords: dict[str, Any], reading: Reading, running: Running) -> Any:
-    from wonham.cli.inputs import data_to_fit
-    from wonham.model import load
 
     for name in ("states", "emission", "transition", "order_by", "criterion", "effort", "seed"):
         if keywords.pop(name, None) is not None:
             option = f"--{name.replace('_', '-')}"
             raise typer.BadParameter("It is for a search, and cannot be used with --start.", param_hint=option)
-    model = load(start)
-    with data_to_fit(data_file, reading, running, model) as data:
+    model = wh.load(start)
+    with cli.inputs.data_to_fit(data_file, reading, running, model) as data:
         return model.fit(data, **keywords)
 
 
 def _search_from_data(data_file: str, states: Any, keywords: dict[str, Any], reading: Reading, running: Running) -> Any:
     """Return a fit or, for a range or set of numbers of states, a selection."""
-    from wonham import fitting, selection
-    from wonham.cli.inputs import data_to_fit
+    from wonham import fitting
     from wonham.inference import nothing_reads, unread_inputs
 
     is_selection, families = isinstance(states, range | set), keywords["emission"]
@@ -158,7 +152,8 @@ def _search_from_data(data_file: str, states: Any, keywords: dict[str, Any], rea
         raise typer.BadParameter("It chooses among several, as in --states 2-5.", param_hint="--criterion")
     if isinstance(families, dict) and reading.columns is None:
         reading = replace(reading, columns=list(map(str, families)))
-    with data_to_fit(data_file, reading, running, needs_memory=keywords.get("criterion") == "held-out") as data:
+    needs_memory = keywords.get("criterion") == "held-out"
+    with cli.inputs.data_to_fit(data_file, reading, running, needs_memory=needs_memory) as data:
         if isinstance(families, dict):  # The options may spell a column differently from the file.
             columns = dict(zip(reading.columns or (), _sample(data).columns or (), strict=False))
             keywords["emission"] = {columns.get(str(name), name): family for name, family in families.items()}
@@ -167,7 +162,7 @@ def _search_from_data(data_file: str, states: Any, keywords: dict[str, Any], rea
             form = fitting.initial_process(_sample(data), count, keywords["emission"], keywords.get("transition"))
             if unread := unread_inputs(form, _sample(data)):
                 raise ModelError(f"{nothing_reads(unread)} Or leave it out of --input.")
-        return selection.select(data, states, **keywords) if is_selection else fitting.fit(data, states, **keywords)
+        return wh.select(data, states, **keywords) if is_selection else wh.fit(data, states, **keywords)
 
 
 def _sample(data: "Data | Partitioned") -> "Data":
@@ -178,13 +173,12 @@ def _sample(data: "Data | Partitioned") -> "Data":
 
 def _check_outputs(model: Path | None, whole_fit: Path | None, *inputs: str | None) -> None:
     """Check the files to write before the work starts, so that a mistake does not lose a long fit."""
-    from wonham.cli.outputs import refuse_unwritable
 
     for option, path in (("-o", model), ("--save-fit", whole_fit)):
         if path is not None:
             if path.suffix.lower() not in (".toml", ".json"):
                 raise typer.BadParameter(f"{str(path)!r} must end in .toml or .json.", param_hint=option)
-            refuse_unwritable(path, inputs, option)
+            cli.outputs.refuse_unwritable(path, inputs, option)
     if model and whole_fit and model.resolve() == whole_fit.resolve():
         raise typer.BadParameter("It names the same file as -o.", param_hint="--save-fit")
 

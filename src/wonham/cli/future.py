@@ -16,6 +16,7 @@ _LENGTH, _STEPS = 100, 1  # when no file says
 
 
 def simulation(model: HMM, rows_file: str | None, reading: Reading, length: int | None, seed: int | None) -> Simulation:
+    """Simulate one sequence, with the times and inputs of a file if one is named."""
     if reading.by or reading.columns or reading.label:
         raise DataError("A simulation is one sequence and observes nothing, so it takes no --by, --column or --label.")
     if rows_file is None:
@@ -36,6 +37,7 @@ def read_past(model: HMM, data_file: str | None, reading: Reading) -> Data | Non
 def forecast_after(
     model: HMM, past: Data | None, rows_file: str | None, reading: Reading, steps: int | None
 ) -> Forecast:
+    """Forecast from the end of the data, with the future times and inputs of a file if one is named."""
     data = past and reading.shifted(past)
     if rows_file is None:
         process = model._process

@@ -227,8 +227,10 @@ def _id_and_time_columns(data: Data, stored_rows: Array) -> dict[str, pl.Series]
     return {name: column.alias("").gather(rows) for name, column in data.origin.kept.items()}
 
 
-def partition_ids(data: Partitioned, by: list[str] | None) -> dict[str, pl.Series]:
-    """The id columns of partitioned data, with one row for each sequence."""
-    names = by or ["sequence"] * (data.n_sequences > 1)
-    columns = zip(*data.keys or (), strict=True) if len(names) > 1 else [data.keys or ()]
-    return {name: pl.Series(column, strict=False) for name, column in zip(names, columns, strict=False)}
+def totals_frame(totals: float | Array, data: Partitioned, by: list[str] | None, with_ids: bool) -> pl.DataFrame:
+    """The log-likelihood of partitioned data, in one row or in one for each sequence."""
+    names = (by or ["sequence"] * (data.n_sequences > 1)) if with_ids else []
+    keys = (data.keys or ()) if names else ()
+    columns = zip(*keys, strict=True) if len(names) > 1 else [keys]
+    ids = {name: pl.Series(column, strict=False) for name, column in zip(names, columns, strict=False)}
+    return joined(ids, make_frame({"log_likelihood": np.atleast_1d(totals)}))

@@ -187,10 +187,8 @@ def _parquet_files(paths: list[Any]) -> list[tuple[str, dict[str, str | None]]]:
             files.append((str(path), {}))
             continue
         if path.is_dir():
-            depth, inside = (
-                len(path.parts),
-                (file for file in path.rglob("*") if file.suffix.lower() in PARQUET_SUFFIXES),
-            )
+            depth = len(path.parts)
+            inside = (file for file in path.rglob("*") if file.suffix.lower() in PARQUET_SUFFIXES)
         else:
             depth = next((at for at, part in enumerate(path.parts) if re.search(r"[*?[]", part)), len(path.parts))
             inside = (Path(file) for file in glob.glob(str(path), recursive=True))  # noqa: PTH207  # it may be absolute
