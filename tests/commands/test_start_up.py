@@ -8,7 +8,8 @@ from places import EXAMPLES
 
 
 def test_filter_imports_nothing_that_learns_or_draws():
-    command = [sys.executable, "-X", "importtime", "-m", "wonham", "filter", "weather.toml", "weather.csv"]
+    script = "import atexit, sys; from wonham.cli import main; atexit.register(lambda: print(*sys.modules)); main()"
+    command = [sys.executable, "-c", script, "filter", "weather.toml", "weather.csv"]
     done = subprocess.run(
         command,
         cwd=EXAMPLES,
@@ -17,7 +18,7 @@ def test_filter_imports_nothing_that_learns_or_draws():
         text=True,
         check=True,
     )
-    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    imported = set(done.stdout.splitlines()[-1].split())
     assert "wonham.engine" in imported
     ours = "learn", "show"
     # Numba itself imports scipy.linalg.
