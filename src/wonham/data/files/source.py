@@ -147,11 +147,18 @@ class _Gunzip(RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        chunk = self._gzip.read1(min(len(buffer), _GZIP_CHUNK))
-        self.unpacked += len(chunk)
-        _check_unpacked_size(self._file, self.packed.count, self.unpacked)
+        chunk = self._chunk(min(len(buffer), _GZIP_CHUNK))
         buffer[: len(chunk)] = chunk
         return len(chunk)
+
+    def readall(self) -> bytes:
+        return b"".join(iter(lambda: self._chunk(_GZIP_CHUNK), b""))
+
+    def _chunk(self, most: int) -> bytes:
+        chunk = self._gzip.read1(most)
+        self.unpacked += len(chunk)
+        _check_unpacked_size(self._file, self.packed.count, self.unpacked)
+        return chunk
 
 
 # Binary formats.
