@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from wonham.chains import Dynamics, count_states, initial_dynamics
 from wonham.common.documents import PathLike
 from wonham.common.names import Name, listed
-from wonham.data import Data, DataLike, Partitioned, as_data, count_inputs, label_names, to_observe, with_numeric_times
+from wonham.data import Data, DataLike, Partitioned, as_data, select_observed, with_numeric_times
 from wonham.emissions import Emission, default_family, initial_emission
 from wonham.errors import ModelError
 from wonham.inference import Process, nothing_reads, unread_inputs
@@ -264,13 +264,13 @@ def _bayesian_options(
 
 def _warn_of_unread_inputs(process: Process, data: Data, stacklevel: int) -> None:
     """Warn, and do not refuse, if the model reads none of the inputs: it may be the null model of a comparison."""
-    if 0 < len(unread := unread_inputs(process, data)) == count_inputs(data):
+    if 0 < len(unread := unread_inputs(process, data)) == data.n_inputs:
         warnings.warn(nothing_reads(unread), stacklevel=stacklevel)
 
 
 def initial_process(data: Data, states: Any, emission: Any, transition: Any = None) -> Process:
     """Return the form of model that these arguments of `fit` ask for, with every state alike."""
-    data = to_observe(data, emission)
+    data = select_observed(data, emission)
     names = _state_names(data, states, transition)
     dynamics = initial_dynamics(transition, data, len(names))
     family = default_family(data) if emission is None else emission
@@ -287,7 +287,7 @@ def _state_names(data: Data, states: Any, transition: Any) -> list[Name]:
         names = list(islice(states, MOST_STATES + 1))
         whole_number(len(names), "The number of states", 1, MOST_STATES)
         return names
-    labels = label_names(data)
+    labels = data.label_names()
     if states is None:
         states = len(labels) or count_states(transition)
     if states is None:

@@ -137,7 +137,7 @@ _KINDS = {
     *("Poisson", "Regression", "Scores", "StudentT", "VonMises", "Weibull", "ZeroInflated"),
     *("Banded", "Fixed", "LeftToRight", "Logit", "PerStep", "Rates", "Ring", "SemiMarkov", "Sparse", "Switched"),
 }
-_ORIGIN = "backend", "index", "kept", "ids", "has_times", "file", "lines", "unit", "case_matters", "ledger"
+_ORIGIN = "backend", "index", "kept", "ids", "has_times", "file", "lines", "unit", "case_matters", "sequence_carry"
 _ORIGIN_LAST = "header_guessed", "rows", "zone"
 
 
@@ -149,7 +149,7 @@ def _process(state: State) -> Any:
 
 def _origin(*fields: Any) -> State:
     origin = dict(zip((*_ORIGIN, *_ORIGIN_LAST), fields, strict=True))
-    del origin["ledger"]
+    del origin["sequence_carry"]
     return origin
 
 

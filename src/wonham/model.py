@@ -34,11 +34,12 @@ from wonham.results import (
     Stream,
     best_paths,
     forecast,
+    infer,
+    log_likelihood,
     residuals,
     sample_paths,
     simulate,
 )
-from wonham.results.verbs import infer, log_likelihood
 
 if TYPE_CHECKING:
     from scipy.sparse import sparray, spmatrix

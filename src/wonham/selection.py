@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from wonham.data import Data, DataLike, Partitioned, label_names, make_frame, with_part_held_out
+from wonham.data import Data, DataLike, Partitioned, make_frame, with_part_held_out
 from wonham.errors import DataError, ModelError
 from wonham.fitting import MOST_STATES, EmissionLike, fit
 from wonham.learn import Fit, FitResult, Progress, Reason, counted, to_learn_from
@@ -249,5 +249,5 @@ def _counts(states: Any, data: Data) -> list[int]:
     if not asked or isinstance(states, str):
         raise ModelError(f"states is {states!r:.60}; it must be the numbers of states to try, such as range(1, 6).")
     counts = sorted({whole_number(count, "A number of states", 1, MOST_STATES) for count in asked})
-    labelled = len(label_names(data))
+    labelled = len(data.label_names())
     return [count for count in counts if count >= labelled] or counts[-1:]

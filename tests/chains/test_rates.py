@@ -12,7 +12,7 @@ from continuous_oracles import check_gradient, check_verbs, generator_of, log_ma
 from memory import peak_of
 from numpy.testing import assert_allclose, assert_array_equal
 from places import SAVED
-from problems import assert_close_laws, assert_close_logs
+from problems import assert_close_logs, assert_close_probabilities
 from scipy import stats
 from scipy.linalg import expm
 
@@ -121,7 +121,7 @@ def test_verbs_agree_with_the_oracle(kind, rows, either_table):
     y = np.array(model.simulate(rows, times=times, seed=1).observations)
     y[3::7] = np.nan
     expected = check_verbs(model, wh.Data(y, times=times), log_matrices(Q, times), oracles.scores_of(LEVELS, y))
-    assert_close_laws(model.filter(wh.Data(y, times=times)).predicted, expected.predicted)
+    assert_close_probabilities(model.filter(wh.Data(y, times=times)).predicted, expected.predicted)
     assert_allclose(model.initial @ Q, 0, atol=1e-15)
 
 
@@ -142,8 +142,8 @@ def test_published_edge_cases(shared, name, either_table, either_method):
     model = wh.HMM(wh.Rates(parts["rates"]), LEVELS.from_document(parts["emission"]), initial=parts["initial"])
     data = wh.Data(case["observations"], times=case["times"])
     assert_close_logs(model.log_likelihood(data), expected["log_likelihood"])
-    assert_close_laws(model.filter(data).probabilities[-1], expected["filtered_last"])
-    assert_close_laws(model.smooth(data).probabilities[0], expected["smoothed_first"])
+    assert_close_probabilities(model.filter(data).probabilities[-1], expected["filtered_last"])
+    assert_close_probabilities(model.smooth(data).probabilities[0], expected["smoothed_first"])
     assert model.viterbi(data).indices.tolist() == [state for state, count in expected["viterbi"] for _ in range(count)]
     assert_close_logs(model.viterbi(data).log_probability, expected["viterbi_log_probability"])
 
@@ -203,7 +203,7 @@ def test_times_come_in_any_form(times, unit):
     assert drawn.jumps.times[0] == drawn.data.times[0]
     assert drawn.jumps.times[-1] <= drawn.data.times[-1]
     smoothed = model.smooth(drawn.data)
-    assert_close_laws(smoothed.at(times), smoothed.probabilities)
+    assert_close_probabilities(smoothed.at(times), smoothed.probabilities)
 
 
 def test_an_exact_entry_is_a_density_and_a_missing_row_changes_nothing(either_table):
@@ -214,9 +214,9 @@ def test_an_exact_entry_is_a_density_and_a_missing_row_changes_nothing(either_ta
     assert_close_logs(
         model.log_likelihood(wh.Data([None] * 3, times=[0, 1, 3.5], labels=[0, 1, 2])), math.log(expected)
     )
-    assert_close_laws(model.filter(wh.Data([0, 1, 2], times=[0, 1, 3.5])).predicted[2], expm(ILLNESS * 2.5)[1])
+    assert_close_probabilities(model.filter(wh.Data([0, 1, 2], times=[0, 1, 3.5])).predicted[2], expm(ILLNESS * 2.5)[1])
     ahead = model.forecast(wh.Data([0, 1], times=[0, 1]), steps=2, times=[2, 6])
-    assert_close_laws(ahead.probabilities, [expm(ILLNESS)[1], expm(ILLNESS * 5)[1]])
+    assert_close_probabilities(ahead.probabilities, [expm(ILLNESS)[1], expm(ILLNESS * 5)[1]])
 
 
 def test_an_exact_entry_must_show_in_the_data():
@@ -295,8 +295,8 @@ def test_the_law_between_rows_is_that_of_a_missing_row(name):
             inputs=np.insert(data.inputs, places, data.inputs[places], 0) if inputs else None,
         )
         for verb in (model.filter, model.smooth):
-            assert_close_laws(verb(data).at(times), verb(wider).probabilities[places + np.arange(5)])
-            assert_close_laws(verb(data).at(data.times), verb(data).probabilities)
+            assert_close_probabilities(verb(data).at(times), verb(wider).probabilities[places + np.arange(5)])
+            assert_close_probabilities(verb(data).at(data.times), verb(data).probabilities)
 
 
 def test_jumps_have_the_right_waits_and_targets():
@@ -341,8 +341,8 @@ def test_a_stream_is_the_batch_filter(name, tmp_path):
             laws.append(live.update(data.values[row, 0], time=time, inputs=data.inputs[row] if inputs else None))
             live.save(tmp_path / "live.json")
             live = wh.load_stream(tmp_path / "live.json")
-        assert_close_laws(laws, model.filter(data).probabilities)
-        assert_close_laws(live.lagged, model.smooth(data).probabilities[-2])
+        assert_close_probabilities(laws, model.filter(data).probabilities)
+        assert_close_probabilities(live.lagged, model.smooth(data).probabilities[-2])
         assert_close_logs(live.log_likelihood, model.log_likelihood(data))
 
 

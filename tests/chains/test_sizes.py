@@ -8,7 +8,7 @@ from capped import print_refusals, refusals_of
 from numpy.testing import assert_allclose
 
 import wonham as wh
-from wonham.chains.stationary import stationary_law
+from wonham.chains.stationary import stationary_distribution
 
 HEADROOM = 2**28  # bytes that the capped process may take beyond what it has after its imports
 
@@ -28,7 +28,7 @@ TOO_MUCH = {
     "one long row": (lambda: model(flat(2, 10**10)), "16,384"),
     "four axes": (lambda: model(flat(999, 999, 999, 999)), "2,147,483,647"),
     "in a fit": (lambda: wh.fit([0.1, 2.0, 1.0], 2, wh.Gaussian, transition=flat(10**5, 10**5)), "16,384"),
-    "stationary law": (lambda: stationary_law(flat(4097, 4097)), "4,096"),
+    "stationary law": (lambda: stationary_distribution(flat(4097, 4097)), "4,096"),
     "a matrix a row": (lambda: model(flat(2**29, 2, 2)), "2,147,483,647"),
     "a list of matrices": (lambda: model([np.eye(100)] * 10**6), "2,147,483,647"),
     "one large step": (lambda: model(flat(1, 20_000, 20_000)), "16,384"),

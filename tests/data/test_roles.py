@@ -17,7 +17,7 @@ from command_line import run
 from numpy.testing import assert_allclose, assert_array_equal
 
 import wonham as wh
-from wonham.data import describe
+from wonham.data import describe_roles
 
 N = 60
 ROWS, RANDOM = np.arange(N), np.random.default_rng(0)
@@ -177,13 +177,13 @@ def test_a_model_remembers_its_time_column(hold):
 
 def test_what_was_read_is_described():
     frame = pd.DataFrame({"n": ROWS, "who": ROWS // 30, "when": DAYS[::-1], "y": Y})
-    assert describe(wh.Data.from_frame(frame, by="who")) == (
+    assert describe_roles(wh.Data.from_frame(frame, by="who")) == (
         "Read 'y' as the observations, 'when' as the time and 'who' as the id, and left out 'n' (row numbers). "
         "The rows ran backwards in time, and were read in time order."
     )
-    assert describe(HOLDERS["scan"](frame, by="who")) == describe(wh.Data.from_frame(frame, by="who"))
-    assert "the index as the time" in describe(wh.Data(pd.Series(Y, DAYS)))
-    assert describe(wh.Data(Y)) == describe(wh.scan(Y)) == ""
+    assert describe_roles(HOLDERS["scan"](frame, by="who")) == describe_roles(wh.Data.from_frame(frame, by="who"))
+    assert "the index as the time" in describe_roles(wh.Data(pd.Series(Y, DAYS)))
+    assert describe_roles(wh.Data(Y)) == describe_roles(wh.scan(Y)) == ""
 
 
 def test_a_folder_has_its_keys_as_columns_and_no_hidden_files():

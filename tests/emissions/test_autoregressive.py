@@ -93,7 +93,7 @@ def test_merged_paths_keep_the_quantiles(monkeypatch):
     merged = model.forecast(y, steps=16)
     quantiles = merged.quantile(levels)[-1]
     monkeypatch.setattr(projection, "_MOST_COMPONENTS", 2**16)
-    *_, (weights, means, spreads) = emission._projected(merged._outlook, False)
+    *_, (weights, means, spreads) = emission._projected(merged._context, False)
     assert len(weights) == 2**16
     assert_allclose(weights @ ndtr((quantiles - means) / spreads), levels, atol=1e-5)
     assert merged.mean[-1] == pytest.approx((weights @ means).item())

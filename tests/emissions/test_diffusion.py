@@ -9,7 +9,7 @@ import pytest
 from continuous_oracles import check_gradient, check_verbs, generator_of, log_matrices
 from numpy.testing import assert_allclose, assert_array_equal
 from places import SAVED
-from problems import assert_close_laws, assert_close_logs
+from problems import assert_close_logs, assert_close_probabilities
 from scipy import special, stats
 
 import wonham as wh
@@ -68,7 +68,7 @@ def test_a_state_that_never_changes_has_the_closed_form(regular):
     model = wh.HMM(wh.Rates(np.zeros((3, 3))), wh.Diffusion(drift, 2.0), initial=prior)
     y = model.simulate(5000, times=times, seed=0).observations + 5
     logs = np.log(prior) + (np.outer(y - y[0], drift) - np.outer(times - times[0], drift**2 / 2)) / 4
-    assert_close_laws(model.filter(wh.Data(y, times=times)).probabilities, special.softmax(logs, axis=1))
+    assert_close_probabilities(model.filter(wh.Data(y, times=times)).probabilities, special.softmax(logs, axis=1))
 
 
 def test_the_filter_converges_on_one_path_to_the_solution_of_wonhams_equation():
@@ -162,7 +162,7 @@ def test_a_long_grid_has_the_same_scores_as_a_short_one():
     model = wh.HMM(wh.Rates(Q), wh.Diffusion(*SHAPES["noise by both"]))
     data = model.simulate(5000, times=stamps(5000, True), seed=0).data
     start = wh.Data(data.values[:99], times=data.times[:99])
-    assert_close_laws(model.filter(data).probabilities[:99], model.filter(start).probabilities)
+    assert_close_probabilities(model.filter(data).probabilities[:99], model.filter(start).probabilities)
 
 
 @pytest.mark.parametrize("emission", [wh.Diffusion([-1, 1], 0.3), wh.Events([1, 8])], ids=repr)
@@ -223,7 +223,7 @@ def test_one_rate_is_a_poisson_process_however_long_the_silence():
     data = wh.Events.at([1.0, 1.5, 1.5, 900.0], start=0, stop=2000)
     model = wh.HMM(wh.Rates(Q), wh.Events([3, 3, 3]))
     assert_close_logs(model.log_likelihood(data), 4 * math.log(3) - 3 * 2000)
-    assert_close_laws(model.smooth(data).at([0.5, 400, 3000]), [model.initial] * 3)
+    assert_close_probabilities(model.smooth(data).at([0.5, 400, 3000]), [model.initial] * 3)
     fit = wh.fit(data, 1, wh.Events, transition=wh.Rates)
     assert_allclose([fit.model.emission.rate, fit.standard_errors()["emission.rate"]], [[4 / 2000], [2 / 2000]], 1e-4)
     assert wh.Events.at([3, 4]).values.ravel().tolist() == [0, 1]
@@ -233,7 +233,7 @@ def test_one_rate_is_a_poisson_process_however_long_the_silence():
 def test_silence_counts_between_events():
     plain, wider = wh.Events.at([1, 4], start=0), wh.Data([0, 1, 0, 1], times=[0, 1, 3, 4])
     for verb in (BURSTS.filter, BURSTS.smooth):
-        assert_close_laws(verb(plain).at(3), verb(wider).probabilities[2])
+        assert_close_probabilities(verb(plain).at(3), verb(wider).probabilities[2])
     law = BURSTS.filter(plain).probabilities[-1] @ BURSTS.transition.matrix(2)
     assert_allclose(BURSTS.forecast(plain, steps=1, times=[6]).mean, [law @ RATE])
 
@@ -273,11 +273,11 @@ def test_a_stream_is_the_batch_filter(emission, regular):
     laws = [live.update(y[row], time=times[row]) for row in range(6)]
     laws += [*live.extend(wh.Data(y[6:-2], times=times[6:-2]))]
     laws += [live.update(y[row], time=times[row]) for row in (-2, -1)]
-    assert_close_laws(laws, model.filter(drawn.data).probabilities)
-    assert_close_laws(live.lagged, model.smooth(drawn.data).probabilities[-4])
+    assert_close_probabilities(laws, model.filter(drawn.data).probabilities)
+    assert_close_probabilities(live.lagged, model.smooth(drawn.data).probabilities[-4])
     assert_close_logs(live.log_likelihood, model.log_likelihood(drawn.data))
     ahead = {"steps": 2, "times": times[-1] + np.array([1, 3])}
-    assert_close_laws(live.forecast(**ahead).probabilities, model.forecast(drawn.data, **ahead).probabilities)
+    assert_close_probabilities(live.forecast(**ahead).probabilities, model.forecast(drawn.data, **ahead).probabilities)
     assert_allclose(live.forecast(**ahead).mean, model.forecast(drawn.data, **ahead).mean)
 
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import oracles
 import pytest
-from problems import assert_close_laws, assert_close_logs, random_problem
+from problems import assert_close_logs, assert_close_probabilities, random_problem
 
 from wonham import engine
 
@@ -13,7 +13,7 @@ ROWS, START, STOP = 900, 300, 600
 
 
 def trellis_of(model, scores):
-    evidence = engine.evidence_of(engine.given_scorer(), scores, scores.shape[1])
+    evidence = engine.evidence_of(engine.precomputed_scorer(), scores, scores.shape[1])
     return engine.Trellis(engine.Chain.of(model.initial, model.transition), evidence, len(scores))
 
 
@@ -36,11 +36,11 @@ def test_a_block_agrees_with_the_whole_by_its_margins_or_by_its_neighbours(chain
     step = engine.e_step(trellis, smoothed=True, margins=margins, neighbours=neighbours)
     assert step.is_complete
     assert_close_logs(step.totals, truth.steps[START:STOP].sum())
-    assert_close_laws(step.smoothed, np.pad(truth.smoothed[START:STOP], [(margin, margin), (0, 0)]))
+    assert_close_probabilities(step.smoothed, np.pad(truth.smoothed[START:STOP], [(margin, margin), (0, 0)]))
     assert_close_logs(step.expectations.counts.sum(), STOP - START)
     for output, expected in ("filtered", truth.filtered), ("step_log_likelihoods", truth.steps):
         rows = engine.solve_block(trellis, margins, neighbours, output).rows
-        assert_close_laws(rows[margin:-margin], expected[START:STOP])
+        assert_close_probabilities(rows[margin:-margin], expected[START:STOP])
         assert not rows[:margin].any()
 
 
@@ -58,7 +58,7 @@ def test_a_prediction_carries_the_filter_from_one_trellis_to_the_next():
     first, prediction = engine.advance(trellis_of(model, scores[:START]))
     second, _ = engine.advance(trellis_of(model, scores[START:])._replace(log_initial=prediction), filtered)
     assert_close_logs(first + second, truth.log_likelihood)
-    assert_close_laws(filtered, truth.filtered[START:])
+    assert_close_probabilities(filtered, truth.filtered[START:])
 
 
 def test_viterbi_scores_end_in_the_best_paths():

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import oracles
 import pytest
-from problems import assert_close_laws, assert_close_logs, check_against_oracle
+from problems import assert_close_logs, assert_close_probabilities, check_against_oracle
 
 import wonham as wh
 
@@ -52,8 +52,8 @@ def test_published_answers(edge, name):
     filtered, smoothed, path = model.filter(y), model.smooth(y), model.viterbi(y)
     totals = [model.log_likelihood(y), filtered.log_likelihood, smoothed.log_likelihood]
     assert_close_logs(totals, expected["log_likelihood"])
-    assert_close_laws(filtered.probabilities[-1], expected["filtered_last"])
-    assert_close_laws(smoothed.probabilities[0], expected["smoothed_first"])
+    assert_close_probabilities(filtered.probabilities[-1], expected["filtered_last"])
+    assert_close_probabilities(smoothed.probabilities[0], expected["smoothed_first"])
     assert path.indices.tolist() in map(expanded, expected.get("viterbi_any_of", [expected["viterbi"]]))
     assert_close_logs(path.log_probability, expected["viterbi_log_probability"])
 
@@ -69,7 +69,7 @@ def test_published_chains(edge):
     with pytest.raises(wh.ModelError, match=r"Row 0 of the transition matrix sums to 1\.1;"):
         edge("row_does_not_sum_to_one")
     model, _, expected = edge("stationary_periodic")
-    assert_close_laws(model.stationary(), expected["stationary"])
+    assert_close_probabilities(model.stationary(), expected["stationary"])
     model, _, _ = edge("stationary_reducible")
     with pytest.raises(wh.ModelError, match=r"not unique.*\{0, 1\} and \{2, 3\}"):
         model.stationary()
@@ -137,6 +137,6 @@ def test_a_transposed_matrix_is_refused_with_a_hint():
 
 
 def test_a_periodic_chain_has_its_stationary_law_and_a_reducible_one_names_its_classes():
-    assert_close_laws(wh.HMM(np.roll(np.eye(5), 1, axis=1), wh.Scores()).stationary(), [0.2] * 5)
+    assert_close_probabilities(wh.HMM(np.roll(np.eye(5), 1, axis=1), wh.Scores()).stationary(), [0.2] * 5)
     with pytest.raises(wh.ModelError, match=r"not unique.*\{'a'\} and \{'c'\}.*initial= or before="):
         wh.HMM([[1, 0, 0], [0.3, 0.3, 0.4], [0, 0, 1]], wh.Scores(), states=["a", "b", "c"])

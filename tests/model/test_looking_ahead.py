@@ -9,7 +9,7 @@ from campaign import Trial
 from matplotlib import dates
 from memory import peak_of
 from numpy.testing import assert_allclose, assert_array_equal
-from problems import assert_close_laws
+from problems import assert_close_probabilities
 
 import wonham as wh
 
@@ -44,7 +44,7 @@ def test_predictions_carry_from_one_stretch_to_the_next(emission, chain, numbers
     trial = Trial(emission, chain, 0, [[0, 9, 0, 1, 24, 2]]).draw()
     monkeypatch.setattr("wonham.results.probabilities._BLOCK", numbers)
     expected = np.concatenate([trial.truth(rows).predicted for rows in trial.seen if len(rows.x)])
-    assert_close_laws(trial.model.filter(trial.data).predicted, expected[trial.order])
+    assert_close_probabilities(trial.model.filter(trial.data).predicted, expected[trial.order])
 
 
 def test_the_rows_kept_are_each_sequences_last_and_safe_from_the_caller():

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from places import SAVED
-from problems import FAMILIES, assert_close_laws, assert_close_logs, random_matrix, random_problem
+from problems import FAMILIES, assert_close_logs, assert_close_probabilities, random_matrix, random_problem
 from scipy import stats
 
 import wonham as wh
@@ -43,11 +43,11 @@ def parts(model):
 def test_starts(start, expected):
     model = two_states(**start)
     for law in (model.initial, model.filter([None]).probabilities[0], model.forecast(steps=1).probabilities[0]):
-        assert_close_laws(law, expected)
+        assert_close_probabilities(law, expected)
 
 
 def test_rounded_rows_are_normalised():
-    assert_close_laws(wh.HMM(np.full((3, 3), 0.333), wh.Scores()).transition, np.full((3, 3), 1 / 3))
+    assert_close_probabilities(wh.HMM(np.full((3, 3), 0.333), wh.Scores()).transition, np.full((3, 3), 1 / 3))
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,7 @@ def test_errors_name_the_value_and_its_place(call, message):
 def test_a_transition_leaves_the_stationary_law_unchanged(chain):
     matrix = random_matrix(np.random.default_rng(0), chain, 6)
     law = wh.HMM(matrix, wh.Scores()).stationary()
-    assert_close_laws([*law @ matrix, law.sum()], [*law, 1])
+    assert_close_probabilities([*law @ matrix, law.sum()], [*law, 1])
 
 
 def test_a_chain_that_barely_moves_keeps_its_digits():
@@ -108,11 +108,11 @@ def test_a_forecast_is_the_mixture_of_the_propagated_filter():
     model, y, levels = two_states(), [0.3, 5.0, 3.1], [0.01, 0.5, 0.9]
     laws = np.array([model.filter(y).probabilities[-1] @ np.linalg.matrix_power(MOVES, h) for h in (1, 2, 3, 4)])
     forecast = model.forecast(wh.Data.from_sequences([[], y]), steps=4)
-    assert_close_laws(forecast[0].probabilities, model.forecast(steps=4).probabilities)
-    assert_close_laws(forecast[1].probabilities, laws)
-    assert_close_laws(forecast[1].mean, laws @ LEVELS.mean)
+    assert_close_probabilities(forecast[0].probabilities, model.forecast(steps=4).probabilities)
+    assert_close_probabilities(forecast[1].probabilities, laws)
+    assert_close_probabilities(forecast[1].mean, laws @ LEVELS.mean)
     below = stats.norm.cdf(forecast[1].quantile(levels)[..., None], LEVELS.mean, LEVELS.std)
-    assert_close_laws((below * laws[:, None]).sum(axis=2), [levels] * 4)
+    assert_close_probabilities((below * laws[:, None]).sum(axis=2), [levels] * 4)
 
 
 def test_a_simulation_follows_the_model():
@@ -133,7 +133,7 @@ def test_weights_count_a_sequence_that_many_times():
     weighted = model.smooth(wh.Data.from_sequences([first, second, first], weights=[2, 1, 0]))
     repeated = model.smooth(wh.Data.from_sequences([first, first, second]))
     assert_close_logs(weighted.log_likelihood, repeated.log_likelihood)
-    assert_close_laws(weighted.transition_counts, repeated.transition_counts)
+    assert_close_probabilities(weighted.transition_counts, repeated.transition_counts)
 
 
 def test_models_and_results_cannot_be_changed():
@@ -181,13 +181,13 @@ def test_no_data(emission):
     assert model.viterbi([]).segments() == []
     assert model.best_paths([], 2).indices.shape == (0, 1)
     assert model.sample_paths([], 2).indices.shape == (0, 2)
-    assert_close_laws(model.forecast([], steps=1).probabilities, [model.initial])
+    assert_close_probabilities(model.forecast([], steps=1).probabilities, [model.initial])
 
 
 def test_one_state():
     model, y = wh.HMM([[1]], wh.Gaussian([1], [2])), np.linspace(-3, 3, 20_000)
     assert_close_logs([model.log_likelihood(y), model.viterbi(y).log_probability], stats.norm.logpdf(y, 1, 2).sum())
-    assert_close_laws(model.smooth(y).probabilities, 1)
+    assert_close_probabilities(model.smooth(y).probabilities, 1)
     assert len(model.best_paths(y, 3)) == 1
 
 

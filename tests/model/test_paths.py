@@ -6,7 +6,7 @@ import numpy as np
 import oracles
 import polars as pl
 import pytest
-from problems import assert_close_laws, assert_close_logs, random_problem
+from problems import assert_close_logs, assert_close_probabilities, random_problem
 from scipy import stats
 
 import wonham as wh
@@ -83,8 +83,8 @@ def test_pairwise(problem):
         for step in range(1, len(rows)):
             pairs[rows[step]] = np.bincount(numbers_of(paths.T[step - 1 : step + 1]), posterior(logs)).reshape(3, 3)
     smoothed = problem.model.smooth(problem.data)
-    assert_close_laws(smoothed.pairwise(), [pairs[row] for row in sorted(pairs)])
-    assert_close_laws(smoothed.transition_counts, sum(pairs.values()))
+    assert_close_probabilities(smoothed.pairwise(), [pairs[row] for row in sorted(pairs)])
+    assert_close_probabilities(smoothed.transition_counts, sum(pairs.values()))
 
 
 def test_a_seed_fixes_the_draws():

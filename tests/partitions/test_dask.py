@@ -123,7 +123,9 @@ def test_a_worker_that_dies_in_a_fit_changes_nothing(client, frame, monkeypatch)
     def kill_on_third_pass(progress):
         progress.passes += 1
         if progress.passes == 3:
-            held = {worker: sum("prepared" in str(key) for key in keys) for worker, keys in client.has_what().items()}
+            held = {
+                worker: sum("prepare_block" in str(key) for key in keys) for worker, keys in client.has_what().items()
+            }
             victim = max(held, key=held.get)
             assert held[victim]
             killed.append(client.run(os.getpid, workers=[victim])[victim])

@@ -9,7 +9,7 @@ import oracles
 import pytest
 from numpy.testing import assert_array_equal, assert_equal
 from places import SAVED
-from problems import CHAINS, FAMILIES, assert_close_laws, assert_close_logs, random_problem
+from problems import CHAINS, FAMILIES, assert_close_logs, assert_close_probabilities, random_problem
 
 import wonham as wh
 
@@ -43,10 +43,12 @@ def test_it_is_the_filter(chain, family):
     problem = random_problem(0, chain, family, 5, [80], gaps=True, outliers=True, ends=chain == "sticky")
     live, truth = problem.model.stream(), unfinished(problem.model, problem.scores[0])
     predicted, filtered = zip(*((live.predicted, live.update(y)) for y in feed_of(problem)), strict=True)
-    assert_close_laws(predicted, truth.predicted)
-    assert_close_laws(filtered, truth.filtered)
+    assert_close_probabilities(predicted, truth.predicted)
+    assert_close_probabilities(filtered, truth.filtered)
     assert_close_logs(live.log_likelihood, truth.log_likelihood)
-    assert_close_laws(live.forecast(steps=3).probabilities, problem.model.forecast(problem.data, steps=3).probabilities)
+    assert_close_probabilities(
+        live.forecast(steps=3).probabilities, problem.model.forecast(problem.data, steps=3).probabilities
+    )
 
 
 @pytest.mark.parametrize("lag", [0, 1, 6])
@@ -59,14 +61,16 @@ def test_lagged_is_the_smoother_of_the_rows_so_far(family, lag):
         if row < lag:
             assert live.lagged is None
         else:
-            assert_close_laws(live.lagged, unfinished(problem.model, problem.scores[0][: row + 1]).smoothed[row - lag])
+            assert_close_probabilities(
+                live.lagged, unfinished(problem.model, problem.scores[0][: row + 1]).smoothed[row - lag]
+            )
 
 
 @pytest.mark.parametrize("gap", [None, float("nan"), np.float32("nan"), np.ma.masked], ids=repr)
 @pytest.mark.parametrize("emission", [ONE_WAY.emission, wh.Poisson([1, 2]), wh.Scores()], ids=repr)
 def test_a_missing_observation_only_predicts(emission, gap):
     live = fed(wh.HMM(MOVES, emission, initial=0).stream(), [gap])
-    assert_close_laws(live.update(gap), MOVES[0])
+    assert_close_probabilities(live.update(gap), MOVES[0])
     assert_close_logs(live.log_likelihood, 0)
 
 
@@ -92,7 +96,7 @@ def test_a_refused_observation_leaves_it_as_it_was(model, good, bad, message):
 def test_a_state_far_behind_comes_back_even_after_saving(tmp_path):
     model = wh.HMM(np.eye(2), wh.Gaussian([0, 10], [1, 1]), initial=[0.3, 0.7])
     fed(model.stream(), [0.0] * 100).save(tmp_path / "live.json")
-    assert_close_laws(fed(wh.load_stream(tmp_path / "live.json"), [10.0] * 100).predicted, [0.3, 0.7])
+    assert_close_probabilities(fed(wh.load_stream(tmp_path / "live.json"), [10.0] * 100).predicted, [0.3, 0.7])
 
 
 def test_a_returned_law_is_the_callers_to_keep():
@@ -122,7 +126,7 @@ def test_a_resumed_stream_goes_on_bit_for_bit(way, lag, steps, tmp_path):
 def test_a_file_of_the_first_version_always_opens():
     live, y = wh.load_stream(SAVED_STREAM), ["a", "b", None, "b", "c"]
     live.update(y[-1])
-    assert_close_laws(live.lagged, ONE_WAY.smooth(y).probabilities[-3])
+    assert_close_probabilities(live.lagged, ONE_WAY.smooth(y).probabilities[-3])
     assert_close_logs(live.log_likelihood, wh.load(SAVED_STREAM).log_likelihood(y))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from places import SAVED
-from problems import assert_close_laws, assert_close_logs
+from problems import assert_close_logs, assert_close_probabilities
 from scipy import special, stats
 
 import wonham as wh
@@ -58,12 +58,14 @@ def test_it_is_the_filter_however_long_a_visit_lasts(kind, censored, gap):
     laws, total = by_every_age(model, np.append(y, np.full(400, np.nan)))
     for way in "extend", "update":
         live = model.stream()
-        assert_close_laws(fed(live, y, way), laws[:600])
+        assert_close_probabilities(fed(live, y, way), laws[:600])
         assert_close_logs(live.log_likelihood, total)
-        assert_close_laws(live.predicted, laws[600])
-        assert_close_laws(live.forecast(steps=400).probabilities, laws[600:])
-    assert_close_laws(model.filter(y).probabilities, laws[:600])
-    assert_close_laws(model.stream().forecast(steps=200).probabilities, by_every_age(model, np.full(200, np.nan))[0])
+        assert_close_probabilities(live.predicted, laws[600])
+        assert_close_probabilities(live.forecast(steps=400).probabilities, laws[600:])
+    assert_close_probabilities(model.filter(y).probabilities, laws[:600])
+    assert_close_probabilities(
+        model.stream().forecast(steps=200).probabilities, by_every_age(model, np.full(200, np.nan))[0]
+    )
 
 
 @pytest.mark.parametrize("way", ["json", "toml", "pickle"])
@@ -75,7 +77,7 @@ def test_lagged_and_saving_span_a_change_of_chain(way, tmp_path):
         if way != "pickle":
             live.save(path)
         live = pickle.loads(pickle.dumps(live)) if way == "pickle" else wh.load_stream(path)
-        assert_close_laws(live.lagged, model.smooth(y[:stop]).probabilities[-81])
+        assert_close_probabilities(live.lagged, model.smooth(y[:stop]).probabilities[-81])
         assert_equal([live.lagged, live.log_likelihood], [twin.lagged, twin.log_likelihood])
 
 
@@ -109,7 +111,7 @@ COMEBACK = np.repeat([0.0, 10, 0], [5, 400, 500])
 def test_a_state_that_is_far_behind_wins_later():
     laws, total = by_every_age(one_way(), COMEBACK)
     assert laws[404, 0] == 0 and laws[-1, 0] > 0.99
-    assert_close_laws((live := one_way().stream()).extend(COMEBACK), laws)
+    assert_close_probabilities((live := one_way().stream()).extend(COMEBACK), laws)
     assert_close_logs(live.log_likelihood, total)
 
 
@@ -121,14 +123,14 @@ def test_a_state_that_is_left_for_good_is_abandoned_and_its_return_is_refused(mo
         sizes.append(len(pickle.dumps(live)))
     assert sizes[2] < 1.1 * sizes[0]
 
-    assert_close_laws((live := one_way().stream()).extend(COMEBACK[:450]), laws[:450])
+    assert_close_probabilities((live := one_way().stream()).extend(COMEBACK[:450]), laws[:450])
     live = pickle.loads(pickle.dumps(live))
     with pytest.raises(wh.DataError, match=r"over 100 rows.*larger followed="):
         for y, law in zip(COMEBACK[450:], laws[450:], strict=True):
             before = live.log_likelihood, live.predicted
-            assert_close_laws(live.update(y), law)
+            assert_close_probabilities(live.update(y), law)
     assert_equal((live.log_likelihood, live.predicted), before)
-    assert_close_laws(one_way(followed=1000).stream().extend(COMEBACK), laws)
+    assert_close_probabilities(one_way(followed=1000).stream().extend(COMEBACK), laws)
 
 
 def test_a_visit_past_the_limit_is_refused(monkeypatch):
@@ -136,7 +138,7 @@ def test_a_visit_past_the_limit_is_refused(monkeypatch):
     live = wh.HMM(wh.SemiMarkov(SWAP, wh.Poisson([2, 7])), wh.Categorical(np.eye(2)), initial=0).stream()
     with pytest.raises(wh.ModelError, match="limits are 700 pairs"):
         live.extend([0] * 700)
-    assert_close_laws(live.update(0), [1, 0])
+    assert_close_probabilities(live.update(0), [1, 0])
 
 
 @pytest.mark.parametrize(
@@ -145,9 +147,9 @@ def test_a_visit_past_the_limit_is_refused(monkeypatch):
 )
 def test_a_saved_stream_always_opens_whether_or_not_it_names_its_ages(name, seen):
     live, model = wh.load_stream(SAVED / name), wh.load(SAVED / name)
-    assert_close_laws(live.lagged, model.smooth(seen).probabilities[-1 - live.lag])
+    assert_close_probabilities(live.lagged, model.smooth(seen).probabilities[-1 - live.lag])
     laws, total = by_every_age(model, y := seen + [0.0] * 200)
-    assert_close_laws(fed(live, y[len(seen) :], "update"), laws[len(seen) :])
+    assert_close_probabilities(fed(live, y[len(seen) :], "update"), laws[len(seen) :])
     assert_close_logs(live.log_likelihood, total)
 
 
@@ -185,5 +187,5 @@ def test_long_visits_elsewhere_do_not_bring_an_abandoned_state_back(monkeypatch)
     chain = wh.SemiMarkov([[0, 1, 0], [0, 0, 1], [0, 1, 0]], wh.Poisson([2, 2, 2]))
     model = wh.HMM(chain, wh.Gaussian([-2, 0, 30], 1), initial=0)
     y = np.append(np.zeros(60), np.tile(np.repeat([0.0, 30], 120), 12))
-    assert_close_laws(fed(live := model.stream(), y, "extend")[-1], model.filter(y).probabilities[-1])
+    assert_close_probabilities(fed(live := model.stream(), y, "extend")[-1], model.filter(y).probabilities[-1])
     assert_close_logs(live.log_likelihood, model.log_likelihood(y))

@@ -11,7 +11,7 @@ import pytest
 from command_line import assert_blocks_give_the_whole, reads_inputs
 from numpy.testing import assert_array_equal, assert_equal
 from places import SAVED
-from problems import assert_close_laws, assert_close_logs
+from problems import assert_close_logs, assert_close_probabilities
 from scipy import stats
 
 import wonham as wh
@@ -19,7 +19,7 @@ from wonham.chains import Dynamics
 from wonham.chains.time_varying.stepwise import Stepwise
 from wonham.emissions.base import Emission
 from wonham.engine.chain import Chain, Matrices
-from wonham.engine.scorers import given_scorer
+from wonham.engine.scorers import precomputed_scorer
 
 ROWS = 300
 SLOW, FAST = np.array([[0.9, 0.1], [0.2, 0.8]]), np.array([[0.3, 0.7], [0.6, 0.4]])
@@ -44,7 +44,7 @@ class Echo(Emission, abstract=True):
         return np.where(np.isnan(y)[:, None], 0.0, stats.norm.logpdf(y[:, None], means))
 
     def evidence(self, data, logs):
-        return given_scorer(), self.scores(data)
+        return precomputed_scorer(), self.scores(data)
 
 
 class Fading(Stepwise, abstract=True):
@@ -148,8 +148,8 @@ def test_updates_are_the_filter_and_lagged_is_the_smoother(kind):
     live, laws = MODELS[kind].stream(lag=3), []
     for stop in 4, 5, 60:
         laws += list(updates(live, live.steps, stop))
-        assert_close_laws(live.lagged, truth(kind, stop).smoothed[-4])
-    assert_close_laws(laws, truth(kind, 60).filtered)
+        assert_close_probabilities(live.lagged, truth(kind, stop).smoothed[-4])
+    assert_close_probabilities(laws, truth(kind, 60).filtered)
     assert_close_logs(live.log_likelihood, truth(kind, 60).log_likelihood)
 
 
@@ -159,9 +159,9 @@ def test_blocks_and_updates_mix(kind, lag):
     live, expected = MODELS[kind].stream(lag), truth(kind, ROWS)
     for start, stop in pairwise([0, 1, 3, 4, 4, 270, 274, ROWS]):
         laws = updates(live, start, stop) if start in (1, 270) else live.extend(part(start, stop))
-        assert_close_laws(laws, expected.filtered[start:stop])
+        assert_close_probabilities(laws, expected.filtered[start:stop])
     assert_close_logs(live.log_likelihood, expected.log_likelihood)
-    assert_close_laws(live.lagged, expected.smoothed[-1 - lag])
+    assert_close_probabilities(live.lagged, expected.smoothed[-1 - lag])
 
 
 @each_model
@@ -170,9 +170,9 @@ def test_a_forecast_is_the_filter_over_unseen_rows(kind, seen):
     live, ahead = MODELS[kind].stream(), part(seen, seen + 4)
     updates(live, 0, seen)
     expected = truth(kind, seen + 4, unseen=4).filtered[seen:]
-    assert_close_laws(live.forecast(steps=4, times=ahead.times, inputs=ahead.inputs).probabilities, expected)
+    assert_close_probabilities(live.forecast(steps=4, times=ahead.times, inputs=ahead.inputs).probabilities, expected)
     if kind in ("per step", "stages", "memory") or (kind == "switched" and not seen):
-        assert_close_laws(live.predicted, expected[0])
+        assert_close_probabilities(live.predicted, expected[0])
     elif "switched" in kind:
         with pytest.raises(wh.DataError, match=r"use forecast\(steps=1, times=, inputs=\)"):
             _ = live.predicted
@@ -195,8 +195,8 @@ def test_a_resumed_stream_goes_on_bit_for_bit(kind, way, steps, tmp_path):
 
 def test_a_saved_stream_of_a_switched_chain_always_opens():
     live = wh.load_stream(SAVED_STREAM)
-    assert_close_laws(updates(live, 25, 27), truth("switched", 27).filtered[25:])
-    assert_close_laws(live.lagged, truth("switched", 27).smoothed[-3])
+    assert_close_probabilities(updates(live, 25, 27), truth("switched", 27).filtered[25:])
+    assert_close_probabilities(live.lagged, truth("switched", 27).smoothed[-3])
 
 
 @pytest.mark.parametrize(
@@ -239,8 +239,8 @@ def test_a_refused_row_leaves_it_as_it_was(y, time, inputs, message):
 
 def test_the_first_row_needs_an_input_only_if_a_matrix_leads_into_it():
     live = MODELS["switched"].stream()
-    assert_close_laws(live.update(0.0), [1, 0])
-    assert_close_laws(pickle.loads(pickle.dumps(live)).update(None, inputs={"gear": "fast"}), FAST[0])
+    assert_close_probabilities(live.update(0.0), [1, 0])
+    assert_close_probabilities(pickle.loads(pickle.dumps(live)).update(None, inputs={"gear": "fast"}), FAST[0])
     with pytest.raises(wh.DataError, match="needs each row's action"):
         MODELS["switched, before"].stream().update(0.0)
 
@@ -258,7 +258,7 @@ def test_dates_survive_a_file(tmp_path):
     laws = [live.update(1.0, time=day) for day in days[:3].tolist()]
     live.save(tmp_path / "live.toml")
     laws += list(wh.load_stream(tmp_path / "live.toml").extend(wh.Data([1.0, 1.0], times=days[3:])))
-    assert_close_laws(laws, MODELS["times"].filter(wh.Data(np.ones(5), times=days)).probabilities)
+    assert_close_probabilities(laws, MODELS["times"].filter(wh.Data(np.ones(5), times=days)).probabilities)
 
 
 def test_a_step_like_an_earlier_one_asks_for_no_matrix_and_few_are_kept(monkeypatch):
@@ -304,4 +304,4 @@ def test_an_infinite_value_that_has_no_score_does_not_block_the_feed(seen):
     for refused in lambda: live.update(np.inf), lambda: live.extend([-np.inf, 1.0]):
         with pytest.raises(wh.DataError, match="must be a finite number"):
             refused()
-    assert_close_laws(live.extend(later), model.filter(seen + later).probabilities[-3:])
+    assert_close_probabilities(live.extend(later), model.filter(seen + later).probabilities[-3:])

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from command_line import assert_blocks_give_the_whole, reads_inputs
 from numpy.testing import assert_allclose
-from problems import assert_close_laws, assert_close_logs
+from problems import assert_close_logs, assert_close_probabilities
 
 import wonham as wh
 
@@ -55,12 +55,12 @@ def test_a_stream_gives_the_answers_of_the_verbs(kind):
     laws += list(live.extend(part(kind, 22, 171)))
     live = pickle.loads(pickle.dumps(live))
     laws += [live.update(y, time=time, inputs=given) for y, time, given in rows[171:190]]
-    assert_close_laws(laws, model.filter(past).probabilities)
+    assert_close_probabilities(laws, model.filter(past).probabilities)
     assert_close_logs(live.log_likelihood, model.log_likelihood(past))
-    assert_close_laws(live.lagged, model.smooth(past).probabilities[-3])
+    assert_close_probabilities(live.lagged, model.smooth(past).probabilities[-3])
     future = {"steps": 3, "times": ahead.times, "inputs": ahead.inputs}
     found, expected = live.forecast(**future), model.forecast(past, **future)
-    assert_close_laws(found.probabilities, expected.probabilities)
+    assert_close_probabilities(found.probabilities, expected.probabilities)
     if kind not in ("events", "diffusion"):
         assert_allclose(found.mean, expected.mean, atol=1e-9)
 
@@ -81,7 +81,7 @@ def test_inputs_may_be_named_in_any_order():
     data, live = wh.Data.from_frame(frame, inputs=["age", "dose"]), model.stream()
     laws = [live.update(0.5, inputs={"age": 1.0, "dose": 0.0}), live.update(1.0, inputs=[1.0, 0.0])]
     laws += list(live.extend(wh.Data.from_frame(frame[2:], inputs=["age", "dose"])))
-    assert_close_laws(laws, model.filter(data).probabilities)
+    assert_close_probabilities(laws, model.filter(data).probabilities)
     with pytest.raises(wh.DataError, match="reads the inputs 'dose', 'age', not 'dose'"):
         live.update(0.0, inputs={"dose": 1.0})
 

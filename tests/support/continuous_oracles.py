@@ -3,7 +3,7 @@
 import numpy as np
 import oracles
 from numpy.testing import assert_allclose
-from problems import assert_close_laws, assert_close_logs
+from problems import assert_close_logs, assert_close_probabilities
 from scipy.linalg import expm
 
 from wonham.learn.objective import Objective, Settings
@@ -27,8 +27,8 @@ def check_verbs(model, data, moves, scores):
     parts = oracles.log(model.initial), moves, np.zeros(len(model.states)), scores
     expected, path = oracles.log_space(*parts), model.viterbi(data)
     assert_close_logs(model.log_likelihood(data), expected.log_likelihood)
-    assert_close_laws(model.filter(data).probabilities, expected.filtered)
-    assert_close_laws(model.smooth(data).probabilities, expected.smoothed)
+    assert_close_probabilities(model.filter(data).probabilities, expected.filtered)
+    assert_close_probabilities(model.smooth(data).probabilities, expected.smoothed)
     assert_close_logs([path.log_probability, oracles.path_log_probability(*parts, path.indices)], expected.best)
     return expected
 

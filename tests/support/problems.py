@@ -82,7 +82,7 @@ def assert_close_logs(actual, expected):
     np.testing.assert_allclose(actual, expected, rtol=1e-11, atol=1e-11)
 
 
-def assert_close_laws(actual, expected):
+def assert_close_probabilities(actual, expected):
     np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-9)
 
 
@@ -106,9 +106,9 @@ def check_against_oracle(problem):
     filtered, smoothed, path = model.filter(data), model.smooth(data), model.viterbi(data)
     assert_close_logs([model.log_likelihood(data), filtered.log_likelihood, smoothed.log_likelihood], totals.sum())
     np.testing.assert_allclose(model.log_likelihood(data, per="step"), joined("steps"), rtol=1e-11, atol=1e-9)
-    assert_close_laws(filtered.probabilities, joined("filtered"))
-    assert_close_laws(filtered.predicted, joined("predicted"))
-    assert_close_laws(smoothed.probabilities, joined("smoothed"))
+    assert_close_probabilities(filtered.probabilities, joined("filtered"))
+    assert_close_probabilities(filtered.predicted, joined("predicted"))
+    assert_close_probabilities(smoothed.probabilities, joined("smoothed"))
     np.testing.assert_allclose(smoothed.transition_counts, sum(truth.counts for truth in truths), rtol=1e-9, atol=1e-9)
     scale = 1e-11 * max(1, np.abs(totals).max())
     np.testing.assert_allclose(filtered.log_alpha, joined("log_alpha"), rtol=1e-11, atol=scale)
@@ -120,4 +120,4 @@ def check_against_oracle(problem):
         assert_close_logs([path[number].log_probability, reached], truth.best)
     if model.end is None and np.ndim(model.transition) == 2:
         ahead = model.forecast(data, steps=1).probabilities[filled]
-        assert_close_laws(ahead, [truth.filtered[-1] @ model.transition for truth in truths])
+        assert_close_probabilities(ahead, [truth.filtered[-1] @ model.transition for truth in truths])

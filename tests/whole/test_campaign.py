@@ -15,7 +15,7 @@ from campaign import AHEAD, Trial, makes_no_sense, together
 from campaign_chains import CHAINS
 from campaign_emissions import EMISSIONS
 from numpy.testing import assert_allclose, assert_array_equal
-from problems import assert_close_laws, assert_close_logs
+from problems import assert_close_logs, assert_close_probabilities
 
 import wonham as wh
 from wonham.learn.objective import Objective, Settings
@@ -64,17 +64,17 @@ def test_inference(emission, chain, seed, tmp_path):
     assert_close_logs(model.log_likelihood(data, per="sequence"), totals)
     assert_close_logs([model.log_likelihood(data), filtered.log_likelihood, smoothed.log_likelihood], totals @ weights)
     assert_allclose(model.log_likelihood(data, per="step"), joined("steps"), rtol=1e-11, atol=1e-9)
-    assert_close_laws(filtered.probabilities, joined("filtered"))
-    assert_close_laws(filtered.predicted, joined("predicted"))
-    assert_close_laws(smoothed.probabilities, joined("smoothed"))
+    assert_close_probabilities(filtered.probabilities, joined("filtered"))
+    assert_close_probabilities(filtered.predicted, joined("predicted"))
+    assert_close_probabilities(smoothed.probabilities, joined("smoothed"))
     counts, expected = smoothed.transition_counts, sum(weights[at] * truth.counts for at, truth in truths.items())
     assert_allclose(counts.toarray() if hasattr(counts, "toarray") else counts, expected, rtol=1e-9, atol=1e-9)
 
     ranked, drawn = model.best_paths(data, 3), model.sample_paths(data, 2, seed=0)
     for number, truth in truths.items():
         assert_close_logs([best[number].log_probability, truth.of_path(best[number].indices)], truth.best)
-        assert_close_laws(smoothed[number].probabilities, truth.smoothed)
-        assert_close_laws(filtered[number].predicted, truth.predicted)
+        assert_close_probabilities(smoothed[number].probabilities, truth.smoothed)
+        assert_close_probabilities(filtered[number].predicted, truth.predicted)
         paths = ranked[number] if data.n_sequences > 1 else ranked
         assert_close_logs(paths.log_probability, [truth.of_path(path.indices) for path in paths])
         assert_close_logs(paths.log_probability[0], truth.best)
@@ -91,12 +91,12 @@ def test_inference(emission, chain, seed, tmp_path):
     model.save(path := tmp_path / f"model.{trial.random.choice(['json', 'toml'])}")
     for twin in (wh.load(path), pickle.loads(pickle.dumps(model))):
         assert_array_equal(twin.log_likelihood(data, per="sequence"), model.log_likelihood(data, per="sequence"))
-    assert_close_laws(pickle.loads(pickle.dumps(model.filter(data))).predicted, joined("predicted"))
+    assert_close_probabilities(pickle.loads(pickle.dumps(model.filter(data))).predicted, joined("predicted"))
     if trial.kind.transition is not None:
         future = together([rows.part(slice(-AHEAD, None)) for rows in trial.sequences])
         expected = [trial.truth(rows, ends=False).filtered[-AHEAD:] for rows in trial.sequences]
         found = model.forecast(data, steps=AHEAD, **trial.context(future))
-        assert_close_laws(found.probabilities, np.concatenate(expected))
+        assert_close_probabilities(found.probabilities, np.concatenate(expected))
         if trial.source.means or (emission in HAVE_MEMORY and "gaps" not in trial.has):
             assert_allclose(np.concatenate([one.mean for one in found]), found.mean, rtol=1e-9, atol=1e-9)
 
@@ -120,15 +120,15 @@ def test_streams_and_forecasts(emission, chain, seed, tmp_path):
                 laws.append(live.update(y, time=given.get("times"), inputs=given.get("inputs")))
         live.save(path := tmp_path / f"live.{'json' if seed % 2 else 'toml'}")
         live = wh.load_stream(path) if turn % 3 else pickle.loads(pickle.dumps(live))
-    assert_close_laws(laws, truth.filtered[:count])
+    assert_close_probabilities(laws, truth.filtered[:count])
     assert_close_logs(live.log_likelihood, truth.steps[:count].sum())
     if count > lag:
-        assert_close_laws(live.lagged, trial.truth(rows, ends=False).smoothed[-1 - lag])
+        assert_close_probabilities(live.lagged, trial.truth(rows, ends=False).smoothed[-1 - lag])
 
     future = whole.part(slice(count, None))
     from_stream = live.forecast(steps=AHEAD, **trial.context(future))
     from_model = model.forecast(trial.data, steps=AHEAD, **trial.context(future))
-    assert_close_laws([from_stream.probabilities, from_model.probabilities], [truth.filtered[count:]] * 2)
+    assert_close_probabilities([from_stream.probabilities, from_model.probabilities], [truth.filtered[count:]] * 2)
     if trial.source.means:
         each = trial.source.means(future)
         expected = np.einsum("tk,tk...->t...", truth.filtered[count:], np.broadcast_to(each, (AHEAD, *each.shape[1:])))

@@ -9,10 +9,10 @@ import pytest
 from campaign import Trial
 from command_line import run
 from numpy.testing import assert_allclose, assert_array_equal
-from problems import assert_close_laws, assert_close_logs
+from problems import assert_close_logs, assert_close_probabilities
 
 import wonham as wh
-from wonham.data import Ledger, Origin, from_origin
+from wonham.data import Origin, SequenceCarry, data_from_frame
 from wonham.inference import TableCarry
 
 STICKY = [[0.9, 0.1], [0.1, 0.9]]
@@ -99,7 +99,7 @@ def test_residuals_are_the_same_a_few_rows_at_a_time(emission, has, monkeypatch)
     trial = Trial(emission, "rates", 0, [[9, 0, 1, 14, 2]])
     trial.has = has
     model, data = trial.draw().model, trial.data
-    ways = ["past"] if model.emission.feeds_back else ["past", "others"]
+    ways = ["past"] if model.emission.is_autoregressive else ["past", "others"]
     expected = [model.residuals(data, given=way) for way in ways]
     monkeypatch.setattr("wonham.results.pseudo_residuals._AT_ONCE", 9)
     assert_allclose([model.residuals(data, given=way) for way in ways], expected, rtol=1e-12, atol=1e-12)
@@ -110,11 +110,13 @@ def test_a_feed_of_single_lines_does_not_drift_when_a_state_revives(shared):
     given, y = case["model"], np.repeat(*zip(*case["runs"], strict=True))
     model = wh.HMM(given["transition"], wh.Categorical(given["emission"]["probabilities"]), initial=given["initial"])
     streams, roles = (
-        TableCarry(model._process, ledger := Ledger()),
+        TableCarry(model._process, sequence_carry := SequenceCarry()),
         dict.fromkeys(["columns", "by", "time", "inputs", "label"]),
     )
-    lines = (from_origin(pl.DataFrame({"y": [value]}), Origin(ledger=ledger), **roles) for value in y)
-    assert_close_laws([streams.filter(line)[0] for line in lines], model.filter(y).probabilities)
+    lines = (
+        data_from_frame(pl.DataFrame({"y": [value]}), Origin(sequence_carry=sequence_carry), **roles) for value in y
+    )
+    assert_close_probabilities([streams.filter(line)[0] for line in lines], model.filter(y).probabilities)
     assert_close_logs(streams.totals, case["expected"]["log_likelihood"])
 
 
@@ -139,12 +141,14 @@ def test_the_commands_in_continuous_time(name, emission, tmp_path, monkeypatch):
     def answer(verb):
         return pl.read_csv(run(f"{verb} model.toml log.csv --time t").stdout_bytes)
 
-    assert_close_laws(answer("filter")["low", "high"], model.filter(data).probabilities)
-    assert_close_laws(answer("filter --follow")["low", "high"], model.filter(data).probabilities)
-    assert_close_laws(answer("smooth")["low", "high"], model.smooth(data).probabilities)
+    assert_close_probabilities(answer("filter")["low", "high"], model.filter(data).probabilities)
+    assert_close_probabilities(answer("filter --follow")["low", "high"], model.filter(data).probabilities)
+    assert_close_probabilities(answer("smooth")["low", "high"], model.smooth(data).probabilities)
     assert_array_equal(answer("viterbi")["state"], model.viterbi(data).states)
     assert_close_logs(float(run("score model.toml log.csv --time t").stdout.split()[-1]), model.log_likelihood(data))
-    assert_close_laws(answer("forecast --future plan.csv")["mean"], model.forecast(data, steps=2, times=ahead).mean)
+    assert_close_probabilities(
+        answer("forecast --future plan.csv")["mean"], model.forecast(data, steps=2, times=ahead).mean
+    )
     run("simulate model.toml plan.csv --time t --seed 0 -o drawn.csv")
     assert len(Path("drawn.csv").read_text().splitlines()) >= 3
     run(f"fit log.csv --time t --states 2 --emission {name} --transition rates --effort 0.1 -o fitted.toml")

@@ -72,7 +72,7 @@ def test_the_reference_has_every_public_name():
 
 
 def test_the_architecture_names_every_layer_in_order():
-    [contract] = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
+    contract, *_ = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
     page = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
     table = page.partition("## Layers")[2].partition("\n## ")[0]
     named = re.findall(r"`(\w+)/?`", "".join(re.findall(r"^\|[^|]*", table, re.MULTILINE)))

@@ -1,6 +1,6 @@
 """How the hidden state moves."""
 
-from wonham.chains.base import KINDS, Dynamics, Start, TooLong, Variant
+from wonham.chains.base import KINDS, Dynamics, Start, TooManyStates, Variant
 from wonham.chains.choice import count_states, dynamics_of, initial_dynamics
 from wonham.chains.continuous_time.rates import Rates
 from wonham.chains.description import ChainDescription
@@ -10,9 +10,9 @@ from wonham.chains.semi_markov.dynamics import SemiMarkov
 from wonham.chains.sizes import MOST_WEIGHTS
 from wonham.chains.sparse.bands import Banded, LeftToRight, Ring
 from wonham.chains.sparse.dynamics import Sparse
-from wonham.chains.stationary import going_on, source_states
+from wonham.chains.stationary import normalise_rows, source_states
 from wonham.chains.time_varying.logit import Logit
-from wonham.chains.time_varying.stepwise import PerStep, table_of
+from wonham.chains.time_varying.stepwise import PerStep, flatten_matrices
 from wonham.chains.time_varying.switched import Switched
 
 __all__ = [
@@ -34,13 +34,13 @@ __all__ = [
     "Sparse",
     "Start",
     "Switched",
-    "TooLong",
+    "TooManyStates",
     "Variant",
     "count_states",
     "dynamics_of",
-    "going_on",
+    "flatten_matrices",
     "initial_dynamics",
+    "normalise_rows",
     "saved_vector",
     "source_states",
-    "table_of",
 ]

@@ -16,14 +16,14 @@ from wonham.common.arrays import Array, FloatArray, IntArray, frozen
 from wonham.common.names import Names
 from wonham.data import Data
 from wonham.emissions import Emission
-from wonham.engine import Chain, Expectations, Pattern, Table, Trellis
+from wonham.engine import Chain, Expectations, MatrixTable, Pattern, Trellis
 from wonham.errors import ModelError
 from wonham.parameters import Component, Parameter, Update
 
 KINDS: dict[str, type["Dynamics"]] = {}
 
 
-class TooLong(ModelError):
+class TooManyStates(ModelError):
     """The chain would need more states than fit in memory. A fit keeps away from such parameters."""
 
 
@@ -69,7 +69,7 @@ class Dynamics(Component, abstract=True):
     is_dense_matrix: ClassVar[bool] = False  # its parameters are one dense matrix and any end probabilities
     is_homogeneous = False  # a row's matrix follows from its gap and its and the last row's inputs, so streams keep it
     is_approximate = False  # some of its paths have approximate weights, until its schedule is refined
-    has_own_start = False  # its default start is not the stationary distribution
+    has_default_start = False  # its default start is not the stationary distribution
     is_symmetric = True  # renumbering the states only reorders `parameters`
 
     # What runs the chain.
@@ -114,7 +114,7 @@ class Dynamics(Component, abstract=True):
         title = f"{type(self).__name__} chain, whose probabilities vary"
         return ChainDescription(title, sources, targets, np.empty((len(sources), 0)))
 
-    def first_law(self, start: Start, states: Names) -> FloatArray | None:
+    def initial_probabilities(self, start: Start, states: Names) -> FloatArray | None:
         """Return the state probabilities at the first row, or None if they depend on the data."""
         return start.initial
 
@@ -146,7 +146,7 @@ class Dynamics(Component, abstract=True):
         """Return an amount for each move as a matrix, in the form that users know from this chain."""
         return frozen(pattern.dense(amounts))
 
-    def listed_matrix(self, row: int) -> Table | None:
+    def listed_matrix(self, row: int) -> MatrixTable | None:
         """Return the matrix into a row if the chain holds it ready, so that a stream need not build a chain for it."""
         return None
 
@@ -160,7 +160,7 @@ class Dynamics(Component, abstract=True):
         """Return the schedule from which a verb begins to refine the chain."""
         return self.prepare(data, start)
 
-    def extended(self, schedule: Any, pattern: Pattern, visits: Callable[[], FloatArray]) -> Any:
+    def refine(self, schedule: Any, pattern: Pattern, visits: Callable[[], FloatArray]) -> Any:
         """Return a schedule for a more exact chain, or None if the `visits` to this one's states do not call for it."""
         return None
 
@@ -208,7 +208,7 @@ class Dynamics(Component, abstract=True):
         """Propose other forms of this fitted chain, which its parameters alone cannot express."""
         return iter(())
 
-    def adds_up(self, start: Start) -> bool:
+    def has_additive_statistics(self, start: Start) -> bool:
         """Say whether the expectations of several blocks of rows can be added, and used without those rows."""
         return not self.reads_data
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from wonham.common.arrays import Array, FloatArray
-from wonham.data import Data, Inputs, check_independent, covariates, inputs_to_learn, later_rows
+from wonham.data import Data, Inputs, check_independent, covariates, inputs_to_learn
 from wonham.parameters import REAL, Parameter, Pivot
 
 COEFFICIENTS = "transition.coefficients"
@@ -13,7 +13,7 @@ UNIT = 3.0  # of a log-odds or a log-rate: about what one row can tell of a rare
 def covariates_to_learn(data: Data, inputs: Any, reader: str) -> tuple[Inputs | None, FloatArray]:
     """Return the covariates' names, and their values in the rows that a move leads into, if they are independent."""
     names, count = inputs_to_learn(data, inputs)
-    later = later_rows(data)
+    later = data.later_rows()
     rows = covariates(data, names, count, reader, later)[later]
     check_independent(rows, names or range(count))
     return names, rows

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from wonham.chains.base import Dynamics, Start
 from wonham.chains.description import ChainDescription
-from wonham.chains.stationary import going_on, potentials, stationary_law
+from wonham.chains.stationary import normalise_rows, potentials, stationary_distribution
 from wonham.common.arrays import FloatArray, above_zero
 from wonham.common.names import Names
 from wonham.data import Data
@@ -53,13 +53,13 @@ class Fixed(Dynamics, abstract=True):
     def document(self) -> FloatArray:
         return self.matrix
 
-    def first_law(self, start: Start, states: Names | None = None) -> FloatArray:
+    def initial_probabilities(self, start: Start, states: Names | None = None) -> FloatArray:
         if start.initial is not None:
             return start.initial
         return self.stationary(states) if start.before is None else self._advance(start.before)
 
     def build(self, start: Start, schedule: None) -> Chain:
-        return Chain(self.first_law(start), self._pattern, self._weights, self.end)
+        return Chain(self.initial_probabilities(start), self._pattern, self._weights, self.end)
 
     def possible_moves(self) -> Any:
         return self._operator
@@ -70,7 +70,7 @@ class Fixed(Dynamics, abstract=True):
     def _advance(self, probabilities: FloatArray) -> FloatArray:
         """Move state probabilities one step on, given that the sequence goes on. They are zeros where it cannot."""
         moved = probabilities @ self._operator
-        return moved if self.end is None else going_on(moved)
+        return moved if self.end is None else normalise_rows(moved)
 
     def predict(self, filtered: FloatArray, data: Data, start: Start) -> FloatArray:
         predicted, step = np.empty_like(filtered), max(1, _AT_ONCE // self.n_states)
@@ -97,7 +97,7 @@ class Fixed(Dynamics, abstract=True):
             if self.end is not None and (last := np.flatnonzero(self._continuing == 0).tolist()):
                 name = last[0] if states is None else states.names[last[0]]
                 raise ModelError(f"State {name!r} always ends the sequence, so there is no stationary distribution.")
-            self._solved.append(stationary_law(self._continuing_matrix(), states))
+            self._solved.append(stationary_distribution(self._continuing_matrix(), states))
         return self._solved[0].copy()
 
     def expected_durations(self) -> FloatArray:
@@ -124,7 +124,7 @@ class Fixed(Dynamics, abstract=True):
 
     def _start_gradient(self, start: Start, first: FloatArray) -> FloatArray:
         """Return the gradient of `first @ log(the probabilities at the first row)` in each move's weight."""
-        initial, sources = self.first_law(start), self._pattern.sources
+        initial, sources = self.initial_probabilities(start), self._pattern.sources
         ratios = first / above_zero(initial)
         if start.before is not None:
             gains = ratios[self._pattern.targets] - (0.0 if self.end is None else first.sum())

@@ -13,16 +13,16 @@ from wonham.common.schema import check_keys
 from wonham.engine import (
     Chain,
     Evidence,
-    Live,
     Matrices,
-    Table,
+    MatrixTable,
+    RowFilter,
     Trellis,
     Varying,
     evidence_of,
-    given_scorer,
     logarithm,
     one_matrix,
-    part_of,
+    precomputed_scorer,
+    sub_trellis,
     tables_into,
     with_matrices,
 )
@@ -40,7 +40,7 @@ class Step(NamedTuple):
     """What fixed-lag smoothing needs to know of a row."""
 
     working: FloatArray  # the log prediction, followed by the row's log-density in each state
-    table: Table | None  # the matrix into the row, if that varies
+    table: MatrixTable | None  # the matrix into the row, if that varies
     chain: Chain
 
 
@@ -65,12 +65,12 @@ class LiveFilter:
         self.gained = 0.0  # the log-likelihood of the latest single row
         self.recent = deque[Step](maxlen=lag + 1)
         self._start: FloatArray | None = chain.log_initial.ravel()  # None while the `Live` holds the state
-        self._live: Live | None = None
+        self._live: RowFilter | None = None
 
-    def _loaded(self) -> Live:
+    def _loaded(self) -> RowFilter:
         """The `Live`, with the present state in it."""
         if self._live is None or self._live.chain is not self.chain:
-            self._live = Live(self.chain, self._varies, self._n_states, self._lag > 0)
+            self._live = RowFilter(self.chain, self._varies, self._n_states, self._lag > 0)
         if self._start is not None:
             self._live.restart(self._start)
             self._start = None
@@ -89,7 +89,7 @@ class LiveFilter:
         """Go on from this prediction for the next row."""
         self._start = log_predicted
 
-    def log_predicted(self, table: Table | None = None) -> FloatArray:
+    def log_predicted(self, table: MatrixTable | None = None) -> FloatArray:
         """The log prediction for the next row, given the matrix into it if that varies."""
         return self._loaded().log_predicted(table) if self._start is None else self._start
 
@@ -106,14 +106,14 @@ class LiveFilter:
 
         return undo
 
-    def advance(self, evidence: Evidence, table: Table | None, row: int) -> FloatArray | None:
+    def advance(self, evidence: Evidence, table: MatrixTable | None, row: int) -> FloatArray | None:
         """The filtered probabilities after a row of the evidence. An impossible row gives None and changes nothing."""
-        live: Live = self._live if self._start is None else self._loaded()  # type: ignore[assignment]
+        live: RowFilter = self._live if self._start is None else self._loaded()  # type: ignore[assignment]
         filtered = live.advance(evidence, table, row)
         self.gained = live.gained
         return filtered
 
-    def table_into(self, trellis: Trellis, row: int) -> Table | None:
+    def table_into(self, trellis: Trellis, row: int) -> MatrixTable | None:
         """The matrix into a row, if that varies."""
         return tables_into(trellis.chain, row, row + 1)[0] if self._varies else None
 
@@ -126,7 +126,7 @@ class LiveFilter:
         log_predicted = self.log_predicted(self.table_into(trellis, first))
         if (first, stop) == (0, trellis.rows):
             return trellis._replace(log_initial=log_predicted, ends=False)
-        return part_of(trellis, np.array([first]), np.array([stop]), log_predicted)
+        return sub_trellis(trellis, np.array([first]), np.array([stop]), log_predicted)
 
     def for_forecast(self, steps: int) -> tuple[Any, "LiveFilter"]:
         """A filter whose chain will do for so many rows to come, and that chain's schedule if it is not the default."""
@@ -172,7 +172,7 @@ class LiveFilter:
 
     # Fixed-lag smoothing.
 
-    def latest_step(self, table: Table | None) -> Step:
+    def latest_step(self, table: MatrixTable | None) -> Step:
         """The record of the row that `advance` last took."""
         return Step(self._loaded().working.copy(), table, self.chain)
 
@@ -182,7 +182,7 @@ class LiveFilter:
         if tables := [_log_weights(step.table) for step in self.recent if step.table is not None]:
             stack = np.array(tables)
             chain = with_matrices(chain, Varying(len(stack), lambda rows: Matrices(stack, rows, True)))
-        evidence = evidence_of(given_scorer(), scores, scores.shape[1], None, chain.owners)
+        evidence = evidence_of(precomputed_scorer(), scores, scores.shape[1], None, chain.owners)
         return Trellis(chain, evidence, len(scores), None, log_initial, False)
 
     def _recent_on_one_chain(self) -> tuple[Chain, FloatArray, FloatArray]:
@@ -228,7 +228,7 @@ def _padded(chain: Chain, logs: FloatArray) -> FloatArray:
     return np.append(logs, np.full(len(chain.log_end) - len(logs), -np.inf))
 
 
-def _log_weights(table: Table) -> FloatArray:
+def _log_weights(table: MatrixTable) -> FloatArray:
     return table.weights if table.is_log else logarithm(table.weights)
 
 

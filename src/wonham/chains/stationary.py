@@ -20,7 +20,7 @@ _RESIDUAL = 1e-13
 _LEAST = math.ulp(0.0)
 
 
-def stationary_law(moves: Any, states: Names | None = None) -> FloatArray:
+def stationary_distribution(moves: Any, states: Names | None = None) -> FloatArray:
     """Return the stationary distribution of a transition matrix or a generator, dense or sparse.
 
     Only the entries off the diagonal are read.
@@ -67,7 +67,7 @@ def _dense_potentials(generator: FloatArray, stationary: FloatArray, weights: Fl
     return np.linalg.lstsq(stationary * np.abs(generator).max() - generator, weights)[0]
 
 
-def going_on(weights: FloatArray) -> FloatArray:
+def normalise_rows(weights: FloatArray) -> FloatArray:
     """Scale each row to sum to 1, unless it is all zero."""
     sums = weights.sum(axis=-1, keepdims=True)
     return weights / np.where(sums > 0, sums, 1.0)

@@ -130,8 +130,10 @@ def smooth(model_file: ModelFile, data_file: DataFile, reading: Reading, writing
         return
     model, data = cli.inputs.model_and_data(model_file, data_file, reading)
     result = model.smooth(data)
-    frame = cli.outputs.law_frame(result.to_frame(), data, model.states, ["smoothed"], output.is_table)
-    output.write(frame, cli.outputs.law_headings(model.states, ["smoothed"]), log_likelihood=result.log_likelihood)
+    frame = cli.outputs.probability_frame(result.to_frame(), data, model.states, ["smoothed"], output.is_table)
+    output.write(
+        frame, cli.outputs.probability_headings(model.states, ["smoothed"]), log_likelihood=result.log_likelihood
+    )
 
 
 def _write_partitioned(
@@ -140,7 +142,7 @@ def _write_partitioned(
     """Run `filter` or `smooth` on data in partitions."""
     model = wh.load(model_file)
     with cli.inputs.partitions_for(model, data_file, reading, running) as data:
-        result, headings = getattr(model, verb)(data), cli.outputs.law_headings(model.states, [f"{verb}ed"])
+        result, headings = getattr(model, verb)(data), cli.outputs.probability_headings(model.states, [f"{verb}ed"])
         output.write_blocks(result.frames(), headings, {"log_likelihood": result.log_likelihood})
 
 

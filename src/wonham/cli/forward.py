@@ -8,7 +8,7 @@ import polars as pl
 
 from wonham.cli.inputs import blocks_for
 from wonham.cli.options import Reading
-from wonham.cli.outputs import Output, joined, law_frame, law_headings, sequence_ids
+from wonham.cli.outputs import Output, joined, probability_frame, probability_headings, sequence_ids
 from wonham.data import Data, make_frame
 from wonham.data.files import Pace, mapped
 from wonham.inference import TableCarry
@@ -23,9 +23,13 @@ def _blocks(
     dynamics = model._process.dynamics
     # Only the whole file shows how far to refine a chain, or whether it has as many rows as there are matrices.
     is_whole = pace == "blocks" and (dynamics.is_approximate or dynamics.is_per_step)
-    carry_for = cache(lambda ledger: None if ledger is None else TableCarry(model._process, ledger, only_scores))
+    carry_for = cache(
+        lambda sequence_carry: (
+            None if sequence_carry is None else TableCarry(model._process, sequence_carry, only_scores)
+        )
+    )
     blocks = blocks_for(model, data_file, reading, "whole" if is_whole else pace)
-    return mapped(lambda block: (carry_for(block.origin.ledger), block), blocks)
+    return mapped(lambda block: (carry_for(block.origin.sequence_carry), block), blocks)
 
 
 def write_filter(model: HMM, data_file: str, reading: Reading, pace: Pace, output: Output, predicted: bool) -> None:
@@ -40,13 +44,13 @@ def write_filter(model: HMM, data_file: str, reading: Reading, pace: Pace, outpu
 
     def frames() -> Iterator[pl.DataFrame]:
         for carry, block, result in mapped(answer, _blocks(model, data_file, reading, pace)):  # noqa: B007
-            yield law_frame(result.to_frame(predicted=predicted), block, model.states, kinds, output.is_table)
+            yield probability_frame(result.to_frame(predicted=predicted), block, model.states, kinds, output.is_table)
         if carry is not None:
             carry.finish()
         summary["log_likelihood"] = result.log_likelihood
 
     kinds = ["predicted", "filtered"] if predicted else ["filtered"]
-    output.write_blocks(frames(), law_headings(model.states, kinds), summary)
+    output.write_blocks(frames(), probability_headings(model.states, kinds), summary)
 
 
 def write_score(model: HMM, data_file: str, reading: Reading, output: Output, per: str | None) -> None:

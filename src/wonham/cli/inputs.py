@@ -170,7 +170,7 @@ def partitions_for(model: HMM | None, data_file: str, reading: Reading, running:
 
 def _as_partition(block: Data) -> Data:
     keys = block.keys or (tuple(range(block.n_sequences)) if block.n_sequences > 1 else None)
-    return block.replaced(origin=block.origin._replace(ledger=None), earlier=None, keys=keys)
+    return block.replaced(origin=block.origin._replace(sequence_carry=None), earlier=None, keys=keys)
 
 
 @contextmanager

@@ -138,16 +138,16 @@ def joined(leading: Mapping[str, Any], results: pl.DataFrame) -> pl.DataFrame:
     return results
 
 
-def law_headings(states: Sequence[object], groups: list[str]) -> Headings:
+def probability_headings(states: Sequence[object], groups: list[str]) -> Headings:
     """Head a column for each state in each group, such as "filtered", and then one for the likeliest state."""
     return [*((group, str(state)) for group in groups for state in states), ("", "estimate")]
 
 
-def law_frame(
+def probability_frame(
     frame: pl.DataFrame, data: Data, states: Sequence[object], groups: list[str], is_table: bool
 ) -> pl.DataFrame:
     """Add the observations to state probabilities, if the output is for a person or the data is a corpus."""
-    n_results = len(law_headings(states, groups))
+    n_results = len(probability_headings(states, groups))
     if is_table or "predicted" in groups:
         return with_observations(frame, data, n_results)
     return with_tokens(frame, data, n_results) if data.origin.case_matters else frame

@@ -140,7 +140,7 @@ def with_earlier_rows(block: Data, heads: RawRows, counts: IntArray, earlier: In
     if held and block.times is not None:
         window.times = None
         window.annotate(None if heads.times is None else merged(heads.times, block.times), None, None)
-    window.origin = block.origin._replace(ledger=None, unobserved={})
+    window.origin = block.origin._replace(sequence_carry=None, unobserved={})
     return window
 
 

@@ -477,7 +477,7 @@ class Data(Pickled):
         return {name: getattr(self, name) for name in _PICKLED} | {
             "labels": self._labels,
             "roles": self.roles and self.roles.document(),
-            "origin": {field: value for field, value in self.origin._asdict().items() if field != "ledger"},
+            "origin": {field: value for field, value in self.origin._asdict().items() if field != "sequence_carry"},
         }
 
     @classmethod
@@ -745,23 +745,23 @@ class Data(Pickled):
             if sort:
                 raise DataError("sort=True (--sort) puts the rows in time order, so name the time with time= (--time).")
             return
-        times, ledger = self.in_stored_order(parsed.values, "times"), self.origin.ledger
+        times, sequence_carry = self.in_stored_order(parsed.values, "times"), self.origin.sequence_carry
         if sort:
             self._require_sortable(times)
         if parsed.is_clock:
             times = past_midnight(times, self.offsets, self._latest_times(times))
         self.times = times
-        if ledger is None and (order := time_order(times, self.offsets, sort)) is not None:
+        if sequence_carry is None and (order := time_order(times, self.offsets, sort)) is not None:
             self._rearrange(order)
         cure = "Give sort=True to read the rows in time order, or lengths= if there are several sequences."
-        if ledger is not None:
+        if sequence_carry is not None:
             cure = "A feed must send its rows in time order, and name an id column with --by if it has several."
         self.require_times_in_order(self.carried("times", self.times), cure)
         if parsed.text is not None:
             self.times = self.in_stored_order(parsed.text, "times")
 
     def _require_sortable(self, times: Array) -> None:
-        if self.origin.ledger is not None:
+        if self.origin.sequence_carry is not None:
             raise DataError("sort=True (--sort) needs all the rows at once, so it cannot be used on a live feed.")
         if len(times) and times.dtype.kind not in "iufMm":
             raise DataError(f"The rows cannot be sorted: the time {times[0]!r:.60} is neither a number nor a date.")
@@ -770,9 +770,9 @@ class Data(Pickled):
 
     def _latest_times(self, times: Array) -> Carried:
         """Return what `carried` would for the times, without recording this block's."""
-        if self.origin.ledger is None or self.earlier is None:
+        if self.origin.sequence_carry is None or self.earlier is None:
             return None
-        going_on, latest = self.earlier > 0, self.origin.ledger.latest("times")
+        going_on, latest = self.earlier > 0, self.origin.sequence_carry.latest("times")
         return self.offsets[:-1][going_on], times[:0] if latest is None else latest[going_on]
 
     def _rearrange(self, order: IntArray) -> None:
@@ -794,10 +794,10 @@ class Data(Pickled):
 
         The block's last entries of `rows` are recorded under the name `what`, for the next block.
         """
-        if self.origin.ledger is None or self.earlier is None:
+        if self.origin.sequence_carry is None or self.earlier is None:
             return None
         going_on = self.earlier > 0
-        return self.offsets[:-1][going_on], self.origin.ledger.exchange(what, self, rows)[going_on]
+        return self.offsets[:-1][going_on], self.origin.sequence_carry.exchange(what, self, rows)[going_on]
 
     def require_times_in_order(self, before: Carried = None, cure: str = "") -> None:
         if self.times is not None and (found := first_disorder(self.times, self.offsets, before)):
@@ -870,8 +870,8 @@ def data_with_roles(
         data.group({name: frame[name].channel() for name in roles.by})
     if lengths is not None:
         data.divide(lengths)
-    if origin.ledger is not None:
-        data.earlier = origin.ledger.enter(data)
+    if origin.sequence_carry is not None:
+        data.earlier = origin.sequence_carry.enter(data)
     if roles.inputs or roles.label:
         labels = frame[roles.label[0]].native if roles.label else None
         data.annotate(None, {name: frame[name].native for name in roles.inputs} or None, labels)
@@ -892,7 +892,7 @@ def data_with_roles(
     try:
         data.set_times(times, "sort" in roles.asked)
     except OutOfOrder as error:
-        if origin.ledger is not None and origin.ledger.is_live:
+        if origin.sequence_carry is not None and origin.sequence_carry.is_live:
             raise
-        raise with_remedy(error, frame, roles, times, settled is not None and origin.ledger is None) from None
+        raise with_remedy(error, frame, roles, times, settled is not None and origin.sequence_carry is None) from None
     return data

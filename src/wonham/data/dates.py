@@ -248,12 +248,14 @@ def _first_fit(cells: "pl.Series", forms: list[str]) -> "pl.Series":
 
     def parsed(some: "pl.Series", form: str) -> "pl.Series":
         with suppress(pl.exceptions.PolarsError):
-            return some.str.to_datetime(form, time_unit=unit, strict=False).dt.replace_time_zone(None)
+            times = some.str.to_datetime(form, time_unit=unit, strict=False, cache="%S" not in form)
+            return times.dt.replace_time_zone(None)
         return pl.Series(dtype=pl.Datetime(unit)).extend_constant(None, len(some))
 
     if len(cells) > _LONG:  # A form that does not fit costs as much as one that does, so the opening's goes first.
         opening = cells.head(_FIRST_ROWS)
-        forms = sorted(forms, key=lambda form: not parsed(opening, form).count())
+        whole_seconds = [form.removesuffix("%.f") for form in forms if form.endswith("%.f")]  # far faster in Polars
+        forms = sorted([*whole_seconds, *forms], key=lambda form: not parsed(opening, form).count())
     times = parsed(cells, forms[0])
     for form in forms[1:]:
         if times.count() < cells.count():

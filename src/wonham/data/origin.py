@@ -26,11 +26,10 @@ class Origin(NamedTuple):
     lines: Array | range | None = None
     unit: str = "line"  # what `lines` counts
     case_matters: bool = False  # whether symbols must match in case too, as in tagged text
-    ledger: "Ledger | None" = None  # set for a block, which is only a part of its file
+    sequence_carry: "SequenceCarry | None" = None  # set for a block, which is only a part of its file
     header_guessed: bool = False  # whether the first line was taken for a header, and could be a row
     rows: Array | range | None = None  # for a part of the data, which of the caller's rows it has
     zone: tzinfo | None = None  # the zone of the times that were given for future rows
-    note: str | None = None  # what pandas wrote about the columns of a Parquet file
 
     def with_frame(self, frame: Frame, roles: Roles) -> "Origin":
         """Return the same origin with what results and messages need of a frame."""
@@ -63,7 +62,7 @@ class Origin(NamedTuple):
         hint = " If it marks a gap, name it with missing= (--missing)."
         if self.unit == "line" and " " in str(value):
             hint += " If it is several values, give format='words' or separator='space' (--data-format, --separator)."
-        is_first = row == 0 and (self.ledger is None or self.ledger.n_blocks == 1)
+        is_first = row == 0 and (self.sequence_carry is None or self.sequence_carry.n_blocks == 1)
         if is_first and self.unit == "line" and self.lines is not None and not self.case_matters:
             hint += " If it is the header, leave out the lines above it with skip= (--skip)."
         return hint
@@ -99,7 +98,7 @@ class Origin(NamedTuple):
 
 
 class Rows(Protocol):
-    """The sequences of a block of rows, which is all that a `Ledger` needs to know of it."""
+    """The sequences of a block of rows, which is all that a `SequenceCarry` needs to know of it."""
 
     @property
     def keys(self) -> tuple[Any, ...] | None: ...
@@ -108,7 +107,7 @@ class Rows(Protocol):
     def lengths(self) -> IntArray: ...
 
 
-class Ledger:
+class SequenceCarry:
     """What is carried from block to block of a long file: the number, length and last entries of each sequence.
 
     Sequences are numbered in order of first appearance, and `numbers` are those of the latest block.

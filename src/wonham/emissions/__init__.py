@@ -2,7 +2,7 @@
 
 from wonham.emissions.base import FAMILIES, Emission, ForecastContext, initial_emission
 from wonham.emissions.checks import shape_of
-from wonham.emissions.combinators.joint import Joint, found_columns
+from wonham.emissions.combinators.joint import Joint, resolve_columns
 from wonham.emissions.combinators.mixture import Mixture
 from wonham.emissions.combinators.zero_inflated import ZeroInflated
 from wonham.emissions.continuous_time.diffusion import Diffusion
@@ -24,18 +24,17 @@ from wonham.emissions.families.student_t import StudentT
 from wonham.emissions.families.von_mises import VonMises
 from wonham.emissions.families.weibull import Weibull
 from wonham.emissions.family import Family, NonNegative, Positive, Probability, Real, Shape
-from wonham.emissions.gaps import Backlog
+from wonham.emissions.gaps import GapCounter
 from wonham.emissions.numerics import triangular_inverse
 from wonham.emissions.regressions.autoregressive import Autoregressive
 from wonham.emissions.regressions.regression import Regression
 from wonham.emissions.scores import Scores
-from wonham.emissions.training import Accumulator, Training, Weighted, standardised, with_outliers_drawn_in
+from wonham.emissions.training import Accumulator, Training, Weighted, compress_outliers, standardised
 
 __all__ = [
     "FAMILIES",
     "Accumulator",
     "Autoregressive",
-    "Backlog",
     "Bernoulli",
     "Beta",
     "Binomial",
@@ -50,6 +49,7 @@ __all__ = [
     "Family",
     "ForecastContext",
     "Gamma",
+    "GapCounter",
     "Gaussian",
     "Joint",
     "LogNormal",
@@ -73,12 +73,12 @@ __all__ = [
     "Weighted",
     "WorkedFormula",
     "ZeroInflated",
+    "compress_outliers",
     "default_family",
-    "found_columns",
     "initial_emission",
+    "resolve_columns",
     "shape_of",
     "size_link",
     "standardised",
     "triangular_inverse",
-    "with_outliers_drawn_in",
 ]

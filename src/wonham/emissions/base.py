@@ -84,8 +84,8 @@ class Emission(Component, abstract=True):
     support: Domain | None = None  # the numbers that it can emit, if every channel has the same range
     inputs: Inputs | None = ()  # which of the data's inputs it reads; None means all
     lookback = 0  # how many earlier rows bear on a row's density
-    feeds_back = False  # whether an observation is a regressor of later ones
-    cure_for_gaps = ""  # the end of the message that refuses data in which gaps leave most rows unscored
+    is_autoregressive = False  # whether an observation is a regressor of later ones
+    advice_on_gaps = ""  # the end of the message that refuses data in which gaps leave most rows unscored
 
     @property
     def entries(self) -> int:

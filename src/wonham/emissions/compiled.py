@@ -186,7 +186,7 @@ class Compiled(ScoredInPlace, Family, abstract=True):
         return sums.reshape(-1, _SUMS).T.reshape(_SUMS, *self.layout)
 
     def accumulator(self, training: Training) -> Accumulator:
-        return Accumulator(self.scorer, training.values, wants_laws=True)
+        return Accumulator(self.scorer, training.values, wants_posterior=True)
 
     def statistics(self, training: Training, sums: FloatArray, posterior: FloatArray) -> Any:
         """Keep the rows. Missing values stay as they are, since the kernel skips them."""

@@ -15,7 +15,7 @@ from wonham.emissions.checks import check_support, require_room, with_room
 from wonham.emissions.description import Description
 from wonham.emissions.numerics import by_state, first_channel, layout_of, mixture_quantiles
 from wonham.emissions.training import LEAST_SPREAD, Accumulator, Training, Weighted, moments_of, with_gaps
-from wonham.engine import Scorer, counting, given_scorer, is_readable, table_scorer
+from wonham.engine import Scorer, counting, is_readable, precomputed_scorer, table_scorer
 from wonham.errors import ModelError
 from wonham.parameters import (
     ANGLE,
@@ -309,7 +309,7 @@ class Family(Emission, abstract=True):
         values = data.numbers()
         if (size := self._table_size(values)) is not None:
             return self._table(size, logs), values
-        return given_scorer(), self.scores(values)
+        return precomputed_scorer(), self.scores(values)
 
     def live(self) -> tuple[Scorer, None] | None:
         return (self._table(_SMALL_TABLE, False), None) if self.support is COUNT and self.channels == 1 else None
@@ -382,7 +382,7 @@ class Family(Emission, abstract=True):
 
     def accumulator(self, training: Training) -> Accumulator:
         if training.distinct is None:
-            return Accumulator(given_scorer(), self.scores(training.values), wants_laws=True)
+            return Accumulator(precomputed_scorer(), self.scores(training.values), wants_posterior=True)
         scorer = counting(table_scorer(self.scores(training.distinct, all_valid=True), is_log=True, logs=False))
         return Accumulator(scorer, training.values, scorer.parameters.size)
 

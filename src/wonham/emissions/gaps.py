@@ -95,12 +95,12 @@ def check_gaps(
         raise DataError(
             f"The value at {data.place(row - order + gap, series.first_channel + channel)} is missing, and gaps come "
             f"so often up to there that {'most' if scored else 'all'} of the rows between them would be ignored: a "
-            f"row is scored only if {earlier} complete. {emission.cure_for_gaps}"
+            f"row is scored only if {earlier} complete. {emission.advice_on_gaps}"
         )
     return has_past, backlog
 
 
-class Backlog:
+class GapCounter:
     """The count of unscored rows, carried from one block of a stream to the next."""
 
     def __init__(self, emission: Emission) -> None:

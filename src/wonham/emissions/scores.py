@@ -9,7 +9,7 @@ from wonham.data import Data
 from wonham.emissions.base import ScoredInPlace
 from wonham.emissions.description import Description
 from wonham.emissions.training import Accumulator, Training
-from wonham.engine import Scorer, given_scorer
+from wonham.engine import Scorer, precomputed_scorer
 from wonham.errors import DataError
 from wonham.parameters import Update
 
@@ -38,7 +38,7 @@ class Scores(ScoredInPlace):
 
     @cached_property
     def scorer(self) -> Scorer:
-        return given_scorer()
+        return precomputed_scorer()
 
     def check(self, data: Data) -> None:
         scores = data.numbers()

@@ -46,7 +46,7 @@ class Accumulator(NamedTuple):
     scorer: Scorer
     values: Array
     size: int = 0  # how many sums the scorer's `accumulate` adds up
-    wants_laws: bool = False  # whether it needs the (rows, states) posterior, times the sequences' weights
+    wants_posterior: bool = False  # whether it needs the (rows, states) posterior, times the sequences' weights
 
 
 class Weighted(NamedTuple):
@@ -168,7 +168,7 @@ def least_relative_spread(training: Training, least: Any = LEAST_SPREAD) -> Floa
     return np.maximum(training.floor / np.where(largest > 0, largest, np.inf), least)
 
 
-def with_outliers_drawn_in(features: FloatArray) -> FloatArray:
+def compress_outliers(features: FloatArray) -> FloatArray:
     """Put columns that vast values dominate on a scale that is logarithmic far out, so that other rows differ."""
     drawn = features
     for channel, column in enumerate(features.T):
@@ -181,7 +181,7 @@ def with_outliers_drawn_in(features: FloatArray) -> FloatArray:
 
 def standardised(features: FloatArray) -> FloatArray:
     """Give each column mean 0 and variance 1 for clustering, with outliers drawn in and 0 for a missing value."""
-    features = with_outliers_drawn_in(features)
+    features = compress_outliers(features)
     present = ~np.isnan(features)
     counts = np.maximum(present.sum(axis=0), 1)
     centred = np.where(present, features - np.where(present, features, 0.0).sum(axis=0) / counts, 0.0)

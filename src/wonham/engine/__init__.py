@@ -14,15 +14,15 @@ An operation goes down through these modules:
 
 from wonham.engine.arguments import Seams
 from wonham.engine.chain import NO_FLOATS, NO_INTS, Chain, Expectations, Matrices, Varying, logarithm
-from wonham.engine.combined import MOST_TERMS, Part, mixture_scorer, product_scorer
+from wonham.engine.combined import MOST_TERMS, ScorerPart, mixture_scorer, product_scorer
 from wonham.engine.draws import choose, likeliest, walk
 from wonham.engine.evidence import Evidence, Scorer, evidence_of, is_readable, row_scores, row_statistics
 from wonham.engine.inference import (
     EStep,
     SolvedBlock,
     advance,
+    allocate_table,
     best_path,
-    by_row,
     e_step,
     filtered,
     log_alpha,
@@ -32,22 +32,22 @@ from wonham.engine.inference import (
     log_likelihoods,
     log_predicted,
     log_predictions,
-    move_shares,
+    move_posteriors,
     smoothed,
     solve_block,
     step_log_likelihoods,
 )
 from wonham.engine.limits import LOWEST, TIE, TRUSTED
-from wonham.engine.live import Live, one_matrix, tables_into
+from wonham.engine.live import RowFilter, one_matrix, tables_into
 from wonham.engine.margins import Neighbours
-from wonham.engine.matrix_table import Table
+from wonham.engine.matrix_table import MatrixTable
 from wonham.engine.normal import MOST_CHANNELS, normal_scorer
 from wonham.engine.paths import best_paths, path_log_probabilities, sample_paths
 from wonham.engine.pattern import NO_MOVE, Pattern, padded
-from wonham.engine.pool import alongside, run_tasks, set_threads
-from wonham.engine.scorers import counting, given_scorer, table_scorer
+from wonham.engine.pool import run_in_background, run_tasks, set_threads
+from wonham.engine.scorers import counting, precomputed_scorer, table_scorer
 from wonham.engine.seams import repair_seams
-from wonham.engine.trellis import Trellis, part_of, rows_between, with_matrices
+from wonham.engine.trellis import Trellis, rows_between, sub_trellis, with_matrices
 
 __all__ = [
     "LOWEST",
@@ -62,28 +62,26 @@ __all__ = [
     "EStep",
     "Evidence",
     "Expectations",
-    "Live",
     "Matrices",
+    "MatrixTable",
     "Neighbours",
-    "Part",
     "Pattern",
+    "RowFilter",
     "Scorer",
+    "ScorerPart",
     "Seams",
     "SolvedBlock",
-    "Table",
     "Trellis",
     "Varying",
     "advance",
-    "alongside",
+    "allocate_table",
     "best_path",
     "best_paths",
-    "by_row",
     "choose",
     "counting",
     "e_step",
     "evidence_of",
     "filtered",
-    "given_scorer",
     "is_readable",
     "likeliest",
     "log_alpha",
@@ -95,23 +93,25 @@ __all__ = [
     "log_predictions",
     "logarithm",
     "mixture_scorer",
-    "move_shares",
+    "move_posteriors",
     "normal_scorer",
     "one_matrix",
     "padded",
-    "part_of",
     "path_log_probabilities",
+    "precomputed_scorer",
     "product_scorer",
     "repair_seams",
     "row_scores",
     "row_statistics",
     "rows_between",
+    "run_in_background",
     "run_tasks",
     "sample_paths",
     "set_threads",
     "smoothed",
     "solve_block",
     "step_log_likelihoods",
+    "sub_trellis",
     "table_scorer",
     "tables_into",
     "walk",

@@ -31,7 +31,7 @@ class Panels(NamedTuple):
 
 
 class PackedChain(NamedTuple):
-    """All that one kernel needs of a chain. Where the matrix varies, the panels' weights come from a `Table`."""
+    """All that one kernel needs of a chain. Where the matrix varies, the panels' weights come from a `MatrixTable`."""
 
     states: int
     is_full: bool
@@ -69,7 +69,7 @@ class Expectations(NamedTuple):
     firsts: FloatArray  # shaped like the chain's `initial`
     counts: FloatArray  # of each move
     last: FloatArray  # of each state at the end of a sequence
-    own: FloatArray  # what `Varying.accumulate` added up
+    varying_sums: FloatArray  # what `Varying.accumulate` added up
     statistics: FloatArray  # the emission's
     pattern: Pattern
     owners: IntArray | None

@@ -37,7 +37,7 @@ _SCORE, _ACCUMULATE, _LINEAR, _PARAMETERS, _N_PARAMETERS, _CHANNEL, _N_CHANNELS,
 )
 
 
-class Part(NamedTuple):
+class ScorerPart(NamedTuple):
     """One scorer within a product or a mixture, with the channels that it reads."""
 
     scorer: Scorer
@@ -46,7 +46,7 @@ class Part(NamedTuple):
     n_statistics: int
 
 
-def _packed(parts: Sequence[Part], *more: FloatArray) -> FloatArray:
+def _packed(parts: Sequence[ScorerPart], *more: FloatArray) -> FloatArray:
     # A double holds an address exactly.
     headers, parameters, statistics = [len(parts)], 1 + _HEADER * len(parts), 0
     for scorer, channel, n_channels, n_statistics in parts:
@@ -56,12 +56,12 @@ def _packed(parts: Sequence[Part], *more: FloatArray) -> FloatArray:
     return np.concatenate([headers, *(part.scorer.parameters for part in parts), *more], axis=None, dtype=np.float64)
 
 
-def product_scorer(parts: Sequence[Part]) -> Scorer:
+def product_scorer(parts: Sequence[ScorerPart]) -> Scorer:
     """The scorer whose log-likelihood is the sum of its parts'."""
     return Scorer(_score_product.address, _packed(parts), False, _accumulate_product.address)
 
 
-def mixture_scorer(parts: Sequence[Part], log_weights: FloatArray) -> Scorer:
+def mixture_scorer(parts: Sequence[ScorerPart], log_weights: FloatArray) -> Scorer:
     """The scorer of a mixture of the parts. `log_weights` is [part, state]."""
     return Scorer(_score_mixture.address, _packed(parts, log_weights), False, _accumulate_mixture.address)
 

@@ -51,7 +51,7 @@ class SolvedBlock(NamedTuple):
     seams: Seams  # the predictions that it assumed and the posteriors that it delivers are those at its starts
 
 
-def by_row(rows: int, states: int, copies: int = 1) -> FloatArray:
+def allocate_table(rows: int, states: int, copies: int = 1) -> FloatArray:
     """Allocate a table with a number for each row and state, or refuse if it cannot fit in memory.
 
     The system would promise more memory than it has, and fail much later.
@@ -79,7 +79,7 @@ def step_log_likelihoods(trellis: Trellis) -> FloatArray:
 
 def filtered(trellis: Trellis, steps: FloatArray = NO_FLOATS) -> tuple[FloatArray, FloatArray]:
     """P(state | the rows so far) at each row. `steps`, if passed, is filled with the step log-likelihoods."""
-    probabilities = by_row(trellis.rows, trellis.evidence.reported)
+    probabilities = allocate_table(trellis.rows, trellis.evidence.reported)
     return probabilities, solve(FORWARD, trellis, Outputs(False, probabilities, NO_FLOATS, NO_FLOATS, NO_FLOATS, steps))
 
 
@@ -96,7 +96,7 @@ def advance(
 
 def smoothed(trellis: Trellis) -> tuple[FloatArray, FloatArray]:
     """P(state | all the rows) at each row."""
-    probabilities = by_row(trellis.rows, trellis.evidence.reported)
+    probabilities = allocate_table(trellis.rows, trellis.evidence.reported)
     return probabilities, solve(SMOOTH, trellis, Outputs(True, NO_FLOATS, probabilities))
 
 
@@ -123,7 +123,7 @@ def e_step(
     chain = trellis.chain
     starts = 1 if trellis.log_initial is None else trellis.log_initial.size // len(chain.log_end)
     sums = empty_sums(chain, n_statistics, starts)
-    posterior = by_row(trellis.rows, trellis.evidence.reported) if smoothed and backward else NO_FLOATS
+    posterior = allocate_table(trellis.rows, trellis.evidence.reported) if smoothed and backward else NO_FLOATS
     recursion, out = (SMOOTH, Outputs(True, NO_FLOATS, posterior, sums=sums)) if backward else (FORWARD, _NOTHING)
     if margins is None:
         totals, seams = solve(recursion, trellis, out, weights), NO_SEAMS
@@ -154,7 +154,7 @@ def solve_block(
     rows: Array = NO_FLOATS
     if keep_rows and output != "totals":
         if output in ("filtered", "smoothed"):
-            _clear_margins(rows := by_row(trellis.rows, trellis.evidence.reported), trellis, margins)
+            _clear_margins(rows := allocate_table(trellis.rows, trellis.evidence.reported), trellis, margins)
         else:
             rows = np.zeros(trellis.rows, np.int64 if output == "path" else np.float64)
         out = out._replace(**{output: rows})  # type: ignore[arg-type]
@@ -170,14 +170,14 @@ def _clear_margins(table: FloatArray, trellis: Trellis, margins: Margins) -> Non
 
 def log_predictions(trellis: Trellis) -> FloatArray:
     """log P(state | the rows before) for each row and each of the chain's states, up to the chance of going on."""
-    logs = by_row(trellis.rows, trellis.chain.states)
+    logs = allocate_table(trellis.rows, trellis.chain.states)
     solve(EXACT_FORWARD, trellis._replace(ends=False), Outputs(log_predicted=logs))
     return logs
 
 
 def log_delta(trellis: Trellis, rows: Sequence[int]) -> tuple[FloatArray, FloatArray]:
     """Viterbi's log scores for one sequence: at every row up to a constant a row, and their true values at `rows`."""
-    trellis, relative = trellis._replace(ends=False), by_row(trellis.rows, trellis.chain.states)
+    trellis, relative = trellis._replace(ends=False), allocate_table(trellis.rows, trellis.chain.states)
     solve(EXACT_VITERBI, trellis, Outputs(log_filtered=relative))
     tops = np.array([solve(EXACT_VITERBI, trellis._replace(rows=row + 1), _NOTHING) for row in rows])
     chosen = relative[list(rows)]
@@ -186,13 +186,16 @@ def log_delta(trellis: Trellis, rows: Sequence[int]) -> tuple[FloatArray, FloatA
 
 def log_predicted(trellis: Trellis) -> tuple[FloatArray, FloatArray, FloatArray]:
     """What `log_predictions` returns, followed by what `log_filtered` does, from one pass."""
-    (predicted, logs), steps = np.split(by_row(trellis.rows, trellis.chain.states, 2), 2), np.empty(trellis.rows)
+    (predicted, logs), steps = (
+        np.split(allocate_table(trellis.rows, trellis.chain.states, 2), 2),
+        np.empty(trellis.rows),
+    )
     out = Outputs(log_predicted=predicted, log_filtered=logs, step_log_likelihoods=steps)
     solve(EXACT_FORWARD, trellis._replace(ends=False), out)
     return predicted, logs, steps
 
 
-def move_shares(trellis: Trellis, rows: IntArray) -> FloatArray:
+def move_posteriors(trellis: Trellis, rows: IntArray) -> FloatArray:
     """The posterior probability of each move into each of the rows, none of which may be the first of its sequence."""
     pattern, (predicted, logs, _) = trellis.chain.pattern, log_predicted(trellis)
     probabilities, _ = smoothed(trellis._replace(evidence=trellis.evidence._replace(reported=pattern.states)))
@@ -204,7 +207,7 @@ def move_shares(trellis: Trellis, rows: IntArray) -> FloatArray:
 
 def log_filtered(trellis: Trellis) -> tuple[FloatArray, FloatArray]:
     """The logarithm of the filtered probabilities, right however small they are, and log P(row | the rows before)."""
-    logs, steps = by_row(trellis.rows, trellis.chain.states), np.empty(trellis.rows)
+    logs, steps = allocate_table(trellis.rows, trellis.chain.states), np.empty(trellis.rows)
     solve(EXACT_FORWARD, trellis._replace(ends=False), Outputs(log_filtered=logs, step_log_likelihoods=steps))
     return logs, steps
 
@@ -226,7 +229,7 @@ def log_beta(trellis: Trellis) -> FloatArray:
     reverse = Trellis(
         trellis.chain.reversed(trellis.rows), evidence, trellis.rows, trellis.rows - trellis.bounds[::-1], ends=False
     )
-    logs, steps = by_row(trellis.rows, trellis.chain.states), np.empty(trellis.rows)
+    logs, steps = allocate_table(trellis.rows, trellis.chain.states), np.empty(trellis.rows)
     solve(EXACT_FORWARD, reverse, Outputs(log_predicted=logs, step_log_likelihoods=steps))
     earlier = np.roll(steps, 1)
     earlier[reverse.bounds[reverse.bounds < trellis.rows]] = 0.0

@@ -9,7 +9,7 @@ from wonham.common.arrays import FloatArray
 from wonham.engine.arguments import SerialWorkspace, serial_workspace
 from wonham.engine.chain import NO_FLOATS, Chain, Panels, parts_of_logs
 from wonham.engine.evidence import Evidence
-from wonham.engine.matrix_table import Table
+from wonham.engine.matrix_table import MatrixTable
 from wonham.engine.serial.forward import likelihood_rows, write_logs, write_probabilities
 from wonham.engine.serial.products import panels_at, sum_product
 from wonham.engine.simd import LANES, LOG_2, Floats, Kernel, aligned, inline, load, scalars, splat
@@ -19,7 +19,7 @@ _FIRST = np.zeros(1, np.int64)
 
 
 @inline
-def _predict(panels: Panels, work: SerialWorkspace, current: Wides, table: Table | None) -> None:
+def _predict(panels: Panels, work: SerialWorkspace, current: Wides, table: MatrixTable | None) -> None:
     """work.predicted = current @ A"""
     narrow_lazily(current, len(current), work.plain)
     sum_product(panels_at(panels, table, work, 0, 0, False), current, work.plain, 0.0, work.predicted)
@@ -27,7 +27,7 @@ def _predict(panels: Panels, work: SerialWorkspace, current: Wides, table: Table
 
 @Kernel
 def _log_prediction(
-    panels: Panels, states: int, work: SerialWorkspace, current: Wides, logs: Floats, table: Table | None
+    panels: Panels, states: int, work: SerialWorkspace, current: Wides, logs: Floats, table: MatrixTable | None
 ) -> None:
     _predict(panels, work, current, table)
     write_logs(work.predicted, 1.0, 0.0, states, work, logs)
@@ -42,7 +42,7 @@ def _step(
     filtered: Floats,
     working: Floats,
     evidence: Evidence,
-    table: Table | None,
+    table: MatrixTable | None,
     row: int,
     moves: bool,
 ) -> float:
@@ -69,7 +69,7 @@ def _step(
     return math.log(total) + top * LOG_2 + work.shifts[0]
 
 
-class Live:
+class RowFilter:
     """A filter that takes one row at a time, with every argument of its kernel made ready beforehand.
 
     It holds the latest filtered probabilities with unlimited range or, after `restart`, a prediction. If the chain
@@ -113,7 +113,7 @@ class Live:
         mantissas, exponents = parts_of_logs(np.where(logs > -np.inf, logs, 0.0))
         self.restore(np.array([mantissas, np.where(logs > -np.inf, exponents, -np.inf)]), logs)
 
-    def advance(self, evidence: Evidence, table: Table | None, row: int) -> FloatArray | None:
+    def advance(self, evidence: Evidence, table: MatrixTable | None, row: int) -> FloatArray | None:
         """Take in a row and return the filtered probabilities. An impossible row gives None and changes nothing."""
         if evidence.channels > self._channels:
             self._allocate(evidence.channels)
@@ -124,7 +124,7 @@ class Live:
         filtered.setflags(False)  # type: ignore[call-arg]  # a keyword is slower
         return filtered
 
-    def log_predicted(self, table: Table | None) -> FloatArray:
+    def log_predicted(self, table: MatrixTable | None) -> FloatArray:
         """The log prediction for the next row, padded to whole vectors."""
         logs = np.full(len(self.chain.log_end), -np.inf)
         if self.start is None:
@@ -134,12 +134,12 @@ class Live:
         return logs
 
 
-def one_matrix(weights: FloatArray, is_log: bool) -> Table:
+def one_matrix(weights: FloatArray, is_log: bool) -> MatrixTable:
     """The table of a single matrix, from the weight of each move."""
-    return Table(np.array(weights, np.float64), len(weights), bool(is_log), _FIRST, _FIRST)
+    return MatrixTable(np.array(weights, np.float64), len(weights), bool(is_log), _FIRST, _FIRST)
 
 
-def tables_into(chain: Chain, start: int, stop: int) -> list[Table]:
+def tables_into(chain: Chain, start: int, stop: int) -> list[MatrixTable]:
     """A table of one matrix for each row from `start` up to `stop`: the matrix into that row."""
     weights, picks, is_log = chain.matrices(np.arange(start, stop))
     return [one_matrix(weights[pick], is_log) for pick in picks]

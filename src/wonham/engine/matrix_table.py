@@ -16,7 +16,7 @@ from wonham.engine.limits import FLOOR, LOG_FLOOR, TIE
 from wonham.engine.simd import Floats, Ints, Vector, exp, inline, log, maximum, where
 
 
-class Table(NamedTuple):
+class MatrixTable(NamedTuple):
     """The matrices of one kernel call. Each step of each piece has a slot, for the move out of its row."""
 
     weights: Floats  # [matrix, move]
@@ -27,7 +27,9 @@ class Table(NamedTuple):
     shares: Floats = NO_FLOATS  # [slot, move]: the posterior, if it is wanted
 
 
-def table_for(chain: Chain, pieces: Pieces, chosen: IntArray, wants_shares: bool) -> tuple[Table, IntArray, Matrices]:
+def table_for(
+    chain: Chain, pieces: Pieces, chosen: IntArray, wants_shares: bool
+) -> tuple[MatrixTable, IntArray, Matrices]:
     """Ask the chain for the pieces' matrices. Also returns the row that each slot leads into, and those matrices."""
     lengths, origins = pieces.lengths[chosen], np.empty(len(pieces.starts), np.int64)
     origins[chosen] = firsts = lengths.cumsum() - lengths
@@ -37,7 +39,7 @@ def table_for(chain: Chain, pieces: Pieces, chosen: IntArray, wants_shares: bool
     matrices = chain.varying.matrices(np.minimum(rows, chain.varying.rows - 1, out=rows))
     shares = np.zeros((len(rows), chain.pattern.moves)) if wants_shares else NO_FLOATS
     weights, index = np.ascontiguousarray(matrices.weights, np.float64), np.ascontiguousarray(matrices.picks, np.int64)
-    return Table(weights, chain.pattern.moves, matrices.is_log, index, origins, shares), rows, matrices
+    return MatrixTable(weights, chain.pattern.moves, matrices.is_log, index, origins, shares), rows, matrices
 
 
 @inline
@@ -62,7 +64,7 @@ def entries_into(into: Panels, target: int) -> tuple[int, int]:
 
 @inline
 def incoming_move(
-    into: Panels, log_end: Floats, table: Table | None, slot: int, ends: bool, entry: int
+    into: Panels, log_end: Floats, table: MatrixTable | None, slot: int, ends: bool, entry: int
 ) -> tuple[int, float]:
     """The source and the log weight of an entry. If it `ends` the sequence, the entry is the source itself."""
     if ends:
@@ -75,7 +77,7 @@ def incoming_move(
 
 @inline
 def best_source(
-    into: Panels, log_end: Floats, table: Table | None, slot: int, scores: Floats, stride: int, target: int
+    into: Panels, log_end: Floats, table: MatrixTable | None, slot: int, scores: Floats, stride: int, target: int
 ) -> int:
     """The state from which the best path enters `target`."""
     states, (first, stop) = len(into.bounds) - 1, entries_into(into, target)

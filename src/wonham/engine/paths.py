@@ -10,8 +10,8 @@ import numpy as np
 from wonham.common.arrays import FloatArray, IntArray
 from wonham.engine.arguments import Outputs
 from wonham.engine.chain import NO_INTS, PackedChain, logarithm
-from wonham.engine.inference import by_row, log_filtered, log_predicted
-from wonham.engine.matrix_table import Table, best_source, entries_into, incoming_move
+from wonham.engine.inference import allocate_table, log_filtered, log_predicted
+from wonham.engine.matrix_table import MatrixTable, best_source, entries_into, incoming_move
 from wonham.engine.pattern import NO_MOVE
 from wonham.engine.runner import EXACT_VITERBI
 from wonham.engine.seams import solve
@@ -23,7 +23,9 @@ _DETOURS_AT_ONCE = 1024
 
 
 @Kernel
-def _trace(packed: PackedChain, table: Table | None, scores: Floats, rows: int, following: int, path: Ints) -> None:
+def _trace(
+    packed: PackedChain, table: MatrixTable | None, scores: Floats, rows: int, following: int, path: Ints
+) -> None:
     """Go back through the first rows, always to the state that best leads into the one after it."""
     for row in range(rows - 1, -1, -1):
         following = best_source(
@@ -35,7 +37,7 @@ def _trace(packed: PackedChain, table: Table | None, scores: Floats, rows: int, 
 @Kernel
 def _detours(
     packed: PackedChain,
-    table: Table | None,
+    table: MatrixTable | None,
     scores: Floats,
     path: Ints,
     first: int,
@@ -67,7 +69,13 @@ def _detours(
 
 @Kernel
 def _draw(
-    packed: PackedChain, table: Table | None, logs: Floats, bounds: Ints, uniforms: Floats, odds: Floats, paths: Ints
+    packed: PackedChain,
+    table: MatrixTable | None,
+    logs: Floats,
+    bounds: Ints,
+    uniforms: Floats,
+    odds: Floats,
+    paths: Ints,
 ) -> None:
     """Go back through each sequence of each path, drawing each state among those that lead into the one after it."""
     into, states, rows = packed.backward, packed.states, bounds[len(bounds) - 1]
@@ -97,10 +105,10 @@ class _AllMatrices:
         self.chain, self.rows = trellis.chain, trellis.rows
 
     @cached_property
-    def table(self) -> Table:
+    def table(self) -> MatrixTable:
         weights, picks, is_log = self.chain.matrices(np.arange(1, self.rows + 1))
         logs = np.ascontiguousarray(weights if is_log else logarithm(weights))
-        return Table(logs, self.chain.pattern.moves, True, np.ascontiguousarray(picks, np.int64), NO_INTS)
+        return MatrixTable(logs, self.chain.pattern.moves, True, np.ascontiguousarray(picks, np.int64), NO_INTS)
 
     def run(self, kernel: Kernel, *arguments: Any) -> Any:
         packed = self.chain.serial_maxima
@@ -134,7 +142,7 @@ def best_paths(trellis: Trellis, count: int) -> tuple[IntArray, FloatArray]:
     best is a likelier one with one more detour before all its others, so a heap of detours yields them in order.
     """
     rows, states, moves = trellis.rows, trellis.chain.states, _AllMatrices(trellis)
-    scores = by_row(rows, states)
+    scores = allocate_table(rows, states)
     (best,) = solve(EXACT_VITERBI, trellis, Outputs(log_filtered=scores))
     paths: list[IntArray] = []
     log_probabilities = []

@@ -84,7 +84,7 @@ def run_tasks(tasks: Sequence[Task]) -> None:
             helper.result()
 
 
-def alongside(function: Callable[[], _T]) -> Callable[[], _T]:
+def run_in_background(function: Callable[[], _T]) -> Callable[[], _T]:
     """Start a call on another thread, if there is one, and return a function that waits for its result."""
     if _threads == 1:
         return function

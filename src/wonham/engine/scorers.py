@@ -103,6 +103,6 @@ def _copy(_: Floats, observed: Vectors, steps: int, states: int, channels: int, 
             scores[step * states + state] = where(valid == states, observed[state * steps + step], otherwise)
 
 
-def given_scorer() -> Scorer:
+def precomputed_scorer() -> Scorer:
     """The scorer of data whose channels are the states' log-likelihoods. A row of NaN is missing."""
     return Scorer(_copy.address, NO_FLOATS)

@@ -36,7 +36,7 @@ def with_matrices(chain: Chain, varying: Varying) -> Chain:
     return twin
 
 
-def part_of(trellis: Trellis, starts: IntArray, stops: IntArray, log_initial: FloatArray) -> Trellis:
+def sub_trellis(trellis: Trellis, starts: IntArray, stops: IntArray, log_initial: FloatArray) -> Trellis:
     """The trellis in which each range of rows is a sequence that begins with a prediction from `log_initial`.
 
     The sequences do not end: each keeps the matrix out of its last row, so that it can predict the next.

@@ -12,9 +12,9 @@ import numpy as np
 from wonham import engine
 from wonham.chains import Impossible, LiveFilter
 from wonham.common.arrays import Array, FloatArray, IntArray
-from wonham.data import Data, Excerpt, Ledger, Plain, common_type, grown, preceded
-from wonham.emissions import Backlog
-from wonham.engine import NO_FLOATS, Chain, Trellis, part_of, rows_between
+from wonham.data import Data, RawRows, SequenceCarry, common_type, slice_rows, with_capacity, with_earlier_rows
+from wonham.emissions import GapCounter
+from wonham.engine import NO_FLOATS, Chain, Trellis, rows_between, sub_trellis
 from wonham.inference.process import Process, first_given, impossible
 
 _CONVERTED_AT_ONCE = 2**21  # numbers
@@ -27,7 +27,7 @@ class Carry:
     """
 
     def __init__(self, process: Process) -> None:
-        self.process, self._backlog = process, Backlog(process.emission)
+        self.process, self._backlog = process, GapCounter(process.emission)
 
     def filter(self, block: Data) -> FloatArray:
         """Take in a block and return its filtered probabilities. A block that is refused changes nothing."""
@@ -69,7 +69,7 @@ class Carry:
         self, filters: Sequence[LiveFilter], trellis: Trellis, firsts: Sequence[int], stops: Sequence[int]
     ) -> tuple[FloatArray, list[float]]:
         """Run each filter over its rows, or none if any fails. Returns the probabilities and the log-likelihoods."""
-        probabilities, gains, undoing = engine.by_row(trellis.rows, len(self.process.states)), [], []
+        probabilities, gains, undoing = engine.allocate_table(trellis.rows, len(self.process.states)), [], []
         try:
             for live, first, stop in zip(filters, firsts, stops, strict=True):
                 undoing.append(live.checkpoint())
@@ -84,16 +84,18 @@ class Carry:
 class TableCarry(Carry):
     """A carry with one row of a table for each sequence, so that a block of any number of them is one pass.
 
-    The `ledger` says which sequences a block continues; without one, there is a single sequence. A carry that
+    The `sequence_carry` says which sequences a block continues; without one, there is a single sequence. A carry that
     `only_scores` returns no probabilities, and gives an impossible sequence a total of minus infinity.
 
     If the chain reads the data, the matrix out of a sequence's latest row is not known until the next row comes. The
     table then holds the prediction for the latest row itself, and that row is run again with the next block.
     """
 
-    def __init__(self, process: Process, ledger: Ledger | None = None, only_scores: bool = False) -> None:
+    def __init__(
+        self, process: Process, sequence_carry: SequenceCarry | None = None, only_scores: bool = False
+    ) -> None:
         super().__init__(process)
-        self._ledger, self._only_scores = ledger, only_scores
+        self._ledger, self._only_scores = sequence_carry, only_scores
         self._numbers, self._count = np.zeros(1, np.int64), 1  # the block's sequences, and how many have been seen
         self._rerun = int(process.dynamics.reads_data)
         self._depth = process.emission.lookback + self._rerun
@@ -118,13 +120,16 @@ class TableCarry(Carry):
         assert block.earlier is not None
         if self._ledger is not None:
             self._numbers, self._count = self._ledger.numbers, len(self._ledger.keys)
-        self._settled, self._totals = grown(self._settled, self._count, 0.0), grown(self._totals, self._count, 0.0)
+        self._settled, self._totals = (
+            with_capacity(self._settled, self._count, 0.0),
+            with_capacity(self._totals, self._count, 0.0),
+        )
         held, stops = np.minimum(block.earlier, self._depth), (self._numbers + 1) * self._depth
         if not self._depth:
             return block, held
         rows = rows_between(stops - held, stops)
         heads = {name: tails.reshape(-1, *tails.shape[2:])[rows] for name, tails in self._tails.items()}
-        window = preceded(block, Plain(**{"values": None} | heads), held, block.earlier)
+        window = with_earlier_rows(block, RawRows(**{"values": None} | heads), held, block.earlier)
         window.order = np.insert(self._in_file(block), np.repeat(block.offsets[:-1], held), 0)
         return window, held
 
@@ -154,11 +159,11 @@ class TableCarry(Carry):
 
         # Each last row is run apart if it will be run again, or if the total must allow for an end after it.
         apart = int(self._rerun or self.process.dynamics.end is not None)
-        part = part_of(trellis, starts, stops - apart, predictions[numbers])
+        part = sub_trellis(trellis, starts, stops - apart, predictions[numbers])
         settled, following, probabilities, steps = run(part, self._settled[numbers])
         totals = settled
         if apart:
-            last = part_of(trellis, stops - 1, stops, following)
+            last = sub_trellis(trellis, stops - 1, stops, following)
             totals = settled + engine.log_likelihoods(last._replace(ends=True))
             *after_last, last_probabilities, last_steps = run(last, settled)
             settled, following = (settled, following) if self._rerun else after_last
@@ -186,21 +191,21 @@ class TableCarry(Carry):
         if not self._depth:
             return
         rows = np.maximum(window.offsets[1:, None] + np.arange(-self._depth, 0), window.offsets[:-1, None])
-        for name, part in Plain.of(window, rows.ravel())._asdict().items():
+        for name, part in RawRows.of(window, rows.ravel())._asdict().items():
             if part is not None:
                 part = part.reshape(*rows.shape, *part.shape[1:])
                 kept = self._tails.get(name, part[:0])
-                kept = grown(kept.astype(common_type(kept, part), copy=False), self._count, part[0])
+                kept = with_capacity(kept.astype(common_type(kept, part), copy=False), self._count, part[0])
                 kept[self._numbers], self._tails[name] = part, kept
 
     def _predictions_for(self, block: Data, chain: Chain) -> FloatArray:
         """The table of log predictions, with a row added for each sequence that begins in this block."""
         new = np.flatnonzero(block.earlier == 0)
         table = np.zeros((0, len(chain.log_end))) if self._predictions is None else self._predictions
-        self._predictions = table = grown(table, self._count, 0.0)
+        self._predictions = table = with_capacity(table, self._count, 0.0)
         if len(new) and self.process.dynamics.reads_data:  # A sequence's start may depend on its first row.
             firsts, none = block.offsets[new], np.zeros(len(new), np.int64)
-            first_rows = preceded(block.subset(firsts, new.tolist(), none + 1), Plain(None), none, none)
+            first_rows = with_earlier_rows(block.subset(firsts, new.tolist(), none + 1), RawRows(None), none, none)
             first_rows.order = self._in_file(block)[firsts]
             chain = self.process.trellis(first_rows).chain
         if len(new):
@@ -225,12 +230,12 @@ def log_likelihoods(process: Process, data: Data) -> FloatArray:
         stop = max(first + 1, int(np.searchsorted(offsets, offsets[first] + rows, "right")) - 1)
         start, end = int(offsets[first]), int(offsets[stop])
         if end - start <= rows:
-            trellis = process.trellis(Excerpt(data, start, end))
+            trellis = process.trellis(slice_rows(data, start, end))
             totals[first:stop] = engine.log_likelihoods(trellis._replace(offsets=offsets[first : stop + 1] - start))
         else:
             carry = TableCarry(process, only_scores=True)
             for row in range(start, end, rows):
-                block = Excerpt(data, row, min(row + rows, end))
+                block = slice_rows(data, row, min(row + rows, end))
                 block.earlier = np.array([row - start])
                 carry.filter(block)
             totals[first:stop] = carry.totals

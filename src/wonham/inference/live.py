@@ -12,7 +12,7 @@ from wonham.chains import LOG_WEIGHT, LiveFilter, saved_vector
 from wonham.common.arrays import FloatArray, IntArray, frozen
 from wonham.common.schema import check_keys
 from wonham.data import Data
-from wonham.engine import Chain, Table, Trellis, evidence_of
+from wonham.engine import Chain, MatrixTable, Trellis, evidence_of
 from wonham.errors import DataError
 from wonham.inference.blocks import Carry
 from wonham.inference.process import Process, by_state, impossible
@@ -117,7 +117,7 @@ class StreamCarry(Carry):
             return False
         return True
 
-    def _update_with_checks(self, y: Any, row: Row, table: Table | None) -> tuple[FloatArray, Table | None]:
+    def _update_with_checks(self, y: Any, row: Row, table: MatrixTable | None) -> tuple[FloatArray, MatrixTable | None]:
         emission, window, last = self.process.emission, self.tail.window(self.steps, row), len(self.tail.rows)
         self._backlog.check(window, last)
         if table is not None:
@@ -217,10 +217,10 @@ class _MatrixCache:
         self._dynamics = process.dynamics
         # An emission that looks back may lift the chain, whose matrices are then not the listed ones.
         self._may_be_lifted = process.emission.lookback > 0
-        self._tables: dict[Any, Table] = {}
+        self._tables: dict[Any, MatrixTable] = {}
         self._step: Any = None
 
-    def into(self, last: Row, row: Row, number: int) -> Table | None:
+    def into(self, last: Row, row: Row, number: int) -> MatrixTable | None:
         """The matrix that leads from the last row into row `number`, if it is known."""
         self._step = None
         if not self._may_be_lifted and (listed := self._dynamics.listed_matrix(number)) is not None:
@@ -235,7 +235,7 @@ class _MatrixCache:
         self._step = step
         return found
 
-    def keep(self, table: Table) -> None:
+    def keep(self, table: MatrixTable) -> None:
         """Remember the matrix of the step that was last asked for."""
         if self._step is not None:
             if len(self._tables) >= min(_MOST_MATRICES, _MOST_WEIGHTS // table.moves):

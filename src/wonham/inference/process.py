@@ -7,18 +7,18 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from wonham import engine
-from wonham.chains import Dynamics, Start, going_on, source_states
+from wonham.chains import Dynamics, Start, normalise_rows, source_states
 from wonham.common.arrays import Array, FloatArray, IntArray, frozen
 from wonham.common.names import Name, Names, listed
 from wonham.common.pickling import Pickled
 from wonham.data import (
     Data,
-    Expected,
     Partitioned,
+    RememberedRoles,
     as_data,
     input_positions,
     inputs_of_all,
-    is_index,
+    is_index_name,
     require_shifts,
     with_inputs_as,
 )
@@ -85,7 +85,7 @@ class Process(Pickled):
 
     def _initial(self) -> FloatArray | None:
         try:
-            initial = self.dynamics.first_law(self.start, self.states)
+            initial = self.dynamics.initial_probabilities(self.start, self.states)
         except ModelError as error:
             if self.start.before is not None:
                 raise
@@ -144,7 +144,7 @@ class Process(Pickled):
         """The process with the data's column names, where it has none yet, and with the shifts of the data's inputs."""
         has_names = data.columns and all(isinstance(name, str) for name in data.columns)
         times = data.roles.time if data.roles else ()
-        has_time = len(times) == 1 and isinstance(times[0], str) and not is_index(times[0])
+        has_time = len(times) == 1 and isinstance(times[0], str) and not is_index_name(times[0])
         inputs, present = self.input_columns or data.input_columns, data.input_columns or ()
         inputs = tuple(sorted(inputs, key=present.index)) if inputs and set(inputs) <= set(present) else inputs
         shifts = with_inputs_as(data, inputs).input_shifts
@@ -181,11 +181,11 @@ class Process(Pickled):
         return data
 
     @cached_property
-    def expected(self) -> Expected:
+    def expected(self) -> RememberedRoles:
         """What the model knows of a table's columns."""
         named = getattr(self.emission, "columns", None) or ()
         columns = self.columns or (tuple(named) if all(isinstance(name, str) for name in named) else None)
-        return Expected(columns or None, self.time_column, self.emission.channels, self.id_columns)
+        return RememberedRoles(columns or None, self.time_column, self.emission.channels, self.id_columns)
 
     def observed(self, table: Any) -> Data:
         """Whatever the user passed, as a `Data` with its columns and inputs in the model's order."""
@@ -266,7 +266,7 @@ class Process(Pickled):
 
 def skips_transient_states(process: Process) -> bool:
     """Whether the chain starts from its stationary distribution, and so can never visit some of its states."""
-    if process.start.initial is not None or process.start.before is not None or process.dynamics.has_own_start:
+    if process.start.initial is not None or process.start.before is not None or process.dynamics.has_default_start:
         return False
     if process.initial is not None and process.initial.all():
         return False
@@ -341,7 +341,7 @@ def owned(chain: Chain, path: Array) -> Array:
     return path if chain.owners is None else chain.owners[path]
 
 
-def law_from(chain: Chain, logs: FloatArray) -> FloatArray:
+def probabilities_from_logs(chain: Chain, logs: FloatArray) -> FloatArray:
     """Turn log weights of the chain's states, perhaps padded, into probabilities of the user's states."""
     logs = logs[..., : chain.states]
-    return going_on(by_state(chain, np.exp(logs - logs.max(axis=-1, keepdims=True, initial=-1e308))))
+    return normalise_rows(by_state(chain, np.exp(logs - logs.max(axis=-1, keepdims=True, initial=-1e308))))

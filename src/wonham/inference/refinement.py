@@ -31,7 +31,7 @@ def refine(
     schedule = dynamics.first_schedule(data, process.start, needs_paths)
     while True:
         result, visits = attempt(candidate := process.along(schedule))
-        if (schedule := dynamics.extended(schedule, candidate.chain.pattern, visits)) is None:
+        if (schedule := dynamics.refine(schedule, candidate.chain.pattern, visits)) is None:
             return candidate, result
 
 

@@ -14,15 +14,15 @@ from wonham.common.schema import check_keys
 from wonham.common.tensors import detached
 from wonham.data import (
     Data,
-    Plain,
-    Window,
+    RawRows,
+    RowWindow,
     as_table,
     decoded_table,
     is_missing,
     list_table,
-    preceded,
     read_times,
     time_array,
+    with_earlier_rows,
 )
 from wonham.errors import DataError, ModelError
 from wonham.inference.process import Process
@@ -105,7 +105,7 @@ class Tail:
     def window(self, steps: int, *new: Row) -> Data:
         """The rows held, followed by any new ones."""
         earlier, (values, times, inputs, _) = steps - len(self.rows), _plain([*self.rows, *new])
-        window = Window(list_table(values), np.array([earlier]), lambda row, _: f"position {earlier + row}")
+        window = RowWindow(list_table(values), np.array([earlier]), lambda row, _: f"position {earlier + row}")
         if inputs is not None:
             window.inputs, window.input_columns = decoded_table(*list_table(inputs)), self.input_columns
         if times and _NUMBERS.issuperset(map(type, times)) and sorted(times) == times:
@@ -133,8 +133,8 @@ class Tail:
         values, times, inputs, _ = _plain(self.rows)
         if self.rows and len(data.levels) != self._emission.channels:
             self._emission.check_channels(data)
-        heads = Plain(values, times and time_array(times), inputs and decoded_table(*as_table(inputs)))
-        return self._as_read(preceded(data, heads, np.array([len(self.rows)]), np.array([steps])))
+        heads = RawRows(values, times and time_array(times), inputs and decoded_table(*as_table(inputs)))
+        return self._as_read(with_earlier_rows(data, heads, np.array([len(self.rows)]), np.array([steps])))
 
     def _as_read(self, window: Data) -> Data:
         """Mark the window as read from a file if any row held was."""
@@ -147,7 +147,7 @@ class Tail:
         """Hold on to the window's last `count` rows, or as many of them as are needed."""
         if not (count := min(count, self.rows.maxlen or 0)):
             return
-        values, times, inputs, _ = Plain.of(window, np.arange(window.n_rows - count, window.n_rows))
+        values, times, inputs, _ = RawRows.of(window, np.arange(window.n_rows - count, window.n_rows))
         for at in range(count):
             time = None if times is None else _scalar(times[at])
             row_inputs = None if inputs is None else _items(inputs[at])
@@ -226,13 +226,13 @@ def _items(value: Any) -> tuple[Any, ...]:
     return tuple(map(_scalar, value)) if isinstance(value, list | tuple) else (_scalar(value),)
 
 
-def _plain(rows: Sequence[Row]) -> Plain:
+def _plain(rows: Sequence[Row]) -> RawRows:
     """The rows as lists. Times count only if every row has one, and inputs if any has."""
     values, times, inputs, _ = zip(*rows, strict=True) if rows else [()] * 4
     if not all(inputs):
         blank = (None,) * max(map(len, filter(None, inputs)), default=0)
         inputs = tuple(row or blank for row in inputs) if blank else ()
-    return Plain(
+    return RawRows(
         _table(values), list(times) if times and type(None) not in map(type, times) else None, _table(inputs) or None
     )
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from wonham import engine
 from wonham.common.arrays import Array, FloatArray
-from wonham.data import Data, Margins, Part
+from wonham.data import Data, Margins, PaddedPartition
 from wonham.emissions import Accumulator, Emission, Training
 from wonham.engine import NO_FLOATS, Chain, Expectations, Neighbours, Trellis, evidence_of
 from wonham.inference import Process, by_state, weighted_total
@@ -38,8 +38,8 @@ class PreparedData(NamedTuple):
         present = np.asarray(~np.isnan(self.process.emission.features(self.training)).all(axis=1))
         if self.labels is not None:
             present |= self.labels < len(self.process.states)
-        if isinstance(data, Part):
-            present, lengths = present[data.own], data.margins.lengths
+        if isinstance(data, PaddedPartition):
+            present, lengths = present[data.interior], data.margins.lengths
         return float(present.sum() if data.weights is None else np.repeat(data.weights, lengths)[present].sum())
 
 
@@ -48,7 +48,7 @@ def prepare_data(process: Process, data: Data) -> PreparedData:
     return PreparedData(process, data, training, schedule, data.label_codes(process.states))
 
 
-def prepare_block(process: Process, part: Part) -> PreparedData:
+def prepare_block(process: Process, part: PaddedPartition) -> PreparedData:
     block = process.observed(part).replaced(is_fragment=True)
     return prepare_data(process, block)._replace(margins=part.margins)
 
@@ -83,7 +83,7 @@ def e_step(
     if share != 1:
         weights = np.full(data.n_sequences, share) * (1 if weights is None else weights)
     accumulator = accumulator or emission.accumulator(prepared.training)
-    trellis, wants_rows = prepared.trellis(chain, emission, accumulator), accumulator.wants_laws
+    trellis, wants_rows = prepared.trellis(chain, emission, accumulator), accumulator.wants_posterior
     step = engine.e_step(
         trellis, weights, accumulator.size, posterior or wants_rows, prepared.margins, neighbours, backward
     )
@@ -100,7 +100,12 @@ def e_step(
 def chain_sums(expectations: Expectations) -> Values:
     """Return the arrays of a chain's expectations that add up over blocks."""
     starts = expectations.firsts.reshape(-1, expectations.pattern.states).sum(axis=0)
-    return {"starts": starts, "moves": expectations.counts, "ends": expectations.last, "varying": expectations.own}
+    return {
+        "starts": starts,
+        "moves": expectations.counts,
+        "ends": expectations.last,
+        "varying": expectations.varying_sums,
+    }
 
 
 def expectations_from(sums: Values | None, chain: Chain, emission: Emission) -> Expectations:
@@ -109,7 +114,7 @@ def expectations_from(sums: Values | None, chain: Chain, emission: Emission) -> 
     zeros = chain.expectations(np.zeros(chain.initial.size), np.zeros(chain.pattern.moves), NO_FLOATS, NO_FLOATS)
     if sums is None:
         return zeros
-    return zeros._replace(firsts=sums["starts"], counts=sums["moves"], last=sums["ends"], own=sums["varying"])
+    return zeros._replace(firsts=sums["starts"], counts=sums["moves"], last=sums["ends"], varying_sums=sums["varying"])
 
 
 def weighted_sum(parts: Sequence[Values], shares: Sequence[float]) -> Values:
@@ -120,5 +125,5 @@ def weighted_sum(parts: Sequence[Values], shares: Sequence[float]) -> Values:
 
 def unmergeable_parts(process: Process, keep_rows: bool = False) -> list[str]:
     """Name the parts of a model whose M-step needs all the rows in one place."""
-    chain = [] if process.dynamics.adds_up(process.start) else [type(process.dynamics).__name__]
+    chain = [] if process.dynamics.has_additive_statistics(process.start) else [type(process.dynamics).__name__]
     return chain + process.emission.unmergeable(keep_rows=keep_rows)

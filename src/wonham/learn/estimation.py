@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wonham.chains import Dynamics, Variant
-from wonham.data import Data, Partitioned, as_data, is_frame, streamed
+from wonham.data import Data, Partitioned, as_data, as_partitions, is_frame
 from wonham.errors import ModelError
 from wonham.inference import Process
 from wonham.learn.e_step import unmergeable_parts
@@ -39,7 +39,7 @@ _CLEAR_GAIN, _TRIAL = 3.0, (10, 0.02)  # nats; and the iterations and the tolera
 
 def to_learn_from(source: Any, can_stream: bool = True) -> tuple[Data | Partitioned, Data]:
     """Return the data to fit, and rows in memory that show its form. It is a copy, unless it is too large for one."""
-    if (partitions := streamed(source)) is not None and (can_stream or partitions is source):
+    if (partitions := as_partitions(source)) is not None and (can_stream or partitions is source):
         return partitions, partitions.survey.census
     return (data := as_data(source).copy()), data
 

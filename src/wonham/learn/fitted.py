@@ -240,7 +240,7 @@ class Fit(FitResult):
 
         Otherwise two orders would be compared on different rows, and the choice would depend on the data's units.
         """
-        if not self._form.emission.feeds_back:
+        if not self._form.emission.is_autoregressive:
             return self.log_likelihood, self.n_observations
         fitted = self._objective.process_at(point := self._objective.evaluate(self._values))
         process = fitted.with_parts(

@@ -12,7 +12,7 @@ import numpy as np
 
 from wonham.chains import source_states
 from wonham.common.arrays import Array, FloatArray
-from wonham.data import Data, Partitioned, first_rows
+from wonham.data import Data, Partitioned
 from wonham.errors import DataError, ModelError
 from wonham.inference import Process
 from wonham.learn.collapse import expected_moves, moves_between
@@ -45,7 +45,7 @@ def with_start_rule(
 ) -> tuple[Process, Settings]:
     """Return the form of model and the settings that `initial` asks for. Under "auto" the start keeps its form."""
     rule, even = rule_of(initial, settings), np.full(len(process.states), 1 / len(process.states))
-    if rule == "auto" and process.dynamics.has_own_start and is_search:
+    if rule == "auto" and process.dynamics.has_default_start and is_search:
         rule = "stationary"  # which leaves the start out, so the chain supplies it
     start: Any = None if rule == "stationary" else initial
     if rule == "known":
@@ -65,7 +65,7 @@ def with_start_rule(
 def _require_first_labels(process: Process, data: Data | Partitioned) -> None:
     if isinstance(data, Partitioned):
         raise DataError("initial='observed' needs the data in memory, not in partitions.")
-    labels, rows = data.label_codes(process.states), first_rows(data)
+    labels, rows = data.label_codes(process.states), data.first_rows()
     if len(unknown := rows if labels is None else rows[labels[rows] == len(process.states)]):
         raise DataError(
             f"initial='observed' needs a label on each sequence's first row, and {data.place(unknown[0])} has none."

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from wonham.chains import Dynamics, Start, TooLong
+from wonham.chains import Dynamics, Start, TooManyStates
 from wonham.common.arrays import Array, FloatArray, above_zero
 from wonham.data import Data
 from wonham.emissions import Emission
@@ -163,7 +163,7 @@ class Objective:
     def _chain(self, dynamics: Dynamics, values: Values, schedule: Any) -> Chain:
         try:
             return dynamics.build(self._start_at(values), schedule)
-        except TooLong:  # as if the data were impossible
+        except TooManyStates:  # as if the data were impossible
             return Chain.of(np.zeros(dynamics.n_states), np.eye(dynamics.n_states))
 
     def evaluate(
@@ -180,7 +180,7 @@ class Objective:
             step, gradient = self._e_step(candidate, posterior, labels)
             self.on_pass()
             sums = step.expectations
-            if (schedule := dynamics.extended(schedule, sums.pattern, partial(arrivals, sums))) is None:
+            if (schedule := dynamics.refine(schedule, sums.pattern, partial(arrivals, sums))) is None:
                 break
         log_likelihood, prior = step.log_likelihood, 0.0
         if log_likelihood > -np.inf:

@@ -7,7 +7,7 @@ import numpy as np
 
 from wonham.common.arrays import Array, FloatArray, frozen
 from wonham.common.pickling import Pickled
-from wonham.data import Data, DataLike, Margins, Part, form_of, joined, rows_of
+from wonham.data import Data, DataLike, Margins, PaddedPartition, concatenate_rows, form_of
 from wonham.engine import Neighbours, solve_block
 from wonham.errors import DataError, ModelError
 from wonham.inference import Process, by_state, refuse_impossible
@@ -105,7 +105,7 @@ class OnlineFit(Pickled):
         """
         if not self._count:
             raise DataError("There are no rows yet.")
-        process, part = self._current(), self._part(joined(self._pending), self._count - self._margin, 0)
+        process, part = self._current(), self._part(concatenate_rows(self._pending), self._count - self._margin, 0)
         trellis = process.trellis(part)
         block = solve_block(trellis, part.margins, self._neighbours, "filtered")
         if block.totals[0] == -np.inf:
@@ -130,13 +130,13 @@ class OnlineFit(Pickled):
         data = self._checked([rows] if rows is None or np.isscalar(rows) else rows)
         if not data.n_rows:
             return
-        self._pending.append(rows_of(data, np.arange(data.n_rows)))
+        self._pending.append(data.bare_rows(np.arange(data.n_rows)))
         self._count += data.n_rows
         while self._count >= (needed := self._margin + self._batch + self._lookahead):
-            pending = joined(self._pending)
-            self._learn(self._part(rows_of(pending, slice(needed)), self._batch, self._lookahead))
+            pending = concatenate_rows(self._pending)
+            self._learn(self._part(pending.bare_rows(slice(needed)), self._batch, self._lookahead))
             margin = min(self._margin + self._batch, self._process.emission.lookback + 1)
-            self._pending = [rows_of(pending, slice(self._margin + self._batch - margin, None))]
+            self._pending = [pending.bare_rows(slice(self._margin + self._batch - margin, None))]
             self._count, self._margin = self._pending[0].n_rows, margin
 
     def _checked(self, rows: Any) -> Data:
@@ -167,16 +167,16 @@ class OnlineFit(Pickled):
         self._latest_time = data.times[-1:]
         return data.replaced(times=None)
 
-    def _part(self, rows: Data, length: int, after: int) -> Part:
+    def _part(self, rows: Data, length: int, after: int) -> PaddedPartition:
         amounts = self.n_rows, length, self.n_rows, after + 1, self._margin, after
-        return Part(rows, Margins(*np.array(amounts)[:, None]))
+        return PaddedPartition(rows, Margins(*np.array(amounts)[:, None]))
 
     def _current(self) -> Process:
         return (
             self._process if self._objective is None or self._point is None else self._objective.process_at(self._point)
         )
 
-    def _learn(self, part: Part) -> None:
+    def _learn(self, part: PaddedPartition) -> None:
         process = self._process
         try:
             block = prepare_block(process, part)
@@ -217,7 +217,7 @@ class OnlineFit(Pickled):
             "retention": self._retention,
             "fixed": self._settings.fixed,
             "shared": self._settings.shared,
-            "first_batch": None if objective is None else rows_of(objective.data, slice(None)),
+            "first_batch": None if objective is None else objective.data.bare_rows(slice(None)),
             "learnt": learnt,
             "pending": self._pending,
             "margin": self._margin,

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from wonham.common.arrays import Array, FloatArray, IntArray
-from wonham.data import Data, Partitioned, cut, joined, rows_of
-from wonham.emissions import with_outliers_drawn_in
+from wonham.data import Data, Partitioned, concatenate_rows
+from wonham.emissions import compress_outliers
 from wonham.inference import Process, Rows, Solved
 
 _WIDTHS = 2, 4, 8, 16, 32, 64, 128, 256  # of the windows, in rows
@@ -32,7 +32,7 @@ def most_outlying(features: FloatArray, states: IntArray) -> OutlyingSegment | N
     """Find the windows of rows that would gain the most from a Gaussian fitted to them, in place of their states'."""
     if len(states) < _FEWEST_ROWS or not features.size:
         return None
-    features = with_outliers_drawn_in(features)
+    features = compress_outliers(features)
     found, by_width = None, list(_gains(features[:, 0], states))
     for column in features.T[1:]:
         for total, gains in zip(by_width, _gains(column, states), strict=True):
@@ -107,12 +107,12 @@ def sample_with_outlying_segments(process: Process, data: Partitioned) -> Data |
     sample = process.observed(sample)
     weights = None if sample.weights is None else np.append([sample.weights.mean()] * len(found), sample.weights)
     lengths = np.append([stretch.n_rows for stretch in stretches], sample.lengths)
-    return cut(joined([*stretches, sample]), lengths).replaced(weights=weights, moments=sample.moments)
+    return concatenate_rows([*stretches, sample]).cut(lengths).replaced(weights=weights, moments=sample.moments)
 
 
 def _outlying_rows(process: Process, path: Rows) -> list[tuple[float, Data]]:
     """Return the most outlying segments of a partition, each with its size."""
-    part, counted, found = path.part, path.part.own, []
+    part, counted, found = path.part, path.part.interior, []
     bounds = np.linspace(0, len(path.stored), 2 + len(path.stored) // _ROWS_AT_ONCE).astype(np.int64)
     for start, stop in pairwise(bounds) if len(path.stored) >= _FEWEST_ROWS else ():
         states, places = path.stored[start:stop], np.arange(start, stop)
@@ -131,9 +131,9 @@ def _around(part: Data, row: int) -> Data:
     """
     sequence = np.searchsorted(part.offsets, row, "right") - 1
     begins, ends = part.offsets[sequence : sequence + 2]
-    return rows_of(part, np.arange(max(begins, row - _AROUND), min(ends, row + _AROUND)))
+    return part.bare_rows(np.arange(max(begins, row - _AROUND), min(ends, row + _AROUND)))
 
 
 def _features(process: Process, part: Data, rows: IntArray) -> FloatArray:
-    fragment = cut(rows_of(part, rows), np.diff(np.searchsorted(rows, part.offsets))).replaced(is_fragment=True)
+    fragment = part.bare_rows(rows).cut(np.diff(np.searchsorted(rows, part.offsets))).replaced(is_fragment=True)
     return process.emission.features(process.emission.prepare(fragment))

@@ -8,7 +8,7 @@ import numpy as np
 
 from wonham.chains import Start
 from wonham.common.arrays import Array
-from wonham.data import Data, Part, Partitioned
+from wonham.data import Data, PaddedPartition, Partitioned
 from wonham.engine import NO_FLOATS, Neighbours
 from wonham.inference import Pass, Process, Report, Solved, parts_for
 from wonham.learn.e_step import EStep, PreparedData, chain_sums, e_step, expectations_from, prepare_block, weighted_sum
@@ -65,7 +65,7 @@ class PartitionedObjective(Objective):
         super().__init__(process, process.observed(data.survey.census), settings, on_pass)
         self.data, executor = data, data.executor
         self._blocks = executor.keep([executor.defer(partial(prepare_block, process), part) for part in parts])
-        self._merges_chain = process.dynamics.adds_up(process.start)
+        self._merges_chain = process.dynamics.has_additive_statistics(process.start)
         self._merges_emission = not process.emission.unmergeable()
         self._observations: float | None = None
         if not process.dynamics.reads_data:  # it may still ask how long the sequences are
@@ -120,7 +120,7 @@ class PartitionedObjective(Objective):
 
 def _partition_e_step(request: _Request, neighbours: Neighbours, backward: bool, block: PreparedData) -> Report:
     process, part, start = block.process, block.data, request.start
-    assert isinstance(part, Part)
+    assert isinstance(part, PaddedPartition)
     schedule = block.schedule if process.dynamics.reads_data else request.schedule
     dynamics = process.dynamics.with_parameters(request.of_dynamics)
     dynamics, emission = process.emission.with_parameters(request.of_emission).coupled(dynamics)
@@ -129,7 +129,7 @@ def _partition_e_step(request: _Request, neighbours: Neighbours, backward: bool,
         if step.log_likelihood == -np.inf:
             return Report(step.block.seams, step.block.totals, None)
         sums, gradient = chain_sums(step.expectations), {}
-        if not process.dynamics.adds_up(process.start):
+        if not process.dynamics.has_additive_statistics(process.start):
             gradient, sums["varying"] = dynamics.gradient(step.expectations, start, schedule), NO_FLOATS
         if (scales := request.scales) is not None:
             parameters = process.emission.parameters(block.training)

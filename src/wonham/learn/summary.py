@@ -12,7 +12,7 @@ import numpy as np
 from wonham.common.arrays import Array, FloatArray
 from wonham.common.names import listed
 from wonham.common.pickling import Pickled
-from wonham.data import describe
+from wonham.data import describe_roles
 from wonham.errors import ModelError
 from wonham.learn.objective import Objective
 from wonham.learn.uncertainty import by_path
@@ -102,7 +102,7 @@ def summarise(
     fit: Any, objective: Objective, estimates: Values, occupancy: FloatArray, uncertainty: Sequence[Values]
 ) -> Summary:
     """Write the summary of a `Fit`. `uncertainty` is its standard errors, lower and upper limits, or is empty."""
-    notes = [describe(objective.data, objective.process.columns), *fit.notes, *_warnings(fit)]
+    notes = [describe_roles(objective.data, objective.process.columns), *fit.notes, *_warnings(fit)]
     if not uncertainty:
         notes.append("Standard errors are left out for a fit of this size; standard_errors() works them out.")
     elif any(np.isnan(errors).any() for errors in uncertainty[0].values()):

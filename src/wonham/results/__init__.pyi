@@ -1,5 +1,6 @@
-from .base import keeping, named_apart, show
+from .base import copy_in_background, show, with_unique_names
 from .forecasts import Forecast, forecast
+from .others import Diagram, Explanation, Fit, GibbsFit, Interval, OnlineFit, Picture, Report, Selection, VariationalFit
 from .partitioned import FilteredPartitions, PathPartitions, SmoothedPartitions, step_frames
 from .paths import Path, Paths, Segment, best_paths, sample_paths, segment_bounds
 from .probabilities import Filtered, Smoothed
@@ -9,29 +10,39 @@ from .stream import Stream, load_stream
 from .verbs import infer, log_likelihood
 
 __all__ = [
+    "Diagram",
+    "Explanation",
     "Filtered",
     "FilteredPartitions",
+    "Fit",
     "Forecast",
+    "GibbsFit",
+    "Interval",
     "JumpPath",
+    "OnlineFit",
     "Path",
     "PathPartitions",
     "Paths",
+    "Picture",
+    "Report",
     "Segment",
+    "Selection",
     "Simulation",
     "Smoothed",
     "SmoothedPartitions",
     "Stream",
+    "VariationalFit",
     "best_paths",
+    "copy_in_background",
     "forecast",
     "infer",
-    "keeping",
     "load_stream",
     "log_likelihood",
-    "named_apart",
     "residuals",
     "sample_paths",
     "segment_bounds",
     "show",
     "simulate",
     "step_frames",
+    "with_unique_names",
 ]

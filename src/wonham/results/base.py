@@ -9,7 +9,7 @@ from wonham.common.arrays import Array, FloatArray, Immutable, frozen
 from wonham.common.names import Names
 from wonham.common.pickling import Pickled
 from wonham.data import Data, make_frame
-from wonham.engine import alongside
+from wonham.engine import run_in_background
 from wonham.inference import Process
 
 Channels: TypeAlias = str | int | Sequence[str | int]
@@ -71,7 +71,7 @@ class Result(Immutable, Pickled):
         1  rainy
         2  sunny
         """
-        return self._frame(named_apart(self._columns(slice(None))), backend)
+        return self._frame(with_unique_names(self._columns(slice(None))), backend)
 
     def _frame(self, columns: dict[str, Array], backend: str | None) -> Any:
         return make_frame(columns, backend)
@@ -83,7 +83,7 @@ class Result(Immutable, Pickled):
         return show.result_card(self._heading(), self._count_rows(), self._columns, self._names)
 
 
-def named_apart(columns: Columns) -> dict[str, Array]:
+def with_unique_names(columns: Columns) -> dict[str, Array]:
     """Collect columns by name. A name that is already taken gains an underscore."""
     apart: dict[str, Array] = {}
     for name, values in columns:
@@ -146,9 +146,9 @@ def channel_columns(name: str, values: Array, channels: Sequence[Any] | None = N
     return list(zip(names, values.T, strict=True))
 
 
-def keeping(data: Data) -> Callable[[], Data]:
+def copy_in_background(data: Data) -> Callable[[], Data]:
     """Start copying the data, and return a function that gives the copy.
 
     Some results are worked out when first read, by when the caller may have reused the array.
     """
-    return data.copy if data.values.size < 100_000 else alongside(data.copy)
+    return data.copy if data.values.size < 100_000 else run_in_background(data.copy)

@@ -10,13 +10,13 @@ import numpy as np
 from wonham import engine
 from wonham.common.arrays import Array, FloatArray, frozen
 from wonham.common.names import listed
-from wonham.data import Data, count_inputs, followed_by, local_times, make_frame, unobserved, with_inputs_as
+from wonham.data import Data, future_rows, local_times, make_frame, with_future_rows, with_inputs_as
 from wonham.emissions import ForecastContext
-from wonham.engine import Trellis, part_of, rows_between
+from wonham.engine import Trellis, rows_between, sub_trellis
 from wonham.errors import DataError, ModelError
 from wonham.inference import Process, by_state, refined
 from wonham.parameters import Domain, most_rows, numbers, whole_number
-from wonham.results.base import Channels, Columns, Result, channel_columns, named_apart, show
+from wonham.results.base import Channels, Columns, Result, channel_columns, show, with_unique_names
 
 MOST_STEPS = 10**6
 _ROWS_KEPT = 1000  # of each sequence: the most that a picture shows
@@ -25,7 +25,7 @@ _LEVEL = Domain("between 0 and 1", lambda level: (level > 0) & (level < 1))
 
 def forecast(process: Process, past: Data | None, steps: int, times: Any, inputs: Any) -> "Forecast":
     """Forecast the rows after the data, by running the filter on over rows that are missing."""
-    future = rows_ahead(process, 1 if past is None else past.n_sequences, steps, times, inputs)
+    future = rows_to_forecast(process, 1 if past is None else past.n_sequences, steps, times, inputs)
     if process.dynamics.is_approximate:
         process = refined(process, future if past is None else _join(past, future))
     if past is None or process.is_memoryless:
@@ -34,11 +34,11 @@ def forecast(process: Process, past: Data | None, steps: int, times: Any, inputs
     else:
         trellis = process.trellis(whole := _join(past, future))
         starts, stops = whole.offsets[:-1], whole.offsets[1:]
-        totals, log_next = engine.advance(part_of(trellis, starts, stops - steps, trellis.chain.log_initial))
+        totals, log_next = engine.advance(sub_trellis(trellis, starts, stops - steps, trellis.chain.log_initial))
         process.require_possible(whole, totals)
-        trellis = part_of(trellis, stops - steps, stops, log_next)
+        trellis = sub_trellis(trellis, stops - steps, stops, log_next)
     return Forecast(
-        process, laws_ahead(process, trellis), None if past is None else _recent_rows(process, past), future
+        process, filter_future(process, trellis), None if past is None else _recent_rows(process, past), future
     )
 
 
@@ -51,12 +51,12 @@ def _recent_rows(process: Process, past: Data) -> Data:
     return recent.replaced(lengths=lengths, n_sequences=past.n_sequences)
 
 
-def rows_ahead(process: Process, sequences: int, steps: int, times: Any, inputs: Any) -> Data:
+def rows_to_forecast(process: Process, sequences: int, steps: int, times: Any, inputs: Any) -> Data:
     """Return the rows to come, with their times and inputs and no observations."""
     steps = whole_number(steps, "steps", 1, min(MOST_STEPS, most_rows(sequences * len(process.states))))
     if inputs is None and process.emission.inputs != ():
         raise DataError("The emission reads inputs, so give those of the rows to come with inputs= (--future).")
-    return process.with_inputs(unobserved(sequences, steps, process.emission.channels, times, inputs))
+    return process.with_inputs(future_rows(sequences, steps, process.emission.channels, times, inputs))
 
 
 def _join(past: Data, future: Data) -> Data:
@@ -65,13 +65,13 @@ def _join(past: Data, future: Data) -> Data:
     past = with_inputs_as(past, future.input_columns)
     if past.input_columns and future.input_columns not in (None, past.input_columns):
         future = with_inputs_as(future, past.input_columns)
-        if future.input_columns != past.input_columns and count_inputs(past) > 1:
+        if future.input_columns != past.input_columns and past.n_inputs > 1:
             coming, before = listed(future.input_columns or ()), listed(past.input_columns)
             raise DataError(f"The rows to come have the inputs {coming}, but the data has {before}.")
-    return followed_by(past, future)
+    return with_future_rows(past, future)
 
 
-def laws_ahead(process: Process, trellis: Trellis) -> FloatArray:
+def filter_future(process: Process, trellis: Trellis) -> FloatArray:
     """Return the [sequence, step, state] probabilities, from a trellis of the rows to come."""
     probabilities, totals = engine.filtered(trellis)
     if totals.min(initial=0.0) == -np.inf:
@@ -200,7 +200,7 @@ class Forecast(Result):
         return _join(past, self._future) if past is not None and needs_past else self._future
 
     @cached_property
-    def _outlook(self) -> ForecastContext:
+    def _context(self) -> ForecastContext:
         process, past, future, whole = self._process, self._past, self._future, self._whole
 
         @cache
@@ -238,7 +238,7 @@ class Forecast(Result):
         >>> model.forecast([0.1, 5.2], steps=2).mean.round(2)
         array([4. , 3.3])
         """
-        return frozen(self._process.emission.forecast_means(self._outlook))
+        return frozen(self._process.emission.forecast_means(self._context))
 
     def quantile(self, q: float | Sequence[float]) -> FloatArray:
         """Return quantiles of the observation.
@@ -261,7 +261,7 @@ class Forecast(Result):
                [-1.05,  6.43]])
         """
         levels = numbers(q, "The quantile's level", _LEVEL, [0, 1], "a level or a list of levels")
-        found = self._process.emission.forecast_quantiles(self._outlook, levels.ravel())
+        found = self._process.emission.forecast_quantiles(self._context, levels.ravel())
         return found if levels.ndim else found[..., 0]
 
     def plot(self, *, channels: Channels | None = None) -> "show.Picture":
@@ -310,7 +310,7 @@ class Forecast(Result):
         if len(quantiles):
             for level, found in zip(quantiles, np.moveaxis(self.quantile(quantiles), -1, 0), strict=True):
                 columns += self._numeric_columns(f"quantile {level:g}", found)
-        return make_frame(named_apart(columns), backend or (self._past.origin.backend if self._past else None))
+        return make_frame(with_unique_names(columns), backend or (self._past.origin.backend if self._past else None))
 
     def _columns(self, rows: Any) -> Columns:
         description, (count, steps, _) = self._process.emission.describe(), self._by_sequence.shape

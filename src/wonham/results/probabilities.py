@@ -8,12 +8,12 @@ import numpy as np
 
 from wonham import engine
 from wonham.common.arrays import Array, FloatArray, IntArray, frozen
-from wonham.data import Data, Observations, first_rows
-from wonham.engine import Pattern, Trellis, likeliest, part_of
+from wonham.data import Data, Observations
+from wonham.engine import Pattern, Trellis, likeliest, sub_trellis
 from wonham.errors import DataError
-from wonham.inference import by_state, law_from, weighted_total
+from wonham.inference import by_state, probabilities_from_logs, weighted_total
 from wonham.parameters import most_rows
-from wonham.results.base import Channels, Columns, RowResult, in_callers_order, named_apart, show
+from wonham.results.base import Channels, Columns, RowResult, in_callers_order, show, with_unique_names
 
 _BLOCK = 2**19  # numbers
 
@@ -150,7 +150,7 @@ class Filtered(_StateProbabilities):
         process, data = self._process, self._data
         if (predicted := process.dynamics.predict(self._stored, data, process.start)) is None:
             return in_callers_order(data, _predict_in_blocks(process.trellis(data), data, len(process.states)))
-        predicted[slice(1) if data.n_sequences == 1 else first_rows(data)] = process.initial
+        predicted[slice(1) if data.n_sequences == 1 else data.first_rows()] = process.initial
         return in_callers_order(data, predicted)
 
     @cached_property
@@ -193,7 +193,7 @@ class Filtered(_StateProbabilities):
         if predicted:
             names = [f"predicted {name}" for name in self._names.names]
             columns[:0] = zip(names, self.predicted.T, strict=True)
-        return self._frame(named_apart(columns), backend)
+        return self._frame(with_unique_names(columns), backend)
 
 
 class Smoothed(_StateProbabilities):
@@ -273,7 +273,7 @@ class Smoothed(_StateProbabilities):
             raise DataError("The pairwise probabilities would not fit in memory; transition_counts has their sums.")
         if data.order is not None:
             second = second[np.argsort(data.order[second])]
-        return frozen(_between_states(pattern, trellis.chain.owners, engine.move_shares(trellis, second)))
+        return frozen(_between_states(pattern, trellis.chain.owners, engine.move_posteriors(trellis, second)))
 
 
 def _predict_in_blocks(trellis: Trellis, data: Data, states: int) -> FloatArray:
@@ -291,9 +291,9 @@ def _predict_in_blocks(trellis: Trellis, data: Data, states: int) -> FloatArray:
         opening = initials[filled[met]]
         if carried is not None:
             opening[0, : chain.states] = carried
-        block = part_of(trellis, np.maximum(firsts[met], start), np.minimum(ends[met], stop), opening)
+        block = sub_trellis(trellis, np.maximum(firsts[met], start), np.minimum(ends[met], stop), opening)
         logs = engine.log_predictions(block)
-        predicted[start:stop], carried = law_from(chain, logs), logs[-1]
+        predicted[start:stop], carried = probabilities_from_logs(chain, logs), logs[-1]
     return predicted
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from wonham import engine
-from wonham.chains import going_on
+from wonham.chains import normalise_rows
 from wonham.common.arrays import FloatArray, frozen
-from wonham.data import Data, rows_between
+from wonham.data import Data, slice_rows
 from wonham.engine import logarithm, run_tasks
 from wonham.errors import ModelError
 from wonham.inference import Process
@@ -33,17 +33,17 @@ def residuals(process: Process, data: Data, predicted: FloatArray, log_beta: Flo
     from scipy.special import ndtri
 
     emission = process.emission
-    if log_beta is not None and emission.feeds_back:
+    if log_beta is not None and emission.is_autoregressive:
         raise ModelError("In an autoregression the later rows depend on each observation, so use given='past'.")
     if emission.lookback and (trellis := process.trellis(data)).evidence.scored != predicted.shape[1]:
         logs = engine.log_predictions(trellis)  # the emission tells histories of states apart
-        predicted = in_callers_order(data, going_on(np.exp(logs - logs.max(axis=1, keepdims=True))))
+        predicted = in_callers_order(data, normalise_rows(np.exp(logs - logs.max(axis=1, keepdims=True))))
     count, at_once = data.n_rows, max(1, _AT_ONCE // (predicted.shape[1] * emission.channels))
     scores = np.empty((count, emission.channels))
 
     def fill(start: int) -> Iterator[None]:
         stop, held = min(start + at_once, count), min(start, emission.lookback)
-        below, upto = emission.cumulative(data if count <= at_once else rows_between(data, start - held, stop))
+        below, upto = emission.cumulative(data if count <= at_once else slice_rows(data, start - held, stop))
         rows = slice(start, stop) if data.order is None else data.order[start:stop]
         weights = predicted[rows] if log_beta is None else _given_the_others(predicted[rows], log_beta[rows])
         levels = np.einsum("tk,tkc->tc", weights, (upto if below is upto else (below + upto) / 2)[held:])

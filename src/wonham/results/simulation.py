@@ -7,7 +7,7 @@ import numpy as np
 
 from wonham.common.arrays import Array, IntArray, frozen
 from wonham.common.names import Names
-from wonham.data import Data, unobserved
+from wonham.data import Data, future_rows
 from wonham.engine import walk
 from wonham.inference import Process, owned
 from wonham.parameters import most_rows, whole_number
@@ -207,7 +207,7 @@ def simulate(process: Process, length: int, random: np.random.Generator, times: 
     """Draw one sequence of states and observations."""
     dynamics, emission = process.dynamics, process.emission
     length = whole_number(length, "length", 0, most_rows(1 + emission.channels))
-    rows = process.with_inputs(unobserved(1, length, emission.channels, times, inputs))
+    rows = process.with_inputs(future_rows(1, length, emission.channels, times, inputs))
     if length and (drawn := dynamics.simulate_jumps(process.initial, emission, rows, random)):
         jumps = JumpPath(process.states, drawn.jump_times, drawn.jump_states)
         return Simulation(process, drawn.states, drawn.observations, drawn.rows, jumps)

@@ -11,9 +11,9 @@ from wonham.common.pickling import Pickled
 from wonham.common.schema import naming
 from wonham.data import DataLike
 from wonham.errors import DataError, ModelError
-from wonham.inference import Observation, Process, StreamCarry, from_document, law_from, to_document
+from wonham.inference import Observation, Process, StreamCarry, from_document, probabilities_from_logs, to_document
 from wonham.parameters import whole_number
-from wonham.results.forecasts import Forecast, laws_ahead, rows_ahead
+from wonham.results.forecasts import Forecast, filter_future, rows_to_forecast
 
 MOST_LAG = 10**6
 
@@ -137,7 +137,7 @@ class Stream(Pickled):
         array([0.359, 0.452, 0.189])
         """
         if not self._process.dynamics.reads_data:
-            return law_from(self._carry.live.chain, self._carry.live.log_predicted())
+            return probabilities_from_logs(self._carry.live.chain, self._carry.live.log_predicted())
         if not self.steps and self._process.initial is not None:
             return self._process.initial
         try:
@@ -185,9 +185,9 @@ class Stream(Pickled):
         >>> live.forecast(steps=1).probabilities.round(3)
         array([[0.359, 0.452, 0.189]])
         """
-        carry, future = self._carry, rows_ahead(self._process, 1, steps, times, inputs)
+        carry, future = self._carry, rows_to_forecast(self._process, 1, steps, times, inputs)
         process, trellis = carry.continued(future)
-        probabilities = laws_ahead(process, trellis)
+        probabilities = filter_future(process, trellis)
         if not carry.tail.rows:
             return Forecast(process, probabilities, None, future)
         past = carry.tail.window(self.steps)

@@ -7,11 +7,11 @@ import numpy as np
 
 from wonham import engine
 from wonham.common.arrays import FloatArray
-from wonham.data import DataLike, Partitioned, streamed
+from wonham.data import DataLike, Partitioned, as_partitions
 from wonham.inference import Output, Process, by_state, log_likelihoods, owned, refined, solve_refined, weighted_total
 from wonham.parameters import one_of
 from wonham.results import partitioned
-from wonham.results.base import RowResult, in_callers_order, keeping
+from wonham.results.base import RowResult, copy_in_background, in_callers_order
 from wonham.results.paths import Path
 from wonham.results.probabilities import Filtered, Smoothed
 
@@ -27,7 +27,7 @@ _VERBS: dict[type[RowResult], tuple[Output, Callable[..., Any], Callable[..., An
 def log_likelihood(process: Process, data: DataLike, per: str | None) -> float | FloatArray:
     """The data's weighted log-likelihood, or the unweighted one `per` "sequence" or "step"."""
     one_of(per, "per", ("sequence", "step", None))
-    partitions = streamed(data, True, process.is_memoryless)
+    partitions = as_partitions(data, True, process.is_memoryless)
     if partitions is not None and (partitions is data or not process.dynamics.is_per_step):
         return partitioned.log_likelihood(process, partitions, per)
     data = process.observed(data)
@@ -52,7 +52,7 @@ def infer(kind: type[_R], process: Process, data: DataLike) -> _R:
     output, recursion, on_partitions = _VERBS[kind]
     if isinstance(data, Partitioned):
         return on_partitions(process, data)
-    kept, is_path = keeping(data := process.observed(data)), output == "path"
+    kept, is_path = copy_in_background(data := process.observed(data)), output == "path"
     if process.dynamics.is_approximate:
         process, (rows, totals) = solve_refined(process, data, output)
         chain = process.chain

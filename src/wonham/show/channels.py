@@ -8,7 +8,7 @@ import numpy as np
 from wonham.common.arrays import Array, FloatArray
 from wonham.common.names import Names, listed
 from wonham.data import Data, name_list, sorted_names
-from wonham.emissions import ChannelDescription, found_columns
+from wonham.emissions import ChannelDescription, resolve_columns
 from wonham.engine import row_scores
 from wonham.errors import ModelError
 from wonham.inference import Process
@@ -34,7 +34,7 @@ def channels_of(process: Process, data: Data | None, chosen: Any, most: int) -> 
         if not 1 <= len(positions) <= most:
             raise ModelError(f"channels names {len(positions)} channels; this picture holds from 1 to {most}.")
     if data is not None and emission.columns:
-        data = data.select(found_columns(data, emission.columns))
+        data = data.select(resolve_columns(data, emission.columns))
     channels = []
     for at in positions:
         name = names[at] if isinstance(names[at], str) else f"channel {names[at]}"

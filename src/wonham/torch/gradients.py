@@ -13,9 +13,19 @@ from typing import NamedTuple
 import numpy as np
 
 from wonham import engine
-from wonham.chains import table_of
+from wonham.chains import flatten_matrices
 from wonham.common.arrays import Array, FloatArray, IntArray
-from wonham.engine import NO_FLOATS, TRUSTED, Chain, Matrices, Pattern, Trellis, Varying, evidence_of, given_scorer
+from wonham.engine import (
+    NO_FLOATS,
+    TRUSTED,
+    Chain,
+    Matrices,
+    Pattern,
+    Trellis,
+    Varying,
+    evidence_of,
+    precomputed_scorer,
+)
 
 _NEGLIGIBLE = 1e-15  # an expected count; the engine's floors may give one of FLOOR / TRUSTED to a tiny weight
 _LOG_MOST = 360.0  # a term stops at this, just beyond the square root of the largest double
@@ -92,7 +102,7 @@ class Batch(NamedTuple):
                 self.initial, Pattern.full(states), _varying(self.transition, self.picks, scale, move_gradient)
             )
         offsets = None if len(self.lengths) == 1 else np.concatenate([[0], self.lengths.cumsum()])
-        trellis = Trellis(chain, evidence_of(given_scorer(), self.scores, states), rows, offsets)
+        trellis = Trellis(chain, evidence_of(precomputed_scorer(), self.scores, states), rows, offsets)
         return trellis, np.maximum(self.lengths - 1, 0) * np.log(scale)
 
 
@@ -107,7 +117,7 @@ def _varying(stack: Array, picks: IntArray, scale: float, move_gradient: Array) 
         weights = stack.take(read[into], axis=0).astype(np.float64, copy=False)
         if scale != 1:
             weights /= scale
-        weights, is_log = (weights, False) if is_plain else table_of(weights)
+        weights, is_log = (weights, False) if is_plain else flatten_matrices(weights)
         return Matrices(weights, np.arange(len(into)), is_log)
 
     def keep(into: IntArray, _: Matrices, shares: FloatArray, __: FloatArray) -> None:

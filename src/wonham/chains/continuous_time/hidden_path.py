@@ -11,9 +11,9 @@ from wonham.chains.base import Trajectory
 from wonham.chains.continuous_time.gap_matrices import GapMatrices, JumpProcess
 from wonham.chains.continuous_time.matrix_exponential import exponentials, occupations
 from wonham.chains.continuous_time.schedule import Gaps, Schedule
-from wonham.chains.stationary import going_on
+from wonham.chains.stationary import normalise_rows
 from wonham.common.arrays import Array, FloatArray, IntArray
-from wonham.data import Clock, Data, elapsed, later, time_array, typed
+from wonham.data import Clock, Data, time_array, time_between, times_after, typed_times
 from wonham.emissions import Emission
 from wonham.engine import LOWEST, Trellis, logarithm
 from wonham.engine.simd import Floats, Ints, Kernel
@@ -35,10 +35,10 @@ def interpolate(process: JumpProcess, schedule: Schedule, trellis: Trellis, time
     stamps, wanted, states = schedule.clock.times, _checked_times(times, schedule.clock), len(process.rates)
     rows = stamps.searchsorted(wanted, "right") - 1
     is_inside, following = rows + 1 < len(stamps), np.minimum(rows + 1, len(stamps) - 1)
-    since = elapsed(stamps[rows], wanted, process.unit)
+    since = time_between(stamps[rows], wanted, process.unit)
     if process.coefficients is not None and since[~is_inside].any():
         raise DataError(f"The covariates after {stamps[-1]} are not known. Use forecast, with times= and inputs=.")
-    until = np.where(is_inside, elapsed(wanted, stamps[following], process.unit), 0.0)
+    until = np.where(is_inside, time_between(wanted, stamps[following], process.unit), 0.0)
 
     predicted, filtered, _ = engine.log_predicted(trellis)
     # The log-likelihood of the rows from each one on, given the state there, up to a constant.
@@ -54,12 +54,12 @@ def interpolate(process: JumpProcess, schedule: Schedule, trellis: Trellis, time
             onward = GapMatrices(process, Gaps(until[part], inputs, watched)).matrices().logs
             future = np.logaddexp.reduce(onward + ratios[following[part], None], axis=2)
             logs += np.where(is_inside[part, None], future, 0.0)
-        probabilities[part] = going_on(np.exp(logs - logs.max(axis=1, keepdims=True, initial=LOWEST)))
+        probabilities[part] = normalise_rows(np.exp(logs - logs.max(axis=1, keepdims=True, initial=LOWEST)))
     return probabilities
 
 
 def _checked_times(wanted: Any, clock: Clock) -> Array:
-    times, kind = typed(time_array(wanted)), clock.times.dtype.kind
+    times, kind = typed_times(time_array(wanted)), clock.times.dtype.kind
     if kind == "M" and times.dtype.kind == "U":
         try:
             times = times.astype("datetime64")
@@ -111,14 +111,14 @@ def simulate(
     many and the states at the rows are all that the emission needs.
     """
     stamps = schedule.clock.times
-    offsets = elapsed(stamps[:1], stamps, process.unit)
+    offsets = time_between(stamps[:1], stamps, process.unit)
     ends = offsets if process.coefficients is not None else np.array([offsets[-1] if events == math.inf else math.inf])
     if (path := _draw_jumps(process, state, ends, schedule.inputs, random, events)) is None:
         if schedule.watched is not None or emission.integrates_path:
             raise ModelError(f"The path has over {_MOST_JUMPS:,} jumps and events. Simulate a shorter time.")
         return None
 
-    times = later(stamps[:1], path.times, process.unit)
+    times = times_after(stamps[:1], path.times, process.unit)
     is_event, is_entry = path.are_events, np.isin(path.states, process.exact)
     kept = np.flatnonzero(offsets < (path.times[-1] if is_entry[-1] else math.inf))
     added = np.flatnonzero(is_event | is_entry)

@@ -16,7 +16,7 @@ from wonham.chains.continuous_time.schedule import Gaps, Schedule
 from wonham.chains.covariates import COEFFICIENTS, covariates_to_learn, slopes_parameter
 from wonham.chains.description import ChainDescription
 from wonham.chains.sizes import check_matrices, check_states
-from wonham.chains.stationary import stationary_gradient, stationary_law
+from wonham.chains.stationary import stationary_distribution, stationary_gradient
 from wonham.common.arrays import Array, FloatArray, IntArray, above_zero, frozen
 from wonham.common.names import Names
 from wonham.data import (
@@ -27,9 +27,7 @@ from wonham.data import (
     checked_unit,
     clock_of,
     covariates,
-    elapsed,
-    first_rows,
-    later_rows,
+    time_between,
 )
 from wonham.emissions import Emission
 from wonham.engine import Chain, Expectations, Pattern, Trellis, Varying, row_scores
@@ -237,12 +235,12 @@ class Rates(Dynamics):
         )
 
     def stationary(self, states: Names) -> FloatArray:
-        return stationary_law(self._process.rates, states)
+        return stationary_distribution(self._process.rates, states)
 
     def expected_durations(self) -> FloatArray:
         return _sojourns(self._process.rates)
 
-    def first_law(self, start: Start, states: Names) -> FloatArray:
+    def initial_probabilities(self, start: Start, states: Names) -> FloatArray:
         if start.before is not None:
             raise ModelError("In continuous time no step leads into the first row, so give initial=, not before=.")
         if start.initial is None and self.n_covariates:
@@ -253,7 +251,7 @@ class Rates(Dynamics):
         """Read each row's covariates. A first row has no gap for them to act on, so it may lack them."""
         if not self.n_covariates:
             return None
-        return np.nan_to_num(covariates(data, self.inputs, self.n_covariates, "Rates", later_rows(data)), copy=False)
+        return np.nan_to_num(covariates(data, self.inputs, self.n_covariates, "Rates", data.later_rows()), copy=False)
 
     def prepare(self, data: Data, start: Start) -> Schedule:
         clock, inputs = clock_of(data, self.unit), self._covariates(data)
@@ -266,7 +264,7 @@ class Rates(Dynamics):
 
     @cached_property
     def _stationary(self) -> FloatArray:
-        return frozen(stationary_law(self._process.rates))
+        return frozen(stationary_distribution(self._process.rates))
 
     def _initial(self, start: Start) -> FloatArray:
         return self._stationary if start.initial is None else start.initial
@@ -326,7 +324,7 @@ class Rates(Dynamics):
         lengths = clock.all_gaps().reshape(sequences, steps)
         if past is not None and len(begun := np.flatnonzero(past.lengths)):
             latest = clock_of(past, self.unit).times[past.offsets[1:][begun] - 1]
-            lengths[begun, 0] = elapsed(latest, clock.times[begun * steps], self.unit)
+            lengths[begun, 0] = time_between(latest, clock.times[begun * steps], self.unit)
         inputs = self._covariates(future)
         rates = self._process.rates_at(None if inputs is None else inputs.reshape(sequences, steps, -1))
         rates = np.broadcast_to(rates, (*opening.shape, states))
@@ -379,7 +377,7 @@ class Rates(Dynamics):
         return self._with(rates=values["transition"], coefficients=values.get(COEFFICIENTS))
 
     def _statistics(self, expectations: Expectations, schedule: Schedule) -> JumpStatistics:
-        sums = expectations.own
+        sums = expectations.varying_sums
         if schedule.is_uniform:
             sums = np.zeros(JumpStatistics.size(self._process))
             self._one_gap(schedule).accumulate(slice(None), expectations.pattern.dense(expectations.counts)[None], sums)
@@ -387,7 +385,7 @@ class Rates(Dynamics):
 
     def watched_time(self, expectations: Expectations) -> FloatArray:
         """Return the expected time in each state while events were looked for; zeros after another chain's pass."""
-        sums = expectations.own
+        sums = expectations.varying_sums
         return JumpStatistics.of(sums, self.n_states).watched if len(sums) else np.zeros(self.n_states)
 
     def m_step(
@@ -521,7 +519,7 @@ def _check_entries(exact: IntArray, data: Data, emission: Emission, states: Name
     logs, labels = row_scores(*emission.evidence(data, True), len(states)), data.label_codes(states)
     entered, otherwise = logs[:, exact].max(axis=1), np.delete(logs, exact, axis=1).max(axis=1, initial=-np.inf)
     is_open = (entered > otherwise - _DECISIVE) & (otherwise > entered - _DECISIVE) & _is_present(data)
-    is_open[first_rows(data)] = False
+    is_open[data.first_rows()] = False
     if labels is not None:
         is_open &= labels == len(states)
     if is_open.any():

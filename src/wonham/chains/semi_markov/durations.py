@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from wonham.chains.base import TooLong
+from wonham.chains.base import TooManyStates
 from wonham.common.arrays import Array, FloatArray, IntArray, above_zero
 from wonham.emissions import NegativeBinomial, Poisson, Training, Weighted, size_link
 from wonham.engine import logarithm
@@ -110,7 +110,7 @@ class ParametricDurations(Durations):
             if ((logs[-1] <= last - _NEGLIGIBLE) | self.absorbing).all():
                 return logs
             count *= 2
-        raise TooLong(
+        raise TooManyStates(
             f"Visits that last {means.max() + 1:,.6g} rows on average, and vary so much, are too long to follow."
         )
 
@@ -181,7 +181,7 @@ class ParametricDurations(Durations):
         try:
             if any((longest[path] != values[path]).any() for path in values):
                 _ = self.with_parameters(longest, self.absorbing).usual_ages
-        except TooLong:
+        except TooManyStates:
             return values
         return longest
 

@@ -23,7 +23,7 @@ from wonham.chains.semi_markov.expansion import (
     log_ratio,
 )
 from wonham.chains.semi_markov.live_filter import SemiMarkovFilter
-from wonham.chains.stationary import stationary_gradient, stationary_law
+from wonham.chains.stationary import stationary_distribution, stationary_gradient
 from wonham.common.arrays import FloatArray, IntArray, above_zero
 from wonham.common.names import Names, listed
 from wonham.data import Data
@@ -128,13 +128,13 @@ class SemiMarkov(Dynamics):
 
     def _visited(self, states: Names | None = None) -> FloatArray:
         """The long-run share of the visits that go to each state."""
-        return stationary_law(self.jumps, states or Names(None, self.n_states, "state"))
+        return stationary_distribution(self.jumps, states or Names(None, self.n_states, "state"))
 
     def stationary(self, states: Names | None) -> FloatArray:
         rows = self._visited(states) * self._durations.means()
         return rows / rows.sum()
 
-    def first_law(self, start: Start, states: Names) -> FloatArray:
+    def initial_probabilities(self, start: Start, states: Names) -> FloatArray:
         if start.before is None:
             return self.stationary(states) if start.initial is None else start.initial
         return np.exp(first_weights(self._first_sojourns(start), self._durations.usual_levels)[1, 0])
@@ -194,7 +194,7 @@ class SemiMarkov(Dynamics):
         first = sojourns if has_own_track else first_ages(sojourns, levels, n_ages)
         return expand(levels, n_ages, is_unbounded & limits.has_tails, self.jumps, first)
 
-    def extended(self, schedule: AgeLimits, pattern: Pattern, visits: Callable[[], FloatArray]) -> AgeLimits | None:
+    def refine(self, schedule: AgeLimits, pattern: Pattern, visits: Callable[[], FloatArray]) -> AgeLimits | None:
         """Double the ages of each state whose tail is in use."""
         if not isinstance(pattern, AgePattern) or not len(pattern.tails):
             return None

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wonham.chains.base import TooLong
+from wonham.chains.base import TooManyStates
 from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.engine import Chain, Expectations, Pattern, logarithm, padded
 from wonham.engine.simd import LANES
@@ -72,7 +72,7 @@ class AgePattern(Pattern):
 
     def __init__(self, n_ages: IntArray, has_tail: Array, jumps: Array, n_tracks: int) -> None:
         if (pairs := n_tracks * n_ages.sum()) > MOST_PAIRS or n_tracks * n_ages @ jumps.sum(axis=1) > _MOST_MOVES:
-            raise TooLong(
+            raise TooManyStates(
                 f"Following visits of up to {n_ages.max():,} rows takes {pairs:,} pairs of a state and an age. The "
                 f"limits are {MOST_PAIRS:,} pairs and {_MOST_MOVES:,} moves among them."
             )

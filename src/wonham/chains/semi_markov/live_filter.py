@@ -16,7 +16,7 @@ from wonham.chains.live_filter import LiveFilter, saved_prediction, saved_steps,
 from wonham.chains.semi_markov.durations import Durations
 from wonham.chains.semi_markov.expansion import MOST_PAIRS, AgeLimits, ExpandedChain
 from wonham.common.arrays import FloatArray, IntArray
-from wonham.engine import Chain, Evidence, Table, Trellis
+from wonham.engine import Chain, Evidence, MatrixTable, Trellis
 from wonham.errors import DataError, ModelError
 from wonham.parameters import whole_number
 
@@ -40,7 +40,7 @@ class SemiMarkovFilter(LiveFilter):
         self._shadow: LiveFilter | None = None
         self._shadow_lead = 0.0  # the logarithm of the shadow's weight, where this filter's is 1
 
-    def advance(self, evidence: Evidence, table: Table | None, row: int) -> FloatArray | None:
+    def advance(self, evidence: Evidence, table: MatrixTable | None, row: int) -> FloatArray | None:
         if not self._room:
             self._make_room()
         filtered = self._shadowed(self._shadow, evidence, row) if self._shadow else self._advance_alone(evidence, row)

@@ -106,15 +106,15 @@ class LeftToRight(_Band):
            [0. , 0. , 1. ]])
     """
 
-    has_own_start = True
+    has_default_start = True
 
     def __init__(self, states: int, steps: ArrayLike = (0.5, 0.5)) -> None:
         self._lay_out(states, _checked_steps(steps), 0)
 
-    def first_law(self, start: Start, states: Names | None = None) -> FloatArray:
+    def initial_probabilities(self, start: Start, states: Names | None = None) -> FloatArray:
         if start.before is None and start.initial is None:
             return 1.0 * (np.arange(self.states) == 0)
-        return super().first_law(start)
+        return super().initial_probabilities(start)
 
     def _start_follows(self, start: Start) -> bool:
         return start.before is not None

@@ -22,7 +22,7 @@ from wonham.data import (
     checked_inputs,
     count_rows,
     covariates,
-    unobserved,
+    future_rows,
 )
 from wonham.engine import Expectations, Matrices
 from wonham.engine.simd import (
@@ -164,7 +164,7 @@ class Logit(Stepwise):
                 [0.12, 0.88]]])
         """
         count = count_rows(inputs, "inputs")
-        rows = unobserved(1, count, 1, None, inputs)
+        rows = future_rows(1, count, 1, None, inputs)
         weights, _, is_log = self.matrices_into(self.read_inputs(rows, np.zeros(0, np.int64)), np.arange(count))
         return frozen((np.exp(weights) if is_log else weights).reshape(count, self.n_states, self.n_states))
 
@@ -247,7 +247,7 @@ class Logit(Stepwise):
         if blocks not in inputs.freedoms:
             centre, spread = inputs.centre_and_spread
             inputs.freedoms[blocks] = Freedom(np.dstack(numbered(blocks)), UNIT / np.append(1.0, spread), centre)
-        sums = self._by_move(expectations.own)
+        sums = self._by_move(expectations.varying_sums)
         lower = sums[:, :, 1:]
         change = inputs.freedoms[blocks].step(np.where(lower == 0, lower.mT, lower), sums[:, :, 0], _LONGEST_STEP)
         return {_INTERCEPT: self.intercept + change[..., 0], COEFFICIENTS: self.coefficients + change[..., 1:]}

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from wonham.chains.base import Dynamics, Start
 from wonham.chains.description import ChainDescription
 from wonham.chains.sizes import check_matrices
-from wonham.chains.stationary import going_on, stationary_gradient, stationary_law
+from wonham.chains.stationary import normalise_rows, stationary_distribution, stationary_gradient
 from wonham.common.arrays import FloatArray, IntArray, above_zero
 from wonham.common.names import Names
 from wonham.data import Data
-from wonham.engine import Chain, Expectations, Matrices, Pattern, Table, Varying, logarithm, one_matrix
+from wonham.engine import Chain, Expectations, Matrices, MatrixTable, Pattern, Varying, logarithm, one_matrix
 from wonham.errors import DataError, ModelError
 from wonham.parameters import Update, laws
 
@@ -74,7 +74,7 @@ class Stepwise(Dynamics, abstract=True):
         if start.before is not None:
             return matrices[picks], (start.before @ matrices)[picks]
         try:
-            initials = [stationary_law(matrix) for matrix in matrices]
+            initials = [stationary_distribution(matrix) for matrix in matrices]
             for matrix, initial in zip(matrices, initials, strict=True):
                 if not is_log and not initial.all() and (matrix != matrix[0]).any():
                     raise ModelError("It leaves some states for good, so a stationary start makes no sense.")
@@ -84,7 +84,7 @@ class Stepwise(Dynamics, abstract=True):
 
     def sums(self, expectations: Expectations, start: Start, schedule: StepSchedule) -> FloatArray:
         """Return what `accumulate` has added up, with its part for a start that follows from the matrices."""
-        sums = expectations.own.copy()
+        sums = expectations.varying_sums.copy()
         if start.initial is not None:
             return sums
         into, initials = self._first_rows(start, schedule)
@@ -97,7 +97,7 @@ class Stepwise(Dynamics, abstract=True):
             shares, pooled = np.zeros(into.shape), np.zeros((len(leaders), self.n_states))
             np.add.at(pooled, groups, firsts)
             for at, first in zip(leaders, pooled, strict=True):
-                generator = going_on(into[at]) - np.eye(self.n_states)
+                generator = normalise_rows(into[at]) - np.eye(self.n_states)
                 shares[at] = into[at] * stationary_gradient(generator, initials[at], first / above_zero(initials[at]))
         self.accumulate(schedule.inputs, schedule.firsts, matrices, shares.reshape(len(shares), -1), sums)
         return sums
@@ -124,7 +124,7 @@ class PerStep(Stepwise, abstract=True):
     def document(self) -> Any:
         return self.transition
 
-    def first_law(self, start: Start, states: Names) -> FloatArray:
+    def initial_probabilities(self, start: Start, states: Names) -> FloatArray:
         if start.before is not None:
             return start.before @ self.transition[0]
         return self.stationary(states) if start.initial is None else start.initial
@@ -150,13 +150,13 @@ class PerStep(Stepwise, abstract=True):
 
     @cached_property
     def _table(self) -> tuple[FloatArray, bool]:
-        return table_of(self.transition)
+        return flatten_matrices(self.transition)
 
     def matrices_into(self, inputs: IntArray | int, rows: IntArray) -> Matrices:
         weights, is_log = self._table
         return Matrices(weights, rows + inputs if isinstance(inputs, int) else inputs[rows], is_log)
 
-    def listed_matrix(self, row: int) -> Table | None:
+    def listed_matrix(self, row: int) -> MatrixTable | None:
         weights, is_log = self._table
         return one_matrix(weights[row], is_log) if row < len(weights) else None
 
@@ -169,7 +169,7 @@ class PerStep(Stepwise, abstract=True):
         return self
 
 
-def table_of(matrices: FloatArray) -> tuple[FloatArray, bool]:
+def flatten_matrices(matrices: FloatArray) -> tuple[FloatArray, bool]:
     """Flatten a stack of matrices for the engine, as logarithms if an entry is subnormal, and say which."""
     weights = np.ascontiguousarray(matrices.reshape(len(matrices), -1))
     if weights.min(initial=1.0) < _SMALLEST_NORMAL and ((weights > 0) & (weights < _SMALLEST_NORMAL)).any():

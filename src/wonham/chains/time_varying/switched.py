@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from wonham.chains.base import Start
 from wonham.chains.description import ChainDescription
 from wonham.chains.sizes import check_matrices, check_weights
-from wonham.chains.time_varying.stepwise import StepSchedule, Stepwise, table_of
+from wonham.chains.time_varying.stepwise import StepSchedule, Stepwise, flatten_matrices
 from wonham.common.arrays import Array, FloatArray, IntArray, above_zero, frozen
 from wonham.common.names import Name, Names
 from wonham.data import Data, Inputs, as_data, checked_inputs, input_positions, sorted_names
@@ -140,7 +140,7 @@ class Switched(Stepwise):
 
     @cached_property
     def _table(self) -> tuple[FloatArray, bool]:
-        return table_of(self._stack)
+        return flatten_matrices(self._stack)
 
     def matrices_into(self, inputs: Array, rows: IntArray) -> Matrices:
         weights, is_log = self._table
@@ -177,7 +177,7 @@ class Switched(Stepwise):
         counts = self.sums(expectations, start, schedule).reshape(self._stack.shape)
         return dict(zip(self._paths(), counts, strict=True))
 
-    def adds_up(self, start: Start) -> bool:
+    def has_additive_statistics(self, start: Start) -> bool:
         return start.initial is not None  # any other start follows from each sequence's first action
 
     def m_step(

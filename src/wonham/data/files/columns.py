@@ -193,7 +193,7 @@ class Columns:
         frame = pl.DataFrame(typed | others)
         if not roles.columns:  # future rows, of which nothing is observed
             frame, roles = frame.with_columns(pl.lit(None, pl.Float64).alias("")), roles._replace(columns=("",))
-        detected = self.options.detected if is_partition or origin.ledger is not None else None
+        detected = self.options.detected if is_partition or origin.sequence_carry is not None else None
         data = data_with_roles(Frame(frame), origin, roles, detected, self.options.date_format)
         if any(are_categories := [name in self._categories for name in roles.inputs]):
             data.input_categories = tuple(are_categories)

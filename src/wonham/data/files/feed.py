@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Iterable
 from typing import Any, TypeVar
 
 from wonham.common.arrays import Array, IntArray
-from wonham.data import Ledger, Origin, Rows
+from wonham.data import Origin, Rows, SequenceCarry
 from wonham.data.files.source import end_of_rows
 from wonham.errors import DataError
 
@@ -16,8 +16,8 @@ Block = TypeVar("Block")
 Answer = TypeVar("Answer")
 
 
-class Feed(Ledger):
-    """A ledger that can undo its latest block."""
+class Feed(SequenceCarry):
+    """A carry that can undo its latest block."""
 
     is_live = True
 
@@ -51,7 +51,7 @@ def parsed_blocks(
     parse: Callable[[str, int], Iterable[Block]], text: str, above: int, origin: Origin
 ) -> Generator[Block, None, None]:
     """Yield from `parse(text, above)`, where `above` counts the earlier lines. In a live feed, halve refused text."""
-    if not isinstance(feed := origin.ledger, Feed):
+    if not isinstance(feed := origin.sequence_carry, Feed):
         yield from parse(text, above)
         return
     waiting = [(text, above)]

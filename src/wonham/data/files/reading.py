@@ -12,7 +12,7 @@ import polars as pl
 
 from wonham.common.documents import PathLike
 from wonham.common.names import Name
-from wonham.data import Ambiguous, ColumnNames, Data, Ledger, Origin
+from wonham.data import Ambiguous, ColumnNames, Data, Origin, SequenceCarry
 from wonham.data.files.columns import Columns
 from wonham.data.files.delimited import read_delimited
 from wonham.data.files.feed import Feed, mapped
@@ -128,7 +128,7 @@ def read(
 
 
 def read_blocks(path: PathLike, pace: Pace, **keywords: Any) -> Generator[Data, None, None]:
-    """Read as `read` does, a block of rows at a time. A block that is the whole file has no `origin.ledger`."""
+    """Read as `read` does, a block of rows at a time. A block that is the whole file has no `origin.sequence_carry`."""
     if not isinstance(path, str | os.PathLike):
         raise DataError(f"Give the path of a file, not {path!r:.60}. For data in memory, use Data or Data.from_frame.")
     options = ReadOptions.of("standard input" if path == "-" else str(path), **keywords)
@@ -177,8 +177,8 @@ def _read_text(blocks: TextBlocks, options: ReadOptions, pace: Pace) -> Iterator
     if format in _READ_WHOLE:
         yield _READ_WHOLE[format]("".join(text for text, _ in blocks), options)
     else:
-        ledger = None if is_last else Feed() if pace == "live" else Ledger()
-        yield from _READ_IN_BLOCKS[format](blocks, Origin(file=options.file, ledger=ledger), options)
+        sequence_carry = None if is_last else Feed() if pace == "live" else SequenceCarry()
+        yield from _READ_IN_BLOCKS[format](blocks, Origin(file=options.file, sequence_carry=sequence_carry), options)
 
 
 def _validate_options(format: str, options: ReadOptions, pace: Pace) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from wonham.data import Data, Ledger, Origin
+from wonham.data import Data, Origin, SequenceCarry
 from wonham.data.files.columns import Columns, check_size, trimmed
 from wonham.data.files.feed import Feed, parsed_blocks
 from wonham.data.files.options import ReadOptions, normalised
@@ -41,10 +41,10 @@ class _Converter:
         with reading_as(self._options.file, "a table", ValueError, OverflowError):  # such as the year -40,000
             return self._columns.data(trimmed(cells), origin)
 
-    def rows(self, frame: pl.DataFrame, above: int = 0, ledger: Ledger | None = None) -> Data:
+    def rows(self, frame: pl.DataFrame, above: int = 0, sequence_carry: SequenceCarry | None = None) -> Data:
         """Convert a frame whose rows are known by their numbers, since the file has no lines."""
         lines = range(above + 1, above + len(frame) + 1)
-        return self.data(frame, Origin(file=self._options.file, lines=lines, unit="row", ledger=ledger))
+        return self.data(frame, Origin(file=self._options.file, lines=lines, unit="row", sequence_carry=sequence_carry))
 
 
 def read_columnar(source: BufferedReader, format: str, options: ReadOptions, pace: Pace) -> Iterator[Data]:
@@ -71,9 +71,9 @@ def read_columnar(source: BufferedReader, format: str, options: ReadOptions, pac
         with reading_as(options.file, format.title(), Exception):
             yield from [table.collect()] if is_whole else table.collect_batches(chunk_size=BLOCK_ROWS)
 
-    above, ledger = 0, None if is_whole else Feed() if pace == "live" else Ledger()
+    above, sequence_carry = 0, None if is_whole else Feed() if pace == "live" else SequenceCarry()
     for frame in frames():
-        yield converter.rows(frame, above, ledger)
+        yield converter.rows(frame, above, sequence_carry)
         above += len(frame)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from wonham.common.arrays import FloatArray, IntArray
 from wonham.common.pickling import Pickled
 from wonham.data.core import Data
-from wonham.data.origin import Ledger
+from wonham.data.origin import SequenceCarry
 from wonham.data.partitioned.executors import Executor, Handle
 from wonham.data.partitioned.layout import SegmentMap, assembled, rows_by_number
 from wonham.data.partitioned.survey import Survey, surveyed
@@ -157,18 +157,20 @@ class Partitioned(Pickled):
     @cached_property
     def layout(self) -> SegmentMap:
         """Which partition holds which rows of which sequence."""
-        ledger, segments, has_keys, filled = Ledger(), [np.empty((3, 0), np.int64)], False, []
+        sequence_carry, segments, has_keys, filled = SequenceCarry(), [np.empty((3, 0), np.int64)], False, []
         for number, contents in enumerate(self._all_contents()):
             has_keys = contents.keys is not None
             if contents.lengths.sum():
-                ledger.enter(contents)
+                sequence_carry.enter(contents)
                 filled.append(contents)
-                segments.append(np.array([np.full(len(contents.lengths), number), ledger.numbers, contents.lengths]))
+                segments.append(
+                    np.array([np.full(len(contents.lengths), number), sequence_carry.numbers, contents.lengths])
+                )
         is_backwards = _run_backwards(filled, np.concatenate(segments, axis=1)[1])
         ways = {contents.reordered for contents in filled if contents.lengths.max() > 1}
         self._reordered = "reversed" if is_backwards or ways == {"reversed"} else "sorted" * any(ways)
         partitions, sequences, lengths = np.concatenate(segments[::-1] if is_backwards else segments, axis=1)
-        count, keys = (len(ledger.keys), ledger.keys) if has_keys else (1, None)
+        count, keys = (len(sequence_carry.keys), sequence_carry.keys) if has_keys else (1, None)
         return SegmentMap(partitions, sequences, lengths, count, keys, is_backwards=is_backwards)
 
     def converted(self, function: Callable[[Data], Data]) -> "Partitioned":

@@ -119,22 +119,20 @@ class PaddedPartition(Data):
         )
 
     @property
-    def own_starts(self) -> IntArray:
+    def interior_starts(self) -> IntArray:
         return self.offsets[:-1] + self.margins.before
 
     @property
     def interior(self) -> slice | IntArray:
         """The rows that are in no margin."""
-        starts, lengths = self.own_starts, self.margins.lengths
+        starts, lengths = self.interior_starts, self.margins.lengths
         first, stop = int(starts[0]), int(starts[-1] + lengths[-1])
         return slice(first, stop) if stop - first == lengths.sum() else ranges(starts, lengths)
-
-    own = interior  # for the callers that have yet to follow
 
     def place(self, row: Any, channel: int | None = None) -> str:
         margins, source, details = self.margins, self.source, []
         segment = int(np.searchsorted(self.offsets, row, "right")) - 1
-        within = int(row - self.own_starts[segment])
+        within = int(row - self.interior_starts[segment])
         place = f"position {margins.earlier[segment] + within}"
         if self.names is not None:
             name = self.names[segment]

@@ -13,7 +13,7 @@ from wonham.emissions.base import Emission
 from wonham.emissions.checks import require_entries
 from wonham.emissions.numerics import weighted_sum
 from wonham.emissions.training import Accumulator, Training
-from wonham.engine import Chain, Part, Scorer, given_scorer, row_scores
+from wonham.engine import Chain, Scorer, ScorerPart, precomputed_scorer, row_scores
 from wonham.errors import ModelError
 from wonham.parameters import Parameter, Update
 
@@ -58,7 +58,7 @@ class Composite(Emission, abstract=True):
             children=children,
             n_states=states,
             lookback=max(part.lookback for part in parts),
-            feeds_back=any(part.feeds_back for part in parts),
+            is_autoregressive=any(part.is_autoregressive for part in parts),
             inputs=inputs_of_all([part.inputs for part in parts]),
         )
         require_entries(self.entries, f"The parts of this {type(self).__name__}")
@@ -82,7 +82,7 @@ class Composite(Emission, abstract=True):
         """Return the data that each child observes."""
         raise NotImplementedError
 
-    def _combined(self, parts: Sequence[Part]) -> Scorer:
+    def _combined(self, parts: Sequence[ScorerPart]) -> Scorer:
         """Combine the children's scorers into one."""
         raise NotImplementedError
 
@@ -114,7 +114,7 @@ class Composite(Emission, abstract=True):
         scorer, values = found[1], _side_by_side(blocks)
         # A stream has room for a row of observations or of scores, and no more.
         if values.shape[1] > max(self.channels, self.n_states):
-            return given_scorer(), row_scores(scorer, values, self.n_states)
+            return precomputed_scorer(), row_scores(scorer, values, self.n_states)
         return scorer, values
 
     def _live_scorers(self) -> list[Scorer]:
@@ -182,7 +182,7 @@ class Composite(Emission, abstract=True):
 
     def statistics(self, training: Training, sums: FloatArray, posterior: FloatArray) -> CompositeStatistics:
         _, accumulators = self._accumulators.pop(id(training))
-        wanted = any(accumulator.wants_laws for accumulator in accumulators)
+        wanted = any(accumulator.wants_posterior for accumulator in accumulators)
         shares = self._posteriors_of_children(accumulators, posterior) if wanted else [posterior] * len(accumulators)
         found = []
         for at, child in enumerate(self.children.values()):
@@ -248,14 +248,14 @@ def _are_equal(a: Array, b: Array) -> bool:
     return a is b or (a.dtype == b.dtype and np.array_equal(a, b, equal_nan=True))
 
 
-def _parts(scorers: Sequence[Scorer], blocks: Sequence[Array], sizes: Sequence[int]) -> list[Part]:
+def _parts(scorers: Sequence[Scorer], blocks: Sequence[Array], sizes: Sequence[int]) -> list[ScorerPart]:
     """Say where each scorer reads among `_side_by_side(blocks)`. Children that read one array share its columns."""
     firsts: dict[int, int] = {}
     parts, channel = [], 0
     for scorer, block, size in zip(scorers, blocks, sizes, strict=True):
         if id(block) not in firsts:
             firsts[id(block)], channel = channel, channel + block.shape[1]
-        parts.append(Part(scorer, firsts[id(block)], block.shape[1], size))
+        parts.append(ScorerPart(scorer, firsts[id(block)], block.shape[1], size))
     return parts
 
 

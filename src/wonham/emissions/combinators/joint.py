@@ -16,7 +16,7 @@ from wonham.emissions.base import Emission, ForecastContext, initial_emission
 from wonham.emissions.combinators.composite import Composite
 from wonham.emissions.description import Description
 from wonham.emissions.training import Training
-from wonham.engine import Part, Scorer, product_scorer
+from wonham.engine import Scorer, ScorerPart, product_scorer
 from wonham.errors import DataError, ModelError
 
 
@@ -91,7 +91,7 @@ class Joint(Composite):
     def _shares(self, data: Data) -> list[Data]:
         return _shares(data, self._keys, self.columns)
 
-    def _combined(self, parts: Sequence[Part]) -> Scorer:
+    def _combined(self, parts: Sequence[ScorerPart]) -> Scorer:
         return product_scorer(parts)
 
     @cached_property
@@ -104,7 +104,7 @@ class Joint(Composite):
         scorers, places = self._live_scorers(), self._places
         if not scorers or any((np.diff(place) != 1).any() for place in places):
             return None
-        parts = [Part(scorer, place[0], len(place), 0) for scorer, place in zip(scorers, places, strict=True)]
+        parts = [ScorerPart(scorer, place[0], len(place), 0) for scorer, place in zip(scorers, places, strict=True)]
         return product_scorer(parts), None
 
     def _assembled(self, rows: int, blocks: Sequence[Array]) -> Array:
@@ -229,7 +229,7 @@ def _are_numbers(columns: Sequence[Any]) -> bool:
     return all(isinstance(column, int) for column in columns)
 
 
-def found_columns(data: Data, columns: Sequence[Any]) -> Sequence[Any]:
+def resolve_columns(data: Data, columns: Sequence[Any]) -> Sequence[Any]:
     """Find a model's columns in the data, by name or by position, and return them as `data.select` knows them."""
     names, width = data.columns or (), len(data.levels)
     if names:
@@ -253,7 +253,7 @@ def found_columns(data: Data, columns: Sequence[Any]) -> Sequence[Any]:
 def _shares(data: Data, keys: Sequence[Any], columns: Sequence[Any]) -> list[Data]:
     if not data.n_rows:
         return [Data(np.empty((0, len(_group(key))))) for key in keys]
-    found, shares = dict(zip(columns, found_columns(data, columns), strict=True)), []
+    found, shares = dict(zip(columns, resolve_columns(data, columns), strict=True)), []
     for group in map(_group, keys):
         shares.append(share := data.select([found[column] for column in group]))
         share.columns = share.columns or group

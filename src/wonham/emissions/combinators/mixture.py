@@ -14,7 +14,7 @@ from wonham.emissions.description import Description
 from wonham.emissions.families.gaussian import Gaussian
 from wonham.emissions.numerics import mixture_quantiles
 from wonham.emissions.training import Accumulator, Training, standardised
-from wonham.engine import MOST_TERMS, Part, Scorer, choose, logarithm, mixture_scorer, row_scores, row_statistics
+from wonham.engine import MOST_TERMS, Scorer, ScorerPart, choose, logarithm, mixture_scorer, row_scores, row_statistics
 from wonham.errors import ModelError
 from wonham.parameters import COUNT, LAW, Block, Parameter, Recipe, Update, laws, whole_number
 
@@ -89,7 +89,7 @@ class Mixture(Composite):
     def _shares(self, data: Data) -> list[Data]:
         return [data] * len(self.children)
 
-    def _combined(self, parts: Sequence[Part]) -> Scorer:
+    def _combined(self, parts: Sequence[ScorerPart]) -> Scorer:
         return mixture_scorer(parts, logarithm(self.weights.T))
 
     def reads_in_place(self, data: Data) -> bool:
@@ -99,7 +99,9 @@ class Mixture(Composite):
         # A table of counts scores those past its end as impossible, which another component would hide.
         continuous = all(child.support not in (None, COUNT) for child in self.components)
         scorers = self._live_scorers() if continuous else []
-        return (self._combined([Part(scorer, 0, self.channels, 0) for scorer in scorers]), None) if scorers else None
+        return (
+            (self._combined([ScorerPart(scorer, 0, self.channels, 0) for scorer in scorers]), None) if scorers else None
+        )
 
     def draw(self, states: IntArray, random: np.random.Generator) -> Array:
         chosen = choose(self.weights, states, random)

@@ -81,7 +81,7 @@ class Diffusion(Emission):
     n_states: int
     lookback = 1
     integrates_path = can_merge = True
-    cure_for_gaps = "Leave out the rows in which the path is missing: each increment then spans the gap."
+    advice_on_gaps = "Leave out the rows in which the path is missing: each increment then spans the gap."
 
     def __init__(
         self,

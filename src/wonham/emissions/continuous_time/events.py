@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.common.arrays import Array, FloatArray, IntArray, above_zero
-from wonham.data import Data, Observations, clock_of, later_rows, read_times, typed
+from wonham.data import Data, Observations, clock_of, read_times, typed_times
 from wonham.emissions.base import Emission
 from wonham.emissions.checks import check_support
 from wonham.emissions.description import Description
@@ -91,10 +91,12 @@ class Events(Emission):
         array([0. , 0.9, 2.3, 5. ])
         """
         form: dict[str, str] = {}  # start and stop are read as the events are
-        events = typed(read_times(times, form).values)
+        events = typed_times(read_times(times, form).values)
         if len(events) > 1 and events[0] > events[-1] and (events[:-1] >= events[1:]).all():
             events = events[::-1]  # a log with the newest first
-        opening, closing = ([] if time is None else [typed(read_times([time], form).values)] for time in (start, stop))
+        opening, closing = (
+            [] if time is None else [typed_times(read_times([time], form).values)] for time in (start, stop)
+        )
         try:
             stamps = np.concatenate([part for part in (*opening, events, *closing) if len(part)] or [events])
         except TypeError:
@@ -239,7 +241,7 @@ def _with_resolution(data: Data, gaps: FloatArray) -> Waits:
     Without that limit, events that share a stamp would give a state that lasts no time an unbounded likelihood.
     """
     step = gaps.min(where=gaps > 0, initial=np.inf)
-    is_tied = (gaps == 0) & (data.numbers()[:, 0] == 1) & later_rows(data)
+    is_tied = (gaps == 0) & (data.numbers()[:, 0] == 1) & data.later_rows()
     if step == np.inf or not is_tied.any():
         return Waits(gaps, step, None)
     most = np.diff(np.flatnonzero(~is_tied), append=len(gaps)).max()

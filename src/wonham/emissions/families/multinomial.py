@@ -184,7 +184,7 @@ class Multinomial(ScoredInPlace, Proportions):
         return training._replace(extra=_Counts(counts, counts.sum(axis=1), partial, 1.0 - missing[partial]))
 
     def accumulator(self, training: Training) -> Accumulator:
-        return Accumulator(self.scorer, training.values, wants_laws=True)
+        return Accumulator(self.scorer, training.values, wants_posterior=True)
 
     def statistics(self, training: Training, sums: FloatArray, posterior: FloatArray) -> FloatArray:
         """Return each state's expected count of each kind, including the trials that fell on missing counts."""

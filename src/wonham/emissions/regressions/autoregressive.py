@@ -25,7 +25,7 @@ from wonham.emissions.regressions.projection import (
     simulate_recurrence,
 )
 from wonham.emissions.training import Accumulator, Training
-from wonham.engine import MOST_CHANNELS, Chain, Part, Scorer, product_scorer, table_scorer
+from wonham.engine import MOST_CHANNELS, Chain, Scorer, ScorerPart, product_scorer, table_scorer
 from wonham.errors import ModelError
 from wonham.parameters import REAL, Parameter, Pivot, flag, numbers, whole_number
 
@@ -69,8 +69,8 @@ class Autoregressive(Linear):
     [0, 0, 0, 1, 1]
     """
 
-    feeds_back = True
-    cure_for_gaps = (
+    is_autoregressive = True
+    advice_on_gaps = (
         "Fill the gaps, or leave out their rows if they come at regular steps. Leave out a channel that is often "
         "missing, or give each channel an Autoregressive of its own in a Joint. To ignore a stretch, make all its "
         "values missing."
@@ -348,7 +348,9 @@ class Unconditional(Emission, abstract=True):
         picks = np.full(len(table), np.nan)
         picks[rows] = np.arange(len(rows))
         width = table.shape[1]
-        return product_scorer([Part(scorer, 0, width, 0), Part(scores, width, 1, 0)]), np.column_stack([table, picks])
+        return product_scorer([ScorerPart(scorer, 0, width, 0), ScorerPart(scores, width, 1, 0)]), np.column_stack(
+            [table, picks]
+        )
 
     # These let a fit's E-step score the data, in memory or in partitions. Nothing is learnt.
 

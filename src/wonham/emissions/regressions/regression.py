@@ -170,7 +170,7 @@ class GeneralisedResponse:
 
     def accumulator(self, values: FloatArray) -> Accumulator:
         return Accumulator(
-            self.scorer._replace(accumulate=self.callbacks[1].address), values, self._size, wants_laws=True
+            self.scorer._replace(accumulate=self.callbacks[1].address), values, self._size, wants_posterior=True
         )
 
     def statistics(self, values: FloatArray, sums: FloatArray, posterior: FloatArray) -> RowStatistics:

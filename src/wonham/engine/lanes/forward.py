@@ -14,7 +14,7 @@ from wonham.engine.chain import PackedChain
 from wonham.engine.evidence import Evidence, score, write_reported, write_rows
 from wonham.engine.lanes.products import step_forward
 from wonham.engine.limits import TRUSTED
-from wonham.engine.matrix_table import Table, floored
+from wonham.engine.matrix_table import MatrixTable, floored
 from wonham.engine.simd import (
     LANES,
     LOG_2,
@@ -37,7 +37,7 @@ from wonham.engine.simd import (
 @inline
 def forward_group(
     chain: PackedChain,
-    table: Table | None,
+    table: MatrixTable | None,
     evidence: Evidence,
     pieces: Pieces,
     group: Ints,
@@ -118,7 +118,7 @@ def forward_group(
 @Kernel
 def forward(
     chain: PackedChain,
-    table: Table | None,
+    table: MatrixTable | None,
     evidence: Evidence,
     pieces: Pieces,
     chosen: Ints,
@@ -134,7 +134,7 @@ def forward(
 
 @inline
 def fill_lanes(
-    chain: PackedChain, table: Table | None, pieces: Pieces, group: Ints, seams: Seams, work: LaneWorkspace
+    chain: PackedChain, table: MatrixTable | None, pieces: Pieces, group: Ints, seams: Seams, work: LaneWorkspace
 ) -> int:
     """Put a piece of `group` in each lane, with its log prediction in `work.current`. Returns the lanes used."""
     running = min(LANES, len(group))

@@ -8,7 +8,7 @@ import math
 
 from wonham.engine.arguments import LaneWorkspace
 from wonham.engine.chain import BLOCK, PackedChain, Panels
-from wonham.engine.matrix_table import Table, as_logs, floored
+from wonham.engine.matrix_table import MatrixTable, as_logs, floored
 from wonham.engine.pattern import NO_MOVE
 from wonham.engine.simd import (
     LANES,
@@ -33,7 +33,7 @@ _PREFETCHED = 64  # weights in advance; a matrix for each row is read only once,
 @inline
 def step_forward(
     chain: PackedChain,
-    table: Table | None,
+    table: MatrixTable | None,
     work: LaneWorkspace,
     step: int,
     source: Vectors,
@@ -51,7 +51,7 @@ def step_forward(
 
 @inline
 def step_back(
-    chain: PackedChain, table: Table | None, work: LaneWorkspace, step: int, source: Vectors, target: Vectors
+    chain: PackedChain, table: MatrixTable | None, work: LaneWorkspace, step: int, source: Vectors, target: Vectors
 ) -> None:
     """target = A @ source, for the matrix out of `step`. A varying chain's weights are left in `work.matrix`."""
     if table is None:
@@ -130,7 +130,7 @@ def write_shares(
 
 
 @inline
-def matrix_offsets(table: Table, work: LaneWorkspace, step: int) -> Vector:
+def matrix_offsets(table: MatrixTable, work: LaneWorkspace, step: int) -> Vector:
     """Where each lane's matrix out of a step begins in the table. A lane that has run out takes the first lane's."""
     for lane in range(LANES):
         slot = work.origins[lane if step < work.tile.lengths[lane] else 0] + step
@@ -139,7 +139,7 @@ def matrix_offsets(table: Table, work: LaneWorkspace, step: int) -> Vector:
 
 
 @inline
-def _by_move(table: Table, work: LaneWorkspace, target: Vectors) -> None:
+def _by_move(table: MatrixTable, work: LaneWorkspace, target: Vectors) -> None:
     """Rearrange the lanes' matrices into one vector a move. Transposing squares is far quicker than gathering."""
     square = target[table.moves :]
     for lane in range(LANES):
@@ -155,7 +155,7 @@ def _by_move(table: Table, work: LaneWorkspace, target: Vectors) -> None:
 
 
 @inline
-def _weights_at(panels: Panels, table: Table, work: LaneWorkspace, step: int, logs: bool) -> Vectors:
+def _weights_at(panels: Panels, table: MatrixTable, work: LaneWorkspace, step: int, logs: bool) -> Vectors:
     """The panels' weights for the move out of a step, with each lane's taken from its own matrix."""
     offsets, by_move = matrix_offsets(table, work, step), work.matrix[len(panels.moves) :]
     if table.moves >= LANES:
@@ -174,7 +174,7 @@ def _weights_at(panels: Panels, table: Table, work: LaneWorkspace, step: int, lo
 
 @inline
 def _product_by_lanes(
-    states: int, table: Table, work: LaneWorkspace, step: int, source: Vectors, target: Vectors, maximises: bool
+    states: int, table: MatrixTable, work: LaneWorkspace, step: int, source: Vectors, target: Vectors, maximises: bool
 ) -> None:
     """The product for full matrices of LANES states or more. They are read in order, and the results transposed."""
     matrix_offsets(table, work, step)

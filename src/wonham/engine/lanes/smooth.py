@@ -15,14 +15,14 @@ from wonham.engine.evidence import Evidence, accumulate, write_reported, write_r
 from wonham.engine.lanes.forward import end_weight, forward_group
 from wonham.engine.lanes.products import add_counts, step_back, write_shares
 from wonham.engine.limits import FLOOR, TRUSTED
-from wonham.engine.matrix_table import Table
+from wonham.engine.matrix_table import MatrixTable
 from wonham.engine.simd import LANES, Floats, Ints, Kernel, as_vectors, inline, maximum, scalars, splat, where
 
 
 @inline
 def _backward_group(
     chain: PackedChain,
-    table: Table | None,
+    table: MatrixTable | None,
     evidence: Evidence,
     pieces: Pieces,
     group: Ints,
@@ -109,7 +109,7 @@ def _backward_group(
 @Kernel
 def smooth(
     chain: PackedChain,
-    table: Table | None,
+    table: MatrixTable | None,
     evidence: Evidence,
     pieces: Pieces,
     chosen: Ints,

@@ -15,7 +15,7 @@ from wonham.engine.evidence import Evidence, score, write_rows
 from wonham.engine.lanes.forward import fill_lanes
 from wonham.engine.lanes.products import matrix_offsets, step_forward
 from wonham.engine.limits import LOWEST, TIE
-from wonham.engine.matrix_table import Table, as_logs, best_source
+from wonham.engine.matrix_table import MatrixTable, as_logs, best_source
 from wonham.engine.simd import (
     LANES,
     Floats,
@@ -36,7 +36,7 @@ from wonham.engine.simd import (
 @inline
 def _score_paths(
     chain: PackedChain,
-    table: Table | None,
+    table: MatrixTable | None,
     evidence: Evidence,
     pieces: Pieces,
     group: Ints,
@@ -82,7 +82,7 @@ def _score_paths(
 
 @inline
 def _best_sources(
-    chain: PackedChain, table: Table | None, work: LaneWorkspace, step: int, best: Vectors, following: Vector
+    chain: PackedChain, table: MatrixTable | None, work: LaneWorkspace, step: int, best: Vectors, following: Vector
 ) -> Vector:
     """The state from which the best path enters `following`, for all the lanes at once. The matrix must be full."""
     states, top, winner = chain.states, splat(-math.inf), splat(0.0)
@@ -105,7 +105,7 @@ def _best_sources(
 @inline
 def _trace_back(
     chain: PackedChain,
-    table: Table | None,
+    table: MatrixTable | None,
     pieces: Pieces,
     group: Ints,
     seams: Seams,
@@ -149,7 +149,7 @@ def _trace_back(
 @Kernel
 def viterbi(
     chain: PackedChain,
-    table: Table | None,
+    table: MatrixTable | None,
     evidence: Evidence,
     pieces: Pieces,
     chosen: Ints,

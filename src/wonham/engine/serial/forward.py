@@ -12,7 +12,7 @@ import math
 from wonham.engine.arguments import NO_SEAM, Outputs, Pieces, Seams, SerialWorkspace, first_prediction
 from wonham.engine.chain import PackedChain
 from wonham.engine.evidence import Evidence, score, share_rows, write_rows
-from wonham.engine.matrix_table import Table
+from wonham.engine.matrix_table import MatrixTable
 from wonham.engine.serial.products import panels_at, sum_product
 from wonham.engine.simd import (
     LANES,
@@ -35,7 +35,7 @@ from wonham.engine.wide import Wide, Wides, narrow, narrow_all, rescale_if_far, 
 @inline
 def forward_piece(
     chain: PackedChain,
-    table: Table | None,
+    table: MatrixTable | None,
     evidence: Evidence,
     pieces: Pieces,
     piece: int,
@@ -101,7 +101,7 @@ def forward_piece(
 @Kernel
 def forward(
     chain: PackedChain,
-    table: Table | None,
+    table: MatrixTable | None,
     evidence: Evidence,
     pieces: Pieces,
     chosen: Ints,

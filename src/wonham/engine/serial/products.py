@@ -5,7 +5,7 @@ import math
 from wonham.engine.arguments import SerialWorkspace
 from wonham.engine.chain import Panels
 from wonham.engine.limits import LOWEST
-from wonham.engine.matrix_table import Table, as_logs, floored
+from wonham.engine.matrix_table import MatrixTable, as_logs, floored
 from wonham.engine.pattern import NO_MOVE
 from wonham.engine.simd import (
     LANES,
@@ -27,7 +27,9 @@ from wonham.engine.wide import Wide, Wides, narrow, times, wide_exp, widen
 
 
 @inline
-def panels_at(panels: Panels, table: Table | None, work: SerialWorkspace, piece: int, step: int, logs: bool) -> Panels:
+def panels_at(
+    panels: Panels, table: MatrixTable | None, work: SerialWorkspace, piece: int, step: int, logs: bool
+) -> Panels:
     """The panels of the matrix out of a step of a piece. A varying chain's weights are loaded into `work`."""
     if table is None:
         return panels

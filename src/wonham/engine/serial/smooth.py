@@ -13,7 +13,7 @@ import math
 from wonham.engine.arguments import NO_SEAM, Outputs, Pieces, Seams, SerialWorkspace, start_number
 from wonham.engine.chain import PackedChain
 from wonham.engine.evidence import Evidence, accumulate, share_rows
-from wonham.engine.matrix_table import Table
+from wonham.engine.matrix_table import MatrixTable
 from wonham.engine.serial.forward import forward_piece, write_probabilities
 from wonham.engine.serial.products import add_counts, move_counts, panels_at, sum_product
 from wonham.engine.simd import LANES, Floats, Ints, Kernel, as_vectors, copy, inline, scalars, splat, where
@@ -23,7 +23,7 @@ from wonham.engine.wide import Wide, narrow_all, narrow_lazily, times, wide_exp,
 @inline
 def _backward_piece(
     chain: PackedChain,
-    table: Table | None,
+    table: MatrixTable | None,
     evidence: Evidence,
     pieces: Pieces,
     piece: int,
@@ -102,7 +102,7 @@ def _backward_piece(
 @Kernel
 def smooth(
     chain: PackedChain,
-    table: Table | None,
+    table: MatrixTable | None,
     evidence: Evidence,
     pieces: Pieces,
     chosen: Ints,

@@ -13,7 +13,7 @@ from wonham.engine.arguments import NO_SEAM, Outputs, Pieces, Seams, SerialWorks
 from wonham.engine.chain import PackedChain
 from wonham.engine.evidence import Evidence
 from wonham.engine.limits import LOWEST
-from wonham.engine.matrix_table import Table, best_source
+from wonham.engine.matrix_table import MatrixTable, best_source
 from wonham.engine.serial.forward import score_rows
 from wonham.engine.serial.products import max_product, panels_at
 from wonham.engine.simd import (
@@ -35,7 +35,7 @@ from wonham.engine.simd import (
 @inline
 def _score_paths(
     chain: PackedChain,
-    table: Table | None,
+    table: MatrixTable | None,
     evidence: Evidence,
     pieces: Pieces,
     piece: int,
@@ -81,7 +81,7 @@ def _score_paths(
 @inline
 def _trace_back(
     chain: PackedChain,
-    table: Table | None,
+    table: MatrixTable | None,
     pieces: Pieces,
     piece: int,
     seams: Seams,
@@ -106,7 +106,7 @@ def _trace_back(
 @Kernel
 def viterbi(
     chain: PackedChain,
-    table: Table | None,
+    table: MatrixTable | None,
     evidence: Evidence,
     pieces: Pieces,
     chosen: Ints,

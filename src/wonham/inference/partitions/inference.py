@@ -7,8 +7,8 @@ import numpy as np
 
 from wonham import engine
 from wonham.common.arrays import Array, FloatArray
-from wonham.data import Handle, Part, Partitioned
-from wonham.engine import Neighbours, Trellis, part_of
+from wonham.data import Handle, PaddedPartition, Partitioned
+from wonham.engine import Neighbours, Trellis, sub_trellis
 from wonham.errors import ModelError
 from wonham.inference.partitions.passes import Pass, Report
 from wonham.inference.process import Process, by_state, owned
@@ -25,17 +25,17 @@ def parts_for(process: Process, data: Partitioned) -> list[Handle]:
     return data.parts(process.emission.lookback)
 
 
-def observed(process: Process, part: Part) -> Part:
+def observed(process: Process, part: PaddedPartition) -> PaddedPartition:
     """The partition with its columns in the model's order."""
     selected = process.observed(part)
-    assert isinstance(selected, Part)
+    assert isinstance(selected, PaddedPartition)
     return selected
 
 
 class Rows(NamedTuple):
     """A partition's share of a result."""
 
-    part: Part
+    part: PaddedPartition
     stored: Array
     totals: FloatArray
 
@@ -88,7 +88,7 @@ class Solved:
 # The tasks that run on one partition, wherever it is.
 
 
-def _solve(process: Process, output: Output, neighbours: Neighbours, backward: bool, part: Part) -> Report:
+def _solve(process: Process, output: Output, neighbours: Neighbours, backward: bool, part: PaddedPartition) -> Report:
     trellis = process.trellis(part := observed(process, part), output == "path")
     block = engine.solve_block(trellis, part.margins, neighbours, output, backward, keep_rows=False)
     if block.totals.min() == -np.inf:
@@ -96,16 +96,16 @@ def _solve(process: Process, output: Output, neighbours: Neighbours, backward: b
     return Report(block.seams, block.totals, block.totals)
 
 
-def _rows(process: Process, output: Output, neighbours: Neighbours, part: Part) -> Rows:
+def _rows(process: Process, output: Output, neighbours: Neighbours, part: PaddedPartition) -> Rows:
     trellis = process.trellis(part := observed(process, part), output == "path")
     block = engine.solve_block(trellis, part.margins, neighbours, output)
-    rows = block.rows[part.own]
+    rows = block.rows[part.interior]
     if output == "path":
         return Rows(part, owned(trellis.chain, rows), block.totals)
     return Rows(part, by_state(trellis.chain, rows) if rows.ndim > 1 else rows, block.totals)
 
 
-def refuse_impossible(process: Process, neighbours: Neighbours, part: Part) -> NoReturn:
+def refuse_impossible(process: Process, neighbours: Neighbours, part: PaddedPartition) -> NoReturn:
     """Raise the error for the partition's first row of probability zero."""
     part = observed(process, part)
     process.refuse_impossible(
@@ -113,18 +113,20 @@ def refuse_impossible(process: Process, neighbours: Neighbours, part: Part) -> N
     )
 
 
-def _count_visits(process: Process, output: Output, neighbours: Neighbours, backward: bool, part: Part) -> Report:
+def _count_visits(
+    process: Process, output: Output, neighbours: Neighbours, backward: bool, part: PaddedPartition
+) -> Report:
     """Report the visits to the chain's states, and the predictions that the partition assumed at its start."""
     trellis, states = process.trellis(part := observed(process, part), output == "path"), process.chain.states
     if output == "path":
         block = engine.solve_block(trellis, part.margins, neighbours, "path", backward)
-        visits = np.bincount(block.rows[part.own].clip(0, states - 1), minlength=states)
+        visits = np.bincount(block.rows[part.interior].clip(0, states - 1), minlength=states)
         return Report(block.seams, block.totals, (visits, block.seams.assumed_prediction))
     step = engine.e_step(trellis, part.weights, margins=part.margins, neighbours=neighbours, backward=backward)
     return Report(step.seams, step.totals, (arrivals(step.expectations), step.seams.assumed_prediction))
 
 
-def _exact_predictions(process: Process, neighbours: Neighbours, backward: bool, part: Part) -> Report:
+def _exact_predictions(process: Process, neighbours: Neighbours, backward: bool, part: PaddedPartition) -> Report:
     """Report the predictions at the partition's start, counting only the paths whose weights are exact."""
     trellis = process.trellis(part := observed(process, part))
     trellis = trellis._replace(chain=process.dynamics.exact_part(trellis.chain))
@@ -132,12 +134,12 @@ def _exact_predictions(process: Process, neighbours: Neighbours, backward: bool,
     return Report(block.seams, block.totals, block.seams.assumed_prediction)
 
 
-def _filtered_visits(process: Process, assumed: FloatArray, exact: FloatArray, part: Part) -> FloatArray:
+def _filtered_visits(process: Process, assumed: FloatArray, exact: FloatArray, part: PaddedPartition) -> FloatArray:
     """The visits that matter to a filter. They may lie in an earlier partition, on paths that matter only now."""
     trellis = process.trellis(part := observed(process, part))
     logs = np.tile(trellis.chain.log_initial, (2, part.n_sequences, 1))
     logs[:, part.margins.before > 0, : trellis.chain.states] = assumed, exact
-    inner = part_of(trellis, part.own_starts, part.own_starts + part.margins.lengths, logs[0])
+    inner = sub_trellis(trellis, part.interior_starts, part.interior_starts + part.margins.lengths, logs[0])
     return filtered_visits(process, inner) + _inherits_approximate_weight(inner, logs[1])
 
 

@@ -28,7 +28,7 @@ from wonham.parameters import (
     most_rows,
     whole_number,
 )
-from wonham.results import named_apart, show
+from wonham.results import show, with_unique_names
 
 if TYPE_CHECKING:
     from wonham.model import HMM
@@ -311,7 +311,7 @@ class GibbsFit(_BayesianFit):
         """
         likeliest = self.model._process.states.array[self.probabilities.argmax(axis=1)]
         columns = [*zip(self.model.states, self.probabilities.T, strict=True), ("state", likeliest)]
-        return self._data.to_frame(named_apart(columns), backend)
+        return self._data.to_frame(with_unique_names(columns), backend)
 
     def plot(self, *, rows: slice | None = None, channels: Name | Sequence[Name] | None = None) -> "Picture":
         """Draw the data shaded by the likeliest state, with `probabilities` beneath.
