@@ -1,4 +1,4 @@
-"""The exponential of a generator, and its gradient, with every entry right to its scale last digits.
+"""The exponential of a generator, and its gradient, with every entry right to its own last digits.
 
 `rates` is the generator with zeros on its diagonal, one for all the gaps or one for each. It may end with states that
 are never left, which the other matrices leave out.
