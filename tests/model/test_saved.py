@@ -33,3 +33,12 @@ def test_every_kind_has_a_file(part, base):
     parts = [read_document(SAVED / name)[part] for name in ANSWERS]
     ours = {name for name, kind in base.registry.items() if kind.__module__.startswith("wonham.")}
     assert ours == {document[base.key] for document in parts if isinstance(document, dict)}
+
+
+def test_a_saved_fit_opens_with_its_figures():
+    fit = wh.load_fit(SAVED / "fits" / "poisson.json")
+    counts = [1, 0, 2, 1, 0, 1, 9, 11, 10, 12, 8, 10, 1, 0, 2, 1, 0, 11, 9, 12]
+    assert fit.model.log_likelihood(counts) == pytest.approx(fit.log_likelihood, rel=1e-11)
+    assert (round(fit.log_likelihood, 3), round(fit.bic, 3), fit.converged) == (-40.553, 93.089, True)
+    assert fit.standard_errors()["emission.rate"] == pytest.approx([0.2728, 1.067], rel=1e-3)
+    assert "emission.rate[busy]     10.22       1.07" in fit.summary()
