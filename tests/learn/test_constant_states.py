@@ -12,7 +12,7 @@ CRITERIA = ["bic", "aic", "held-out"]
 SET_ASIDE = "A likelier model was set aside"
 
 
-class Logistic(wh.Family):
+class OwnLogistic(wh.Family):
     location: wh.Real
     scale: wh.Positive
 
@@ -80,7 +80,7 @@ def test_on_and_off_are_two_states(criterion, stay):
     assert "set aside" not in repr(chosen)
 
 
-FAMILIES = [wh.StudentT, wh.LogNormal, wh.Gamma, wh.Weibull, wh.Beta, wh.VonMises, Logistic, wh.Mixture]
+FAMILIES = [wh.StudentT, wh.LogNormal, wh.Gamma, wh.Weibull, wh.Beta, wh.VonMises, OwnLogistic, wh.Mixture]
 
 
 @pytest.mark.parametrize("decimals", [None, 3])
@@ -216,7 +216,9 @@ def test_a_channel_of_random_bits_takes_no_state_from_the_regimes():
     assert agreement(wh.fit(y, 2, wh.Gaussian), y, path) > 0.98
 
 
-@pytest.mark.parametrize("family", [wh.Gaussian, wh.MultivariateGaussian, Logistic], ids=lambda family: family.__name__)
+@pytest.mark.parametrize(
+    "family", [wh.Gaussian, wh.MultivariateGaussian, OwnLogistic], ids=lambda family: family.__name__
+)
 @pytest.mark.parametrize("outliers", [[1e9, 1.7e9], [1e9], [-1e15, 3e14], [-9999] * 150], ids=lambda own: str(own[:2]))
 def test_vast_values_do_not_blur_the_other_states(family, outliers):
     y = readings(path := path_of(2), [0, 4], [1, 1])

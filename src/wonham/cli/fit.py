@@ -1,6 +1,8 @@
 """`wonham fit`, with the options that describe a model and a search. It loads no NumPy until it runs."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
@@ -114,34 +116,40 @@ def fit(
     states, keywords = _states(form.states), _keywords(form)
     keywords |= {name: value for name, value in vars(searching).items() if value is not None}
     if form.start is None:
-        result = _search_from_data(data_file, states, keywords, reading, running)
+        fitting = _search_from_data(data_file, states, keywords, reading, running)
     else:
-        result = _fit_from_start(form.start, data_file, keywords | {"states": states}, reading, running)
-    is_selection = isinstance(states, range | set)
-    best = result.best if is_selection else result
-    if output is not None:
-        best.model.save(output)
-    if save_fit is not None:
-        best.save(save_fit)
-    heading = f"{result}\n\n" if is_selection else ""
-    cli.outputs.Target(None, None, {}, "text").write(f"{heading}{best.summary()}\n")
+        fitting = _fit_from_start(form.start, data_file, keywords | {"states": states}, reading, running)
+    with fitting as result:  # Standard errors need the data, which a cluster holds only within this context.
+        is_selection = isinstance(states, range | set)
+        best = result.best if is_selection else result
+        if output is not None:
+            best.model.save(output)
+        if save_fit is not None:
+            best.save(save_fit)
+        heading = f"{result}\n\n" if is_selection else ""
+        cli.outputs.Target(None, None, {}, "text").write(f"{heading}{best.summary()}\n")
     if (is_selection and result.interrupted) or best.reason == Reason.INTERRUPTED:
         raise typer.Exit(_INTERRUPTED)
 
 
-def _fit_from_start(start: str, data_file: str, keywords: dict[str, Any], reading: Reading, running: Running) -> Any:
-
+@contextmanager
+def _fit_from_start(
+    start: str, data_file: str, keywords: dict[str, Any], reading: Reading, running: Running
+) -> Iterator[Any]:
     for name in ("states", "emission", "transition", "order_by", "criterion", "effort", "seed"):
         if keywords.pop(name, None) is not None:
             option = f"--{name.replace('_', '-')}"
             raise typer.BadParameter("It is for a search, and cannot be used with --start.", param_hint=option)
     model = wh.load(start)
     with cli.inputs.data_to_fit(data_file, reading, running, model) as data:
-        return model.fit(data, **keywords)
+        yield model.fit(data, **keywords)
 
 
-def _search_from_data(data_file: str, states: Any, keywords: dict[str, Any], reading: Reading, running: Running) -> Any:
-    """Return a fit or, for a range or set of numbers of states, a selection."""
+@contextmanager
+def _search_from_data(
+    data_file: str, states: Any, keywords: dict[str, Any], reading: Reading, running: Running
+) -> Iterator[Any]:
+    """Yield a fit or, for a range or set of numbers of states, a selection."""
     from wonham import fitting
     from wonham.inference import nothing_reads, unread_inputs
 
@@ -162,7 +170,7 @@ def _search_from_data(data_file: str, states: Any, keywords: dict[str, Any], rea
             form = fitting.initial_process(_sample(data), count, keywords["emission"], keywords.get("transition"))
             if unread := unread_inputs(form, _sample(data)):
                 raise ModelError(f"{nothing_reads(unread)} Or leave it out of --input.")
-        return wh.select(data, states, **keywords) if is_selection else wh.fit(data, states, **keywords)
+        yield wh.select(data, states, **keywords) if is_selection else wh.fit(data, states, **keywords)
 
 
 def _sample(data: "Data | Partitioned") -> "Data":
