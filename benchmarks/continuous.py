@@ -72,7 +72,8 @@ def _filters(states: int, rows: int) -> list[object]:
     model, gap = _wonham(states), 0.001
     grid = model.simulate(rows, times=np.arange(rows) * gap, seed=0).data
     uneven = model.simulate(rows, times=np.random.default_rng(0).exponential(gap, rows).cumsum(), seed=0).data
-    plain = wh.HMM(model.transition.matrix(gap), model.emission.over(gap))
+    increments = wh.Gaussian(model.emission.drift * gap, model.emission.noise * gap**0.5)
+    plain = wh.HMM(model.transition.matrix(gap), increments)
     rises = np.diff(grid.values[:, 0], prepend=np.nan)
     np.testing.assert_allclose(model.filter(grid).probabilities, plain.filter(rises).probabilities, atol=1e-9)
     # A shallow copy, so that each call checks the times afresh.

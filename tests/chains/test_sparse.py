@@ -13,7 +13,7 @@ from places import SAVED
 from scipy import sparse
 
 import wonham as wh
-from wonham.chains import Sparse, stationary
+from wonham.chains import Sparse, source_states, stationary
 
 
 def random_matrix(random, states, hub=False):
@@ -261,3 +261,9 @@ def test_mistakes_in_a_fit():
         model.fit([1, 2], fixed="transition[0, 2]")
     with pytest.raises(wh.ModelError, match="cannot share"):
         model.fit([1, 2], shared="transition")
+
+
+@pytest.mark.parametrize("states", [1, 2, 3, 4, 7, 24])
+def test_a_small_dense_chain_has_the_classes_that_scipy_finds(states):
+    for moves in np.random.default_rng(states).random((50, states, states)) < 1.2 / states:
+        assert source_states(moves).tolist() == source_states(sparse.csr_array(moves)).tolist()

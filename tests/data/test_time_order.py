@@ -256,3 +256,11 @@ def test_the_commands_segments_have_the_files_rows_and_forward_times():
     MODEL.save("m.toml")
     lines = run("viterbi m.toml d.csv --segments").stdout.splitlines()
     assert lines[1:] == ["1,1,1,1,2024-03,2024-03", "2,3,2,0,2024-01,2024-02"]
+
+
+@pytest.mark.parametrize("spelling", ["%A, %B %d, %Y", "%A, %d %B %Y", "%a, %d %b %Y"])
+def test_dates_that_name_their_weekday_are_the_time(spelling):
+    days = pd.date_range("2024-09-25", periods=12)
+    data = wh.Data.from_frame(pd.DataFrame({"day": days.strftime(spelling), "y": np.cos(np.arange(12))})[::-1])
+    assert data.columns == ("y",)
+    assert (data.times == days.to_numpy()).all()

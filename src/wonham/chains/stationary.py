@@ -15,6 +15,7 @@ from wonham.errors import ModelError
 
 _MOST_DENSE_STATES = 4096  # the work grows as their cube
 _MOST_BAND, _MOST_WORK = 3e7, 3e9  # numbers held, and products taken, to eliminate a sparse chain
+_FEW_STATES = 24
 _WORK_A_CALL = 2**25  # products, so that Ctrl-C is noticed
 _RESIDUAL = 1e-13
 _LEAST = math.ulp(0.0)
@@ -102,9 +103,13 @@ def _classes(moves: Any) -> tuple[Array, Array, Array]:
     count, possible = moves.shape[0], moves > 0
     if isinstance(moves, np.ndarray) and np.count_nonzero(possible) - possible.trace() == count * (count - 1):
         return np.zeros(count, np.int64), np.zeros(0, np.int64), np.zeros(0, np.int64)
-    from scipy.sparse.csgraph import connected_components
+    if isinstance(moves, np.ndarray) and count <= _FEW_STATES:  # SciPy's import and checks would outlast a short fit
+        reaches = np.linalg.matrix_power(possible | np.eye(count, dtype=bool), count)
+        classes = (reaches & reaches.T).argmax(axis=1)
+    else:
+        from scipy.sparse.csgraph import connected_components
 
-    _, classes = connected_components(possible, connection="strong")
+        _, classes = connected_components(possible, connection="strong")
     sources, targets = (classes[side] for side in possible.nonzero())
     return classes, sources[sources != targets], targets[sources != targets]
 

@@ -12,7 +12,7 @@ def main() -> None:
     if hasattr(signal, "SIGPIPE"):
         signal.signal(signal.SIGPIPE, _end_if_unread)
     # The libraries make a great many objects and little garbage: searching them costs a good part of a short run.
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)
     atexit.register(gc.freeze)
 
     from wonham.cli.commands import app, narrow_to

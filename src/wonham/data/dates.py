@@ -25,6 +25,7 @@ _DATES = (
     *(f"%Y{mark}%m{mark}%d" for mark in ("-", "/", ".", "")),
     *(f"{order}{year}" for order in ("%d/%m/", "%m/%d/", "%d-%m-", "%m-%d-", "%d.%m.") for year in ("%Y", "%y")),
     *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%d%b%Y"),
+    *("%A, %B %d, %Y", "%A, %d %B %Y", "%a, %d %b %Y"),
 )
 _MONTHS = (
     *("%Y-%m", "%Y/%m", "%YM%m", "%m/%Y", "%m-%Y"),

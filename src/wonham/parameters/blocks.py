@@ -32,6 +32,15 @@ def _least(amounts: FloatArray) -> float:
     return amounts.item(amounts.argmin())
 
 
+def _numbered(groups: IntArray) -> tuple[IntArray, IntArray]:
+    """Number the groups in order of appearance. Return the first position of each, and each position's number."""
+    if (groups[1:] > groups[:-1]).all():
+        return np.arange(len(groups)), np.arange(len(groups))
+    _, firsts, numbers = np.unique(groups, return_index=True, return_inverse=True)
+    order = firsts.argsort()
+    return firsts[order], order.argsort()[numbers]
+
+
 def is_structural(parameter: Parameter) -> Array:
     """Which entries no fit changes: zeros and other boundary values, and those that the kind itself holds."""
     return (parameter.values[..., None] == np.array(parameter.domain.ends)).any(axis=-1) | parameter.held
@@ -49,18 +58,14 @@ class Block:
             self.mass = 1 - np.where(self.free, 0.0, self.start).sum(axis=-1, keepdims=True)
         self.pseudocounts = np.where(self.free, pseudocounts, 0.0) if np.any(pseudocounts) else None
         self.all_free = bool(self.free.all())
-        _, firsts, self._groups = np.unique(groups[self.free], return_index=True, return_inverse=True)
+        firsts, self._groups = _numbered(groups[self.free])
         self.is_shared = len(firsts) < len(self._groups)
 
         self.moving, self._coordinates = self.free, self._groups
         if self.domain is COVARIANCE:  # it has a coordinate for each entry of its lower triangle
             self.moving = np.tril(self.free)
-            _, firsts, self._coordinates = np.unique(groups[self.moving], return_index=True, return_inverse=True)
-        # In order of position, so that a block without restrictions has its entries for coordinates.
-        order = firsts.argsort()
-        self.sources = np.flatnonzero(self.moving)[firsts[order]]  # an entry for each coordinate
-        self._coordinates = order.argsort()[self._coordinates]
-        self._groups = self._groups if self.domain is COVARIANCE else self._coordinates
+            firsts, self._coordinates = _numbered(groups[self.moving])
+        self.sources = np.flatnonzero(self.moving)[firsts]  # an entry for each coordinate
         self.size = len(self.sources)
         self._is_plain = self.size == self.start.size
         self._has_unit = not (isinstance(parameter.scale, float) and parameter.scale == 1)
