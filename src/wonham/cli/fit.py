@@ -116,10 +116,10 @@ def fit(
     states, keywords = _states(form.states), _keywords(form)
     keywords |= {name: value for name, value in vars(searching).items() if value is not None}
     if form.start is None:
-        fitting = _search_from_data(data_file, states, keywords, reading, running)
+        learning = _search_from_data(data_file, states, keywords, reading, running)
     else:
-        fitting = _fit_from_start(form.start, data_file, keywords | {"states": states}, reading, running)
-    with fitting as result:  # Standard errors need the data, which a cluster holds only within this context.
+        learning = _fit_from_start(form.start, data_file, keywords | {"states": states}, reading, running)
+    with learning as result:  # Standard errors need the data, which a cluster holds only within this context.
         is_selection = isinstance(states, range | set)
         best = result.best if is_selection else result
         if output is not None:
