@@ -257,6 +257,8 @@ def _bayesian_options(
         raise ModelError("A start has its own states and emission; leave out states= and emission=.")
     elif order_by is not None:
         raise ModelError("A start keeps the order of its own states; leave out order_by=.")
+    elif effort != 1:
+        raise ModelError("A start takes the place of the search; leave out effort=.")
     else:
         process = start._process.remembering(data := start._process.observed(data))
     return BayesianOptions(process, HMM._of, data, start is None, priors, order_by, effort)

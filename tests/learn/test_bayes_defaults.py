@@ -55,6 +55,8 @@ def test_what_cannot_be_honoured_is_refused(method):
         method(y, 2, order_by="emission.size")
     with pytest.raises(wh.ModelError, match="leave out order_by="):
         method(y, start=start, order_by="emission.std")
+    with pytest.raises(wh.ModelError, match="leave out effort="):
+        method(y, start=start, effort=3)
     with pytest.warns(UserWarning, match="input"):
         method(wh.Data(y, inputs=y), 2)
 

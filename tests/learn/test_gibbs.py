@@ -27,7 +27,7 @@ def test_means_equal_the_exact_posteriors(name):
     case = CASES[name]
     data = wh.Data(case.y, lengths=LENGTHS)
     start = wh.variational(wh.Data(case.y, labels=[0, 0, 0, 1, 1]), 2, case.family, priors=case.priors).model
-    fit = wh.gibbs(data, start=start, priors=case.priors, draws=1200, **QUICK | {"chains": 1})
+    fit = wh.gibbs(data, start=start, priors=case.priors, draws=1200, **QUICK | {"chains": 1, "effort": 1})
     _, laws, *means = exact(case)
     for draws, mean in zip(list(fit.draws.values())[1:], means, strict=False):
         assert (np.abs(draws.mean(axis=(0, 1)) - mean) < 4 * standard_error(draws)).all()
@@ -169,7 +169,10 @@ def test_results_pickle_and_print(fit):
 
 
 def test_a_seed_fixes_the_draws_and_a_weight_is_as_many_copies():
-    y, options = [[0, 1, 7], [9, 2]], {"start": wh.HMM(np.full((2, 2), 0.5), wh.Poisson([1, 8])), "draws": 5} | QUICK
+    y, options = (
+        [[0, 1, 7], [9, 2]],
+        {"start": wh.HMM(np.full((2, 2), 0.5), wh.Poisson([1, 8])), "draws": 5} | QUICK | {"effort": 1},
+    )
     weighted = wh.gibbs(wh.Data.from_sequences([*y, [3]], weights=[2, 1, 0]), **options)
     same, other = (wh.gibbs(wh.Data.from_sequences([y[0], *y]), seed=seed, **options).draws for seed in (0, 1))
     assert np.array_equal(weighted.draws["emission.rate"], same["emission.rate"])
