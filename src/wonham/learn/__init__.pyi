@@ -1,3 +1,4 @@
+from .batch import refine_each, search_each
 from .bayes.conjugates import Conjugate, conjugate_of
 from .bayes.gibbs import fit_gibbs
 from .bayes.problem import BayesianOptions, ParameterDistribution
@@ -34,6 +35,8 @@ __all__ = [
     "fit_from",
     "fit_gibbs",
     "fit_variational",
+    "refine_each",
+    "search_each",
     "search_from",
     "to_learn_from",
 ]

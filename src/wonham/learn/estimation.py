@@ -141,6 +141,19 @@ def fit_from(
     data, shown = to_learn_from(data, not process.dynamics.is_per_step)
     process = process.remembering(process.observed(shown))
     settings = Settings.of(fixed, shared, pseudocount, priors)
+    return Fit(refine_from(process, data, settings, initial, max_iterations, tolerance, method), as_model)
+
+
+def refine_from(
+    process: Process,
+    data: Data | Partitioned,
+    settings: Settings,
+    initial: Any,
+    max_iterations: int,
+    tolerance: float,
+    method: str = "auto",
+) -> OptimiserRun:
+    """Optimise from the parameters of `process` to the nearest local optimum."""
     one_of(method, "method", METHODS)
     limits, rule = checked_limits(max_iterations, tolerance), rule_of(initial, settings)
     if rule == "auto" and (method == "em" or not limits[0]):
@@ -155,7 +168,7 @@ def fit_from(
             run = with_final_start(run, rule, (limits[0] - len(run.history) + 1, limits[1]), method)
         except KeyboardInterrupt:
             run.reason = Reason.INTERRUPTED
-    return Fit(run, as_model)
+    return run
 
 
 class EMStep(NamedTuple):
