@@ -1,10 +1,11 @@
 """The verbs that learn a model from data alone: `fit`, `variational` and `gibbs`; and `load_fit`."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, TypeAlias
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike
 from wonham.chains import Dynamics, count_states, initial_dynamics
 from wonham.common.documents import PathLike
 from wonham.common.names import Name, listed
+from wonham.common.schema import suggestion
 from wonham.data import Data, DataLike, Partitioned, as_data, select_observed, with_numeric_times
 from wonham.emissions import Emission, default_family, initial_emission
 from wonham.errors import ModelError
@@ -31,7 +33,7 @@ from wonham.parameters import (
 )
 
 if TYPE_CHECKING:
-    from wonham.learn import BayesianOptions, GibbsFit, ParameterDistribution, VariationalFit
+    from wonham.learn import BayesianOptions, GibbsFit, OptimiserRun, ParameterDistribution, VariationalFit
 
 MOST_STATES = 1000
 
@@ -102,13 +104,49 @@ def fit(
     >>> fit.model.emission.rate.round(1)
     array([ 1. , 10.5])
     """
-    rows, shown = to_learn_from(data, getattr(transition, "ndim", 0) < 3)
-    process = initial_process(shown, states, emission, transition)
-    settings = Settings.of(fixed, shared, pseudocount, priors)
+    specification = Specification.of(**{name: value for name, value in locals().items() if name != "data"})
+    rows, shown = specification.read(data)
+    process = specification.form(shown)
     _warn_of_unread_inputs(process, shown, stacklevel=3)
-    choices = Choices(initial, order_by, has_transition=count_states(transition) is not None)
-    run = search_from(process, rows, settings, effort, generator(seed), max_iterations, tolerance, choices)
-    return Fit(run, HMM._of)
+    return specification.result(search_from(process, rows, *specification.search_arguments))
+
+
+class Specification(SimpleNamespace):
+    """The arguments of `fit` apart from its data, as attributes, and the steps that they lead to.
+
+    Every verb that searches shares these steps, and so takes whatever `fit` takes.
+    """
+
+    @classmethod
+    def of(cls, states: Any, emission: Any, **options: Any) -> Self:
+        """Fill in the defaults of `fit`. Iterators are read now, since a batch needs them more than once."""
+        if unknown := [name for name in options if name not in _DEFAULTS]:
+            raise TypeError(f"There is no keyword {unknown[0]!r}.{suggestion(unknown[0], _DEFAULTS)}")
+        states = list(islice(states, MOST_STATES + 1)) if isinstance(states, Iterator) else states
+        given = cls(states=states, emission=emission, **_DEFAULTS | options)
+        given.settings = Settings.of(given.fixed, given.shared, given.pseudocount, given.priors)
+        return given
+
+    def read(self, data: Any, can_stream: bool = True) -> tuple[Data | Partitioned, Data]:
+        """Return the data to fit, and rows in memory that show its form."""
+        return to_learn_from(data, can_stream and getattr(self.transition, "ndim", 0) < 3)
+
+    def form(self, data: Data) -> Process:
+        """Return the model that a search of this data sets out from."""
+        return initial_process(data, self.states, self.emission, self.transition)
+
+    @property
+    def search_arguments(self) -> tuple[Settings, float, np.random.Generator, int, float, Choices]:
+        """What `search_from` and `search_each` take after the models and their data."""
+        choices = Choices(self.initial, self.order_by, has_transition=count_states(self.transition) is not None)
+        return self.settings, self.effort, generator(self.seed), self.max_iterations, self.tolerance, choices
+
+    def result(self, run: "OptimiserRun") -> Fit:
+        """Return the fit that a search has ended in."""
+        return Fit(run, HMM._of)
+
+
+_DEFAULTS: dict[str, Any] = fit.__kwdefaults__ or {}
 
 
 def load_fit(path: PathLike) -> Fit:

@@ -8,7 +8,7 @@ from .estimation import Choices, EMStep, em_step, fit_from, search_from, to_lear
 from .fitted import Fit, FitResult, Interval, LoadedFit
 from .objective import Settings
 from .online import OnlineFit
-from .optimiser import Reason
+from .optimiser import OptimiserRun, Reason
 from .progress import Progress
 from .summary import Summary, counted
 
@@ -23,6 +23,7 @@ __all__ = [
     "Interval",
     "LoadedFit",
     "OnlineFit",
+    "OptimiserRun",
     "ParameterDistribution",
     "Progress",
     "Reason",
