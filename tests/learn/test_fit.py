@@ -297,8 +297,8 @@ def test_mistakes_are_explained(keywords, message):
 def test_a_climb_explains_what_it_cannot_do():
     with pytest.raises(wh.ModelError, match="method is 'newton'"):
         two_levels().fit(readings(), method="newton")
-    with pytest.raises(wh.ModelError, match="stationary start"):
-        two_levels().fit(readings(), method="em")
+    with pytest.raises(wh.ModelError, match="closed form"):
+        two_levels().fit(readings(), method="em", priors={"emission.mean": np.negative})
     with pytest.raises(wh.DataError, match=r"position 1 .*probability zero"):
         wh.HMM(STICKY, wh.Categorical([[1, 0], [1, 0]])).fit([0, 1])
 

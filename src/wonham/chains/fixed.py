@@ -9,15 +9,16 @@ from numpy.typing import ArrayLike
 
 from wonham.chains.base import Dynamics, Start
 from wonham.chains.description import ChainDescription
-from wonham.chains.stationary import normalise_rows, potentials, stationary_distribution
-from wonham.common.arrays import FloatArray, above_zero
+from wonham.chains.stationary import normalise_rows, potentials, stationary_distribution, stationary_m_step
+from wonham.common.arrays import Array, FloatArray, above_zero
 from wonham.common.names import Names
 from wonham.data import Data
 from wonham.engine import Chain, Expectations, Pattern
 from wonham.errors import ModelError
-from wonham.parameters import LAW, Parameter, Update, normalised, shares
+from wonham.parameters import LAW, Parameter, Update, Values, normalised, shares
 
 _AT_ONCE = 2**16  # numbers
+_MOST_SCORED = 256  # entries of the dense matrix for each move, up to which a stationary start's M-step may use it
 
 
 class Fixed(Dynamics, abstract=True):
@@ -49,6 +50,15 @@ class Fixed(Dynamics, abstract=True):
     @property
     def public(self) -> FloatArray:
         return self.matrix
+
+    @property
+    def moves(self) -> tuple[Pattern, FloatArray]:
+        """The possible moves, and the probability of each."""
+        return self._pattern, self._weights
+
+    def with_weights(self, weights: FloatArray) -> Self:
+        """Return the chain with other probabilities for its moves. Nothing is checked."""
+        return self.with_parameters(self._packed(weights, self.end))
 
     def document(self) -> FloatArray:
         return self.matrix
@@ -118,6 +128,11 @@ class Fixed(Dynamics, abstract=True):
         matrix = self._pattern.dense(of_moves)
         return {"transition": matrix if of_ends is None else np.column_stack([matrix, of_ends])}
 
+    def _unpacked(self, values: Mapping[str, Array]) -> tuple[FloatArray, FloatArray | None]:
+        """Undo `_packed`."""
+        rows = values["transition"]
+        return self._pattern.weights(rows[:, : self.n_states]), None if self.end is None else rows[:, -1]
+
     def _start_follows(self, start: Start) -> bool:
         """Say whether the probabilities at the first row depend on the matrix."""
         return start.initial is None
@@ -140,9 +155,39 @@ class Fixed(Dynamics, abstract=True):
         if start.before is not None and self.end is None:
             counts, is_exact = counts + self._weights * self._start_gradient(start, expectations.first), True
         packed = self._packed(counts, None if self.end is None else expectations.last)
-        if not (is_exact or roughly) and any(update.block(key).size for key in packed):
+        if is_exact or roughly or not any(update.block(key).size for key in packed):
+            return {key: update.law(key, amounts) for key, amounts in packed.items()}
+        return None if start.before is not None else self._stationary_m_step(packed, expectations.first, update)
+
+    def _stationary_m_step(self, packed: Values, first: FloatArray, update: Update) -> Values | None:
+        """Take the M-step with a stationary start, which couples the rows but needs no pass over the data.
+
+        Ties, a very large sparse chain, and held moves beside end probabilities are left to the gradient.
+        """
+        blocks, pattern = {key: update.block(key) for key in packed}, self._pattern
+        if any(block.is_shared for block in blocks.values()) or self.n_states**2 > _MOST_SCORED * pattern.moves:
             return None
-        return {key: update.law(key, amounts) for key, amounts in packed.items()}
+        for key, block in blocks.items():
+            packed[key] = packed[key] if block.pseudocounts is None else packed[key] + block.pseudocounts
+        counts, ends = self._unpacked(packed)
+        free, weights = self._unpacked({key: block.free for key, block in blocks.items()})[0], self._weights
+        if ends is not None:
+            if weights[free == 0].any():
+                return None
+            weights = weights / self._continuing[pattern.sources]
+        matrix = stationary_m_step(
+            pattern.dense(weights), self.stationary(), pattern.dense(counts), first, pattern.dense(free)
+        )
+        if matrix is None:
+            return None
+        # How often a state goes on is not in the start's term, and a row without counts has no end to weigh against.
+        weights, going_on = pattern.weights(matrix), pattern.by_source(counts)
+        if ends is not None:
+            is_seen = going_on + ends > 1e-12
+            weights = weights * np.where(is_seen, going_on, self._continuing)[pattern.sources]
+            ends = np.where(is_seen, ends, self.end)  # type: ignore[arg-type]
+        rows = self._packed(weights, ends)
+        return {key: block.normalised(rows[key], block.totals(rows[key])) for key, block in blocks.items()}
 
     def gradient(self, expectations: Expectations, start: Start, schedule: None) -> dict[str, FloatArray]:
         of_moves = expectations.counts / above_zero(self._weights)

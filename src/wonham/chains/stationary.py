@@ -1,4 +1,4 @@
-"""A chain in the long run: its communicating classes, its stationary distribution, and that distribution's gradient.
+"""A chain in the long run: its communicating classes, its stationary distribution, and the fit of a stationary start.
 
 SciPy is imported only for a chain that is sparse or has impossible moves.
 """
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from wonham.common.arrays import Array, FloatArray, IntArray
+from wonham.common.arrays import Array, FloatArray, IntArray, above_zero
 from wonham.common.names import Names, listed
 from wonham.engine.simd import LANES, Floats, Kernel, load, store
 from wonham.errors import ModelError
@@ -19,6 +19,8 @@ _FEW_STATES = 24
 _WORK_A_CALL = 2**25  # products, so that Ctrl-C is noticed
 _RESIDUAL = 1e-13
 _LEAST = math.ulp(0.0)
+_HALVINGS = 12  # of a step of Fisher scoring
+_RARE = 1e-9  # a share of the counts or of the states, below which the curvature is rounding error
 
 
 def stationary_distribution(moves: Any, states: Names | None = None) -> FloatArray:
@@ -66,6 +68,65 @@ def potentials(matrix: Any, stationary: FloatArray, weights: FloatArray) -> Floa
 def _dense_potentials(generator: FloatArray, stationary: FloatArray, weights: FloatArray) -> FloatArray:
     # Adding the distribution to each row, at the generator's scale, makes the system regular.
     return np.linalg.lstsq(stationary * np.abs(generator).max() - generator, weights)[0]
+
+
+def stationary_m_step(
+    matrix: FloatArray, stationary: FloatArray, counts: FloatArray, first: FloatArray, free: Array
+) -> FloatArray | None:
+    """Raise Q(A) = sum(counts * log A) + first @ log(stationary(A)) over the `free` entries of a dense matrix A.
+
+    This takes one step of Fisher scoring, from `matrix` or from the closed form that ignores the start, whichever is
+    better. EM converges about as fast with that as with the maximum (Lange's EM gradient algorithm). Returns None if no
+    step along that direction raises Q.
+    """
+    movable, counts = matrix * free, counts * free
+    held, mass = matrix - movable, movable.sum(axis=1, keepdims=True)
+    # A trace of the present matrix keeps the entries without counts positive, and moves no fixed point.
+    padded = counts + _RARE * first.sum() * movable
+    totals = above_zero(padded.sum(axis=1, keepdims=True))
+    closed_form = held + padded * (mass / totals)
+
+    def q_function(candidate: FloatArray, shares: FloatArray) -> float:
+        return float(np.vdot(counts, np.log(above_zero(candidate))) + first @ np.log(above_zero(shares)))
+
+    best, shares = q_function(matrix, stationary), stationary_distribution(closed_form)
+    if (value := q_function(closed_form, shares)) > best:
+        matrix, movable, stationary, best = closed_form, closed_form - held, shares, value
+    try:
+        slopes = _scoring_slopes(matrix, movable / above_zero(mass), stationary, closed_form, mass**2 / totals, first)
+    except np.linalg.LinAlgError:
+        return None
+    # Scoring would add movable * slopes to the counts. Dividing for a negative slope has the same fixed points.
+    weights = (padded + movable * np.maximum(slopes, 0.0)) / (1 - np.minimum(slopes, 0.0) * (mass / totals))
+    stepped = held + weights * (mass / above_zero(weights.sum(axis=1, keepdims=True)))
+    for _ in range(_HALVINGS if np.isfinite(stepped).all() else 0):
+        if q_function(stepped, stationary_distribution(stepped)) >= best - 1e-14 * abs(best):
+            return stepped
+        stepped = (stepped + matrix) / 2
+    return None
+
+
+def _scoring_slopes(
+    matrix: FloatArray,
+    rows: FloatArray,
+    stationary: FloatArray,
+    closed_form: FloatArray,
+    variances: FloatArray,
+    first: FloatArray,
+) -> FloatArray:
+    """Return the gradient of the start's term, as predicted for the end of the step.
+
+    That term's curvature has rank K, so a K x K system gives the step in all K² entries. `rows` are the free entries
+    scaled to sum to 1, and `variances` say how far each row's counts let it move.
+    """
+    identity, column = np.eye(len(matrix)), stationary[:, None]
+    fundamental = np.linalg.inv(identity - matrix + stationary)  # turns a change of flow into one of the distribution
+    weighted = column**2 * variances * rows
+    response = identity * weighted.sum(axis=0) - rows.T @ weighted  # of the flow into each state, to the potentials
+    curvature = (fundamental * (first.sum() / np.maximum(stationary, _RARE))) @ fundamental.T
+    right = fundamental @ (first / above_zero(stationary)) - curvature @ (stationary @ (closed_form - matrix))
+    worth = np.linalg.solve(identity + curvature @ response, right)
+    return column * (worth - (rows @ worth)[:, None])
 
 
 def normalise_rows(weights: FloatArray) -> FloatArray:

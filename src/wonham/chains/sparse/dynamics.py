@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from wonham.chains.description import ChainDescription
 from wonham.chains.fixed import Fixed, checked_end
-from wonham.common.arrays import FloatArray, IntArray, frozen
+from wonham.common.arrays import Array, FloatArray, IntArray, frozen
 from wonham.common.schema import check_keys
 from wonham.engine import NO_MOVE, Pattern
 from wonham.errors import ModelError
@@ -131,6 +131,9 @@ class Sparse(Fixed):
 
     def _packed(self, of_moves: FloatArray, of_ends: FloatArray | None) -> dict[str, FloatArray]:
         return self._packing.packed(of_moves, of_ends)
+
+    def _unpacked(self, values: Mapping[str, Array]) -> tuple[FloatArray, FloatArray | None]:
+        return self._packing.unpacked(values)
 
     def with_parameters(self, values: Mapping[str, FloatArray]) -> Self:
         weights, end = self._packing.unpacked(values)

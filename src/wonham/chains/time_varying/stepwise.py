@@ -63,24 +63,26 @@ class Stepwise(Dynamics, abstract=True):
         )
         initial = start.initial
         if initial is None:
-            initial = self._first_rows(start, schedule)[1] if schedule.rows else np.ones(self.n_states)
-        return Chain(initial, Pattern.full(self.n_states), varying)
+            initial = self._initials(start, schedule) if schedule.rows else np.ones(self.n_states)
+        return Chain(initial, self._pattern, varying)
+
+    @property
+    def _pattern(self) -> Pattern:
+        """The moves that any of the matrices may have."""
+        return Pattern.full(self.n_states)
+
+    def _initials(self, start: Start, schedule: StepSchedule) -> FloatArray:
+        """Return the state probabilities at each sequence's first row."""
+        return self._first_rows(start, schedule)[1]
 
     def _first_rows(self, start: Start, schedule: StepSchedule) -> tuple[FloatArray, FloatArray]:
         """Return the matrix into each sequence's first row, and the state probabilities there."""
         weights, picks, is_log = self.matrices_into(schedule.inputs, schedule.firsts)
         distinct, picks = np.unique(picks, return_inverse=True)
-        matrices = Pattern.full(self.n_states).dense(np.exp(weights[distinct]) if is_log else weights[distinct])
+        matrices = self._pattern.dense(np.exp(weights[distinct]) if is_log else weights[distinct])
         if start.before is not None:
             return matrices[picks], (start.before @ matrices)[picks]
-        try:
-            initials = [stationary_distribution(matrix) for matrix in matrices]
-            for matrix, initial in zip(matrices, initials, strict=True):
-                if not is_log and not initial.all() and (matrix != matrix[0]).any():
-                    raise ModelError("It leaves some states for good, so a stationary start makes no sense.")
-        except ModelError as error:
-            raise DataError(f"For the matrix into a first row: {error} Give the model initial= or before=.") from None
-        return matrices[picks], np.array(initials)[picks]
+        return matrices[picks], np.array([stationary_start(matrix, is_log) for matrix in matrices])[picks]
 
     def sums(self, expectations: Expectations, start: Start, schedule: StepSchedule) -> FloatArray:
         """Return what `accumulate` has added up, with its part for a start that follows from the matrices."""
@@ -167,6 +169,17 @@ class PerStep(Stepwise, abstract=True):
 
     def finished(self) -> "PerStep":
         return self
+
+
+def stationary_start(matrix: Any, is_log: bool = False) -> FloatArray:
+    """Return the stationary distribution of the dense or sparse matrix into a first row, if it is a place to start."""
+    try:
+        initial = stationary_distribution(matrix)
+        if not is_log and not initial.all() and (matrix[1:] != matrix[:-1]).sum():
+            raise ModelError("It leaves some states for good, so a stationary start makes no sense.")
+    except ModelError as error:
+        raise DataError(f"For the matrix into a first row: {error} Give the model initial= or before=.") from None
+    return initial
 
 
 def flatten_matrices(matrices: FloatArray) -> tuple[FloatArray, bool]:
