@@ -14,7 +14,7 @@ from wonham.chains import Dynamics, count_states, initial_dynamics
 from wonham.common.documents import PathLike
 from wonham.common.names import Name, listed
 from wonham.common.schema import suggestion
-from wonham.data import Data, DataLike, Partitioned, as_data, select_observed, with_numeric_times
+from wonham.data import Data, DataLike, Partitioned, as_data, select_observed, transformed_for_fit, with_numeric_times
 from wonham.emissions import Emission, default_family, initial_emission
 from wonham.errors import ModelError
 from wonham.inference import Process, nothing_reads, unread_inputs
@@ -47,6 +47,7 @@ def fit(
     emission: EmissionLike | None = None,
     *,
     transition: type[Dynamics] | Dynamics | Recipe | ArrayLike | None = None,
+    transform: str | None = None,
     initial: ArrayLike | Name | Mapping[Any, float] = "auto",
     shared: Tied = (),
     fixed: Held = (),
@@ -71,6 +72,9 @@ def fit(
         those. By default measurements are Gaussian, and text is categorical.
     transition : kind of chain or matrix, optional
         A kind such as `LeftToRight`, or a (states, states) matrix whose zeros stay zero.
+    transform : {"log-return", "difference", "log", "steps", "great-circle"}, optional
+        Model these in place of the raw values, within each sequence. "steps" makes the columns "step" and "angle" of
+        two coordinates, and "great-circle" of a longitude and a latitude. The model remembers it and takes raw values.
     initial : str, state, vector or mapping
         How the first state's probabilities are fitted: "auto", "free", "stationary" or "observed". Anything else is
         a known start.
@@ -129,7 +133,9 @@ class Specification(SimpleNamespace):
 
     def read(self, data: Any, can_stream: bool = True) -> tuple[Data | Partitioned, Data]:
         """Return the data to fit, and rows in memory that show its form."""
-        return to_learn_from(data, can_stream and getattr(self.transition, "ndim", 0) < 3)
+        return to_learn_from(
+            data, can_stream and getattr(self.transition, "ndim", 0) < 3, self.transform, self.emission
+        )
 
     def form(self, data: Data) -> Process:
         """Return the model that a search of this data sets out from."""
@@ -178,6 +184,7 @@ def variational(
     emission: EmissionLike | None = None,
     *,
     priors: "Mapping[str, Any] | ParameterDistribution | None" = None,
+    transform: str | None = None,
     prune: bool = True,
     order_by: str | None = None,
     start: HMM | None = None,
@@ -190,7 +197,7 @@ def variational(
 
     Parameters
     ----------
-    data, states, emission, order_by
+    data, states, emission, transform, order_by
         As for `fit`, where `states` is the most to keep. The emission must have a conjugate prior.
     priors : mapping, optional
         The fields of the priors of "initial", "transition" and "emission". What it leaves out is weak. An earlier fit's
@@ -218,7 +225,7 @@ def variational(
     """
     from wonham.learn import fit_variational
 
-    options = _bayesian_options(data, states, emission, start, priors, order_by, effort)
+    options = _bayesian_options(data, states, emission, start, priors, order_by, effort, transform)
     return fit_variational(options, prune, seed, max_iterations, tolerance)
 
 
@@ -228,6 +235,7 @@ def gibbs(
     emission: EmissionLike | None = None,
     *,
     priors: "Mapping[str, Any] | ParameterDistribution | None" = None,
+    transform: str | None = None,
     draws: int = 1000,
     warmup: int = 500,
     chains: int = 4,
@@ -241,7 +249,7 @@ def gibbs(
 
     Parameters
     ----------
-    data, states, emission, order_by
+    data, states, emission, transform, order_by
         As for `fit`. The emission must have a conjugate prior.
     priors : mapping, optional
         As for `variational`.
@@ -272,17 +280,18 @@ def gibbs(
     """
     from wonham.learn import fit_gibbs
 
-    options = _bayesian_options(data, states, emission, start, priors, order_by, effort)
+    options = _bayesian_options(data, states, emission, start, priors, order_by, effort, transform)
     return fit_gibbs(options, draws, warmup, chains, thin, seed)
 
 
 def _bayesian_options(
-    data: Any, states: Any, emission: Any, start: Any, priors: Any, order_by: str | None, effort: float
+    data: Any, states: Any, emission: Any, start: Any, priors: Any, order_by: str | None, effort: float, transform: Any
 ) -> "BayesianOptions":
     from wonham.learn import BayesianOptions, conjugate_of
 
     data = as_data(data).copy()
     if start is None:
+        data = transformed_for_fit(data, transform, emission)
         kind = Emission.named(emission) if isinstance(emission, str) else getattr(emission, "kind", emission)
         if isinstance(kind, type):
             conjugate_of(kind)  # before the family finds fault with its options or with the data
@@ -298,7 +307,7 @@ def _bayesian_options(
     elif effort != 1:
         raise ModelError("A start takes the place of the search; leave out effort=.")
     else:
-        process = start._process.remembering(data := start._process.observed(data))
+        process = start._process.remembering(data := start._process.with_transform(transform).observed(data))
     return BayesianOptions(process, HMM._of, data, start is None, priors, order_by, effort)
 
 

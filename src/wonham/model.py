@@ -71,6 +71,8 @@ class HMM(Immutable, Pickled):
         Each state's probability of ending the sequence. It sums to 1 with the state's row of `transition`.
     states : list of str or int, optional
         The states' names. By default they are 0, 1, 2 and so on.
+    transform : {"log-return", "difference", "log", "steps", "great-circle"}, optional
+        What turns raw values into those that the emission observes, as in `wonham.fit`.
 
     Examples
     --------
@@ -91,9 +93,10 @@ class HMM(Immutable, Pickled):
         before: Start | None = None,
         end: ArrayLike | None = None,
         states: Iterable[Name] | None = None,
+        transform: str | None = None,
     ) -> None:
         process = Process(dynamics_of(transition, end), emission, states, initial, before)
-        vars(self).update(_process=with_default_start(process))
+        vars(self).update(_process=with_default_start(process).with_transform(transform))
         require_one_order(self.states, transition=transition, end=end, emission=emission)
 
     @classmethod
@@ -200,6 +203,17 @@ class HMM(Immutable, Pickled):
         'day'
         """
         return self._process.time_column
+
+    @property
+    def transform(self) -> str | None:
+        """The transform that every verb applies to raw values, or None. Forecasts and simulations are of its results.
+
+        Examples
+        --------
+        >>> wh.fit([100, 101, 99, 103, 102], 1, transform="log-return").model.transform
+        'log-return'
+        """
+        return self._process.transform
 
     def without_shifts(self) -> "HMM":
         """The same model, for inputs that are already in the rows that they act on.
@@ -556,6 +570,7 @@ class HMM(Immutable, Pickled):
         shared: Tied = (),
         pseudocount: float | Mapping[str, Any] = 0.0,
         priors: Mapping[str, Any] | None = None,
+        transform: str | None = None,
         method: str = "auto",
         max_iterations: int = MAX_ITERATIONS,
         tolerance: float = TOLERANCE,
@@ -578,6 +593,8 @@ class HMM(Immutable, Pickled):
             Added to the expected count behind each probability and rate.
         priors : mapping from paths to SciPy distributions or log-density functions, optional
             With these, the fit is the posterior mode.
+        transform : str, optional
+            As in `wonham.fit`, for a model that has none yet.
         method : {"auto", "em", "quasi-newton"}
             "em" is plain Baum-Welch. "auto" accelerates it, and uses quasi-Newton steps where it has no closed form.
         max_iterations : int
@@ -600,7 +617,7 @@ class HMM(Immutable, Pickled):
         from wonham.learn import fit_from
 
         return fit_from(
-            self._process,
+            self._process.with_transform(transform),
             HMM._of,
             data,
             initial=initial,

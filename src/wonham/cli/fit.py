@@ -61,6 +61,10 @@ class Form:
             "logit or switched (with --input).",
         ),
     ] = None
+    transform: Annotated[
+        str | None,
+        _model(metavar="NAME", help="Model the log-return, difference, log or, of two coordinates, the steps."),
+    ] = None
     initial: Annotated[
         str, _model(metavar="START", help="auto (the default), free, stationary, observed, a state or a vector.")
     ] = "auto"
@@ -140,7 +144,7 @@ def _fit_from_start(
         if keywords.pop(name, None) is not None:
             option = f"--{name.replace('_', '-')}"
             raise typer.BadParameter("It is for a search, and cannot be used with --start.", param_hint=option)
-    model = wh.load(start)
+    model = wh.HMM._of(wh.load(start)._process.with_transform(keywords["transform"]))
     with cli.inputs.data_to_fit(data_file, reading, running, model) as data:
         yield model.fit(data, **keywords)
 
@@ -151,24 +155,27 @@ def _search_from_data(
 ) -> Iterator[Any]:
     """Yield a fit or, for a range or set of numbers of states, a selection."""
     from wonham import fitting
+    from wonham.data import takes_positions, transformed_for_fit
     from wonham.inference import nothing_reads, unread_inputs
 
     is_selection, families = isinstance(states, range | set), keywords["emission"]
+    names_columns = isinstance(families, dict) and not takes_positions(keywords["transform"])
     if "method" in keywords:
         raise typer.BadParameter("It needs a model to start from, given with --start.", param_hint="--method")
     if "criterion" in keywords and not is_selection:
         raise typer.BadParameter("It chooses among several, as in --states 2-5.", param_hint="--criterion")
-    if isinstance(families, dict) and reading.columns is None:
+    if names_columns and reading.columns is None:
         reading = replace(reading, columns=list(map(str, families)))
     needs_memory = keywords.get("criterion") == "held-out"
     with cli.inputs.data_to_fit(data_file, reading, running, needs_memory=needs_memory) as data:
-        if isinstance(families, dict):  # The options may spell a column differently from the file.
+        if names_columns:  # The options may spell a column differently from the file.
             columns = dict(zip(reading.columns or (), _sample(data).columns or (), strict=False))
             keywords["emission"] = {columns.get(str(name), name): family for name, family in families.items()}
         if reading.inputs:
             count = min(max(states), fitting.MOST_STATES) if is_selection else states
-            form = fitting.initial_process(_sample(data), count, keywords["emission"], keywords.get("transition"))
-            if unread := unread_inputs(form, _sample(data)):
+            rows = transformed_for_fit(_sample(data), keywords["transform"], keywords["emission"])
+            form = fitting.initial_process(rows, count, keywords["emission"], keywords.get("transition"))
+            if unread := unread_inputs(form, rows):
                 raise ModelError(f"{nothing_reads(unread)} Or leave it out of --input.")
         yield wh.select(data, states, **keywords) if is_selection else wh.fit(data, states, **keywords)
 
@@ -220,6 +227,7 @@ def _keywords(form: Form) -> dict[str, Any]:
         "shared": list(map(_tie, form.shared or ())),
         "fixed": list(map(_fixed, form.fixed or ())),
         "order_by": form.order_by,
+        "transform": form.transform,
         "pseudocount": _one_or_named(form.pseudocount, "--pseudocount", "PATH", {}) or 0.0,
         "priors": dict(map(_prior, form.prior or ())),
     }

@@ -50,7 +50,7 @@ def read_data(data_file: str, reading: Reading, **keywords: Any) -> Data:
 def blocks_for(model: HMM, data_file: str, reading: Reading, pace: Pace) -> Generator[Data, None, None]:
     """Read the file in blocks, with the columns that the model remembers unless the options name others."""
     blocks = _data_blocks(data_file, reading, pace, **model_keywords(model))
-    return mapped(partial(_matched_to, model, reading), blocks)
+    return mapped(lambda block: model._process.transformed(_matched_to(model, reading, block)), blocks)
 
 
 def model_keywords(model: HMM | None) -> dict[str, Any]:
@@ -65,12 +65,13 @@ def model_keywords(model: HMM | None) -> dict[str, Any]:
         for role, names in remembered.items()
         if names and not all(str(name).isdecimal() for name in names)  # Numbers tell nothing about another file.
     }
-    return {"symbols": model.emission.describe().symbols, "expected": expected, "channels": model.emission.channels}
+    symbols = None if process.transform else model.emission.describe().symbols
+    return {"symbols": symbols, "expected": expected, "channels": process.expected.channels}
 
 
 def _matched_to(model: HMM, reading: Reading, data: Data) -> Data:
     """Check that the data suits the model, and give its columns the model's names."""
-    if len(data.levels) != (needed := model.emission.channels):
+    if len(data.levels) != (needed := model._process.expected.channels):
         several = " Name an id column with --by and a time column with --time." if reading.columns is None else ""
         raise DataError(
             f"The model observes {needed} column{'s' * (needed > 1)}, but {data.origin.file} gives "
@@ -81,7 +82,7 @@ def _matched_to(model: HMM, reading: Reading, data: Data) -> Data:
     data.input_columns = renamed_as(model.input_columns, data.input_columns)
     if reading.inputs and (unread := unread_inputs(model._process, data)):
         raise DataError(nothing_reads(unread))
-    data = model._process.observed(data)
+    data = model._process.selected(data)
     # The tags of tagged text would otherwise dictate the answer.
     return data.without_labels() if reading.label is None and data.has_labels else data
 

@@ -1,4 +1,4 @@
-from .ambiguity import select_observed
+from .ambiguity import select_observed, transformed_for_fit
 from .blocks import (
     RawRows,
     RowWindow,
@@ -57,12 +57,23 @@ from .roles import (
     require_ids,
 )
 from .sequences import checked_lengths
+from .transforms import (
+    STEP_COLUMNS,
+    Transform,
+    checked_transform,
+    coordinates,
+    latest_raw,
+    memory_of,
+    takes_positions,
+    transform_to_try,
+)
 
 __all__ = [
     "NOT_AVAILABLE",
     "PARTITION",
     "ROLES",
     "SAMPLE",
+    "STEP_COLUMNS",
     "Ambiguous",
     "Clock",
     "Cluster",
@@ -85,6 +96,7 @@ __all__ = [
     "Rows",
     "SequenceCarry",
     "Sliced",
+    "Transform",
     "as_data",
     "as_partitions",
     "as_table",
@@ -93,11 +105,13 @@ __all__ = [
     "check_independent",
     "checked_inputs",
     "checked_lengths",
+    "checked_transform",
     "checked_unit",
     "clock_of",
     "common_type",
     "concatenate_rows",
     "connect_to_cluster",
+    "coordinates",
     "count_rows",
     "covariates",
     "data_from_frame",
@@ -116,9 +130,11 @@ __all__ = [
     "is_frame",
     "is_index_name",
     "is_missing",
+    "latest_raw",
     "list_table",
     "local_times",
     "make_frame",
+    "memory_of",
     "name_list",
     "read_times",
     "require_ids",
@@ -126,11 +142,14 @@ __all__ = [
     "select_observed",
     "slice_rows",
     "sorted_names",
+    "takes_positions",
     "thinned",
     "time_array",
     "time_between",
     "time_zone",
     "times_after",
+    "transform_to_try",
+    "transformed_for_fit",
     "typed_times",
     "with_capacity",
     "with_earlier_rows",

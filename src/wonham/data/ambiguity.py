@@ -11,6 +11,8 @@ from wonham.common.names import listed
 from wonham.data.core import Data
 from wonham.data.roles import FEWEST_ROWS, Ambiguous
 from wonham.data.sequences import grouped, separates_times
+from wonham.data.transforms import Transform, checked_transform, coordinates, takes_positions
+from wonham.errors import DataError
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])id)$|[a-z]I[dD]$")
 _TIME_NAME = re.compile(r"(?i)(^|[\W_])date$|^(index|year)$")  # not "heat index"
@@ -24,9 +26,9 @@ def select_observed(data: Data, emission: Any = None) -> Data:
     """
     roles, names = data.roles, data.columns or ()
     if isinstance(emission, Mapping):
-        named = [name for key in emission for name in (key if isinstance(key, tuple) else [key])]
+        named = _columns_named(emission)
         return data.select(named) if any(name in data.origin.unobserved for name in named) else data
-    if roles is None or "columns" in roles.asked or len(names) < 2:
+    if roles is None or data.transform or "columns" in roles.asked or len(names) < 2:
         return data
     varied = [name for name, levels in zip(names, data.levels, strict=True) if levels is None or len(levels) > 1]
     if 0 < len(varied) < len(names):
@@ -41,6 +43,26 @@ def select_observed(data: Data, emission: Any = None) -> Data:
         f"measurement, name it among the observations, which can be any of {listed(names)}.",
         **keywords,
     ).with_call(roles.call, roles.asked)
+
+
+def transformed_for_fit(data: Data, transform: Any, emission: Any = None) -> Data:
+    """Apply a fit's `transform`, if it has one, to the columns that it should model."""
+    if (name := checked_transform(transform)) is None or name == data.transform:
+        return data
+    if data.transform is not None:
+        raise DataError(f"The data has been through transform={data.transform!r} already.")
+    if takes_positions(name):
+        data = select_observed(coordinates(data))
+    elif isinstance(emission, Mapping) and data.columns:
+        known = {*data.columns, *data.origin.unobserved}
+        data = data.select(named) if known.issuperset(named := _columns_named(emission)) else data
+    else:
+        data = select_observed(data)
+    return Transform(name, data.columns)(data)
+
+
+def _columns_named(emission: Mapping[Any, Any]) -> list[Any]:
+    return [name for key in emission for name in (key if isinstance(key, tuple) else [key])]
 
 
 def _likely_keywords(data: Data, names: Sequence[Any], signs: dict[Any, tuple[str, str]]) -> dict[str, Any]:

@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 
 from wonham.common.arrays import Array
-from wonham.data import NOT_AVAILABLE, Ambiguous, Data
+from wonham.data import NOT_AVAILABLE, Ambiguous, Data, takes_positions
+from wonham.emissions.combinators.zero_inflated import ZeroInflated
 from wonham.emissions.families.categorical import Categorical
+from wonham.emissions.families.gamma import Gamma
 from wonham.emissions.families.gaussian import Gaussian
+from wonham.emissions.families.von_mises import VonMises
 
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 _AMOUNT = re.compile(r"[-+(]?[$€£¥]? ?[-+]?\.?\d[\d.,' ]*([eE][-+]?\d+)?\s?[%$€£¥]?\)?")  # as in a spreadsheet
@@ -27,6 +30,8 @@ _AS_SYMBOLS = "If the values are symbols, give emission=Categorical (--emission 
 
 def default_family(data: Data) -> Any:
     """Choose one family for all the channels, or a mapping from each channel to its family."""
+    if takes_positions(data.transform):
+        return {"step": ZeroInflated.of(Gamma) if (data.values[:, 0] == 0).any() else Gamma, "angle": VonMises}
     families = {name: _family(data, channel) for channel, name in enumerate(data.columns or range(len(data.levels)))}
     first = next(iter(families.values()))
     return first if len(families) == 1 or all(family is Gaussian for family in families.values()) else families

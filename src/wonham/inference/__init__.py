@@ -1,7 +1,7 @@
 """A model and data become a trellis, which is solved whole or a block at a time."""
 
 from wonham.inference.blocks import TableCarry, log_likelihoods
-from wonham.inference.live import StreamCarry
+from wonham.inference.live import StreamCarry, stream_carry
 from wonham.inference.model_file import from_document, to_document
 from wonham.inference.partitions.inference import Rows, Solved, parts_for, refuse_impossible
 from wonham.inference.partitions.passes import Pass, Report
@@ -41,6 +41,7 @@ __all__ = [
     "refuse_impossible",
     "skips_transient_states",
     "solve_refined",
+    "stream_carry",
     "to_document",
     "unread_inputs",
     "weighted_total",

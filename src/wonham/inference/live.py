@@ -11,17 +11,18 @@ from wonham import engine
 from wonham.chains import LOG_WEIGHT, LiveFilter, saved_vector
 from wonham.common.arrays import FloatArray, IntArray, frozen
 from wonham.common.schema import check_keys
-from wonham.data import Data
+from wonham.data import STEP_COLUMNS, Data, Transform, is_missing, latest_raw, takes_positions
 from wonham.engine import Chain, MatrixTable, Trellis, evidence_of
 from wonham.errors import DataError
 from wonham.inference.blocks import Carry
 from wonham.inference.process import Process, by_state, impossible
 from wonham.inference.tail import Row, Tail
-from wonham.parameters import numbers, whole_number
+from wonham.parameters import Domain, numbers, whole_number
 
 _PLAIN_NUMBERS = frozenset([float, int, np.float64, np.float32, np.int64, np.int32])
 _PLAIN_SYMBOLS = _PLAIN_NUMBERS | {str, bool, np.str_}
 _MOST_MATRICES, _MOST_WEIGHTS = 256, 2**20
+_RAW = Domain("a finite number, or nan", lambda x: ~np.isinf(x))
 _REQUIRED_KEYS = "lag", "steps", "log_likelihood", "filtered", "recent"
 
 
@@ -199,6 +200,55 @@ class StreamCarry(Carry):
             if self._varies:
                 self._begin_with(self._continuing, self.tail.window(self.steps))
             self.live.restore(state, min(self.steps, self.lag + 1) if self.lag else 0)
+
+
+class TransformingCarry(StreamCarry):
+    """The carry of a model that has a transform. It takes raw rows, and keeps those that the transform reads again."""
+
+    def __init__(self, process: Process, lag: int) -> None:
+        super().__init__(process, lag)
+        assert process.transform is not None
+        self._transform = Transform(process.transform, process.columns)
+        self._raw = np.full((self._transform.memory, process.expected.channels), np.nan)
+        # The emission may read a step and its angle in either order, or one alone.
+        named = process.channel_names() if takes_positions(process.transform) else ()
+        self._observed = [STEP_COLUMNS.index(name) for name in named if name in STEP_COLUMNS] or slice(None)
+
+    def update(self, y: Any, time: Any, inputs: Any) -> FloatArray:
+        values, width = (y,) if type(y) is float else self.tail.values(y), self._raw.shape[1]
+        if len(values) != width:
+            if len(values) != 1 or not is_missing(values[0]):
+                raise DataError(f"The model reads {width} value(s) a step, but the row has {len(values)}.")
+            values = (math.nan,) * width
+        raw = np.array([values] if _PLAIN_NUMBERS.issuperset(map(type, values)) else Data([values]).numbers(), float)
+        rows = np.concatenate([self._raw, self._transform.checked(raw, lambda *_: f"position {self.steps}")])
+        row = self._transform.of_values(raw, self._raw[::-1, None])[0, self._observed].tolist()
+        filtered = super().update(row[0] if len(row) == 1 else row, time, inputs)
+        self._raw = rows[1:]
+        return filtered
+
+    def filter(self, block: Data) -> FloatArray:
+        if block.transform is None and len(block.levels) != self._raw.shape[1]:
+            self.process.emission.check_channels(self.process.transformed(block))
+        block = self.process.transformed(block, self._raw)
+        filtered, raw = super().filter(block), latest_raw(self._raw, block)
+        self._raw = np.full_like(self._raw, np.nan) if raw is None else raw
+        return filtered
+
+    def document(self) -> dict[str, Any]:
+        return super().document() | {
+            "raw": [value if value == value else "nan" for value in self._raw.ravel().tolist()]
+        }
+
+    def restore(self, state: Any) -> None:
+        check_keys(state, tuple(state), ["raw"], "a stream")
+        super().restore({key: entry for key, entry in state.items() if key != "raw"})
+        if self._raw.size:
+            self._raw = saved_vector(state["raw"], "raw", self._raw.size, _RAW).reshape(self._raw.shape)
+
+
+def stream_carry(process: Process, lag: int) -> StreamCarry:
+    return (StreamCarry if process.transform is None else TransformingCarry)(process, lag)
 
 
 def _is_row_of_numbers(y: Any, channels: int) -> bool:

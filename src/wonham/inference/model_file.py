@@ -44,6 +44,7 @@ def from_document(document: dict[str, Any]) -> Process:
     )
     emission = Emission.from_document(document["emission"])
     process = Process(dynamics, emission, *map(document.get, ("states", "initial", "before")))
+    process = process.with_transform(document.get("transform"))
     process.columns = _column_names(document, "columns")
     process.id_columns = _column_names(document, "id_columns")
     process.time_column = document.get("time_column")

@@ -12,14 +12,19 @@ from wonham.common.arrays import Array, FloatArray, IntArray, frozen
 from wonham.common.names import Name, Names, listed
 from wonham.common.pickling import Pickled
 from wonham.data import (
+    STEP_COLUMNS,
     Data,
     Partitioned,
     RememberedRoles,
+    Transform,
     as_data,
+    checked_transform,
+    coordinates,
     input_positions,
     inputs_of_all,
     is_index_name,
     require_shifts,
+    takes_positions,
     with_inputs_as,
 )
 from wonham.emissions import Emission
@@ -28,7 +33,7 @@ from wonham.errors import DataError, ModelError
 from wonham.parameters import laws
 
 # What a process remembers of the data that it was fitted to, so as to find the same columns in other tables.
-REMEMBERED = "columns", "id_columns", "time_column", "input_columns", "input_shifts"
+REMEMBERED = "columns", "id_columns", "time_column", "input_columns", "input_shifts", "transform"
 _MOST_KEPT, _MOST_STATES_KEPT = 8, 4096  # of the processes that `along` keeps
 
 
@@ -41,6 +46,7 @@ class Process(Pickled):
     time_column: str | None = None
     input_columns: tuple[Any, ...] | None = None
     input_shifts: tuple[int, ...] | None = None  # None unless some input was shifted
+    transform: str | None = None  # with one, `columns` are the raw ones
     _schedule: Any = None  # of an approximate chain, once it has been refined
 
     def __init__(
@@ -105,7 +111,7 @@ class Process(Pickled):
     @classmethod
     def _from_document(cls, document: dict[str, Any]) -> Self:
         process = cls(*(document[key] for key in ("transition", "emission", "states", "initial", "before")))
-        vars(process).update({name: document[name] for name in REMEMBERED}, _schedule=document["schedule"])
+        vars(process).update({name: document.get(name) for name in REMEMBERED}, _schedule=document["schedule"])
         return process
 
     # Copies. New parts are checked afresh, and anything else is just replaced.
@@ -140,9 +146,23 @@ class Process(Pickled):
     def without_shifts(self) -> "Process":
         return self._replaced(input_shifts=None)
 
+    def with_transform(self, transform: Any) -> "Process":
+        """The process that reads raw values through this transform, if one is given."""
+        if (name := checked_transform(transform)) in (None, self.transform):
+            return self
+        if self.transform is not None:
+            raise ModelError(f"The model has transform={self.transform!r}, so it cannot take {name!r} too.")
+        if not takes_positions(name):
+            return self._replaced(transform=name)
+        named = getattr(self.emission, "columns", None) or ()
+        if not set(named) <= set(STEP_COLUMNS) and self.emission.channels != len(STEP_COLUMNS):
+            raise ModelError(f"transform={name!r} gives the columns {listed(STEP_COLUMNS)}, not {listed(named)}.")
+        return self._replaced(transform=name, columns=None)
+
     def remembering(self, data: Data) -> "Process":
-        """The process with the data's column names, where it has none yet, and with the shifts of the data's inputs."""
-        has_names = data.columns and all(isinstance(name, str) for name in data.columns)
+        """The process with the data's column names, where it has none yet, and with its transform and shifts."""
+        columns = data.raw_columns if data.transform else data.columns
+        has_names = columns and all(isinstance(name, str) for name in columns)
         times = data.roles.time if data.roles else ()
         has_time = len(times) == 1 and isinstance(times[0], str) and not is_index_name(times[0])
         inputs, present = self.input_columns or data.input_columns, data.input_columns or ()
@@ -150,7 +170,8 @@ class Process(Pickled):
         shifts = with_inputs_as(data, inputs).input_shifts
         reads_shifted = shifts and any(shifts) and (self.dynamics.reads_data or self.emission.inputs != ())
         return self._replaced(
-            columns=self.columns or (data.columns if has_names else None),
+            columns=self.columns or (columns if has_names else None),
+            transform=data.transform or self.transform,
             id_columns=tuple(name for name in data.origin.ids if isinstance(name, str)) or None,
             time_column=times[0] if has_time else self.time_column,
             input_columns=inputs,
@@ -162,7 +183,8 @@ class Process(Pickled):
     def channel_names(self, data: Data | None = None) -> Sequence[Any]:
         """The names of the emission's channels, from the emission, the model or the data; otherwise their numbers."""
         count = self.emission.channels
-        known = getattr(self.emission, "columns", None), self.columns, data and data.columns
+        columns = STEP_COLUMNS if takes_positions(self.transform) else self.columns
+        known = getattr(self.emission, "columns", None), columns, data and data.columns
         return next((names for names in known if names and len(names) == count), range(count))
 
     def with_inputs(self, data: Data) -> Data:
@@ -183,13 +205,31 @@ class Process(Pickled):
     @cached_property
     def expected(self) -> RememberedRoles:
         """What the model knows of a table's columns."""
+        if takes_positions(self.transform):
+            return RememberedRoles(self.columns, self.time_column, 2, self.id_columns)
         named = getattr(self.emission, "columns", None) or ()
         columns = self.columns or (tuple(named) if all(isinstance(name, str) for name in named) else None)
         return RememberedRoles(columns or None, self.time_column, self.emission.channels, self.id_columns)
 
     def observed(self, table: Any) -> Data:
-        """Whatever the user passed, as a `Data` with its columns and inputs in the model's order."""
+        """Whatever the user passed, as a `Data` of the values that the emission observes."""
+        data = self.selected(table)
+        return data if self.transform is None else self.transformed(data)
+
+    def transformed(self, data: Data, before: FloatArray | None = None) -> Data:
+        """Apply the transform to what `selected` gave, unless that has been done. `before` is as for `Transform`."""
+        if self.transform is None or data.transform == self.transform:
+            return data
+        if data.transform is not None:
+            raise DataError(f"The model has transform={self.transform!r}, but the data has had {data.transform!r}.")
+        data = coordinates(data) if takes_positions(self.transform) else data
+        return Transform(self.transform, self.columns or data.columns)(data, before)
+
+    def selected(self, table: Any) -> Data:
+        """Whatever the user passed, as a `Data` with its raw columns and its inputs in the model's order."""
         data = table if type(table) is Data else as_data(table, self.expected)
+        if data.transform is not None:  # its columns were chosen before it was transformed
+            return self.with_inputs(data)
         if data is table and data.roles is not None:
             data = data.as_expected(self.expected)
         if data.inputs is not None:

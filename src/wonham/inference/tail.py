@@ -68,9 +68,7 @@ class Tail:
 
     def row(self, y: Any, time: Any, inputs: Any, steps: int) -> Row:
         """Check the arguments of `Stream.update`, and put their values in the model's order."""
-        if type(y) not in _SCALARS and isinstance(named := _as_mapping(y, self._columns), Mapping):
-            y = self._in_order(named)
-        values, channels = (y,) if type(y) in _SCALARS else _items(y), self._emission.channels
+        values, channels = (y,) if type(y) in _SCALARS else self.values(y), self._emission.channels
         if len(values) != channels:
             if len(values) != 1 or not is_missing(values[0]):
                 self._emission.check_channels(Data([values]))
@@ -82,6 +80,11 @@ class Tail:
         if inputs is not None:
             self._check_width(len(inputs := _items(inputs)))
         return Row(values, time, inputs)
+
+    def values(self, y: Any) -> tuple[Any, ...]:
+        """An observation's value for each column, in the model's order."""
+        named = _as_mapping(y, self._columns)
+        return _items(self._in_order(named) if isinstance(named, Mapping) else y)
 
     def _in_order(self, y: Mapping[Any, Any]) -> list[Any]:
         if not self._columns:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wonham.chains import Dynamics, Variant
-from wonham.data import Data, Partitioned, as_data, as_partitions, is_frame
+from wonham.data import Data, Partitioned, as_data, as_partitions, is_frame, transformed_for_fit
 from wonham.errors import ModelError
 from wonham.inference import Process
 from wonham.learn.e_step import unmergeable_parts
@@ -37,11 +37,16 @@ _TEXTBOOK = Choices()
 _CLEAR_GAIN, _TRIAL = 3.0, (10, 0.02)  # nats; and the iterations and the tolerance in which they must be gained
 
 
-def to_learn_from(source: Any, can_stream: bool = True) -> tuple[Data | Partitioned, Data]:
-    """Return the data to fit, and rows in memory that show its form. It is a copy, unless it is too large for one."""
+def to_learn_from(
+    source: Any, can_stream: bool = True, transform: Any = None, emission: Any = None
+) -> tuple[Data | Partitioned, Data]:
+    """Return the data to fit, and rows in memory that show its form. It is a copy, unless it is too large for one.
+
+    A `transform` is applied to the columns that suit the `emission`. Partitions stay raw until they are read.
+    """
     if (partitions := as_partitions(source)) is not None and (can_stream or partitions is source):
-        return partitions, partitions.survey.census
-    return (data := as_data(source).copy()), data
+        return partitions, transformed_for_fit(partitions.survey.census, transform, emission)
+    return (data := transformed_for_fit(as_data(source).copy(), transform, emission)), data
 
 
 def search_from(

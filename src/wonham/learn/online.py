@@ -7,7 +7,7 @@ import numpy as np
 
 from wonham.common.arrays import Array, FloatArray, frozen
 from wonham.common.pickling import Pickled
-from wonham.data import Data, DataLike, Margins, PaddedPartition, concatenate_rows, form_of
+from wonham.data import Data, DataLike, Margins, PaddedPartition, concatenate_rows, form_of, latest_raw
 from wonham.engine import Neighbours, solve_block
 from wonham.errors import DataError, ModelError
 from wonham.inference import Process, by_state, refuse_impossible
@@ -79,6 +79,7 @@ class OnlineFit(Pickled):
         self._row_form: str | None = None
         self._neighbours = Neighbours()
         self._latest_time: Array | None = None
+        self._latest_raw: FloatArray | None = None  # the rows that a transform looks back on
         self.n_rows, self.log_likelihood = 0, 0.0
 
     @property
@@ -141,7 +142,7 @@ class OnlineFit(Pickled):
 
     def _checked(self, rows: Any) -> Data:
         process = self._process
-        data = process.observed(rows)
+        data = process.transformed(process.selected(rows), self._latest_raw)
         if data.n_sequences > 1 or data.weights is not None:
             raise DataError("A live feed is one sequence, without weights. Give each feed a model.online() of its own.")
         if data.n_rows:
@@ -153,7 +154,7 @@ class OnlineFit(Pickled):
             data = self._without_times(data)
             if (form := form_of(data)) != (first := self._row_form or form):
                 raise DataError(f"These rows have {form}, but the earlier ones had {first}.")
-            self._row_form = form
+            self._row_form, self._latest_raw = form, latest_raw(self._latest_raw, data)
         return data
 
     def _without_times(self, data: Data) -> Data:
@@ -224,6 +225,7 @@ class OnlineFit(Pickled):
             "row_form": self._row_form,
             "prediction": self._neighbours.predictions,
             "latest_time": self._latest_time,
+            "latest_raw": self._latest_raw,
             "n_rows": self.n_rows,
             "log_likelihood": self.log_likelihood,
         }
@@ -244,6 +246,7 @@ class OnlineFit(Pickled):
         live._retention, live._pending, live._margin = document["retention"], [*document["pending"]], document["margin"]
         live._count, live._row_form = sum(rows.n_rows for rows in live._pending), document["row_form"]
         live._neighbours, live._latest_time = Neighbours(document["prediction"]), document["latest_time"]
+        live._latest_raw = document.get("latest_raw")
         live.n_rows, live.log_likelihood = document["n_rows"], document["log_likelihood"]
         return live
 

@@ -12,7 +12,7 @@ import numpy as np
 from wonham.common.arrays import Array, FloatArray
 from wonham.common.names import listed
 from wonham.common.pickling import Pickled
-from wonham.data import describe_roles
+from wonham.data import Data, describe_roles, transform_to_try
 from wonham.errors import ModelError
 from wonham.learn.objective import Objective
 from wonham.learn.uncertainty import by_path
@@ -102,7 +102,12 @@ def summarise(
     fit: Any, objective: Objective, estimates: Values, occupancy: FloatArray, uncertainty: Sequence[Values]
 ) -> Summary:
     """Write the summary of a `Fit`. `uncertainty` is its standard errors, lower and upper limits, or is empty."""
-    notes = [describe_roles(objective.data, objective.process.columns), *fit.notes, *_warnings(fit)]
+    notes = [
+        describe_roles(objective.data, objective.process.columns),
+        _on_transform(objective),
+        *fit.notes,
+        *_warnings(fit),
+    ]
     if not uncertainty:
         notes.append("Standard errors are left out for a fit of this size; standard_errors() works them out.")
     elif any(np.isnan(errors).any() for errors in uncertainty[0].values()):
@@ -122,6 +127,16 @@ def summarise(
         "\n".join(filter(None, lines)),
     ]
     return Summary("\n\n".join(filter(None, parts)))
+
+
+def _on_transform(objective: Objective) -> str:
+    """Say which transform the model has, or which it seems to need."""
+    process, data = objective.process, objective.data
+    if process.transform is not None:
+        return f"The model observes the values after transform={process.transform!r}, and applies it to any data."
+    if process.emission.lookback or process.emission.inputs != ():  # it may well account for the wandering
+        return ""
+    return transform_to_try(process.observed(data if isinstance(data, Data) else data.survey.sample))
 
 
 def _warnings(fit: Any) -> Iterator[str]:

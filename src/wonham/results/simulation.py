@@ -91,7 +91,7 @@ class Simulation(Result):
     Attributes
     ----------
     observations : array of shape (rows,) or (rows, channels)
-        What each row emitted.
+        What each row emitted. Under a `transform` these are not raw values, so give `data` to the model's verbs.
     indices : array of shape (rows,)
         The position of each row's state in `HMM.states`.
     jumps : JumpPath or None
@@ -156,7 +156,8 @@ class Simulation(Result):
             column if column is None else column[: len(self.indices)]
             for column in (self._rows.times, self._rows.inputs)
         )
-        return Data(self.observations, times=times, inputs=inputs).replaced(input_columns=self._rows.input_columns)
+        data = Data(self.observations, times=times, inputs=inputs)
+        return data.replaced(input_columns=self._rows.input_columns, transform=self._process.transform)
 
     def plot(self, *, rows: slice | None = None, channels: Channels | None = None) -> "show.Picture":
         """Draw the observations, shaded by the states that emitted them.

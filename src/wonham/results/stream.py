@@ -11,7 +11,7 @@ from wonham.common.pickling import Pickled
 from wonham.common.schema import naming
 from wonham.data import DataLike
 from wonham.errors import DataError, ModelError
-from wonham.inference import Observation, Process, StreamCarry, from_document, probabilities_from_logs, to_document
+from wonham.inference import Observation, Process, from_document, probabilities_from_logs, stream_carry, to_document
 from wonham.parameters import whole_number
 from wonham.results.forecasts import Forecast, filter_future, rows_to_forecast
 
@@ -40,7 +40,7 @@ class Stream(Pickled):
                 "The model was fitted to shifted inputs, and a stream shifts none. Use "
                 "model.without_shifts().stream(), and give each row the inputs that act on it."
             )
-        self._process, self._carry = process, StreamCarry(process, whole_number(lag, "lag", 0, MOST_LAG))
+        self._process, self._carry = process, stream_carry(process, whole_number(lag, "lag", 0, MOST_LAG))
 
     def update(self, y: Observation = None, *, time: object = None, inputs: Observation = None) -> FloatArray:
         """Take the next observation. If it is refused, the stream stays as it was.
@@ -91,7 +91,7 @@ class Stream(Pickled):
         array([[0.259, 0.593, 0.148],
                [0.359, 0.452, 0.189]])
         """
-        block = self._process.observed(data)
+        block = self._process.selected(data)
         if block.n_sequences != 1:
             raise DataError(f"A stream follows one sequence, not {block.n_sequences}. Give each a stream of its own.")
         if not block.n_rows:

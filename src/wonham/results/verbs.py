@@ -27,7 +27,7 @@ _VERBS: dict[type[RowResult], tuple[Output, Callable[..., Any], Callable[..., An
 def log_likelihood(process: Process, data: DataLike, per: str | None) -> float | FloatArray:
     """The data's weighted log-likelihood, or the unweighted one `per` "sequence" or "step"."""
     one_of(per, "per", ("sequence", "step", None))
-    partitions = as_partitions(data, True, process.is_memoryless)
+    partitions = as_partitions(data, True, process.is_memoryless and process.transform is None)
     if partitions is not None and (partitions is data or not process.dynamics.is_per_step):
         return partitioned.log_likelihood(process, partitions, per)
     data = process.observed(data)

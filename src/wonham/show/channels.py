@@ -7,7 +7,7 @@ import numpy as np
 
 from wonham.common.arrays import Array, FloatArray
 from wonham.common.names import Names, listed
-from wonham.data import Data, name_list, sorted_names
+from wonham.data import Data, name_list, sorted_names, takes_positions
 from wonham.emissions import ChannelDescription, resolve_columns
 from wonham.engine import row_scores
 from wonham.errors import ModelError
@@ -39,8 +39,18 @@ def channels_of(process: Process, data: Data | None, chosen: Any, most: int) -> 
     for at in positions:
         name = names[at] if isinstance(names[at], str) else f"channel {names[at]}"
         name = "observation" if names == range(1) else name
+        if process.transform and not takes_positions(process.transform):
+            name = process.transform if names == range(1) else f"{process.transform} of {name}"
         channels.append(Channel(name, at, emission.channels[at], *_read(emission.channels[at], data, at)))
     return channels, f"the first {most} of {len(names):,} channels" * (chosen is None and len(names) > most)
+
+
+def raw_channel(data: Data) -> list[Channel]:
+    """Return the series that a transform read, such as a price, if it was one alone and the data still has it."""
+    if data.raw is None or data.raw.shape[1] != 1:
+        return []
+    name = data.raw_columns[0] if data.raw_columns else "raw value"
+    return [Channel(name, 0, ChannelDescription(), data.raw[:, 0], None)]
 
 
 def _position(channel: Any, names: Sequence[Any]) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 
 from wonham import engine
 from wonham.common.arrays import Array, FloatArray
-from wonham.data import Handle, PaddedPartition, Partitioned
+from wonham.data import Handle, PaddedPartition, Partitioned, memory_of
 from wonham.engine import Neighbours, Trellis, sub_trellis
 from wonham.errors import ModelError
 from wonham.inference.partitions.passes import Pass, Report
@@ -22,7 +22,7 @@ def parts_for(process: Process, data: Partitioned) -> list[Handle]:
             "A transition with a matrix for each row is as large as the data, so it cannot be run on partitions. "
             "Use Switched or another chain that reads inputs."
         )
-    return data.parts(process.emission.lookback)
+    return data.parts(process.emission.lookback + memory_of(process.transform))
 
 
 def observed(process: Process, part: PaddedPartition) -> PaddedPartition:

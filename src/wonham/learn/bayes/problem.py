@@ -197,7 +197,7 @@ class BayesianProblem:
         emission = self.prior.emission.emission_of(self.form.emission, kept)
         uniform, names = np.full(len(kept), 1 / len(kept)), [self.form.states.names[state] for state in kept]
         form = Process(Fixed(np.tile(uniform, (len(kept), 1))), emission, names, uniform, None)
-        form.columns = self.form.columns
+        vars(form).update(self.form.remembered)
         prepared = self.prepared._replace(process=form, labels=self.prepared.data.label_codes(form.states))
         return replace(self, prepared=prepared, prior=self.prior.taking(kept))
 

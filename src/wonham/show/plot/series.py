@@ -12,7 +12,7 @@ from wonham.common.names import Names
 from wonham.data import Data
 from wonham.errors import ModelError
 from wonham.inference import Process
-from wonham.show.channels import Channel, channels_of, marginal
+from wonham.show.channels import Channel, channels_of, marginal, raw_channel
 from wonham.show.labels import colours, short, tint
 from wonham.show.plot.picture import INK, MUTED, Picture, new_picture, state_legend, styled, whole_ticks
 from wonham.show.plot.timeline import (
@@ -86,6 +86,7 @@ def plot_series(
     """
     timeline, count = Timeline(data, rows), checked_state_count(process.states)
     shown, note = drawn_channels(process, data, channels)
+    shown = raw_channel(data) + shown
     picture, panels = stacked_axes(shown, max(0.7, strips_height(count)), title, note)
     if probabilities is not None:
         means, peaks, shares = timeline.reduced(probabilities)
