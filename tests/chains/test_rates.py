@@ -370,7 +370,7 @@ def test_saved_models_open(tmp_path):
         (Q, {"unit": "dya"}, "Did you mean 'day'"),
         (Q, {"exact": True}, "no row of the generator is all zeros"),
         (ILLNESS, {"exact": [1]}, "row 1 of the generator is not all zeros"),
-        (ILLNESS, {"exact": "dead"}, "from 0 to 2"),
+        (ILLNESS, {"exact": -1}, "from 0 to 2"),
         (Q, {"coefficients": np.ones((2, 3))}, r"of shape \(3, 3, covariates\)"),
         (Q, {"coefficients": EFFECTS, "centre": 1}, "centre has 1 entries"),
     ],

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wonham.chains.continuous_time.matrix_exponential import Stack, exponentials, occupations, total_occupations
+from wonham.chains.continuous_time.periods import Periods
 from wonham.chains.continuous_time.schedule import Gaps, Schedule
 from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.engine import LOWEST, Matrices, logarithm
@@ -13,6 +14,7 @@ from wonham.engine.simd import Floats, Ints, Kernel
 
 _LARGEST_EFFECT = 600.0  # of the covariates on a rate's logarithm; an optimiser's wild step must not overflow
 _LEAST_ENTRY_RATE = 1e-100  # that can multiply a plain matrix without underflow
+_LEAST_FACTOR = 1e-100  # so that a product of two stays far above underflow
 
 
 class JumpProcess(NamedTuple):
@@ -25,6 +27,25 @@ class JumpProcess(NamedTuple):
     exact: IntArray  # states whose time of entry is on record
     unit: str | None  # of time
     events: FloatArray | None = None  # each state's rate of events, none of which may fall within a watched gap
+    times_every_jump: bool = False  # and not only the entries to `exact` states
+    periods: Periods | None = None  # if the rates change; `rates` and `reach` are then those of the first period
+    later: tuple[tuple[FloatArray, Array], ...] = ()  # the rates and the reach of each further period
+
+    def by_period(self) -> list["JumpProcess"]:
+        """Return a process without changes for each period."""
+        if self.periods is None:
+            return [self]
+        parts = (self.rates, self.reach), *self.later
+        return [self._replace(rates=rates, reach=reach, periods=None, later=()) for rates, reach in parts]
+
+    def rates_in(self, gaps: Gaps) -> FloatArray:
+        """Return the matrix of rates, or one for the end of each gap."""
+        if self.periods is None or gaps.ends is None:
+            return self.rates_at(gaps.inputs)
+        rates, periods = np.empty((len(gaps.lengths), *self.rates.shape)), self.periods.at(gaps.ends)
+        for period, process in enumerate(self.by_period()):
+            rates[periods == period] = process.rates_at(gaps.take(periods == period).inputs)
+        return rates
 
     def rates_at(self, inputs: FloatArray | None) -> FloatArray:
         """Return the matrix of rates, or one for each row of inputs."""
@@ -39,7 +60,7 @@ class JumpProcess(NamedTuple):
 
 
 class JumpStatistics(NamedTuple):
-    """The expected sufficient statistics, as views of one array."""
+    """The expected sufficient statistics, as views of one array. Each period has its own, end to end."""
 
     jumps: FloatArray  # [from, to]
     exposure: FloatArray  # the time in `from`, weighted by what the covariates multiply the rate by
@@ -49,7 +70,7 @@ class JumpStatistics(NamedTuple):
     @staticmethod
     def size(process: JumpProcess) -> int:
         slopes = 0 if process.coefficients is None else process.coefficients.size
-        return 2 * process.rates.size + slopes + len(process.rates)
+        return (2 * process.rates.size + slopes + len(process.rates)) * (1 + len(process.later))
 
     @staticmethod
     def of(sums: FloatArray, states: int) -> "JumpStatistics":
@@ -58,8 +79,17 @@ class JumpStatistics(NamedTuple):
         return JumpStatistics(jumps, exposure, slopes, sums[-states:])
 
 
+def gap_matrices(process: JumpProcess, gaps: Gaps, matrices: Stack | None = None) -> "GapMatrices | PiecewiseMatrices":
+    """Return the transition matrices over some gaps. `matrices` are the result's own, if those are known already."""
+    if process.periods is not None:
+        return PiecewiseMatrices(process, process.periods, gaps)
+    if process.times_every_jump and gaps.watched is not None:
+        return TimedJumpMatrices(process, gaps)
+    return GapMatrices(process, gaps, matrices)
+
+
 class GapMatrices:
-    """The transition matrices over some gaps. An event is a jump to one more state, which they leave out."""
+    """The transition matrices over gaps of steady rates. An event is a jump to one more state, which they leave out."""
 
     def __init__(self, process: JumpProcess, gaps: Gaps, matrices: Stack | None = None) -> None:
         """`matrices` are the gaps' exponentials, if those are known already."""
@@ -99,10 +129,11 @@ class GapMatrices:
         """Return the matrices. In a watched gap, an exact state's column is the density of entering it at the end."""
         if not len(self._exact):
             return self._exponentials
-        assert self.gaps.watched is not None
+        timed = self.gaps.timed
+        assert timed is not None
         entries = self._exponentials.entries.copy()
         for state, (densities, _) in zip(self._exact, self._entry_densities, strict=True):
-            np.copyto(entries[:, :, state], densities, where=self.gaps.watched[:, None])
+            np.copyto(entries[:, :, state], densities, where=timed[:, None])
         return Stack(entries, self._exponentials.is_log)
 
     def _before_entries(self, which: Array | slice, shares: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -110,10 +141,11 @@ class GapMatrices:
         last_jumps = np.empty((len(shares), self.states, len(self._exact)))
         if not len(self._exact):
             return shares, last_jumps
-        assert self.gaps.watched is not None
+        timed = self.gaps.timed
+        assert timed is not None
         shares = shares.copy()
         for number, (state, (_, by_way_of)) in enumerate(zip(self._exact, self._entry_densities, strict=True)):
-            entering = shares[:, :, state] * self.gaps.watched[which, None]
+            entering = shares[:, :, state] * timed[which, None]
             ways = by_way_of[which] * entering[:, :, None]
             shares[:, :, state] -= entering
             shares += ways
@@ -122,8 +154,8 @@ class GapMatrices:
 
     def accumulate(self, which: Array | slice, shares: FloatArray, sums: FloatArray) -> None:
         """Add the `JumpStatistics` of some of the gaps, given the posterior of the states at their two ends."""
-        (lengths, inputs, watched), statistics = self.gaps.take(which), JumpStatistics.of(sums, self.states)
-        matrices, moves = Stack(self._exponentials.entries[which], self._exponentials.is_log), self.process.rates > 0
+        gaps, matrices = self.gaps.take(which), Stack(self._exponentials.entries[which], self._exponentials.is_log)
+        lengths, watched = gaps.lengths, gaps.watched
         shares, last_jumps = self._before_entries(which, shares)
         if self._rates.ndim == 2:  # the gaps differ only in length, so they count as one
             rates, last_jumps = self._rates, np.einsum("sie->ie", last_jumps)
@@ -132,17 +164,124 @@ class GapMatrices:
             rates = self._rates[which]
             jumps = occupations(rates, lengths, matrices, shares)
         jumps[:, :, self._exact] += last_jumps
-        times = jumps.diagonal(0, 1, 2)
-
-        statistics.jumps[:] += np.einsum("sij->ij", jumps) * moves
         if self.process.events is not None and watched is not None:
-            statistics.watched[:] += watched @ times
+            JumpStatistics.of(sums, self.states).watched[:] += watched @ jumps.diagonal(0, 1, 2)
+        self._add(jumps, rates, gaps.inputs, sums)
+
+    def _add(self, jumps: FloatArray, rates: FloatArray, inputs: FloatArray | None, sums: FloatArray) -> None:
+        """Add each gap's expected jumps, which have the expected time in each state on their diagonal."""
+        statistics, times, moves = JumpStatistics.of(sums, self.states), jumps.diagonal(0, 1, 2), self.process.rates > 0
+        statistics.jumps[:] += np.einsum("sij->ij", jumps) * moves
         if inputs is None:
             statistics.exposure[:] += np.einsum("si->i", times)[:, None]
             return
         expected = rates[:, : self.states, : self.states] * times[:, :, None]
         statistics.exposure[:] += np.einsum("sij->ij", expected) / np.where(moves, self.process.rates, 1.0)
         statistics.slopes[:] += np.tensordot(jumps * moves - expected, self.process.centred(inputs), (0, 0))
+
+
+class TimedJumpMatrices(GapMatrices):
+    """The matrices when every jump is on record. In a watched gap the chain stays, and may jump only at the end."""
+
+    def __init__(self, process: JumpProcess, gaps: Gaps) -> None:
+        assert gaps.watched is not None
+        self.process, self.gaps, self.states = process, gaps, len(process.rates)
+        self._rates, self._unwatched = process.rates_at(gaps.inputs), ~gaps.watched
+        self._others = GapMatrices(process, gaps.take(self._unwatched)._replace(watched=None))
+
+    def matrices(self) -> Stack:
+        timed = self.gaps.timed
+        assert timed is not None
+        logs = logarithm(self._rates * timed[:, None, None] + np.eye(self.states))
+        logs -= (self._rates.sum(axis=-1) * self.gaps.lengths[:, None])[:, :, None]
+        logs[self._unwatched] = self._others.matrices().logs
+        return Stack(logs, True)
+
+    def accumulate(self, which: Array | slice, shares: FloatArray, sums: FloatArray) -> None:
+        gaps, unwatched, diagonal = self.gaps.take(which), self._unwatched[which], np.arange(self.states)
+        if unwatched.any():
+            self._others.accumulate((self._unwatched.cumsum() - 1)[which][unwatched], shares[unwatched], sums)
+        jumps = shares * ~unwatched[:, None, None]
+        jumps[:, diagonal, diagonal] = jumps.sum(axis=2) * gaps.lengths[:, None]
+        self._add(jumps, self._rates if self._rates.ndim == 2 else self._rates[which], gaps.inputs, sums)
+
+
+class _Piece(NamedTuple):
+    """The parts of some gaps that lie in one period."""
+
+    period: int
+    numbers: IntArray  # of the gaps
+    matrices: "GapMatrices | PiecewiseMatrices"
+    continuing: IntArray  # the positions, among these gaps, of those that began in an earlier period
+    # For those, the matrices over the earlier periods, over this one, and over both.
+    before: Stack
+    during: Stack
+    product: Stack
+
+
+class PiecewiseMatrices:
+    """The matrices over gaps in which the rates may change. Each is the product of those over its periods."""
+
+    def __init__(self, process: JumpProcess, periods: Periods, gaps: Gaps) -> None:
+        assert gaps.ends is not None
+        self._count, self._periods, self._pieces = len(gaps.lengths), len(process.later) + 1, []
+        last, is_begun = periods.at(gaps.ends), np.zeros(self._count, bool)
+        whole = Stack(np.zeros((self._count, *process.rates.shape)), False)
+        for period, steady in enumerate(process.by_period()):
+            lengths = periods.overlap(period, gaps.ends, gaps.lengths)
+            if not len(numbers := np.flatnonzero((lengths > 0) | (last == period))):
+                continue
+            is_cut = last != period if gaps.is_cut is None else gaps.is_cut | (last != period)
+            matrices = gap_matrices(steady, gaps._replace(lengths=lengths, is_cut=is_cut).take(numbers))
+            own, continuing = matrices.matrices(), np.flatnonzero(is_begun[numbers])
+            before, during = _some(whole, numbers[continuing]), _some(own, continuing)
+            product, is_begun[numbers] = _product(before, during), True
+            whole = _replaced(_replaced(whole, numbers, own), numbers[continuing], product)
+            self._pieces.append(_Piece(period, numbers, matrices, continuing, before, during, product))
+        self._whole = whole
+
+    def matrices(self) -> Stack:
+        return self._whole
+
+    def accumulate(self, which: Array | slice, shares: FloatArray, sums: FloatArray) -> None:
+        """Go back through the periods, and find the posterior of the state at each change within a gap."""
+        left = np.zeros((self._count, *shares.shape[1:]))
+        left[which] = shares
+        for period, numbers, matrices, continuing, before, during, product in reversed(self._pieces):
+            own = left[numbers]
+            if len(continuing):
+                totals = product.logs
+                ratios = Stack(logarithm(own[continuing]) - np.where(totals > -np.inf, totals, np.inf), True)
+                own[continuing] = np.exp(during.logs + _product(_transposed(before), ratios).logs)
+                left[numbers[continuing]] = np.exp(before.logs + _product(ratios, _transposed(during)).logs)
+            matrices.accumulate(slice(None), own, sums.reshape(self._periods, -1)[period])
+
+
+def _some(stack: Stack, which: IntArray) -> Stack:
+    return Stack(stack.entries[which], stack.is_log)
+
+
+def _transposed(stack: Stack) -> Stack:
+    return Stack(stack.entries.mT, stack.is_log)
+
+
+def _replaced(stack: Stack, which: IntArray, part: Stack) -> Stack:
+    """Put some matrices into a stack, in place unless it must change to logarithms."""
+    if part.is_log and not stack.is_log:
+        stack = Stack(stack.logs, True)
+    stack.entries[which] = part.logs if stack.is_log else part.entries
+    return stack
+
+
+def _product(left: Stack, right: Stack) -> Stack:
+    """Multiply two stacks, in logarithms if an entry of the product might not fit a double."""
+    sizes = (np.abs(side.logs) for side in (left, right))
+    if all(size.max(initial=0.0, where=size < np.inf) < -np.log(_LEAST_FACTOR) for size in sizes):
+        return Stack(left.plain @ right.plain, False)
+    first, second, logs = left.logs, right.logs, np.full(left.entries.shape, -np.inf)
+    for state in range(left.entries.shape[2]):
+        np.logaddexp(logs, first[:, :, state, None] + second[:, None, state], out=logs)
+    return Stack(logs, True)
 
 
 def _with_exit(rates: FloatArray, exits: FloatArray) -> FloatArray:
@@ -166,12 +305,12 @@ class RowMatrices:
     def __init__(self, process: JumpProcess, schedule: Schedule) -> None:
         self.process, self.schedule, self.states = process, schedule, len(process.rates)
         if schedule.distinct is not None:
-            self._distinct = GapMatrices(process, schedule.distinct)
+            self._distinct = gap_matrices(process, schedule.distinct)
             self._table = self._distinct.matrices()
 
     def matrices(self, rows: IntArray) -> Matrices:
         if (picks := self.schedule.picks) is None:
-            entries, is_log = GapMatrices(self.process, self.schedule.gaps(rows)).matrices()
+            entries, is_log = gap_matrices(self.process, self.schedule.gaps(rows)).matrices()
             picks = np.arange(len(rows))
         else:
             (entries, is_log), picks = self._table, picks[rows].astype(np.int64)
@@ -181,7 +320,7 @@ class RowMatrices:
         shape = -1, self.states, self.states
         if self.schedule.picks is None:
             known = Stack(matrices.weights.reshape(shape), matrices.is_log)
-            gaps = GapMatrices(self.process, self.schedule.gaps(rows), known)
+            gaps = gap_matrices(self.process, self.schedule.gaps(rows), known)
             return gaps.accumulate(slice(None), shares.reshape(shape), sums)
         is_used = np.bincount(matrices.picks) > 0
         pooled = np.zeros((np.count_nonzero(is_used), self.states**2))

@@ -8,8 +8,8 @@ import numpy as np
 
 from wonham import engine
 from wonham.chains.base import Trajectory
-from wonham.chains.continuous_time.gap_matrices import GapMatrices, JumpProcess
-from wonham.chains.continuous_time.matrix_exponential import exponentials, occupations
+from wonham.chains.continuous_time.gap_matrices import JumpProcess, JumpStatistics, gap_matrices
+from wonham.chains.continuous_time.matrix_exponential import exponentials, occupations, reachable
 from wonham.chains.continuous_time.schedule import Gaps, Schedule
 from wonham.chains.stationary import normalise_rows
 from wonham.common.arrays import Array, FloatArray, IntArray
@@ -43,15 +43,19 @@ def interpolate(process: JumpProcess, schedule: Schedule, trellis: Trellis, time
     predicted, filtered, _ = engine.log_predicted(trellis)
     # The log-likelihood of the rows from each one on, given the state there, up to a constant.
     ratios = logarithm(engine.smoothed(trellis)[0]) - np.maximum(predicted, LOWEST) if smoothed else None
-    without_entries = process._replace(exact=process.exact[:0])  # nothing is entered exactly at a time of our choosing
+    ends = None if process.periods is None else process.periods.offsets_of(wanted)
     probabilities = np.empty((len(wanted), states))
     for part in blocks(len(wanted), states):
-        _, inputs, watched = schedule.gaps(following[part])
-        watched = None if watched is None else watched & is_inside[part]
-        onward = GapMatrices(without_entries, Gaps(since[part], inputs, watched)).matrices().logs
+        gaps = schedule.gaps(following[part])
+        gaps = gaps._replace(
+            lengths=until[part], watched=None if gaps.watched is None else gaps.watched & is_inside[part]
+        )
+        is_cut = np.ones(len(gaps.lengths), bool)  # no jump is timed at a time of our choosing
+        earlier = gaps._replace(lengths=since[part], ends=None if ends is None else ends[part], is_cut=is_cut)
+        onward = gap_matrices(process, earlier).matrices().logs
         logs = np.logaddexp.reduce(filtered[rows[part], :, None] + onward, axis=1)
         if ratios is not None:
-            onward = GapMatrices(process, Gaps(until[part], inputs, watched)).matrices().logs
+            onward = gap_matrices(process, gaps).matrices().logs
             future = np.logaddexp.reduce(onward + ratios[following[part], None], axis=2)
             logs += np.where(is_inside[part, None], future, 0.0)
         probabilities[part] = normalise_rows(np.exp(logs - logs.max(axis=1, keepdims=True, initial=LOWEST)))
@@ -96,6 +100,27 @@ class ForecastGaps(NamedTuple):
         return times
 
 
+def time_in_states(process: JumpProcess, gap: Gaps) -> FloatArray:
+    """Return the [from, state] expected time spent during one gap."""
+    states, matrices = len(process.rates), gap_matrices(process, gap)
+    matrix, times = matrices.matrices().plain, np.empty((states, states))
+    for state in range(states):
+        sums = np.zeros(JumpStatistics.size(process))
+        matrices.accumulate(slice(None), matrix * (np.arange(states) == state)[:, None], sums)
+        times[state] = JumpStatistics.of(sums.reshape(1 + len(process.later), -1).sum(axis=0), states).exposure[:, 0]
+    return times
+
+
+def total_time_in_states(process: JumpProcess) -> FloatArray:
+    """Return the [from, state] expected time spent from now on, under rates that do not change."""
+    reach = reachable(process.rates)
+    transient = np.flatnonzero((reach & ~reach.T).any(axis=1))
+    among, times = np.ix_(transient, transient), np.where(reach, np.inf, 0.0)
+    leaving = np.diag(process.rates.sum(axis=1)) - process.rates
+    times[among] = np.linalg.inv(leaving[among]) * reach[among]
+    return times
+
+
 def simulate(
     process: JumpProcess,
     schedule: Schedule,
@@ -105,7 +130,7 @@ def simulate(
     rows: Data,
     random: np.random.Generator,
 ) -> Trajectory | None:
-    """Draw a path from `state`, and observe it at the rows' times, at each event and on entering an exact state.
+    """Draw a path from `state`, and observe it at the rows' times, at each event and at each jump that is timed.
 
     It ends at the last row or, if `events` is finite, after so many events. The result is None if the jumps are too
     many and the states at the rows are all that the emission needs.
@@ -113,7 +138,15 @@ def simulate(
     stamps = schedule.clock.times
     offsets = time_between(stamps[:1], stamps, process.unit)
     ends = offsets if process.coefficients is not None else np.array([offsets[-1] if events == math.inf else math.inf])
-    if (path := _draw_jumps(process, state, ends, schedule.inputs, random, events)) is None:
+    stretches = Gaps(np.diff(ends, prepend=0.0), schedule.inputs)
+    if process.periods is not None and schedule.ends is not None:  # a stretch ends at each change too
+        changes = process.periods.offsets - schedule.ends[0]
+        is_within = (changes > 0) & (changes < ends[-1])
+        cuts = np.sort(np.append(ends, changes[is_within]))
+        # Each is placed by the change that closes its period, which rounding cannot move into the next.
+        places = np.append(process.periods.offsets, np.inf)[changes.searchsorted(cuts)]
+        ends, stretches = cuts, stretches.take(ends.searchsorted(cuts))._replace(ends=places)
+    if (path := _draw_jumps(process, state, ends, stretches, random, events)) is None:
         if schedule.watched is not None or emission.integrates_path:
             raise ModelError(f"The path has over {_MOST_JUMPS:,} jumps and events. Simulate a shorter time.")
         return None
@@ -121,7 +154,7 @@ def simulate(
     times = times_after(stamps[:1], path.times, process.unit)
     is_event, is_entry = path.are_events, np.isin(path.states, process.exact)
     kept = np.flatnonzero(offsets < (path.times[-1] if is_entry[-1] else math.inf))
-    added = np.flatnonzero(is_event | is_entry)
+    added = np.flatnonzero(is_event | is_entry | (process.times_every_jump & (np.arange(len(times)) > 0)))
     order = np.argsort(np.append(offsets[kept], path.times[added]), kind="stable")
 
     def merged(for_kept: Array, for_added: Array) -> Array:
@@ -189,23 +222,24 @@ def _draw_jumps(
     process: JumpProcess,
     state: int,
     ends: FloatArray,
-    inputs: FloatArray | None,
+    stretches: Gaps,
     random: np.random.Generator,
     events: float = math.inf,
 ) -> _Jumps | None:
     """Draw a path from time 0 by Gillespie's method, or return None if it would have too many jumps.
 
-    It runs through stretches with these ends and inputs, and stops early at so many events or at an exact entry.
+    It runs through the stretches, which have these ends, and stops early at so many events or at an exact entry.
     """
     size, now, stretch, count, draws = len(process.rates), 0.0, 0, 0, 256
-    # The slowest state would make twice so many jumps. With covariates, nothing is known beforehand.
-    fewest = process.rates.sum(axis=1).min() * ends[-1] / 2 if inputs is None else 0
+    # The slowest state would make twice so many jumps. Where the rates vary, nothing is known beforehand.
+    is_steady = stretches.inputs is None and process.periods is None
+    fewest = process.rates.sum(axis=1).min() * ends[-1] / 2 if is_steady else 0
     if (events if events < math.inf else fewest) > _MOST_JUMPS:
         return None
     parts, left = [_Jumps(np.zeros(1), np.array([state]))], events
     while stretch < len(ends) and left > 0:
         part = slice(stretch, stretch + max(1, _AT_ONCE // size**2))
-        rates = process.rates_at(None if inputs is None else inputs[part])
+        rates = process.rates_in(stretches.take(part))
         cumulative = np.cumsum(rates if process.events is None else rates + np.diag(process.events), axis=-1)
         path = _Jumps(np.full(draws + 1, now), np.full(draws + 1, state))
         waits, uniforms = random.standard_exponential(draws), random.random(draws)

@@ -1,7 +1,7 @@
 """A chain in continuous time."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,15 +10,16 @@ from numpy.typing import ArrayLike
 
 from wonham.chains.base import Dynamics, Start, Trajectory
 from wonham.chains.continuous_time import hidden_path
-from wonham.chains.continuous_time.gap_matrices import GapMatrices, JumpProcess, JumpStatistics, RowMatrices
+from wonham.chains.continuous_time.gap_matrices import JumpProcess, JumpStatistics, RowMatrices, gap_matrices
 from wonham.chains.continuous_time.matrix_exponential import reachable
+from wonham.chains.continuous_time.periods import Periods
 from wonham.chains.continuous_time.schedule import Gaps, Schedule
 from wonham.chains.covariates import COEFFICIENTS, covariates_to_learn, slopes_parameter
 from wonham.chains.description import ChainDescription
 from wonham.chains.sizes import check_matrices, check_states
 from wonham.chains.stationary import stationary_distribution, stationary_gradient
 from wonham.common.arrays import Array, FloatArray, IntArray, above_zero, frozen
-from wonham.common.names import Names
+from wonham.common.names import Name, Names, listed
 from wonham.data import (
     Data,
     Inputs,
@@ -29,8 +30,8 @@ from wonham.data import (
     covariates,
     time_between,
 )
-from wonham.emissions import Emission
-from wonham.engine import Chain, Expectations, Pattern, Trellis, Varying, row_scores
+from wonham.emissions import Emission, shape_of
+from wonham.engine import Chain, Expectations, Pattern, Trellis, Varying, logarithm, row_scores
 from wonham.errors import DataError, ModelError
 from wonham.parameters import (
     MULTIPLE,
@@ -53,24 +54,28 @@ class Rates(Dynamics):
 
     Parameters
     ----------
-    generator : array of shape (states, states)
-        `generator[i, j]` is the rate of jumping from state i to state j. Each row sums to 0.
+    generator : array of shape (states, states) or (periods, states, states)
+        `generator[i, j]` is the rate of jumping from state i to state j. Each row sums to 0. With `changes`, each
+        period has one, and a single matrix stands for them all.
     unit : str, optional
         What the rates are per, from "nanosecond" to "year". It is needed when the times are dates or durations.
-    exact : bool or list of int, optional
-        The positions of the absorbing states whose time of entry is that of the row that shows them. True means all.
+    exact : bool, "all" or list of states, optional
+        The absorbing states whose time of entry is that of the row that shows them, by name or by position from 0.
+        True means every absorbing state. "all" means that every jump of any kind has a row at its very time.
     coefficients : array of shape (states, states, covariates), optional
         A row's inputs x multiply the rates in the gap before it by `exp(coefficients @ (x - centre))`.
     centre : array of shape (covariates,), optional
         The covariates at which `generator` holds. By default, zeros.
     inputs : list of str or int, optional
         The names or numbers of the data's inputs that make up x. By default, all of them.
+    changes : list of numbers or dates, optional
+        The times at which the rates change, on the data's own clock. They may fall between two rows.
 
     Notes
     -----
-    To learn one, give `wonham.fit` the class or `Rates.of(allowed=None, unit=None, exact=None, inputs=None)`.
-    `allowed` is a (states, states) matrix with 0 for each jump that cannot happen. The inputs are covariates, centred
-    on their means, and `inputs=[]` means none.
+    To learn one, give `wonham.fit` the class or `Rates.of(allowed, unit=, exact=, inputs=, changes=)`, all of which
+    are optional. `allowed` is a (states, states) matrix with 0 for each jump that cannot happen. The inputs are
+    covariates, centred on their means, and `inputs=[]` means none.
 
     Examples
     --------
@@ -81,26 +86,35 @@ class Rates(Dynamics):
            [0.47, 0.53]])
     """
 
-    _public = ("matrix", "given")
+    _public = ("matrix", "given", "during", "time_in_states")
     reads_data = is_continuous = True
     unit: str | None
     inputs: Inputs | None
     _process: JumpProcess
+    _exact_names: tuple[Name, ...] = ()  # until a model says which states they are
 
     def __init__(
         self,
         generator: ArrayLike,
         *,
         unit: str | None = None,
-        exact: bool | int | Sequence[int] | None = None,
+        exact: Name | Sequence[Name] | None = None,
         coefficients: ArrayLike | None = None,
         centre: ArrayLike | None = None,
         inputs: str | int | Sequence[str | int] | None = None,
+        changes: Any = None,
     ) -> None:
-        rates = _jump_rates(generator)
-        effects, entered = _checked_effects(coefficients, centre, rates), _exact_states(exact, rates)
-        process = JumpProcess(rates, reachable(rates), *effects, entered, checked_unit(unit))
-        vars(self).update(_process=process, n_states=len(rates), unit=process.unit, is_symmetric=not len(entered))
+        unit = checked_unit(unit)
+        periods = (
+            None if changes is None or (isinstance(changes, Sized) and not len(changes)) else Periods(changes, unit)
+        )
+        first, *later = ((rates, reachable(rates)) for rates in _rates_by_period(generator, periods))
+        moves = sum((rates for rates, _ in later), first[0])
+        effects, (entered, named) = _checked_effects(coefficients, centre, moves), _exact_states(exact, moves)
+        times_all = isinstance(exact, str) and exact == "all"
+        process = JumpProcess(*first, *effects, entered, unit, None, times_all, periods, tuple(later))
+        vars(self).update(_process=process, n_states=len(moves), unit=unit, _exact_names=named)
+        vars(self).update(is_symmetric=not len(entered) and not named)
         names = checked_inputs(inputs, self.n_covariates)
         vars(self).update(inputs=names if self.n_covariates else ())
 
@@ -109,7 +123,9 @@ class Rates(Dynamics):
 
     @property
     def generator(self) -> FloatArray:
-        """The (states, states) rates at the covariates' centre. `np.asarray(rates)` gives the same.
+        """The (states, states) rates at the covariates' centre, or with `changes` a stack that has one for each period.
+
+        `np.asarray(rates)` gives the same.
 
         Examples
         --------
@@ -117,18 +133,44 @@ class Rates(Dynamics):
         array([[-1.,  1.],
                [ 2., -2.]])
         """
-        return frozen(_with_diagonal(self._process.rates))
+        return self._generator_at(None)
+
+    def _generator_at(self, inputs: FloatArray | None) -> FloatArray:
+        stack = np.array([_with_diagonal(period.rates_at(inputs)) for period in self._process.by_period()])
+        return frozen(stack if self._process.later else stack[0])
 
     @property
-    def exact(self) -> tuple[int, ...] | None:
-        """The positions of the states whose time of entry is on record, or None.
+    def changes(self) -> tuple[Any, ...] | None:
+        """The times at which the rates change, or None. Dates are given as text.
+
+        Examples
+        --------
+        >>> wh.Rates([[-1, 1], [0, 0]], changes=[5]).changes
+        (5.0,)
+        """
+        return None if self._process.periods is None else self._process.periods.changes
+
+    @property
+    def exact(self) -> tuple[Name, ...] | str | None:
+        """The states whose time of entry is on record, "all" or None. In a model, they are given by their positions.
 
         Examples
         --------
         >>> wh.Rates([[-1, 1], [0, 0]], exact=True).exact
         (1,)
         """
-        return tuple(self._process.exact.tolist()) or None
+        if self._process.times_every_jump:
+            return "all"
+        return self._exact_names or tuple(self._process.exact.tolist()) or None
+
+    def with_state_names(self, states: Names) -> Self:
+        if not self._exact_names:
+            return self
+        if None in (found := [states.find(name, loosely=True, any_case=False) for name in self._exact_names]):
+            name = self._exact_names[found.index(None)]
+            raise ModelError(f"exact names the state {name!r:.60}, but the states are {states.describe()}.")
+        entered, _ = _exact_states(found, self.possible_moves())
+        return self._twin({"_process": self._process._replace(exact=entered), "_exact_names": ()})
 
     @property
     def coefficients(self) -> FloatArray | None:
@@ -178,15 +220,49 @@ class Rates(Dynamics):
         values = numbers(inputs, "inputs", REAL, [0, 1], "a number for each covariate").reshape(-1)
         if len(values) != (count := self.n_covariates):
             raise ModelError(f"The rates depend on {count} covariate(s), not {len(values)}.")
-        return Rates(_with_diagonal(self._process.rates_at(values)), unit=self.unit, exact=self.exact)
+        return Rates(self._generator_at(values), unit=self.unit, exact=self.exact, changes=self.changes)
 
-    def matrix(self, gap: ArrayLike) -> FloatArray:
+    def during(self, time: Any) -> "Rates":
+        """Return the chain whose rates stay as they are just after a time.
+
+        Parameters
+        ----------
+        time : number or date
+            Of the same kind as the `changes`.
+
+        Returns
+        -------
+        Rates
+            A chain without changes.
+
+        Examples
+        --------
+        >>> rates = wh.Rates([[[-1, 1], [0, 0]], [[-3, 3], [0, 0]]], changes=[5])
+        >>> rates.during(5).generator
+        array([[-3.,  3.],
+               [ 0.,  0.]])
+        """
+        if (periods := self._process.periods) is None:
+            return self
+        period = periods.offsets.searchsorted(periods.offset_of(time), "right")
+        return self._twin({"_process": self._process.by_period()[period]})
+
+    def _gaps_from(self, start: Any, gap: ArrayLike) -> tuple[Gaps, tuple[int, ...]]:
+        """Check a user's gap, or list of them. Return them with their shape."""
+        given = numbers(gap, "gap", NON_NEGATIVE, [0, 1], "a length of time, or a list of them")
+        whole_number(given.size, "The number of gaps", 1, most_rows(self.n_states**2))
+        lengths, periods = given.reshape(-1), self._process.periods
+        return Gaps(lengths, ends=None if periods is None else periods.offset_of(start) + lengths), given.shape
+
+    def matrix(self, gap: ArrayLike, start: Any = 0) -> FloatArray:
         """Return the transition matrix over a gap, with any covariates at their centre.
 
         Parameters
         ----------
         gap : float or array of shape (gaps,)
             The length of time, in the chain's `unit`.
+        start : number or date
+            When the gap begins, which matters only if the rates change.
 
         Returns
         -------
@@ -199,10 +275,40 @@ class Rates(Dynamics):
         array([[0.74, 0.26],
                [0.52, 0.48]])
         """
-        gaps = numbers(gap, "gap", NON_NEGATIVE, [0, 1], "a length of time, or a list of them")
-        whole_number(gaps.size, "The number of gaps", 1, most_rows(self.n_states**2))
-        matrices = GapMatrices(self._process, Gaps(gaps.reshape(-1))).matrices()
-        return matrices.plain.reshape(*gaps.shape, self.n_states, self.n_states)
+        gaps, shape = self._gaps_from(start, gap)
+        return gap_matrices(self._process, gaps).matrices().plain.reshape(*shape, self.n_states, self.n_states)
+
+    def time_in_states(self, gap: float = math.inf, start: Any = 0) -> FloatArray:
+        """Return the expected total length of stay in each state, with any covariates at their centre.
+
+        Parameters
+        ----------
+        gap : float
+            How long the chain is followed, in its `unit`. By default for ever, so that the time in a state that it can
+            reach and always comes back to is infinite.
+        start : number or date
+            When that begins, which matters only if the rates change.
+
+        Returns
+        -------
+        array of shape (states, states)
+            Entry [i, j] is the expected time in state j, over all visits, from state i.
+
+        Examples
+        --------
+        >>> wh.Rates([[-1, 1, 0], [1, -2, 1], [0, 0, 0]]).time_in_states()[0]
+        array([ 2.,  1., inf])
+        """
+        if np.ndim(gap):
+            raise ModelError(f"gap is {gap!r:.60}; it must be one length of time.")
+        if gap != math.inf:
+            return hidden_path.time_in_states(self._process, self._gaps_from(start, gap)[0])
+        if (periods := self._process.periods) is None:
+            return hidden_path.total_time_in_states(self._process)
+        until = max(0.0, periods.offsets[-1] - periods.offset_of(start))  # the last change
+        matrix, after = self.matrix(until, start), hidden_path.total_time_in_states(self._process.by_period()[-1])
+        is_endless = matrix @ np.isinf(after) > 0
+        return self.time_in_states(until, start) + np.where(is_endless, np.inf, matrix @ np.nan_to_num(after, posinf=0))
 
     @property
     def n_covariates(self) -> int:
@@ -210,14 +316,20 @@ class Rates(Dynamics):
 
     @property
     def is_homogeneous(self) -> bool:  # type: ignore[override]
-        """Events and exact entries make a row's matrix depend on whether it is missing."""
-        return self._process.events is None and not len(self._process.exact)
+        return not self._is_watched and self._process.periods is None
+
+    @property
+    def _is_watched(self) -> bool:
+        """Events and exact times make a row's matrix depend on whether it is missing."""
+        return self._process.events is not None or self._process.times_every_jump or len(self._process.exact) > 0
 
     def _with(self, **changes: Any) -> Self:
         return self._twin({"_process": self._process._replace(**changes)})
 
     def with_events(self, rate: FloatArray) -> Self:
         """Return the chain whose matrices include the probability that no event came between two rows."""
+        if self._process.times_every_jump:
+            raise ModelError("Events hide the state, so its jumps cannot all be timed. Leave out exact='all'.")
         return self._with(events=rate)
 
     @property
@@ -225,20 +337,27 @@ class Rates(Dynamics):
         return self if self._process.events is None else self._with(events=None)
 
     def possible_moves(self) -> FloatArray:
-        return self._process.rates
+        return sum((rates for rates, _ in self._process.later), self._process.rates)
 
     def describe(self) -> ChainDescription:
         title = "transition rates" + f" per {self.unit}" * bool(self.unit)
         title += ", with the inputs at their centre" * bool(self.n_covariates)
-        return ChainDescription.of_matrices(
-            title, self.generator[None], MULTIPLE, may_stay=True, coefficients=self.coefficients, inputs=self.inputs
-        )
+        fields: dict[str, Any] = {"may_stay": True, "coefficients": self.coefficients, "inputs": self.inputs}
+        if (periods := self._process.periods) is not None:
+            fields["actions"] = f"until {periods.names[0]}", *(f"after {name}" for name in periods.names)
+        stack = self.generator.reshape(-1, self.n_states, self.n_states)
+        return ChainDescription.of_matrices(title, stack, MULTIPLE, **fields)
+
+    def _steady_rates(self, what: str) -> FloatArray:
+        if self._process.periods is not None:
+            raise ModelError(f"The rates change over time, so there is no one {what}.")
+        return self._process.rates
 
     def stationary(self, states: Names) -> FloatArray:
-        return stationary_distribution(self._process.rates, states)
+        return stationary_distribution(self._steady_rates("stationary distribution"), states)
 
     def expected_durations(self) -> FloatArray:
-        return _sojourns(self._process.rates)
+        return _sojourns(self._steady_rates("mean sojourn in a state"))
 
     def initial_probabilities(self, start: Start, states: Names) -> FloatArray:
         if start.before is not None:
@@ -254,13 +373,15 @@ class Rates(Dynamics):
         return np.nan_to_num(covariates(data, self.inputs, self.n_covariates, "Rates", data.later_rows()), copy=False)
 
     def prepare(self, data: Data, start: Start) -> Schedule:
+        if self._exact_names:
+            raise ModelError(f"Give exact= as positions from 0 here, not as {listed(self._exact_names)}.")
         clock, inputs = clock_of(data, self.unit), self._covariates(data)
-        watched = None if self.is_homogeneous else _is_present(data, with_labels=self._process.events is None)
-        return Schedule(clock, inputs, watched, self.n_states)
+        watched = _is_present(data, with_labels=self._process.events is None) if self._is_watched else None
+        return Schedule(clock, inputs, watched, self.n_states, self._process.periods)
 
     def check_evidence(self, data: Data, emission: Emission, states: Names) -> None:
-        if len(self._process.exact):
-            _check_entries(self._process.exact, data, emission, states)
+        if len(self._process.exact) or self._process.times_every_jump:
+            _check_timed_jumps(self._process, data, emission, states)
 
     @cached_property
     def _stationary(self) -> FloatArray:
@@ -269,8 +390,8 @@ class Rates(Dynamics):
     def _initial(self, start: Start) -> FloatArray:
         return self._stationary if start.initial is None else start.initial
 
-    def _one_gap(self, schedule: Schedule) -> GapMatrices:
-        return GapMatrices(self._process, Gaps(np.array([schedule.clock.mean_gap])))
+    def _one_gap(self, schedule: Schedule) -> Any:
+        return gap_matrices(self._process, Gaps(np.array([schedule.clock.mean_gap])))
 
     @cached_property
     def _latest(self) -> list[tuple[float, Chain | None]]:
@@ -292,12 +413,12 @@ class Rates(Dynamics):
 
     def predict(self, filtered: FloatArray, data: Data, start: Start) -> FloatArray | None:
         """A prediction leaves out what the row says of events and exact entries, which the chain's matrices include."""
-        if self.is_homogeneous:
+        if not self._is_watched:
             return None
         schedule, predicted = self.prepare(data, start), np.empty_like(filtered)
         for part in hidden_path.blocks(data.n_rows, self.n_states):
             rows = np.arange(part.start, part.stop)
-            matrices = GapMatrices(self._process, schedule.gaps(rows)._replace(watched=None)).matrices()
+            matrices = gap_matrices(self._process, schedule.gaps(rows)._replace(watched=None)).matrices()
             predicted[part] = np.einsum("ri,rij->rj", filtered[rows - 1], matrices.plain)
         return predicted
 
@@ -325,10 +446,15 @@ class Rates(Dynamics):
         if past is not None and len(begun := np.flatnonzero(past.lengths)):
             latest = clock_of(past, self.unit).times[past.offsets[1:][begun] - 1]
             lengths[begun, 0] = time_between(latest, clock.times[begun * steps], self.unit)
-        inputs = self._covariates(future)
-        rates = self._process.rates_at(None if inputs is None else inputs.reshape(sequences, steps, -1))
-        rates = np.broadcast_to(rates, (*opening.shape, states))
-        return hidden_path.ForecastGaps(opening, lengths, rates, self._process.reach, past)
+        gaps, reach = Gaps(lengths.ravel(), self._covariates(future)), self._process.reach
+        if (periods := self._process.periods) is not None:
+            ends = periods.offsets_of(clock.times)
+            if periods.spans_a_change(ends, gaps.lengths).any():
+                raise DataError("The rates change within a gap of this forecast. Add the time of the change to times=.")
+            # A state that can be reached in any period has its probability worked out, however small that is.
+            gaps, reach = gaps._replace(ends=ends), reachable(self.possible_moves())
+        rates = np.broadcast_to(self._process.rates_in(gaps), (sequences * steps, states, states))
+        return hidden_path.ForecastGaps(opening, lengths, rates.reshape(*opening.shape, states), reach, past)
 
     # Learning.
 
@@ -341,16 +467,18 @@ class Rates(Dynamics):
         unit: str | None = None,
         exact: Any = None,
         inputs: Any = None,
+        changes: Any = None,
     ) -> "Rates":
         jumps = _allowed_jumps(allowed, states)
         if not (gap := clock_of(data, checked_unit(unit)).mean_gap):
             raise DataError("No time passes within any sequence, so there are no rates to learn.")
         generator = _with_diagonal(jumps / (10 * gap * states))
         names, rows = covariates_to_learn(data, inputs, "Rates")
+        options: dict[str, Any] = {"unit": unit, "exact": exact, "changes": changes}
         if not rows.shape[1]:
-            return cls(generator, unit=unit, exact=exact)
+            return cls(generator, **options)
         slopes = np.zeros((states, states, rows.shape[1]))
-        return cls(generator, unit=unit, exact=exact, coefficients=slopes, centre=rows.mean(axis=0), inputs=names)
+        return cls(generator, coefficients=slopes, centre=rows.mean(axis=0), inputs=names, **options)
 
     def initial_emission(self, emission: Emission, data: Data, states: Names) -> Emission:
         """Rows without labels must show the entries to exact states, so those states get symbols of their own."""
@@ -359,61 +487,83 @@ class Rates(Dynamics):
             return emission
         return emission.with_final_symbols(data, states, exact, self._process.rates[:, exact] > 0)
 
+    @property
+    def _paths(self) -> list[str]:
+        """The path of each period's rates."""
+        names = () if self._process.periods is None else self._process.periods.names
+        return ["transition", *(f"transition.after_{name}" for name in names)]
+
     def parameters(self, schedule: Schedule) -> dict[str, Parameter]:
         # In this unit each row adds about 1 to the information, as it does for other parameters.
-        rates, unit = self._process.rates, 0.25 / (schedule.clock.mean_gap or 1.0)
+        unit, domain = 0.25 / (schedule.clock.mean_gap or 1.0), MULTIPLE if self.n_covariates else NON_NEGATIVE
+        periods = zip(self._paths, self._process.by_period(), strict=True)
+        parameters = {path: Parameter(period.rates, domain, unit, between_states=True) for path, period in periods}
         if self.coefficients is None or schedule.inputs is None:
-            return {"transition": Parameter(rates, NON_NEGATIVE, unit, between_states=True)}
+            return parameters
         scaling = centre_and_spread(np.delete(self._process.centred(schedule.inputs), schedule.clock.firsts, axis=0))
-        return {
-            "transition": Parameter(rates, MULTIPLE, unit, between_states=True),
-            COEFFICIENTS: slopes_parameter(self.coefficients, self.inputs, scaling, rates == 0, ""),
-        }
+        held = self.possible_moves() == 0
+        return parameters | {COEFFICIENTS: slopes_parameter(self.coefficients, self.inputs, scaling, held, "")}
 
     def derived(self, values: Mapping[str, FloatArray]) -> dict[str, FloatArray]:
-        return {"transition": _with_diagonal(values["transition"]), "sojourn": _sojourns(values["transition"])}
+        generators = {path: _with_diagonal(values[path]) for path in self._paths}
+        return generators if self._process.later else generators | {"sojourn": _sojourns(values["transition"])}
 
     def with_parameters(self, values: Mapping[str, FloatArray]) -> Self:
-        return self._with(rates=values["transition"], coefficients=values.get(COEFFICIENTS))
+        first, *others = (values[path] for path in self._paths)
+        later = tuple((rates, reach) for rates, (_, reach) in zip(others, self._process.later, strict=True))
+        return self._with(rates=first, later=later, coefficients=values.get(COEFFICIENTS))
 
-    def _statistics(self, expectations: Expectations, schedule: Schedule) -> JumpStatistics:
+    def _statistics(self, expectations: Expectations, schedule: Schedule) -> dict[str, JumpStatistics]:
+        """Return each period's statistics, by the path of its rates."""
         sums = expectations.varying_sums
         if schedule.is_uniform:
             sums = np.zeros(JumpStatistics.size(self._process))
             self._one_gap(schedule).accumulate(slice(None), expectations.pattern.dense(expectations.counts)[None], sums)
-        return JumpStatistics.of(sums, self.n_states)
+        return self._by_period(sums)
+
+    def _by_period(self, sums: FloatArray) -> dict[str, JumpStatistics]:
+        paths = self._paths
+        return {
+            path: JumpStatistics.of(own, self.n_states)
+            for path, own in zip(paths, sums.reshape(len(paths), -1), strict=True)
+        }
 
     def watched_time(self, expectations: Expectations) -> FloatArray:
         """Return the expected time in each state while events were looked for; zeros after another chain's pass."""
-        sums = expectations.varying_sums
-        return JumpStatistics.of(sums, self.n_states).watched if len(sums) else np.zeros(self.n_states)
+        periods = self._by_period(sums).values() if len(sums := expectations.varying_sums) else ()
+        return sum((period.watched for period in periods), np.zeros(self.n_states))
 
     def m_step(
         self, expectations: Expectations, start: Start, schedule: Schedule, update: Update, roughly: bool
     ) -> dict[str, FloatArray] | None:
         if self.n_covariates or (start.initial is None and not roughly and update.block("transition").size):
             return None
-        statistics = self._statistics(expectations, schedule)
-        return {"transition": _ratio(update, statistics.jumps, statistics.exposure, schedule)}
+        periods = self._statistics(expectations, schedule).items()
+        return {path: _ratio(update, path, period.jumps, period.exposure, schedule) for path, period in periods}
 
     def gradient(self, expectations: Expectations, start: Start, schedule: Schedule) -> dict[str, FloatArray]:
-        statistics = self._statistics(expectations, schedule)
-        gradient = statistics.jumps / above_zero(self._process.rates) - statistics.exposure
+        periods = self._statistics(expectations, schedule)
+        gradient = {
+            path: period.jumps / above_zero(process.rates) - period.exposure
+            for (path, period), process in zip(periods.items(), self._process.by_period(), strict=True)
+        }
         if start.initial is None:
             initial = self._initial(start)
             through_start = stationary_gradient(self.generator, initial, expectations.first / above_zero(initial))
-            gradient += through_start - through_start.diagonal()[:, None]
-        return {"transition": gradient} | ({COEFFICIENTS: statistics.slopes} if self.n_covariates else {})
+            gradient["transition"] += through_start - through_start.diagonal()[:, None]
+        if self.n_covariates:
+            gradient[COEFFICIENTS] = np.sum([period.slopes for period in periods.values()], axis=0)
+        return gradient
 
     def started(self, counts: FloatArray, update: Update, schedule: Schedule) -> dict[str, FloatArray]:
         exposure = counts.sum(axis=1, keepdims=True) * schedule.clock.mean_gap * np.ones(counts.shape)
-        return {"transition": _ratio(update, counts, exposure, schedule)}
+        return {path: _ratio(update, path, counts, exposure, schedule) for path in self._paths}
 
 
-def _ratio(update: Update, jumps: FloatArray, exposure: FloatArray, schedule: Schedule) -> FloatArray:
+def _ratio(update: Update, path: str, jumps: FloatArray, exposure: FloatArray, schedule: Schedule) -> FloatArray:
     """Divide jumps by exposure under the fit's constraints. `Update` takes a denominator that counts rows."""
     gap = schedule.clock.mean_gap or 1.0
-    return update.ratio("transition", jumps, exposure / gap, lambda jumps_a_row: jumps_a_row / gap)
+    return update.ratio(path, jumps, exposure / gap, lambda jumps_a_row: jumps_a_row / gap)
 
 
 def _with_diagonal(rates: FloatArray) -> FloatArray:
@@ -436,6 +586,18 @@ def _allowed_jumps(allowed: Any, states: int) -> FloatArray:
     if flags.shape != (states, states):
         raise ModelError(f"allowed has the shape {flags.shape}; for {states} states it must be {(states, states)}.")
     return (flags != 0) * (1 - np.eye(states))
+
+
+def _rates_by_period(generator: Any, periods: Periods | None) -> list[FloatArray]:
+    count, shape = 1 if periods is None else len(periods.offsets) + 1, shape_of(generator)
+    if len(shape) != 3:
+        return [_jump_rates(generator)] * count
+    if shape[0] != count:
+        raise ModelError(f"generator has {shape[0]} matrices, but changes= makes {count} period(s). Give one for each.")
+    stack = [_jump_rates(matrix) for matrix in generator]
+    if len({rates.shape for rates in stack}) > 1:
+        raise ModelError("The generators of all the periods must have the same number of states.")
+    return stack
 
 
 def _jump_rates(generator: Any) -> FloatArray:
@@ -484,19 +646,24 @@ def _checked_effects(coefficients: Any, centre: Any, rates: FloatArray) -> tuple
     return slopes, middle
 
 
-def _exact_states(exact: Any, rates: FloatArray) -> IntArray:
+def _exact_states(exact: Any, rates: FloatArray) -> tuple[IntArray, tuple[Name, ...]]:
+    """Return the positions of the states whose entry is timed, or else names for a model to look up."""
     absorbing = np.flatnonzero(~rates.any(axis=1))
     if exact is None or exact is False:
-        return absorbing[:0]
-    if exact is True:
-        if not len(absorbing):
-            raise ModelError("exact= is for absorbing states, and no row of the generator is all zeros.")
-        return absorbing
-    positions = exact if isinstance(exact, list | tuple | np.ndarray) else [exact]
-    states = [whole_number(state, "A state's position in exact", 0, len(rates) - 1) for state in positions]
+        return absorbing[:0], ()
+    if exact is True and not len(absorbing):
+        raise ModelError("exact= is for absorbing states, and no row of the generator is all zeros.")
+    if exact is True or (isinstance(exact, str) and exact == "all"):
+        return absorbing, ()
+    given = exact if isinstance(exact, list | tuple | set | np.ndarray) else [exact]
+    given = [state.item() if isinstance(state, np.generic) else state for state in given]
+    are_names = all(type(state) in (str, int) for state in given)
+    if are_names and any(type(state) is str or state >= len(rates) for state in given):
+        return absorbing[:0], tuple(given)
+    states = [whole_number(state, "A state's position in exact", 0, len(rates) - 1) for state in given]
     if odd := [state for state in states if state not in absorbing]:
         raise ModelError(f"exact= is for absorbing states, and row {odd[0]} of the generator is not all zeros.")
-    return np.unique(np.array(states, np.int64))
+    return np.unique(np.array(states, np.int64)), ()
 
 
 def _is_present(data: Data, with_labels: bool = True) -> Array:
@@ -511,20 +678,31 @@ def _is_present(data: Data, with_labels: bool = True) -> Array:
     return found
 
 
-def _check_entries(exact: IntArray, data: Data, emission: Emission, states: Names) -> None:
-    """Refuse a row that leaves open whether an exact state has been entered.
+def _check_timed_jumps(process: JumpProcess, data: Data, emission: Emission, states: Names) -> None:
+    """Refuse a row that leaves open whether a timed jump happened then.
 
-    An exact state's weight is a density, which cannot be set against another state's probability.
+    Such a jump's weight is a density, which cannot be set against the probability of anything else.
     """
-    logs, labels = row_scores(*emission.evidence(data, True), len(states)), data.label_codes(states)
-    entered, otherwise = logs[:, exact].max(axis=1), np.delete(logs, exact, axis=1).max(axis=1, initial=-np.inf)
-    is_open = (entered > otherwise - _DECISIVE) & (otherwise > entered - _DECISIVE) & _is_present(data)
+    logs, exact = row_scores(*emission.evidence(data, True), len(states)), process.exact
+    if (labels := data.label_codes(states)) is not None:
+        logs += logarithm(np.vstack([np.eye(len(states)), np.ones(len(states))]))[labels]
+    if process.times_every_jump:
+        is_open = (logs > logs.max(axis=1, keepdims=True) - _DECISIVE).sum(axis=1) > 1
+    else:
+        entered, otherwise = logs[:, exact].max(axis=1), np.delete(logs, exact, axis=1).max(axis=1, initial=-np.inf)
+        is_open = (entered > otherwise - _DECISIVE) & (otherwise > entered - _DECISIVE)
+    is_open &= _is_present(data)
     is_open[data.first_rows()] = False
-    if labels is not None:
-        is_open &= labels == len(states)
-    if is_open.any():
-        name = states.names[exact[logs[is_open.argmax(), exact].argmax()]]
+    if not is_open.any():
+        return
+    row = is_open.argmax()
+    if process.times_every_jump:
         raise DataError(
-            f"The observation at {data.place(is_open.argmax())} does not tell whether state {name!r} has been "
-            "entered, as exact= needs. Give that state a symbol of its own, or give the rows labels."
+            f"The observation at {data.place(row)} does not tell the state, as exact='all' needs. If the observations "
+            "are the states, use the emission Observed. Otherwise give the rows labels."
         )
+    name = states.names[exact[logs[row, exact].argmax()]]
+    raise DataError(
+        f"The observation at {data.place(row)} does not tell whether state {name!r} has been "
+        "entered, as exact= needs. Give that state a symbol or a marker of its own, or give the rows labels."
+    )

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wonham.chains.continuous_time.periods import Periods
 from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.data import Clock
 
@@ -21,28 +22,40 @@ class Gaps(NamedTuple):
     lengths: FloatArray
     inputs: FloatArray | None = None  # [gap, covariate]
     watched: Array | None = None  # whether an event or an exact entry in it would be on record; None if none would
+    ends: FloatArray | None = None  # as offsets from the first change of the rates, if they change
+    is_cut: Array | None = None  # whether it ends where there is no row, so that no jump is timed there
 
     def take(self, which: Array | slice) -> "Gaps":
-        return Gaps(self.lengths[which], _at(self.inputs, which), _at(self.watched, which))
+        return Gaps(self.lengths[which], *(_at(part, which) for part in self[1:]))
+
+    @property
+    def timed(self) -> Array | None:
+        """Whether the row at its end could show a jump at that very time."""
+        return self.watched if self.is_cut is None or self.watched is None else self.watched & ~self.is_cut
 
 
 class Schedule:
     """The gap before each row. If few gaps are distinct, `distinct` holds them and `picks` has each row's number."""
 
-    def __init__(self, clock: Clock, inputs: FloatArray | None, watched: Array | None, states: int) -> None:
+    def __init__(
+        self, clock: Clock, inputs: FloatArray | None, watched: Array | None, states: int, periods: Periods | None
+    ) -> None:
         self.clock, self.inputs, self.watched, self.rows = clock, inputs, watched, len(clock.times)
-        self.is_uniform = clock.is_regular and inputs is None and watched is None
+        self.ends = None if periods is None else periods.offsets_of(clock.times)
+        self.is_uniform = clock.is_regular and inputs is None and watched is None and periods is None
         self.picks: Array | None = None
         self.distinct: Gaps | None = None
         if self.is_uniform or not self.rows or (self.rows <= _FEW_ROWS and states <= _FEW_STATES):
             return
         columns = [] if inputs is None else list(inputs.T)
+        if periods is not None and self.ends is not None:
+            columns.append(periods.key(self.ends, clock.all_gaps()))
         keys = [clock.gaps, *(column.__getitem__ for column in columns + ([] if watched is None else [watched]))]
         if (found := _numbered(keys, self.rows, min(_MOST_DISTINCT, _TABLE // states**2))) is not None:
             self.picks, self.distinct = found[0], self.gaps(found[1])
 
     def gaps(self, rows: IntArray) -> Gaps:
-        return Gaps(self.clock.gaps(rows), _at(self.inputs, rows), _at(self.watched, rows))
+        return Gaps(self.clock.gaps(rows), _at(self.inputs, rows), _at(self.watched, rows), _at(self.ends, rows))
 
 
 def _at(part: Array | None, rows: Array | slice) -> Array | None:
