@@ -100,6 +100,20 @@ def test_gradient(case):
     assert_allclose(found, np.subtract(*heights) / 2e-5, rtol=1e-5, atol=1e-5)
 
 
+FAMILIES = {name: case for name, case in CASES.items() if isinstance(case.emission, wh.Family) and name != "spherical"}
+
+
+@pytest.mark.parametrize("case", FAMILIES.values(), ids=FAMILIES)
+def test_each_rows_derivatives_are_analytic_and_right(case):
+    family, y = case.emission, sample(case, 60, gaps=False)[:, None]
+    assert (type(family).derivatives is wh.Family.derivatives) == (type(family).__module__ == "emission_cases")
+    with np.errstate(all="ignore"):
+        for name, found in family.derivatives(y).items():
+            value = getattr(family, name)
+            up, down = (family.with_parameters({name: value + step}).log_density(y) for step in (1e-6, -1e-6))
+            assert_allclose(found, (up - down) / 2e-6, rtol=1e-5, atol=1e-6)
+
+
 @having()
 def test_plain_em_never_falls(case):
     model, y = model_of(case.emission), sample(case, 150)
@@ -188,6 +202,6 @@ def test_a_family_that_keeps_its_rows_is_named_as_unmergeable():
 
 
 def test_help_and_tab_completion_show_what_users_need():
-    assert list(inspect.signature(wh.Gamma).parameters) == ["shape", "scale"]
+    assert list(inspect.signature(wh.Weibull).parameters) == ["shape", "scale"]
     offered = dir(wh.ZeroInflated(wh.Poisson([1, 2]), 0.1))
     assert offered == ["cdf", "channels", "emission", "log_density", "means", "n_states", "of", "rate", "zero"]

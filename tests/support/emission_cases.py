@@ -40,7 +40,7 @@ class Inflated:
         self.law, self.zero = law, zero
 
     def logpdf(self, y):
-        drawn = self.law.pmf(y) if hasattr(self.law, "pmf") else np.where(y == 0, 0.0, self.law.pdf(y))
+        drawn = self.law.pmf(y) if hasattr(self.law, "pmf") else (y != 0) * self.law.pdf(y + (y == 0))
         return np.log(self.zero * (y == 0) + (1 - self.zero) * drawn)
 
     def cdf(self, y):
@@ -193,6 +193,19 @@ CASES = {
     ),
     "gamma": family(wh.Gamma, scaled(stats.gamma), {"shape": [0.8, 6], "scale": [1, 2]}, **AMOUNT),
     "gamma channels": family(wh.Gamma, scaled(stats.gamma), {"shape": [[2, 300], [5, 90]], "scale": [[1, 1], [2, 3]]}),
+    "gamma by mean": family(
+        wh.Gamma,
+        lambda mean, std: stats.gamma((mean / std) ** 2, scale=std**2 / mean),
+        {"mean": [0.8, 12], "std": [1, 5]},
+        wh.Gamma.of(by="mean"),
+        **AMOUNT,
+    ),
+    "negative binomial channels": family(
+        wh.NegativeBinomial,
+        lambda m, r: stats.nbinom(r, r / (r + m)),
+        {"mean": [[3, 900], [12, 300]], "size": [[2, 4], [6, 1]]},
+        invalid=NOT_COUNTS,
+    ),
     "log normal": family(
         wh.LogNormal, lambda mu, s: stats.lognorm(s, scale=np.exp(mu)), {"mu": [0, 2], "sigma": [0.5, 0.8]}, **AMOUNT
     ),
@@ -211,7 +224,11 @@ CASES = {
     "poisson": family(wh.Poisson, stats.poisson, {"rate": [2, 9]}, invalid=NOT_COUNTS),
     "poisson channels": family(wh.Poisson, stats.poisson, {"rate": [[2, 150], [9, 120]]}, invalid=NOT_COUNTS),
 }
-CASES |= {f"zero-inflated {name}": inflated(CASES[name], [0.3, 0.1]) for name in ("poisson", "gamma")}
+CASES |= {f"zero-inflated {name}": inflated(CASES[name], [0.3, 0.1]) for name in ("poisson", "gamma", "weibull")}
+CASES |= {
+    f"zero-inflated {name}": inflated(CASES[name], np.array([[0.3, 0.2], [0.1, 0.4]]))
+    for name in ("poisson channels", "gamma channels")
+}
 
 
 WEIGHTS = [[0.3, 0.7], [0.6, 0.4]]

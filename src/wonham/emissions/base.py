@@ -3,7 +3,7 @@
 Shapes are written with `rows`, `states` and `channels`, where a channel is one column of the observations.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -295,6 +295,10 @@ class Emission(Component, abstract=True):
     def initialise(cls, data: Data, states: int) -> "Emission":
         """Return an emission whose states are all alike and roughly fit the data. Its options are those of `of`."""
         raise ModelError(f"A {cls.__name__} emission cannot be learnt from data alone; build a model and call its fit.")
+
+    def parameterised(self, paths: Collection[str]) -> Self:
+        """Return the same emission in the form that has these parameters, if it has several forms, as `Gamma` has."""
+        return self
 
     def features(self, training: Training) -> FloatArray:
         """Return (rows, any) numbers to cluster, in which rows of one state are near each other. NaN is missing."""

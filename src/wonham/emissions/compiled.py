@@ -5,7 +5,7 @@ The functions `where`, `log`, `log1p`, `exp` and `sin` here accept both kinds of
 
 import math
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
@@ -19,7 +19,7 @@ from wonham.emissions.family import Family
 from wonham.emissions.training import NO_WEIGHT, Accumulator, Training, Weighted
 from wonham.engine import Scorer, row_statistics, simd
 from wonham.engine.simd import Callback, Floats, Vectors, across_sum, inline, maximum, scratch, splat
-from wonham.parameters import POSITIVE, Update
+from wonham.parameters import POSITIVE, Parameter
 
 _Function = Callable[..., Any]
 _SINE = tuple((-1) ** n / math.factorial(2 * n + 1) for n in reversed(range(11)))
@@ -231,5 +231,12 @@ class Summarised(Compiled, abstract=True):
     def statistics(self, training: Training, sums: FloatArray, posterior: FloatArray) -> Any:
         return self._summarised(self._by_term(sums))
 
-    def m_step_from_rows(self, rows: Weighted, update: Update) -> dict[str, FloatArray] | None:
-        return self.m_step(self._summarised(self.totals(rows)), update)
+    def statistics_of(self, rows: Weighted) -> Any:
+        return self._summarised(self.totals(rows))
+
+    def derivatives_on_average(self, statistics: Any) -> dict[str, FloatArray]:
+        """Return the weighted mean of `derivatives` over the rows that the statistics summarise."""
+        raise NotImplementedError
+
+    def gradient(self, statistics: Any, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
+        return {name: statistics.weight * mean for name, mean in self.derivatives_on_average(statistics).items()}

@@ -12,10 +12,11 @@ from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.data import Data
 from wonham.emissions.base import Emission, ForecastContext
 from wonham.emissions.checks import check_support, require_room, with_room
+from wonham.emissions.counts import coded, compact, expected_counts, has_room, lookup_scorer
 from wonham.emissions.description import Description
 from wonham.emissions.numerics import by_state, first_channel, layout_of, mixture_quantiles
-from wonham.emissions.training import LEAST_SPREAD, Accumulator, Training, Weighted, moments_of, with_gaps
-from wonham.engine import Scorer, counting, is_readable, precomputed_scorer, table_scorer
+from wonham.emissions.training import LEAST_SPREAD, Accumulator, Training, Weighted, moments_of
+from wonham.engine import Scorer, is_readable, precomputed_scorer
 from wonham.errors import ModelError
 from wonham.parameters import (
     ANGLE,
@@ -26,7 +27,6 @@ from wonham.parameters import (
     REAL,
     Domain,
     Parameter,
-    Update,
     numbers,
     signature_of,
     wrapped,
@@ -35,6 +35,7 @@ from wonham.parameters import (
 _LAYOUT = "one number for each state, or a row for each state with a column for each channel"
 _STEP = 1e-5  # the step of a central difference
 _SMALL_TABLE = 256
+_COMMON_COUNTS = 32  # a fit of several channels tabulates the counts below this without looking for which occur
 _LARGEST_TABLE = 2**18
 _AT_ONCE = 2**16  # how many numbers are scored at once, so that NumPy's temporaries stay in the cache
 _SHAPE = POSITIVE._replace(description="a finite number above 0")
@@ -113,6 +114,8 @@ class Family(Emission, abstract=True):
         cls.__signature__ = None if "__init__" in vars(cls) else signature  # type: ignore[attr-defined]
         if "maximised" in vars(cls):  # the manual's other name for the M-step
             cls.m_step = vars(cls)["maximised"]  # type: ignore[method-assign]
+        if "log_density" in vars(cls) and "derivatives" not in vars(cls):  # those inherited are of another density
+            cls.derivatives = Family.derivatives  # type: ignore[method-assign]
 
     def __init__(self, *positional: ArrayLike, **named: ArrayLike) -> None:
         if not self.domains:
@@ -170,6 +173,33 @@ class Family(Emission, abstract=True):
                [-4.18, -1.74]])
         """
         raise ModelError(f"{type(self).__name__} needs a `log_density(self, y)` method.")
+
+    def derivatives(self, y: FloatArray) -> dict[str, FloatArray]:
+        """Return the derivative of `log_density(y)` in each fitted parameter, by default by central differences."""
+        spread = next((getattr(self, name) for name, domain in self.domains.items() if domain is POSITIVE), 1.0)
+        scales = {name: spread if domain is REAL else 1.0 for name, domain in self.domains.items() if domain.link}
+        return self._differences(y, scales)
+
+    def _differences(self, y: FloatArray, scales: Mapping[str, Any]) -> dict[str, FloatArray]:
+        """Move all of a parameter's entries at once, since each has a term of the density to itself."""
+        derivatives = {}
+        for name, scale in scales.items():
+            link = self.domains[name].link
+            assert link
+            coordinates = link.to_coordinate(getattr(self, name) / scale)
+            up, down = (scale * link.to_value(coordinates + step) for step in (_STEP, -_STEP))
+            width = wrapped(up - down) if self.domains[name] is ANGLE else up - down
+            rise = self.with_parameters({name: up}).log_density(y) - self.with_parameters({name: down}).log_density(y)
+            derivatives[name] = np.where(width != 0, rise / width, 0.0)
+        return derivatives
+
+    def observed(self, data: Data) -> Array:
+        """Return the (rows, channels) numbers that `log_density` takes."""
+        return data.numbers()
+
+    def at_rows(self, data: Data) -> dict[str, FloatArray]:
+        """Return the parameters that are read from the data's inputs, as (rows, 1) or (rows, 1, channels) arrays."""
+        return {}
 
     def distribution(self) -> Any:
         """Return the family as a frozen `scipy.stats` distribution, from which draws, means and quantiles follow."""
@@ -265,10 +295,10 @@ class Family(Emission, abstract=True):
     def quantiles(self, probabilities: FloatArray, level: float) -> FloatArray:
         return mixture_quantiles(self.cdf, probabilities, self.layout[1:], level, whole=self.support is COUNT)
 
-    def scores(self, values: Array, all_valid: bool = False) -> FloatArray:
+    def scores(self, values: Array) -> FloatArray:
         """Return the (rows, states) log-densities of (rows, channels) values.
 
-        A missing value scores 0 and an invalid one minus infinity, unless `all_valid` promises that there are none.
+        A missing value scores 0 and an invalid one minus infinity.
         """
         scores = np.empty((len(values), self.layout[0]))
         rows = max(1, _AT_ONCE // (self.layout[0] * self.channels))
@@ -277,42 +307,57 @@ class Family(Emission, abstract=True):
             y = y[:, None] if len(self.layout) > 1 else y
             with np.errstate(all="ignore"):
                 terms = self.log_density(y)
-            if not all_valid and not (valid := self.support.contains(y)).all():
+            if not (valid := self.support.contains(y)).all():
                 terms = np.where(valid, terms, np.where(np.isnan(y), 0.0, -np.inf))
             scores[first : first + rows] = terms.sum(axis=2) if len(self.layout) > 1 else terms
         return scores
 
+    def _table(self, distinct: FloatArray, logs: bool) -> Scorer:
+        """Make a scorer that looks up the log-probabilities of these (codes, channels) counts."""
+        y = distinct[:, None] if len(self.layout) > 1 else distinct
+        with np.errstate(all="ignore"):
+            table = np.where(COUNT.contains(y), self.log_density(y), -np.inf)
+        return lookup_scorer(table.reshape(len(y), self.layout[0], self.channels), logs)
+
     @cached_property
-    def _tables(self) -> dict[bool, Scorer]:
+    def _tables(self) -> dict[bool, tuple[int, Scorer]]:
         return {}
 
-    def _table(self, size: int, logs: bool) -> Scorer:
-        scorer = self._tables.get(logs)
-        if scorer is None or len(scorer.parameters) - 2 != size:
-            scorer = self._tables[logs] = table_scorer(self.scores(np.arange(size)[:, None]), is_log=True, logs=logs)
-        return scorer
+    def _table_up_to(self, size: int, logs: bool) -> Scorer:
+        if (kept := self._tables.get(logs)) is None or kept[0] != size:
+            kept = self._tables[logs] = size, self._table(np.arange(1.0 * size)[:, None], logs)
+        return kept[1]
+
+    def _largest(self, values: Array) -> float:
+        """Return a bound on the counts that have any probability among these."""
+        return float(np.fmax.reduce(values, axis=None, initial=0))
 
     def _table_size(self, values: Array) -> int | None:
-        """Return the size of a table in which to look up counts, or None if it would be more work than the data."""
-        if self.support is not COUNT or self.channels > 1 or not len(values):
+        """Return the size of a table of every count up to the largest, or None if it is more work than the data."""
+        if self.support is not COUNT or not len(values):
             return None
-        largest = max(0.0, float(np.fmax.reduce(values, axis=None)))
-        if largest >= min(max(_SMALL_TABLE, len(values)), _LARGEST_TABLE):
+        if (largest := self._largest(values)) >= min(max(_SMALL_TABLE, len(values) // self.channels), _LARGEST_TABLE):
             return None
-        return (int(largest) // 16 + 1) * 16  # rounded up, so that similar data finds its table made
+        size = (int(largest) // 16 + 1) * 16  # rounded up, so that similar data finds its table made
+        return size if has_room(size, self.layout[0], self.channels) else None
 
     def reads_in_place(self, data: Data) -> bool:
-        return data.levels == (None,) and is_readable(data.values) and self._table_size(data.values) is not None
+        return not any(data.levels) and is_readable(data.values) and self._table_size(data.values) is not None
 
     def evidence(self, data: Data, logs: bool) -> tuple[Scorer, Array]:
         self.check_channels(data)
-        values = data.numbers()
+        values = self.observed(data)
         if (size := self._table_size(values)) is not None:
-            return self._table(size, logs), values
+            return self._table_up_to(size, logs), values
+        if self.support is COUNT and len(values) > 2 * _SMALL_TABLE:
+            codes, distinct = coded(values, _SMALL_TABLE)
+            if has_room(len(distinct), self.layout[0], self.channels):
+                return self._table(distinct, logs), codes
         return precomputed_scorer(), self.scores(values)
 
     def live(self) -> tuple[Scorer, None] | None:
-        return (self._table(_SMALL_TABLE, False), None) if self.support is COUNT and self.channels == 1 else None
+        is_tabulated = self.support is COUNT and has_room(_SMALL_TABLE, self.layout[0], self.channels)
+        return (self._table_up_to(_SMALL_TABLE, False), None) if is_tabulated else None
 
     def describe(self) -> Description:
         """Add the class's `worked_formula`. A subclass, whose density may differ, inherits none."""
@@ -352,11 +397,13 @@ class Family(Emission, abstract=True):
         if self.support is not COUNT:
             return Training.of_measurements(data, values, self.layout[1:])
         spread = moments_of(data, values, must_vary=False)[1].reshape(self.layout[1:])
-        if self.channels > 1:
+        small = int(min(self._largest(values) + 1, _COMMON_COUNTS)) if self.channels > 1 else 0
+        codes, distinct = coded(values, small)
+        if not has_room(len(distinct), self.layout[0], self.channels):
             return Training(values.astype(np.float64, copy=False), spread, unit=spread)
-        distinct = np.unique(values[values == values])
-        codes = with_gaps(np.searchsorted(distinct, values).astype(np.int32), len(distinct))
-        return Training(codes, spread, distinct.astype(np.float64)[:, None], unit=spread)
+        if small and len(distinct):  # so that each channel ends at its own largest count
+            distinct = np.fmin(distinct, np.fmax.reduce(values, axis=0))
+        return Training(compact(codes, len(distinct)), spread, distinct, unit=spread)
 
     def parameters(self, training: Training) -> dict[str, Parameter]:
         """Give a real parameter the data's units, and keep a positive one above the floor of a spread."""
@@ -383,12 +430,13 @@ class Family(Emission, abstract=True):
     def accumulator(self, training: Training) -> Accumulator:
         if training.distinct is None:
             return Accumulator(precomputed_scorer(), self.scores(training.values), wants_posterior=True)
-        scorer = counting(table_scorer(self.scores(training.distinct, all_valid=True), is_log=True, logs=False))
+        scorer = self._table(training.distinct, False)
         return Accumulator(scorer, training.values, scorer.parameters.size)
 
     def statistics(self, training: Training, sums: FloatArray, posterior: FloatArray) -> Any:
         if training.distinct is not None:
-            return self._rows(training.distinct, sums.reshape(-1, self.layout[0])[: len(training.distinct)])
+            y = training.distinct[:, None] if len(self.layout) > 1 else training.distinct
+            return Weighted(y, expected_counts(sums, len(y), self.layout[0], self.channels).reshape(-1, *self.layout))
         rows = self._rows(training.values, posterior)
         if not (missing := np.isnan(rows.y)).any():
             return rows
@@ -400,26 +448,21 @@ class Family(Emission, abstract=True):
             return Weighted(y, posterior)
         return Weighted(y[:, None], np.broadcast_to(posterior[..., None], (len(y), *self.layout)))
 
+    def statistics_of(self, rows: Weighted) -> Any:
+        """Return the statistics of weighted rows, for a caller that sets the weights itself."""
+        return rows
+
     def q_function(self, statistics: Any) -> FloatArray:
         with np.errstate(all="ignore"):
             return by_state(statistics.total(self.log_density(statistics.y)))
 
     def gradient(self, statistics: Any, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
-        """Take central differences of `q_function`, for all the states at once since each has a term to itself."""
-        values = {name: getattr(self, name) for name in parameters}
-        gradient = {name: np.zeros(value.shape) for name, value in values.items()}
-        for name, (_, domain, scale, *_) in parameters.items():
-            assert domain.link
-            coordinates = domain.link.to_coordinate(values[name] / scale)
-            moved = [scale * domain.link.to_value(coordinates + step) for step in (_STEP, -_STEP)]
-            widths = wrapped(moved[0] - moved[1]) if domain is ANGLE else moved[0] - moved[1]
-            for entry in np.ndindex(coordinates.shape[1:]):
-                column, sides = (slice(None), *entry), []
-                for side in moved:
-                    (trial := values[name].copy())[column] = side[column]
-                    sides.append(self.with_parameters(values | {name: trial}).q_function(statistics))
-                np.divide(sides[0] - sides[1], widths[column], out=gradient[name][column], where=widths[column] != 0)
-        return gradient
+        with np.errstate(all="ignore"):
+            if type(self).derivatives is Family.derivatives:  # a fit knows better than the family what a small step is
+                derivatives = self._differences(statistics.y, {name: each.scale for name, each in parameters.items()})
+            else:
+                derivatives = self.derivatives(statistics.y)
+            return {name: statistics.total(derivatives[name]) for name in parameters}
 
     @property
     def keeps_rows(self) -> bool:
@@ -427,7 +470,7 @@ class Family(Emission, abstract=True):
 
     @property
     def can_merge(self) -> bool:
-        return self.keeps_rows and self.support is COUNT and self.channels == 1
+        return self.keeps_rows and self.support is COUNT
 
     def merge(self, parts: Sequence[Any], weights: Sequence[float], keep_rows: bool = False) -> Any:
         if self.unmergeable(keep_rows):
@@ -436,14 +479,11 @@ class Family(Emission, abstract=True):
         rows = Weighted(y, np.concatenate([weight * part.weights for part, weight in zip(parts, weights, strict=True)]))
         return rows.distinct() if self.can_merge else rows.latest()
 
-    def m_step_from_rows(self, rows: Weighted, update: Update) -> dict[str, FloatArray] | None:
-        """Take the M-step from weighted rows, for a caller that sets the weights itself."""
-        return self.m_step(rows, update) if self.keeps_rows else None
-
     def features(self, training: Training) -> FloatArray:
         values = training.values
         if training.distinct is not None:
-            values = np.append(training.distinct, np.nan)[np.nan_to_num(values, nan=-1).astype(np.intp)]
+            table = np.vstack([training.distinct, np.full(self.channels, np.nan)])
+            values = np.take_along_axis(table, np.nan_to_num(values, nan=-1).astype(np.intp), axis=0)
         return np.sqrt(values) if self.support in (COUNT, POSITIVE, NON_NEGATIVE) else values
 
     def started(self, training: Training, states: IntArray, random: np.random.Generator) -> Self:

@@ -1,5 +1,6 @@
 """Arithmetic that several emissions share: layouts, log-probabilities, quantiles, Newton's method and covariances."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -9,11 +10,10 @@ import numpy as np
 from wonham.common.arrays import Array, FloatArray, IntArray, above_zero
 from wonham.parameters import Block
 
-_STIRLING_FROM = 50
+LOG_ROOT_2PI = math.log(2 * math.pi) / 2
+_STIRLING_FROM, _SERIES_FROM = 50, 16.0
 _SIGN = np.int64(-(2**63))
 _Function = Callable[[FloatArray], FloatArray]
-_PROBE = 1e-3
-_FACTORS = np.exp([0.0, _PROBE, -_PROBE])
 _LONGEST = 2.0  # the longest step of Newton's method, in the logarithm
 # After a step this short, or one that gains so few nats near an optimum, the next pass of EM does as well as another.
 _NEAR, _LITTLE = 0.1, 0.05
@@ -49,15 +49,46 @@ def log_poisson(y: Any, rate: Any) -> FloatArray:
     # For large counts those terms nearly cancel, so cancel them by hand in Stirling's series.
     with np.errstate(all="ignore"):
         excess = rate - y
-        log_ratio = np.where(np.abs(excess) < y / 2, np.log1p(excess / y), np.log(rate / y))
         series = np.log(2 * np.pi * y) / 2 + (1 / 12 - (1 / 360 - 1 / (1260 * y**2)) / y**2) / y
-        return np.where(large, y * log_ratio - excess - series, plain)
+        return np.where(large, y * log_ratio(rate / y, excess / y) - excess - series, plain)
 
 
 def log_binomial(successes: Any, failures: Any, p: Any, q: Any) -> FloatArray:
     """Return the binomial log-probability, as that of a Poisson count given its sum with another. q is 1 - p."""
     trials = successes + failures
     return log_poisson(successes, trials * p) + log_poisson(failures, trials * q) - log_poisson(trials, trials)
+
+
+def stirling_error(x: Any) -> FloatArray:
+    """Return log(gamma(x)) less Stirling's formula, (x - 1/2) log(x) - x + log(2 pi) / 2."""
+    from scipy.special import gammaln
+
+    small, inverse = np.minimum(x, _SERIES_FROM), 1 / np.maximum(x, _SERIES_FROM)
+    square = inverse * inverse
+    series = inverse * (1 / 12 - square * (1 / 360 - square * (1 / 1260 - square * (1 / 1680 - square / 1188))))
+    return np.where(x < _SERIES_FROM, gammaln(small) - (small - 0.5) * np.log(small) + small - LOG_ROOT_2PI, series)
+
+
+def digamma_gap(x: Any) -> FloatArray:
+    """Return digamma(x) - log(x), which keeps its digits for large x."""
+    from scipy.special import digamma
+
+    small, inverse = np.minimum(x, _SERIES_FROM), 1 / np.maximum(x, _SERIES_FROM)
+    square = inverse * inverse
+    series = square * (1 / 12 - square * (1 / 120 - square * (1 / 252 - square * (1 / 240 - square / 132))))
+    return np.where(x < _SERIES_FROM, digamma(small) - np.log(small), -inverse / 2 - series)
+
+
+def trigamma_gap(x: Any) -> FloatArray:
+    """Return the derivative of `digamma_gap`, to the seven digits that Newton's method can use. SciPy's is slow."""
+    inverse = 1 / (x + 5)
+    series = inverse * inverse * (1 / 2 + inverse * (1 / 6 - inverse * inverse * (1 / 30 - inverse * inverse / 42)))
+    return series + sum(1 / ((x + shift) ** 2 * (x + (shift + 1))) for shift in range(5))
+
+
+def log_ratio(ratio: Any, excess: Any) -> FloatArray:
+    """Return log(ratio), accurately both near 1 and far from it. `excess` is ratio - 1, worked out without rounding."""
+    return np.where(np.abs(excess) < 0.5, np.log1p(np.maximum(excess, -0.5)), np.log(ratio))
 
 
 def _flipped(bits: Array) -> Array:
@@ -82,16 +113,6 @@ def mixture_quantiles(
             reached = (weights * cdf(np.floor(y) if whole else y)).sum(axis=1, keepdims=True) >= level
         low, high = np.where(reached, low, middle), np.where(reached, middle, high)
     return _flipped(high).view(np.float64)[:, 0]
-
-
-def with_derivatives(objective: _Function, values: FloatArray) -> FloatArray:
-    """Return the objective with its first and second derivatives in log(values), by central differences.
-
-    `objective` is called once, with three sets of values stacked along a first axis.
-    """
-    here, up, down = objective(np.multiply.outer(_FACTORS, values))
-    up, down = up - here, down - here
-    return np.array([here, (up - down) / (2 * _PROBE), (up + down) / _PROBE**2])
 
 
 def newton_ascent(measure: _Function, values: FloatArray, block: Block) -> FloatArray:

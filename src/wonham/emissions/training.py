@@ -7,6 +7,7 @@ import numpy as np
 
 from wonham.common.arrays import Array, FloatArray
 from wonham.data import Data
+from wonham.emissions.counts import coded
 from wonham.engine import Scorer
 from wonham.errors import DataError
 
@@ -27,7 +28,7 @@ class Training(NamedTuple):
 
     values: Array  # (rows, channels), as the scorer reads them
     spread: Any = 1.0  # each channel's standard deviation
-    distinct: Array | None = None  # if `values` are codes, a column of the numbers that they stand for
+    distinct: Array | None = None  # if `values` are codes, the (codes, channels) numbers that they stand for
     extra: Any = None  # anything else that the emission needs
     unit: Any = 1.0  # the scale of parameters that have the data's units; see `robust_spreads`
     floor: Any = LEAST_SPREAD  # the least fitted standard deviation in each channel; see `least_spreads`
@@ -68,12 +69,13 @@ class Weighted(NamedTuple):
         return np.einsum("n...,n...->...", self.weights, np.where(self.weights > NO_WEIGHT, terms, 0.0))
 
     def distinct(self) -> "Weighted":
-        """Add up the weights of equal values, for one channel."""
-        values = self.y.reshape(len(self.y), math.prod(self.y.shape[1:]))[:, 0]
-        _, firsts, groups = np.unique(values, return_index=True, return_inverse=True)
-        sums = np.zeros((len(firsts), *self.weights.shape[1:]))
-        np.add.at(sums, groups, self.weights)
-        return Weighted(self.y[firsts], sums)
+        """Add up the weights of each channel's equal counts."""
+        shape = self.weights.shape[1:]
+        codes, distinct = coded(np.nan_to_num(self.y.reshape(len(self.y), math.prod(shape[1:]))))
+        sums = np.zeros((*distinct.shape, shape[0]))
+        weights = self.weights.reshape(len(codes), shape[0], codes.shape[1]).mT
+        np.add.at(sums, (codes.astype(np.intp), np.arange(codes.shape[1])), weights)
+        return Weighted(distinct.reshape(-1, *self.y.shape[1:]), sums.mT.reshape(-1, *shape))
 
     def latest(self) -> "Weighted":
         """Keep a bounded number of the last rows."""

@@ -1,6 +1,6 @@
 """What emissions that are made of other emissions have in common."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -166,6 +166,11 @@ class Composite(Emission, abstract=True):
         return self._with_children(
             [child.with_parameters(by_child[name]) for name, child in self.children.items()], rest
         )
+
+    def parameterised(self, paths: Collection[str]) -> Self:
+        by_child = self._split_by_child(dict.fromkeys(paths))[0]
+        children = [child.parameterised(by_child[name]) for name, child in self.children.items()]
+        return self if children == list(self.children.values()) else self._with_children(children)
 
     @cached_property
     def _accumulators(self) -> dict[int, tuple[Training, list[Accumulator]]]:

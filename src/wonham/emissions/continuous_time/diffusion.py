@@ -21,9 +21,9 @@ from wonham.emissions.continuous_time.increments import (
     with_gaps,
 )
 from wonham.emissions.description import Description
-from wonham.emissions.families.gaussian import LOG_ROOT_2PI, Gaussian, Moments
+from wonham.emissions.families.gaussian import Gaussian, Moments
 from wonham.emissions.gaps import check_gaps
-from wonham.emissions.numerics import by_state, layout_of, weighted_sum
+from wonham.emissions.numerics import LOG_ROOT_2PI, by_state, layout_of, weighted_sum
 from wonham.emissions.training import Accumulator, Training, least_spreads, robust_spreads
 from wonham.engine import Scorer
 from wonham.errors import ModelError

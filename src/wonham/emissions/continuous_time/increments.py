@@ -8,7 +8,7 @@ import numpy as np
 from wonham.common.arrays import Array, FloatArray
 from wonham.data import Clock, Data, clock_of
 from wonham.emissions.checks import check_support
-from wonham.emissions.families.gaussian import LOG_ROOT_2PI
+from wonham.emissions.numerics import LOG_ROOT_2PI
 from wonham.engine import Scorer, run_tasks
 from wonham.engine.simd import Callback, Floats, Vectors, across_sum, log, splat, where
 from wonham.errors import DataError

@@ -7,7 +7,7 @@ import numpy as np
 from wonham.common.arrays import Array, FloatArray
 from wonham.emissions.compiled import Average, Constants, Formula, Summarised, log_gap
 from wonham.emissions.family import Shape
-from wonham.emissions.numerics import by_state, log_binomial
+from wonham.emissions.numerics import by_state, digamma_gap, log_binomial
 from wonham.emissions.training import LEAST_SPREAD, Training
 from wonham.engine.simd import inline
 from wonham.parameters import POSITIVE, Domain, Parameter, Update
@@ -77,6 +77,14 @@ class Beta(Summarised):
         a, b, total = self.a, self.b, self.a + self.b
         return total / a, total / b, a, b, np.log(total) + log_binomial(a, b, a / total, b / total)
 
+    def derivatives(self, y: FloatArray) -> dict[str, FloatArray]:
+        a, b, total = self.a, self.b, self.a + self.b
+        common = digamma_gap(total)
+        return {
+            "a": np.log(y * total / a) + common - digamma_gap(a),
+            "b": np.log((1 - y) * total / b) + common - digamma_gap(b),
+        }
+
     def cdf(self, y: FloatArray) -> FloatArray:
         from scipy.special import betainc
 
@@ -116,6 +124,10 @@ class Beta(Summarised):
 
     def q_function(self, statistics: _Statistics) -> FloatArray:
         return by_state(self._q_by_channel(statistics))
+
+    def derivatives_on_average(self, statistics: _Statistics) -> dict[str, FloatArray]:
+        at_mean = self.derivatives(statistics.mean)
+        return {name: at_mean[name] - gap for name, gap in zip("ab", statistics.gaps, strict=True)}
 
     def m_step(self, statistics: _Statistics, update: Update) -> dict[str, FloatArray] | None:
         if any(update.block(name).size < self.a.size for name in "ab"):

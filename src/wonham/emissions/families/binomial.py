@@ -4,13 +4,15 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from wonham.common.arrays import Array, FloatArray
+from wonham.common.arrays import Array, FloatArray, above_zero
 from wonham.data import Data
 from wonham.emissions.checks import check_support
 from wonham.emissions.family import Family, Probability
 from wonham.emissions.numerics import log_binomial
 from wonham.emissions.training import Weighted
 from wonham.parameters import COUNT, Domain, Update
+
+_FEW_TRIALS = 32  # a table of so many counts costs less than finding the largest in the data
 
 
 def binomial_cdf(y: FloatArray, trials: Any, probability: FloatArray) -> FloatArray:
@@ -49,6 +51,9 @@ class Binomial(Family):
         failures = np.maximum(self.trials - y, 0.0)
         return np.where(y <= self.trials, log_binomial(y, failures, self.probability, 1 - self.probability), -np.inf)
 
+    def derivatives(self, y: FloatArray) -> dict[str, FloatArray]:
+        return {"probability": y / above_zero(self.probability) - (self.trials - y) / above_zero(1 - self.probability)}
+
     def sample(self, random: np.random.Generator) -> Array:
         return np.asarray(random.binomial(np.int64(self.trials), self.probability))
 
@@ -57,6 +62,9 @@ class Binomial(Family):
 
     def means(self) -> FloatArray:
         return self.trials * self.probability
+
+    def _largest(self, values: Array) -> float:
+        return most if (most := float(np.max(self.trials))) < _FEW_TRIALS else super()._largest(values)
 
     def check(self, data: Data) -> None:
         most = np.max(np.broadcast_to(self.trials, self.layout), axis=0)

@@ -52,6 +52,9 @@ class Exponential(Summarised):
     def constants(self) -> Constants:
         return self.rate, np.log(self.rate)
 
+    def derivatives(self, y: FloatArray) -> dict[str, FloatArray]:
+        return {"rate": 1 / self.rate - y}
+
     def sample(self, random: np.random.Generator) -> Array:
         return random.standard_exponential(self.layout) * self.means()
 
@@ -78,6 +81,9 @@ class Exponential(Summarised):
     def q_function(self, statistics: _Statistics) -> FloatArray:
         weight, mean = statistics
         return by_state(weight * self.log_density(mean))
+
+    def derivatives_on_average(self, statistics: _Statistics) -> dict[str, FloatArray]:
+        return self.derivatives(statistics.mean)
 
     def m_step(self, statistics: _Statistics, update: Update) -> dict[str, FloatArray]:
         weight, mean = statistics

@@ -1,16 +1,28 @@
 """Positive amounts, skewed to the right."""
 
-from typing import Any, NamedTuple
+from collections.abc import Collection
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wonham.common.arrays import Array, FloatArray
+from wonham.data import Data
 from wonham.emissions.compiled import Average, Constants, Formula, Summarised, log_gap
 from wonham.emissions.family import Positive, Shape
-from wonham.emissions.numerics import by_state, log_poisson
+from wonham.emissions.numerics import by_state, digamma_gap, log_poisson
 from wonham.emissions.training import Training, least_relative_spread
 from wonham.engine.simd import inline
+from wonham.errors import ModelError
 from wonham.parameters import POSITIVE, Parameter, Update
+
+_BY_MEAN = {"mean": POSITIVE, "std": POSITIVE}
+_OTHER_FORM = {
+    "shape": lambda gamma: (gamma.mean / gamma.std) ** 2,
+    "scale": lambda gamma: gamma.std / gamma.mean * gamma.std,
+    "mean": lambda gamma: gamma.shape * gamma.scale,
+    "std": lambda gamma: np.sqrt(gamma.shape) * gamma.scale,
+}
 
 
 @inline
@@ -51,11 +63,20 @@ class Gamma(Summarised):
     ----------
     shape, scale : array_like of shape (states,) or (states, channels)
         Both are above 0. The mean is shape * scale, and the variance is shape * scale**2.
+    mean, std : array_like of the same shape
+        The mean and the standard deviation, in place of `shape` and `scale`. All four are attributes either way.
+
+    Notes
+    -----
+    A fit learns the pair that the emission was given. `wonham.fit` learns `shape` and `scale`, unless it is given
+    `Gamma.of(by="mean")` or a path that ends in `mean` or `std`.
 
     Examples
     --------
-    >>> wh.Gamma(shape=[1, 2], scale=[0.5, 4]).means()
+    >>> wh.Gamma(shape=[1, 2], scale=[0.5, 4]).mean
     array([0.5, 8. ])
+    >>> wh.Gamma(mean=[1, 6], std=[1, 3]).shape
+    array([1., 4.])
     """
 
     shape: Shape
@@ -64,8 +85,52 @@ class Gamma(Summarised):
     formula = Formula(_density, _terms)
     statistics_type = _Statistics
 
+    def __init__(
+        self,
+        shape: ArrayLike | None = None,
+        scale: ArrayLike | None = None,
+        *,
+        mean: ArrayLike | None = None,
+        std: ArrayLike | None = None,
+    ) -> None:
+        offered = {"shape": shape, "scale": scale, "mean": mean, "std": std}
+        given = {name: value for name, value in offered.items() if value is not None}
+        if given.keys() == _BY_MEAN.keys():
+            vars(self).update(domains=_BY_MEAN)
+        elif given.keys() != self.domains.keys():
+            raise ModelError(
+                f"Gamma needs shape and scale, or mean and std, but has {' and '.join(given) or 'neither'}."
+            )
+        self._take(given)
+        with np.errstate(over="ignore"):
+            if not (POSITIVE.contains(self.shape) & POSITIVE.contains(self.scale)).all():
+                raise ModelError(
+                    "mean and std are too far apart: the shape, (mean / std)**2, must be positive and finite."
+                )
+
+    def __getattr__(self, name: str) -> FloatArray:
+        if name not in _OTHER_FORM or name in self.domains:
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return _OTHER_FORM[name](self)
+
+    def arguments(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.domains}
+
+    def _sizes(self, layout: tuple[int, ...]) -> dict[str, Any]:
+        return {name: size for name, size in super()._sizes(layout).items() if name != "shape"}
+
+    def parameterised(self, paths: Collection[str]) -> Self:
+        names = {path.partition("[")[0] for path in paths}
+        for form in (("mean", "std"), ("shape", "scale")):
+            if not names.isdisjoint(form) and names.isdisjoint(self.domains):
+                return type(self)(**{name: getattr(self, name) for name in form})
+        return self
+
     def constants(self) -> Constants:
         return 1 / self.means(), self.shape, log_poisson(self.shape, self.shape) - np.log(self.scale)
+
+    def derivatives(self, y: FloatArray) -> dict[str, FloatArray]:
+        return self.derivatives_on_average(_Statistics(np.ones(()), y, np.zeros(())))
 
     def cdf(self, y: FloatArray) -> FloatArray:
         from scipy.special import gammainc
@@ -77,13 +142,24 @@ class Gamma(Summarised):
         return np.maximum(random.gamma(self.shape), 1e-290) * self.scale
 
     def means(self) -> FloatArray:
-        return self.shape * self.scale
+        return self.mean
 
     @classmethod
     def guess(cls, mean: FloatArray, spread: FloatArray) -> dict[str, Any]:
         return {"shape": (mean / spread) ** 2, "scale": spread / mean * spread}
 
+    @classmethod
+    def initialise(cls, data: Data, states: int, by: str = "shape", **constants: Any) -> Self:
+        if by not in ("shape", "mean"):
+            raise ModelError(f'by is {by!r:.60}; it must be "shape" for shape and scale, or "mean" for mean and std.')
+        return super().initialise(data, states, **constants).parameterised([by])
+
     def parameters(self, training: Training) -> dict[str, Parameter]:
+        if "mean" in self.domains:
+            return {
+                "mean": Parameter(self.mean, POSITIVE, training.unit),
+                "std": Parameter(self.std, POSITIVE, training.unit, low=training.floor, collapses=True),
+            }
         return {
             "shape": Parameter(self.shape, POSITIVE, high=least_relative_spread(training) ** -2, collapses=True),
             "scale": Parameter(self.scale, POSITIVE, training.unit),
@@ -97,11 +173,33 @@ class Gamma(Summarised):
         means, gaps = fields
         return (mean := average(means)), average(gaps - log_gap(means / mean))
 
+    def _mean_log_density(self, statistics: _Statistics) -> FloatArray:
+        return self.log_density(statistics.mean) - (self.shape - 1) * statistics.gap
+
     def q_function(self, statistics: _Statistics) -> FloatArray:
+        return by_state(statistics.weight * self._mean_log_density(statistics))
+
+    def derivatives_on_average(self, statistics: _Statistics) -> dict[str, FloatArray]:
+        shape, ratio = self.shape, statistics.mean / self.mean
+        # These are in the logarithms of the shape and of the mean, each with the other held.
+        along_shape, along_mean = shape * (log_gap(ratio) - statistics.gap - digamma_gap(shape)), shape * (ratio - 1)
+        if "mean" in self.domains:
+            return {"mean": (along_mean + 2 * along_shape) / self.mean, "std": -2 * along_shape / self.std}
+        return {"shape": (along_shape + along_mean) / shape, "scale": along_mean / self.scale}
+
+    def _m_step_by_mean(self, statistics: _Statistics, update: Update) -> dict[str, FloatArray] | None:
+        if any(update.block(name).size < self.mean.size for name in self.domains):
+            return None
         weight, mean, gap = statistics
-        return by_state(weight * (self.log_density(mean) - (self.shape - 1) * gap))
+        found = {"mean": update.ratio("mean", weight * mean, weight)}
+        found["std"] = update.ratio("std", weight * gap, weight, lambda gap: mean / np.sqrt(_shape_for(gap)))
+        # With the spread at its floor, the rows' mean is not quite the best.
+        better = self.with_parameters(found)._mean_log_density(statistics) > self._mean_log_density(statistics)
+        return {name: np.where(better, values, getattr(self, name)) for name, values in found.items()}
 
     def m_step(self, statistics: _Statistics, update: Update) -> dict[str, FloatArray] | None:
+        if "mean" in self.domains:
+            return self._m_step_by_mean(statistics, update)
         weight, mean, gap = statistics
         if update.block("shape").size and update.block("scale").size < self.scale.size:
             return None

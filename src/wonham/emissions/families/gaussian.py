@@ -14,8 +14,8 @@ from wonham.data import Data
 from wonham.emissions.base import ScoredInPlace
 from wonham.emissions.description import WorkedFormula
 from wonham.emissions.family import Family, Positive, Real
-from wonham.emissions.numerics import by_state, weighted_sum
-from wonham.emissions.training import Accumulator, Training
+from wonham.emissions.numerics import LOG_ROOT_2PI, by_state, weighted_sum
+from wonham.emissions.training import Accumulator, Training, Weighted
 from wonham.engine import Scorer
 from wonham.engine.simd import Callback, Floats, Vectors, across_sum, splat, where
 from wonham.parameters import Parameter, Update
@@ -30,7 +30,6 @@ _FORMULA = WorkedFormula(
     std="std",
 )
 
-LOG_ROOT_2PI = math.log(2 * math.pi) / 2
 _ROOT_HALF = math.sqrt(0.5)
 
 
@@ -149,6 +148,10 @@ class Gaussian(ScoredInPlace, Family):
     def log_density(self, y: FloatArray) -> FloatArray:
         return -0.5 * ((y - self.mean) / self._std) ** 2 - np.log(self._std) - LOG_ROOT_2PI
 
+    def derivatives(self, y: FloatArray) -> dict[str, FloatArray]:
+        z = (y - self.mean) / self._std
+        return {"mean": z / self._std, "std": (z * z - 1) / self._std}
+
     def sample(self, random: np.random.Generator) -> Array:
         return self.mean + self._std * random.standard_normal(self.shape)
 
@@ -190,6 +193,10 @@ class Gaussian(ScoredInPlace, Family):
     def statistics(self, training: Training, sums: FloatArray, posterior: FloatArray) -> Moments:
         sums = sums.reshape(*self.mean.shape, 3)
         return Moments(self.mean, sums[..., 0], sums[..., 1], sums[..., 2])
+
+    def statistics_of(self, rows: Weighted) -> Moments:
+        deviations = rows.y - self.mean
+        return Moments(self.mean, rows.total(), rows.total(deviations), rows.total(deviations**2))
 
     def merge(self, parts: Sequence[Moments], weights: Sequence[float], keep_rows: bool = False) -> Moments:
         return Moments.merged(parts, weights)

@@ -61,6 +61,9 @@ class LogNormal(Summarised):
     def constants(self) -> Constants:
         return self.mu, math.sqrt(0.5) / self.sigma, -np.log(self.sigma * math.sqrt(2 * math.pi))
 
+    def derivatives(self, y: FloatArray) -> dict[str, FloatArray]:
+        return self.derivatives_on_average(_Statistics(np.ones(()), np.log(y), np.zeros(())))
+
     def sample(self, random: np.random.Generator) -> Array:
         return np.asarray(random.lognormal(self.mu, self.sigma))
 
@@ -97,6 +100,10 @@ class LogNormal(Summarised):
     def q_function(self, statistics: _Statistics) -> FloatArray:
         weight, mean, variance = statistics
         return by_state(weight * (self.log_density(np.exp(mean)) - variance / (2 * self.sigma**2)))
+
+    def derivatives_on_average(self, statistics: _Statistics) -> dict[str, FloatArray]:
+        z = (statistics.mean - self.mu) / self.sigma
+        return {"mu": z / self.sigma, "sigma": (z * z + statistics.variance / self.sigma**2 - 1) / self.sigma}
 
     def m_step(self, statistics: _Statistics, update: Update) -> dict[str, FloatArray]:
         weight, mean, variance = statistics

@@ -1,13 +1,12 @@
 """Counts that vary more than Poisson's."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from wonham.common.arrays import Array, FloatArray
+from wonham.common.arrays import Array, FloatArray, above_zero
 from wonham.emissions.family import Family, NonNegative, Shape
-from wonham.emissions.numerics import log_binomial, newton_ascent, with_derivatives
+from wonham.emissions.numerics import digamma_gap, log_poisson, log_ratio, newton_ascent, stirling_error, trigamma_gap
 from wonham.emissions.training import Training, Weighted
 from wonham.parameters import COUNT, POSITIVE, Link, Parameter, Update
 
@@ -31,9 +30,19 @@ def size_link(unit: Any, largest: Any) -> Link:
     return Link(coordinate, size, lambda u: -np.sinh(2 * u) * size(u) ** 2 / unit)
 
 
-def _log_density(y: FloatArray, mean: FloatArray, size: FloatArray) -> FloatArray:
-    total = mean + size
-    return log_binomial(y, size, mean / total, size / total) - np.log1p(y / size)
+def _shortfall(y: FloatArray, mean: FloatArray, size: FloatArray) -> FloatArray:
+    """Return the log-probability less that of a Poisson count whose rate is y. No large terms cancel in this form."""
+    total, spread, count = y + size, mean + size, np.maximum(y, 1e-100)
+    excess = (y - mean) / spread
+    of_counts = np.where(y > 0, y * log_ratio(mean / count * (total / spread), -size / count * excess), 0.0)
+    of_gammas = stirling_error(total) - stirling_error(size) - np.log1p(y / size) / 2
+    return of_counts + size * log_ratio(total / spread, excess) + of_gammas
+
+
+def _along_size(y: FloatArray, mean: FloatArray, size: FloatArray) -> FloatArray:
+    """Return the derivative of the log-probability in the size."""
+    total, excess = y + size, (y - mean) / (mean + size)
+    return digamma_gap(total) - digamma_gap(size) + (log_ratio(total / (mean + size), excess) - excess)
 
 
 class NegativeBinomial(Family):
@@ -61,7 +70,12 @@ class NegativeBinomial(Family):
     support = COUNT
 
     def log_density(self, y: FloatArray) -> FloatArray:
-        return _log_density(y, self.mean, self.size)
+        with np.errstate(all="ignore"):
+            return log_poisson(y, y) + _shortfall(y, self.mean, self.size)
+
+    def derivatives(self, y: FloatArray) -> dict[str, FloatArray]:
+        along_mean = (y / above_zero(self.mean) - 1) * self.size / (self.mean + self.size)
+        return {"mean": along_mean, "size": _along_size(y, self.mean, self.size)}
 
     def sample(self, random: np.random.Generator) -> Array:
         return np.asarray(random.poisson(random.gamma(self.size) * self.mean / self.size))
@@ -86,11 +100,15 @@ class NegativeBinomial(Family):
     def m_step(self, statistics: Weighted, update: Update) -> dict[str, FloatArray] | None:
         if update.block("mean").is_shared:
             return None
-        mean = update.ratio("mean", statistics.total(statistics.y), statistics.total())
+        y = statistics.y
+        mean = update.ratio("mean", statistics.total(y), statistics.total())
 
-        def objective(sizes: FloatArray) -> FloatArray:
-            logs = _log_density(statistics.y[:, None], mean, sizes)
-            return Weighted(statistics.y, statistics.weights[:, None]).total(logs)
+        def measure(size: FloatArray) -> FloatArray:
+            total = y + size
+            bend = trigamma_gap(total) - trigamma_gap(size) + ((y - mean) / (mean + size)) ** 2 / total
+            slope = size * statistics.total(_along_size(y, mean, size))
+            return np.array(
+                [statistics.total(_shortfall(y, mean, size)), slope, slope + size**2 * statistics.total(bend)]
+            )
 
-        size = newton_ascent(partial(with_derivatives, objective), self.size, update.block("size"))
-        return {"mean": mean, "size": size}
+        return {"mean": mean, "size": newton_ascent(measure, self.size, update.block("size"))}

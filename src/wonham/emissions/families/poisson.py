@@ -4,7 +4,7 @@
 
 import numpy as np
 
-from wonham.common.arrays import Array, FloatArray
+from wonham.common.arrays import Array, FloatArray, above_zero
 from wonham.emissions.description import WorkedFormula
 from wonham.emissions.family import Family, NonNegative
 from wonham.emissions.numerics import log_poisson
@@ -49,6 +49,9 @@ class Poisson(Family):
 
     def log_density(self, y: FloatArray) -> FloatArray:
         return log_poisson(y, self.rate)
+
+    def derivatives(self, y: FloatArray) -> dict[str, FloatArray]:
+        return {"rate": y / above_zero(self.rate) - 1}
 
     def sample(self, random: np.random.Generator) -> Array:
         return np.asarray(random.poisson(self.rate))

@@ -8,15 +8,22 @@ import numpy as np
 from wonham.common.arrays import Array, FloatArray
 from wonham.data import Data
 from wonham.emissions.compiled import Compiled, Constants, Formula, log1p
-from wonham.emissions.families.gaussian import LOG_ROOT_2PI, Moments
+from wonham.emissions.families.gaussian import Moments
 from wonham.emissions.family import Positive, Real, Shape
-from wonham.emissions.numerics import by_state, first_channel, newton_ascent, with_derivatives
+from wonham.emissions.numerics import (
+    LOG_ROOT_2PI,
+    by_state,
+    digamma_gap,
+    first_channel,
+    newton_ascent,
+    stirling_error,
+    trigamma_gap,
+)
 from wonham.emissions.training import Training, Weighted
 from wonham.engine.simd import inline
 from wonham.parameters import POSITIVE, Parameter, Update
 
-_DF = 0.1, 1e6  # the limits of a fit; at the upper one the distribution is as good as normal
-_SERIES_FROM = 50.0
+DF_LIMITS = 0.1, 1e6  # the limits of a fit; at the upper one the distribution is as good as normal
 
 
 @inline
@@ -35,22 +42,35 @@ def _terms(y: Any, constants: Constants) -> Any:
     return log1p(z * z), precision, pull, pull * z, pull * pull
 
 
-def _log_peak(df: FloatArray) -> FloatArray:
-    """Return the log-density at the location for a scale of 1, by a series where log-gammas would nearly cancel."""
-    from scipy.special import gammaln
-
-    inverse, half = 1 / np.maximum(df, _SERIES_FROM), np.minimum(df, _SERIES_FROM) / 2
-    square = inverse * inverse
-    series = inverse * (square * (1 / 24 - square * (1 / 20 - square * (17 / 112))) - 1 / 4)
-    return np.where(df < _SERIES_FROM, gammaln(half + 0.5) - gammaln(half) - np.log(half) / 2, series) - LOG_ROOT_2PI
+def log_peak(df: Any, channels: Any = 1) -> FloatArray:
+    """Return the log-density at the location for a scale of 1, in a form in which no log-gammas nearly cancel."""
+    half, more = df / 2, channels / 2
+    of_gammas = stirling_error(half + more) - stirling_error(half)
+    return (half + more - 0.5) * np.log1p(more / half) - more + of_gammas - channels * LOG_ROOT_2PI
 
 
-def _along_df(df: FloatArray, totals: FloatArray) -> FloatArray:
-    """Return the part of the Q function that depends on df, with its first and second derivatives in log(df)."""
-    weight, logs, _, _, shares, squared_pulls = totals
-    power, half = (df + 1) / 2, df / 2
-    tails = [power * logs, half * logs - power * shares, half * logs - df * shares + power * squared_pulls]
-    return weight * with_derivatives(_log_peak, df) - tails
+def peak_slope(df: Any, channels: Any = 1) -> FloatArray:
+    """Return the derivative of `log_peak` in log(df)."""
+    half, more = df / 2, channels / 2
+    return half * (digamma_gap(half + more) - digamma_gap(half) + np.log1p(more / half)) - more
+
+
+def along_df(df: Any, channels: Any, weight: Any, logs: Any, shares: Any, squared_pulls: Any) -> FloatArray:
+    """Return the part of the Q function that depends on df, with its first and second derivatives in log(df).
+
+    With s for a row's squared distance over df, the last three are the weighted sums of log(1 + s), s / (1 + s) and
+    s / (1 + s)**2.
+    """
+    half, more, slope = df / 2, channels / 2, peak_slope(df, channels)
+    power = half + more
+    bend = slope + half**2 * (trigamma_gap(power) - trigamma_gap(half)) + more**2 / power
+    return np.array(
+        [
+            weight * log_peak(df, channels) - power * logs,
+            weight * slope - half * logs + power * shares,
+            weight * bend - half * logs + df * shares - power * squared_pulls,
+        ]
+    )
 
 
 def _median_and_spread(values: Array, otherwise: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -87,7 +107,18 @@ class StudentT(Compiled):
 
     def constants(self) -> Constants:
         slope = 1 / (self.scale * np.sqrt(self.df))
-        return self.location, slope, (self.df + 1) / 2, _log_peak(self.df) - np.log(self.scale)
+        return self.location, slope, (self.df + 1) / 2, log_peak(self.df) - np.log(self.scale)
+
+    def derivatives(self, y: FloatArray) -> dict[str, FloatArray]:
+        logs, _, pulls, shares, _ = _terms(y, self._constants)
+        return self._gradient(1.0, logs, pulls, shares)
+
+    def _gradient(self, weight: Any, logs: FloatArray, pulls: FloatArray, shares: FloatArray) -> dict[str, FloatArray]:
+        return {
+            "location": (self.df + 1) * pulls * self._constants[1],
+            "scale": ((self.df + 1) * shares - weight) / self.scale,
+            "df": (weight * peak_slope(self.df) + (self.df + 1) / 2 * shares) / self.df - logs / 2,
+        }
 
     def sample(self, random: np.random.Generator) -> Array:
         return self.location + self.scale * random.standard_t(self.df)
@@ -118,7 +149,7 @@ class StudentT(Compiled):
         return training._replace(unit=spread.reshape(self.layout[1:]), extra=median)
 
     def parameters(self, training: Training) -> dict[str, Parameter]:
-        return super().parameters(training) | {"df": Parameter(self.df, POSITIVE, 1.0, *_DF)}
+        return super().parameters(training) | {"df": Parameter(self.df, POSITIVE, 1.0, *DF_LIMITS)}
 
     def q_function(self, statistics: Weighted) -> FloatArray:
         weight, logs = self.totals(statistics)[:2]
@@ -126,12 +157,8 @@ class StudentT(Compiled):
         return by_state(weight * peak - power * logs)
 
     def gradient(self, statistics: Weighted, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
-        weight, _, _, pulls, shares, _ = totals = self.totals(statistics)
-        return {
-            "location": (self.df + 1) * pulls * self._constants[1],
-            "scale": ((self.df + 1) * shares - weight) / self.scale,
-            "df": _along_df(self.df, totals)[1] / self.df,
-        }
+        weight, logs, _, pulls, shares, _ = self.totals(statistics)
+        return self._gradient(weight, logs, pulls, shares)
 
     def m_step(self, statistics: Weighted, update: Update) -> dict[str, FloatArray]:
         """Fit the location and the scale as of a normal with a hidden precision in each row, and then df by Newton."""
@@ -142,7 +169,7 @@ class StudentT(Compiled):
         values = {"location": location, "scale": update.ratio("scale", normal.scatter_about(location), weight, np.sqrt)}
 
         def measure(df: FloatArray) -> FloatArray:
-            return _along_df(df, self.with_parameters(values | {"df": df}).totals(statistics))
+            return along_df(df, 1, *self.with_parameters(values | {"df": df}).totals(statistics)[[0, 1, 4, 5]])
 
         return values | {"df": newton_ascent(measure, self.df, update.block("df"))}
 

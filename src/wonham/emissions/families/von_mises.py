@@ -18,6 +18,7 @@ from wonham.parameters import ANGLE, NON_NEGATIVE, Domain, Parameter, Update, wr
 
 _WIDEST = 2 * math.pi + 0.02  # allows for rounding; data in degrees is refused
 _NO_DIRECTION = 1e-12
+_SHARP = 1e5
 
 
 @inline
@@ -85,6 +86,9 @@ class VonMises(Summarised):
         from scipy.special import i0e
 
         return wrapped(self.mean), self.concentration, -np.log(2 * np.pi * i0e(self.concentration))
+
+    def derivatives(self, y: FloatArray) -> dict[str, FloatArray]:
+        return self.derivatives_on_average(_Statistics(np.ones(()), y, np.zeros(())))
 
     def sample(self, random: np.random.Generator) -> Array:
         return np.asarray(random.vonmises(wrapped(self.mean), self.concentration))
@@ -167,6 +171,16 @@ class VonMises(Summarised):
         weight, direction, variance = statistics
         scatter = self.concentration * variance * np.cos(direction - self.mean)
         return by_state(weight * (self.log_density(direction) - scatter))
+
+    def derivatives_on_average(self, statistics: _Statistics) -> dict[str, FloatArray]:
+        length, (sine, versine) = 1 - statistics.variance, _terms(statistics.direction, (self.mean,))
+        # 1 - _length cancels for a large concentration, so a series takes over.
+        inverse = 1 / np.maximum(self.concentration, _SHARP)
+        expected = np.where(self.concentration < _SHARP, 1 - _length(self.concentration), inverse * (4 + inverse) / 8)
+        return {
+            "mean": self.concentration * length * sine,
+            "concentration": expected - statistics.variance - length * versine,
+        }
 
     def m_step(self, statistics: _Statistics, update: Update) -> dict[str, FloatArray]:
         weight, direction, variance = statistics

@@ -62,6 +62,12 @@ class Weibull(Compiled):
     def constants(self) -> Constants:
         return 1 / self.scale, self.shape, np.log(self.shape / self.scale)
 
+    def derivatives(self, y: FloatArray) -> dict[str, FloatArray]:
+        return self._gradient(1.0, *_terms(y, self._constants)[:3])
+
+    def _gradient(self, weight: Any, logs: FloatArray, powers: FloatArray, first: FloatArray) -> dict[str, FloatArray]:
+        return {"shape": (weight + logs - first) / self.shape, "scale": (powers - weight) * self.shape / self.scale}
+
     def sample(self, random: np.random.Generator) -> Array:
         """Keep the draws above 0, to which they would round with a small shape."""
         return np.maximum(random.weibull(self.shape), 1e-290) * self.scale
@@ -91,8 +97,7 @@ class Weibull(Compiled):
         return by_state(weight * self._constants[2] + (1 - 1 / self.shape) * logs - powers)
 
     def gradient(self, statistics: Weighted, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
-        weight, logs, powers, first = self.totals(statistics)[:4]
-        return {"shape": (weight + logs - first) / self.shape, "scale": (powers - weight) * self.shape / self.scale}
+        return self._gradient(*self.totals(statistics)[:4])
 
     def m_step(self, statistics: Weighted, update: Update) -> dict[str, FloatArray] | None:
         """Fit the shape by Newton's method, with the scale profiled out by its closed form."""

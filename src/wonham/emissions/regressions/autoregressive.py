@@ -11,9 +11,8 @@ from numpy.typing import ArrayLike
 from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.data import Data, inputs_to_learn
 from wonham.emissions.base import Emission, ForecastContext, Series
-from wonham.emissions.families.gaussian import LOG_ROOT_2PI
 from wonham.emissions.gaps import check_gaps
-from wonham.emissions.numerics import correlated_noise, layout_of, mixture_quantiles, triangular_inverse
+from wonham.emissions.numerics import LOG_ROOT_2PI, correlated_noise, layout_of, mixture_quantiles, triangular_inverse
 from wonham.emissions.regressions.design import Design, PooledFit, Terms, any_seen, table_of
 from wonham.emissions.regressions.linear import InputsLike, Linear, LinearStatistics
 from wonham.emissions.regressions.mean_adjusted import MOST_HISTORIES, Histories, MeanAdjusted, states_in

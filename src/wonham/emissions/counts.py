@@ -1,0 +1,166 @@
+"""Counts are scored by looking them up, since they repeat. Any family of counts is then as fast as the simplest.
+
+A table is [code, channel, state], and a code is a small count itself or stands for a large one. The engine's own table
+serves one channel. With several, a row's score is the sum of one run of states from each channel, so the kernels here
+put states in the lanes of a vector, and transpose.
+"""
+
+import math
+
+import numpy as np
+
+from wonham.common.arrays import Array, FloatArray
+from wonham.engine import Scorer, counting, table_scorer
+from wonham.engine.simd import (
+    LANES,
+    Callback,
+    Floats,
+    Ints,
+    Vectors,
+    aligned,
+    as_vectors,
+    inline,
+    minimum,
+    nearest_count,
+    scalars,
+    scratch,
+    splat,
+    store,
+    store_transposed,
+    view,
+    where,
+)
+
+_MOST_ENTRIES = 2**23
+_RUN = 64  # how many channels are taken at once
+
+
+@inline
+def _panels(states: int) -> int:
+    """The number of vectors that hold one number for each state."""
+    return (states + LANES - 1) // LANES
+
+
+@inline
+def _locate(observed: Vectors, steps: int, first: int, count: int, channels: int, codes: int, places: Ints) -> None:
+    """Find each lane's place in a panel for `count` channels. After the codes come a missing and an invalid value."""
+    for at in range(count):
+        code = observed[(first + at) * steps]
+        is_code = minimum(nearest_count(code), codes - 1) == code
+        row = where(is_code, code, where(code == code, splat(codes + 1), codes))
+        store(places, at * LANES, row * channels + (first + at))
+
+
+@inline
+def _square_offsets(memory: Vectors) -> Ints:
+    """The offsets with which `store_transposed` transposes a square of LANES vectors."""
+    offsets = view(memory, np.int64)
+    for lane in range(LANES):
+        offsets[lane] = lane * LANES
+    return offsets
+
+
+@Callback
+def _score(table: Floats, observed: Vectors, steps: int, states: int, channels: int, scores: Vectors) -> None:
+    size = len(table) // (LANES * _panels(states))
+    places, offsets = view(scratch(_RUN), np.int64), _square_offsets(scratch(1))
+    by_lane, by_state = scratch(LANES), scratch(LANES)
+    for step in range(steps):
+        for first in range(0, channels, _RUN):
+            count = min(_RUN, channels - first)
+            _locate(observed[step:], steps, first, count, channels, size // channels - 2, places)
+            for panel in range(_panels(states)):
+                entries, target = as_vectors(table)[panel * size :], scores[step * states + panel * LANES :]
+                for lane in range(0, LANES, 4):
+                    a = b = c = d = splat(0.0)
+                    for at in range(count):
+                        place = places[at * LANES + lane :]
+                        a, b = a + entries[place[0]], b + entries[place[1]]
+                        c, d = c + entries[place[2]], d + entries[place[3]]
+                    by_lane[lane], by_lane[lane + 1], by_lane[lane + 2], by_lane[lane + 3] = a, b, c, d
+                store_transposed(scalars(by_state), offsets, by_lane)
+                for state in range(min(LANES, states - panel * LANES)):
+                    target[state] = target[state] + by_state[state] if first else by_state[state]
+
+
+@Callback
+def _count(
+    table: Floats, observed: Vectors, steps: int, states: int, channels: int, posterior: Vectors, counts: Floats
+) -> None:
+    size = len(table) // (LANES * _panels(states))
+    places, offsets = view(scratch(_RUN), np.int64), _square_offsets(scratch(1))
+    by_lane, by_state = scratch(LANES), scratch(LANES)
+    for step in range(steps):
+        for first in range(0, channels, _RUN):
+            count = min(_RUN, channels - first)
+            _locate(observed[step:], steps, first, count, channels, size // channels - 2, places)
+            for panel in range(_panels(states)):
+                entries, source = as_vectors(counts)[panel * size :], posterior[step * states + panel * LANES :]
+                for state in range(LANES):
+                    by_state[state] = source[state] if panel * LANES + state < states else splat(0.0)
+                store_transposed(scalars(by_lane), offsets, by_state)
+                for lane in range(LANES):
+                    weights = by_lane[lane]
+                    for at in range(count):
+                        entries[places[at * LANES + lane]] += weights
+
+
+def has_room(codes: int, states: int, channels: int) -> bool:
+    """Say whether a table of this size is small enough to make."""
+    return channels == 1 or (codes + 2) * channels * _panels(states) * LANES <= _MOST_ENTRIES
+
+
+def lookup_scorer(table: FloatArray, logs: bool) -> Scorer:
+    """Make the scorer of a (codes, states, channels) table of log-probabilities. Its statistics are expected counts."""
+    codes, states, channels = table.shape
+    if channels == 1:
+        return counting(table_scorer(table[..., 0], is_log=True, logs=logs))
+    panels = aligned(_panels(states) * (codes + 2) * channels).reshape(-1, codes + 2, channels, LANES)
+    for panel, first in zip(panels, range(0, states, LANES), strict=True):
+        panel[:-2, :, : states - first] = table[:, first : first + LANES].mT
+    panels[:, -1] = -math.inf
+    return Scorer(_score.address, panels, False, _count.address)
+
+
+def expected_counts(sums: FloatArray, codes: int, states: int, channels: int) -> FloatArray:
+    """Turn the statistics of a `lookup_scorer` into the (codes, states, channels) weight of each entry of its table."""
+    if channels == 1:
+        return sums.reshape(-1, states, 1)[:codes]
+    panels = sums.reshape(_panels(states), -1, channels, LANES)[:, :codes, :, :states]
+    return panels.transpose(1, 0, 3, 2).reshape(codes, -1, channels)[:, :states]
+
+
+def _ranked(values: Array) -> tuple[Array, Array]:
+    """Return the distinct values in order, and each value's place among them. Small whole numbers need no sorting."""
+    if values.dtype.kind in "iu" and values.max() < 4 * len(values):
+        is_present = np.bincount(values := values.astype(np.intp, copy=False)) > 0
+        return np.flatnonzero(is_present), (is_present.cumsum() - 1)[values]
+    return (distinct := np.unique(values)), distinct.searchsorted(values)
+
+
+def coded(values: Array, small: int = 0) -> tuple[Array, FloatArray]:
+    """Return a code for each of the (rows, channels) values, and the (codes, channels) values that they stand for.
+
+    A value below `small` is its own code, and the distinct larger ones of each channel follow. A channel that has
+    fewer codes than another repeats its last value.
+    """
+    channels = values.shape[1]
+    large = np.flatnonzero(values.ravel() >= small)
+    if not len(large):
+        return values, np.arange(1.0 * small)[:, None].repeat(channels, axis=1)
+    numbers, ranks = _ranked(values.take(large))
+    pairs, cases = _ranked(large % channels * len(numbers) + ranks)
+    owners, ranks = np.divmod(pairs, len(numbers))
+    places = small + np.arange(len(pairs)) - owners.searchsorted(owners)
+    distinct = np.zeros((places.max() + 1, channels))
+    distinct[:small], distinct[places, owners] = np.arange(small)[:, None], numbers[ranks]
+    codes = np.array(values, np.int64 if values.dtype.kind != "f" else np.float64, order="C")
+    codes.put(large, places[cases])
+    return codes, np.maximum.accumulate(distinct)
+
+
+def compact(codes: Array, count: int) -> Array:
+    """Return valid codes below `count` in the smallest type that the engine reads. NaN needs doubles."""
+    if codes.dtype.kind == "f" and np.isnan(codes).any():
+        return codes.astype(np.float64, copy=False)
+    return codes.astype(np.uint8 if count <= 256 else np.int32, copy=False)
