@@ -47,6 +47,7 @@ def fit(
     emission: EmissionLike | None = None,
     *,
     transition: type[Dynamics] | Dynamics | Recipe | ArrayLike | None = None,
+    end: bool | str | ArrayLike | None = None,
     transform: str | None = None,
     initial: ArrayLike | Name | Mapping[Any, float] = "auto",
     shared: Tied = (),
@@ -72,6 +73,9 @@ def fit(
         those. By default measurements are Gaussian, and text is categorical.
     transition : kind of chain or matrix, optional
         A kind such as `LeftToRight`, or a (states, states) matrix whose zeros stay zero.
+    end : True, "last" or vector, optional
+        True learns each state's probability of ending a sequence. With "last", every sequence ends in the last state.
+        A vector gives starting values, whose zeros stay zero.
     transform : {"log-return", "difference", "log", "steps", "great-circle"}, optional
         Model these in place of the raw values, within each sequence. "steps" makes the columns "step" and "angle" of
         two coordinates, and "great-circle" of a longitude and a latitude. The model remembers it and takes raw values.
@@ -139,7 +143,7 @@ class Specification(SimpleNamespace):
 
     def form(self, data: Data) -> Process:
         """Return the model that a search of this data sets out from."""
-        return initial_process(data, self.states, self.emission, self.transition)
+        return initial_process(data, self.states, self.emission, self.transition, self.end)
 
     @property
     def search_arguments(self) -> tuple[Settings, float, np.random.Generator, int, float, Choices]:
@@ -317,11 +321,11 @@ def _warn_of_unread_inputs(process: Process, data: Data, stacklevel: int) -> Non
         warnings.warn(nothing_reads(unread), stacklevel=stacklevel)
 
 
-def initial_process(data: Data, states: Any, emission: Any, transition: Any = None) -> Process:
+def initial_process(data: Data, states: Any, emission: Any, transition: Any = None, end: Any = None) -> Process:
     """Return the form of model that these arguments of `fit` ask for, with every state alike."""
     data = select_observed(data, emission)
     names = _state_names(data, states, transition)
-    dynamics = initial_dynamics(transition, data, len(names))
+    dynamics = initial_dynamics(transition, data, len(names), end)
     family = default_family(data) if emission is None else emission
     neutral = initial_emission(family, with_numeric_times(data, getattr(dynamics, "unit", None)), len(names))
     process = Process(dynamics, neutral, names, np.full(len(names), 1 / len(names)), None)

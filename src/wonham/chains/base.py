@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wonham.chains.description import ChainDescription
 from wonham.chains.live_filter import LiveFilter
@@ -70,6 +71,7 @@ class Dynamics(Component, abstract=True):
     is_homogeneous = False  # a row's matrix follows from its gap and its and the last row's inputs, so streams keep it
     is_approximate = False  # some of its paths have approximate weights, until its schedule is refined
     has_default_start = False  # its default start is not the stationary distribution
+    has_own_start = False  # its start is among its parameters, so a model takes no initial= or before=
     is_symmetric = True  # renumbering the states only reorders `parameters`
 
     # What runs the chain.
@@ -81,6 +83,12 @@ class Dynamics(Component, abstract=True):
     def build(self, start: Start, schedule: Any) -> Chain:
         """Return the start and the weights of the moves, as the engine takes them."""
         raise NotImplementedError
+
+    def with_end(self, end: ArrayLike) -> "Dynamics":
+        """Return the chain in which each state ends the sequence with this probability, or else moves as before."""
+        raise ModelError(
+            f"end= goes with a fixed chain, and not with a {type(self).__name__} chain. Add an absorbing state instead."
+        )
 
     # What fits it.
 

@@ -13,7 +13,7 @@ from wonham.chains.time_varying.stepwise import PerStep
 from wonham.data import Data
 from wonham.emissions import shape_of
 from wonham.errors import ModelError
-from wonham.parameters import Recipe, shares
+from wonham.parameters import Recipe, one_of, shares
 
 _SMALL, _DENSITY = 256, 0.1  # states; and the share of non-zeros, up to which a larger matrix counts as sparse
 
@@ -32,13 +32,14 @@ def _fixed(matrix: Any, end: Any) -> Fixed:
 
 def dynamics_of(transition: Any, end: Any = None) -> Dynamics:
     """Return the chain for anything that `HMM` takes as its transition."""
+    if isinstance(end, str | bool):
+        raise ModelError(f"end={end!r:.60} is for wonham.fit. A model takes each state's probability of ending.")
     if is_sparse(transition):
         return Sparse(transition, end)
     if not isinstance(transition, Dynamics) and len(shape_of(transition)) != 3:
         return _fixed(transition, end)
-    if end is not None:
-        raise ModelError("end= goes with one fixed matrix. In another kind of chain, add an absorbing state.")
-    return transition if isinstance(transition, Dynamics) else PerStep(transition)
+    dynamics = transition if isinstance(transition, Dynamics) else PerStep(transition)
+    return dynamics if end is None else dynamics.with_end(end)
 
 
 def count_states(transition: Any) -> int | None:
@@ -48,12 +49,25 @@ def count_states(transition: Any) -> int | None:
     )
 
 
-def initial_dynamics(transition: Any, data: Data, states: int) -> Dynamics:
+def initial_dynamics(transition: Any, data: Data, states: int, end: Any = None) -> Dynamics:
     """Return the chain that a search starts from, for anything that `fit` takes as its transition."""
     transition = Dynamics.named(transition) if isinstance(transition, str) else transition
     if isinstance(transition, Recipe) or (isinstance(transition, type) and issubclass(transition, Dynamics)):
-        return transition.initialise(data, states)
+        return _with_initial_end(transition.initialise(data, states), end, data)
     dynamics = dynamics_of(np.full((states, states), 1 / states) if transition is None else transition)
     if dynamics.n_states != states:
         raise ModelError(f"states is {states}, but the transition has {dynamics.n_states}.")
-    return dynamics
+    return _with_initial_end(dynamics, end, data)
+
+
+def _with_initial_end(dynamics: Dynamics, end: Any, data: Data) -> Dynamics:
+    """Return the chain with the end probabilities that a search starts from, for what `fit` takes as its `end`."""
+    if end is None or end is False:
+        return dynamics
+    states, share = dynamics.n_states, data.n_sequences / max(data.n_rows, 1)
+    if end is True:
+        end = np.full(states, min(share, 0.5))
+    elif isinstance(end, str):
+        one_of(end, "end", (True, "last"))
+        end = (np.arange(states) == states - 1) * min(share * states, 0.5)
+    return dynamics.with_end(end)

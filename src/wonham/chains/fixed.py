@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 from wonham.chains.base import Dynamics, Start
 from wonham.chains.description import ChainDescription
 from wonham.chains.stationary import normalise_rows, potentials, stationary_distribution, stationary_m_step
-from wonham.common.arrays import Array, FloatArray, above_zero
+from wonham.common.arrays import Array, FloatArray, above_zero, frozen
 from wonham.common.names import Names
 from wonham.data import Data
 from wonham.engine import Chain, Expectations, Pattern
 from wonham.errors import ModelError
-from wonham.parameters import LAW, Parameter, Update, Values, normalised, shares
+from wonham.parameters import LAW, ROUNDING, Parameter, Update, Values, normalised, shares
 
 _AT_ONCE = 2**16  # numbers
 _MOST_SCORED = 256  # entries of the dense matrix for each move, up to which a stationary start's M-step may use it
@@ -59,6 +59,10 @@ class Fixed(Dynamics, abstract=True):
     def with_weights(self, weights: FloatArray) -> Self:
         """Return the chain with other probabilities for its moves. Nothing is checked."""
         return self.with_parameters(self._packed(weights, self.end))
+
+    def with_end(self, end: ArrayLike) -> "Fixed":
+        end = checked_end(end, self.n_states)
+        return type(self)(self.matrix * (1 - end)[:, None], end)
 
     def document(self) -> FloatArray:
         return self.matrix
@@ -196,11 +200,15 @@ class Fixed(Dynamics, abstract=True):
         return self._packed(of_moves, None if self.end is None else expectations.last / above_zero(self.end))
 
     def started(self, counts: FloatArray, update: Update, schedule: None) -> dict[str, FloatArray]:
-        return {"transition": update.law("transition", counts)}
+        ends = None if self.end is None else self.end * counts.sum(axis=1)
+        packed = self._packed(self._pattern.weights(counts), ends)
+        return {key: update.law(key, amounts) for key, amounts in packed.items()}
 
 
 def checked_end(end: ArrayLike, states: int) -> FloatArray:
     end = shares(end, "end", [1], "one probability for each state")
     if len(end) != states:
         raise ModelError(f"end has {len(end)} entries but the model has {states} states.")
-    return end
+    if end.max() > 1 + ROUNDING:
+        raise ModelError(f"end[{end.argmax()}] is {end.max():.12g}; it must be a probability from 0 to 1.")
+    return frozen(np.minimum(end, 1.0))

@@ -27,6 +27,7 @@ FIT_EXAMPLES = (
     "fit examples/fever.csv --start examples/fever.toml --method em --max-iterations 1",
 )
 Criterion = StrEnum("Criterion", {"bic": "bic", "aic": "aic", "held_out": "held-out"})
+Ending = StrEnum("Ending", {"any": "any", "last": "last"})
 Method = StrEnum("Method", {"auto": "auto", "em": "em", "quasi_newton": "quasi-newton"})
 _INTERRUPTED = 130  # the shells' exit code for Ctrl-C
 
@@ -61,6 +62,7 @@ class Form:
             "logit or switched (with --input).",
         ),
     ] = None
+    end: Annotated[Ending | None, _model(help="Learn how sequences end: in any state, or only in the last.")] = None
     transform: Annotated[
         str | None,
         _model(metavar="NAME", help="Model the log-return, difference, log or, of two coordinates, the steps."),
@@ -140,7 +142,7 @@ def fit(
 def _fit_from_start(
     start: str, data_file: str, keywords: dict[str, Any], reading: Reading, running: Running
 ) -> Iterator[Any]:
-    for name in ("states", "emission", "transition", "order_by", "criterion", "effort", "seed"):
+    for name in ("states", "emission", "transition", "end", "order_by", "criterion", "effort", "seed"):
         if keywords.pop(name, None) is not None:
             option = f"--{name.replace('_', '-')}"
             raise typer.BadParameter("It is for a search, and cannot be used with --start.", param_hint=option)
@@ -227,6 +229,7 @@ def _keywords(form: Form) -> dict[str, Any]:
         "shared": list(map(_tie, form.shared or ())),
         "fixed": list(map(_fixed, form.fixed or ())),
         "order_by": form.order_by,
+        "end": form.end and (form.end == "any" or "last"),
         "transform": form.transform,
         "pseudocount": _one_or_named(form.pseudocount, "--pseudocount", "PATH", {}) or 0.0,
         "priors": dict(map(_prior, form.prior or ())),

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -118,7 +118,9 @@ def _renumbered(objective: Objective, values: Values, order: IntArray) -> Values
     moved = dict(values)
     for key, block in objective.blocks.items():
         if len(block.start) == len(order):  # and not common to all the states
-            index = np.ix_(order, order) if block.parameter.between_states else order
+            index: Any = order
+            if block.parameter.between_states:  # a further column, of end probabilities, stays last
+                index = np.ix_(order, np.append(order, np.arange(len(order), block.start.shape[1])))
             moved[key] = values[key][index]
             if (block.free[index] != block.free).any() or (moved[key] != block.start)[~block.free].any():
                 return None

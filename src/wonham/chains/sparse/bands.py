@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.chains.base import Dynamics, Start
+from wonham.chains.fixed import checked_end
 from wonham.chains.sparse.dynamics import MOST_STATES, Sparse
 from wonham.common.arrays import FloatArray, IntArray, frozen
 from wonham.common.names import Names
@@ -28,7 +29,7 @@ class _Band(Sparse, abstract=True):
     back: int  # how many of the steps lead backwards
     _columns: IntArray  # the step of each move
 
-    def _lay_out(self, states: int, steps: FloatArray, back: int) -> None:
+    def _lay_out(self, states: int, steps: FloatArray, back: int, end: ArrayLike | None) -> None:
         states, width = whole_number(states, "states", 1, MOST_STATES), steps.shape[-1]
         if steps.ndim == 2 and len(steps) != states:
             raise ModelError(f"steps has {len(steps)} rows; give one row for all {states} states, or one for each.")
@@ -43,17 +44,28 @@ class _Band(Sparse, abstract=True):
         weights /= np.where(np.abs(sums - 1) > 1e-14, sums, 1.0)
         sources, columns = np.nonzero(weights)
         order = np.lexsort((targets := targets[sources, columns] % states, sources))
-        self._hold_moves(Pattern(states, sources, targets[order]), frozen(weights[sources, columns][order]), None)
+        if end is not None:
+            end = checked_end(end, states)
+            weights *= 1 - end[:, None]
+        self._hold_moves(Pattern(states, sources, targets[order]), frozen(weights[sources, columns][order]), end)
         vars(self).update(states=states, steps=steps, back=back, _columns=columns[order])
 
     def with_parameters(self, values: Mapping[str, FloatArray]) -> Self:
         twin, steps = super().with_parameters(values), np.zeros((self.states, self.steps.shape[-1]))
         steps[self._pattern.sources, self._columns] = twin._weights
+        if self.end is not None:
+            steps[~steps.any(axis=1), self.back] = 1.0
+            steps /= steps.sum(axis=1, keepdims=True)
         vars(twin).update(steps=steps)
         return twin
 
+    def with_end(self, end: ArrayLike) -> Self:
+        if self.end is not None:
+            raise ModelError(f"The {type(self).__name__} chain has end probabilities already; give them only once.")
+        return self.restore(self.arguments() | {"end": end})
+
     def document(self) -> Any:
-        return Dynamics.document(self)
+        return Dynamics.document(self) | {"end": None}  # a file has the model's `end` at its top
 
     @classmethod
     def from_arguments(cls, arguments: dict[str, Any]) -> Any:
@@ -88,6 +100,8 @@ class LeftToRight(_Band):
     steps : array of shape (moves,) or (states, moves)
         `steps[j]` is the probability of moving j states on. Near the end of the line, the steps that remain are scaled
         to sum to 1.
+    end : array of shape (states,), optional
+        Each state's probability of ending the sequence. Its steps share what is left. `HMM` takes this too.
 
     Attributes
     ----------
@@ -108,8 +122,8 @@ class LeftToRight(_Band):
 
     has_default_start = True
 
-    def __init__(self, states: int, steps: ArrayLike = (0.5, 0.5)) -> None:
-        self._lay_out(states, _checked_steps(steps), 0)
+    def __init__(self, states: int, steps: ArrayLike = (0.5, 0.5), end: ArrayLike | None = None) -> None:
+        self._lay_out(states, _checked_steps(steps), 0, end)
 
     def initial_probabilities(self, start: Start, states: Names | None = None) -> FloatArray:
         if start.before is None and start.initial is None:
@@ -137,6 +151,8 @@ class Banded(_Band):
     steps : array of shape (moves,) or (states, moves)
         The probability of each move, from the longest one back to the longest forward. The middle entry is that of
         staying put. Near an edge, the steps that remain are scaled to sum to 1.
+    end : array of shape (states,), optional
+        Each state's probability of ending the sequence. Its steps share what is left. `HMM` takes this too.
 
     Attributes
     ----------
@@ -155,11 +171,11 @@ class Banded(_Band):
            [0.  , 0.25, 0.75]])
     """
 
-    def __init__(self, states: int, steps: ArrayLike = (0.25, 0.5, 0.25)) -> None:
+    def __init__(self, states: int, steps: ArrayLike = (0.25, 0.5, 0.25), end: ArrayLike | None = None) -> None:
         checked = _checked_steps(steps)
         if (width := checked.shape[-1]) % 2 == 0:
             raise ModelError(f"steps has {width} entries; it needs an odd number, with staying put in the middle.")
-        self._lay_out(states, checked, width // 2)
+        self._lay_out(states, checked, width // 2, end)
 
     @classmethod
     def initialise(cls, data: Data, states: int, reach: int = 1) -> "Banded":
@@ -178,6 +194,8 @@ class Ring(_Band):
         `steps[back + j]` is the probability of moving j states on, for j from `-back` up.
     back : int
         How many of the steps lead backwards.
+    end : array of shape (states,), optional
+        Each state's probability of ending the sequence. Its steps share what is left. `HMM` takes this too.
 
     Attributes
     ----------
@@ -199,9 +217,9 @@ class Ring(_Band):
 
     wraps = True
 
-    def __init__(self, states: int, steps: ArrayLike = (0.5, 0.5), back: int = 0) -> None:
+    def __init__(self, states: int, steps: ArrayLike = (0.5, 0.5), back: int = 0, end: ArrayLike | None = None) -> None:
         checked = _checked_steps(steps)
-        self._lay_out(states, checked, whole_number(back, "back", 0, checked.shape[-1] - 1))
+        self._lay_out(states, checked, whole_number(back, "back", 0, checked.shape[-1] - 1), end)
 
     @classmethod
     def initialise(cls, data: Data, states: int, reach: int = 1, back: int = 0) -> "Ring":

@@ -14,7 +14,7 @@ from wonham.common.arrays import Array, FloatArray, IntArray, frozen
 from wonham.common.schema import check_keys
 from wonham.engine import NO_MOVE, Pattern
 from wonham.errors import ModelError
-from wonham.parameters import COUNT, LAW, ROUNDING, Moves, Parameter, Update, as_shown, numbers, shares, whole_number
+from wonham.parameters import COUNT, LAW, ROUNDING, Moves, Parameter, as_shown, numbers, shares, whole_number
 
 MOST_STATES = 250_000
 _WIDER = 4  # a row this much wider than most goes into another rectangle, so that padding stays in proportion
@@ -146,12 +146,6 @@ class Sparse(Fixed):
         }
         matrix = self.as_matrix(self._pattern, of_moves)
         return {"transition": matrix} | ({} if of_ends is None else {"end": frozen(of_ends)}) | others
-
-    def started(self, counts: FloatArray, update: Update, schedule: None) -> dict[str, FloatArray]:
-        ends = None if self.end is None else self.end * counts.sum(axis=1)
-        return {
-            key: update.law(key, amounts) for key, amounts in self._packed(self._pattern.weights(counts), ends).items()
-        }
 
     def renumbering(self, counts: FloatArray) -> IntArray | None:
         """Order the states by the slowest modes of a walk, which lay them out along a line or round a circle."""
