@@ -141,7 +141,7 @@ def normalise_rows(weights: FloatArray) -> FloatArray:
 def source_states(moves: Any) -> Array:
     """Mark the states of the classes that no other leads into. Without transient states, that is all of them."""
     classes, _, targets = _classes(moves)
-    return ~np.isin(classes, targets)
+    return np.bincount(targets, minlength=len(classes))[classes] == 0
 
 
 def _closed_class(moves: Any, states: Names) -> IntArray:

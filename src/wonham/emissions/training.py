@@ -1,6 +1,7 @@
 """What an emission keeps of the data during a fit, and the statistics that any family can learn from."""
 
 import math
+from bisect import bisect_left
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,7 +38,8 @@ class Training(NamedTuple):
     def of_measurements(cls, data: Data, values: Array, shape: tuple[int, ...]) -> "Training":
         """Measure the spread, the unit and the floor of continuous values. `shape` is that of one observation."""
         spreads = moments_of(data, values)[1]
-        unit, floor = robust_spreads(data, values, spreads).reshape(shape), least_spreads(data, values, spreads)
+        samples = _samples(data, values)
+        unit, floor = _robust_spreads(samples, spreads).reshape(shape), _least_spreads(samples, spreads)
         return cls(values.astype(np.float64, copy=False), spreads.reshape(shape), unit=unit, floor=floor.reshape(shape))
 
 
@@ -101,37 +103,53 @@ def moments_of(data: Data, values: Array, must_vary: bool = True) -> tuple[Float
         if is_known or data.is_fragment:
             means[channel], spreads[channel] = data.moments[:, channel] if is_known else (0.0, 1.0)  # type: ignore[index]
             continue
-        name = f"Column {data.columns[channel] if data.columns else channel!r}"
-        if not len(column := column[column == column].astype(np.float64, copy=False)):
+        name, column = f"Column {data.columns[channel] if data.columns else channel!r}", column.astype(np.float64)
+        if math.isnan(total := column.sum()):
+            total = (column := column[column == column]).sum()
+        if not len(column):
             raise DataError(f"{name} has no observations to learn from.")
-        constant = column.min() == column.max()
+        constant = column[0] == column[-1] and column.min() == column.max()
         if constant and must_vary:
             raise DataError(f"{name} is constant at {column[0]:.12g}, so its spread cannot be fitted. Leave it out.")
-        means[channel], spreads[channel] = column.mean(), 1.0 if constant else column.std()
+        means[channel] = total / len(column)
+        column -= means[channel]
+        spreads[channel] = 1.0 if constant else math.sqrt(np.square(column, out=column).sum() / len(column))
     return means, spreads
 
 
 def _sample(column: Array) -> FloatArray:
     """Return a bounded number of the values that are present, in rising order."""
-    some = column[:: 1 + len(column) // _SAMPLED_ROWS]
-    return np.sort(some[np.isfinite(some)]).astype(np.float64, copy=False)
+    some = column[:: 1 + len(column) // _SAMPLED_ROWS].astype(np.float64)
+    some.sort()  # which leaves NaN last
+    return some[some.searchsorted(-np.inf, "right") : some.searchsorted(np.inf)]
+
+
+def _samples(data: Data, values: Array) -> list[FloatArray]:
+    """Return the `_sample` of each channel, or none for a fragment."""
+    return [] if data.is_fragment else [_sample(column) for column in values.T]
 
 
 def _median_and_deviation(ordered: FloatArray, level: float = 0.5) -> tuple[float, float]:
     """Return the median, and a quantile of the other values' distances from it, or infinity if there are none."""
     median = ordered[len(ordered) // 2] if len(ordered) else 0.0
-    if not len(distances := np.abs(ordered[ordered != median] - median)):
+    ties = int(ordered.searchsorted(median, "right") - ordered.searchsorted(median))
+    if ties == len(ordered):
         return median, math.inf
-    rank = int(level * (len(distances) - 1))
-    return median, np.partition(distances, rank)[rank]
+    # The values nearest the median are neighbours in the order, so the quantile is the reach of the best window.
+    width = ties + int(level * (len(ordered) - ties - 1))
+    starts = range(len(ordered) - width)
+    at = bisect_left(starts, True, key=lambda start: ordered[start + width] - median >= median - ordered[start])
+    return median, min(max(median - ordered[i], ordered[i + width] - median) for i in starts[max(0, at - 1) : at + 1])
 
 
 def robust_spreads(data: Data, values: Array, spreads: FloatArray) -> FloatArray:
     """Return each channel's standard deviation or, where a few vast values dominate it, the spread of the rest."""
-    if data.is_fragment:
-        return spreads
-    most = np.array([_median_and_deviation(_sample(column), 0.9)[1] for column in values.T])
-    return np.where(spreads > _VAST * most, most, spreads)
+    return _robust_spreads(_samples(data, values), spreads)
+
+
+def _robust_spreads(samples: list[FloatArray], spreads: FloatArray) -> FloatArray:
+    most = np.array([_median_and_deviation(sample, 0.9)[1] for sample in samples])
+    return np.where(spreads > _VAST * most, most, spreads) if samples else spreads
 
 
 def vast_rows(values: Array, units: FloatArray) -> Array:
@@ -146,14 +164,20 @@ def least_spreads(data: Data, values: Array, spreads: FloatArray) -> FloatArray:
     taken as exact: the floor is `LEAST_SPREAD` of the range of their densest quarter. Outliers move neither.
     The standard deviations `spreads` stand in for a fragment, and for a sample that holds only one value.
     """
+    return _least_spreads(_samples(data, values), spreads)
+
+
+def _least_spreads(samples: list[FloatArray], spreads: FloatArray) -> FloatArray:
     floors = LEAST_SPREAD * spreads
-    for channel, column in enumerate(() if data.is_fragment else values.T):
-        if len(distinct := np.unique(_sample(column))) < 2:
+    for channel, distinct in enumerate(samples):
+        if np.count_nonzero(gaps := distinct[1:] - distinct[:-1]) < len(gaps):
+            distinct, gaps = np.append(distinct[0], distinct[1:][gaps > 0]), gaps[gaps > 0]
+        if len(distinct) < 2:
             continue
         error = _ARITHMETIC_ERROR * _median_and_deviation(distinct)[1]
-        gaps = np.diff(distinct)
-        step = gaps.min(where=gaps > error, initial=math.inf)
-        if np.count_nonzero((gaps >= step) & (gaps < _SAME_STEP * step)) >= _FEWEST_STEPS:
+        if (step := gaps.min()) <= error:
+            step = (gaps := gaps[gaps > error]).min(initial=math.inf)
+        if np.count_nonzero(gaps < _SAME_STEP * step) >= _FEWEST_STEPS:
             floors[channel] = step / math.sqrt(12)
         else:
             quarter = max(1, len(distinct) // 4)

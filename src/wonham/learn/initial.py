@@ -31,7 +31,9 @@ def rule_of(initial: Any, settings: Settings) -> str:
     """Return one of RULES, or "known". A start that the settings name is left to the user, and so is "free"."""
     if not (isinstance(initial, str) and initial in RULES):
         return "known"
-    paths = [*held_values(settings.fixed), *np.hstack([[], *tie_lists(settings.shared)]).tolist()]
+    paths = [*held_values(settings.fixed)]
+    for tie in tie_lists(settings.shared):
+        paths += tie if isinstance(tie, list) else [tie]
     for setting in (settings.pseudocount, settings.priors):
         paths += setting if isinstance(setting, Mapping) else ()
     is_named = any(str(path).partition("[")[0].strip() == "initial" for path in paths)
@@ -74,7 +76,9 @@ def _require_first_labels(process: Process, data: Data | Partitioned) -> None:
 
 def _sequences(data: Data | Partitioned) -> float:
     """Count the sequences. Weights count copies, but small ones do not make many sequences into one."""
-    weights = (data.lengths > 0) * (1.0 if data.weights is None else data.weights)
+    if data.weights is None:
+        return float(np.count_nonzero(data.lengths))
+    weights = (data.lengths > 0) * data.weights
     return max(float(weights.sum()), float(np.count_nonzero(weights)))
 
 
@@ -133,7 +137,7 @@ def _shares(objective: Objective, point: Point) -> FloatArray:
 
 
 def _among(rows: FloatArray, chosen: Array) -> FloatArray:
-    rows = rows * chosen if rows[chosen].any() else rows
+    rows = among if np.count_nonzero(among := rows * chosen) else rows
     return rows / rows.sum()
 
 

@@ -118,16 +118,16 @@ class Objective:
         self.paths = Paths(self.parameters, process.states)
         self._restrict(settings, open_start)
 
-    def _restrict(self, settings: Settings, open_start: float = 0.0) -> None:
+    def _restrict(self, settings: Settings, open_start: float = 0.0, like: ParameterVector | None = None) -> None:
         fixed = held_values(settings.fixed)
         if "initial" not in self.parameters and fixed.get("initial") is None:
             fixed.pop("initial", None)  # a start that follows from the chain has no parameters to hold
         self.settings = settings
         self.priors = Priors(self.paths, settings.pseudocount, {} if settings.priors is None else settings.priors)
         counts = self.priors.pseudocounts
-        if "initial" in self.parameters and np.any(further := open_start + settings.start_counts):
+        if "initial" in self.parameters and np.count_nonzero(further := open_start + settings.start_counts):
             counts["initial"] = counts.get("initial", np.zeros(())) + further
-        self.vector = ParameterVector(self.paths, fixed, settings.shared, counts)
+        self.vector = ParameterVector(self.paths, fixed, settings.shared, counts, like)
         self.blocks = self.vector.blocks
 
     def under(self, settings: Settings) -> Self:
@@ -136,7 +136,7 @@ class Objective:
         vars(twin).update(vars(self))
         for name in ("has_exchangeable_states", "n_parameters"):
             vars(twin).pop(name, None)
-        twin._restrict(settings)
+        twin._restrict(settings, like=self.vector)
         return twin
 
     def start(self) -> Values:

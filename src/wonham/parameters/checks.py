@@ -35,15 +35,15 @@ def numbers(given: Any, name: str, domain: Domain, dimensions: Sequence[int], sh
     if domain.link or domain is COUNT:  # a model's parameter
         least = 1 / _LARGEST_PARAMETER if domain.contains is POSITIVE.contains else -_LARGEST_PARAMETER
         most = 2.0**53 if domain is COUNT else _LARGEST_PARAMETER
-        if array.min() < least:
+        if array.item(array.argmin()) < least:  # on a few numbers, several times as fast as `min`
             _require(array >= least, array, name, f"at least {least:g}")
-        if array.max() > most:
+        if array.item(array.argmax()) > most:
             _require(array <= most, array, name, f"at most {most:g}")
     return frozen(array)
 
 
 def _require(inside: Array, array: FloatArray, name: str, rule: str) -> None:
-    if not inside.all():
+    if np.count_nonzero(inside) < inside.size:
         place = np.unravel_index(inside.argmin(), array.shape)
         where = f"[{', '.join(map(str, place))}]" if place else ""
         raise ModelError(f"{name}{where} is {array[place]:.12g}; it must be {rule}.")
@@ -91,7 +91,7 @@ def shares(given: Any, name: str, dimensions: Sequence[int], shape: str) -> Floa
 def normalised(array: FloatArray, name: str) -> FloatArray:
     sums = np.einsum("...i->...", array)[..., None]  # `sum` is slow along short rows
     error = np.abs(sums - 1)
-    if (worst := error.max()) > ROUNDING * (1 + 1e-9):
+    if (worst := error.item(error.argmax())) > ROUNDING * (1 + 1e-9):
         place = np.unravel_index((error > ROUNDING * (1 + 1e-9)).argmax(), sums.shape)
         what = f"Row {place[-2]} of {name}{''.join(f'[{i}]' for i in place[:-2])}" if array.ndim > 1 else name
         transposed = array.ndim > 1 and (np.abs(array.sum(axis=-2) - 1) <= ROUNDING).all()

@@ -1,6 +1,7 @@
 """`fixed=` and `shared=`, from what a user writes to the entries that are held or tied."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
+from itertools import accumulate
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -36,7 +37,7 @@ def tie_lists(shared: Tied) -> list[str | list[str]]:
 def restricted(paths: Paths, fixed: Held, shared: Tied) -> tuple[dict[str, Parameter], dict[str, IntArray]]:
     """The parameters with their held values, and a number for each entry: the same for tied ones, FIXED for held."""
     parameters, sizes = dict(paths.parameters), [own.values.size for own in paths.parameters.values()]
-    firsts = dict(zip(parameters, np.cumsum([0, *sizes]).tolist(), strict=False))
+    firsts = dict(zip(parameters, accumulate(sizes, initial=0), strict=False))
     groups, held, ties = np.arange(sum(sizes)), held_values(fixed), tie_lists(shared)
     if held or ties:
         values = np.concatenate([own.values.ravel() for own in parameters.values()])
@@ -53,7 +54,7 @@ def restricted(paths: Paths, fixed: Held, shared: Tied) -> tuple[dict[str, Param
         groups[is_held] = FIXED
         for key, parameter in paths.parameters.items():
             span, shape = slice(firsts[key], firsts[key] + parameter.values.size), parameter.values.shape
-            if (values[span] != parameter.values.ravel()).any():
+            if np.count_nonzero(values[span] != parameter.values.ravel()):
                 own = _completed(key, parameter, values[span].reshape(shape), is_held[span].reshape(shape))
                 parameters[key] = parameter._replace(values=own)
     return parameters, {

@@ -32,20 +32,30 @@ class ParameterVector:
     """Maps the parameters to unbounded coordinates and back, with held entries left out and tied ones counted once.
 
     An intercept's coordinate is the predictor at the regressors' centre, so that their offsets change nothing.
-    `spans` has the places of each block's coordinates in the vector.
+    `spans` has the places of each block's coordinates in the vector. A block that is restricted just as in the vector
+    `like` is taken from there, since building one costs as much as a pass over a short sequence.
     """
 
     _joined: frozenset[str] = frozenset()  # the blocks that have an entry tied to another block's
     _firsts: IntArray | None = None  # then, among all the blocks' coordinates, one for each place in the vector
 
-    def __init__(self, paths: Paths, fixed: Held, shared: Tied, pseudocounts: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        paths: Paths,
+        fixed: Held,
+        shared: Tied,
+        pseudocounts: Mapping[str, Any],
+        like: "ParameterVector | None" = None,
+    ) -> None:
         self.paths = paths
         parameters, groups = restricted(paths, fixed, shared)
         if shared:
             parameters = _with_common_units(parameters, groups)
-        self.blocks = {
-            key: _block(key, own, groups[key], pseudocounts.get(key, 0.0)) for key, own in parameters.items()
-        }
+        self.blocks: dict[str, Block] = {}
+        self._groups = groups
+        for key, own in parameters.items():
+            known = None if like is None or key in pseudocounts else like._block_for(key, own, groups[key])
+            self.blocks[key] = known or _block(key, own, groups[key], pseudocounts.get(key, 0.0))
         bounds = list(accumulate((block.size for block in self.blocks.values()), initial=0))
         self.spans: dict[str, slice | IntArray] = dict(zip(self.blocks, map(slice, bounds, bounds[1:]), strict=True))
         self.size = bounds[-1]
@@ -66,6 +76,12 @@ class ParameterVector:
         ]
         # Closed forms are stated for entries that are free, so under these conditions they have to be checked.
         self.is_restricted = bool(self._joined) or any(block.is_restricted for block in self.blocks.values())
+
+    def _block_for(self, key: str, parameter: Parameter, groups: IntArray) -> Block | None:
+        """Return this vector's block if it has that parameter and those groups, and no pseudocounts."""
+        block = self.blocks[key]
+        is_same = block.parameter is parameter and self._groups[key].tobytes() == groups.tobytes()
+        return block if is_same and block.pseudocounts is None else None
 
     def _join_blocks(self, groups: Mapping[str, IntArray], bounds: list[int]) -> None:
         """Give entries of different parameters that are tied one coordinate."""
