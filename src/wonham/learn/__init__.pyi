@@ -1,9 +1,11 @@
 from .batch import refine_each, search_each
+from .batch_results import load_result
 from .bayes.conjugates import Conjugate, conjugate_of
 from .bayes.gibbs import fit_gibbs
 from .bayes.problem import BayesianOptions, ParameterDistribution
 from .bayes.results import GibbsFit, VariationalFit
 from .bayes.variational import fit_variational
+from .bootstrap import Bootstrap, replicates
 from .estimation import Choices, EMStep, em_step, fit_from, search_from, to_learn_from
 from .fitted import Fit, FitResult, Interval, LoadedFit
 from .objective import Settings
@@ -14,6 +16,7 @@ from .summary import Summary, counted
 
 __all__ = [
     "BayesianOptions",
+    "Bootstrap",
     "Choices",
     "Conjugate",
     "EMStep",
@@ -36,7 +39,9 @@ __all__ = [
     "fit_from",
     "fit_gibbs",
     "fit_variational",
+    "load_result",
     "refine_each",
+    "replicates",
     "search_each",
     "search_from",
     "to_learn_from",

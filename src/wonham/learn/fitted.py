@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from wonham.common.arrays import Array, FloatArray, Immutable, frozen
-from wonham.common.documents import PathLike, read_document, write_document
+from wonham.common.documents import PathLike, write_document
 from wonham.common.names import Name, listed
 from wonham.common.pickling import Pickled
-from wonham.common.schema import check_keys, naming
+from wonham.common.schema import check_keys
 from wonham.data import Data, Partitioned, make_frame
 from wonham.errors import ModelError
 from wonham.inference import Process, from_document, to_document
@@ -29,10 +29,11 @@ from wonham.learn.uncertainty import (
     diverged_entries,
     errors_are_cheap,
 )
-from wonham.parameters import Values, confidence
+from wonham.parameters import Seed, Values, confidence
 from wonham.results import show
 
 if TYPE_CHECKING:
+    from wonham.learn.bootstrap import Bootstrap
     from wonham.model import HMM
     from wonham.show import Picture
 
@@ -332,6 +333,36 @@ class Fit(FitResult):
         lower, upper = map(self._unpacked, self._limits(level))
         return {path: Interval(lower[path], upper[path]) for path in lower}
 
+    def bootstrap(self, n: int = 200, kind: str = "parametric", *, seed: Seed = 0) -> "Bootstrap":
+        """Fit the model again to `n` data sets like this one, to see how much the estimates vary.
+
+        Each refit sets out from these estimates, under the same restrictions and priors.
+
+        Parameters
+        ----------
+        n : int
+            The number of replicates, from 2 to 100,000.
+        kind : {"parametric", "sequences"}
+            "parametric" simulates from the model, with the data's lengths, times, inputs and gaps. "sequences" draws
+            whole sequences of the data with replacement, and so does not assume that the model is right.
+        seed : int, Generator or None
+            The same seed gives the same replicates.
+
+        Returns
+        -------
+        Bootstrap
+            With `models`, `standard_errors()` and `intervals()`. Ctrl-C returns the replicates that are done.
+
+        Examples
+        --------
+        >>> sample = wh.fit([3, 5, 4, 4], 1, wh.Poisson).bootstrap(50, seed=0)
+        >>> sample.standard_errors()["emission.rate"].round()
+        array([1.])
+        """
+        from wonham.learn.bootstrap import bootstrap
+
+        return bootstrap(self, n, kind, seed)
+
     def summary(self) -> Summary:
         """Return the fit as text: its criteria, its states, its estimates with their intervals, and its notes.
 
@@ -417,9 +448,9 @@ class Fit(FitResult):
             raise ModelError(f"kind is {kind!r:.60}; it must be one of {listed(kinds)}.")
         if kind == "history":
             return show.plot_history(self.history, self.reason)
-        return show.plot_model(self.model, self._rows(), kind, rows, channels)
+        return show.plot_model(self.model, self._rows("Any plot but the 'history'"), kind, rows, channels)
 
-    def _rows(self) -> Data | Partitioned:
+    def _rows(self, purpose: str) -> Data | Partitioned:
         return self._data
 
     def save(self, path: PathLike) -> None:
@@ -439,13 +470,20 @@ class Fit(FitResult):
         >>> wh.load_fit("fit.json").n_parameters
         1
         """
+        write_document(path, self._file())
+
+    def _file(self, is_brief: bool = False) -> dict[str, Any]:
+        """Return the contents of the fit's file. A brief one leaves out the standard errors, which take longest."""
+        if is_brief and "_cheap_uncertainty" not in vars(self):
+            vars(twin := object.__new__(type(self))).update(vars(self), _cheap_uncertainty=())
+            return twin._file()
         record = self._record()
-        document = {"version": FILE_VERSION} | _spelt(record) | {"model": to_document(self.model._process)}
+        document = {"version": FILE_VERSION} | spelt(record) | {"model": to_document(self.model._process)}
         # A sparse chain's arrays are packed, in an order that only the form that was fitted can undo.
         errors = record["standard_errors"]
         if errors and any(array is not errors.get(key) for key, array in self._unpacked(errors).items()):
             document["form"] = to_document(self._form)
-        write_document(path, document)
+        return document
 
     def _repr_html_(self) -> str:
         facts = {
@@ -516,11 +554,11 @@ class _Record:
     upper: dict[str, Any]
 
 
-def _spelt(item: Any) -> Any:
+def spelt(item: Any) -> Any:
     """Turn arrays into lists, with text for NaN and the infinities, which JSON lacks."""
     if isinstance(item, Mapping):
-        return {key: _spelt(value) for key, value in item.items()}
-    if isinstance(item, float | np.ndarray):
+        return {key: spelt(value) for key, value in item.items()}
+    if isinstance(item, float) or (isinstance(item, np.ndarray) and item.dtype.kind == "f"):
         return np.where(np.isfinite(item), np.asarray(item, object), np.asarray(item, "U4")).tolist()
     return item
 
@@ -536,23 +574,23 @@ class LoadedFit(Fit):
         vars(self).update(model=model, history=frozen(np.array(self.history)), _form=form, _saved=record)
 
     @classmethod
-    def read(cls, path: PathLike, as_model: Callable[[Process], "HMM"]) -> Self:
-        document = read_document(path)
-        with naming(path):
-            if "model" not in document and "emission" in document:
-                raise ModelError("This file holds a model, and not a fit. Open it with wonham.load.")
-            if type(version := document.get("version")) is not int or version < 1:
-                raise ModelError(f"version is {version!r:.60}; in the file of a fit it is a whole number, such as 1.")
-            if version > FILE_VERSION:
-                raise ModelError(
-                    f"The file's version is {version}, and this wonham reads up to {FILE_VERSION}. Upgrade wonham."
-                )
-            required = ["version", "model", *(field.name for field in fields(_Record))]
-            check_keys(document, [*required, "form"], required, "a fit")
-            if not all(isinstance(document.get(key, {}), dict) for key in ("model", "form")):
-                raise ModelError("The model of a fit must be a table of keys and values.")
-            form = from_document(document["form"]) if "form" in document else None
-            return cls(as_model(from_document(document["model"])), form, _checked_record(document))
+    def from_file(cls, document: dict[str, Any], as_model: Callable[[Process], "HMM"]) -> Self:
+        """Check the contents of a fit's file, and build the fit."""
+        if "model" not in document and "emission" in document:
+            raise ModelError("This file holds a model, and not a fit. Open it with wonham.load.")
+        check_version(document.get("version"))
+        required = ["version", "model", *(field.name for field in fields(_Record))]
+        check_keys(document, [*required, "form"], required, "a fit")
+        if not all(isinstance(document.get(key, {}), dict) for key in ("model", "form")):
+            raise ModelError("The model of a fit must be a table of keys and values.")
+        form = from_document(document["form"]) if "form" in document else None
+        return cls(as_model(from_document(document["model"])), form, _checked_record(document))
+
+    @classmethod
+    def read(cls, path: PathLike, as_model: Callable[[Process], "HMM"]) -> Any:
+        from wonham.learn.batch_results import load_result
+
+        return load_result(path, as_model)
 
     def _record(self) -> dict[str, Any]:
         return self._saved
@@ -570,8 +608,8 @@ class LoadedFit(Fit):
             raise _needs_data(f"intervals({level}) was not saved, and working it out")
         return self._saved["lower"], self._saved["upper"]
 
-    def _rows(self) -> Data | Partitioned:
-        raise _needs_data("Any plot but the 'history'")
+    def _rows(self, purpose: str) -> Data | Partitioned:
+        raise _needs_data(purpose)
 
     def _frame_columns(self) -> dict[str, Any]:
         return dict(self._saved["estimates"])
@@ -585,6 +623,15 @@ class LoadedFit(Fit):
     @classmethod
     def _from_document(cls, document: dict[str, Any]) -> Self:
         return cls(**document)
+
+
+def check_version(version: Any) -> None:
+    if type(version) is not int or version < 1:
+        raise ModelError(f"version is {version!r:.60}; in the file of a fit it is a whole number, such as 1.")
+    if version > FILE_VERSION:
+        raise ModelError(
+            f"The file's version is {version}, and this wonham reads up to {FILE_VERSION}. Upgrade wonham."
+        )
 
 
 def _checked_record(document: dict[str, Any]) -> dict[str, Any]:

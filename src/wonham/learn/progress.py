@@ -2,8 +2,11 @@
 
 import sys
 import time
+from collections.abc import Iterable, Iterator
 from contextvars import ContextVar, Token
-from typing import Any
+from typing import Any, TypeVar
+
+_T = TypeVar("_T")
 
 _PATIENCE = 1.5  # seconds
 _outermost: ContextVar["Progress"] = ContextVar("progress")
@@ -14,7 +17,7 @@ def _is_watched() -> bool:
 
 
 class Progress:
-    """A bar to call after each pass over the data. It pulses, since the number of passes is not known.
+    """A bar to call after each pass over the data. It pulses, unless it is `counting` a batch of fits.
 
     Entering one inside another gives the outer one, so that several fits share a bar.
     """
@@ -22,6 +25,7 @@ class Progress:
     def __init__(self, title: str = "Fitting", hint: str = "; interrupt to keep the best so far") -> None:
         self.title, self.passes, self._hint = title, 0, hint
         self._due = time.monotonic() + _PATIENCE if _is_watched() else float("inf")
+        self._done, self._total = 0, 0  # fits
         self._bar: Any = None
         self._token: Token[Progress] | None = None
 
@@ -31,17 +35,26 @@ class Progress:
             self._due = time.monotonic() + 0.1
             self._show()
 
+    def counting(self, fits: Iterable[_T], total: int) -> Iterator[_T]:
+        """Pass on a batch's results, and show how many of the `total` are done."""
+        self._done, self._total = 0, total
+        for fit in fits:
+            self._done += 1
+            self()
+            yield fit
+
     def _show(self) -> None:
         if self._bar is None:
             from rich import progress
             from rich.console import Console
 
-            passes = "{task.completed:,} passes" + self._hint
-            columns = "{task.description}", progress.BarColumn(10), progress.TimeElapsedColumn(), passes
+            columns = "{task.description}", progress.BarColumn(10), progress.TimeElapsedColumn(), "{task.fields[count]}"
             self._bar = progress.Progress(*columns, console=Console(stderr=True), transient=True, auto_refresh=False)
-            self._bar.add_task(self.title, total=None)
+            self._bar.add_task(self.title, total=None, count="")
             self._bar.start()
-        self._bar.update(self._bar.task_ids[0], description=self.title, completed=self.passes, refresh=True)
+        count = f"{self._done:,} of {self._total:,} fits" if self._total else f"{self.passes:,} passes"
+        state = {"description": self.title, "total": self._total or None, "completed": self._done}
+        self._bar.update(self._bar.task_ids[0], **state, count=count + self._hint, refresh=True)
 
     def __enter__(self) -> "Progress":
         if _outermost.get(None) is None:
