@@ -31,7 +31,9 @@ from wonham.results import (
     Paths,
     Simulation,
     Smoothed,
+    States,
     Stream,
+    Wait,
     best_paths,
     forecast,
     infer,
@@ -39,6 +41,7 @@ from wonham.results import (
     residuals,
     sample_paths,
     simulate,
+    wait_from_start,
 )
 
 if TYPE_CHECKING:
@@ -560,6 +563,31 @@ class HMM(Immutable, Pickled):
         array([10.,  5.])
         """
         return self._process.dynamics.expected_durations()
+
+    def time_to(self, states: States | None = None, *, start: Start | None = None) -> Wait:
+        """The distribution of the wait from a sequence's first row until the chain is in one of these states.
+
+        For the wait after some data, use `time_to` of the result of `filter`, or of a stream.
+
+        Parameters
+        ----------
+        states : name or list of names, optional
+            The states to wait for. "end" is the end of the sequence, which is also the default.
+        start : a state's name, or probabilities as for `initial`, optional
+            Where the chain is now, in place of the model's start.
+
+        Returns
+        -------
+        Wait
+            With `mean`, `quantile(q)` and `probability(within=)`.
+
+        Examples
+        --------
+        >>> model = wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Gaussian(mean=[0, 3], std=1), states=["calm", "wild"])
+        >>> round(model.time_to("wild", start="calm").mean, 2)
+        10.0
+        """
+        return wait_from_start(self._process if start is None else self._process.starting_from(start), states)
 
     def fit(
         self,

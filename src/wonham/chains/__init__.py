@@ -6,6 +6,7 @@ from wonham.chains.continuous_time.rates import Rates
 from wonham.chains.description import ChainDescription
 from wonham.chains.fixed import Fixed
 from wonham.chains.live_filter import LOG_WEIGHT, Impossible, LiveFilter, saved_vector
+from wonham.chains.passage import Moves, Passage
 from wonham.chains.semi_markov.dynamics import SemiMarkov
 from wonham.chains.sizes import MOST_WEIGHTS
 from wonham.chains.sparse.bands import Banded, LeftToRight, Ring
@@ -27,6 +28,8 @@ __all__ = [
     "LeftToRight",
     "LiveFilter",
     "Logit",
+    "Moves",
+    "Passage",
     "PerStep",
     "Rates",
     "Ring",

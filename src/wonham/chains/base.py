@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from wonham.chains.description import ChainDescription
 from wonham.chains.live_filter import LiveFilter
+from wonham.chains.passage import Passage
 from wonham.common.arrays import Array, FloatArray, IntArray, frozen
 from wonham.common.names import Names
 from wonham.data import Data
@@ -137,6 +138,15 @@ class Dynamics(Component, abstract=True):
     def expected_durations(self) -> FloatArray:
         """Return the mean length of a visit to each state."""
         raise ModelError(f"The matrix of a {type(self).__name__} chain changes, so its durations do too.")
+
+    def first_passage(self, start: Start, chain: Chain | None, starts: FloatArray, is_target: Array) -> Passage:
+        """Return the wait until a target from each of some (starts, nodes) probabilities of the `chain` that was built.
+
+        `is_target` marks states, and then the end. A kind that `reads_data` has no one chain: its nodes are its states.
+        """
+        if chain is None:
+            raise ModelError(f"The matrix of a {type(self).__name__} chain changes, so a wait has no one distribution.")
+        return Passage.of_chain(chain, starts, is_target)
 
     # Optional: inference.
 

@@ -93,6 +93,13 @@ class LiveFilter:
         """The log prediction for the next row, given the matrix into it if that varies."""
         return self._loaded().log_predicted(table) if self._start is None else self._start
 
+    def filtered_nodes(self) -> FloatArray:
+        """The probability of each of the chain's nodes at the latest row, if that row was taken singly."""
+        if (parts := self._parts) is None:
+            raise ModelError("The stream holds only its prediction for the next row. Ask again after that row.")
+        weights = parts[0] * np.exp2(parts[1] - parts[1].max())
+        return weights / weights.sum()
+
     def checkpoint(self) -> Callable[[], None]:
         """A function that returns the filter to its present state."""
         attributes, parts = vars(self).copy(), self._parts
@@ -137,8 +144,8 @@ class LiveFilter:
         if (evidence := self.reporting(trellis.evidence)) is not trellis.evidence:
             trellis = trellis._replace(evidence=evidence)
         total, steps, row = 0.0, deque[Step](maxlen=self._lag + 1), first
-        # The last rows go singly if smoothing will need them, or if the matrix out of them is not known yet.
-        singly = stop - (self._lag + 1 if self._lag or self._varies else 0)
+        # The last rows go singly if smoothing or `filtered_nodes` needs them, or if the next matrix is not known yet.
+        singly = stop - (self._lag + 1 if self._lag or self._varies or self.chain.owners is not None else 0)
         fewest = _FEWEST_IF_DEEP if self._is_deep() else _FEWEST_IN_BULK
         while row < stop:
             if (count := self._most_at_once(singly - row)) >= fewest:

@@ -130,7 +130,7 @@ class Process(Pickled):
     def with_parts(self, dynamics: Dynamics, emission: Emission, initial: FloatArray | None) -> "Process":
         return self._rebuilt(dynamics, emission, initial, self.start.before)
 
-    def starting_from(self, initial: FloatArray) -> "Process":
+    def starting_from(self, initial: Any) -> "Process":
         return self._rebuilt(self.dynamics, self.emission, initial, None)
 
     def along(self, schedule: Any) -> "Process":

@@ -8,6 +8,7 @@ from .pseudo_residuals import residuals
 from .simulation import JumpPath, Simulation, simulate
 from .stream import Stream, load_stream
 from .verbs import infer, log_likelihood
+from .waits import States, Wait, wait_from_start
 
 __all__ = [
     "Diagram",
@@ -30,8 +31,10 @@ __all__ = [
     "Simulation",
     "Smoothed",
     "SmoothedPartitions",
+    "States",
     "Stream",
     "VariationalFit",
+    "Wait",
     "best_paths",
     "copy_in_background",
     "forecast",
@@ -44,5 +47,6 @@ __all__ = [
     "show",
     "simulate",
     "step_frames",
+    "wait_from_start",
     "with_unique_names",
 ]

@@ -5,15 +5,19 @@ from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
+import numpy as np
+
 from wonham.common.arrays import Array, FloatArray, Immutable, frozen
 from wonham.common.names import Names
 from wonham.common.pickling import Pickled
 from wonham.data import Data, make_frame
 from wonham.engine import run_in_background
 from wonham.inference import Process
+from wonham.parameters import Domain, numbers
 
 Channels: TypeAlias = str | int | Sequence[str | int]
 Columns: TypeAlias = Iterable[tuple[object, Array]]
+_LEVEL = Domain("between 0 and 1", lambda level: (level > 0) & (level < 1))
 
 
 class _LazyShow:
@@ -144,6 +148,17 @@ def channel_columns(name: str, values: Array, channels: Sequence[Any] | None = N
         return [(name, values)]
     names = [f"{name}_{channel}" for channel in channels or range(values.shape[1])]
     return list(zip(names, values.T, strict=True))
+
+
+def sequence_names(data: Data) -> Array | None:
+    """Return what a table calls each sequence, or None if there is one alone and it has no id."""
+    if data.keys is None:
+        return None if data.n_sequences == 1 else np.arange(data.n_sequences)
+    return np.array([key if isinstance(key, int | float | str) else str(key) for key in data.keys])
+
+
+def checked_levels(q: Any) -> FloatArray:
+    return numbers(q, "The quantile's level", _LEVEL, [0, 1], "a level or a list of levels")
 
 
 def copy_in_background(data: Data) -> Callable[[], Data]:

@@ -12,8 +12,9 @@ from wonham.data import Data, Observations
 from wonham.engine import Pattern, Trellis, likeliest, sub_trellis
 from wonham.errors import DataError
 from wonham.inference import by_state, probabilities_from_logs, weighted_total
-from wonham.parameters import most_rows
+from wonham.parameters import flag, most_rows
 from wonham.results.base import Channels, Columns, RowResult, in_callers_order, show, with_unique_names
+from wonham.results.waits import States, Wait, wait_after
 
 _BLOCK = 2**19  # numbers
 
@@ -165,6 +166,28 @@ class Filtered(_StateProbabilities):
         """
         trellis = self._process.trellis(self._data)
         return in_callers_order(self._data, by_state(trellis.chain, engine.log_alpha(trellis), np.logaddexp))
+
+    def time_to(self, states: States | None = None, *, each_row: bool = False) -> Wait:
+        """Return the distribution of the wait from the last row of each sequence until the chain is in these states.
+
+        Parameters
+        ----------
+        states : name or list of names, optional
+            The states to wait for. "end" is the end of the sequence, which is also the default.
+        each_row : bool
+            Give the wait as it looked at every row.
+
+        Returns
+        -------
+        Wait
+
+        Examples
+        --------
+        >>> model = wh.load("examples/weather.toml")
+        >>> round(model.filter(["dirty", "dirty"]).time_to("sunny").mean, 2)
+        3.63
+        """
+        return wait_after(self._process, states, self._data, self._stored, flag(each_row, "each_row"))
 
     def to_frame(self, backend: str | None = None, *, predicted: bool = False) -> Any:
         """Return a table of each state's probability and the likeliest state, with the data's id and time columns.

@@ -14,6 +14,7 @@ from wonham.errors import DataError, ModelError
 from wonham.inference import Observation, Process, from_document, probabilities_from_logs, stream_carry, to_document
 from wonham.parameters import whole_number
 from wonham.results.forecasts import Forecast, filter_future, rows_to_forecast
+from wonham.results.waits import States, Wait, wait_for, wait_from_start
 
 MOST_LAG = 10**6
 
@@ -192,6 +193,48 @@ class Stream(Pickled):
             return Forecast(process, probabilities, None, future)
         past = carry.tail.window(self.steps)
         return Forecast(process, probabilities, past, future, trellis.log_initial, carry.filtered)
+
+    def time_to(self, states: States | None = None) -> Wait:
+        """Return the distribution of the wait from the latest row until the chain is in these states.
+
+        Parameters
+        ----------
+        states : name or list of names, optional
+            The states to wait for. "end" is the end of the sequence, which is also the default.
+
+        Returns
+        -------
+        Wait
+
+        Examples
+        --------
+        >>> live = wh.load("examples/weather.toml").stream()
+        >>> _ = live.extend(["dirty", "dirty"])
+        >>> round(live.time_to("sunny").mean, 2)
+        3.63
+        """
+        process, carry = self._process, self._carry
+        if not self.steps:
+            return wait_from_start(process, states)
+        chain = None if process.dynamics.reads_data else carry.live.chain
+        starts = carry.filtered if chain is None or chain.owners is None else carry.live.filtered_nodes()
+        return wait_for(process, states, chain, starts[None])
+
+    def copy(self) -> Self:
+        """Return a stream in the same state, which goes its own way, as to see what some rows would lead to.
+
+        Returns
+        -------
+        Stream
+
+        Examples
+        --------
+        >>> live = wh.load("examples/weather.toml").stream()
+        >>> _ = live.copy().update("dirty")
+        >>> live.steps
+        0
+        """
+        return self._from_document(self._document())
 
     def save(self, path: PathLike) -> None:
         """Write the model and the stream's state to a file, from which `load_stream` goes on bit for bit.

@@ -16,6 +16,7 @@ from wonham.chains.continuous_time.periods import Periods
 from wonham.chains.continuous_time.schedule import Gaps, Schedule
 from wonham.chains.covariates import COEFFICIENTS, covariates_to_learn, slopes_parameter
 from wonham.chains.description import ChainDescription
+from wonham.chains.passage import Passage
 from wonham.chains.sizes import check_matrices, check_states
 from wonham.chains.stationary import stationary_distribution, stationary_gradient
 from wonham.common.arrays import Array, FloatArray, IntArray, above_zero, frozen
@@ -358,6 +359,11 @@ class Rates(Dynamics):
 
     def expected_durations(self) -> FloatArray:
         return _sojourns(self._steady_rates("mean sojourn in a state"))
+
+    def first_passage(self, start: Start, chain: Chain | None, starts: FloatArray, is_target: Array) -> Passage:
+        if self.n_covariates:
+            raise ModelError("The rates depend on covariates, so a wait does too. Fix them first, with Rates.given.")
+        return Passage.of_rates(self._steady_rates("distribution of a wait"), starts, is_target)
 
     def initial_probabilities(self, start: Start, states: Names) -> FloatArray:
         if start.before is not None:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from wonham.chains.base import Dynamics, Start, Variant
 from wonham.chains.description import ChainDescription
 from wonham.chains.live_filter import LiveFilter
+from wonham.chains.passage import Passage
 from wonham.chains.semi_markov.durations import ParametricDurations, TabulatedDurations, durations_of
 from wonham.chains.semi_markov.expansion import (
     MOST_PAIRS,
@@ -24,7 +25,7 @@ from wonham.chains.semi_markov.expansion import (
 )
 from wonham.chains.semi_markov.live_filter import SemiMarkovFilter
 from wonham.chains.stationary import stationary_distribution, stationary_gradient
-from wonham.common.arrays import FloatArray, IntArray, above_zero
+from wonham.common.arrays import Array, FloatArray, IntArray, above_zero
 from wonham.common.names import Names, listed
 from wonham.data import Data
 from wonham.emissions import Emission, NegativeBinomial, Poisson
@@ -206,6 +207,18 @@ class SemiMarkov(Dynamics):
     def exact_part(self, chain: Chain) -> Chain:
         assert isinstance(chain, ExpandedChain)
         return chain.without_tails
+
+    def first_passage(self, start: Start, chain: Chain | None, starts: FloatArray, is_target: Array) -> Passage:
+        """Lengthen the tracks first, so that the oldest visit has as long to go as a fresh one."""
+        assert chain is not None
+        if isinstance(old := chain.pattern, AgePattern) and self.is_approximate:
+            oldest = np.maximum.reduceat(old.ages * (starts > _UNUSED**2).any(axis=0), old.entries[:, 0])
+            ages = np.maximum(old.n_ages, oldest + self._durations.usual_ages)
+            chain = self.build(start, AgeLimits(least=tuple(ages.tolist()), is_summed=old.n_tracks == 1))
+            moved = np.zeros((len(starts), chain.states))
+            moved[:, chain.pattern.entries[old.owners, old.tracks] + old.ages] = starts
+            starts = moved
+        return Passage.of_chain(chain, starts, is_target)
 
     def live_filter(self, chain: Chain, build: Callable[[Any], Chain], lag: int) -> LiveFilter:
         if not self.is_approximate:
