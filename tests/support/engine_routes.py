@@ -21,7 +21,7 @@ def routes(monkeypatch):
     monkeypatch.setattr(bridges, "_WORTH_TRYING", 0)
     monkeypatch.setattr(pattern, "_GATHER_COST", 1)
     monkeypatch.setattr(runner, "_TASK_SECONDS", 1e-7)
-    monkeypatch.setattr(runner, "_LONGEST_CALL", 2e-6)
+    monkeypatch.setattr(runner, "LONGEST_CALL", 2e-6)
     monkeypatch.setattr(blocks, "_CONVERTED_AT_ONCE", 1000)
     taken, names = collections.Counter(), {FORWARD: "forward", SMOOTH: "smooth", VITERBI: "viterbi"}
     run_kernel, repair, cut = runner.run_kernel, seams.Sweep._repair, seams.cut

@@ -13,7 +13,7 @@ from wonham.chains.time_varying.stepwise import PerStep
 from wonham.data import Data
 from wonham.emissions import shape_of
 from wonham.errors import ModelError
-from wonham.parameters import Recipe, one_of, shares
+from wonham.parameters import Recipe, shares
 
 _SMALL, _DENSITY = 256, 0.1  # states; and the share of non-zeros, up to which a larger matrix counts as sparse
 
@@ -68,6 +68,7 @@ def _with_initial_end(dynamics: Dynamics, end: Any, data: Data) -> Dynamics:
     if end is True:
         end = np.full(states, min(share, 0.5))
     elif isinstance(end, str):
-        one_of(end, "end", (True, "last"))
+        if end != "last":
+            raise ModelError(f"end is {end!r:.60}; it must be True, 'last' or a probability for each state.")
         end = (np.arange(states) == states - 1) * min(share * states, 0.5)
     return dynamics.with_end(end)

@@ -10,13 +10,15 @@ An operation goes down through these modules:
     runner     shares the pieces among threads (`pool`), and calls a kernel on them
     lanes/     the fast kernels, with one piece in each lane of a vector
     serial/    the exact kernels, for short inputs and for the pieces that the lanes hand back
+    batches    takes the place of seams and runner where each sequence has a chain of its own
 """
 
 from wonham.engine.arguments import Seams
+from wonham.engine.batches import BatchPattern, advance_one
 from wonham.engine.chain import NO_FLOATS, NO_INTS, Chain, Expectations, Matrices, Varying, logarithm
 from wonham.engine.combined import MOST_TERMS, ScorerPart, mixture_scorer, product_scorer
 from wonham.engine.draws import choose, likeliest, walk
-from wonham.engine.evidence import Evidence, Scorer, evidence_of, is_readable, row_scores, row_statistics
+from wonham.engine.evidence import Evidence, Scorer, TiedScorer, evidence_of, is_readable, row_scores, row_statistics
 from wonham.engine.inference import (
     EStep,
     SolvedBlock,
@@ -47,6 +49,7 @@ from wonham.engine.pattern import NO_MOVE, Pattern, padded
 from wonham.engine.pool import run_in_background, run_tasks, set_threads
 from wonham.engine.scorers import counting, precomputed_scorer, table_scorer
 from wonham.engine.seams import repair_seams
+from wonham.engine.silent import SilentChain, SilentPattern
 from wonham.engine.trellis import Trellis, rows_between, sub_trellis, with_matrices
 
 __all__ = [
@@ -58,6 +61,7 @@ __all__ = [
     "NO_MOVE",
     "TIE",
     "TRUSTED",
+    "BatchPattern",
     "Chain",
     "EStep",
     "Evidence",
@@ -70,10 +74,14 @@ __all__ = [
     "Scorer",
     "ScorerPart",
     "Seams",
+    "SilentChain",
+    "SilentPattern",
     "SolvedBlock",
+    "TiedScorer",
     "Trellis",
     "Varying",
     "advance",
+    "advance_one",
     "allocate_table",
     "best_path",
     "best_paths",

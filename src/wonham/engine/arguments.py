@@ -110,13 +110,13 @@ class SerialWorkspace(NamedTuple):
     ratios: Wides
     joint: Wides
     plain: Vectors  # a vector of states in plain doubles
-    counts: Vectors  # [entry] of the backward panels
+    counts: Vectors  # [entry] of the backward panels, and then a number for each move out of a silent node
     matrix: Vectors  # a varying chain's panels at one step
     exact: Wides  # the same with unlimited range
 
 
 def _entries(chain: PackedChain) -> int:
-    return max(chain.forward.bounds[-1], chain.backward.bounds[-1])
+    return max(chain.forward.bounds[-1], chain.backward.bounds[-1]) + len(chain.backward.silent)
 
 
 def lane_workspace(size: ChainSize, entries: int, channels: int, kept_steps: int) -> LaneWorkspace:

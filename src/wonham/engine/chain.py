@@ -15,6 +15,10 @@ from wonham.engine.wide import Wides
 # How many target states the lanes' product works on at once.
 BLOCK = 4
 
+# Of each move into a silent node: its target, its source, its weight's mantissa (or its logarithm) and exponent, and
+# its number.
+SILENT_FIELDS = 5
+
 NO_FLOATS = np.empty(0)
 NO_INTS = np.empty(0, np.int64)
 
@@ -28,6 +32,9 @@ class Panels(NamedTuple):
     weights: Floats  # [entry, column], floored; or their logarithms
     exact: Wides = NO_FLOATS  # the same with unlimited range, for the serial engine
     trusted: Vectors = NO_FLOATS
+    is_diagonal: bool = False
+    emitting: int = 2**62  # the first silent state, if there are any
+    silent: Floats = NO_FLOATS  # [move, field]: the moves into silent states, in topological order
 
 
 class PackedChain(NamedTuple):
@@ -86,6 +93,7 @@ class Expectations(NamedTuple):
     def occupancy(self) -> FloatArray:
         """The expected number of rows in each of the user's states."""
         arrivals: Array = np.bincount(self.pattern.targets, self.counts, self.pattern.states)
+        arrivals[self.pattern.emitting :] = 0.0
         return self.first + self._by_owner(arrivals)
 
 
@@ -134,7 +142,8 @@ class Chain:
         self.states = pattern.states
         self.size = ChainSize(pattern.states, pattern.moves, self.varying is not None)
         self.log_initial = padded_logs(initial)
-        self.log_end = np.zeros(self.log_initial.shape[-1]) if end is None else padded_logs(end)
+        self.log_open = np.zeros(self.log_initial.shape[-1])  # in place of `log_end`, for a sequence that goes on
+        self.log_end = self.log_open if end is None else padded_logs(end)
 
     @staticmethod
     def of(initial: FloatArray, matrix: FloatArray, end: FloatArray | None = None) -> "Chain":
@@ -168,6 +177,14 @@ class Chain:
         end = np.ones(self.states) if self.end is None else self.end
         return Chain(end, self.pattern.transposed(), weights, None, self.owners, self.is_log)
 
+    def direct(self, maximises: bool = False) -> "Chain":
+        """The chain with one move for all the ways through silent nodes between two states, or for the best of them."""
+        return self
+
+    def with_rows_for_silent(self) -> "Chain":
+        """The chain in which a silent node takes a row, like any other state."""
+        return self
+
     def _with_no_move(self) -> FloatArray:
         """The weights, and last the one that NO_MOVE picks."""
         assert not isinstance(self.weights, Varying)
@@ -176,7 +193,7 @@ class Chain:
     def _panels(self, layout: PanelLayout, weights: FloatArray | None, exact: FloatArray | None = None) -> Panels:
         plain = NO_FLOATS if weights is None else weights.take(layout.moves)
         wides = NO_FLOATS if exact is None else exact.take(layout.moves, 1).swapaxes(0, 1).copy()
-        return Panels(layout.bounds, layout.sources, layout.moves, plain, wides, layout.trusted)
+        return Panels(layout.bounds, layout.sources, layout.moves, plain, wides, layout.trusted, layout.is_diagonal)
 
     def _packed(self, forward: Panels, backward: Panels) -> PackedChain:
         return PackedChain(self.states, self.pattern.is_full, self.log_initial, self.log_end, forward, backward)

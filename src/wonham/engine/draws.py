@@ -32,9 +32,11 @@ def _walk(
 
 def walk(chain: Chain, length: int, random: np.random.Generator) -> IntArray:
     """A path of a chain whose rows sum to 1 with its end weights. It is shorter than `length` if the chain ends."""
+    if chain.pattern.emitting < chain.states:
+        return _walk_past_silent(chain, length, random)
     path, initial = np.empty(length, np.int64), chain.initial.reshape(-1, chain.states)[0]
     path[:1] = random.choice(chain.states, p=initial / initial.sum())
-    bounds, targets, moves, _ = chain.pattern.layout(1, transposed=True)
+    bounds, targets, moves, *_ = chain.pattern.layout(1, transposed=True)
     end = np.zeros(chain.states) if chain.end is None else np.array(chain.end)
     at_once = max(1, _WEIGHTS_AT_ONCE // (chain.pattern.moves if chain.varying else 1))
     for first in range(1, length, at_once):
@@ -48,6 +50,19 @@ def walk(chain: Chain, length: int, random: np.random.Generator) -> IntArray:
         if taken < len(rows):
             return path[: first + taken]
     return path
+
+
+def _walk_past_silent(chain: Chain, length: int, random: np.random.Generator) -> IntArray:
+    """Walk through all the nodes a stretch at a time, and keep those that emit."""
+    whole, emitting, stretch = chain.with_rows_for_silent(), chain.pattern.emitting, length + chain.states
+    nodes = walk(whole, stretch, random)
+    parts, is_ended = [nodes[nodes < emitting]], len(nodes) < stretch
+    while not is_ended and sum(map(len, parts)) < length:
+        start = 1.0 * (np.arange(chain.states) == nodes[-1])
+        nodes = walk(Chain(start, whole.pattern, whole.weights, whole.end), stretch, random)
+        parts.append(nodes[1:][nodes[1:] < emitting])
+        is_ended = len(nodes) < stretch
+    return np.concatenate(parts)[:length]
 
 
 @Kernel

@@ -51,6 +51,14 @@ class Scorer(NamedTuple):
     accumulate: int = 0
 
 
+class TiedScorer(NamedTuple):
+    """A scorer whose columns the user's states share, or read in another order. It stands wherever a scorer can."""
+
+    scorer: Scorer
+    reads: Array  # the column of each of the user's states
+    columns: int
+
+
 class Evidence(NamedTuple):
     """The observations, and how each of the chain's states is scored and reported.
 
@@ -65,8 +73,9 @@ class Evidence(NamedTuple):
     channels: int
     labels: Bytes  # int32: each row's known state, or the number of the user's states if unknown; may be empty
     owners: Ints
-    scored: int  # the scorer's columns; if there are as many as the chain has states, each state reads its own
+    scored: int  # the scorer's columns
     reported: int  # the columns of the filtered and smoothed probabilities: the user's states, or all the chain's
+    width: int  # the channels; and then the scorer's columns, unless each state reads its own
 
 
 class Tile(NamedTuple):
@@ -93,27 +102,22 @@ def is_readable(values: Array) -> bool:
 
 
 def evidence_of(
-    scorer: Scorer,
-    values: Array,
-    scored: int,
-    labels: Array | None = None,
-    owners: Array | None = None,
-    reads: Array | None = None,
+    scorer: Scorer | TiedScorer, values: Array, scored: int, labels: Array | None = None, owners: Array | None = None
 ) -> Evidence:
     """Pack the (rows, channels) `values` for the kernels. They are copied only if they cannot be read in place.
 
-    `owners` is the chain's. A state reads its owner's column of the scores, unless `reads` gives another column for
-    each state, as tied states need. The columns must be numbered in the order in which the states first read them.
+    `owners` is the chain's. A state reads its owner's column of the scores, or the one that a tied scorer gives that.
     """
     dtype = _READABLE.get(values.dtype)
     if dtype is None or not values.flags.c_contiguous:
         values, dtype = np.ascontiguousarray(values, np.float64), 0
-    reported = scored
-    if reads is not None:
+    reported, channels, is_mapped = scored, values.shape[1], owners is not None and scored < len(owners)
+    if isinstance(scorer, TiedScorer):
+        (scorer, reads, scored), is_mapped = scorer, True
         owners = np.arange(len(reads)) if owners is None else owners
-        owners, reported = np.concatenate([owners, reads], dtype=np.int64), int(owners[-1]) + 1
+        owners = np.concatenate([owners, reads[owners]], dtype=np.int64)
     labels, owners = _NO_LABELS if labels is None else labels, _NO_OWNERS if owners is None else owners
-    return Evidence(scorer, values, dtype, values.shape[1], labels, owners, scored, reported)
+    return Evidence(scorer, values, dtype, channels, labels, owners, scored, reported, channels + scored * is_mapped)
 
 
 @inline
@@ -158,21 +162,26 @@ def read(evidence: Evidence, tile: Tile, first: int, steps: int) -> None:
 
 @inline
 def _reads(evidence: Evidence, states: int) -> Ints:
-    """The scorer's column for each of the chain's states, where it has fewer columns than there are states."""
+    """The scorer's column for each of the chain's states, unless each reads its own."""
     return evidence.owners[max(0, len(evidence.owners) - states) :]
+
+
+@inline
+def _columns(evidence: Evidence, tile: Tile, steps: int) -> Vectors:
+    """Where the scorer has its [step, column] numbers. They follow the observations, unless they are the states'."""
+    return tile.observed[steps * evidence.channels :] if evidence.width > evidence.channels else tile.scores
 
 
 @inline
 def score(evidence: Evidence, states: int, tile: Tile, first: int, steps: int) -> None:
     """Fill `tile.scores` and `tile.shifts` from step `first` on."""
-    scorer, scores = evidence.scorer, tile.scores
+    scorer, scores, columns = evidence.scorer, tile.scores, _columns(evidence, tile, steps)
     read(evidence, tile, first, steps)
-    call(scorer.score, scorer.parameters, tile.observed, steps, evidence.scored, evidence.channels, scores)
+    call(scorer.score, scorer.parameters, tile.observed, steps, evidence.scored, evidence.channels, columns)
     owners, reads = evidence.owners, _reads(evidence, states)
-    for back in range(steps if evidence.scored < states else 0):
-        step = steps - 1 - back
-        for state in range(states - 1, -1, -1):
-            scores[step * states + state] = scores[step * evidence.scored + reads[state]]
+    for step in range(steps if evidence.width > evidence.channels else 0):
+        for state in range(states):
+            scores[step * states + state] = columns[step * evidence.scored + reads[state]]
 
     # A label rules out the states of every other owner.
     labels = view(evidence.labels, np.int32)
@@ -222,9 +231,13 @@ def write_reported(
 @inline
 def accumulate(evidence: Evidence, states: int, tile: Tile, first: int, steps: int, statistics: Floats) -> None:
     """Add to the family's statistics, with each row weighted by the posterior that `tile.scores` holds."""
-    scorer = evidence.scorer
-    if evidence.scored < states:
-        add_columns(tile.scores, states, steps, _reads(evidence, states), evidence.scored, tile.scores)
+    scorer, columns, reads = evidence.scorer, _columns(evidence, tile, steps), _reads(evidence, states)
+    for step in range(steps if evidence.width > evidence.channels else 0):
+        sums = columns[step * evidence.scored :]
+        for column in range(evidence.scored):
+            sums[column] = splat(0.0)
+        for state in range(states):
+            sums[reads[state]] += tile.scores[step * states + state]
     read(evidence, tile, first, steps)
     call(
         scorer.accumulate,
@@ -233,7 +246,7 @@ def accumulate(evidence: Evidence, states: int, tile: Tile, first: int, steps: i
         steps,
         evidence.scored,
         evidence.channels,
-        tile.scores,
+        columns,
         statistics,
     )
 
@@ -277,8 +290,10 @@ def _accumulate_rows(
         accumulate(evidence, states, tile, 0, run, statistics)
 
 
-def row_scores(scorer: Scorer, values: Array, states: int) -> FloatArray:
+def row_scores(scorer: Scorer | TiedScorer, values: Array, states: int) -> FloatArray:
     """Score rows with no chain between them, and return the (rows, states) log-likelihoods."""
+    if isinstance(scorer, TiedScorer):
+        return row_scores(scorer.scorer, values, scorer.columns).take(scorer.reads, axis=1)
     scores, tile = np.empty((len(values), states)), new_tile(_ROW_STEPS, states, values.shape[1])
     _score_rows.run(evidence_of(scorer, values, states), len(values), states, tile, scores)
     return logarithm(scores) if scorer.linear else scores

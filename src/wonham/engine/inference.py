@@ -192,6 +192,7 @@ def log_predicted(trellis: Trellis) -> tuple[FloatArray, FloatArray, FloatArray]
     )
     out = Outputs(log_predicted=predicted, log_filtered=logs, step_log_likelihoods=steps)
     solve(EXACT_FORWARD, trellis._replace(ends=False), out)
+    logs[:, trellis.chain.pattern.emitting :] = -np.inf
     return predicted, logs, steps
 
 
@@ -209,6 +210,7 @@ def log_filtered(trellis: Trellis) -> tuple[FloatArray, FloatArray]:
     """The logarithm of the filtered probabilities, right however small they are, and log P(row | the rows before)."""
     logs, steps = allocate_table(trellis.rows, trellis.chain.states), np.empty(trellis.rows)
     solve(EXACT_FORWARD, trellis._replace(ends=False), Outputs(log_filtered=logs, step_log_likelihoods=steps))
+    logs[:, trellis.chain.pattern.emitting :] = -np.inf
     return logs, steps
 
 
@@ -226,9 +228,10 @@ def log_beta(trellis: Trellis) -> FloatArray:
     """
     evidence = trellis.evidence
     evidence = evidence._replace(values=evidence.values[::-1].copy(), labels=evidence.labels[::-1].copy())
-    reverse = Trellis(
-        trellis.chain.reversed(trellis.rows), evidence, trellis.rows, trellis.rows - trellis.bounds[::-1], ends=False
-    )
+    chain, starts = trellis.chain.reversed(trellis.rows), None
+    if not np.all(trellis.ends):
+        starts = np.where(np.arange(len(chain.log_end)) < chain.states, trellis.log_ends()[::-1], -np.inf)
+    reverse = Trellis(chain, evidence, trellis.rows, trellis.rows - trellis.bounds[::-1], starts, ends=False)
     logs, steps = allocate_table(trellis.rows, trellis.chain.states), np.empty(trellis.rows)
     solve(EXACT_FORWARD, reverse, Outputs(log_predicted=logs, step_log_likelihoods=steps))
     earlier = np.roll(steps, 1)

@@ -12,6 +12,7 @@ from wonham.engine.evidence import Evidence
 from wonham.engine.matrix_table import MatrixTable
 from wonham.engine.serial.forward import likelihood_rows, write_logs, write_probabilities
 from wonham.engine.serial.products import panels_at, sum_product
+from wonham.engine.silent_passes import clear_silent
 from wonham.engine.simd import LANES, LOG_2, Floats, Kernel, aligned, inline, load, scalars, splat
 from wonham.engine.wide import Wide, Wides, narrow_all, narrow_lazily, times, widen
 
@@ -23,6 +24,7 @@ def _predict(panels: Panels, work: SerialWorkspace, current: Wides, table: Matri
     """work.predicted = current @ A"""
     narrow_lazily(current, len(current), work.plain)
     sum_product(panels_at(panels, table, work, 0, 0, False), current, work.plain, 0.0, work.predicted)
+    clear_silent(panels, current)
 
 
 @Kernel
@@ -115,8 +117,8 @@ class RowFilter:
 
     def advance(self, evidence: Evidence, table: MatrixTable | None, row: int) -> FloatArray | None:
         """Take in a row and return the filtered probabilities. An impossible row gives None and changes nothing."""
-        if evidence.channels > self._channels:
-            self._allocate(evidence.channels)
+        if evidence.width > self._channels:
+            self._allocate(evidence.width)
         self.gained = self._step(evidence, table, row, self.start is None)
         if self.gained == -math.inf:
             return None

@@ -79,7 +79,17 @@ def incoming_move(
 def best_source(
     into: Panels, log_end: Floats, table: MatrixTable | None, slot: int, scores: Floats, stride: int, target: int
 ) -> int:
-    """The state from which the best path enters `target`."""
+    """The state from which the best path enters `target`, past any silent nodes."""
+    while True:
+        target = _best_node(into, log_end, table, slot, scores, stride, target)
+        if target < into.emitting:
+            return target
+
+
+@inline
+def _best_node(
+    into: Panels, log_end: Floats, table: MatrixTable | None, slot: int, scores: Floats, stride: int, target: int
+) -> int:
     states, (first, stop) = len(into.bounds) - 1, entries_into(into, target)
     top, winner = -math.inf, 0
     for entry in range(first, stop):

@@ -13,7 +13,7 @@ from wonham.engine.chain import NO_INTS, PackedChain, logarithm
 from wonham.engine.inference import allocate_table, log_filtered, log_predicted
 from wonham.engine.matrix_table import MatrixTable, best_source, entries_into, incoming_move
 from wonham.engine.pattern import NO_MOVE
-from wonham.engine.runner import EXACT_VITERBI
+from wonham.engine.runner import EXACT_VITERBI, packed_for
 from wonham.engine.seams import solve
 from wonham.engine.simd import Floats, Ints, Kernel
 from wonham.engine.trellis import Trellis
@@ -73,6 +73,7 @@ def _draw(
     table: MatrixTable | None,
     logs: Floats,
     bounds: Ints,
+    log_ends: Floats,
     uniforms: Floats,
     odds: Floats,
     paths: Ints,
@@ -81,12 +82,12 @@ def _draw(
     into, states, rows = packed.backward, packed.states, bounds[len(bounds) - 1]
     for origin in range(0, len(paths), rows):
         for sequence in range(len(bounds) - 1):
-            state = states
+            state, log_end = states, log_ends[sequence * len(packed.log_end) :]
             for row in range(bounds[sequence + 1] - 1, bounds[sequence] - 1, -1):
                 first, stop = entries_into(into, state)
                 top, total, ends = -math.inf, 0.0, state == states
                 for entry in range(first, stop):
-                    source, weight = incoming_move(into, packed.log_end, table, row, ends, entry)
+                    source, weight = incoming_move(into, log_end, table, row, ends, entry)
                     odds[entry - first] = logs[row * states + source] + weight
                     top = max(top, odds[entry - first])
                 for way in range(stop - first):
@@ -102,7 +103,7 @@ class _AllMatrices:
     """The matrices out of all of a trellis's rows, held at once for the kernels that follow single paths."""
 
     def __init__(self, trellis: Trellis) -> None:
-        self.chain, self.rows = trellis.chain, trellis.rows
+        self.trellis, self.chain, self.rows = trellis, trellis.chain, trellis.rows
 
     @cached_property
     def table(self) -> MatrixTable:
@@ -111,7 +112,7 @@ class _AllMatrices:
         return MatrixTable(logs, self.chain.pattern.moves, True, np.ascontiguousarray(picks, np.int64), NO_INTS)
 
     def run(self, kernel: Kernel, *arguments: Any) -> Any:
-        packed = self.chain.serial_maxima
+        packed = packed_for(self.trellis._replace(ends=bool(np.all(self.trellis.ends))), maximises=True)
         if self.chain.varying is None:
             return kernel.run(packed, None, *arguments)
         return kernel.run_with_all(packed, self.table, *arguments)
@@ -132,7 +133,8 @@ class _AllMatrices:
         ends = targets == self.chain.states
         moves = self.chain.pattern.find(sources, np.where(ends, 0, targets))
         logs = np.where(moves == NO_MOVE, -np.inf, self.table.weights[self.table.picks[rows], moves])
-        return np.where(ends, self.chain.log_end[sources], logs)
+        sequences = self.trellis.bounds.searchsorted(rows, "right") - 1
+        return np.where(ends, self.trellis.log_ends()[sequences, sources], logs)
 
 
 def best_paths(trellis: Trellis, count: int) -> tuple[IntArray, FloatArray]:
@@ -141,6 +143,7 @@ def best_paths(trellis: Trellis, count: int) -> tuple[IntArray, FloatArray]:
     Read backwards, a path keeps to Viterbi's choices but for a few detours, each of a known cost. Every path but the
     best is a likelier one with one more detour before all its others, so a heap of detours yields them in order.
     """
+    trellis = trellis.direct(maximises=True)
     rows, states, moves = trellis.rows, trellis.chain.states, _AllMatrices(trellis)
     scores = allocate_table(rows, states)
     (best,) = solve(EXACT_VITERBI, trellis, Outputs(log_filtered=scores))
@@ -168,17 +171,19 @@ def best_paths(trellis: Trellis, count: int) -> tuple[IntArray, FloatArray]:
 
 def sample_paths(trellis: Trellis, count: int, random: np.random.Generator) -> IntArray:
     """Draw paths from the posterior, as [path, row], by filtering forward and sampling backward."""
-    (logs, _), moves = log_filtered(trellis), _AllMatrices(trellis)
+    trellis = trellis.direct()
+    (logs, _), moves, log_ends = log_filtered(trellis), _AllMatrices(trellis), trellis.log_ends()
     paths, odds = np.empty((count, trellis.rows), np.int64), np.empty(trellis.chain.states)
     at_once = max(1, _DRAWS_AT_ONCE // max(1, trellis.rows))
     for first in range(0, count if trellis.rows else 0, at_once):
         batch = paths[first : first + at_once]
-        moves.run(_draw, logs, trellis.bounds, random.random(batch.size), odds, batch)
+        moves.run(_draw, logs, trellis.bounds, log_ends, random.random(batch.size), odds, batch)
     return paths
 
 
 def path_log_probabilities(trellis: Trellis, paths: IntArray) -> FloatArray:
     """log P(path, observations) as [path, sequence], for paths that are possible."""
+    trellis = trellis.direct()
     chain, bounds, rows = trellis.chain, trellis.bounds, np.arange(trellis.rows)
     predicted, logs, steps = log_predicted(trellis)
     filled = np.diff(bounds) > 0

@@ -9,7 +9,8 @@ from wonham.common.arrays import FloatArray, IntArray
 from wonham.engine.limits import TRUSTED
 
 NO_MOVE = -1
-_GATHER_COST = 5  # of an entry with a source for each column, against one with a single source
+# The cost of an entry with a source for each column, and of one along a diagonal, against one with a single source.
+_GATHER_COST, _DIAGONAL_COST = 5, 2
 
 
 def padded(states: int, width: int) -> int:
@@ -24,6 +25,7 @@ class PanelLayout(NamedTuple):
     sources: IntArray  # the row of each entry; or [entry, column], if each column has rows of its own
     moves: IntArray  # [entry, column]: the number of the move, or NO_MOVE
     trusted: FloatArray  # for each column, padded, the least sum that needs no second look: 0 if no move leads there
+    is_diagonal: bool = False  # `sources` has the row of an entry's first column, and each further column has the next
 
 
 class Pattern:
@@ -33,6 +35,7 @@ class Pattern:
         """`is_full` means that move i * states + j leads from i to j."""
         self.states, self.sources, self.targets, self.is_full = states, sources, targets, is_full
         self.moves = len(sources)
+        self.emitting = states  # any states from here on are silent (see `silent`)
         self._layouts: dict[tuple[int, bool, bool], PanelLayout] = {}
 
     @staticmethod
@@ -93,15 +96,26 @@ class Pattern:
         """The moves in panels of `width` columns. With `may_gather`, each column may list rows of its own."""
         if (layout := self._layouts.get(key := (width, transposed, may_gather))) is None:
             rows, columns = (self.targets, self.sources) if transposed else (self.sources, self.targets)
-            layout = self._layouts[key] = _laid_out(self.states, rows, columns, width, may_gather)
+            layout = self._layouts[key] = self._lay_out(rows, columns, width, may_gather)
         return layout
 
+    def _lay_out(self, rows: IntArray, columns: IntArray, width: int, may_gather: bool) -> PanelLayout:
+        return laid_out(self.states, rows, columns, width, may_gather)
 
-def _laid_out(states: int, rows: IntArray, columns: IntArray, width: int, may_gather: bool) -> PanelLayout:
+
+def laid_out(states: int, rows: IntArray, columns: IntArray, width: int, may_gather: bool) -> PanelLayout:
     counts = np.bincount(columns, minlength=padded(states, width))
     depths = counts.reshape(-1, width).max(axis=1)
     keys, entries = np.unique(columns // width * states + rows, return_inverse=True)
-    if may_gather and _GATHER_COST * depths.sum() < len(keys):  # the columns of a panel have few rows in common
+    cost, is_diagonal = min(len(keys), _GATHER_COST * depths.sum()), False
+    if may_gather and _DIAGONAL_COST * depths.sum() < cost:
+        span = states + width
+        diagonals, along = np.unique(columns // width * span + (rows - columns % width + width), return_inverse=True)
+        is_diagonal = bool(_DIAGONAL_COST * len(diagonals) < cost)
+    if is_diagonal:
+        bounds, sources, entries = diagonals.searchsorted(np.arange(len(depths) + 1) * span), diagonals % span, along
+        sources -= width
+    elif may_gather and cost < len(keys):  # the columns of a panel have few rows in common
         bounds, order = np.append(0, depths.cumsum()), columns.argsort(kind="stable")
         entries[order] = np.arange(len(order)) + (bounds[:-1].repeat(width) - (counts.cumsum() - counts)).repeat(counts)
         sources = np.zeros((bounds[-1], width), np.int64)
@@ -110,4 +124,4 @@ def _laid_out(states: int, rows: IntArray, columns: IntArray, width: int, may_ga
         bounds, sources = keys.searchsorted(np.arange(len(depths) + 1) * states), keys % states
     moves = np.full((len(sources), width), NO_MOVE)
     moves[entries, columns % width] = np.arange(len(rows))
-    return PanelLayout(bounds, sources, moves, np.where(counts > 0, TRUSTED, 0.0))
+    return PanelLayout(bounds, sources, moves, np.where(counts > 0, TRUSTED, 0.0), is_diagonal)

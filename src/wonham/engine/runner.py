@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from wonham.common.arrays import FloatArray, IntArray
-from wonham.engine.arguments import Outputs, Pieces, Seams, Sums, workspace_for, zeros_like
-from wonham.engine.chain import ChainSize
+from wonham.engine.arguments import NO_SEAM, Outputs, Pieces, Seams, Sums, workspace_for, zeros_like
+from wonham.engine.chain import NO_FLOATS, ChainSize, PackedChain
 from wonham.engine.lanes import forward as lanes_forward
 from wonham.engine.lanes import smooth as lanes_smooth
 from wonham.engine.lanes import viterbi as lanes_viterbi
@@ -25,7 +25,7 @@ _FEWEST_FOR_LANES = 3
 _MOST_STATES_IN_LANES = 4096  # beyond it their history takes too much memory
 _MOST_TASKS = 64
 _TASK_SECONDS = 100e-6  # to start one
-_LONGEST_CALL = 30e-3  # of a kernel, so that Ctrl-C is noticed
+LONGEST_CALL = 30e-3  # of a kernel, so that Ctrl-C is noticed
 _TABLE_ROWS = 2**15  # in one call on a varying chain, unless a single group of pieces has more
 
 
@@ -57,7 +57,29 @@ def count_tasks(seconds: float, n_sums: int = 0) -> int:
 
 
 def suits_lanes(recursion: Recursion, trellis: Trellis) -> bool:
-    return recursion.lanes is not None and trellis.chain.states <= _MOST_STATES_IN_LANES
+    """A run of silent nodes would soon leave the range of the lanes' sums. Their maxima are in logarithms."""
+    states = trellis.chain.states
+    is_in_range = recursion.maximises or trellis.chain.pattern.emitting == states
+    return recursion.lanes is not None and states <= _MOST_STATES_IN_LANES and is_in_range
+
+
+def packed_for(trellis: Trellis, maximises: bool, lanes: bool = False) -> PackedChain:
+    """The chain as a kernel takes it, with the trellis's start, end and bridges."""
+    chain = trellis.chain
+    if lanes:
+        packed = chain.lane_maxima if maximises else chain.lane_sums
+    else:
+        packed = chain.serial_maxima if maximises else chain.serial_sums
+    if trellis.log_initial is not None:
+        packed = packed._replace(log_initial=trellis.log_initial)
+    if trellis.bridge:
+        packed = packed._replace(bridge=trellis.bridge)
+    if chain.end is not None and not trellis.ends:
+        packed = packed._replace(log_end=chain.log_open)
+        if maximises and lanes and packed.is_full:  # there the end is also the matrix's last column
+            weights = np.append(packed.backward.weights[: -len(chain.log_open)], chain.log_open)
+            packed = packed._replace(backward=packed.backward._replace(weights=weights))
+    return packed
 
 
 def run_kernel(
@@ -73,17 +95,11 @@ def run_kernel(
 ) -> None:
     """Make one kernel call, on this thread. `longest` is the length of the longest chosen piece."""
     chain, evidence = trellis.chain, trellis.evidence
-    if lanes and recursion.lanes:
-        kernel, packed = recursion.lanes, chain.lane_maxima if recursion.maximises else chain.lane_sums
-    else:
-        kernel, packed = recursion.serial, chain.serial_maxima if recursion.maximises else chain.serial_sums
-    if trellis.log_initial is not None:
-        packed = packed._replace(log_initial=trellis.log_initial)
-    if trellis.bridge:
-        packed = packed._replace(bridge=trellis.bridge)
-    if not trellis.ends:
-        packed = packed._replace(log_end=np.zeros(len(packed.log_end)))
-    workspace = workspace_for(lanes, chain.size, packed, evidence.channels, longest if out.backward else 1)
+    kernel = recursion.lanes if lanes and recursion.lanes else recursion.serial
+    packed = packed_for(trellis, recursion.maximises, kernel is recursion.lanes)
+    if not trellis.ends and len(out.sums.last):
+        out = out._replace(sums=out.sums._replace(last=NO_FLOATS))
+    workspace = workspace_for(lanes, chain.size, packed, evidence.width, longest if out.backward else 1)
     if chain.varying is None:
         kernel.run(packed, None, evidence, pieces, chosen, seams, workspace, out, totals)
         return
@@ -118,7 +134,7 @@ def _task(
 ) -> Iterator[None]:
     """Run some pieces in short kernel calls. Those that the lanes hand back then run in the serial engine."""
     lengths = pieces.lengths[part]
-    calls = len(part) * int(lengths[0]) * row_seconds(trellis.chain.size, lanes, out.backward) / _LONGEST_CALL
+    calls = len(part) * int(lengths[0]) * row_seconds(trellis.chain.size, lanes, out.backward) / LONGEST_CALL
     if trellis.chain.varying:  # a call holds the matrices of all its rows, and tasks grow with the data
         calls = max(calls, int(lengths.sum()) / _TABLE_ROWS)
     for call in _split(lengths, calls, LANES if lanes else 1):
@@ -141,6 +157,11 @@ def run_pieces(
 
     `out.sums` only gives the sizes: each task has sums of its own, which are returned with the pieces they cover.
     """
+    if not isinstance(trellis.ends, bool):  # the sequences that go on run apart from those that end
+        is_last, ends = pieces.after[chosen] == NO_SEAM, np.ones(len(chosen), bool)
+        ends[is_last] = trellis.ends[trellis.bounds.searchsorted(pieces.starts[chosen[is_last]], "right") - 1]
+        groups = [(trellis._replace(ends=flag), chosen[ends == flag]) for flag in np.unique(ends).tolist()]
+        return [task for own, part in groups for task in run_pieces(recursion, own, pieces, part, seams, out, totals)]
     # Lengths fit 16 bits, for which a stable sort is a radix sort.
     chosen = chosen[(~pieces.lengths[chosen].astype(np.uint16)).argsort(kind="stable")]
     lengths = pieces.lengths[chosen]

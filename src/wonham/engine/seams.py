@@ -12,6 +12,7 @@ import numpy as np
 
 from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.engine.arguments import NO_SEAM, NO_SEAMS, Outputs, Pieces, Seams, Sums
+from wonham.engine.batches import BatchPattern, solve_each
 from wonham.engine.bridges import WEAK, across_bridges, leaves_the_range, may_need_bridges
 from wonham.engine.cutting import (
     SEAM_TOLERANCE,
@@ -46,6 +47,8 @@ def solve(recursion: Recursion, trellis: Trellis, out: Outputs, weights: FloatAr
     rows, offsets = trellis.rows, trellis.offsets
     if not rows:
         return np.zeros(1 if offsets is None else len(offsets) - 1)
+    if type(trellis.chain.pattern) is BatchPattern:
+        return solve_each(recursion.maximises, trellis, out, weights)
     if offsets is None and weights is None and rows <= longest_uncut(trellis.chain.size):
         totals = np.empty(1)
         run_kernel(recursion, trellis, _whole(rows), _FIRST, NO_SEAMS, out, totals, rows)

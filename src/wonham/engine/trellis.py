@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wonham.common.arrays import FloatArray, IntArray
+from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.engine.chain import Chain, Varying
 from wonham.engine.evidence import Evidence
 
@@ -18,13 +18,22 @@ class Trellis(NamedTuple):
     rows: int
     offsets: IntArray | None = None  # where each sequence starts, then `rows`; None for one sequence
     log_initial: FloatArray | None = None  # takes the place of the chain's, to carry on from earlier rows
-    ends: bool = True  # whether the chain's end weights apply to each last row
+    ends: bool | Array = True  # whether the chain's end weights apply to each last row: one flag, or one a sequence
     bridge: float = 0.0  # the weight of a further move from any state to any, for the lanes (see `bridges`)
 
     @property
     def bounds(self) -> IntArray:
         """Where each sequence starts, and then the number of rows."""
         return np.array([0, self.rows]) if self.offsets is None else self.offsets
+
+    def log_ends(self) -> FloatArray:
+        """The padded log weights with which each sequence ends."""
+        ends = np.broadcast_to(self.ends, len(self.bounds) - 1)
+        return np.where(ends[:, None], self.chain.log_end, self.chain.log_open)
+
+    def direct(self, maximises: bool = False) -> "Trellis":
+        """The same trellis, with its chain's silent nodes passed by (see `Chain.direct`)."""
+        return self._replace(chain=self.chain.direct(maximises))
 
 
 def with_matrices(chain: Chain, varying: Varying) -> Chain:

@@ -10,6 +10,7 @@ from wonham.engine.arguments import LaneWorkspace
 from wonham.engine.chain import BLOCK, PackedChain, Panels
 from wonham.engine.matrix_table import MatrixTable, as_logs, floored
 from wonham.engine.pattern import NO_MOVE
+from wonham.engine.silent_passes import pass_silent_lanes
 from wonham.engine.simd import (
     LANES,
     Floats,
@@ -42,6 +43,8 @@ def step_forward(
 ) -> None:
     """target = source @ A, for the matrix out of `step`. If it `maximises`, in the max-plus algebra of logarithms."""
     if table is None:
+        if maximises:
+            pass_silent_lanes(chain.forward, source)
         _product(chain.forward, chain.forward.weights, source, target, maximises)
     elif chain.is_full and chain.states >= LANES:
         _product_by_lanes(chain.states, table, work, step, source, target, maximises)

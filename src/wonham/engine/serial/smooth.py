@@ -21,7 +21,7 @@ from wonham.engine.wide import Wide, narrow_all, narrow_lazily, times, wide_exp,
 
 
 @inline
-def _backward_piece(
+def backward_piece(
     chain: PackedChain,
     table: MatrixTable | None,
     evidence: Evidence,
@@ -115,4 +115,4 @@ def smooth(
     for i in range(len(chosen)):
         totals[chosen[i]] = forward_piece(chain, table, evidence, pieces, chosen[i], seams, work, out)
         if out.backward and totals[chosen[i]] > -math.inf:
-            _backward_piece(chain, table, evidence, pieces, chosen[i], seams, work, out)
+            backward_piece(chain, table, evidence, pieces, chosen[i], seams, work, out)

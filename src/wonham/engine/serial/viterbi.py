@@ -33,7 +33,7 @@ from wonham.engine.simd import (
 
 
 @inline
-def _score_paths(
+def score_paths(
     chain: PackedChain,
     table: MatrixTable | None,
     evidence: Evidence,
@@ -79,7 +79,7 @@ def _score_paths(
 
 
 @inline
-def _trace_back(
+def trace_back(
     chain: PackedChain,
     table: MatrixTable | None,
     pieces: Pieces,
@@ -117,6 +117,6 @@ def viterbi(
 ) -> None:
     """Find the best path through each of the chosen pieces, one after another."""
     for i in range(len(chosen)):
-        totals[chosen[i]] = _score_paths(chain, table, evidence, pieces, chosen[i], seams, work, out)
+        totals[chosen[i]] = score_paths(chain, table, evidence, pieces, chosen[i], seams, work, out)
         if out.backward:
-            _trace_back(chain, table, pieces, chosen[i], seams, work, out)
+            trace_back(chain, table, pieces, chosen[i], seams, work, out)
