@@ -15,7 +15,7 @@ from wonham.common.documents import PathLike
 from wonham.common.names import Name, listed
 from wonham.common.schema import suggestion
 from wonham.data import Data, DataLike, Partitioned, as_data, select_observed, transformed_for_fit, with_numeric_times
-from wonham.emissions import Emission, default_family, initial_emission
+from wonham.emissions import Emission, default_family, initial_emission, observed_states
 from wonham.errors import ModelError
 from wonham.inference import Process, nothing_reads, unread_inputs
 from wonham.learn import Choices, Fit, LoadedFit, Settings, search_from, to_learn_from
@@ -324,7 +324,7 @@ def _warn_of_unread_inputs(process: Process, data: Data, stacklevel: int) -> Non
 def initial_process(data: Data, states: Any, emission: Any, transition: Any = None, end: Any = None) -> Process:
     """Return the form of model that these arguments of `fit` ask for, with every state alike."""
     data = select_observed(data, emission)
-    names = _state_names(data, states, transition)
+    names = _state_names(data, states, emission, transition)
     dynamics = initial_dynamics(transition, data, len(names), end)
     family = default_family(data) if emission is None else emission
     neutral = initial_emission(family, with_numeric_times(data, getattr(dynamics, "unit", None)), len(names))
@@ -335,12 +335,14 @@ def initial_process(data: Data, states: Any, emission: Any, transition: Any = No
     return process.remembering(data)
 
 
-def _state_names(data: Data, states: Any, transition: Any) -> list[Name]:
+def _state_names(data: Data, states: Any, emission: Any, transition: Any) -> list[Name]:
     if np.iterable(states) and not isinstance(states, str):
         names = list(islice(states, MOST_STATES + 1))
         whole_number(len(names), "The number of states", 1, MOST_STATES)
         return names
     labels = data.label_names()
+    if shown := observed_states(emission, data):
+        labels = sorted({*shown, *labels}, key=lambda name: (isinstance(name, str), name))
     if states is None:
         states = len(labels) or count_states(transition)
     if states is None:
@@ -349,7 +351,8 @@ def _state_names(data: Data, states: Any, transition: Any) -> list[Name]:
         )
     count = whole_number(states, "states", 1, MOST_STATES)
     if len(labels) > count:
-        raise ModelError(f"states is {count}, but the labels name {len(labels)}: {listed(labels)}.")
+        source = "observations" if shown else "labels"
+        raise ModelError(f"states is {count}, but the {source} name {len(labels)}: {listed(labels)}.")
     if all(isinstance(label, Integral) and not isinstance(label, bool) and 0 <= label < count for label in labels):
         return list(range(count))
     spare = (f"state {number}" for number in range(len(labels), 3 * count) if f"state {number}" not in labels)

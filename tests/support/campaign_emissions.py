@@ -63,6 +63,16 @@ def given_scores(random):
     return Source(wh.Scores(), None, 3, draw, lambda rows: np.nan_to_num(rows.y), outlier=900)
 
 
+def observed(random):
+    def scores(rows):
+        return oracles.log(1.0 * (np.isnan(rows.y) | (rows.y == np.arange(3)) | ((rows.y == 9) & (np.arange(3) > 0))))
+
+    def draw(path, rows):
+        return np.where((path > 0) & (random.random(len(path)) < 0.3), 9.0, path)[:, None]
+
+    return Source(wh.Observed({9: [1, 2]}), wh.Observed.of({9: [1, 2]}), 3, draw, scores)
+
+
 def regression(random, response):
     intercept, slopes, std = np.arange(3.0) - random.random(), random.normal(size=(3, 1)) / 2, random.uniform(0.5, 1, 3)
 
@@ -175,6 +185,7 @@ EMISSIONS = {name: from_table(name) for name in CASES} | {
     "categorical": lambda random: of_any_size(random, "categorical", wh.Categorical, 0),
     "far apart": lambda random: of_any_size(random, "far apart", wh.Gaussian, 400),
     "scores": given_scores,
+    "observed": observed,
     "regression": lambda random: regression(random, "gaussian"),
     "poisson regression": lambda random: regression(random, "poisson"),
     "logistic regression": lambda random: regression(random, "bernoulli"),

@@ -11,7 +11,7 @@ from wonham.cli.options import Reading
 from wonham.cli.outputs import Output, joined, probability_frame, probability_headings, sequence_ids
 from wonham.data import Data, make_frame
 from wonham.data.files import Pace, mapped
-from wonham.inference import TableCarry
+from wonham.inference import TableCarry, weighted_total
 from wonham.model import HMM
 from wonham.results import Filtered
 
@@ -67,5 +67,7 @@ def write_score(model: HMM, data_file: str, reading: Reading, output: Output, pe
         if per == "sequence":
             new = np.arange(block.n_sequences) if block.earlier is None else np.flatnonzero(block.earlier == 0)
             ids.append(pl.DataFrame(sequence_ids(block, new)))
+        elif reading.weights:  # the block is the whole file
+            totals = np.array([weighted_total(block, totals)])
     named = {column.name: column for column in pl.concat(ids, how="vertical_relaxed")} if ids else {}
     return output.write(joined(named, make_frame({"log_likelihood": totals if per else totals.sum(keepdims=True)})))

@@ -17,8 +17,10 @@ _LENGTH, _STEPS = 100, 1  # when no file says
 
 def simulation(model: HMM, rows_file: str | None, reading: Reading, length: int | None, seed: int | None) -> Simulation:
     """Simulate one sequence, with the times and inputs of a file if one is named."""
-    if reading.by or reading.columns or reading.label:
-        raise DataError("A simulation is one sequence and observes nothing, so it takes no --by, --column or --label.")
+    if reading.by or reading.columns or reading.label or reading.weights:
+        raise DataError(
+            "A simulation is one sequence and observes nothing, so it takes no --by, --column, --weights or --label."
+        )
     if rows_file is None:
         if reading.time or reading.inputs:
             raise DataError("--time and --input name columns of a file: give it after the model.")
@@ -65,7 +67,7 @@ def forecast_after(
 
 def _read_rows(model: HMM, file: str, reading: Reading) -> Data:
     inputs = reading.inputs or (model.input_columns and list(map(str, model.input_columns)))
-    reading = replace(reading.without_shifts(), columns=[], inputs=inputs or None, label=None)
+    reading = replace(reading.without_shifts(), columns=[], inputs=inputs or None, label=None, weights=None)
     if reading.time is None and not model._process.dynamics.is_continuous:  # no other model reads times
         reading = replace(reading, no_time=True, sort=False)
     rows = read_data(file, reading, expected={"time": model_keywords(model)["expected"].get("time", [])})

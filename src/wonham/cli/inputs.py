@@ -153,6 +153,8 @@ def partitions_for(model: HMM | None, data_file: str, reading: Reading, running:
         return
     if running.scheduler is None and not is_parquet:
         raise typer.BadParameter("It reads Parquet, or the whole of a .npy file.", param_hint="--stream")
+    if reading.weights:
+        raise typer.BadParameter("It needs the whole table in memory; give --no-stream.", param_hint="--weights")
     if is_parquet and reading.shifts_inputs:
         raise typer.BadParameter(
             "Inputs cannot be shifted in partitions; shift them in the file.", param_hint="--shift"

@@ -78,6 +78,7 @@ class Reading:
     shift_inputs: Annotated[bool, _column("--shift-inputs", help="Let each row's input act on the next row.")] = False
     shift: Annotated[list[str] | None, _column(metavar="NAME", help="Likewise, for this input alone.")] = None
     label: Annotated[str | None, _column(metavar="NAME", help="Known states, empty where unknown.")] = None
+    weights: Annotated[str | None, _column(metavar="NAME", help="How many times each sequence counts.")] = None
     missing: Annotated[list[str] | None, _file(metavar="TEXT", help="A cell or FASTA letter that marks a gap.")] = None
     data_format: Annotated[DataFormat | None, _file(help="How to read a text file.")] = None
     sheet: Annotated[str | None, _file(metavar="NAME", help="The sheet of a workbook, by name or number.")] = None

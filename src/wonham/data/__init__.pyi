@@ -14,6 +14,7 @@ from .blocks import (
 )
 from .channels import (
     NOT_AVAILABLE,
+    Levels,
     common_type,
     decoded,
     decoded_table,
@@ -39,6 +40,7 @@ from .inputs import (
     require_shifts,
     with_inputs_as,
 )
+from .labels import KnownStates, LabelWeights, as_level, known_states, named_states
 from .origin import Origin, Rows, SequenceCarry, with_capacity
 from .partitioned.cluster import Cluster, connect_to_cluster
 from .partitioned.core import Partitioned
@@ -84,6 +86,9 @@ __all__ = [
     "Frame",
     "Handle",
     "Inputs",
+    "KnownStates",
+    "LabelWeights",
+    "Levels",
     "Margins",
     "Observations",
     "Origin",
@@ -98,6 +103,7 @@ __all__ = [
     "Sliced",
     "Transform",
     "as_data",
+    "as_level",
     "as_partitions",
     "as_table",
     "assign_roles",
@@ -130,12 +136,14 @@ __all__ = [
     "is_frame",
     "is_index_name",
     "is_missing",
+    "known_states",
     "latest_raw",
     "list_table",
     "local_times",
     "make_frame",
     "memory_of",
     "name_list",
+    "named_states",
     "read_times",
     "require_ids",
     "require_shifts",

@@ -13,20 +13,20 @@ from wonham.common.names import Name, Names, listed
 from wonham.common.pickling import Pickled
 from wonham.data.channels import (
     NUMERIC,
+    Channel,
     Levels,
     Table,
     decoded,
     decoded_table,
     factorise_array,
     list_table,
-    sorted_names,
     stacked,
-    tidied,
 )
 from wonham.data.coercion import as_table, channel_number, concatenated, name_list, named_columns, time_array
 from wonham.data.dates import Times, read_times
 from wonham.data.encoding import as_indices, as_numbers, unknown_labels
 from wonham.data.frames import Frame, is_categorical, is_frame
+from wonham.data.labels import KnownStates, as_given, known_states, label_table, named_states, with_written_sets
 from wonham.data.origin import Origin
 from wonham.data.roles import RememberedRoles, Roles, as_remembered, require_ids, roles_of
 from wonham.data.sequences import (
@@ -90,7 +90,8 @@ class Data(Pickled):
     inputs : array-like of shape (T,) or (T, P), frame or mapping, optional
         Covariates for each row. A frame or a mapping gives them names.
     labels : array-like of shape (T,), optional
-        The state of each row where it is known, and None elsewhere.
+        The state of each row where it is known, and None elsewhere. An entry may be a set of states that it lies in,
+        or a mapping from states to weights that multiply their likelihoods. The states left out are ruled out.
     weights : array-like of shape (S,), optional
         How much each sequence counts: a finite number, 0 or more.
     sort : bool, default False
@@ -245,6 +246,7 @@ class Data(Pickled):
         time: Hashable | None = None,
         inputs: ColumnNames | None = None,
         label: Hashable | None = None,
+        weights: Hashable | None = None,
         sort: bool = False,
     ) -> "Data":
         """Make data from the columns of a pandas, Polars or Arrow frame.
@@ -265,6 +267,8 @@ class Data(Pickled):
             The covariates.
         label : name, optional
             The known states, which are missing where the state is unknown.
+        weights : name, optional
+            How many times each sequence counts, as in a table of response patterns. All its rows must agree.
         sort : bool, default False
             Whether to sort rows whose times are out of order, instead of refusing them.
 
@@ -281,7 +285,7 @@ class Data(Pickled):
         (('shoes',), ('b', 'a'), [2, 1])
         """
         return data_from_frame(
-            frame, Origin(), columns=columns, by=by, time=time, inputs=inputs, label=label, sort=sort
+            frame, Origin(), columns=columns, by=by, time=time, inputs=inputs, label=label, weights=weights, sort=sort
         )
 
     @staticmethod
@@ -353,7 +357,7 @@ class Data(Pickled):
         gaps = unknown_labels(levels, self.origin)
         if levels is None:
             column, levels = factorise_array(column)
-        names = (int(level) if isinstance(level, float) and level.is_integer() else level for level in levels)
+        names = map(as_given, levels)
         return self.in_callers_order(decoded(column, tuple(None if name in gaps else name for name in names)))
 
     def __getitem__(self, sequence: int) -> "Data":
@@ -532,22 +536,19 @@ class Data(Pickled):
         column = self.values[:, channel]
         return as_indices(column, self.levels[channel], names, self.origin, lambda row: self.place(row, channel))
 
-    def label_codes(self, states: Names) -> Array | None:
-        """Return the index of each row's known state, or `len(states)` if it is unknown."""
+    def known_states(self, states: Names) -> KnownStates | None:
+        """Look the labels up among a model's states."""
         if self._labels is None:
             return None
-        column, levels = self._labels[0][:, 0], self._labels[1][0]
-        if levels and (gaps := [gap for gap in unknown_labels(levels, self.origin) if states.find(gap) is None]):
-            column, levels = tidied(column.astype(np.intp), [None if level in gaps else level for level in levels])
-        return as_indices(column, levels, states, self.origin, self.place).astype(np.int32)
+        return known_states(self._labels[0][:, 0], self._labels[1][0], states, self.origin, self.place)
+
+    def label_codes(self, states: Names) -> Array | None:
+        """Return the index of each row's known state, or `len(states)` if more than one is possible."""
+        return None if (known := self.known_states(states)) is None else known.codes
 
     def label_names(self) -> list[Name]:
         """Return the states that occur among the labels, in sorted order."""
-        if self._labels is None:
-            return []
-        values, (levels,) = self._labels
-        gaps = unknown_labels(levels, self.origin)
-        return [name for name in sorted_names(values[:, 0], levels) if name not in gaps]
+        return [] if self._labels is None else named_states(self._labels[0][:, 0], self._labels[1][0], self.origin)
 
     def numbers(self) -> Array:
         """Return the (T, D) observations, which must all be numbers."""
@@ -715,9 +716,9 @@ class Data(Pickled):
             self.input_categories = categories if any(categories) else None
             self.inputs = self.in_stored_order(inputs, "inputs")
         if labels is not None:
-            values, levels = as_table(labels)
-            if len(levels) > 1:
-                raise DataError(f"The labels must be one state a row, not {len(levels)}.")
+            values, levels = label_table(labels)
+            if self.origin.file is not None and not self.origin.case_matters:
+                values, levels = with_written_sets((values, levels))
             self._labels = self.in_stored_order(values.copy(), "labels"), levels
         if times is not None:
             self.times = self.in_stored_order(time_array(times), "times")
@@ -727,6 +728,20 @@ class Data(Pickled):
         """Split the rows into sequences of these lengths."""
         self.lengths = checked_lengths(lengths, self.n_rows)
         self.n_sequences = len(self.lengths)
+
+    def weigh(self, channel: Channel) -> None:
+        """Take the sequences' weights from a column, whose rows are in the caller's order."""
+        column, levels = self.in_stored_order(channel[0], "weights"), channel[1]
+        if levels is not None and self.n_rows:
+            raise DataError(f"The weights must be numbers, but their column holds {listed(levels, 3)}.")
+        weights = np.ones(self.n_sequences)
+        weights[self.lengths > 0] = column[self.first_rows()]
+        self.weights = checked_weights(weights, self.n_sequences)
+        if len(rows := np.flatnonzero(column != weights.repeat(self.lengths))):
+            raise DataError(
+                f"The weight at {self.place(rows[0])} is {column[rows[0]]:.12g}, unlike that of its sequence's first "
+                "row. A weight counts a whole sequence, so name the id column with by= (--by)."
+            )
 
     def group(self, ids: dict[Any, Any]) -> None:
         """Store the rows that agree in their ids together, as sequences. `ids` maps names to channels."""
@@ -880,6 +895,10 @@ def data_with_roles(
     if roles.inputs or roles.label:
         labels = frame[roles.label[0]].native if roles.label else None
         data.annotate(None, {name: frame[name].native for name in roles.inputs} or None, labels)
+    if roles.weights:
+        if settled is not None:
+            raise DataError("weights= (--weights) needs the whole table at once, not blocks or partitions.")
+        data.weigh(frame[roles.weights[0]].channel())
     if not roles.time:
         if "sort" in roles.asked:
             data.set_times(None, True)  # which refuses

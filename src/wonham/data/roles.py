@@ -1,4 +1,4 @@
-"""Give each column of a table one role: observed, time, id, input, label or ignored.
+"""Give each column of a table one role: observed, time, id, input, label, weight or ignored.
 
 `assign_roles` decides for frames, files and partitions alike. It looks at a table's first rows, once, so the roles do
 not change from one block to the next. What a fit must not observe without being told is in `ambiguity.py`.
@@ -20,7 +20,7 @@ from wonham.data.frames import Column, Frame, IndexName
 from wonham.data.sequences import grouped
 from wonham.errors import DataError
 
-ROLES = ("columns", "by", "time", "inputs", "label")
+ROLES = ("columns", "by", "time", "inputs", "label", "weights")
 SAMPLE = 4096  # the rows that are looked at
 FEWEST_ROWS = 10  # in which an order is no accident
 
@@ -56,10 +56,11 @@ class Roles(NamedTuple):
     call: str = ""  # how a call that reads the table begins, for messages
     names: tuple[Any, ...] = ()  # all the table's columns in order, if their values had a say
     keys: tuple[Any, ...] = ()  # the observed columns that come from the names of folders
+    weights: tuple[Any, ...] = ()
 
     @property
     def used(self) -> tuple[Any, ...]:
-        return (*self.columns, *self.by, *self.time, *self.inputs, *self.label)
+        return (*self.columns, *self.by, *self.time, *self.inputs, *self.label, *self.weights)
 
     @property
     def set_aside(self) -> tuple[Any, ...]:
@@ -222,7 +223,7 @@ def _named(frame: Frame, asked: Mapping[str, Any]) -> dict[str, tuple[Any, ...]]
         for name in names:
             if not isinstance(name, Hashable) or name not in frame:
                 raise DataError(f"There is no column {name!r:.60} for {role}=. The columns are {listed(frame.names)}.")
-        if role in ("time", "label") and len(names) > 1:
+        if role in ("time", "label", "weights") and len(names) > 1:
             raise DataError(f"{role}= takes one column, not {listed(names)}.")
     return named
 
@@ -450,6 +451,7 @@ def describe_roles(data: Any, columns: Collection[Any] | None = None) -> str:
         (roles.by, "id"),
         (roles.inputs, "input" + "s" * (len(roles.inputs) > 1)),
         (roles.label, "labels"),
+        (roles.weights, "weights"),
     ):
         if names:
             parts.append(f"{listed(names)} as the {role}")

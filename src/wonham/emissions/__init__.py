@@ -26,6 +26,7 @@ from wonham.emissions.families.weibull import Weibull
 from wonham.emissions.family import Family, NonNegative, Positive, Probability, Real, Shape
 from wonham.emissions.gaps import GapCounter
 from wonham.emissions.numerics import triangular_inverse
+from wonham.emissions.observed import Observed, observed_states
 from wonham.emissions.regressions.autoregressive import Autoregressive
 from wonham.emissions.regressions.regression import Regression
 from wonham.emissions.scores import Scores
@@ -59,6 +60,7 @@ __all__ = [
     "MultivariateGaussian",
     "NegativeBinomial",
     "NonNegative",
+    "Observed",
     "Poisson",
     "Positive",
     "Probability",
@@ -76,6 +78,7 @@ __all__ = [
     "compress_outliers",
     "default_family",
     "initial_emission",
+    "observed_states",
     "resolve_columns",
     "shape_of",
     "size_link",

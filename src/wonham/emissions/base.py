@@ -148,6 +148,10 @@ class Emission(Component, abstract=True):
             )
         return self
 
+    def known_states(self, data: Data) -> Array | None:
+        """Return the state that each row shows for certain, or `n_states`, if the observations are states."""
+        return None
+
     def coupled(self, dynamics: Any) -> tuple[Any, "Emission"]:
         """Return the kind of chain and the emission, each with what it needs to know of the other."""
         return dynamics, self
@@ -346,5 +350,7 @@ def initial_emission(family: Any, data: Data, states: int) -> Emission:
     family = Emission.named(family) if isinstance(family, str) else family
     if isinstance(family, Recipe) or (isinstance(family, type) and issubclass(family, Emission)):
         return family.initialise(data, states)
+    if isinstance(family, Emission) and family.n_states is None:  # it has no parameters to start from
+        return family
     hint = " To start from given parameters, build an HMM and call its fit." if isinstance(family, Emission) else ""
     raise ModelError(f"emission must be a family such as Gaussian, not {family!r:.60}.{hint}")

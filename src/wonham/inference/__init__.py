@@ -1,6 +1,7 @@
 """A model and data become a trellis, which is solved whole or a block at a time."""
 
 from wonham.inference.blocks import TableCarry, log_likelihoods
+from wonham.inference.labels import with_label_weights
 from wonham.inference.live import StreamCarry, stream_carry
 from wonham.inference.model_file import from_document, to_document
 from wonham.inference.partitions.inference import Rows, Solved, parts_for, refuse_impossible
@@ -46,4 +47,5 @@ __all__ = [
     "unread_inputs",
     "weighted_total",
     "with_default_start",
+    "with_label_weights",
 ]

@@ -14,6 +14,7 @@ from wonham.common.pickling import Pickled
 from wonham.data import (
     STEP_COLUMNS,
     Data,
+    LabelWeights,
     Partitioned,
     RememberedRoles,
     Transform,
@@ -30,6 +31,7 @@ from wonham.data import (
 from wonham.emissions import Emission
 from wonham.engine import Chain, Trellis, evidence_of
 from wonham.errors import DataError, ModelError
+from wonham.inference.labels import with_label_weights
 from wonham.parameters import laws
 
 # What a process remembers of the data that it was fitted to, so as to find the same columns in other tables.
@@ -52,6 +54,8 @@ class Process(Pickled):
     def __init__(
         self, dynamics: Dynamics, emission: Emission, states: Iterable[Name] | None, initial: Any, before: Any
     ) -> None:
+        if isinstance(emission, type) and issubclass(emission, Emission) and vars(emission).get("n_states", 0) is None:
+            emission = emission()  # it has no parameters
         if not isinstance(emission, Emission):
             raise ModelError(
                 f"emission must be an emission with its parameters, such as Gaussian(mean, std), not {emission!r:.60}."
@@ -59,7 +63,8 @@ class Process(Pickled):
         if initial is not None and before is not None:
             raise ModelError("Give initial= or before=, not both: one follows from the other.")
         self.states = Names(states, dynamics.n_states, "state")
-        self.dynamics, self.emission = emission.for_states(dynamics.n_states).coupled(dynamics)
+        emission = emission.for_states(dynamics.n_states).with_state_names(self.states)
+        self.dynamics, self.emission = emission.coupled(dynamics.with_state_names(self.states))
         self.start = Start(self._probabilities(initial, "initial"), self._probabilities(before, "before"))
         self.initial = self._initial()
         of_chain = getattr(dynamics, "inputs", None if dynamics.reads_data else ())
@@ -273,11 +278,21 @@ class Process(Pickled):
         self.dynamics.check_evidence(data, self.emission, self.states)
         return schedule
 
+    def known_states(self, data: Data) -> tuple[Array | None, LabelWeights | None]:
+        """Each row's state where a label or the observation itself gives it, and the weights of any other labels."""
+        (labels, weights), shown = data.known_states(self.states) or (None, None), self.emission.known_states(data)
+        if labels is None or shown is None:
+            return shown if labels is None else labels, weights
+        return np.where(labels < len(self.states), labels, shown), weights
+
     def trellis(self, data: Data, logs: bool = False) -> Trellis:
         """The model joined with data. Viterbi needs the evidence as `logs`."""
         scorer, values = self.emission.evidence(data, logs)
         chain, scored = self._lifted(self.prepare(data)) if self.dynamics.reads_data else self._fixed
-        evidence = evidence_of(scorer, values, scored, data.label_codes(self.states), chain.owners)
+        labels, weights = data.known_states(self.states) or (None, None)
+        if weights is not None:
+            scorer, values = with_label_weights(scorer, values, 0, weights, chain, scored)
+        evidence = evidence_of(scorer, values, scored, labels, chain.owners)
         return Trellis(chain, evidence, len(values), None if data.n_sequences == 1 else data.offsets)
 
     def log_likelihoods(self, data: Data) -> FloatArray:

@@ -46,6 +46,10 @@ def replicates(process: Process, data: Data | Partitioned, kind: str, random: np
             raise DataError("kind='sequences' needs several sequences. For a single one, use kind='parametric'.")
         total, resampled = int(copies.sum()), data.replaced
         return (resampled(weights=weights * random.multinomial(total, copies / total)) for _ in count())
+    shown = process.emission.known_states(data)
+    has_sets = shown is not None and ((shown == len(process.states)) & ~_gaps(data)[:, 0]).any()
+    if has_sets or process.known_states(data)[1] is not None:
+        raise DataError("A model does not say when a state is known only in part. Use kind='sequences'.")
     if (rows := copies @ data.lengths) > _MOST_ROWS:
         raise DataError(
             f"With its weights the data has {rows:,.0f} rows, and a parametric bootstrap draws at most {_MOST_ROWS:,}."

@@ -7,10 +7,10 @@ import numpy as np
 
 from wonham import engine
 from wonham.common.arrays import Array, FloatArray
-from wonham.data import Data, Margins, PaddedPartition
+from wonham.data import Data, LabelWeights, Margins, PaddedPartition
 from wonham.emissions import Accumulator, Emission, Training
 from wonham.engine import NO_FLOATS, Chain, Expectations, Neighbours, Trellis, evidence_of
-from wonham.inference import Process, by_state, weighted_total
+from wonham.inference import Process, by_state, weighted_total, with_label_weights
 from wonham.parameters import Values
 
 _NO_NEIGHBOURS = Neighbours()
@@ -25,10 +25,14 @@ class PreparedData(NamedTuple):
     schedule: Any
     labels: Array | None
     margins: Margins | None = None  # of a block: the neighbouring rows that it holds but does not count
+    label_weights: LabelWeights | None = None  # of the labels that are sets or weights
 
     def trellis(self, chain: Chain, emission: Emission, accumulator: Accumulator) -> Trellis:
         (chain, scored), data = emission.lifted(chain), self.data
-        evidence = evidence_of(accumulator.scorer, accumulator.values, scored, self.labels, chain.owners)
+        scorer, values, size, _ = accumulator
+        if self.label_weights is not None:
+            scorer, values = with_label_weights(scorer, values, size, self.label_weights, chain, scored)
+        evidence = evidence_of(scorer, values, scored, self.labels, chain.owners)
         offsets = None if data.n_sequences == 1 and self.margins is None else data.offsets
         return Trellis(chain, evidence, len(accumulator.values), offsets)
 
@@ -38,6 +42,8 @@ class PreparedData(NamedTuple):
         present = np.asarray(~np.isnan(self.process.emission.features(self.training)).all(axis=1))
         if self.labels is not None:
             present |= self.labels < len(self.process.states)
+        if self.label_weights is not None:
+            present |= (self.label_weights.table != 1).any(axis=1)[self.label_weights.codes]
         if isinstance(data, PaddedPartition):
             present, lengths = present[data.interior], data.margins.lengths
         return float(present.sum() if data.weights is None else np.repeat(data.weights, lengths)[present].sum())
@@ -45,7 +51,8 @@ class PreparedData(NamedTuple):
 
 def prepare_data(process: Process, data: Data) -> PreparedData:
     training, schedule = process.emission.prepare(data), process.prepare(data)
-    return PreparedData(process, data, training, schedule, data.label_codes(process.states))
+    labels, weights = process.known_states(data)
+    return PreparedData(process, data, training, schedule, labels, label_weights=weights)
 
 
 def prepare_block(process: Process, part: PaddedPartition) -> PreparedData:

@@ -67,10 +67,11 @@ def with_start_rule(
 def _require_first_labels(process: Process, data: Data | Partitioned) -> None:
     if isinstance(data, Partitioned):
         raise DataError("initial='observed' needs the data in memory, not in partitions.")
-    labels, rows = data.label_codes(process.states), data.first_rows()
+    labels, rows = process.known_states(data)[0], data.first_rows()
     if len(unknown := rows if labels is None else rows[labels[rows] == len(process.states)]):
         raise DataError(
-            f"initial='observed' needs a label on each sequence's first row, and {data.place(unknown[0])} has none."
+            f"initial='observed' needs a label on each sequence's first row, and {data.place(unknown[0])} has none "
+            "that names a single state."
         )
 
 

@@ -192,7 +192,7 @@ class Objective:
 
     def _e_step(self, candidate: Candidate, posterior: bool, labels: Array | None) -> tuple[EStep, Values | None]:
         """Return the E-step, and any part of the gradient that had to be found along with it."""
-        prepared = self.prepared if labels is None else self.prepared._replace(labels=labels)
+        prepared = self.prepared if labels is None else self.prepared._replace(labels=labels, label_weights=None)
         return e_step(prepared, candidate.chain, candidate.emission, posterior=posterior), None
 
     def require_possible(self) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from wonham import _unpickle
 from wonham.common.arrays import Immutable
-from wonham.common.names import listed
+from wonham.common.names import Names, listed
 from wonham.common.pickling import VERSION, Pickled, with_classes_by_name
 from wonham.common.schema import check_keys, suggestion
 from wonham.errors import ModelError
@@ -94,6 +94,10 @@ class Component(Immutable):
         except TypeError as error:
             raise ModelError(f"{cls.__name__}.of: {error}.") from None
         return Recipe(cls, arguments, options)
+
+    def with_state_names(self, states: Names) -> Self:
+        """The same for a model whose states have these names, which matters only if it refers to states by name."""
+        return self
 
     def arguments(self) -> dict[str, Any]:
         """What the constructor needs to build this again."""

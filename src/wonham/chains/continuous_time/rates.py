@@ -690,8 +690,8 @@ def _check_timed_jumps(process: JumpProcess, data: Data, emission: Emission, sta
     Such a jump's weight is a density, which cannot be set against the probability of anything else.
     """
     logs, exact = row_scores(*emission.evidence(data, True), len(states)), process.exact
-    if (labels := data.label_codes(states)) is not None:
-        logs += logarithm(np.vstack([np.eye(len(states)), np.ones(len(states))]))[labels]
+    if (labels := data.known_states(states)) is not None:
+        logs += logarithm(labels.factors(len(states)))
     if process.times_every_jump:
         is_open = (logs > logs.max(axis=1, keepdims=True) - _DECISIVE).sum(axis=1) > 1
     else:
@@ -710,5 +710,6 @@ def _check_timed_jumps(process: JumpProcess, data: Data, emission: Emission, sta
     name = states.names[exact[logs[row, exact].argmax()]]
     raise DataError(
         f"The observation at {data.place(row)} does not tell whether state {name!r} has been "
-        "entered, as exact= needs. Give that state a symbol or a marker of its own, or give the rows labels."
+        "entered, as exact= needs. Give that state a symbol of its own, or give the rows labels: that state on the "
+        "rows that show it, and the set of all the other states on the rest."
     )

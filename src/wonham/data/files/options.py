@@ -23,7 +23,7 @@ class ReadOptions(NamedTuple):
     """The keywords of `read`, validated. Where one is None, the file's content decides."""
 
     file: str  # as messages call it
-    roles: Mapping[str, list[str] | None]  # the columns named by columns=, by=, time=, inputs= and label=
+    roles: Mapping[str, list[str] | None]  # the columns named by columns=, by=, time=, inputs=, label= and weights=
     symbols: Names | None
     missing: tuple[str, ...]
     detected: dict[str, str]  # each column's decimal mark or date format, filled in by the first block that shows it

@@ -37,6 +37,7 @@ def read(
     time: str | int | Literal[False] | None = None,
     inputs: ColumnNames | None = None,
     label: str | int | None = None,
+    weights: str | int | None = None,
     sort: bool = False,
     symbols: Iterable[Name] | None = None,
     missing: str | float | Iterable[str | float] = (),
@@ -71,7 +72,9 @@ def read(
     inputs : str, int or list, optional
         The covariates that drive the transitions or a regression.
     label : str or int, optional
-        Known states, with an empty cell where the state is unknown.
+        Known states, with an empty cell where the state is unknown. A cell may hold a set, as in `{2, 3}`.
+    weights : str or int, optional
+        How many times each sequence counts. All its rows must agree.
     sort : bool, default False
         Whether to put rows that are out of order in time order, rather than refuse them.
     symbols : list, optional
@@ -134,7 +137,8 @@ def read_blocks(path: PathLike, pace: Pace, **keywords: Any) -> Generator[Data, 
     options = ReadOptions.of("standard input" if path == "-" else str(path), **keywords)
     if options.skip_last and pace == "live":
         raise DataError("A live feed has no last rows to skip.")
-    pace = "whole" if (options.skip_last or 0) > _LONGEST_FOOTER else pace
+    if (options.skip_last or 0) > _LONGEST_FOOTER or (options.roles["weights"] and pace != "live"):
+        pace = "whole"
 
     def released(data: Data) -> Data:
         release(source)

@@ -49,7 +49,9 @@ def text_format(text: str, options: ReadOptions, is_live: bool) -> str:
         return "csv"
     asked = {normalised(name) for names in roles.values() for name in names or () if not name.isdecimal()}
     lines = _opening_lines(text)
-    is_for_tokens = asked <= {"token", "tag", *_CONLLU_COLUMNS} and not any(map(roles.get, ("by", "time", "inputs")))
+    is_for_tokens = asked <= {"token", "tag", *_CONLLU_COLUMNS} and not any(
+        map(roles.get, ("by", "time", "inputs", "weights"))
+    )
     if suffix != ".csv" and is_for_tokens and _is_tagged(lines, options):
         return "tagged"
     if options.separator or any(roles.values()):
@@ -283,7 +285,11 @@ def _chosen_fields(width: int, is_numbered: bool, options: ReadOptions) -> tuple
 
     roles = options.roles
     columns, labels = ([*map(normalised, roles[role] or ())] for role in ("columns", "label"))
-    if any(map(roles.get, ("by", "time", "inputs"))) or len(labels) > 1 or not {*columns, *labels} <= set(positions):
+    if (
+        any(map(roles.get, ("by", "time", "inputs", "weights")))
+        or len(labels) > 1
+        or not {*columns, *labels} <= set(positions)
+    ):
         raise DataError(
             f"{options.file} is tagged text, which has only observations and a label. Choose them among "
             f"{listed(['token', 'tag', *names])} or by number from 1 to {width}, or read it as a table with "

@@ -189,8 +189,8 @@ class BayesianProblem:
     @cached_property
     def unlabelled(self) -> IntArray:
         """The states that no label names."""
-        labels = np.empty(0, np.int64) if self.prepared.labels is None else self.prepared.labels
-        return np.flatnonzero(np.bincount(labels, minlength=self.states)[: self.states] == 0)
+        named = [self.form.states.find(name, loosely=True) for name in self.prepared.data.label_names()]
+        return np.array([state for state in range(self.states) if state not in named], np.int64)
 
     def taking(self, kept: IntArray) -> "BayesianProblem":
         """Return the problem with only these states."""
@@ -198,7 +198,8 @@ class BayesianProblem:
         uniform, names = np.full(len(kept), 1 / len(kept)), [self.form.states.names[state] for state in kept]
         form = Process(Fixed(np.tile(uniform, (len(kept), 1))), emission, names, uniform, None)
         vars(form).update(self.form.remembered)
-        prepared = self.prepared._replace(process=form, labels=self.prepared.data.label_codes(form.states))
+        labels, weights = form.known_states(self.prepared.data)
+        prepared = self.prepared._replace(process=form, labels=labels, label_weights=weights)
         return replace(self, prepared=prepared, prior=self.prior.taking(kept))
 
     def emission_at(self, values: Values) -> Any:

@@ -39,7 +39,8 @@ class Calculation:
         self.owners: IntArray = np.arange(chain.states) if chain.owners is None else chain.owners
         self.start = chain.log_initial.ravel()[: chain.states]
         self.end = None if chain.end is None else chain.log_end[: chain.states]
-        self.labels = data.label_codes(process.states)
+        known = data.known_states(process.states)
+        self.labels, self.label_weights = (known.codes if known else None), (known.weights if known else None)
         self.is_whole = len(shown) == self.rows  # every step is written out
         self.matrix_symbol = "A_t" if chain.varying else "A"
 
@@ -115,6 +116,13 @@ class Calculation:
         if self.labels is None or self.labels[row] == len(self.state_names):
             return None
         return self.state_names[self.labels[row]]
+
+    def has_label_weights(self, row: int) -> bool:
+        """Whether a row's label is a set or a mapping."""
+        if self.label_weights is None:
+            return False
+        weights = self.label_weights.table[self.label_weights.codes[row]]
+        return bool(weights.max() != 1 or (self.label(row) is None and weights.min() != 1))
 
     def seen(self, row: int) -> Text:
         """Write a row's observation."""
@@ -308,6 +316,8 @@ def step_evidence(calc: Calculation, row: int) -> Iterator[Block]:
         yield Equations(list(map(Line, lefts, results)))
     if (label := calc.label(row)) is not None:
         yield say(f"The state at step {step} is known to be {{}}, so $b_[{step}](j)$ counts as 0 in the others.", label)
+    if calc.has_label_weights(row):
+        yield say(f"$b_[{step}](j)$ includes the weight that the label at step {step} gives each state.")
 
 
 def _substituted(calc: Calculation, density: str, row: int, state: int) -> Text:
