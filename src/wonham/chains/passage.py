@@ -49,6 +49,7 @@ class Passage:
     @classmethod
     def of_chain(cls, chain: Chain, starts: FloatArray, is_target: Array) -> "Passage":
         """The same for a chain with one matrix, where `is_target` is for the user's states and the end."""
+        chain = chain.direct()
         pattern, nodes = chain.pattern, np.arange(chain.states)
         (weights,), _, is_log = chain.matrices(np.zeros(1, np.int64))
         moves = Moves(

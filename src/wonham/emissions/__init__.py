@@ -27,6 +27,7 @@ from wonham.emissions.family import Family, NonNegative, Positive, Probability, 
 from wonham.emissions.gaps import GapCounter
 from wonham.emissions.numerics import triangular_inverse
 from wonham.emissions.observed import Observed, observed_states
+from wonham.emissions.predictive import Distribution, Sampled, Scenarios
 from wonham.emissions.regressions.autoregressive import Autoregressive
 from wonham.emissions.regressions.regression import Regression
 from wonham.emissions.scores import Scores
@@ -44,6 +45,7 @@ __all__ = [
     "CrossMoments",
     "Description",
     "Diffusion",
+    "Distribution",
     "Emission",
     "Events",
     "Exponential",
@@ -66,6 +68,8 @@ __all__ = [
     "Probability",
     "Real",
     "Regression",
+    "Sampled",
+    "Scenarios",
     "Scores",
     "Shape",
     "StudentT",

@@ -5,6 +5,7 @@ Shapes are written with `rows`, `states` and `channels`, where a channel is one 
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import product
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -15,12 +16,14 @@ from wonham.data import Data, Inputs
 from wonham.emissions.checks import check_support
 from wonham.emissions.description import ChannelDescription, Description
 from wonham.emissions.numerics import first_channel
+from wonham.emissions.predictive import Distribution, Mixed, Sampled, Scenarios
 from wonham.emissions.training import Accumulator, Training
-from wonham.engine import Chain, Expectations, Scorer, is_readable
+from wonham.engine import Chain, Expectations, Scorer, is_readable, run_tasks
 from wonham.errors import DataError, ModelError
 from wonham.parameters import COUNT, Component, Domain, Parameter, Recipe, Update, require_order
 
 FAMILIES: dict[str, type["Emission"]] = {}
+_DRAWS_AT_ONCE, _FEWEST_AT_ONCE = 2**16, 1024  # numbers; and scenarios, where the steps are taken in turn
 
 
 class ForecastContext(NamedTuple):
@@ -32,7 +35,36 @@ class ForecastContext(NamedTuple):
     chain: Callable[[], Chain]  # over the rows of `whole`, before `Emission.lifted` is applied
     # The probabilities of the lifted chain's states at a row of `whole`, given the rows before, or None if forgotten.
     predicted: Callable[[int], FloatArray | None]
+    # paths(sequence, n, random) draws the emission's states at the rows to come, with -1 after the sequence's end.
+    paths: Callable[[int, int, np.random.Generator], IntArray]
     gaps: Any = None  # what the chain's `forecast_gaps` returns, for an emission that integrates the hidden path
+
+    def scenarios(self, emission: "Emission") -> Scenarios:
+        """Return the source of an emission's random futures. They are drawn in batches, each with a seed of its own."""
+        sequences, steps = self.future.n_sequences, int(self.future.lengths[0])
+        at_once = max(_FEWEST_AT_ONCE if emission.lookback else 1, _DRAWS_AT_ONCE // (steps * emission.channels))
+
+        def draw(n: int, random: np.random.Generator) -> Array:
+            batches: dict[tuple[int, int], Array] = {}
+
+            def fill(sequence: int, first: int, seed: int) -> Iterator[None]:
+                own = np.random.Generator(np.random.SFC64(seed))
+                paths = self.paths(sequence, min(at_once, n - first), own)
+                if (is_over := paths < 0)[:, -1].any():
+                    draws = emission.scenarios(np.where(is_over, paths[:, :1], paths), self.whole[sequence], own)
+                    draws = draws.astype(np.float64 if draws.dtype.kind in "biuf" else object)
+                    draws[is_over] = None
+                else:
+                    draws = emission.scenarios(paths, self.whole[sequence], own)
+                batches[sequence, first] = draws
+                yield
+
+            firsts = range(0, n, at_once)
+            run_tasks([fill(*place, int(random.integers(2**63))) for place in product(range(sequences), firsts)])
+            parts = [np.concatenate([batches[sequence, first] for first in firsts]) for sequence in range(sequences)]
+            return parts[0] if sequences == 1 else np.concatenate(parts, axis=1)
+
+        return Scenarios.of(emission, draw, sequences * steps)
 
 
 class Series(NamedTuple):
@@ -194,17 +226,27 @@ class Emission(Component, abstract=True):
         """
         raise ModelError(f"A {type(self).__name__} emission has no mean.")
 
-    def quantiles(self, probabilities: FloatArray, level: float) -> FloatArray:
-        """Return a quantile of each channel, for the states mixed by each row of (rows, states) probabilities."""
-        raise ModelError(f"A {type(self).__name__} emission has no quantiles.")
+    def predictive(self, probabilities: FloatArray, data: Data) -> Distribution:
+        """Return the distribution of each row of the data, given its states' probabilities and the rows before it."""
+        return Mixed(probabilities, self, () if self.channels == 1 else (self.channels,))
 
-    def forecast_means(self, context: ForecastContext) -> FloatArray:
-        """Return the mean of each row to come, as (rows,) or (rows, channels)."""
-        return context.probabilities @ self.means()
+    def forecast(self, context: ForecastContext) -> Distribution:
+        """Return the distribution of each row to come. If that depends on the rows between, scenarios stand for it."""
+        return (
+            Sampled(context.scenarios(self)) if self.lookback else self.predictive(context.probabilities, context.whole)
+        )
 
-    def forecast_quantiles(self, context: ForecastContext, levels: FloatArray) -> FloatArray:
-        """Return the quantiles of each row to come, as (rows, levels) or (rows, channels, levels)."""
-        return np.stack([self.quantiles(context.probabilities, level) for level in levels], axis=-1)
+    def scenarios(self, paths: IntArray, whole: Data, random: np.random.Generator) -> Array:
+        """Draw (n, steps[, channels]) observations along (n, steps) states, for the last rows of one sequence."""
+        if self.lookback:
+            raise ModelError(f"A {type(self).__name__} emission has no scenarios that go on from earlier rows.")
+        rows = whole if self.inputs == () else whole.bare_rows(np.tile(np.arange(whole.n_rows), len(paths)))
+        draws = self.draw(paths.ravel(), random) if self.inputs == () else self.simulate(paths.ravel(), random, rows)
+        return draws.reshape(*paths.shape, *draws.shape[1:])
+
+    def weighted_sum(self, weights: FloatArray) -> "Emission | None":
+        """Return the emission of a weighted sum of the channels, or None if that has no closed form."""
+        return None
 
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
         """Return P(Y < y) and P(Y <= y), each as (rows, states, channels), with NaN where y is missing."""

@@ -10,11 +10,12 @@ from numpy.typing import ArrayLike
 
 from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.data import Data
-from wonham.emissions.base import Emission, ForecastContext
+from wonham.emissions.base import Emission
 from wonham.emissions.checks import check_support, require_room, with_room
 from wonham.emissions.counts import coded, compact, expected_counts, has_room, lookup_scorer
 from wonham.emissions.description import Description
-from wonham.emissions.numerics import by_state, first_channel, layout_of, mixture_quantiles
+from wonham.emissions.numerics import by_state, first_channel, layout_of
+from wonham.emissions.predictive import Distribution, Mixed
 from wonham.emissions.training import LEAST_SPREAD, Accumulator, Training, Weighted, moments_of
 from wonham.engine import Scorer, is_readable, precomputed_scorer
 from wonham.errors import ModelError
@@ -235,11 +236,9 @@ class Family(Emission, abstract=True):
     def means(self) -> FloatArray:
         return np.asarray(self.distribution().mean())
 
-    def forecast_means(self, context: ForecastContext) -> FloatArray:
-        """Return the mean of each row to come, or NaN where a state that has no mean is possible."""
-        probabilities, means = context.probabilities, self.means()
-        absent = ~np.isfinite(means)
-        return np.where(probabilities @ absent > 0, np.nan, probabilities @ np.where(absent, 0.0, means))
+    def variances(self) -> FloatArray | None:
+        """Return each state's variance, or None to have it found by integrating `cdf`."""
+        return None if type(self).distribution is Family.distribution else np.asarray(self.distribution().var())
 
     def cdf_below(self, y: FloatArray, upto: FloatArray) -> FloatArray:
         """Return P(Y < y), where `upto` is P(Y <= y)."""
@@ -284,6 +283,11 @@ class Family(Emission, abstract=True):
         """Return a copy with new parameters, which may have another shape. Nothing is checked."""
         return self._twin(values | self._sizes(next(iter(values.values())).shape))
 
+    @classmethod
+    def at(cls, **values: Any) -> Self:
+        """Return the family with parameters of any shapes that broadcast, as for each row. Nothing is checked."""
+        return object.__new__(cls).laid_out(dict(zip(values, np.broadcast_arrays(*values.values()), strict=True)))
+
     def draw(self, states: IntArray, random: np.random.Generator) -> Array:
         try:
             return self.taking(states).sample(random)
@@ -292,8 +296,8 @@ class Family(Emission, abstract=True):
         except ValueError as error:  # such as counts past 64 bits
             raise ModelError(f"This {type(self).__name__} cannot be simulated: {error}.") from error
 
-    def quantiles(self, probabilities: FloatArray, level: float) -> FloatArray:
-        return mixture_quantiles(self.cdf, probabilities, self.layout[1:], level, whole=self.support is COUNT)
+    def predictive(self, probabilities: FloatArray, data: Data) -> Distribution:
+        return Mixed(probabilities, self, self.layout[1:])
 
     def scores(self, values: Array) -> FloatArray:
         """Return the (rows, states) log-densities of (rows, channels) values.

@@ -1,4 +1,4 @@
-"""Arithmetic that several emissions share: layouts, log-probabilities, quantiles, Newton's method and covariances."""
+"""Arithmetic that several emissions share: layouts, log-probabilities, Newton's method and covariances."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -12,7 +12,6 @@ from wonham.parameters import Block
 
 LOG_ROOT_2PI = math.log(2 * math.pi) / 2
 _STIRLING_FROM, _SERIES_FROM = 50, 16.0
-_SIGN = np.int64(-(2**63))
 _Function = Callable[[FloatArray], FloatArray]
 _LONGEST = 2.0  # the longest step of Newton's method, in the logarithm
 # After a step this short, or one that gains so few nats near an optimum, the next pass of EM does as well as another.
@@ -89,30 +88,6 @@ def trigamma_gap(x: Any) -> FloatArray:
 def log_ratio(ratio: Any, excess: Any) -> FloatArray:
     """Return log(ratio), accurately both near 1 and far from it. `excess` is ratio - 1, worked out without rounding."""
     return np.where(np.abs(excess) < 0.5, np.log1p(np.maximum(excess, -0.5)), np.log(ratio))
-
-
-def _flipped(bits: Array) -> Array:
-    """Map a double's bits to an integer that sorts as the double does. The map is its own inverse."""
-    return np.where(bits < 0, _SIGN - bits, bits)
-
-
-def mixture_quantiles(
-    cdf: _Function, weights: FloatArray, channels: tuple[int, ...], level: float | FloatArray, whole: bool
-) -> FloatArray:
-    """Find the least value at which each mixture's distribution function reaches `level`.
-
-    Each row of `weights` mixes the states, and `whole` says that the values are counts. Bisecting the doubles' bit
-    patterns needs no bracket, whatever the units, and ends on the exact double.
-    """
-    shape, weights = (len(weights), 1, *channels), weights.reshape(*weights.shape, *[1] * len(channels))
-    low, high = (_flipped(np.full(shape, bound).view(np.int64)) for bound in (-1e300, 1e300))
-    for _ in range(64):
-        middle = (low >> 1) + (high >> 1) + (low & high & 1)
-        y = _flipped(middle).view(np.float64)
-        with np.errstate(all="ignore"):
-            reached = (weights * cdf(np.floor(y) if whole else y)).sum(axis=1, keepdims=True) >= level
-        low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-    return _flipped(high).view(np.float64)[:, 0]
 
 
 def newton_ascent(measure: _Function, values: FloatArray, block: Block) -> FloatArray:

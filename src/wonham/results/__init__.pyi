@@ -3,6 +3,7 @@ from .forecasts import Forecast, forecast
 from .others import Diagram, Explanation, Fit, GibbsFit, Interval, OnlineFit, Picture, Report, Selection, VariationalFit
 from .partitioned import FilteredPartitions, PathPartitions, SmoothedPartitions, step_frames
 from .paths import Path, Paths, Segment, best_paths, sample_paths, segment_bounds
+from .predictions import Predictive
 from .probabilities import Filtered, Smoothed
 from .pseudo_residuals import residuals
 from .simulation import JumpPath, Simulation, simulate
@@ -25,6 +26,7 @@ __all__ = [
     "PathPartitions",
     "Paths",
     "Picture",
+    "Predictive",
     "Report",
     "Segment",
     "Selection",

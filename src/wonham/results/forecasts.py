@@ -1,26 +1,27 @@
 """What comes after the data."""
 
-from collections.abc import Sequence
-from contextlib import suppress
 from functools import cache, cached_property, partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from wonham import engine
-from wonham.common.arrays import Array, FloatArray, frozen
+from wonham.chains import Fixed, normalise_rows
+from wonham.common.arrays import Array, FloatArray, IntArray, frozen
 from wonham.common.names import listed
 from wonham.data import Data, future_rows, local_times, make_frame, with_future_rows, with_inputs_as
-from wonham.emissions import ForecastContext
-from wonham.engine import Trellis, rows_between, sub_trellis
+from wonham.emissions import Distribution, ForecastContext, Gaussian, Sampled, Scenarios
+from wonham.engine import Chain, Trellis, rows_between, sub_trellis
 from wonham.errors import DataError, ModelError
 from wonham.inference import Process, by_state, refined
-from wonham.parameters import Domain, most_rows, numbers, whole_number
-from wonham.results.base import Channels, Columns, Result, channel_columns, show, with_unique_names
+from wonham.parameters import most_rows, whole_number
+from wonham.results.base import Channels, Columns, sequence_names, show
+from wonham.results.predictions import Predictions
+from wonham.results.scenarios import Horizon
 
 MOST_STEPS = 10**6
 _ROWS_KEPT = 1000  # of each sequence: the most that a picture shows
-_LEVEL = Domain("between 0 and 1", lambda level: (level > 0) & (level < 1))
+_MOST_STATES_SUMMED = 100  # for which the variance of a running sum is exact, at a cost of their square
 
 
 def forecast(process: Process, past: Data | None, steps: int, times: Any, inputs: Any) -> "Forecast":
@@ -37,14 +38,13 @@ def forecast(process: Process, past: Data | None, steps: int, times: Any, inputs
         totals, log_next = engine.advance(sub_trellis(trellis, starts, stops - steps, trellis.chain.log_initial))
         process.require_possible(whole, totals)
         trellis = sub_trellis(trellis, stops - steps, stops, log_next)
-    return Forecast(
-        process, filter_future(process, trellis), None if past is None else _recent_rows(process, past), future
-    )
+    recent = None if past is None else _recent_rows(process, past)
+    return Forecast(process, filter_future(process, trellis), recent, future, opening=first_nodes(trellis))
 
 
 def _recent_rows(process: Process, past: Data) -> Data:
     """Copy the rows that means, quantiles and pictures need, since those are worked out when first read."""
-    if process.emission.lookback or past.n_rows <= _ROWS_KEPT * past.n_sequences:
+    if process.emission.lookback or process.dynamics.is_per_step or past.n_rows <= _ROWS_KEPT * past.n_sequences:
         return past.copy()
     stops, lengths = past.offsets[1:], np.minimum(past.lengths, _ROWS_KEPT)
     recent = past.subset(rows_between(stops - lengths, stops), list(range(past.n_sequences)))
@@ -80,7 +80,15 @@ def filter_future(process: Process, trellis: Trellis) -> FloatArray:
     return frozen(by_state(trellis.chain, probabilities).reshape(len(totals), -1, len(process.states)))
 
 
-class Forecast(Result):
+def first_nodes(trellis: Trellis) -> FloatArray | None:
+    """Return the [sequence, node] probabilities at the first row to come, unless the nodes are the user's states."""
+    if (chain := trellis.chain).owners is None:
+        return None
+    logs = np.atleast_2d(chain.log_initial if trellis.log_initial is None else trellis.log_initial)[:, : chain.states]
+    return normalise_rows(np.exp(logs - logs.max(axis=1, keepdims=True)))
+
+
+class Forecast(Predictions):
     """What `HMM.forecast` returns: the states and the observations of the rows after the data.
 
     Row h is h + 1 steps after the data. With several sequences, their rows follow each other, and `forecast[i]` is
@@ -105,6 +113,7 @@ class Forecast(Result):
     _log_next: FloatArray | None  # the log prediction for the first row to come
     _latest: FloatArray | None  # the filtered probabilities at the last row
     _joined: Data | None  # `_whole`, where this is one sequence of a larger forecast
+    _opening: FloatArray | None  # see `first_nodes`
 
     def __init__(
         self,
@@ -115,31 +124,33 @@ class Forecast(Result):
         log_next: FloatArray | None = None,
         latest: FloatArray | None = None,
         joined: Data | None = None,
+        opening: FloatArray | None = None,
     ) -> None:
         vars(self).update(_process=process, _by_sequence=probabilities, _past=past, _future=future)
-        vars(self).update(_log_next=log_next, _latest=latest, _joined=joined)
+        vars(self).update(_log_next=log_next, _latest=latest, _joined=joined, _opening=opening)
 
     def _document(self) -> dict[str, Any]:
-        return {
-            "process": self._process,
+        return super()._document() | {
             "probabilities": self._by_sequence,
             "past": self._past,
             "future": self._future,
             "log_next": self._log_next,
             "latest": self._latest,
             "joined": self._joined,
+            "opening": self._opening,
         }
-
-    @classmethod
-    def _from_document(cls, document: dict[str, Any]) -> Self:
-        return cls(**document)
 
     def __len__(self) -> int:
         return len(self._by_sequence)
 
     def __getitem__(self, sequence: int) -> "Forecast":
-        parts = self._by_sequence[sequence][None], self._past and self._past[sequence], self._future[sequence]
-        return Forecast(self._process, *parts, self._log_next, self._latest, self._whole[sequence])
+        return self._with(
+            probabilities=self._by_sequence[sequence][None],
+            past=self._past and self._past[sequence],
+            future=self._future[sequence],
+            joined=self._whole[sequence],
+            opening=None if self._opening is None else self._opening[sequence][None],
+        )
 
     @property
     def probabilities(self) -> FloatArray:
@@ -217,7 +228,12 @@ class Forecast(Result):
             return np.exp(logs - logs.max())
 
         gaps = self._gaps() if process.emission.integrates_path else None
-        return ForecastContext(self.probabilities, future, whole, partial(process.moves_over, whole), predicted, gaps)
+
+        def paths(sequence: int, count: int, random: np.random.Generator) -> IntArray:
+            return self._horizon(sequence).paths(count, random)
+
+        chain = partial(process.moves_over, whole)
+        return ForecastContext(self.probabilities, future, whole, chain, predicted, paths, gaps)
 
     def _gaps(self) -> Any:
         """Describe the gap before each row to come, from the state probabilities at its start."""
@@ -229,40 +245,65 @@ class Forecast(Result):
         return self._process.dynamics.forecast_gaps(past, self._future, opening)
 
     @cached_property
-    def mean(self) -> FloatArray:
-        """The expected observation, as (steps,) or (steps, channels). For `Events`, the expected rate of events.
+    def _distribution(self) -> Distribution:
+        emission, context, steps = self._process.emission, self._context, self._by_sequence.shape[1]
+        if self._emission is None:
+            rows = self._sampled_sum(emission.forecast(context), context.scenarios(emission))
+        else:
+            rows = self._emission.forecast(context)
+        if not self._is_cumulative:
+            return rows
+        if self._process.dynamics.end is not None:  # each row is given that the sequence has lasted so long
+            return Sampled(self._scenarios)
 
-        Examples
-        --------
-        >>> model = wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Gaussian([0, 5], [1, 1]))
-        >>> model.forecast([0.1, 5.2], steps=2).mean.round(2)
-        array([4. , 3.3])
-        """
-        return frozen(self._process.emission.forecast_means(self._context))
+        def means() -> FloatArray:
+            return self._summed(rows.means()[None])[0]
 
-    def quantile(self, q: float | Sequence[float]) -> FloatArray:
-        """Return quantiles of the observation.
+        is_first = np.arange(rows.rows) % steps == 0 if self._can_be_added.all() or self._weights is not None else None
+        return Sampled(self._scenarios, rows, is_first, means, partial(self._variances_of_sums, rows.shape))
 
-        Parameters
-        ----------
-        q : float or list of float
-            Levels between 0 and 1.
+    @property
+    def _scenarios(self) -> Scenarios:
+        scenarios = self._of_weighted_sum(self._context.scenarios(self._process.emission))
+        if not self._is_cumulative:
+            return scenarios
+        return scenarios._replace(draw=lambda n, random: self._summed(scenarios.draw(n, random)))
 
-        Returns
-        -------
-        array
-            It has the shape of `mean`, with one more axis at the end for a list of levels.
+    def _summed(self, values: Array) -> FloatArray:
+        """Return each sequence's running sums of (any, rows[, channels]) values."""
+        values = values if self._weights is not None else self._amounts(values, 2)
+        return values.reshape(len(values), *self._by_sequence.shape[:2], -1).cumsum(axis=2).reshape(values.shape)
 
-        Examples
-        --------
-        >>> model = wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Gaussian([0, 5], [1, 1]))
-        >>> model.forecast([0.1, 5.2], steps=2).quantile([0.05, 0.95]).round(2)
-        array([[-0.67,  6.53],
-               [-1.05,  6.43]])
-        """
-        levels = numbers(q, "The quantile's level", _LEVEL, [0, 1], "a level or a list of levels")
-        found = self._process.emission.forecast_quantiles(self._context, levels.ravel())
-        return found if levels.ndim else found[..., 0]
+    def _variances_of_sums(self, shape: tuple[int, ...]) -> FloatArray | None:
+        """Return the variances of the running sums, if the rows are independent given the states."""
+        emission, (count, steps, states) = self._emission, self._by_sequence.shape
+        if emission is None or emission.lookback or states > _MOST_STATES_SUMMED:
+            return None
+        alone = [emission.predictive(np.tile(state, (count * steps, 1)), self._future) for state in np.eye(states)]
+        moments = np.array([(each.means(), each.variances()) for each in alone]).reshape(states, 2, count, steps, -1)
+        found = [self._horizon(at).variances_of_sums(*moments[:, :, at].transpose(1, 2, 0, 3)) for at in range(count)]
+        summed = np.concatenate(found).reshape(-1, *shape)
+        return summed if self._weights is not None else self._amounts(summed, 1)
+
+    @cached_property
+    def _future_chain(self) -> tuple[Chain, int, IntArray]:
+        """The chain, how many of its nodes the emission tells apart, and where in it each sequence stops."""
+        process, rows = self._process, self._future
+        if process.dynamics.reads_data and self._past is not None:
+            rows = _join(self._past, rows)
+        return *process.emission.lifted(process.moves_over(rows).direct()), rows.offsets[1:]
+
+    def _horizon(self, sequence: int) -> Horizon:
+        chain, scored, stops = self._future_chain
+        opening = (self._by_sequence[:, 0] if self._opening is None else self._opening)[sequence]
+        if len(opening) != chain.states:
+            raise ModelError("This forecast was pickled without what scenarios need. Make it again.")
+        rows = np.arange(stops[sequence] - self._by_sequence.shape[1], stops[sequence])
+        return Horizon(chain, rows, opening, None if scored == chain.states else chain.owners)
+
+    @property
+    def _names_from(self) -> Data | None:
+        return self._past
 
     def plot(self, *, channels: Channels | None = None) -> "show.Picture":
         """Draw a fan of intervals after the data, with the states beneath. Of several sequences, it draws the first.
@@ -282,41 +323,23 @@ class Forecast(Result):
         >>> model.forecast([0.1, 5.2], steps=2).plot().save("picture.svg")
         """
         note = f"the first of {len(self):,} sequences" * (len(self) > 1)
-        return show.plot_forecast(self._process, self[0], self._past and self._past[0], self._future[0], note, channels)
+        process, past = self._process, self._past and self._past[0]
+        if self._subject():  # a sum does not go on from the observations
+            note, past = ", ".join(filter(None, [self._subject().strip(), note])), None
+        if self._weights is not None:
+            states = process.states
+            process = Process(
+                Fixed(np.eye(len(states))), Gaussian(np.zeros(len(states)), 1), states.names, states.names[0], None
+            )
+        return show.plot_forecast(process, self[0], past, self._future[0], note, channels)
 
-    def to_frame(self, backend: str | None = None, *, quantiles: Sequence[float] = ()) -> Any:
-        """Return a table of each state's probability, and of the mean or each symbol's probability.
-
-        Parameters
-        ----------
-        backend : {"polars", "pandas", "pyarrow"}, optional
-            The library of the frame. By default, the one that the data came from, or else one that is installed.
-        quantiles : list of float
-            The levels of quantiles to add as columns.
-
-        Returns
-        -------
-        data frame
-
-        Examples
-        --------
-        >>> model = wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Gaussian([0, 5], [1, 1]))
-        >>> model.forecast([0.1, 5.2], steps=2).to_frame("pandas", quantiles=[0.9]).round(2)
-           step     0     1  mean  quantile 0.9
-        0     1  0.20  0.80   4.0          6.15
-        1     2  0.34  0.66   3.3          6.03
-        """
-        columns = list(self._columns(slice(None)))
-        if len(quantiles):
-            for level, found in zip(quantiles, np.moveaxis(self.quantile(quantiles), -1, 0), strict=True):
-                columns += self._numeric_columns(f"quantile {level:g}", found)
-        return make_frame(with_unique_names(columns), backend or (self._past.origin.backend if self._past else None))
+    def _frame(self, columns: dict[str, Array], backend: str | None) -> Any:
+        return make_frame(columns, backend or (self._past.origin.backend if self._past else None))
 
     def _columns(self, rows: Any) -> Columns:
         description, (count, steps, _) = self._process.emission.describe(), self._by_sequence.shape
-        if (known := self._past and self._past.keys) is not None or count > 1:
-            keys = [key if isinstance(key, int | float | str) else str(key) for key in known or range(count)]
-            yield "sequence", np.repeat(keys, steps)[rows]
+        if self._past is not None and (keys := sequence_names(self._past)) is not None:
+            yield "sequence", keys.repeat(steps)[rows]
         yield "step", np.tile(np.arange(1, steps + 1), count)[rows]
         if self._future.times is not None:
             yield "time", local_times(self._future, rows)
@@ -326,17 +349,10 @@ class Forecast(Result):
             names = [f"symbol {symbol}" if clash else symbol for symbol in symbols]
             yield from zip(names, (self.probabilities[rows] @ table).T, strict=True)
         else:
-            with suppress(ModelError):  # not every emission has a mean
-                yield from self._numeric_columns("mean", self.mean[rows])
-
-    def _numeric_columns(self, name: str, values: FloatArray) -> list[tuple[object, Array]]:
-        """Return a column for each channel that holds numbers."""
-        columns = channel_columns(name, values, self._process.channel_names(self._past))
-        channels = self._process.emission.describe().channels
-        return [column for column, channel in zip(columns, channels, strict=True) if channel.alphabet is None]
+            yield from self._mean_columns(rows)
 
     def _count_rows(self) -> int:
         return len(self.probabilities)
 
     def _heading(self) -> str:
-        return "Forecast"
+        return f"Forecast{self._subject()}"

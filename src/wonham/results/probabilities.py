@@ -14,6 +14,7 @@ from wonham.errors import DataError
 from wonham.inference import by_state, probabilities_from_logs, weighted_total
 from wonham.parameters import flag, most_rows
 from wonham.results.base import Channels, Columns, RowResult, in_callers_order, show, with_unique_names
+from wonham.results.predictions import Predictive, scored_predictions
 from wonham.results.waits import States, Wait, wait_after
 
 _BLOCK = 2**19  # numbers
@@ -153,6 +154,18 @@ class Filtered(_StateProbabilities):
             return in_callers_order(data, _predict_in_blocks(process.trellis(data), data, len(process.states)))
         predicted[slice(1) if data.n_sequences == 1 else data.first_rows()] = process.initial
         return in_callers_order(data, predicted)
+
+    @cached_property
+    def predictive(self) -> Predictive:
+        """The forecast of each row's observation, given the rows before it, with its log score and its coverage.
+
+        Examples
+        --------
+        >>> model = wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Gaussian([0, 5], [1, 1]))
+        >>> model.filter([0.1, 5.2, 4.8]).predictive.quantile(0.05).round(2)
+        array([-1.44, -1.59, -0.67])
+        """
+        return Predictive(self._process, self._data, scored_predictions(self._process, self._data, self.predicted))
 
     @cached_property
     def log_alpha(self) -> FloatArray:

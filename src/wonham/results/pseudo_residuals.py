@@ -4,14 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from wonham import engine
-from wonham.chains import normalise_rows
 from wonham.common.arrays import FloatArray, frozen
 from wonham.data import Data, slice_rows
 from wonham.engine import logarithm, run_tasks
 from wonham.errors import ModelError
 from wonham.inference import Process
 from wonham.results.base import in_callers_order
+from wonham.results.predictions import scored_predictions
 
 _RAREST = 2.0**-53  # how near 1 a double can get; the lower tail stops there too
 _AT_ONCE = 2**16  # numbers
@@ -35,9 +34,8 @@ def residuals(process: Process, data: Data, predicted: FloatArray, log_beta: Flo
     emission = process.emission
     if log_beta is not None and emission.is_autoregressive:
         raise ModelError("In an autoregression the later rows depend on each observation, so use given='past'.")
-    if emission.lookback and (trellis := process.trellis(data)).evidence.scored != predicted.shape[1]:
-        logs = engine.log_predictions(trellis)  # the emission tells histories of states apart
-        predicted = in_callers_order(data, normalise_rows(np.exp(logs - logs.max(axis=1, keepdims=True))))
+    if emission.lookback:
+        predicted = in_callers_order(data, scored_predictions(process, data, predicted))
     count, at_once = data.n_rows, max(1, _AT_ONCE // (predicted.shape[1] * emission.channels))
     scores = np.empty((count, emission.channels))
 

@@ -13,7 +13,7 @@ from wonham.data import DataLike
 from wonham.errors import DataError, ModelError
 from wonham.inference import Observation, Process, from_document, probabilities_from_logs, stream_carry, to_document
 from wonham.parameters import whole_number
-from wonham.results.forecasts import Forecast, filter_future, rows_to_forecast
+from wonham.results.forecasts import Forecast, filter_future, first_nodes, rows_to_forecast
 from wonham.results.waits import States, Wait, wait_for, wait_from_start
 
 MOST_LAG = 10**6
@@ -190,9 +190,11 @@ class Stream(Pickled):
         process, trellis = carry.continued(future)
         probabilities = filter_future(process, trellis)
         if not carry.tail.rows:
-            return Forecast(process, probabilities, None, future)
+            return Forecast(process, probabilities, None, future, opening=first_nodes(trellis))
         past = carry.tail.window(self.steps)
-        return Forecast(process, probabilities, past, future, trellis.log_initial, carry.filtered)
+        return Forecast(
+            process, probabilities, past, future, trellis.log_initial, carry.filtered, opening=first_nodes(trellis)
+        )
 
     def time_to(self, states: States | None = None) -> Wait:
         """Return the distribution of the wait from the latest row until the chain is in these states.

@@ -204,9 +204,9 @@ class Wait(Result):
         """
         columns = list(self._columns(slice(None)))
         for name, answer, asked in (("quantile", self.quantile, quantiles), ("within", self.probability, within)):
-            if len(asked := np.atleast_1d(asked)):
-                found = np.reshape(answer(asked), (-1, len(asked))).T
-                columns += zip((f"{name} {value:g}" for value in asked), found, strict=True)
+            if values := np.atleast_1d(asked).tolist():
+                found = np.reshape(answer(values), (-1, len(values))).T
+                columns += zip((f"{name} {value:g}" for value in values), found, strict=True)
         return (make_frame if self._rows is None else self._rows.to_frame)(with_unique_names(columns), backend)
 
     def _columns(self, rows: Any) -> Columns:

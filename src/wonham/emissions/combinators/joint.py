@@ -15,6 +15,7 @@ from wonham.data import Data
 from wonham.emissions.base import Emission, ForecastContext, initial_emission
 from wonham.emissions.combinators.composite import Composite
 from wonham.emissions.description import Description
+from wonham.emissions.predictive import ByColumn, Distribution
 from wonham.emissions.training import Training
 from wonham.engine import Scorer, ScorerPart, product_scorer
 from wonham.errors import DataError, ModelError
@@ -138,20 +139,25 @@ class Joint(Composite):
     def means(self) -> FloatArray:
         return self._by_column((self.n_states,), lambda part, _: part.means())
 
-    def quantiles(self, probabilities: FloatArray, level: float) -> FloatArray:
-        return self._by_column((len(probabilities),), lambda part, _: part.quantiles(probabilities, level))
+    def _side_by_side(self, rows: int, answer: Callable[[Emission, Data], Distribution], data: Data) -> Distribution:
+        parts = []
+        for part, share, places in zip(self.children.values(), self._shares(data), self._places, strict=True):
+            with suppress(ModelError):
+                parts.append((answer(part, share), places))
+        return ByColumn(rows, self.channels, parts)
 
-    def forecast_means(self, context: ForecastContext) -> FloatArray:
-        def means(part: Emission, share: Data) -> FloatArray:
-            return part.forecast_means(context._replace(whole=share))
+    def predictive(self, probabilities: FloatArray, data: Data) -> Distribution:
+        return self._side_by_side(len(probabilities), lambda part, share: part.predictive(probabilities, share), data)
 
-        return self._by_column((len(context.probabilities),), means, context.whole)
+    def forecast(self, context: ForecastContext) -> Distribution:
+        def forecast(part: Emission, share: Data) -> Distribution:
+            return part.forecast(context._replace(whole=share))
 
-    def forecast_quantiles(self, context: ForecastContext, levels: FloatArray) -> FloatArray:
-        def quantiles(part: Emission, share: Data) -> FloatArray:
-            return np.moveaxis(part.forecast_quantiles(context._replace(whole=share), levels), -1, 0)
+        return self._side_by_side(len(context.probabilities), forecast, context.whole)
 
-        return np.moveaxis(self._by_column((len(levels), len(context.probabilities)), quantiles, context.whole), 0, -1)
+    def scenarios(self, paths: IntArray, whole: Data, random: np.random.Generator) -> Array:
+        draws = [part.scenarios(paths, share, random) for part, share in self._children_observing(whole)]
+        return self._assembled(paths.size, draws).reshape(*paths.shape, -1)
 
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
         below, upto = self._by_column((2, data.n_rows, self.n_states), lambda part, share: part.cumulative(share), data)

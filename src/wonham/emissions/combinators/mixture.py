@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 
 from wonham.common.arrays import Array, FloatArray, IntArray, above_zero
 from wonham.data import Data
-from wonham.emissions.base import Emission, ForecastContext, initial_emission
+from wonham.emissions.base import Emission, initial_emission
 from wonham.emissions.combinators.composite import Composite, CompositeStatistics
 from wonham.emissions.description import Description
 from wonham.emissions.families.gaussian import Gaussian
-from wonham.emissions.numerics import mixture_quantiles
+from wonham.emissions.predictive import Distribution, Summed
 from wonham.emissions.training import Accumulator, Training, standardised
 from wonham.engine import MOST_TERMS, Scorer, ScorerPart, choose, logarithm, mixture_scorer, row_scores, row_statistics
 from wonham.errors import ModelError
@@ -123,26 +123,22 @@ class Mixture(Composite):
         means = [child.means() for child in self.components]
         return self._mixed([mean.reshape(means[0].shape) for mean in means], means[0].ndim - 1)
 
-    def forecast_means(self, context: ForecastContext) -> FloatArray:
+    def predictive(self, probabilities: FloatArray, data: Data) -> Distribution:
+        parts = zip(self.components, self.weights.T, strict=True)
+        return Summed([child.predictive(probabilities * weights, data) for child, weights in parts])
+
+    def scenarios(self, paths: IntArray, whole: Data, random: np.random.Generator) -> Array:
         if self.lookback:
             raise ModelError("A Mixture of components that depend on earlier rows forecasts only its states.")
-        if self.inputs == ():
-            return super().forecast_means(context)
-        contexts = [context._replace(probabilities=context.probabilities * weights) for weights in self.weights.T]
-        return np.sum([child.forecast_means(share) for _, child, share in self._children_with(contexts)], axis=0)
+        return super().scenarios(paths, whole, random)
 
-    def cdf(self, y: FloatArray) -> FloatArray:
-        if not all(hasattr(child, "cdf") for child in self.components):
-            raise ModelError("A Mixture of these components has no quantiles.")
-        terms = [child.cdf(np.floor(y) if child.support is COUNT else y) for child in self.components]
-        return self._mixed(terms, y.ndim - 2)
+    def weighted_sum(self, weights: FloatArray) -> "Mixture | None":
+        sums = [child.weighted_sum(weights) for child in self.components]
+        return None if None in sums else Mixture(self.weights, sums)
 
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
         below, upto = zip(*(child.cumulative(data) for child in self.components), strict=True)
         return self._mixed(below, 1), self._mixed(upto, 1)
-
-    def quantiles(self, probabilities: FloatArray, level: float) -> FloatArray:
-        return mixture_quantiles(self.cdf, probabilities, self.means().shape[1:], level, whole=False)
 
     def describe(self) -> Description:
         first = self.components[0].describe()

@@ -24,6 +24,7 @@ from wonham.emissions.description import Description
 from wonham.emissions.families.gaussian import Gaussian, Moments
 from wonham.emissions.gaps import check_gaps
 from wonham.emissions.numerics import LOG_ROOT_2PI, by_state, layout_of, weighted_sum
+from wonham.emissions.predictive import Distribution, Mixed
 from wonham.emissions.training import Accumulator, Training, least_spreads, robust_spreads
 from wonham.engine import Scorer
 from wonham.errors import ModelError
@@ -196,6 +197,14 @@ class Diffusion(Emission):
             len(increments), *self.drift.shape[1:]
         )
 
+    def predictive(self, probabilities: FloatArray, data: Data) -> Distribution:
+        """As in the likelihood, the state at a row holds throughout the gap before it."""
+        gaps, (drift, noise) = clock_of(data, self.unit).all_gaps()[:, None, None], self._tables()
+        gaps = np.where((gaps > 0) & data.later_rows()[:, None, None], gaps, np.nan)
+        origins = 0.0 if self.increments else np.roll(data.numbers(), 1, axis=0)[:, None]
+        normals, shape = Gaussian.at(mean=origins + drift * gaps, std=noise * np.sqrt(gaps)), self.drift.shape[1:]
+        return Mixed(probabilities, normals if shape else normals.taking(np.s_[..., 0]), shape)
+
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
         from scipy.special import ndtr
 
@@ -219,16 +228,20 @@ class Diffusion(Emission):
             origins[begun, 0] = past.numbers()[past.offsets[1:][begun] - 1]
         return origins
 
-    def forecast_means(self, context: ForecastContext) -> FloatArray:
-        if context.gaps is None:
-            return super().forecast_means(context)
+    def forecast(self, context: ForecastContext) -> Distribution:
+        return _Forecast(self, context)
+
+    def scenarios(self, paths: IntArray, whole: Data, random: np.random.Generator) -> Array:
+        raise ModelError(
+            "A Diffusion's forecast has no scenarios, since the state may jump within a gap. Use simulate."
+        )
+
+    def _means(self, context: ForecastContext) -> FloatArray:
         means = context.gaps.time_in_states() @ self._tables()[0]
         means = means if self.increments else self._origins(context) + means.cumsum(axis=1)
         return means.reshape(-1, *self.drift.shape[1:])
 
-    def forecast_quantiles(self, context: ForecastContext, levels: FloatArray) -> FloatArray:
-        if context.gaps is None:
-            return super().forecast_quantiles(context, levels)
+    def _quantiles(self, context: ForecastContext, levels: FloatArray) -> FloatArray:
         opening, lengths, rates = context.gaps.opening, context.gaps.lengths, context.gaps.rates
         if not self.increments:  # the path's value is one increment, from the end of the data
             if (rates != rates[:, :1]).any():
@@ -341,6 +354,24 @@ class Diffusion(Emission):
 
     def ranks(self) -> FloatArray:
         return self._tables()[0][:, 0]
+
+
+class _Forecast(Distribution):
+    """Only the mean and the quantiles are worked out, and only on a chain in continuous time."""
+
+    name = "A Diffusion"
+
+    def __init__(self, emission: Diffusion, context: ForecastContext) -> None:
+        self._emission, self._context = emission, context
+        self.rows, self.shape = len(context.probabilities), emission.drift.shape[1:]
+
+    def means(self) -> FloatArray:
+        return super().means() if self._context.gaps is None else self._emission._means(self._context)
+
+    def quantiles(self, levels: FloatArray) -> FloatArray:
+        if self._context.gaps is None:
+            self.refuse("quantiles")
+        return np.moveaxis(self._emission._quantiles(self._context, levels), -1, 0)
 
 
 def _increment_quantiles(

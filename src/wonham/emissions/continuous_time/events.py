@@ -13,6 +13,7 @@ from wonham.emissions.base import Emission
 from wonham.emissions.checks import check_support
 from wonham.emissions.description import Description
 from wonham.emissions.numerics import weighted_sum
+from wonham.emissions.predictive import Distribution, Mixed, Points
 from wonham.emissions.training import Accumulator, Training
 from wonham.engine import Expectations, Scorer, counting, logarithm, table_scorer
 from wonham.errors import DataError, ModelError
@@ -138,9 +139,8 @@ class Events(Emission):
         """A forecast's mean is the rate of events."""
         return self.rate
 
-    def quantiles(self, probabilities: FloatArray, level: float) -> FloatArray:
-        order = self.rate.argsort()
-        return self.rate[order][(probabilities[:, order].cumsum(axis=1)[:, :-1] < level).sum(axis=1)]
+    def predictive(self, probabilities: FloatArray, data: Data) -> Distribution:
+        return Mixed(probabilities, Points(self.rate))
 
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
         raise ModelError("An Events emission has no residuals.")

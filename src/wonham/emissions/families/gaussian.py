@@ -163,6 +163,16 @@ class Gaussian(ScoredInPlace, Family):
     def means(self) -> FloatArray:
         return self.mean
 
+    def variances(self) -> FloatArray:
+        return self._std**2
+
+    def shortfall_below(self, y: FloatArray) -> FloatArray:
+        return (y - self.mean) * self.cdf(y) + self._std**2 * np.exp(self.log_density(y))
+
+    def weighted_sum(self, weights: FloatArray) -> "Gaussian":
+        mean, std = (np.broadcast_to(each, self.layout).reshape(-1, len(weights)) for each in (self.mean, self._std))
+        return Gaussian(mean @ weights, np.hypot.reduce(std * weights, axis=1, initial=0.0))
+
     @cached_property
     def scorer(self) -> Scorer:
         parameters, std = np.empty((*self.shape, 3)), self._std

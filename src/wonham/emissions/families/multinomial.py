@@ -14,6 +14,7 @@ from wonham.emissions.checks import check_support, require_room
 from wonham.emissions.description import Description
 from wonham.emissions.families.binomial import Binomial, binomial_cdf
 from wonham.emissions.families.categorical import Proportions
+from wonham.emissions.predictive import Distribution
 from wonham.emissions.training import Accumulator, Training, moments_of
 from wonham.engine import Scorer, logarithm
 from wonham.engine.simd import (
@@ -147,8 +148,8 @@ class Multinomial(ScoredInPlace, Proportions):
     def means(self) -> FloatArray:
         return self._margins.means()
 
-    def quantiles(self, probabilities: FloatArray, level: float) -> FloatArray:
-        return self._margins.quantiles(probabilities, level)
+    def predictive(self, probabilities: FloatArray, data: Data) -> Distribution:
+        return self._margins.predictive(probabilities, data)
 
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
         """Treat each count alone, as binomial given the total of its row."""

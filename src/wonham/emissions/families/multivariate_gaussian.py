@@ -13,6 +13,7 @@ from wonham.emissions.base import Emission, ScoredInPlace
 from wonham.emissions.checks import check_rank, check_support, require_entries, symmetric_covariances, with_room
 from wonham.emissions.families.gaussian import Gaussian, Moments
 from wonham.emissions.numerics import correlated_noise, mirrored, triangular_inverse
+from wonham.emissions.predictive import Distribution
 from wonham.emissions.training import Accumulator, Training, moments_of, vast_rows
 from wonham.engine import MOST_CHANNELS, Scorer, normal_scorer
 from wonham.errors import ModelError
@@ -103,15 +104,14 @@ class MultivariateGaussian(ScoredInPlace):
     def means(self) -> FloatArray:
         return self.mean
 
-    def cdf(self, y: FloatArray) -> FloatArray:
-        """Return P(Y <= y) for each channel alone."""
-        return self._marginals.cdf(y)
-
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
         return self._marginals.cumulative(data)
 
-    def quantiles(self, probabilities: FloatArray, level: float) -> FloatArray:
-        return self._marginals.quantiles(probabilities, level)
+    def predictive(self, probabilities: FloatArray, data: Data) -> Distribution:
+        return self._marginals.predictive(probabilities, data)
+
+    def weighted_sum(self, weights: FloatArray) -> Gaussian:
+        return Gaussian(self.mean @ weights, np.sqrt(self.covariance @ weights @ weights))
 
     @classmethod
     def initialise(cls, data: Data, states: int) -> "MultivariateGaussian":

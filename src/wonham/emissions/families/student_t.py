@@ -131,6 +131,13 @@ class StudentT(Compiled):
     def means(self) -> FloatArray:
         return np.where(self.df > 1, self.location, np.nan)
 
+    def variances(self) -> FloatArray:
+        return self.scale**2 * self.df / np.maximum(self.df - 2, 0.0)
+
+    def shortfall_below(self, y: FloatArray) -> FloatArray:
+        tail = (self.df * self.scale**2 + (y - self.location) ** 2) / np.maximum(self.df - 1, 0.0)
+        return (y - self.location) * self.cdf(y) + tail * np.exp(self.log_density(y))
+
     @classmethod
     def guess(cls, mean: FloatArray, spread: FloatArray) -> dict[str, Any]:
         return {"location": mean, "scale": spread, "df": 8.0}

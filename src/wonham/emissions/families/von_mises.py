@@ -7,17 +7,17 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from wonham.common.arrays import Array, FloatArray, above_zero
-from wonham.emissions.base import ForecastContext
+from wonham.data import Data
 from wonham.emissions.compiled import Average, Constants, Formula, Summarised, sin, where
 from wonham.emissions.description import ChannelDescription, Description
 from wonham.emissions.family import NonNegative
-from wonham.emissions.numerics import by_state, mixture_quantiles
+from wonham.emissions.numerics import by_state
+from wonham.emissions.predictive import Circular, Distribution
 from wonham.emissions.training import LEAST_SPREAD, Training
 from wonham.engine.simd import inline
 from wonham.parameters import ANGLE, NON_NEGATIVE, Domain, Parameter, Update, wrapped
 
 _WIDEST = 2 * math.pi + 0.02  # allows for rounding; data in degrees is refused
-_NO_DIRECTION = 1e-12
 _SHARP = 1e5
 
 
@@ -126,23 +126,9 @@ class VonMises(Summarised):
     def means(self) -> FloatArray:
         return wrapped(self.mean)
 
-    def forecast_means(self, context: ForecastContext) -> FloatArray:
-        return self._mean_direction(context.probabilities)
-
-    def _mean_direction(self, probabilities: FloatArray) -> FloatArray:
-        """Return the direction of the mixture's mean unit vector, or NaN if that vector is zero."""
-        vectors = probabilities @ (_length(self.concentration) * np.exp(1j * self.mean))
-        return np.where(np.abs(vectors) > _NO_DIRECTION, np.angle(vectors), np.nan)
-
-    def quantiles(self, probabilities: FloatArray, level: float) -> FloatArray:
-        """Count from the direction opposite the mean. Quantiles lie within pi of the mean, so two bound an arc."""
-        start = np.nan_to_num(self._mean_direction(probabilities))[:, None] - np.pi
-        at_start = self._turns(start)
-
-        def cdf(y: FloatArray) -> FloatArray:
-            return self._turns(np.clip(y, start, start + 2 * np.pi)) - at_start
-
-        return mixture_quantiles(cdf, probabilities, self.layout[1:], level, whole=False)
+    def predictive(self, probabilities: FloatArray, data: Data) -> Distribution:
+        vectors = _length(self.concentration) * np.exp(1j * self.mean)
+        return Circular(probabilities, self, self.layout[1:], vectors, self._turns)
 
     def describe(self) -> Description:
         return Description([ChannelDescription(span=(-np.pi, np.pi))] * self.channels)

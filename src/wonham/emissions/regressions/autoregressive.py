@@ -11,8 +11,10 @@ from numpy.typing import ArrayLike
 from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.data import Data, inputs_to_learn
 from wonham.emissions.base import Emission, ForecastContext, Series
+from wonham.emissions.families.gaussian import Gaussian
 from wonham.emissions.gaps import check_gaps
-from wonham.emissions.numerics import LOG_ROOT_2PI, correlated_noise, layout_of, mixture_quantiles, triangular_inverse
+from wonham.emissions.numerics import LOG_ROOT_2PI, correlated_noise, layout_of, triangular_inverse
+from wonham.emissions.predictive import ByRow, Distribution, Mixed
 from wonham.emissions.regressions.design import Design, PooledFit, Terms, any_seen, table_of
 from wonham.emissions.regressions.linear import InputsLike, Linear, LinearStatistics
 from wonham.emissions.regressions.mean_adjusted import MOST_HISTORIES, Histories, MeanAdjusted, states_in
@@ -21,6 +23,7 @@ from wonham.emissions.regressions.projection import (
     Recurrence,
     at_rest,
     forecast_mixtures,
+    resting_values,
     simulate_recurrence,
 )
 from wonham.emissions.training import Accumulator, Training
@@ -226,22 +229,37 @@ class Autoregressive(Linear):
         size = self.order * self.channels
         return Components(weights, states, values.reshape(len(states), -1), np.zeros((len(states), size, size)))
 
-    def forecast_means(self, context: ForecastContext) -> FloatArray:
-        with np.errstate(all="ignore"):  # an explosive process overflows
-            found = [weights @ means for weights, means, _ in self._projected(context, True)]
-        return np.reshape(found, (-1, *self._shape))
+    def forecast(self, context: ForecastContext) -> Distribution:
+        def rows(means_only: bool) -> Iterator[Distribution]:
+            for weights, means, spreads in self._projected(context, means_only):
+                normals = Gaussian.at(mean=means.reshape(-1, *self._shape), std=spreads.reshape(-1, *self._shape))
+                yield Mixed(weights[None], normals, self._shape)
 
-    def forecast_quantiles(self, context: ForecastContext, levels: FloatArray) -> FloatArray:
-        from scipy.special import ndtr
+        return ByRow(len(context.probabilities), self._shape, rows)
 
-        def quantiles(weights: FloatArray, means: FloatArray, spreads: FloatArray) -> FloatArray:
-            tiled, targets = np.tile(weights, (len(levels), 1)), levels[:, None, None]
-            found = mixture_quantiles(lambda y: ndtr((y - means) / spreads), tiled, (self.channels,), targets, False)
-            return np.where(np.isfinite(means + spreads).all(axis=0), found, np.nan).T
-
-        with np.errstate(all="ignore"):
-            found = [quantiles(*row) for row in self._projected(context, False)]
-        return np.reshape(found, (-1, *self._shape, len(levels)))
+    def scenarios(self, paths: IntArray, whole: Data, random: np.random.Generator) -> Array:
+        """Go on from the last `order` rows, or else from rest. In Hamilton's form the paths are of histories."""
+        (count, steps), order, y = paths.shape, self.order, self._observed(whole)
+        first = whole.n_rows - steps
+        if first and (first < order or np.isnan(y[first - order : first]).any()):
+            raise ModelError(f"Scenarios go on from the last {order} row(s), which must be complete.")
+        held = order * bool(first)
+        is_needed = np.arange(whole.n_rows) >= first - held * (self.mean is not None)
+        recurrence = self._recurrence(self._inputs_of(whole, is_needed)[first - held :], y[:0])
+        latest = np.broadcast_to(y[first - held : first][::-1], (count, held, self.channels))
+        if self.mean is not None:
+            histories = states_in(self.n_states, order)[paths]
+            paths = histories[..., 0]
+            latest = latest - recurrence.level[np.arange(held)[::-1], histories[:, 0, 1 : 1 + held]]
+        if not held:
+            latest = resting_values(recurrence.lags, recurrence.drift[0])[paths[:, :1]].repeat(order, axis=1)
+        latest, rows = latest.reshape(count, -1), np.arange(held, held + steps)
+        values = correlated_noise(self._root, paths.ravel(), random).reshape(count, steps, -1)
+        values += recurrence.drift[rows, paths]
+        for step in range(steps):
+            values[:, step] += np.einsum("ncv,nv->nc", recurrence.lags[paths[:, step]], latest)
+            latest = np.hstack([values[:, step], latest[:, : -self.channels]])
+        return (values + recurrence.level[rows, paths]).reshape(count, steps, *self._shape)
 
     @classmethod
     def initialise(

@@ -11,7 +11,10 @@ from wonham.common.arrays import Array, FloatArray, IntArray, frozen
 from wonham.data import Data, check_independent, checked_inputs, covariates
 from wonham.emissions.base import Emission
 from wonham.emissions.checks import symmetric_covariances
+from wonham.emissions.families.gaussian import Gaussian
+from wonham.emissions.family import Family
 from wonham.emissions.numerics import correlated_noise, mirrored, triangular_inverse, weighted_sum
+from wonham.emissions.predictive import Distribution, Mixed
 from wonham.emissions.regressions.design import Design, PooledFit, Terms, Values
 from wonham.emissions.training import Accumulator, Training, least_spreads, moments_of, robust_spreads
 from wonham.engine import MOST_CHANNELS, Scorer, normal_scorer
@@ -125,17 +128,12 @@ class NormalResponse:
 
     # These take predictors as [row, state, channel], or along a path as [row, channel].
 
-    def mean(self, predictors: FloatArray) -> FloatArray:
-        return predictors
-
     @cached_property
     def root(self) -> FloatArray:
         return triangular_inverse(self.whitening)
 
-    def cdf(self, y: FloatArray, predictors: FloatArray) -> FloatArray:
-        from scipy.special import ndtr
-
-        return ndtr((y - predictors) / np.hypot.reduce(self.root, axis=2, initial=0.0))
+    def family(self, predictors: FloatArray) -> Family:
+        return Gaussian.at(mean=predictors, std=np.hypot.reduce(self.root, axis=2, initial=0.0))
 
     def draw(self, predictors: FloatArray, states: IntArray, random: np.random.Generator) -> FloatArray:
         return predictors + correlated_noise(self.root, states, random)
@@ -255,11 +253,22 @@ class Linear(Emission, abstract=True):
         """Return the linear predictors, as [row, state, channel]."""
         return weights[..., 0] + np.tensordot(regressors, weights[..., 1:], (1, 2))
 
+    def _family_at(self, regressors: FloatArray) -> Family:
+        """Return each channel's distribution, with parameters as [row, state, channel]."""
+        return self._raw.family(self._predictors(regressors, self._raw.weights))
+
+    def _mixed(self, probabilities: FloatArray, regressors: FloatArray) -> Distribution:
+        family = self._family_at(regressors)
+        return Mixed(probabilities, family if self._shape else family.taking(np.s_[..., 0]), self._shape)
+
+    def predictive(self, probabilities: FloatArray, data: Data) -> Distribution:
+        return self._mixed(probabilities, self._split(self._table(data))[0])
+
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
         regressors, y = self._split(self._table(data))
-        predictors = self._predictors(regressors, self._raw.weights)
-        upto = self._raw.cdf(y[:, None], predictors)
-        return upto if self.support is REAL else self._raw.cdf(y[:, None] - 1, predictors), upto
+        family, y = self._family_at(regressors), y[:, None]
+        upto = np.where(y == y, family.cdf(y), np.nan)
+        return upto if self.support is REAL else np.where(y == y, family.cdf(y - 1), np.nan), upto
 
     def means(self) -> FloatArray:
         raise ModelError(f"What a {type(self).__name__} emits changes from row to row, so a state has no one law.")

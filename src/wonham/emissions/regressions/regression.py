@@ -13,9 +13,11 @@ from wonham.common.schema import suggestion
 from wonham.data import Data, inputs_to_learn
 from wonham.emissions.base import ForecastContext
 from wonham.emissions.compiled import exp, formula_callback, log1p
-from wonham.emissions.families.poisson import poisson_cdf
+from wonham.emissions.families.binomial import Bernoulli
+from wonham.emissions.families.poisson import Poisson
 from wonham.emissions.family import Family
-from wonham.emissions.numerics import layout_of, mirrored, mixture_quantiles
+from wonham.emissions.numerics import layout_of, mirrored
+from wonham.emissions.predictive import Distribution
 from wonham.emissions.regressions.design import Design, PooledFit, Values, any_seen, table_of
 from wonham.emissions.regressions.linear import InputsLike, Linear, LinearStatistics
 from wonham.emissions.training import NO_WEIGHT, Accumulator
@@ -211,8 +213,8 @@ class PoissonResponse(GeneralisedResponse):
         with np.errstate(over="ignore"):
             return np.exp(predictors)
 
-    def cdf(self, y: FloatArray, predictors: FloatArray) -> FloatArray:
-        return poisson_cdf(y, self.mean(predictors))
+    def family(self, predictors: FloatArray) -> Family:
+        return Poisson.at(rate=self.mean(predictors))
 
     def draw(self, predictors: FloatArray, states: IntArray, random: np.random.Generator) -> Array:
         if (rates := self.mean(predictors)).max(initial=0.0) > _LARGEST_RATE:
@@ -235,8 +237,8 @@ class BernoulliResponse(GeneralisedResponse):
 
         return expit(predictors)
 
-    def cdf(self, y: FloatArray, predictors: FloatArray) -> FloatArray:
-        return np.where(y < 1, self.mean(-predictors) * (y >= 0), np.where(y == y, 1.0, np.nan))
+    def family(self, predictors: FloatArray) -> Family:
+        return Bernoulli.at(probability=self.mean(predictors))
 
     def draw(self, predictors: FloatArray, states: IntArray, random: np.random.Generator) -> Array:
         return (random.random(predictors.shape) < self.mean(predictors)).astype(np.int64)
@@ -314,20 +316,11 @@ class Regression(Linear):
         predictors = self._predictors(self._inputs_of(rows)[: len(states)], self._raw.weights)
         return self._raw.draw(predictors[np.arange(len(states)), states], states, random).reshape(-1, *self._shape)
 
-    def forecast_means(self, context: ForecastContext) -> FloatArray:
-        means = self._raw.mean(self._predictors(self._inputs_of(context.future), self._raw.weights))
-        probabilities = context.probabilities[..., None]
-        return (probabilities * np.where(probabilities > 0, means, 0.0)).sum(axis=1).reshape(-1, *self._shape)
+    def predictive(self, probabilities: FloatArray, data: Data) -> Distribution:
+        return self._mixed(probabilities, self._inputs_of(data, np.zeros(data.n_rows, bool)))
 
-    def forecast_quantiles(self, context: ForecastContext, levels: FloatArray) -> FloatArray:
-        predictors = self._predictors(self._inputs_of(context.future), self._raw.weights)
-
-        def cdf(y: FloatArray) -> FloatArray:
-            return self._raw.cdf(y, predictors)
-
-        whole = self._generalised is not None
-        found = [mixture_quantiles(cdf, context.probabilities, (self.channels,), level, whole) for level in levels]
-        return np.stack(found, axis=-1).reshape(-1, *self._shape, len(levels))
+    def forecast(self, context: ForecastContext) -> Distribution:
+        return self._mixed(context.probabilities, self._inputs_of(context.future))
 
     @classmethod
     def initialise(

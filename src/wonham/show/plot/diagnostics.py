@@ -159,7 +159,9 @@ def _span(process: Process, channel: Channel, values: Array) -> tuple[float, flo
         low, high = channel.described.span
     else:
         alone = np.eye(len(process.states))
-        ends = [process.emission.quantiles(alone, level).reshape(len(alone), -1) for level in (0.002, 0.998)]
+        states = process.emission.predictive(alone, Data(np.full((len(alone), process.emission.channels), np.nan)))
+        with np.errstate(all="ignore"):
+            ends = states.quantiles(np.array([0.002, 0.998])).reshape(2, len(alone), -1)
         low, high = ends[0][:, channel.position].min(), ends[1][:, channel.position].max()
     margin = 0.0 if high > low else max(1.0, abs(low) * 1e-6)
     return low - margin, high + margin
