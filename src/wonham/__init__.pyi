@@ -1,4 +1,4 @@
-from .chains import Banded, LeftToRight, Logit, Rates, Ring, SemiMarkov, Switched
+from .chains import Banded, Clusters, LeftToRight, Logit, Rates, Ring, SemiMarkov, Switched
 from .data import Data
 from .data.files import read, scan
 from .emissions import (
@@ -54,6 +54,7 @@ __all__ = [
     "Beta",
     "Binomial",
     "Categorical",
+    "Clusters",
     "Data",
     "DataError",
     "Diffusion",

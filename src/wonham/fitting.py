@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wonham.chains import Dynamics, count_states, initial_dynamics
+from wonham.chains import Clusters, Dynamics, count_states, initial_dynamics
 from wonham.common.documents import PathLike
 from wonham.common.names import Name, listed
 from wonham.common.schema import suggestion
 from wonham.data import Data, DataLike, Partitioned, as_data, select_observed, transformed_for_fit, with_numeric_times
-from wonham.emissions import Emission, default_family, initial_emission, observed_states
-from wonham.errors import ModelError
+from wonham.emissions import Emission, default_family, initial_emission, observed_states, shape_of
+from wonham.errors import DataError, ModelError
 from wonham.inference import Process, nothing_reads, unread_inputs
-from wonham.learn import Choices, Fit, LoadedFit, Settings, search_from, to_learn_from
+from wonham.learn import Choices, Fit, Settings, counted, load_result, search_from, to_learn_from
 from wonham.model import HMM
 from wonham.parameters import (
     MAX_ITERATIONS,
@@ -49,6 +49,7 @@ def fit(
     transition: type[Dynamics] | Dynamics | Recipe | ArrayLike | None = None,
     end: bool | str | ArrayLike | None = None,
     transform: str | None = None,
+    clusters: int | None = None,
     initial: ArrayLike | Name | Mapping[Any, float] = "auto",
     shared: Tied = (),
     fixed: Held = (),
@@ -79,6 +80,9 @@ def fit(
     transform : {"log-return", "difference", "log", "steps", "great-circle"}, optional
         Model these in place of the raw values, within each sequence. "steps" makes the columns "step" and "angle" of
         two coordinates, and "great-circle" of a longitude and a latitude. The model remembers it and takes raw values.
+    clusters : int, optional
+        Fit a mixture of this many models, in which each sequence follows one. `states` and `transition` are then those
+        of every cluster, or lists with an entry for each. The model's chain is a `Clusters`.
     initial : str, state, vector or mapping
         How the first state's probabilities are fitted: "auto", "free", "stationary" or "observed". Anything else is
         a known start.
@@ -143,12 +147,39 @@ class Specification(SimpleNamespace):
 
     def form(self, data: Data) -> Process:
         """Return the model that a search of this data sets out from."""
-        return initial_process(data, self.states, self.emission, self.transition, self.end)
+        chain, states = (self.transition, self.states) if self.clusters is None else self._mixture(data)
+        return initial_process(data, states, self.emission, chain, self.end)
+
+    def _mixture(self, data: Data) -> tuple[Clusters, int | list[Name]]:
+        """Return the chain that `clusters` asks for, and the number or the names of all its states."""
+        count, states, chain = whole_number(self.clusters, "clusters", 1, MOST_STATES), self.states, self.transition
+        if count > data.n_sequences and data.sample is None:
+            raise DataError(
+                f"clusters is {count}, but the data has {counted(data.n_sequences, 'sequence')} to share among them. "
+                "Tell the sequences apart with Data.from_sequences or by= (--by)."
+            )
+        is_listed = np.iterable(states) and not isinstance(states, str)
+        states = list(islice(states, MOST_STATES + 1)) if is_listed else [states] * count
+        if is_listed and all(isinstance(name, str) for name in states):
+            states = [[f"{name} {cluster}" for name in states] for cluster in range(count)]
+        is_listed = isinstance(chain, list | tuple | np.ndarray) and all(len(shape_of(one)) != 1 for one in chain)
+        chains = list(chain) if is_listed else [chain] * count
+        for name, given in (("states", states), ("transition", chains)):
+            if len(given) != count:
+                raise ModelError(f"clusters is {count}, but {name} has {len(given)} entries. Give one for each.")
+        names = [
+            _state_names(data.without_labels(), own, None, chain) for own, chain in zip(states, chains, strict=True)
+        ]
+        total = whole_number(sum(map(len, names)), "The number of states of all the clusters", 1, MOST_STATES)
+        chains = [initial_dynamics(chain, data, len(some)) for chain, some in zip(chains, names, strict=True)]
+        mixture = Clusters.joining(chains, isinstance(self.initial, str) and self.initial == "free")
+        return mixture, [name for some in names for name in some] if all(map(np.iterable, states)) else total
 
     @property
     def search_arguments(self) -> tuple[Settings, float, np.random.Generator, int, float, Choices]:
         """What `search_from` and `search_each` take after the models and their data."""
-        choices = Choices(self.initial, self.order_by, has_transition=count_states(self.transition) is not None)
+        has_transition = self.clusters is None and count_states(self.transition) is not None
+        choices = Choices(self.initial, self.order_by, has_transition=has_transition)
         return self.settings, self.effort, generator(self.seed), self.max_iterations, self.tolerance, choices
 
     def result(self, run: "OptimiserRun") -> Fit:
@@ -159,8 +190,8 @@ class Specification(SimpleNamespace):
 _DEFAULTS: dict[str, Any] = fit.__kwdefaults__ or {}
 
 
-def load_fit(path: PathLike) -> Fit:
-    """Read a fit that `Fit.save` wrote.
+def load_fit(path: PathLike) -> Fit | Any:
+    """Read a fit that `Fit.save` wrote, or the saved result of `fit_each`, `Fit.bootstrap` or `walk_forward`.
 
     Parameters
     ----------
@@ -179,7 +210,7 @@ def load_fit(path: PathLike) -> Fit:
     >>> wh.load_fit("fit.toml").model.emission.rate.round(1)
     array([4.])
     """
-    return LoadedFit.read(path, HMM._of)
+    return load_result(path, HMM._of)
 
 
 def variational(
@@ -328,7 +359,8 @@ def initial_process(data: Data, states: Any, emission: Any, transition: Any = No
     dynamics = initial_dynamics(transition, data, len(names), end)
     family = default_family(data) if emission is None else emission
     neutral = initial_emission(family, with_numeric_times(data, getattr(dynamics, "unit", None)), len(names))
-    process = Process(dynamics, neutral, names, np.full(len(names), 1 / len(names)), None)
+    even = None if dynamics.has_own_start else np.full(len(names), 1 / len(names))
+    process = Process(dynamics, neutral, names, even, None)
     require_one_order(process.states.names, transition=transition)
     if (suited := dynamics.initial_emission(neutral, data, process.states)) is not neutral:
         process = process.with_parts(dynamics, suited, process.start.initial)

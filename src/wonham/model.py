@@ -18,6 +18,7 @@ from wonham.emissions import Emission
 from wonham.inference import (
     Process,
     from_document,
+    memberships,
     refined,
     skips_transient_states,
     to_document,
@@ -420,6 +421,29 @@ class HMM(Immutable, Pickled):
         array([2.4, 2. ])
         """
         return forecast(self._process, None if data is None else self._process.observed(data), steps, times, inputs)
+
+    @untraced
+    def memberships(self, data: DataLike) -> FloatArray:
+        """The probability that each sequence belongs to each cluster of a mixture.
+
+        In a chain other than `Clusters`, the clusters are the groups of states between which there are no moves.
+
+        Parameters
+        ----------
+        data : array_like, series, frame or Data
+            One sequence with time running down the rows, or a `Data` for several. None and NaN are missing.
+
+        Returns
+        -------
+        ndarray of shape (sequences, clusters)
+
+        Examples
+        --------
+        >>> data = wh.Data.from_sequences([[1, 0, 2], [9, 11, 8], [0, 1, 1]])
+        >>> wh.fit(data, 1, wh.Poisson, clusters=2).model.memberships(data).round().tolist()
+        [[1.0, 0.0], [0.0, 1.0], [1.0, 0.0]]
+        """
+        return memberships(self._process, self._process.observed(data))
 
     @untraced
     def residuals(self, data: DataLike, *, given: str = "past") -> FloatArray:

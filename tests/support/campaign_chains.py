@@ -98,6 +98,21 @@ def ring(random, states):
     return plain(random, states, wh.Ring(states, steps), matrix, recipe=wh.Ring)
 
 
+def clusters(random, states):
+    sizes = [size for size in (states // 2, states - states // 2) if size]
+    weights, firsts = random.dirichlet(np.ones(len(sizes))), [random.dirichlet(np.ones(size)) for size in sizes]
+    matrices = [random.dirichlet(np.ones(size), size) for size in sizes]
+    first, matrix = np.repeat(weights, sizes) * np.concatenate(firsts), linalg.block_diag(*matrices)
+
+    def spell(rows):
+        return Spelled(
+            first, np.broadcast_to(matrix, (len(rows.x), states, states)), np.ones(states), np.arange(states)
+        )
+
+    chain = wh.Clusters(weights, firsts, matrices)
+    return Kind(chain, {}, spell, recipe=chain)
+
+
 def per_step(random, states):
     return plain(random, states, None, lambda rows: rows.matrices, ("initial", "before"))
 
@@ -190,6 +205,7 @@ CHAINS = {
     "banded": banded,
     "left to right": left_to_right,
     "ring": ring,
+    "clusters": clusters,
     "per step": per_step,
     "switched": switched,
     "logit": logit,

@@ -2,6 +2,7 @@
 
 from wonham.chains.base import KINDS, Dynamics, Start, TooManyStates, Variant
 from wonham.chains.choice import count_states, dynamics_of, initial_dynamics
+from wonham.chains.clusters import Clusters
 from wonham.chains.continuous_time.rates import Rates
 from wonham.chains.description import ChainDescription
 from wonham.chains.fixed import Fixed
@@ -22,6 +23,7 @@ __all__ = [
     "MOST_WEIGHTS",
     "Banded",
     "ChainDescription",
+    "Clusters",
     "Dynamics",
     "Fixed",
     "Impossible",

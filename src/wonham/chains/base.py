@@ -65,6 +65,7 @@ class Dynamics(Component, abstract=True):
 
     n_states: int
     end: FloatArray | None = None  # each state's probability of ending the sequence
+    cluster_of: IntArray | None = None  # in a mixture, each state's cluster; a sequence stays within one
     reads_data: ClassVar[bool] = False  # its matrices depend on the rows: their number, times or inputs
     is_per_step: ClassVar[bool] = False  # it holds a matrix for each row, and so is as large as the data
     is_continuous: ClassVar[bool] = False  # it has a state between the rows too
@@ -216,6 +217,14 @@ class Dynamics(Component, abstract=True):
 
     def renumbering(self, counts: FloatArray) -> IntArray | None:
         """Return a new number for each state of a guessed path, under which its moves suit this chain's zeros."""
+        return None
+
+    def state_order(self, ranks: FloatArray) -> IntArray:
+        """Return the order in which a search puts states that have these ranks, if the chain `is_symmetric`."""
+        return np.argsort(ranks, kind="stable")
+
+    def reordered(self, key: str, order: IntArray) -> Any:
+        """Return the index that puts a parameter in that order, if its first axis does not run over the states."""
         return None
 
     def initial_emission(self, emission: Emission, data: Data, states: Names) -> Emission:

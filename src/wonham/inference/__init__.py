@@ -3,6 +3,7 @@
 from wonham.inference.blocks import TableCarry, log_likelihoods
 from wonham.inference.labels import with_label_weights
 from wonham.inference.live import StreamCarry, stream_carry
+from wonham.inference.mixtures import memberships
 from wonham.inference.model_file import from_document, to_document
 from wonham.inference.partitions.inference import Rows, Solved, parts_for, refuse_impossible
 from wonham.inference.partitions.passes import Pass, Report
@@ -34,6 +35,7 @@ __all__ = [
     "by_state",
     "from_document",
     "log_likelihoods",
+    "memberships",
     "nothing_reads",
     "owned",
     "parts_for",

@@ -98,7 +98,7 @@ class Process(Pickled):
         try:
             initial = self.dynamics.initial_probabilities(self.start, self.states)
         except ModelError as error:
-            if self.start.before is not None:
+            if self.start.before is not None or self.dynamics.has_own_start:
                 raise
             raise ModelError(f"{error} Say where the chain starts with initial= or before=.") from None
         if initial is not None and not initial.any():

@@ -586,12 +586,6 @@ class LoadedFit(Fit):
         form = from_document(document["form"]) if "form" in document else None
         return cls(as_model(from_document(document["model"])), form, _checked_record(document))
 
-    @classmethod
-    def read(cls, path: PathLike, as_model: Callable[[Process], "HMM"]) -> Any:
-        from wonham.learn.batch_results import load_result
-
-        return load_result(path, as_model)
-
     def _record(self) -> dict[str, Any]:
         return self._saved
 

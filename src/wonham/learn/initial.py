@@ -47,6 +47,13 @@ def with_start_rule(
 ) -> tuple[Process, Settings]:
     """Return the form of model and the settings that `initial` asks for. Under "auto" the start keeps its form."""
     rule, even = rule_of(initial, settings), np.full(len(process.states), 1 / len(process.states))
+    if process.dynamics.has_own_start:
+        if rule not in ("auto", "free"):
+            raise ModelError(
+                f"A {type(process.dynamics).__name__} chain has its start among its own parameters, so initial must be "
+                f"'auto' or 'free', not {initial!r:.60}. Hold parameters with fixed=."
+            )
+        return process, settings
     if rule == "auto" and process.dynamics.has_default_start and is_search:
         rule = "stationary"  # which leaves the start out, so the chain supplies it
     start: Any = None if rule == "stationary" else initial

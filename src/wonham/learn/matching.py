@@ -6,7 +6,7 @@ from wonham.common.arrays import FloatArray, IntArray, above_zero
 from wonham.errors import DataError
 from wonham.inference import Process
 from wonham.learn.optimiser import OptimiserRun
-from wonham.learn.ordering import _renumbered as renumbered
+from wonham.learn.ordering import renumbered
 from wonham.results import Smoothed, infer
 
 

@@ -120,7 +120,7 @@ class Objective:
 
     def _restrict(self, settings: Settings, open_start: float = 0.0, like: ParameterVector | None = None) -> None:
         fixed = held_values(settings.fixed)
-        if "initial" not in self.parameters and fixed.get("initial") is None:
+        if "initial" not in self.paths.parts and fixed.get("initial") is None:
             fixed.pop("initial", None)  # a start that follows from the chain has no parameters to hold
         self.settings = settings
         self.priors = Priors(self.paths, settings.pseudocount, {} if settings.priors is None else settings.priors)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -102,9 +102,9 @@ def in_order(run: OptimiserRun, asked: Selection | None) -> OptimiserRun:
     if not objective.has_exchangeable_states or point.dynamics.n_states == 1:
         return run
     ordering = ordering_of(point.emission, objective.parameters, point.values, asked)
-    order = np.argsort(ordering.ranks, kind="stable")
+    order = point.dynamics.state_order(ordering.ranks)
     if (np.diff(order) != 1).any():
-        if (moved := _renumbered(objective, point.values, order)) is None:
+        if (moved := renumbered(objective, point.values, order)) is None:
             if asked is not None:
                 raise _told_apart()
             return run
@@ -113,14 +113,16 @@ def in_order(run: OptimiserRun, asked: Selection | None) -> OptimiserRun:
     return run
 
 
-def _renumbered(objective: Objective, values: Values, order: IntArray) -> Values | None:
+def renumbered(objective: Objective, values: Values, order: IntArray) -> Values | None:
     """Return the same model with state `order[k]` as state k, or None if that would break a restriction."""
     moved = dict(values)
     for key, block in objective.blocks.items():
-        if len(block.start) == len(order):  # and not common to all the states
-            index: Any = order
+        index = objective.process.dynamics.reordered(key, order)
+        if index is None and len(block.start) == len(order):  # and not common to all the states
+            index = order
             if block.parameter.between_states:  # a further column, of end probabilities, stays last
                 index = np.ix_(order, np.append(order, np.arange(len(order), block.start.shape[1])))
+        if index is not None:
             moved[key] = values[key][index]
             if (block.free[index] != block.free).any() or (moved[key] != block.start)[~block.free].any():
                 return None
