@@ -15,8 +15,7 @@ from wonham.data import Data, Partitioned, as_table, concatenate_rows
 from wonham.errors import DataError, ModelError
 from wonham.inference import Process, from_document, owned, refined, to_document
 from wonham.learn.batch import refine_each
-from wonham.learn.batch_results import BatchResult
-from wonham.learn.fitted import Fit, Interval
+from wonham.learn.fit_result import BatchResult, Interval
 from wonham.learn.matching import matching_order, renumber
 from wonham.learn.objective import Objective
 from wonham.learn.optimiser import OptimiserRun
@@ -27,6 +26,7 @@ from wonham.parameters import ANGLE, MAX_ITERATIONS, Seed, Values, confidence, g
 from wonham.results import simulate
 
 if TYPE_CHECKING:
+    from wonham.learn.fitted import Fit
     from wonham.model import HMM
 
 KINDS = ("parametric", "sequences")
@@ -120,7 +120,7 @@ def _observing(process: Process, data: Data, gaps: Array, observations: Array, p
     return data.replaced(**changes)
 
 
-def bootstrap(fit: Fit, n: int, kind: str, seed: Seed) -> "Bootstrap":
+def bootstrap(fit: "Fit", n: int, kind: str, seed: Seed) -> "Bootstrap":
     """Refit from the fit's own estimates, under its restrictions and priors. This is `Fit.bootstrap`."""
     n, process, data = whole_number(n, "n", 2, MOST_REPLICATES), fit.model._process, fit._rows("A bootstrap")
     problems = ((process, sample) for sample in islice(replicates(process, data, kind, generator(seed)), n))

@@ -1,22 +1,22 @@
 """`Fit`, the result of maximum likelihood, and the file that it is saved in."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from wonham.common.arrays import Array, FloatArray, Immutable, frozen
+from wonham.common.arrays import Array, FloatArray, frozen
 from wonham.common.documents import PathLike, write_document
 from wonham.common.names import Name, listed
-from wonham.common.pickling import Pickled
 from wonham.common.schema import check_keys
 from wonham.data import Data, Partitioned, make_frame
 from wonham.errors import ModelError
 from wonham.inference import Process, from_document, to_document
 from wonham.learn.collapse import Rating, collapsed_states, rating, unused_states
+from wonham.learn.fit_result import FILE_VERSION, FitResult, Interval, check_version, spelt
 from wonham.learn.objective import Objective, Settings
 from wonham.learn.optimiser import OptimiserRun, Reason
 from wonham.learn.partitioned import objective_for
@@ -37,57 +37,10 @@ if TYPE_CHECKING:
     from wonham.model import HMM
     from wonham.show import Picture
 
-FILE_VERSION = 1
 _PROFILE_BUDGET = 3e10  # about half a minute
 _OUTCOME = "log_likelihood", "history", "unused_states", "collapsed_states", "notes"
 _FIGURES = "n_parameters", "n_observations", "aic", "bic", "diverged_parameters"  # they take passes over the data
 _UNCERTAINTY = "standard_errors", "lower", "upper"
-
-
-class FitResult(Immutable, Pickled):
-    """A result whose document is its `_attributes`, each under its name without any leading underscore."""
-
-    _attributes: ClassVar[tuple[str, ...]]
-
-    def _document(self) -> dict[str, Any]:
-        return {name.lstrip("_"): getattr(self, name) for name in self._attributes}
-
-    @classmethod
-    def _from_document(cls, document: dict[str, Any]) -> Self:
-        result = cls.__new__(cls)
-        vars(result).update({name: document[name.lstrip("_")] for name in cls._attributes})
-        return result
-
-
-class _Limits(NamedTuple):
-    lower: FloatArray
-    upper: FloatArray
-
-
-class Interval(_Limits, Pickled):
-    """The limits of a confidence or credible interval. It unpacks as `lower, upper`.
-
-    Attributes
-    ----------
-    lower, upper : ndarray
-        The limits, each of the parameter's shape.
-
-    Examples
-    --------
-    >>> interval = wh.fit([1.0, 2.0, 3.0, 2.0], 1, wh.Gaussian).intervals()["emission.mean"]
-    >>> interval.lower.round(1), interval.upper.round(1)
-    (array([1.3]), array([2.7]))
-    """
-
-    __slots__ = ()
-    _kind = "Interval"
-
-    def _document(self) -> dict[str, Any]:
-        return self._asdict()
-
-    @classmethod
-    def _from_document(cls, document: dict[str, Any]) -> Self:
-        return cls(**document)
 
 
 class Fit(FitResult):
@@ -554,15 +507,6 @@ class _Record:
     upper: dict[str, Any]
 
 
-def spelt(item: Any) -> Any:
-    """Turn arrays into lists, with text for NaN and the infinities, which JSON lacks."""
-    if isinstance(item, Mapping):
-        return {key: spelt(value) for key, value in item.items()}
-    if isinstance(item, float) or (isinstance(item, np.ndarray) and item.dtype.kind == "f"):
-        return np.where(np.isfinite(item), np.asarray(item, object), np.asarray(item, "U4")).tolist()
-    return item
-
-
 class LoadedFit(Fit):
     """A fit from a file. It answers from what was saved, and refuses what would need the data."""
 
@@ -617,15 +561,6 @@ class LoadedFit(Fit):
     @classmethod
     def _from_document(cls, document: dict[str, Any]) -> Self:
         return cls(**document)
-
-
-def check_version(version: Any) -> None:
-    if type(version) is not int or version < 1:
-        raise ModelError(f"version is {version!r:.60}; in the file of a fit it is a whole number, such as 1.")
-    if version > FILE_VERSION:
-        raise ModelError(
-            f"The file's version is {version}, and this wonham reads up to {FILE_VERSION}. Upgrade wonham."
-        )
 
 
 def _checked_record(document: dict[str, Any]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from wonham.common.names import Name
 from wonham.data import Data
 from wonham.learn.bayes.conjugates import conjugate_of
 from wonham.learn.bayes.problem import ParameterDistribution, process_at
-from wonham.learn.fitted import FitResult, Interval
+from wonham.learn.fit_result import FitResult, Interval
 from wonham.learn.optimiser import Reason
 from wonham.learn.summary import Summary, counted, digits_for, form_of_model, parameters_table, states_table
 from wonham.parameters import (
