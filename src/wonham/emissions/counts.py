@@ -16,7 +16,9 @@ from wonham.engine.simd import (
     Callback,
     Floats,
     Ints,
+    Vector,
     Vectors,
+    across_sum,
     aligned,
     as_vectors,
     inline,
@@ -105,6 +107,54 @@ def _count(
                         entries[places[at * LANES + lane]] += weights
 
 
+# With two possible codes and few states it is quicker to keep rows in the lanes, and to choose between two entries.
+
+
+@Callback
+def _score_binary(table: Floats, observed: Vectors, steps: int, states: int, channels: int, scores: Vectors) -> None:
+    for step in range(steps):
+        base = splat(0.0)
+        for channel in range(channels):
+            y = observed[channel * steps + step]
+            base = where(y == 0.0, base, where(y == 1.0, base, where(y == y, -math.inf, base)))
+        for first in range(0, states, 4):
+            a = b = c = d = base
+            for channel in range(channels):
+                y, no = observed[channel * steps + step], table[channel * LANES + first :]
+                is_no, is_yes, yes = y == 0.0, y == 1.0, no[channels * LANES :]
+                a, b = _add_either(a, is_no, no[0], is_yes, yes[0]), _add_either(b, is_no, no[1], is_yes, yes[1])
+                c, d = _add_either(c, is_no, no[2], is_yes, yes[2]), _add_either(d, is_no, no[3], is_yes, yes[3])
+            for state in range(first, min(states, first + 4)):
+                scores[step * states + state], a, b, c = a, b, c, d
+
+
+@inline
+def _add_either(total: Vector, is_no: Vector, no: float, is_yes: Vector, yes: float) -> Vector:
+    total = where(is_no, total + no, total)
+    return where(is_yes, total + yes, total)
+
+
+@Callback
+def _count_binary(
+    table: Floats, observed: Vectors, steps: int, states: int, channels: int, posterior: Vectors, counts: Floats
+) -> None:
+    for channel in range(channels):
+        for state in range(0, states, 2):
+            other = min(state + 1, states - 1)
+            no = yes = other_no = other_yes = splat(0.0)
+            for step in range(steps):
+                y, weights = observed[channel * steps + step], posterior[step * states :]
+                is_no, is_yes, weight, other_weight = y == 0.0, y == 1.0, weights[state], weights[other]
+                no, other_no = where(is_no, no + weight, no), where(is_no, other_no + other_weight, other_no)
+                yes, other_yes = where(is_yes, yes + weight, yes), where(is_yes, other_yes + other_weight, other_yes)
+            entry = counts[channel * LANES + state :]
+            entry[0] += across_sum(no)
+            entry[channels * LANES] += across_sum(yes)
+            if other > state:
+                entry[1] += across_sum(other_no)
+                entry[channels * LANES + 1] += across_sum(other_yes)
+
+
 def has_room(codes: int, states: int, channels: int) -> bool:
     """Say whether a table of this size is small enough to make."""
     return channels == 1 or (codes + 2) * channels * _panels(states) * LANES <= _MOST_ENTRIES
@@ -119,6 +169,8 @@ def lookup_scorer(table: FloatArray, logs: bool) -> Scorer:
     for panel, first in zip(panels, range(0, states, LANES), strict=True):
         panel[:-2, :, : states - first] = table[:, first : first + LANES].mT
     panels[:, -1] = -math.inf
+    if states <= 3 * LANES // 4 and codes >= 2 and table[2:].max(initial=-math.inf) == -math.inf:
+        return Scorer(_score_binary.address, panels, False, _count_binary.address)
     return Scorer(_score.address, panels, False, _count.address)
 
 

@@ -93,7 +93,7 @@ class LaneWorkspace(NamedTuple):
     weights: Floats  # of each lane's piece
     origins: Ints  # each lane's first slot in the table
     offsets: Floats
-    matrix: Vectors  # a varying chain's panels at one step, and space to arrange them
+    matrix: Vectors  # a varying chain's weights at one step, and space to arrange them
     shares: Vectors  # [step, move]
 
 
@@ -123,7 +123,7 @@ def lane_workspace(size: ChainSize, entries: int, channels: int, kept_steps: int
     states, steps = size.states, max(16, min(64, 256 // size.states))
     history, vector, runs = kept_steps * states + BLOCK, states + BLOCK, (states + BLOCK) * steps
     buffers = map(aligned, (history, history, vector, vector, runs, runs, vector, 1))
-    varying = map(aligned, (1, (entries * BLOCK + size.moves + LANES) * size.varies, steps * size.moves * size.varies))
+    varying = map(aligned, (1, (size.moves + 2 * LANES + 1) * size.varies, steps * size.moves * size.varies))
     return LaneWorkspace(new_tile(steps, states, channels), *buffers, np.zeros(LANES, np.int64), *varying)  # type: ignore[call-arg]
 
 

@@ -13,7 +13,7 @@ from wonham.common.arrays import FloatArray, IntArray
 from wonham.engine.arguments import NO_SEAM, Outputs, Pieces, Seams
 from wonham.engine.chain import ChainSize
 from wonham.engine.pattern import padded
-from wonham.engine.runner import FORWARD, Recursion, count_tasks, row_seconds, run_pieces, suits_lanes
+from wonham.engine.runner import FORWARD, Recursion, count_tasks, row_seconds, run_pieces, suits_lanes, work_seconds
 from wonham.engine.simd import LANES
 from wonham.engine.trellis import Trellis
 
@@ -27,7 +27,7 @@ _MOST_SEAMS = 4096  # if the pieces can be long enough; each takes memory
 _WORTH_CUTTING, _ROWS_WORTH_CUTTING = 400e-6, 6000  # seconds of serial work, or so many rows
 _FORGETTING = 1e-5
 _ROUNDING = 1e-15
-_MARGIN = 2.5  # forgetting is uneven from place to place
+_MARGIN, _LEAST_MARGIN = 2.5, 1.4  # forgetting is uneven from place to place
 
 # A probe is [window, place, start]: the filter runs from two starts in four places, over a window and over half of it.
 _PROBES = np.arange(16)
@@ -107,7 +107,7 @@ def _overlap(recursion: Recursion, trellis: Trellis, first: int, stop: int, limi
 
 def _fewest_pieces(recursion: Recursion, trellis: Trellis) -> int:
     """Each piece costs an overlap, so work that is too little for two threads fills the lanes just once."""
-    work = trellis.rows * row_seconds(trellis.chain.size, True, recursion is not FORWARD)
+    work = work_seconds(trellis, trellis.rows, True, recursion is not FORWARD)
     return _ENOUGH_PIECES if count_tasks(work) > 1 else _ENOUGH_PIECES // 2
 
 
@@ -132,7 +132,10 @@ def cut(recursion: Recursion, trellis: Trellis) -> tuple[Pieces, int | None]:
     # Long pieces waste little on their overlaps, but the way back is quicker if their history stays in the cache.
     length = max(2048, 24 * overlap) if recursion is FORWARD else max(1024, 10 * overlap)
     rounds = math.ceil(rows / fewest / min(most, max(length, rows // _MOST_SEAMS)))
-    return _cut(offsets, math.ceil(rows / (rounds * fewest))), overlap
+    length = math.ceil(rows / (rounds * fewest))
+    if rounds > 1 and 4 * overlap > length:  # a few repairs among many pieces cost less than the whole margin
+        overlap = math.ceil(overlap * _LEAST_MARGIN / _MARGIN)
+    return _cut(offsets, length), overlap
 
 
 def guess_predictions(recursion: Recursion, trellis: Trellis, pieces: Pieces, seams: Seams, overlap: int) -> None:

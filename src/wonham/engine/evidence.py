@@ -21,6 +21,7 @@ from wonham.engine.limits import LOWEST
 from wonham.engine.simd import (
     LANES,
     Bytes,
+    Callback,
     Floats,
     Ints,
     Kernel,
@@ -28,16 +29,20 @@ from wonham.engine.simd import (
     aligned,
     call,
     inline,
+    lane_numbers,
+    load,
     maximum,
     prefetch,
     scalars,
+    scratch,
     splat,
     store_transposed,
     view,
+    where,
 )
+from wonham.engine.wide import floored
 
-# The types that kernels read in place, numbered as `read` expects.
-_READABLE = {np.dtype(kind): number for number, kind in enumerate([np.float64, np.int64, np.uint8, np.int32])}
+_FEW_VALUES, _AHEAD = 4, 64  # in a lane's part of a tile; and the most by which a prefetch leads
 _ROW_STEPS = 16  # of a tile whose rows have no chain between them
 _NO_LABELS, _NO_OWNERS = np.empty(0, np.int32), np.empty(0, np.int64)
 
@@ -69,7 +74,7 @@ class Evidence(NamedTuple):
 
     scorer: Scorer
     values: Bytes  # [row, channel]
-    dtype: int
+    reader: int  # the address of the callback that reads their type
     channels: int
     labels: Bytes  # int32: each row's known state, or the number of the user's states if unknown; may be empty
     owners: Ints
@@ -85,7 +90,7 @@ class Tile(NamedTuple):
     starts: Ints  # each lane's first row
     lengths: Ints  # in falling order
     offsets: Ints
-    observed: Vectors
+    observed: Vectors  # the last is spare
     scores: Vectors
     shifts: Vectors  # what was taken out of each step's scores to make the best one 0
 
@@ -93,12 +98,55 @@ class Tile(NamedTuple):
 def new_tile(steps: int, states: int, channels: int) -> Tile:
     """Allocate a tile of `steps` rows for each lane."""
     starts, lengths, offsets = np.zeros((3, LANES), np.int64)
-    return Tile(steps, starts, lengths, offsets, aligned(steps * channels), aligned(steps * states), aligned(steps))
+    return Tile(steps, starts, lengths, offsets, aligned(steps * channels + 1), aligned(steps * states), aligned(steps))
+
+
+def _reader(kind: type) -> Callback:
+    """Make the callback that fills `observed` from an array of this type. A lane that has run out sees NaN."""
+    size = np.dtype(kind).itemsize
+
+    @Callback
+    def read(
+        rows: Bytes, starts: Ints, lengths: Ints, first: int, steps: int, channels: int, observed: Vectors
+    ) -> None:
+        values, total, reach = view(rows, kind), steps * channels, 0
+        sources, counts, targets = view(scratch(1), np.int64), scalars(scratch(1)), view(scratch(1), np.int64)
+        for lane in range(LANES):
+            counts[lane] = count = max(0, min(steps, lengths[lane] - first)) * channels
+            sources[lane] = (starts[lane] + first) * channels if count else 0
+            reach = max(reach, sources[lane] + total + LANES)
+
+        # Whole vectors are read and transposed, unless that would pass the end of the array or hardly pay.
+        if reach > len(values) or total < _FEW_VALUES:
+            for i in range(total):
+                observed[i] = splat(math.nan)
+            for lane in range(LANES):
+                for step in range(min(steps, lengths[lane] - first)):
+                    for channel in range(channels):
+                        value = values[sources[lane] + step * channels + channel]
+                        scalars(observed)[(channel * steps + step) * LANES + lane] = value
+            return
+        square, step, channel = scratch(LANES), 0, 0
+        for done in range(0, total, LANES):
+            for lane in range(LANES):
+                found = load(values, sources[lane] + done)
+                square[lane] = where(lane_numbers() < counts[lane] - done, found, math.nan)
+                # The processor does not foresee so many short runs, so ask for this lane's next one.
+                for line in range(0, LANES * size, 64):
+                    prefetch(rows, (sources[lane] + done + min(total, _AHEAD)) * size + line)
+                targets[lane] = (channel * steps + step if step < steps else len(observed) - 1) * LANES
+                step, channel = (step + 1, 0) if channel + 1 == channels else (step, channel + 1)
+            store_transposed(scalars(observed), targets, square)
+
+    return read
+
+
+_READERS = {np.dtype(kind): _reader(kind) for kind in (np.float64, np.int64, np.uint8, np.int32)}
 
 
 def is_readable(values: Array) -> bool:
     """Whether the kernels can read an array in place."""
-    return values.dtype in _READABLE and values.flags.c_contiguous
+    return values.dtype in _READERS and values.flags.c_contiguous
 
 
 def evidence_of(
@@ -108,16 +156,17 @@ def evidence_of(
 
     `owners` is the chain's. A state reads its owner's column of the scores, or the one that a tied scorer gives that.
     """
-    dtype = _READABLE.get(values.dtype)
-    if dtype is None or not values.flags.c_contiguous:
-        values, dtype = np.ascontiguousarray(values, np.float64), 0
+    if (reader := _READERS.get(values.dtype)) is None or not values.flags.c_contiguous:
+        values = np.ascontiguousarray(values, np.float64)
+        reader = _READERS[values.dtype]
     reported, channels, is_mapped = scored, values.shape[1], owners is not None and scored < len(owners)
     if isinstance(scorer, TiedScorer):
         (scorer, reads, scored), is_mapped = scorer, True
         owners = np.arange(len(reads)) if owners is None else owners
         owners = np.concatenate([owners, reads[owners]], dtype=np.int64)
     labels, owners = _NO_LABELS if labels is None else labels, _NO_OWNERS if owners is None else owners
-    return Evidence(scorer, values, dtype, channels, labels, owners, scored, reported, channels + scored * is_mapped)
+    width = channels + scored * is_mapped
+    return Evidence(scorer, values, reader.address, channels, labels, owners, scored, reported, width)
 
 
 @inline
@@ -132,32 +181,8 @@ def share_rows(tile: Tile, start: int, count: int) -> int:
 
 @inline
 def read(evidence: Evidence, tile: Tile, first: int, steps: int) -> None:
-    """Fill `tile.observed` from step `first` on. A lane that has run out sees missing values."""
-    channels = evidence.channels
-    for lane in range(LANES):
-        count = max(0, min(steps, tile.lengths[lane] - first))
-        # The processor does not foresee so many short runs, so ask for this lane's next one.
-        size = 1 if evidence.dtype == 2 else 4 if evidence.dtype == 3 else 8
-        following = (tile.starts[lane] + first + steps) * channels * size
-        for byte in range(following, following + count * channels * size, 64):
-            prefetch(evidence.values, byte)
-        for channel in range(channels):
-            source = (tile.starts[lane] + first) * channels + channel
-            target = scalars(tile.observed)[channel * steps * LANES + lane :]
-            if evidence.dtype == 0:
-                for step in range(count):
-                    target[step * LANES] = view(evidence.values, np.float64)[source + step * channels]
-            elif evidence.dtype == 1:
-                for step in range(count):
-                    target[step * LANES] = view(evidence.values, np.int64)[source + step * channels]
-            elif evidence.dtype == 2:
-                for step in range(count):
-                    target[step * LANES] = evidence.values[source + step * channels]
-            else:
-                for step in range(count):
-                    target[step * LANES] = view(evidence.values, np.int32)[source + step * channels]
-            for step in range(count, steps):
-                target[step * LANES] = math.nan
+    """Fill `tile.observed` from step `first` on."""
+    call(evidence.reader, evidence.values, tile.starts, tile.lengths, first, steps, evidence.channels, tile.observed)
 
 
 @inline
@@ -173,18 +198,19 @@ def _columns(evidence: Evidence, tile: Tile, steps: int) -> Vectors:
 
 
 @inline
-def score(evidence: Evidence, states: int, tile: Tile, first: int, steps: int) -> None:
-    """Fill `tile.scores` and `tile.shifts` from step `first` on."""
-    scorer, scores, columns = evidence.scorer, tile.scores, _columns(evidence, tile, steps)
+def score(evidence: Evidence, states: int, tile: Tile, first: int, steps: int, plain: bool) -> None:
+    """Fill `tile.scores` and `tile.shifts` from step `first` on. `plain` asks for floored likelihoods."""
+    scorer, scores, width = evidence.scorer, _columns(evidence, tile, steps), evidence.scored
     read(evidence, tile, first, steps)
-    call(scorer.score, scorer.parameters, tile.observed, steps, evidence.scored, evidence.channels, columns)
-    owners, reads = evidence.owners, _reads(evidence, states)
-    for step in range(steps if evidence.width > evidence.channels else 0):
-        for state in range(states):
-            scores[step * states + state] = columns[step * evidence.scored + reads[state]]
+    call(scorer.score, scorer.parameters, tile.observed, steps, width, evidence.channels, scores)
+    # Where many states read each column, as in a semi-Markov chain, the work below is done on the columns.
+    is_mapped = evidence.width > evidence.channels
+    if is_mapped and (len(evidence.labels) or 2 * width > states):
+        _spread(evidence, states, scores, steps, tile.scores)
+        scores, width, is_mapped = tile.scores, states, False
 
     # A label rules out the states of every other owner.
-    labels = view(evidence.labels, np.int32)
+    labels, owners = view(evidence.labels, np.int32), evidence.owners
     unknown = owners[states - 1] + 1 if len(owners) else states
     for lane in range(LANES if len(labels) else 0):
         for step in range(min(steps, tile.lengths[lane] - first)):
@@ -198,11 +224,24 @@ def score(evidence: Evidence, states: int, tile: Tile, first: int, steps: int) -
         best = splat(0.0)
         if not scorer.linear:
             best = splat(LOWEST)
-            for i in range(step * states, (step + 1) * states):
+            for i in range(step * width, (step + 1) * width):
                 best = maximum(scores[i], best)
-            for i in range(step * states, (step + 1) * states):
+            for i in range(step * width, (step + 1) * width):
                 scores[i] = scores[i] - best
         tile.shifts[step] = best
+    for i in range(steps * width if plain else 0):
+        scores[i] = floored(scores[i], not scorer.linear)
+    if is_mapped:
+        _spread(evidence, states, scores, steps, tile.scores)
+
+
+@inline
+def _spread(evidence: Evidence, states: int, columns: Vectors, steps: int, scores: Vectors) -> None:
+    """Give each state the column that it reads."""
+    reads = _reads(evidence, states)
+    for step in range(steps):
+        for state in range(states):
+            scores[step * states + state] = columns[step * evidence.scored + reads[state]]
 
 
 @inline

@@ -11,9 +11,9 @@ import numpy as np
 
 from wonham.common.arrays import IntArray
 from wonham.engine.arguments import Pieces
-from wonham.engine.chain import NO_FLOATS, Chain, Matrices, Panels
-from wonham.engine.limits import FLOOR, LOG_FLOOR, TIE
-from wonham.engine.simd import Floats, Ints, Vector, exp, inline, log, maximum, where
+from wonham.engine.chain import NO_FLOATS, Chain, Matrices, Panels, logarithm
+from wonham.engine.limits import TIE
+from wonham.engine.simd import Floats, Ints, Vector, inline, log
 
 
 class MatrixTable(NamedTuple):
@@ -28,7 +28,7 @@ class MatrixTable(NamedTuple):
 
 
 def table_for(
-    chain: Chain, pieces: Pieces, chosen: IntArray, wants_shares: bool
+    chain: Chain, pieces: Pieces, chosen: IntArray, wants_shares: bool, maximises: bool
 ) -> tuple[MatrixTable, IntArray, Matrices]:
     """Ask the chain for the pieces' matrices. Also returns the row that each slot leads into, and those matrices."""
     lengths, origins = pieces.lengths[chosen], np.empty(len(pieces.starts), np.int64)
@@ -39,15 +39,10 @@ def table_for(
     matrices = chain.varying.matrices(np.minimum(rows, chain.varying.rows - 1, out=rows))
     shares = np.zeros((len(rows), chain.pattern.moves)) if wants_shares else NO_FLOATS
     weights, index = np.ascontiguousarray(matrices.weights, np.float64), np.ascontiguousarray(matrices.picks, np.int64)
-    return MatrixTable(weights, chain.pattern.moves, matrices.is_log, index, origins, shares), rows, matrices
-
-
-@inline
-def floored(weights: Vector, is_log: bool) -> Vector:
-    """The weights as plain doubles, with positive ones raised to FLOOR as the underflow rule requires."""
-    if is_log:
-        return where(weights > -math.inf, exp(maximum(weights, LOG_FLOOR)), 0.0)
-    return where(weights > 0.0, maximum(weights, FLOOR), 0.0)
+    is_log = matrices.is_log
+    if maximises and not is_log and 2 * len(weights) <= len(rows):  # a matrix that recurs has its logarithms taken once
+        weights, is_log = logarithm(weights), True
+    return MatrixTable(weights, chain.pattern.moves, is_log, index, origins, shares), rows, matrices
 
 
 @inline

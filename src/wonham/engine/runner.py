@@ -51,6 +51,15 @@ def row_seconds(size: ChainSize, lanes: bool = False, backward: bool = False) ->
     return (nanoseconds + varies * (10 + 3 * moves)) * (2e-9 if backward else 1e-9)
 
 
+def work_seconds(trellis: Trellis, rows: int, lanes: bool, backward: bool) -> float:
+    """Roughly the time that so many rows take, with that of scoring many channels, which grows with the parameters."""
+    evidence, seconds = trellis.evidence, row_seconds(trellis.chain.size, lanes, backward)
+    if evidence.channels > 1:
+        products = min(evidence.scorer.parameters.size, 12 * evidence.channels * evidence.scored)
+        seconds += (evidence.channels / 3 + products / 40) * (2e-9 if backward else 1e-9)
+    return rows * seconds
+
+
 def count_tasks(seconds: float, n_sums: int = 0) -> int:
     """More tasks balance the threads better, and each has its cost: the best number grows as a square root."""
     return min(_MOST_TASKS, 2 * int(math.sqrt(seconds / (_TASK_SECONDS + n_sums * 4e-9)) / 2))
@@ -103,7 +112,7 @@ def run_kernel(
     if chain.varying is None:
         kernel.run(packed, None, evidence, pieces, chosen, seams, workspace, out, totals)
         return
-    table, rows, matrices = table_for(chain, pieces, chosen, len(out.sums.moves) > 0)
+    table, rows, matrices = table_for(chain, pieces, chosen, len(out.sums.moves) > 0, recursion.maximises)
     kernel.run_with_all(packed, table, evidence, pieces, chosen, seams, workspace, out, totals)
     if len(table.shares):
         counts, varying_sums = np.split(out.sums.moves, [table.moves])
@@ -134,7 +143,7 @@ def _task(
 ) -> Iterator[None]:
     """Run some pieces in short kernel calls. Those that the lanes hand back then run in the serial engine."""
     lengths = pieces.lengths[part]
-    calls = len(part) * int(lengths[0]) * row_seconds(trellis.chain.size, lanes, out.backward) / LONGEST_CALL
+    calls = work_seconds(trellis, len(part) * int(lengths[0]), lanes, out.backward) / LONGEST_CALL
     if trellis.chain.varying:  # a call holds the matrices of all its rows, and tasks grow with the data
         calls = max(calls, int(lengths.sum()) / _TABLE_ROWS)
     for call in _split(lengths, calls, LANES if lanes else 1):
@@ -169,7 +178,7 @@ def run_pieces(
     fills_lanes = rows >= max(_FEWEST_FOR_LANES * int(lengths[0]), 32 * LANES)
     lanes = suits_lanes(recursion, trellis) and (fills_lanes or trellis.bridge > 0)
 
-    seconds = rows * row_seconds(trellis.chain.size, lanes, out.backward)
+    seconds = work_seconds(trellis, rows, lanes, out.backward)
     n_tasks = count_tasks(seconds, len(out.sums.moves) + len(out.sums.statistics))
     parts = [chosen[part] for part in _split(lengths, n_tasks, LANES if lanes else 1)]
     outs = [out._replace(sums=zeros_like(out.sums)) if len(out.sums.first) else out for _ in parts]

@@ -8,13 +8,14 @@ from typing import Annotated, Any, NamedTuple, TypeAlias
 
 from numba import types
 
-from wonham.engine.limits import FLOOR, LOWEST
+from wonham.engine.limits import FLOOR, LOG_FLOOR, LOWEST
 from wonham.engine.simd import (
     Vector,
     Vectors,
     across_max,
     across_sum,
     binary_exponent,
+    exp,
     exp_parts,
     inline,
     maximum,
@@ -36,6 +37,14 @@ class Wide(NamedTuple):
 
 
 Wides: TypeAlias = Annotated[Any, span_of(types.NamedUniTuple(vector, 2, Wide))]
+
+
+@inline
+def floored(weights: Vector, is_log: bool) -> Vector:
+    """The weights as plain doubles, with positive ones raised to FLOOR as the underflow rule requires."""
+    if is_log:
+        return where(weights > -math.inf, exp(maximum(weights, LOG_FLOOR)), 0.0)
+    return where(weights > 0.0, maximum(weights, FLOOR), 0.0)
 
 
 @inline

@@ -20,6 +20,7 @@ from wonham.inference.process import Process
 Output: TypeAlias = Literal["totals", "step_log_likelihoods", "filtered", "smoothed", "path"]
 Visits: TypeAlias = Callable[[], FloatArray]  # computes the rows spent in each of the chain's states
 _T = TypeVar("_T")
+_MOST_WATCHED = 16  # each takes a column of the result
 NEGLIGIBLE = 1e-11  # as a share of a likelihood
 
 
@@ -67,8 +68,7 @@ def solve_refined(process: Process, data: Data, output: Output) -> tuple[Process
         if output == "path":
             return _best_path(trellis)
         if output == "smoothed":
-            step = engine.e_step(trellis, smoothed=True)
-            return (step.smoothed, step.totals), partial(arrivals, step.expectations)
+            return _smoothed(trellis, candidate.dynamics.approximate_states(trellis.chain.pattern))
         steps = np.empty(trellis.rows)
         return engine.filtered(trellis, steps), partial(filtered_visits, candidate, trellis, steps)
 
@@ -82,6 +82,21 @@ def arrivals(expectations: Expectations) -> FloatArray:
 
 def _smoothed_visits(trellis: Trellis) -> FloatArray:
     return arrivals(engine.e_step(trellis).expectations)
+
+
+def _smoothed(trellis: Trellis, watched: IntArray) -> tuple[tuple[Array, FloatArray], Visits]:
+    """Smooth, and find the visits to the `watched` states by reporting them apart. Counting moves costs more."""
+    evidence, owners = trellis.evidence, trellis.chain.owners
+    if owners is None or len(evidence.labels) or evidence.width == evidence.channels or len(watched) > _MOST_WATCHED:
+        step = engine.e_step(trellis, smoothed=True)
+        return (step.smoothed, step.totals), partial(arrivals, step.expectations)
+    is_watched = np.bincount(watched, minlength=len(owners)) > 0
+    begins = np.append(True, (owners[1:] != owners[:-1]) | is_watched[1:] | is_watched[:-1])
+    groups, reads = begins.cumsum() - 1, evidence.owners[-len(owners) :]
+    apart = evidence._replace(owners=np.concatenate([groups, reads]), reported=int(groups[-1]) + 1)
+    rows, totals = engine.smoothed(trellis._replace(evidence=apart))
+    visits = (np.einsum("rg->g", rows) if np.isfinite(totals).all() else np.zeros(apart.reported))[groups] * is_watched
+    return (rows @ np.eye(evidence.reported)[owners[begins]], totals), lambda: visits
 
 
 def _path_visits(trellis: Trellis, paths: IntArray) -> FloatArray:

@@ -204,6 +204,9 @@ class SemiMarkov(Dynamics):
         outgrown = np.bincount(pattern.owners[tails], visits()[tails], self.n_states) > _UNUSED
         return schedule._replace(least=tuple((pattern.n_ages * (1 + outgrown)).tolist())) if outgrown.any() else None
 
+    def approximate_states(self, pattern: Pattern) -> IntArray:
+        return pattern.tails if isinstance(pattern, AgePattern) else np.zeros(0, np.int64)
+
     def exact_part(self, chain: Chain) -> Chain:
         assert isinstance(chain, ExpandedChain)
         return chain.without_tails

@@ -17,7 +17,7 @@ from wonham.emissions.family import Family, Positive, Real
 from wonham.emissions.numerics import LOG_ROOT_2PI, by_state, weighted_sum
 from wonham.emissions.training import Accumulator, Training, Weighted
 from wonham.engine import Scorer
-from wonham.engine.simd import Callback, Floats, Vectors, across_sum, splat, where
+from wonham.engine.simd import Callback, Floats, Vector, Vectors, across_sum, inline, splat, where
 from wonham.parameters import Parameter, Update
 
 _FORMULA = WorkedFormula(
@@ -33,17 +33,32 @@ _FORMULA = WorkedFormula(
 _ROOT_HALF = math.sqrt(0.5)
 
 
+@inline
+def _add_term(total: Vector, y: Vector, constants: Floats) -> Vector:
+    z = (y - constants[0]) * constants[1]
+    return where(y == y, total + (constants[2] - z * z), total)
+
+
 @Callback
 def _score(parameters: Floats, observed: Vectors, steps: int, states: int, channels: int, scores: Vectors) -> None:
-    for state in range(states):
-        for channel in range(channels):
-            constants = parameters[(state * channels + channel) * 3 :]
-            mean, slope, peak = splat(constants[0]), splat(constants[1]), splat(constants[2])
-            for step in range(steps):
-                y = observed[channel * steps + step]
-                z = (y - mean) * slope
-                term = where(y == y, peak - z * z, 0.0)
-                scores[step * states + state] = scores[step * states + state] + term if channel else term
+    for state in range(states if channels == 1 else 0):
+        mean, slope, peak = splat(parameters[3 * state]), splat(parameters[3 * state + 1]), parameters[3 * state + 2]
+        for step in range(steps):
+            z = (observed[step] - mean) * slope
+            scores[step * states + state] = where(observed[step] == observed[step], peak - z * z, 0.0)
+    # Several channels are added up in registers, for two states and two steps at a time.
+    for state in range(0, states if channels > 1 else 0, 2):
+        other = min(state + 1, states - 1)
+        own, others = parameters[state * channels * 3 :], parameters[other * channels * 3 :]
+        for step in range(0, steps, 2):
+            later = min(step + 1, steps - 1)
+            a = b = c = d = splat(0.0)
+            for channel in range(channels):
+                y, later_y, at = observed[channel * steps + step], observed[channel * steps + later], 3 * channel
+                a, b = _add_term(a, y, own[at:]), _add_term(b, y, others[at:])
+                c, d = _add_term(c, later_y, own[at:]), _add_term(d, later_y, others[at:])
+            scores[step * states + state], scores[step * states + other] = a, b
+            scores[later * states + state], scores[later * states + other] = c, d
 
 
 @Callback

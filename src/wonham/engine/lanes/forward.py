@@ -14,7 +14,7 @@ from wonham.engine.chain import PackedChain
 from wonham.engine.evidence import Evidence, score, write_reported, write_rows
 from wonham.engine.lanes.products import step_forward
 from wonham.engine.limits import TRUSTED
-from wonham.engine.matrix_table import MatrixTable, floored
+from wonham.engine.matrix_table import MatrixTable
 from wonham.engine.simd import (
     LANES,
     LOG_2,
@@ -32,6 +32,7 @@ from wonham.engine.simd import (
     splat,
     where,
 )
+from wonham.engine.wide import floored
 
 
 @inline
@@ -56,8 +57,7 @@ def forward_group(
     exponents, shifts, least = splat(0.0), splat(0.0), splat(1.0)
     for first in range(0, tile.lengths[0], tile.steps):
         steps = min(tile.steps, tile.lengths[0] - first)
-        score(evidence, states, tile, first, steps)
-        _floor(tile.scores, steps * states, not evidence.scorer.linear, tile.scores)
+        score(evidence, states, tile, first, steps, True)
 
         for step in range(steps):
             kept = (first + step) * states if out.backward else 0

@@ -8,7 +8,7 @@ import math
 
 from wonham.engine.arguments import LaneWorkspace
 from wonham.engine.chain import BLOCK, PackedChain, Panels
-from wonham.engine.matrix_table import MatrixTable, as_logs, floored
+from wonham.engine.matrix_table import MatrixTable, as_logs
 from wonham.engine.pattern import NO_MOVE
 from wonham.engine.silent_passes import pass_silent_lanes
 from wonham.engine.simd import (
@@ -21,12 +21,14 @@ from wonham.engine.simd import (
     gather,
     inline,
     load,
+    log,
     maximum,
     prefetch,
     scalars,
     splat,
     store_transposed,
 )
+from wonham.engine.wide import floored
 
 _PREFETCHED = 64  # weights in advance; a matrix for each row is read only once, from main memory
 
@@ -45,11 +47,11 @@ def step_forward(
     if table is None:
         if maximises:
             pass_silent_lanes(chain.forward, source)
-        _product(chain.forward, chain.forward.weights, source, target, maximises)
+        _product(chain.forward, table, chain.forward.weights, source, target, maximises)
     elif chain.is_full and chain.states >= LANES:
         _product_by_lanes(chain.states, table, work, step, source, target, maximises)
     else:
-        _product(chain.forward, _weights_at(chain.forward, table, work, step, maximises), source, target, maximises)
+        _product(chain.forward, table, _weights_at(table, work, step, maximises), source, target, maximises)
 
 
 @inline
@@ -58,38 +60,59 @@ def step_back(
 ) -> None:
     """target = A @ source, for the matrix out of `step`. A varying chain's weights are left in `work.matrix`."""
     if table is None:
-        _sum_product(chain.backward, chain.backward.weights, source, target)
+        _sum_product(chain.backward, table, chain.backward.weights, source, target)
     else:
-        _sum_product(chain.backward, _weights_at(chain.backward, table, work, step, False), source, target)
+        _sum_product(chain.backward, table, _weights_at(table, work, step, False), source, target)
 
 
 @inline
-def _product(panels: Panels, weights: Floats | Vectors, source: Vectors, target: Vectors, maximises: bool) -> None:
+def _product(
+    panels: Panels,
+    table: MatrixTable | None,
+    weights: Floats | Vectors,
+    source: Vectors,
+    target: Vectors,
+    maximises: bool,
+) -> None:
     if maximises:
-        _max_product(panels, weights, source, target)
+        _max_product(panels, table, weights, source, target)
     else:
-        _sum_product(panels, weights, source, target)
+        _sum_product(panels, table, weights, source, target)
 
 
 @inline
-def _sum_product(panels: Panels, weights: Floats | Vectors, source: Vectors, target: Vectors) -> None:
+def _row(panels: Panels, table: MatrixTable | None, weights: Floats | Vectors, entry: int) -> tuple[Vector, ...]:
+    """The BLOCK weights of an entry. Those of a varying chain are listed by move, after one for NO_MOVE."""
+    if table is None:
+        row = weights[entry * BLOCK :]
+        return row[0], row[1], row[2], row[3]
+    moves = panels.moves[entry * BLOCK :]
+    return weights[moves[0] + 1], weights[moves[1] + 1], weights[moves[2] + 1], weights[moves[3] + 1]
+
+
+@inline
+def _sum_product(
+    panels: Panels, table: MatrixTable | None, weights: Floats | Vectors, source: Vectors, target: Vectors
+) -> None:
     """target[j] = sum over i of source[i] * A[i, j]"""
     for panel in range(len(panels.bounds) - 1):
         a = b = c = d = splat(0.0)
         for entry in range(panels.bounds[panel], panels.bounds[panel + 1]):
-            value, row = source[panels.sources[entry]], weights[entry * BLOCK :]
+            value, row = source[panels.sources[entry]], _row(panels, table, weights, entry)
             a, b, c, d = a + value * row[0], b + value * row[1], c + value * row[2], d + value * row[3]
         block = target[panel * BLOCK :]
         block[0], block[1], block[2], block[3] = a, b, c, d
 
 
 @inline
-def _max_product(panels: Panels, weights: Floats | Vectors, source: Vectors, target: Vectors) -> None:
+def _max_product(
+    panels: Panels, table: MatrixTable | None, weights: Floats | Vectors, source: Vectors, target: Vectors
+) -> None:
     """target[j] = max over i of source[i] + log A[i, j]"""
     for panel in range(len(panels.bounds) - 1):
         a = b = c = d = splat(-math.inf)
         for entry in range(panels.bounds[panel], panels.bounds[panel + 1]):
-            score, row = source[panels.sources[entry]], weights[entry * BLOCK :]
+            score, row = source[panels.sources[entry]], _row(panels, table, weights, entry)
             a, b = maximum(a, score + row[0]), maximum(b, score + row[1])
             c, d = maximum(c, score + row[2]), maximum(d, score + row[3])
         block = target[panel * BLOCK :]
@@ -128,7 +151,7 @@ def write_shares(
     for panel in range(len(panels.bounds) - 1):
         for i in range(panels.bounds[panel] * BLOCK, panels.bounds[panel + 1] * BLOCK):
             if panels.moves[i] != NO_MOVE:
-                weighted = factor * source[panels.sources[i // BLOCK]] * weights[i]
+                weighted = factor * source[panels.sources[i // BLOCK]] * weights[panels.moves[i] + 1]
                 shares[panels.moves[i]] = weighted * target[panel * BLOCK + i % BLOCK]
 
 
@@ -158,20 +181,17 @@ def _by_move(table: MatrixTable, work: LaneWorkspace, target: Vectors) -> None:
 
 
 @inline
-def _weights_at(panels: Panels, table: MatrixTable, work: LaneWorkspace, step: int, logs: bool) -> Vectors:
-    """The panels' weights for the move out of a step, with each lane's taken from its own matrix."""
-    offsets, by_move = matrix_offsets(table, work, step), work.matrix[len(panels.moves) :]
+def _weights_at(table: MatrixTable, work: LaneWorkspace, step: int, logs: bool) -> Vectors:
+    """The weight of NO_MOVE and then of each move out of a step, with each lane's taken from its own matrix."""
+    offsets, by_move = matrix_offsets(table, work, step), work.matrix[1:]
     if table.moves >= LANES:
         _by_move(table, work, by_move)
     else:
         for move in range(table.moves):
             by_move[move] = gather(table.weights[move:], offsets)
-    for i in range(len(panels.moves)):
-        if panels.moves[i] == NO_MOVE:
-            work.matrix[i] = splat(-math.inf if logs else 0.0)
-        else:
-            weights = by_move[panels.moves[i]]
-            work.matrix[i] = as_logs(weights, table.is_log) if logs else floored(weights, table.is_log)
+    work.matrix[0] = splat(-math.inf if logs else 0.0)
+    for move in range(0 if logs and table.is_log else table.moves):
+        by_move[move] = log(by_move[move]) if logs else floored(by_move[move], table.is_log)
     return work.matrix
 
 

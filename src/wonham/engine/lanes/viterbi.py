@@ -52,7 +52,7 @@ def _score_paths(
     log_bridge = math.log(chain.bridge)
     for first in range(0, tile.lengths[0], tile.steps):
         steps = min(tile.steps, tile.lengths[0] - first)
-        score(evidence, states, tile, first, steps)
+        score(evidence, states, tile, first, steps, False)
         for step in range(steps):
             best = work.filtered[(first + step) * states if out.backward else 0 :]
             total += tile.shifts[step] + top

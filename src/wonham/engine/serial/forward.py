@@ -119,7 +119,7 @@ def forward(
 def score_rows(evidence: Evidence, states: int, work: SerialWorkspace, start: int, count: int) -> None:
     """Score consecutive rows, into `work.scores` as [row, state] and `work.shifts` as [row]."""
     run = share_rows(work.tile, start, count)
-    score(evidence, states, work.tile, 0, run)
+    score(evidence, states, work.tile, 0, run, False)
     write_rows(work.tile.scores, states, work.tile, 0, run, work.scores, work.tile.starts, start)
     write_rows(work.tile.shifts, 1, work.tile, 0, run, work.shifts, work.tile.starts, start)
     # The last row's padding is read too, and must not be NaN.

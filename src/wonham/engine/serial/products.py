@@ -5,7 +5,7 @@ import math
 from wonham.engine.arguments import SerialWorkspace
 from wonham.engine.chain import SILENT_FIELDS, Panels
 from wonham.engine.limits import LOWEST
-from wonham.engine.matrix_table import MatrixTable, as_logs, floored
+from wonham.engine.matrix_table import MatrixTable, as_logs
 from wonham.engine.pattern import NO_MOVE
 from wonham.engine.silent_passes import count_silent, pass_silent_maxima, pass_silent_sums
 from wonham.engine.simd import (
@@ -27,7 +27,7 @@ from wonham.engine.simd import (
     splat,
     where,
 )
-from wonham.engine.wide import Wide, Wides, narrow, times, wide_exp, widen
+from wonham.engine.wide import Wide, Wides, floored, narrow, times, wide_exp, widen
 
 
 @inline

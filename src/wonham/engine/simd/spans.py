@@ -154,8 +154,13 @@ def scratch(site: Site, count: Value) -> Value:
 
 @primitive(vector)
 def load(site: Site, span: Value, index: Value) -> Value:
-    """Read LANES consecutive doubles."""
-    return site.builder.load(site.builder.bitcast(_address(site, span, index, LANES), DOUBLES.as_pointer()), align=8)
+    """Read LANES consecutive numbers, as doubles."""
+    builder, element = site.builder, site.types[0].element
+    kind = ir.VectorType(site.context.get_data_type(element), LANES)
+    found = builder.load(builder.bitcast(_address(site, span, index, LANES), kind.as_pointer()), align=_alignment(site))
+    if element == types.float64:
+        return found
+    return (builder.sitofp if element.signed else builder.uitofp)(found, DOUBLES)
 
 
 @primitive(vector)
