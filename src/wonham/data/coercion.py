@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, timedelta
-from itertools import chain
+from itertools import chain, compress
 from numbers import Number
+from operator import attrgetter
 from os import PathLike
 from typing import Any
 
@@ -81,14 +82,16 @@ def concatenated(sequences: Iterable[Any]) -> tuple[Array | list[Any], list[int]
     """Put sequences end to end, and return their lengths too."""
     if not np.iterable(sequences):
         raise DataError(f"Give a list of sequences, not {sequences!r:.60}.")
-    parts: list[Any] = [
-        part if type(part) in (np.ndarray, list, tuple) else decoded_table(*as_table(part)) for part in sequences
-    ]
-    if not all(type(part) is not np.ndarray or part.ndim for part in parts):
-        raise DataError("Each sequence must be a list or an array of steps, not a single value.")
-    lengths = list(map(len, parts))
-    filled = [part for part in parts if len(part)] or parts[:1]
-    if set(map(type, filled)) != {np.ndarray} or len({part.dtype.kind for part in filled}) > 1:
+    plain = {np.ndarray, list, tuple}
+    if not plain.issuperset(map(type, parts := list(sequences))):
+        parts = [part if type(part) in plain else decoded_table(*as_table(part)) for part in parts]
+    try:
+        lengths = list(map(len, parts))
+    except TypeError:
+        raise DataError("Each sequence must be a list or an array of steps, not a single value.") from None
+    filled = list(compress(parts, lengths)) or parts[:1]
+    types = set(map(attrgetter("dtype"), filled)) if set(map(type, filled)) == {np.ndarray} else set()
+    if len({dtype.kind for dtype in types}) != 1:
         return list(chain.from_iterable(p.tolist() if isinstance(p, np.ndarray) else p for p in filled)), lengths
     try:
         return np.concatenate(filled), lengths

@@ -58,6 +58,8 @@ def grouped(ids: Sequence[Channel]) -> tuple[tuple[Any, ...], IntArray, IntArray
     # A run of rows with one id is looked at once, unless the runs are too short for that to pay.
     starts = np.flatnonzero(begins) if 2 * np.count_nonzero(begins) <= len(begins) else None
     heads = [values if starts is None else values[starts] for values, _ in ids]
+    if starts is not None and len(ids) == 1 and _rises(heads[0]):  # the usual table, sorted by a whole-numbered id
+        return tuple(decoded(heads[0], ids[0][1]).tolist()), np.append(starts[1:], len(begins)) - starts, None
     group, count = _numbered(heads)
     firsts = _first_places(group, count)
 
@@ -70,6 +72,10 @@ def grouped(ids: Sequence[Channel]) -> tuple[tuple[Any, ...], IntArray, IntArray
     if np.count_nonzero(begins) == count:
         return keys, lengths, None
     return keys, lengths, (sequence if runs is None else sequence.repeat(runs)).argsort(kind="stable")
+
+
+def _rises(values: Array) -> bool:
+    return values.dtype.kind in "iu" and len(values) > 0 and bool((values[1:] > values[:-1]).all())
 
 
 def _numbered(columns: Sequence[Array]) -> tuple[Array, int]:

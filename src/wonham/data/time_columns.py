@@ -82,9 +82,9 @@ def _likely_id(frame: Frame, names: Iterable[Any], by: Collection[Any], times: A
 
 def observations_and_times(parts: list[Any]) -> tuple[list[Any], Times | None]:
     """Take the time columns out of those sequences that are frames. Return the rest, and the times end to end."""
-    frames = {at: Frame(part) for at, part in enumerate(parts) if is_frame(part)}
-    if not frames:
+    if not any(map(is_frame, dict(zip(map(type, parts), parts, strict=True)).values())):  # one of each type
         return parts, None
+    frames = {at: Frame(part) for at, part in enumerate(parts) if is_frame(part)}
     longest = frames[max(frames, key=lambda at: len(parts[at]))]
     usual, parts, times = roles_of(longest, {}), list(parts), {}
     for at, frame in frames.items():
