@@ -16,7 +16,7 @@ from wonham.chains.live_filter import LiveFilter
 from wonham.chains.passage import Passage
 from wonham.common.arrays import Array, FloatArray, IntArray, frozen
 from wonham.common.names import Names
-from wonham.data import Data
+from wonham.data import Data, Row
 from wonham.emissions import Emission
 from wonham.engine import Chain, Expectations, MatrixTable, Pattern, Trellis
 from wonham.errors import ModelError
@@ -169,6 +169,14 @@ class Dynamics(Component, abstract=True):
         """Return the matrix into a row if the chain holds it ready, so that a stream need not build a chain for it."""
         return None
 
+    def row_matrices(self, window: Data) -> Callable[[Row, Row], MatrixTable | None] | None:
+        """Return a quick way for a stream to find the matrix from one row to the next, given their times and inputs.
+
+        `window` shows the inputs' columns. The function may return None, which leaves that step to `build`, and may
+        overwrite the table that it last returned.
+        """
+        return None
+
     def live_filter(self, chain: Chain, build: Callable[[Any], Chain], lag: int) -> LiveFilter:
         """Return the filter that a stream runs, beginning on `chain`. `build` gives the chain for another schedule."""
         return LiveFilter(chain, self.reads_data, self.n_states, lag)
@@ -182,6 +190,10 @@ class Dynamics(Component, abstract=True):
     def refine(self, schedule: Any, pattern: Pattern, visits: Callable[[], FloatArray]) -> Any:
         """Return a schedule for a more exact chain, or None if the `visits` to this one's states do not call for it."""
         return None
+
+    def approximate_states(self, pattern: Pattern) -> IntArray:
+        """Return the only states of the chain whose visits `refine` reads."""
+        return np.arange(pattern.states)
 
     def exact_part(self, chain: Chain) -> Chain:
         """Return the chain without the moves whose weights are approximate."""

@@ -58,6 +58,7 @@ from .roles import (
     is_index_name,
     require_ids,
 )
+from .rows import Row, are_finite, gap_between, input_getter
 from .sequences import checked_lengths
 from .transforms import (
     STEP_COLUMNS,
@@ -97,11 +98,13 @@ __all__ = [
     "RawRows",
     "RememberedRoles",
     "Roles",
+    "Row",
     "RowWindow",
     "Rows",
     "SequenceCarry",
     "Sliced",
     "Transform",
+    "are_finite",
     "as_data",
     "as_level",
     "as_partitions",
@@ -129,7 +132,9 @@ __all__ = [
     "form_of",
     "forms_of",
     "future_rows",
+    "gap_between",
     "identity",
+    "input_getter",
     "input_positions",
     "inputs_of_all",
     "inputs_to_learn",

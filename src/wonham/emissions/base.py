@@ -12,7 +12,7 @@ import numpy as np
 
 from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.common.names import Names, listed
-from wonham.data import Data, Inputs
+from wonham.data import Data, Inputs, Row
 from wonham.emissions.checks import check_support
 from wonham.emissions.description import ChannelDescription, Description
 from wonham.emissions.numerics import first_channel
@@ -73,6 +73,15 @@ class Series(NamedTuple):
     values: FloatArray  # (rows, channels), contiguous
     first_channel: int
     order: int
+
+
+class RowScorer(NamedTuple):
+    """A scorer of single rows, for an emission that reads more than the observation."""
+
+    scorer: Scorer
+    width: int
+    # The `width` values that it reads, from the earlier rows and the new one. Unless all are finite, they are not used.
+    lay_out: Callable[[Sequence[Row], Row], Sequence[Any]]
 
 
 class Emission(Component, abstract=True):
@@ -164,6 +173,10 @@ class Emission(Component, abstract=True):
 
         A row that this scorer finds impossible is scored again by `evidence`.
         """
+        return None
+
+    def row_scorer(self, window: Data) -> RowScorer | None:
+        """Like `live`, for an emission that reads inputs, times or earlier rows. `window` shows the inputs' columns."""
         return None
 
     # What it may have, if it and the chain depend on each other.

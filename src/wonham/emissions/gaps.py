@@ -107,6 +107,11 @@ class GapCounter:
         self._emission = emission
         self._counts: dict[int, int] = {}  # for each series in turn
 
+    @property
+    def is_clear(self) -> bool:
+        """Whether no gap is being counted, so that a complete row need not be checked."""
+        return not self._counts or not any(self._counts.values())
+
     def check(self, window: Data, held: int | IntArray) -> None:
         """Count the rows of `window` after the first `held` of each sequence, and refuse them as `check_gaps` does.
 

@@ -11,12 +11,12 @@ from wonham import engine
 from wonham.chains import LOG_WEIGHT, LiveFilter, saved_vector
 from wonham.common.arrays import FloatArray, IntArray, frozen
 from wonham.common.schema import check_keys
-from wonham.data import STEP_COLUMNS, Data, Transform, is_missing, latest_raw, takes_positions
-from wonham.engine import Chain, MatrixTable, Trellis, evidence_of
+from wonham.data import STEP_COLUMNS, Data, Row, Transform, are_finite, is_missing, latest_raw, takes_positions
+from wonham.engine import Chain, Evidence, MatrixTable, Trellis, evidence_of
 from wonham.errors import DataError
 from wonham.inference.blocks import Carry
 from wonham.inference.process import Process, by_state, impossible
-from wonham.inference.tail import Row, Tail
+from wonham.inference.tail import Tail
 from wonham.parameters import Domain, numbers, whole_number
 
 _PLAIN_NUMBERS = frozenset([float, int, np.float64, np.float32, np.int64, np.int32])
@@ -32,11 +32,12 @@ class StreamCarry(Carry):
     def __init__(self, process: Process, lag: int) -> None:
         super().__init__(process)
         self.lag, self.steps, self.log_likelihood, self.filtered = lag, 0, 0.0, np.zeros(len(process.states))
-        self.tail, self._matrices = Tail(process), _MatrixCache(process)
+        self.tail = Tail(process)
         self._varies, self._holds_rows = process.dynamics.reads_data, not process.is_memoryless
         # If the emission can score a row as it comes, `_evidence` reads it from `_value`.
         self._value = np.zeros(process.emission.channels)
         self._evidence: Any = None
+        self._row_scorers = _ForInputs(self._row_scorer)
         self._codes: Mapping[Any, int] | None = None
         self._number_types: frozenset[type] = frozenset()
         self.live: Any = None  # the `LiveFilter`; a chain that reads data has one only from the first row on
@@ -46,6 +47,7 @@ class StreamCarry(Carry):
     def _begin(self, chain: Chain, scored: int) -> None:
         emission, states = self.process.emission, len(self.process.states)
         self.live, self._scored = self._new_filter(chain, self.lag), scored
+        self._matrices = _MatrixCache(self.process, chain.states != states)
         if not emission.lookback and (ready := emission.live()):
             scorer, self._codes = ready
             self._evidence = evidence_of(scorer, self._value[None], states, None, chain.owners)
@@ -79,16 +81,19 @@ class StreamCarry(Carry):
         row = table = filtered = None
         if self._holds_rows:
             row = self.tail.row(y, time, inputs, self.steps)
-            if self._varies and self.steps:
-                table = self._matrices.into(self.tail.rows[-1], row, self.steps)
         elif time is not None:
             time = self.tail.checked_time(time, self.steps)
+        if self._varies and self.steps:
+            table = self._matrices.into(self.tail, row, self.steps)  # type: ignore[arg-type]
         live = self.live
         if table is not None or not self._varies:
             if type(y) in self._number_types:
                 self._value[0] = y
                 filtered = live.advance(self._evidence, table, 0)
-            elif self._evidence and self._store(y):
+            elif not self._evidence:
+                if evidence := self._laid_out(row or self.tail.row(y, time, inputs, self.steps)):
+                    filtered = live.advance(evidence, table, 0)
+            elif self._store(y):
                 filtered = live.advance(self._evidence, table, 0)
         if filtered is None:
             filtered, table = self._update_with_checks(y, row or self.tail.row(y, time, inputs, self.steps), table)
@@ -98,7 +103,7 @@ class StreamCarry(Carry):
         elif time is not None:
             self.tail.latest = time
         if self.lag:
-            live.recent.append(live.latest_step(table))
+            live.recent.append(live.latest_step(table and table._replace(weights=table.weights.copy())))
         self.steps += 1
         self.log_likelihood += live.gained
         self.filtered = filtered
@@ -117,6 +122,22 @@ class StreamCarry(Carry):
         else:
             return False
         return True
+
+    def _laid_out(self, row: Row) -> Evidence | None:
+        """The evidence of a row whose inputs, time or earlier rows the emission reads, if they are all plain."""
+        if (ready := self._row_scorers.suiting(self.tail, row, self.steps)) is None or not self._backlog.is_clear:
+            return None
+        lay_out, target, evidence = ready
+        if len(values := lay_out(self.tail.rows, row)) != len(target) or not are_finite(values):
+            return None
+        target[:] = values
+        return evidence
+
+    def _row_scorer(self, window: Data) -> tuple[Any, FloatArray, Evidence] | None:
+        if (found := self.process.emission.row_scorer(window)) is None:
+            return None
+        target, owners = np.zeros(found.width), self.live.chain.owners
+        return found.lay_out, target, evidence_of(found.scorer, target[None], len(self.process.states), None, owners)
 
     def _update_with_checks(self, y: Any, row: Row, table: MatrixTable | None) -> tuple[FloatArray, MatrixTable | None]:
         emission, window, last = self.process.emission, self.tail.window(self.steps, row), len(self.tail.rows)
@@ -257,23 +278,48 @@ def _is_row_of_numbers(y: Any, channels: int) -> bool:
     return type(y) in (list, tuple) and len(y) == channels and _PLAIN_NUMBERS.issuperset(map(type, y))
 
 
+class _ForInputs:
+    """What a part of the model has made ready for single rows. It is made again if their inputs change in form."""
+
+    def __init__(self, make: Callable[[Data], Any]) -> None:
+        self._make, self._ready = make, None
+        self._width, self._names = -1, object()
+
+    def suiting(self, tail: Tail, row: Row, steps: int) -> Any:
+        """Return what suits this row, or None. What is wrong with a row is left for the full checks to report."""
+        width = 0 if row.inputs is None else len(row.inputs)
+        if width != self._width or tail.input_columns is not self._names:
+            if not steps:
+                return None
+            try:
+                if (window := tail.window(steps, row)).n_inputs != width:  # the row lacks what the earlier ones have
+                    return None
+                self._ready = self._make(window)
+            except DataError:
+                return None
+            self._width, self._names = width, tail.input_columns
+        return self._ready
+
+
 class _MatrixCache:
     """The transition matrices that a stream can have without building a chain.
 
     In a homogeneous chain, a step's matrix follows from its gap and the inputs at its two ends, which often recur.
     """
 
-    def __init__(self, process: Process) -> None:
-        self._dynamics = process.dynamics
-        # An emission that looks back may lift the chain, whose matrices are then not the listed ones.
-        self._may_be_lifted = process.emission.lookback > 0
+    def __init__(self, process: Process, is_lifted: bool) -> None:
+        """If the emission has lifted the chain, its matrices are not the ones that the chain's kind knows."""
+        self._dynamics, self._is_lifted = process.dynamics, is_lifted
+        self._direct = _ForInputs(lambda window: None if is_lifted else self._dynamics.row_matrices(window))
         self._tables: dict[Any, MatrixTable] = {}
         self._step: Any = None
 
-    def into(self, last: Row, row: Row, number: int) -> MatrixTable | None:
-        """The matrix that leads from the last row into row `number`, if it is known."""
-        self._step = None
-        if not self._may_be_lifted and (listed := self._dynamics.listed_matrix(number)) is not None:
+    def into(self, tail: Tail, row: Row, number: int) -> MatrixTable | None:
+        """The matrix that leads from the tail's last row into row `number`, if it is known."""
+        self._step, last = None, tail.rows[-1]
+        if (direct := self._direct.suiting(tail, row, number)) and (table := direct(last, row)):
+            return table
+        if not self._is_lifted and (listed := self._dynamics.listed_matrix(number)) is not None:
             return listed
         if not self._dynamics.is_homogeneous:
             return None

@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Mapping, Sequence
 from itertools import chain
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,7 @@ from wonham.common.tensors import detached
 from wonham.data import (
     Data,
     RawRows,
+    Row,
     RowWindow,
     as_table,
     decoded_table,
@@ -30,17 +31,9 @@ from wonham.inference.process import Process
 Observation: TypeAlias = ArrayLike | Sequence[object] | Mapping[Any, object] | None
 _SCALARS = frozenset([float, int, str, bool, type(None)])
 _NUMBERS = frozenset([float, int])
+_LISTS = frozenset([list, tuple, np.ndarray])
 # Values that JSON or TOML cannot hold are written as {kind: text}.
 _SPELLINGS = {"float": float, "date": np.datetime64, "span": lambda text: np.timedelta64(int(text), "ns")}
-
-
-class Row(NamedTuple):
-    """One observation, with a value for each channel."""
-
-    values: tuple[Any, ...]
-    time: Any
-    inputs: tuple[Any, ...] | None
-    file: str | None = None  # if it was read from one, whose text may stand for numbers
 
 
 class Tail:
@@ -74,15 +67,21 @@ class Tail:
                 self._emission.check_channels(Data([values]))
             values = (None,) * channels
         if type(time) not in _NUMBERS and time is not None:
-            time = _time(time)
-        if type(inputs) not in _SCALARS and isinstance(inputs := _as_mapping(inputs, self.input_columns), Mapping):
-            inputs = [inputs[name] for name in self._named(tuple(inputs), steps)]
+            time = float(time) if type(time) is np.float64 else _time(time)
+        if type(inputs) in _SCALARS:
+            inputs = None if inputs is None else (inputs,)
+        else:
+            if type(inputs) not in _LISTS and isinstance(inputs := _as_mapping(inputs, self.input_columns), Mapping):
+                inputs = [inputs[name] for name in self._named(tuple(inputs), steps)]
+            inputs = _items(inputs)
         if inputs is not None:
-            self._check_width(len(inputs := _items(inputs)))
-        return Row(values, time, inputs)
+            self._check_width(len(inputs))
+        return tuple.__new__(Row, (values, time, inputs, None))  # twice as fast as Row(...)
 
     def values(self, y: Any) -> tuple[Any, ...]:
         """An observation's value for each column, in the model's order."""
+        if type(y) in _LISTS:
+            return _items(y)
         named = _as_mapping(y, self._columns)
         return _items(self._in_order(named) if isinstance(named, Mapping) else y)
 
@@ -223,6 +222,12 @@ def _scalar(value: Any) -> Any:
 def _items(value: Any) -> tuple[Any, ...]:
     if type(value) in _SCALARS:
         return (value,)
+    if type(value) in _LISTS:
+        items = value.tolist() if type(value) is np.ndarray else value
+        if type(items) in _LISTS and _SCALARS.issuperset(map(type, items)):
+            return tuple(items)
+    elif type(value) is np.float64:
+        return (float(value),)
     value = detached(value, DataError)
     if hasattr(value, "__array__") and not isinstance(value, np.generic):
         value = np.asanyarray(value).tolist()

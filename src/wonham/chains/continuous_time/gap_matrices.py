@@ -1,15 +1,24 @@
 """From rates and gaps to transition matrices, and from the matrices' posterior back to jumps and time spent."""
 
+import math
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from wonham.chains.continuous_time.matrix_exponential import Stack, exponentials, occupations, total_occupations
+from wonham.chains.continuous_time.matrix_exponential import (
+    Stack,
+    exponentials,
+    occupations,
+    one_exponential,
+    total_occupations,
+)
 from wonham.chains.continuous_time.periods import Periods
 from wonham.chains.continuous_time.schedule import Gaps, Schedule
 from wonham.common.arrays import Array, FloatArray, IntArray
-from wonham.engine import LOWEST, Matrices, logarithm
+from wonham.data import Row, are_finite, gap_between
+from wonham.engine import LOWEST, Matrices, MatrixTable, logarithm, one_matrix
 from wonham.engine.simd import Floats, Ints, Kernel
 
 _LARGEST_EFFECT = 600.0  # of the covariates on a rate's logarithm; an optimiser's wild step must not overflow
@@ -86,6 +95,26 @@ def gap_matrices(process: JumpProcess, gaps: Gaps, matrices: Stack | None = None
     if process.times_every_jump and gaps.watched is not None:
         return TimedJumpMatrices(process, gaps)
     return GapMatrices(process, gaps, matrices)
+
+
+def row_matrices(process: JumpProcess) -> Callable[[Row, Row], MatrixTable | None] | None:
+    """Return a stream's way to the matrix between two rows, if that follows from their gap alone."""
+    if process.coefficients is not None or process.periods or process.times_every_jump or len(process.exact):
+        return None
+    rates = process.rates if process.events is None else _with_exit(process.rates, process.events)
+    table, latest = one_matrix(np.empty(process.rates.size), False), math.nan
+    write = one_exponential(rates, process.reach, table.weights)
+
+    def into(last: Row, row: Row) -> MatrixTable | None:
+        nonlocal latest
+        gap = gap_between(last, row, process.unit)
+        if gap != gap or (process.events is not None and not are_finite(row.values)):  # nobody watched for events
+            return None
+        if gap != latest:
+            latest = gap if write(gap) else math.nan
+        return table if gap == latest else None
+
+    return into
 
 
 class GapMatrices:

@@ -13,7 +13,8 @@ part comes out as the integral of exp(Q u) W exp(Q (t - u)) over u.
 """
 
 import math
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -124,6 +125,26 @@ def exponentials(rates: FloatArray, gaps: FloatArray, reach: Array) -> Stack:
     logs, too_small = logarithm(matrices), np.flatnonzero(underflows)
     logs[too_small] = _run_kernel(_for_gaps(rates, too_small), gaps[too_small], len(reach), True)[0]
     return Stack(logs, True)
+
+
+def one_exponential(rates: FloatArray, reach: Array, out: FloatArray) -> Callable[[float], bool]:
+    """Return a function that writes exp(Q gap) to `out`, and says whether every entry fits a double."""
+    size, gaps, underflows = len(rates), np.empty(1), np.empty(1)
+    sizes, floors = (size, len(reach)), np.divide(reach, _RANGE, order="C")
+    if _suits_powers(rates):
+        powers, fastest = _powers(rates.tobytes(), size)
+        room = aligned(4 * size * size + 3 + len(powers))
+        run = partial(_by_powers.run, powers, fastest, gaps, NO_FLOATS, *sizes, floors, room, out, underflows)
+    else:
+        rates, room = np.ascontiguousarray(rates), aligned(8 * size * size)
+        run = partial(_by_series.run, rates, gaps, NO_FLOATS, *sizes, False, floors, room, out, underflows)
+
+    def write(gap: float) -> bool:
+        gaps[0] = gap
+        run()
+        return not underflows[0]
+
+    return write
 
 
 def _directions(entries: FloatArray, shares: FloatArray) -> FloatArray:

@@ -1,7 +1,7 @@
 """A chain in continuous time."""
 
 import math
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Callable, Mapping, Sequence, Sized
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,7 +10,13 @@ from numpy.typing import ArrayLike
 
 from wonham.chains.base import Dynamics, Start, Trajectory
 from wonham.chains.continuous_time import hidden_path
-from wonham.chains.continuous_time.gap_matrices import JumpProcess, JumpStatistics, RowMatrices, gap_matrices
+from wonham.chains.continuous_time.gap_matrices import (
+    JumpProcess,
+    JumpStatistics,
+    RowMatrices,
+    gap_matrices,
+    row_matrices,
+)
 from wonham.chains.continuous_time.matrix_exponential import reachable
 from wonham.chains.continuous_time.periods import Periods
 from wonham.chains.continuous_time.schedule import Gaps, Schedule
@@ -24,6 +30,7 @@ from wonham.common.names import Name, Names, listed
 from wonham.data import (
     Data,
     Inputs,
+    Row,
     centre_and_spread,
     checked_inputs,
     checked_unit,
@@ -32,7 +39,7 @@ from wonham.data import (
     time_between,
 )
 from wonham.emissions import Emission, shape_of
-from wonham.engine import Chain, Expectations, Pattern, Trellis, Varying, logarithm, row_scores
+from wonham.engine import Chain, Expectations, MatrixTable, Pattern, Trellis, Varying, logarithm, row_scores
 from wonham.errors import DataError, ModelError
 from wonham.parameters import (
     MULTIPLE,
@@ -416,6 +423,9 @@ class Rates(Dynamics):
             chain = Chain(initial, pattern, entries.ravel(), is_log=is_log)
             self._latest[0] = schedule.clock.mean_gap, chain
         return chain
+
+    def row_matrices(self, window: Data) -> Callable[[Row, Row], MatrixTable | None] | None:
+        return row_matrices(self._process)
 
     def predict(self, filtered: FloatArray, data: Data, start: Start) -> FloatArray | None:
         """A prediction leaves out what the row says of events and exact entries, which the chain's matrices include."""

@@ -1,7 +1,7 @@
 """A chain driven by covariates, through a multinomial logit for each state."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -18,13 +18,16 @@ from wonham.data import (
     Data,
     Inputs,
     Observations,
+    Row,
+    are_finite,
     centre_and_spread,
     checked_inputs,
     count_rows,
     covariates,
     future_rows,
+    input_getter,
 )
-from wonham.engine import Expectations, Matrices
+from wonham.engine import Expectations, Matrices, MatrixTable, one_matrix
 from wonham.engine.simd import (
     LANES,
     Floats,
@@ -202,6 +205,20 @@ class Logit(Stepwise):
         if is_log := _softmax.run(*arguments, False, room, out) >= -_LEAST_LOG:
             _softmax.run(*arguments, True, room, out)
         return Matrices(out, np.arange(len(rows)), is_log)
+
+    def row_matrices(self, window: Data) -> Callable[[Row, Row], MatrixTable | None]:
+        count, area = self.coefficients.shape[2], self.n_states**2
+        x, values, origin = input_getter(window, self.inputs, count, "Logit"), np.empty(count), np.zeros(count)
+        arguments = self._weights, values, np.zeros(1, np.int64), origin, self.n_states, False
+        room, table = aligned(count + 1 + self.n_states), one_matrix(np.empty(area), False)
+
+        def into(last: Row, row: Row) -> MatrixTable | None:
+            if not are_finite(inputs := x(row.inputs)):
+                return None
+            values[:] = inputs
+            return table if _softmax.run(*arguments, room, table.weights) < -_LEAST_LOG else None
+
+        return into
 
     def accumulate(
         self, inputs: _Covariates, rows: IntArray, matrices: Matrices, shares: FloatArray, sums: FloatArray

@@ -3,14 +3,15 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
+from operator import sub
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.common.arrays import Array, FloatArray, IntArray, frozen
-from wonham.data import Data, checked_unit, clock_of
-from wonham.emissions.base import Emission, ForecastContext, Series
+from wonham.data import Data, Row, are_finite, checked_unit, clock_of, gap_between
+from wonham.emissions.base import Emission, ForecastContext, RowScorer, Series
 from wonham.emissions.checks import check_support, shape_of
 from wonham.emissions.continuous_time.increments import (
     checked_increments,
@@ -181,6 +182,15 @@ class Diffusion(Emission):
         if clock.is_regular and clock.mean_gap:
             return self._on_grid(clock.mean_gap), increments
         return self._scorer, with_gaps(data, clock, self.increments, increments)
+
+    def row_scorer(self, window: Data) -> RowScorer:
+        def lay_out(earlier: Sequence[Row], row: Row) -> tuple[Any, ...]:
+            last, gap = earlier[-1], gap_between(earlier[-1], row, self.unit)
+            if self.increments:
+                return *row.values, gap
+            return (*map(sub, row.values, last.values), gap) if are_finite(row.values + last.values) else ()
+
+        return RowScorer(self._scorer, self.channels + 1, lay_out)
 
     def check(self, data: Data) -> None:
         checked_increments(data, clock_of(data, self.unit), self.increments)

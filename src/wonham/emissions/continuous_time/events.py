@@ -128,6 +128,9 @@ class Events(Emission):
         _require_times(data)
         return self._log_scorer if logs else self._scorer, data.numbers()
 
+    def live(self) -> tuple[Scorer, None]:
+        return self._scorer, None
+
     def check(self, data: Data) -> None:
         check_support(data, _MARK, "Events")
 

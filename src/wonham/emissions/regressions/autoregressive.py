@@ -1,6 +1,6 @@
 """Switching autoregressions, whose observations depend on those before them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.common.arrays import Array, FloatArray, IntArray
-from wonham.data import Data, inputs_to_learn
-from wonham.emissions.base import Emission, ForecastContext, Series
+from wonham.data import Data, Row, input_getter, inputs_to_learn
+from wonham.emissions.base import Emission, ForecastContext, RowScorer, Series
 from wonham.emissions.families.gaussian import Gaussian
 from wonham.emissions.gaps import check_gaps
 from wonham.emissions.numerics import LOG_ROOT_2PI, correlated_noise, layout_of, triangular_inverse
@@ -156,6 +156,19 @@ class Autoregressive(Linear):
         usable = self._with_past(y, data)
         x = self._inputs_of(data, any_seen(y) & (usable | is_adjusted)) if self._n_inputs else y[:, :0]
         return table_of(x, y, order, order * is_adjusted, usable)
+
+    def row_scorer(self, window: Data) -> RowScorer | None:
+        if self.mean is not None:  # Hamilton's form scores histories of states
+            return None
+        x = input_getter(window, self.inputs, self._n_inputs, type(self).__name__)
+
+        def lay_out(earlier: Sequence[Row], row: Row) -> tuple[Any, ...]:
+            values = x(row.inputs)
+            for lagged in reversed(earlier):
+                values += lagged.values
+            return values + row.values
+
+        return RowScorer(self._raw.scorer, self._n_inputs + (self.order + 1) * self.channels, lay_out)
 
     def unscored_rows(self, data: Data) -> tuple[IntArray, FloatArray]:
         """Return the observed rows on which the likelihood is conditional, with their regressors and responses.

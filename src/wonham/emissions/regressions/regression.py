@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.common.schema import suggestion
-from wonham.data import Data, inputs_to_learn
-from wonham.emissions.base import ForecastContext
+from wonham.data import Data, input_getter, inputs_to_learn
+from wonham.emissions.base import ForecastContext, RowScorer
 from wonham.emissions.compiled import exp, formula_callback, log1p
 from wonham.emissions.families.binomial import Bernoulli
 from wonham.emissions.families.poisson import Poisson
@@ -311,6 +311,10 @@ class Regression(Linear):
     def _table(self, data: Data) -> FloatArray:
         y = self._observed(data)
         return table_of(self._inputs_of(data, any_seen(y)), y)
+
+    def row_scorer(self, window: Data) -> RowScorer:
+        x = input_getter(window, self.inputs, self._n_inputs, type(self).__name__)
+        return RowScorer(self._raw.scorer, self._n_inputs + self.channels, lambda _, row: x(row.inputs) + row.values)
 
     def simulate(self, states: IntArray, random: np.random.Generator, rows: Data) -> Array:
         predictors = self._predictors(self._inputs_of(rows)[: len(states)], self._raw.weights)
