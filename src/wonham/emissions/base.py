@@ -367,6 +367,13 @@ class Emission(Component, abstract=True):
         """Return the emission from which one M-step, with each row in the given state, makes a starting point."""
         return self
 
+    def repeated(self, count: int) -> "Emission | None":
+        """Return the form of an emission for the states of `count` models in turn, to be given `with_parameters`.
+
+        Return None unless the scorer and the M-step treat each state by itself. With one, a search is far quicker.
+        """
+        return None
+
     def with_final_symbols(self, data: Data, states: Names, exact: IntArray, enters: Array) -> "Emission":
         """Give the `exact` states symbols that no other state emits, for a search to start from.
 

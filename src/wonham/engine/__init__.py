@@ -10,6 +10,8 @@ An operation goes down through these modules:
     runner     shares the pieces among threads (`pool`), and calls a kernel on them
     lanes/     the fast kernels, with one piece in each lane of a vector
     serial/    the exact kernels, for short inputs and for the pieces that the lanes hand back
+
+A search runs many models on few rows instead, which `stacks` does with one model in each lane.
     batches    takes the place of seams and runner where each sequence has a chain of its own
 """
 
@@ -50,6 +52,7 @@ from wonham.engine.pool import run_in_background, run_tasks, set_threads
 from wonham.engine.scorers import counting, precomputed_scorer, table_scorer
 from wonham.engine.seams import repair_seams
 from wonham.engine.silent import SilentChain, SilentPattern
+from wonham.engine.stacks import STACK, ModelStack, SharedRows
 from wonham.engine.trellis import Trellis, rows_between, sub_trellis, with_matrices
 
 __all__ = [
@@ -59,6 +62,7 @@ __all__ = [
     "NO_FLOATS",
     "NO_INTS",
     "NO_MOVE",
+    "STACK",
     "TIE",
     "TRUSTED",
     "BatchPattern",
@@ -68,6 +72,7 @@ __all__ = [
     "Expectations",
     "Matrices",
     "MatrixTable",
+    "ModelStack",
     "Neighbours",
     "Pattern",
     "RowFilter",
@@ -76,6 +81,7 @@ __all__ = [
     "Seams",
     "SilentChain",
     "SilentPattern",
+    "SharedRows",
     "SolvedBlock",
     "TiedScorer",
     "Trellis",

@@ -92,8 +92,16 @@ def _sequences(data: Data | Partitioned) -> float:
 
 def first_limits(objective: Objective, rule: str, limits: Limits) -> Limits:
     """Return the limits of the run before `with_final_start`, which may be rough if it has only to find the shares."""
-    is_rough = _is_replaced(objective, rule) and rule == "auto" and _sequences(objective.data) <= 1
-    return (limits[0], max(limits[1], _ROUGH_TOLERANCE)) if is_rough else limits
+    return (limits[0], max(limits[1], _ROUGH_TOLERANCE)) if _is_set_from_shares(objective, rule) else limits
+
+
+def learns_start(objective: Objective, rule: str) -> bool:
+    """Say whether the fitted start owes anything to the sequences' first rows, or is given."""
+    return "initial" in objective.blocks and not _is_set_from_shares(objective, rule)
+
+
+def _is_set_from_shares(objective: Objective, rule: str) -> bool:
+    return rule == "auto" and _is_replaced(objective, rule) and _sequences(objective.data) <= 1
 
 
 def _is_replaced(objective: Objective, rule: str) -> bool:

@@ -14,7 +14,7 @@ from wonham.emissions import compress_outliers
 from wonham.inference import Process, Rows, Solved
 
 _WIDTHS = 2, 4, 8, 16, 32, 64, 128, 256  # of the windows, in rows
-_FEWEST_ROWS = 1024
+FEWEST_ROWS = 1024
 _USUAL = 64  # the window of this rank measures what chance gives
 _THRESHOLD = 11.0  # nats beyond that window; by chance the first is 5 beyond it, and more with more channels
 _MOST_DISCRETE = 100  # distinct values
@@ -30,7 +30,7 @@ class OutlyingSegment(NamedTuple):
 
 def most_outlying(features: FloatArray, states: IntArray) -> OutlyingSegment | None:
     """Find the windows of rows that would gain the most from a Gaussian fitted to them, in place of their states'."""
-    if len(states) < _FEWEST_ROWS or not features.size:
+    if len(states) < FEWEST_ROWS or not features.size:
         return None
     features = compress_outliers(features)
     found, by_width = None, list(_gains(features[:, 0], states))
@@ -88,7 +88,7 @@ def _rounding(values: FloatArray, known: FloatArray) -> FloatArray | float:
     """Return each value's variance as a rounded number. Without it, any run of one symbol would stand out."""
     if not len(known):
         return 0.0
-    distinct = np.unique(np.append(known[:: 1 + len(known) // _FEWEST_ROWS], [known.min(), known.max()]))
+    distinct = np.unique(np.append(known[:: 1 + len(known) // FEWEST_ROWS], [known.min(), known.max()]))
     return np.interp(values, distinct, np.gradient(distinct) ** 2 / 12) if 1 < len(distinct) <= _MOST_DISCRETE else 0.0
 
 
@@ -114,7 +114,7 @@ def _outlying_rows(process: Process, path: Rows) -> list[tuple[float, Data]]:
     """Return the most outlying segments of a partition, each with its size."""
     part, counted, found = path.part, path.part.interior, []
     bounds = np.linspace(0, len(path.stored), 2 + len(path.stored) // _ROWS_AT_ONCE).astype(np.int64)
-    for start, stop in pairwise(bounds) if len(path.stored) >= _FEWEST_ROWS else ():
+    for start, stop in pairwise(bounds) if len(path.stored) >= FEWEST_ROWS else ():
         states, places = path.stored[start:stop], np.arange(start, stop)
         places = places + counted.start if isinstance(counted, slice) else counted[places]
         if segment := most_outlying(_features(process, part, places), states):

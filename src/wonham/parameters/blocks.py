@@ -85,6 +85,29 @@ class Block:
         numbers[self.free] = self._groups
         return numbers
 
+    def repeated(self, count: int) -> "Block":
+        """The parameter of `count` models, one after another along the first axis. No entries are tied across them."""
+        shape, numbers = self.start.shape, self.numbers
+
+        def tiled(amounts: Any) -> Any:
+            is_by_state = getattr(amounts, "ndim", 0) == len(shape) and len(amounts) == shape[0]
+            return amounts[None].repeat(count, 0).reshape(-1, *amounts.shape[1:]) if is_by_state else amounts
+
+        groups = np.where(self.free, np.add.outer(self.start.size * np.arange(count), numbers), FIXED)
+        changes = {name: tiled(getattr(self.parameter, name)) for name in ("values", "scale", "low", "high")}
+        counts = 0.0 if self.pseudocounts is None else tiled(self.pseudocounts)
+        return Block(self.parameter._replace(held=False, **changes), groups.reshape(-1, *shape[1:]), counts)
+
+    def log_prior(self, values: FloatArray) -> FloatArray:
+        """Each entry's term of the log-density that the pseudocounts stand for, up to a constant.
+
+        Pseudocounts c act as a Dirichlet prior with parameters c + 1. On a rate they act as a gamma prior whose mode is
+        the rate's natural unit. One without that bound would reward a state for being empty, since its rate could then
+        grow without limit.
+        """
+        logs = np.log(above_zero(values * (1 - values) if self.domain is PROBABILITY else values))
+        return self.pseudocounts * (logs - values / self.parameter.scale if self.is_rate else logs)
+
     @property
     def degrees_of_freedom(self) -> int:
         if self.domain is not LAW:

@@ -148,7 +148,7 @@ class Component(Immutable):
 
     def __dir__(self) -> list[str]:
         """Tab completion leaves out the methods that only the library calls. A user's own class keeps its members."""
-        users = [name for kind in type(self).__mro__[:-1] if not _is_built_in(kind) for name in vars(kind)]
+        users = [name for kind in type(self).__mro__[:-1] if not is_built_in(kind) for name in vars(kind)]
         names = [*signature_of(type(self)).parameters, "of", *self._public, *users]
         return [name for name in dict.fromkeys(names) if not name.startswith("_") and hasattr(self, name)]
 
@@ -161,13 +161,13 @@ class Component(Immutable):
 def _register(kind: type[Component]) -> None:
     """A built-in kind keeps its name whichever is defined first. Of a user's classes, the latest has the name."""
     holder = kind.registry.get(name := kind.family)
-    if holder is not None and _is_built_in(holder) != _is_built_in(kind):
-        kind.registry[name], kind = (kind, holder) if _is_built_in(kind) else (holder, kind)
+    if holder is not None and is_built_in(holder) != is_built_in(kind):
+        kind.registry[name], kind = (kind, holder) if is_built_in(kind) else (holder, kind)
         kind.family = _USERS + name
     kind.registry[kind.family] = kind
 
 
-def _is_built_in(kind: type) -> bool:
+def is_built_in(kind: type) -> bool:
     return kind.__module__.startswith("wonham.")
 
 

@@ -52,18 +52,11 @@ class Priors:
                 self.densities.append((key, positions, density))
 
     def log_density(self, values: Mapping[str, FloatArray], blocks: Mapping[str, Block]) -> float:
-        """Up to a constant. Pseudocounts c act as a Dirichlet prior with parameters c + 1.
-
-        On a rate they act as a gamma prior whose mode is the rate's natural unit. One without that bound would reward
-        a state for being empty, since its rate could then grow without limit.
-        """
+        """The log-density of the pseudocounts' priors and of the user's, up to a constant."""
         total = 0.0
         for key in self.pseudocounts:
-            if (counts := blocks[key].pseudocounts) is not None:
-                weights = values[key] * (1 - values[key]) if blocks[key].domain is PROBABILITY else values[key]
-                total += float(np.vdot(counts, np.log(above_zero(weights))))
-                if blocks[key].is_rate:
-                    total -= float(np.vdot(counts, values[key] / blocks[key].parameter.scale))
+            if blocks[key].pseudocounts is not None:
+                total += float(blocks[key].log_prior(values[key]).sum())
         for key, positions, density in self.densities:
             # A value that states share has its prior once.
             total += float((density(values[key].take(positions)) / blocks[key].sharers.take(positions)).sum())

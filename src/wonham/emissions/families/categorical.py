@@ -62,6 +62,9 @@ class Proportions(Emission, abstract=True):
     def gradient(self, statistics: FloatArray, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
         return {"probabilities": statistics / above_zero(self.probabilities)}
 
+    def repeated(self, count: int) -> Self:
+        return self._twin({"n_states": count * len(self.probabilities)})
+
     def ranks(self) -> FloatArray:
         return self.probabilities @ np.arange(self.probabilities.shape[1])
 

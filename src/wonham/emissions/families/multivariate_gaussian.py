@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -135,6 +136,9 @@ class MultivariateGaussian(ScoredInPlace):
             "mean": Parameter(self.mean, REAL, training.unit),
             "covariance": Parameter(self.covariance, COVARIANCE, training.unit, low, collapses=True),
         }
+
+    def repeated(self, count: int) -> Self:
+        return self._twin({"n_states": count * len(self.mean)})
 
     def accumulator(self, training: Training) -> Accumulator:
         return Accumulator(self.scorer, training.values, len(self.mean) * (self.channels + 1) ** 2)

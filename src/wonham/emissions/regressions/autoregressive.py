@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -132,6 +132,10 @@ class Autoregressive(Linear):
             return super().lifted(chain)
         histories = Histories(chain, self.order)
         return histories, histories.states
+
+    def repeated(self, count: int) -> Self | None:
+        """Hamilton's form scores histories of states, and so not each state by itself."""
+        return super().repeated(count) if self.mean is None else None
 
     def _response_for(self, weights: FloatArray) -> Any:
         if self.mean is None:

@@ -393,6 +393,9 @@ class Linear(Emission, abstract=True):
     def _pooled_weights(self, pooled: PooledFit) -> FloatArray:
         return np.column_stack([pooled.intercept, pooled.slopes])
 
+    def repeated(self, count: int) -> Self | None:
+        return self._twin({"n_states": count * self.n_states})
+
     def ranks(self) -> FloatArray:
         """Order the states by the predictor of the first channel, at the usual regressors."""
         return (self._weights if self._usual is None else self._centred(self._usual))[:, 0, 0]
