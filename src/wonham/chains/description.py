@@ -20,6 +20,8 @@ class ChainDescription(NamedTuple):
     durations: Any = None  # the distribution or table of a visit's length
     coefficients: FloatArray | None = None  # (from, to, inputs): the effects of inputs on the moves
     inputs: Any = None  # the names of those inputs
+    silent: tuple[Any, ...] = ()  # the names of nodes that emit nothing, which are numbered after the states
+    terminals: tuple[Any, Any] | None = None  # the weights to start and to end at each node, if not the model's
 
     @staticmethod
     def of_matrices(title: str, matrices: Array, domain: Domain = LAW, **fields: Any) -> "ChainDescription":

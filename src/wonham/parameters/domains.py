@@ -62,6 +62,7 @@ class Moves(NamedTuple):
 
     sources: Array  # of each row
     targets: Array  # [row, column], and -1 for padding
+    nodes: tuple[Any, ...] | None = None  # the names of those, if they are not just the states
 
 
 class Parameter(NamedTuple):
@@ -81,3 +82,4 @@ class Parameter(NamedTuple):
     moves: Moves | None = None  # for some rows of a sparse matrix; paths that differ in a suffix hold its others
     labels: tuple[Any, ...] | None = None  # the names along its last axis
     to_spread: float = 1.0  # for a location, the factor that puts it in the units of the spread beside it
+    is_by_state: bool = True  # False if the states share its rows, which then go by their numbers

@@ -85,8 +85,8 @@ class Paths:
         key, part = self.parts[name]
         parameter = self.parameters[key]
         positions = np.arange(parameter.values.size).reshape(parameter.values.shape)[part]
-        shape = (len(self.states),) * positions.ndim if parameter.moves else positions.shape
         axes = self._axes(name, positions.ndim)
+        shape = tuple(map(len, axes)) if parameter.moves else positions.shape
         try:
             slices = _slices(index, axes, shape)
         except ValueError:
@@ -96,16 +96,18 @@ class Paths:
                 f"a number from 0{names}. Where the names are whole numbers, a number means the name, and #0 the first."
             ) from None
         if parameter.moves:
-            return _among_moves(key, positions, parameter.moves, slices, len(self.states))
+            return _among_moves(key, positions, parameter.moves, slices, shape[0])
         return Selection(key, positions[slices], positions[slices].shape)
 
     def _axes(self, path: str, count: int) -> list[Sequence[Any]]:
         """The names along each axis, which are empty where entries go by their positions."""
         axes: list[Sequence[Any]] = [()] * count
         states, parameter = self.states.names, self.parameters[self.parts[path][0]] if path in self.parts else None
-        if parameter is None or parameter.moves:  # what is derived from the chain runs over its states
+        if parameter is None:  # what is derived from the chain runs over its states
             return [states] * count
-        if len(parameter.values) == len(states):  # and not common to them all
+        if parameter.moves:
+            return [parameter.moves.nodes or states] * count
+        if len(parameter.values) == len(states) and parameter.is_by_state:  # and not common to them all
             axes[0] = states
         if count > 1 and (parameter.between_states or parameter.labels):
             axes[1] = states if parameter.between_states else ()

@@ -75,11 +75,12 @@ def model_tables(process: Process) -> list[Block]:
         card_table([("state", states), *((name, values[:MOST_STATES]) for name, values in columns)], title)
         for title, columns in state_tables(process, chain, _MOST_COLUMNS)
     ]
-    if count > _MOST_COLUMNS:
+    if count + len(chain.silent) > _MOST_COLUMNS:
         shown = f"The first {MOST_STATES} of {count:,} states. " * (count > MOST_STATES)
         blocks.append(Paragraph(f"{shown}The {len(chain.sources):,} moves are too many for a table."))
     elif chain.weights.size:
-        labels = np.full((count, count), "", object)
+        states = [*states, *chain.silent]
+        labels = np.full((len(states), len(states)), "", object)
         for arrow in arrows(chain):
             labels[arrow.target, arrow.source] = arrow.label.replace("\n", ", ")
         blocks.insert(0, card_table([("from \\ to", states), *zip(states, labels, strict=True)], chain.title))

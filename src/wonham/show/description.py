@@ -13,7 +13,9 @@ from wonham.emissions import Emission
 from wonham.errors import ModelError
 from wonham.inference import Process
 from wonham.parameters import as_shown, shown_arguments, shown_durations
-from wonham.show.labels import number, short
+from wonham.show.labels import colours, number, short
+
+SILENT = "#8c8c8c"
 
 
 class Arrow(NamedTuple):
@@ -46,6 +48,11 @@ def arrows(chain: ChainDescription) -> list[Arrow]:
         strengths = chain.weights.mean(axis=1) / max(chain.weights.max(), 1e-300)
     labels = map(label, chain.weights)
     return list(map(Arrow, chain.sources.tolist(), chain.targets.tolist(), strengths.tolist(), labels))
+
+
+def node_colours(states: int, chain: ChainDescription) -> list[str]:
+    """Return the states' colours, and then grey for each silent node."""
+    return [*colours(states), *[SILENT] * len(chain.silent)]
 
 
 def state_tables(process: Process, chain: ChainDescription, most: int) -> list[StateTable]:

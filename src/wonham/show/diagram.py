@@ -10,7 +10,7 @@ from wonham.common.pickling import Pickled
 from wonham.errors import ModelError
 from wonham.inference import Process
 from wonham.parameters import as_shown
-from wonham.show.description import Arrow, arrows, emission_table
+from wonham.show.description import SILENT, Arrow, arrows, emission_table
 from wonham.show.document import printable
 from wonham.show.labels import colours, number, tint
 
@@ -155,16 +155,17 @@ class Diagram(Pickled, Immutable):
             lines = [f"{title}: {number(values[state])}" for title, values in columns]
             lines[_PARAMETERS_SHOWN:] = ["…"] * (len(lines) > _PARAMETERS_SHOWN)
             nodes.append(("\n".join([printable(name), *lines]), colour))
-        return nodes
+        return nodes + [(f"{printable(name)}\n(silent)", SILENT) for name in self._process.dynamics.describe().silent]
 
     def _terminals(self) -> dict[str, list[tuple[str, str, str]]]:
         """Return the arrows from the start and to the end. The underscores avoid a keyword of Mermaid's."""
-        terminals = {}
-        if (initial := self._process.initial) is not None:
+        terminals, dynamics = {}, self._process.dynamics
+        initial, end = dynamics.describe().terminals or (self._process.initial, dynamics.end)
+        if initial is not None:
             terminals["start_"] = [
                 ("start_", f"s{k}", number(share)) for k, share in enumerate(as_shown(initial)) if share
             ]
-        if (end := self._process.dynamics.end) is not None:
+        if end is not None:
             terminals["end_"] = [(f"s{k}", "end_", number(share)) for k, share in enumerate(as_shown(end)) if share]
         return terminals
 

@@ -120,8 +120,8 @@ class Sparse(Fixed):
     # Learning.
 
     @cached_property
-    def _packing(self) -> "_Packing":
-        return _Packing(self._pattern, self.end is not None)
+    def _packing(self) -> "Packing":
+        return Packing(self._pattern, self.end is not None)
 
     def parameters(self, schedule: None) -> dict[str, Parameter]:
         return self._packing.parameters(self._weights, self.end)
@@ -156,14 +156,14 @@ class Sparse(Fixed):
         return max(orders, key=lambda order: self._pattern.weights(counts[np.ix_(order, order)]).sum()).argsort()
 
 
-class _Packing:
+class Packing:
     """Lays a sparse chain's rows out for a fit, as rectangles with one distribution a row, padded with zeros.
 
     The moves must be in order of their sources. End probabilities, if any, are each rectangle's last column.
     """
 
-    def __init__(self, pattern: Pattern, has_end: bool) -> None:
-        self._pattern, self._has_end = pattern, has_end
+    def __init__(self, pattern: Pattern, has_end: bool, nodes: tuple[Any, ...] | None = None) -> None:
+        self._pattern, self._has_end, self._nodes = pattern, has_end, nodes
         counts = np.bincount(pattern.sources, minlength=pattern.states)
         firsts, usual = counts.cumsum() - counts, max(8.0, counts.mean())
         ranks = np.floor(np.log(np.maximum(counts / usual, 1.0)) / np.log(_WIDER))
@@ -198,7 +198,7 @@ class _Packing:
         for suffix, (states, moves) in self._groups.items():
             key = f"transition{suffix}"
             parts = {key: np.s_[:, :-1], f"end{suffix}": np.s_[:, -1]} if self._has_end else None
-            parameters[key] = Parameter(packed[key], LAW, parts=parts, moves=Moves(states, targets[moves]))
+            parameters[key] = Parameter(packed[key], LAW, parts=parts, moves=Moves(states, targets[moves], self._nodes))
         return parameters
 
     def sources(self, path: str) -> IntArray:

@@ -65,7 +65,7 @@ class Calculation:
         """Each row's likelihood in each state."""
         evidence = self.trellis.evidence
         scores = row_scores(evidence.scorer, evidence.values, evidence.scored)
-        return scores if evidence.scored == self.chain.states else scores[:, self.owners]
+        return scores if evidence.width == evidence.channels else scores[:, evidence.owners[-self.chain.states :]]
 
     @cached_property
     def scores(self) -> FloatArray:

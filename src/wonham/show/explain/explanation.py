@@ -190,6 +190,8 @@ def explanation_of(
     data = data.replaced(weights=None)
     process = refined(process, data, "path" if subject is viterbi else "filtered")
     calc = Calculation(process, data, _shown(steps, data.n_rows), figures)
+    if calc.chain.pattern.emitting < calc.chain.states:
+        raise ModelError("An explanation cannot follow a Graph through its silent nodes.")
     if calc.chain.states > MOST_STATES:
         stages = ", counting their stages" * (calc.chain.owners is not None)
         raise ModelError(

@@ -17,8 +17,8 @@ from wonham.common.arrays import Array
 from wonham.common.names import Names
 from wonham.errors import ModelError
 from wonham.inference import Process
-from wonham.show.description import Arrow, StateTable, arrows, state_tables
-from wonham.show.labels import DISTINCT, colours, number, short, tint
+from wonham.show.description import Arrow, StateTable, arrows, node_colours, state_tables
+from wonham.show.labels import DISTINCT, number, short, tint
 from wonham.show.plot.picture import FAINT, FONT_SIZE, MUTED, Picture, new_picture, styled, text_width
 from wonham.show.plot.timeline import sample_ticks
 
@@ -36,25 +36,27 @@ _LOOP = 0.24  # its radius
 def plot_diagram(process: Process) -> Picture:
     """Draw the states on a circle with their tables or, if they are many, the matrix as a heat map."""
     names, chain = process.states.names, process.dynamics.describe()
-    if len(names) > MOST_STATES:
-        return _heat_map(process.states, chain)
+    nodes = [*names, *chain.silent]
+    if len(nodes) > MOST_STATES:
+        return _heat_map(Names(nodes, len(nodes), "node"), chain)
     picture, moves = new_picture(1.0), arrows(chain)
     axes = picture.add_axes((0, 0, 1, 1))
     axes.set_axis_off()
-    graph = _CircleGraph(axes, names, moves, _MOST_LABELS)
+    graph = _CircleGraph(axes, nodes, node_colours(len(names), chain), moves)
     low, high = graph.corners
     tables = [
         StateTable(title, [(name, [number(value) for value in values]) for name, values in columns])
         for title, columns in state_tables(process, chain, _MOST_COLUMNS)
     ]
     if not graph.is_complete:
-        tables.insert(0, StateTable(f"{chain.title}, from row to column", _matrix_columns(names, moves)))
+        tables.insert(0, StateTable(f"{chain.title}, from row to column", _matrix_columns(nodes, moves)))
     caption = chain.title if graph.is_complete else f"the largest {chain.title}"
+    caption += "; grey nodes are silent" * bool(chain.silent)
     middle, reach = (low.real + high.real) / 2, max(high.real - low.real, text_width(caption)) / 2
     axes.text(middle, low.imag - 0.15, caption, ha="center", va="top", color=MUTED)
     left, right, bottom = middle - reach, middle + reach, low.imag - 0.3
 
-    top, sizes = high.imag, [_size(names, table) for table in tables]
+    top, sizes = high.imag, [_size(nodes[: len(table.columns[0][1])], table) for table in tables]
     if right - left + _GAP + max(size.real for size in sizes) <= _WIDEST:  # beside the graph, one above another
         height = sum(size.imag + _ROW for size in sizes) - _ROW
         x, y, limit = right + _GAP, (bottom + top + height) / 2, -np.inf
@@ -64,7 +66,7 @@ def plot_diagram(process: Process) -> Picture:
     for table, size in zip(tables, sizes, strict=True):
         if x > start and x + size.real > limit:
             x, y = start, floor - _ROW
-        _draw_table(axes, x, y, names, table)
+        _draw_table(axes, x, y, nodes[: len(table.columns[0][1])], graph.colours, table)
         right, floor, x = max(right, x + size.real), min(floor, y - size.imag), x + size.real + _GAP
     bottom = min(bottom, floor)
     axes.set(xlim=(left - _MARGIN, right + _MARGIN), ylim=(bottom - _MARGIN, top + _MARGIN))
@@ -92,7 +94,9 @@ def _size(names: Sequence[Any], table: StateTable) -> complex:
     return complex(max(sum(_widths(names, table)), text_width(table.title)), _HEAD + len(names) * _row_height(table))
 
 
-def _draw_table(axes: Axes, left: float, top: float, names: Sequence[Any], table: StateTable) -> None:
+def _draw_table(
+    axes: Axes, left: float, top: float, names: Sequence[Any], colours: list[str], table: StateTable
+) -> None:
     """Draw a table of formatted cells, with each state's row in its colour."""
     row, rights = _row_height(table), left + np.cumsum(_widths(names, table))
     middles = top - _HEAD - row * (np.arange(len(names)) + 0.5)
@@ -100,7 +104,7 @@ def _draw_table(axes: Axes, left: float, top: float, names: Sequence[Any], table
     for x, (name, cells) in zip(rights[1:], table.columns, strict=True):
         for y, text in zip((top - _HEAD + _ROW / 2, *middles), (name, *cells), strict=True):
             axes.text(x - 0.06, y, text, ha="right", va="center" if "\n" in text else "center_baseline", size=_SIZE)
-    for y, name, colour in zip(middles, names, colours(len(names)), strict=True):
+    for y, name, colour in zip(middles, names, colours, strict=False):
         axes.text(left + 0.1, y, short(name), va="center_baseline", size=_SIZE)
         for width, fill in ((rights[-1] - left, tint(colour, 0.13)), (0.05, colour)):
             axes.add_patch(Rectangle((left, y - row / 2 + 0.01), width, row - 0.02, color=fill, linewidth=0))
@@ -114,7 +118,7 @@ def _heat_map(states: Names, chain: ChainDescription) -> Picture:
     rows, columns = (ends.astype(np.int64) * cells // count for ends in (chain.sources, chain.targets))
     np.maximum.at(heat, (rows, columns), chain.weights.max(axis=1))
     note = "the greatest in each cell" * (cells < count or chain.weights.shape[1] > 1)
-    picture = new_picture(6.2, f"{count:,} states: {chain.title}", note, width=7.2)
+    picture = new_picture(6.2, f"{count:,} {'nodes' if chain.silent else 'states'}: {chain.title}", note, width=7.2)
     axes, ends = picture.subplots(), (-0.5, count - 0.5)
     image = axes.imshow(heat, "Greys", PowerNorm(0.5, 0), interpolation="nearest", extent=(*ends, *ends[::-1]))
     picture.colorbar(image, shrink=0.6)
@@ -129,11 +133,11 @@ def _heat_map(states: Names, chain: ChainDescription) -> Picture:
 class _CircleGraph:
     """States on a circle and the arrows between them, drawn at once on axes whose unit is the inch."""
 
-    def __init__(self, axes: Axes, names: Sequence[Any], moves: list[Arrow], most_labels: int) -> None:
+    def __init__(self, axes: Axes, names: Sequence[Any], colours: list[str], moves: list[Arrow]) -> None:
         count, texts = len(names), [_wrapped(short(name)) for name in names]
-        self.axes, self.colours = axes, colours(count)
+        self.axes, self.colours = axes, colours
         self.radius = max(0.3, *(abs(_half_size(text, FONT_SIZE)) + 0.06 for text in texts))
-        widest = max((abs(_half_size(move.label, _LABEL_SIZE)) for move in moves[:400] if most_labels), default=0)
+        widest = max((abs(_half_size(move.label, _LABEL_SIZE)) for move in moves[:400]), default=0)
         apart = 2 * self.radius + (1.0 if count <= 5 else 0.4) + 2 * widest
         first = np.pi if count == 2 else np.pi / 2 + np.pi / count * (count % 2 == 0)
         self.outward = np.exp(1j * (first - 2 * np.pi * np.arange(count) / count))
@@ -144,8 +148,8 @@ class _CircleGraph:
             axes.add_patch(Circle(_xy(centre), self.radius, fc=tint(colour), ec=colour, linewidth=2, zorder=3))
             axes.text(*_xy(centre), text, ha="center", va="center", zorder=4)
         moves = sorted(moves, key=lambda move: (move.source != move.target, -move.strength))
-        self.curves = [self._arrow(move, len(moves) > most_labels) for move in moves]
-        placed = [self._label(move, at) for at, move in enumerate(moves[:most_labels]) if move.label]
+        self.curves = [self._arrow(move, len(moves) > _MOST_LABELS) for move in moves]
+        placed = [self._label(move, at) for at, move in enumerate(moves[:_MOST_LABELS]) if move.label]
         self.is_complete = sum(placed) == sum(bool(move.label) for move in moves)
 
     @property

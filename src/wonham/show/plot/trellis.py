@@ -85,8 +85,11 @@ def plot_trellis(
 def _possible_steps(dynamics: Dynamics) -> Array:
     """Return, as (from, to), whether one state can follow another in the next row."""
     chain, count = dynamics.describe(), dynamics.n_states
-    possible = np.eye(count, dtype=bool) & chain.may_stay
+    possible = np.eye(count + len(chain.silent), dtype=bool) & chain.may_stay
     possible[chain.sources, chain.targets] = True
+    for node in range(count, len(possible)):  # a step may pass through silent nodes
+        possible[possible[:, node]] |= possible[node]
+    possible = possible[:count, :count]
     # In continuous time any number of jumps may fall between two rows.
     return np.linalg.matrix_power(possible, count) if dynamics.is_continuous else possible
 
