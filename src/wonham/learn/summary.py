@@ -21,6 +21,8 @@ from wonham.results import show
 
 _WIDTH = 120  # of the notes
 _STATES_SHOWN, _ENTRIES_SHOWN, _PATHS_SHOWN, _MATRIX_SHOWN = 12, 16, 20, 8
+_ENTRIES_REPORTED = 64
+_COLUMNS = "estimate", "std error", "2.5%", "97.5%"
 
 
 class Summary(str, Pickled):
@@ -60,17 +62,29 @@ def parameters_table(
     paths: Paths, entries: Mapping[str, Array], columns: Mapping[str, Values], spell: Callable[..., list[str]]
 ) -> str:
     """Write a row for the first flagged `entries` of each path. `spell` turns a row's numbers into its cells."""
-    rows, blank = [], [""] * len(columns)
+    header, *rows = _parameter_rows(paths, entries, columns, spell, _ENTRIES_SHOWN)
+    return show.text_table(list(zip(header, zip(*rows, strict=True), strict=True))) if rows else ""
+
+
+def _parameter_rows(
+    paths: Paths,
+    entries: Mapping[str, Array],
+    columns: Mapping[str, Values],
+    spell: Callable[..., list[str]],
+    most: int,
+) -> list[list[str]]:
+    """Return the header of `parameters_table`, and then its rows, with at most so many for each path."""
+    rows, blank = [["parameter", *columns]], [""] * len(columns)
     for path, flags in islice(entries.items(), _PATHS_SHOWN):
-        for index in map(tuple, np.argwhere(flags)[:_ENTRIES_SHOWN].tolist()):
+        for index in map(tuple, np.argwhere(flags)[:most].tolist()):
             rows.append(
                 [paths.label(path, index), *spell(*(float(column[path][index]) for column in columns.values()))]
             )
-        if (more := flags.sum() - _ENTRIES_SHOWN) > 0:
+        if (more := flags.sum() - most) > 0:
             rows.append([f"and {more:,} more", *blank])
     if (more := len(entries) - _PATHS_SHOWN) > 0:
         rows.append([f"and {counted(more, 'more parameter')}", *blank])
-    return show.text_table(list(zip(["parameter", *columns], zip(*rows, strict=True), strict=True))) if rows else ""
+    return rows
 
 
 def digits_for(estimate: float, error: float) -> int:
@@ -102,23 +116,14 @@ def summarise(
     fit: Any, objective: Objective, estimates: Values, occupancy: FloatArray, uncertainty: Sequence[Values]
 ) -> Summary:
     """Write the summary of a `Fit`. `uncertainty` is its standard errors, lower and upper limits, or is empty."""
-    notes = [
-        describe_roles(objective.data, objective.process.columns),
-        _on_transform(objective),
-        *fit.notes,
-        *_warnings(fit),
-    ]
-    if not uncertainty:
-        notes.append("Standard errors are left out for a fit of this size; standard_errors() works them out.")
-    elif any(np.isnan(errors).any() for errors in uncertainty[0].values()):
-        notes.append("-: on a boundary, where the interval is one-sided, or not determined by the data.")
+    notes = _notes(fit, objective, uncertainty)
     heading = (
         f"{form_of_model(fit.model)}, "
         f"{counted(fit.n_observations, 'observation')} in {counted(objective.data.n_sequences, 'sequence')}\n"
         f"log-likelihood {fit.log_likelihood:.3f}, {counted(fit.n_parameters, 'free parameter')}, "
         f"AIC {fit.aic:.3f}, BIC {fit.bic:.3f}\nstopped: {fit.reason}"
     )
-    columns = dict(zip(["estimate", "std error", "2.5%", "97.5%"], [estimates, *uncertainty], strict=False))
+    columns = dict(zip(_COLUMNS, [estimates, *uncertainty], strict=False))
     lines = (fill(show.printable(note), _WIDTH, break_long_words=False, break_on_hyphens=False) for note in notes)
     parts = [
         heading,
@@ -137,6 +142,32 @@ def _on_transform(objective: Objective) -> str:
     if process.emission.lookback or process.emission.inputs != ():  # it may well account for the wandering
         return ""
     return transform_to_try(process.observed(data if isinstance(data, Data) else data.survey.sample))
+
+
+def report_contents(
+    fit: Any, objective: Objective, estimates: Values, uncertainty: Sequence[Values]
+) -> tuple[list[list[str]], list[str]]:
+    """Return the rows of a report's table of estimates, after its header, and the notes beneath it."""
+    entries, columns = (
+        reported_entries(objective, estimates),
+        dict(zip(_COLUMNS, [estimates, *uncertainty], strict=False)),
+    )
+    rows = _parameter_rows(objective.paths, entries, columns, _cells, _ENTRIES_REPORTED)
+    return rows, _notes(fit, objective, uncertainty)
+
+
+def _notes(fit: Any, objective: Objective, uncertainty: Sequence[Values]) -> list[str]:
+    notes = [
+        describe_roles(objective.data, objective.process.columns),
+        _on_transform(objective),
+        *fit.notes,
+        *_warnings(fit),
+    ]
+    if not uncertainty:
+        notes.append("Standard errors are left out for a fit of this size; standard_errors() works them out.")
+    elif any(np.isnan(errors).any() for errors in uncertainty[0].values()):
+        notes.append("-: on a boundary, where the interval is one-sided, or not determined by the data.")
+    return list(filter(None, notes))
 
 
 def _warnings(fit: Any) -> Iterator[str]:

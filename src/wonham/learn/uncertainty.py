@@ -1,11 +1,12 @@
 """Standard errors and intervals, which claim nothing that the likelihood does not support.
 
-They come from the observed information by the delta method, and on a boundary from the profile likelihood.
+They come from the normal approximation by the delta method, and on a boundary from the profile likelihood.
 """
 
 import math
 from collections.abc import Callable
 from functools import cache
+from itertools import starmap
 from statistics import NormalDist
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from wonham.common.arrays import Array, FloatArray, frozen
 from wonham.errors import ModelError
 from wonham.learn.collapse import collapsed_entries
+from wonham.learn.covariance import NormalApproximation
 from wonham.learn.objective import Objective, Point
 from wonham.learn.optimiser import OptimiserRun
 from wonham.learn.progress import Progress
@@ -24,7 +26,6 @@ from wonham.parameters import (
     NON_NEGATIVE,
     POSITIVE,
     PROBABILITY,
-    REAL,
     Block,
     Values,
     confidence,
@@ -32,13 +33,10 @@ from wonham.parameters import (
 )
 
 MOST_PARAMETERS = 2000
+_MOST_ENTRIES = 5000  # of a covariance, in which tied entries count apart
 _MOST_SUMMARISED = 300  # parameters
 SUMMARY_BUDGET = 2e9  # about two seconds for the standard errors, and as much for the profiles
 _ON_BOUNDARY = 0.01  # standard errors from it
-
-_STEP = 3e-3  # standard errors
-_FLAT = 1e-6  # an eigenvalue of the information, once that is scaled to a diagonal of at most 1
-_LEAK = 1e-3  # how much of a quantity's gradient may lie in flat directions through rounding alone
 
 _ITERATIONS, _TOLERANCE = 30, 1e-4  # of the run at each trial value
 _TRIALS = 12  # at most, to pass the limit and again to close in on it
@@ -78,9 +76,9 @@ def by_path(objective: Objective, arrays: Values, derived: Values) -> Values:
 
 
 class Uncertainty:
-    """The standard errors at an optimum, and intervals from them."""
+    """The standard errors at an optimum, and intervals from them. By default they are from the observed information."""
 
-    def __init__(self, objective: Objective, values: Values) -> None:
+    def __init__(self, objective: Objective, values: Values, normal: NormalApproximation | None = None) -> None:
         if objective.n_parameters > MOST_PARAMETERS:
             raise ModelError(
                 f"The model has {objective.n_parameters:,} free parameters, and standard errors are for at most "
@@ -91,7 +89,10 @@ class Uncertainty:
         collapsed = collapsed_entries(objective, point)
         limited = {key: _at_limits(block, values[key]) for key, block in blocks.items()}
         held = objective.vector.gathered({key: collapsed[key] | limited[key].any(axis=0) for key in blocks})
-        found = _delta_method(objective, values, held > 0, self._change)
+        self.normal = normal = normal or NormalApproximation(objective, values, held > 0)
+        # Of the free entries of each parameter in turn, and then of the quantities that the chain derives.
+        self.slopes = normal.slopes(starmap(self._change, normal.neighbours()), len(self._change(values, values)))
+        found = normal.errors(self.slopes)
 
         self._errors: Values = {}
         self._sides: dict[str, Array] = {}  # whether each entry is on its lower boundary, and on its upper
@@ -129,6 +130,25 @@ class Uncertainty:
     def errors_by_block(self) -> Values:
         return self._errors
 
+    def covariance(self) -> tuple[list[str], FloatArray]:
+        """Return the labels of the free entries, and their covariance. An entry without a standard error has NaN."""
+        objective, labels, columns, errors, first = self._objective, [], [], [], 0
+        numbers = {}
+        for key, block in objective.blocks.items():
+            numbers[key] = first + block.free.cumsum().reshape(block.free.shape) - 1
+            first += int(block.free.sum())
+        if first > _MOST_ENTRIES:
+            raise ModelError(f"The model has {first:,} fitted entries, and a covariance has at most {_MOST_ENTRIES:,}.")
+        for path, (key, part) in objective.paths.parts.items():
+            free = objective.blocks[key].free[part]
+            labels += [objective.paths.label(path, index) for index in np.argwhere(free).tolist()]
+            columns.append(numbers[key][part][free])
+            errors.append(self._errors[key][part][free])
+        loadings = self.normal.factor.T @ self.slopes[:, np.concatenate(columns)]
+        matrix, is_unknown = loadings.T @ loadings, np.isnan(np.concatenate(errors))
+        matrix[is_unknown] = matrix[:, is_unknown] = np.nan
+        return labels, matrix
+
     def standard_errors(self) -> Values:
         return by_path(self._objective, self._errors, self._derived_errors)
 
@@ -143,7 +163,9 @@ class Uncertainty:
         with Progress("Intervals", "") as progress:
             for key in sorted(limits, key="initial".__eq__):  # the start is of least interest, so it may go without
                 self._profile(best, key, limits[key], z * z / 2, progress, budget / cost_of_pass(objective))
-        derived = {path: _keeping_sign(array, z * self._derived_errors[path]) for path, array in self._derived.items()}
+        derived = {
+            path: wald_limits("log", array, z * self._derived_errors[path]) for path, array in self._derived.items()
+        }
         lower, upper = (
             by_path(objective, *({key: pair[side] for key, pair in pairs.items()} for pairs in (limits, derived)))
             for side in (0, 1)
@@ -189,93 +211,25 @@ def _both_ways(margins: FloatArray) -> FloatArray:
     return np.stack([-margins, margins])
 
 
-def _keeping_sign(values: FloatArray, margins: FloatArray) -> FloatArray:
+def wald_limits(scale: str, values: FloatArray, margins: FloatArray) -> FloatArray:
+    """Return the lower and the upper limits that are symmetric on a scale: "identity", "log" or "logit"."""
+    if scale == "identity":
+        return values + _both_ways(margins)
     with np.errstate(all="ignore"):
-        return np.where(margins == 0, values, values * np.exp(_both_ways(margins) / values))
+        if scale == "log":  # of the size, so a negative value keeps its sign
+            return np.where(margins == 0, values, values * np.exp(_both_ways(margins) / values))
+        odds_against = (1 / values - 1) * np.exp(-_both_ways(margins) / (values * (1 - values)))
+        return np.where(margins == 0, values, 1 / (1 + odds_against))
 
 
 def _wald(block: Block, values: FloatArray, margins: FloatArray) -> FloatArray:
     """Return Wald's limits on an unbounded scale: the logit of a probability, or the logarithm of what is positive."""
     if block.domain in (LAW, PROBABILITY):
-        whole = block.mass if block.domain is LAW else 1.0
-        with np.errstate(all="ignore"):
-            odds_against = (whole / values - 1) * np.exp(-_both_ways(margins) / (values * (1 - values / whole)))
-            return np.where(margins == 0, values, whole / (1 + odds_against))
+        whole = np.where(block.mass > 0, block.mass, 1.0) if block.domain is LAW else 1.0
+        return np.where(margins == 0, values, whole * wald_limits("logit", values / whole, margins / whole))
     positive = np.eye(values.shape[-1], dtype=bool) if block.domain is COVARIANCE else False
     positive |= block.domain in (POSITIVE, NON_NEGATIVE, MULTIPLE)
-    return np.where(positive, _keeping_sign(values, margins), values + _both_ways(margins))
-
-
-def _delta_method(
-    objective: Objective, values: Values, held: Array, change: Callable[[Values, Values], FloatArray]
-) -> FloatArray:
-    """Return the standard errors of the quantities whose difference between two points is `change`.
-
-    The `held` coordinates are taken as known. A quantity has NaN if it moves in a direction in which the likelihood is
-    flat, or is not at a maximum.
-    """
-    vector = objective.vector
-    centre, moving = vector.encode(values), np.flatnonzero(~held)
-    top = objective.evaluate(vector.decode(centre))
-    # A location far from zero moves in coarse steps, so the steps that were really taken are measured.
-    locations = {key: block for key, block in objective.blocks.items() if block.domain is REAL}
-    is_location = vector.gathered(dict.fromkeys(locations, 1.0)) > 0
-    shortest = vector.gathered(
-        {key: np.spacing(abs(values[key])) / block.parameter.scale for key, block in locations.items()}
-    )
-    steps, taken = _STEP / np.sqrt(objective.information(top)), np.eye(len(moving))
-    information, slopes = np.empty((len(moving), len(moving))), np.empty((len(moving), len(change(values, values))))
-    with Progress("Standard errors", "") as progress:
-        for row, axis in enumerate(moving):
-            for _ in range(6):  # a state far narrower than the data needs a shorter step than was guessed
-                step = (length := max(steps[axis], 2 * shortest[axis])) * (np.arange(len(centre)) == axis)
-                (above, upper), (below, lower) = (
-                    _gradient_at(objective, centre + side, progress) for side in (step, -step)
-                )
-                excess = abs(2 * top.objective - above.objective - below.objective) ** 0.5 / _STEP
-                if excess < 5 or length > steps[axis]:
-                    break
-                steps[axis] /= min(excess, 1e3)
-            information[row] = (lower - upper)[moving] / (2 * length)
-            slopes[row] = change(above.values, below.values) / (2 * length)
-            if is_location[axis]:
-                ends = vector.encode_each([above.values, below.values])
-                taken[row] = ((ends[0] - ends[1]) * is_location)[moving] / (2 * length)
-
-    information[:] = np.linalg.solve(taken, np.nan_to_num(information, posinf=0.0, neginf=0.0))
-    is_finite = np.isfinite(slopes).all(axis=0)
-    slopes[:, is_finite] = np.linalg.solve(taken, slopes[:, is_finite])
-    information = (information + information.T) / 2
-    units = 1 / np.sqrt(np.maximum(np.abs(information.diagonal()), 1.0))
-    redundant = _redundant(objective, values)[:, moving] / units
-    redundant /= np.maximum(np.linalg.norm(redundant, axis=1, keepdims=True), 1e-300)
-    curvatures, directions = np.linalg.eigh(information * units * units[:, None] + redundant.T @ redundant)
-    sizes = np.abs(slopes).max(axis=0, initial=1e-300)  # the sojourn in a state never left is too large to square
-    squares, curved = (directions.T @ (slopes / sizes * units[:, None])) ** 2, curvatures > _FLAT
-    errors = sizes * np.sqrt(1 / curvatures[curved] @ squares[curved])
-    return np.where(squares[~curved].sum(axis=0) > _LEAK**2 * squares.sum(axis=0), np.nan, errors)
-
-
-def _gradient_at(
-    objective: Objective, coordinates: FloatArray, on_pass: Callable[[], None]
-) -> tuple[Point, FloatArray]:
-    point = objective.evaluate(objective.vector.decode(coordinates))
-    on_pass()
-    if point.objective == -np.inf:
-        return point, np.full(len(coordinates), np.nan)
-    return point, objective.vector.pull(coordinates, point.values, objective.gradient(point))
-
-
-def _redundant(objective: Objective, values: Values) -> FloatArray:
-    """Return the direction that scales each row of probabilities. It changes nothing, so any curvature will do."""
-    centre, directions = objective.vector.encode(values), {}
-    for key, block in objective.blocks.items():
-        for row in np.argwhere(block.free.any(axis=-1)) if block.domain is LAW else ():
-            entries = np.zeros(block.start.shape)
-            entries[tuple(row)] = 1
-            direction = objective.vector.gathered({key: entries / block.sharers})
-            directions[direction.tobytes()] = direction * centre
-    return np.array(list(directions.values())).reshape(len(directions), len(centre))
+    return np.where(positive, wald_limits("log", values, margins), wald_limits("identity", values, margins))
 
 
 def _profile_limit(

@@ -2,6 +2,7 @@ from .cards import facts_card, model_card, result_card, result_text, table_card,
 from .diagram import Diagram
 from .document import Table, printable
 from .explain.explanation import FORMATS, SUBJECTS, Explanation, explanation_of
+from .plot.estimates import plot_effect, plot_prevalence
 from .plot.learning import plot_history, plot_selection
 from .plot.picture import Picture
 from .plot.series import plot_forecast, plot_jumps, plot_paths, plot_series
@@ -22,12 +23,14 @@ __all__ = [
     "explanation_of",
     "facts_card",
     "model_card",
+    "plot_effect",
     "plot_forecast",
     "plot_history",
     "plot_jumps",
     "plot_model",
     "plot_path",
     "plot_paths",
+    "plot_prevalence",
     "plot_selection",
     "plot_series",
     "printable",

@@ -27,7 +27,7 @@ caption, .note { color: #666 }
 
 
 class Report(Pickled, Immutable):
-    """One page about a model and its data, as `HMM.report` returns it.
+    """One page about a model and its data, as `HMM.report` and `Fit.report` return it.
 
     It shows itself in a notebook, and its size does not grow with the data.
 
@@ -47,10 +47,10 @@ class Report(Pickled, Immutable):
     _kind = "Report"
     html: str
 
-    def __init__(self, model: Any, data: Data, title: str) -> None:
+    def __init__(self, model: Any, data: Data, title: str, fit: Any = None) -> None:
         from wonham.show.plot.views import ReportSections  # a report that is already written needs no Matplotlib
 
-        vars(self)["html"] = as_page([Heading(printable(title), 1), *ReportSections(model, data).blocks()], _STYLE)
+        vars(self)["html"] = as_page([Heading(printable(title), 1), *ReportSections(model, data, fit).blocks()], _STYLE)
 
     def save(self, path: PathLike) -> None:
         """Write the page to a file, whole or not at all.

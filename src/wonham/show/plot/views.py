@@ -73,9 +73,9 @@ def plot_path(
 class ReportSections:
     """What a report says about an `HMM` and its data. Its size does not grow with the data."""
 
-    def __init__(self, model: Any, data: Data) -> None:
+    def __init__(self, model: Any, data: Data, fit: Any = None) -> None:
         chosen_rows(data, None)  # to refuse data with no rows
-        self.model, self.process, self.data = model, model._process, data
+        self.model, self.process, self.data, self.fit = model, model._process, data, fit
         self.smoothed, self.best = model.smooth(data), model.viterbi(data)
         self.probabilities: FloatArray = data.in_stored_order(self.smoothed.probabilities, "probabilities")
         self.path: IntArray = data.in_stored_order(self.best.indices, "states")
@@ -87,6 +87,9 @@ class ReportSections:
         yield Heading("Model")
         yield _image("The state diagram", plot_diagram, process)
         yield Card("", model_tables(process))
+        if self.fit is not None:
+            yield Heading("Estimates")
+            yield from self._estimates()
         yield Heading("States")
         yield _image(SERIES_TITLE, partial(plot_series, path=path, probabilities=smoothed), process, data, SERIES_TITLE)
         if fits_trellis(process, data):
@@ -107,6 +110,13 @@ class ReportSections:
             "log-probability of the likeliest path": f"{self.best.log_probability:,.3f}",
         }
         return card_table([(name, [value]) for name, value in facts.items()])
+
+    def _estimates(self) -> Iterator[HtmlBlock]:
+        """Yield the fit's criteria, its estimates with their errors, and its notes."""
+        facts, rows, notes = self.fit._report_contents()
+        yield Card("", [card_table([(name, [value]) for name, value in facts.items() if value])])
+        yield Card("", [Table(rows[0], rows[1:], is_ruled=False)])
+        yield from (Paragraph(printable(note), is_note=True) for note in notes)
 
     def _segments(self) -> Iterator[HtmlBlock]:
         bounds, names = segment_bounds(self.data, self.path), self.process.states
