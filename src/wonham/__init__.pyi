@@ -31,11 +31,13 @@ from .emissions import (
     StudentT,
     VonMises,
     Weibull,
+    WithFormulas,
     ZeroInflated,
 )
 from .engine import set_threads
 from .errors import DataError, ModelError
 from .fitting import fit, gibbs, load_fit, variational
+from .formulas import Design
 from .hmmlearn import from_hmmlearn, to_hmmlearn
 from .migration import load_pickle
 from .model import HMM, load
@@ -57,6 +59,7 @@ __all__ = [
     "Clusters",
     "Data",
     "DataError",
+    "Design",
     "Diffusion",
     "Events",
     "Exponential",
@@ -88,6 +91,7 @@ __all__ = [
     "Switched",
     "VonMises",
     "Weibull",
+    "WithFormulas",
     "ZeroInflated",
     "fit",
     "from_hmmlearn",

@@ -10,13 +10,23 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wonham.chains import Clusters, Dynamics, count_states, initial_dynamics
+from wonham.chains import Clusters, Dynamics, Logit, count_states, initial_dynamics
 from wonham.common.documents import PathLike
 from wonham.common.names import Name, listed
 from wonham.common.schema import suggestion
-from wonham.data import Data, DataLike, Partitioned, as_data, select_observed, transformed_for_fit, with_numeric_times
+from wonham.data import (
+    Data,
+    DataLike,
+    Partitioned,
+    as_data,
+    select_observed,
+    taking_inputs,
+    transformed_for_fit,
+    with_numeric_times,
+)
 from wonham.emissions import Emission, default_family, initial_emission, observed_states, shape_of
 from wonham.errors import DataError, ModelError
+from wonham.formulas import Formulas
 from wonham.inference import Process, nothing_reads, unread_inputs
 from wonham.learn import Choices, Fit, Settings, counted, load_result, search_from, to_learn_from
 from wonham.model import HMM
@@ -48,6 +58,7 @@ def fit(
     *,
     transition: type[Dynamics] | Dynamics | Recipe | ArrayLike | None = None,
     end: bool | str | ArrayLike | None = None,
+    formulas: Mapping[str, str] | None = None,
     transform: str | None = None,
     clusters: int | None = None,
     initial: ArrayLike | Name | Mapping[Any, float] = "auto",
@@ -77,6 +88,10 @@ def fit(
     end : True, "last" or vector, optional
         True learns each state's probability of ending a sequence. With "last", every sequence ends in the last state.
         A vector gives starting values, whose zeros stay zero.
+    formulas : mapping, optional
+        Paths such as "emission.mean", "transition", "transition[0, 1]", "initial" or "clusters", and the right-hand
+        sides that they depend on, such as "temp * terrain + s(hour, period=24) + (1 | animal)". The columns that they
+        name become inputs.
     transform : {"log-return", "difference", "log", "steps", "great-circle"}, optional
         Model these in place of the raw values, within each sequence. "steps" makes the columns "step" and "angle" of
         two coordinates, and "great-circle" of a longitude and a latitude. The model remembers it and takes raw values.
@@ -119,7 +134,8 @@ def fit(
     specification = Specification.of(**{name: value for name, value in locals().items() if name != "data"})
     rows, shown = specification.read(data)
     process = specification.form(shown)
-    _warn_of_unread_inputs(process, shown, stacklevel=3)
+    if specification.formulas is None:
+        _warn_of_unread_inputs(process, shown, stacklevel=3)
     return specification.result(search_from(process, rows, *specification.search_arguments))
 
 
@@ -137,10 +153,13 @@ class Specification(SimpleNamespace):
         states = list(islice(states, MOST_STATES + 1)) if isinstance(states, Iterator) else states
         given = cls(states=states, emission=emission, **_DEFAULTS | options)
         given.settings = Settings.of(given.fixed, given.shared, given.pseudocount, given.priors)
+        given.formulas = Formulas.of(given.formulas)
         return given
 
     def read(self, data: Any, can_stream: bool = True) -> tuple[Data | Partitioned, Data]:
         """Return the data to fit, and rows in memory that show its form."""
+        if self.formulas is not None:
+            data = taking_inputs(data, self.formulas.inputs, ids=self.formulas.ids, are_needed=True)
         return to_learn_from(
             data, can_stream and getattr(self.transition, "ndim", 0) < 3, self.transform, self.emission
         )
@@ -148,7 +167,7 @@ class Specification(SimpleNamespace):
     def form(self, data: Data) -> Process:
         """Return the model that a search of this data sets out from."""
         chain, states = (self.transition, self.states) if self.clusters is None else self._mixture(data)
-        return initial_process(data, states, self.emission, chain, self.end)
+        return initial_process(data, states, self.emission, chain, self.end, self.formulas)
 
     def _mixture(self, data: Data) -> tuple[Clusters, int | list[Name]]:
         """Return the chain that `clusters` asks for, and the number or the names of all its states."""
@@ -179,7 +198,7 @@ class Specification(SimpleNamespace):
     def search_arguments(self) -> tuple[Settings, float, np.random.Generator, int, float, Choices]:
         """What `search_from` and `search_each` take after the models and their data."""
         has_transition = self.clusters is None and count_states(self.transition) is not None
-        choices = Choices(self.initial, self.order_by, has_transition=has_transition)
+        choices = Choices(self.initial, self.order_by, has_transition, self.formulas)
         return self.settings, self.effort, generator(self.seed), self.max_iterations, self.tolerance, choices
 
     def result(self, run: "OptimiserRun") -> Fit:
@@ -352,11 +371,19 @@ def _warn_of_unread_inputs(process: Process, data: Data, stacklevel: int) -> Non
         warnings.warn(nothing_reads(unread), stacklevel=stacklevel)
 
 
-def initial_process(data: Data, states: Any, emission: Any, transition: Any = None, end: Any = None) -> Process:
+def initial_process(
+    data: Data, states: Any, emission: Any, transition: Any = None, end: Any = None, formulas: Formulas | None = None
+) -> Process:
     """Return the form of model that these arguments of `fit` ask for, with every state alike."""
     data = select_observed(data, emission)
     names = _state_names(data, states, emission, transition)
-    dynamics = initial_dynamics(transition, data, len(names), end)
+    of_chain = data = data if formulas is None else data.replaced(formula_inputs=formulas.inputs)
+    if formulas is not None and formulas.naming("transition"):  # then the chain reads nothing else
+        of_chain = data.replaced(formula_inputs=data.input_columns or ())
+        transition = (
+            None if transition is Logit or (isinstance(transition, str) and transition == "logit") else transition
+        )
+    dynamics = initial_dynamics(transition, of_chain, len(names), end)
     family = default_family(data) if emission is None else emission
     neutral = initial_emission(family, with_numeric_times(data, getattr(dynamics, "unit", None)), len(names))
     even = None if dynamics.has_own_start else np.full(len(names), 1 / len(names))

@@ -17,6 +17,7 @@ from wonham.data import DataLike, Observations
 from wonham.emissions import Emission
 from wonham.inference import (
     Process,
+    at_inputs,
     from_document,
     memberships,
     refined,
@@ -236,6 +237,31 @@ class HMM(Immutable, Pickled):
         array([10.])
         """
         return HMM._of(self._process.without_shifts())
+
+    def at(self, inputs: Any = None, /, **named: Any) -> "HMM":
+        """The plain model of someone whose inputs stay at these values.
+
+        Parameters
+        ----------
+        inputs : mapping, row of a frame, or list
+            A value for each input that the model reads. A list has the order of `input_columns`. Random intercepts are
+            0 unless their id is given.
+        **named
+            The same, as keywords.
+
+        Returns
+        -------
+        HMM
+            Its parameters depend on no inputs.
+
+        Examples
+        --------
+        >>> chain = wh.Logit([[0, -2], [-2, 0]], [[0, 1], [0, 0]], inputs=["heat"])
+        >>> wh.HMM(chain, wh.Poisson([1, 5])).at({"heat": 2}).transition.round(2)
+        array([[0.5 , 0.5 ],
+               [0.12, 0.88]])
+        """
+        return HMM._of(at_inputs(self._process, inputs, named))
 
     @overload
     def log_likelihood(self, data: DataLike, per: None = None) -> float: ...
@@ -617,6 +643,7 @@ class HMM(Immutable, Pickled):
         self,
         data: DataLike,
         *,
+        formulas: Mapping[str, str] | None = None,
         initial: Start = "auto",
         fixed: Held = (),
         shared: Tied = (),
@@ -635,6 +662,8 @@ class HMM(Immutable, Pickled):
         ----------
         data : array_like, series, frame or Data
             One sequence with time running down the rows, or a `Data` for several. None and NaN are missing.
+        formulas : mapping, optional
+            Formulas to add to the model, as in `wonham.fit`. Their effects start from 0.
         initial : "auto", "free", "stationary", "observed", or a known state or distribution
             How the start is fitted, as in `wonham.fit`. Under "auto", a stationary start stays stationary.
         fixed : str, list of str, or mapping from paths to values
@@ -672,6 +701,7 @@ class HMM(Immutable, Pickled):
             self._process.with_transform(transform),
             HMM._of,
             data,
+            formulas=formulas,
             initial=initial,
             fixed=fixed,
             shared=shared,

@@ -12,6 +12,7 @@ from wonham.chains.semi_markov.dynamics import SemiMarkov
 from wonham.chains.sizes import MOST_WEIGHTS
 from wonham.chains.sparse.bands import Banded, LeftToRight, Ring
 from wonham.chains.sparse.dynamics import Sparse
+from wonham.chains.start_formula import StartFormula
 from wonham.chains.stationary import normalise_rows, source_states
 from wonham.chains.time_varying.logit import Logit
 from wonham.chains.time_varying.stepwise import PerStep, flatten_matrices
@@ -38,6 +39,7 @@ __all__ = [
     "SemiMarkov",
     "Sparse",
     "Start",
+    "StartFormula",
     "Switched",
     "TooManyStates",
     "Variant",

@@ -20,6 +20,7 @@ from wonham.data import Data, Row
 from wonham.emissions import Emission
 from wonham.engine import Chain, Expectations, MatrixTable, Pattern, Trellis
 from wonham.errors import ModelError
+from wonham.formulas import Formulas
 from wonham.parameters import Component, Parameter, Update
 
 KINDS: dict[str, type["Dynamics"]] = {}
@@ -148,6 +149,18 @@ class Dynamics(Component, abstract=True):
         if chain is None:
             raise ModelError(f"The matrix of a {type(self).__name__} chain changes, so a wait has no one distribution.")
         return Passage.of_chain(chain, starts, is_target)
+
+    # Optional: moves that depend on inputs.
+
+    def with_formulas(self, formulas: Formulas) -> "Dynamics":
+        """Return the chain with the formulas that name its moves, of which there are some, and no effects yet."""
+        raise ModelError(f"The moves of a {type(self).__name__} chain cannot have formulas.")
+
+    def at_inputs(self, row: Data, start: Start) -> tuple["Dynamics", Start]:
+        """Return the plain chain that this one is at the inputs of one row, and its start."""
+        if getattr(self, "inputs", ()) != ():
+            raise ModelError(f"A {type(self).__name__} chain has no plain form at some inputs.")
+        return self, start
 
     # Optional: inference.
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wonham.chains.base import Dynamics, Start
+from wonham.chains.base import KINDS, Dynamics, Start
 from wonham.chains.description import ChainDescription
 from wonham.chains.stationary import normalise_rows, potentials, stationary_distribution, stationary_m_step
 from wonham.common.arrays import Array, FloatArray, above_zero, frozen
@@ -15,6 +15,7 @@ from wonham.common.names import Names
 from wonham.data import Data
 from wonham.engine import Chain, Expectations, Pattern
 from wonham.errors import ModelError
+from wonham.formulas import Formulas
 from wonham.parameters import LAW, ROUNDING, Parameter, Update, Values, normalised, shares
 
 _AT_ONCE = 2**16  # numbers
@@ -119,6 +120,12 @@ class Fixed(Dynamics, abstract=True):
         leaving = self._pattern.by_source(self._weights * (self._pattern.sources != self._pattern.targets))
         with np.errstate(divide="ignore"):
             return 1 / (leaving if self.end is None else leaving + self.end)
+
+    def with_formulas(self, formulas: Formulas) -> Dynamics:
+        if self.end is not None or self.has_own_start:
+            kind = "chain with end probabilities" if self.end is not None else f"{type(self).__name__} chain"
+            raise ModelError(f"The moves of a {kind} cannot have formulas.")
+        return KINDS["logit"].of_chain(self, formulas)  # type: ignore[attr-defined]
 
     def parameters(self, schedule: None) -> dict[str, Parameter]:
         parts = None if self.end is None else {"transition": np.s_[:, :-1], "end": np.s_[:, -1]}

@@ -11,6 +11,7 @@ VERSION = 1
 # A kind is the name of its class on one of these faces.
 _FACES = (
     "parameters",
+    "formulas",
     "emissions",
     "chains",
     "data",

@@ -23,7 +23,7 @@ from .channels import (
     list_table,
     sorted_names,
 )
-from .clock import Clock, checked_unit, clock_of, time_between, times_after, typed_times, with_numeric_times
+from .clock import Clock, checked_unit, clock_of, seconds_in, time_between, times_after, typed_times, with_numeric_times
 from .coercion import as_table, count_rows, name_list, time_array
 from .core import ColumnNames, Data, DataLike, Observations, as_data, data_from_frame, data_with_roles
 from .dates import forms_of, read_times
@@ -41,6 +41,7 @@ from .inputs import (
     with_inputs_as,
 )
 from .labels import KnownStates, LabelWeights, as_level, known_states, named_states
+from .named_inputs import NamedInput, taking_inputs, with_named_inputs
 from .origin import Origin, Rows, SequenceCarry, with_capacity
 from .partitioned.cluster import Cluster, connect_to_cluster
 from .partitioned.core import Partitioned
@@ -91,6 +92,7 @@ __all__ = [
     "LabelWeights",
     "Levels",
     "Margins",
+    "NamedInput",
     "Observations",
     "Origin",
     "PaddedPartition",
@@ -152,10 +154,12 @@ __all__ = [
     "read_times",
     "require_ids",
     "require_shifts",
+    "seconds_in",
     "select_observed",
     "slice_rows",
     "sorted_names",
     "takes_positions",
+    "taking_inputs",
     "thinned",
     "time_array",
     "time_between",
@@ -168,6 +172,7 @@ __all__ = [
     "with_earlier_rows",
     "with_future_rows",
     "with_inputs_as",
+    "with_named_inputs",
     "with_numeric_times",
     "with_part_held_out",
 ]

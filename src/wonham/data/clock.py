@@ -31,6 +31,11 @@ _UNEVENNESS = 1e-6  # of a gap: any more is kept, even if rounding is its cause
 _NOT_A_TIME = np.iinfo(np.int64).min
 
 
+def seconds_in(unit: str) -> float:
+    """Return the length of a unit of time, such as "day"."""
+    return _SECONDS[str(checked_unit(unit))]
+
+
 def checked_unit(unit: Any) -> str | None:
     """Check a unit of time, and return its name in the singular."""
     name = unit.lower().removesuffix("s") if isinstance(unit, str) else unit

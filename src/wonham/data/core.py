@@ -164,6 +164,7 @@ class Data(Pickled):
     reordered = ""  # how the rows were put in time order, if they were: "reversed", "partly reversed" or "sorted"
     input_shifts: tuple[int, ...] | None = None  # how many rows each input has been moved down
     input_categories: tuple[bool, ...] | None = None  # whether each input came in a categorical type
+    formula_inputs: tuple[str, ...] = ()  # those that a new part of a model does not read by default
     origin: Origin = Origin()
     roles: Roles | None = None  # the roles of the table's columns, if the rows came from a table
     earlier: IntArray | None = None  # in a block of a long file, how many rows each sequence has had before

@@ -42,11 +42,12 @@ def inputs_to_learn(data: Data, inputs: Any) -> tuple[Inputs | None, int]:
     """Return the names of the inputs that a fitted part will remember, and how many there are."""
     names = checked_inputs(inputs)
     if names is None and data.input_columns and all(isinstance(name, str) for name in data.input_columns):
-        names = data.input_columns
+        names = tuple(name for name in data.input_columns if name not in data.formula_inputs)
     return names, data.n_inputs if names is None else len(names)
 
 
-def _positions(data: Data, names: Sequence[Any]) -> list[Any]:
+def find_inputs(data: Data, names: Sequence[Any]) -> list[Any]:
+    """Return the position of each among the data's inputs, or None. In a file, case does not matter."""
     known = {name: at for at, name in enumerate(data.input_columns or ())}
     folded = {str(name).casefold(): at for name, at in known.items()} if data.origin.file else {}
     return [known.get(name, folded.get(str(name).casefold())) for name in names]
@@ -58,7 +59,7 @@ def with_inputs_as(data: Data, names: Sequence[Any] | None) -> Data:
         return data
     if data.input_columns is None:
         return data.replaced(input_columns=tuple(names)) if data.n_inputs == len(names) else data
-    if None in (positions := _positions(data, names)):
+    if None in (positions := find_inputs(data, names)):
         return data
     chosen = data.inputs if data.inputs.ndim == 1 else data.inputs[:, positions if len(names) > 1 else positions[0]]
     shifts = data.input_shifts and tuple(data.input_shifts[at] for at in positions)
@@ -75,7 +76,7 @@ def input_positions(data: Data, names: Inputs | None, count: int, reader: str) -
     if names is None or (data.input_columns is None and all(isinstance(name, str) for name in names)):
         positions: list[Any] = list(range(count)) if width == count else [None]
     else:
-        found = zip(names, _positions(data, names), strict=True)
+        found = zip(names, find_inputs(data, names), strict=True)
         positions = [name if at is None and isinstance(name, int) and name < width else at for name, at in found]
     if None in positions:
         held = listed(data.input_columns) if data.input_columns else f"{width} without names"
@@ -104,7 +105,7 @@ def covariates(
     try:
         values = raw.astype(np.float64, copy=False)
     except (TypeError, ValueError, OverflowError):
-        row, column = next(entry for entry, value in np.ndenumerate(raw) if not _is_number(value))
+        row, column = next(entry for entry, value in np.ndenumerate(raw) if not is_number(value))
         raise DataError(
             f"{place(row, column)} is {raw[row, column]!r:.60}, but the {reader} reads numbers. "
             "Code a category as columns of 0 and 1, or leave the column out of its inputs."
@@ -128,7 +129,7 @@ def covariates(
     return values
 
 
-def _is_number(value: Any) -> bool:
+def is_number(value: Any) -> bool:
     try:
         return value is None or isinstance(float(value), float)
     except (TypeError, ValueError, OverflowError):

@@ -32,6 +32,7 @@ from wonham.emissions.regressions.autoregressive import Autoregressive
 from wonham.emissions.regressions.regression import Regression
 from wonham.emissions.scores import Scores
 from wonham.emissions.training import Accumulator, Training, Weighted, compress_outliers, standardised
+from wonham.emissions.with_formulas import WithFormulas
 
 __all__ = [
     "FAMILIES",
@@ -77,6 +78,7 @@ __all__ = [
     "VonMises",
     "Weibull",
     "Weighted",
+    "WithFormulas",
     "WorkedFormula",
     "ZeroInflated",
     "compress_outliers",

@@ -20,6 +20,7 @@ from wonham.emissions.predictive import Distribution, Mixed, Sampled, Scenarios
 from wonham.emissions.training import Accumulator, Training
 from wonham.engine import Chain, Expectations, Scorer, is_readable, run_tasks
 from wonham.errors import DataError, ModelError
+from wonham.formulas import Formulas
 from wonham.parameters import COUNT, Component, Domain, Parameter, Recipe, Update, require_order
 
 FAMILIES: dict[str, type["Emission"]] = {}
@@ -207,6 +208,22 @@ class Emission(Component, abstract=True):
         An emission that depends on earlier states returns a chain of their histories.
         """
         return chain, chain.states if chain.owners is None else int(chain.owners[-1]) + 1
+
+    # What it may have, if its parameters can depend on inputs.
+
+    def with_formulas(self, formulas: Formulas) -> "Emission":
+        """Return the emission with the formulas that name its parameters, and no effects yet. Others are left over."""
+        return self
+
+    def without_formulas(self) -> "Emission":
+        """Return a fitted emission with the typical values of the parameters that have formulas."""
+        return self
+
+    def at_inputs(self, row: Data) -> "Emission":
+        """Return the plain emission that this one is at the inputs of one row."""
+        if self.inputs != ():
+            raise ModelError(f"A {type(self).__name__} emission that reads inputs has no plain form at some of them.")
+        return self
 
     # What it may have, for simulations, forecasts and residuals.
 

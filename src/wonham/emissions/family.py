@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.data import Data
-from wonham.emissions.base import Emission
+from wonham.emissions.base import FAMILIES, Emission
 from wonham.emissions.checks import check_support, require_room, with_room
 from wonham.emissions.counts import coded, compact, expected_counts, has_room, lookup_scorer
 from wonham.emissions.description import Description
@@ -19,6 +19,7 @@ from wonham.emissions.predictive import Distribution, Mixed
 from wonham.emissions.training import LEAST_SPREAD, Accumulator, Training, Weighted, moments_of
 from wonham.engine import Scorer, is_readable, precomputed_scorer
 from wonham.errors import ModelError
+from wonham.formulas import Formulas
 from wonham.parameters import (
     ANGLE,
     COUNT,
@@ -366,6 +367,9 @@ class Family(Emission, abstract=True):
     def describe(self) -> Description:
         """Add the class's `worked_formula`. A subclass, whose density may differ, inherits none."""
         return super().describe()._replace(formula=vars(type(self)).get("worked_formula"))
+
+    def with_formulas(self, formulas: Formulas) -> Emission:
+        return FAMILIES["with_formulas"].of_family(self, formulas)  # type: ignore[attr-defined]
 
     # Learning.
 

@@ -1,6 +1,7 @@
 """A model and data become a trellis, which is solved whole or a block at a time."""
 
 from wonham.inference.blocks import TableCarry, log_likelihoods
+from wonham.inference.inputs import at_inputs, with_formulas
 from wonham.inference.labels import with_label_weights
 from wonham.inference.live import StreamCarry, stream_carry
 from wonham.inference.mixtures import memberships
@@ -32,6 +33,7 @@ __all__ = [
     "StreamCarry",
     "TableCarry",
     "arrivals",
+    "at_inputs",
     "by_state",
     "from_document",
     "log_likelihoods",
@@ -49,5 +51,6 @@ __all__ = [
     "unread_inputs",
     "weighted_total",
     "with_default_start",
+    "with_formulas",
     "with_label_weights",
 ]

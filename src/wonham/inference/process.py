@@ -26,7 +26,9 @@ from wonham.data import (
     is_index_name,
     require_shifts,
     takes_positions,
+    taking_inputs,
     with_inputs_as,
+    with_named_inputs,
 )
 from wonham.emissions import Emission
 from wonham.engine import Chain, Trellis, evidence_of
@@ -68,7 +70,8 @@ class Process(Pickled):
         self.start = Start(self._probabilities(initial, "initial"), self._probabilities(before, "before"))
         self.initial = self._initial()
         of_chain = getattr(dynamics, "inputs", None if dynamics.reads_data else ())
-        self.input_columns = inputs_of_all([of_chain, self.emission.inputs]) or None
+        self.named_inputs: Any = inputs_of_all([of_chain, self.emission.inputs]) or ()  # which a table is searched for
+        self.input_columns = self.named_inputs or None
         # Without memory, the prediction is all that one row passes on to the next.
         self.is_memoryless = not dynamics.reads_data and not self.emission.lookback
         self.row_size = max(dynamics.n_states, self.emission.channels)  # the most numbers that a row turns into
@@ -151,6 +154,10 @@ class Process(Pickled):
     def without_shifts(self) -> "Process":
         return self._replaced(input_shifts=None)
 
+    def without_inputs(self) -> "Process":
+        """The process for choosing the observed columns of data that is to keep all its inputs."""
+        return self._replaced(input_columns=None, input_shifts=None)
+
     def with_transform(self, transform: Any) -> "Process":
         """The process that reads raw values through this transform, if one is given."""
         if (name := checked_transform(transform)) in (None, self.transform):
@@ -194,6 +201,8 @@ class Process(Pickled):
 
     def with_inputs(self, data: Data) -> Data:
         """The data with its inputs under the model's names and in its order, if they are shifted as it expects."""
+        if self.named_inputs and data.input_columns != self.input_columns:
+            data = with_named_inputs(data, self.named_inputs, self.time_column)
         if data.inputs is None:
             return data
         names = self.input_columns
@@ -232,6 +241,8 @@ class Process(Pickled):
 
     def selected(self, table: Any) -> Data:
         """Whatever the user passed, as a `Data` with its raw columns and its inputs in the model's order."""
+        if self.named_inputs:
+            table = taking_inputs(table, self.named_inputs, self.expected)
         data = table if type(table) is Data else as_data(table, self.expected)
         if data.transform is not None:  # its columns were chosen before it was transformed
             return self.with_inputs(data)

@@ -7,7 +7,9 @@ from .bayes.results import GibbsFit, VariationalFit
 from .bayes.variational import fit_variational
 from .bootstrap import Bootstrap, replicates
 from .estimation import Choices, EMStep, em_step, fit_from, search_from, to_learn_from
-from .fitted import Fit, FitResult, Interval, LoadedFit
+from .fit_result import FitResult, Interval
+from .fitted import Fit, LoadedFit
+from .marginal import NormalPenalty
 from .objective import Settings
 from .online import OnlineFit
 from .optimiser import OptimiserRun, Reason
@@ -25,6 +27,7 @@ __all__ = [
     "GibbsFit",
     "Interval",
     "LoadedFit",
+    "NormalPenalty",
     "OnlineFit",
     "OptimiserRun",
     "ParameterDistribution",

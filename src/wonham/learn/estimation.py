@@ -8,12 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wonham.chains import Dynamics, Variant
-from wonham.data import Data, Partitioned, as_data, as_partitions, is_frame, transformed_for_fit
+from wonham.data import Data, Partitioned, as_data, as_partitions, is_frame, taking_inputs, transformed_for_fit
 from wonham.errors import ModelError
-from wonham.inference import Process
+from wonham.formulas import Formulas
+from wonham.inference import Process, with_formulas
 from wonham.learn.e_step import unmergeable_parts
 from wonham.learn.fitted import Fit
+from wonham.learn.formulas import FormulaSearch, start_rule_with
 from wonham.learn.initial import first_limits, rule_of, with_final_start, with_start_rule
+from wonham.learn.marginal import before_variances, penalised, with_variances
 from wonham.learn.objective import Settings
 from wonham.learn.optimiser import METHODS, Limits, OptimiserRun, Reason, first_run
 from wonham.learn.ordering import asked_entries, in_order
@@ -31,6 +34,7 @@ class Choices(NamedTuple):
     initial: Any = "free"
     order_by: str | None = None
     has_transition: bool = False  # the user gave the chain's values, so they may be held
+    formulas: Formulas | None = None
 
 
 _TEXTBOOK = Choices()
@@ -61,6 +65,9 @@ def search_from(
 ) -> OptimiserRun:
     """Search for the best model of the form of `process`, whose parameters are only a point of departure."""
     effort = float(numbers(effort, "effort", _EFFORT, [0], "a number"))
+    if choices.formulas is not None:
+        limits = checked_limits(max_iterations, tolerance)
+        return _search_with_formulas(process, data, settings, effort, random, limits, choices)
     limits, rule = checked_limits(max_iterations, tolerance), rule_of(choices.initial, settings)
     with Progress() as progress:
         form, restrictions = with_start_rule(process, data, settings, choices.initial, is_search=True)
@@ -77,6 +84,37 @@ def search_from(
         except KeyboardInterrupt:
             run.reason = Reason.INTERRUPTED
             return run
+
+
+def _search_with_formulas(
+    process: Process,
+    data: Data | Partitioned,
+    settings: Settings,
+    effort: float,
+    random: np.random.Generator,
+    limits: Limits,
+    choices: Choices,
+) -> OptimiserRun:
+    assert choices.formulas is not None
+    rule = rule_of(start_rule_with(process, choices.initial, choices.formulas), settings)
+    with Progress() as progress:
+        form, restrictions = with_start_rule(process, data, settings, choices.initial, is_search=True)
+        search = FormulaSearch(form, data, restrictions, choices.formulas, progress)
+        has_transition = choices.has_transition and not choices.formulas.naming("transition")
+        _refuse_held_guesses(settings, {"transition": has_transition, "initial": rule == "known"})
+        first = before_variances(search.objective, first_limits(search.objective, rule, limits))
+        run = search.best(effort, random, choices.order_by, first)
+        return _finished(run, rule, (0, 0.0) if run.reason is Reason.ITERATIONS else limits, limits)
+
+
+def _finished(run: OptimiserRun, rule: str, left: Limits, limits: Limits, method: str = "auto") -> OptimiserRun:
+    """Settle the start within the iterations that are `left`, and then learn any variances."""
+    try:
+        run = with_final_start(run, rule, before_variances(run.objective, left), method)
+        return with_variances(run, limits)
+    except KeyboardInterrupt:
+        run.reason = Reason.INTERRUPTED
+        return run
 
 
 def _refuse_held_guesses(settings: Settings, is_given: dict[str, bool]) -> None:
@@ -137,13 +175,19 @@ def fit_from(
     method: str,
     max_iterations: int,
     tolerance: float,
+    formulas: Any = None,
 ) -> Fit:
     """Optimise from a model to the nearest local optimum. This is `HMM.fit`."""
+    if wanted := Formulas.of(formulas):
+        data = taking_inputs(data, (*process.named_inputs, *wanted.inputs), process.expected, wanted.ids)
     if isinstance(data, Partitioned):  # its columns get the roles that the model remembers before they are read
         data = data.as_expected(process.expected)
-    elif is_frame(data):
+    elif is_frame(data) and not wanted:
         data = process.observed(data)
     data, shown = to_learn_from(data, not process.dynamics.is_per_step)
+    if wanted:
+        start_rule_with(process, initial, wanted)
+        process = with_formulas(process, wanted.on(process.without_inputs().observed(shown), process.states))
     process = process.remembering(process.observed(shown))
     settings = Settings.of(fixed, shared, pseudocount, priors)
     return Fit(refine_from(process, data, settings, initial, max_iterations, tolerance, method), as_model)
@@ -160,20 +204,18 @@ def refine_from(
 ) -> OptimiserRun:
     """Optimise from the parameters of `process` to the nearest local optimum."""
     one_of(method, "method", METHODS)
+    initial = start_rule_with(process, initial)
     limits, rule = checked_limits(max_iterations, tolerance), rule_of(initial, settings)
     if rule == "auto" and (method == "em" or not limits[0]):
         rule = "free"
     process, settings = with_start_rule(process, data, settings, initial, is_search=False)
     with Progress() as progress:
-        objective = objective_for(process, data, settings, progress)
+        objective = penalised(objective_for(process, data, settings, progress))
         if method == "em" and isinstance(data, Partitioned) and (lacking := unmergeable_parts(process)):
             raise ModelError(f"method='em' for {lacking[0]} needs all the rows in one place. Leave method out.")
-        run = first_run(objective, objective.start()).finish(first_limits(objective, rule, limits), method)
-        try:
-            run = with_final_start(run, rule, (limits[0] - len(run.history) + 1, limits[1]), method)
-        except KeyboardInterrupt:
-            run.reason = Reason.INTERRUPTED
-    return run
+        first = before_variances(objective, first_limits(objective, rule, limits))
+        run = first_run(objective, objective.start()).finish(first, method)
+        return _finished(run, rule, (limits[0] - len(run.history) + 1, limits[1]), limits, method)
 
 
 class EMStep(NamedTuple):

@@ -17,6 +17,7 @@ from wonham.errors import ModelError
 from wonham.inference import Process, from_document, to_document
 from wonham.learn.collapse import Rating, collapsed_states, rating, unused_states
 from wonham.learn.fit_result import FILE_VERSION, FitResult, Interval, check_version, spelt
+from wonham.learn.marginal import n_integrated, random_terms
 from wonham.learn.objective import Objective, Settings
 from wonham.learn.optimiser import OptimiserRun, Reason
 from wonham.learn.partitioned import objective_for
@@ -41,6 +42,7 @@ _PROFILE_BUDGET = 3e10  # about half a minute
 _OUTCOME = "log_likelihood", "history", "unused_states", "collapsed_states", "notes"
 _FIGURES = "n_parameters", "n_observations", "aic", "bic", "diverged_parameters"  # they take passes over the data
 _UNCERTAINTY = "standard_errors", "lower", "upper"
+_RANDOM = "random_effects", "random_std"  # a file has them only if they are not empty
 
 
 class Fit(FitResult):
@@ -65,7 +67,7 @@ class Fit(FitResult):
     model: "HMM"
     """The fitted model."""
     log_likelihood: float
-    """The log-likelihood of the data under `model`, without any prior."""
+    """The log-likelihood of the data under `model`, without any prior, and with random effects integrated out."""
     history: FloatArray
     """The log-likelihood at the start of the winning run, and after each of its iterations."""
     unused_states: tuple[Name, ...]
@@ -148,7 +150,38 @@ class Fit(FitResult):
         >>> wh.fit([1, 0, 2, 9, 11, 10], 2, wh.Poisson).n_parameters
         4
         """
-        return self._objective.count_informed(self._values)
+        return self._objective.count_informed(self._values) - n_integrated(self._objective)
+
+    @cached_property
+    def random_effects(self) -> dict[str, FloatArray]:
+        """The predicted random intercepts, and the coefficients of smooths, on the scale of their parameter's link.
+
+        A parameter's path has its random intercepts, or else its smooth. Any further term is under the path, a space
+        and the term, as in "transition s(hour, period=24)". Each array has the parameter's shape, and then an axis
+        for the ids in sorted order.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> frame = pl.DataFrame({"site": [*"aaabbbccc"], "count": [1, 0, 2, 9, 11, 10, 4, 5, 3]})
+        >>> fit = wh.fit(frame, 1, wh.Poisson, formulas={"emission.rate": "(1 | site)"})
+        >>> fit.random_effects["emission.rate"].round(1)
+        array([[-0.9,  1. ,  0.1]])
+        """
+        return random_terms(self._objective, self._values)[0]
+
+    @cached_property
+    def random_std(self) -> dict[str, FloatArray]:
+        """The standard deviation of each of `random_effects`, in the parameter's shape, with 0 where there are none.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> frame = pl.DataFrame({"site": [*"aaabbbccc"], "count": [1, 0, 2, 9, 11, 10, 4, 5, 3]})
+        >>> wh.fit(frame, 1, wh.Poisson, formulas={"emission.rate": "(1 | site)"}).random_std["emission.rate"].round(1)
+        array([0.9])
+        """
+        return random_terms(self._objective, self._values)[1]
 
     @cached_property
     def n_observations(self) -> float:
@@ -473,6 +506,7 @@ class Fit(FitResult):
         uncertainty = self._cheap_uncertainty
         record = {name: getattr(self, name) for name in ("reason", *_FIGURES, *_OUTCOME)}
         record |= {"summary": self.summary().split("\n"), "estimates": self._table(uncertainty)}
+        record |= {name: getattr(self, name) for name in _RANDOM if getattr(self, name)}
         return record | dict(zip(_UNCERTAINTY, uncertainty or ({}, {}, {}), strict=True))
 
 
@@ -515,6 +549,7 @@ class LoadedFit(Fit):
 
     def __init__(self, model: "HMM", form: Process | None, record: dict[str, Any]) -> None:
         vars(self).update({name: record[name] for name in ("reason", *_FIGURES, *_OUTCOME)})
+        vars(self).update({name: record.get(name, {}) for name in _RANDOM})
         vars(self).update(model=model, history=frozen(np.array(self.history)), _form=form, _saved=record)
 
     @classmethod
@@ -524,7 +559,7 @@ class LoadedFit(Fit):
             raise ModelError("This file holds a model, and not a fit. Open it with wonham.load.")
         check_version(document.get("version"))
         required = ["version", "model", *(field.name for field in fields(_Record))]
-        check_keys(document, [*required, "form"], required, "a fit")
+        check_keys(document, [*required, "form", *_RANDOM], required, "a fit")
         if not all(isinstance(document.get(key, {}), dict) for key in ("model", "form")):
             raise ModelError("The model of a fit must be a table of keys and values.")
         form = from_document(document["form"]) if "form" in document else None
@@ -570,7 +605,8 @@ def _checked_record(document: dict[str, Any]) -> dict[str, Any]:
         record = vars(msgspec.convert(document, _Record, strict=False))  # which reads "nan" and "inf" as numbers
         table = record["estimates"] = vars(record["estimates"])
         table |= {name: frozen(np.array(column)) for name, column in table.items() if name != "parameter"}
-        for name in _UNCERTAINTY:
+        record |= {name: msgspec.convert(document[name], dict[str, Any]) for name in _RANDOM if name in document}
+        for name in record.keys() & {*_UNCERTAINTY, *_RANDOM}:
             record[name] = {path: frozen(np.array(array, np.float64)) for path, array in record[name].items()}
     except (msgspec.ValidationError, ValueError, TypeError) as error:
         raise ModelError(f"This is not a fit as fit.save writes one: {error!s:.200}.") from None

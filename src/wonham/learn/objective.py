@@ -32,6 +32,7 @@ from wonham.parameters import (
 _T = TypeVar("_T")
 
 EMISSION = "emission."
+_STARTS = "initial", "clusters."  # how the keys begin of the parameters that only first rows bear on
 _NO_GRADIENT = 1e-60  # far above the engine's floor, and far below what any row contributes
 _LEAST_WEIGHT = 1e-8  # of all the rows; with much less, every state would count as unused
 
@@ -240,7 +241,9 @@ class Objective:
         """Estimate the curvature along each coordinate, by the number of rows that bear on it."""
         amounts = {}
         for key, block in self.blocks.items():
-            rows = point.expectations.first.sum(keepdims=True) if key == "initial" else point.expectations.occupancy
+            rows = (
+                point.expectations.first.sum(keepdims=True) if key.startswith(_STARTS) else point.expectations.occupancy
+            )
             states = point.dynamics.states_of(key, block.start)
             amounts[key] = rows[states % len(rows)] * (4 if block.domain is LAW else 1)
         return self.vector.gathered(amounts) + 1

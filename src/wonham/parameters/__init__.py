@@ -34,6 +34,7 @@ from wonham.parameters.domains import (
     Link,
     Moves,
     Parameter,
+    Penalty,
     Pivot,
     wrapped,
 )
@@ -68,6 +69,7 @@ __all__ = [
     "Parameter",
     "ParameterVector",
     "Paths",
+    "Penalty",
     "Pivot",
     "Priors",
     "Recipe",

@@ -57,6 +57,14 @@ class Pivot(NamedTuple):
     axes: tuple[int, ...]
 
 
+class Penalty(NamedTuple):
+    """For coefficients that are independent normal about 0, with a variance to learn for each term in each entry."""
+
+    terms: tuple[str, ...]
+    ids: tuple[str | None, ...]  # for each term, the input whose levels it has; None for a smooth
+    of_column: Array  # the term of each place along the last axis
+
+
 class Moves(NamedTuple):
     """Where the entries of a sparse matrix's packed rows belong."""
 
@@ -83,3 +91,4 @@ class Parameter(NamedTuple):
     labels: tuple[Any, ...] | None = None  # the names along its last axis
     to_spread: float = 1.0  # for a location, the factor that puts it in the units of the spread beside it
     is_by_state: bool = True  # False if the states share its rows, which then go by their numbers
+    penalty: Penalty | None = None

@@ -54,9 +54,10 @@ def _recent_rows(process: Process, past: Data) -> Data:
 def rows_to_forecast(process: Process, sequences: int, steps: int, times: Any, inputs: Any) -> Data:
     """Return the rows to come, with their times and inputs and no observations."""
     steps = whole_number(steps, "steps", 1, min(MOST_STEPS, most_rows(sequences * len(process.states))))
-    if inputs is None and process.emission.inputs != ():
+    future = process.with_inputs(future_rows(sequences, steps, process.emission.channels, times, inputs))
+    if future.inputs is None and process.emission.inputs != ():
         raise DataError("The emission reads inputs, so give those of the rows to come with inputs= (--future).")
-    return process.with_inputs(future_rows(sequences, steps, process.emission.channels, times, inputs))
+    return future
 
 
 def _join(past: Data, future: Data) -> Data:

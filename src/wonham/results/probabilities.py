@@ -152,7 +152,11 @@ class Filtered(_StateProbabilities):
         process, data = self._process, self._data
         if (predicted := process.dynamics.predict(self._stored, data, process.start)) is None:
             return in_callers_order(data, _predict_in_blocks(process.trellis(data), data, len(process.states)))
-        predicted[slice(1) if data.n_sequences == 1 else data.first_rows()] = process.initial
+        predicted[slice(1) if data.n_sequences == 1 else data.first_rows()] = (
+            np.atleast_2d(process.trellis(data).chain.initial)[data.lengths > 0]
+            if process.initial is None
+            else process.initial
+        )
         return in_callers_order(data, predicted)
 
     @cached_property

@@ -20,7 +20,7 @@ from wonham.chains.continuous_time.gap_matrices import (
 from wonham.chains.continuous_time.matrix_exponential import reachable
 from wonham.chains.continuous_time.periods import Periods
 from wonham.chains.continuous_time.schedule import Gaps, Schedule
-from wonham.chains.covariates import COEFFICIENTS, covariates_to_learn, slopes_parameter
+from wonham.chains.covariates import Terms, covariates_to_learn
 from wonham.chains.description import ChainDescription
 from wonham.chains.passage import Passage
 from wonham.chains.sizes import check_matrices, check_states
@@ -31,16 +31,14 @@ from wonham.data import (
     Data,
     Inputs,
     Row,
-    centre_and_spread,
-    checked_inputs,
     checked_unit,
     clock_of,
-    covariates,
     time_between,
 )
 from wonham.emissions import Emission, shape_of
 from wonham.engine import Chain, Expectations, MatrixTable, Pattern, Trellis, Varying, logarithm, row_scores
 from wonham.errors import DataError, ModelError
+from wonham.formulas import Design, Formulas, ModelMatrix
 from wonham.parameters import (
     MULTIPLE,
     NON_NEGATIVE,
@@ -78,6 +76,8 @@ class Rates(Dynamics):
         The names or numbers of the data's inputs that make up x. By default, all of them.
     changes : list of numbers or dates, optional
         The times at which the rates change, on the data's own clock. They may fall between two rows.
+    design : Design or str, optional
+        A formula whose columns make up x, in place of `inputs`. A fit with `formulas=` sets it.
 
     Notes
     -----
@@ -98,7 +98,9 @@ class Rates(Dynamics):
     reads_data = is_continuous = True
     unit: str | None
     inputs: Inputs | None
+    design: Design | None
     _process: JumpProcess
+    _terms: Terms
     _exact_names: tuple[Name, ...] = ()  # until a model says which states they are
 
     def __init__(
@@ -111,6 +113,7 @@ class Rates(Dynamics):
         centre: ArrayLike | None = None,
         inputs: str | int | Sequence[str | int] | None = None,
         changes: Any = None,
+        design: Design | str | None = None,
     ) -> None:
         unit = checked_unit(unit)
         periods = (
@@ -123,11 +126,11 @@ class Rates(Dynamics):
         process = JumpProcess(*first, *effects, entered, unit, None, times_all, periods, tuple(later))
         vars(self).update(_process=process, n_states=len(moves), unit=unit, _exact_names=named)
         vars(self).update(is_symmetric=not len(entered) and not named)
-        names = checked_inputs(inputs, self.n_covariates)
-        vars(self).update(inputs=names if self.n_covariates else ())
+        terms = Terms.of(inputs, design, (*moves.shape, self.n_covariates))
+        vars(self).update(inputs=terms.inputs if self.n_covariates else (), design=terms.design, _terms=terms)
 
     def arguments(self) -> dict[str, Any]:
-        return super().arguments() | {"inputs": self.inputs or None}
+        return super().arguments() | self._terms.arguments()
 
     @property
     def generator(self) -> FloatArray:
@@ -225,9 +228,19 @@ class Rates(Dynamics):
         array([[-2.72,  2.72],
                [ 0.  ,  0.  ]])
         """
+        if self.design is not None:
+            raise ModelError("The rates have a formula, so name its inputs: model.at({...}).transition.")
         values = numbers(inputs, "inputs", REAL, [0, 1], "a number for each covariate").reshape(-1)
         if len(values) != (count := self.n_covariates):
             raise ModelError(f"The rates depend on {count} covariate(s), not {len(values)}.")
+        return self._plain(values)
+
+    def at_inputs(self, row: Data, start: Start) -> tuple[Dynamics, Start]:
+        if not self.n_covariates:
+            return self, start
+        return self._plain(self._terms.matrix(row, np.ones(1, bool), "Rates").whole()[0]), start
+
+    def _plain(self, values: FloatArray) -> "Rates":
         return Rates(self._generator_at(values), unit=self.unit, exact=self.exact, changes=self.changes)
 
     def during(self, time: Any) -> "Rates":
@@ -350,7 +363,7 @@ class Rates(Dynamics):
     def describe(self) -> ChainDescription:
         title = "transition rates" + f" per {self.unit}" * bool(self.unit)
         title += ", with the inputs at their centre" * bool(self.n_covariates)
-        fields: dict[str, Any] = {"may_stay": True, "coefficients": self.coefficients, "inputs": self.inputs}
+        fields: dict[str, Any] = {"may_stay": True} | self._terms.described(self.coefficients)
         if (periods := self._process.periods) is not None:
             fields["actions"] = f"until {periods.names[0]}", *(f"after {name}" for name in periods.names)
         stack = self.generator.reshape(-1, self.n_states, self.n_states)
@@ -383,7 +396,7 @@ class Rates(Dynamics):
         """Read each row's covariates. A first row has no gap for them to act on, so it may lack them."""
         if not self.n_covariates:
             return None
-        return np.nan_to_num(covariates(data, self.inputs, self.n_covariates, "Rates", data.later_rows()), copy=False)
+        return np.nan_to_num(self._terms.matrix(data, data.later_rows(), "Rates").whole(), copy=False)
 
     def prepare(self, data: Data, start: Start) -> Schedule:
         if self._exact_names:
@@ -496,6 +509,15 @@ class Rates(Dynamics):
         slopes = np.zeros((states, states, rows.shape[1]))
         return cls(generator, coefficients=slopes, centre=rows.mean(axis=0), inputs=names, **options)
 
+    def with_formulas(self, formulas: Formulas) -> Dynamics:
+        if self.n_covariates:
+            raise ModelError("The rates have covariates already. With a formula, name them all in it.")
+        moves = Parameter(self._process.rates, MULTIPLE, between_states=True, held=self.possible_moves() == 0)
+        if (design := formulas.design("transition", moves, formulas.data.later_rows())) is None:
+            return self
+        slopes = design.first_coefficients(moves.values.shape)
+        return self.restore(self.arguments() | {"coefficients": slopes, "design": design})
+
     def initial_emission(self, emission: Emission, data: Data, states: Names) -> Emission:
         """Rows without labels must show the entries to exact states, so those states get symbols of their own."""
         exact, labels = self._process.exact, data.label_codes(states)
@@ -516,9 +538,8 @@ class Rates(Dynamics):
         parameters = {path: Parameter(period.rates, domain, unit, between_states=True) for path, period in periods}
         if self.coefficients is None or schedule.inputs is None:
             return parameters
-        scaling = centre_and_spread(np.delete(self._process.centred(schedule.inputs), schedule.clock.firsts, axis=0))
-        held = self.possible_moves() == 0
-        return parameters | {COEFFICIENTS: slopes_parameter(self.coefficients, self.inputs, scaling, held, "")}
+        matrix = ModelMatrix.of(np.delete(self._process.centred(schedule.inputs), schedule.clock.firsts, axis=0))
+        return parameters | self._terms.parameters(self.coefficients, matrix, self.possible_moves() == 0, "")
 
     def derived(self, values: Mapping[str, FloatArray]) -> dict[str, FloatArray]:
         generators = {path: _with_diagonal(values[path]) for path in self._paths}
@@ -527,7 +548,9 @@ class Rates(Dynamics):
     def with_parameters(self, values: Mapping[str, FloatArray]) -> Self:
         first, *others = (values[path] for path in self._paths)
         later = tuple((rates, reach) for rates, (_, reach) in zip(others, self._process.later, strict=True))
-        return self._with(rates=first, later=later, coefficients=values.get(COEFFICIENTS))
+        return self._with(
+            rates=first, later=later, coefficients=self._terms.joined(values) if self.n_covariates else None
+        )
 
     def _statistics(self, expectations: Expectations, schedule: Schedule) -> dict[str, JumpStatistics]:
         """Return each period's statistics, by the path of its rates."""
@@ -568,7 +591,7 @@ class Rates(Dynamics):
             through_start = stationary_gradient(self.generator, initial, expectations.first / above_zero(initial))
             gradient["transition"] += through_start - through_start.diagonal()[:, None]
         if self.n_covariates:
-            gradient[COEFFICIENTS] = np.sum([period.slopes for period in periods.values()], axis=0)
+            gradient |= self._terms.split(np.sum([period.slopes for period in periods.values()], axis=0))
         return gradient
 
     def started(self, counts: FloatArray, update: Update, schedule: Schedule) -> dict[str, FloatArray]:

@@ -8,10 +8,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wonham.chains.base import Start
-from wonham.chains.covariates import COEFFICIENTS, UNIT, covariates_to_learn, slopes_parameter
+from wonham.chains.base import Dynamics, Start
+from wonham.chains.covariates import COEFFICIENTS, Terms, covariates_to_learn
 from wonham.chains.description import ChainDescription
-from wonham.chains.sizes import check_matrices
+from wonham.chains.fixed import Fixed
+from wonham.chains.sizes import check_matrices, check_states
 from wonham.chains.time_varying.stepwise import StepSchedule, Stepwise
 from wonham.common.arrays import Array, FloatArray, IntArray, frozen
 from wonham.data import (
@@ -20,12 +21,10 @@ from wonham.data import (
     Observations,
     Row,
     are_finite,
-    centre_and_spread,
-    checked_inputs,
     count_rows,
-    covariates,
     future_rows,
     input_getter,
+    with_inputs_as,
 )
 from wonham.engine import Expectations, Matrices, MatrixTable, one_matrix
 from wonham.engine.simd import (
@@ -47,33 +46,31 @@ from wonham.engine.simd import (
     where,
 )
 from wonham.errors import DataError, ModelError
+from wonham.formulas import ODDS_UNIT, Design, Formulas, ModelMatrix
 from wonham.parameters import REAL, Block, Domain, Freedom, Parameter, Update, as_shown, numbered, numbers
 
 _INTERCEPT = "transition.intercept"
 _FLAG = Domain("true or false", lambda flag: (flag == 0) | (flag == 1))
 _MOST_STATES = 1024  # each row costs their square in exponentials
 _LEAST_LOG = -700.0  # of a probability that a double holds in full
-_LONGEST_STEP = 0.7  # times UNIT, since Newton's method overshoots where the odds are long
+_LONGEST_STEP = 0.7  # times ODDS_UNIT, since Newton's method overshoots where the odds are long
 _SOME_ROWS = 1024
+_LEAST_CHANCE = 1e-3  # of a move at the start of a fit, since longer odds leave its coefficients no gradient
 _AFTER_A_SHIFT = " A first row, which a shift leaves empty, needs none if the model has initial= (--initial free)."
 
 
 class _Covariates:
-    """The (rows, inputs) values that drive the chain. It overwrites the `unused` rows, to make them finite."""
+    """The values that drive the chain. It overwrites the `unused` rows, to make them finite."""
 
-    def __init__(self, values: FloatArray, needed: Array, unused: IntArray) -> None:
+    def __init__(self, matrix: ModelMatrix, unused: IntArray) -> None:
+        values, needed = matrix.dense, matrix.needed
         if len(unused):
             values[unused] = values[first] if needed[first := needed.argmax()] else 0.0
-        self.values, self._needed = values, needed
+        self.values, self.matrix = values, matrix
         # Inputs with an offset keep their digits about the point of their range nearest 0, which no outlier moves out.
         some = values[:: 1 + len(values) // _SOME_ROWS] if len(values) else np.zeros((1, values.shape[1]))
         self.origin = np.minimum(np.maximum(np.minimum.reduce(some), 0.0), np.maximum.reduce(some))
         self.freedoms: dict[tuple[Block, ...], Freedom] = {}
-
-    @cached_property
-    def centre_and_spread(self) -> tuple[FloatArray, FloatArray]:
-        """Each covariate's mean and standard deviation, by which a fit scales the coefficients."""
-        return centre_and_spread(self.values.compress(self._needed, axis=0))
 
 
 class Logit(Stepwise):
@@ -93,6 +90,8 @@ class Logit(Stepwise):
         The names or numbers of the data's inputs that make up x. By default, all of them.
     allowed : array of bool of shape (states, states), optional
         False for a move that cannot happen.
+    design : Design or str, optional
+        A formula whose columns make up x, in place of `inputs`. A fit with `formulas=` sets it.
 
     Notes
     -----
@@ -113,6 +112,8 @@ class Logit(Stepwise):
     coefficients: FloatArray
     inputs: Inputs | None
     allowed: Array | None
+    design: Design | None
+    _terms: Terms
     _is_allowed: Array
     _references: FloatArray  # 1 for the move out of each state that the others are measured against
 
@@ -122,6 +123,7 @@ class Logit(Stepwise):
         coefficients: ArrayLike,
         inputs: str | int | Sequence[str | int] | None = None,
         allowed: ArrayLike | None = None,
+        design: Design | str | None = None,
     ) -> None:
         for name, array in (("intercept", intercept), ("coefficients", coefficients), ("allowed", allowed)):
             check_matrices(array, name, _MOST_STATES, slice(2))
@@ -135,18 +137,23 @@ class Logit(Stepwise):
         if not (leaves := moves.any(axis=1)).all():
             raise ModelError(f"Row {leaves.argmin()} of allowed permits no move; a state that is never left stays put.")
         slopes, is_allowed = slopes.reshape(*square, -1), frozen(moves > 0)
+        terms = Terms.of(inputs, design, slopes.shape)
         vars(self).update(
             intercept=intercept,
             coefficients=slopes,
-            inputs=checked_inputs(inputs, slopes.shape[2]),
+            inputs=terms.inputs,
+            design=terms.design,
             allowed=None if is_allowed.all() else is_allowed,
-            is_symmetric=is_allowed.all(),
+            is_symmetric=is_allowed.all() and design is None,
             n_states=states,
-            n_sums=states**2 * (slopes.shape[2] + 1) * (slopes.shape[2] + 2),
+            n_sums=states**2 * (slopes.shape[2] + 1) * (1 if terms.is_penalised else slopes.shape[2] + 2),
+            _terms=terms,
             _is_allowed=is_allowed,
-            # Staying put if that is allowed, and otherwise the first move that is.
-            _references=np.eye(states)[(moves * (1 + np.eye(states))).argmax(axis=1)],
+            _references=_references(moves),
         )
+
+    def arguments(self) -> dict[str, Any]:
+        return super().arguments() | self._terms.arguments()
 
     def at(self, inputs: Observations) -> FloatArray:
         """Return the transition matrices at some values of the inputs.
@@ -167,7 +174,7 @@ class Logit(Stepwise):
                 [0.12, 0.88]]])
         """
         count = count_rows(inputs, "inputs")
-        rows = future_rows(1, count, 1, None, inputs)
+        rows = with_inputs_as(future_rows(1, count, 1, None, inputs), self.inputs if self.design else None)
         weights, _, is_log = self.matrices_into(self.read_inputs(rows, np.zeros(0, np.int64)), np.arange(count))
         return frozen((np.exp(weights) if is_log else weights).reshape(count, self.n_states, self.n_states))
 
@@ -182,13 +189,12 @@ class Logit(Stepwise):
         possible = self._is_allowed & ((matrix > 0) | has_slopes)  # other inputs may open the move
         sources, targets = np.nonzero(possible)
         title, weights = "transition probabilities at inputs of 0", matrix[possible][:, None]
-        return ChainDescription(title, sources, targets, weights, coefficients=self.coefficients, inputs=self.inputs)
+        return ChainDescription(title, sources, targets, weights, **self._terms.described(self.coefficients))
 
     def read_inputs(self, data: Data, unused: IntArray) -> _Covariates:
         needed = np.ones(data.n_rows, bool)
         needed[unused] = False
-        values = covariates(data, self.inputs, self.coefficients.shape[2], "Logit", needed, _AFTER_A_SHIFT)
-        return _Covariates(np.ascontiguousarray(values), needed, unused)
+        return _Covariates(self._terms.matrix(data, needed, "Logit", _AFTER_A_SHIFT), unused)
 
     @cached_property
     def _weights(self) -> FloatArray:
@@ -198,6 +204,8 @@ class Logit(Stepwise):
         return weights
 
     def matrices_into(self, inputs: _Covariates, rows: IntArray) -> Matrices:
+        if inputs.matrix.groups:
+            return self._with_random_intercepts(inputs.matrix, rows)
         weights, rows = self._weights.copy(), np.ascontiguousarray(rows, np.int64)
         weights[..., 0] += self.coefficients @ inputs.origin
         out, room = np.empty((len(rows), self.n_states**2)), aligned(weights.shape[2] + self.n_states)
@@ -206,7 +214,9 @@ class Logit(Stepwise):
             _softmax.run(*arguments, True, room, out)
         return Matrices(out, np.arange(len(rows)), is_log)
 
-    def row_matrices(self, window: Data) -> Callable[[Row, Row], MatrixTable | None]:
+    def row_matrices(self, window: Data) -> Callable[[Row, Row], MatrixTable | None] | None:
+        if self.design is not None:
+            return None
         count, area = self.coefficients.shape[2], self.n_states**2
         x, values, origin = input_getter(window, self.inputs, count, "Logit"), np.empty(count), np.zeros(count)
         arguments = self._weights, values, np.zeros(1, np.int64), origin, self.n_states, False
@@ -220,11 +230,25 @@ class Logit(Stepwise):
 
         return into
 
+    def _with_random_intercepts(self, matrix: ModelMatrix, rows: IntArray) -> Matrices:
+        # With the rows last, since NumPy is slow along a short axis.
+        logs = np.add(matrix.effects(self.coefficients, rows).transpose(1, 2, 0), self._weights[..., :1], order="C")
+        logs -= logs.max(axis=1, keepdims=True)
+        is_log, weights = bool(logs[self._is_allowed].min(initial=0.0) <= _LEAST_LOG), np.exp(logs)
+        totals = weights.sum(axis=1, keepdims=True)
+        table = (logs - np.log(totals) if is_log else weights / totals).reshape(self.n_states**2, -1)
+        return Matrices(np.ascontiguousarray(table.T), np.arange(len(rows)), is_log)
+
     def accumulate(
         self, inputs: _Covariates, rows: IntArray, matrices: Matrices, shares: FloatArray, sums: FloatArray
     ) -> None:
         weights = np.exp(matrices.weights) if matrices.is_log else matrices.weights
-        centre = inputs.centre_and_spread[0]
+        if self._terms.is_penalised:  # so many columns have no room for a curvature, which only `m_step` needs
+            same_source = np.kron(np.eye(self.n_states), np.ones((self.n_states, self.n_states)))
+            surplus = shares - weights * (shares @ same_source)
+            sums += np.column_stack([np.ones(len(rows)) @ surplus, inputs.matrix.pull(surplus, rows)]).ravel()
+            return
+        centre = inputs.matrix.centre_and_spread[0]
         rows, shares = np.ascontiguousarray(rows, np.int64), np.ascontiguousarray(shares)
         room = aligned(3 + len(centre) + 2 * self.n_states + self.n_sums // self.n_states)
         _add_derivatives.run(inputs.values, rows, centre, self.n_states, weights, shares, self._references, room, sums)
@@ -236,34 +260,47 @@ class Logit(Stepwise):
             raise DataError("A Logit chain needs covariates: give inputs= (--input).")
         return cls(np.zeros((states, states)), np.zeros((states, states, rows.shape[1])), names, allowed)
 
+    @classmethod
+    def of_chain(cls, chain: Fixed, formulas: Formulas) -> Dynamics:
+        """Give a fixed chain's moves the formulas that name them, with no effects yet. Its zeros stay zero."""
+        check_states(chain.n_states, "A chain with formulas", _MOST_STATES)
+        matrix = chain._pattern.dense(chain._weights)
+        references, logs = _references(matrix > 0), np.log(np.maximum(matrix, _LEAST_CHANCE / len(matrix)))
+        intercept = (logs - (logs * references).sum(axis=1, keepdims=True)) * (matrix > 0)
+        moves = Parameter(intercept, REAL, between_states=True, held=(references > 0) | (matrix == 0))
+        if (design := formulas.design("transition", moves, formulas.data.later_rows())) is None:
+            return chain
+        return cls(intercept, design.first_coefficients(matrix.shape), allowed=1 * (matrix > 0), design=design)
+
+    def with_formulas(self, formulas: Formulas) -> Dynamics:
+        raise ModelError("A Logit chain has covariates already. With a formula for the moves, give a plain matrix.")
+
     def parameters(self, schedule: StepSchedule) -> dict[str, Parameter]:
-        scaling, held = schedule.inputs.centre_and_spread, (self._references > 0) | ~self._is_allowed
-        return {
-            _INTERCEPT: Parameter(self.intercept, REAL, UNIT, between_states=True, held=held),
-            COEFFICIENTS: slopes_parameter(self.coefficients, self.inputs, scaling, held, "intercept"),
-        }
+        held = (self._references > 0) | ~self._is_allowed
+        of_terms = self._terms.parameters(self.coefficients, schedule.inputs.matrix, held, "intercept")
+        return {_INTERCEPT: Parameter(self.intercept, REAL, ODDS_UNIT, between_states=True, held=held)} | of_terms
 
     def with_parameters(self, values: Mapping[str, FloatArray]) -> Self:
-        return self._twin({"intercept": values[_INTERCEPT], "coefficients": values[COEFFICIENTS]})
+        return self._twin({"intercept": values[_INTERCEPT], "coefficients": self._terms.joined(values)})
 
     def _by_move(self, sums: FloatArray) -> FloatArray:
         return sums.reshape(self.n_states, self.n_states, -1, self.coefficients.shape[2] + 1)
 
     def gradient(self, expectations: Expectations, start: Start, schedule: StepSchedule) -> dict[str, FloatArray]:
-        centre = schedule.inputs.centre_and_spread[0]
+        centre = 0.0 if self._terms.is_penalised else schedule.inputs.matrix.centre_and_spread[0]
         slope = self._by_move(self.sums(expectations, start, schedule))[:, :, 0]
-        return {_INTERCEPT: slope[..., 0], COEFFICIENTS: slope[..., 1:] + slope[..., :1] * centre}
+        return {_INTERCEPT: slope[..., 0]} | self._terms.split(slope[..., 1:] + slope[..., :1] * centre)
 
     def m_step(
         self, expectations: Expectations, start: Start, schedule: StepSchedule, update: Update, roughly: bool
     ) -> dict[str, FloatArray] | None:
         """Take one step of Newton's method, which need not raise the likelihood."""
-        if not roughly:
+        if not roughly or self._terms.is_penalised:
             return None
         inputs, blocks = schedule.inputs, (update.block(_INTERCEPT), update.block(COEFFICIENTS))
         if blocks not in inputs.freedoms:
-            centre, spread = inputs.centre_and_spread
-            inputs.freedoms[blocks] = Freedom(np.dstack(numbered(blocks)), UNIT / np.append(1.0, spread), centre)
+            centre, spread = inputs.matrix.centre_and_spread
+            inputs.freedoms[blocks] = Freedom(np.dstack(numbered(blocks)), ODDS_UNIT / np.append(1.0, spread), centre)
         sums = self._by_move(expectations.varying_sums)
         lower = sums[:, :, 1:]
         change = inputs.freedoms[blocks].step(np.where(lower == 0, lower.mT, lower), sums[:, :, 0], _LONGEST_STEP)
@@ -272,10 +309,15 @@ class Logit(Stepwise):
     def started(self, counts: FloatArray, update: Update, schedule: StepSchedule) -> dict[str, FloatArray]:
         """Match the counts' odds at the inputs' centre, softened so that the guess rules nothing out."""
         logs = np.log(counts + 0.02 * counts.sum(axis=1, keepdims=True))
-        odds = logs - self.coefficients @ schedule.inputs.centre_and_spread[0]
+        odds = logs - self.coefficients @ schedule.inputs.matrix.centre_and_spread[0]
         odds += ((self.intercept - odds) * self._references).sum(axis=1, keepdims=True)
         block = update.block(_INTERCEPT)
         return {_INTERCEPT: block.settled(block.pooled(odds) / block.pooled(np.ones(odds.shape)))}
+
+
+def _references(is_allowed: Array) -> FloatArray:
+    """Mark the move that each state's others are measured against: staying put, or else the first that is allowed."""
+    return np.eye(len(is_allowed))[(is_allowed * (1 + np.eye(len(is_allowed)))).argmax(axis=1)]
 
 
 # The kernels have a row of inputs in each lane. A move's terms are 1 and then the inputs less a centre, so that an

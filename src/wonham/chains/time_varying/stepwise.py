@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from wonham.chains.base import Dynamics, Start
 from wonham.chains.description import ChainDescription
+from wonham.chains.fixed import Fixed
 from wonham.chains.sizes import check_matrices
 from wonham.chains.stationary import normalise_rows, stationary_distribution, stationary_gradient
 from wonham.common.arrays import FloatArray, IntArray, above_zero
@@ -83,6 +84,14 @@ class Stepwise(Dynamics, abstract=True):
         if start.before is not None:
             return matrices[picks], (start.before @ matrices)[picks]
         return matrices[picks], np.array([stationary_start(matrix, is_log) for matrix in matrices])[picks]
+
+    def at_inputs(self, row: Data, start: Start) -> tuple[Dynamics, Start]:
+        if self.is_per_step:
+            return self, start
+        weights, (pick,), is_log = self.matrices_into(
+            self.read_inputs(row, np.zeros(0, np.int64)), np.zeros(1, np.int64)
+        )
+        return Fixed(self._pattern.dense(np.exp(weights[pick]) if is_log else weights[pick])), start
 
     def sums(self, expectations: Expectations, start: Start, schedule: StepSchedule) -> FloatArray:
         """Return what `accumulate` has added up, with its part for a start that follows from the matrices."""

@@ -15,6 +15,7 @@ from wonham.emissions.numerics import weighted_sum
 from wonham.emissions.training import Accumulator, Training
 from wonham.engine import Chain, Scorer, ScorerPart, precomputed_scorer, row_scores
 from wonham.errors import ModelError
+from wonham.formulas import Formulas
 from wonham.parameters import Parameter, Update
 
 _T = TypeVar("_T")
@@ -166,6 +167,19 @@ class Composite(Emission, abstract=True):
         return self._with_children(
             [child.with_parameters(by_child[name]) for name, child in self.children.items()], rest
         )
+
+    def with_formulas(self, formulas: Formulas) -> Emission:
+        shares = self._children_with(self._shares(formulas.data))
+        return self._of_children([child.with_formulas(formulas.within(name, share)) for name, child, share in shares])
+
+    def without_formulas(self) -> Emission:
+        return self._of_children([child.without_formulas() for child in self.children.values()])
+
+    def at_inputs(self, row: Data) -> Emission:
+        return self._of_children([child.at_inputs(row) for child in self.children.values()])
+
+    def _of_children(self, children: list[Emission]) -> Emission:
+        return self if children == list(self.children.values()) else self._with_children(children).checked()
 
     def parameterised(self, paths: Collection[str]) -> Self:
         by_child = self._split_by_child(dict.fromkeys(paths))[0]
