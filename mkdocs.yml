@@ -50,6 +50,7 @@ nav:
       - Models and verbs: models.md
       - emissions.md
       - streams.md
+      - decisions.md
       - Several channels: multivariate.md
       - chains.md
       - Regressions: regression.md

@@ -41,7 +41,7 @@ from .formulas import Design
 from .hmmlearn import from_hmmlearn, to_hmmlearn
 from .migration import load_pickle
 from .model import HMM, load
-from .results import load_stream
+from .results import load_alarm, load_stream
 from .selection import select
 
 __version__: str
@@ -97,6 +97,7 @@ __all__ = [
     "from_hmmlearn",
     "gibbs",
     "load",
+    "load_alarm",
     "load_fit",
     "load_pickle",
     "load_stream",

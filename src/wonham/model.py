@@ -50,6 +50,7 @@ if TYPE_CHECKING:
     from scipy.sparse import sparray, spmatrix
 
     from wonham.learn import Fit, OnlineFit
+    from wonham.results import Alarm, Streams
     from wonham.show import Diagram, Explanation, Picture, Report
 
 Start: TypeAlias = ArrayLike | Name | Mapping[Any, float]
@@ -581,6 +582,61 @@ class HMM(Immutable, Pickled):
         """
         return Stream(self._process, lag)
 
+    def streams(self, lag: int = 0) -> "Streams":
+        """A fleet of streams, with one for each id, which is saved in one file.
+
+        Parameters
+        ----------
+        lag : int
+            As for `stream`.
+
+        Returns
+        -------
+        Streams
+
+        Examples
+        --------
+        >>> fleet = wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Gaussian(mean=[0, 3], std=1)).streams()
+        >>> fleet["pump"].update(0.1).round(2)
+        array([0.99, 0.01])
+        """
+        from wonham.results import Streams
+
+        return Streams(self._process, lag)
+
+    @untraced
+    def alarm(
+        self, states: States | None = None, *, run_length: float, normal: DataLike | None = None, seed: Seed = 0
+    ) -> "Alarm":
+        """A threshold that gives false alarms as seldom as you ask, and finds a fault as soon as that allows.
+
+        Parameters
+        ----------
+        states : name or list of names, optional
+            The faulty states, on whose probability it fires. Without them it fires on a row that surprises the model.
+        run_length : float
+            The mean number of rows between false alarms.
+        normal : array_like, series, frame or Data, optional
+            Data with no fault, that the model was not fitted to, and if possible of 20 run lengths or more. Without it
+            the threshold is found by simulating the model, and is only as right as the model is.
+        seed : int, numpy.random.Generator or None
+            The seed of the simulations.
+
+        Returns
+        -------
+        Alarm
+            With `threshold`, `delay`, `detect(data)` and `stream()`.
+
+        Examples
+        --------
+        >>> model = wh.HMM([[0.999, 0.001], [0, 1]], wh.Gaussian([0, 2], 1), states=["sound", "worn"])
+        >>> model.alarm("worn", run_length=100).detect([0.1, -0.4, 0.3, 2.2, 2.0])
+        array([4])
+        """
+        from wonham.results import calibrated_alarm
+
+        return calibrated_alarm(self._process, states, run_length, normal, seed)
+
     def stationary(self) -> FloatArray:
         """The distribution of the state that a transition leaves unchanged.
 
@@ -881,7 +937,7 @@ def load(path: PathLike) -> HMM:
     ('sunny', 'rainy', 'foggy')
     """
     document = read_document(path)
-    document.pop("stream", None)
+    document = {key: entry for key, entry in document.items() if key not in ("stream", "streams", "alarm")}
     with naming(path):
         process = from_document(document)
         if not {"version", "states"} <= document.keys():  # written by hand, since `save` writes both

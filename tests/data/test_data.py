@@ -360,7 +360,7 @@ def test_a_gap_among_dictionary_encoded_times_stays_a_gap(wrap):
 def test_the_examples_of_attributes_run():
     """The usual collection of examples does not see the docstring under an attribute."""
     texts = re.findall(r'(?ms)^    \w+: [^\n]*\n    """(.*?)"""', inspect.getsource(Data))
-    assert len(texts) == 7
+    assert len(texts) == 8
     for text in texts:
         example = doctest.DocTestParser().get_doctest(text, {"wh": wh}, "Data", None, None)
         failed, attempted = doctest.DocTestRunner().run(example)

@@ -6,7 +6,7 @@ from wonham.chains.clusters import Clusters
 from wonham.chains.continuous_time.rates import Rates
 from wonham.chains.description import ChainDescription
 from wonham.chains.fixed import Fixed
-from wonham.chains.live_filter import LOG_WEIGHT, Impossible, LiveFilter, saved_vector
+from wonham.chains.live_filter import LOG_WEIGHT, Impossible, LiveFilter, saved_vector, spelt_logs
 from wonham.chains.passage import Moves, Passage
 from wonham.chains.semi_markov.dynamics import SemiMarkov
 from wonham.chains.sizes import MOST_WEIGHTS
@@ -50,4 +50,5 @@ __all__ = [
     "normalise_rows",
     "saved_vector",
     "source_states",
+    "spelt_logs",
 ]

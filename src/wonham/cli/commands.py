@@ -12,6 +12,7 @@ from typer.core import TyperGroup
 
 import wonham as wh
 from wonham import cli
+from wonham.cli import decisions
 from wonham.cli.fit import FIT_EXAMPLES, fit
 from wonham.cli.options import (
     ARGUMENTS,
@@ -76,7 +77,9 @@ def _main(
 def _register(*example_lines: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Make a function the command of its name, whose help ends with these examples."""
     epilog = examples(*example_lines)
-    return lambda function: app.command(function.__name__.rstrip("_"), epilog=epilog)(command(function))
+    return lambda function: app.command(function.__name__.rstrip("_").replace("_", "-"), epilog=epilog)(
+        command(function)
+    )
 
 
 def narrow_to(name: str) -> None:
@@ -100,10 +103,22 @@ def filter_(
         typer.Option("--predicted", help="Show the working: what was seen and the probabilities before seeing it."),
     ] = False,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Answer each line of a pipe as it arrives.")] = False,
+    surprise: Annotated[
+        bool, typer.Option("--surprise", help="Add minus each row's log-likelihood, given the rows before it.")
+    ] = False,
+    resume: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Go on from the streams in this .json file, if it exists, and save them in it."
+        ),
+    ] = None,
 ) -> None:
-    """The probability of each state at each step, given the data up to that step."""
-    output = cli.outputs.Output(writing, model_file, data_file)
-    if running.wants_partitions(data_file, predicted=predicted, follow=follow):
+    """The probability of each state at each step, given the data up to that step, and any alarm that MODEL holds."""
+    output, (model, alarm) = cli.outputs.Output(writing, model_file, data_file), cli.inputs.model_and_alarm(model_file)
+    asked = {"predicted": predicted, "follow": follow, "surprise": surprise, "resume": bool(resume)}
+    if running.wants_partitions(data_file, **asked):
+        if alarm is not None:
+            raise typer.BadParameter("An alarm takes the rows in turn; give --no-stream.", param_hint="MODEL")
         _write_partitioned("filter", model_file, data_file, reading, running, output)
         return
     if follow and predicted:
@@ -115,7 +130,13 @@ def filter_(
     if predicted:
         output.round_for_reading()
     pace: Any = "live" if follow else "whole" if predicted else "blocks"
-    cli.forward.write_filter(wh.load(model_file), data_file, reading, pace, output, predicted)
+    if resume is None:
+        cli.forward.write_filter(model, data_file, reading, pace, output, predicted, surprise, alarm)
+    elif predicted or surprise:
+        raise typer.BadParameter("It cannot be used with --predicted or --surprise.", param_hint="--resume")
+    else:
+        cli.outputs.Target(resume, None, {".json": "streams", ".toml": "streams"}, "streams", model_file, data_file)
+        cli.forward.write_resumed(model, data_file, reading, pace, output, resume, alarm)
 
 
 @_register(
@@ -218,6 +239,7 @@ def score(
 )
 def forecast(
     model_file: ModelFile,
+    risk: decisions.Risk,
     reading: Reading,
     writing: Writing,
     data_file: Annotated[str | None, DATA] = None,
@@ -225,21 +247,23 @@ def forecast(
         int | None, typer.Option(min=1, metavar="N", help="How many steps ahead: 1, or all of --future.")
     ] = None,
     future: Annotated[str | None, typer.Option(metavar="FILE", help=_FUTURE_HELP)] = None,
-    quantiles: Annotated[
-        str, typer.Option(metavar="LIST", help="The quantiles to show when the observations are numbers.")
-    ] = "0.05,0.5,0.95",
+    scenarios: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Write so many random futures in place of the distribution.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="Makes the scenarios repeatable.")] = None,
 ) -> None:
     """The distribution of the states and observations after the data, or from the start if there is none."""
-    try:
-        levels = [float(level) for level in quantiles.replace(",", " ").split()]
-    except ValueError:
-        raise typer.BadParameter(f"{quantiles!r} is not a list such as 0.1,0.9.", param_hint="--quantiles") from None
+    if scenarios is None and seed is not None:
+        raise typer.BadParameter("It needs --scenarios.", param_hint="--seed")
+    if scenarios is not None and (risk.shortfall or risk.std):
+        raise typer.BadParameter("It cannot be used with --shortfall or --std.", param_hint="--scenarios")
     output, model = cli.outputs.Output(writing, model_file, data_file, future), wh.load(model_file)
     past = cli.future.read_past(model, data_file, reading)
     result = cli.future.forecast_after(model, past, future, reading, steps)
-    output.write(
-        cli.outputs.with_ids(result.to_frame(quantiles=() if model.emission.describe().symbols else levels), past)
-    )
+    if scenarios is None:
+        output.write(cli.outputs.with_ids(risk.frame(model, result), past))
+    else:
+        output.write(cli.outputs.with_ids(decisions.scenario_frame(model, risk.summed(result), scenarios, seed), past))
 
 
 @_register(
@@ -262,6 +286,9 @@ def simulate(
 
 
 _register(*FIT_EXAMPLES)(fit)
+_register(*decisions.BACKTEST_EXAMPLES)(decisions.backtest)
+_register(*decisions.TIME_TO_EXAMPLES)(decisions.time_to)
+_register(*decisions.ALARM_EXAMPLES)(decisions.alarm)
 
 
 @_register(

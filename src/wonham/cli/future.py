@@ -67,7 +67,7 @@ def forecast_after(
 
 def _read_rows(model: HMM, file: str, reading: Reading) -> Data:
     inputs = reading.inputs or (model.input_columns and list(map(str, model.input_columns)))
-    reading = replace(reading.without_shifts(), columns=[], inputs=inputs or None, label=None, weights=None)
+    reading = replace(reading.without_shifts(), columns=[], inputs=inputs or None, label=None, weights=None, ended=None)
     if reading.time is None and not model._process.dynamics.is_continuous:  # no other model reads times
         reading = replace(reading, no_time=True, sort=False)
     rows = read_data(file, reading, expected={"time": model_keywords(model)["expected"].get("time", [])})

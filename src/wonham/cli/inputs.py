@@ -9,7 +9,9 @@ from typing import Any
 import typer
 
 from wonham.cli.options import Reading, Running
+from wonham.common.documents import read_document
 from wonham.common.names import listed
+from wonham.common.schema import naming
 from wonham.data import Ambiguous, Data, Executor, Partitioned, identity
 from wonham.data.files import (
     PARQUET_SUFFIXES,
@@ -35,6 +37,17 @@ def model_and_data(model_file: str, data_file: str, reading: Reading) -> tuple[H
     return model, data_for(model, data_file, reading)
 
 
+def model_and_alarm(model_file: str) -> tuple[HMM, Any]:
+    """Load a model, and the alarm that its file holds, or None."""
+    model, document = load(model_file), read_document(model_file)
+    if "alarm" not in document:
+        return model, None
+    from wonham.results import rule_of
+
+    with naming(model_file):
+        return model, rule_of(model._process, document["alarm"])
+
+
 def data_for(model: HMM, data_file: str, reading: Reading) -> Data:
     """Read the whole file for a model."""
     (data,) = blocks_for(model, data_file, reading, "whole")
@@ -48,9 +61,13 @@ def read_data(data_file: str, reading: Reading, **keywords: Any) -> Data:
 
 
 def blocks_for(model: HMM, data_file: str, reading: Reading, pace: Pace) -> Generator[Data, None, None]:
+    """Read the file in blocks of the values that the model observes."""
+    return mapped(model._process.transformed, raw_blocks_for(model, data_file, reading, pace))
+
+
+def raw_blocks_for(model: HMM, data_file: str, reading: Reading, pace: Pace) -> Generator[Data, None, None]:
     """Read the file in blocks, with the columns that the model remembers unless the options name others."""
-    blocks = _data_blocks(data_file, reading, pace, **model_keywords(model))
-    return mapped(lambda block: model._process.transformed(_matched_to(model, reading, block)), blocks)
+    return mapped(partial(_matched_to, model, reading), _data_blocks(data_file, reading, pace, **model_keywords(model)))
 
 
 def model_keywords(model: HMM | None) -> dict[str, Any]:
@@ -153,8 +170,9 @@ def partitions_for(model: HMM | None, data_file: str, reading: Reading, running:
         return
     if running.scheduler is None and not is_parquet:
         raise typer.BadParameter("It reads Parquet, or the whole of a .npy file.", param_hint="--stream")
-    if reading.weights:
-        raise typer.BadParameter("It needs the whole table in memory; give --no-stream.", param_hint="--weights")
+    if asked := [name for name in ("weights", "ended", "still_running") if getattr(reading, name)]:
+        option = f"--{asked[0].replace('_', '-')}"
+        raise typer.BadParameter("It cannot be used with partitions; give --no-stream.", param_hint=option)
     if is_parquet and reading.shifts_inputs:
         raise typer.BadParameter(
             "Inputs cannot be shifted in partitions; shift them in the file.", param_hint="--shift"

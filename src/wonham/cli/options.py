@@ -79,6 +79,10 @@ class Reading:
     shift: Annotated[list[str] | None, _column(metavar="NAME", help="Likewise, for this input alone.")] = None
     label: Annotated[str | None, _column(metavar="NAME", help="Known states, empty where unknown.")] = None
     weights: Annotated[str | None, _column(metavar="NAME", help="How many times each sequence counts.")] = None
+    ended: Annotated[str | None, _column(metavar="NAME", help="Whether each sequence has ended, at its last row.")] = (
+        None
+    )
+    still_running: Annotated[bool, _column("--still-running", help="No sequence has ended yet.")] = False
     missing: Annotated[list[str] | None, _file(metavar="TEXT", help="A cell or FASTA letter that marks a gap.")] = None
     data_format: Annotated[DataFormat | None, _file(help="How to read a text file.")] = None
     sheet: Annotated[str | None, _file(metavar="NAME", help="The sheet of a workbook, by name or number.")] = None
@@ -99,6 +103,10 @@ class Reading:
         keywords = asdict(self)
         keywords["format"] = keywords.pop("data_format")
         del keywords["shift_inputs"], keywords["shift"]
+        if keywords.pop("still_running"):
+            if self.ended is not None:
+                raise typer.BadParameter("It cannot be used with --ended.", param_hint="--still-running")
+            keywords["ended"] = False
         if keywords.pop("no_time"):
             if self.time is not None or self.sort:
                 raise typer.BadParameter("It cannot be used with --time or --sort.", param_hint="--no-time")

@@ -63,12 +63,13 @@ _blank = object.__new__
 _PUBLIC = (
     *("from_sequences", "from_frame", "from_dask", "take", "select", "shift_inputs", "without_labels"),
     *("n_rows", "n_sequences", "lengths", "keys", "weights", "columns", "input_columns", "times", "inputs", "labels"),
+    "ended",
 )
 # The attributes that a pickle holds as they are.
 _PICKLED = (
     *("values", "levels", "lengths", "keys", "columns", "weights", "times", "order", "reordered", "earlier"),
     *("inputs", "input_columns", "input_shifts", "input_categories", "moments", "is_fragment"),
-    *("transform", "raw_columns", "raw"),
+    *("transform", "raw_columns", "raw", "ended"),
 )
 
 
@@ -94,6 +95,9 @@ class Data(Pickled):
         or a mapping from states to weights that multiply their likelihoods. The states left out are ruled out.
     weights : array-like of shape (S,), optional
         How much each sequence counts: a finite number, 0 or more.
+    ended : bool or array-like of shape (S,), optional
+        False for a sequence that is still running, whose last row is then not taken for its end. It matters only to a
+        model with end probabilities.
     sort : bool, default False
         Whether to sort rows whose times are out of order, instead of refusing them.
 
@@ -127,6 +131,12 @@ class Data(Pickled):
 
     >>> wh.Data([1, 2, 3], lengths=[2, 1], weights=[1, 0.5]).weights.tolist()
     [1.0, 0.5]
+    """
+    ended: Array | None = None
+    """Whether each sequence has ended, of shape (S,), or None if nothing was said and so all have.
+
+    >>> wh.Data([1, 2, 3], lengths=[2, 1], ended=[True, False]).ended.tolist()
+    [True, False]
     """
     columns: tuple[Any, ...] | None = None
     """The names of the observed channels, or None if they have none.
@@ -185,6 +195,7 @@ class Data(Pickled):
         inputs: Observations | Mapping[Any, Observations] | None = None,
         labels: Observations | None = None,
         weights: ArrayLike | None = None,
+        ended: ArrayLike | None = None,
         sort: bool = False,
     ) -> None:
         read = times if times is None or isinstance(times, Times) else read_times(times)
@@ -197,6 +208,7 @@ class Data(Pickled):
                 self.divide(lengths)
         if weights is not None:
             self.weights = checked_weights(weights, self.n_sequences)
+        self.mark_ends(ended)
         self.annotate(None, inputs, labels)
         if self.times is None:
             self.set_times(read, sort)
@@ -208,6 +220,7 @@ class Data(Pickled):
         *,
         labels: Iterable[Observations] | None = None,
         weights: ArrayLike | None = None,
+        ended: ArrayLike | None = None,
     ) -> "Data":
         """Make data from a list of sequences, which may have any lengths.
 
@@ -219,6 +232,8 @@ class Data(Pickled):
             For each sequence, the state of each row where it is known, and None elsewhere.
         weights : array-like of shape (S,), optional
             How much each sequence counts.
+        ended : bool or array-like of shape (S,), optional
+            False for a sequence that is still running.
 
         Returns
         -------
@@ -235,7 +250,7 @@ class Data(Pickled):
             labels, label_lengths = concatenated(labels)
             if label_lengths != lengths:
                 raise DataError(f"The labels have lengths {listed(label_lengths)}, the sequences {listed(lengths)}.")
-        return cls(observations, lengths=lengths, times=times, labels=labels, weights=weights)
+        return cls(observations, lengths=lengths, times=times, labels=labels, weights=weights, ended=ended)
 
     @classmethod
     def from_frame(
@@ -248,6 +263,7 @@ class Data(Pickled):
         inputs: ColumnNames | None = None,
         label: Hashable | None = None,
         weights: Hashable | None = None,
+        ended: Hashable | ArrayLike | None = None,
         sort: bool = False,
     ) -> "Data":
         """Make data from the columns of a pandas, Polars or Arrow frame.
@@ -270,6 +286,8 @@ class Data(Pickled):
             The known states, which are missing where the state is unknown.
         weights : name, optional
             How many times each sequence counts, as in a table of response patterns. All its rows must agree.
+        ended : name, bool or array-like of shape (S,), optional
+            The column that says, at each sequence's last row, whether it has ended. Or the flags themselves.
         sort : bool, default False
             Whether to sort rows whose times are out of order, instead of refusing them.
 
@@ -285,9 +303,13 @@ class Data(Pickled):
         >>> data.columns, data.keys, data.lengths.tolist()
         (('shoes',), ('b', 'a'), [2, 1])
         """
-        return data_from_frame(
-            frame, Origin(), columns=columns, by=by, time=time, inputs=inputs, label=label, weights=weights, sort=sort
+        is_column = isinstance(ended, str | int) and not isinstance(ended, bool)
+        roles = {"columns": columns, "by": by, "time": time, "inputs": inputs, "label": label, "weights": weights}
+        data = data_from_frame(
+            frame, Origin(), RememberedRoles(), None, **roles, ended=ended if is_column else None, sort=sort
         )
+        data.mark_ends(None if is_column else ended)
+        return data
 
     @staticmethod
     def from_dask(
@@ -505,6 +527,17 @@ class Data(Pickled):
         return self._labels is not None
 
     @property
+    def ends(self) -> bool | Array:
+        """Whether end probabilities apply, as a trellis takes it: one flag for all the sequences, or one for each."""
+        return (
+            True
+            if self.ended is None
+            else self.ended
+            if 0 < self.ended.sum() < len(self.ended)
+            else bool(self.ended.all())
+        )
+
+    @property
     def n_inputs(self) -> int:
         return 0 if self.inputs is None else 1 if self.inputs.ndim == 1 else self.inputs.shape[1]
 
@@ -620,7 +653,7 @@ class Data(Pickled):
 
     def cut(self, lengths: Any) -> "Data":
         """Return one sequence as several, which have these lengths."""
-        return self.replaced(lengths=checked_lengths(lengths, self.n_rows), n_sequences=len(lengths))
+        return self.replaced(lengths=checked_lengths(lengths, self.n_rows), n_sequences=len(lengths), ended=None)
 
     def subset(self, rows: slice | IntArray, chosen: list[int], lengths: IntArray | None = None) -> "Data":
         """Return some stored rows, which belong to the `chosen` sequences. Without `lengths` they are one sequence."""
@@ -631,6 +664,8 @@ class Data(Pickled):
             part.lengths, part.n_sequences = lengths, len(lengths)
         if self.weights is not None:
             part.weights = self.weights[chosen]
+        if self.ended is not None:
+            part.ended = self.ended[chosen]
         if self.earlier is not None:
             part.earlier = self.earlier[chosen]
         if self.keys is not None:
@@ -743,6 +778,23 @@ class Data(Pickled):
                 f"The weight at {self.place(rows[0])} is {column[rows[0]]:.12g}, unlike that of its sequence's first "
                 "row. A weight counts a whole sequence, so name the id column with by= (--by)."
             )
+
+    def mark_ends(self, ended: Any) -> None:
+        """Take one flag for all the sequences, or one for each, unless there are none."""
+        if ended is None:
+            return
+        flags = np.asarray(ended.to_numpy() if hasattr(ended, "to_numpy") else ended)
+        if flags.ndim > 1 or flags.dtype.kind not in "biufO" or not all(flag in (0, 1) for flag in set(flags.flat)):
+            raise DataError(f"ended is {ended!r:.60}; it must be True or False (1 or 0) for each sequence.")
+        if flags.ndim and len(flags) != self.n_sequences:
+            raise DataError(f"ended has {len(flags)} flags for {self.n_sequences} sequences; give one per sequence.")
+        self.ended = np.broadcast_to(flags, self.n_sequences).astype(bool)
+
+    def read_ends(self, channel: Channel) -> None:
+        """Take each sequence's flag from its last row in a column, whose rows are in the caller's order."""
+        flags = decoded(self.in_stored_order(channel[0], "flags")[self.offsets[1:][self.lengths > 0] - 1], channel[1])
+        words = {"true": 1, "false": 0, "yes": 1, "no": 0, "1": 1, "0": 0}
+        self.mark_ends([words.get(str(flag).casefold(), flag) for flag in flags.tolist()] if self.n_rows else None)
 
     def group(self, ids: dict[Any, Any]) -> None:
         """Store the rows that agree in their ids together, as sequences. `ids` maps names to channels."""
@@ -900,15 +952,26 @@ def data_with_roles(
         if settled is not None:
             raise DataError("weights= (--weights) needs the whole table at once, not blocks or partitions.")
         data.weigh(frame[roles.weights[0]].channel())
+    if roles.ended and settled is not None:
+        raise DataError("ended= (--ended) needs the whole table at once. For a feed, give --still-running.")
+    _set_times(data, frame, origin, roles, settled, date_format)
+    if roles.ended:  # once the rows are in time order
+        data.read_ends(frame[roles.ended[0]].channel())
+    return data
+
+
+def _set_times(
+    data: Data, frame: Frame, origin: Origin, roles: Roles, settled: dict[str, str] | None, date_format: str | None
+) -> None:
     if not roles.time:
         if "sort" in roles.asked:
             data.set_times(None, True)  # which refuses
-        return data
+        return
 
     is_index = frame.has_date_index and roles.time == tuple(frame.index_names)
     if is_index and data.order is None and frame.index.is_monotonic_increasing:
         data.times = frame.index_dates  # An index never changes, and pandas remembers whether it is in order.
-        return data
+        return
 
     is_whole = settled is None and (origin.file is None or "time" not in roles.asked)
     times = frame_times(frame, roles, origin, settled, date_format, is_whole)
@@ -920,4 +983,3 @@ def data_with_roles(
         if origin.sequence_carry is not None and origin.sequence_carry.is_live:
             raise
         raise with_remedy(error, frame, roles, times, settled is not None and origin.sequence_carry is None) from None
-    return data

@@ -20,7 +20,7 @@ from wonham.data.frames import Column, Frame, IndexName
 from wonham.data.sequences import grouped
 from wonham.errors import DataError
 
-ROLES = ("columns", "by", "time", "inputs", "label", "weights")
+ROLES = ("columns", "by", "time", "inputs", "label", "weights", "ended")
 SAMPLE = 4096  # the rows that are looked at
 FEWEST_ROWS = 10  # in which an order is no accident
 
@@ -57,10 +57,11 @@ class Roles(NamedTuple):
     names: tuple[Any, ...] = ()  # all the table's columns in order, if their values had a say
     keys: tuple[Any, ...] = ()  # the observed columns that come from the names of folders
     weights: tuple[Any, ...] = ()
+    ended: tuple[Any, ...] = ()
 
     @property
     def used(self) -> tuple[Any, ...]:
-        return (*self.columns, *self.by, *self.time, *self.inputs, *self.label, *self.weights)
+        return (*self.columns, *self.by, *self.time, *self.inputs, *self.label, *self.weights, *self.ended)
 
     @property
     def set_aside(self) -> tuple[Any, ...]:
@@ -223,7 +224,7 @@ def _named(frame: Frame, asked: Mapping[str, Any]) -> dict[str, tuple[Any, ...]]
         for name in names:
             if not isinstance(name, Hashable) or name not in frame:
                 raise DataError(f"There is no column {name!r:.60} for {role}=. The columns are {listed(frame.names)}.")
-        if role in ("time", "label", "weights") and len(names) > 1:
+        if role in ("time", "label", "weights", "ended") and len(names) > 1:
             raise DataError(f"{role}= takes one column, not {listed(names)}.")
     return named
 
@@ -452,6 +453,7 @@ def describe_roles(data: Any, columns: Collection[Any] | None = None) -> str:
         (roles.inputs, "input" + "s" * (len(roles.inputs) > 1)),
         (roles.label, "labels"),
         (roles.weights, "weights"),
+        (roles.ended, "mark of an end"),
     ):
         if names:
             parts.append(f"{listed(names)} as the {role}")

@@ -1,6 +1,7 @@
 """A model and data become a trellis, which is solved whole or a block at a time."""
 
 from wonham.inference.blocks import TableCarry, log_likelihoods
+from wonham.inference.detection import NO_EVIDENCE, Detector, Rule
 from wonham.inference.inputs import at_inputs, with_formulas
 from wonham.inference.labels import with_label_weights
 from wonham.inference.live import StreamCarry, stream_carry
@@ -21,17 +22,22 @@ from wonham.inference.process import (
 )
 from wonham.inference.refinement import Output, arrivals, refined, solve_refined
 from wonham.inference.tail import Observation
+from wonham.inference.watching import WatchingTable, watching_carry
 
 __all__ = [
+    "NO_EVIDENCE",
+    "Detector",
     "Observation",
     "Output",
     "Pass",
     "Process",
     "Report",
     "Rows",
+    "Rule",
     "Solved",
     "StreamCarry",
     "TableCarry",
+    "WatchingTable",
     "arrivals",
     "at_inputs",
     "by_state",
@@ -49,6 +55,7 @@ __all__ = [
     "stream_carry",
     "to_document",
     "unread_inputs",
+    "watching_carry",
     "weighted_total",
     "with_default_start",
     "with_formulas",

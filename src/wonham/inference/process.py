@@ -304,7 +304,7 @@ class Process(Pickled):
         if weights is not None:
             scorer, values = with_label_weights(scorer, values, 0, weights, chain, scored)
         evidence = evidence_of(scorer, values, scored, labels, chain.owners)
-        return Trellis(chain, evidence, len(values), None if data.n_sequences == 1 else data.offsets)
+        return Trellis(chain, evidence, len(values), None if data.n_sequences == 1 else data.offsets, None, data.ends)
 
     def log_likelihoods(self, data: Data) -> FloatArray:
         """Each sequence's log-likelihood, from one trellis of all the rows."""

@@ -86,21 +86,25 @@ def _drawn_in_turn(process: Process, data: Data, random: np.random.Generator) ->
     ends = process.dynamics.end is not None
     parts = [(part := data[number], _gaps(part)) for number in range(data.n_sequences)]
     while True:
-        blocks = []
+        blocks, have_ended = [], []
         for part, gaps in parts:
-            if ends and part.inputs is None:  # it lasts as long as the model says
-                drawn = simulate(process, 100 * int(data.lengths.max()), random, None, None)
+            is_timed = not ends or part.inputs is not None
+            # It lasts as long as the model says, but one that was still running is seen for no longer than it was.
+            most = part.n_rows if is_timed or not part.ends else 100 * int(data.lengths.max())
+            if not is_timed:
+                drawn = simulate(process, most, random, None, None)
             else:
                 inputs: Any = part.inputs
                 if part.input_columns is not None and inputs is not None:
                     inputs = dict(zip(part.input_columns, inputs.reshape(len(inputs), -1).T, strict=True))
-                drawn = simulate(process, part.n_rows, random, part.times, inputs)
+                drawn = simulate(process, most, random, part.times, inputs)
+            have_ended.append(len(drawn.indices) < most)
             # Rows beyond the sequence's own are like its last.
             like = np.minimum(np.arange(len(drawn.indices)), part.n_rows - 1)
             rows = part.bare_rows(like).replaced(times=drawn.data.times)
             blocks.append(_observing(process, rows, gaps[like], drawn.observations, drawn.indices))
         whole = concatenate_rows(blocks).cut([block.n_rows for block in blocks])
-        yield whole.replaced(weights=data.weights)
+        yield whole.replaced(weights=data.weights, ended=np.array(have_ended) if ends else None)
 
 
 def _gaps(data: Data) -> Array:

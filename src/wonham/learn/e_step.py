@@ -34,7 +34,7 @@ class PreparedData(NamedTuple):
             scorer, values = with_label_weights(scorer, values, size, self.label_weights, chain, scored)
         evidence = evidence_of(scorer, values, scored, self.labels, chain.owners)
         offsets = None if data.n_sequences == 1 and self.margins is None else data.offsets
-        return Trellis(chain, evidence, len(accumulator.values), offsets)
+        return Trellis(chain, evidence, len(accumulator.values), offsets, ends=data.ends)
 
     def count_observations(self) -> float:
         """Count the rows that have an observation or a label, by their weights."""

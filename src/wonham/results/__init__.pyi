@@ -1,4 +1,6 @@
+from .alarms import Alarm, calibrated_alarm, load_alarm
 from .base import copy_in_background, show, with_unique_names
+from .fleet import Streams, load_stream
 from .forecasts import Forecast, forecast
 from .others import Diagram, Explanation, Fit, GibbsFit, Interval, OnlineFit, Picture, Report, Selection, VariationalFit
 from .partitioned import FilteredPartitions, PathPartitions, SmoothedPartitions, step_frames
@@ -7,11 +9,12 @@ from .predictions import Predictive
 from .probabilities import Filtered, Smoothed
 from .pseudo_residuals import residuals
 from .simulation import JumpPath, Simulation, simulate
-from .stream import Stream, load_stream
+from .stream import Stream, rule_of
 from .verbs import infer, log_likelihood
 from .waits import States, Wait, wait_from_start
 
 __all__ = [
+    "Alarm",
     "Diagram",
     "Explanation",
     "Filtered",
@@ -35,15 +38,19 @@ __all__ = [
     "SmoothedPartitions",
     "States",
     "Stream",
+    "Streams",
     "VariationalFit",
     "Wait",
     "best_paths",
+    "calibrated_alarm",
     "copy_in_background",
     "forecast",
     "infer",
+    "load_alarm",
     "load_stream",
     "log_likelihood",
     "residuals",
+    "rule_of",
     "sample_paths",
     "segment_bounds",
     "show",

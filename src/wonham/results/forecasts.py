@@ -39,7 +39,7 @@ def forecast(process: Process, past: Data | None, steps: int, times: Any, inputs
         process.require_possible(whole, totals)
         trellis = sub_trellis(trellis, stops - steps, stops, log_next)
     recent = None if past is None else _recent_rows(process, past)
-    return Forecast(process, filter_future(process, trellis), recent, future, opening=first_nodes(trellis))
+    return Forecast(process, past=recent, future=future, **filter_future(process, trellis))
 
 
 def _recent_rows(process: Process, past: Data) -> Data:
@@ -72,21 +72,24 @@ def _join(past: Data, future: Data) -> Data:
     return with_future_rows(past, future)
 
 
-def filter_future(process: Process, trellis: Trellis) -> FloatArray:
-    """Return the [sequence, step, state] probabilities, from a trellis of the rows to come."""
-    probabilities, totals = engine.filtered(trellis)
+def filter_future(process: Process, trellis: Trellis) -> dict[str, Any]:
+    """Return a `Forecast`'s `probabilities`, `opening` and `survival`, from a trellis of the rows to come."""
+    chain, steps = trellis.chain, np.empty(trellis.rows)
+    probabilities, totals = engine.filtered(trellis, steps)
+    gains, opening = steps.reshape(len(totals), -1), None
     if totals.min(initial=0.0) == -np.inf:
-        step = (engine.step_log_likelihoods(trellis).reshape(len(totals), -1) == -np.inf).any(axis=0).argmax() + 1
+        step = (gains == -np.inf).any(axis=0).argmax() + 1
         raise ModelError(f"The chain is certain to end before step {step}, so there is nothing to forecast.")
-    return frozen(by_state(trellis.chain, probabilities).reshape(len(totals), -1, len(process.states)))
-
-
-def first_nodes(trellis: Trellis) -> FloatArray | None:
-    """Return the [sequence, node] probabilities at the first row to come, unless the nodes are the user's states."""
-    if (chain := trellis.chain).owners is None:
-        return None
-    logs = np.atleast_2d(chain.log_initial if trellis.log_initial is None else trellis.log_initial)[:, : chain.states]
-    return normalise_rows(np.exp(logs - logs.max(axis=1, keepdims=True)))
+    if chain.owners is not None:
+        logs = np.atleast_2d(chain.log_initial if trellis.log_initial is None else trellis.log_initial)[
+            :, : chain.states
+        ]
+        opening = normalise_rows(np.exp(logs - logs.max(axis=1, keepdims=True)))
+    return {
+        "probabilities": frozen(by_state(chain, probabilities).reshape(len(totals), -1, len(process.states))),
+        "opening": opening,
+        "survival": None if chain.end is None else np.exp(gains.cumsum(axis=1)),
+    }
 
 
 class Forecast(Predictions):
@@ -114,7 +117,8 @@ class Forecast(Predictions):
     _log_next: FloatArray | None  # the log prediction for the first row to come
     _latest: FloatArray | None  # the filtered probabilities at the last row
     _joined: Data | None  # `_whole`, where this is one sequence of a larger forecast
-    _opening: FloatArray | None  # see `first_nodes`
+    _opening: FloatArray | None  # [sequence, node] at the first row, unless the chain's nodes are the user's states
+    _survival: FloatArray | None  # [sequence, step], if the chain has ends
 
     def __init__(
         self,
@@ -126,9 +130,10 @@ class Forecast(Predictions):
         latest: FloatArray | None = None,
         joined: Data | None = None,
         opening: FloatArray | None = None,
+        survival: FloatArray | None = None,
     ) -> None:
         vars(self).update(_process=process, _by_sequence=probabilities, _past=past, _future=future)
-        vars(self).update(_log_next=log_next, _latest=latest, _joined=joined, _opening=opening)
+        vars(self).update(_log_next=log_next, _latest=latest, _joined=joined, _opening=opening, _survival=survival)
 
     def _document(self) -> dict[str, Any]:
         return super()._document() | {
@@ -139,6 +144,7 @@ class Forecast(Predictions):
             "latest": self._latest,
             "joined": self._joined,
             "opening": self._opening,
+            "survival": self._survival,
         }
 
     def __len__(self) -> int:
@@ -151,6 +157,7 @@ class Forecast(Predictions):
             future=self._future[sequence],
             joined=self._whole[sequence],
             opening=None if self._opening is None else self._opening[sequence][None],
+            survival=None if self._survival is None else self._survival[sequence][None],
         )
 
     @property
@@ -165,6 +172,17 @@ class Forecast(Predictions):
                [0.49, 0.34, 0.17]])
         """
         return self._by_sequence.reshape(-1, self._by_sequence.shape[2])
+
+    @property
+    def survival(self) -> FloatArray:
+        """The (steps,) probability that the sequence lasts until each row. All else is forecast given that it does.
+
+        Examples
+        --------
+        >>> wh.HMM([[0.5]], wh.Poisson([2]), end=[0.5]).forecast([1], steps=2).survival
+        array([0.5 , 0.25])
+        """
+        return frozen(np.ones(len(self.probabilities)) if self._survival is None else self._survival.ravel())
 
     @cached_property
     def symbols(self) -> FloatArray:
@@ -344,6 +362,8 @@ class Forecast(Predictions):
         yield "step", np.tile(np.arange(1, steps + 1), count)[rows]
         if self._future.times is not None:
             yield "time", local_times(self._future, rows)
+        if self._survival is not None:
+            yield "survival", self.survival[rows]
         yield from zip(self._process.states.names, self.probabilities[rows].T, strict=True)
         if (symbols := description.symbols) is not None and (table := description.probabilities) is not None:
             clash = not set(map(str, symbols)).isdisjoint(map(str, self._process.states.names))

@@ -16,11 +16,9 @@ from wonham.data import Data
 from wonham.emissions import Distribution, Emission, Sampled, Scenarios, resolve_columns
 from wonham.engine import choose, logarithm, row_scores
 from wonham.errors import ModelError
-from wonham.inference import Process
+from wonham.inference import NO_EVIDENCE, Process
 from wonham.parameters import REAL, Seed, generator, most_rows, numbers, whole_number
 from wonham.results.base import Columns, Result, channel_columns, checked_levels, with_unique_names
-
-_ROUNDING = 1e-14  # a row that every state scores this near 0 is no evidence
 
 
 class Predictions(Result):
@@ -396,8 +394,12 @@ class Predictive(Predictions):
         if self._emission is None:
             raise ModelError(f"A weighted sum of a {type(self._process.emission).__name__} has no density to score.")
         scores = row_scores(*self._emission.evidence(self._emitted, True), self._predicted.shape[1])
-        found = np.logaddexp.reduce(logarithm(self._predicted) + scores, axis=1)
-        return frozen(self._data.in_callers_order(np.where((np.abs(scores) > _ROUNDING).any(axis=1), found, np.nan)))
+        if self._weights is None:
+            found = engine.step_log_likelihoods(self._process.trellis(self._data)._replace(ends=False))
+        else:
+            found = np.logaddexp.reduce(logarithm(self._predicted) + scores, axis=1)
+        is_evidence = (np.abs(scores) > NO_EVIDENCE).any(axis=1) | self._emission.changes_chain
+        return frozen(self._data.in_callers_order(np.where(is_evidence, found, np.nan)))
 
     @property
     def log_score(self) -> float:

@@ -6,15 +6,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.common.arrays import FloatArray, frozen
-from wonham.common.documents import PathLike, read_document, write_document
+from wonham.common.documents import PathLike, write_document
 from wonham.common.pickling import Pickled
-from wonham.common.schema import naming
+from wonham.common.schema import check_keys
 from wonham.data import DataLike
 from wonham.errors import DataError, ModelError
-from wonham.inference import Observation, Process, from_document, probabilities_from_logs, stream_carry, to_document
-from wonham.parameters import whole_number
-from wonham.results.forecasts import Forecast, filter_future, first_nodes, rows_to_forecast
-from wonham.results.waits import States, Wait, wait_for, wait_from_start
+from wonham.inference import (
+    Observation,
+    Process,
+    Rule,
+    probabilities_from_logs,
+    stream_carry,
+    to_document,
+    watching_carry,
+)
+from wonham.parameters import REAL, numbers, whole_number
+from wonham.results.forecasts import Forecast, filter_future, rows_to_forecast
+from wonham.results.waits import States, Wait, chosen_states, wait_for, wait_from_start
 
 MOST_LAG = 10**6
 
@@ -35,13 +43,14 @@ class Stream(Pickled):
 
     _kind = "Stream"
 
-    def __init__(self, process: Process, lag: int = 0) -> None:
+    def __init__(self, process: Process, lag: int = 0, rule: Rule | None = None) -> None:
         if process.input_shifts:
             raise ModelError(
                 "The model was fitted to shifted inputs, and a stream shifts none. Use "
                 "model.without_shifts().stream(), and give each row the inputs that act on it."
             )
-        self._process, self._carry = process, stream_carry(process, whole_number(lag, "lag", 0, MOST_LAG))
+        self._process, self._rule, lag = process, rule, whole_number(lag, "lag", 0, MOST_LAG)
+        self._carry = stream_carry(process, lag) if rule is None else watching_carry(process, lag, rule)
 
     def update(self, y: Observation = None, *, time: object = None, inputs: Observation = None) -> FloatArray:
         """Take the next observation. If it is refused, the stream stays as it was.
@@ -96,6 +105,7 @@ class Stream(Pickled):
         if block.n_sequences != 1:
             raise DataError(f"A stream follows one sequence, not {block.n_sequences}. Give each a stream of its own.")
         if not block.n_rows:
+            vars(self._carry).pop("alarms", None)
             return frozen(np.empty((0, len(self._process.states))))
         return frozen(block.in_callers_order(self._carry.filter(block)))
 
@@ -107,6 +117,19 @@ class Stream(Pickled):
         0
         """
         return self._carry.steps
+
+    @property
+    def alarms(self) -> tuple[int, ...]:
+        """The rows of the latest `update` or `extend` at which the alarm fired, counted from the stream's first.
+
+        Only a stream that `Alarm.stream` made has an alarm.
+
+        >>> live = wh.HMM([[1]], wh.Gaussian([0], 1)).alarm(run_length=20).stream()
+        >>> _ = live.extend([0.3, -2.5, 1.1])
+        >>> live.alarms
+        (1,)
+        """
+        return getattr(self._carry, "alarms", ())
 
     @property
     def lag(self) -> int:
@@ -188,13 +211,11 @@ class Stream(Pickled):
         """
         carry, future = self._carry, rows_to_forecast(self._process, 1, steps, times, inputs)
         process, trellis = carry.continued(future)
-        probabilities = filter_future(process, trellis)
+        ahead = filter_future(process, trellis)
         if not carry.tail.rows:
-            return Forecast(process, probabilities, None, future, opening=first_nodes(trellis))
+            return Forecast(process, past=None, future=future, **ahead)
         past = carry.tail.window(self.steps)
-        return Forecast(
-            process, probabilities, past, future, trellis.log_initial, carry.filtered, opening=first_nodes(trellis)
-        )
+        return Forecast(process, past=past, future=future, log_next=trellis.log_initial, latest=carry.filtered, **ahead)
 
     def time_to(self, states: States | None = None) -> Wait:
         """Return the distribution of the wait from the latest row until the chain is in these states.
@@ -236,7 +257,9 @@ class Stream(Pickled):
         >>> live.steps
         0
         """
-        return self._from_document(self._document())
+        twin = type(self)(self._process, self.lag, self._rule)
+        twin._carry.restore(self._carry.document())
+        return twin
 
     def save(self, path: PathLike) -> None:
         """Write the model and the stream's state to a file, from which `load_stream` goes on bit for bit.
@@ -250,45 +273,40 @@ class Stream(Pickled):
         --------
         >>> wh.load("examples/weather.toml").stream().save("live.json")
         """
-        write_document(path, to_document(self._process) | {"stream": self._carry.document()})
+        write_document(path, to_document(self._process) | {"stream": self._carry.document()} | self._alarm_table())
+
+    def _alarm_table(self) -> dict[str, Any]:
+        return {} if self._rule is None else {"alarm": rule_document(self._process, self._rule)}
 
     def _document(self) -> dict[str, Any]:
-        return {"process": self._process, "state": self._carry.document()}
+        return {"process": self._process, "state": self._carry.document()} | self._alarm_table()
 
     @classmethod
     def _from_document(cls, document: dict[str, Any]) -> Self:
-        state = document["state"]
-        stream = cls(document["process"], state.get("lag", 0) if isinstance(state, dict) else 0)
+        process, state = document["process"], document["state"]
+        stream = cls(
+            process, state.get("lag", 0) if isinstance(state, dict) else 0, rule_of(process, document.get("alarm"))
+        )
         stream._carry.restore(state)
         return stream
+
+    __copy__ = copy
 
     def __repr__(self) -> str:
         return f"Stream(steps={self.steps}, lag={self.lag}, log_likelihood={self.log_likelihood:.10g})"
 
 
-def load_stream(path: PathLike) -> Stream:
-    """Resume a stream that `Stream.save` wrote.
+def rule_document(process: Process, rule: Rule) -> dict[str, Any]:
+    """Return the "alarm" table of a file. Its `level` is the log-odds of the states, or the surprise."""
+    if rule.is_fault is None:
+        return {"level": rule.level}
+    return {"states": [process.states.names[state] for state in np.flatnonzero(rule.is_fault)], "level": rule.level}
 
-    Parameters
-    ----------
-    path : str or path
-        A ``.json`` or ``.toml`` file.
 
-    Returns
-    -------
-    Stream
-
-    Examples
-    --------
-    >>> live = wh.load("examples/weather.toml").stream()
-    >>> _ = live.extend(["dirty", "dirty"])
-    >>> live.save("live.json")
-    >>> wh.load_stream("live.json").steps
-    2
-    """
-    document = read_document(path)
-    with naming(path):
-        if "stream" not in document:
-            raise ModelError("It holds a model but no stream; open it with load.")
-        state = document.pop("stream")
-        return Stream._from_document({"process": from_document(document), "state": state})
+def rule_of(process: Process, table: Any) -> Any:
+    """Check an "alarm" table, if there is one, and return its `Rule`."""
+    if table is None:
+        return None
+    check_keys(table, ("states", "level", "run_length", "delay"), ["level"], "an alarm")
+    is_fault = chosen_states(process.states, table["states"]) if "states" in table else None
+    return Rule(is_fault, float(numbers(table["level"], "level", REAL, [0], "a number")))

@@ -23,7 +23,7 @@ class ReadOptions(NamedTuple):
     """The keywords of `read`, validated. Where one is None, the file's content decides."""
 
     file: str  # as messages call it
-    roles: Mapping[str, list[str] | None]  # the columns named by columns=, by=, time=, inputs=, label= and weights=
+    roles: Mapping[str, list[str] | None]  # the columns named by columns=, by=, time= and the like
     symbols: Names | None
     missing: tuple[str, ...]
     detected: dict[str, str]  # each column's decimal mark or date format, filled in by the first block that shows it
@@ -41,10 +41,13 @@ class ReadOptions(NamedTuple):
     date_format: str | None = None
     encoding: str = "utf-8"
     sort: bool = False
+    have_ended: bool | None = None  # ended=, if it is one flag for all the sequences
 
     @classmethod
     def of(cls, file: str, symbols: Iterable[Any] | None = None, missing: Any = (), **keywords: Any) -> "ReadOptions":
         """Validate the keywords of `read`, to which a command adds `expected` and `channels`."""
+        if isinstance(keywords.get("ended"), bool):
+            keywords["have_ended"] = keywords.pop("ended")
         roles = {role: _column_names(keywords.pop(role, None)) for role in ROLES}
         alphabet = None if symbols is None else Names(names := name_list(symbols), len(names), "symbol")
         return cls(file, roles, alphabet, tuple(map(str, name_list(missing))), {}, **keywords)._validated()

@@ -38,6 +38,7 @@ def read(
     inputs: ColumnNames | None = None,
     label: str | int | None = None,
     weights: str | int | None = None,
+    ended: str | int | bool | None = None,
     sort: bool = False,
     symbols: Iterable[Name] | None = None,
     missing: str | float | Iterable[str | float] = (),
@@ -75,6 +76,8 @@ def read(
         Known states, with an empty cell where the state is unknown. A cell may hold a set, as in `{2, 3}`.
     weights : str or int, optional
         How many times each sequence counts. All its rows must agree.
+    ended : str, int or bool, optional
+        The column that says, at each sequence's last row, whether it has ended. False says that all are still running.
     sort : bool, default False
         Whether to put rows that are out of order in time order, rather than refuse them.
     symbols : list, optional
@@ -137,11 +140,14 @@ def read_blocks(path: PathLike, pace: Pace, **keywords: Any) -> Generator[Data, 
     options = ReadOptions.of("standard input" if path == "-" else str(path), **keywords)
     if options.skip_last and pace == "live":
         raise DataError("A live feed has no last rows to skip.")
-    if (options.skip_last or 0) > _LONGEST_FOOTER or (options.roles["weights"] and pace != "live"):
+    if (options.skip_last or 0) > _LONGEST_FOOTER or (
+        (options.roles["weights"] or options.roles["ended"]) and pace != "live"
+    ):
         pace = "whole"
 
     def released(data: Data) -> Data:
         release(source)
+        data.mark_ends(options.have_ended)
         return data
 
     try:
@@ -246,4 +252,6 @@ def _steps_as_data(rows: list[list[str | None]], options: ReadOptions) -> Data:
             )
     cells = {str(at): pl.Series(column, dtype=pl.String) for at, column in enumerate(zip(*rows, strict=True))}
     columns = Columns({key: str(int(key) + 1) for key in cells}, False, options._replace(expected={}, channels=1))
-    return columns.data(cells, Origin(file=options.file, lines=range(1, len(rows) + 1), unit="step"))
+    data = columns.data(cells, Origin(file=options.file, lines=range(1, len(rows) + 1), unit="step"))
+    data.mark_ends(options.have_ended)
+    return data

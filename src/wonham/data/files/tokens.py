@@ -50,7 +50,7 @@ def text_format(text: str, options: ReadOptions, is_live: bool) -> str:
     asked = {normalised(name) for names in roles.values() for name in names or () if not name.isdecimal()}
     lines = _opening_lines(text)
     is_for_tokens = asked <= {"token", "tag", *_CONLLU_COLUMNS} and not any(
-        map(roles.get, ("by", "time", "inputs", "weights"))
+        map(roles.get, ("by", "time", "inputs", "weights", "ended"))
     )
     if suffix != ".csv" and is_for_tokens and _is_tagged(lines, options):
         return "tagged"
@@ -286,7 +286,7 @@ def _chosen_fields(width: int, is_numbered: bool, options: ReadOptions) -> tuple
     roles = options.roles
     columns, labels = ([*map(normalised, roles[role] or ())] for role in ("columns", "label"))
     if (
-        any(map(roles.get, ("by", "time", "inputs", "weights")))
+        any(map(roles.get, ("by", "time", "inputs", "weights", "ended")))
         or len(labels) > 1
         or not {*columns, *labels} <= set(positions)
     ):

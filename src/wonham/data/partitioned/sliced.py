@@ -67,7 +67,7 @@ def as_partitions(data: Any, to_score: bool = False, in_place: bool = False) -> 
     """
     if isinstance(data, np.ndarray):
         values = data
-    elif isinstance(data, Data):
+    elif isinstance(data, Data) and data.ended is None:  # partitions do not know which sequences are running
         values = data.values
     else:
         return data if isinstance(data, Partitioned) else None
