@@ -385,7 +385,9 @@ def initial_process(
         )
     dynamics = initial_dynamics(transition, of_chain, len(names), end)
     family = default_family(data) if emission is None else emission
-    neutral = initial_emission(family, with_numeric_times(data, getattr(dynamics, "unit", None)), len(names))
+    neutral = initial_emission(
+        family, with_numeric_times(data, getattr(dynamics, "unit", None)), dynamics.emission_rows
+    )
     even = None if dynamics.has_own_start else np.full(len(names), 1 / len(names))
     process = Process(dynamics, neutral, names, even, None)
     require_one_order(process.states.names, transition=transition)
@@ -399,6 +401,8 @@ def _state_names(data: Data, states: Any, emission: Any, transition: Any) -> lis
         names = list(islice(states, MOST_STATES + 1))
         whole_number(len(names), "The number of states", 1, MOST_STATES)
         return names
+    if (own := getattr(transition, "state_names", None)) and states in (None, len(own)):
+        return _state_names(data, own, emission, transition)
     labels = data.label_names()
     if shown := observed_states(emission, data):
         labels = sorted({*shown, *labels}, key=lambda name: (isinstance(name, str), name))

@@ -75,6 +75,8 @@ class Dynamics(Component, abstract=True):
     is_approximate = False  # some of its paths have approximate weights, until its schedule is refined
     has_default_start = False  # its default start is not the stationary distribution
     has_own_start = False  # its start is among its parameters, so a model takes no initial= or before=
+    state_names: tuple[Any, ...] | None = None  # if it names its states itself
+    fewest_rows = 0  # that a sequence must have to reach an end, if that is known
     is_symmetric = True  # renumbering the states only reorders `parameters`
 
     # What runs the chain.
@@ -86,6 +88,15 @@ class Dynamics(Component, abstract=True):
     def build(self, start: Start, schedule: Any) -> Chain:
         """Return the start and the weights of the moves, as the engine takes them."""
         raise NotImplementedError
+
+    def suited(self, emission: Emission) -> Emission:
+        """Return the emission with a row for each of this chain's states, or raise a ModelError."""
+        return emission.for_states(self.n_states)
+
+    @property
+    def emission_rows(self) -> int:
+        """How many rows of an emission its states read."""
+        return self.n_states
 
     def with_end(self, end: ArrayLike) -> "Dynamics":
         """Return the chain in which each state ends the sequence with this probability, or else moves as before."""
@@ -173,6 +184,10 @@ class Dynamics(Component, abstract=True):
         The caller fills in each sequence's first row.
         """
         return None
+
+    def nodes_along(self, path: IntArray, states: Names, ends: bool) -> Array:
+        """Return the names of the nodes that a path of states passes, up to the end if the sequence `ends`."""
+        return states.array[path]
 
     def as_matrix(self, pattern: Pattern, amounts: FloatArray) -> Any:
         """Return an amount for each move as a matrix, in the form that users know from this chain."""

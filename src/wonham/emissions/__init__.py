@@ -31,6 +31,7 @@ from wonham.emissions.predictive import Distribution, Sampled, Scenarios
 from wonham.emissions.regressions.autoregressive import Autoregressive
 from wonham.emissions.regressions.regression import Regression
 from wonham.emissions.scores import Scores
+from wonham.emissions.tied import stacked, tied
 from wonham.emissions.training import Accumulator, Training, Weighted, compress_outliers, standardised
 from wonham.emissions.with_formulas import WithFormulas
 
@@ -88,6 +89,8 @@ __all__ = [
     "resolve_columns",
     "shape_of",
     "size_link",
+    "stacked",
     "standardised",
+    "tied",
     "triangular_inverse",
 ]

@@ -185,6 +185,11 @@ class Emission(Component, abstract=True):
     changes_chain = False  # whether its parameters enter the chain's matrices
     integrates_path = False  # whether an observation depends on the whole hidden path in the gap before it
 
+    @property
+    def public(self) -> "Emission":
+        """The object that users see as `HMM.emission`."""
+        return self
+
     def for_states(self, count: int) -> "Emission":
         """Return the emission for a chain of this many states, or raise a ModelError."""
         if self.n_states != count:

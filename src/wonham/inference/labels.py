@@ -4,7 +4,7 @@ import numpy as np
 
 from wonham.common.arrays import Array
 from wonham.data import LabelWeights
-from wonham.engine import MOST_TERMS, Chain, Scorer, ScorerPart, logarithm, product_scorer, table_scorer
+from wonham.engine import MOST_TERMS, Chain, Scorer, ScorerPart, TiedScorer, logarithm, product_scorer, table_scorer
 from wonham.errors import ModelError
 
 
@@ -13,9 +13,9 @@ def with_label_weights(
 ) -> tuple[Scorer, Array]:
     """Multiply a scorer by the labels' weights, which it reads from one more column. It adds up `size` statistics."""
     table = weights.table
-    if scored != table.shape[1]:  # the scorer tells the chain's states apart, or several of the user's share a column
-        if chain.owners is None or scored != chain.states:
-            raise ModelError("Some states share their emission, so each label must be one state, not a set or weights.")
+    if isinstance(scorer, TiedScorer):
+        raise ModelError("Some states share their emission, so each label must be one state, not a set or weights.")
+    if scored != table.shape[1]:  # the scorer tells the chain's states apart
         table = table[:, chain.owners]
     if scored + values.shape[1] > 2 * MOST_TERMS:
         raise ModelError(f"Labels that are sets or weights are for at most {2 * MOST_TERMS:,} states and channels.")

@@ -21,7 +21,7 @@ def to_document(process: Process) -> dict[str, Any]:
         "initial": process.start.initial,
         "before": process.start.before,
         "transition": process.dynamics.document(),
-        "end": process.dynamics.end,
+        "end": None if process.dynamics.has_own_start else process.dynamics.end,  # such a chain has its own end too
         **process.remembered,
         "emission": process.emission.document(),
     }

@@ -111,10 +111,10 @@ class _StateProbabilities(RowResult):
         return frozen(found[0] if is_one else found)
 
     def _likeliest(self, rows: Any) -> Array:
-        return self._process.states.array[likeliest(self.probabilities[rows])]
+        return self._process.states.array[likeliest(self._rows[rows])]
 
     def _columns(self, rows: Any) -> Columns:
-        yield from zip(self._process.states.names, self.probabilities[rows].T, strict=True)
+        yield from zip(self._process.states.names, self._rows[rows].T, strict=True)
         yield "state", self._likeliest(rows)
 
     def _heading(self) -> str:
@@ -266,7 +266,7 @@ class Smoothed(_StateProbabilities):
                [0.33, 0.73, 0.32],
                [0.14, 0.09, 0.11]])
         """
-        sums = engine.e_step(self._process.trellis(self._data), self._data.weights).expectations
+        sums = engine.e_step(self._process.trellis(self._data).direct(), self._data.weights).expectations
         if sums.owners is None:
             return self._process.dynamics.as_matrix(sums.pattern, sums.counts)
         return frozen(_between_states(sums.pattern, sums.owners, sums.counts))
@@ -307,7 +307,7 @@ class Smoothed(_StateProbabilities):
                [0.04, 0.53, 0.13],
                [0.02, 0.07, 0.05]])
         """
-        data, trellis = self._data, self._process.trellis(self._data)
+        data, trellis = self._data, self._process.trellis(self._data).direct()
         pattern, second = trellis.chain.pattern, np.delete(np.arange(data.n_rows + 1), data.offsets)
         if len(second) > most_rows(max(pattern.moves, len(self._process.states) ** 2)):
             raise DataError("The pairwise probabilities would not fit in memory; transition_counts has their sums.")
