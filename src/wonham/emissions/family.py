@@ -29,6 +29,7 @@ from wonham.parameters import (
     REAL,
     Domain,
     Parameter,
+    is_built_in,
     numbers,
     signature_of,
     wrapped,
@@ -511,6 +512,10 @@ class Family(Emission, abstract=True):
                 entries, domain = values[name].reshape(-1, self.channels)[state], self.domains[name]
                 np.copyto(entries, guess := _inside(guessed[name], domain), where=domain.contains(guess))
         return self.with_parameters(values)
+
+    def repeated(self, count: int) -> Self | None:
+        """A user's class may have been written for one number of states, so it is never repeated."""
+        return self.taking(np.arange(count * self.layout[0]) % self.layout[0]) if is_built_in(type(self)) else None
 
     def ranks(self) -> FloatArray:
         try:

@@ -1,7 +1,7 @@
 """Parameters: their domains and names, the checks of what a user gives, and the vector that a fit moves."""
 
 from wonham.parameters.axes import axes_of, require_one_order, require_order
-from wonham.parameters.blocks import LEAST_PROBABILITY, Block, Update
+from wonham.parameters.blocks import FIXED, LEAST_PROBABILITY, Block, Update
 from wonham.parameters.checks import (
     MAX_ITERATIONS,
     ROUNDING,
@@ -19,7 +19,7 @@ from wonham.parameters.checks import (
     shares,
     whole_number,
 )
-from wonham.parameters.component import Component, Recipe, signature_of
+from wonham.parameters.component import Component, Recipe, is_built_in, signature_of
 from wonham.parameters.domains import (
     ANGLE,
     COUNT,
@@ -49,6 +49,7 @@ __all__ = [
     "ANGLE",
     "COUNT",
     "COVARIANCE",
+    "FIXED",
     "LAW",
     "LEAST_PROBABILITY",
     "MAX_ITERATIONS",
@@ -85,6 +86,7 @@ __all__ = [
     "flag",
     "generator",
     "held_values",
+    "is_built_in",
     "laws",
     "most_rows",
     "normalised",

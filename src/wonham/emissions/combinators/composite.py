@@ -254,6 +254,12 @@ class Composite(Emission, abstract=True):
             gradient |= _prefixed(name, child.gradient(item, by_child[name]))
         return gradient
 
+    def repeated(self, count: int) -> Self | None:
+        children = [part for child in self.children.values() if (part := child.repeated(count)) is not None]
+        if len(children) < len(self.children) or count * self.vectors > _MOST_VECTORS:
+            return None
+        return self._with_children(children)._twin({"n_states": count * self.n_states})
+
     def finished(self, training: Training, statistics: CompositeStatistics) -> Emission:
         children = zip(self.children.values(), training.extra, statistics.children, strict=True)
         return self._with_children([child.finished(prepared, found) for child, prepared, found in children]).checked()
