@@ -144,6 +144,8 @@ def to_hmmlearn(model: HMM, covariance_type: Literal["spherical", "diag", "tied"
         raise ModelError(f"hmmlearn has no model with {what}; it needs one fixed matrix.")
     if model.end is not None:
         raise ModelError("hmmlearn has no model with end probabilities; leave out end=.")
+    if model.transform is not None:
+        raise ModelError(f"hmmlearn has no transform={model.transform!r}. Fit a model to values that you transformed.")
     kind, options, parameters = _hmmlearn_form(model.emission, covariance_type)
     try:
         from hmmlearn import hmm

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from places import SAVED
 from scipy import integrate, signal, special, stats
 
 import wonham as wh
@@ -81,11 +82,12 @@ def test_arrays_streams_and_files_fire_where_a_plain_filter_says(name, states, t
     alarm = pickle.loads(pickle.dumps(wh.load_alarm(tmp_path / "alarm.toml")))
     rows, statistics = alarm.detect(data), alarm.statistics(data)
     assert len(rows) == pytest.approx(40, abs=3)
+    assert np.isnan(statistics[30])
     if states is None:
-        assert np.isnan([alarm.delay, statistics[30]]).all()
+        assert np.isnan(alarm.delay)
         assert_allclose(np.nan_to_num(statistics), -model.log_likelihood(data, "step"), atol=1e-9)
     elif not model.transform:
-        part = slice(rows[0] + 1, rows[1] + 1)
+        part = slice(rows[-2] + 1, rows[-1] + 1)
         assert_allclose(
             statistics[part], model.filter(wh.Data(y[part], times=times[part])).probabilities[:, 1], atol=1e-9
         )
@@ -136,3 +138,11 @@ def test_what_cannot_be_promised_is_refused_or_flagged():
             call()
     with pytest.warns(UserWarning, match="too few separate extremes"):
         model.alarm(run_length=1000, normal=np.random.default_rng(0).normal(size=300))
+
+
+def test_saved_alarms_and_fleets_still_open():
+    alarm, fleet = wh.load_alarm(SAVED / "alarms" / "alarm.toml"), wh.load_stream(SAVED / "alarms" / "fleet.json")
+    assert (alarm.states, alarm.run_length) == (("worn",), 20)
+    levels = [0.0, 0.5, 2.5, 6.0, 6.2]  # the fleet has had the first three
+    assert_allclose(fleet["pump"].extend(levels[3:]), MODELS["difference"].filter(levels).probabilities[3:])
+    assert (fleet["pump"].alarms, alarm.detect(levels).tolist()) == ((3,), [2, 3])

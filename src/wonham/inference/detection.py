@@ -39,6 +39,7 @@ class _Nodes(NamedTuple):
     log_initial: Floats
     reads: Ints  # the column of the scores
     is_fault: Ints  # empty for surprise
+    no_evidence: float  # the largest score of a missing row
 
 
 @inline
@@ -118,10 +119,8 @@ def _detect(
             for node in range(count):
                 plain[node], logs[node] = plain[node] / total, joint[node] - gained
             plain[2 * count] = 1.0
-            if len(nodes.is_fault):
-                statistic = _log_odds(nodes.is_fault, plain, logs)
-            else:
-                statistic = -gained if evidence > NO_EVIDENCE else math.nan
+            statistic = _log_odds(nodes.is_fault, plain, logs) if len(nodes.is_fault) else -gained
+            statistic = statistic if evidence > nodes.no_evidence else math.nan  # a missing row raises no alarm
         statistics[row] = statistic
         if statistic >= level and len(nodes.is_fault):
             plain[2 * count] = 0.0
@@ -156,7 +155,10 @@ class Detector:
             reads = np.arange(chain.states) if evidence.scored == chain.states else owners
             reads = evidence.owners[chain.states :] if len(evidence.owners) > chain.states else reads
             marks = np.zeros(0, np.int64) if is_fault is None else is_fault[owners].astype(np.int64)
-            nodes = _Nodes(layout.bounds, layout.sources, layout.moves, log_initial, reads.astype(np.int64), marks)
+            least = -1.0 if process.emission.changes_chain else NO_EVIDENCE  # its matrices are evidence too
+            nodes = _Nodes(
+                layout.bounds, layout.sources, layout.moves, log_initial, reads.astype(np.int64), marks, least
+            )
             self._prepared = trellis.chain, chain, nodes
         return self._prepared[1:]
 

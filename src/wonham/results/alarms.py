@@ -101,6 +101,7 @@ class Alarm(Immutable, Pickled):
         """
         return float(self._as_shown(np.array(self._rule.level)))
 
+    @np.errstate(invalid="ignore")
     def _as_shown(self, statistics: FloatArray) -> FloatArray:
         return statistics if self._rule.is_fault is None else np.exp(-np.logaddexp(0.0, -statistics))
 
@@ -139,7 +140,7 @@ class Alarm(Immutable, Pickled):
         Returns
         -------
         array of shape (rows,)
-            A missing row has a surprise of NaN.
+            It is NaN for a missing row, which raises no alarm.
 
         Examples
         --------

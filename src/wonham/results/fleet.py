@@ -60,6 +60,14 @@ class Streams(Pickled, MutableMapping[Any, Stream]):
         """
         return self._streams.get(key, default)
 
+    def pop(self, key: Hashable, *default: Any) -> Any:  # type: ignore[override]
+        """Take an id's stream out of the fleet, and return it.
+
+        >>> print(wh.load("examples/weather.toml").streams().pop("north", None))
+        None
+        """
+        return self._streams.pop(key, *default)
+
     def __iter__(self) -> Iterator[Any]:
         return iter(self._streams)
 

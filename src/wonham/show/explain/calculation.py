@@ -38,6 +38,8 @@ class Calculation:
         self.states = range(chain.states)
         self.owners: IntArray = np.arange(chain.states) if chain.owners is None else chain.owners
         self.start = chain.log_initial.ravel()[: chain.states]
+        if chain.end is not None and not np.all(data.ends):
+            raise DataError("An explanation takes the sequence to have ended. Leave out ended= (--still-running).")
         self.end = None if chain.end is None else chain.log_end[: chain.states]
         known = data.known_states(process.states)
         self.labels, self.label_weights = (known.codes if known else None), (known.weights if known else None)
