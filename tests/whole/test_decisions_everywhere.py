@@ -24,7 +24,8 @@ def saved(request):
 def test_log_scores_and_surprises_are_the_rows_log_likelihoods(saved):
     model, data = saved
     steps, scores = model.log_likelihood(data, "step"), model.filter(data).predictive.log_scores
-    assert (is_scored := scores == scores).any()
+    is_scored = scores == scores
+    assert is_scored.any()
     assert_allclose(scores[is_scored], steps[is_scored], atol=1e-9)
     with suppress(wh.ModelError, wh.DataError):
         alarm = model.alarm(run_length=3, normal=data.take([0] * 200))

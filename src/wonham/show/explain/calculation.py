@@ -13,6 +13,7 @@ from wonham.common.names import Names
 from wonham.data import Data, decoded, is_missing
 from wonham.emissions import WorkedFormula
 from wonham.engine import logarithm, row_scores
+from wonham.errors import DataError
 from wonham.inference import Process
 from wonham.show.document import Block, Equations, Heading, Line, Name, Script, Text
 from wonham.show.explain.notation import Figures, formula, joined, say, series, tables, words
