@@ -39,6 +39,7 @@ from .errors import DataError, ModelError
 from .fitting import fit, gibbs, load_fit, variational
 from .formulas import Design
 from .hmmlearn import from_hmmlearn, to_hmmlearn
+from .learn import compare
 from .migration import load_pickle
 from .model import HMM, load
 from .results import load_alarm, load_stream
@@ -93,6 +94,7 @@ __all__ = [
     "Weibull",
     "WithFormulas",
     "ZeroInflated",
+    "compare",
     "fit",
     "from_hmmlearn",
     "gibbs",

@@ -16,7 +16,7 @@ from wonham.results import show
 if TYPE_CHECKING:
     from wonham.show import Picture
 
-CRITERIA = ("bic", "aic", "held-out")
+CRITERIA = ("bic", "aic", "sequence-bic", "held-out")
 _SET_ASIDE = "\nA fit that is set aside owes its score to a state on scattered ties or on a few close values."
 
 
@@ -36,7 +36,7 @@ class _Trial(NamedTuple):
     def loss(self, criterion: str) -> float:
         if criterion == "held-out":
             return np.inf if self.held_out is None else -self.held_out
-        return float(getattr(self.fit, criterion))
+        return float(getattr(self.fit, criterion.replace("-", "_")))
 
     def discounted(self, criterion: str) -> float:
         return self.loss(criterion) + 2 * self.discount
@@ -72,7 +72,7 @@ class Selection(FitResult):
     best: Fit
     """The fit that the criterion prefers."""
     criterion: str
-    """What the fits were compared by: "bic", "aic" or "held-out"."""
+    """What the fits were compared by: "bic", "aic", "sequence-bic" or "held-out"."""
     interrupted: bool
     """Whether Ctrl-C ended the selection, so that some numbers of states may not have been tried."""
     _fits: dict[int, Fit]
@@ -107,7 +107,13 @@ class Selection(FitResult):
     def _columns(self) -> dict[str, list[Any]]:
         fits = self._fits.values()
         columns: dict[str, list[Any]] = {"states": list(self._fits)}
-        for name in ("n_parameters", "log_likelihood", "aic", "bic"):
+        for name in (
+            "n_parameters",
+            "log_likelihood",
+            "aic",
+            "bic",
+            *["sequence_bic"] * (self.criterion == "sequence-bic"),
+        ):
             columns[name] = [getattr(result, name) for result in fits]
         if self.criterion == "held-out":
             columns["held_out"] = [self._held_out.get(states, np.nan) for states in self._fits]
@@ -195,8 +201,9 @@ def select(
         As for `fit`.
     states : iterable of int
         The numbers of states to try. Those too few for the data's labels are skipped.
-    criterion : {"bic", "aic", "held-out"}
-        What to choose by. The last scores a fifth of the data under a fit to the rest.
+    criterion : {"bic", "aic", "sequence-bic", "held-out"}
+        What to choose by. "sequence-bic" counts sequences in place of rows, and "held-out" scores a fifth of the data
+        under a fit to the rest.
     **options
         Any other keywords of `fit`.
 

@@ -1,4 +1,4 @@
-"""Panels that are observed in other ways, against R's msm and LMest. Each is fitted by the default search."""
+"""Panels and reported quantities, against msm, LMest, moveHMM and statsmodels."""
 
 import json
 
@@ -94,6 +94,7 @@ def test_patterns_with_frequencies(case):
     fit = wh.fit(data, 3, wh.Categorical, initial="free")
     assert fit.log_likelihood > same["loglik"] - 1e-4
     assert_allclose(fit.model.transition, same["transition"], atol=2e-3)
+    assert_allclose([fit.n_parameters, fit.sequence_bic], [same["n_parameters"], same["bic"]], atol=1e-3)
     data = wh.Data.from_frame(frame, columns="use", by="id", weights="count", inputs="wave")
     fit = wh.fit(data, 3, wh.Categorical, transition=wh.Switched, initial="free")
     assert fit.log_likelihood > expected["by_wave"]["loglik"] - 1e-3
@@ -107,3 +108,92 @@ def test_conditioning_on_first_states_that_differ(case):
     check_likelihood(wh.fit(data, 4, wh.Observed, **options), expected["no_covariates"])
     tied = wh.fit(data, 4, wh.Observed, shared=[["transition[1, 2]", "transition[2, 3]"]], **options)
     check_likelihood(tied, expected["tied_rates_q12_eq_q23"])
+
+
+@pytest.fixture(scope="module")
+def cav(case):
+    frame, expected = case("cav_derived")
+    return wh.fit(visits(frame), 4, wh.Observed, transition=wh.Rates.of(ALLOWED, exact=True), initial=1), expected
+
+
+def test_functions_of_a_generator_have_msms_intervals(cav):
+    fit, expected = cav
+    check_likelihood(fit, expected)
+    for function, figures in [
+        (lambda model: model.expected_durations()[:3], expected["sojourn"]),
+        (lambda model: model.transition.generator[1, 0] / model.transition.generator[0, 1], expected["ratio_q21_q12"]),
+        (lambda model: model.transition, expected["generator"]),
+    ]:
+        found = fit.derive(function)
+        assert_allclose([found.estimate, found.standard_error, found.lower, found.upper], [*figures.values()], 4e-3)
+    found, drawn = fit.derive(lambda model: model.transition.matrix(10), draws=2000), expected["P10"]
+    assert_allclose(found.estimate, drawn["estimate"], atol=1e-4)
+    assert_allclose([found.lower, found.upper], [drawn["lower_mc"], drawn["upper_mc"]], atol=0.01)  # 0.005 on each side
+
+
+def test_lengths_of_stay_and_first_passages(cav):
+    fit, expected = cav
+    rates = fit.model.transition
+    assert_allclose(rates.time_in_states()[0], [*expected["total_stay_from_1"][:3], np.inf], rtol=1e-4)
+    assert_allclose(rates.time_in_states(10)[0], expected["total_stay_from_1_to_10y"], rtol=1e-4)
+    passage = fit.derive(lambda model: [model.time_to(4, start=state).mean for state in (1, 2, 3)])
+    assert_allclose(passage.estimate, expected["first_passage_mean_to_4"][:3], rtol=1e-4)
+    stay = fit.derive(lambda model: model.transition.time_in_states()[:3, :3].sum(axis=1))
+    assert_allclose([passage.lower, passage.upper], [stay.lower, stay.upper], rtol=1e-6)
+
+
+def test_prevalence(cav):
+    fit, expected = cav
+    table = fit.prevalence(expected["prevalence_times"])
+    for name in ("observed", "expected"):
+        counts = np.array(expected[f"prevalence_{name}"])
+        assert_allclose(table[name].to_numpy().reshape(-1, 4), counts[:, :4], atol=5e-3)
+        assert_allclose(table["at_risk"][::4], counts[:, 4])
+    at_ten, matrix = table.filter(time=10), fit.derive(lambda model: model.transition.matrix(10)[0], scale="logit")
+    assert_allclose([at_ten["lower"], at_ten["upper"]], [296 * matrix.lower, 296 * matrix.upper], rtol=1e-6)
+
+
+def test_hazard_ratios(case):
+    frame, expected = case("psor_tied_effects")
+    frame = frame.drop_nulls().filter(pl.len().over("ptnum") > 1)
+    data = wh.Data.from_frame(frame, by="ptnum", time="months", inputs=["ollwsdrt", "hieffusn"]).shift_inputs()
+    options = {"transition": wh.Rates.of(np.eye(4, k=1)), "initial": "observed"}
+    ties = [
+        [f"transition.coefficients[{state}, {state + 1}, {name}]" for state in states]
+        for name, states in (("ollwsdrt", [1, 2]), ("hieffusn", [1, 2, 3]))
+    ]
+    tied, free = (wh.fit(data, 4, wh.Observed, shared=shared, **options) for shared in (ties, []))
+    check_likelihood(tied, expected)
+    found = tied.derive(lambda model: np.exp(model.transition.coefficients).diagonal(1))
+    for at, ratios in enumerate(expected["hazard_ratios"].values()):
+        assert_allclose([found.estimate[at], found.lower[at], found.upper[at]], [*ratios.values()][1:], rtol=1e-3)
+    test = wh.compare(tied, free)
+    assert test.df == 3
+    assert_allclose(test.statistic, expected["minus2loglik"] - expected["unconstrained"]["minus2loglik"], atol=1e-3)
+
+
+def test_robust_errors_of_a_switching_autoregression(case):
+    frame, expected = case("areturns_robust")
+    y = frame["areturns"].to_numpy()
+    fit = wh.fit(wh.Data(y[1:], inputs=y[:-1]), 2, wh.Regression, initial="stationary", order_by="emission.std")
+    assert fit.log_likelihood > expected["loglik"] - 1e-4
+    errors, robust = fit.standard_errors(kind="robust"), expected["robust_se"]
+    found = [*errors["transition"][:, 0], *errors["emission.intercept"], *errors["emission.coefficients"][:, 0]]
+    assert_allclose(found, np.hstack([*robust.values()]), atol=2e-4)
+
+
+def test_stationary_probabilities_at_covariates(case):
+    frame, expected = case("haggis_stationary_intervals")
+    data = wh.Data.from_frame(frame, columns=["step", "angle"], by="ID", inputs=["temp", "slope"])
+    families, formulas = {"step": wh.Gamma, "angle": wh.VonMises}, {"transition": "temp + slope + I(slope**2)"}
+    fit = wh.fit(data, 2, families, formulas=formulas, initial="free")
+    assert fit.log_likelihood > expected["loglik"] - 1e-4
+    places = [{"temp": 10, "slope": slope} for slope in expected["at"]["slope"]]
+    for name, quantity in {"stationary": wh.HMM.stationary, "transition": lambda plain: plain.transition}.items():
+        found = fit.derive(lambda model, quantity=quantity: [quantity(model.at(place)) for place in places])
+        assert_allclose(found.estimate, expected[name]["mle"], atol=5e-5)
+        assert_allclose([found.lower, found.upper], [expected[name]["lci"], expected[name]["uci"]], atol=0.02)
+    # moveHMM's errors for the slopes are up to 13% off these, which are from second differences of a plain forward
+    # recursion at its own estimates. That is why its limits agree only roughly.
+    errors = [[0.039123, 0.057108, 0.0014826], [0.032964, 0.061941, 0.0015263]]
+    assert_allclose(fit.standard_errors()["transition.coefficients"][[0, 1], [1, 0]], errors, rtol=1e-3)

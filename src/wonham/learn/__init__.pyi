@@ -6,6 +6,8 @@ from .bayes.problem import BayesianOptions, ParameterDistribution
 from .bayes.results import GibbsFit, VariationalFit
 from .bayes.variational import fit_variational
 from .bootstrap import Bootstrap, replicates
+from .comparison import Comparison, compare
+from .derived import Covariance, Derived
 from .estimation import Choices, EMStep, em_step, fit_from, search_from, to_learn_from
 from .fit_result import FitResult, Interval
 from .fitted import Fit, LoadedFit
@@ -20,7 +22,10 @@ __all__ = [
     "BayesianOptions",
     "Bootstrap",
     "Choices",
+    "Comparison",
     "Conjugate",
+    "Covariance",
+    "Derived",
     "EMStep",
     "Fit",
     "FitResult",
@@ -36,6 +41,7 @@ __all__ = [
     "Settings",
     "Summary",
     "VariationalFit",
+    "compare",
     "conjugate_of",
     "counted",
     "em_step",

@@ -78,7 +78,7 @@ class NormalApproximation:
                 if is_location[axis]:
                     ends = vector.encode_each([above.values, below.values])
                     self._taken[row] = ((ends[0] - ends[1]) * is_location)[moving] / (2 * length)
-        information = np.linalg.solve(self._taken, np.nan_to_num(information, posinf=0.0, neginf=0.0))
+        information[:] = np.linalg.solve(self._taken, np.nan_to_num(information, posinf=0.0, neginf=0.0))
         return (information + information.T) / 2
 
     def values_at(self, step: FloatArray) -> Values:

@@ -1,9 +1,9 @@
 """`Fit`, the result of maximum likelihood, and the file that it is saved in."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -16,12 +16,14 @@ from wonham.data import Data, Partitioned, make_frame
 from wonham.errors import ModelError
 from wonham.inference import Process, from_document, to_document
 from wonham.learn.collapse import Rating, collapsed_states, rating, unused_states
+from wonham.learn.covariance import KINDS, MANY_SEQUENCES
 from wonham.learn.fit_result import FILE_VERSION, FitResult, Interval, check_version, spelt
+from wonham.learn.initial import count_sequences
 from wonham.learn.marginal import n_integrated, random_terms
 from wonham.learn.objective import Objective, Settings
 from wonham.learn.optimiser import OptimiserRun, Reason
 from wonham.learn.partitioned import objective_for
-from wonham.learn.summary import Summary, reported_entries, reported_estimates, summarise
+from wonham.learn.summary import Summary, report_contents, reported_entries, reported_estimates, summarise
 from wonham.learn.uncertainty import (
     MOST_PARAMETERS,
     SUMMARY_BUDGET,
@@ -30,13 +32,14 @@ from wonham.learn.uncertainty import (
     diverged_entries,
     errors_are_cheap,
 )
-from wonham.parameters import Seed, Values, confidence
+from wonham.parameters import Seed, Values, confidence, one_of
 from wonham.results import show
 
 if TYPE_CHECKING:
     from wonham.learn.bootstrap import Bootstrap
+    from wonham.learn.derived import Covariance, Derived
     from wonham.model import HMM
-    from wonham.show import Picture
+    from wonham.show import Picture, Report
 
 _PROFILE_BUDGET = 3e10  # about half a minute
 _OUTCOME = "log_likelihood", "history", "unused_states", "collapsed_states", "notes"
@@ -222,6 +225,21 @@ class Fit(FitResult):
         return math.log(rows) * self.n_parameters - 2 * log_likelihood
 
     @cached_property
+    def sequence_bic(self) -> float:
+        """The Bayesian information criterion with the number of sequences in place of that of the observations.
+
+        Studies of panels report this one. Sequences count by their weights.
+
+        Examples
+        --------
+        >>> round(wh.fit(wh.Data([1, 0, 2], lengths=[2, 1]), 1, wh.Poisson).sequence_bic, 2)
+        8.08
+        """
+        if (sequences := count_sequences(self._rows("sequence_bic"))) < 2:
+            raise ModelError("sequence_bic needs several sequences. For a single one, use bic.")
+        return math.log(sequences) * self.n_parameters - 2 * self._of_all_rows[0]
+
+    @cached_property
     def _of_all_rows(self) -> tuple[float, float]:
         """The log-likelihood and the number of all the observed rows, including those that an autoregression skips.
 
@@ -262,15 +280,33 @@ class Fit(FitResult):
     def _uncertainty(self) -> Uncertainty:
         return Uncertainty(self._objective, self._values)
 
+    @cached_property
+    def _sandwiches(self) -> dict[bool, Uncertainty]:
+        return {}
+
+    def _uncertainty_of(self, kind: str) -> Uncertainty:
+        one_of(kind, "kind", KINDS)
+        if kind == "observed":
+            return self._uncertainty
+        if self.random_std:
+            raise ModelError("A fit with random effects or smooths has no sandwich estimate. Leave out kind=.")
+        sequences = count_sequences(self._objective.data)
+        if kind == "clustered" and sequences < 2:
+            raise ModelError("kind='clustered' needs several sequences. For a single one, use kind='robust'.")
+        if (by_sequence := kind == "clustered" or sequences >= MANY_SEQUENCES) not in self._sandwiches:
+            normal = self._uncertainty.normal.sandwich(by_sequence)
+            self._sandwiches[by_sequence] = Uncertainty(self._objective, self._values, normal)
+        return self._sandwiches[by_sequence]
+
     def _unpacked(self, arrays: Values) -> dict[str, Any]:
         """Give arrays for the parameters the shapes that users know, which differ for a sparse chain."""
         return self._form.dynamics.shown(arrays)
 
-    def _errors(self) -> Values:
-        return self._uncertainty.standard_errors()
+    def _errors(self, kind: str = "observed") -> Values:
+        return self._uncertainty_of(kind).standard_errors()
 
-    def _limits(self, level: float) -> Sequence[Values]:
-        return self._uncertainty.intervals(level, _PROFILE_BUDGET)
+    def _limits(self, level: float, kind: str = "observed") -> Sequence[Values]:
+        return self._uncertainty_of(kind).intervals(level, _PROFILE_BUDGET)
 
     @cached_property
     def _cheap_uncertainty(self) -> Sequence[Values]:
@@ -279,8 +315,15 @@ class Fit(FitResult):
             return ()
         return self._errors(), *self._uncertainty.intervals(0.95, SUMMARY_BUDGET)
 
-    def standard_errors(self) -> dict[str, FloatArray]:
-        """Return the standard errors of the parameters, from the observed information.
+    def standard_errors(self, kind: str = "observed") -> dict[str, FloatArray]:
+        """Return the standard errors of the parameters.
+
+        Parameters
+        ----------
+        kind : {"observed", "robust", "clustered"}
+            "observed" is from the observed information, and assumes that the model is right. The others are sandwich
+            estimates. "clustered" assumes only that sequences are independent. "robust" is the same from 20 sequences
+            on, and otherwise takes the score of each row given the rows before it.
 
         Returns
         -------
@@ -293,9 +336,9 @@ class Fit(FitResult):
         >>> wh.fit([3, 5, 4, 4], 1, wh.Poisson).standard_errors()["emission.rate"].round(2)
         array([1.])
         """
-        return self._unpacked(self._errors())
+        return self._unpacked(self._errors(kind))
 
-    def intervals(self, level: float = 0.95) -> dict[str, Interval]:
+    def intervals(self, level: float = 0.95, kind: str = "observed") -> dict[str, Interval]:
         """Return confidence intervals for the parameters.
 
         They stay within each parameter's domain. On a boundary they are one-sided, from the profile likelihood.
@@ -304,6 +347,8 @@ class Fit(FitResult):
         ----------
         level : float
             The confidence level, between 0 and 1.
+        kind : {"observed", "robust", "clustered"}
+            As for `standard_errors`.
 
         Returns
         -------
@@ -316,8 +361,116 @@ class Fit(FitResult):
         >>> lower.round(1), upper.round(1)
         (array([2.7]), array([6.]))
         """
-        lower, upper = map(self._unpacked, self._limits(level))
+        lower, upper = map(self._unpacked, self._limits(level, kind))
         return {path: Interval(lower[path], upper[path]) for path in lower}
+
+    def covariance(self, kind: str = "observed") -> "Covariance":
+        """Return the covariance of the estimates, on the parameters' own scales.
+
+        Parameters
+        ----------
+        kind : {"observed", "robust", "clustered"}
+            As for `standard_errors`.
+
+        Returns
+        -------
+        Covariance
+            With the `matrix`, and the path of each of its rows in `labels`.
+
+        Examples
+        --------
+        >>> wh.fit([3, 5, 4, 4], 1, wh.Poisson).covariance().matrix.round(2)
+        array([[1.]])
+        """
+        from wonham.learn.derived import Covariance
+
+        labels, matrix = self._uncertainty_of(kind).covariance()
+        return Covariance(labels=tuple(labels), matrix=matrix)
+
+    def derive(
+        self,
+        function: Callable[["HMM"], Any],
+        level: float = 0.95,
+        *,
+        kind: str = "observed",
+        scale: str = "auto",
+        draws: int | None = None,
+    ) -> "Derived":
+        """Return any function of the model with its standard error and its confidence interval, by the delta method.
+
+        Parameters
+        ----------
+        function : callable
+            It takes an `HMM` and returns a number or an array. It must be smooth, and draw no random numbers. It is
+            called about twice for each free parameter, and 25 times more.
+        level : float
+            The confidence level, between 0 and 1.
+        kind : {"observed", "robust", "clustered"}
+            As for `standard_errors`.
+        scale : {"auto", "identity", "log", "logit"}
+            The scale on which the interval is symmetric. By default each entry takes the one on which it is most nearly
+            linear in the parameters, so that a rate stays above 0 and a probability below 1.
+        draws : int, optional
+            Take the limits instead as quantiles over so many draws of the parameters, up to 100,000. They are normal on
+            the logarithm of what is positive and the logit of a probability, and are the same on every call.
+
+        Returns
+        -------
+        Derived
+            With `estimate`, `standard_error`, `lower` and `upper`.
+
+        Examples
+        --------
+        >>> fit = wh.fit([1, 0, 2, 1, 9, 11, 10, 12], 2, wh.Poisson)
+        >>> ratio = fit.derive(lambda model: model.emission.rate[1] / model.emission.rate[0])
+        >>> round(ratio.estimate, 1), round(ratio.lower, 1), round(ratio.upper, 1)
+        (10.5, 3.8, 29.3)
+        """
+        from wonham.learn.derived import derive
+
+        if not callable(function):
+            raise ModelError(
+                f"derive takes a function of the model, such as wonham.HMM.stationary, not {function!r:.60}."
+            )
+        as_model, uncertainty = self.model._of, self._uncertainty_of(kind)
+        return derive(
+            uncertainty, lambda process: function(as_model(process)), self.model._process, level, scale, draws
+        )
+
+    def prevalence(self, times: Any = None, *, level: float = 0.95, backend: str | None = None) -> Any:
+        """Compare the number of subjects in each state with what a chain in continuous time expects.
+
+        A subject counts as in the state of their latest row, by its smoothed probabilities if that is hidden. They are
+        at risk until their last row, or for ever once they are absorbed.
+
+        Parameters
+        ----------
+        times : array of shape (times,), optional
+            Times since each sequence's first row, in the chain's unit. By default, 11 that span the data.
+        level : float
+            The confidence level of the expected numbers' limits.
+        backend : {"polars", "pandas", "pyarrow"}, optional
+            The library of the frame. The default is Polars.
+
+        Returns
+        -------
+        DataFrame
+            A row for each `time` and `state` has `at_risk`, `observed`, `expected`, `lower` and `upper`.
+
+        Examples
+        --------
+        >>> data = wh.Data([0, 0, 1, 0, 1, 0, 0], times=[0, 1, 2, 0, 1, 0, 2], lengths=[3, 2, 2])
+        >>> fit = wh.fit(data, 2, wh.Observed, transition=wh.Rates.of([[0, 1], [0, 0]]), initial="observed")
+        >>> fit.prevalence([1, 2])["observed"].to_list()
+        [2.0, 1.0, 1.0, 2.0]
+        """
+        return make_frame(self._prevalence(times, level), backend)
+
+    def _prevalence(self, times: Any, level: float = 0.95, points: int = 11) -> dict[str, Any]:
+        from wonham.learn.prevalence import prevalence
+
+        derive = partial(self.derive, level=level, scale="logit")
+        return prevalence(self.model, self._rows("Prevalence"), times, points, derive)
 
     def bootstrap(self, n: int = 200, kind: str = "parametric", *, seed: Seed = 0) -> "Bootstrap":
         """Fit the model again to `n` data sets like this one, to see how much the estimates vary.
@@ -349,10 +502,15 @@ class Fit(FitResult):
 
         return bootstrap(self, n, kind, seed)
 
-    def summary(self) -> Summary:
+    def summary(self, kind: str = "observed") -> Summary:
         """Return the fit as text: its criteria, its states, its estimates with their intervals, and its notes.
 
         It leaves out what would take long or fill pages, and says so.
+
+        Parameters
+        ----------
+        kind : {"observed", "robust", "clustered"}
+            As for `standard_errors`.
 
         Returns
         -------
@@ -366,9 +524,13 @@ class Fit(FitResult):
         ...
         """
         estimates = reported_estimates(self._objective, self._values)
-        return summarise(self, self._objective, estimates, self._occupancy, self._cheap_uncertainty)
+        if kind == "observed":
+            return summarise(self, self._objective, estimates, self._occupancy, self._cheap_uncertainty)
+        uncertainty = self._errors(kind), *self._uncertainty_of(kind).intervals(0.95, SUMMARY_BUDGET)
+        text = summarise(self, self._objective, estimates, self._occupancy, uncertainty)
+        return Summary(f"{text}\nThe standard errors are {kind}, by the sandwich estimate.")
 
-    def to_frame(self, backend: str | None = None) -> Any:
+    def to_frame(self, backend: str | None = None, *, kind: str = "observed") -> Any:
         """Return the estimates as a table, with a row for each entry of each parameter.
 
         Entries that are structurally zero have no row.
@@ -377,6 +539,8 @@ class Fit(FitResult):
         ----------
         backend : {"polars", "pandas", "pyarrow"}, optional
             The library of the frame. The default is Polars.
+        kind : {"observed", "robust", "clustered"}
+            As for `standard_errors`.
 
         Returns
         -------
@@ -392,11 +556,12 @@ class Fit(FitResult):
         >>> table["parameter"][-1], round(table["estimate"][-1], 2)
         ('emission.rate[0]', 4.0)
         """
-        return make_frame(self._frame_columns(), backend)
+        return make_frame(self._frame_columns(kind), backend)
 
-    def _frame_columns(self) -> dict[str, Any]:
+    def _frame_columns(self, kind: str = "observed") -> dict[str, Any]:
+        one_of(kind, "kind", KINDS)
         has_errors = self._objective.n_parameters <= MOST_PARAMETERS
-        return self._table((self._errors(), *self._limits(0.95)) if has_errors else ())
+        return self._table((self._errors(kind), *self._limits(0.95, kind)) if has_errors else ())
 
     def _table(self, uncertainty: Sequence[Values]) -> dict[str, Any]:
         objective = self._objective
@@ -409,18 +574,30 @@ class Fit(FitResult):
         return {"parameter": labels} | dict(zip(("estimate", "std_error", "lower", "upper"), numbers, strict=True))
 
     def plot(
-        self, kind: str = "history", *, rows: slice | None = None, channels: Name | Sequence[Name] | None = None
+        self,
+        kind: str | Callable[["HMM"], Any] = "history",
+        *,
+        rows: slice | None = None,
+        channels: Name | Sequence[Name] | None = None,
+        against: str | None = None,
+        at: Mapping[str, Any] | None = None,
     ) -> "Picture":
-        """Draw the history of the log-likelihood, or the model with the data that it was fitted to.
+        """Draw the history of the log-likelihood, the model with its data, or an estimate against an input.
 
         Parameters
         ----------
-        kind : str
-            "history", or any kind of picture that `HMM.plot` draws.
+        kind : str or callable
+            "history", "prevalence", or any kind of picture that `HMM.plot` draws. With `against` it is what to draw,
+            with its 95% band: "transition", "stationary", "sojourn", "initial", the path of a parameter of the
+            emission, or a function of the model that `HMM.at` gives.
         rows : slice, optional
             The rows of the data to show.
         channels : name or list of names, optional
             The channels to show, by name or position.
+        against : str, optional
+            The input that varies, over its range in the data.
+        at : mapping, optional
+            Values for the other inputs. By default a measurement is at its mean, and any other at its commonest value.
 
         Returns
         -------
@@ -430,11 +607,25 @@ class Fit(FitResult):
         --------
         >>> picture = wh.fit([1, 0, 2, 9, 11, 10], 2, wh.Poisson).plot("series")
         """
-        if kind not in (kinds := ["history", *show.PLOT_KINDS]):
-            raise ModelError(f"kind is {kind!r:.60}; it must be one of {listed(kinds)}.")
-        if kind == "history":
-            return show.plot_history(self.history, self.reason)
-        return show.plot_model(self.model, self._rows("Any plot but the 'history'"), kind, rows, channels)
+        process, kinds = self.model._process, ["history", "prevalence", *show.PLOT_KINDS]
+        if against is None and (kind not in kinds or at is not None):
+            raise ModelError(
+                f"kind is {kind!r:.60}; it must be one of {listed(kinds)}. To draw an estimate against an input, with "
+                "the others as in at=, name that input with against=."
+            )
+        if against is None and kind in show.PLOT_KINDS:
+            return show.plot_model(self.model, self._rows("Any plot but the 'history'"), kind, rows, channels)
+        if kind != "history" and (rows is not None or channels is not None):
+            raise ModelError("rows= and channels= are for pictures of the data.")
+        if against is not None:
+            from wonham.learn.effects import effect
+
+            data = self._rows("A picture against an input")
+            sample = data if isinstance(data, Data) else data.survey.sample
+            return show.plot_effect(effect(self.model, sample, kind, against, at, self.derive), process.states)
+        if kind == "prevalence":
+            return show.plot_prevalence(self._prevalence(None, points=41), process.states, process.dynamics.unit)
+        return show.plot_history(self.history, self.reason)
 
     def _rows(self, purpose: str) -> Data | Partitioned:
         return self._data
@@ -471,8 +662,30 @@ class Fit(FitResult):
             document["form"] = to_document(self._form)
         return document
 
-    def _repr_html_(self) -> str:
-        facts = {
+    def report(self, *, title: str = "Hidden Markov model") -> "Report":
+        """Return the model's report on its data, with the criteria and the estimates' errors and intervals.
+
+        Parameters
+        ----------
+        title : str
+            The page's heading.
+
+        Returns
+        -------
+        Report
+
+        Examples
+        --------
+        >>> wh.fit([1, 0, 2, 9, 11, 10], 2, wh.Poisson).report().save("fit.html")
+        """
+        return show.Report(self.model, self.model._process.observed(self._rows("A report")), title, self)
+
+    def _report_contents(self) -> tuple[dict[str, str], list[list[str]], list[str]]:
+        estimates = reported_estimates(self._objective, self._values)
+        return self._facts(), *report_contents(self, self._objective, estimates, self._cheap_uncertainty)
+
+    def _facts(self) -> dict[str, str]:
+        return {
             "log-likelihood": f"{self.log_likelihood:,.3f}",
             "free parameters": f"{self.n_parameters:,}",
             "observations": f"{self.n_observations:,.10g}",
@@ -483,7 +696,9 @@ class Fit(FitResult):
             "collapsed states": listed(self.collapsed_states),
             "diverged parameters": listed(self.diverged_parameters),
         }
-        return show.facts_card("Fit", facts) + self.model._repr_html_()
+
+    def _repr_html_(self) -> str:
+        return show.facts_card("Fit", self._facts()) + self.model._repr_html_()
 
     def __repr__(self) -> str:
         kinds = "unused_states", "collapsed_states", "diverged_parameters"
@@ -571,12 +786,19 @@ class LoadedFit(Fit):
     def _unpacked(self, arrays: Values) -> dict[str, Any]:
         return dict(arrays) if self._form is None else super()._unpacked(arrays)
 
-    def _errors(self) -> Values:
+    def _uncertainty_of(self, kind: str) -> Uncertainty:
+        raise _needs_data("Anything beyond the saved standard errors and intervals")
+
+    def _errors(self, kind: str = "observed") -> Values:
+        if kind != "observed":
+            return super()._errors(kind)
         if not self._saved["standard_errors"]:
             raise _needs_data("This fit was too large to save its standard errors, and working them out")
         return dict(self._saved["standard_errors"])
 
-    def _limits(self, level: float) -> Sequence[Values]:
+    def _limits(self, level: float, kind: str = "observed") -> Sequence[Values]:
+        if kind != "observed":
+            return super()._limits(level, kind)
         if confidence(level) != 0.95 or not self._saved["lower"]:
             raise _needs_data(f"intervals({level}) was not saved, and working it out")
         return self._saved["lower"], self._saved["upper"]
@@ -584,10 +806,14 @@ class LoadedFit(Fit):
     def _rows(self, purpose: str) -> Data | Partitioned:
         raise _needs_data(purpose)
 
-    def _frame_columns(self) -> dict[str, Any]:
+    def _frame_columns(self, kind: str = "observed") -> dict[str, Any]:
+        if kind != "observed":
+            self._uncertainty_of(kind)
         return dict(self._saved["estimates"])
 
-    def summary(self) -> Summary:
+    def summary(self, kind: str = "observed") -> Summary:
+        if kind != "observed":
+            self._uncertainty_of(kind)
         return Summary("\n".join(map(show.printable, self._saved["summary"])))
 
     def _document(self) -> dict[str, Any]:

@@ -71,6 +71,16 @@ def with_start_rule(
     return process.starting_from(start), settings
 
 
+def as_asked(settings: Settings, form: Process) -> tuple[Settings, Any]:
+    """Return the settings and the `initial` under which a finished fit's form is fitted alike to other data."""
+    fixed = held_values(settings.fixed)
+    if not settings.derives_start and fixed.get("initial", ()) is not None:
+        return settings, "stationary" if form.start.initial is None else "free"
+    fixed.pop("initial", None)
+    initial = "observed" if settings.is_conditional else "auto" if settings.derives_start else form.start.initial
+    return settings._replace(fixed=fixed, start_counts=0.0, is_conditional=False, derives_start=False), initial
+
+
 def _require_first_labels(process: Process, data: Data | Partitioned) -> None:
     if isinstance(data, Partitioned):
         raise DataError("initial='observed' needs the data in memory, not in partitions.")
@@ -82,7 +92,7 @@ def _require_first_labels(process: Process, data: Data | Partitioned) -> None:
         )
 
 
-def _sequences(data: Data | Partitioned) -> float:
+def count_sequences(data: Data | Partitioned) -> float:
     """Count the sequences. Weights count copies, but small ones do not make many sequences into one."""
     if data.weights is None:
         return float(np.count_nonzero(data.lengths))
@@ -101,7 +111,7 @@ def learns_start(objective: Objective, rule: str) -> bool:
 
 
 def _is_set_from_shares(objective: Objective, rule: str) -> bool:
-    return rule == "auto" and _is_replaced(objective, rule) and _sequences(objective.data) <= 1
+    return rule == "auto" and _is_replaced(objective, rule) and count_sequences(objective.data) <= 1
 
 
 def _is_replaced(objective: Objective, rule: str) -> bool:
@@ -117,12 +127,12 @@ def with_final_start(run: OptimiserRun, rule: str, limits: Limits, method: str =
         return run
     if rule == "observed":
         return _holding(objective, run, point.expectations.first / point.expectations.first.sum(), limits, method)
-    shares, count = _shares(objective, point), _sequences(objective.data)
+    shares, count = _shares(objective, point), count_sequences(objective.data)
     if weight := (count - 1) / (count - 1 + _PRIOR_SEQUENCES):
         run = _holding(objective, run, weight * point.values["initial"] + (1 - weight) * shares, limits, method)
         # The same start is the mode under these pseudocounts, which gives it a standard error.
         run.objective = objective.under(
-            objective.settings._replace(start_counts=shares * count * (1 - weight) / weight)
+            objective.settings._replace(start_counts=shares * count * (1 - weight) / weight, derives_start=True)
         )
         return run
     run = _holding(objective, run, shares, limits, method)
@@ -134,7 +144,7 @@ def with_final_start(run: OptimiserRun, rule: str, limits: Limits, method: str =
 
 def _holding(objective: Objective, run: OptimiserRun, initial: FloatArray, limits: Limits, method: str) -> OptimiserRun:
     """Carry the run on with the start held at `initial`."""
-    held = objective.under(objective.settings.holding({"initial": initial}))
+    held = objective.under(objective.settings.holding({"initial": initial})._replace(derives_start=True))
     final = OptimiserRun(held, run.point.values | {"initial": held.blocks["initial"].start})
     # Iterations that owed their likelihood to the start that is now given up are no part of the way to this model.
     final.history[:0] = [value for value in run.history[:-1] if value <= final.history[0]]

@@ -1,6 +1,6 @@
 """The objective that a fit maximises: the log-likelihood of the data plus any log-priors."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -46,6 +46,7 @@ class Settings(NamedTuple):
     priors: Mapping[str, Any] | None = None
     start_counts: Any = 0.0  # further pseudocounts for the start
     is_conditional: bool = False  # the likelihood is conditional on each sequence's first state
+    derives_start: bool = False  # what these hold of the start was set by a rule, and not by the user
 
     @classmethod
     def of(cls, fixed: Held, shared: Tied, pseudocount: Any = 0.0, priors: Any = None) -> "Settings":
@@ -86,6 +87,14 @@ def emission_paths(by_name: Mapping[str, _T]) -> dict[str, _T]:
     return {EMISSION + name: item for name, item in by_name.items()}
 
 
+def _channels(process: Process, data: Data) -> dict[str, Sequence[Any]]:
+    """Name the columns of the emission, and those of each of its parts, by path."""
+    if process.emission.channels == 1:
+        return {}
+    groups = (key if isinstance(key, tuple) else (key,) for key in getattr(process.emission, "parts", ()))
+    return {"emission": process.channel_names(data)} | {EMISSION + ",".join(map(str, at)): at for at in groups}
+
+
 class Objective:
     """The log-likelihood plus the log-priors, as a function of the parameters of one form of model.
 
@@ -116,7 +125,7 @@ class Objective:
         self.parameters |= self._of_dynamics | emission_paths(self._of_emission)
         if not self.parameters:
             raise ModelError("The model has nothing to fit: its matrices and scores are given, and it has no initial=.")
-        self.paths = Paths(self.parameters, process.states)
+        self.paths = Paths(self.parameters, process.states, _channels(process, data))
         self._restrict(settings, open_start)
 
     def _restrict(self, settings: Settings, open_start: float = 0.0, like: ParameterVector | None = None) -> None:

@@ -20,6 +20,7 @@ _ITEM = re.compile(r"""\s*('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^,]*?)\s*(?:,|$)
 _RANGE = re.compile(r"(#?-?\d*):(#?-?\d*)")
 _WHOLE = re.compile(r"-?\d+")
 _NEEDS_QUOTES = re.compile(r"""^$|^[\s'"]|\s$|,|^-?\d*:-?\d*$""")
+_CHANNEL_AXES = {"lags": (2, 3), "weights": ()}  # where they do not come straight after the states
 
 
 class Selection(NamedTuple):
@@ -48,8 +49,11 @@ def shaped(values: FloatArray, shape: tuple[int, ...], name: str) -> FloatArray:
 class Paths:
     """`parts` has, for each path that users know, the key of the parameter that holds it and its index there."""
 
-    def __init__(self, parameters: Mapping[str, Parameter], states: Names) -> None:
-        self.parameters, self.states = parameters, states
+    def __init__(
+        self, parameters: Mapping[str, Parameter], states: Names, channels: Mapping[str, Sequence[Any]] | None = None
+    ) -> None:
+        """`channels` has the names of the columns that the parameters below some paths describe."""
+        self.parameters, self.states, self._channels = parameters, states, channels or {}
         self.parts: dict[str, tuple[str, Any]] = {
             path: (key, index)
             for key, parameter in parameters.items()
@@ -114,6 +118,13 @@ class Paths:
             if parameter.domain is COVARIANCE:
                 axes[1] = parameter.labels or ()
             axes[-1] = parameter.labels or axes[-1]
+        below = max((start for start in self._channels if path.startswith(f"{start}.")), key=len, default=None)
+        if below and not all(_WHOLE.fullmatch(str(name)) for name in self._channels[below]):
+            names, shape = self._channels[below], parameter.values[self.parts[path][1]].shape
+            usual = (1, 2) if parameter.domain is COVARIANCE else (1,)
+            for axis in _CHANNEL_AXES.get(path.rpartition(".")[2], usual):
+                if axis < count and not axes[axis] and shape[axis] == len(names) > 1:
+                    axes[axis] = names
         return axes
 
     def label(self, path: str, index: Sequence[int]) -> str:

@@ -10,7 +10,13 @@ from matplotlib.ticker import FuncFormatter
 from wonham.common.arrays import FloatArray
 from wonham.show.plot.picture import INK, MUTED, Picture, new_picture, styled, whole_ticks
 
-_TITLES = {"bic": "BIC", "aic": "AIC", "held_out": "held-out log-likelihood", "log_likelihood": "log-likelihood"}
+_TITLES = {
+    "bic": "BIC",
+    "sequence_bic": "BIC by sequences",
+    "aic": "AIC",
+    "held_out": "held-out log-likelihood",
+    "log_likelihood": "log-likelihood",
+}
 
 
 @styled()
@@ -39,7 +45,10 @@ def plot_selection(columns: Mapping[str, Sequence[Any]], criterion: str) -> Pict
     states, best, has_note = np.array(columns["states"]), np.array(columns["best"]), np.array(columns["note"]) != ""
     decisive = criterion.replace("-", "_")
     picture = new_picture(3.5, f"The best number of states by {_TITLES[decisive]} is {states[best][0]}")
-    panels = [["bic", "aic"], *([name] for name in ("held_out", "log_likelihood") if name in columns)]
+    panels = [
+        ["sequence_bic" if "sequence_bic" in columns else "bic", "aic"],
+        *([name] for name in ("held_out", "log_likelihood") if name in columns),
+    ]
     for axes, names in zip(picture.subplots(1, len(panels), sharex=True), panels, strict=True):
         for name in names:
             values, colour = np.array(columns[name], float), MUTED if name == "aic" else INK
