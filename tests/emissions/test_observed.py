@@ -162,3 +162,11 @@ def test_weights_from_a_column(tmp_path):
         wh.Data.from_frame(frame, columns="seen", weights="n")
     with pytest.raises(wh.DataError, match="must be numbers"):
         wh.Data.from_frame(frame, columns="n", by="id", weights="seen")
+
+
+def test_a_saved_stream_keeps_the_set_that_it_last_saw(tmp_path):
+    model = wh.HMM(wh.Rates(MATRIX - np.eye(3)), wh.Observed, states=NAMES)
+    (live := model.stream()).update({"a", "b"}, time=0)
+    live.save(tmp_path / "live.json")
+    expected = model.filter(wh.Data([{"a", "b"}, None], times=[0, 1])).probabilities[1]
+    assert_close_probabilities(wh.load_stream(tmp_path / "live.json").update(None, time=1), expected)

@@ -33,7 +33,12 @@ _SCALARS = frozenset([float, int, str, bool, type(None)])
 _NUMBERS = frozenset([float, int])
 _LISTS = frozenset([list, tuple, np.ndarray])
 # Values that JSON or TOML cannot hold are written as {kind: text}.
-_SPELLINGS = {"float": float, "date": np.datetime64, "span": lambda text: np.timedelta64(int(text), "ns")}
+_SPELLINGS = {
+    "float": float,
+    "date": np.datetime64,
+    "span": lambda text: np.timedelta64(int(text), "ns"),
+    "set": frozenset,
+}
 
 
 class Tail:
@@ -190,6 +195,8 @@ def _spelt(value: Any) -> Any:
         return {"date": str(value)}
     if isinstance(value, np.timedelta64):
         return {"span": str(value.astype("timedelta64[ns]").astype(np.int64))}
+    if isinstance(value, set | frozenset):  # of states
+        return {"set": sorted(value, key=str)}
     if is_missing(value) or (isinstance(value, float) and math.isinf(value)):
         return {"float": "nan" if is_missing(value) else str(value)}
     return value if isinstance(value, int | float | str) else str(value)
