@@ -45,6 +45,7 @@ nav:
       - guides/machine-monitoring.md
       - guides/tagging.md
       - guides/genome-segmentation.md
+      - guides/alignment.md
       - The Wonham filter and continuous time: continuous-time.md
   - Models:
       - Models and verbs: models.md

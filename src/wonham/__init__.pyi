@@ -1,4 +1,5 @@
-from .chains import Banded, Clusters, LeftToRight, Logit, Rates, Ring, SemiMarkov, Switched
+from .alignment import Lexicon, Trellis, ctc_align
+from .chains import Banded, Clusters, Graph, LeftToRight, Logit, Rates, Ring, SemiMarkov, Switched
 from .data import Data
 from .data.files import read, scan
 from .emissions import (
@@ -67,8 +68,10 @@ __all__ = [
     "Family",
     "Gamma",
     "Gaussian",
+    "Graph",
     "Joint",
     "LeftToRight",
+    "Lexicon",
     "LogNormal",
     "Logit",
     "Mixture",
@@ -90,11 +93,13 @@ __all__ = [
     "Shape",
     "StudentT",
     "Switched",
+    "Trellis",
     "VonMises",
     "Weibull",
     "WithFormulas",
     "ZeroInflated",
     "compare",
+    "ctc_align",
     "fit",
     "from_hmmlearn",
     "gibbs",

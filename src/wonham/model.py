@@ -133,7 +133,7 @@ class HMM(Immutable, Pickled):
         >>> model.emission.mean
         array([0., 3.])
         """
-        return self._process.emission
+        return self._process.emission.public
 
     @property
     def initial(self) -> FloatArray | None:

@@ -6,6 +6,7 @@ from wonham.chains.clusters import Clusters
 from wonham.chains.continuous_time.rates import Rates
 from wonham.chains.description import ChainDescription
 from wonham.chains.fixed import Fixed
+from wonham.chains.graph import Graph
 from wonham.chains.live_filter import LOG_WEIGHT, Impossible, LiveFilter, saved_vector, spelt_logs
 from wonham.chains.passage import Moves, Passage
 from wonham.chains.semi_markov.dynamics import SemiMarkov
@@ -27,6 +28,7 @@ __all__ = [
     "Clusters",
     "Dynamics",
     "Fixed",
+    "Graph",
     "Impossible",
     "LeftToRight",
     "LiveFilter",

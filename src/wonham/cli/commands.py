@@ -185,10 +185,15 @@ def viterbi(
             show_default=False,
         ),
     ] = None,
+    dwell_times: Annotated[
+        bool, typer.Option("--dwell-times", help="A row for each state, with how long its visits last.")
+    ] = False,
 ) -> None:
-    """The likeliest path of states."""
-    output = cli.outputs.Output(writing, model_file, data_file)
-    if running.wants_partitions(data_file, segments=segments):
+    """The likeliest path of states. With --format bed, or -o FILE.bed, its segments for a genome browser."""
+    if dwell_times and segments is not None:
+        raise typer.BadParameter("It takes the place of --segments and --steps.", param_hint="--dwell-times")
+    output = cli.outputs.Output(writing, model_file, data_file, may_be_bed=segments is not False and not dwell_times)
+    if running.wants_partitions(data_file, segments=segments or output.is_bed, dwell_times=dwell_times):
         with cli.inputs.partitions_for(model := wh.load(model_file), data_file, reading, running) as partitions:
             result: Any = model.viterbi(partitions)
             output.write_blocks(result.frames(), (), {"log_probability": result.log_probability})
@@ -196,7 +201,12 @@ def viterbi(
     model, data = cli.inputs.model_and_data(model_file, data_file, reading)
     path, description = model.viterbi(data), model.emission.describe()
     is_corpus = data.origin.case_matters or (description.symbols and description.channels[0].accepts_unseen)
-    if segments or (segments is None and output.is_table and data.n_rows > MOST_ROWS and not is_corpus):
+    if output.is_bed:
+        ids = cli.outputs.sequence_ids(data, data.offsets[:1]) if data.n_rows else {}
+        output.write_text(path.to_bed("_".join(str(column[0]) for column in ids.values()) or "sequence"))
+    elif dwell_times:
+        output.write(path.dwell_times("polars"), log_probability=path.log_probability)
+    elif segments or (segments is None and output.is_table and data.n_rows > MOST_ROWS and not is_corpus):
         output.write(cli.outputs.segment_frame(path, data), log_probability=path.log_probability)
     elif is_corpus:
         output.write(cli.outputs.with_tokens(path.to_frame(), data), log_probability=path.log_probability)

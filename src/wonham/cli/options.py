@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 ARGUMENTS = "wonham.arguments"  # where the command line is kept, in the `meta` of Typer's context
 # A suggestion for one of these keywords takes the place of what was typed. Any other is added to it.
 _REPLACED = {"by": ("--by",), "columns": ("--column", "-c"), "encoding": ("--encoding",)}
-Format = StrEnum("Format", ["table", "csv", "tsv", "json", "jsonl", "parquet", "arrow", "xlsx"])
+Format = StrEnum("Format", ["table", "csv", "tsv", "json", "jsonl", "parquet", "arrow", "xlsx", "bed"])
 DataFormat = StrEnum("DataFormat", ["csv", "jsonl", "fasta", "tagged", "words", "letters"])
 EmptyRows = StrEnum("EmptyRows", ["missing", "skip", "split"])
 
@@ -141,7 +141,9 @@ class Running:
         """Whether the data is to be taken in partitions. If so, any of the options `in_memory_only` is refused."""
         wants = self.scheduler is not None or (Path(data_file).is_dir() if self.stream is None else self.stream)
         if wants and (refused := [name for name, value in in_memory_only.items() if value]):
-            raise typer.BadParameter("It cannot be used with --stream or --scheduler.", param_hint=f"--{refused[0]}")
+            raise typer.BadParameter(
+                "It cannot be used with --stream or --scheduler.", param_hint=f"--{refused[0].replace('_', '-')}"
+            )
         return wants
 
 

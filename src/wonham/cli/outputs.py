@@ -88,10 +88,17 @@ def _same_file(path: Path, name: str) -> bool:
 class Output:
     """Writes rows of results, as a table for a person or as a file for a program."""
 
-    def __init__(self, options: Writing, *inputs: str | None) -> None:
+    def __init__(self, options: Writing, *inputs: str | None, may_be_bed: bool = False) -> None:
         usual = "table" if sys.stdout.isatty() else "csv"
         self._target = Target(options.output, options.format, _SUFFIXES, usual, *inputs)
         self._digits = options.digits
+        if self.is_bed and not may_be_bed:
+            message = "BED holds segments, so it is for viterbi, without --steps or --dwell-times."
+            raise typer.BadParameter(message, param_hint="--format" if options.format else "-o")
+
+    @property
+    def is_bed(self) -> bool:
+        return self._target.format == "bed"
 
     @property
     def is_table(self) -> bool:
@@ -113,6 +120,9 @@ class Output:
     def write(self, frame: pl.DataFrame, headings: Headings = (), **summary: float) -> None:
         """Write one frame. Only a table shows the headings, and the summary below the rows."""
         self.write_blocks([frame], headings, summary)
+
+    def write_text(self, text: str) -> None:
+        self._target.write(text)
 
     def write_blocks(self, frames: Iterable[pl.DataFrame], headings: Headings, summary: Mapping[str, float]) -> None:
         """Write frames as one. `summary` is read after the last frame, so their generator may fill it in."""

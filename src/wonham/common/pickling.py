@@ -22,6 +22,7 @@ _FACES = (
     "show",
     "model",
     "selection",
+    "alignment",
 )
 
 

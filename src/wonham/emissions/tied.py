@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -169,7 +170,7 @@ class Tied(Emission, abstract=True):
 
 def _delegate(names: str, to: str) -> None:
     for name in names.split():
-        setattr(Tied, name, property(lambda self, name=name: getattr(getattr(self, to), name)))
+        setattr(Tied, name, property(attrgetter(f"{to}.{name}")))
 
 
 _delegate(_OF_ROWS, "emission")

@@ -64,8 +64,8 @@ class Process(Pickled):
             )
         if initial is not None and before is not None:
             raise ModelError("Give initial= or before=, not both: one follows from the other.")
-        self.states = Names(states, dynamics.n_states, "state")
-        emission = emission.for_states(dynamics.n_states).with_state_names(self.states)
+        self.states = Names(dynamics.state_names if states is None else states, dynamics.n_states, "state")
+        emission = dynamics.suited(emission).with_state_names(self.states)
         self.dynamics, self.emission = emission.coupled(dynamics.with_state_names(self.states))
         self.start = Start(self._probabilities(initial, "initial"), self._probabilities(before, "before"))
         self.initial = self._initial()
@@ -279,7 +279,7 @@ class Process(Pickled):
     def moves_over(self, data: Data) -> Chain:
         """The chain before the emission lifts it, for its moves alone: the rows need not be a sequence's first."""
         if not self.dynamics.reads_data:
-            return self.dynamics.build(self.start, self._schedule)  # both may shape the chain's states
+            return self.dynamics.build(self.start, self._schedule).direct()  # both may shape the chain's states
         start = Start(np.full(len(self.states), 1 / len(self.states)))
         return self.dynamics.build(start, self.dynamics.prepare(data, start))
 
@@ -327,7 +327,8 @@ class Process(Pickled):
         self.emission.check(data)
         trellis = self.trellis(data)
         row = first_given(data, np.flatnonzero(step_log_likelihoods(trellis) == -np.inf))
-        raise impossible(data, row, ending=step_log_likelihoods(trellis._replace(ends=False))[row] > -np.inf)
+        ending = step_log_likelihoods(trellis._replace(ends=False))[row] > -np.inf
+        raise impossible(data, row, ending=ending, fewest=self.dynamics.fewest_rows)
 
 
 def skips_transient_states(process: Process) -> bool:
@@ -379,11 +380,13 @@ def first_given(data: Data, rows: IntArray) -> int:
     return int(rows[0 if data.order is None else data.order[rows].argmin()])
 
 
-def impossible(data: Data, row: int, shown: str = "", ending: bool = False) -> DataError:
+def impossible(data: Data, row: int, shown: str = "", ending: bool = False, fewest: int = 0) -> DataError:
     """The error for a row of probability zero. With `ending`, the row is possible but its sequence cannot end there."""
     reason = f"no state that the chain can be in by then{', and that its label allows,' * data.has_labels} emits it"
     if ending:
         reason = "the sequence stops there, and no state that the chain can be in may end it"
+        if data.lengths[data.offsets.searchsorted(row, "right") - 1] < fewest:
+            reason = f"the sequence stops there, and a path needs at least {fewest:,} rows to reach the end"
     return DataError(f"The observation {shown}at {data.place(row)} has probability zero under the model: {reason}.")
 
 

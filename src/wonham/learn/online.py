@@ -264,7 +264,7 @@ def _learnable(process: Process) -> Process:
         )
     if process.initial is None:
         raise ModelError("To learn from a live feed, this chain needs initial=.")
-    twin = process.starting_from(process.initial)
+    twin = process if process.dynamics.has_own_start else process.starting_from(process.initial)
     if lacking := unmergeable_parts(twin, keep_rows=True):
         raise ModelError(
             f"{lacking[0]} has no statistics that carry over from batch to batch, so it cannot learn online."
@@ -293,6 +293,7 @@ def _m_step(objective: Objective, point: Point) -> Values:
     # A state that has hardly been seen would be drawn onto the few rows nearest it, and never be seen again.
     is_seen = point.expectations.occupancy >= _FEW_ROWS + point.emission.channels
     for key, block in objective.blocks.items():
-        if len(block.start) == len(is_seen) and not block.is_shared and not block.parameter.between_states:
+        is_by_state = len(block.start) == len(is_seen) and block.parameter.is_by_state
+        if is_by_state and not block.is_shared and not block.parameter.between_states:
             values[key] = np.where(is_seen.reshape(-1, *[1] * (block.start.ndim - 1)), values[key], point.values[key])
     return objective.vector.conformed(values) if objective.vector.is_restricted else values

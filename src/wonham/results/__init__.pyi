@@ -1,20 +1,25 @@
 from .alarms import Alarm, calibrated_alarm, load_alarm
+from .alignments import BETWEEN, Aligned, Alignment
 from .base import copy_in_background, show, with_unique_names
 from .fleet import Streams, load_stream
 from .forecasts import Forecast, forecast
 from .others import Diagram, Explanation, Fit, GibbsFit, Interval, OnlineFit, Picture, Report, Selection, VariationalFit
 from .partitioned import FilteredPartitions, PathPartitions, SmoothedPartitions, step_frames
-from .paths import Path, Paths, Segment, best_paths, sample_paths, segment_bounds
+from .paths import Path, Paths, best_paths, sample_paths
 from .predictions import Predictive
 from .probabilities import Filtered, Smoothed
 from .pseudo_residuals import residuals
+from .segments import Segment, segment_bounds
 from .simulation import JumpPath, Simulation, simulate
 from .stream import Stream, rule_of
 from .verbs import infer, log_likelihood
 from .waits import States, Wait, wait_from_start
 
 __all__ = [
+    "BETWEEN",
     "Alarm",
+    "Aligned",
+    "Alignment",
     "Diagram",
     "Explanation",
     "Filtered",

@@ -1,66 +1,25 @@
 """Paths through the states."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from operator import index
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
-from wonham import _unpickle, engine
+from wonham import engine
 from wonham.common.arrays import Array, FloatArray, IntArray, frozen
-from wonham.common.names import Name
-from wonham.common.pickling import VERSION
 from wonham.data import Data
 from wonham.engine import path_log_probabilities
 from wonham.inference import Process, by_state, owned, refined
 from wonham.parameters import most_rows, whole_number
-from wonham.results.base import Channels, Columns, Result, RowResult, in_callers_order, show
+from wonham.results.base import Channels, Columns, Result, in_callers_order, show
+from wonham.results.segments import Segmented
 
 MOST_BEST_PATHS = 10_000
 
 
-class Segment(NamedTuple):
-    """A run of one state in a path.
-
-    Attributes
-    ----------
-    start, stop : int
-        The run is at the positions from `start` up to, but not including, `stop` of its sequence.
-    state : str or int
-        The state's name.
-    sequence : hashable
-        The sequence's key, or its number if the data has no keys.
-
-    Examples
-    --------
-    >>> model = wh.load("examples/weather.toml")
-    >>> model.viterbi(["dirty", "dirty", "clean"]).segments()[0]
-    Segment(start=0, stop=2, state='rainy', sequence=0)
-    """
-
-    start: int
-    stop: int
-    state: Name
-    sequence: Hashable
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, ("Segment", VERSION, self._asdict())  # a named tuple cannot subclass `Pickled`
-
-    @classmethod
-    def _from_document(cls, document: dict[str, Any]) -> "Segment":
-        return cls(**document)
-
-
-def segment_bounds(data: Data, path: IntArray) -> IntArray:
-    """Return the stored row where each segment starts, and then the number of rows."""
-    starts = np.ones(len(path) + 1, bool)
-    starts[1:-1] = path[1:] != path[:-1]
-    starts[data.offsets] = True
-    return np.flatnonzero(starts)
-
-
-class Path(RowResult):
+class Path(Segmented):
     """What `HMM.viterbi` returns: one state for each row.
 
     The rows are in the order of the data. Of several sequences, `path[i]` is that of sequence i.
@@ -76,76 +35,22 @@ class Path(RowResult):
     _kind = "Path"
     _keys = "indices", "log_probabilities"
 
-    @property
-    def indices(self) -> IntArray:
-        """The (rows,) position of each row's state in `HMM.states`.
-
-        Examples
-        --------
-        >>> model = wh.load("examples/weather.toml")
-        >>> model.viterbi(["dirty", "dirty", "clean"]).indices
-        array([1, 1, 0])
-        """
-        return self._rows
-
     @cached_property
-    def states(self) -> Array:
-        """The (rows,) name of each row's state.
+    def nodes(self) -> Array:
+        """The names of all the nodes that the path passes, which in a `Graph` include the silent ones.
+
+        Between two states it takes the likeliest way. Several sequences follow each other, each in order of time.
 
         Examples
         --------
-        >>> model = wh.load("examples/weather.toml")
-        >>> model.viterbi(["dirty", "dirty", "clean"]).states.tolist()
-        ['rainy', 'rainy', 'sunny']
+        >>> graph = wh.Graph({("a", "gap"): 1, ("gap", "b"): 1}, start="a", end="b", emits={"a": 0, "b": 0})
+        >>> wh.HMM(graph, wh.Poisson([2])).viterbi([1, 3]).nodes.tolist()
+        ['a', 'gap', 'b']
         """
-        return frozen(self._process.states.array[self.indices])
-
-    @property
-    def log_probability(self) -> float:
-        """The joint log-probability of the path and the observations.
-
-        Examples
-        --------
-        >>> model = wh.load("examples/weather.toml")
-        >>> round(model.viterbi(["dirty", "dirty", "clean"]).log_probability, 3)
-        -4.281
-        """
-        return float(self._totals.sum())
-
-    def segments(self) -> list[Segment]:
-        """List each run of one state, sequence by sequence.
-
-        Returns
-        -------
-        list of Segment
-            Positions are the caller's, also in a sequence that was given latest first. After `Data.sort`, they count
-            the rows in time order.
-
-        Examples
-        --------
-        >>> model = wh.load("examples/weather.toml")
-        >>> [(run.state, run.stop - run.start) for run in model.viterbi(["dirty", "dirty", "clean"]).segments()]
-        [('rainy', 2), ('sunny', 1)]
-        """
-        rows, lengths, starts, sequences = self._runs()
-        names, keys = self._process.states.names, self._data.keys or range(self._data.n_sequences)
-        runs = starts, starts + lengths, self._stored[rows], sequences
-        return [
-            Segment(start, stop, names[state], keys[sequence])
-            for start, stop, state, sequence in zip(*(part.tolist() for part in runs), strict=True)
-        ]
-
-    def _runs(self) -> tuple[IntArray, IntArray, IntArray, IntArray]:
-        """Return each segment's first stored row, its length, its position in its sequence, and that sequence."""
-        data, bounds = self._data, segment_bounds(self._data, self._stored)
-        rows, lengths = bounds[:-1], np.diff(bounds)
-        sequences = np.searchsorted(data.offsets, rows, "right") - 1
-        firsts, stops = data.offsets[sequences], data.offsets[sequences + 1]
-        if data.order is None or "reversed" not in data.reordered:
-            return rows, lengths, rows - firsts, sequences
-        starts = np.where(data.order[firsts] > data.order[stops - 1], stops - rows - lengths, rows - firsts)
-        order = np.lexsort((starts, sequences))
-        return rows[order], lengths[order], starts[order], sequences[order]
+        data, along = self._data, self._process.dynamics.nodes_along
+        ends = np.broadcast_to(True if data.ended is None else data.ended, len(self)).tolist()
+        paths = np.split(self._stored, data.offsets[1:-1])
+        return frozen(np.concatenate([along(path, self._names, flag) for path, flag in zip(paths, ends, strict=True)]))
 
     def plot(
         self,
@@ -179,12 +84,6 @@ class Path(RowResult):
     def _smoothed(self) -> FloatArray:
         trellis = refined(self._process, self._data).trellis(self._data)
         return by_state(trellis.chain, engine.smoothed(trellis)[0])
-
-    def _columns(self, rows: Any) -> Columns:
-        yield "state", self._process.states.array[self.indices[rows]]
-
-    def _heading(self) -> str:
-        return f"Path: log-probability {self.log_probability:.10g}"
 
 
 class Paths(Result):

@@ -460,7 +460,7 @@ class Predictive(Predictions):
 
 def scored_predictions(process: Process, data: Data, predicted: FloatArray) -> FloatArray:
     """Return each stored row's predicted probabilities, of histories of states if the emission reads those."""
-    if process.emission.lookback and (trellis := process.trellis(data)).evidence.scored != predicted.shape[1]:
+    if process.emission.lookback and (trellis := process.trellis(data)).evidence.reported != predicted.shape[1]:
         logs = engine.log_predictions(trellis)
         return normalise_rows(np.exp(logs - logs.max(axis=1, keepdims=True)))
     return data.in_stored_order(predicted, "predictions")

@@ -168,8 +168,9 @@ class Packing:
         firsts, usual = counts.cumsum() - counts, max(8.0, counts.mean())
         ranks = np.floor(np.log(np.maximum(counts / usual, 1.0)) / np.log(_WIDER))
         self._groups = {}  # by the suffix of its paths: a rectangle's states, and the move in each of its places
-        for number, rank in enumerate(np.unique(ranks)):
-            states = np.flatnonzero(ranks == rank)
+        has_row = (counts > 0) | has_end  # a graph's last node has no distribution
+        for number, rank in enumerate(np.unique(ranks[has_row])):
+            states = np.flatnonzero((ranks == rank) & has_row)
             columns = np.arange(counts[states].max())
             moves = np.where(columns < counts[states, None], firsts[states, None] + columns, NO_MOVE)
             self._groups[f".{number + 1}" if number else ""] = states, moves

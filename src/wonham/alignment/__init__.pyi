@@ -1,0 +1,5 @@
+from .ctc import ctc_align
+from .lexicon import Lexicon, LexiconFit
+from .trellis import LogWeights, RaggedSmoothed, Trellis
+
+__all__ = ["Lexicon", "LexiconFit", "LogWeights", "RaggedSmoothed", "Trellis", "ctc_align"]
