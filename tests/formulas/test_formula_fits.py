@@ -219,6 +219,24 @@ def test_a_formula_on_the_moves_is_the_logit_and_keeps_zeros(frame):
     assert plain.initial.tolist() == [1, 0, 0] and not np.tril(plain.transition, -1).any()
 
 
+def test_a_multivariate_mean_is_a_regression(frame):
+    rows = frame[["temp", "terrain", "animal"]].assign(a=np.log(frame.step), b=np.cos(frame.angle))
+    data = wh.Data.from_frame(
+        rows.assign(steep=1 * (rows.terrain == "steep")), by="animal", columns=["a", "b"], inputs=["temp", "steep"]
+    )
+    expected = wh.fit(data, 2, wh.Regression)
+    fit = wh.fit(
+        wh.Data.from_frame(rows, by="animal"), 2, wh.MultivariateGaussian, formulas={"emission.mean": "temp + terrain"}
+    )
+    assert fit.log_likelihood == pytest.approx(expected.log_likelihood, abs=1e-4)
+    plain, regression = fit.model.at(temp=3, terrain="steep").emission, expected.model.emission
+    assert_allclose(plain.mean, regression.intercept + regression.coefficients @ [3, 1], atol=1e-3)
+    assert_allclose(expected.model.at([3, 1]).emission.mean, plain.mean, atol=1e-3)
+    shifted = rows.assign(a=rows.a + np.repeat(np.resize([-0.5, 0.5], 12), 72)).drop(columns="terrain")
+    fit = wh.fit(shifted, 2, wh.MultivariateGaussian, formulas={"emission.mean[:, 0]": "temp + (1 | animal)"})
+    assert_allclose(fit.random_std["emission"], [[0.5, 0], [0.5, 0]], atol=0.08)
+
+
 def test_a_time_column_is_an_input_too():
     times = pd.Series(pd.date_range("2024-01-01", periods=240, freq="h"))
     y = np.random.default_rng(3).normal(3 * np.cos(2 * np.pi * times.dt.hour / 24), 0.1)

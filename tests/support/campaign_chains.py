@@ -8,6 +8,7 @@ from problems import random_matrix
 from scipy import linalg, sparse, special, stats
 
 import wonham as wh
+from wonham.chains import StartFormula
 
 ACTIONS = ["rest", "push"]
 
@@ -151,6 +152,33 @@ def rates(random, states, covariate=False):
     return plain(random, states, chain, matrices, forms, **more)
 
 
+def moves_by_formula(random, states):
+    intercept, *slopes = random.normal(size=(4, states, states)) * (1 - np.eye(states))
+
+    def matrices(rows):
+        effects = slopes[0] * rows.z[:, None, None] + np.array(slopes[1:])[rows.action]
+        return special.softmax(intercept + effects, axis=2)
+
+    if random.random() < 0.5:
+        slopes[1] *= 0
+        design, kept = wh.Design("z + action", learnt={"action": {"levels": ACTIONS}}), slopes[::2]
+    else:
+        design, kept = wh.Design("z + (1 | action)", learnt={"(1 | action)": {"levels": ACTIONS}}), slopes
+    chain = wh.Logit(intercept, np.dstack(kept), design=design)
+    return plain(random, states, chain, matrices, reads=("z", "action"))
+
+
+def start_by_formula(random, states, of):
+    kind = of(random, states)
+    intercept, slopes = random.normal(size=(2, states)) * (np.arange(states) > 0)
+    chain = StartFormula(kind.transition, {"intercept": intercept, "coefficients": slopes[:, None], "design": "z"})
+
+    def spell(rows):
+        return kind.spell(rows)._replace(first=special.softmax(intercept + slopes * rows.z[0]))
+
+    return kind._replace(transition=chain, keywords={}, spell=spell, recipe=None, reads=(*kind.reads, "z"))
+
+
 def ladders(first, lengths, jumps, rows):
     """States (state, whether it is the first visit, age). `first[k, r]` is P(start in k, with r + 1 rows to go)."""
     states, ages = len(jumps), min(rows, lengths.shape[1])
@@ -209,6 +237,9 @@ CHAINS = {
     "per step": per_step,
     "switched": switched,
     "logit": logit,
+    "moves by a formula": moves_by_formula,
+    "start by a formula": lambda random, states: start_by_formula(random, states, fixed),
+    "rates and a start by a formula": lambda random, states: start_by_formula(random, states, rates),
     "rates": rates,
     "rates with a covariate": lambda random, states: rates(random, states, True),
     "semi-Markov": semi_markov,

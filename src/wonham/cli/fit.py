@@ -67,6 +67,10 @@ class Form:
         str | None,
         _model(metavar="NAME", help="Model the log-return, difference, log or, of two coordinates, the steps."),
     ] = None
+    formula: Annotated[
+        list[str] | None,
+        _model(metavar="PATH=TERMS", help="What a parameter depends on: 'transition=temp + (1 | animal)'. Repeat it."),
+    ] = None
     initial: Annotated[
         str, _model(metavar="START", help="auto (the default), free, stationary, observed, a state or a vector.")
     ] = "auto"
@@ -147,7 +151,10 @@ def _fit_from_start(
             option = f"--{name.replace('_', '-')}"
             raise typer.BadParameter("It is for a search, and cannot be used with --start.", param_hint=option)
     model = wh.HMM._of(wh.load(start)._process.with_transform(keywords["transform"]))
-    with cli.inputs.data_to_fit(data_file, reading, running, model) as data:
+    if formulas := keywords["formulas"]:  # the file is read without the model, which knows nothing of their columns
+        reading = _reading_for(formulas, data_file, reading, model._process.named_inputs)
+        reading = replace(reading, columns=reading.columns or list(model.columns or ()) or None)
+    with cli.inputs.data_to_fit(data_file, reading, running, None if formulas else model) as data:
         yield model.fit(data, **keywords)
 
 
@@ -168,12 +175,14 @@ def _search_from_data(
         raise typer.BadParameter("It chooses among several, as in --states 2-5.", param_hint="--criterion")
     if names_columns and reading.columns is None:
         reading = replace(reading, columns=list(map(str, families)))
+    if formulas := keywords["formulas"]:
+        reading = _reading_for(formulas, data_file, reading, ())
     needs_memory = keywords.get("criterion") == "held-out"
     with cli.inputs.data_to_fit(data_file, reading, running, needs_memory=needs_memory) as data:
         if names_columns:  # The options may spell a column differently from the file.
             columns = dict(zip(reading.columns or (), _sample(data).columns or (), strict=False))
             keywords["emission"] = {columns.get(str(name), name): family for name, family in families.items()}
-        if reading.inputs:
+        if reading.inputs and not formulas:
             count = min(max(states), fitting.MOST_STATES) if is_selection else states
             rows = transformed_for_fit(_sample(data), keywords["transform"], keywords["emission"])
             form = fitting.initial_process(rows, count, keywords["emission"], keywords.get("transition"))
@@ -226,6 +235,7 @@ def _keywords(form: Form) -> dict[str, Any]:
     keywords = {
         "emission": _one_or_named(form.emission, "--emission", "COLUMN", FAMILIES),
         "initial": evaluate(form.initial, "--initial", {}) if is_literal else form.initial,
+        "formulas": _formulas(form.formula or []),
         "shared": list(map(_tie, form.shared or ())),
         "fixed": list(map(_fixed, form.fixed or ())),
         "order_by": form.order_by,
@@ -239,6 +249,30 @@ def _keywords(form: Form) -> dict[str, Any]:
         if isinstance(chain, str):
             raise ModelError(f"--transition is {chain!r}, not a matrix or a kind of chain.{suggestion(chain, KINDS)}")
     return keywords
+
+
+def _formulas(texts: list[str]) -> dict[str, str] | None:
+    """Parse --formula, in which R's ~ may stand for the =."""
+    pairs = [re.split(r"[=~]", text, maxsplit=1) for text in texts]
+    if wrong := [text for text, pair in zip(texts, pairs, strict=True) if len(pair) < 2 or "(" in pair[0]]:
+        raise typer.BadParameter(f"{wrong[0]!r} is not of the form 'transition=temp'.", param_hint="--formula")
+    if len(formulas := {path.strip(): terms for path, terms in pairs}) < len(texts):
+        raise typer.BadParameter("Give it once for each path.", param_hint="--formula")
+    return formulas or None
+
+
+def _reading_for(formulas: dict[str, str], data_file: str, reading: Reading, known: tuple[Any, ...]) -> Reading:
+    """Read the columns that formulas name as inputs, and tell the sequences apart as `wonham.fit` does in a frame."""
+    from wonham.data import comes_in_runs
+    from wonham.formulas import Formulas
+
+    wanted = Formulas(formulas)
+    if wanted.ids and not reading.by and Path(data_file).is_file() and not known:
+        bare = replace(reading.without_shifts(), inputs=None, label=None, time=None, sort=False, no_time=True)
+        ids = cli.inputs.read_data(data_file, replace(bare, columns=list(wanted.ids)))
+        by = [name for name, codes in zip(wanted.ids, ids.values.T, strict=True) if comes_in_runs(codes)]
+        reading = replace(reading, by=by or None)
+    return replace(reading, inputs=list(dict.fromkeys([*(reading.inputs or known), *wanted.inputs])) or None)
 
 
 def _tie(text: str) -> str | list[str]:

@@ -41,7 +41,7 @@ from .inputs import (
     with_inputs_as,
 )
 from .labels import KnownStates, LabelWeights, as_level, known_states, named_states
-from .named_inputs import NamedInput, taking_inputs, with_named_inputs
+from .named_inputs import NamedInput, comes_in_runs, taking_inputs, with_named_inputs
 from .origin import Origin, Rows, SequenceCarry, with_capacity
 from .partitioned.cluster import Cluster, connect_to_cluster
 from .partitioned.core import Partitioned
@@ -119,6 +119,7 @@ __all__ = [
     "checked_transform",
     "checked_unit",
     "clock_of",
+    "comes_in_runs",
     "common_type",
     "concatenate_rows",
     "connect_to_cluster",

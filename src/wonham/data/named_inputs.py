@@ -141,7 +141,7 @@ def taking_inputs(
     if are_needed and (lacking := [name for name in names if name not in frame]):
         raise DataError(f"A formula reads the column {lacking[0]!r}, but the columns are {listed(frame.names)}.")
     present = [name for name in dict.fromkeys(names) if name in frame]
-    by = [name for name in ids if name in frame and _comes_in_runs(frame[name].channel()[0])]
+    by = [name for name in ids if name in frame and comes_in_runs(frame[name].channel()[0])]
     by = list(expected.ids) if expected.ids and set(expected.ids) <= set(present) else by
     # Dates are free to be the time as well.
     taken = [name for name in present if frame[name].kind != "date" and name != expected.time]
@@ -150,5 +150,6 @@ def taking_inputs(
     return data_with_roles(frame, Origin(), roles._replace(inputs=tuple(present), ignored=ignored))
 
 
-def _comes_in_runs(codes: Array) -> bool:
+def comes_in_runs(codes: Array) -> bool:
+    """Say whether each value has one unbroken run of rows, as the id of a sequence does."""
     return 1 + np.count_nonzero(codes[1:] != codes[:-1]) == len(np.unique(codes)) <= len(codes) / 2

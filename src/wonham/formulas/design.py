@@ -22,6 +22,12 @@ MOST_COLUMNS, MOST_LEVELS = 1000, 4000  # of a design, apart from its random int
 _MOST_NUMBERS = 2**30  # in its matrix
 _KEYS = "formulas", "uses", "learnt"
 
+Scaling = tuple[FloatArray, FloatArray]  # the centre and the spread of each column
+
+
+def key_of(path: str, name: str) -> str:
+    return f"{path}.{name}" if path else name
+
 
 class ModelMatrix:
     """A design's values in some data, with zeros in the rows that are not `needed`.
@@ -38,7 +44,7 @@ class ModelMatrix:
         return cls(dense, (), dense.shape[1], np.ones(len(dense), bool) if needed is None else needed)
 
     @cached_property
-    def centre_and_spread(self) -> tuple[FloatArray, FloatArray]:
+    def centre_and_spread(self) -> Scaling:
         """Each dense column's mean and standard deviation, by which a fit scales the coefficients."""
         return centre_and_spread(self.dense if self.needed.all() else self.dense.compress(self.needed, axis=0))
 
@@ -233,23 +239,23 @@ class Design(Immutable, Pickled):
     def split(self, path: str, amounts: Array) -> Values:
         """Put amounts for the coefficients under their paths: "coefficients", and "random" for the penalised ones."""
         parts = zip(("coefficients", "random"), np.split(amounts, [self.n_ordinary], axis=-1), strict=True)
-        return {f"{path}.{name}": part for name, part in parts if part.size}
+        return {key_of(path, name): part for name, part in parts if part.size}
 
     def joined(self, path: str, values: Mapping[str, FloatArray]) -> FloatArray:
         """Undo `split`."""
-        keys = f"{path}.coefficients", f"{path}.random"
+        keys = key_of(path, "coefficients"), key_of(path, "random")
         return np.concatenate([values[key] for key in keys if key in values], axis=-1)
 
     def parameters(
-        self, path: str, coefficients: FloatArray, matrix: ModelMatrix, base: Parameter, intercept: str = "intercept"
+        self, path: str, coefficients: FloatArray, scaling: Scaling, base: Parameter, intercept: str = "intercept"
     ) -> dict[str, Parameter]:
         """Describe the coefficients to a fit. `base` describes their intercept, whose name is `intercept`."""
         is_held = np.asarray(base.held)[..., None] | ~self._in_formula[self.uses] | self._is_offset
         held, count = self.split(path, np.broadcast_to(is_held, coefficients.shape)), self.n_ordinary
-        centre, spread = (amounts[:count] for amounts in matrix.centre_and_spread)
+        centre, spread = (amounts[:count] for amounts in scaling)
         parameters = {}
         for key, values in self.split(path, coefficients).items():
-            if key.endswith(".coefficients"):
+            if key.endswith("coefficients"):
                 parameter = slopes_parameter(values, self.names[:count], (centre, spread), base, intercept)
             else:
                 unit, labels = np.asarray(base.scale)[..., None], self.names[count:]
@@ -266,7 +272,7 @@ class Design(Immutable, Pickled):
 
 
 def slopes_parameter(
-    coefficients: FloatArray, names: Any, scaling: tuple[FloatArray, FloatArray], base: Parameter, intercept: str
+    coefficients: FloatArray, names: Any, scaling: Scaling, base: Parameter, intercept: str
 ) -> Parameter:
     """Describe to a fit the coefficients that go with an intercept, which `base` describes and `intercept` names.
 

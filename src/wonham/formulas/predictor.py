@@ -118,7 +118,9 @@ class Predictor(Immutable):
         unit = plain.scale if self.domain is REAL else ODDS_UNIT if self._link in (_LOGIT, _SOFTMAX) else 1.0
         held = np.arange(self.intercept.shape[-1]) == 0 if self.domain is LAW else False
         base = Parameter(self.intercept, ANGLE if self.domain is ANGLE else REAL, unit, held=held, labels=plain.labels)
-        return {f"{path}.intercept": base} | self.design.parameters(path, self.coefficients, matrix, base)
+        return {f"{path}.intercept": base} | self.design.parameters(
+            path, self.coefficients, matrix.centre_and_spread, base
+        )
 
     def with_parameters(self, path: str, values: Mapping[str, FloatArray]) -> Self:
         twin = object.__new__(type(self))

@@ -20,7 +20,7 @@ from wonham.chains.continuous_time.gap_matrices import (
 from wonham.chains.continuous_time.matrix_exponential import reachable
 from wonham.chains.continuous_time.periods import Periods
 from wonham.chains.continuous_time.schedule import Gaps, Schedule
-from wonham.chains.covariates import Terms, covariates_to_learn
+from wonham.chains.covariates import covariates_to_learn, moves_parameter
 from wonham.chains.description import ChainDescription
 from wonham.chains.passage import Passage
 from wonham.chains.sizes import check_matrices, check_states
@@ -31,6 +31,7 @@ from wonham.data import (
     Data,
     Inputs,
     Row,
+    centre_and_spread,
     checked_unit,
     clock_of,
     time_between,
@@ -38,7 +39,7 @@ from wonham.data import (
 from wonham.emissions import Emission, shape_of
 from wonham.engine import Chain, Expectations, MatrixTable, Pattern, Trellis, Varying, logarithm, row_scores
 from wonham.errors import DataError, ModelError
-from wonham.formulas import Design, Formulas, ModelMatrix
+from wonham.formulas import Covariates, Design, Formulas
 from wonham.parameters import (
     MULTIPLE,
     NON_NEGATIVE,
@@ -100,7 +101,7 @@ class Rates(Dynamics):
     inputs: Inputs | None
     design: Design | None
     _process: JumpProcess
-    _terms: Terms
+    _terms: Covariates
     _exact_names: tuple[Name, ...] = ()  # until a model says which states they are
 
     def __init__(
@@ -126,7 +127,7 @@ class Rates(Dynamics):
         process = JumpProcess(*first, *effects, entered, unit, None, times_all, periods, tuple(later))
         vars(self).update(_process=process, n_states=len(moves), unit=unit, _exact_names=named)
         vars(self).update(is_symmetric=not len(entered) and not named)
-        terms = Terms.of(inputs, design, (*moves.shape, self.n_covariates))
+        terms = Covariates.of("transition", inputs, design, (*moves.shape, self.n_covariates))
         vars(self).update(inputs=terms.inputs if self.n_covariates else (), design=terms.design, _terms=terms)
 
     def arguments(self) -> dict[str, Any]:
@@ -512,7 +513,7 @@ class Rates(Dynamics):
     def with_formulas(self, formulas: Formulas) -> Dynamics:
         if self.n_covariates:
             raise ModelError("The rates have covariates already. With a formula, name them all in it.")
-        moves = Parameter(self._process.rates, MULTIPLE, between_states=True, held=self.possible_moves() == 0)
+        moves = moves_parameter(self._process.rates, self.possible_moves() == 0)
         if (design := formulas.design("transition", moves, formulas.data.later_rows())) is None:
             return self
         slopes = design.first_coefficients(moves.values.shape)
@@ -538,8 +539,9 @@ class Rates(Dynamics):
         parameters = {path: Parameter(period.rates, domain, unit, between_states=True) for path, period in periods}
         if self.coefficients is None or schedule.inputs is None:
             return parameters
-        matrix = ModelMatrix.of(np.delete(self._process.centred(schedule.inputs), schedule.clock.firsts, axis=0))
-        return parameters | self._terms.parameters(self.coefficients, matrix, self.possible_moves() == 0, "")
+        scaling = centre_and_spread(np.delete(self._process.centred(schedule.inputs), schedule.clock.firsts, axis=0))
+        base = moves_parameter(self._process.rates, self.possible_moves() == 0)
+        return parameters | self._terms.parameters(self.coefficients, scaling, base, "")
 
     def derived(self, values: Mapping[str, FloatArray]) -> dict[str, FloatArray]:
         generators = {path: _with_diagonal(values[path]) for path in self._paths}

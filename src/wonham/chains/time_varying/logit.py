@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wonham.chains.base import Dynamics, Start
-from wonham.chains.covariates import COEFFICIENTS, Terms, covariates_to_learn
+from wonham.chains.covariates import covariates_to_learn, moves_parameter
 from wonham.chains.description import ChainDescription
 from wonham.chains.fixed import Fixed
 from wonham.chains.sizes import check_matrices, check_states
@@ -46,10 +46,10 @@ from wonham.engine.simd import (
     where,
 )
 from wonham.errors import DataError, ModelError
-from wonham.formulas import ODDS_UNIT, Design, Formulas, ModelMatrix
+from wonham.formulas import ODDS_UNIT, Covariates, Design, Formulas, ModelMatrix
 from wonham.parameters import REAL, Block, Domain, Freedom, Parameter, Update, as_shown, numbered, numbers
 
-_INTERCEPT = "transition.intercept"
+_INTERCEPT, _COEFFICIENTS = "transition.intercept", "transition.coefficients"
 _FLAG = Domain("true or false", lambda flag: (flag == 0) | (flag == 1))
 _MOST_STATES = 1024  # each row costs their square in exponentials
 _LEAST_LOG = -700.0  # of a probability that a double holds in full
@@ -59,7 +59,7 @@ _LEAST_CHANCE = 1e-3  # of a move at the start of a fit, since longer odds leave
 _AFTER_A_SHIFT = " A first row, which a shift leaves empty, needs none if the model has initial= (--initial free)."
 
 
-class _Covariates:
+class _Drivers:
     """The values that drive the chain. It overwrites the `unused` rows, to make them finite."""
 
     def __init__(self, matrix: ModelMatrix, unused: IntArray) -> None:
@@ -113,7 +113,7 @@ class Logit(Stepwise):
     inputs: Inputs | None
     allowed: Array | None
     design: Design | None
-    _terms: Terms
+    _terms: Covariates
     _is_allowed: Array
     _references: FloatArray  # 1 for the move out of each state that the others are measured against
 
@@ -137,7 +137,7 @@ class Logit(Stepwise):
         if not (leaves := moves.any(axis=1)).all():
             raise ModelError(f"Row {leaves.argmin()} of allowed permits no move; a state that is never left stays put.")
         slopes, is_allowed = slopes.reshape(*square, -1), frozen(moves > 0)
-        terms = Terms.of(inputs, design, slopes.shape)
+        terms = Covariates.of("transition", inputs, design, slopes.shape)
         vars(self).update(
             intercept=intercept,
             coefficients=slopes,
@@ -191,10 +191,10 @@ class Logit(Stepwise):
         title, weights = "transition probabilities at inputs of 0", matrix[possible][:, None]
         return ChainDescription(title, sources, targets, weights, **self._terms.described(self.coefficients))
 
-    def read_inputs(self, data: Data, unused: IntArray) -> _Covariates:
+    def read_inputs(self, data: Data, unused: IntArray) -> _Drivers:
         needed = np.ones(data.n_rows, bool)
         needed[unused] = False
-        return _Covariates(self._terms.matrix(data, needed, "Logit", _AFTER_A_SHIFT), unused)
+        return _Drivers(self._terms.matrix(data, needed, "Logit", _AFTER_A_SHIFT), unused)
 
     @cached_property
     def _weights(self) -> FloatArray:
@@ -203,7 +203,7 @@ class Logit(Stepwise):
         weights[..., 0], weights[..., 1:] = np.where(self._is_allowed, self.intercept, -np.inf), self.coefficients
         return weights
 
-    def matrices_into(self, inputs: _Covariates, rows: IntArray) -> Matrices:
+    def matrices_into(self, inputs: _Drivers, rows: IntArray) -> Matrices:
         if inputs.matrix.groups:
             return self._with_random_intercepts(inputs.matrix, rows)
         weights, rows = self._weights.copy(), np.ascontiguousarray(rows, np.int64)
@@ -240,7 +240,7 @@ class Logit(Stepwise):
         return Matrices(np.ascontiguousarray(table.T), np.arange(len(rows)), is_log)
 
     def accumulate(
-        self, inputs: _Covariates, rows: IntArray, matrices: Matrices, shares: FloatArray, sums: FloatArray
+        self, inputs: _Drivers, rows: IntArray, matrices: Matrices, shares: FloatArray, sums: FloatArray
     ) -> None:
         weights = np.exp(matrices.weights) if matrices.is_log else matrices.weights
         if self._terms.is_penalised:  # so many columns have no room for a curvature, which only `m_step` needs
@@ -267,7 +267,7 @@ class Logit(Stepwise):
         matrix = chain._pattern.dense(chain._weights)
         references, logs = _references(matrix > 0), np.log(np.maximum(matrix, _LEAST_CHANCE / len(matrix)))
         intercept = (logs - (logs * references).sum(axis=1, keepdims=True)) * (matrix > 0)
-        moves = Parameter(intercept, REAL, between_states=True, held=(references > 0) | (matrix == 0))
+        moves = moves_parameter(intercept, (references > 0) | (matrix == 0))
         if (design := formulas.design("transition", moves, formulas.data.later_rows())) is None:
             return chain
         return cls(intercept, design.first_coefficients(matrix.shape), allowed=1 * (matrix > 0), design=design)
@@ -276,9 +276,9 @@ class Logit(Stepwise):
         raise ModelError("A Logit chain has covariates already. With a formula for the moves, give a plain matrix.")
 
     def parameters(self, schedule: StepSchedule) -> dict[str, Parameter]:
-        held = (self._references > 0) | ~self._is_allowed
-        of_terms = self._terms.parameters(self.coefficients, schedule.inputs.matrix, held, "intercept")
-        return {_INTERCEPT: Parameter(self.intercept, REAL, ODDS_UNIT, between_states=True, held=held)} | of_terms
+        base = moves_parameter(self.intercept, (self._references > 0) | ~self._is_allowed)
+        scaling = schedule.inputs.matrix.centre_and_spread
+        return {_INTERCEPT: base} | self._terms.parameters(self.coefficients, scaling, base, "intercept")
 
     def with_parameters(self, values: Mapping[str, FloatArray]) -> Self:
         return self._twin({"intercept": values[_INTERCEPT], "coefficients": self._terms.joined(values)})
@@ -297,14 +297,14 @@ class Logit(Stepwise):
         """Take one step of Newton's method, which need not raise the likelihood."""
         if not roughly or self._terms.is_penalised:
             return None
-        inputs, blocks = schedule.inputs, (update.block(_INTERCEPT), update.block(COEFFICIENTS))
+        inputs, blocks = schedule.inputs, (update.block(_INTERCEPT), update.block(_COEFFICIENTS))
         if blocks not in inputs.freedoms:
             centre, spread = inputs.matrix.centre_and_spread
             inputs.freedoms[blocks] = Freedom(np.dstack(numbered(blocks)), ODDS_UNIT / np.append(1.0, spread), centre)
         sums = self._by_move(expectations.varying_sums)
         lower = sums[:, :, 1:]
         change = inputs.freedoms[blocks].step(np.where(lower == 0, lower.mT, lower), sums[:, :, 0], _LONGEST_STEP)
-        return {_INTERCEPT: self.intercept + change[..., 0], COEFFICIENTS: self.coefficients + change[..., 1:]}
+        return {_INTERCEPT: self.intercept + change[..., 0], _COEFFICIENTS: self.coefficients + change[..., 1:]}
 
     def started(self, counts: FloatArray, update: Update, schedule: StepSchedule) -> dict[str, FloatArray]:
         """Match the counts' odds at the inputs' centre, softened so that the guess rules nothing out."""

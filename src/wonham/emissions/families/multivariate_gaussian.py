@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.data import Data
-from wonham.emissions.base import Emission, ScoredInPlace
+from wonham.emissions.base import FAMILIES, Emission, ScoredInPlace
 from wonham.emissions.checks import check_rank, check_support, require_entries, symmetric_covariances, with_room
 from wonham.emissions.families.gaussian import Gaussian, Moments
 from wonham.emissions.numerics import correlated_noise, mirrored, triangular_inverse
@@ -18,6 +18,7 @@ from wonham.emissions.predictive import Distribution
 from wonham.emissions.training import Accumulator, Training, moments_of, vast_rows
 from wonham.engine import MOST_CHANNELS, Scorer, normal_scorer
 from wonham.errors import ModelError
+from wonham.formulas import Formulas
 from wonham.parameters import COVARIANCE, REAL, Parameter, Update, numbers
 
 _LEAST_VARIANCE = 1e-12  # in units of each channel's spread, a smaller eigenvalue is lost in rounding
@@ -81,6 +82,9 @@ class MultivariateGaussian(ScoredInPlace):
     @property
     def entries(self) -> int:
         return self.covariance.size
+
+    def with_formulas(self, formulas: Formulas) -> Emission:
+        return FAMILIES["regression"].of_mean(self, formulas)  # type: ignore[attr-defined]
 
     @cached_property
     def _factors(self) -> tuple[FloatArray, FloatArray, FloatArray]:

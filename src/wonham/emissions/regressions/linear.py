@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from wonham.common.arrays import Array, FloatArray, IntArray, frozen
-from wonham.data import Data, check_independent, checked_inputs, covariates
+from wonham.data import Data, check_independent, checked_inputs
 from wonham.emissions.base import Emission
 from wonham.emissions.checks import symmetric_covariances
 from wonham.emissions.families.gaussian import Gaussian
@@ -19,7 +19,8 @@ from wonham.emissions.regressions.design import Design, PooledFit, Terms, Values
 from wonham.emissions.training import Accumulator, Training, least_spreads, moments_of, robust_spreads
 from wonham.engine import MOST_CHANNELS, Scorer, normal_scorer
 from wonham.errors import ModelError
-from wonham.parameters import COVARIANCE, POSITIVE, REAL, Domain, Parameter, Pivot, Update, numbers
+from wonham.formulas import Covariates
+from wonham.parameters import COVARIANCE, POSITIVE, REAL, Domain, Parameter, Update, numbers
 
 InputsLike = str | int | Sequence[str | int] | None  # some of the data's inputs, by name or number
 
@@ -164,10 +165,10 @@ class Linear(Emission, abstract=True):
     support: Domain = REAL
     _terms: Terms  # the layout of the predictor's weights, with the intercept first
     _shape: tuple[int, ...]  # the shape of one observation
-    _n_inputs: int = 0
+    _covariates = Covariates("", (), None, 0)
     _usual: Design | None = None  # in a search, the design at whose centre the states are put in order
 
-    def _take_terms(self, name: str, intercept: Any, coefficients: Any, inputs: Any) -> None:
+    def _take_terms(self, name: str, intercept: Any, coefficients: Any, inputs: Any, design: Any = None) -> None:
         """Check and keep the intercept, which is called `name`, with the coefficients and their inputs."""
         base = numbers(intercept, name, REAL, [1, 2], "of shape (states,) or (states, channels)")
         shape, channels = base.shape[1:], base[0].size
@@ -179,12 +180,17 @@ class Linear(Emission, abstract=True):
         axes = "(states, channels, inputs)" if shape else "(states, inputs)"
         slopes = numbers(coefficients, "coefficients", REAL, [base.ndim + 1], f"of shape {axes}")
         count = slopes.shape[-1]
+        covariates = Covariates.of("", inputs, design, (*base.shape, count))
         vars(self).update(
             coefficients=self._for_each_state(slopes, "coefficients", (*shape, count)),
-            inputs=checked_inputs(inputs, count),
-            _n_inputs=count,
+            inputs=covariates.inputs,
+            _covariates=covariates,
             _terms=Terms(channels, {name: shape, "coefficients": (*shape, count)}),
         )
+
+    @property
+    def _n_inputs(self) -> int:
+        return self._covariates.width
 
     def _for_each_state(self, values: FloatArray, name: str, shape: tuple[int, ...]) -> FloatArray:
         """Check a parameter's shape. One state's values stand for all."""
@@ -233,7 +239,7 @@ class Linear(Emission, abstract=True):
         return self._response_for(self._weights)
 
     def _inputs_of(self, data: Data, needed: Array | None = None) -> FloatArray:
-        return covariates(data, self.inputs, self._n_inputs, type(self).__name__, needed)
+        return self._covariates.values(data, needed, type(self).__name__)
 
     def _observed(self, data: Data) -> FloatArray:
         self.check_channels(data)
@@ -311,9 +317,8 @@ class Linear(Emission, abstract=True):
         noise = design.noise.reshape(self._shape)
         parameters = {base: Parameter(getattr(self, base), REAL, noise)}
         if count:
-            pivot = Pivot(base, design.centre[:count], (len(self._shape) + 1,))
-            units = noise[..., None] / design.spread[:count]
-            parameters["coefficients"] = Parameter(self.coefficients, REAL, units, pivot=pivot, labels=self.inputs)
+            scaling = design.centre[:count], design.spread[:count]
+            parameters |= self._covariates.parameters(self.coefficients, scaling, parameters[base], base)
         if self.std is not None:
             parameters["std"] = Parameter(self.std, POSITIVE, low=training.floor[0], collapses=True)
         elif self.covariance is not None:
@@ -350,7 +355,7 @@ class Linear(Emission, abstract=True):
     def q_function(self, statistics: LinearStatistics) -> FloatArray:
         return self._response(statistics.design).q_function(statistics.sums)
 
-    def m_step(self, statistics: LinearStatistics, update: Update) -> Values:
+    def m_step(self, statistics: LinearStatistics, update: Update) -> Values | None:
         """Fit the weights given the noise, and then the noise given the weights."""
         (design, products), response = statistics, self._response(statistics.design)
         change, squares = response.least_squares(products, design, self._terms, update)

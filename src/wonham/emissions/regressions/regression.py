@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,16 +11,18 @@ from numpy.typing import ArrayLike
 from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.common.schema import suggestion
 from wonham.data import Data, input_getter, inputs_to_learn
-from wonham.emissions.base import ForecastContext, RowScorer
+from wonham.emissions.base import Emission, ForecastContext, RowScorer
 from wonham.emissions.compiled import exp, formula_callback, log1p
 from wonham.emissions.families.binomial import Bernoulli
+from wonham.emissions.families.gaussian import Gaussian
+from wonham.emissions.families.multivariate_gaussian import MultivariateGaussian
 from wonham.emissions.families.poisson import Poisson
 from wonham.emissions.family import Family
 from wonham.emissions.numerics import layout_of, mirrored
 from wonham.emissions.predictive import Distribution
 from wonham.emissions.regressions.design import Design, PooledFit, Values, any_seen, table_of
 from wonham.emissions.regressions.linear import InputsLike, Linear, LinearStatistics
-from wonham.emissions.training import NO_WEIGHT, Accumulator
+from wonham.emissions.training import NO_WEIGHT, Accumulator, Training
 from wonham.engine import Scorer, row_statistics
 from wonham.engine.simd import (
     Callback,
@@ -39,7 +41,9 @@ from wonham.engine.simd import (
     where,
 )
 from wonham.errors import DataError, ModelError
-from wonham.parameters import COUNT, Domain, Parameter, Update
+from wonham.formulas import Design as FormulaDesign
+from wonham.formulas import Formulas
+from wonham.parameters import COUNT, REAL, Domain, Parameter, Update
 
 _LARGEST_RATE = 1e18  # the largest from which NumPy can draw a count
 _SMALL = 50  # up to this count, the peaks of `_count_terms` are looked up
@@ -268,6 +272,8 @@ class Regression(Linear):
         The predictor is the mean, the log-rate or the log-odds of a 1.
     inputs : str, int or sequence of them, optional
         Which of the data's inputs make x, by name or number. By default, all do.
+    design : Design or str, optional
+        A formula whose columns make x, in place of `inputs`. A formula on a `MultivariateGaussian`'s mean sets it.
 
     Notes
     -----
@@ -283,6 +289,7 @@ class Regression(Linear):
 
     intercept: FloatArray
     response: str
+    design: FormulaDesign | None
     _generalised: type[GeneralisedResponse] | None
 
     def __init__(
@@ -294,16 +301,43 @@ class Regression(Linear):
         covariance: ArrayLike | None = None,
         response: str | type[Family] = "gaussian",
         inputs: InputsLike = None,
+        design: FormulaDesign | str | None = None,
     ) -> None:
         response = _name_of(response)
         vars(self).update(response=response, _generalised=_RESPONSES[response])
-        self._take_terms("intercept", intercept, () if coefficients is None else coefficients, inputs)
+        self._take_terms("intercept", intercept, () if coefficients is None else coefficients, inputs, design)
+        vars(self).update(design=self._covariates.design)
         if self._generalised is None:
             self._take_noise(std, covariance, self._n_inputs)
         elif self._shape or std is not None or covariance is not None:
             raise ModelError(f"A {response} response is one number a row, and has no std or covariance.")
         else:
             vars(self).update(support=self._generalised.support)
+
+    @classmethod
+    def of_mean(cls, normal: MultivariateGaussian, formulas: Formulas) -> Emission:
+        """Give a multivariate normal's mean the formulas that name it, with no effects yet."""
+        seen = any_seen(formulas.data.numbers())
+        if (design := formulas.design("mean", Parameter(normal.mean, REAL), seen)) is None:
+            return normal
+        return cls(
+            normal.mean, design.first_coefficients(normal.mean.shape), covariance=normal.covariance, design=design
+        )
+
+    def arguments(self) -> dict[str, Any]:
+        return super().arguments() | self._covariates.arguments()
+
+    def _plain(self, x: FloatArray) -> Emission:
+        predictors = self.intercept + self.coefficients @ x
+        if self._generalised is not None:
+            return (Poisson if self.response == "poisson" else Bernoulli)(self._raw.mean(predictors))
+        return MultivariateGaussian(predictors, self.covariance) if self._shape else Gaussian(predictors, self.std)
+
+    def at_inputs(self, row: Data) -> Emission:
+        return self._plain(self._inputs_of(row)[0])
+
+    def without_formulas(self) -> Emission:
+        return self if self.design is None or self._usual is None else self._plain(self._usual.centre)
 
     def _response_for(self, weights: FloatArray) -> Any:
         return self._generalised(weights) if self._generalised else super()._response_for(weights)
@@ -312,7 +346,9 @@ class Regression(Linear):
         y = self._observed(data)
         return table_of(self._inputs_of(data, any_seen(y)), y)
 
-    def row_scorer(self, window: Data) -> RowScorer:
+    def row_scorer(self, window: Data) -> RowScorer | None:
+        if self.design is not None:
+            return None
         x = input_getter(window, self.inputs, self._n_inputs, type(self).__name__)
         return RowScorer(self._raw.scorer, self._n_inputs + self.channels, lambda _, row: x(row.inputs) + row.values)
 
@@ -346,8 +382,16 @@ class Regression(Linear):
         pooled = PooledFit.of(regressors, self._generalised.linked(y), data.is_fragment)
         return Design(pooled.centre, pooled.spread, np.zeros(1), np.ones(1)), pooled, 1.0
 
-    def m_step(self, statistics: LinearStatistics, update: Update) -> Values:
+    def with_parameters(self, values: Mapping[str, FloatArray]) -> Self:
+        return self._twin({**values, "coefficients": self._covariates.joined(values)} if self.design else values)
+
+    def finished(self, training: Training, statistics: Any) -> Emission:
+        return self.checked()._twin({"_usual": training.extra[0]} if self.design else {})
+
+    def m_step(self, statistics: LinearStatistics, update: Update) -> Values | None:
         """For a count or an outcome, take one step of Newton's method, halved until it raises the Q function."""
+        if self._covariates.is_penalised:
+            return None
         if self._generalised is None:
             return super().m_step(statistics, update)
         (design, rows), response = statistics, self._response(statistics.design)
@@ -361,9 +405,13 @@ class Regression(Linear):
 
     def gradient(self, statistics: LinearStatistics, parameters: Mapping[str, Parameter]) -> Values:
         if self._generalised is None:
-            return super().gradient(statistics, parameters)
-        design, rows = statistics
-        return design.uncentred(self._response(design).slope(rows), self._terms)
+            gradient = super().gradient(statistics, parameters)
+        else:
+            gradient = statistics.design.uncentred(
+                self._response(statistics.design).slope(statistics.sums), self._terms
+            )
+        of_terms = self._covariates.split(gradient.pop("coefficients"))
+        return gradient | of_terms
 
 
 def _name_of(response: Any) -> str:
