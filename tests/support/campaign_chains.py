@@ -153,19 +153,15 @@ def rates(random, states, covariate=False):
 
 
 def moves_by_formula(random, states):
-    intercept, *slopes = random.normal(size=(4, states, states)) * (1 - np.eye(states))
+    intercept, slopes, pushed = random.normal(size=(3, states, states)) * (1 - np.eye(states))
 
     def matrices(rows):
-        effects = slopes[0] * rows.z[:, None, None] + np.array(slopes[1:])[rows.action]
+        effects = slopes * np.sin(rows.z)[:, None, None] + pushed * rows.action[:, None, None]
         return special.softmax(intercept + effects, axis=2)
 
-    if random.random() < 0.5:
-        slopes[1] *= 0
-        design, kept = wh.Design("z + action", learnt={"action": {"levels": ACTIONS}}), slopes[::2]
-    else:
-        design, kept = wh.Design("z + (1 | action)", learnt={"(1 | action)": {"levels": ACTIONS}}), slopes
-    chain = wh.Logit(intercept, np.dstack(kept), design=design)
-    return plain(random, states, chain, matrices, reads=("z", "action"))
+    design = wh.Design("sin(z) + action", learnt={"action": {"levels": ACTIONS}})
+    chain = wh.Logit(intercept, np.dstack([slopes, pushed]), design=design)
+    return plain(random, states, chain, matrices, recipe=wh.Logit.of(inputs="z"), reads=("z", "action"))
 
 
 def start_by_formula(random, states, of):
@@ -176,7 +172,8 @@ def start_by_formula(random, states, of):
     def spell(rows):
         return kind.spell(rows)._replace(first=special.softmax(intercept + slopes * rows.z[0]))
 
-    return kind._replace(transition=chain, keywords={}, spell=spell, recipe=None, reads=(*kind.reads, "z"))
+    recipe = (wh.Rates if kind.generators else wh.Logit).of(inputs="z")
+    return kind._replace(transition=chain, keywords={}, spell=spell, recipe=recipe, reads=(*kind.reads, "z"))
 
 
 def ladders(first, lengths, jumps, rows):

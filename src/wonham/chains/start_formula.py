@@ -8,7 +8,8 @@ import numpy as np
 from wonham.chains.base import Dynamics, Start, Trajectory
 from wonham.chains.choice import dynamics_of
 from wonham.chains.description import ChainDescription
-from wonham.common.arrays import FloatArray, IntArray, above_zero
+from wonham.chains.passage import Passage
+from wonham.common.arrays import Array, FloatArray, IntArray, above_zero
 from wonham.common.names import Names
 from wonham.data import Data, inputs_of_all
 from wonham.emissions import Emission
@@ -34,7 +35,7 @@ class StartFormula(Dynamics):
 
     reads_data = has_default_start = True
     is_symmetric = False
-    chain: Dynamics
+    chain: Any
     predictor: Predictor
     _path: str
     _groups: IntArray  # the outcome of the logit that each state belongs to
@@ -49,7 +50,9 @@ class StartFormula(Dynamics):
             raise ModelError(f"The start of a {kind} cannot have a formula.")
         predictor = Predictor.checked(predictor, LAW, (int(groups.max()) + 1,))
         of_chain = getattr(chain, "inputs", None if chain.reads_data else ())
-        vars(self).update({name: getattr(chain, name) for name in ("n_states", "is_per_step", "is_continuous")})
+        vars(self).update(
+            {name: getattr(chain, name) for name in ("n_states", "is_per_step", "is_continuous", "cluster_of")}
+        )
         vars(self).update(
             chain=chain,
             predictor=predictor,
@@ -63,18 +66,14 @@ class StartFormula(Dynamics):
     @classmethod
     def around(cls, chain: Dynamics, initial: FloatArray | None, formulas: Formulas) -> Dynamics:
         """Give the start the formula that names it, if any does. It begins near `initial`, with no effects yet."""
+        if isinstance(chain, cls):
+            raise ModelError("The start has a formula already. To change it, fit a plain model with all the formulas.")
         path, groups = _outcomes(chain)
         shares = np.bincount(groups, initial) / (len(groups) if initial is None else 1)
         parameter = Parameter(shares, LAW, held=np.arange(len(shares)) == 0)
         if (design := formulas.design(path, parameter, ~formulas.data.later_rows())) is None:
             return chain
         return cls(chain, Predictor.starting_at(shares, LAW, design))
-
-    def __getattr__(self, name: str) -> Any:
-        """What only the chain's kind has, such as its unit of time or its clusters."""
-        if name.startswith("__") or "chain" not in vars(self):
-            raise AttributeError(name)
-        return getattr(self.chain, name)
 
     def arguments(self) -> dict[str, Any]:
         return {"chain": self.chain, "predictor": self.predictor.document()}
@@ -157,6 +156,29 @@ class StartFormula(Dynamics):
     def public(self) -> Any:
         return self.chain.public
 
+    @property
+    def unit(self) -> str | None:
+        return getattr(self.chain, "unit", None)
+
+    def _around(self, chain: Dynamics) -> Self:
+        return self if chain is self.chain else self._twin({"chain": chain, "is_homogeneous": chain.is_homogeneous})
+
+    def with_state_names(self, states: Names) -> Self:
+        return self._around(self.chain.with_state_names(states))
+
+    def with_events(self, rate: FloatArray) -> Self:
+        return self._around(self.chain.with_events(rate))
+
+    def watched_time(self, expectations: Expectations) -> FloatArray:
+        return self.chain.watched_time(expectations)
+
+    def with_formulas(self, formulas: Formulas) -> Dynamics:
+        return StartFormula(self.chain.with_formulas(formulas), self.predictor)
+
+    def first_passage(self, start: Start, chain: Chain | None, starts: FloatArray, is_target: Array) -> Passage:
+        chain = None if self.chain.reads_data else self.chain.build(self._even, None)
+        return self.chain.first_passage(self._even, chain, starts, is_target)
+
     def describe(self) -> ChainDescription:
         return self.chain.describe()
 
@@ -194,5 +216,4 @@ class StartFormula(Dynamics):
 
 def _outcomes(chain: Dynamics) -> tuple[str, IntArray]:
     """Return the path of the probabilities that a formula can drive, and the one that each state has."""
-    clusters = getattr(chain, "cluster_of", None)
-    return ("initial", np.arange(chain.n_states)) if clusters is None else ("clusters", clusters)
+    return ("initial", np.arange(chain.n_states)) if chain.cluster_of is None else ("clusters", chain.cluster_of)

@@ -83,7 +83,7 @@ class Formulas:
         named = {path: paths.select(path)[0].positions.ravel() for path in self.naming(name)}
         chosen = np.full(is_free.shape, None)
         for path in sorted(named, key=lambda path: -len(named[path])):
-            if not is_free.take(named[path]).any():
+            if path.endswith("]") and not is_free.take(named[path]).any():
                 raise ModelError(
                     f"{path!r} can have no formula: it is impossible, or is the entry that the others of its row are "
                     "measured against, such as staying put."
@@ -98,7 +98,7 @@ class Formulas:
     def require_all_taken(self) -> None:
         """Refuse a path that no part has asked for."""
         if left := [path for path in self.texts if path not in self._taken]:
-            known = [*self._designs, *(path for path in ("transition", "initial") if path not in self._designs)]
+            known = [path for path in dict.fromkeys([*self._designs, "transition", "initial"]) if path != left[0]]
             raise ModelError(
                 f"The model has no parameter {left[0]!r:.60} that can have a formula.{suggestion(left[0], known)}"
             )

@@ -152,11 +152,10 @@ class Filtered(_StateProbabilities):
         process, data = self._process, self._data
         if (predicted := process.dynamics.predict(self._stored, data, process.start)) is None:
             return in_callers_order(data, _predict_in_blocks(process.trellis(data), data, len(process.states)))
-        predicted[slice(1) if data.n_sequences == 1 else data.first_rows()] = (
-            np.atleast_2d(process.trellis(data).chain.initial)[data.lengths > 0]
-            if process.initial is None
-            else process.initial
-        )
+        if (initial := process.initial) is None:  # each sequence has its own
+            initial = np.atleast_2d(process.dynamics.build(process.start, process.prepare(data)).initial)
+            initial = initial[data.lengths > 0] if len(initial) > 1 else initial
+        predicted[slice(1) if data.n_sequences == 1 else data.first_rows()] = initial
         return in_callers_order(data, predicted)
 
     @cached_property
