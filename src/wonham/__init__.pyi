@@ -41,6 +41,7 @@ from .fitting import fit, gibbs, load_fit, variational
 from .formulas import Design
 from .hmmlearn import from_hmmlearn, to_hmmlearn
 from .learn import compare
+from .many import fit_each, walk_forward
 from .migration import load_pickle
 from .model import HMM, load
 from .results import load_alarm, load_stream
@@ -101,6 +102,7 @@ __all__ = [
     "compare",
     "ctc_align",
     "fit",
+    "fit_each",
     "from_hmmlearn",
     "gibbs",
     "load",
@@ -114,4 +116,5 @@ __all__ = [
     "set_threads",
     "to_hmmlearn",
     "variational",
+    "walk_forward",
 ]

@@ -1,3 +1,4 @@
+from .backtest import WalkForward
 from .batch import refine_each, search_each
 from .batch_results import load_result
 from .bayes.conjugates import Conjugate, conjugate_of
@@ -10,12 +11,15 @@ from .comparison import Comparison, compare
 from .derived import Covariance, Derived
 from .estimation import Choices, EMStep, em_step, fit_from, search_from, to_learn_from
 from .fit_result import FitResult, Interval
+from .fits import Fits
 from .fitted import Fit, LoadedFit
 from .marginal import NormalPenalty
+from .matching import StateKeeper
 from .objective import Settings
 from .online import OnlineFit
 from .optimiser import OptimiserRun, Reason
 from .progress import Progress
+from .series import Results, Series, as_sequences, without_values
 from .summary import Summary, counted
 
 __all__ = [
@@ -29,6 +33,7 @@ __all__ = [
     "EMStep",
     "Fit",
     "FitResult",
+    "Fits",
     "GibbsFit",
     "Interval",
     "LoadedFit",
@@ -38,9 +43,14 @@ __all__ = [
     "ParameterDistribution",
     "Progress",
     "Reason",
+    "Results",
+    "Series",
     "Settings",
+    "StateKeeper",
     "Summary",
     "VariationalFit",
+    "WalkForward",
+    "as_sequences",
     "compare",
     "conjugate_of",
     "counted",
@@ -54,4 +64,5 @@ __all__ = [
     "search_each",
     "search_from",
     "to_learn_from",
+    "without_values",
 ]

@@ -101,6 +101,9 @@ class BatchResult(FitResult):
         >>> wh.fit([3, 5, 4, 4], 1, wh.Poisson).bootstrap(5).to_frame().columns
         ['parameter', 'estimate', 'std_error', 'lower', 'upper']
         """
+        return self._frame(backend)
+
+    def _frame(self, backend: str | None) -> Any:
         return make_frame(self._columns(), backend)
 
     def save(self, path: PathLike) -> None:

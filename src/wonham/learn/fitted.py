@@ -809,6 +809,9 @@ class LoadedFit(Fit):
     def _frame_columns(self, kind: str = "observed") -> dict[str, Any]:
         if kind != "observed":
             self._uncertainty_of(kind)
+        return self._table(())
+
+    def _table(self, uncertainty: Sequence[Values]) -> dict[str, Any]:
         return dict(self._saved["estimates"])
 
     def summary(self, kind: str = "observed") -> Summary:

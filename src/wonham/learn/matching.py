@@ -6,8 +6,34 @@ from wonham.common.arrays import FloatArray, IntArray, above_zero
 from wonham.errors import DataError
 from wonham.inference import Process
 from wonham.learn.optimiser import OptimiserRun
-from wonham.learn.ordering import renumbered
+from wonham.learn.ordering import lasting_ordering, orderings_of, renumbered
 from wonham.results import Smoothed, infer
+
+_SORTED = "The states are in order of"
+
+
+class StateKeeper:
+    """Keeps each state's meaning through fits to one window of data after another."""
+
+    def __init__(self, is_start_derived: bool) -> None:
+        self._is_start_derived = is_start_derived
+        self._ordering: int | None = None
+        self._previous: Process | None = None
+
+    def align(self, run: OptimiserRun) -> None:
+        """Sort the run's states as the first run's are or, where no one order suits, match them to the last run's."""
+        if self._previous is None:
+            self._ordering = lasting_ordering(run)
+        if self._ordering is not None:
+            ordering = orderings_of(run)[self._ordering]
+            self._renumber(run, run.point.dynamics.state_order(ordering.ranks), f"in order of {ordering.words}")
+        elif self._previous is not None:
+            self._renumber(run, matching_order(run, self._previous), "matched to those of the fit before")
+        self._previous = run.objective.process_at(run.point)
+
+    def _renumber(self, run: OptimiserRun, order: IntArray, how: str) -> None:
+        if run.objective.has_exchangeable_states and renumber(run, order, self._is_start_derived):
+            run.notes = [f"The states are {how}." if note.startswith(_SORTED) else note for note in run.notes]
 
 
 def matching_order(run: OptimiserRun, reference: Process) -> IntArray:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wonham.common.arrays import FloatArray, IntArray
+from wonham.common.arrays import FloatArray, IntArray, above_zero
 from wonham.emissions import Emission
 from wonham.errors import ModelError
 from wonham.learn.objective import EMISSION, Objective
@@ -76,6 +76,26 @@ def _locations_and_spreads(keys: list[str], parameters: Mapping[str, Parameter])
 
 def _column(key: str, channel: int, table: FloatArray) -> str:
     return key if table.shape[1] == 1 else f"{key} in channel {channel}"
+
+
+def orderings_of(run: OptimiserRun) -> list[Ordering]:
+    """List the ways in which a run's states could be ordered by default."""
+    return list(_orderings(run.point.emission, run.objective.parameters, run.point.values))
+
+
+def lasting_ordering(run: OptimiserRun) -> int | None:
+    """Return which of `orderings_of` tells each state from the next, and so can keep their order in later fits.
+
+    Return None if that takes more than one, as when two states differ only in their means and two in their spreads.
+    """
+    orderings = orderings_of(run)
+    if orderings[0].contrast == math.inf or run.point.dynamics.n_states == 1:
+        return None
+    scaled = np.array([one.ranks * one.contrast / above_zero(np.ptp(one.ranks)) for one in orderings])
+    least_gaps = np.diff(np.sort(scaled)).min(axis=1)
+    chosen = 0 if least_gaps[0] >= _APART else int(np.argmax([one.contrast for one in orderings]))
+    gaps = np.abs(np.diff(scaled[:, scaled[chosen].argsort()]))
+    return None if ((gaps.max(axis=0) >= _APART) & (gaps[chosen] < _APART / 2)).any() else chosen
 
 
 def asked_entries(objective: Objective, order_by: str) -> Selection:

@@ -3,7 +3,22 @@ from .alignments import BETWEEN, Aligned, Alignment
 from .base import copy_in_background, show, with_unique_names
 from .fleet import Streams, load_stream
 from .forecasts import Forecast, forecast
-from .others import Diagram, Explanation, Fit, GibbsFit, Interval, OnlineFit, Picture, Report, Selection, VariationalFit
+from .others import (
+    Bootstrap,
+    Diagram,
+    Explanation,
+    Fit,
+    Fits,
+    GibbsFit,
+    Interval,
+    OnlineFit,
+    Picture,
+    Report,
+    Results,
+    Selection,
+    VariationalFit,
+    WalkForward,
+)
 from .partitioned import FilteredPartitions, PathPartitions, SmoothedPartitions, step_frames
 from .paths import Path, Paths, best_paths, sample_paths
 from .predictions import Predictive
@@ -20,11 +35,13 @@ __all__ = [
     "Alarm",
     "Aligned",
     "Alignment",
+    "Bootstrap",
     "Diagram",
     "Explanation",
     "Filtered",
     "FilteredPartitions",
     "Fit",
+    "Fits",
     "Forecast",
     "GibbsFit",
     "Interval",
@@ -36,6 +53,7 @@ __all__ = [
     "Picture",
     "Predictive",
     "Report",
+    "Results",
     "Segment",
     "Selection",
     "Simulation",
@@ -46,6 +64,7 @@ __all__ = [
     "Streams",
     "VariationalFit",
     "Wait",
+    "WalkForward",
     "best_paths",
     "calibrated_alarm",
     "copy_in_background",

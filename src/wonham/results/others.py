@@ -4,24 +4,32 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from wonham.learn import Fit, GibbsFit, Interval, OnlineFit, VariationalFit
+    from wonham.learn import Bootstrap, Fit, Fits, GibbsFit, Interval, OnlineFit, Results, VariationalFit, WalkForward
     from wonham.selection import Selection
     from wonham.show import Diagram, Explanation, Picture, Report
 
 __all__ = [
+    "Bootstrap",
     "Diagram",
     "Explanation",
     "Fit",
+    "Fits",
     "GibbsFit",
     "Interval",
     "OnlineFit",
     "Picture",
     "Report",
+    "Results",
     "Selection",
     "VariationalFit",
+    "WalkForward",
 ]
 
 _ROOMS = {
+    "Bootstrap": "learn",
+    "Fits": "learn",
+    "Results": "learn",
+    "WalkForward": "learn",
     "Fit": "learn",
     "GibbsFit": "learn",
     "Interval": "learn",
