@@ -43,6 +43,7 @@ nav:
   - Guides:
       - Market regimes: guides/market-regimes.md
       - guides/machine-monitoring.md
+      - guides/clinical-panel.md
       - guides/tagging.md
       - guides/genome-segmentation.md
       - guides/alignment.md
@@ -57,6 +58,7 @@ nav:
       - Regressions: regression.md
   - Fitting:
       - Maximum likelihood: fitting.md
+      - uncertainty.md
       - Bayesian: bayes.md
   - Data:
       - data.md
@@ -68,6 +70,7 @@ nav:
       - Explanations: explain.md
   - Other libraries:
       - Comparison: comparison.md
+      - from-r.md
       - benchmarks.md
       - hmmlearn.md
       - scikit-learn.md

@@ -26,8 +26,9 @@ FIT_EXAMPLES = (
     "fit examples/sensors.csv --by sensor --states idle,busy -e load=gaussian -e alarms=poisson",
     "fit examples/fever.csv --start examples/fever.toml --method em --max-iterations 1",
 )
-Criterion = StrEnum("Criterion", {"bic": "bic", "aic": "aic", "held_out": "held-out"})
+Criterion = StrEnum("Criterion", {"bic": "bic", "aic": "aic", "sequence_bic": "sequence-bic", "held_out": "held-out"})
 Ending = StrEnum("Ending", {"any": "any", "last": "last"})
+Errors = StrEnum("Errors", ["observed", "robust", "clustered"])
 Method = StrEnum("Method", {"auto": "auto", "em": "em", "quasi_newton": "quasi-newton"})
 _INTERRUPTED = 130  # the shells' exit code for Ctrl-C
 
@@ -118,11 +119,23 @@ def fit(
         Path | None,
         typer.Option(metavar="FILE", help="Save the whole fit, as .toml or .json, for wonham.load_fit."),
     ] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write an .html page with the estimates and the pictures.")
+    ] = None,
+    errors: Annotated[
+        Errors | None,
+        typer.Option(help="The kind of standard errors to print; observed by default.", show_default=False),
+    ] = None,
 ) -> None:
     """Learn a model from data, and print a summary of it."""
     from wonham.learn import Reason
 
     _check_outputs(output, save_fit, data_file, form.start)
+    if report is not None:
+        if report.suffix.lower() not in (".html", ".htm"):
+            raise typer.BadParameter(f"{str(report)!r} must end in .html.", param_hint="--report")
+        cli.outputs.refuse_unwritable(report, (data_file, form.start), "--report")
+        from wonham.show import Picture  # noqa: F401  # fails without Matplotlib, before a long fit
     states, keywords = _states(form.states), _keywords(form)
     keywords |= {name: value for name, value in vars(searching).items() if value is not None}
     if form.start is None:
@@ -137,7 +150,9 @@ def fit(
         if save_fit is not None:
             best.save(save_fit)
         heading = f"{result}\n\n" if is_selection else ""
-        cli.outputs.Target(None, None, {}, "text").write(f"{heading}{best.summary()}\n")
+        cli.outputs.Target(None, None, {}, "text").write(f"{heading}{best.summary(errors or 'observed')}\n")
+        if report is not None:
+            best.report(title="Standard input" if data_file == "-" else Path(data_file).name).save(report)
     if (is_selection and result.interrupted) or best.reason == Reason.INTERRUPTED:
         raise typer.Exit(_INTERRUPTED)
 

@@ -57,13 +57,27 @@ def label_table(labels: Any) -> Table:
     if is_table or not any(issubclass(kind, (Mapping, *_SETS)) for kind in kinds):
         values, levels = as_table(labels)
     else:
-        values, levels = list_table([as_level(item, f"The label at position {at}") for at, item in enumerate(items)])
+        values, levels = list_table(_as_levels(items))
     if len(levels) > 1:
         raise DataError(
             f"The labels must be one state a row, not {len(levels)}. For a state that is only partly known, give a "
             "set of states, or a mapping from states to weights."
         )
     return values, levels
+
+
+def _as_levels(labels: Iterable[Any]) -> list[Any]:
+    """Make a level of each label. Labels mostly repeat, so each distinct one is checked once."""
+    levels, known = [], dict[Any, Any]()
+    for at, label in enumerate(labels):
+        try:
+            key = (type(label), *label) if type(label) in (list, tuple, set, frozenset) else label
+            levels.append(known[key])
+        except KeyError:
+            levels.append(known.setdefault(key, as_level(label, f"The label at position {at}")))
+        except TypeError:  # it cannot be hashed
+            levels.append(as_level(label, f"The label at position {at}"))
+    return levels
 
 
 def with_written_sets(labels: Table) -> Table:

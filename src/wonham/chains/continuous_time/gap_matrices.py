@@ -60,7 +60,8 @@ class JumpProcess(NamedTuple):
         """Return the matrix of rates, or one for each row of inputs."""
         if self.coefficients is None or inputs is None:
             return self.rates
-        effects = np.tensordot(self.centred(inputs), self.coefficients, (-1, -1))
+        slopes = self.coefficients.reshape(self.rates.size, -1)
+        effects = (self.centred(inputs) @ slopes.T).reshape(*inputs.shape[:-1], *self.rates.shape)
         most = _LARGEST_EFFECT - np.log(np.maximum(self.rates, 1.0))
         return self.rates * np.exp(np.minimum(np.maximum(effects, -_LARGEST_EFFECT), np.maximum(most, 0.0)))
 
@@ -206,7 +207,8 @@ class GapMatrices:
             return
         expected = rates[:, : self.states, : self.states] * times[:, :, None]
         statistics.exposure[:] += np.einsum("sij->ij", expected) / np.where(moves, self.process.rates, 1.0)
-        statistics.slopes[:] += np.tensordot(jumps * moves - expected, self.process.centred(inputs), (0, 0))
+        surplus = (jumps - expected).reshape(len(inputs), self.states**2).T @ self.process.centred(inputs)
+        statistics.slopes[:] += surplus.reshape(statistics.slopes.shape) * moves[:, :, None]
 
 
 class TimedJumpMatrices(GapMatrices):
