@@ -172,6 +172,11 @@ class Specification(SimpleNamespace):
     def _mixture(self, data: Data) -> tuple[Clusters, int | list[Name]]:
         """Return the chain that `clusters` asks for, and the number or the names of all its states."""
         count, states, chain = whole_number(self.clusters, "clusters", 1, MOST_STATES), self.states, self.transition
+        if observed_states(self.emission, data):
+            raise ModelError(
+                "Each cluster has its own states, so an observation cannot name one. In place of Observed use "
+                "Categorical, and hold its probabilities at 0 and 1 with fixed=."
+            )
         if count > data.n_sequences and data.sample is None:
             raise DataError(
                 f"clusters is {count}, but the data has {counted(data.n_sequences, 'sequence')} to share among them. "

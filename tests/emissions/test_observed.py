@@ -170,3 +170,10 @@ def test_a_saved_stream_keeps_the_set_that_it_last_saw(tmp_path):
     live.save(tmp_path / "live.json")
     expected = model.filter(wh.Data([{"a", "b"}, None], times=[0, 1])).probabilities[1]
     assert_close_probabilities(wh.load_stream(tmp_path / "live.json").update(None, time=1), expected)
+
+
+def test_observed_states_cannot_be_shared_among_clusters_or_parts():
+    with pytest.raises(wh.ModelError, match="In place of Observed"):
+        wh.fit(wh.Data([0, 1, 1, 0], lengths=[2, 2]), 2, wh.Observed, clusters=2)
+    with pytest.raises(wh.ModelError, match="Observed cannot be a part"):
+        wh.Joint({"state": wh.Observed(), "level": MODEL.emission})

@@ -5,6 +5,9 @@ from .fleet import Streams, load_stream
 from .forecasts import Forecast, forecast
 from .others import (
     Bootstrap,
+    Comparison,
+    Covariance,
+    Derived,
     Diagram,
     Explanation,
     Fit,
@@ -36,6 +39,9 @@ __all__ = [
     "Aligned",
     "Alignment",
     "Bootstrap",
+    "Comparison",
+    "Covariance",
+    "Derived",
     "Diagram",
     "Explanation",
     "Filtered",

@@ -4,12 +4,28 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from wonham.learn import Bootstrap, Fit, Fits, GibbsFit, Interval, OnlineFit, Results, VariationalFit, WalkForward
+    from wonham.learn import (
+        Bootstrap,
+        Comparison,
+        Covariance,
+        Derived,
+        Fit,
+        Fits,
+        GibbsFit,
+        Interval,
+        OnlineFit,
+        Results,
+        VariationalFit,
+        WalkForward,
+    )
     from wonham.selection import Selection
     from wonham.show import Diagram, Explanation, Picture, Report
 
 __all__ = [
     "Bootstrap",
+    "Comparison",
+    "Covariance",
+    "Derived",
     "Diagram",
     "Explanation",
     "Fit",
@@ -30,6 +46,9 @@ _ROOMS = {
     "Fits": "learn",
     "Results": "learn",
     "WalkForward": "learn",
+    "Comparison": "learn",
+    "Covariance": "learn",
+    "Derived": "learn",
     "Fit": "learn",
     "GibbsFit": "learn",
     "Interval": "learn",

@@ -46,11 +46,11 @@ class Composite(Emission, abstract=True):
         for name, child in candidates.items():
             with naming(name):
                 children[name] = child = Emission.from_document(child) if isinstance(child, dict) else child
-                if not isinstance(child, Emission) or child.n_states is None:
+                if not isinstance(child, Emission):
                     raise ModelError(
                         f"It must be an emission with its parameters, such as Gaussian(mean, std), not {child!r:.60}."
                     )
-                if child.changes_chain:
+                if child.changes_chain or child.n_states is None:
                     raise ModelError(f"{type(child).__name__} cannot be a part of another emission.")
                 if (states := states or child.n_states) != child.n_states:
                     raise ModelError(f"It has {child.n_states} states; it must have {states}, as the rest do.")
