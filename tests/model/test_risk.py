@@ -57,7 +57,18 @@ def test_a_running_sum_is_a_mixture_over_the_paths():
         end = optimize.brentq(lambda y: shares @ sums.cdf(y) - 0.05, -50, 50)  # noqa: B023
         shortfall = shares @ (sums.mean() * sums.cdf(end) - sums.var() * sums.pdf(end)) / 0.05
         found = forecast.quantile(0.05)[step], forecast.shortfall(0.05)[step]
-        assert found == pytest.approx((end, shortfall), rel=0.005 if step else 1e-9)
+        assert found == pytest.approx((end, shortfall), rel=1e-9)
+
+
+def test_a_running_sum_from_scenarios_is_near_its_closed_form():
+    forecast, exact = (
+        wh.HMM([[1]], wh.Gamma([2], [3])).forecast(steps=4).cumulative(),
+        stats.gamma([2, 4, 6, 8], scale=3),
+    )
+    assert_allclose(forecast.quantile(0.05), exact.ppf(0.05), rtol=0.005)
+    below = stats.gamma([3, 5, 7, 9], scale=3).cdf(exact.ppf(0.05))
+    assert_allclose(forecast.shortfall(0.05), exact.mean() * below / 0.05, rtol=0.005)
+    assert_allclose(forecast.std, exact.std())
 
 
 def test_a_weighted_sum_is_the_model_of_that_sum():
@@ -117,6 +128,7 @@ def test_scenarios_have_the_forecasts_distribution_after_data_or_a_stream(name):
             (np.sort(draws, axis=0)[: count // 5].mean(axis=0) - forecast.shortfall(0.2)) / forecast.std, 0, atol=0.04
         )
     assert_allclose(draws.cumsum(axis=1).std(axis=0), forecast.cumulative().std, rtol=0.03)
+    assert_allclose((draws.cumsum(axis=1) <= forecast.cumulative().quantile(0.1)).mean(axis=0), 0.1, atol=0.007)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -132,8 +144,14 @@ def test_one_step_forecasts_are_the_forecasts_after_each_row(name):
     quantiles = predictive.quantile(0.4)
     assert_allclose(predictive.coverage(0.4), (y <= quantiles).sum(axis=0) / (quantiles == quantiles).sum(axis=0))
     assert_allclose(predictive.cumulative().mean[5], y[:5].sum(axis=0) + predictive.mean[5])
-    if name != "joint":
-        assert_allclose(predictive.sample(3000, seed=0)[:, 3:].std(axis=0), predictive.std[3:], rtol=0.15)
+    assert_allclose(predictive.sample(3000, seed=0)[:, 3:].std(axis=0), predictive.std[3:], rtol=0.15)
+
+
+def test_one_step_samples_of_a_vector_autoregression_keep_its_correlation():
+    emission = wh.Autoregressive(np.full((1, 1, 2, 2), 0.2), intercept=[[0, 1]], covariance=COVARIANCES[1])
+    draws = wh.HMM([[1]], emission).filter([[1, 2], [0, 0]]).predictive.sample(5000, seed=0)[:, 1]
+    assert_allclose(np.cov(draws.T), COVARIANCES[1], rtol=0.08)
+    assert_allclose(draws.mean(axis=0), [0.6, 1.6], atol=0.15)
 
 
 def test_a_right_model_covers_what_it_promises_in_the_callers_order():

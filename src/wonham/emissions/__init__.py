@@ -27,7 +27,7 @@ from wonham.emissions.family import Family, NonNegative, Positive, Probability, 
 from wonham.emissions.gaps import GapCounter
 from wonham.emissions.numerics import triangular_inverse
 from wonham.emissions.observed import Observed, observed_states
-from wonham.emissions.predictive import Distribution, Sampled, Scenarios
+from wonham.emissions.predictive import ByRow, Distribution, FourierSeries, Sampled, Scenarios
 from wonham.emissions.regressions.autoregressive import Autoregressive
 from wonham.emissions.regressions.regression import Regression
 from wonham.emissions.scores import Scores
@@ -42,6 +42,7 @@ __all__ = [
     "Bernoulli",
     "Beta",
     "Binomial",
+    "ByRow",
     "Categorical",
     "ChannelDescription",
     "CrossMoments",
@@ -53,6 +54,7 @@ __all__ = [
     "Exponential",
     "Family",
     "ForecastContext",
+    "FourierSeries",
     "Gamma",
     "GapCounter",
     "Gaussian",

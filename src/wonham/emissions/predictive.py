@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from wonham.common.arrays import Array, FloatArray, IntArray, above_zero
-from wonham.engine import choose
+from wonham.emissions.numerics import correlated_noise
 from wonham.errors import ModelError
 from wonham.parameters import COUNT, wrapped
 
@@ -20,7 +20,8 @@ _SIGN, _FARTHEST = np.int64(-(2**63)), 1e300
 _LANDMARKS = np.array([1e-15, 1e-3, 0.5, 1 - 1e-3, 1 - 1e-14])  # levels that show where a component's mass lies
 _NODES = np.linspace(-3, 3, 73)  # of the tanh-sinh rule
 _MOST_TERMS = 4096  # of a sum over counts, beyond which it takes strides
-_MOST_SCENARIOS, _FEWEST_SCENARIOS, _MOST_NUMBERS = 2**19, 1000, 2**24
+_MOST_SCENARIOS, _FEWEST_SCENARIOS, _MOST_NUMBERS = 2**19, 10_000, 2**26
+_USUAL_NUMBERS, _DRAWN_AT_ONCE = 2**24, 2**22
 _NO_DIRECTION = 1e-12
 
 
@@ -52,6 +53,7 @@ class Distribution:
     rows: int
     shape: tuple[int, ...]
     name = "This"  # of the emission, for messages
+    is_normal = False  # given the state
 
     def refuse(self, what: str) -> NoReturn:
         raise ModelError(f"{self.name} emission's forecast has no {what}.")
@@ -82,8 +84,8 @@ class Distribution:
         quantiles = self.quantiles(levels)
         return quantiles - self.shortfall_below(quantiles) / levels.reshape(-1, *[1] * (quantiles.ndim - 1))
 
-    def sample(self, random: np.random.Generator) -> Array:
-        """Draw a value for each row, as if it had one channel."""
+    def sample(self, states: IntArray, random: np.random.Generator) -> Array:
+        """Draw a value for each row, given its state."""
         self.refuse("samples")
 
 
@@ -98,6 +100,7 @@ class Mixed(Distribution):
         self.rows, self.shape, self.name = len(weights), shape, f"A {type(components).__name__}"
         self._weights, self._components = weights.reshape(*weights.shape, *[1] * len(shape)), components
         self._axis, self._is_whole = -1 - len(shape), getattr(components, "support", None) is COUNT
+        self.is_normal = vars(type(components)).get("is_normal", False)  # a subclass may have another density
 
     def _mixed(self, terms: Any) -> FloatArray:
         """Add up the components' terms. One of weight 0 may be infinite or NaN."""
@@ -158,11 +161,22 @@ class Mixed(Distribution):
             total += np.cosh(node) / np.cosh(inner) ** 2 * np.cosh(at) * function(median + scale * np.sinh(at))
         return total * scale * (stop - start) * np.pi / 4 * (_NODES[1] - _NODES[0])
 
-    def sample(self, random: np.random.Generator) -> Array:
-        rows = np.arange(self.rows)
-        chosen = choose(self._weights.reshape(self.rows, -1), rows, random)
+    def sample(self, states: IntArray, random: np.random.Generator) -> Array:
+        if not hasattr(self._components, "taking"):
+            self.refuse("samples")
         by_row = self._means.ndim == self._weights.ndim
-        return np.asarray(self._components.taking((rows, chosen) if by_row else chosen).sample(random))
+        return np.asarray(self._components.taking((np.arange(self.rows), states) if by_row else states).sample(random))
+
+
+class Correlated(Mixed):
+    """A mixture of normals with means for each row, whose channels' covariances have the Cholesky factors `roots`."""
+
+    def __init__(self, weights: FloatArray, marginals: Any, roots: FloatArray) -> None:
+        super().__init__(weights, marginals, roots.shape[-1:])
+        self._roots = roots
+
+    def sample(self, states: IntArray, random: np.random.Generator) -> Array:
+        return self._means[np.arange(self.rows), states] + correlated_noise(self._roots, states, random)
 
 
 class Points(NamedTuple):
@@ -279,6 +293,9 @@ class ByColumn(Distribution):
     def shortfalls(self, levels: FloatArray) -> FloatArray:
         return self._gathered((len(levels), self.rows), lambda part, _: part.shortfalls(levels))
 
+    def sample(self, states: IntArray, random: np.random.Generator) -> Array:
+        return self._gathered((self.rows,), lambda part, _: part.sample(states, random))
+
 
 class ByRow(Distribution):
     """Rows whose distributions are made in turn, and not kept. `make(True)` need get only their moments right."""
@@ -297,6 +314,31 @@ class ByRow(Distribution):
 
     def shortfalls(self, levels: FloatArray) -> FloatArray:
         return np.concatenate([row.shortfalls(levels) for row in self._make(False)], axis=1)
+
+
+class FourierSeries(Distribution):
+    """Distributions that lie between `low` and `low + period`, from their characteristic functions about `low`.
+
+    Those are given as (rows, *shape, terms), at the first few multiples of 2 pi / period.
+    """
+
+    def __init__(self, low: FloatArray, period: FloatArray, characteristic: Array) -> None:
+        self.rows, self.shape, self._low, self._period = len(low), low.shape[1:], low, period
+        self._turns = 2j * np.pi * np.arange(1, characteristic.shape[-1] + 1)
+        self._terms = 2 * characteristic / self._turns
+
+    def _integrated(self, y: FloatArray, terms: Array) -> tuple[FloatArray, FloatArray]:
+        """Return how far through the period each value is, and the series with these terms, less its value at 0."""
+        share = np.clip((y - self._low) / self._period, 0.0, 1.0)
+        waves = np.broadcast_to(np.exp(-self._turns[0] * share)[..., None], (*share.shape, len(self._turns)))
+        return share, (terms.sum(axis=-1) - np.einsum("...k,...k->...", waves.cumprod(axis=-1), terms)).real
+
+    def cdf(self, y: FloatArray) -> FloatArray:
+        return np.add(*self._integrated(y, self._terms))
+
+    def shortfall_below(self, y: FloatArray) -> FloatArray:
+        share, waves = self._integrated(y, self._terms / self._turns)
+        return self._period * (share**2 / 2 + share * self._terms.sum(axis=-1).real - waves)
 
 
 class Scenarios(NamedTuple):
@@ -335,14 +377,17 @@ class Sampled(Distribution):
     @cached_property
     def _sorted(self) -> FloatArray:
         """The draws, in order along a last axis, with any NaN last."""
-        count = min(_MOST_SCENARIOS, _MOST_NUMBERS // max(1, self.rows * self._scenarios.width))
-        if count < _FEWEST_SCENARIOS:
+        size, random = max(1, self.rows * math.prod(self.shape)), np.random.default_rng(0)
+        if size > _MOST_NUMBERS // _FEWEST_SCENARIOS:
             raise ModelError(
-                f"This needs {_FEWEST_SCENARIOS:,} scenarios, and they can have {_MOST_NUMBERS // _FEWEST_SCENARIOS:,} "
-                f"numbers each, not {self.rows * self._scenarios.width:,}. Take fewer rows, or use sample()."
+                f"This needs {_FEWEST_SCENARIOS:,} scenarios, which can have {_MOST_NUMBERS // _FEWEST_SCENARIOS:,} "
+                f"numbers each, not {size:,}. Take fewer rows or one sequence at a time, or use sample()."
             )
-        draws = self._scenarios.draw(count, np.random.default_rng(0)).reshape(count, self.rows, *self.shape)
-        draws = np.moveaxis(draws, 0, -1).astype(np.float64, order="C")
+        count = min(_MOST_SCENARIOS, max(_FEWEST_SCENARIOS, _USUAL_NUMBERS // size))
+        draws, at_once = np.empty((self.rows, *self.shape, count)), _DRAWN_AT_ONCE // (size * self._scenarios.width) + 1
+        for first in range(0, count, at_once):
+            batch = self._scenarios.draw(min(at_once, count - first), random)
+            draws[..., first : first + at_once] = np.moveaxis(batch.reshape(len(batch), *draws.shape[:-1]), 0, -1)
         draws.sort(axis=-1)
         return draws
 

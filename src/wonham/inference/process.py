@@ -385,6 +385,7 @@ def impossible(data: Data, row: int, shown: str = "", ending: bool = False, fewe
     reason = f"no state that the chain can be in by then{', and that its label allows,' * data.has_labels} emits it"
     if ending:
         reason = "the sequence stops there, and no state that the chain can be in may end it"
+        reason += ". If it is still running, say so with ended=False (--still-running)"
         if data.lengths[data.offsets.searchsorted(row, "right") - 1] < fewest:
             reason = f"the sequence stops there, and a path needs at least {fewest:,} rows to reach the end"
     return DataError(f"The observation {shown}at {data.place(row)} has probability zero under the model: {reason}.")

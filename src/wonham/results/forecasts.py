@@ -10,7 +10,7 @@ from wonham.chains import Fixed, normalise_rows
 from wonham.common.arrays import Array, FloatArray, IntArray, frozen
 from wonham.common.names import listed
 from wonham.data import Data, future_rows, local_times, make_frame, with_future_rows, with_inputs_as
-from wonham.emissions import Distribution, ForecastContext, Gaussian, Sampled, Scenarios
+from wonham.emissions import ByRow, Distribution, ForecastContext, Gaussian, Sampled, Scenarios
 from wonham.engine import Chain, Trellis, rows_between, sub_trellis
 from wonham.errors import DataError, ModelError
 from wonham.inference import Process, by_state, refined
@@ -278,8 +278,14 @@ class Forecast(Predictions):
         def means() -> FloatArray:
             return self._summed(rows.means()[None])[0]
 
+        variances = partial(self._variances_of_sums, rows.shape)
+        if rows.is_normal and self._state_moments is not None:
+            sums = [self._horizon(at).sums_of_normals(*each, rows.shape) for at, each in enumerate(self._state_moments)]
+            if all(sums):
+                exact = ByRow(rows.rows, rows.shape, lambda _: filter(None, sums))
+                return Sampled(self._scenarios, exact, np.ones(rows.rows, bool), means, variances)
         is_first = np.arange(rows.rows) % steps == 0 if self._can_be_added.all() or self._weights is not None else None
-        return Sampled(self._scenarios, rows, is_first, means, partial(self._variances_of_sums, rows.shape))
+        return Sampled(self._scenarios, rows, is_first, means, variances)
 
     @property
     def _scenarios(self) -> Scenarios:
@@ -293,14 +299,20 @@ class Forecast(Predictions):
         values = values if self._weights is not None else self._amounts(values, 2)
         return values.reshape(len(values), *self._by_sequence.shape[:2], -1).cumsum(axis=2).reshape(values.shape)
 
-    def _variances_of_sums(self, shape: tuple[int, ...]) -> FloatArray | None:
-        """Return the variances of the running sums, if the rows are independent given the states."""
+    @cached_property
+    def _state_moments(self) -> FloatArray | None:
+        """The [sequence, mean or variance, step, state, channel] of rows that are independent given the states."""
         emission, (count, steps, states) = self._emission, self._by_sequence.shape
         if emission is None or emission.lookback or states > _MOST_STATES_SUMMED:
             return None
         alone = [emission.predictive(np.tile(state, (count * steps, 1)), self._future) for state in np.eye(states)]
-        moments = np.array([(each.means(), each.variances()) for each in alone]).reshape(states, 2, count, steps, -1)
-        found = [self._horizon(at).variances_of_sums(*moments[:, :, at].transpose(1, 2, 0, 3)) for at in range(count)]
+        moments = np.array([(each.means(), each.variances()) for each in alone])
+        return moments.reshape(states, 2, count, steps, -1).transpose(2, 1, 3, 0, 4)
+
+    def _variances_of_sums(self, shape: tuple[int, ...]) -> FloatArray | None:
+        if self._state_moments is None:
+            return None
+        found = [self._horizon(at).variances_of_sums(*each) for at, each in enumerate(self._state_moments)]
         summed = np.concatenate(found).reshape(-1, *shape)
         return summed if self._weights is not None else self._amounts(summed, 1)
 

@@ -130,8 +130,8 @@ class Predictions(Result):
         """Return the same for the running sum of each sequence's rows, such as a return over several days.
 
         A forecast sums the rows to come. Its mean is exact, and so is its `std` unless rows depend on earlier ones.
-        After the first step, its quantiles and shortfalls come from up to half a million seeded scenarios. One-step
-        forecasts add the rows seen so far.
+        So are its quantiles and shortfalls if rows are normal given the states; other later ones come from seeded
+        scenarios. One-step forecasts add the rows seen so far.
 
         Examples
         --------
@@ -356,14 +356,12 @@ class Predictive(Predictions):
         emission, data = self._process.emission, self._data
 
         def draw(n: int, random: np.random.Generator) -> Array:
+            states = choose(self._predicted, np.tile(np.arange(data.n_rows), n), random).reshape(n, -1)
             if not emission.lookback:
-                states = choose(self._predicted, np.tile(np.arange(data.n_rows), n), random)
-                return emission.scenarios(states.reshape(n, -1), data, random)
-            if emission.channels > 1:
-                raise ModelError("One-step forecasts of several channels that depend on earlier rows are not sampled.")
-            distribution = emission.predictive(self._predicted, data)
+                return emission.scenarios(states, data, random)
+            distribution = emission.predictive(self._predicted, data)  # each row follows the data, not the draws
             with np.errstate(all="ignore"):
-                return np.array([distribution.sample(random) for _ in range(n)])
+                return np.array([distribution.sample(path, random) for path in states])
 
         return Scenarios.of(emission, draw, data.n_rows)
 

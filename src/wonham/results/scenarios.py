@@ -1,14 +1,17 @@
-"""The chain over the rows to come: its random paths, and the variance of a sum along them."""
+"""The chain over the rows to come: its random paths, and the distribution of a sum along them."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from wonham.common.arrays import FloatArray, IntArray
+from wonham.emissions import FourierSeries
 from wonham.engine import Chain, choose
 from wonham.engine.simd import Floats, Ints, Kernel
 
 _WEIGHTS_AT_ONCE = 2**20
+_REACH = 8.5  # standard deviations, beyond which a normal and its characteristic function are below rounding
+_MOST_TERMS, _MOST_WORK = 2**20, 2**29  # of a Fourier series over all the rows, and products to find them
 
 
 @Kernel
@@ -85,3 +88,26 @@ class Horizon(NamedTuple):
             added.append((chances * (variance + apart**2) + 2 * sums * apart).sum(axis=0))
             sums += chances * apart
         return np.cumsum(added, axis=0)
+
+    def sums_of_normals(self, means: FloatArray, variances: FloatArray, shape: tuple[int, ...]) -> FourierSeries | None:
+        """Return the distribution of the running sum of rows that are normal given the states, unless that is slow.
+
+        Its characteristic function is a forward recursion, in which each state's own stands for its density.
+        """
+        steps, nodes, reads = len(self.rows), self.chain.states, slice(None) if self.reads is None else self.reads
+        reach = _REACH * np.sqrt(variances.max(axis=1).cumsum(axis=0))
+        low, above = means.min(axis=1).cumsum(axis=0) - reach, means - means.min(axis=1, keepdims=True)
+        period = above.max(axis=1).sum(axis=0) + 2 * reach[-1]
+        count = (_REACH / np.sqrt(variances[0].min(axis=0)) * period / (2 * np.pi)).max()
+        if not count * low.size <= min(_MOST_TERMS, _MOST_WORK / nodes**2):
+            return None
+        frequencies = 2 * np.pi * np.arange(1, count + 1) / period[:, None]
+        forward, found = self.opening[:, None, None], np.empty((steps, *frequencies.shape), complex)
+        for step in range(steps):
+            if step:
+                weights, (pick,) = self._weights(self.rows[step : step + 1])
+                forward = np.tensordot(self.chain.pattern.dense(weights[pick]), forward, (0, 0))
+            exponents = frequencies * (1j * above[step, ..., None] - frequencies * variances[step, ..., None] / 2)
+            forward = forward * np.exp(exponents)[reads]
+            found[step] = forward.sum(axis=0) * np.exp(1j * frequencies * reach[step, :, None])
+        return FourierSeries(low.reshape(steps, *shape), period.reshape(shape), found.reshape(steps, *shape, -1))

@@ -142,6 +142,7 @@ class Gaussian(ScoredInPlace, Family):
     statistics_type = Moments
     can_merge = True
     worked_formula = _FORMULA
+    is_normal = True
     _is_spherical = False
 
     def _broadcast(self, arrays: dict[str, FloatArray]) -> None:

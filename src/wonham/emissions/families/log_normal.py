@@ -72,6 +72,9 @@ class LogNormal(Summarised):
 
         return ndtr((np.log(np.maximum(y, 0.0)) - self.mu) / self.sigma)
 
+    def variances(self) -> FloatArray:
+        return np.expm1(self.sigma**2) * self.means() ** 2
+
     def means(self) -> FloatArray:
         with np.errstate(over="ignore"):
             return np.exp(self.mu + self.sigma**2 / 2)

@@ -59,6 +59,9 @@ class Poisson(Family):
     def cdf(self, y: FloatArray) -> FloatArray:
         return poisson_cdf(y, self.rate)
 
+    def variances(self) -> FloatArray:
+        return self.rate
+
     def means(self) -> FloatArray:
         return self.rate
 

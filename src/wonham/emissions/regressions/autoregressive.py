@@ -14,7 +14,7 @@ from wonham.emissions.base import Emission, ForecastContext, RowScorer, Series
 from wonham.emissions.families.gaussian import Gaussian
 from wonham.emissions.gaps import check_gaps
 from wonham.emissions.numerics import LOG_ROOT_2PI, correlated_noise, layout_of, triangular_inverse
-from wonham.emissions.predictive import ByRow, Distribution, Mixed
+from wonham.emissions.predictive import ByRow, Correlated, Distribution, Mixed
 from wonham.emissions.regressions.design import Design, PooledFit, Terms, any_seen, table_of
 from wonham.emissions.regressions.linear import InputsLike, Linear, LinearStatistics
 from wonham.emissions.regressions.mean_adjusted import MOST_HISTORIES, Histories, MeanAdjusted, states_in
@@ -245,6 +245,11 @@ class Autoregressive(Linear):
             states, values = histories[:, 0], values - levels[np.arange(len(y)), histories[:, 1 : 1 + len(y)]]
         size = self.order * self.channels
         return Components(weights, states, values.reshape(len(states), -1), np.zeros((len(states), size, size)))
+
+    def predictive(self, probabilities: FloatArray, data: Data) -> Distribution:
+        if not self._shape:
+            return super().predictive(probabilities, data)
+        return Correlated(probabilities, self._family_at(self._split(self._table(data))[0]), self._raw.root)
 
     def forecast(self, context: ForecastContext) -> Distribution:
         def rows(means_only: bool) -> Iterator[Distribution]:
