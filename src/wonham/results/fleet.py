@@ -60,7 +60,7 @@ class Streams(Pickled, MutableMapping[Any, Stream]):
         """
         return self._streams.get(key, default)
 
-    def pop(self, key: Hashable, *default: Any) -> Any:  # type: ignore[override]
+    def pop(self, key: Hashable, *default: Any) -> Any:
         """Take an id's stream out of the fleet, and return it.
 
         >>> print(wh.load("examples/weather.toml").streams().pop("north", None))

@@ -280,7 +280,8 @@ class Forecast(Predictions):
 
         variances = partial(self._variances_of_sums, rows.shape)
         if rows.is_normal and self._state_moments is not None:
-            sums = [self._horizon(at).sums_of_normals(*each, rows.shape) for at, each in enumerate(self._state_moments)]
+            moments = enumerate(self._state_moments)
+            sums = [self._horizon(at).sums_of_normals(each[0], each[1], rows.shape) for at, each in moments]
             if all(sums):
                 exact = ByRow(rows.rows, rows.shape, lambda _: filter(None, sums))
                 return Sampled(self._scenarios, exact, np.ones(rows.rows, bool), means, variances)
