@@ -185,6 +185,7 @@ class Data(Pickled):
     raw_columns: tuple[Any, ...] | None = None  # the names of the columns that it read
     raw: FloatArray | None = None  # and their values, which parts of the data do not keep
     _labels: Table | None = None
+    _private: Array | None = None  # `values`, if they were put together here, so that no caller has a view of them
 
     def __init__(
         self,
@@ -250,7 +251,9 @@ class Data(Pickled):
             labels, label_lengths = concatenated(labels)
             if label_lengths != lengths:
                 raise DataError(f"The labels have lengths {listed(label_lengths)}, the sequences {listed(lengths)}.")
-        return cls(observations, lengths=lengths, times=times, labels=labels, weights=weights, ended=ended)
+        data = cls(observations, lengths=lengths, times=times, labels=labels, weights=weights, ended=ended)
+        data._private = data.values
+        return data
 
     @classmethod
     def from_frame(
@@ -638,7 +641,7 @@ class Data(Pickled):
     def copy(self) -> Self:
         """Return the same data, safe from later changes to the caller's arrays. A long read-only map is shared."""
         values, twin = self.values, _blank(type(self))
-        if values.size < 2**20 or values.flags.writeable or not is_mapped(values):
+        if values is not self._private and (values.size < 2**20 or values.flags.writeable or not is_mapped(values)):
             values = values.copy()
         twin.__dict__ = {**self.__dict__, "values": values}
         if self.inputs is not None:
@@ -649,6 +652,8 @@ class Data(Pickled):
         """Return a shallow copy with some attributes changed. Nothing is checked."""
         twin = _blank(type(self))
         twin.__dict__ = self.__dict__ | changes
+        if "values" in changes:
+            twin._private = None
         return twin
 
     def cut(self, lengths: Any) -> "Data":
@@ -859,6 +864,7 @@ class Data(Pickled):
         for name in ("values", "times", "inputs"):
             if (rows := getattr(self, name)) is not None:
                 setattr(self, name, rows.take(order, axis=0))
+        self._private = self.values
         if self._labels is not None:
             self._labels = self._labels[0][order], self._labels[1]
 
@@ -937,6 +943,8 @@ def data_with_roles(
     """
     data = _blank(Data)
     data.values, data.levels = frame.table(roles.columns)
+    if len(data.levels) > 1:
+        data._private = data.values
     data.columns, data.roles = roles.columns, roles
     data.origin = origin.with_frame(frame, roles)
     if roles.by:

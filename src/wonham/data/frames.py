@@ -5,6 +5,7 @@ than a whole short call, so the commonest types are listed in `_COMMON_TYPES` an
 directly. Narwhals has no way to factorise text or to read a pandas index, so each library is asked for those itself.
 """
 
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import tzinfo
@@ -252,7 +253,8 @@ def make_frame(columns: Mapping[str, Array | Sequence[Any]], backend: str | None
     """Build a "polars" (the default), "pandas" or "pyarrow" frame. Only pandas has an index."""
     if (backend := backend or "polars") not in BACKENDS:
         raise DataError(f"The backend must be one of {listed(BACKENDS)}, not {backend!r}.")
-    library, filled = import_module(backend), {name: _for_frame(values, backend) for name, values in columns.items()}
+    library = sys.modules.get(backend) or import_module(backend)
+    filled = {name: _for_frame(values, backend) for name, values in columns.items()}
     if backend == "pandas":
         return library.DataFrame(filled, index)
     if backend == "polars":
@@ -261,7 +263,7 @@ def make_frame(columns: Mapping[str, Array | Sequence[Any]], backend: str | None
 
 
 def _for_frame(values: Any, backend: str) -> Any:
-    if not isinstance(values, np.ndarray):
+    if not isinstance(values, np.ndarray) or values.dtype.kind not in "OU":
         return values
     if values.dtype == object and backend != "pandas":
         # A Polars or Arrow column has one type, so names of mixed types can only go in as text.
