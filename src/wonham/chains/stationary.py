@@ -4,6 +4,7 @@ SciPy is imported only for a chain that is sparse or has impossible moves.
 """
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from wonham.errors import ModelError
 
 _MOST_DENSE_STATES = 4096  # the work grows as their cube
 _MOST_BAND, _MOST_WORK = 3e7, 3e9  # numbers held, and products taken, to eliminate a sparse chain
-_FEW_STATES = 24
+_FEW_STATES, _MOST_KEPT = 24, 512
 _WORK_A_CALL = 2**25  # products, so that Ctrl-C is noticed
 _RESIDUAL = 1e-13
 _LEAST = math.ulp(0.0)
@@ -34,7 +35,7 @@ def stationary_distribution(moves: Any, states: Names | None = None) -> FloatArr
             f"The stationary distribution of a dense matrix is found for up to {_MOST_DENSE_STATES:,} states, "
             f"not {count:,}."
         )
-    if is_dense and moves.all():
+    if is_dense and (moves.all() or (count <= _MOST_KEPT and _is_irreducible((moves > 0).tobytes(), count))):
         return _dense_stationary(moves)
     members, shares = _closed_class(moves, states or Names(None, count, "state")), np.zeros(count)
     if is_dense:
@@ -142,6 +143,13 @@ def source_states(moves: Any) -> Array:
     """Mark the states of the classes that no other leads into. Without transient states, that is all of them."""
     classes, _, targets = _classes(moves)
     return np.bincount(targets, minlength=len(classes))[classes] == 0
+
+
+@lru_cache(maxsize=16)
+def _is_irreducible(possible: bytes, count: int) -> bool:
+    """Say whether all the states communicate. Every step of a fit asks about the same zeros."""
+    classes = _classes(np.frombuffer(possible, bool).reshape(count, count))[0]
+    return bool((classes == classes[0]).all())
 
 
 def _closed_class(moves: Any, states: Names) -> IntArray:
