@@ -1,6 +1,7 @@
 """The objective for data in partitions: each takes its own E-step, and their statistics are merged."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from wonham.chains import Start
 from wonham.common.arrays import Array
 from wonham.data import Data, PaddedPartition, Partitioned
 from wonham.engine import NO_FLOATS, Neighbours
+from wonham.errors import DataError
 from wonham.inference import Pass, Process, Report, Solved, parts_for
 from wonham.learn.e_step import EStep, PreparedData, chain_sums, e_step, expectations_from, prepare_block, weighted_sum
 from wonham.learn.objective import EMISSION, Candidate, Objective, Point, Settings, emission_paths
@@ -110,6 +112,13 @@ class PartitionedObjective(Objective):
         if self._merges_emission:
             gradient |= self.emission_gradient(point.emission, point.statistics)
         return gradient
+
+    def count_informed(self, values: Values) -> int:
+        """What some row of the sample bears on needs no pass over all the rows."""
+        with suppress(DataError):
+            if on_sample(self).count_informed(values) == self.n_parameters:
+                return self.n_parameters
+        return super().count_informed(values)
 
     @property
     def n_observations(self) -> float:
