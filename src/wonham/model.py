@@ -751,11 +751,10 @@ class HMM(Immutable, Pickled):
         >>> model.fit(y, shared="emission.std").model.emission.mean.round()
         array([1., 4.])
         """
-        from wonham.learn import fit_from
+        from wonham.learn import Fit, fit_from
 
-        return fit_from(
+        run = fit_from(
             self._process.with_transform(transform),
-            HMM._of,
             data,
             formulas=formulas,
             initial=initial,
@@ -767,6 +766,7 @@ class HMM(Immutable, Pickled):
             max_iterations=max_iterations,
             tolerance=tolerance,
         )
+        return Fit(run, HMM._of)
 
     def online(
         self,

@@ -187,7 +187,7 @@ def test_a_search_can_be_interrupted_after_any_pass(monkeypatch):
     interrupt_at(monkeypatch, lambda progress: passes.append(progress.passes))
     whole = wh.fit(y, 2)
     monkeypatch.undo()
-    for last in [2, 5, 40, passes[-1] // 2, *passes[-6:]]:
+    for last in [2, 5, 10, passes[-1] // 2, *passes[-6:]]:
         interrupt_at(monkeypatch, lambda progress, last=last: progress.passes == last)
         try:
             fit = wh.fit(y, 2)
@@ -195,7 +195,7 @@ def test_a_search_can_be_interrupted_after_any_pass(monkeypatch):
             pytest.fail(f"an interruption after pass {last} of {passes[-1]} lost the model")
         assert fit.reason == "interrupted"
         assert fit.log_likelihood == pytest.approx(fit.model.log_likelihood(y))
-        assert last < 40 or fit.log_likelihood > whole.log_likelihood - 5
+        assert last < 10 or fit.log_likelihood > whole.log_likelihood - 5
 
 
 def test_memory_is_far_below_rows_times_states_squared():

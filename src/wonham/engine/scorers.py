@@ -34,7 +34,7 @@ _SMALLEST_NORMAL = float(np.finfo(np.float64).tiny)
 
 @inline
 def transpose(source: Vectors, source_step: int, target: Vectors, target_step: int, square: Vectors) -> None:
-    """Exchange the lanes of LANES evenly spaced vectors with their numbers. `square` is LANES + 1 vectors of scratch."""
+    """Exchange the lanes of LANES evenly spaced vectors with their numbers. `square` is LANES + 1 spare vectors."""
     offsets = view(square[LANES:], np.int64)
     for i in range(LANES):
         square[i], offsets[i] = source[i * source_step], i * target_step * LANES

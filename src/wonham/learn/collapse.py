@@ -8,6 +8,7 @@ gets no credit for being narrow.
 
 import math
 import re
+from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -56,6 +57,15 @@ def _at_floor(block: Block, values: FloatArray) -> Array:
     resting, flat = variances <= floor, (np.linalg.eigvalsh(scaled) <= floor).sum(axis=-1, keepdims=True)
     # A flat direction that is not one channel's may involve any of them.
     return block.free[..., 0] & (resting | (flat > resting.sum(axis=-1, keepdims=True)))
+
+
+def doubtful_states(blocks: Mapping[str, Block], values: Values, rows: FloatArray, channels: int) -> Array:
+    """Flag the states that `rating` would have to look into: those with a spread at its floor, or with few rows."""
+    spreads = [_at_floor(block, values[key]) for key, block in blocks.items() if block.parameter.collapses]
+    doubtful = rows < (FEW_ROWS + channels if spreads else 0)
+    for flags in spreads:
+        doubtful |= flags if flags.ndim == 1 else _by_state(flags).any(axis=1)
+    return doubtful
 
 
 def _collapsed_parts(objective: Objective, values: Values) -> dict[str, Array]:

@@ -1,7 +1,6 @@
-"""Maximum likelihood from a model or from the data alone, from the arguments to a finished `Fit`."""
+"""Maximum likelihood from a model or from the data alone, from the arguments to a finished run."""
 
 import re
-from collections.abc import Callable
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -13,9 +12,8 @@ from wonham.errors import ModelError
 from wonham.formulas import Formulas
 from wonham.inference import Process, with_formulas
 from wonham.learn.e_step import unmergeable_parts
-from wonham.learn.fitted import Fit
 from wonham.learn.formulas import FormulaSearch, start_rule_with
-from wonham.learn.initial import first_limits, rule_of, with_final_start, with_start_rule
+from wonham.learn.initial import first_limits, learns_start, rule_of, with_final_start, with_start_rule
 from wonham.learn.marginal import before_variances, penalised, with_variances
 from wonham.learn.objective import Settings
 from wonham.learn.optimiser import METHODS, Limits, OptimiserRun, Reason, first_run
@@ -76,7 +74,7 @@ def search_from(
             settings, {"transition": choices.has_transition, "initial": rule in ("known", "stationary")}
         )
         asked = None if choices.order_by is None else asked_entries(objective, choices.order_by)
-        run = best_run(objective, effort, random, first_limits(objective, rule, limits))
+        run = best_run(objective, effort, random, first_limits(objective, rule, limits), learns_start(objective, rule))
         try:
             run = in_order(run, asked)
             run = _with_variants(run, limits, may_change_start=rule == "auto")
@@ -164,7 +162,6 @@ def _with_variant(run: OptimiserRun, variant: Variant, limits: Limits) -> Optimi
 
 def fit_from(
     process: Process,
-    as_model: Callable[[Process], Any],
     data: Any,
     *,
     initial: Any,
@@ -176,7 +173,7 @@ def fit_from(
     max_iterations: int,
     tolerance: float,
     formulas: Any = None,
-) -> Fit:
+) -> OptimiserRun:
     """Optimise from a model to the nearest local optimum. This is `HMM.fit`."""
     if wanted := Formulas.of(formulas):
         data = taking_inputs(data, (*process.named_inputs, *wanted.inputs), process.expected, wanted.ids)
@@ -190,7 +187,7 @@ def fit_from(
         process = with_formulas(process, wanted.on(process.without_inputs().observed(shown), process.states))
     process = process.remembering(process.observed(shown))
     settings = Settings.of(fixed, shared, pseudocount, priors)
-    return Fit(refine_from(process, data, settings, initial, max_iterations, tolerance, method), as_model)
+    return refine_from(process, data, settings, initial, max_iterations, tolerance, method)
 
 
 def refine_from(

@@ -2,9 +2,10 @@
 
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from enum import StrEnum
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from wonham.parameters import Values
 Limits = tuple[int, float]  # the most iterations, and the gain in nats below which a run has converged
 
 METHODS = ("auto", "em", "quasi-newton")
+FIRST_LONGEST_STEP = 4.0  # of SQUAREM's leaps. It grows while they succeed.
 _ROUNDING = 1e-13  # of a log-likelihood, relative
 _MOST_ROUGH_STEPS, _NEAR = 30, 0.02  # before quasi-Newton, and the gain in nats at which it takes over
 
@@ -40,7 +42,12 @@ class OptimiserRun:
         self.reason = Reason.ITERATIONS
         self.notes: list[str] = []  # sentences for the summary, on choices that were made for the user
         self._recent = deque([self.point.objective], 3)
-        self._longest_step = 4.0
+        self._longest_step = FIRST_LONGEST_STEP
+
+    def after(self, earlier: Iterable[float]) -> Self:
+        """Begin the history with the way here. Heights above this one were owed to another start or to other rows."""
+        self.history[:0] = sorted({height for height in earlier if -math.inf < height < self.history[0]})
+        return self
 
     @property
     def recent_gain(self) -> float:
@@ -129,8 +136,9 @@ class OptimiserRun:
         chain = None if objective.priors.densities else objective.chain_m_step(point, roughly)
         if chain is None and insist:
             raise ModelError(
-                "method='em' needs a closed form for the start and the transitions, which a stationary start, priors=, "
-                "some chains and ties between different parameters lack. Leave method out, or give the model initial=."
+                "method='em' needs a closed form for the start and the transitions, which priors=, some chains, "
+                "a stationary start in those, and ties between parameters lack. Leave method out, or give the model "
+                "initial=."
             )
         if chain is None:
             return None
@@ -140,23 +148,16 @@ class OptimiserRun:
         return None if emission is None else chain | emission
 
     def _squarem(self, origin: Point, first: Point, roughly: bool) -> Values | None:
-        """Extrapolate from two EM steps to where many more would lead, by Varadhan and Roland's SQUAREM.
-
-        If that gains nothing, return the second step, which is still to be taken.
-        """
+        """Leap from two EM steps. If that gains nothing, return the second step, which is still to be taken."""
         objective, second = self.objective, self._m_step(first, False, roughly)
         if second is None:
             return None
         start, middle, end = objective.vector.encode_each([origin.values, first.values, second])
-        step = middle - start
-        bend = end - middle - step
-        length = min(self._longest_step, math.sqrt(step.dot(step) / (bend.dot(bend) + 1e-300)))
+        leap, length = squarem(start, middle, end, self._longest_step)
         if length <= 1:
             return second
         with np.errstate(all="ignore"):
-            extrapolated = objective.evaluate(
-                objective.vector.decode(start + 2 * length * step + length * length * bend)
-            )
+            extrapolated = objective.evaluate(objective.vector.decode(leap))
             if -math.inf < extrapolated.objective <= first.objective and (
                 values := self._m_step(extrapolated, False, roughly)
             ):
@@ -204,6 +205,17 @@ class OptimiserRun:
                         continue
                 self.reason = Reason.CONVERGED if is_flat else Reason.STALLED
                 return
+
+
+def squarem(start: FloatArray, middle: FloatArray, end: FloatArray, longest: Any) -> tuple[FloatArray, Any]:
+    """Extrapolate from two EM steps to where many more would lead, by Varadhan and Roland's SQUAREM.
+
+    Returns the coordinates and the length of the leap, where 1 leads to `end`. There may be a leading axis of runs.
+    """
+    step = middle - start
+    bend = end - middle - step
+    length = np.minimum(np.sqrt(np.maximum(np.vecdot(step, step) / (np.vecdot(bend, bend) + 1e-200), 1.0)), longest)
+    return start + length[..., None] * (2 * step + length[..., None] * bend), length
 
 
 def first_run(objective: Objective, values: Values) -> OptimiserRun:

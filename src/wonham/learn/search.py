@@ -1,27 +1,33 @@
-"""The search for the best local optimum: race many starts, split and merge the winner's states, and finish it."""
+"""The search for the best local optimum: race many starts, vary the best of them, and finish the winner."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property
-from itertools import chain, islice, pairwise
+from functools import cached_property, partial
+from itertools import chain, cycle, islice, pairwise
 from operator import attrgetter
 
 import numpy as np
 
 from wonham.common.arrays import FloatArray, IntArray
 from wonham.data import Data, thinned
-from wonham.learn.collapse import can_collapse, expected_moves, rating
+from wonham.engine import STACK
+from wonham.learn.aitken import accelerated
+from wonham.learn.collapse import Rating, can_collapse, expected_moves, rating
 from wonham.learn.objective import Objective
 from wonham.learn.optimiser import Limits, OptimiserRun, Reason, first_run
 from wonham.learn.outliers import sample_with_outlying_segments
 from wonham.learn.partitioned import PartitionedObjective, on_sample
-from wonham.learn.starts import SplitMerge, Starts, Views, within_limits
+from wonham.learn.race import Race
+from wonham.learn.stack import OPEN_START, Stacks
+from wonham.learn.starts import SHRINKAGE, SplitMerge, Starts, Views, crossed, drawn_states, swapped, within_limits
 from wonham.parameters import TOLERANCE
 
 _SAME = 0.02  # nats; a smaller gain is the same optimum
 _IN_SIGHT = 3.0  # nats; a run that is further below an optimum is not compared with it
 _CLOSE = 4.0  # nats; an optimum within this of the best is a nearby one
 _NEAR = 0.4  # for each state, as a sum of squares of the differences between two signatures
+_REACH = 2.0  # nats; a run of a race that may gain more has not yet come to an optimum
 _MOST_KEPT = 20
 
 _FEWEST_ITERATIONS, _MOST_ITERATIONS = 4, 52  # of a run, before it may be given up and in all
@@ -30,18 +36,33 @@ _RACE_TOLERANCE = 2e-3
 _LEAST_HOPE, _BEHIND = 6.0, 2.0
 _FINALISTS = 3
 _ROWS_A_STATE = 4000  # of the sample that a search on long data begins with
-# While racing, keep every start state alive: which is best is not known until the other parameters have settled.
-_OPEN_START = 0.02
+_NARROW, _FEW_ROWS = 0.55, 400  # the share of first guesses that have a narrow state, which falls beyond these rows
+
+_VARIATIONS = "split", "cross", "swap", "cross", "fresh", "swap", "split", "cross", "swap"  # taken in turn
+_PARENTS, _FROM_THE_BEST = 10, 0.6  # the optima that are varied, and the share of variations that begin with the best
+_RUGGED = 1.0  # nats; once variations have gained this much, they are worth more tries
 
 _NOTABLE = 0.1  # nats; a likelier model that was set aside gets a note from here on
 
 
 class LocalOptimum:
-    """A run that has nearly converged, and how many runs have arrived at the same place."""
+    """Where a run has nearly converged, and how many runs have arrived at the same place."""
 
-    def __init__(self, run: OptimiserRun) -> None:
-        self.run, self.arrivals = run, 1
-        self.rating = rating(run.objective, run.point)
+    def __init__(self, objective: float, run: Callable[[], OptimiserRun], is_doubtful: bool = True) -> None:
+        """`run` is called only if need be. One that `is_doubtful` may owe its objective to a spurious state."""
+        self.objective, self._run, self.arrivals = objective, run, 1
+        self.rating = rating(self.run.objective, self.run.point) if is_doubtful else Rating(objective, True)
+        self._states: IntArray | None = None
+
+    @cached_property
+    def run(self) -> OptimiserRun:
+        return self._run()
+
+    def states(self, random: np.random.Generator) -> IntArray:
+        """Return a guess of each row's state, which is drawn once."""
+        if self._states is None:
+            self._states = drawn_states(self.run, random)
+        return self._states
 
     @cached_property
     def signature(self) -> FloatArray:
@@ -52,7 +73,21 @@ class LocalOptima(list[LocalOptimum]):
     """The optima that a search has reached on one objective, with the best first."""
 
     def add(self, run: OptimiserRun) -> None:
-        self.append(LocalOptimum(run))
+        self._insert(LocalOptimum(run.point.objective, lambda: run))
+
+    def add_from(self, race: Race, runs: int) -> None:
+        """Count each of a race's first `runs` as an arrival at a known optimum, or else as a new one."""
+        objectives, hopes, doubts = race.standing.score.tolist(), race.hope.tolist(), race.standing.is_doubtful.tolist()
+        for number in sorted((at for at in range(runs) if objectives[at] > -np.inf), key=lambda at: -objectives[at]):
+            objective, hope = objectives[number], max(hopes[number], 0.0)
+            reach = min(hope, _REACH) + _SAME
+            if ahead := [optimum for optimum in self if -_SAME < optimum.objective - objective < reach]:
+                min(ahead, key=attrgetter("objective")).arrivals += 1
+            elif not self or objective > self[0].rating.score or (hope < _REACH and not doubts[number]):
+                self._insert(LocalOptimum(objective, partial(race.run_of, number), doubts[number]))
+
+    def _insert(self, optimum: LocalOptimum) -> None:
+        self.append(optimum)
         self.sort(key=attrgetter("rating.score"), reverse=True)
         del self[_MOST_KEPT:]
 
@@ -67,7 +102,7 @@ class LocalOptima(list[LocalOptimum]):
         """Return the known optimum that a run is heading for: one a little higher, with nearly the same moves."""
         score, signature = run.point.objective, None
         for optimum in self if run.recent_gain < _IN_SIGHT else ():
-            if -_SAME < optimum.run.point.objective - score < _IN_SIGHT:
+            if -_SAME < optimum.objective - score < _IN_SIGHT:
                 signature = _signature(run) if signature is None else signature
                 apart = signature - optimum.signature
                 if apart.dot(apart) < _NEAR * run.point.dynamics.n_states:
@@ -85,13 +120,17 @@ def _signature(run: OptimiserRun) -> FloatArray:
 
 
 class Search:
-    """One search. `best` is at all times the best run so far, so an interruption loses little."""
+    """One search. `best` is at all times the best run so far, so an interruption loses little.
 
-    def __init__(self, neutral: OptimiserRun, effort: float, random: np.random.Generator) -> None:
+    `learns_start` is false if the fit will set its start from the states' shares of the rows.
+    """
+
+    def __init__(self, neutral: OptimiserRun, effort: float, random: np.random.Generator, learns_start: bool) -> None:
         self.objective, self.effort, self.random = neutral.objective, effort, random
-        self.states = len(self.objective.process.states)
+        self.states, self._learns_start = len(self.objective.process.states), learns_start
         self.best = neutral
         self.set_aside: OptimiserRun | None = None  # one that is likelier than `best`, but ranks lower
+        self.stacks: Stacks | None = None  # if the runs on the present rows share the lanes
         self._optima = LocalOptima()
 
     @property
@@ -101,8 +140,8 @@ class Search:
         return self.states > 1 and (labels is None or bool(labels.max() >= self.states))
 
     @property
-    def runners_up(self) -> list[OptimiserRun]:
-        return [optimum.run for optimum in self._optima[1:_FINALISTS] if optimum.rating.is_sound]
+    def runners_up(self) -> Iterator[OptimiserRun]:
+        return (optimum.run for optimum in self._optima[1:_FINALISTS] if optimum.rating.is_sound)
 
     def run(self) -> None:
         """Search a sample of long data first, and then all of it from the best few optima of the sample."""
@@ -113,62 +152,114 @@ class Search:
         rows = int(_ROWS_A_STATE * self.states * self.effort**0.5)
         whole = objective.data
         for data in [whole] if whole.n_rows <= 2 * rows else [_sample(whole, rows), whole]:
-            stage = Objective(objective.process, data, objective.settings, objective.on_pass, open_start=_OPEN_START)
-            starts, views = Starts(stage, self.random), Views(stage.process.emission.features(stage.training))
             finalists, self._optima = self._optima[:_FINALISTS], LocalOptima()
+            stage = self._stage(data, may_stack=not finalists)
+            starts, views = Starts(stage, self.random), Views(stage.process.emission.features(stage.training))
             if finalists:
                 self._race(OptimiserRun(stage, within_limits(stage, optimum.run.point.values)) for optimum in finalists)
-                self._split_and_merge(starts, views, int(self.effort * self.states))
+                self._improve(starts, views, None)
             else:
                 guesses = views.guesses(self.states, self.random)
-                self._race(self._first_runs(starts, guesses))
-                self._split_and_merge(starts, views, int(self.effort * 2 * self.states * min(self.states, 5)))
-                self._try_more(starts, views, guesses)
-            likeliest = max((optimum.run for optimum in self._optima), key=lambda run: run.point.objective)
-            if likeliest.point.objective > self.best.point.objective + _SAME:
-                self.set_aside = likeliest
+                self._race_first(starts, views, guesses)
+                self._improve(starts, views, guesses)
+            likeliest = max(self._optima, key=attrgetter("objective"))
+            if likeliest.objective > self._optima[0].objective + _SAME:
+                self.set_aside = likeliest.run
 
-    @property
-    def _is_agreed(self) -> bool:
-        """Whether many runs have led to the best optimum, and none to another that is nearly as good."""
-        best, many = self._optima[0], max(1.0, self.effort) * (2 + 2 * self.states)
-        return best.rating.is_sound and best.arrivals >= many and not self._optima.n_nearby
+    def _stage(self, data: Data, may_stack: bool) -> Objective:
+        """Return the objective on these rows, and set up its stacks if every M-step has a closed form."""
+        whole, self.stacks = self.objective, None
+        has_m_step = may_stack and not whole.priors.densities and not whole.vector.ties_parameters
+        if has_m_step and whole.emission_m_step(self.best.point) is not None:
+            stage = whole if data is whole.data else Objective(whole.process, data, whole.settings, whole.on_pass)
+            if stacks := Stacks.of(stage, self._learns_start):
+                self.stacks = stacks
+                return stage
+        return Objective(whole.process, data, whole.settings, whole.on_pass, open_start=OPEN_START)
 
-    def _first_runs(self, starts: Starts, guesses: Iterator[IntArray]) -> Iterable[OptimiserRun]:
+    def _race_first(self, starts: Starts, views: Views, guesses: Iterator[IntArray]) -> None:
         if starts.objective.labels is not None:
-            yield OptimiserRun(starts.objective, starts.neutral)
-        seen = set()
-        for guess in map(starts.aligned, islice(guesses, max(2, round(self.effort * (4 + 3 * self.states))))):
-            if (key := guess.tobytes()) not in seen:
-                seen.add(key)
-                yield starts.run_from(guess)
+            self._race([OptimiserRun(starts.objective, starts.neutral)])
+        count, narrow = max(2, round(self.effort * (4 + 3 * self.states))), 0
+        if self.stacks:
+            count = STACK * math.ceil(self.effort * self.states)
+            # On few rows, the best optimum often has a state that is far narrower than any cluster.
+            narrow = int(count * min(_NARROW, _FEW_ROWS / views.rows))
+        mixed = chain(islice(guesses, count - narrow), islice(views.narrow_guesses(self.states, self.random), narrow))
+        self._race_from(starts, list({guess.tobytes(): guess for guess in map(starts.aligned, mixed)}.values()))
 
-    def _moves(self, views: Views) -> SplitMerge:
-        point = self.best.objective.evaluate(self.best.point.values, posterior=True)
-        return SplitMerge(point.posterior, views, self.random)
+    def _improve(self, starts: Starts, views: Views, guesses: Iterator[IntArray] | None) -> None:
+        """Race variations on the best optima, until so many in a row have failed as are worth trying.
 
-    def _split_and_merge(self, starts: Starts, views: Views, budget: int) -> None:
-        """Split and merge the best model, and again any that improves on it, until `budget` tries in a row fail."""
+        Without fresh `guesses` the optima are those of a sample, which only need a few splits.
+        """
+        first = self._optima[0].rating.score
         for _ in range(4 * self.states):
-            score, moves = self._optima[0].rating.score, self._moves(views)
+            best, tried = self._optima[0], 0
+            moves = SplitMerge(partial(best.states, self.random), views, self.states, self.random)
             # With the usual shrinkage, a rare state would begin with many more rows than it has.
             rare = chain(moves.to_outlying_segment(), moves.to_repeats() if can_collapse(self.objective) else ())
-            self._race(starts.run_from(guess, shrinkage=10 / views.rows) for guess in rare)
-            splits = islice(moves.splits(), budget)
-            while self._optima[0].rating.score <= score + _SAME:
-                if self._is_agreed or not (field := list(map(starts.run_from, islice(splits, 2 * self.states)))):
+            self._race_from(starts, list(rare), shrinkage=10 / views.rows)
+            variations = moves.splits() if guesses is None else self._variations(starts, views, moves.splits(), guesses)
+            while self._optima[0].rating.score <= best.rating.score + _SAME:
+                most = self._worth_trying(views.rows, best.rating.score > first + _RUGGED)
+                if guesses is None:
+                    most = min(most, int(self.effort * self.states))
+                if tried >= most or not (field := list(islice(variations, self._at_once(most - tried)))):
                     return
-                self._race(field)
+                self._race_from(starts, field)
+                tried += len(field)
 
-    def _try_more(self, starts: Starts, views: Views, guesses: Iterator[IntArray]) -> None:
-        """Race further rounds where optima are nearly tied, since there are then usually more to find."""
-        # Few states have few optima; many states, or many rows, make a round costly.
-        most = min(self.states * (self.states - 1), 160 / self.states**2) * min(1.0, 400 / views.rows)
-        rounds = 0
-        while rounds < round(self.effort * min(most, self._optima.n_nearby * self.states / 2)):
-            fresh = map(starts.aligned, islice(guesses, 2 * self.states))
-            self._race(map(starts.run_from, [*fresh, *islice(self._moves(views).splits(), 3 * self.states)]))
-            rounds += 1
+    def _at_once(self, left: int) -> int:
+        """Return how many of the tries that are left to race together. A stack takes as long full as not."""
+        if not self.stacks:
+            return min(left, 2 * self.states)
+        return STACK * min(math.ceil(left / STACK), 2 if self.states < 5 else 4 if self.states < 8 else 6)
+
+    def _worth_trying(self, rows: int, has_gained: bool) -> int:
+        """Return how many variations to try on the best optimum: none if many runs led to it, and none to one near."""
+        best, states, nearby = self._optima[0], self.states, self._optima.n_nearby
+        arrivals = best.arrivals * best.rating.is_sound / max(1.0, self.effort)
+        if arrivals >= states if self.stacks and states < 4 else arrivals >= 2 + 2 * states and not nearby:
+            return 0
+        if self.stacks:
+            tries = STACK * (states - 1) if states < 5 else min(states, 10) * (48 if has_gained else 10)
+            return math.ceil(self.effort * tries)
+        # Where optima are nearly tied there are usually more. Few states have few; many states or rows cost much.
+        rounds = min(min(states * (states - 1), 160 / states**2) * min(1.0, _FEW_ROWS / rows), nearby * states / 2)
+        return int(self.effort * states * (2 * min(states, 5) + 5 * round(rounds)))
+
+    def _variations(
+        self, starts: Starts, views: Views, splits: Iterator[IntArray], guesses: Iterator[IntArray]
+    ) -> Iterator[IntArray]:
+        """Yield without end splits of the best optimum, crosses and swaps between the best few, and fresh guesses."""
+        random = self.random
+        for kind in cycle(_VARIATIONS):
+            if kind == "split" and (split := next(splits, None)) is not None:
+                yield split
+            elif kind == "fresh":
+                yield starts.aligned(next(guesses))
+            else:
+                ranks = random.permutation(min(len(self._optima), _PARENTS))[:2].tolist() * 2
+                first, second = (0, max(ranks)) if random.random() < _FROM_THE_BEST else ranks[:2]
+                parents = self._optima[first].states(random), self._optima[second].states(random)
+                vary = crossed if kind == "cross" and first != second else swapped
+                yield starts.aligned(vary(*parents, views, self.states, random))
+
+    def _race_from(self, starts: Starts, guesses: list[IntArray], shrinkage: float = SHRINKAGE) -> None:
+        """Race the runs from these guesses: in step if there are stacks, and otherwise one after another."""
+        if not self.stacks or not guesses:
+            self._race(starts.run_from(guess, shrinkage) for guess in guesses)
+            return
+        stack = self.stacks.holding(len(guesses))
+        parts = (guesses[first : first + stack.models] for first in range(0, len(guesses), stack.models))
+        race = Race(self.stacks, stack, [starts.stacked(stack, part, shrinkage) for part in parts])
+        try:
+            race.run(self._optima[0].rating.score if self._optima else -np.inf)
+        finally:  # after Ctrl-C too
+            self._optima.add_from(race, len(guesses))
+            self.best = self._optima[0].run if self._optima else self.best
+        self._race(map(race.run_of, np.flatnonzero(~(race.standing.score[: len(guesses)] > -np.inf)).tolist()))
 
     def _race(self, entrants: Iterable[OptimiserRun]) -> None:
         """Iterate each run until it is settled. The highest goes first, so that the others can be given up early."""
@@ -208,27 +299,33 @@ def _sample(data: Data, rows: int) -> Data:
     return sample.replaced(moments=moments) if resting.any() else sample
 
 
-def best_run(objective: Objective, effort: float, random: np.random.Generator, limits: Limits) -> OptimiserRun:
+def best_run(
+    objective: Objective, effort: float, random: np.random.Generator, limits: Limits, learns_start: bool = True
+) -> OptimiserRun:
     """Search, and optimise the winner to convergence on all the data."""
     trial = on_sample(objective)
-    search = Search(first_run(trial, trial.start()), effort, random)
+    search = Search(first_run(trial, trial.start()), effort, random, learns_start)
     with suppress(KeyboardInterrupt):
         search.run()
         run = _continued(objective, search.best)
+        if search.stacks and search.stacks.objective is objective:
+            run = accelerated(search.stacks, run, limits[0])
         if trial is not objective and search.has_choices:
             run = _with_rare_regimes(run, effort, random)
-        return _finish_soundly(run, search, limits)
+        # A start that is about to be replaced need not be learnt first.
+        is_ready = run.reason is Reason.CONVERGED and not learns_start and "initial" in objective.blocks
+        return _finish_soundly(run, search, limits, is_ready)
     run = _continued(objective, search.best)
     run.reason = Reason.INTERRUPTED
     return run
 
 
-def _finish_soundly(winner: OptimiserRun, search: Search, limits: Limits) -> OptimiserRun:
+def _finish_soundly(winner: OptimiserRun, search: Search, limits: Limits, is_ready: bool) -> OptimiserRun:
     """Finish the winner, and the runners-up too if one of its states collapses onto scattered ties on the way."""
     objective, finished = winner.objective, []
     others = (OptimiserRun(objective, within_limits(objective, other.point.values)) for other in search.runners_up)
     for run in chain([winner], others):
-        finished.append(run.finish(limits))
+        finished.append(run if run is winner and is_ready else run.finish(limits))
         if run.reason is Reason.INTERRUPTED:
             return run
         if rating(objective, run.point).is_sound:
@@ -257,7 +354,7 @@ def _with_rare_regimes(run: OptimiserRun, effort: float, random: np.random.Gener
     if (rows := sample_with_outlying_segments(objective.process_at(run.point), objective.data)) is None:
         return run
     trial = Objective(objective.process, rows, objective.settings, objective.on_pass)
-    search = Search(first_run(trial, trial.start()), effort, random)
+    search = Search(first_run(trial, trial.start()), effort, random, True)
     search.run()
     # The sample overstates how often the regime comes, which the first steps on all the rows put right.
     candidates = [run, OptimiserRun(objective, within_limits(objective, search.best.point.values))]
@@ -268,6 +365,9 @@ def _with_rare_regimes(run: OptimiserRun, effort: float, random: np.random.Gener
 
 def _continued(objective: Objective, best: OptimiserRun) -> OptimiserRun:
     """Carry a run of the search on under the whole objective."""
+    if best.objective is objective:
+        best.reason = Reason.ITERATIONS
+        return best
     run = first_run(objective, within_limits(objective, best.point.values))
     run.history[:0] = best.history[:-1] if best.objective.data is objective.data else []
     return run
