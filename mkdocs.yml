@@ -56,6 +56,7 @@ nav:
       - Several channels: multivariate.md
       - chains.md
       - Regressions: regression.md
+      - garch.md
   - Fitting:
       - Maximum likelihood: fitting.md
       - uncertainty.md

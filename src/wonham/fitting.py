@@ -24,7 +24,7 @@ from wonham.data import (
     transformed_for_fit,
     with_numeric_times,
 )
-from wonham.emissions import Emission, default_family, initial_emission, observed_states, shape_of
+from wonham.emissions import Emission, default_family, initial_emission, inputs_named, observed_states, shape_of
 from wonham.errors import DataError, ModelError
 from wonham.formulas import Formulas
 from wonham.inference import Process, nothing_reads, unread_inputs
@@ -160,6 +160,8 @@ class Specification(SimpleNamespace):
         """Return the data to fit, and rows in memory that show its form."""
         if self.formulas is not None:
             data = taking_inputs(data, self.formulas.inputs, ids=self.formulas.ids, are_needed=True)
+        if named := inputs_named(self.emission):
+            data = taking_inputs(data, named)
         return to_learn_from(
             data, can_stream and getattr(self.transition, "ndim", 0) < 3, self.transform, self.emission
         )
@@ -167,7 +169,13 @@ class Specification(SimpleNamespace):
     def form(self, data: Data) -> Process:
         """Return the model that a search of this data sets out from."""
         chain, states = (self.transition, self.states) if self.clusters is None else self._mixture(data)
-        return initial_process(data, states, self.emission, chain, self.end, self.formulas)
+        process = initial_process(data, states, self.emission, chain, self.end, self.formulas)
+        tied = (path for item in self.settings.shared for path in (item if isinstance(item, list) else [item]))
+        named = (*self.settings.fixed, *tied, self.order_by, *(self.priors if isinstance(self.priors, Mapping) else ()))
+        emission = process.emission.parameterised([str(path).removeprefix("emission.") for path in named])
+        if emission is process.emission:
+            return process
+        return process.with_parts(process.dynamics, emission, process.start.initial)
 
     def _mixture(self, data: Data) -> tuple[Clusters, int | list[Name]]:
         """Return the chain that `clusters` asks for, and the number or the names of all its states."""

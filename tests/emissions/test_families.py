@@ -188,3 +188,28 @@ def test_a_state_with_next_to_no_weight_keeps_its_parameters(emission):
     fitted = model.fit(y).model.emission
     for name, values in emission.arguments().items():
         assert getattr(fitted, name)[1] == pytest.approx(values[1])
+
+
+class Cardioid(wh.Family):
+    """A user's family of angles."""
+
+    mean: wh.Angle
+    pull: wh.Probability
+
+    def log_density(self, y):
+        return np.log((1 + self.pull * np.cos(y - self.mean)) / (2 * np.pi))
+
+
+def test_a_users_family_of_angles_is_found_across_the_cut():
+    y = chain_of(wh.VonMises([np.pi, 0], 1)).simulate(2000, seed=0).observations
+    fit = wh.fit(y, 2, Cardioid)
+    assert fit.converged
+    assert_allclose(np.sort(np.cos(fit.model.emission.mean)), [-1, 1], atol=0.02)
+
+
+@pytest.mark.parametrize("options", [{"order_by": "emission.std"}, {"fixed": {"emission.mean[0]": 1}}])
+def test_a_path_chooses_gammas_form(options):
+    y = chain_of(wh.Gamma(mean=[1, 8], std=[1, 3])).simulate(500, seed=0).observations
+    found = wh.fit(y, 2, wh.Gamma, **options).model.emission
+    assert list(found.arguments()) == ["mean", "std"]
+    assert_allclose([found.mean, found.std], [[1, 8], [1, 3]], rtol=0.2)

@@ -8,7 +8,7 @@ import numpy as np
 import oracles
 import polars as pl
 from campaign_chains import ACTIONS, CHAINS
-from campaign_emissions import EMISSIONS
+from campaign_emissions import EMISSIONS, depths
 
 import wonham as wh
 
@@ -111,7 +111,7 @@ class Trial:
 
     def context(self, rows):
         """The times and inputs that the model reads."""
-        inputs = {"x": rows.x, "z": rows.z, "action": np.array(ACTIONS)[rows.action]}
+        inputs = {"x": rows.x, "z": rows.z, "depth": depths(rows), "action": np.array(ACTIONS)[rows.action]}
         inputs = {name: column for name, column in inputs.items() if name in self.reads}
         return ({"times": rows.times} if "times" in self.reads else {}) | ({"inputs": inputs} if inputs else {})
 

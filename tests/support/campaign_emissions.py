@@ -160,6 +160,87 @@ def events(random):
     return Source(wh.Events(rate), wh.Events, 3, draw, lambda rows: (rows.y == 1) * np.log(rate), ("times",), 0, lift)
 
 
+def garch_variances(emission, y):
+    found, variances = [], emission.constant / (1 - emission.arch - emission.garch)
+    for value in y:
+        found.append(variances)
+        squares = variances if np.isnan(value) else (value - emission.means()) ** 2
+        variances = emission.constant + emission.arch * squares + emission.garch * variances
+    return np.reshape(found, (len(y), emission.n_states))
+
+
+def garch_scores(emission, y):
+    spreads, df = np.sqrt(garch_variances(emission, y)), emission.df
+    law = (
+        stats.norm(emission.means(), spreads)
+        if df is None
+        else stats.t(df, emission.means(), spreads * np.sqrt(1 - 2 / df))
+    )
+    return np.nan_to_num(law.logpdf(y[:, None])) * (np.arange(len(y)) > 0)[:, None]
+
+
+def garch(random):
+    heavy = {"mean": random.normal(size=2), "df": random.uniform(3, 9, 2)} if random.random() < 0.5 else {}
+    emission = wh.GARCH([0.1, 1], random.uniform(0.05, 0.2, 2), random.uniform(0.4, 0.75, 2), **heavy)
+
+    def draw(path, rows):
+        return random.normal(0, 1 + path)[:, None]
+
+    recipe = wh.GARCH.of(noise="t", mean=True) if heavy else wh.GARCH
+    return Source(emission, recipe, 2, draw, lambda rows: garch_scores(emission, rows.y[:, 0]), outlier=30)._replace(
+        means=lambda rows: emission.means()[None]
+    )
+
+
+def depths(rows):
+    return np.floor(12 * np.abs(rows.x))
+
+
+def row_trials(random):
+    p, size, is_beta = np.array([0.2, 0.5, 0.9]), random.uniform(2, 20, 3), random.random() < 0.5
+
+    def law(rows):
+        trials = depths(rows).astype(int)[:, None]
+        return stats.betabinom(trials, p * size, (1 - p) * size) if is_beta else stats.binom(trials, p)
+
+    def draw(path, rows):
+        return np.take_along_axis(law(rows).rvs((len(path), 3), random_state=random), path[:, None], 1).astype(float)
+
+    emission = wh.BetaBinomial(p, size, "depth") if is_beta else wh.Binomial(p, "depth")
+    recipe = type(emission).of(trials="depth")
+    return Source(emission, recipe, 3, draw, lambda rows: np.nan_to_num(law(rows).logpmf(rows.y)), ("depth",))._replace(
+        means=lambda rows: depths(rows)[:, None] * p
+    )
+
+
+def ordinal(random):
+    location, cutpoints = random.normal(1, 2, 3), random.uniform(0.3, 1.5, 3).cumsum()
+    logs = np.log(np.diff(special.expit(cutpoints[:, None] - location), axis=0, prepend=0, append=1))
+    emission, table = wh.Ordinal(location, cutpoints), np.vstack([logs, np.zeros(3)])
+
+    def scores(rows):
+        return table[np.nan_to_num(rows.y[:, 0], nan=4).astype(int)]
+
+    return Source(emission, wh.Ordinal.of(symbols=range(4)), 3, drawn_by(random, emission, 3), scores)
+
+
+def markov_symbols(random):
+    order = int(random.integers(1, 3))
+    table = random.dirichlet([1, 1, 1], (2, *[3] * order))
+
+    def scores(rows):
+        found = np.zeros((len(rows.y), 2))
+        for t in range(order, len(found)):
+            if not np.isnan(word := rows.y[t - order : t + 1, 0]).any():
+                found[t] = np.log(table[:, *word.astype(int)])
+        return found
+
+    recipe = wh.Categorical.of(symbols=range(3), order=order)
+    return Source(
+        wh.MarkovCategorical(table), recipe, 2, lambda path, rows: 1.0 * random.integers(3, size=(len(path), 1)), scores
+    )
+
+
 def side_by_side(first, second):
     def draw(path, rows):
         return np.hstack([first.draw(path, rows), second.draw(path, rows)])
@@ -193,6 +274,11 @@ EMISSIONS = {name: from_table(name) for name in CASES} | {
     "hamilton": lambda random: autoregression(random, True),
     "diffusion": diffusion,
     "events": events,
+    "garch": garch,
+    "row trials": row_trials,
+    "ordinal": ordinal,
+    "markov symbols": markov_symbols,
+    "joint of garch": lambda random: side_by_side(garch(random), autoregression(random, False)),
     "joint of an autoregression": lambda random: side_by_side(
         autoregression(random, False), from_table("poisson")(random)
     ),

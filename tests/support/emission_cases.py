@@ -69,6 +69,17 @@ class Circular:
         return self.law.cdf(y) - self.law.cdf(-np.pi)
 
 
+class WrappedCauchy:
+    def __init__(self, mean, concentration):
+        self.law, self.mean = stats.wrapcauchy(concentration), mean
+
+    def logpdf(self, y):
+        return self.law.logpdf((y - self.mean) % (2 * np.pi))
+
+    def cdf(self, y):
+        return (self.law.cdf((y - self.mean) % (2 * np.pi)) - self.law.cdf((-np.pi - self.mean) % (2 * np.pi))) % 1
+
+
 SHARES = np.array([[0.2, 0.3, 0.5], [0.6, 0.3, 0.1]])
 
 
@@ -116,16 +127,21 @@ class Beside(NamedTuple):
         return np.array([law.mean() for law in self.laws])
 
 
-def correlated(mean, covariance, **options):
+def correlated(mean, covariance, df=None, **options):
     mean, covariance = np.array(mean), np.array(covariance)
 
     def log_density(y, state):
         logs, present = np.zeros(len(y)), ~np.isnan(y)
         for seen in np.unique(present[present.any(axis=1)], axis=0):
             rows, law = (present == seen).all(axis=1), (mean[state, seen], covariance[state][np.ix_(seen, seen)])
-            logs[rows] = stats.multivariate_normal(*law).logpdf(y[rows][:, seen])
+            law = stats.multivariate_normal(*law) if df is None else stats.multivariate_t(*law, df[state])
+            logs[rows] = law.logpdf(y[rows][:, seen])
         return logs
 
+    if df is not None:
+        laws = [stats.t(df[state], mean[state], np.sqrt(covariance[state].diagonal())) for state in range(2)]
+        emission = wh.MultivariateStudentT(mean, covariance, df)
+        return Case(emission, type(emission), laws, ("location", "scale", "df"), (), log_density, **options)
     emission = wh.MultivariateGaussian(mean, covariance)
     laws = [stats.norm(mean[state], np.sqrt(covariance[state].diagonal())) for state in range(2)]
     return Case(emission, type(emission), laws, ("mean", "covariance"), (), log_density, **options)
@@ -220,6 +236,17 @@ CASES = {
     "von mises": family(
         wh.VonMises, Circular, {"mean": [0.3, 3], "concentration": [2, 6]}, invalid=(90,), on_a_line=False
     ),
+    "wrapped cauchy": family(
+        wh.WrappedCauchy, WrappedCauchy, {"mean": [0.3, 3], "concentration": [0.5, 0.8]}, invalid=(90,), on_a_line=False
+    ),
+    "beta-binomial": family(
+        wh.BetaBinomial,
+        lambda p, size: stats.betabinom(40, p * size, (1 - p) * size),
+        {"probability": [0.2, 0.7], "size": [5, 12]},
+        wh.BetaBinomial.of(trials=40),
+        {"trials": 40},
+        invalid=(41, -1),
+    ),
     "a user's": family(Logistic, stats.logistic, {"location": [0, 6], "scale": [1, 2]}, has_units=True),
     "poisson": family(wh.Poisson, stats.poisson, {"rate": [2, 9]}, invalid=NOT_COUNTS),
     "poisson channels": family(wh.Poisson, stats.poisson, {"rate": [[2, 150], [9, 120]]}, invalid=NOT_COUNTS),
@@ -238,6 +265,7 @@ CASES |= {
         wh.Gaussian, stats.norm, {"mean": [[0, 1], [3, 2]], "std": [1, 2]}, wh.Gaussian.of(spherical=True)
     ),
     "multivariate": correlated([[0, 1, 2], [3, 2, 0]], COVARIANCES, has_units=True),
+    "multivariate t": correlated([[0, 1, 2], [3, 2, 0]], COVARIANCES, [3, 6], has_units=True),
     "mixture": mixture(
         WEIGHTS, [normal([0, 3], [1, 0.5]), normal([6, 10], [1, 2])], wh.Mixture.of(wh.Gaussian), has_units=True
     ),

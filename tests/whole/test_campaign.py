@@ -23,7 +23,15 @@ from wonham.learn.objective import Objective, Settings
 ROUNDS, SEED = float(os.environ.get("WONHAM_CAMPAIGN", "0")), int(os.environ.get("WONHAM_SEED", "0"))
 PAIRS = list(itertools.product(EMISSIONS, CHAINS))
 HAVE_MEMORY = ("autoregression", "hamilton", "diffusion", "events")
-NEWTONS = ("poisson regression", "logistic regression", "joint of a diffusion")
+NEWTONS = (
+    "poisson regression",
+    "logistic regression",
+    "joint of a diffusion",
+    "garch",
+    "joint of garch",
+    "row trials",
+    "beta-binomial",
+)
 FOR_FITS = [[60], [40, 0, 1, 25], [9, 12, 1, 14, 7, 11, 13, 8, 10]]
 
 
@@ -157,7 +165,10 @@ def gradient_of(model, data):
 @trials(7, every=2)
 @pytest.mark.usefixtures("routes")
 def test_climbing(emission, chain, seed):
-    trial = Trial(emission, chain, seed, FOR_FITS).draw()
+    trial = Trial(emission, chain, seed, FOR_FITS)
+    if (emission, chain) == ("scores", "per step"):  # without a start, there would be nothing to fit
+        trial.kind = trial.kind._replace(keywords={"initial": [0.2, 0.3, 0.5]})
+    trial.draw()
     model, data, start = trial.model, trial.data, trial.model.log_likelihood(trial.data)
     problem, centre, point, gradient = gradient_of(model, data)
     assert_close_logs(point.log_likelihood, start)

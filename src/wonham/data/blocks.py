@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import UTC
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
@@ -46,6 +46,10 @@ class RowWindow(Data):
 
     def place(self, row: Any, channel: int | None = None) -> str:
         return self._place(row, channel)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        """Pickle it as plain data, since `place` may refer to anything."""
+        return Data._from_document(self._document()).__reduce_ex__(protocol)
 
 
 def slice_rows(data: Data, start: int, stop: int) -> RowWindow:
@@ -169,7 +173,7 @@ def with_future_rows(past: Data, future: Data) -> Data:
     whole.levels, whole.keys = past.levels, past.keys
     whole.name_as(past)
     whole.origin = whole.origin._replace(file=past.origin.file, unit="row")
-    whole.earlier = past.earlier
+    whole.earlier, whole.carry = past.earlier, past.carry
     if past.n_sequences > 1 or past.order is not None:  # the rows to come are numbered after all of the data's
         known = np.arange(past.n_rows) if past.order is None else past.order
         whole.order = np.insert(known, places, new_rows)

@@ -67,7 +67,7 @@ _PUBLIC = (
 )
 # The attributes that a pickle holds as they are.
 _PICKLED = (
-    *("values", "levels", "lengths", "keys", "columns", "weights", "times", "order", "reordered", "earlier"),
+    *("values", "levels", "lengths", "keys", "columns", "weights", "times", "order", "reordered", "earlier", "carry"),
     *("inputs", "input_columns", "input_shifts", "input_categories", "moments", "is_fragment"),
     *("transform", "raw_columns", "raw", "ended"),
 )
@@ -178,6 +178,7 @@ class Data(Pickled):
     origin: Origin = Origin()
     roles: Roles | None = None  # the roles of the table's columns, if the rows came from a table
     earlier: IntArray | None = None  # in a block of a long file, how many rows each sequence has had before
+    carry: FloatArray | None = None  # and what an emission keeps of those rows; see `Emission.carry_at`
     moments: FloatArray | None = None  # in a sample, each channel's mean and spread in the whole data; NaN if unknown
     is_fragment = False  # whether these are only some of a fit's rows, too few to judge spreads and symbols by
     sample: "Data | None" = None  # in a survey of partitions, those of its rows that come in unbroken stretches
@@ -673,6 +674,8 @@ class Data(Pickled):
             part.ended = self.ended[chosen]
         if self.earlier is not None:
             part.earlier = self.earlier[chosen]
+        if self.carry is not None:
+            part.carry = self.carry[chosen]
         if self.keys is not None:
             part.keys = tuple(self.keys[sequence] for sequence in chosen)
         return part

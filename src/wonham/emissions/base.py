@@ -126,6 +126,7 @@ class Emission(Component, abstract=True):
     support: Domain | None = None  # the numbers that it can emit, if every channel has the same range
     inputs: Inputs | None = ()  # which of the data's inputs it reads; None means all
     lookback = 0  # how many earlier rows bear on a row's density
+    carry_size = 0  # how many numbers sum up the rows before those, if they bear on it too; see `carry_at`
     is_autoregressive = False  # whether an observation is a regressor of later ones
     advice_on_gaps = ""  # the end of the message that refuses data in which gaps leave most rows unscored
 
@@ -164,6 +165,23 @@ class Emission(Component, abstract=True):
     def series(self, data: Data) -> Iterator[Series]:
         """Yield the groups of channels in which a missing value leaves the next rows unscored."""
         return iter(())
+
+    def carry_at(self, data: Data, rows: IntArray) -> FloatArray:
+        """Return the (sequences, `carry_size`) numbers with which each sequence could be resumed from its given row.
+
+        Streams and blocks keep them for the first row that they hold, and hand them back as `Data.carry`. An emission
+        with a carry must have a `lookback`.
+        """
+        raise NotImplementedError
+
+    def carry_into(self, data: Data) -> FloatArray | None:
+        """Return the data's carry, which is NaN or None where a sequence begins, and refuse rows that lack theirs."""
+        if data.carry is None and data.earlier is not None and data.earlier.any():
+            raise ModelError(
+                f"A row of a {type(self).__name__} emission depends on all the rows before it, and these rows are from "
+                "the middle of a sequence. Give it whole sequences, or use a stream."
+            )
+        return data.carry
 
     def reads_in_place(self, data: Data) -> bool:
         """Say whether `evidence` can do without memory that grows with the data."""
@@ -278,6 +296,10 @@ class Emission(Component, abstract=True):
         rows = whole if self.inputs == () else whole.bare_rows(np.tile(np.arange(whole.n_rows), len(paths)))
         draws = self.draw(paths.ravel(), random) if self.inputs == () else self.simulate(paths.ravel(), random, rows)
         return draws.reshape(*paths.shape, *draws.shape[1:])
+
+    def forecast_symbols(self, context: ForecastContext) -> FloatArray | None:
+        """Return the (rows to come, states, symbols) probabilities of symbols, unless one table serves for all rows."""
+        return None
 
     def weighted_sum(self, weights: FloatArray) -> "Emission | None":
         """Return the emission of a weighted sum of the channels, or None if that has no closed form."""
@@ -403,6 +425,8 @@ class Emission(Component, abstract=True):
         """
         return self
 
+    ranked_by = "their mean"  # what `ranks` are, in a sentence about the states
+
     def ranks(self) -> FloatArray:
         """Return a number for each state. A search puts the states in the order of these."""
         return first_channel(self.means())
@@ -425,6 +449,30 @@ class ScoredInPlace(Emission, abstract=True):
 
     def live(self) -> tuple[Scorer, None]:
         return self.scorer, None
+
+
+def moved(amounts: FloatArray, chain: Chain, row: int) -> FloatArray:
+    """Take amounts with a first axis of the chain's states through its move into a row."""
+    from scipy.sparse import csr_array
+
+    weights, (pick,), is_log = chain.matrices(np.array([row]))
+    places, shape = (chain.pattern.targets, chain.pattern.sources), (chain.states, chain.states)
+    return np.asarray(csr_array((np.exp(weights[pick]) if is_log else weights[pick], places), shape) @ amounts)
+
+
+def inputs_named(family: Any) -> list[str]:
+    """List the inputs that the options of a fit's `emission` name, as `Binomial.of(trials="depth")` does."""
+    if not isinstance(family, Recipe):
+        parts = family.values() if isinstance(family, Mapping) else family if isinstance(family, list | tuple) else ()
+        return [name for part in parts for name in inputs_named(part)]
+    given = [family.options.get(option) for option in ("trials", "inputs")]
+    names = [name for some in given for name in (some if isinstance(some, list | tuple) else [some])]
+    return [name for name in names if isinstance(name, str)] + inputs_named([*family.arguments, family.options])
+
+
+def for_each_channel(family: Recipe, data: Data, states: int) -> Emission:
+    """Return the emission that a search starts from, for a family of one channel on data that has several."""
+    return initial_emission(dict.fromkeys(data.columns or range(len(data.levels)), family), data, states)
 
 
 def initial_emission(family: Any, data: Data, states: int) -> Emission:

@@ -59,10 +59,10 @@ def check_support(data: Data, support: Domain, family: str) -> None:
             )
 
 
-def symmetric_covariances(matrices: FloatArray) -> FloatArray:
+def symmetric_covariances(matrices: FloatArray, name: str = "covariance") -> FloatArray:
     """Check a covariance matrix, or one for each state, and return it exactly symmetric and read-only."""
     for index in np.ndindex(matrices.shape[:-2]):
-        _check_covariance(matrices[index], f"covariance{list(index) or ''}")
+        _check_covariance(matrices[index], f"{name}{list(index) or ''}")
     return frozen(matrices / 2 + matrices.mT / 2)
 
 

@@ -68,6 +68,11 @@ Probability: TypeAlias = Annotated[Any, PROBABILITY]
 
 A search starts it from 0.5.
 """
+Angle: TypeAlias = Annotated[Any, ANGLE]
+"""Annotates a `Family`'s parameter that is a direction in radians, as in `mean: Angle`.
+
+A fit moves it round the circle, and a search takes the data for angles too and starts it from their mean direction.
+"""
 
 
 @dataclass_transform()
@@ -80,7 +85,8 @@ class Family(Emission, abstract=True):
 
     Notes
     -----
-    A parameter is annotated `Real`, `Positive`, `NonNegative`, `Shape` or `Probability`. A subclass may also define:
+    A parameter is annotated `Real`, `Positive`, `NonNegative`, `Shape`, `Probability` or `Angle`.
+    A subclass may also define:
 
     - `distribution(self)`, a frozen SciPy distribution, for simulations, forecasts and residuals;
     - `support`, the range of the data, from `wonham.parameters.domains`;
@@ -248,7 +254,7 @@ class Family(Emission, abstract=True):
 
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
         self.check_channels(data)
-        y = data.numbers().astype(np.float64)
+        y = self.observed(data).astype(np.float64)
         if has_gaps := (missing := np.isnan(y)).any():
             y[missing] = 0.0
         below, upto = self._cumulative_of_counts(y) if self.support is COUNT else self._cumulative(y)
@@ -378,7 +384,7 @@ class Family(Emission, abstract=True):
     def guess(cls, mean: FloatArray, spread: FloatArray) -> dict[str, Any]:
         """Return rough parameters for data of this mean and standard deviation. By default, a location and a scale."""
         return {
-            name: {REAL: mean, PROBABILITY: 0.5, _SHAPE: 1.0}.get(domain, spread)
+            name: {REAL: mean, ANGLE: mean, PROBABILITY: 0.5, _SHAPE: 1.0}.get(domain, spread)
             for name, domain in cls.domains.items()
         }
 
@@ -402,7 +408,9 @@ class Family(Emission, abstract=True):
         return cls(**{name: np.broadcast_to(value, shape) for name, value in (guessed | constants).items()})
 
     def prepare(self, data: Data) -> Training:
-        values = super().prepare(data).values
+        self.check_channels(data)
+        self.check(data)
+        values = np.ascontiguousarray(self.observed(data))
         if self.support is not COUNT:
             return Training.of_measurements(data, values, self.layout[1:])
         spread = moments_of(data, values, must_vary=False)[1].reshape(self.layout[1:])
@@ -493,6 +501,8 @@ class Family(Emission, abstract=True):
         if training.distinct is not None:
             table = np.vstack([training.distinct, np.full(self.channels, np.nan)])
             values = np.take_along_axis(table, np.nan_to_num(values, nan=-1).astype(np.intp), axis=0)
+        if ANGLE in self.domains.values():
+            return np.hstack([np.cos(values), np.sin(values)])
         return np.sqrt(values) if self.support in (COUNT, POSITIVE, NON_NEGATIVE) else values
 
     def started(self, training: Training, states: IntArray, random: np.random.Generator) -> Self:
@@ -506,6 +516,8 @@ class Family(Emission, abstract=True):
         for state in np.unique(states):
             rows = np.ma.masked_invalid(training.values[states == state])
             mean, spread = rows.mean(axis=0).filled(np.nan), rows.std(axis=0).filled(np.nan)
+            if ANGLE in self.domains.values():
+                mean = np.angle(np.nansum(np.exp(1j * training.values[states == state]), axis=0))
             with np.errstate(all="ignore"):
                 guessed = self.guess(mean, np.maximum(spread, training.floor))
             for name in values.keys() & guessed.keys():

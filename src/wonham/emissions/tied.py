@@ -23,7 +23,7 @@ _OF_ROWS = (
     "gradient statistics_type can_merge keeps_rows unmergeable merge statistics_to_arrays statistics_from_arrays "
     "features document labelled_axes __repr__"
 )
-_OF_STATES = "draw simulate means predictive forecast scenarios weighted_sum cumulative ranks"
+_OF_STATES = "draw simulate means predictive forecast forecast_symbols scenarios weighted_sum cumulative ranks"
 
 
 def stacked(emissions: Sequence[Emission], rows: IntArray | slice = slice(None)) -> Emission:
@@ -65,6 +65,8 @@ def tied(emission: Emission, reads: Mapping[Any, int]) -> Emission:
         )
     if emission.n_states == len(rows) and (rows == np.arange(len(rows))).all():
         return emission
+    if emission.carry_size:
+        raise ModelError(f"States cannot share the rows of this {type(emission).__name__} emission; give each its own.")
     return Tied(emission, rows)
 
 

@@ -17,7 +17,7 @@ LEAST_SPREAD = 1e-7
 # A smaller weight may be the engine's floor for zero. It is ignored, lest a vast term make it count.
 NO_WEIGHT = 1e-50
 
-_KEPT_ROWS = 2**15  # how many rows an online fit keeps, for a family whose statistics are the rows themselves
+KEPT_ROWS = 2**15  # how many rows an online fit keeps, for a family whose statistics are the rows themselves
 _SAMPLED_ROWS = 2**16  # how many rows the quantiles and the resolution are judged from
 _ARITHMETIC_ERROR = 1e-10  # values within this share of the spread are one value, as 0.1 + 0.2 and 0.3 are
 _FEWEST_STEPS, _SAME_STEP = 3, 1.02  # so many gaps of the smallest size show a grid; the slack is for float32
@@ -81,7 +81,7 @@ class Weighted(NamedTuple):
 
     def latest(self) -> "Weighted":
         """Keep a bounded number of the last rows."""
-        y, weights = self.y[-_KEPT_ROWS:], self.weights[-_KEPT_ROWS:]
+        y, weights = self.y[-KEPT_ROWS:], self.weights[-KEPT_ROWS:]
         # A batch in which a channel was missing throughout had no value to put in its place.
         stand_ins = np.nan_to_num(np.fmax.reduce(y, axis=0), nan=0.5)
         return Weighted(np.where(y == y, y, stand_ins), np.where(y == y, weights, 0.0))

@@ -16,7 +16,7 @@ from wonham.emissions.training import NO_WEIGHT, Accumulator, Training
 from wonham.engine import Scorer, precomputed_scorer
 from wonham.errors import ModelError
 from wonham.formulas import Formulas, ModelMatrix, Predictor
-from wonham.parameters import Parameter, Values
+from wonham.parameters import LAW, REAL, Parameter, Values
 
 _AT_ONCE = 2**15  # numbers, so that NumPy's temporaries stay in the cache
 
@@ -41,11 +41,11 @@ class WithFormulas(Emission):
 
     A fit with `formulas=` makes one, and `HMM.at` turns it back into the plain family at some values of the inputs.
     The link is the identity for a real number or an angle, the logarithm for a positive one, and the logit for a
-    probability.
+    probability. A `Categorical` has the log-odds of each symbol against its first.
 
     Parameters
     ----------
-    emission : Family
+    emission : Family or Categorical
         The family, with the parameters that have no formula, which are attributes here too. Its values for the others
         serve only to describe and to order the states: a fit leaves those at the mean of the design's columns.
     predictors : mapping
@@ -65,10 +65,13 @@ class WithFormulas(Emission):
     predictors: dict[str, Predictor]
 
     def __init__(self, emission: Family, predictors: Mapping[str, Any]) -> None:
-        family = Emission.from_document(emission) if isinstance(emission, dict) else emission
-        if not isinstance(family, Family) or family.lookback:
-            raise ModelError(f"WithFormulas takes a family of single numbers, such as Poisson, not {family!r:.60}.")
-        if any(getattr(family, name).shape != family.layout for name in family.domains):
+        family: Any = Emission.from_document(emission) if isinstance(emission, dict) else emission
+        if not hasattr(family, "derivatives") or family.lookback or getattr(family, "unseen", None):
+            raise ModelError(
+                f"Formulas need a family of single numbers, such as Poisson, or a Categorical that refuses "
+                f"unseen symbols, not {family!r:.60}."
+            )
+        if any(getattr(family, name).shape[: len(family.layout)] != family.layout for name in family.domains):
             raise ModelError("Channels that share one spread cannot have formulas. Tie the spreads with shared=.")
         predictors = dict(predictors) if isinstance(predictors, Mapping) else predictors
         check_keys(predictors, [name for name, domain in family.domains.items() if domain.link], (), "predictors")
@@ -77,18 +80,21 @@ class WithFormulas(Emission):
         checked = {}
         for name, given in predictors.items():
             with naming(name):
-                checked[name] = Predictor.checked(given, family.domains[name], family.layout)
+                checked[name] = Predictor.checked(given, family.domains[name], getattr(family, name).shape)
         inputs = inputs_of_all([family.inputs, *(predictor.design.inputs for predictor in checked.values())])
         vars(self).update(emission=family, predictors=checked, inputs=inputs)
         vars(self).update(n_states=family.n_states, channels=family.channels, support=family.support)
 
     @classmethod
-    def of_family(cls, family: Family, formulas: Formulas) -> Emission:
+    def of_family(cls, family: Any, formulas: Formulas) -> Emission:
         """Give a family's parameters the formulas that name them, with no effects yet."""
         predictors, needed = {}, _is_seen(family.observed(formulas.data))
         for name, domain in family.domains.items():
             values = getattr(family, name)
-            if domain.link and (design := formulas.design(name, Parameter(values, domain), needed)):
+            plain = Parameter(values, domain)
+            if domain is LAW:
+                plain = plain._replace(held=np.arange(values.shape[-1]) == 0, labels=getattr(family, "symbols", None))
+            if domain.link and (design := formulas.design(name, plain, needed)):
                 predictors[name] = Predictor.starting_at(values, domain, design)
         return cls(family, predictors) if predictors else family
 
@@ -143,15 +149,16 @@ class WithFormulas(Emission):
         for name, predictor in self.predictors.items():
             values[name] = predictor.value(predictor.linear(predictor.design.matrix(data, needed), slice(None)))
             values[name][~needed] = np.nan
-        shape = data.n_rows, *self.emission.layout
-        return self.emission.with_parameters({name: np.broadcast_to(array, shape) for name, array in values.items()})
+        shapes = dict.fromkeys(values, (data.n_rows, *self.emission.layout))
+        shapes |= {name: values[name].shape for name in self.predictors}
+        return self.emission.with_parameters({name: np.broadcast_to(values[name], shapes[name]) for name in values})
 
     def _scores(self, rows: _Rows) -> FloatArray:
         scores = np.empty((len(rows.y), self.n_states))
         for part, _, family in self._blocks(rows):
             with np.errstate(all="ignore"):
                 terms = np.fmax(family.log_density(y := rows.y[part]), -np.inf)
-            if not (valid := self.emission.support.contains(y)).all():
+            if not (valid := (self.support or REAL).contains(y)).all():
                 terms = np.where(valid, terms, np.where(np.isnan(y), 0.0, -np.inf))
             scores[part] = terms.sum(axis=2) if terms.ndim > 2 else terms
         return scores
@@ -184,10 +191,15 @@ class WithFormulas(Emission):
     def forecast(self, context: ForecastContext) -> Distribution:
         return self.in_rows(context.future).predictive(context.probabilities, context.future)
 
+    def forecast_symbols(self, context: ForecastContext) -> FloatArray | None:
+        return getattr(self.in_rows(context.future), "probabilities", None)
+
     def means(self) -> FloatArray:
         raise ModelError("The emission depends on the inputs, so a state has no one mean. Use model.at(inputs).")
 
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
+        if self.support is None:  # symbols without an order, which it refuses
+            return self.emission.cumulative(data)
         self.check_channels(data)
         rows = self._read(data)
         sides = np.empty((2, data.n_rows, *self.emission.layout))

@@ -100,6 +100,7 @@ class TableCarry(Carry):
         self._rerun = int(process.dynamics.reads_data)
         self._depth = process.emission.lookback + self._rerun
         self._tails: dict[str, Array] = {}  # for the values, times, inputs and labels: [sequence, held row]
+        self._carries = np.zeros((0, process.emission.carry_size))  # the emission's, at each first held row
         self._predictions: FloatArray | None = None
         self._filters: dict[int, LiveFilter] = {}  # in place of the predictions, for an approximate chain
         self._settled, self._totals = np.zeros(0), np.zeros(0)  # without the rows to be run again, and with them
@@ -131,6 +132,9 @@ class TableCarry(Carry):
         heads = {name: tails.reshape(-1, *tails.shape[2:])[rows] for name, tails in self._tails.items()}
         window = with_earlier_rows(block, RawRows(**{"values": None} | heads), held, block.earlier)
         window.order = np.insert(self._in_file(block), np.repeat(block.offsets[:-1], held), 0)
+        if self.process.emission.carry_size:
+            self._carries = with_capacity(self._carries, self._count, np.nan)
+            window.carry = self._carries[self._numbers]
         return window, held
 
     def _advance(self, block: Data, window: Data, held: IntArray | int) -> FloatArray:
@@ -191,6 +195,8 @@ class TableCarry(Carry):
         if not self._depth:
             return
         rows = np.maximum(window.offsets[1:, None] + np.arange(-self._depth, 0), window.offsets[:-1, None])
+        if self.process.emission.carry_size:
+            self._carries[self._numbers] = self.process.emission.carry_at(window, rows[:, 0])
         for name, part in RawRows.of(window, rows.ravel())._asdict().items():
             if part is not None:
                 part = part.reshape(*rows.shape, *part.shape[1:])

@@ -152,6 +152,7 @@ class StreamCarry(Carry):
         if (filtered := self.live.advance(self.live.reporting(evidence), table, last)) is None:
             emission.check(window)
             raise impossible(window, last, f"{y!r:.60} ")
+        self.tail.carry_on(window)
         return filtered, table
 
     # A block of rows.

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from wonham.common.arrays import FloatArray
 from wonham.common.names import axis_labels, listed
 from wonham.common.schema import check_keys
 from wonham.common.tensors import detached
@@ -27,6 +28,7 @@ from wonham.data import (
 )
 from wonham.errors import DataError, ModelError
 from wonham.inference.process import Process
+from wonham.parameters import POSITIVE, numbers
 
 Observation: TypeAlias = ArrayLike | Sequence[object] | Mapping[Any, object] | None
 _SCALARS = frozenset([float, int, str, bool, type(None)])
@@ -44,13 +46,14 @@ _SPELLINGS = {
 class Tail:
     """The rows that the model looks back on. `steps` is always the number of rows that the stream has had."""
 
-    saved_keys: ClassVar[tuple[str, ...]] = "rows", "input_columns", "time"
+    saved_keys: ClassVar[tuple[str, ...]] = "rows", "input_columns", "time", "carry"
 
     def __init__(self, process: Process) -> None:
         self._emission = process.emission
         self.rows: deque[Row] = deque(maxlen=0 if process.is_memoryless else max(1, process.emission.lookback))
         self.input_columns = self._models_inputs = process.input_columns
         self._columns = process.expected.columns
+        self.carry: FloatArray | None = None  # the emission's, at the first row held
         self.latest: Any = None  # the latest time, for a model that keeps no rows
 
     def checked_time(self, time: Any, steps: int) -> Any:
@@ -144,16 +147,23 @@ class Tail:
         return self._as_read(with_earlier_rows(data, heads, np.array([len(self.rows)]), np.array([steps])))
 
     def _as_read(self, window: Data) -> Data:
-        """Mark the window as read from a file if any row held was."""
+        """Give the window its carry, and mark it as read from a file if any row held was."""
+        window.carry = self.carry
         for row in self.rows:
             if row.file and window.origin.file is None:
                 window.origin = window.origin._replace(file=row.file)
         return window
 
+    def carry_on(self, window: Data) -> None:
+        """Move the carry on, for when the rows held will be the window's last."""
+        if self._emission.carry_size:
+            self.carry = self._emission.carry_at(window, np.array([max(0, window.n_rows - (self.rows.maxlen or 0))]))
+
     def keep(self, window: Data, count: int) -> None:
         """Hold on to the window's last `count` rows, or as many of them as are needed."""
         if not (count := min(count, self.rows.maxlen or 0)):
             return
+        self.carry_on(window)
         values, times, inputs, _ = RawRows.of(window, np.arange(window.n_rows - count, window.n_rows))
         for at in range(count):
             time = None if times is None else _scalar(times[at])
@@ -165,6 +175,7 @@ class Tail:
         rows = [{key: _spelt(item) for key, item in row._asdict().items() if item is not None} for row in self.rows]
         time = None if self.latest is None else _spelt(self.latest)
         entries = {"rows": rows, "time": time, "input_columns": list(self.input_columns or ())}
+        entries["carry"] = None if self.carry is None else self.carry[0].tolist()
         return {key: entry for key, entry in entries.items() if entry not in (None, [])}
 
     def restore(self, state: dict[str, Any], steps: int) -> None:
@@ -179,6 +190,11 @@ class Tail:
             self.latest = _unspelt(state.get("time"))
         except (KeyError, TypeError, ValueError):
             raise ModelError(f"time is {state['time']!r:.60}, which is not the time of a row.") from None
+        if len(carry := numbers(state["carry"], "carry", POSITIVE, [1], "a list") if "carry" in state else ()) != (
+            size := self._emission.carry_size * (steps > 0)
+        ):
+            raise ModelError(f"carry must be a list of {size} numbers for this model's stream.")
+        self.carry = np.array([carry]) if size else None
         for row in rows:
             check_keys(row, Row._fields, ["values"], "a row")
             try:

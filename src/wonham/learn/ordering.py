@@ -42,7 +42,7 @@ def _default_ordering(emission: Emission, parameters: Mapping[str, Parameter], v
 
 def _orderings(emission: Emission, parameters: Mapping[str, Parameter], values: Values) -> Iterator[Ordering]:
     """Yield the emission's default, and then an ordering by each channel's location and spread, if it has those."""
-    ranks, words = emission.ranks(), "their mean" + " in the first channel" * (emission.channels > 1)
+    ranks, words = emission.ranks(), emission.ranked_by + " in the first channel" * (emission.channels > 1)
     keys = [key for key in parameters if key.startswith(EMISSION)]
     pairs = list(_locations_and_spreads(keys, parameters))
     if not pairs or pairs[0][0] != keys[0]:

@@ -89,6 +89,7 @@ class Parameter(NamedTuple):
     link: Link | None = None  # for an optimiser, in place of the domain's
     moves: Moves | None = None  # for some rows of a sparse matrix; paths that differ in a suffix hold its others
     labels: tuple[Any, ...] | None = None  # the names along its last axis
+    is_common: bool = False  # every state has the same values, and a fit keeps them so
     to_spread: float = 1.0  # for a location, the factor that puts it in the units of the spread beside it
     is_by_state: bool = True  # False if the states share its rows, which then go by their numbers
     penalty: Penalty | None = None

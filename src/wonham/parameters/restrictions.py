@@ -39,6 +39,7 @@ def restricted(paths: Paths, fixed: Held, shared: Tied) -> tuple[dict[str, Param
     parameters, sizes = dict(paths.parameters), [own.values.size for own in paths.parameters.values()]
     firsts = dict(zip(parameters, accumulate(sizes, initial=0), strict=False))
     groups, held, ties = np.arange(sum(sizes)), held_values(fixed), tie_lists(shared)
+    ties = [*ties, *(key for key, own in parameters.items() if own.is_common and len(own.values) > 1)]
     if held or ties:
         values = np.concatenate([own.values.ravel() for own in parameters.values()])
         is_held = np.zeros(len(values), bool)

@@ -92,6 +92,10 @@ def filter_future(process: Process, trellis: Trellis) -> dict[str, Any]:
     }
 
 
+def _mixed(probabilities: FloatArray, table: FloatArray) -> FloatArray:
+    return probabilities @ table if table.ndim == 2 else np.einsum("tk,tkm->tm", probabilities, table)
+
+
 class Forecast(Predictions):
     """What `HMM.forecast` returns: the states and the observations of the rows after the data.
 
@@ -195,7 +199,7 @@ class Forecast(Predictions):
         array([[0.37, 0.63],
                [0.39, 0.61]])
         """
-        return frozen(self.probabilities @ self._symbol_table(1))
+        return frozen(_mixed(self.probabilities, self._symbol_table(1)))
 
     @cached_property
     def joint(self) -> FloatArray:
@@ -212,13 +216,17 @@ class Forecast(Predictions):
         return frozen(self.probabilities[:, :, None] * self._symbol_table(self._by_sequence.shape[2]))
 
     def _symbol_table(self, copies: int) -> FloatArray:
-        """Return the (states, symbols) probabilities, if so many numbers for each symbol and step fit in memory."""
+        """Return the ([steps,] states, symbols) probabilities, if so many for each symbol and step fit in memory."""
         emission = self._process.emission
-        if (description := emission.describe()).symbols is None or (table := description.probabilities) is None:
-            raise ModelError(f"A {type(emission).__name__} emission has no symbols.")
-        if len(self.probabilities) > (most := most_rows(copies * table.shape[1])):
-            raise ModelError(f"With {table.shape[1]:,} symbols this table can have at most {most:,} steps.")
-        return table
+        description = emission.describe()
+        (alphabet, *_), table = description.channels[0], description.probabilities
+        if alphabet is not None and emission.channels == 1:
+            copies = self._by_sequence.shape[2] if table is None else copies
+            if len(self.probabilities) > (most := most_rows(copies * len(alphabet))):
+                raise ModelError(f"With {len(alphabet):,} symbols this table can have at most {most:,} steps.")
+            if table is not None or (table := emission.forecast_symbols(self._context)) is not None:
+                return table
+        raise ModelError(f"A {type(emission).__name__} emission has no symbols.")
 
     @cached_property
     def _whole(self) -> Data:
@@ -378,10 +386,13 @@ class Forecast(Predictions):
         if self._survival is not None:
             yield "survival", self.survival[rows]
         yield from zip(self._process.states.names, self.probabilities[rows].T, strict=True)
-        if (symbols := description.symbols) is not None and (table := description.probabilities) is not None:
+        if len(description.channels) == 1 and (alphabet := description.channels[0].alphabet) and not description.parts:
+            symbols, table = alphabet.names, description.probabilities
             clash = not set(map(str, symbols)).isdisjoint(map(str, self._process.states.names))
             names = [f"symbol {symbol}" if clash else symbol for symbol in symbols]
-            yield from zip(names, (self.probabilities[rows] @ table).T, strict=True)
+            yield from zip(
+                names, (self.symbols[rows] if table is None else self.probabilities[rows] @ table).T, strict=True
+            )
         else:
             yield from self._mean_columns(rows)
 

@@ -37,6 +37,8 @@ def residuals(process: Process, data: Data, predicted: FloatArray, log_beta: Flo
     if emission.lookback:
         predicted = in_callers_order(data, scored_predictions(process, data, predicted))
     count, at_once = data.n_rows, max(1, _AT_ONCE // (predicted.shape[1] * emission.channels))
+    if emission.carry_size:  # each row depends on all those before it
+        at_once = max(count, 1)
     scores = np.empty((count, emission.channels))
 
     def fill(start: int) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""How long a visit lasts: one row and then a random count of more, or as a table says."""
+"""How long a visit lasts: one row and then a random count of more, a discretised amount, or as a table says."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -8,10 +8,21 @@ import numpy as np
 
 from wonham.chains.base import TooManyStates
 from wonham.common.arrays import Array, FloatArray, IntArray, above_zero
-from wonham.emissions import NegativeBinomial, Poisson, Training, Weighted, size_link
+from wonham.emissions import (
+    Gamma,
+    LogNormal,
+    Measurement,
+    NegativeBinomial,
+    Poisson,
+    Training,
+    Weighted,
+    outer_products,
+    scoring_m_step,
+    size_link,
+)
 from wonham.engine import logarithm
 from wonham.errors import ModelError
-from wonham.parameters import LAW, Parameter, Update, laws
+from wonham.parameters import LAW, POSITIVE, REAL, Parameter, Update, laws
 
 PATH = "transition.durations"
 RAREST = 1e-14  # the share of visits that may outlast the ages that are followed at first
@@ -21,6 +32,9 @@ _LEAST_SIZE = 0.05  # of a fitted negative binomial, whose tail lengthens withou
 _MOST_SIZE = 1e6
 _LEAST_GAIN = 1e-10  # nats
 _SIZE = size_link(1.0, _MOST_SIZE)
+# The limits of a fitted gamma or log-normal, in rows. Within them a visit may be of one length for certain.
+_LIMITS = {"shape": (_LEAST_SIZE, _MOST_SIZE), "scale": (1e-6, None), "mean": (0.01, None), "std": (0.01, None)}
+_LIMITS |= {"mu": (-5.0, None), "sigma": (1e-3, None)}
 
 
 def sums_onward(logs: FloatArray) -> FloatArray:
@@ -100,12 +114,16 @@ class TabulatedDurations(Durations):
 class ParametricDurations(Durations):
     """`distribution` is that of the number of rows after the first."""
 
+    def _first_logs(self, count: int) -> FloatArray:
+        """The log probabilities of the `count` shortest durations."""
+        return self.distribution.log_density(np.arange(float(count))[:, None])
+
     def _logs(self, ages: IntArray) -> FloatArray:
         means = self.distribution.means()[~self.absorbing]
         count = max(2 * int(ages.max()), 64 + 4 * int(min(means.max(initial=0.0), _MOST_NUMBERS)))
         while count * len(ages) <= _MOST_NUMBERS:
             with np.errstate(all="ignore"):
-                logs = self.distribution.log_density(np.arange(float(count))[:, None])
+                logs = self._first_logs(count)
             last = np.minimum(np.log(RAREST), sums_onward(logs)[ages + 1, np.arange(len(ages))])
             if ((logs[-1] <= last - _NEGLIGIBLE) | self.absorbing).all():
                 return logs
@@ -193,20 +211,95 @@ class ParametricDurations(Durations):
         return {path: update.ratio(path, stays, visits)}
 
 
+class DiscretisedDurations(ParametricDurations):
+    """A visit lasts 1, 2, 3, ... rows with probabilities in proportion to the density of `distribution` there."""
+
+    def _first_logs(self, count: int) -> FloatArray:
+        logs = self.distribution.log_density(np.arange(1.0, count + 1)[:, None])
+        logs -= logs.max(axis=0)
+        return logs - np.log(np.exp(logs).sum(axis=0))
+
+    @property
+    def are_unbounded(self) -> Array:
+        return ~self.absorbing
+
+    def _by_name(self) -> dict[str, Parameter]:
+        return {
+            name: Parameter(
+                getattr(self.distribution, name),
+                REAL if name == "mu" else POSITIVE,
+                1.0,
+                *_LIMITS[name],
+                held=self.absorbing,
+            )
+            for name in self.distribution.domains
+        }
+
+    def _measured(self, counts: FloatArray) -> Measurement:
+        """The Q function of the expected `counts` of each duration, with its gradient and the information."""
+        logs = self._first_logs(len(counts))
+        lengths = 1.0 + np.flatnonzero(((logs > 2 * np.log(RAREST)) | (np.abs(counts) > 1e-18)).any(axis=1))
+        logs, counts = (table[lengths.astype(np.intp) - 1] for table in (logs, counts))
+        derivatives = np.stack(list(self.distribution.derivatives(lengths[:, None]).values()), axis=-1)
+        derivatives -= np.einsum("dk,dki->ki", probabilities := np.exp(logs), derivatives)
+        information = outer_products(probabilities * counts.sum(axis=0), derivatives)
+        return (counts * logs).sum(axis=0), np.einsum("dk,dki->ki", counts, derivatives), information
+
+    def m_step(self, counts: FloatArray, update: Update) -> dict[str, FloatArray] | None:
+        def measure(values: dict[str, FloatArray]) -> Measurement:
+            trial = type(self)(self.distribution.with_parameters(values), self.absorbing)
+            objective, gradient, information = trial._measured(counts)
+            # The table was made long enough for the present durations, and shows nothing of much longer ones.
+            is_covered = trial.distribution.cdf(np.full(1, len(counts) * 1.0)) > 1 - RAREST
+            return np.where(is_covered, objective, -np.inf), gradient, information
+
+        values = scoring_m_step(self.distribution.arguments(), measure, update.within(PATH))
+        return None if values is None else _by_path(values)
+
+    def lengthened(self, values: dict[str, FloatArray], visits: FloatArray, update: Update) -> dict[str, FloatArray]:
+        return values
+
+    def gradient(self, counts: FloatArray) -> dict[str, FloatArray]:
+        return _by_path(dict(zip(self.distribution.domains, self._measured(counts)[1].T, strict=True)))
+
+    def started(self, stays: FloatArray, visits: FloatArray, update: Update) -> dict[str, FloatArray]:
+        guessed = _about(type(self.distribution), 1 + stays / visits).parameterised(self.distribution.domains)
+        return {path: update.block(path).settled(values) for path, values in _by_path(guessed.arguments()).items()}
+
+
+def _about(family: Any, means: FloatArray) -> Any:
+    """A gamma or a log-normal distribution of these means, with a moderate spread."""
+    return family(**family.guess(means, means / 2))
+
+
+def initial_durations(family: Any, states: int) -> Any:
+    """The durations that a search starts from."""
+    means = np.full(states, 5.0)
+    if family is Poisson or family is NegativeBinomial:
+        return Poisson(means) if family is Poisson else NegativeBinomial(means, 2.0)
+    if family is Gamma or family is LogNormal:
+        return _about(family, 1 + means)
+    raise ModelError(f'durations is {family!r:.60}; it must be NegativeBinomial, Poisson, Gamma, LogNormal or "table".')
+
+
 def _by_path(by_name: Mapping[str, Any]) -> dict[str, Any]:
     return {f"{PATH}.{name}": value for name, value in by_name.items()}
 
 
 def durations_of(distribution: Any, absorbing: Array) -> TabulatedDurations | ParametricDurations:
     """Check the user's `durations` argument."""
-    if isinstance(distribution, Poisson | NegativeBinomial):
+    if isinstance(distribution, Poisson | NegativeBinomial | Gamma | LogNormal):
         if distribution.layout != absorbing.shape:
             raise ModelError(
                 f"The durations have shape {distribution.layout}; give a number for each of {len(absorbing)} states."
             )
-        return ParametricDurations(distribution, absorbing)
+        kind = DiscretisedDurations if distribution.support is POSITIVE else ParametricDurations
+        return kind(distribution, absorbing)
     table = laws(
-        distribution, "durations", [2], "a Poisson, a NegativeBinomial, or a row of probabilities for each state"
+        distribution,
+        "durations",
+        [2],
+        "a Poisson, NegativeBinomial, Gamma or LogNormal, or a row of probabilities for each state",
     )
     if len(table) != len(absorbing):
         raise ModelError(f"durations has {len(table)} rows, but jumps has {len(absorbing)} states.")

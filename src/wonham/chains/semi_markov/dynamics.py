@@ -11,7 +11,7 @@ from wonham.chains.base import Dynamics, Start, Variant
 from wonham.chains.description import ChainDescription
 from wonham.chains.live_filter import LiveFilter
 from wonham.chains.passage import Passage
-from wonham.chains.semi_markov.durations import ParametricDurations, TabulatedDurations, durations_of
+from wonham.chains.semi_markov.durations import ParametricDurations, TabulatedDurations, durations_of, initial_durations
 from wonham.chains.semi_markov.expansion import (
     MOST_PAIRS,
     AgeLimits,
@@ -28,7 +28,7 @@ from wonham.chains.stationary import stationary_distribution, stationary_gradien
 from wonham.common.arrays import Array, FloatArray, IntArray, above_zero
 from wonham.common.names import Names, listed
 from wonham.data import Data
-from wonham.emissions import Emission, NegativeBinomial, Poisson
+from wonham.emissions import Emission, Family, NegativeBinomial
 from wonham.engine import Chain, Expectations, Pattern, logarithm
 from wonham.errors import ModelError
 from wonham.parameters import LAW, Parameter, Update, flag, laws, whole_number
@@ -50,9 +50,10 @@ class SemiMarkov(Dynamics):
     jumps : array_like of shape (states, states)
         ``jumps[i, j]`` is the probability that a visit to state i is followed by one to state j. The diagonal is 0,
         or 1 for a state that is never left.
-    durations : Poisson, NegativeBinomial or array_like of shape (states, longest)
-        A distribution, with an entry for each state, for the number of rows that a visit has after its first. Or a
-        table whose entry ``[k, d]`` is the probability that a visit to state k lasts d + 1 rows.
+    durations : Poisson, NegativeBinomial, Gamma, LogNormal or array_like of shape (states, longest)
+        A distribution with an entry for each state. A Poisson or a NegativeBinomial counts the rows that a visit has
+        after its first. With a Gamma or a LogNormal, a visit lasts 1, 2, 3, ... rows with probabilities in proportion
+        to the density there. In a table, entry ``[k, d]`` is the probability that a visit to k lasts d + 1 rows.
     censored : bool, default False
         Whether the first visit began at an unknown time before the data. With a stationary start it always did.
     followed : int, optional
@@ -97,7 +98,7 @@ class SemiMarkov(Dynamics):
         return bool(self._durations.are_unbounded.any())
 
     @property
-    def durations(self) -> Poisson | NegativeBinomial | FloatArray:
+    def durations(self) -> Family | FloatArray:
         """The distribution or the table of the visits' lengths.
 
         >>> wh.SemiMarkov([[0, 1], [1, 0]], wh.Poisson([9, 2])).durations.rate
@@ -235,7 +236,7 @@ class SemiMarkov(Dynamics):
     def initialise(
         cls, data: Data, states: int, durations: Any = NegativeBinomial, longest: Any = None, censored: Any = None
     ) -> "SemiMarkov":
-        """`durations` is `NegativeBinomial`, `Poisson` or "table", which needs the `longest` that a visit may be.
+        """`durations` is a family or "table", which needs the `longest` that a visit may be.
 
         Without `censored`, a search takes first visits for censored if the data clearly shows that they are.
         """
@@ -245,10 +246,8 @@ class SemiMarkov(Dynamics):
         if longest is not None:
             longest = whole_number(longest, "longest", 1, MOST_PAIRS // states)
             lengths: Any = np.full((states, longest), 1 / longest)
-        elif kind is Poisson or kind is NegativeBinomial:
-            lengths = Poisson(np.full(states, 5.0)) if kind is Poisson else NegativeBinomial(np.full(states, 5.0), 2.0)
         else:
-            raise ModelError(f'durations is {durations!r:.60}; it must be NegativeBinomial, Poisson or "table".')
+            lengths = initial_durations(kind, states)
         jumps = (1 - np.eye(states)) / (states - 1) if states > 1 else [[1.0]]
         if censored is None:
             return cls(jumps, lengths)._twin({"_may_be_censored": True})

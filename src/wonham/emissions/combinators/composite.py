@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from wonham.common.arrays import Array, FloatArray
+from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.common.schema import naming
 from wonham.data import Data, inputs_of_all
 from wonham.emissions.base import Emission
@@ -59,6 +59,7 @@ class Composite(Emission, abstract=True):
             children=children,
             n_states=states,
             lookback=max(part.lookback for part in parts),
+            carry_size=sum(part.carry_size for part in parts),
             is_autoregressive=any(part.is_autoregressive for part in parts),
             inputs=inputs_of_all([part.inputs for part in parts]),
         )
@@ -82,6 +83,18 @@ class Composite(Emission, abstract=True):
     def _shares(self, data: Data) -> list[Data]:
         """Return the data that each child observes."""
         raise NotImplementedError
+
+    def _with_carries(self, shares: list[Data], data: Data) -> list[Data]:
+        """Give each child's share of the data its own part of the carry."""
+        if data.carry is None:
+            return shares
+        carries = np.split(data.carry, np.cumsum([child.carry_size for child in self.children.values()]), axis=1)
+        return [share.replaced(carry=carry) for share, carry in zip(shares, carries, strict=False)]
+
+    def carry_at(self, data: Data, rows: IntArray) -> FloatArray:
+        return np.hstack(
+            [child.carry_at(share, rows) for child, share in self._children_observing(data) if child.carry_size]
+        )
 
     def _combined(self, parts: Sequence[ScorerPart]) -> Scorer:
         """Combine the children's scorers into one."""

@@ -90,7 +90,7 @@ class Joint(Composite):
         return super().document() | {"parts": parts}
 
     def _shares(self, data: Data) -> list[Data]:
-        return _shares(data, self._keys, self.columns)
+        return self._with_carries(_shares(data, self._keys, self.columns), data)
 
     def _combined(self, parts: Sequence[ScorerPart]) -> Scorer:
         return product_scorer(parts)

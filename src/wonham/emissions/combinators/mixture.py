@@ -87,7 +87,7 @@ class Mixture(Composite):
         return super().document() | {"components": [child.document() for child in self.components]}
 
     def _shares(self, data: Data) -> list[Data]:
-        return [data] * len(self.children)
+        return self._with_carries([data] * len(self.children), data)
 
     def _combined(self, parts: Sequence[ScorerPart]) -> Scorer:
         return mixture_scorer(parts, logarithm(self.weights.T))

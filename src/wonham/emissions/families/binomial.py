@@ -5,14 +5,11 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 
 from wonham.common.arrays import Array, FloatArray, above_zero
-from wonham.data import Data
-from wonham.emissions.checks import check_support
-from wonham.emissions.family import Family, Probability
+from wonham.emissions.families.trials import OverTrials
+from wonham.emissions.family import Probability
 from wonham.emissions.numerics import log_binomial
 from wonham.emissions.training import Weighted
-from wonham.parameters import COUNT, Domain, Update
-
-_FEW_TRIALS = 32  # a table of so many counts costs less than finding the largest in the data
+from wonham.parameters import COUNT, Update
 
 
 def binomial_cdf(y: FloatArray, trials: Any, probability: FloatArray) -> FloatArray:
@@ -23,57 +20,54 @@ def binomial_cdf(y: FloatArray, trials: Any, probability: FloatArray) -> FloatAr
     return np.where((y >= 0) & (y < trials), betaincc(y + 1, trials - y, probability), y >= 0)
 
 
-class Binomial(Family):
+class Binomial(OverTrials):
     """The number of successes in n trials: P(y) = C(n, y) * probability**y * (1 - probability)**(n - y).
 
     Parameters
     ----------
     probability : array_like of shape (states,) or (states, channels)
         The chance that one trial succeeds.
-    trials : int or array_like
-        The number of trials, n. A fit never changes it.
+    trials : int, array_like, str or list of str
+        The number of trials, n, which a fit never changes. Or the name of the input that holds each row's own, with
+        one name for all the channels or one for each. A row of 0 trials is no evidence.
 
     Notes
     -----
-    `wonham.fit` needs `Binomial.of(trials=n)`, with one number, or one for each channel.
+    `wonham.fit` needs `Binomial.of(trials=n)`, with one number or name, or one for each channel.
 
     Examples
     --------
     >>> wh.Binomial(probability=[0.2, 0.7], trials=10).means()
     array([2., 7.])
+    >>> reads = wh.Data([1, 30, 4], inputs={"depth": [5, 60, 5]})
+    >>> wh.fit(reads, 1, wh.Binomial.of(trials="depth")).model.emission.probability
+    array([0.5])
     """
 
     probability: Probability
     trials: Annotated[Any, COUNT]
-    support = COUNT
 
     def log_density(self, y: FloatArray) -> FloatArray:
-        failures = np.maximum(self.trials - y, 0.0)
+        failures = np.maximum(self._numeric_trials() - y, 0.0)
         return np.where(y <= self.trials, log_binomial(y, failures, self.probability, 1 - self.probability), -np.inf)
 
     def derivatives(self, y: FloatArray) -> dict[str, FloatArray]:
         return {"probability": y / above_zero(self.probability) - (self.trials - y) / above_zero(1 - self.probability)}
 
     def sample(self, random: np.random.Generator) -> Array:
-        return np.asarray(random.binomial(np.int64(self.trials), self.probability))
+        return np.asarray(random.binomial(np.int64(self._numeric_trials()), self.probability))
 
     def cdf(self, y: FloatArray) -> FloatArray:
-        return binomial_cdf(y, self.trials, self.probability)
+        return binomial_cdf(y, self._numeric_trials(), self.probability)
 
     def means(self) -> FloatArray:
-        return self.trials * self.probability
+        return self._numeric_trials() * self.probability
 
-    def _largest(self, values: Array) -> float:
-        return most if (most := float(np.max(self.trials))) < _FEW_TRIALS else super()._largest(values)
+    def variances(self) -> FloatArray:
+        return self.means() * (1 - self.probability)
 
-    def check(self, data: Data) -> None:
-        most = np.max(np.broadcast_to(self.trials, self.layout), axis=0)
-        limits = " and ".join(f"{limit:.0f}" for limit in most.reshape(-1)[: most.size if np.ptp(most) else 1])
-        support = Domain(f"a whole number from 0 to {limits}", lambda y: COUNT.contains(y) & (y <= most))
-        check_support(data, support, type(self).__name__)
-
-    def m_step(self, statistics: Weighted, update: Update) -> dict[str, FloatArray]:
-        successes, trials = statistics.total(statistics.y), statistics.total() * self.trials
+    def m_step_from_rows(self, rows: Weighted, update: Update) -> dict[str, FloatArray]:
+        successes, trials = rows.total(rows.y), rows.total(np.broadcast_to(self.trials, rows.weights.shape))
         return {"probability": update.ratio("probability", successes, trials)}
 
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from functools import cached_property
 from itertools import islice
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,14 +14,14 @@ from numpy.typing import ArrayLike
 from wonham.common.arrays import Array, FloatArray, IntArray, above_zero
 from wonham.common.names import Name, Names, listed
 from wonham.data import Data, factorise_array, sorted_names
-from wonham.emissions.base import Emission
+from wonham.emissions.base import FAMILIES, Emission
 from wonham.emissions.checks import MOST, require_room, with_room
 from wonham.emissions.description import ChannelDescription, Description
 from wonham.emissions.numerics import weighted_sum
 from wonham.emissions.training import Accumulator, Training, with_gaps
 from wonham.engine import Scorer, choose, counting, is_readable, table_scorer
 from wonham.errors import DataError, ModelError
-from wonham.parameters import LAW, LEAST_PROBABILITY, Parameter, Update, axes_of, laws
+from wonham.parameters import LAW, LEAST_PROBABILITY, Domain, Parameter, Update, axes_of, laws, whole_number
 
 UNSEEN = "<unseen>"
 POLICIES = ("auto", "refuse", "symbol", "rare", "text")
@@ -131,6 +131,7 @@ class Categorical(Proportions):
     -----
     For `wonham.fit`, `Categorical.of(symbols=None, unseen="auto")` takes the same two options. Without `symbols`, they
     are those of the data, sorted. "auto" refuses unseen symbols unless 20 or more words occur only once.
+    `Categorical.of(order=1)` makes each symbol depend on the one before, and fits a `MarkovCategorical`.
 
     Examples
     --------
@@ -161,6 +162,40 @@ class Categorical(Proportions):
         codes = _codes_of_rare(rare, alphabet, unseen)
         rare = tuple(alphabet.names[code] for code in codes) or None
         vars(self).update(symbols=alphabet.names, alphabet=alphabet, unseen=unseen, rare=rare, _rare_codes=codes)
+
+    # What `WithFormulas` asks of a family, with `probabilities` that may have an axis of rows in front.
+
+    domains: ClassVar[dict[str, Domain]] = {"probabilities": LAW}
+
+    @property
+    def layout(self) -> tuple[int]:
+        return (self.n_states or 0,)
+
+    def with_formulas(self, formulas: Any) -> Emission:
+        return FAMILIES["with_formulas"].of_family(self, formulas)  # type: ignore[attr-defined]
+
+    def observed(self, data: Data) -> Array:
+        return with_gaps(data.codes(self.alphabet), len(self.symbols))[:, None]
+
+    def at_rows(self, data: Data) -> dict[str, FloatArray]:
+        return {}
+
+    def laid_out(self, values: dict[str, FloatArray]) -> Self:
+        return self._twin(values | {"n_states": len(values["probabilities"])})
+
+    def taking(self, index: Any) -> Self:
+        return self.laid_out({"probabilities": self.probabilities[index]})
+
+    def _is_symbol(self, y: FloatArray) -> Array:
+        return y[..., None] == np.arange(len(self.symbols))
+
+    def log_density(self, y: FloatArray) -> FloatArray:
+        return np.log((self._is_symbol(y) * self.probabilities).sum(axis=-1))
+
+    def derivatives(self, y: FloatArray) -> dict[str, FloatArray]:
+        return {"probabilities": self._is_symbol(y) / above_zero(self.probabilities)}
+
+    # Scoring.
 
     @property
     def _policy(self) -> str | None:
@@ -245,9 +280,15 @@ class Categorical(Proportions):
 
     @classmethod
     def initialise(
-        cls, data: Data, states: int, symbols: Iterable[Name] | None = None, unseen: str = "auto"
-    ) -> "Categorical":
+        cls, data: Data, states: int, symbols: Iterable[Name] | None = None, unseen: str = "auto", order: int = 0
+    ) -> Any:
         """Start from the symbols' overall frequencies, and settle the policy for unseen ones."""
+        if whole_number(order, "order", 0, 2**31):
+            if unseen not in ("auto", "refuse", None):
+                raise ModelError(
+                    f"With an order, symbols that were not seen are refused, so leave out unseen={unseen!r:.60}."
+                )
+            return FAMILIES["markov_categorical"].of(symbols, order).initialise(data, states)
         names = sorted_names(data.values[:, 0], data.levels[0]) if symbols is None else _listed_symbols(symbols)
         require_room(states, len(names), "symbols")
         if not names:
@@ -319,10 +360,13 @@ class Categorical(Proportions):
         return np.flatnonzero((np.bincount(codes, minlength=count) > 0) & (followed == 0))
 
     def features(self, training: Training) -> FloatArray:
-        """Code each symbol by an indicator or, in a large alphabet, by random bits that keep distances on average."""
-        count = len(self.symbols)
-        points = np.eye(count) if count <= _FEATURES else np.random.default_rng(0).choice([0, 1], (count, _FEATURES))
-        return np.vstack([points, np.full(points.shape[1], np.nan)])[training.extra]
+        return indicators(training.extra, len(self.symbols))
+
+
+def indicators(codes: Array, count: int) -> FloatArray:
+    """Code each symbol by an indicator or, in a large alphabet, by random bits that keep distances on average."""
+    points = np.eye(count) if count <= _FEATURES else np.random.default_rng(0).choice([0, 1], (count, _FEATURES))
+    return np.vstack([points, np.full(points.shape[1], np.nan)])[codes]
 
 
 def _one_case(names: Sequence[Name], counts: Array, data: Data) -> Sequence[Name]:

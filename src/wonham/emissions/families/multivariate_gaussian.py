@@ -16,7 +16,7 @@ from wonham.emissions.families.gaussian import Gaussian, Moments
 from wonham.emissions.numerics import correlated_noise, mirrored, triangular_inverse
 from wonham.emissions.predictive import Distribution
 from wonham.emissions.training import Accumulator, Training, moments_of, vast_rows
-from wonham.engine import MOST_CHANNELS, Scorer, normal_scorer
+from wonham.engine import MOST_CHANNELS, Scorer, normal_scorer, row_statistics
 from wonham.errors import ModelError
 from wonham.formulas import Formulas
 from wonham.parameters import COVARIANCE, REAL, Parameter, Update, numbers
@@ -66,18 +66,14 @@ class MultivariateGaussian(ScoredInPlace):
     can_merge = True
 
     def __init__(self, mean: ArrayLike, covariance: ArrayLike) -> None:
-        mean = with_room(mean, "channels")
-        mean = numbers(mean, "mean", REAL, [2], "a row for each state with a column for each channel")
-        states, channels = mean.shape
-        _check_size(states, channels)
-        matrices = numbers(covariance, "covariance", COVARIANCE, [2, 3], "a matrix, or one for each state")
-        if matrices.shape != (shape := (states, channels, channels))[-matrices.ndim :]:
-            raise ModelError(
-                f"mean has the shape {mean.shape}, so covariance must have {shape} or {shape[1:]}, "
-                f"not {matrices.shape}. For independent channels use Gaussian."
-            )
-        symmetric = np.broadcast_to(symmetric_covariances(matrices), shape)
-        vars(self).update(mean=mean, covariance=symmetric, n_states=states, channels=channels)
+        mean, covariance = checked_mean_and_matrices(mean, covariance, ("mean", "covariance"), type(self).__name__)
+        vars(self).update(mean=mean, covariance=covariance, n_states=len(mean), channels=mean.shape[1])
+
+    @classmethod
+    def unchecked(cls, mean: FloatArray, covariance: FloatArray) -> Self:
+        """Return the emission with these parameters, which a fit may have left invalid."""
+        sizes = {"n_states": len(mean), "channels": mean.shape[1]}
+        return object.__new__(cls)._twin({"mean": mean, "covariance": covariance} | sizes)
 
     @property
     def entries(self) -> int:
@@ -87,7 +83,7 @@ class MultivariateGaussian(ScoredInPlace):
         return FAMILIES["regression"].of_mean(self, formulas)  # type: ignore[attr-defined]
 
     @cached_property
-    def _factors(self) -> tuple[FloatArray, FloatArray, FloatArray]:
+    def factors(self) -> tuple[FloatArray, FloatArray, FloatArray]:
         """The inverse of the Cholesky factor, the precision, and the log-density at the mean."""
         root = np.linalg.cholesky(self.covariance)
         pivots = root.diagonal(axis1=1, axis2=2)[:, :, None]
@@ -97,7 +93,7 @@ class MultivariateGaussian(ScoredInPlace):
 
     @cached_property
     def scorer(self) -> Scorer:
-        return normal_scorer(self.mean, *self._factors)
+        return normal_scorer(self.mean, *self.factors)
 
     @cached_property
     def _marginals(self) -> Gaussian:
@@ -120,7 +116,7 @@ class MultivariateGaussian(ScoredInPlace):
 
     @classmethod
     def initialise(cls, data: Data, states: int) -> "MultivariateGaussian":
-        _check_size(states, len(data.levels))
+        check_size(states, len(data.levels), cls.__name__)
         check_support(data, REAL, cls.__name__)
         mean, spread = moments_of(data, data.numbers())
         return cls(np.tile(mean, (states, 1)), np.diag(spread**2))
@@ -151,35 +147,71 @@ class MultivariateGaussian(ScoredInPlace):
         sums = sums.reshape(len(self.mean), self.channels + 1, -1)
         return CrossMoments(self.mean, sums[:, :1, 0], sums[:, 1:, 0], mirrored(sums[:, 1:, 1:]))
 
+    def moments_of(self, y: FloatArray, weights: FloatArray) -> CrossMoments:
+        """Return the statistics of rows with these (rows, states) weights."""
+        scorer, _, size, _ = self.accumulator(training := Training(y))
+        return self.statistics(training, row_statistics(scorer, y, weights, size), weights)
+
     def merge(self, parts: Sequence[CrossMoments], weights: Sequence[float], keep_rows: bool = False) -> CrossMoments:
         return CrossMoments.merged(parts, weights)
 
     def q_function(self, statistics: CrossMoments) -> FloatArray:
-        _, precision, peak = self._factors
+        _, precision, peak = self.factors
         return statistics.weight[:, 0] * peak - (precision * statistics.scatter_about(self.mean)).sum(axis=(1, 2)) / 2
 
     def m_step(self, statistics: CrossMoments, update: Update) -> dict[str, FloatArray] | None:
-        block = update.block("mean")
+        return self.m_step_given(statistics, statistics.weight, update, ("mean", "covariance"))
+
+    def m_step_given(
+        self, statistics: CrossMoments, rows: FloatArray, update: Update, names: tuple[str, str]
+    ) -> dict[str, FloatArray] | None:
+        """Take the M-step of the parameters of these `names`, from moments of so many `rows` of unequal precision."""
+        block = update.block(names[0])
         # Correlation couples a mean's free entries to those that are held or shared.
         if block.is_shared or not (block.all_free or (block.free == block.free[:, :1]).all()):
             return None
-        mean = update.ratio("mean", statistics.first, statistics.weight, lambda shift: statistics.centre + shift)
+        mean = update.ratio(names[0], statistics.first, statistics.weight, lambda shift: statistics.centre + shift)
         # Sums about a distant centre cancel, and their rounding must not leave a negative variance.
         rounding = _ROUNDING * self.channels * np.eye(self.channels) * statistics.second
         products = statistics.scatter_about(mean) + rounding
-        return {"mean": mean, "covariance": update.ratio("covariance", products, statistics.weight[:, None])}
+        return {names[0]: mean, names[1]: update.ratio(names[1], products, rows[:, None])}
 
     def gradient(self, statistics: CrossMoments, parameters: Mapping[str, Parameter]) -> dict[str, FloatArray]:
-        precision = self._factors[1]
+        return self.gradient_given(statistics, statistics.weight)
+
+    def gradient_given(self, statistics: CrossMoments, rows: FloatArray) -> dict[str, FloatArray]:
+        """Return the gradient, from moments of so many `rows` of unequal precision."""
+        precision = self.factors[1]
         pull = statistics.deviation_from(self.mean)
-        excess = statistics.scatter_about(self.mean) - statistics.weight[:, None] * self.covariance
+        excess = statistics.scatter_about(self.mean) - rows[:, None] * self.covariance
         return {"mean": (precision @ pull[..., None])[..., 0], "covariance": precision @ excess @ precision / 2}
 
 
-def _check_size(states: int, channels: int) -> None:
+def checked_mean_and_matrices(
+    mean: ArrayLike, matrices: ArrayLike, names: tuple[str, str], family: str
+) -> tuple[FloatArray, FloatArray]:
+    """Check a row and a positive definite matrix for each state, which the user knows by these `names`."""
+    rows = numbers(
+        with_room(mean, "channels"), names[0], REAL, [2], "a row for each state with a column for each channel"
+    )
+    check_size(*rows.shape, family)  # type: ignore[call-arg]
+    given, shape = (
+        numbers(matrices, names[1], COVARIANCE, [2, 3], "a matrix, or one for each state"),
+        (*rows.shape, rows.shape[1]),
+    )
+    if given.shape != shape[-given.ndim :]:
+        raise ModelError(
+            f"{names[0]} has the shape {rows.shape}, so {names[1]} must have {shape} or {shape[1:]}, "
+            f"not {given.shape}. For independent channels use {family.removeprefix('Multivariate')}."
+        )
+    return rows, np.broadcast_to(symmetric_covariances(given, names[1]), shape)
+
+
+def check_size(states: int, channels: int, family: str) -> None:
+    """Refuse more channels than the kernels have room for."""
     if channels > MOST_CHANNELS:
         raise ModelError(
-            f"A MultivariateGaussian takes at most {MOST_CHANNELS} channels, not {channels}. "
-            "Use Gaussian, or a Joint of smaller groups."
+            f"A {family} takes at most {MOST_CHANNELS} channels, not {channels}. "
+            f"Use {family.removeprefix('Multivariate')}, or a Joint of smaller groups."
         )
     require_entries(states * channels**2, f"{states:,} covariances of {channels} channels")

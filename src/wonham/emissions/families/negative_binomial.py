@@ -30,13 +30,19 @@ def size_link(unit: Any, largest: Any) -> Link:
     return Link(coordinate, size, lambda u: -np.sinh(2 * u) * size(u) ** 2 / unit)
 
 
-def _shortfall(y: FloatArray, mean: FloatArray, size: FloatArray) -> FloatArray:
+def _less_poisson(y: FloatArray, mean: FloatArray, size: FloatArray) -> FloatArray:
     """Return the log-probability less that of a Poisson count whose rate is y. No large terms cancel in this form."""
     total, spread, count = y + size, mean + size, np.maximum(y, 1e-100)
     excess = (y - mean) / spread
     of_counts = np.where(y > 0, y * log_ratio(mean / count * (total / spread), -size / count * excess), 0.0)
     of_gammas = stirling_error(total) - stirling_error(size) - np.log1p(y / size) / 2
     return of_counts + size * log_ratio(total / spread, excess) + of_gammas
+
+
+def log_negative_binomial(y: FloatArray, mean: FloatArray, size: FloatArray) -> FloatArray:
+    """Return the log-probability of a count."""
+    with np.errstate(all="ignore"):
+        return log_poisson(y, y) + _less_poisson(y, mean, size)
 
 
 def _along_size(y: FloatArray, mean: FloatArray, size: FloatArray) -> FloatArray:
@@ -70,8 +76,7 @@ class NegativeBinomial(Family):
     support = COUNT
 
     def log_density(self, y: FloatArray) -> FloatArray:
-        with np.errstate(all="ignore"):
-            return log_poisson(y, y) + _shortfall(y, self.mean, self.size)
+        return log_negative_binomial(y, self.mean, self.size)
 
     def derivatives(self, y: FloatArray) -> dict[str, FloatArray]:
         along_mean = (y / above_zero(self.mean) - 1) * self.size / (self.mean + self.size)
@@ -108,7 +113,7 @@ class NegativeBinomial(Family):
             bend = trigamma_gap(total) - trigamma_gap(size) + ((y - mean) / (mean + size)) ** 2 / total
             slope = size * statistics.total(_along_size(y, mean, size))
             return np.array(
-                [statistics.total(_shortfall(y, mean, size)), slope, slope + size**2 * statistics.total(bend)]
+                [statistics.total(_less_poisson(y, mean, size)), slope, slope + size**2 * statistics.total(bend)]
             )
 
         return {"mean": mean, "size": newton_ascent(measure, self.size, update.block("size"))}

@@ -1,37 +1,31 @@
 """Directions: the normal distribution's counterpart on the circle."""
 
 import math
-from functools import cached_property
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wonham.common.arrays import Array, FloatArray, above_zero
-from wonham.data import Data
-from wonham.emissions.compiled import Average, Constants, Formula, Summarised, sin, where
-from wonham.emissions.description import ChannelDescription, Description
-from wonham.emissions.family import NonNegative
+from wonham.emissions.compiled import Average, Constants, Formula, where
+from wonham.emissions.families.circular import WIDEST, OnCircle, deviations, mean_direction, pooled_direction
+from wonham.emissions.family import Angle, NonNegative
 from wonham.emissions.numerics import by_state
-from wonham.emissions.predictive import Circular, Distribution
 from wonham.emissions.training import LEAST_SPREAD, Training
 from wonham.engine.simd import inline
-from wonham.parameters import ANGLE, NON_NEGATIVE, Domain, Parameter, Update, wrapped
+from wonham.parameters import ANGLE, NON_NEGATIVE, Parameter, Update, wrapped
 
-_WIDEST = 2 * math.pi + 0.02  # allows for rounding; data in degrees is refused
-_SHARP = 1e5
+_SHARP = 1e5  # a concentration
 
 
 @inline
 def _terms(y: Any, constants: Constants) -> Any:
-    """Return the sine of the deviation from the mean, and 1 less its cosine."""
-    half = sin((y - constants[0]) * 0.5)
-    return sin(y - constants[0]), 2.0 * half * half
+    return deviations(y, constants[0])
 
 
 @inline
 def _density(y: Any, constants: Constants) -> Any:
     concentration, peak = constants[1:3]
-    return where(y * y <= _WIDEST**2, peak - concentration * _terms(y, constants)[1], -math.inf)
+    return where(y * y <= WIDEST**2, peak - concentration * _terms(y, constants)[1], -math.inf)
 
 
 class _Statistics(NamedTuple):
@@ -57,7 +51,7 @@ def _concentration_for(variance: FloatArray) -> FloatArray:
     return np.where(variance > 1e-5, concentration, 0.5 / np.maximum(variance, 1e-30) + 0.25)
 
 
-class VonMises(Summarised):
+class VonMises(OnCircle):
     """Directions, with a density in proportion to exp(concentration * cos(y - mean)).
 
     Angles are in radians, from -2 pi to 2 pi.
@@ -76,9 +70,8 @@ class VonMises(Summarised):
     [0, 0, 1, 1]
     """
 
-    mean: Annotated[Any, ANGLE]
+    mean: Angle
     concentration: NonNegative
-    support = Domain("an angle in radians, from -2 pi to 2 pi", lambda y: y * y <= _WIDEST**2)
     formula = Formula(_density, _terms)
     statistics_type = _Statistics
 
@@ -93,49 +86,13 @@ class VonMises(Summarised):
     def sample(self, random: np.random.Generator) -> Array:
         return np.asarray(random.vonmises(wrapped(self.mean), self.concentration))
 
-    def _turns(self, y: Any) -> FloatArray:
-        """Return a distribution function that goes on rising by 1 with each turn of the circle."""
+    def turns(self, y: Any) -> FloatArray:
         from scipy.stats import vonmises
 
         return vonmises.cdf(y - self.mean, above_zero(self.concentration))
 
-    @cached_property
-    def _turns_at_cut(self) -> FloatArray:
-        return self._turns(-np.pi)
-
-    def cdf(self, y: FloatArray) -> FloatArray:
-        """Return the probability of the arc from -pi to y in each state.
-
-        Parameters
-        ----------
-        y : ndarray
-            Angles that broadcast against the parameters, such as a column of shape (rows, 1).
-
-        Returns
-        -------
-        ndarray
-            Of the broadcast shape, such as (rows, states).
-
-        Examples
-        --------
-        >>> wh.VonMises(mean=[0], concentration=2).cdf(np.array([[0.0]])).round(2)
-        array([[0.5]])
-        """
-        return self._turns(wrapped(y)) - self._turns_at_cut
-
-    def means(self) -> FloatArray:
-        return wrapped(self.mean)
-
-    def predictive(self, probabilities: FloatArray, data: Data) -> Distribution:
-        vectors = _length(self.concentration) * np.exp(1j * self.mean)
-        return Circular(probabilities, self, self.layout[1:], vectors, self._turns)
-
-    def describe(self) -> Description:
-        return Description([ChannelDescription(span=(-np.pi, np.pi))] * self.channels)
-
-    @classmethod
-    def guess(cls, mean: FloatArray, spread: FloatArray) -> dict[str, Any]:
-        return {"mean": wrapped(mean), "concentration": 0.1}
+    def lengths(self) -> FloatArray:
+        return _length(self.concentration)
 
     def parameters(self, training: Training) -> dict[str, Parameter]:
         high = np.maximum(training.floor, LEAST_SPREAD) ** -2
@@ -143,15 +100,10 @@ class VonMises(Summarised):
         return {"mean": Parameter(self.mean, ANGLE), "concentration": concentration}
 
     def summary(self, weight: FloatArray, *means: FloatArray) -> _Statistics:
-        sine, versine = means[:2]
-        variance = (versine * (2 - versine) - sine**2) / (1 + np.hypot(sine, 1 - versine))
-        return _Statistics(weight, wrapped(self.mean + np.arctan2(sine, 1 - versine)), variance)
+        return _Statistics(weight, *mean_direction(self.mean, *means[:2]))
 
     def combined(self, average: Average, *fields: FloatArray) -> tuple[FloatArray, ...]:
-        directions, variances = fields
-        direction = wrapped(np.angle(average((1 - variances) * np.exp(1j * directions))))
-        versines = 2 * np.sin((directions - direction) / 2) ** 2
-        return direction, average(variances + (1 - variances) * versines)
+        return pooled_direction(average, *fields)
 
     def q_function(self, statistics: _Statistics) -> FloatArray:
         weight, direction, variance = statistics
@@ -178,6 +130,3 @@ class VonMises(Summarised):
             "mean": mean,
             "concentration": update.ratio("concentration", weight * about_mean, weight, _concentration_for),
         }
-
-    def features(self, training: Training) -> FloatArray:
-        return np.hstack([np.cos(training.values), np.sin(training.values)])

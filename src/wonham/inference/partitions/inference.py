@@ -22,6 +22,11 @@ def parts_for(process: Process, data: Partitioned) -> list[Handle]:
             "A transition with a matrix for each row is as large as the data, so it cannot be run on partitions. "
             "Use Switched or another chain that reads inputs."
         )
+    if process.emission.carry_size:
+        raise ModelError(
+            f"A row of this {type(process.emission).__name__} emission depends on all the rows before it, so it "
+            "cannot be run on partitions. Read the data into memory, or filter it in blocks with a stream."
+        )
     return data.parts(process.emission.lookback + memory_of(process.transform))
 
 

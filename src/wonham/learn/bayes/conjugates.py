@@ -280,9 +280,10 @@ class Beta(Conjugate):
 
     @classmethod
     def options_by_state(cls, emission: Binomial) -> list[Array]:
-        return [np.broadcast_to(emission.trials, emission.layout)]
+        return [] if emission.inputs else [np.broadcast_to(emission.trials, emission.layout)]
 
     def updated(self, statistics: Weighted, emission: Binomial) -> Self:
+        emission, statistics = emission.with_rows(statistics)
         failures = statistics.total(emission.trials - statistics.y)
         return type(self)(self.successes + statistics.total(statistics.y), self.failures + failures)
 
@@ -298,7 +299,8 @@ class Beta(Conjugate):
     def averaged(self, emission: Binomial, training: Training) -> tuple[Any, Accumulator]:
         success, failure = np.moveaxis(self._as_dirichlet.mean_logs, -1, 0)
         member = emission.with_parameters({"probability": expit(success - failure)})
-        return member, Offset(member, emission.trials * np.logaddexp(success, failure)).accumulator(training)
+        tabled = member.for_table(training)
+        return member, Offset(tabled, tabled.trials * np.logaddexp(success, failure)).accumulator(training)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

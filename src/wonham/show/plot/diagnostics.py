@@ -176,7 +176,7 @@ def plot_residuals(process: Process, data: Data, residuals: FloatArray, channels
     if not shown:
         raise DataError(f"Residual checks need a channel of numbers with at least {_FEWEST} values.")
     picture = new_picture(0.4 + 3.9 * len(shown), "Residuals, which should be independent and standard normal", note)
-    grid = picture.add_gridspec(2 * len(shown), 3, height_ratios=[1, 1.3] * len(shown))
+    grid = picture.add_gridspec(2 * len(shown), 4, height_ratios=[1, 1.3] * len(shown))
     for at, channel in enumerate(shown):
         values, along = columns[:, channel.position], picture.add_subplot(grid[2 * at, :])
         trace(along, timeline, values)
@@ -185,12 +185,12 @@ def plot_residuals(process: Process, data: Data, residuals: FloatArray, channels
         timeline.label(along)
         along.set(ylabel="residual", title=short(channel.name, 40) * (process.emission.channels > 1))
         ordered = np.sort(values[np.isfinite(values)])
-        histogram, quantiles, correlogram = (picture.add_subplot(grid[2 * at + 1, column]) for column in range(3))
+        histogram, quantiles, *correlograms = (picture.add_subplot(grid[2 * at + 1, column]) for column in range(4))
         _histogram(histogram, ordered)
         _normal_quantiles(quantiles, ordered)
-        _correlogram(
-            correlogram, autocorrelations(data, values, max(1, min(_LAGS, int(data.lengths.max()) // 3))), len(ordered)
-        )
+        lags = max(1, min(_LAGS, int(data.lengths.max()) // 3))
+        for axes, series, label in zip(correlograms, (values, values**2), ("", " of squares"), strict=True):
+            _correlogram(axes, autocorrelations(data, series, lags), len(ordered), label)
     return picture
 
 
@@ -216,8 +216,8 @@ def _normal_quantiles(axes: Axes, ordered: FloatArray) -> None:
     axes.set(xlabel="normal quantile", ylabel="residual")
 
 
-def _correlogram(axes: Axes, correlations: FloatArray, count: int) -> None:
+def _correlogram(axes: Axes, correlations: FloatArray, count: int, label: str) -> None:
     axes.bar(np.arange(1, len(correlations) + 1), correlations, 0.5, color=INK)
     guide(axes, -1.96 / count**0.5, 0, 1.96 / count**0.5)
-    axes.set(xlabel="lag", ylabel="autocorrelation", xlim=(0.01, len(correlations) + 0.99))
+    axes.set(xlabel="lag", ylabel=f"autocorrelation{label}", xlim=(0.01, len(correlations) + 0.99))
     whole_ticks(axes.xaxis)

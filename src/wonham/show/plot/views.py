@@ -176,9 +176,10 @@ class ReportSections:
             if len(present := (values := residuals[:, channel.position])[np.isfinite(values)]) > 2:
                 beyond, (correlation,) = np.mean(abs(present) > 1.96), autocorrelations(self.data, values, 1)
                 mean, std = f"{present.mean():.3f}", f"{present.std():.3f}"
-                rows.append((channel.name, mean, std, f"{beyond:.1%}", f"{correlation:.3f}"))
-        names = "", "mean", "std", "beyond ±1.96", "lag-1 correlation"
-        columns = zip(*rows, ("if the model is right", "0", "1", "5%", "0"), strict=True)
+                (of_squares,) = autocorrelations(self.data, values**2, 1)
+                rows.append((channel.name, mean, std, f"{beyond:.1%}", f"{correlation:.3f}", f"{of_squares:.3f}"))
+        names = "", "mean", "std", "beyond ±1.96", "lag-1 correlation", "of squares"
+        columns = zip(*rows, ("if the model is right", "0", "1", "5%", "0", "0"), strict=True)
         return [card_table(list(zip(names, columns, strict=True)), "residuals")] if rows else []
 
     def _sequence_numbers(self, rows: Array) -> Array:
