@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from wonham.chains.continuous_time.matrix_exponential import (
 )
 from wonham.chains.continuous_time.periods import Periods
 from wonham.chains.continuous_time.schedule import Gaps, Schedule
-from wonham.common.arrays import Array, FloatArray, IntArray
+from wonham.common.arrays import Array, FloatArray, IntArray, above_zero
 from wonham.data import Row, are_finite, gap_between
 from wonham.engine import LOWEST, Matrices, MatrixTable, logarithm, one_matrix
 from wonham.engine.simd import Floats, Ints, Kernel
@@ -61,9 +60,16 @@ class JumpProcess(NamedTuple):
         if self.coefficients is None or inputs is None:
             return self.rates
         slopes = self.coefficients.reshape(self.rates.size, -1)
-        effects = (self.centred(inputs) @ slopes.T).reshape(*inputs.shape[:-1], *self.rates.shape)
-        most = _LARGEST_EFFECT - np.log(np.maximum(self.rates, 1.0))
-        return self.rates * np.exp(np.minimum(np.maximum(effects, -_LARGEST_EFFECT), np.maximum(most, 0.0)))
+        effects, rates = self.centred(inputs) @ slopes.T, self.rates.ravel()  # flat, since short rows broadcast slowly
+        if (
+            not -_LARGEST_EFFECT
+            <= effects.min(initial=0.0)
+            <= effects.max(initial=0.0)
+            <= _LARGEST_EFFECT - math.log1p(rates.max())
+        ):
+            most = _LARGEST_EFFECT - np.log(np.maximum(rates, 1.0))
+            effects = np.minimum(np.maximum(effects, -_LARGEST_EFFECT), np.maximum(most, 0.0))
+        return (rates * np.exp(effects)).reshape(*inputs.shape[:-1], *self.rates.shape)
 
     def centred(self, inputs: FloatArray) -> FloatArray:
         return inputs if self.centre is None else inputs - self.centre
@@ -136,24 +142,21 @@ class GapMatrices:
             matrices = Stack(matrices.logs, True)
         self._exponentials = matrices
 
-    @cached_property
-    def _entry_densities(self) -> list[tuple[FloatArray, FloatArray]]:
-        """For each exact state, the density of entering it at a gap's end, as [gap, from].
+    def _ways_into(self, state: int, which: Array | slice = slice(None)) -> FloatArray:
+        """Return the density of entering an exact state at a gap's end by way of each state, as [gap, from, by]."""
+        entries, is_log = self._exponentials
+        entering = (self._rates if self._rates.ndim == 2 else self._rates[which])[..., None, : self.states, state]
+        return entries[which] + logarithm(entering) if is_log else entries[which] * entering
 
-        Beside it is the share of that density which comes by way of each state, as [gap, from, by].
-        """
-        (entries, is_log), found = self._exponentials, []
-        for state in self._exact:
-            entering = self._rates[..., None, : self.states, state]
-            if is_log:
-                ways = entries + logarithm(entering)
-                densities = np.logaddexp.reduce(ways, axis=2)
-                found.append((densities, np.exp(ways - np.maximum(densities, LOWEST)[:, :, None])))
-            else:
-                ways = entries * entering
-                densities = (ways.reshape(-1, ways.shape[2]) @ np.ones(ways.shape[2])).reshape(ways.shape[:2])
-                found.append((densities, ways / np.where(densities > 0, densities, 1.0)[:, :, None]))
-        return found
+    def _densities_into(self, state: int) -> FloatArray:
+        """Return the sum of those ways, as [gap, from]."""
+        entries, is_log = self._exponentials
+        if is_log:
+            return np.logaddexp.reduce(self._ways_into(state), axis=2)
+        entering = self._rates[..., : self.states, state]
+        if entering.ndim == 1:
+            return (entries.reshape(-1, self.states) @ entering).reshape(-1, self.states)
+        return np.einsum("sij,sj->si", entries, entering)
 
     def matrices(self) -> Stack:
         """Return the matrices. In a watched gap, an exact state's column is the density of entering it at the end."""
@@ -162,24 +165,27 @@ class GapMatrices:
         timed = self.gaps.timed
         assert timed is not None
         entries = self._exponentials.entries.copy()
-        for state, (densities, _) in zip(self._exact, self._entry_densities, strict=True):
-            np.copyto(entries[:, :, state], densities, where=timed[:, None])
+        for state in self._exact:
+            np.copyto(entries[:, :, state], self._densities_into(state), where=timed[:, None])
         return Stack(entries, self._exponentials.is_log)
 
     def _before_entries(self, which: Array | slice, shares: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Return the shares just before the exact entries, and those last jumps as [gap, from, exact state]."""
-        last_jumps = np.empty((len(shares), self.states, len(self._exact)))
+        last_jumps = np.zeros((len(shares), self.states, len(self._exact)))
         if not len(self._exact):
             return shares, last_jumps
-        timed = self.gaps.timed
+        timed, numbers = self.gaps.timed, np.arange(len(self.gaps.lengths))[which]
         assert timed is not None
         shares = shares.copy()
-        for number, (state, (_, by_way_of)) in enumerate(zip(self._exact, self._entry_densities, strict=True)):
-            entering = shares[:, :, state] * timed[which, None]
-            ways = by_way_of[which] * entering[:, :, None]
-            shares[:, :, state] -= entering
-            shares += ways
-            last_jumps[:, :, number] = np.einsum("sik->sk", ways)
+        for number, state in enumerate(self._exact):
+            ending = np.flatnonzero(timed[which] & (shares[:, :, state] @ np.ones(self.states) > 0))  # mostly few do
+            ways = self._ways_into(state, numbers[ending])
+            if self._exponentials.is_log:
+                ways = np.exp(ways - np.maximum(ways.max(axis=2, keepdims=True), LOWEST))
+            ways = ways / above_zero(ways @ np.ones((self.states, 1))) * shares[ending, :, state, None]
+            last_jumps[ending, :, number] = np.einsum("sik->sk", ways)
+            ways[:, :, state] = -shares[ending, :, state]
+            shares[ending] += ways
         return shares, last_jumps
 
     def accumulate(self, which: Array | slice, shares: FloatArray, sums: FloatArray) -> None:
@@ -200,14 +206,17 @@ class GapMatrices:
 
     def _add(self, jumps: FloatArray, rates: FloatArray, inputs: FloatArray | None, sums: FloatArray) -> None:
         """Add each gap's expected jumps, which have the expected time in each state on their diagonal."""
-        statistics, times, moves = JumpStatistics.of(sums, self.states), jumps.diagonal(0, 1, 2), self.process.rates > 0
-        statistics.jumps[:] += np.einsum("sij->ij", jumps) * moves
+        statistics, moves, area = JumpStatistics.of(sums, self.states), self.process.rates > 0, self.states**2
         if inputs is None:
-            statistics.exposure[:] += np.einsum("si->i", times)[:, None]
+            total = np.einsum("sij->ij", jumps)
+            statistics.jumps[:] += total * moves
+            statistics.exposure[:] += total.diagonal()[:, None]
             return
-        expected = rates[:, : self.states, : self.states] * times[:, :, None]
-        statistics.exposure[:] += np.einsum("sij->ij", expected) / np.where(moves, self.process.rates, 1.0)
-        surplus = (jumps - expected).reshape(len(inputs), self.states**2).T @ self.process.centred(inputs)
+        flat, times = jumps.reshape(-1, area), jumps.diagonal(0, 1, 2).repeat(self.states, axis=1)
+        expected, ones = rates[:, : self.states, : self.states].reshape(-1, area) * times, np.ones(len(flat))
+        statistics.jumps[:] += (ones @ flat).reshape(moves.shape) * moves
+        statistics.exposure[:] += (ones @ expected).reshape(moves.shape) / np.where(moves, self.process.rates, 1.0)
+        surplus = (flat - expected).T @ self.process.centred(inputs)
         statistics.slopes[:] += surplus.reshape(statistics.slopes.shape) * moves[:, :, None]
 
 
