@@ -43,6 +43,7 @@ nav:
   - Guides:
       - Market regimes: guides/market-regimes.md
       - guides/machine-monitoring.md
+      - guides/animal-movement.md
       - guides/clinical-panel.md
       - guides/tagging.md
       - guides/genome-segmentation.md
@@ -55,6 +56,7 @@ nav:
       - decisions.md
       - Several channels: multivariate.md
       - chains.md
+      - covariates.md
       - Regressions: regression.md
       - garch.md
   - Fitting:

@@ -10,7 +10,16 @@ import numpy as np
 
 from wonham.common.arrays import FloatArray
 from wonham.common.names import Name
-from wonham.data import ColumnNames, Data, DataLike, Partitioned, concatenate_rows, form_of, select_observed
+from wonham.data import (
+    ColumnNames,
+    Data,
+    DataLike,
+    Partitioned,
+    concatenate_rows,
+    form_of,
+    select_observed,
+    taking_inputs,
+)
 from wonham.emissions import default_family
 from wonham.errors import DataError, ModelError
 from wonham.fitting import EmissionLike, Specification
@@ -102,6 +111,8 @@ def fit_each(
     array([ 7., 51.])
     """
     specification, source = Specification.of(states, emission, **options), as_sequences(data, by)
+    if specification.formulas is not None:
+        source = taking_inputs(source, specification.formulas.inputs)
     with suppress(DataError):  # a bad series, which its own search reports
         shown = _settle(specification, source if isinstance(source, Data) else _sample(source))
         if isinstance(source, Data) and source.roles and shown.columns and not shown.transform:

@@ -27,7 +27,8 @@ def select_observed(data: Data, emission: Any = None) -> Data:
     roles, names = data.roles, data.columns or ()
     if isinstance(emission, Mapping):
         named = _columns_named(emission)
-        return data.select(named) if any(name in data.origin.unobserved for name in named) else data
+        is_known = all(isinstance(name, str) and name in names for name in named) and len(set(named)) == len(named) > 0
+        return data.select(named) if is_known or any(name in data.origin.unobserved for name in named) else data
     if roles is None or data.transform or "columns" in roles.asked or len(names) < 2:
         return data
     varied = [name for name, levels in zip(names, data.levels, strict=True) if levels is None or len(levels) > 1]

@@ -330,7 +330,7 @@ class Regression(Linear):
     def _plain(self, x: FloatArray) -> Emission:
         predictors = self.intercept + self.coefficients @ x
         if self._generalised is not None:
-            return (Poisson if self.response == "poisson" else Bernoulli)(self._raw.mean(predictors))
+            return Emission.named(self.response)(self._raw.mean(predictors))
         return MultivariateGaussian(predictors, self.covariance) if self._shape else Gaussian(predictors, self.std)
 
     def at_inputs(self, row: Data) -> Emission:
