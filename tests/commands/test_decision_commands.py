@@ -54,6 +54,14 @@ def test_waits():
     assert table("time-to m.toml --state worn")["mean"].item() == pytest.approx(0.8 * 20)
 
 
+def test_a_feed_keeps_a_garchs_variance_for_its_surprises(monkeypatch):
+    model = wh.HMM(MODEL.transition, wh.GARCH([0.1, 2], 0.1, 0.8), transform="difference")
+    model.save("g.toml")
+    monkeypatch.setattr("wonham.data.files.source.BLOCK_BYTES", 300)
+    found = table("filter g.toml d.csv --follow --by id -c a --surprise")["surprise"]
+    assert_allclose(found.fill_null(0), -model.log_likelihood(DATA.select("a"), "step"), atol=1e-9)
+
+
 def test_a_feed_has_its_surprises_and_alarms_in_any_blocks_and_after_a_restart(monkeypatch):
     alarm = MODEL.alarm("worn", run_length=10, normal=DATA)
     assert run("alarm m.toml d.csv --by id --state worn --run-length 10 -o a.toml").stdout == f"{alarm!r}\n"

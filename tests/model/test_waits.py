@@ -93,6 +93,16 @@ def test_a_stationary_semi_markov_start_waits_the_residual_life():
     assert [model.time_to(1).mean, model.filter([1, 2, 0]).time_to(1).mean] == pytest.approx([expected] * 2)
 
 
+def test_silent_nodes_take_no_time():
+    edges = {("a", "a"): 0.75, ("a", "gate"): 0.25, ("gate", "b"): 0.5, ("gate", "a"): 0.5, ("b", "b"): 1}
+    model = wh.HMM(wh.Graph(edges, start="a", emits={"a": 0, "b": 1}), wh.Categorical(np.eye(2)))
+    live = model.stream()
+    live.extend([0] * 40)
+    waits = model.time_to("b"), model.filter([0, 0]).time_to("b"), live.time_to("b")
+    assert [wait.mean for wait in waits] == pytest.approx([8] * 3)
+    assert live.forecast(steps=2).sample(20_000, seed=0).mean(axis=0) == pytest.approx([1 / 8, 15 / 64], abs=0.01)
+
+
 def test_what_has_no_answer_is_refused():
     model = wh.HMM(np.full((3, 3), 1 / 3), STAGES)
     for states, message in ((None, "no end"), ("end", "no end"), ("worn", "no state 'worn'"), ([], "at least one")):

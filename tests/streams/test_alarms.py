@@ -66,6 +66,7 @@ MODELS = {
         wh.SemiMarkov([[0, 1], [1, 0]], wh.NegativeBinomial([20, 5], 1)), SPREADS, states=["sound", "worn"]
     ),
     "rates": wh.HMM(wh.Rates([[-0.1, 0.1], [0.3, -0.3]]), SPREADS, states=["sound", "worn"]),
+    "garch": wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.GARCH([0.1, 2], 0.1, 0.8), states=["sound", "worn"]),
     "difference": wh.HMM([[0.9, 0.1], [0.2, 0.8]], SPREADS, states=["sound", "worn"], transform="difference"),
 }
 
@@ -86,7 +87,7 @@ def test_arrays_streams_and_files_fire_where_a_plain_filter_says(name, states, t
     if states is None:
         assert np.isnan(alarm.delay)
         assert_allclose(np.nan_to_num(statistics), -model.log_likelihood(data, "step"), atol=1e-9)
-    elif not model.transform:
+    elif name not in ("difference", "garch"):  # whose rows would be read differently without those before
         part = slice(rows[-2] + 1, rows[-1] + 1)
         assert_allclose(
             statistics[part], model.filter(wh.Data(y[part], times=times[part])).probabilities[:, 1], atol=1e-9

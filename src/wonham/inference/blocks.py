@@ -168,7 +168,7 @@ class TableCarry(Carry):
         totals = settled
         if apart:
             last = sub_trellis(trellis, stops - 1, stops, following)
-            totals = settled + engine.log_likelihoods(last._replace(ends=True))
+            totals = settled + engine.log_likelihoods(last._replace(ends=block.ends))
             *after_last, last_probabilities, last_steps = run(last, settled)
             settled, following = (settled, following) if self._rerun else after_last
             if not self._only_scores:  # Put each last row in its place, and drop the rows that were run again.
@@ -225,7 +225,7 @@ class TableCarry(Carry):
 
 def log_likelihoods(process: Process, data: Data) -> FloatArray:
     """Each sequence's log-likelihood. Values that must be converted are taken in blocks, so memory stays bounded."""
-    if len(data.values) * process.row_size <= _CONVERTED_AT_ONCE or not process.is_memoryless:
+    if len(data.values) * process.row_size <= _CONVERTED_AT_ONCE or not process.is_memoryless or data.ended is not None:
         return engine.log_likelihoods(process.trellis(data))
     if process.emission.reads_in_place(data) and not data.has_labels:
         return engine.log_likelihoods(process.trellis(data))

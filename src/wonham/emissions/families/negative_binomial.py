@@ -90,6 +90,9 @@ class NegativeBinomial(Family):
 
         return np.where(y < 0, 0.0, betaincc(np.clip(y, 0, 1e18) + 1, self.size, self.mean / (self.mean + self.size)))
 
+    def variances(self) -> FloatArray:
+        return self.mean + self.mean**2 / self.size
+
     def means(self) -> FloatArray:
         return self.mean
 
