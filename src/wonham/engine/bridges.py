@@ -46,10 +46,14 @@ def leaves_the_range(recursion: Recursion, trellis: Trellis) -> bool:
     lengths = np.diff(trellis.bounds)
     longest = np.argsort(-lengths, kind="stable")[: min(LANES, np.count_nonzero(lengths))]
     uncut, totals = np.full(len(longest), NO_SEAM), np.empty(len(longest))
-    trials = Pieces(trellis.bounds[longest], np.minimum(lengths[longest], _TRIAL_ROWS), uncut, uncut, longest)
-    each = np.arange(len(longest))
-    run_kernel(recursion, trellis._replace(ends=False), trials, each, NO_SEAMS, Outputs(), totals, _TRIAL_ROWS, True)
-    return bool(np.isnan(totals).mean() > 0.5)
+    each, open_ended = np.arange(len(longest)), trellis._replace(ends=False)
+    # A trial costs as much with one lane in use as with all, so for many states a shorter one comes first.
+    for rows in (_TRIAL_ROWS // 8, _TRIAL_ROWS) if trellis.chain.states > 64 else (_TRIAL_ROWS,):
+        trials = Pieces(trellis.bounds[longest], np.minimum(lengths[longest], rows), uncut, uncut, longest)
+        run_kernel(recursion, open_ended, trials, each, NO_SEAMS, Outputs(), totals, rows, True)
+        if 2 * np.count_nonzero(np.isnan(totals)) > len(totals):
+            return True
+    return False
 
 
 def _is_by_row(out: Outputs) -> bool:

@@ -30,12 +30,15 @@ _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 @cache
 def _inline_options() -> dict[str, Any]:
     """An inlined function needs no wrapper for C, which is slow to compile. That option is undocumented."""
-    options = _OPTIONS | {"forceinline": True}
+    options: dict[str, Any] = _OPTIONS | {"forceinline": True}
     with suppress(ImportError):
         from numba.core.cpu import CPUTargetOptions
 
         if hasattr(CPUTargetOptions, "no_cfunc_wrapper"):
-            return options | {"no_cfunc_wrapper": True}
+            options |= {"no_cfunc_wrapper": True}
+            from wonham.engine.simd.parts import IS_SUPPORTED, PartCompiler
+
+            options |= {"pipeline_class": PartCompiler} if IS_SUPPORTED else {}
     return options
 
 
