@@ -9,6 +9,7 @@ import numpy as np
 
 import wonham as wh
 from benchmarks import peers
+from benchmarks.jax_families import arrays
 from benchmarks.timing import best_times, duration, speed_up, table
 
 _HEADINGS = [f"`{verb}`" for verb in peers.VERBS]
@@ -25,10 +26,10 @@ def _per_step(states: int, rows: int) -> list[str]:
     model = build()
     y = np.array(model.simulate(rows, seed=0).observations)
     # Its matrix t leads out of row t.
-    parameters = tuple(map(jnp.asarray, (model.initial, np.roll(matrices, -1, axis=0), emission.mean, emission.std)))
+    parameters = tuple(map(jnp.asarray, (model.initial, np.roll(matrices, -1, axis=0), *arrays(emission))))
     cells, on_device = [f"{states} states, {rows:,} rows"], jnp.asarray(y)
     for verb in peers.VERBS:
-        run = peers.dynamax_verb(verb, False, False)
+        run = peers.dynamax_verb(verb, wh.Gaussian)
         calls = {
             "wonham": peers.ours(model, verb, y, None).call,
             "dynamax": lambda run=run: jax.block_until_ready(run(parameters, on_device, None)),

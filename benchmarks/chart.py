@@ -11,6 +11,8 @@ from benchmarks.timing import PAGE
 FASTER, SLOWER, INK = "#0072b2", "#d55e00", "#222222"
 # Each task's section of the page, a text that its table's header or its rows hold, and its columns if not all.
 TASKS: dict[str, tuple[str, str, list[int] | None]] = {
+    "inference on random shapes": ("shapes", "", [5]),
+    "an iteration of EM on random shapes": ("shapes", "", [6]),
     "log-likelihood": ("inference", "`log_likelihood`", None),
     "filter": ("inference", "`filter`", None),
     "smooth": ("inference", "`smooth`", None),

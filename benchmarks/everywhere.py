@@ -99,10 +99,10 @@ def _peer_rows() -> Iterator[list[str]]:
 
 def _draws_against_dynamax(rows: int) -> Iterator[float]:
     model, y = FAMILIES["Gaussian"].model(rows), FAMILIES["Gaussian"].data(rows).values[:, 0]
-    initial, matrix, mean, std = peers.dynamax_parameters(model)
+    initial, matrix, *own = peers.dynamax_parameters(model)
     peer, key, on_device = DiagonalGaussianHMM(STATES, 1), jax.random.key(0), jax.device_put(y)
-    parameters, _ = peer.initialize(key, "prior", initial, matrix, mean[:, None], std[:, None])
-    draw = jax.jit(lambda key, y: hmm_posterior_sample(key, initial, matrix, peers.dynamax_scores(y, mean, std)))
+    parameters, _ = peer.initialize(key, "prior", initial, matrix, own[0], own[1] ** 0.5)
+    draw = jax.jit(lambda key, y: hmm_posterior_sample(key, initial, matrix, peers.dynamax_scores(model, y, own)))
     simulate = jax.jit(lambda key: peer.sample(parameters, key, rows))
     for ours, theirs in [
         (partial(model.sample_paths, y, 1, seed=0), lambda: jax.block_until_ready(draw(key, on_device))),

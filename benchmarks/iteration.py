@@ -76,13 +76,14 @@ def make_model(cell: Cell, seed: int) -> wh.HMM:
 def one_iteration(learner: learners.Learner, further: int, budget: float) -> float:
     """The difference between two numbers of iterations, so that checking and converting the data count for no one."""
     times = best_times({str(count): partial(learner, count) for count in (1, 1 + further)}, budget)
-    return (times[str(1 + further)] - times["1"]) / further
+    few, many = times.values()
+    return (many - few) / further if many > few else many / (1 + further)
 
 
 def race(cell: Cell) -> dict[str, float]:
     """Seconds for wonham and for each peer that gets its answer. The data comes from another model than the start."""
     model, y = make_model(cell, 0), np.array(make_model(cell, 1).simulate(cell.rows, seed=2).observations)
-    problem = model, y, cell.sequences
+    problem = model, y, np.full(cell.sequences, cell.rows // cell.sequences)
     mine = learners.ours(*problem)
     rivals = {"hmmlearn": learners.hmmlearn(*problem, "scaling"), "dynamax": learners.dynamax(*problem)}
     if cell.states <= 4:  # log mode takes an exponential for every pair of states

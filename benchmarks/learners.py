@@ -18,39 +18,24 @@ from pomegranate.gmm import GeneralMixtureModel
 from pomegranate.hmm import DenseHMM
 
 import wonham as wh
-
-jax.config.update("jax_enable_x64", True)
+from benchmarks.jax_families import arrays, family, normalised
+from benchmarks.peers import padded_buckets
 
 Learner = Callable[[int], np.ndarray]
 
 
-def ours(model: wh.HMM, y: np.ndarray, sequences: int) -> Learner:
-    data = wh.Data(y, lengths=np.full(sequences, len(y) // sequences))
+def ours(model: wh.HMM, y: np.ndarray, lengths: np.ndarray) -> Learner:
+    data = wh.Data(y, lengths=lengths)
 
     def learn(iterations: int) -> np.ndarray:
         fit = model.fit(data, method="em", max_iterations=iterations, tolerance=0)
         assert len(fit.history) == iterations + 1, fit.reason
-        return fit.model.transition
+        return np.asarray(fit.model.transition)
 
     return learn
 
 
-def _arrays(emission: Any) -> tuple[np.ndarray, ...]:
-    """The family's parameters as the peers keep them, states first."""
-    match emission:
-        case wh.Categorical():
-            return (emission.probabilities,)
-        case wh.Poisson():
-            return (emission.rate[:, None],)
-        case wh.Gaussian():
-            return emission.mean[:, None], emission.std[:, None] ** 2
-        case wh.MultivariateGaussian():
-            return emission.mean, emission.covariance
-    parts = zip(*map(_arrays, emission.components), strict=True)
-    return emission.weights, *(np.stack(part, axis=1) for part in parts)
-
-
-def hmmlearn(model: wh.HMM, y: np.ndarray, sequences: int, mode: str) -> Learner:
+def hmmlearn(model: wh.HMM, y: np.ndarray, lengths: np.ndarray, mode: str) -> Learner:
     kind, names, options = {
         wh.Categorical: (hmm.CategoricalHMM, ["emissionprob_"], {}),
         wh.Poisson: (hmm.PoissonHMM, ["lambdas_"], {}),
@@ -62,12 +47,12 @@ def hmmlearn(model: wh.HMM, y: np.ndarray, sequences: int, mode: str) -> Learner
         ),
         wh.Mixture: (hmm.GMMHMM, ["weights_", "means_", "covars_"], {}),
     }[type(model.emission)]
-    arrays, lengths = _arrays(model.emission), np.full(sequences, len(y) // sequences)
+    parts = arrays(model.emission)
     if kind is hmm.GMMHMM:
-        options |= {"n_mix": arrays[0].shape[1], "covariance_type": "full" if arrays[2].ndim == 4 else "diag"}
+        options |= {"n_mix": parts[0].shape[1], "covariance_type": "full" if parts[2].ndim == 4 else "diag"}
     if kind is hmm.CategoricalHMM:
-        options |= {"n_features": arrays[0].shape[1]}
-    own = {"startprob_": model.initial, "transmat_": model.transition} | dict(zip(names, arrays, strict=True))
+        options |= {"n_features": parts[0].shape[1]}
+    own = {"startprob_": model.initial, "transmat_": model.transition} | dict(zip(names, parts, strict=True))
 
     def learn(iterations: int) -> np.ndarray:
         peer = kind(len(model.states), n_iter=iterations, tol=-np.inf, init_params="", implementation=mode, **options)
@@ -78,66 +63,42 @@ def hmmlearn(model: wh.HMM, y: np.ndarray, sequences: int, mode: str) -> Learner
     return learn
 
 
-def _normalised(counts: Any) -> Any:
-    return counts / counts.sum(axis=-1, keepdims=True)
+def dynamax(model: wh.HMM, y: np.ndarray, lengths: np.ndarray) -> Learner:
+    """Its bare smoother and a plain M-step in one jitted call, without the priors that its model classes add.
 
-
-def _normal_scores(y: Any, mean: Any, spread: Any) -> Any:
-    if spread.ndim == 2:
-        return jax.scipy.stats.norm.logpdf(y, mean[:, 0], jnp.sqrt(spread[:, 0]))
-    whitening = jnp.linalg.inv(jnp.linalg.cholesky(spread))
-    z = jnp.einsum("td,ked->tke", y, whitening) - jnp.einsum("kd,ked->ke", mean, whitening)
-    return jnp.log(jnp.diagonal(whitening, axis1=1, axis2=2)).sum(axis=1) - (z * z).sum(axis=2) / 2
-
-
-def _normal_step(y: Any, laws: Any) -> tuple[Any, Any]:
-    rows = laws.sum(axis=0)[:, None]
-    mean = laws.T @ y / rows
-    if y.shape[1] == 1:
-        return mean, laws.T @ y**2 / rows - mean**2
-    squares = jnp.einsum("tkd,te->kde", laws[:, :, None] * y[:, None], y) / rows[:, None]
-    return mean, squares - mean[:, :, None] * mean[:, None]
-
-
-def _jax_family(kind: type, y: Any, own: tuple[Any, ...]) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
-    """The (rows, states) scores, up to a constant a row, and the M-step as a function of the posterior."""
-    if kind is wh.Categorical:
-        counts = jnp.zeros(own[0].T.shape)
-        return jnp.log(own[0].T)[y[:, 0]], lambda laws: (_normalised(counts.at[y[:, 0]].add(laws).T),)
-    if kind is wh.Poisson:
-        return y * jnp.log(own[0].T) - own[0].T, lambda laws: (laws.T @ y / laws.sum(axis=0)[:, None],)
-    if kind is not wh.Mixture:
-        return _normal_scores(y, *own), lambda laws: _normal_step(y, laws)
-    weights, *parts = own
-    terms = _normal_scores(y, *(part.reshape(-1, *part.shape[2:]) for part in parts)).reshape(-1, *weights.shape)
-    scores = jax.nn.logsumexp(terms := terms + jnp.log(weights), axis=2)
-
-    def step(laws: Any) -> tuple[Any, ...]:
-        shares = laws[..., None] * jnp.exp(terms - scores[..., None])
-        fitted = _normal_step(y, shares.reshape(len(y), -1))
-        reshaped = (new.reshape(old.shape) for new, old in zip(fitted, parts, strict=True))
-        return _normalised(shares.sum(axis=0)), *reshaped
-
-    return scores, step
-
-
-def dynamax(model: wh.HMM, y: np.ndarray, sequences: int) -> Learner:
-    """Its bare smoother and a plain M-step in one jitted call, without the priors that its model classes add."""
+    Ragged data is padded beforehand in a few buckets, and the moves into the padding are taken out of the counts.
+    """
+    states, (_, batches) = len(model.states), padded_buckets(y.reshape(len(y), -1), lengths)
+    shapes, has_gaps = [batch.shape[:2] for batch, _ in batches], bool(np.isnan(y).any())
+    places = np.concatenate([(np.arange(batch.shape[1]) - own[:, None]).ravel() for batch, own in batches])[:, None]
+    bounds, is_ragged = np.cumsum([count * length for count, length in shapes])[:-1], len(places) > len(y)
 
     @jax.jit
-    def iterate(rows: Any, initial: Any, matrix: Any, *own: Any) -> tuple[Any, ...]:
-        scores, step = _jax_family(type(model.emission), rows, own)
-        smoother = hmm_smoother if sequences == 1 else jax.vmap(hmm_smoother, (None, None, 0))
-        found = smoother(initial, matrix, scores if sequences == 1 else scores.reshape(sequences, -1, len(matrix)))
-        first, counts = found.initial_probs.reshape(-1, len(matrix)), found.trans_probs.reshape(-1, *matrix.shape)
-        return first.mean(axis=0), _normalised(counts.sum(axis=0)), *step(found.smoothed_probs.reshape(scores.shape))
+    def iterate(rows: Any, places: Any, initial: Any, matrix: Any, *own: Any) -> tuple[Any, ...]:
+        scores, step = family(type(model.emission), rows, own, has_gaps)
+        scores = jnp.where(places < 0, scores, 0.0) if is_ragged else scores
+        found = [
+            hmm_smoother(initial, matrix, part)
+            if len(lengths) == 1
+            else jax.vmap(hmm_smoother, (None, None, 0))(initial, matrix, part.reshape(*shape, states))
+            for part, shape in zip(jnp.split(scores, bounds), shapes, strict=True)
+        ]
+        first = sum(part.initial_probs.reshape(-1, states).sum(axis=0) for part in found) / len(lengths)
+        counts = sum(part.trans_probs.reshape(-1, states, states).sum(axis=0) for part in found)
+        laws = jnp.concatenate([part.smoothed_probs.reshape(-1, states) for part in found])
+        if is_ragged:
+            counts = jnp.maximum(counts - (laws[:-1] * (places[1:] >= 0)).sum(axis=0)[:, None] * matrix, 0.0)
+            laws = laws * (places < 0)
+        return first, normalised(counts), *step(laws)
 
-    rows, *start = map(jnp.asarray, (y.reshape(len(y), -1), model.initial, model.transition, *_arrays(model.emission)))
+    flat = np.concatenate([batch.reshape(-1, batch.shape[2]) for batch, _ in batches])
+    start = model.initial, np.asarray(model.transition), *arrays(model.emission)
+    rows, places, *start = map(jnp.asarray, (flat, places, *start))
 
     def learn(iterations: int) -> np.ndarray:
         parameters = start
         for _ in range(iterations):
-            parameters = iterate(rows, *parameters)
+            parameters = iterate(rows, places, *parameters)
         return np.asarray(jax.block_until_ready(parameters)[1])
 
     learn(2)
@@ -145,7 +106,7 @@ def dynamax(model: wh.HMM, y: np.ndarray, sequences: int) -> Learner:
 
 
 def _torch_state(emission: Any, state: int) -> Any:
-    own = [torch.tensor(array[state]) for array in _arrays(emission)]
+    own = [torch.tensor(array[state]) for array in arrays(emission)]
     match emission:
         case wh.Categorical():
             return distributions.Categorical(own[0][None], check_data=False)
@@ -157,10 +118,10 @@ def _torch_state(emission: Any, state: int) -> Any:
     return distributions.Normal(*own, covariance_type="full" if own[1].ndim == 2 else "diag", check_data=False)
 
 
-def pomegranate(model: wh.HMM, y: np.ndarray, sequences: int) -> Learner:
+def pomegranate(model: wh.HMM, y: np.ndarray, lengths: np.ndarray) -> Learner:
     """Its own E-step and M-step. It always learns end probabilities, which are taken out again after each."""
     torch.set_default_dtype(torch.float64)
-    batch, states = torch.tensor(y.reshape(sequences, len(y) // sequences, -1)), len(model.states)
+    batch, states = torch.tensor(y.reshape(len(lengths), lengths[0], -1)), len(model.states)
 
     def learn(iterations: int) -> np.ndarray:
         emissions = [_torch_state(model.emission, state) for state in range(states)]

@@ -14,6 +14,7 @@ from dynamax.hidden_markov_model import hmm_filter, hmm_posterior_mode, hmm_smoo
 
 import wonham as wh
 from benchmarks.catalogue import FIELDS
+from benchmarks.jax_families import arrays, family
 
 jax.config.update("jax_enable_x64", True)
 
@@ -43,22 +44,21 @@ def hmmlearn(model: wh.HMM, verb: str, y: np.ndarray, lengths: np.ndarray | None
 
 
 def dynamax_parameters(model: wh.HMM) -> tuple[Any, ...]:
-    emission = model.emission
-    own = (np.log(emission.probabilities.T),) if isinstance(emission, wh.Categorical) else (emission.mean, emission.std)
-    return tuple(map(jnp.asarray, (model.initial, model.transition, *own)))
+    return tuple(map(jnp.asarray, (model.initial, np.asarray(model.transition), *arrays(model.emission))))
 
 
-def dynamax_scores(y: Any, *own: Any) -> Any:
-    return own[0][y] if len(own) == 1 else jax.scipy.stats.norm.logpdf(y[..., None], *own)
+def dynamax_scores(model: wh.HMM, y: Any, own: Any) -> Any:
+    """The (rows, states) scores of one channel, under the emission's part of `dynamax_parameters`."""
+    return family(type(model.emission), y.reshape(-1, 1), own, has_gaps=False, is_exact=True)[0]
 
 
 @cache
-def dynamax_verb(verb: str, batched: bool, padded: bool) -> Any:
+def dynamax_verb(verb: str, kind: type, batched: bool = False, padded: bool = False, has_gaps: bool = False) -> Any:
     """Its bare recursions, which skip the model classes. Returning one field lets XLA drop the others."""
 
     def run(parameters: tuple[Any, ...], y: Any, length: Any) -> Any:
         initial, matrix, *own = parameters
-        scores = dynamax_scores(y, *own)
+        scores, _ = family(kind, y.reshape(len(y), -1), own, has_gaps, is_exact=verb == "log_likelihood")
         if padded:
             scores = jnp.where(jnp.arange(len(y))[:, None] < length, scores, 0.0)
         if verb == "viterbi":
@@ -71,19 +71,25 @@ def dynamax_verb(verb: str, batched: bool, padded: bool) -> Any:
     return jax.jit(jax.vmap(run, (None, 0, 0)) if batched else run)
 
 
+def padded_buckets(y: np.ndarray, lengths: np.ndarray) -> tuple[list[np.ndarray], list[tuple[np.ndarray, np.ndarray]]]:
+    """Sort the sequences into a few buckets. Returns their numbers, and their rows, padded, with their lengths."""
+    buckets = np.array_split(np.argsort(lengths, kind="stable"), min(_BUCKETS, len(lengths)) if np.ptp(lengths) else 1)
+    stops, batches = lengths.cumsum()[:, None], []
+    for bucket in buckets:
+        rows = np.minimum(stops[bucket] - lengths[bucket, None] + np.arange(lengths[bucket[-1]]), stops[bucket] - 1)
+        batches.append((y[rows], lengths[bucket]))
+    return buckets, batches
+
+
 def dynamax(model: wh.HMM, verb: str, y: np.ndarray, lengths: np.ndarray | None) -> Contender:
-    """Its data is on the device beforehand. Ragged data is sorted into a few buckets, each padded to its longest."""
-    parameters = dynamax_parameters(model)
+    """Its data is on the device beforehand, and ragged data is padded."""
+    parameters, kind, has_gaps = dynamax_parameters(model), type(model.emission), bool(np.isnan(y).any())
     if lengths is None:
-        run, whole = dynamax_verb(verb, False, False), jnp.asarray(y)
+        run, whole = dynamax_verb(verb, kind, has_gaps=has_gaps), jnp.asarray(y)
         return Contender(lambda: run(parameters, whole, None).block_until_ready())
 
-    ragged, sequences = bool(np.ptp(lengths)), np.split(y, lengths.cumsum()[:-1])
-    buckets = np.array_split(np.argsort(lengths, kind="stable"), _BUCKETS if ragged else 1)
-    run, batches = dynamax_verb(verb, True, ragged), []
-    for bucket in buckets:
-        rows = [np.pad(sequences[i], (0, lengths[bucket[-1]] - lengths[i])) for i in bucket]
-        batches.append((jnp.asarray(np.array(rows)), jnp.asarray(lengths[bucket])))
+    buckets, batches = padded_buckets(y, lengths)
+    run, batches = dynamax_verb(verb, kind, True, len(buckets) > 1, has_gaps), jax.tree.map(jnp.asarray, batches)
 
     def answer(results: list[Any]) -> Any:
         if verb == "log_likelihood":

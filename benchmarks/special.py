@@ -40,7 +40,7 @@ def _on_arrays(family: str, verb: str) -> dict[str, float]:
     """100 steps again, where dynamax too takes a NumPy array and gives one back."""
     model = make_model(family, 3)
     y, parameters = np.array(model.simulate(100, seed=0).observations), peers.dynamax_parameters(model)
-    run = peers.dynamax_verb(verb, False, False)
+    run = peers.dynamax_verb(verb, type(model.emission))
     calls = {"wonham": peers.ours(model, verb, y, None).call, "dynamax": lambda: np.asarray(run(parameters, y, None))}
     if not peers.agree(verb, *(call() for call in calls.values())):
         raise AssertionError(f"dynamax and wonham differ in {verb}")
@@ -54,7 +54,7 @@ def _stream(family: str) -> dict[str, float]:
 
     @jax.jit
     def step(predicted, y):
-        result = hmm_filter(predicted, matrix, peers.dynamax_scores(y, *own)[None])
+        result = hmm_filter(predicted, matrix, peers.dynamax_scores(model, y, own))
         return result.filtered_probs[0], result.filtered_probs[0] @ matrix
 
     def theirs():

@@ -49,6 +49,8 @@ class _Job:
         np.testing.assert_equal(found.shape, self._expected.shape)
         spaced = slice(None, None, -max(1, len(found) // _COMPARED))
         np.testing.assert_allclose(found[spaced], self._expected[spaced], rtol=1e-9, atol=1e-9, err_msg=way)
+        # A virtual machine may take seconds a gigabyte to provide memory that has lain idle, so the repeat reuses this.
+        del answer, found
         return min(seconds, best_times({way: call}, 0.02, rounds=1)[way]) if repeat else seconds
 
     def _result(self, data: wh.Data) -> Any:
