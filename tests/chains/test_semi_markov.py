@@ -290,7 +290,7 @@ def test_the_command(tmp_path, monkeypatch):
         (lambda: wh.SemiMarkov([[0.9, 0.1], [1, 0]], wh.Poisson([1, 1])), r"jumps\[0, 0\] is 0.9"),
         (lambda: wh.SemiMarkov(SWAP, wh.Poisson([1, 1, 1])), "each of 2 states"),
         (lambda: wh.SemiMarkov(SWAP, [[0.5, 0.4], [1, 0]]), "Row 0 of durations sums to 0.9"),
-        (lambda: wh.SemiMarkov(SWAP, wh.Gaussian([1, 1], [1, 1])), "a Poisson, a NegativeBinomial"),
+        (lambda: wh.SemiMarkov(SWAP, wh.Gaussian([1, 1], [1, 1])), "a Poisson, NegativeBinomial"),
         (lambda: wh.SemiMarkov(SWAP, wh.Poisson([1, 1e15])), "too long to follow"),
         (
             lambda: wh.HMM(wh.SemiMarkov(SWAP, wh.Poisson([1, 3]), followed=200_000), wh.Scores()).stream(),

@@ -10,6 +10,7 @@ import pytest
 from campaign_emissions import garch_scores, garch_variances
 from command_line import assert_blocks_give_the_whole, run
 from numpy.testing import assert_allclose
+from places import SAVED
 from scipy import optimize, stats
 
 import wonham as wh
@@ -35,6 +36,12 @@ def test_a_stream_that_is_saved_at_every_row_is_exact(emission, tmp_path):
         live = wh.load_stream(tmp_path / "live.json")
     ahead, whole = pickle.loads(pickle.dumps(live.forecast(steps=3))), model.forecast(y, steps=3)
     assert_allclose([ahead.std, ahead.quantile(0.01)], [whole.std, whole.quantile(0.01)], rtol=1e-9)
+
+
+def test_a_stream_that_an_earlier_version_saved_goes_on():
+    live = wh.load_stream(SAVED / "stream_garch.json")
+    expected = wh.load(SAVED / "garch.toml").filter([0.3, -2.5, 1.2, 0.1, 1.7]).probabilities[-1]
+    assert_allclose(live.update(1.7), expected, rtol=1e-12)
 
 
 def test_a_saved_stream_without_its_carry_is_refused(tmp_path):

@@ -40,7 +40,7 @@ def others(index):
 @pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.parameters])
 def test_every_parameter_of_a_family_must_follow_the_states(name):
     emission = CASES[name].emission
-    for parameter in set(CASES[name].parameters) - {"covariance"}:
+    for parameter in (own for own in CASES[name].parameters if getattr(emission, own).ndim < 3):
         given = labelled(getattr(emission, parameter))
         in_order, swapped = (type(emission)(**emission.arguments() | {parameter: own}) for own in (given, given[::-1]))
         assert repr(model_of(in_order).emission) == repr(emission)

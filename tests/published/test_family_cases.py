@@ -53,7 +53,7 @@ def test_gamma_durations(shared):
         for durations in (wh.Gamma(given["shape"], given["scale"]), table / table.sum(axis=1, keepdims=True))
     )
     assert model.log_likelihood(y) == pytest.approx(tabled.log_likelihood(y), abs=1e-3)
-    fit = wh.fit(y, 3, transition=wh.SemiMarkov.of(wh.Gamma), initial="free")
+    fit = wh.fit(y, 3, transition=wh.SemiMarkov.of(wh.Gamma), initial="free", effort=0.2)
     assert fit.log_likelihood > given["loglik_last_iteration"]
 
 

@@ -198,7 +198,8 @@ class OverTrials(Family, abstract=True):
     def initialise(cls, data: Data, states: int, **constants: Any) -> Self:
         if not _are_names(names := constants.get("trials")):
             return super().initialise(data, states, **constants)
-        return cls(**super().initialise(data, states, **constants | {"trials": 1}).arguments() | {"trials": names})
+        plain = super().initialise(data, states, **constants | {"trials": 1})
+        return cls.restore(plain.arguments() | {"trials": names})
 
     def prepare(self, data: Data) -> Training:
         if not self.inputs:
