@@ -13,7 +13,14 @@ from wonham.formulas import Formulas
 from wonham.inference import Process, with_formulas
 from wonham.learn.e_step import unmergeable_parts
 from wonham.learn.formulas import FormulaSearch, start_rule_with
-from wonham.learn.initial import first_limits, learns_start, rule_of, with_final_start, with_start_rule
+from wonham.learn.initial import (
+    first_limits,
+    learns_start,
+    rule_of,
+    with_final_start,
+    with_one_in_hand,
+    with_start_rule,
+)
 from wonham.learn.marginal import before_variances, penalised, with_variances
 from wonham.learn.objective import Settings
 from wonham.learn.optimiser import METHODS, Limits, OptimiserRun, Reason, first_run
@@ -211,6 +218,7 @@ def refine_from(
         if method == "em" and isinstance(data, Partitioned) and (lacking := unmergeable_parts(process)):
             raise ModelError(f"method='em' for {lacking[0]} needs all the rows in one place. Leave method out.")
         first = before_variances(objective, first_limits(objective, rule, limits))
+        first = with_one_in_hand(objective, rule, first) if method == "auto" else first
         run = first_run(objective, objective.start()).finish(first, method)
         return _finished(run, rule, (limits[0] - len(run.history) + 1, limits[1]), limits, method)
 

@@ -18,7 +18,7 @@ from wonham.inference import Process
 from wonham.learn.collapse import expected_moves, moves_between
 from wonham.learn.objective import Objective, Point, Settings
 from wonham.learn.optimiser import Limits, OptimiserRun, Reason
-from wonham.parameters import held_values, tie_lists
+from wonham.parameters import Values, held_values, tie_lists
 
 RULES = ("auto", "free", "stationary", "observed")
 _PRIOR_SEQUENCES = 3  # what the shares of the rows are worth, against all the sequences but one
@@ -105,6 +105,11 @@ def first_limits(objective: Objective, rule: str, limits: Limits) -> Limits:
     return (limits[0], max(limits[1], _ROUGH_TOLERANCE)) if _is_set_from_shares(objective, rule) else limits
 
 
+def with_one_in_hand(objective: Objective, rule: str, limits: Limits) -> Limits:
+    """Return limits that leave an iteration for `with_final_start`, whose first pass would otherwise be extra."""
+    return (limits[0] - 1, limits[1]) if limits[0] > 1 and _is_replaced(objective, rule) and rule == "auto" else limits
+
+
 def learns_start(objective: Objective, rule: str) -> bool:
     """Say whether the fitted start owes anything to the sequences' first rows, or is given."""
     return "initial" in objective.blocks and not _is_set_from_shares(objective, rule)
@@ -145,11 +150,23 @@ def with_final_start(run: OptimiserRun, rule: str, limits: Limits, method: str =
 def _holding(objective: Objective, run: OptimiserRun, initial: FloatArray, limits: Limits, method: str) -> OptimiserRun:
     """Carry the run on with the start held at `initial`."""
     held = objective.under(objective.settings.holding({"initial": initial})._replace(derives_start=True))
-    final = OptimiserRun(held, run.point.values | {"initial": held.blocks["initial"].start})
+    start, left = {"initial": held.blocks["initial"].start}, 0 if run.reason is Reason.INTERRUPTED else limits[0]
+    # The new start needs a pass over the data in any case, so where it can that pass also takes an iteration.
+    stepped = _em_step(objective, run.point) if left > 0 and method == "auto" else None
+    final = OptimiserRun(held, (stepped or run.point.values) | start)
+    if stepped and final.point.objective == -np.inf:
+        stepped, final = None, OptimiserRun(held, run.point.values | start)
     # Iterations that owed their likelihood to the start that is now given up are no part of the way to this model.
-    final.history[:0] = [value for value in run.history[:-1] if value <= final.history[0]]
+    final.history[:0] = [value for value in (run.history if stepped else run.history[:-1]) if value <= final.history[0]]
     final.notes, final.reason = run.notes, Reason.ITERATIONS if run.reason is Reason.CONVERGED else run.reason
-    return final if run.reason is Reason.INTERRUPTED or limits[0] <= 0 else final.finish(limits, method)
+    return final if left <= 0 else final.finish((left - bool(stepped), limits[1]), method)
+
+
+def _em_step(objective: Objective, point: Point) -> Values | None:
+    """Return the M-step, if it has a closed form that is sure to go uphill."""
+    if objective.vector.is_restricted or objective.priors.densities or not (chain := objective.chain_m_step(point)):
+        return None
+    return (emission := objective.emission_m_step(point)) and chain | emission
 
 
 def _shares(objective: Objective, point: Point) -> FloatArray:
