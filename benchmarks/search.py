@@ -7,12 +7,13 @@ import numpy as np
 
 import wonham as wh
 from benchmarks.places import CASES
-from benchmarks.timing import duration, figure, speed_up, table, timed
+from benchmarks.timing import duration, figure, speed_up, summary, table, timed
 
 HIT = 0.1  # nats
-MOST_STARTS, MOST_SECONDS = 50, 15  # after either, hmmlearn is given no further start on a series
+MOST_STARTS, MOST_SECONDS = 50, 5  # after either, hmmlearn is given no further start on a series
 # Rows, states and the number of series.
-_RACES = [(300, 2, 9), (300, 3, 9), (3000, 3, 5), (3000, 6, 5), (30_000, 4, 3), (10**6, 3, 1)]
+_SHORT = [(100, 2, 9), (100, 3, 9), (300, 2, 9), (300, 3, 9), (1000, 3, 9), (1000, 4, 9), (3000, 3, 5), (3000, 6, 5)]
+_LONG = [(30_000, 4, 3), (10**6, 3, 1)]
 
 # The search was tuned on other series, and on simulations 0 to 999.
 HELD_OUT = [
@@ -99,8 +100,8 @@ def _race(seed: int, states: int, rows: int) -> _Race:
     from hmmlearn.hmm import GaussianHMM
 
     y = simulated(seed, states, rows, "gaussian")[1][:, None]
-    for warm_up in y[:300], y[:20_000]:  # both engines
-        wh.fit(warm_up, states, effort=0.1)
+    for warm_up in y[:300], y[:20_000]:  # both engines, and every kernel of the search
+        wh.fit(warm_up, states, effort=0.1 if rows > 3000 else 1)
     ours, fit = timed(wh.fit, y, states)
     # hmmlearn's start is free, so likelihoods are compared with wonham's freed too.
     reached = fit.model.fit(y, initial="free").log_likelihood
@@ -114,9 +115,10 @@ def _race(seed: int, states: int, rows: int) -> _Race:
     return _Race(ours, seconds[0], behind[0], sum(seconds), len(seconds), behind[-1] < HIT)
 
 
-def _times(rows: int, states: int, repeats: int) -> list:
+def _times(rows: int, states: int, repeats: int, ratios: dict[str, float]) -> list:
     races = [_race(seed, states, rows) for seed in range(2000, 2000 + repeats)]
     mean = _Race(*np.mean(races, axis=0))
+    ratios[f"{rows:,} rows, {states} states"] = mean.one_start / mean.ours
     capped = sum(not race.caught_up for race in races)
     at_least, note = ("over ", f", {capped} of {repeats} capped") if capped else ("", "")
     return [
@@ -135,5 +137,7 @@ def _times(rows: int, states: int, repeats: int) -> list:
 def run() -> str:
     rates = table(["problems", "fits", "hit rate"], [*(_real_rates() if CASES.exists() else []), *_simulated_rates()])
     one_start, restarts = ["one hmmlearn start", "speed", "nats gained"], ["hmmlearn to a hit", "starts", "speed"]
-    times = table(["rows", "states", "`wh.fit`", *one_start, *restarts], (_times(*race) for race in _RACES))
-    return f"{rates}\n\n{times}"
+    ratios: dict[str, float] = {}
+    rows = [_times(*race, ratios) for race in _SHORT] + [_times(*race, {}) for race in _LONG]
+    times = table(["rows", "states", "`wh.fit`", *one_start, *restarts], rows)
+    return f"{rates}\n\n{times}\n\nUp to 3,000 rows, against one start: {summary(ratios)}"

@@ -171,7 +171,7 @@ def test_plain_data_has_no_note():
 
 @pytest.mark.parametrize("criterion", CRITERIA)
 def test_select_sets_a_state_on_scattered_ties_aside(criterion):
-    y = returns(0.1, None)
+    y = returns(0.2, None)  # so many ties that no optimum of three states is without one on them
     chosen = wh.select(y, [2, 3], criterion=criterion)
     assert chosen.fits[3].collapsed_states and chosen.best is chosen.fits[2]
     table = chosen.to_frame()
