@@ -7,6 +7,7 @@ import json
 import logging
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -90,7 +91,9 @@ def _references(y: np.ndarray, states: int, family: type) -> dict[str, float]:
     found = {
         "hmmlearn": [_by_hmmlearn(y, states, family, seed) for seed in range(PEER_STARTS)],
         "EM": [_from_random_start(y, states, family, seed, "auto") for seed in range(RANDOM_STARTS)],
-        "quasi-Newton": [_from_random_start(y, states, family, RANDOM_STARTS + seed, "quasi-newton") for seed in range(PEER_STARTS)],
+        "quasi-Newton": [
+            _from_random_start(y, states, family, RANDOM_STARTS + seed, "quasi-newton") for seed in range(PEER_STARTS)
+        ],
         "search": [wh.fit(y, states, family, initial="free", effort=5, seed=seed).log_likelihood for seed in (98, 99)],
     }
     return {optimiser: round(max(values), 3) for optimiser, values in found.items()}
@@ -100,15 +103,26 @@ def run() -> str:
     known, rows, hits = json.loads(BEST_KNOWN.read_text()), [], []
     for name, y, states, family in problems():
         wh.fit(y, 2, family)
-        seconds, fits = zip(*(timed(lambda s=seed: wh.fit(y, states, family, initial="free", seed=s)) for seed in range(SEEDS)), strict=True)  # noqa: B023
+        runs = (timed(partial(wh.fit, y, states, family, initial="free", seed=seed)) for seed in range(SEEDS))
+        seconds, fits = zip(*runs, strict=True)
         reached = np.array([fit.log_likelihood for fit in fits])
         best = max(*known[name].values(), *reached)
         hits += (found := reached > best - HIT).tolist()
         behind = (f"{best - known[name][optimiser]:z.1f}" for optimiser in ("hmmlearn", "EM", "quasi-Newton"))
-        rows.append([name, states, duration(np.mean(seconds)), f"{found.sum()} of {SEEDS}", f"{best - reached.min():z.1f}", *behind])
+        rows.append(
+            [
+                name,
+                states,
+                duration(np.mean(seconds)),
+                f"{found.sum()} of {SEEDS}",
+                f"{best - reached.min():z.1f}",
+                *behind,
+            ]
+        )
     others = f"hmmlearn, best of {PEER_STARTS}", f"EM, best of {RANDOM_STARTS}", f"quasi-Newton, best of {PEER_STARTS}"
     header = ["data", "states", "`wh.fit`", "hits", "nats short, at worst", *others]
-    return f"{table(header, rows)}\n\nThe default fit found the best known optimum in **{np.mean(hits):.0%}** of {len(hits)} runs."
+    rate = f"The default fit found the best known optimum in **{np.mean(hits):.0%}** of {len(hits)} runs."
+    return f"{table(header, rows)}\n\n{rate}"
 
 
 if __name__ == "__main__":

@@ -54,7 +54,8 @@ def objective_of(name, states=3):
 def test_each_lane_takes_the_step_of_its_model_alone(name, monkeypatch):
     monkeypatch.setattr(stack, "OPEN_START", 0.0)
     objective = objective_of(name)
-    stacks = Stacks.of(objective, learns_start=True)
+    assert stack.can_stack(objective, objective.evaluate(objective.start()))
+    stacks = Stacks(objective, learns_start=True)
     lanes = stacks.holding(32)
     neutral = stacks.coordinates_of(objective.start())
     coordinates = neutral + 0.1 * np.random.default_rng(1).normal(size=(lanes.models, len(neutral)))
@@ -86,7 +87,7 @@ def test_the_lanes_agree_with_the_plain_recursion_or_hand_the_model_back():
 
 def test_the_score_is_the_likelihood_under_the_final_start():
     objective = objective_of("gaussian")
-    stacks = Stacks.of(objective, learns_start=False)
+    stacks = Stacks(objective, learns_start=False)
     lanes, neutral = stacks.holding(1), stacks.coordinates_of(objective.start())
     coordinates = neutral + 0.2 * np.random.default_rng(2).normal(size=(lanes.models, len(neutral)))
     starts, scores = lanes.with_final_starts(*lanes.evaluate([lanes.decode(coordinates)]))
@@ -99,7 +100,7 @@ def test_aitken_ends_where_plain_em_does(name, monkeypatch):
     monkeypatch.setattr(stack, "OPEN_START", 0.0)
     objective = objective_of(name, states=2)
     guess = search.Starts(objective, np.random.default_rng(0)).run_from(np.minimum(LEVELS, 1)).iterate(5, 0.0, "em")
-    fast = accelerated(Stacks.of(objective, learns_start=True), guess, 30)
+    fast = accelerated(Stacks(objective, learns_start=True), guess, 30)
     slow = OptimiserRun(objective, guess.point.values).iterate(2000, 1e-11, "em")
     assert fast.reason is Reason.CONVERGED
     assert fast.point.log_likelihood == pytest.approx(slow.point.log_likelihood, abs=1e-6)
@@ -109,7 +110,7 @@ def test_aitken_ends_where_plain_em_does(name, monkeypatch):
 def test_a_search_in_lanes_ends_as_high_as_one_without(name, monkeypatch):
     data, emission, options = PROBLEMS[name]
     found = wh.fit(data, 3, emission, initial="free", **options).log_likelihood
-    monkeypatch.setattr(Stacks, "of", lambda *_: None)
+    monkeypatch.setattr(search, "can_stack", lambda *_: False)
     assert found > wh.fit(data, 3, emission, initial="free", **options).log_likelihood - 1e-4
 
 

@@ -246,9 +246,9 @@ class SharedRows:
         self._workspaces: dict[int, tuple[int, _Workspace]] = {}  # by thread, with the models that each can hold
 
     @staticmethod
-    def suit(rows: int, states: int) -> bool:
-        """Say whether a stack gains anything at this size. More rows fill the lanes by themselves."""
-        return rows * states <= _MOST_HISTORY and states <= _MOST_STATES
+    def most_rows(states: int) -> int:
+        """Return the most rows on which a stack gains anything. More fill the lanes by themselves."""
+        return _MOST_HISTORY // states if states <= _MOST_STATES else 0
 
     def padded(self, labels: Array) -> IntArray:
         """Lay out the rows' known states, for all the models or for each. The number of states means unknown."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from wonham.common.arrays import FloatArray, IntArray
 from wonham.data import Data, thinned
-from wonham.engine import STACK
+from wonham.engine import STACK, SharedRows
 from wonham.learn.aitken import accelerated
 from wonham.learn.collapse import Rating, can_collapse, expected_moves, rating
 from wonham.learn.objective import Objective
@@ -19,7 +19,7 @@ from wonham.learn.optimiser import Limits, OptimiserRun, Reason, first_run
 from wonham.learn.outliers import sample_with_outlying_segments
 from wonham.learn.partitioned import PartitionedObjective, on_sample
 from wonham.learn.race import Race
-from wonham.learn.stack import OPEN_START, Stacks
+from wonham.learn.stack import OPEN_START, Stacks, can_stack
 from wonham.learn.starts import SHRINKAGE, SplitMerge, Starts, Views, crossed, drawn_states, swapped, within_limits
 from wonham.parameters import TOLERANCE
 
@@ -35,11 +35,12 @@ _RACE_TOLERANCE = 2e-3
 # A run is given up when at least this many times its recent gain would still leave it so many nats behind the best.
 _LEAST_HOPE, _BEHIND = 6.0, 2.0
 _FINALISTS = 3
-_ROWS_A_STATE = 4000  # of the sample that a search on long data begins with
+_ROWS_A_STATE, _LEAST_ROWS_A_STATE = 4000, 1000  # of the sample that a search on long data begins with
 _NARROW, _FEW_ROWS = 0.55, 400  # the share of first guesses that have a narrow state, which falls beyond these rows
 
 _VARIATIONS = "split", "cross", "swap", "cross", "fresh", "swap", "split", "cross", "swap"  # taken in turn
 _PARENTS, _FROM_THE_BEST = 10, 0.6  # the optima that are varied, and the share of variations that begin with the best
+_CHEAP = 30_000  # rows times states
 _RUGGED = 1.0  # nats; once variations have gained this much, they are worth more tries
 
 _NOTABLE = 0.1  # nats; a likelier model that was set aside gets a note from here on
@@ -149,11 +150,14 @@ class Search:
         if not self.has_choices:
             self.best = Starts(objective, self.random).run_from(np.zeros(objective.data.n_rows, np.int64))
             return
-        rows = int(_ROWS_A_STATE * self.states * self.effort**0.5)
-        whole = objective.data
-        for data in [whole] if whole.n_rows <= 2 * rows else [_sample(whole, rows), whole]:
+        rows, whole = int(_ROWS_A_STATE * self.states * self.effort**0.5), objective.data
+        rows = whole.n_rows if whole.n_rows <= 2 * rows else rows
+        most = SharedRows.most_rows(self.states) if can_stack(objective, self.best.point) else 0
+        if most >= _LEAST_ROWS_A_STATE * self.states:  # a smaller sample is worth it if its runs can share the lanes
+            rows = min(rows, most)
+        for data in [whole] if rows == whole.n_rows else [_sample(whole, rows), whole]:
             finalists, self._optima = self._optima[:_FINALISTS], LocalOptima()
-            stage = self._stage(data, may_stack=not finalists)
+            stage = self._stage(data, is_stacked=not finalists and rows <= most)
             starts, views = Starts(stage, self.random), Views(stage.process.emission.features(stage.training))
             if finalists:
                 self._race(OptimiserRun(stage, within_limits(stage, optimum.run.point.values)) for optimum in finalists)
@@ -166,15 +170,13 @@ class Search:
             if likeliest.objective > self._optima[0].objective + _SAME:
                 self.set_aside = likeliest.run
 
-    def _stage(self, data: Data, may_stack: bool) -> Objective:
-        """Return the objective on these rows, and set up its stacks if every M-step has a closed form."""
+    def _stage(self, data: Data, is_stacked: bool) -> Objective:
+        """Return the objective on these rows, and set up its stacks if it is to have them."""
         whole, self.stacks = self.objective, None
-        has_m_step = may_stack and not whole.priors.densities and not whole.vector.ties_parameters
-        if has_m_step and whole.emission_m_step(self.best.point) is not None:
+        if is_stacked:
             stage = whole if data is whole.data else Objective(whole.process, data, whole.settings, whole.on_pass)
-            if stacks := Stacks.of(stage, self._learns_start):
-                self.stacks = stacks
-                return stage
+            self.stacks = Stacks(stage, self._learns_start)
+            return stage
         return Objective(whole.process, data, whole.settings, whole.on_pass, open_start=OPEN_START)
 
     def _race_first(self, starts: Starts, views: Views, guesses: Iterator[IntArray]) -> None:
@@ -182,7 +184,7 @@ class Search:
             self._race([OptimiserRun(starts.objective, starts.neutral)])
         count, narrow = max(2, round(self.effort * (4 + 3 * self.states))), 0
         if self.stacks:
-            count = STACK * math.ceil(self.effort * self.states)
+            count = STACK * math.ceil(max(count / STACK, self.effort * self.states * _thrift(views.rows, self.states)))
             # On few rows, the best optimum often has a state that is far narrower than any cluster.
             narrow = int(count * min(_NARROW, _FEW_ROWS / views.rows))
         mixed = chain(islice(guesses, count - narrow), islice(views.narrow_guesses(self.states, self.random), narrow))
@@ -224,7 +226,7 @@ class Search:
             return 0
         if self.stacks:
             tries = STACK * (states - 1) if states < 5 else min(states, 10) * (48 if has_gained else 10)
-            return math.ceil(self.effort * tries)
+            return math.ceil(self.effort * tries * _thrift(rows, states))
         # Where optima are nearly tied there are usually more. Few states have few; many states or rows cost much.
         rounds = min(min(states * (states - 1), 160 / states**2) * min(1.0, _FEW_ROWS / rows), nearby * states / 2)
         return int(self.effort * states * (2 * min(states, 5) + 5 * round(rounds)))
@@ -284,6 +286,11 @@ class Search:
         # Where the best took many iterations, as it does if the states overlap, a slow run may yet go far.
         hope = max(_LEAST_HOPE, len(best.run.history) / 2)
         return best.rating.is_sound and run.point.objective + hope * run.recent_gain < best.rating.score - _BEHIND
+
+
+def _thrift(rows: int, states: int) -> float:
+    """Return the share of the usual runs to make. Stacks make small problems cheap, and large ones hardly so."""
+    return min(1.0, _CHEAP / (rows * states))
 
 
 def _sample(data: Data, rows: int) -> Data:

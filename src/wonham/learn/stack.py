@@ -8,14 +8,14 @@ its final start, which is its states' shares of the rows, follows from the E-ste
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wonham.common.arrays import FloatArray, IntArray, above_zero
 from wonham.emissions import Emission
 from wonham.engine import NO_FLOATS, NO_INTS, STACK, ModelStack, SharedRows
-from wonham.learn.objective import EMISSION, Objective, emission_paths
+from wonham.learn.objective import EMISSION, Objective, Point, emission_paths
 from wonham.parameters import FIXED, LAW, Block, Parameter, Update, Values
 
 CHAIN = "transition"  # in a stack, each model's matrix has its start as one more row
@@ -37,6 +37,24 @@ class StackPoint(NamedTuple):
     occupancy: FloatArray  # [model, state]
 
 
+def can_stack(objective: Objective, point: Point) -> bool:
+    """Say whether the chain is one plain matrix, and the emission can be repeated and has a closed form from sums."""
+    process, vector, states = objective.process, objective.vector, len(objective.process.states)
+    if not process.dynamics.is_dense_matrix or process.dynamics.end is not None or process.start.before is not None:
+        return False
+    if objective.settings.is_conditional or objective.prepared.label_weights is not None:
+        return False
+    if objective.priors.densities or vector.ties_parameters or process.emission.repeated(STACK) is None:
+        return False
+    for block in vector.blocks.values():
+        # Restricted slopes are solved for all the states at once, at a cost that is cubic in their number.
+        if type(block) is not Block or len(block.start) != states or (block.parameter.pivot and vector.is_restricted):
+            return False
+    _, values, size, wants_posterior = process.emission.accumulator(objective.training)
+    has_sums = size > 0 and not wants_posterior and values is objective.training.values
+    return has_sums and objective.emission_m_step(point) is not None
+
+
 class Stacks:
     """An objective made ready for stacks of any size. `learns_start` says whether the data teaches the start."""
 
@@ -48,28 +66,6 @@ class Stacks:
         self.rows = SharedRows(objective.training.values, data.offsets, data.weights, self.states)
         self.labels = NO_INTS if objective.labels is None else self.rows.padded(objective.labels)
         self._by_size: dict[int, Stack] = {}
-
-    @classmethod
-    def of(cls, objective: Objective, learns_start: bool) -> Self | None:
-        """Return None unless the chain is one plain matrix, and the emission can be repeated and keeps no rows."""
-        process, vector, states = objective.process, objective.vector, len(objective.process.states)
-        if not process.dynamics.is_dense_matrix or process.dynamics.end is not None or process.start.before is not None:
-            return None
-        if not SharedRows.suit(objective.data.n_rows, states) or process.emission.repeated(STACK) is None:
-            return None
-        if objective.settings.is_conditional or objective.prepared.label_weights is not None:
-            return None
-        for block in vector.blocks.values():
-            # Restricted slopes are solved for all the states at once, at a cost that is cubic in their number.
-            if (
-                type(block) is not Block
-                or len(block.start) != states
-                or (block.parameter.pivot and vector.is_restricted)
-            ):
-                return None
-        _, values, size, wants_posterior = process.emission.accumulator(objective.training)
-        suits = size and not wants_posterior and values is objective.training.values
-        return cls(objective, learns_start) if suits else None
 
     def holding(self, runs: int) -> "Stack":
         """Return the stack in which to take so many runs: all at once if they are quick, and else STACK at a time."""
