@@ -41,6 +41,7 @@ class OptimiserRun:
         self.history = [self.point.log_likelihood]
         self.reason = Reason.ITERATIONS
         self.notes: list[str] = []  # sentences for the summary, on choices that were made for the user
+        self.runners_up: Iterable[Values] = ()  # if it has won a search, the next best optima
         self._recent = deque([self.point.objective], 3)
         self._longest_step = FIRST_LONGEST_STEP
 

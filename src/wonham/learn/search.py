@@ -321,7 +321,9 @@ def best_run(
             run = _with_rare_regimes(run, effort, random)
         # A start that is about to be replaced need not be learnt first.
         is_ready = run.reason is Reason.CONVERGED and not learns_start and "initial" in objective.blocks
-        return _finish_soundly(run, search, limits, is_ready)
+        run = _finish_soundly(run, search, limits, is_ready)
+        run.runners_up = (other.point.values for other in search.runners_up)
+        return run
     run = _continued(objective, search.best)
     run.reason = Reason.INTERRUPTED
     return run
