@@ -130,7 +130,8 @@ class Family(Emission, abstract=True):
         if not self.domains:
             raise ModelError(f"{type(self).__name__} has no parameters. Annotate each, as in `scale: wonham.Positive`.")
         try:
-            arguments = signature_of(type(self)).bind(*positional, **named).arguments
+            is_plain = not positional and named.keys() == self.domains.keys()
+            arguments = named if is_plain else signature_of(type(self)).bind(*positional, **named).arguments
         except TypeError as error:
             raise ModelError(f"{type(self).__name__}({', '.join(self.domains)}): {error}.") from None
         self._take(arguments)
@@ -151,7 +152,9 @@ class Family(Emission, abstract=True):
             found = " and ".join(f"{name} has shape {array.shape}" for name, array in arrays.items())
             raise ModelError(f"The parameters must have one shape, {_LAYOUT}, but {found}.")
         (layout,) = shapes
-        vars(self).update({name: np.broadcast_to(array, layout) for name, array in arrays.items()})
+        for name, array in arrays.items():
+            is_ready = array.shape == layout and not array.flags.writeable
+            vars(self)[name] = array if is_ready else np.broadcast_to(array, layout)
         self._lay_out(layout)
 
     def _lay_out(self, layout: tuple[int, ...]) -> None:

@@ -34,8 +34,8 @@ def _least(amounts: FloatArray) -> float:
 
 def _numbered(groups: IntArray) -> tuple[IntArray, IntArray]:
     """Number the groups in order of appearance. Return the first position of each, and each position's number."""
-    if (groups[1:] > groups[:-1]).all():
-        return np.arange(len(groups)), np.arange(len(groups))
+    if not np.count_nonzero(groups[1:] <= groups[:-1]):
+        return (each := np.arange(len(groups))), each
     _, firsts, numbers = np.unique(groups, return_index=True, return_inverse=True)
     order = firsts.argsort()
     return firsts[order], order.argsort()[numbers]
@@ -43,7 +43,10 @@ def _numbered(groups: IntArray) -> tuple[IntArray, IntArray]:
 
 def is_structural(parameter: Parameter) -> Array:
     """Which entries no fit changes: zeros and other boundary values, and those that the kind itself holds."""
-    return (parameter.values[..., None] == np.array(parameter.domain.ends)).any(axis=-1) | parameter.held
+    flags = np.zeros(parameter.values.shape, bool)
+    for end in parameter.domain.ends:
+        flags |= parameter.values == end
+    return flags if parameter.held is False else flags | parameter.held
 
 
 class Block:
@@ -52,12 +55,13 @@ class Block:
     def __init__(self, parameter: Parameter, groups: IntArray, pseudocounts: Any = 0.0) -> None:
         self.parameter, self.domain, self.start = parameter, parameter.domain, parameter.values
         self._link = parameter.link or parameter.domain.link
-        self.free = (groups != FIXED) & ~is_structural(parameter)
+        # A fit of a short sequence builds several, so this keeps to NumPy's quickest calls.
+        self.free = (is_open := groups != FIXED) & ~is_structural(parameter)
         if self.domain is LAW:
-            self.free &= self.free.sum(axis=-1, keepdims=True) > 1
-            self.mass = 1 - np.where(self.free, 0.0, self.start).sum(axis=-1, keepdims=True)
-        self.pseudocounts = np.where(self.free, pseudocounts, 0.0) if np.any(pseudocounts) else None
-        self.all_free = bool(self.free.all())
+            self.free &= np.add.reduce(self.free, -1, keepdims=True) > 1
+            self.mass = 1 - np.add.reduce(self.start * ~self.free, -1, keepdims=True)
+        self.pseudocounts = np.where(self.free, pseudocounts, 0.0) if np.count_nonzero(pseudocounts) else None
+        self.all_free = int(np.count_nonzero(self.free)) == self.free.size
         firsts, self._groups = _numbered(groups[self.free])
         self.is_shared = len(firsts) < len(self._groups)
 
@@ -65,7 +69,7 @@ class Block:
         if self.domain is COVARIANCE:  # it has a coordinate for each entry of its lower triangle
             self.moving = np.tril(self.free)
             firsts, self._coordinates = _numbered(groups[self.moving])
-        self.sources = np.flatnonzero(self.moving)[firsts]  # an entry for each coordinate
+        self.sources = self.moving.ravel().nonzero()[0][firsts]  # an entry for each coordinate
         self.size = len(self.sources)
         self._is_plain = self.size == self.start.size
         self._has_unit = not (isinstance(parameter.scale, float) and parameter.scale == 1)
@@ -75,7 +79,7 @@ class Block:
         if self.high is None and self.domain is PROBABILITY:
             self.high = 1 - 1e-16
         self.is_rate = self.domain in (NON_NEGATIVE, MULTIPLE)
-        is_partly_held = self.domain is not LAW and self.size > 0 and bool((groups == FIXED).any())
+        is_partly_held = self.domain is not LAW and self.size > 0 and int(np.count_nonzero(is_open)) < is_open.size
         self.is_restricted = self.is_shared or is_partly_held or (self.is_rate and self.pseudocounts is not None)
 
     @property
