@@ -22,6 +22,7 @@ from wonham.engine.simd import (
     aligned,
     as_vectors,
     inline,
+    lane_numbers,
     minimum,
     nearest_count,
     scalars,
@@ -62,6 +63,18 @@ def _square_offsets(memory: Vectors) -> Ints:
     return offsets
 
 
+@inline
+def _add_four(entries: Vectors, places: Ints, count: int, width: int, sums: Vectors) -> None:
+    """Add up the first `width` states' entries over `count` channels, for four rows."""
+    a = b = c = d = splat(0.0)
+    is_kept = lane_numbers() < width
+    for at in range(count):
+        place = places[at * LANES :]
+        a, b = where(is_kept, a + entries[place[0]], 0.0), where(is_kept, b + entries[place[1]], 0.0)
+        c, d = where(is_kept, c + entries[place[2]], 0.0), where(is_kept, d + entries[place[3]], 0.0)
+    sums[0], sums[1], sums[2], sums[3] = a, b, c, d
+
+
 @Callback
 def _score(table: Floats, observed: Vectors, steps: int, states: int, channels: int, scores: Vectors) -> None:
     size = len(table) // (LANES * _panels(states))
@@ -74,12 +87,10 @@ def _score(table: Floats, observed: Vectors, steps: int, states: int, channels: 
             for panel in range(_panels(states)):
                 entries, target = as_vectors(table)[panel * size :], scores[step * states + panel * LANES :]
                 for lane in range(0, LANES, 4):
-                    a = b = c = d = splat(0.0)
-                    for at in range(count):
-                        place = places[at * LANES + lane :]
-                        a, b = a + entries[place[0]], b + entries[place[1]]
-                        c, d = c + entries[place[2]], d + entries[place[3]]
-                    by_lane[lane], by_lane[lane + 1], by_lane[lane + 2], by_lane[lane + 3] = a, b, c, d
+                    if states > LANES // 2:
+                        _add_four(entries, places[lane:], count, LANES, by_lane[lane:])
+                    else:  # the compiler then leaves out the upper half of each vector
+                        _add_four(entries, places[lane:], count, LANES // 2, by_lane[lane:])
                 store_transposed(scalars(by_state), offsets, by_lane)
                 for state in range(min(LANES, states - panel * LANES)):
                     target[state] = target[state] + by_state[state] if first else by_state[state]

@@ -1,6 +1,7 @@
 """Positive amounts, skewed to the right."""
 
 from collections.abc import Collection
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -8,14 +9,16 @@ from numpy.typing import ArrayLike
 
 from wonham.common.arrays import Array, FloatArray
 from wonham.data import Data
-from wonham.emissions.compiled import Average, Constants, Formula, Summarised, log_gap
+from wonham.emissions.compiled import Average, Constants, Formula, Summarised, log, log_gap
 from wonham.emissions.family import Positive, Shape
 from wonham.emissions.numerics import by_state, digamma_gap, log_poisson
 from wonham.emissions.training import Training, least_relative_spread
-from wonham.engine.simd import inline
+from wonham.engine import Scorer
+from wonham.engine.simd import Callback, Floats, Vectors, inline, maximum, splat, where
 from wonham.errors import ModelError
 from wonham.parameters import POSITIVE, Parameter, Update
 
+_MODERATE_SHAPE = 100
 _BY_MEAN = {"mean": POSITIVE, "std": POSITIVE}
 _OTHER_FORM = {
     "shape": lambda gamma: (gamma.mean / gamma.std) ** 2,
@@ -36,6 +39,23 @@ def _density(y: Any, constants: Constants) -> Any:
 def _terms(y: Any, constants: Constants) -> Any:
     ratio = y * constants[0]
     return ratio, log_gap(ratio)
+
+
+@Callback
+def _score_sharing_logs(
+    parameters: Floats, observed: Vectors, steps: int, states: int, channels: int, scores: Vectors
+) -> None:
+    """Score with one logarithm of each value for all the states. Its terms cancel if a shape is large."""
+    width = len(parameters) // (states * channels)
+    for channel in range(channels):
+        for step in range(steps):
+            y = observed[channel * steps + step]
+            logarithm = log(y)
+            for state in range(states):
+                constants, at = parameters[(state * channels + channel) * width :], step * states + state
+                density = logarithm * splat(constants[1] - 1.0) - y * splat(constants[4]) + splat(constants[3])
+                term = where(y == y, maximum(density, -np.inf), 0.0)
+                scores[at] = scores[at] + term if channel else term
 
 
 class _Statistics(NamedTuple):
@@ -127,7 +147,14 @@ class Gamma(Summarised):
         return self
 
     def constants(self) -> Constants:
-        return 1 / self.means(), self.shape, log_poisson(self.shape, self.shape) - np.log(self.scale)
+        mean, shape, scale = self.mean, self.shape, self.scale
+        at_mean = log_poisson(shape, shape) - np.log(scale)
+        return 1 / mean, shape, at_mean, at_mean + shape - (shape - 1) * np.log(mean), 1 / scale
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        scorer = super().scorer
+        return scorer._replace(score=_score_sharing_logs.address) if self.shape.max() <= _MODERATE_SHAPE else scorer
 
     def derivatives(self, y: FloatArray) -> dict[str, FloatArray]:
         return self.derivatives_on_average(_Statistics(np.ones(()), y, np.zeros(())))
