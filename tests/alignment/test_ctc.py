@@ -40,7 +40,8 @@ def test_a_long_utterance_in_blocks_gives_the_same_answer(monkeypatch, fit, labe
     frames[100:130, 1] += 3 * fit
     frames = log_softmax(frames, axis=1)
     whole = wh.ctc_align(frames, target)
-    for name, value in {"_CELLS_AT_ONCE": 300, "_BLOCK": 7, "_BEAM": 1.0}.items():
+    assert whole.log_probability <= whole.log_likelihood  # both are worked out now, before the sizes change
+    for name, value in {"_CELLS_TRACED": 300, "_CELLS_SUMMED": 300, "_BLOCK": 7, "_BEAM": 1.0}.items():
         monkeypatch.setattr(ctc, name, value)
     _, in_blocks = wh.ctc_align([frames[:5], frames], [[1], target])
     assert_close_logs(

@@ -119,3 +119,14 @@ def test_faults_are_named():
     ]:
         with pytest.raises(wh.DataError, match=message):
             wh.Lexicon({"up": word}).align(data, transcripts)
+
+
+def test_a_network_may_score_the_states_of_the_words():
+    words = {
+        word: wh.HMM(wh.LeftToRight(size), wh.Scores(), end=[0] * (size - 1) + [0.5])
+        for word, size in (("a", 2), ("b", 1), ("c", 2))
+    }
+    lexicon, scores = wh.Lexicon(words), np.log(0.01 + np.eye(5)[[2, 2, 0, 1, 1, 2]])
+    assert lexicon.recognise(scores).words == ["b", "a", "b"]
+    assert_close_logs(lexicon.align(scores, "b a b").log_likelihood, lexicon.model("b a b").log_likelihood(scores))
+    assert_allclose(lexicon.fit(scores, "b a b", method="em", max_iterations=1)["b"].end, 2 / 3, atol=0.02)

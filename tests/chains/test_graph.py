@@ -201,6 +201,7 @@ def test_scores_may_have_columns_that_no_node_reads():
     scores = np.random.default_rng(0).normal(size=(6, 4))
     model = wh.HMM(wh.Graph(EDGES, **SMALL), wh.Scores())
     assert model.log_likelihood(scores) == model.log_likelihood(scores[:, :2])
+    assert model.fit(scores).log_likelihood == model.fit(scores[:, :2]).log_likelihood
     assert pickle.loads(pickle.dumps(model)).viterbi(scores).nodes[-1] == "out"
 
 
@@ -289,3 +290,24 @@ def test_a_damaged_file_is_refused_or_is_a_model(tmp_path):
         except wh.ModelError:
             refused += 1
     assert 400 < refused < 600
+
+
+@pytest.mark.parametrize("length", [60, 3])
+def test_a_batch_on_a_profile_is_exact_whether_or_not_it_stays_in_the_lanes(routes, length):
+    """A short sequence must take nearly every delete state, which costs far more than a bridge."""
+    edges = {(f"{kind}{j}", f"M{j + 1}"): 0.99 if j < 60 else 1 for kind in "MD" for j in range(kind == "D", 61)}
+    edges |= {(f"{kind}{j}", f"D{j + 1}"): 0.01 for kind in "MD" for j in range(kind == "D", 60)}
+    random = np.random.default_rng(0)
+    graph = wh.Graph(edges, start="M0", end="M61", emits=[f"M{j}" for j in range(1, 61)])
+    model = wh.HMM(graph, wh.Gaussian(means := random.normal(size=60) * 3, 1))
+    sequences = [random.normal(means[np.sort(random.choice(60, length - 1, replace=False))]) for _ in range(300)]
+    totals, chain = model.log_likelihood(wh.Data.from_sequences(sequences), "sequence"), eliminated(model, np.logaddexp)
+    truths = [oracles.log_space(*chain, oracles.scores_of(model.emission, y)) for y in sequences[:5]]
+    assert_close_logs(totals[:5], [truth.log_likelihood for truth in truths])
+    assert routes["forward", "lanes" if length == 60 else "serial"]
+
+
+def test_shared_rows_are_explained_state_by_state():
+    graph = wh.Graph({(0, 0): 0.5, (0, 1): 0.5, (1, 2): 1, (2, 0): 1}, start=0, emits={0: 1, 1: 0, 2: 1})
+    plain = wh.HMM([[0.5, 0.5, 0], [0, 0, 1], [1, 0, 0]], wh.Gaussian([4, 0, 4], 1), initial=0)
+    assert wh.HMM(graph, wh.Gaussian([0, 4], 1)).explain([4, 1]).to_text() == plain.explain([4, 1]).to_text()

@@ -40,7 +40,7 @@ def together(sequences):
 def makes_no_sense(emission, chain):
     if emission in ("diffusion", "events"):
         return not chain.startswith("rates")
-    return emission == "hamilton" and chain.startswith("semi-Markov")
+    return emission == "hamilton" and chain.startswith(("semi-Markov", "graph"))
 
 
 class Trial:

@@ -1,5 +1,6 @@
 """Every kind of chain at random, each with a twin that spells out its matrices by SciPy."""
 
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -111,6 +112,24 @@ def clusters(random, states):
         )
 
     chain = wh.Clusters(weights, firsts, matrices)
+    return Kind(chain, {}, spell, recipe=chain)
+
+
+def graph(random, states):
+    """Some moves pass through silent nodes of their own, so that the best way between two states is the only one."""
+    end = random.uniform(0.001, 0.1, states) * (random.random() < 0.5)
+    first, matrix = random.dirichlet(np.ones(states)), random_matrix(random, "mixing", states) * (1 - end[:, None])
+    edges = {("in", state): share for state, share in enumerate(first)}
+    edges |= {(state, "out"): share for state, share in enumerate(end) if share}
+    for (source, target), weight in np.ndenumerate(matrix):
+        way = [source, *(f"{source}-{target}-{k}" for k in range(random.integers(3))), target]
+        edges |= dict.fromkeys(itertools.pairwise(way), 1) | {(source, way[1]): weight}
+
+    def spell(rows):
+        moves = np.broadcast_to(matrix, (len(rows.x), states, states))
+        return Spelled(first, moves, end if end.any() else np.ones(states), np.arange(states))
+
+    chain = wh.Graph(edges, start="in", end="out" if end.any() else None, emits=range(states))
     return Kind(chain, {}, spell, recipe=chain)
 
 
@@ -231,6 +250,7 @@ CHAINS = {
     "left to right": left_to_right,
     "ring": ring,
     "clusters": clusters,
+    "graph": graph,
     "per step": per_step,
     "switched": switched,
     "logit": logit,

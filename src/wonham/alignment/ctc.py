@@ -6,7 +6,7 @@ has a weight of 1. A path stays, steps on, or skips the blank between two differ
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +23,8 @@ from wonham.parameters import whole_number
 from wonham.results import BETWEEN, Aligned, Alignment
 
 MOST_FRAMES = 2**22
-_CELLS_AT_ONCE = 2**23  # frames times nodes; a longer sequence goes block by block
+# Frames times nodes, beyond which a sequence goes block by block. A path needs memory for each, and a sum only time.
+_CELLS_TRACED, _CELLS_SUMMED = 2**23, 2**27
 _BLOCK, _KEPT_CELLS = 256, 2**26  # the fewest frames in a block, and the most numbers in all the checkpoints
 _BEAM = 100.0  # nats
 _NEGLIGIBLE = 40.0  # nats
@@ -62,14 +63,16 @@ def ctc_align(log_probabilities: ArrayLike | Sequence[ArrayLike], targets: Array
     except (TypeError, ValueError, LookupError):
         is_batch = False
     if not is_batch:
-        return _Batch([_utterance(frames, targets, blank, "")]).alignment()
+        return _alignment([_utterance(frames, targets, blank, "")])
+    if len(frames) == 1 and np.iterable(targets) and not any(map(np.iterable, targets)):
+        targets = [targets]  # type: ignore[list-item]
     if not np.iterable(targets) or len(transcripts := list(targets)) != len(frames):
         raise DataError(
             f"log_probabilities has {len(frames):,} sequences, so targets must have as many transcripts. A batch has "
             "the shape (sequences, frames, classes)."
         )
     pairs = enumerate(zip(frames, transcripts, strict=True))
-    return _Batch([_utterance(*pair, blank, f" of sequence {number}") for number, pair in pairs]).alignment()
+    return _alignment([_utterance(*pair, blank, f" of sequence {number}") for number, pair in pairs])
 
 
 class _Utterance(NamedTuple):
@@ -139,52 +142,51 @@ def _trellis(scores: FloatArray, lengths: Sequence[int], chains: Sequence[IntArr
     return engine.Trellis(chain, evidence, len(scores), np.cumsum([0, *lengths]))
 
 
-class _Batch:
-    """Utterances that are solved together, apart from the long ones."""
+def _alignment(utterances: list[_Utterance]) -> Alignment:
+    return Alignment(partial(_best_paths, utterances), partial(_log_likelihoods, utterances))
 
-    def __init__(self, utterances: list[_Utterance]) -> None:
-        self.utterances = utterances
-        self.short = [at for at, one in enumerate(utterances) if len(one.scores) * len(one.reads) <= _CELLS_AT_ONCE]
-        self.long = sorted(set(range(len(utterances))) - set(self.short))
 
-    def alignment(self) -> Alignment:
-        return Alignment(self._best_paths, self._log_likelihoods)
+def _split(utterances: list[_Utterance], most_cells: int) -> tuple[list[int], list[int]]:
+    """Tell the short utterances, which are solved together, from the long ones."""
+    short = [at for at, one in enumerate(utterances) if len(one.scores) * len(one.reads) <= most_cells]
+    return short, sorted(set(range(len(utterances))).difference(short))
 
-    @cached_property
-    def _together(self) -> engine.Trellis:
-        short = [self.utterances[at] for at in self.short]
-        lengths, scores = [len(one.scores) for one in short], short[0].scores
-        if len(short) > 1:
-            scores, row = np.zeros((sum(lengths), max(len(one.classes) for one in short))), 0
-            for one in short:
-                scores[row : (row := row + len(one.scores)), : len(one.classes)] = one.scores
-        return _trellis(scores, lengths, [one.reads for one in short])
 
-    def _log_likelihoods(self) -> FloatArray:
-        totals = np.empty(len(self.utterances))
-        if self.short:
-            totals[self.short] = engine.log_likelihoods(self._together)
-        for at in self.long:
-            totals[at] = _Blocks(self.utterances[at], maximises=False).total
-        return totals
+def _together(utterances: list[_Utterance]) -> engine.Trellis:
+    lengths, scores = [len(one.scores) for one in utterances], utterances[0].scores
+    if len(utterances) > 1:
+        scores, row = np.zeros((sum(lengths), max(len(one.classes) for one in utterances))), 0
+        for one in utterances:
+            scores[row : (row := row + len(one.scores)), : len(one.classes)] = one.scores
+    return _trellis(scores, lengths, [one.reads for one in utterances])
 
-    def _best_paths(self) -> tuple[Data, Names, Aligned]:
-        utterances, paths, totals = self.utterances, dict[int, IntArray](), np.empty(len(self.utterances))
-        if self.short:
-            path, totals[self.short] = engine.best_path(self._together)
-            paths.update(zip(self.short, np.split(path, self._together.bounds[1:-1]), strict=True))
-        for at in self.long:
-            totals[at] = (blocks := _Blocks(utterances[at], maximises=True)).total
-            if blocks.total > -math.inf:
-                paths[at] = blocks.path()
-        if totals.min() == -math.inf:
-            of = f" of sequence {totals.argmin()}" * (len(totals) > 1)
-            raise DataError(f"Every alignment{of} meets a log-probability of minus infinity, so none is the best.")
-        nodes = np.concatenate([paths[at] for at in range(len(utterances))])
-        classes = np.concatenate([one.classes[one.reads[paths[at]]] for at, one in enumerate(utterances)])
-        data = Data(classes, lengths=[len(one.scores) for one in utterances])
-        names = Names(None, max(one.n_classes for one in utterances), "class")
-        return data, names, Aligned(classes, np.where(nodes % 2, nodes // 2, BETWEEN), nodes, totals)
+
+def _log_likelihoods(utterances: list[_Utterance]) -> FloatArray:
+    totals, (short, long) = np.empty(len(utterances)), _split(utterances, _CELLS_SUMMED)
+    if short:
+        totals[short] = engine.log_likelihoods(_together([utterances[at] for at in short]))
+    for at in long:
+        totals[at] = _Blocks(utterances[at], maximises=False).total
+    return totals
+
+
+def _best_paths(utterances: list[_Utterance]) -> tuple[Data, Names, Aligned]:
+    totals, paths, (short, long) = np.empty(len(utterances)), dict[int, IntArray](), _split(utterances, _CELLS_TRACED)
+    if short:
+        path, totals[short] = engine.best_path(trellis := _together([utterances[at] for at in short]))
+        paths.update(zip(short, np.split(path, trellis.bounds[1:-1]), strict=True))
+    for at in long:
+        totals[at] = (blocks := _Blocks(utterances[at], maximises=True)).total
+        if blocks.total > -math.inf:
+            paths[at] = blocks.path()
+    if totals.min() == -math.inf:
+        of = f" of sequence {totals.argmin()}" * (len(totals) > 1)
+        raise DataError(f"Every alignment{of} meets a log-probability of minus infinity, so none is the best.")
+    nodes = np.concatenate([paths[at] for at in range(len(utterances))])
+    classes = np.concatenate([one.classes[one.reads[paths[at]]] for at, one in enumerate(utterances)])
+    data = Data(classes, lengths=[len(one.scores) for one in utterances])
+    names = Names(None, max(one.n_classes for one in utterances), "class")
+    return data, names, Aligned(classes, np.where(nodes % 2, nodes // 2, BETWEEN), nodes, totals)
 
 
 class _Window(NamedTuple):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -69,7 +70,7 @@ class Lexicon(Immutable, Pickled, Mapping[Name, HMM]):
                 if getattr(process, what) != getattr(first, what):
                     raise ModelError(f"The words {names.names[0]!r:.60} and {word!r:.60} differ in their {what}.")
         firsts = np.cumsum([0, *(len(model.states) for model in models.values())])
-        emission = stacked([model.emission for model in models.values()])
+        emission = stacked([model.emission for model in models.values()]).for_states(int(firsts[-1]))
         vars(self).update(_models=models, _words=names, _firsts=firsts, _emission=emission)
 
     @classmethod
@@ -133,16 +134,16 @@ class Lexicon(Immutable, Pickled, Mapping[Name, HMM]):
         ('0:up/0', '0:up/1', '1:up/0', '1:up/1')
         """
         transcript = [self._words.names[word] for word in self._encoded(words, "The transcript")]
-        entries, rows = [*(f"{place}:{word}/" for place, word in enumerate(transcript)), _END], dict[Name, range]()
-        edges, emits, count = dict[tuple[str, str], float](), dict[str, int](), 0
+        # Scores have a column for each state of the lexicon. Of any other emission, only these words' rows are needed.
+        kept = list(self._models if self._emission.describe().reads_scores else dict.fromkeys(transcript))
+        firsts = dict(zip(kept, accumulate((len(self[word].states) for word in kept), initial=0), strict=False))
+        entries = [*(f"{place}:{word}/" for place, word in enumerate(transcript)), _END]
+        edges, emits = dict[tuple[str, str], float](), dict[str, int]()
         for word, entry, following in zip(transcript, entries, entries[1:], strict=False):
-            model = self._models[word]
-            if word not in rows:
-                rows[word] = range(count, count := count + len(model.states))
-            edges |= _edges(model, entry, following)
-            emits |= dict(zip(_nodes(model, entry), rows[word], strict=True))
+            edges |= _edges(self[word], entry, following)
+            emits |= {node: row for row, node in enumerate(_nodes(self[word], entry), firsts[word])}
         graph = Graph(edges, start=entries[0], end=_END, emits=emits)
-        return HMM._of(self._joined_with(graph, stacked([self._models[word].emission for word in rows])))
+        return HMM._of(self._joined_with(graph, stacked([self[word].emission for word in kept])))
 
     @untraced
     def align(self, data: DataLike, transcripts: Transcripts) -> Alignment:
@@ -282,13 +283,12 @@ class Lexicon(Immutable, Pickled, Mapping[Name, HMM]):
         return Transcribed(edges, start=_START, end=_END, emits=emits)  # type: ignore[arg-type]
 
     @cached_property
-    def _template(self) -> Process:
-        """A word's process, which reads the data for them all."""
-        return next(iter(self._models.values()))._process
+    def _reader(self) -> Process:
+        return self._joined_with(Graph(**self._graph.arguments()), self._emission)
 
     def _joined_with(self, graph: Graph, emission: Emission) -> Process:
         process = Process(graph, emission, None, None, None)
-        vars(process).update(self._template.remembered)
+        vars(process).update(next(iter(self.values()))._process.remembered)
         return process
 
     def _loop(self, cost: float) -> "_Loop":
@@ -330,23 +330,23 @@ class Lexicon(Immutable, Pickled, Mapping[Name, HMM]):
         data = detached(data, DataError)
         if _is_ragged(data) or (_depth(data) > 1 + (self._emission.channels > 1) and np.shape(data[0]) != (1,)):
             data = Data.from_sequences(data)
-        data = self._template.observed(data).copy()
+        data = self._reader.observed(data).copy()
         if data.has_labels or (data.ended is not None and not data.ended.all()):
             raise DataError("A Lexicon takes whole sequences and their transcripts, with no labels= or ended=.")
         return data
 
-    def _encoded(self, transcript: Any, name: str) -> IntArray:
+    def _encoded(self, transcript: Any, name: str) -> list[int]:
         if isinstance(transcript, Name | np.generic):
             is_text = isinstance(transcript, str) and transcript not in self._models
             transcript = transcript.split() if is_text else [transcript]  # type: ignore[union-attr]
-        if not np.iterable(transcript) or not len(words := list(detached(transcript, DataError))):
+        if not np.iterable(transcript) or not len(words := _as_list(transcript)):
             raise DataError(f"{name} is {transcript!r:.60}; it must be a list of one or more words.")
         found = [self._words.find(word, loosely=True, any_case=False) for word in words]
         if None in found:
             word = words[found.index(None)]
             hint = suggestion(str(word), list(map(str, self._models)))
             raise DataError(f"{name} has the word {word!r:.60}, which the lexicon lacks.{hint}")
-        return np.array(found, np.int64)
+        return found  # type: ignore[return-value]
 
     def _transcribed(
         self, data: Any, transcripts: Any, without_weightless: bool = False
@@ -432,6 +432,10 @@ def _edges(model: HMM, entry: str, following: str) -> dict[tuple[str, str], floa
 def _alone(word: Name, model: HMM) -> Graph:
     with naming(f"The word {word!r:.60}"):
         return Graph(_edges(model, "/", _END), start="/", end=_END, emits=_nodes(model, "/"))  # type: ignore[arg-type]
+
+
+def _as_list(items: Any) -> list[Any]:
+    return items.tolist() if hasattr(items, "tolist") else list(items)
 
 
 def _depth(data: Any) -> int:

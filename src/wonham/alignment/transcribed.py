@@ -30,7 +30,7 @@ class Transcribed(Graph, abstract=True):
     is_per_step = True  # it is as large as the data, and belongs to it
     joined: Joined
 
-    def along(self, firsts: IntArray, transcripts: Sequence[IntArray]) -> Self:
+    def along(self, firsts: IntArray, transcripts: Sequence[Sequence[int]]) -> Self:
         """Return the chain for sequences that have these words."""
         base, states = self._pattern, self.n_states
         words, lengths = np.concatenate(transcripts), np.array([len(words) for words in transcripts])
@@ -52,18 +52,15 @@ class Transcribed(Graph, abstract=True):
         targets = sources + (base.targets - base.sources)[within]
 
         # Each way out of a word leads to each way into the next.
-        (exits,), (entries,) = (
-            ((leaving[reads] != NO_MOVE) & ~closes[tokens]).nonzero(),
-            (entering[reads] != NO_MOVE).nonzero(),
-        )
+        exits = np.flatnonzero((leaving[reads] != NO_MOVE) & ~closes[tokens])
+        entries = np.flatnonzero(entering[reads] != NO_MOVE)
         low, high = (tokens[entries].searchsorted(tokens[exits] + 1, side) for side in ("left", "right"))
         exits, entries = exits.repeat(high - low), entries[rows_between(low, high)]
 
         counts = np.add.reduceat(sizes, lengths.cumsum() - lengths)
         pattern = BatchPattern(counts, np.append(sources, exits), np.append(targets, entries), reads, states)
-        factors = np.hstack(
-            [[within, np.full(len(within), NO_MOVE)], [leaving[reads[exits]], entering[reads[entries]]]]
-        )
+        between = [leaving[reads[exits]], entering[reads[entries]]]
+        factors = np.hstack([[within, np.full(len(within), NO_MOVE)], between])
         openings, closings, places = np.full((3, pattern.states), NO_MOVE)
         openings[pattern.places] = np.where(opens[tokens], entering[reads], NO_MOVE)
         closings[pattern.places] = np.where(closes[tokens], leaving[reads], NO_MOVE)

@@ -18,7 +18,7 @@ from wonham.chains.sparse.dynamics import MOST_STATES, Packing, Sparse
 from wonham.chains.stationary import normalise_rows
 from wonham.common.arrays import Array, FloatArray, IntArray, above_zero, frozen
 from wonham.common.names import Name, Names, listed
-from wonham.emissions import Emission, tied
+from wonham.emissions import Emission, tied_to
 from wonham.engine import Chain, Expectations, Pattern, SilentChain, SilentPattern, logarithm
 from wonham.errors import ModelError
 from wonham.parameters import PROBABILITY, ROUNDING, Parameter, Update, as_shown, numbers, whole_number
@@ -190,7 +190,7 @@ class Graph(Dynamics):
     # Running it.
 
     def suited(self, emission: Emission) -> Emission:
-        return tied(emission, self.emits)
+        return tied_to(emission, self.emits)
 
     def with_state_names(self, states: Names) -> Self:
         if states.names != self.state_names:

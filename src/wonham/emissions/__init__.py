@@ -38,7 +38,7 @@ from wonham.emissions.regressions.autoregressive import Autoregressive
 from wonham.emissions.regressions.regression import Regression
 from wonham.emissions.scores import Scores
 from wonham.emissions.scoring import Measurement, outer_products, scoring_m_step
-from wonham.emissions.tied import stacked, tied
+from wonham.emissions.tied import stacked, tied_to
 from wonham.emissions.training import Accumulator, Training, Weighted, compress_outliers, standardised
 from wonham.emissions.with_formulas import WithFormulas
 
@@ -111,6 +111,6 @@ __all__ = [
     "size_link",
     "stacked",
     "standardised",
-    "tied",
+    "tied_to",
     "triangular_inverse",
 ]

@@ -14,16 +14,17 @@ from wonham.emissions.description import Description
 from wonham.emissions.training import Accumulator, Training
 from wonham.engine import Chain, TiedScorer
 from wonham.errors import ModelError
+from wonham.formulas import Formulas
 from wonham.parameters import Parameter, shown_arguments
 
 # What concerns the data or the parameters is asked of the emission itself, and what is asked state by state goes to a
 # copy that has a row for each state.
 _OF_ROWS = (
-    "support inputs lookback is_autoregressive advice_on_gaps entries leaves series reads_in_place prepare sums m_step "
+    "support inputs lookback is_autoregressive advice_on_gaps entries leaves series reads_in_place sums m_step "
     "gradient statistics_type can_merge keeps_rows unmergeable merge statistics_to_arrays statistics_from_arrays "
-    "features document labelled_axes __repr__"
+    "features checked document labelled_axes __repr__"
 )
-_OF_STATES = "draw simulate means predictive forecast forecast_symbols scenarios weighted_sum cumulative ranks"
+_OF_STATES = "arguments draw simulate means predictive forecast forecast_symbols scenarios weighted_sum cumulative ranks"
 
 
 def stacked(emissions: Sequence[Emission], rows: IntArray | slice = slice(None)) -> Emission:
@@ -53,11 +54,15 @@ def stacked(emissions: Sequence[Emission], rows: IntArray | slice = slice(None))
     return joined(emissions, "emission")
 
 
-def tied(emission: Emission, reads: Mapping[Any, int]) -> Emission:
+def tied_to(emission: Emission, reads: Mapping[Any, int]) -> Emission:
     """Return the emission for some named states, each of which reads the given row of this one."""
     emission, rows = emission.public, np.fromiter(reads.values(), np.int64)
     if emission.changes_chain or emission.integrates_path:
         raise ModelError(f"A {type(emission).__name__} emission needs a Rates chain.")
+    if emission.n_states is None and not emission.for_states(len(rows)).describe().reads_scores:
+        if (rows != np.arange(len(rows))).any():
+            raise ModelError(f"States cannot share the rows of an {type(emission).__name__} emission.")
+        return emission.for_states(len(rows))
     if emission.n_states is not None and rows.max() >= emission.n_states:
         raise ModelError(
             f"The node {list(reads)[rows.argmax()]!r:.60} reads row {rows.max()} of the emission, which has the rows "
@@ -90,9 +95,10 @@ class Tied(Emission, abstract=True):
         return self.public.__reduce__()  # the chain ties it again
 
     def __getattr__(self, name: str) -> Any:
-        if name == "columns":  # which only some emissions have
-            return getattr(self.emission, name)
-        raise AttributeError(name)
+        """What only some kinds have: the names of their columns, and their parameters by state."""
+        if name.startswith("_") or not hasattr(vars(self).get("emission"), name):
+            raise AttributeError(name)
+        return getattr(self.emission if name == "columns" else self._by_state, name)
 
     @cached_property
     def _by_state(self) -> Emission:
@@ -105,8 +111,8 @@ class Tied(Emission, abstract=True):
         is_wider = self._takes_any and len(data.levels) > self.channels
         return self.emission.for_states(len(data.levels)) if is_wider else self.emission
 
-    def _reading(self, scorer: Any, emission: Emission) -> Any:
-        return TiedScorer(scorer, self.rows, emission.n_states or 0)
+    def _reading(self, scorer: Any, channels: int) -> Any:
+        return TiedScorer(scorer, self.rows, channels if self._takes_any else self.emission.n_states or 0)
 
     def check(self, data: Data) -> None:
         self._for(data).check(data)
@@ -115,11 +121,11 @@ class Tied(Emission, abstract=True):
         self._for(data).check_channels(data)
 
     def evidence(self, data: Data, logs: bool) -> tuple[Any, Array]:
-        scorer, values = (emission := self._for(data)).evidence(data, logs)
-        return self._reading(scorer, emission), values
+        scorer, values = self._for(data).evidence(data, logs)
+        return self._reading(scorer, values.shape[1]), values
 
     def live(self) -> Any:
-        return (ready := self.emission.live()) and (self._reading(ready[0], self.emission), ready[1])
+        return (ready := self.emission.live()) and (self._reading(ready[0], self.channels), ready[1])
 
     def lifted(self, chain: Chain) -> tuple[Chain, int]:
         if self.emission.lifted(chain)[0] is not chain:
@@ -132,7 +138,15 @@ class Tied(Emission, abstract=True):
         described = self._by_state.describe()
         return described._replace(parameters=described.parameters or shown_arguments(self._by_state))
 
+    def with_formulas(self, formulas: Formulas) -> Emission:
+        if formulas.emission_paths:
+            raise ModelError("Some states share the rows of the emission, so its parameters cannot have formulas.")
+        return self
+
     # Learning.
+
+    def prepare(self, data: Data) -> Training:
+        return self._for(data).prepare(data)
 
     def parameters(self, training: Training) -> dict[str, Parameter]:
         """A search judges collapse state by state, which a shared row cannot be. Its floor still holds."""
@@ -147,7 +161,7 @@ class Tied(Emission, abstract=True):
 
     def accumulator(self, training: Training) -> Accumulator:
         accumulator = self.emission.accumulator(training)
-        return accumulator._replace(scorer=self._reading(accumulator.scorer, self.emission))
+        return accumulator._replace(scorer=self._reading(accumulator.scorer, accumulator.values.shape[1]))
 
     def statistics(self, training: Training, sums: FloatArray, posterior: FloatArray) -> Any:
         if posterior.size:

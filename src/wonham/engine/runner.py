@@ -66,10 +66,17 @@ def count_tasks(seconds: float, n_sums: int = 0) -> int:
 
 
 def suits_lanes(recursion: Recursion, trellis: Trellis) -> bool:
-    """A run of silent nodes would soon leave the range of the lanes' sums. Their maxima are in logarithms."""
+    """The lanes pass through silent nodes only on the way forward, so they cannot smooth a chain that has any.
+
+    Nor is it worth finding out whether its sums stay in range if there are few rows, as in one pass along a profile.
+    """
     states = trellis.chain.states
-    is_in_range = recursion.maximises or trellis.chain.pattern.emitting == states
-    return recursion.lanes is not None and states <= _MOST_STATES_IN_LANES and is_in_range
+    is_able = (
+        recursion.maximises
+        or (recursion is FORWARD and trellis.rows > 2 * states)
+        or trellis.chain.pattern.emitting == states
+    )
+    return recursion.lanes is not None and states <= _MOST_STATES_IN_LANES and is_able
 
 
 def packed_for(trellis: Trellis, maximises: bool, lanes: bool = False) -> PackedChain:

@@ -13,7 +13,7 @@ import numpy as np
 
 from wonham.common.arrays import FloatArray, IntArray
 from wonham.engine.chain import SILENT_FIELDS, Chain, PackedChain, logarithm, parts_of_logs
-from wonham.engine.limits import TIE
+from wonham.engine.limits import LOG_FLOOR, TIE
 from wonham.engine.pattern import NO_MOVE, PanelLayout, Pattern, laid_out
 from wonham.engine.simd import Floats, Ints, Kernel
 from wonham.errors import ModelError
@@ -158,27 +158,31 @@ class SilentChain(Chain):
     def reversed(self, rows: int) -> "SilentChain":
         return SilentChain(self.log_end[: self.states], self.pattern.transposed(), self.weights, None)
 
-    def _listed(self, pattern: SilentPattern, maximises: bool) -> FloatArray:
+    def _listed(self, pattern: SilentPattern, serial: bool, maximises: bool) -> FloatArray:
         moves, sources, targets = pattern.into_silent
         logs = self.weights[moves]
         mantissas, exponents = parts_of_logs(np.where(logs > -np.inf, logs, 0.0))
+        if not serial:  # the lanes take plain weights
+            mantissas = np.exp(np.maximum(logs, LOG_FLOOR)) * (logs > -np.inf)
         fields = targets, sources, logs if maximises else mantissas, np.where(logs > -np.inf, exponents, logs), moves
         assert len(fields) == SILENT_FIELDS
         return np.stack(fields, axis=1, dtype=np.float64)
 
-    def _with_silent(self, packed: PackedChain, maximises: bool) -> PackedChain:
+    def _with_silent(self, packed: PackedChain, serial: bool, maximises: bool) -> PackedChain:
         forward, backward = (
-            panels._replace(emitting=self.pattern.emitting, silent=self._listed(pattern, maximises))
+            panels._replace(emitting=self.pattern.emitting, silent=self._listed(pattern, serial, maximises))
             for panels, pattern in ((packed.forward, self.pattern), (packed.backward, self.pattern.transposed()))
         )
         return packed._replace(forward=forward, backward=backward)
 
     def _sums(self, serial: bool) -> PackedChain:
-        return self._with_silent(super()._sums(serial), False)
+        return self._with_silent(super()._sums(serial), serial, False)
 
     def _maxima(self, serial: bool) -> PackedChain:
         log_initial, log_end = self._terminals(maximises=True)
-        return self._with_silent(super()._maxima(serial), True)._replace(log_initial=log_initial, log_end=log_end)
+        return self._with_silent(super()._maxima(serial), serial, True)._replace(
+            log_initial=log_initial, log_end=log_end
+        )
 
     def _starting_at(self, nodes: IntArray) -> FloatArray:
         return logarithm(1.0 * (nodes[..., None] == np.arange(self.states)))

@@ -7,7 +7,7 @@ import numpy as np
 from wonham.engine.chain import SILENT_FIELDS, Panels
 from wonham.engine.limits import LOWEST
 from wonham.engine.simd import LANES, Floats, Vectors, inline, maximum, scalars, splat
-from wonham.engine.wide import Wides, narrow, widen
+from wonham.engine.wide import Wides, floored, narrow, widen
 
 _HEADROOM, _DEEPEST = 64, 400
 _HALVINGS = np.append(0.5 ** np.arange(-_HEADROOM, _DEEPEST), 0.0)
@@ -30,18 +30,22 @@ def _place(node: float) -> int:
 @inline
 def pass_silent_sums(panels: Panels, source: Wides, plain: Vectors, top: float) -> None:
     """Give each silent node the sum over the moves into it. It has unlimited range, however long the run of them."""
-    moves, numbers, total, exponent = panels.silent, scalars(source), 0.0, LOWEST
-    for move in range(0, len(moves), SILENT_FIELDS):
-        at = _place(moves[move + 1])
-        term, its_exponent = numbers[at] * moves[move + 2], numbers[at + LANES] + moves[move + 3]
-        larger = max(exponent, its_exponent)
-        total, exponent = total * _halved(larger - exponent) + term * _halved(larger - its_exponent), larger
-        if move + SILENT_FIELDS == len(moves) or moves[move + SILENT_FIELDS] != moves[move]:
-            if not _LEAST_MANTISSA < total < _MOST_MANTISSA:
-                scaled = widen(splat(total))
-                total, exponent = scaled.mantissa[0], scaled.exponent[0] + exponent
-            at = _place(moves[move])
-            numbers[at], numbers[at + LANES], total, exponent = total, exponent, 0.0, LOWEST
+    moves, numbers, move = panels.silent, scalars(source), 0
+    while move < len(moves):
+        target, at = moves[move], _place(moves[move + 1])
+        total, exponent = numbers[at] * moves[move + 2], max(numbers[at + LANES] + moves[move + 3], LOWEST)
+        move += SILENT_FIELDS
+        while move < len(moves) and moves[move] == target:
+            at = _place(moves[move + 1])
+            term, its_exponent = numbers[at] * moves[move + 2], numbers[at + LANES] + moves[move + 3]
+            larger = max(exponent, its_exponent)
+            total, exponent = total * _halved(larger - exponent) + term * _halved(larger - its_exponent), larger
+            move += SILENT_FIELDS
+        if exponent == LOWEST or not _LEAST_MANTISSA < total < _MOST_MANTISSA:
+            scaled = widen(splat(total * (exponent > LOWEST)))
+            total, exponent = scaled.mantissa[0], scaled.exponent[0] + exponent
+        at = _place(target)
+        numbers[at], numbers[at + LANES] = total, exponent
     for block in range(panels.emitting // LANES, len(panels.bounds) - 1):
         plain[block] = narrow(source[block], splat(top))
 
@@ -56,12 +60,15 @@ def pass_silent_maxima(panels: Panels, source: Floats) -> None:
 
 
 @inline
-def pass_silent_lanes(panels: Panels, source: Vectors) -> None:
-    """`pass_silent_maxima`, in all the lanes at once."""
+def pass_silent_lanes(panels: Panels, source: Vectors, maximises: bool) -> None:
+    """Either pass, in all the lanes at once. A sum is floored at each node, as the underflow rule requires."""
     moves = panels.silent
     for move in range(0, len(moves), SILENT_FIELDS):
         target = int(moves[move])
-        source[target] = maximum(source[target], source[int(moves[move + 1])] + moves[move + 2])
+        if maximises:
+            source[target] = maximum(source[target], source[int(moves[move + 1])] + moves[move + 2])
+        else:
+            source[target] = floored(source[target] + source[int(moves[move + 1])] * moves[move + 2], False)
 
 
 @inline

@@ -9,7 +9,8 @@ import numpy as np
 from wonham.common.arrays import FloatArray, IntArray, frozen
 from wonham.common.names import Name, Names
 from wonham.data import Data
-from wonham.results.base import in_callers_order
+from wonham.errors import DataError
+from wonham.results.base import in_callers_order, show
 from wonham.results.segments import Segmented, segment_bounds
 
 BETWEEN = -1
@@ -127,6 +128,23 @@ class Alignment(Segmented):
         [1, 1]
         """
         return [word for transcript in self.transcripts for word in transcript]
+
+    def plot(self) -> "show.Picture":
+        """Draw a strip for each word that occurs, which is filled where it lies. Sequences follow each other.
+
+        Returns
+        -------
+        Picture
+
+        Examples
+        --------
+        >>> wh.ctc_align(np.log([[0.1, 0.9], [0.9, 0.1], [0.1, 0.9]]), [1, 1]).plot().save("picture.svg")
+        """
+        if not self._data.n_rows:
+            raise DataError("There are no rows to draw.")
+        bounds = segment_bounds(self._data, self._stored)
+        used, words = np.unique(self._stored[np.minimum(bounds, bounds[-1] - 1)], return_inverse=True)
+        return show.plot_jumps(Names(self._names.array[used], len(used), "word"), bounds, words, "Alignment")
 
     def _bounds(self) -> tuple[IntArray, IntArray]:
         bounds = segment_bounds(self._data, self._aligned.places)

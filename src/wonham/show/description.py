@@ -66,7 +66,7 @@ def emission_table(process: Process, most: int) -> StateTable:
     emission = process.emission
     axes = _AxisNames(len(process.states), process.channel_names(), process.input_columns or ())
     columns = list(islice(_columns(emission, axes, most), most + 1))
-    title = f"{type(emission).__name__} emission"
+    title = f"{type(emission.public).__name__} emission"
     if symbols := emission.describe().symbols:
         title = "emission probabilities" + f", {most} of {len(symbols):,} symbols" * (len(symbols) > most)
     return StateTable(title + f", the first {most} parameters" * (len(columns) > most), columns[:most])

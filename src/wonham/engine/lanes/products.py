@@ -45,9 +45,10 @@ def step_forward(
 ) -> None:
     """target = source @ A, for the matrix out of `step`. If it `maximises`, in the max-plus algebra of logarithms."""
     if table is None:
-        if maximises:
-            pass_silent_lanes(chain.forward, source)
+        pass_silent_lanes(chain.forward, source, maximises)
         _product(chain.forward, table, chain.forward.weights, source, target, maximises)
+        for state in range(chain.forward.emitting, 0 if maximises else chain.states):
+            source[state] = splat(0.0)
     elif chain.is_full and chain.states >= LANES:
         _product_by_lanes(chain.states, table, work, step, source, target, maximises)
     else:

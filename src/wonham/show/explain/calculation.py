@@ -250,7 +250,7 @@ def _emission(calc: Calculation) -> Iterator[Block]:
         yield say(
             "$b_t(j)$ is the probability, or the density, of what was seen at step $t$ under the {} emission of "
             "state $j$. A density may exceed 1.",
-            Name.of(type(emission).__name__),
+            Name.of(type(emission.public).__name__),
         )
     shape = (len(calc.state_names),)
     parameters = {
@@ -269,7 +269,7 @@ def _distribution(calc: Calculation, symbol: str, logs: FloatArray) -> Text:
 
 def _start(calc: Calculation, with_first_move: bool) -> Iterator[Block]:
     if calc.before is None:
-        is_stationary = all(part is None for part in calc.process.start)
+        is_stationary = all(part is None for part in calc.process.start) and not calc.process.dynamics.has_default_start
         how = "The first state has the distribution"
         if is_stationary:
             how = "No start is given, so the first state has the stationary distribution"

@@ -192,6 +192,8 @@ def explanation_of(
     calc = Calculation(process, data, _shown(steps, data.n_rows), figures)
     if calc.chain.pattern.emitting < calc.chain.states:
         raise ModelError("An explanation cannot follow a Graph through its silent nodes.")
+    if subject is baum_welch and process.dynamics.has_own_start:
+        raise ModelError(f"Baum-Welch cannot be written out for a {type(process.dynamics).__name__} chain.")
     if calc.chain.states > MOST_STATES:
         stages = ", counting their stages" * (calc.chain.owners is not None)
         raise ModelError(

@@ -125,7 +125,7 @@ def plot_paths(process: Process, data: Data, paths: IntArray, rows: slice | None
 
 
 @styled()
-def plot_jumps(states: Names, times: Array, path: IntArray) -> Picture:
+def plot_jumps(states: Names, times: Array, path: IntArray, title: str = "Jumps") -> Picture:
     """Draw a path in continuous time. When its last state ends is not known, so that state is drawn only briefly."""
     x, count = on_axis(times), checked_state_count(states)
     x = np.append(x, x[-1] + ((x[-1] - x[0]) / 50 or 1.0))
@@ -133,7 +133,7 @@ def plot_jumps(states: Names, times: Array, path: IntArray) -> Picture:
     cuts = np.union1d(x, edges)
     cells = path[x.searchsorted(cuts[:-1], "right") - 1] * COLUMNS + edges.searchsorted(cuts[:-1], "right") - 1
     shares = np.bincount(cells, np.diff(cuts), count * COLUMNS).reshape(count, -1) / (edges[1] - edges[0])
-    picture, (axes,) = stacked_axes([], max(0.7, strips_height(count)), "Jumps")
+    picture, (axes,) = stacked_axes([], max(0.7, strips_height(count)), title)
     state_strips(axes, edges, shares, np.sign(shares), states)
     axes.set_xlim(x[0], x[-1])
     time_ticks(axes, times)
