@@ -1,4 +1,4 @@
-from .alignment import Lexicon, Trellis, ctc_align
+from .alignment import Lexicon, Trellis, ctc_align, load_lexicon
 from .chains import Banded, Clusters, Graph, LeftToRight, Logit, Rates, Ring, SemiMarkov, Switched
 from .data import Data
 from .data.files import read, scan
@@ -122,6 +122,7 @@ __all__ = [
     "load",
     "load_alarm",
     "load_fit",
+    "load_lexicon",
     "load_pickle",
     "load_stream",
     "read",

@@ -1,12 +1,14 @@
 """A lexicon's batches, against the graph of each transcript and against one step of EM worked out from those."""
 
 import itertools
+import json
 import pickle
 
 import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from places import SAVED
 from problems import assert_close_logs
 from scipy.special import logsumexp
 
@@ -25,7 +27,7 @@ def random_lexicon(family=lambda means: wh.Gaussian(means, 1)):
 
 def spoken(lexicon, count, seed=0):
     random = np.random.default_rng(seed)
-    transcripts = [random.choice(list(lexicon), random.integers(1, 8)).tolist() for _ in range(count)]
+    transcripts = [random.choice(np.array([*lexicon], object), random.integers(1, 8)).tolist() for _ in range(count)]
     drawn = [[lexicon[word].simulate(999, seed=random).observations for word in words] for words in transcripts]
     return [np.concatenate(parts) for parts in drawn], transcripts
 
@@ -130,3 +132,25 @@ def test_a_network_may_score_the_states_of_the_words():
     assert lexicon.recognise(scores).words == ["b", "a", "b"]
     assert_close_logs(lexicon.align(scores, "b a b").log_likelihood, lexicon.model("b a b").log_likelihood(scores))
     assert_allclose(lexicon.fit(scores, "b a b", method="em", max_iterations=1)["b"].end, 2 / 3, atol=0.02)
+
+
+@pytest.mark.parametrize("name", ["words.toml", "words.json"])
+def test_a_lexicon_survives_its_file(tmp_path, name):
+    lexicon = wh.load_lexicon(SAVED / "lexicons" / "gestures.toml")
+    assert_close_logs(lexicon.align([0, 5, 9], ["up", 7]).log_likelihood, 3 * np.log(0.5) - 1.5 * np.log(2 * np.pi))
+    sequences, transcripts = spoken(lexicon, 20)
+    (fit := lexicon.fit(sequences, transcripts)).save(tmp_path / name)
+    assert wh.load_lexicon(tmp_path / name).align(sequences, transcripts).log_likelihood == pytest.approx(
+        fit.log_likelihood, rel=1e-13
+    )
+
+
+@pytest.mark.parametrize("key", ["version", "words", "models", "word0", "transition"])
+@pytest.mark.parametrize("junk", [None, 2, "up", [], [[]], ["a", "a"], {}, {"word0": 1}])
+def test_a_damaged_file_is_refused(tmp_path, key, junk):
+    wh.load_lexicon(SAVED / "lexicons" / "gestures.toml").save(path := tmp_path / "words.json")
+    document = json.loads(path.read_text())
+    next(table for table in (document, document["models"], document["models"]["word0"]) if key in table)[key] = junk
+    path.write_text(json.dumps(document))
+    with pytest.raises(wh.ModelError, match=r"words\.json"):
+        wh.load_lexicon(path)

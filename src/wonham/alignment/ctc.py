@@ -65,7 +65,7 @@ def ctc_align(log_probabilities: ArrayLike | Sequence[ArrayLike], targets: Array
     if not is_batch:
         return _alignment([_utterance(frames, targets, blank, "")])
     if len(frames) == 1 and np.iterable(targets) and not any(map(np.iterable, targets)):
-        targets = [targets]  # type: ignore[list-item]
+        targets = [targets]  # type: ignore[assignment]
     if not np.iterable(targets) or len(transcripts := list(targets)) != len(frames):
         raise DataError(
             f"log_probabilities has {len(frames):,} sequences, so targets must have as many transcripts. A batch has "

@@ -12,15 +12,16 @@ from wonham import engine
 from wonham.alignment.transcribed import Transcribed
 from wonham.chains import Fixed, Graph, LeftToRight
 from wonham.common.arrays import FloatArray, Immutable, IntArray
+from wonham.common.documents import PathLike, read_document, write_document
 from wonham.common.names import Name, Names, listed
 from wonham.common.pickling import Pickled
-from wonham.common.schema import naming, suggestion
+from wonham.common.schema import check_keys, naming, suggestion
 from wonham.common.tensors import detached, untraced
 from wonham.data import Data, DataLike, as_data
 from wonham.emissions import Emission, stacked
 from wonham.engine import SilentChain, SilentPattern, logarithm
 from wonham.errors import DataError, ModelError
-from wonham.inference import Process
+from wonham.inference import Process, from_document, to_document
 from wonham.model import HMM
 from wonham.parameters import MAX_ITERATIONS, NON_NEGATIVE, TOLERANCE, Held, Tied, numbers, whole_number
 from wonham.results import Aligned, Alignment
@@ -30,6 +31,7 @@ MOST_CELLS = 2**25  # of one sequence: its rows times the states of its transcri
 Transcript = str | Iterable[Name]
 Transcripts = Transcript | Iterable[Transcript] | Mapping[Any, Transcript]
 _START, _END = "start", "end"
+_VERSION = 1  # of a lexicon's file
 
 
 class Lexicon(Immutable, Pickled, Mapping[Name, HMM]):
@@ -258,11 +260,25 @@ class Lexicon(Immutable, Pickled, Mapping[Name, HMM]):
         """
         data, process, _ = self._transcribed(data, transcripts, without_weightless=True)
         restrictions: dict[str, Any] = {"fixed": fixed, "shared": shared, "pseudocount": pseudocount, "priors": priors}
-        fit = HMM._of(process).fit(
-            data, method=method, max_iterations=max_iterations, tolerance=tolerance, **restrictions
-        )
+        limits: dict[str, Any] = {"max_iterations": max_iterations, "tolerance": tolerance}
+        fit = HMM._of(process).fit(data, method=method, **restrictions, **limits)
         figures = {name: getattr(fit, name) for name in ("log_likelihood", "history", "converged", "reason")}
         return LexiconFit._from_document({"words": dict(self._words_of(fit.model._process)), **figures})
+
+    def save(self, path: PathLike) -> None:
+        """Write the words' models to one file, whole or not at all. `wonham.load_lexicon` reads it back exactly.
+
+        Parameters
+        ----------
+        path : str or path
+            It ends in .toml or .json.
+
+        Examples
+        --------
+        >>> wh.Lexicon({"tick": wh.HMM([[0.5]], wh.Poisson([1]), end=[0.5])}).save("words.toml")
+        """
+        models = {f"word{number}": to_document(model._process) for number, model in enumerate(self.values())}
+        write_document(path, {"version": _VERSION, "words": self._words.names, "models": models})
 
     # The lexicon as one model.
 
@@ -306,9 +322,8 @@ class Lexicon(Immutable, Pickled, Mapping[Name, HMM]):
             moves.append((first + sources, first + targets, np.log(weights)))
         sources, targets, logs = map(np.concatenate, zip(*moves, strict=True))
         at_hub = logarithm(1.0 * (np.arange(hub + 1) == hub))
-        return _Loop(
-            SilentChain(at_hub, SilentPattern(hub + 1, sources, targets, hub), logs, at_hub), entering, leaving
-        )
+        chain = SilentChain(at_hub, SilentPattern(hub + 1, sources, targets, hub), logs, at_hub)
+        return _Loop(chain, entering, leaving)
 
     def _words_of(self, fitted: Process) -> Iterator[tuple[Name, HMM]]:
         """Take a fitted model of all the words apart again."""
@@ -319,7 +334,7 @@ class Lexicon(Immutable, Pickled, Mapping[Name, HMM]):
             weights = np.array([edges[nodes[i], nodes[j]] for i, j in zip(sources, targets, strict=True)])
             matrix = old.dynamics.as_matrix(engine.Pattern(len(nodes), sources, targets), weights)
             initial, end = np.array([(edges.get((entry, node), 0), edges.get((node, _END), 0)) for node in nodes]).T
-            emission = stacked([fitted.emission], slice(*self._firsts[number : number + 2]))
+            emission = stacked([fitted.emission.public], slice(*self._firsts[number : number + 2]))
             trained = HMM(matrix, emission, initial=initial, end=end, states=model.states)
             vars(trained._process).update(fitted.remembered)
             yield word, trained
@@ -390,6 +405,45 @@ class Lexicon(Immutable, Pickled, Mapping[Name, HMM]):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(words=[{listed(self._words.names)}])"
+
+
+def load_lexicon(path: PathLike) -> Lexicon:
+    """Read a lexicon that `Lexicon.save` wrote. The file holds no code, and opens in every later release.
+
+    Parameters
+    ----------
+    path : str or path
+        A .toml or .json file.
+
+    Returns
+    -------
+    Lexicon
+
+    Examples
+    --------
+    >>> wh.Lexicon({"tick": wh.HMM([[0.5]], wh.Poisson([1]), end=[0.5])}).save("words.toml")
+    >>> wh.load_lexicon("words.toml")
+    Lexicon(words=['tick'])
+    """
+    document = read_document(path)
+    with naming(path):
+        if "words" not in document:
+            raise ModelError("It is not a lexicon's file. Write one with Lexicon.save.")
+        if (version := whole_number(document.get("version", 1), "version", 1, 2**31)) > _VERSION:
+            raise ModelError(
+                f"The file's version is {version}, and this wonham reads up to {_VERSION}. Upgrade wonham."
+            )
+        check_keys(document, ("version", "words", "models"), ["models"], "a lexicon")
+        tables = document["models"]
+        if not isinstance(tables, dict) or not all(isinstance(table, dict) for table in tables.values()):
+            raise ModelError("models must have a table for each word.")
+        words = Names(document["words"] or (), len(tables), "word").names
+        check_keys(tables, keys := [f"word{number}" for number in range(len(words))], keys, "a lexicon's models")
+        models = {}
+        for word, key in zip(words, keys, strict=True):
+            with naming(key):
+                models[word] = HMM._of(from_document(tables[key]))
+        return Lexicon(models)
 
 
 class _Loop(NamedTuple):

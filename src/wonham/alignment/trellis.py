@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,20 +26,28 @@ MOST_WEIGHTS = 2**28  # rows times the square of the most candidates in a row
 
 
 class LogWeights(Dynamics, abstract=True):
-    """A chain given by log-weights of at most 0: one matrix, or the one out of each row. `sizes` counts candidates."""
+    """A chain given by log-weights of at most 0: one matrix, or the one out of each row."""
+
+    weights: FloatArray  # (matrices, candidates, candidates)
+    first: FloatArray
+    last: FloatArray
+    sizes: IntArray  # the number of candidates in each row
 
     def __init__(self, weights: FloatArray, first: FloatArray, last: FloatArray, sizes: IntArray) -> None:
         vars(self).update(weights=weights, first=first, last=last, sizes=sizes, n_states=len(first))
 
     def build(self, start: Start, schedule: None) -> Chain:
-        given = vars(self)
-        weights, first, last = given["weights"], given["first"], given["last"]
-        pattern = Pattern.of(np.isfinite(weights).any(axis=0))
+        weights, first, last = self.weights, self.first, self.last
+        pattern = Pattern.of(1.0 * (weights.max(axis=0) > -math.inf))
         logs = np.ascontiguousarray(pattern.weights(weights))
         moves = Varying(len(logs) + 1, lambda rows: Matrices(logs, np.maximum(rows - 1, 0), True))
         chain = Chain(np.exp(first), pattern, logs[0] if len(logs) == 1 else moves, np.exp(last), is_log=True)
         chain.log_initial[: len(first)], chain.log_end[: len(last)] = first, last
         return chain
+
+
+def _sizes(process: Process) -> IntArray:
+    return cast(LogWeights, process.dynamics).sizes
 
 
 class RaggedSmoothed(Smoothed):
@@ -50,7 +58,7 @@ class RaggedSmoothed(Smoothed):
     @cached_property
     def probabilities(self) -> list[FloatArray]:  # type: ignore[override]
         """A vector for each row, as long as its scores."""
-        return [row[:size] for row, size in zip(self._rows, vars(self._process.dynamics)["sizes"], strict=True)]
+        return [row[:size] for row, size in zip(self._rows, _sizes(self._process), strict=True)]
 
 
 class Trellis(Immutable, Pickled):
@@ -132,7 +140,7 @@ class Trellis(Immutable, Pickled):
         array([0.75, 0.25])
         """
         probabilities, totals = engine.smoothed(self._process.trellis(self._data))
-        kind = RaggedSmoothed if np.ptp(vars(self._process.dynamics)["sizes"]) else Smoothed
+        kind = RaggedSmoothed if np.ptp(_sizes(self._process)) else Smoothed
         return kind(self._process, self._data, probabilities, totals) if totals > -math.inf else self._refuse()
 
     @untraced

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from wonham.chains.base import Dynamics, Start
 from wonham.chains.description import ChainDescription
 from wonham.chains.passage import Passage
+from wonham.chains.sizes import MOST_DENSE_STATES
 from wonham.chains.sparse.dynamics import MOST_STATES, Packing, Sparse
 from wonham.chains.stationary import normalise_rows
 from wonham.common.arrays import Array, FloatArray, IntArray, above_zero, frozen
@@ -219,6 +220,9 @@ class Graph(Dynamics):
             raise ModelError("A Graph has its own start, so its model takes no initial= or before=.")
         logs = self._chain.log_initial[: self.n_states]
         return normalise_rows(np.exp(logs - logs.max()))
+
+    def as_matrix(self, pattern: Pattern, amounts: FloatArray) -> Any:
+        return super().as_matrix(pattern, amounts) if pattern.states <= MOST_DENSE_STATES else pattern.sparse(amounts)
 
     def nodes_along(self, path: IntArray, states: Names, ends: bool) -> Array:
         return self._node_names[self._chain.route(path, ends) if isinstance(self._chain, SilentChain) else path]

@@ -24,7 +24,9 @@ _OF_ROWS = (
     "gradient statistics_type can_merge keeps_rows unmergeable merge statistics_to_arrays statistics_from_arrays "
     "features checked document labelled_axes __repr__"
 )
-_OF_STATES = "arguments draw simulate means predictive forecast forecast_symbols scenarios weighted_sum cumulative ranks"
+_OF_STATES = (
+    "arguments draw simulate means predictive forecast forecast_symbols scenarios weighted_sum cumulative ranks"
+)
 
 
 def stacked(emissions: Sequence[Emission], rows: IntArray | slice = slice(None)) -> Emission:
