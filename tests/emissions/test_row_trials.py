@@ -115,3 +115,8 @@ def test_a_formula_makes_a_binomial_regression():
     share, ahead = y[treated == 1].sum() / depth[treated == 1].sum(), {"depth": [10, 1000], "treated": [1, 1]}
     assert_allclose(model.forecast(data, steps=2, inputs=ahead).mean, share * np.array([10, 1000]), rtol=1e-4)
     assert abs(model.simulate(2, inputs=ahead, seed=0).observations[1] - 1000 * share) < 60
+
+
+def test_extra_zeros_are_refused():
+    with pytest.raises(wh.ModelError, match="Binomial that reads inputs"):
+        wh.ZeroInflated(KINDS["binomial"][0], 0.1)

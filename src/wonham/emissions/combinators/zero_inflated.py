@@ -75,6 +75,8 @@ class _Statistics(NamedTuple):
 def _checked(emission: Any) -> Family:
     if not isinstance(emission, Family) or "zero" in emission.domains:
         raise ModelError(f"ZeroInflated takes a family of single numbers, such as Poisson, not {emission!r:.60}.")
+    if emission.inputs or emission.describe().symbols:
+        raise ModelError(f"ZeroInflated cannot take a {type(emission).__name__} that reads inputs or emits symbols.")
     return emission
 
 
