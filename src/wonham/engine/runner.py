@@ -182,7 +182,10 @@ def run_pieces(
     chosen = chosen[(~pieces.lengths[chosen].astype(np.uint16)).argsort(kind="stable")]
     lengths = pieces.lengths[chosen]
     rows = int(lengths.sum())
-    fills_lanes = rows >= max(_FEWEST_FOR_LANES * int(lengths[0]), 32 * LANES)
+    # The serial engine fills its vectors with the states of a band, which may well leave the lanes' range.
+    states, moves, _ = trellis.chain.size
+    is_band = states >= 2 * LANES and moves <= 4 * states and not recursion.maximises
+    fills_lanes = rows >= max(max(_FEWEST_FOR_LANES, is_band * LANES // 2) * int(lengths[0]), 32 * LANES)
     lanes = suits_lanes(recursion, trellis) and (fills_lanes or trellis.bridge > 0)
 
     seconds = work_seconds(trellis, rows, lanes, out.backward)
