@@ -91,7 +91,8 @@ class OptimiserRun:
                 self.reason = Reason.FELL
                 break
             self._accept(stepped)
-            if method == "auto" and len(self.history) < limit:
+            is_settled = tolerance > 0 and stepped.objective - before.objective <= _ROUNDING * abs(before.objective)
+            if method == "auto" and len(self.history) < limit and not is_settled:
                 following = self._squarem(before, stepped, roughly)
             if max(self.point.objective - before.objective, 0.0) < tolerance:
                 self.reason = Reason.CONVERGED
