@@ -55,7 +55,8 @@ def banded(random, states, distances):
 
 @pytest.mark.parametrize("states", [2 * LANES, 3 * LANES + 5])
 @pytest.mark.parametrize("spread", [1, 300])
-def test_a_band_is_read_along_its_diagonals(states, spread):
+def test_a_band_is_read_along_its_diagonals(monkeypatch, states, spread):
+    monkeypatch.setattr("wonham.engine.pattern._DIAGONAL_COST", 0)  # so that narrow vectors take this way too
     random = np.random.default_rng(1)
     (start, matrix, end), scores = (
         banded(random, states, [-1, 0, 2, LANES + 1]),
@@ -63,7 +64,8 @@ def test_a_band_is_read_along_its_diagonals(states, spread):
     )
     chain, truth = Chain.of(start, matrix, end), oracles.log_space(*map(oracles.log, (start, matrix, end)), scores)
     step = engine.e_step(trellis := trellis_of(chain, [scores]), smoothed=True)
-    assert chain.serial_sums.forward.is_diagonal == chain.serial_sums.backward.is_diagonal == (LANES > 8)
+    assert chain.serial_sums.forward.is_diagonal
+    assert chain.serial_sums.backward.is_diagonal
     assert_close_logs([*step.totals, *engine.best_path(trellis)[1]], [truth.log_likelihood, truth.best])
     assert_close_probabilities(step.smoothed, truth.smoothed)
     assert_close_probabilities(chain.pattern.dense(step.expectations.counts), truth.counts)
