@@ -27,7 +27,8 @@ def _published() -> Iterator[list[str]]:
         data = wh.Data.from_frame(pl.read_csv(CASES / case / "data.csv"), by="ID")
         theirs = json.loads((CASES / case / "expected.json").read_text())["reference"]["loglik"]
         search = partial(wh.fit, data, 2, emission, formulas=formulas, initial="stationary")
-        assert (ours := search().log_likelihood) > theirs - 1e-3
+        ours = search().log_likelihood
+        assert ours > theirs - 1e-3
         time = best_times({name: search}, 0.5)[name]
         yield [name, duration(time), duration(seconds), speed_up(seconds / time), f"{ours:.3f} against {theirs:.3f}"]
 

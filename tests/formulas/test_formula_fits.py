@@ -1,5 +1,6 @@
 """Fits with formulas, against statsmodels and a plain forward pass, and the models that they give."""
 
+import itertools
 import pickle
 
 import numpy as np
@@ -13,6 +14,7 @@ from scipy import special, stats
 
 import wonham as wh
 from wonham.errors import DataError, ModelError
+from wonham.learn.objective import Objective
 
 FORMULAS = {
     "emission.step.mean": "temp",
@@ -235,6 +237,29 @@ def test_a_multivariate_mean_is_a_regression(frame):
     shifted = rows.assign(a=rows.a + np.repeat(np.resize([-0.5, 0.5], 12), 72)).drop(columns="terrain")
     fit = wh.fit(shifted, 2, wh.MultivariateGaussian, formulas={"emission.mean[:, 0]": "temp + (1 | animal)"})
     assert_allclose(fit.random_std["emission"], [[0.5, 0], [0.5, 0]], atol=0.08)
+
+
+def test_a_fit_keeps_away_from_where_laplaces_method_fails():
+    """With a state too many, the effects' mode splits, and near there the approximation is as high as one likes."""
+    rows = tracks(8, 72, 3)
+    fit = wh.fit(rows, 3, {"step": wh.Gamma, "angle": wh.VonMises}, formulas={"transition": "(1 | animal)"})
+    assert fit.converged or "Laplace's method fails" in fit.notes[-1]
+    assert fit.log_likelihood < fit.model.log_likelihood(rows)
+
+
+@pytest.mark.parametrize("passes", [3, 150, 400])
+def test_an_interrupted_search_returns_a_model_with_its_formulas(frame, monkeypatch, passes):
+    evaluate, count = Objective.evaluate, itertools.count()
+
+    def interrupting(*arguments, **keywords):
+        if next(count) == passes:
+            raise KeyboardInterrupt
+        return evaluate(*arguments, **keywords)
+
+    monkeypatch.setattr(Objective, "evaluate", interrupting)
+    fit = wh.fit(frame, 2, {"step": wh.Gamma, "angle": wh.VonMises}, formulas=FORMULAS)
+    assert fit.reason == "interrupted" and np.isfinite(fit.model.at(PLACE).transition).all()
+    assert "interrupted" in fit.summary()
 
 
 def test_a_time_column_is_an_input_too():

@@ -23,6 +23,7 @@ class Source(NamedTuple):
     outlier: float = 0  # what may be added to an observation
     lift: Any = lambda spelled, rows, kind: spelled
     means: Any = None  # rows -> each state's mean at each
+    formulas: Any = None  # that a search with the recipe takes
 
 
 def drawn_by(random, emission, states):
@@ -95,6 +96,26 @@ def regression(random, response):
     return Source(emission, recipe, 3, draw, scores, ("x",), 60 * (response != "bernoulli"))._replace(
         means=lambda rows: law(rows).mean()
     )
+
+
+def by_formulas(random):
+    intercepts, slopes = np.array([[-1.0, 0, 1], [-0.5, 0, -0.5]]), random.normal(size=(2, 3)) / 4
+
+    def law(rows):
+        mean, std = np.exp(intercepts[:, None] + slopes[:, None] * np.tanh(rows.x[:, None] / 2) * 2)
+        return stats.gamma((mean / std) ** 2, scale=std**2 / mean)
+
+    def draw(path, rows):
+        return np.take_along_axis(law(rows).rvs((len(path), 3), random_state=random), path[:, None], 1) + 1e-3
+
+    design = "I(2 * (exp(x) - 1) / (exp(x) + 1))"
+    predictors = {
+        name: {"intercept": intercept, "coefficients": slope[:, None], "design": design}
+        for name, intercept, slope in zip(("mean", "std"), intercepts, slopes, strict=True)
+    }
+    emission = wh.WithFormulas(wh.Gamma(mean=[1, 2, 3], std=1), predictors)
+    source = Source(emission, wh.Gamma, 3, draw, lambda rows: np.nan_to_num(law(rows).logpdf(rows.y)), ("x",), 20)
+    return source._replace(means=lambda rows: law(rows).mean(), formulas={"emission.mean": "x"})
 
 
 def autoregression(random, adjusted):
@@ -270,6 +291,7 @@ EMISSIONS = {name: from_table(name) for name in CASES} | {
     "regression": lambda random: regression(random, "gaussian"),
     "poisson regression": lambda random: regression(random, "poisson"),
     "logistic regression": lambda random: regression(random, "bernoulli"),
+    "formulas": by_formulas,
     "autoregression": lambda random: autoregression(random, False),
     "hamilton": lambda random: autoregression(random, True),
     "diffusion": diffusion,

@@ -214,7 +214,7 @@ def test_searching(emission, chain, seed):
     transition = trial.model.transition if trial.kind.transition is None else trial.kind.recipe
     effort = float(os.environ.get("WONHAM_EFFORT", "0.1"))
     try:
-        fit = wh.fit(data, trial.states, recipe, transition=transition, effort=effort)
+        fit = wh.fit(data, trial.states, recipe, transition=transition, formulas=trial.source.formulas, effort=effort)
     except wh.DataError as error:
         if "gaps" in trial.has and "complete rows, too few" in str(error):
             pytest.skip("The gaps left a regression too few rows.")

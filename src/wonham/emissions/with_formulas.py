@@ -15,7 +15,7 @@ from wonham.emissions.predictive import Distribution
 from wonham.emissions.training import NO_WEIGHT, Accumulator, Training
 from wonham.engine import Scorer, precomputed_scorer
 from wonham.errors import ModelError
-from wonham.formulas import Formulas, ModelMatrix, Predictor
+from wonham.formulas import Formulas, ModelMatrix, Predictor, has_inputs
 from wonham.parameters import LAW, REAL, Parameter, Values
 
 _AT_ONCE = 2**15  # numbers, so that NumPy's temporaries stay in the cache
@@ -184,9 +184,7 @@ class WithFormulas(Emission):
 
     def predictive(self, probabilities: FloatArray, data: Data) -> Distribution:
         """A row that has neither its observation nor its inputs has no distribution."""
-        inputs = np.zeros((data.n_rows, 1)) if data.inputs is None else data.inputs.reshape(data.n_rows, -1)
-        has_inputs = ((inputs == inputs) & np.not_equal(inputs, np.array(None))).all(axis=1)
-        return self.in_rows(data, has_inputs | _is_seen(self.emission.observed(data))).predictive(probabilities, data)
+        return self.in_rows(data, has_inputs(data) | _is_seen(self.emission.observed(data))).predictive(probabilities, data)
 
     def forecast(self, context: ForecastContext) -> Distribution:
         return self.in_rows(context.future).predictive(context.probabilities, context.future)

@@ -20,7 +20,7 @@ from wonham.learn.objective import EMISSION, Objective, Settings
 from wonham.learn.optimiser import Limits, OptimiserRun, Reason, first_run, numerical_m_step
 from wonham.learn.ordering import asked_entries, in_order, ordering_of, renumbered
 from wonham.learn.partitioned import objective_for
-from wonham.learn.search import best_run
+from wonham.learn.search import Search, best_run
 from wonham.learn.starts import within_limits
 from wonham.parameters import Paths, held_values, tie_lists
 
@@ -99,9 +99,16 @@ class FormulaSearch:
     def _plain_optima(self, effort: float, random: np.random.Generator, order_by: str | None) -> list[OptimiserRun]:
         plain = self._simpler(self._form, self._data)
         asked = None if order_by is None else asked_entries(plain, order_by)
-        best = best_run(plain, effort, random, _ROUGH)
-        others = [OptimiserRun(plain, within_limits(plain, values)) for values in getattr(best, "runners_up", ())]
-        return [in_order(run, asked) for run in (best, *others)]
+        if isinstance(self._data, Partitioned):
+            return [in_order(best_run(plain, effort, random, _ROUGH), asked)]
+        search = Search(first_run(plain, plain.start()), effort, random, learns_start=True)
+        try:
+            search.run()
+            found = [run.point.values for run in (search.best, *search.runners_up)]
+            return [in_order(OptimiserRun(plain, within_limits(plain, at)).iterate(*_ROUGH), asked) for at in found]
+        except KeyboardInterrupt:
+            search.best.reason = Reason.INTERRUPTED
+            return [search.best]
 
     def _direct_optimum(
         self, sample: Data, effort: float, random: np.random.Generator, order_by: str | None
@@ -114,6 +121,8 @@ class FormulaSearch:
         pooled = stage.emission_at(numerical_m_step(alike, first_run(alike, alike.start()).point, _ROUGH[0]))
         stage = self._simpler(process.with_parts(process.dynamics, pooled, process.start.initial), sample)
         run = best_run(penalised(stage), effort * _DIRECT_EFFORT, random, _ROUGH)
+        if run.reason is Reason.INTERRUPTED:
+            raise KeyboardInterrupt
         sizes = [
             block.size for key, block in stage.blocks.items() if key.startswith(EMISSION) and block.parameter.pivot
         ]
@@ -142,17 +151,16 @@ class FormulaSearch:
         if sample is not self._data:
             trial = objective_for(objective.process, sample, objective.settings, self._on_pass)
         optima = self._plain_optima(effort, random, order_by)
-        best, is_interrupted = self._with_terms(optima[0], trial), optima[0].reason is Reason.INTERRUPTED
+        best, is_interrupted = self._with_terms(optima[0], trial), True
         with suppress(KeyboardInterrupt):
-            if not is_interrupted:
-                is_interrupted = True
+            if optima[0].reason is not Reason.INTERRUPTED:
                 if states > 1 and self._formulas.naming("emission"):
                     optima += self._direct_optimum(sample, effort, random, order_by)
                 best.iterate(*_ROUGH)
                 for other in (self._with_terms(run, trial).iterate(*_ROUGH) for run in optima[1:]):
                     if rating(trial, other.point).score > rating(trial, best.point).score + _CLEAR_GAIN:
                         best = other
-                is_interrupted = any(run.reason is Reason.INTERRUPTED for run in optima)
+                is_interrupted = False
         run = first_run(objective, within_limits(objective, best.point.values))
         run.history[:0], run.notes = best.history[:-1] if trial is objective else [], list(best.notes)
         run.reason = Reason.INTERRUPTED

@@ -28,6 +28,7 @@ _UPDATES, _SETTLED = 12, 0.1  # the most of Fellner and Schall's, and the change
 _STEP, _LONG_STEP = 1e-3, 0.02  # standard errors, for second and for third derivatives
 _FLAT = 2e-3  # the slope of the marginal likelihood at its maximum, in nats for each unit
 _ROUGH = 1e-2  # nats
+_WIDEST = 2.0  # of a coefficient's variance given the data, over its variance without
 _MOST_DENSE = 1000  # penalised coefficients, apart from those of the id that tells sequences apart
 
 
@@ -187,6 +188,8 @@ class _State(NamedTuple):
 class _Laplace:
     """The marginal likelihood of an objective, and the point that it was last taken at."""
 
+    was_unsound = False  # whether a step led to where the approximation fails
+
     def __init__(self, run: OptimiserRun) -> None:
         settings = run.objective.settings
         self.objective = objective = run.objective.under(_with_penalties(settings, {}))
@@ -316,7 +319,12 @@ class _Laplace:
             self.state = self._at(x)
             if not np.isfinite(self.state.gradient).all():
                 return -math.inf, step
-            if (value := self.value()) > best[0]:
+            value = self.value()
+            # Where the mode is about to split in two, H is nearly singular and the approximation grows without limit.
+            if best[0] > -math.inf and (self._precisions * self._whitening.variances).max() > _WIDEST:
+                self.was_unsound = True
+                return -math.inf, step
+            if value > best[0]:
                 best = value, self.state, self.log_std, self._whitening
             of_others, of_stds = self._gradient()
             return value, np.append(of_others * self._units, of_stds * units)
@@ -381,4 +389,6 @@ def with_variances(run: OptimiserRun, limits: Limits) -> OptimiserRun:
     final.point = final.point._replace(log_likelihood=value - (point.objective - point.log_likelihood))
     final.history, final.reason = [final.point.log_likelihood], reason
     final.notes = [*run.notes, *_notes(objective)]
+    if laplace.was_unsound and reason is Reason.STALLED:
+        final.notes.append("Laplace's method fails near these estimates. Use fewer states or fewer random terms.")
     return final
