@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from wonham.data import Data, Partitioned, thinned
+from wonham.data import Data, Partitioned
 from wonham.errors import ModelError
 from wonham.formulas import Formulas
 from wonham.inference import Process, with_formulas
@@ -20,12 +20,11 @@ from wonham.learn.objective import EMISSION, Objective, Settings
 from wonham.learn.optimiser import Limits, OptimiserRun, Reason, first_run, numerical_m_step
 from wonham.learn.ordering import asked_entries, in_order, ordering_of, renumbered
 from wonham.learn.partitioned import objective_for
-from wonham.learn.search import Search, best_run
+from wonham.learn.search import best_run, rows_to_search, sample_of
 from wonham.learn.starts import within_limits
 from wonham.parameters import Paths, held_values, tie_lists
 
 _ROUGH: Limits = 60, 1e-2
-_ROWS_A_STATE = 4000  # of the sample
 _DIRECT_EFFORT = 0.25  # a direct search has no closed forms, so each of its starts costs many of the plain model's
 _CLEAR_GAIN = 0.1  # nats, by which a later candidate must beat an earlier one
 
@@ -99,16 +98,9 @@ class FormulaSearch:
     def _plain_optima(self, effort: float, random: np.random.Generator, order_by: str | None) -> list[OptimiserRun]:
         plain = self._simpler(self._form, self._data)
         asked = None if order_by is None else asked_entries(plain, order_by)
-        if isinstance(self._data, Partitioned):
-            return [in_order(best_run(plain, effort, random, _ROUGH), asked)]
-        search = Search(first_run(plain, plain.start()), effort, random, learns_start=True)
-        try:
-            search.run()
-            found = [run.point.values for run in (search.best, *search.runners_up)]
-            return [in_order(OptimiserRun(plain, within_limits(plain, at)).iterate(*_ROUGH), asked) for at in found]
-        except KeyboardInterrupt:
-            search.best.reason = Reason.INTERRUPTED
-            return [search.best]
+        best = best_run(plain, effort, random, _ROUGH)
+        others = [OptimiserRun(plain, within_limits(plain, values)) for values in best.runners_up]
+        return [in_order(run, asked) for run in (best, *others)]
 
     def _direct_optimum(
         self, sample: Data, effort: float, random: np.random.Generator, order_by: str | None
@@ -145,8 +137,8 @@ class FormulaSearch:
         """Return the best run, optimised to the limits. Its variances are still to be learnt."""
         objective, states = self.objective, len(self._form.states)
         data = self._data.survey.sample if isinstance(self._data, Partitioned) else self._data
-        rows = int(_ROWS_A_STATE * states * effort**0.5)
-        sample = thinned(data, rows) if data.n_rows > 2 * rows else data
+        rows = rows_to_search(data, states, effort)
+        sample = data if rows == data.n_rows else sample_of(data, rows)
         trial = objective
         if sample is not self._data:
             trial = objective_for(objective.process, sample, objective.settings, self._on_pass)

@@ -173,7 +173,8 @@ class Objective:
     def _chain(self, dynamics: Dynamics, values: Values, schedule: Any) -> Chain:
         try:
             return dynamics.build(self._start_at(values), schedule)
-        except TooManyStates:  # as if the data were impossible
+        except (TooManyStates, DataError):  # the latter where odds are so long that no start is stationary
+            # An optimiser then keeps away, as if the data were impossible.
             return Chain.of(np.zeros(dynamics.n_states), np.eye(dynamics.n_states))
 
     def evaluate(

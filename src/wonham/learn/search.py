@@ -150,12 +150,11 @@ class Search:
         if not self.has_choices:
             self.best = Starts(objective, self.random).run_from(np.zeros(objective.data.n_rows, np.int64))
             return
-        rows, whole = int(_ROWS_A_STATE * self.states * self.effort**0.5), objective.data
-        rows = whole.n_rows if whole.n_rows <= 2 * rows else rows
+        rows, whole = rows_to_search(objective.data, self.states, self.effort), objective.data
         most = SharedRows.most_rows(self.states) if can_stack(objective, self.best.point) else 0
         if most >= _LEAST_ROWS_A_STATE * self.states:  # a smaller sample is worth it if its runs can share the lanes
             rows = min(rows, most)
-        for data in [whole] if rows == whole.n_rows else [_sample(whole, rows), whole]:
+        for data in [whole] if rows == whole.n_rows else [sample_of(whole, rows), whole]:
             finalists, self._optima = self._optima[:_FINALISTS], LocalOptima()
             stage = self._stage(data, is_stacked=not finalists and rows <= most)
             starts, views = Starts(stage, self.random), Views(stage.process.emission.features(stage.training))
@@ -293,7 +292,13 @@ def _thrift(rows: int, states: int) -> float:
     return min(1.0, _CHEAP / (rows * states))
 
 
-def _sample(data: Data, rows: int) -> Data:
+def rows_to_search(data: Data, states: int, effort: float) -> int:
+    """Return how many rows a search begins with, which is all of them unless there are many more."""
+    rows = int(_ROWS_A_STATE * states * effort**0.5)
+    return data.n_rows if data.n_rows <= 2 * rows else rows
+
+
+def sample_of(data: Data, rows: int) -> Data:
     """Thin the data. A channel that is constant in the sample keeps the mean and spread that it has in the whole."""
     sample = thinned(data, rows)
     if sample.moments is not None:
