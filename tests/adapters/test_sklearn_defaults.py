@@ -25,7 +25,7 @@ def test_it_has_every_option_of_fit_with_the_same_default():
     ours = HMMEstimator(None).get_params()
     ours["seed"] = ours.pop("random_state")
     assert ours.pop("causal") is False
-    assert ours | {"data": inspect.Parameter.empty} == theirs
+    assert ours | {"data": inspect.Parameter.empty, "transform": None} == theirs  # `transform` is a method
 
 
 def test_values_ties_and_the_order_survive_a_clone():

@@ -12,7 +12,7 @@ from typer.core import TyperGroup
 
 import wonham as wh
 from wonham import cli
-from wonham.cli import decisions
+from wonham.cli import decisions, many
 from wonham.cli.fit import FIT_EXAMPLES, fit
 from wonham.cli.options import (
     ARGUMENTS,
@@ -296,6 +296,9 @@ def simulate(
 
 
 _register(*FIT_EXAMPLES)(fit)
+_register(*many.EACH_EXAMPLES)(many.each)
+_register(*many.MEMBERSHIPS_EXAMPLES)(many.memberships)
+_register(*many.WALK_FORWARD_EXAMPLES)(many.walk_forward)
 _register(*decisions.BACKTEST_EXAMPLES)(decisions.backtest)
 _register(*decisions.TIME_TO_EXAMPLES)(decisions.time_to)
 _register(*decisions.ALARM_EXAMPLES)(decisions.alarm)

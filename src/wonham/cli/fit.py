@@ -1,8 +1,8 @@
 """`wonham fit`, with the options that describe a model and a search. It loads no NumPy until it runs."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
@@ -13,7 +13,7 @@ import typer
 import wonham as wh
 from wonham import cli
 from wonham.cli.expressions import evaluate, split_name
-from wonham.cli.options import DataFile, Reading, Running, panel
+from wonham.cli.options import DataFile, Format, Reading, Running, Writing, panel
 from wonham.common.schema import suggestion
 from wonham.errors import ModelError
 
@@ -24,13 +24,15 @@ FIT_EXAMPLES = (
     "fit examples/sensors.csv --by sensor --column load --states 2 --emission gaussian -o model.toml",
     "fit examples/sensors.csv --by sensor -c alarms --states 1-3 --emission poisson --criterion held-out",
     "fit examples/sensors.csv --by sensor --states idle,busy -e load=gaussian -e alarms=poisson",
+    "fit examples/sensors.csv --by sensor --column load --states 2 --each -o fits.json",
     "fit examples/fever.csv --start examples/fever.toml --method em --max-iterations 1",
 )
 Criterion = StrEnum("Criterion", {"bic": "bic", "aic": "aic", "sequence_bic": "sequence-bic", "held_out": "held-out"})
 Ending = StrEnum("Ending", {"any": "any", "last": "last"})
 Errors = StrEnum("Errors", ["observed", "robust", "clustered"])
+Resampling = StrEnum("Resampling", ["parametric", "sequences"])
 Method = StrEnum("Method", {"auto": "auto", "em": "em", "quasi_newton": "quasi-newton"})
-_INTERRUPTED = 130  # the shells' exit code for Ctrl-C
+INTERRUPTED = 130  # the shells' exit code for Ctrl-C
 
 _model, _search = panel("Model"), panel("Search")
 
@@ -71,6 +73,9 @@ class Form:
     formula: Annotated[
         list[str] | None,
         _model(metavar="PATH=TERMS", help="What a parameter depends on: 'transition=temp + (1 | animal)'. Repeat it."),
+    ] = None
+    clusters: Annotated[
+        int | None, _model(min=1, metavar="N", help="A mixture of N models. --states may then list a number for each.")
     ] = None
     initial: Annotated[
         str, _model(metavar="START", help="auto (the default), free, stationary, observed, a state or a vector.")
@@ -126,20 +131,37 @@ def fit(
         Errors | None,
         typer.Option(help="The kind of standard errors to print; observed by default.", show_default=False),
     ] = None,
+    each: Annotated[
+        bool, typer.Option("--each", help="Fit a model to each sequence, and print a row for each. -o saves them all.")
+    ] = False,
+    bootstrap: Annotated[
+        int | None, typer.Option(min=2, metavar="N", help="Also print the standard errors from N bootstrap refits.")
+    ] = None,
+    resample: Annotated[
+        Resampling | None, typer.Option(help="The kind of bootstrap; parametric by default.", show_default=False)
+    ] = None,
 ) -> None:
     """Learn a model from data, and print a summary of it."""
     from wonham.learn import Reason
 
-    _check_outputs(output, save_fit, data_file, form.start)
+    check_outputs(output, save_fit, data_file, form.start)
     if report is not None:
         if report.suffix.lower() not in (".html", ".htm"):
             raise typer.BadParameter(f"{str(report)!r} must end in .html.", param_hint="--report")
         cli.outputs.refuse_unwritable(report, (data_file, form.start), "--report")
         from wonham.show import Picture  # noqa: F401  # fails without Matplotlib, before a long fit
-    states, keywords = _states(form.states), _keywords(form)
-    keywords |= {name: value for name, value in vars(searching).items() if value is not None}
+    if resample is not None and bootstrap is None:
+        raise typer.BadParameter("It needs the number of refits, given with --bootstrap.", param_hint="--resample")
+    if each:
+        refuse_with("--each", report=report, errors=errors, bootstrap=bootstrap)
+        with many_fits(wh.fit_each, "--each", data_file, form, searching, reading, running) as fits:
+            for path in filter(None, (output, save_fit)):
+                fits.save(path)
+            cli.outputs.Output(Writing()).write(fits.to_frame())
+        raise typer.Exit(INTERRUPTED if fits.interrupted else 0)
+    states, keywords = _arguments(form, searching)
     if form.start is None:
-        learning = _search_from_data(data_file, states, keywords, reading, running)
+        learning = _search_from_data(data_file, states, keywords, reading, running, needs_memory=bootstrap is not None)
     else:
         learning = _fit_from_start(form.start, data_file, keywords | {"states": states}, reading, running)
     with learning as result:  # Standard errors need the data, which a cluster holds only within this context.
@@ -151,17 +173,52 @@ def fit(
             best.save(save_fit)
         heading = f"{result}\n\n" if is_selection else ""
         cli.outputs.Target(None, None, {}, "text").write(f"{heading}{best.summary(errors or 'observed')}\n")
+        if bootstrap is not None:
+            sample = best.bootstrap(bootstrap, resample or "parametric", seed=searching.seed or 0)
+            cli.outputs.Target(None, None, {}, "text").write(f"\n{sample._heading()}\n\n")
+            cli.outputs.Output(Writing(format=Format["table"])).write(sample.to_frame())
         if report is not None:
             best.report(title="Standard input" if data_file == "-" else Path(data_file).name).save(report)
     if (is_selection and result.interrupted) or best.reason == Reason.INTERRUPTED:
-        raise typer.Exit(_INTERRUPTED)
+        raise typer.Exit(INTERRUPTED)
+
+
+def _arguments(form: Form, searching: Searching) -> tuple[Any, dict[str, Any]]:
+    """Return the `states` of `wonham.fit` or `wonham.select`, and their keywords."""
+    states, keywords = _states(form.states), _keywords(form)
+    if form.clusters is not None and isinstance(states, set):
+        states = list(map(int, str(form.states).split(",")))  # one for each cluster, and no choice
+    return states, keywords | {name: value for name, value in vars(searching).items() if value is not None}
+
+
+def refuse_with(other: str, **options: object) -> None:
+    """Refuse any of these options that was given."""
+    if given := [name for name, value in options.items() if value]:
+        raise typer.BadParameter(f"It cannot be used with {other}.", param_hint=f"--{given[0]}")
+
+
+def many_fits(
+    verb: Callable[..., Any],
+    name: str,
+    data_file: str,
+    form: Form,
+    searching: Searching,
+    reading: Reading,
+    running: Running,
+) -> AbstractContextManager[Any]:
+    """Call a `verb` that takes the arguments of `wonham.fit` and makes many searches. `name` is for messages."""
+    refuse_with(name, start=form.start, stream=running.stream, scheduler=running.scheduler)
+    states, keywords = _arguments(form, searching)
+    if isinstance(states, range | set):
+        raise typer.BadParameter(f"With {name}, give one number of states, or their names.", param_hint="--states")
+    return _search_from_data(data_file, states, keywords, reading, running, verb, needs_memory=True)
 
 
 @contextmanager
 def _fit_from_start(
     start: str, data_file: str, keywords: dict[str, Any], reading: Reading, running: Running
 ) -> Iterator[Any]:
-    for name in ("states", "emission", "transition", "end", "order_by", "criterion", "effort", "seed"):
+    for name in ("states", "emission", "transition", "end", "clusters", "order_by", "criterion", "effort", "seed"):
         if keywords.pop(name, None) is not None:
             option = f"--{name.replace('_', '-')}"
             raise typer.BadParameter("It is for a search, and cannot be used with --start.", param_hint=option)
@@ -175,9 +232,15 @@ def _fit_from_start(
 
 @contextmanager
 def _search_from_data(
-    data_file: str, states: Any, keywords: dict[str, Any], reading: Reading, running: Running
+    data_file: str,
+    states: Any,
+    keywords: dict[str, Any],
+    reading: Reading,
+    running: Running,
+    verb: Callable[..., Any] | None = None,
+    needs_memory: bool = False,
 ) -> Iterator[Any]:
-    """Yield a fit or, for a range or set of numbers of states, a selection."""
+    """Yield what the `verb` returns. By default that is a fit or, for a range or set of numbers, a selection."""
     from wonham import fitting
     from wonham.data import takes_positions, transformed_for_fit
     from wonham.inference import nothing_reads, unread_inputs
@@ -192,18 +255,18 @@ def _search_from_data(
         reading = replace(reading, columns=list(map(str, families)))
     if formulas := keywords["formulas"]:
         reading = _reading_for(formulas, data_file, reading, ())
-    needs_memory = keywords.get("criterion") == "held-out"
+    needs_memory |= keywords.get("criterion") == "held-out"
     with cli.inputs.data_to_fit(data_file, reading, running, needs_memory=needs_memory) as data:
         if names_columns:  # The options may spell a column differently from the file.
             columns = dict(zip(reading.columns or (), _sample(data).columns or (), strict=False))
             keywords["emission"] = {columns.get(str(name), name): family for name, family in families.items()}
-        if reading.inputs and not formulas:
+        if reading.inputs and not formulas and keywords["clusters"] is None:
             count = min(max(states), fitting.MOST_STATES) if is_selection else states
             rows = transformed_for_fit(_sample(data), keywords["transform"], keywords["emission"])
             form = fitting.initial_process(rows, count, keywords["emission"], keywords.get("transition"))
             if unread := unread_inputs(form, rows):
                 raise ModelError(f"{nothing_reads(unread)} Or leave it out of --input.")
-        yield wh.select(data, states, **keywords) if is_selection else wh.fit(data, states, **keywords)
+        yield (verb or (wh.select if is_selection else wh.fit))(data, states, **keywords)
 
 
 def _sample(data: "Data | Partitioned") -> "Data":
@@ -212,7 +275,7 @@ def _sample(data: "Data | Partitioned") -> "Data":
     return data.survey.sample if isinstance(data, Partitioned) else data
 
 
-def _check_outputs(model: Path | None, whole_fit: Path | None, *inputs: str | None) -> None:
+def check_outputs(model: Path | None, whole_fit: Path | None, *inputs: str | None) -> None:
     """Check the files to write before the work starts, so that a mistake does not lose a long fit."""
 
     for option, path in (("-o", model), ("--save-fit", whole_fit)):
@@ -254,6 +317,7 @@ def _keywords(form: Form) -> dict[str, Any]:
         "shared": list(map(_tie, form.shared or ())),
         "fixed": list(map(_fixed, form.fixed or ())),
         "order_by": form.order_by,
+        "clusters": form.clusters,
         "end": form.end and (form.end == "any" or "last"),
         "transform": form.transform,
         "pseudocount": _one_or_named(form.pseudocount, "--pseudocount", "PATH", {}) or 0.0,

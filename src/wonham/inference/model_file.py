@@ -37,6 +37,8 @@ def from_document(document: dict[str, Any]) -> Process:
         raise ModelError(f"The file's version is {version}, and this wonham reads up to {VERSION}. Upgrade wonham.")
     if isinstance(table := document.get("emission"), dict) and (strays := [key for key in _TOP_KEYS if key in table]):
         raise ModelError(f"{strays[0]} is inside the emission's table. It is the model's, so put it above [emission].")
+    if "result" in document and "emission" not in document:
+        raise ModelError("This file holds many fits, and not a model. Open it with wonham.load_fit (wonham each).")
     check_keys(document, _KEYS, ["transition", "emission"], "a model")
     transition = document["transition"]
     dynamics = dynamics_of(

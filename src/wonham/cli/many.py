@@ -1,0 +1,98 @@
+"""The commands for many models: those of each sequence, of each cluster, and of each window of the past."""
+
+from enum import StrEnum
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import wonham as wh
+from wonham import cli
+from wonham.cli.fit import INTERRUPTED, Form, Searching, check_outputs, many_fits
+from wonham.cli.options import DataFile, ModelFile, Reading, Running, Writing
+from wonham.errors import ModelError
+
+if TYPE_CHECKING:
+    from wonham.data import Data
+
+EACH_EXAMPLES = ("each viterbi examples/sensor_fits.json examples/sensors.csv --by sensor",)
+MEMBERSHIPS_EXAMPLES = ("memberships examples/sensor_mixture.toml examples/sensors.csv --by sensor",)
+WALK_FORWARD_EXAMPLES = ("walk-forward examples/returns.csv --time day --states calm,wild --first 150 --every 25",)
+
+Verb = StrEnum("Verb", ["filter", "smooth", "viterbi", "score", "forecast"])
+
+
+def each(
+    verb: Annotated[Verb, typer.Argument(metavar="VERB", help="filter, smooth, viterbi, score or forecast.")],
+    fits_file: Annotated[str, typer.Argument(metavar="FITS", help="What fit --each saved.", show_default=False)],
+    data_file: DataFile,
+    reading: Reading,
+    writing: Writing,
+    steps: Annotated[int | None, typer.Option(min=1, metavar="N", help="How far to forecast; 1 by default.")] = None,
+) -> None:
+    """Give each sequence to its own model, as saved by fit --each."""
+    from wonham.data import make_frame
+    from wonham.learn import Fits
+
+    if steps is not None and verb != "forecast":
+        raise typer.BadParameter("It is for a forecast.", param_hint="--steps")
+    output, fits = cli.outputs.Output(writing, fits_file, data_file), wh.load_fit(fits_file)
+    if not isinstance(fits, Fits):
+        raise ModelError(f"{fits_file} does not hold a fit for each sequence. Make one with wonham fit --each.")
+    data = cli.inputs.data_for(next(iter(fits.values())).model, data_file, reading)
+    if verb == "score":
+        output.write(_with_ids(data, make_frame({"log_likelihood": fits.log_likelihood(data, "sequence")})))
+    elif verb == "forecast":
+        output.write(_with_ids(data, fits.forecast(data, steps=steps or 1).to_frame().drop("sequence", strict=False)))
+    else:
+        output.write(getattr(fits, verb)(data).to_frame())
+
+
+def memberships(model_file: ModelFile, data_file: DataFile, reading: Reading, writing: Writing) -> None:
+    """The probability that each sequence belongs to each cluster of a mixture."""
+    from wonham.data import make_frame
+
+    output = cli.outputs.Output(writing, model_file, data_file)
+    model, data = cli.inputs.model_and_data(model_file, data_file, reading)
+    shares = model.memberships(data)
+    columns = {str(cluster): column for cluster, column in enumerate(shares.T)}
+    output.write(_with_ids(data, make_frame(columns | {"cluster": shares.argmax(axis=1)})))
+
+
+def _with_ids(data: "Data", frame: Any) -> Any:
+    """Put the id columns before a frame that has equally many rows for each sequence."""
+    import numpy as np
+
+    sequences = np.repeat(np.arange(data.n_sequences), len(frame) // data.n_sequences)
+    return cli.outputs.joined(cli.outputs.sequence_ids(data, sequences), frame)
+
+
+def walk_forward(
+    data_file: DataFile,
+    first: Annotated[int, typer.Option(min=1, metavar="N", help="How many rows come before the first that is scored.")],
+    every: Annotated[int, typer.Option(min=1, metavar="N", help="The number of rows between two refits.")],
+    form: Form,
+    searching: Searching,
+    reading: Reading,
+    writing: Writing,
+    window: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="The most rows to fit; by default all the earlier ones.")
+    ] = None,
+    save_fit: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save the run and its fits, as .toml or .json.")
+    ] = None,
+) -> None:
+    """Refit to the past as time goes by, and give each step's state probabilities from before it was seen."""
+    output = cli.outputs.Output(writing, data_file)
+    check_outputs(None, save_fit, data_file)
+    if save_fit and writing.output and save_fit.resolve() == writing.output.resolve():
+        raise typer.BadParameter("It names the same file as -o.", param_hint="--save-fit")
+    verb = partial(wh.walk_forward, first=first, every=every, window=window)
+    with many_fits(verb, "walk-forward", data_file, form, searching, reading, Running()) as run:
+        if save_fit is not None:
+            run.save(save_fit)
+        steps = {"step": range(1, len(run.log_scores) + 1)} if run._layout.times is None else {}
+        output.write(cli.outputs.joined(steps, run.to_frame().fill_nan(None)))
+    if run.interrupted:
+        raise typer.Exit(INTERRUPTED)
