@@ -25,10 +25,9 @@ test-portability: .venv/has-test
 	NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES= $(KERNEL_TESTS)
 	if grep -qs avx2 /proc/cpuinfo; then NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx2,+fma $(KERNEL_TESTS); fi
 
-# Four new environments, each of which compiles the engine. uv finds the Pythons; name others as versions or paths.
-PYTHONS ?= 3.11 3.13
+# Two new environments, each of which compiles the engine.
 test-install: .venv/has-lint
-	PATH="$$PATH:$(CURDIR)/$(BIN)" .ci/install $(PYTHONS)
+	PATH="$$PATH:$(CURDIR)/$(BIN)" .ci/install $(PYTHON)
 
 lint: .venv/has-test .venv/has-lint docs
 	$(BIN)/ruff check .
@@ -54,5 +53,5 @@ clean:
 	@touch $@
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: set PYTHON=.")'
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 15) or sys.exit("Python 3.15 or later is needed: set PYTHON=.")'
 	$(PYTHON) -m venv .venv

@@ -1,15 +1,142 @@
 """Hidden Markov models and the Wonham filter."""
 
-import lazy_loader
+# Each name is imported on first use, so that `wonham --help` is instant.
+lazy from wonham.alignment import Lexicon, Trellis, ctc_align, load_lexicon
+lazy from wonham.chains import Banded, Clusters, Graph, LeftToRight, Logit, Rates, Ring, SemiMarkov, Switched
+lazy from wonham.common.pickling import restore
+lazy from wonham.data import Data
+lazy from wonham.data.files import read, scan
+lazy from wonham.emissions import (
+    GARCH,
+    Angle,
+    Autoregressive,
+    Bernoulli,
+    Beta,
+    BetaBinomial,
+    Binomial,
+    Categorical,
+    Diffusion,
+    Events,
+    Exponential,
+    Family,
+    Gamma,
+    Gaussian,
+    Joint,
+    LogNormal,
+    MarkovCategorical,
+    Mixture,
+    Multinomial,
+    MultivariateGaussian,
+    MultivariateStudentT,
+    NegativeBinomial,
+    NonNegative,
+    Observed,
+    Ordinal,
+    Poisson,
+    Positive,
+    Probability,
+    Real,
+    Regression,
+    Scores,
+    Shape,
+    StudentT,
+    VonMises,
+    Weibull,
+    WithFormulas,
+    WrappedCauchy,
+    ZeroInflated,
+)
+lazy from wonham.engine import set_threads
+lazy from wonham.errors import DataError, ModelError
+lazy from wonham.fitting import fit, gibbs, load_fit, variational
+lazy from wonham.formulas import Design
+lazy from wonham.hmmlearn import from_hmmlearn, to_hmmlearn
+lazy from wonham.learn import compare
+lazy from wonham.many import fit_each, walk_forward
+lazy from wonham.migration import load_pickle
+lazy from wonham.model import HMM, load
+lazy from wonham.results import load_alarm, load_stream
+lazy from wonham.selection import select
 
 __version__ = "0.1.0"
 
-# The public names are listed in __init__.pyi. Each is imported on first use, so that `wonham --help` is instant.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = [
+    "GARCH",
+    "HMM",
+    "Angle",
+    "Autoregressive",
+    "Banded",
+    "Bernoulli",
+    "Beta",
+    "BetaBinomial",
+    "Binomial",
+    "Categorical",
+    "Clusters",
+    "Data",
+    "DataError",
+    "Design",
+    "Diffusion",
+    "Events",
+    "Exponential",
+    "Family",
+    "Gamma",
+    "Gaussian",
+    "Graph",
+    "Joint",
+    "LeftToRight",
+    "Lexicon",
+    "LogNormal",
+    "Logit",
+    "MarkovCategorical",
+    "Mixture",
+    "ModelError",
+    "Multinomial",
+    "MultivariateGaussian",
+    "MultivariateStudentT",
+    "NegativeBinomial",
+    "NonNegative",
+    "Observed",
+    "Ordinal",
+    "Poisson",
+    "Positive",
+    "Probability",
+    "Rates",
+    "Real",
+    "Regression",
+    "Ring",
+    "Scores",
+    "SemiMarkov",
+    "Shape",
+    "StudentT",
+    "Switched",
+    "Trellis",
+    "VonMises",
+    "Weibull",
+    "WithFormulas",
+    "WrappedCauchy",
+    "ZeroInflated",
+    "compare",
+    "ctc_align",
+    "fit",
+    "fit_each",
+    "from_hmmlearn",
+    "gibbs",
+    "load",
+    "load_alarm",
+    "load_fit",
+    "load_lexicon",
+    "load_pickle",
+    "load_stream",
+    "read",
+    "scan",
+    "select",
+    "set_threads",
+    "to_hmmlearn",
+    "variational",
+    "walk_forward",
+]
 
 
 def _unpickle(kind: str, version: int, document: dict[str, object]) -> object:
     """Every pickle names this function, so it must keep its name and its place."""
-    from wonham.common.pickling import restore
-
     return restore(kind, version, document)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from numbers import Integral
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -41,13 +41,20 @@ from wonham.parameters import (
     require_one_order,
     whole_number,
 )
-
-if TYPE_CHECKING:
-    from wonham.learn import BayesianOptions, GibbsFit, OptimiserRun, ParameterDistribution, VariationalFit
+lazy from wonham.learn import (
+    BayesianOptions,
+    GibbsFit,
+    OptimiserRun,
+    ParameterDistribution,
+    VariationalFit,
+    conjugate_of,
+    fit_gibbs,
+    fit_variational,
+)
 
 MOST_STATES = 1000
 
-EmissionLike: TypeAlias = type[Emission] | Emission | Recipe | str | Mapping[Any, Any]
+type EmissionLike = type[Emission] | Emission | Recipe | str | Mapping[Any, Any]
 """A family, its name, a family with options or with starting values, or a mapping from columns to those."""
 
 
@@ -214,7 +221,7 @@ class Specification(SimpleNamespace):
         choices = Choices(self.initial, self.order_by, has_transition, self.formulas)
         return self.settings, self.effort, generator(self.seed), self.max_iterations, self.tolerance, choices
 
-    def result(self, run: "OptimiserRun") -> Fit:
+    def result(self, run: OptimiserRun) -> Fit:
         """Return the fit that a search has ended in."""
         return Fit(run, HMM._of)
 
@@ -250,7 +257,7 @@ def variational(
     states: int | Iterable[Name] | None = None,
     emission: EmissionLike | None = None,
     *,
-    priors: "Mapping[str, Any] | ParameterDistribution | None" = None,
+    priors: Mapping[str, Any] | ParameterDistribution | None = None,
     transform: str | None = None,
     prune: bool = True,
     order_by: str | None = None,
@@ -259,7 +266,7 @@ def variational(
     seed: Seed = 0,
     max_iterations: int = MAX_ITERATIONS,
     tolerance: float = 1e-6,
-) -> "VariationalFit":
+) -> VariationalFit:
     """Approximate the posterior by variational Bayes, and take away the states that the data does not need.
 
     Parameters
@@ -290,8 +297,6 @@ def variational(
     >>> fit.n_pruned, fit.model.emission.rate.round()
     (2, array([ 1., 10.]))
     """
-    from wonham.learn import fit_variational
-
     options = _bayesian_options(data, states, emission, start, priors, order_by, effort, transform)
     return fit_variational(options, prune, seed, max_iterations, tolerance)
 
@@ -301,7 +306,7 @@ def gibbs(
     states: int | Iterable[Name] | None = None,
     emission: EmissionLike | None = None,
     *,
-    priors: "Mapping[str, Any] | ParameterDistribution | None" = None,
+    priors: Mapping[str, Any] | ParameterDistribution | None = None,
     transform: str | None = None,
     draws: int = 1000,
     warmup: int = 500,
@@ -311,7 +316,7 @@ def gibbs(
     start: HMM | None = None,
     effort: float = 1,
     seed: Seed = 0,
-) -> "GibbsFit":
+) -> GibbsFit:
     """Draw from the posterior by Gibbs sampling.
 
     Parameters
@@ -345,17 +350,13 @@ def gibbs(
     >>> sample.draws["emission.rate"].shape
     (2, 50, 2)
     """
-    from wonham.learn import fit_gibbs
-
     options = _bayesian_options(data, states, emission, start, priors, order_by, effort, transform)
     return fit_gibbs(options, draws, warmup, chains, thin, seed)
 
 
 def _bayesian_options(
     data: Any, states: Any, emission: Any, start: Any, priors: Any, order_by: str | None, effort: float, transform: Any
-) -> "BayesianOptions":
-    from wonham.learn import BayesianOptions, conjugate_of
-
+) -> BayesianOptions:
     data = as_data(data).copy()
     if start is None:
         data = transformed_for_fit(data, transform, emission)

@@ -1,9 +1,11 @@
 """Models to and from hmmlearn, with the same likelihoods."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
+lazy from hmmlearn.base import BaseHMM, VariationalBaseHMM
+lazy from scipy.sparse import issparse
 
 from wonham.common.arrays import FloatArray
 from wonham.common.names import listed
@@ -11,9 +13,6 @@ from wonham.emissions import Categorical, Emission, Gaussian, Mixture, Multinomi
 from wonham.errors import ModelError
 from wonham.model import HMM
 from wonham.parameters import POSITIVE, numbers
-
-if TYPE_CHECKING:
-    from hmmlearn.base import BaseHMM, VariationalBaseHMM
 
 # hmmlearn's classes, and the attributes that each needs beside its chain's.
 _KINDS = {
@@ -30,7 +29,7 @@ _COVARIANCE_TYPES = "spherical", "diag", "tied", "full"
 _LARGEST_SYMBOL = 10**6
 
 
-def from_hmmlearn(model: "BaseHMM | VariationalBaseHMM") -> HMM:
+def from_hmmlearn(model: BaseHMM | VariationalBaseHMM) -> HMM:
     """Convert one of hmmlearn's models into an `HMM` with the same likelihoods.
 
     Parameters
@@ -112,7 +111,7 @@ def _checked_form(form: Any) -> str:
     return form
 
 
-def to_hmmlearn(model: HMM, covariance_type: Literal["spherical", "diag", "tied", "full"] | None = None) -> "BaseHMM":
+def to_hmmlearn(model: HMM, covariance_type: Literal["spherical", "diag", "tied", "full"] | None = None) -> BaseHMM:
     """Convert an `HMM` into one of hmmlearn's models, with the same likelihoods.
 
     Parameters
@@ -134,8 +133,6 @@ def to_hmmlearn(model: HMM, covariance_type: Literal["spherical", "diag", "tied"
     >>> wh.to_hmmlearn(model).predict([[0], [7], [5]]).tolist()
     [0, 1, 1]
     """
-    from scipy.sparse import issparse
-
     if not isinstance(model, HMM):
         raise ModelError(f"to_hmmlearn takes an HMM, such as a fit's .model, not a {type(model).__name__}.")
     matrix = np.asarray(model.transition) if issparse(model.transition) else model.transition

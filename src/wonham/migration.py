@@ -13,12 +13,15 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any, ClassVar, NoReturn
 
+lazy from scipy.sparse import csr_array
+
 from wonham import engine
 from wonham.common.documents import PathLike
 from wonham.common.pickling import restore
 from wonham.data import Executor, Partitioned
 from wonham.errors import DataError, ModelError
 from wonham.model import HMM
+lazy from wonham.sklearn import HMMEstimator
 
 State = dict[str, Any]
 
@@ -64,7 +67,7 @@ class _Released:
     arguments: tuple[Any, ...]
     _of = None  # an online fit pickled this method of HMM
 
-    def __new__(cls, *arguments: Any) -> "_Released":
+    def __new__(cls, *arguments: Any) -> _Released:
         record = super().__new__(cls)
         vars(record)["arguments"] = arguments
         return record
@@ -174,8 +177,6 @@ def _lost_frame() -> NoReturn:
 
 
 def _sparse_matrix(state: State) -> Any:
-    from scipy.sparse import csr_array
-
     return csr_array((state["data"], state["indices"], state["indptr"]), shape=state["_shape"])
 
 
@@ -291,8 +292,6 @@ def _bayesian(kind: str, state: State) -> Any:
 
 
 def _estimator(state: State) -> Any:
-    from wonham.sklearn import HMMEstimator
-
     estimator = HMMEstimator()  # whose defaults stand for the parameters that are new
     estimator.__setstate__({name: value for name, value in state.items() if name != "arguments"})
     return estimator

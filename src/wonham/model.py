@@ -2,9 +2,10 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
+from typing import Any, Literal, overload
 
 from numpy.typing import ArrayLike
+lazy from scipy.sparse import sparray, spmatrix
 
 from wonham.chains import Dynamics, dynamics_of
 from wonham.common.arrays import FloatArray, Immutable
@@ -45,15 +46,11 @@ from wonham.results import (
     simulate,
     wait_from_start,
 )
+lazy from wonham.learn import Fit, OnlineFit, fit_from
+lazy from wonham.results import Alarm, Streams, calibrated_alarm
+lazy from wonham.show import Diagram, Explanation, Picture, Report, explanation_of, model_card, plot_model
 
-if TYPE_CHECKING:
-    from scipy.sparse import sparray, spmatrix
-
-    from wonham.learn import Fit, OnlineFit
-    from wonham.results import Alarm, Streams
-    from wonham.show import Diagram, Explanation, Picture, Report
-
-Start: TypeAlias = ArrayLike | Name | Mapping[Any, float]
+type Start = ArrayLike | Name | Mapping[Any, float]
 
 
 class HMM(Immutable, Pickled):
@@ -92,7 +89,7 @@ class HMM(Immutable, Pickled):
 
     def __init__(
         self,
-        transition: "ArrayLike | sparray | spmatrix | Dynamics",
+        transition: ArrayLike | sparray | spmatrix | Dynamics,
         emission: Emission,
         *,
         initial: Start | None = None,
@@ -106,7 +103,7 @@ class HMM(Immutable, Pickled):
         require_one_order(self.states, transition=transition, end=end, emission=emission)
 
     @classmethod
-    def _of(cls, process: Process) -> "HMM":
+    def _of(cls, process: Process) -> HMM:
         model = cls.__new__(cls)
         vars(model).update(_process=process)
         return model
@@ -221,7 +218,7 @@ class HMM(Immutable, Pickled):
         """
         return self._process.transform
 
-    def without_shifts(self) -> "HMM":
+    def without_shifts(self) -> HMM:
         """The same model, for inputs that are already in the rows that they act on.
 
         A model fitted to `Data.shift_inputs` otherwise refuses data that is not shifted alike.
@@ -239,7 +236,7 @@ class HMM(Immutable, Pickled):
         """
         return HMM._of(self._process.without_shifts())
 
-    def at(self, inputs: Any = None, /, **named: Any) -> "HMM":
+    def at(self, inputs: Any = None, /, **named: Any) -> HMM:
         """The plain model of someone whose inputs stay at these values.
 
         Parameters
@@ -532,7 +529,7 @@ class HMM(Immutable, Pickled):
 
     def explain(
         self, data: DataLike, of: str = "filter", *, steps: int | Iterable[int] | None = None, digits: int = 5
-    ) -> "Explanation":
+    ) -> Explanation:
         """A calculation written out step by step, with the numbers put into its formulas.
 
         Parameters
@@ -557,8 +554,6 @@ class HMM(Immutable, Pickled):
         >>> "0.259" in weather.explain(["dirty"], digits=3).to_text()
         True
         """
-        from wonham.show import explanation_of
-
         return explanation_of(self._process, self._process.observed(data), of, steps, digits)
 
     def stream(self, lag: int = 0) -> Stream:
@@ -582,7 +577,7 @@ class HMM(Immutable, Pickled):
         """
         return Stream(self._process, lag)
 
-    def streams(self, lag: int = 0) -> "Streams":
+    def streams(self, lag: int = 0) -> Streams:
         """A fleet of streams, with one for each id, which is saved in one file.
 
         Parameters
@@ -600,14 +595,12 @@ class HMM(Immutable, Pickled):
         >>> fleet["pump"].update(0.1).round(2)
         array([0.99, 0.01])
         """
-        from wonham.results import Streams
-
         return Streams(self._process, lag)
 
     @untraced
     def alarm(
         self, states: States | None = None, *, run_length: float, normal: DataLike | None = None, seed: Seed = 0
-    ) -> "Alarm":
+    ) -> Alarm:
         """A threshold that gives false alarms as seldom as you ask, and finds a fault as soon as that allows.
 
         Parameters
@@ -633,8 +626,6 @@ class HMM(Immutable, Pickled):
         >>> model.alarm("worn", run_length=100).detect([0.1, -0.4, 0.3, 2.2, 2.0])
         array([4])
         """
-        from wonham.results import calibrated_alarm
-
         return calibrated_alarm(self._process, states, run_length, normal, seed)
 
     def stationary(self) -> FloatArray:
@@ -709,7 +700,7 @@ class HMM(Immutable, Pickled):
         method: str = "auto",
         max_iterations: int = MAX_ITERATIONS,
         tolerance: float = TOLERANCE,
-    ) -> "Fit":
+    ) -> Fit:
         """Fit the parameters to data, from this model to the nearest optimum of the likelihood.
 
         The states keep their names and order, and zeros stay zero. To search from the data alone, use `wonham.fit`.
@@ -751,8 +742,6 @@ class HMM(Immutable, Pickled):
         >>> model.fit(y, shared="emission.std").model.emission.mean.round()
         array([1., 4.])
         """
-        from wonham.learn import Fit, fit_from
-
         run = fit_from(
             self._process.with_transform(transform),
             data,
@@ -776,7 +765,7 @@ class HMM(Immutable, Pickled):
         lookahead: int = 50,
         fixed: Held = (),
         shared: Tied = (),
-    ) -> "OnlineFit":
+    ) -> OnlineFit:
         """Learn from a live feed by online EM, starting from this model.
 
         Parameters
@@ -803,8 +792,6 @@ class HMM(Immutable, Pickled):
         >>> live.model.emission.mean.round()
         array([1., 4.])
         """
-        from wonham.learn import OnlineFit
-
         return OnlineFit(self._process, HMM._of, half_life, batch, lookahead, fixed, shared)
 
     def plot(
@@ -814,7 +801,7 @@ class HMM(Immutable, Pickled):
         *,
         rows: slice | None = None,
         channels: Name | Iterable[Name] | None = None,
-    ) -> "Picture":
+    ) -> Picture:
         """Draw the data with its states, or the model alone. It needs Matplotlib.
 
         Parameters
@@ -838,11 +825,9 @@ class HMM(Immutable, Pickled):
         >>> model = wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Gaussian(mean=[0, 3], std=1))
         >>> model.plot([0.1, 2.8, 3.1]).save("states.png")
         """
-        from wonham.show import plot_model
-
         return plot_model(self, data, kind, rows, channels)
 
-    def diagram(self) -> "Diagram":
+    def diagram(self) -> Diagram:
         """The state diagram.
 
         Returns
@@ -856,11 +841,9 @@ class HMM(Immutable, Pickled):
         >>> weather.diagram().to_dot().startswith("digraph")
         True
         """
-        from wonham.show import Diagram
-
         return Diagram(self._process)
 
-    def report(self, data: DataLike, *, title: str = "Hidden Markov model") -> "Report":
+    def report(self, data: DataLike, *, title: str = "Hidden Markov model") -> Report:
         """One HTML page with the model, pictures of the data, its segments and diagnostics.
 
         Parameters
@@ -879,8 +862,6 @@ class HMM(Immutable, Pickled):
         >>> model = wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Gaussian(mean=[0, 3], std=1))
         >>> model.report(model.simulate(50, seed=0).observations).save("report.html")
         """
-        from wonham.show import Report
-
         return Report(self, self._process.observed(data), title)
 
     def save(self, path: PathLike) -> None:
@@ -907,12 +888,10 @@ class HMM(Immutable, Pickled):
         return {"process": self._process}
 
     @classmethod
-    def _from_document(cls, document: dict[str, Any]) -> "HMM":
+    def _from_document(cls, document: dict[str, Any]) -> HMM:
         return cls._of(document["process"])
 
     def _repr_html_(self) -> str:
-        from wonham.show import model_card
-
         return model_card(self._process)
 
     def __repr__(self) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,10 +11,7 @@ from wonham.errors import DataError, ModelError
 from wonham.fitting import MOST_STATES, EmissionLike, fit
 from wonham.learn import Fit, FitResult, Progress, Reason, counted, to_learn_from
 from wonham.parameters import one_of, whole_number
-from wonham.results import show
-
-if TYPE_CHECKING:
-    from wonham.show import Picture
+lazy from wonham import show
 
 CRITERIA = ("bic", "aic", "sequence-bic", "held-out")
 _SET_ASIDE = "\nA fit that is set aside owes its score to a state on scattered ties or on a few close values."
@@ -29,7 +26,7 @@ class _Trial(NamedTuple):
     held_out: float | None = None
 
     @classmethod
-    def of(cls, fit: Fit) -> "_Trial":
+    def of(cls, fit: Fit) -> _Trial:
         objective, (score, is_sound) = fit._rating()
         return cls(fit, objective - score, is_sound)
 
@@ -149,7 +146,7 @@ class Selection(FitResult):
         """
         return make_frame(self._columns(), backend)
 
-    def plot(self) -> "Picture":
+    def plot(self) -> show.Picture:
         """Draw the criteria against the number of states.
 
         Returns

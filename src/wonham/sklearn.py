@@ -538,14 +538,14 @@ class HMMClassifier(ClassifierMixin, _Estimator):
         options = self.get_params(deep=False)
         del options["random_state"], options["class_prior"]
         specification = Specification.of(**options, seed=self._seed())
-        data, y = specification.read(_sequences(X), can_stream=False)[1], column_or_1d(y, warn=True)
-        if len(y) != data.n_sequences:
-            raise DataError(f"X has {data.n_sequences:,} sequences and y has {len(y):,} classes; give one for each.")
-        check_classification_targets(y)
+        data, labels = specification.read(_sequences(X), can_stream=False)[1], column_or_1d(y, warn=True)
+        if (count := len(labels)) != data.n_sequences:
+            raise DataError(f"X has {data.n_sequences:,} sequences and y has {count:,} classes; give one for each.")
+        check_classification_targets(labels)
         if sample_weight is not None:
-            weights = _checked_weights(sample_weight, len(y))
+            weights = _checked_weights(sample_weight, count)
             data = data.replaced(weights=weights if data.weights is None else weights * data.weights)
-        classes, codes = np.unique(y, return_inverse=True)
+        classes, codes = np.unique(labels, return_inverse=True)
         counts = np.bincount(codes, data.weights)
         prior = counts / counts.sum() if self.class_prior is None else self.class_prior
         if len(prior := laws(prior, "class_prior", [1], "a probability for each class")) != len(classes):

@@ -1,5 +1,7 @@
 """Alignment: thin layers that turn transcripts, or a caller's own weights, into chains for the engine."""
 
-import lazy_loader
+lazy from wonham.alignment.ctc import ctc_align
+lazy from wonham.alignment.lexicon import Lexicon, LexiconFit, load_lexicon
+lazy from wonham.alignment.trellis import LogWeights, RaggedSmoothed, Trellis
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = ["Lexicon", "LexiconFit", "LogWeights", "RaggedSmoothed", "Trellis", "ctc_align", "load_lexicon"]

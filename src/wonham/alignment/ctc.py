@@ -60,7 +60,7 @@ def ctc_align(log_probabilities: ArrayLike | Sequence[ArrayLike], targets: Array
     frames, targets = detached(log_probabilities, DataError), detached(targets, DataError)
     try:
         is_batch = np.ndim(frames[0]) > 1
-    except (TypeError, ValueError, LookupError):
+    except TypeError, ValueError, LookupError:
         is_batch = False
     if not is_batch:
         return _alignment([_utterance(frames, targets, blank, "")])

@@ -25,6 +25,7 @@ from wonham.inference import Process, from_document, to_document
 from wonham.model import HMM
 from wonham.parameters import MAX_ITERATIONS, NON_NEGATIVE, TOLERANCE, Held, Tied, numbers, whole_number
 from wonham.results import Aligned, Alignment
+lazy from wonham.fitting import MOST_STATES, initial_process
 
 MOST_CELLS = 2**25  # of one sequence: its rows times the states of its transcript
 
@@ -76,7 +77,7 @@ class Lexicon(Immutable, Pickled, Mapping[Name, HMM]):
         vars(self).update(_models=models, _words=names, _firsts=firsts, _emission=emission)
 
     @classmethod
-    def flat(cls, data: DataLike, words: Iterable[Name], states: int = 3, emission: Any = None) -> "Lexicon":
+    def flat(cls, data: DataLike, words: Iterable[Name], states: int = 3, emission: Any = None) -> Lexicon:
         """A flat start: left-to-right words that are all alike, for `fit` to tell apart from transcripts alone.
 
         Parameters
@@ -99,8 +100,6 @@ class Lexicon(Immutable, Pickled, Mapping[Name, HMM]):
         >>> wh.Lexicon.flat([0.1, 5.2, 4.9, 9.0], ["up", "down"], 2)["up"].end
         array([0. , 0.5])
         """
-        from wonham.fitting import MOST_STATES, initial_process
-
         states = whole_number(states, "states", 1, MOST_STATES)
         end = 0.5 * (np.arange(states) == states - 1)
         data = Data.from_sequences(data) if _is_ragged(data) else as_data(data)  # type: ignore[arg-type]
@@ -236,7 +235,7 @@ class Lexicon(Immutable, Pickled, Mapping[Name, HMM]):
         method: str = "auto",
         max_iterations: int = MAX_ITERATIONS,
         tolerance: float = TOLERANCE,
-    ) -> "LexiconFit":
+    ) -> LexiconFit:
         """Train all the words together from whole sequences and their transcripts, with no boundaries marked.
 
         Parameters
@@ -307,7 +306,7 @@ class Lexicon(Immutable, Pickled, Mapping[Name, HMM]):
         vars(process).update(next(iter(self.values()))._process.remembered)
         return process
 
-    def _loop(self, cost: float) -> "_Loop":
+    def _loop(self, cost: float) -> _Loop:
         """The chain in which every word leads to one silent node, and that to every word."""
         hub, models = int(self._firsts[-1]), self._models.values()
         entering = logarithm(np.concatenate([model.initial for model in models])) - cost

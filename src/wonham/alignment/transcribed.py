@@ -93,4 +93,4 @@ class _Transcripts(Chain):
         edges = np.concatenate([*joined.factors, joined.openings, joined.closings]) - NO_MOVE
         counts = np.bincount(edges, np.concatenate([moves, moves, firsts, last]), base.moves + 1)[1:]
         nowhere, owners = np.zeros(base.states), np.minimum(np.arange(base.states), base.emitting - 1)
-        return Expectations(nowhere, counts, nowhere, NO_FLOATS, statistics, base, owners)  # type: ignore[arg-type]
+        return Expectations(nowhere, counts, nowhere, NO_FLOATS, statistics, base, owners)

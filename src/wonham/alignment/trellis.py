@@ -38,7 +38,7 @@ class LogWeights(Dynamics, abstract=True):
 
     def build(self, start: Start, schedule: None) -> Chain:
         weights, first, last = self.weights, self.first, self.last
-        pattern = Pattern.of(1.0 * (weights.max(axis=0) > -math.inf))
+        pattern = Pattern.of(np.where(weights.max(axis=0) > -math.inf, 1.0, 0.0))
         logs = np.ascontiguousarray(pattern.weights(weights))
         moves = Varying(len(logs) + 1, lambda rows: Matrices(logs, np.maximum(rows - 1, 0), True))
         chain = Chain(np.exp(first), pattern, logs[0] if len(logs) == 1 else moves, np.exp(last), is_log=True)

@@ -23,7 +23,7 @@ from wonham.errors import ModelError
 from wonham.formulas import Formulas
 from wonham.parameters import Component, Parameter, Update
 
-KINDS: dict[str, type["Dynamics"]] = {}
+KINDS: dict[str, type[Dynamics]] = {}
 
 
 class TooManyStates(ModelError):
@@ -40,7 +40,7 @@ class Start(NamedTuple):
 class Variant(NamedTuple):
     """Another form of a fitted chain, which a search may adopt."""
 
-    dynamics: "Dynamics"
+    dynamics: Dynamics
     note: str  # a sentence for the fit's summary
     # True for a limit that the parameters approach but cannot reach, which is adopted without a trial. False for
     # another way for sequences to begin, which must clearly raise the likelihood.
@@ -98,7 +98,7 @@ class Dynamics(Component, abstract=True):
         """How many rows of an emission its states read."""
         return self.n_states
 
-    def with_end(self, end: ArrayLike) -> "Dynamics":
+    def with_end(self, end: ArrayLike) -> Dynamics:
         """Return the chain in which each state ends the sequence with this probability, or else moves as before."""
         raise ModelError(
             f"end= goes with a fixed chain, and not with a {type(self).__name__} chain. Add an absorbing state instead."
@@ -107,7 +107,7 @@ class Dynamics(Component, abstract=True):
     # What fits it.
 
     @classmethod
-    def initialise(cls, data: Data, states: int) -> "Dynamics":
+    def initialise(cls, data: Data, states: int) -> Dynamics:
         """Return the chain that a search starts from. Any further arguments are the options of `of`."""
         raise ModelError(f"A {cls.__name__} chain cannot be learnt from data alone; pass one with its parameters.")
 
@@ -163,11 +163,11 @@ class Dynamics(Component, abstract=True):
 
     # Optional: moves that depend on inputs.
 
-    def with_formulas(self, formulas: Formulas) -> "Dynamics":
+    def with_formulas(self, formulas: Formulas) -> Dynamics:
         """Return the chain with the formulas that name its moves, of which there are some, and no effects yet."""
         raise ModelError(f"The moves of a {type(self).__name__} chain cannot have formulas.")
 
-    def at_inputs(self, row: Data, start: Start) -> tuple["Dynamics", Start]:
+    def at_inputs(self, row: Data, start: Start) -> tuple[Dynamics, Start]:
         """Return the plain chain that this one is at the inputs of one row, and its start."""
         if getattr(self, "inputs", ()) != ():
             raise ModelError(f"A {type(self).__name__} chain has no plain form at some inputs.")
@@ -283,7 +283,7 @@ class Dynamics(Component, abstract=True):
         """Return the state whose rows bear on each entry of a parameter."""
         return np.arange(len(values)).reshape(-1, *[1] * (values.ndim - 1))
 
-    def finished(self) -> "Dynamics":
+    def finished(self) -> Dynamics:
         """Return the chain that a fit ends with, checked and read-only."""
         return self.checked()
 

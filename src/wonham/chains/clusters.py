@@ -84,7 +84,7 @@ class Clusters(Fixed):
         raise ModelError("To learn a mixture, give the number of clusters, as in clusters=3 (--clusters 3).")
 
     @classmethod
-    def joining(cls, chains: Sequence[Dynamics], is_start_free: bool) -> "Clusters":
+    def joining(cls, chains: Sequence[Dynamics], is_start_free: bool) -> Clusters:
         """Return the even mixture that a search starts from. Unless `is_start_free`, default starts are kept."""
         firsts, matrices = [], []
         for chain in chains:

@@ -24,14 +24,14 @@ class ChainDescription(NamedTuple):
     terminals: tuple[Any, Any] | None = None  # the weights to start and to end at each node, if not the model's
 
     @staticmethod
-    def of_matrices(title: str, matrices: Array, domain: Domain = LAW, **fields: Any) -> "ChainDescription":
+    def of_matrices(title: str, matrices: Array, domain: Domain = LAW, **fields: Any) -> ChainDescription:
         """Describe the moves that are not negligible in some matrix of a (matrices, from, to) array."""
         matrices = as_shown(matrices, domain)
         sources, targets = np.nonzero((matrices > 0).any(axis=0))
         return ChainDescription(title, sources, targets, matrices[:, sources, targets].T, **fields)
 
     @staticmethod
-    def of_range(matrices: Array, what: str) -> "ChainDescription":
+    def of_range(matrices: Array, what: str) -> ChainDescription:
         """Describe each move by its least and greatest probability in many matrices."""
         bounds = np.array([matrices.min(axis=0), matrices.max(axis=0)])
         return ChainDescription.of_matrices(f"transition probabilities over {len(matrices):,} {what}", bounds)

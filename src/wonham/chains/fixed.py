@@ -61,7 +61,7 @@ class Fixed(Dynamics, abstract=True):
         """Return the chain with other probabilities for its moves. Nothing is checked."""
         return self.with_parameters(self._packed(weights, self.end))
 
-    def with_end(self, end: ArrayLike) -> "Fixed":
+    def with_end(self, end: ArrayLike) -> Fixed:
         end = checked_end(end, self.n_states)
         return type(self)(self.matrix * (1 - end)[:, None], end)
 

@@ -135,7 +135,7 @@ class LiveFilter:
             return trellis._replace(log_initial=log_predicted, ends=False)
         return sub_trellis(trellis, np.array([first]), np.array([stop]), log_predicted)
 
-    def for_forecast(self, steps: int) -> tuple[Any, "LiveFilter"]:
+    def for_forecast(self, steps: int) -> tuple[Any, LiveFilter]:
         """A filter whose chain will do for so many rows to come, and that chain's schedule if it is not the default."""
         return None, self
 

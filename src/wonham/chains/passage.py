@@ -5,6 +5,10 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.linalg import expm
+lazy from scipy.sparse import csr_array, diags_array
+lazy from scipy.sparse.csgraph import dijkstra
+lazy from scipy.sparse.linalg import spsolve
 
 from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.engine import Chain
@@ -36,7 +40,7 @@ class Passage:
         self._nodes = starts.shape[1]
 
     @classmethod
-    def of(cls, moves: Moves, starts: FloatArray, is_target: Array, is_continuous: bool = False) -> "Passage":
+    def of(cls, moves: Moves, starts: FloatArray, is_target: Array, is_continuous: bool = False) -> Passage:
         """Stop a chain at its targets. `is_target` has one more entry than it has nodes, for moves to the end."""
         waiting = int(np.count_nonzero(~is_target[:-1]))
         numbers = np.where(is_target, waiting + 1, np.cumsum(~is_target) - 1)
@@ -47,7 +51,7 @@ class Passage:
         return cls(Moves(sources[kept], targets[kept], moves.weights[kept]), starts, is_continuous)
 
     @classmethod
-    def of_chain(cls, chain: Chain, starts: FloatArray, is_target: Array) -> "Passage":
+    def of_chain(cls, chain: Chain, starts: FloatArray, is_target: Array) -> Passage:
         """The same for a chain with one matrix, where `is_target` is for the user's states and the end."""
         chain = chain.direct()
         pattern, nodes = chain.pattern, np.arange(chain.states)
@@ -62,7 +66,7 @@ class Passage:
         return cls.of(moves, starts, is_target[np.append(nodes if chain.owners is None else chain.owners, -1)])
 
     @classmethod
-    def of_rates(cls, rates: FloatArray, starts: FloatArray, is_target: Array) -> "Passage":
+    def of_rates(cls, rates: FloatArray, starts: FloatArray, is_target: Array) -> Passage:
         """The same in continuous time."""
         sources, targets = np.nonzero(rates)
         return cls.of(Moves(sources, targets, rates[sources, targets]), starts, is_target, is_continuous=True)
@@ -70,23 +74,17 @@ class Passage:
     @cached_property
     def _generator(self) -> Any:
         """The generator, or in discrete time the matrix less the identity. Summing the diagonal keeps its digits."""
-        from scipy.sparse import csr_array, diags_array
-
         sources, targets, weights = self.moves
         moves = csr_array((weights, (sources, targets)), shape=(self._nodes, self._nodes))
         return csr_array(moves - diags_array(moves.sum(axis=1)))
 
     def _leading_to(self, is_goal: Array) -> Array:
         """Mark the nodes from which any of these can be reached."""
-        from scipy.sparse.csgraph import dijkstra
-
         steps = dijkstra(abs(self._generator.T), indices=np.flatnonzero(is_goal), unweighted=True, min_only=True)
         return np.asarray(steps < np.inf)
 
     def _collected(self, is_within: Array, amounts: FloatArray) -> FloatArray:
         """For each of some nodes, the expected sum of `amounts` for each unit of time until they are left."""
-        from scipy.sparse.linalg import spsolve
-
         inside, found = np.flatnonzero(is_within[:-1]), np.zeros(self._nodes)
         if len(inside):
             found[inside] = spsolve(-self._generator[inside][:, inside].tocsc(), amounts[inside])
@@ -162,8 +160,6 @@ class Passage:
         generator = self._generator.toarray()
         if not self.is_continuous:
             return np.maximum(generator + np.eye(self._nodes), 0.0)
-        from scipy.linalg import expm
-
         squarings = max(0, int(np.frexp(span)[1] + np.frexp(np.abs(generator).max())[1]))
         matrix = np.maximum(expm(generator * np.ldexp(span, -squarings)), 0.0)
         for _ in range(squarings):

@@ -141,7 +141,7 @@ class StartFormula(Dynamics):
     def states_of(self, path: str, values: FloatArray) -> IntArray:
         return np.zeros(1, np.int64) if path.startswith(f"{self._path}.") else self.chain.states_of(path, values)
 
-    def finished(self) -> "StartFormula":
+    def finished(self) -> StartFormula:
         return StartFormula(self.chain.finished(), self.predictor)
 
     def derived(self, values: Mapping[str, FloatArray]) -> Values:

@@ -8,6 +8,8 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import csr_array, diags_array, linalg
+lazy from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 
 from wonham.common.arrays import Array, FloatArray, IntArray, above_zero
 from wonham.common.names import Names, listed
@@ -176,8 +178,6 @@ def _classes(moves: Any) -> tuple[Array, Array, Array]:
         reaches = np.linalg.matrix_power(possible | np.eye(count, dtype=bool), count)
         classes = (reaches & reaches.T).argmax(axis=1)
     else:
-        from scipy.sparse.csgraph import connected_components
-
         _, classes = connected_components(possible, connection="strong")
     sources, targets = (classes[side] for side in possible.nonzero())
     return classes, sources[sources != targets], targets[sources != targets]
@@ -249,8 +249,6 @@ def _restore(moves: Floats, stride: int, reach: int, leaving: Floats, exponents:
 
 def _sparse_stationary(moves: Any) -> FloatArray:
     """Eliminate an irreducible chain if its states can be ordered into a narrow band, and otherwise iterate."""
-    from scipy.sparse import csr_array, diags_array
-
     states, (places, reach) = moves.shape[0], _narrowest_order(moves)
     if _is_narrow(states, reach):
         entries, band = moves.tocoo(), np.zeros(states * (2 * reach + 1))
@@ -269,9 +267,6 @@ def _sparse_stationary(moves: Any) -> FloatArray:
 
 def _narrowest_order(moves: Any) -> tuple[IntArray, int]:
     """Return a new number for each state, and the longest move under those numbers."""
-    from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import reverse_cuthill_mckee
-
     renumberings = np.arange(moves.shape[0]), reverse_cuthill_mckee(csr_array(moves + moves.T), True).argsort()
     sources, targets = moves.nonzero()
     reaches = [int(np.abs(places[sources] - places[targets]).max(initial=0)) for places in renumberings]
@@ -284,16 +279,12 @@ def _is_narrow(states: int, reach: int) -> bool:
 
 def _outflow(moves: Any) -> Any:
     """Return the identity less the matrix, keeping the digits that 1 - A[k, k] would lose."""
-    from scipy.sparse import csr_array, diags_array
-
     leaving = moves - diags_array(moves.diagonal())
     return csr_array(diags_array(leaving.sum(axis=1)) - leaving)
 
 
 def _solve_sparse(system: Any, right: FloatArray, kept: Any, is_narrow: bool) -> FloatArray:
     """Solve for the equations and unknowns that are `kept`. The other unknowns are 0."""
-    from scipy.sparse import linalg
-
     system, right, solution = system[kept][:, kept].tocsc(), right[kept], np.zeros(len(kept))
     if is_narrow:
         solution[kept] = linalg.spsolve(system, right) if len(right) else 0.0

@@ -1,5 +1,6 @@
 """The `wonham` command. The modules that load NumPy are imported when a command first uses them."""
 
-import lazy_loader
+lazy from wonham.cli import forward, future, inputs, outputs
+lazy from wonham.cli.start import main
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = ["forward", "future", "inputs", "main", "outputs"]

@@ -28,6 +28,8 @@ from wonham.cli.options import (
     examples,
 )
 from wonham.cli.table import MOST_ROWS
+lazy from wonham.results import step_frames
+lazy from wonham.show import FORMATS
 
 Per = StrEnum("Per", ["sequence", "step"])
 Subject = StrEnum("Subject", ["filter", "forward", "backward", "smooth", "viterbi", "baum-welch"])
@@ -158,7 +160,7 @@ def smooth(model_file: ModelFile, data_file: DataFile, reading: Reading, writing
 
 
 def _write_partitioned(
-    verb: str, model_file: str, data_file: str, reading: Reading, running: Running, output: "cli.outputs.Output"
+    verb: str, model_file: str, data_file: str, reading: Reading, running: Running, output: cli.outputs.Output
 ) -> None:
     """Run `filter` or `smooth` on data in partitions."""
     model = wh.load(model_file)
@@ -229,8 +231,6 @@ def score(
     per: Annotated[Per | None, typer.Option(help="Split the total into its parts.", show_default=False)] = None,
 ) -> None:
     """The log-likelihood of the data."""
-    from wonham.results import step_frames
-
     output, model = cli.outputs.Output(writing, model_file, data_file), wh.load(model_file)
     if not running.wants_partitions(data_file):
         cli.forward.write_score(model, data_file, reading, output, per)
@@ -326,8 +326,6 @@ def explain(
     digits: Annotated[int, typer.Option(min=2, max=10, metavar="N", help="How many digits to show.")] = 5,
 ) -> None:
     """Write a calculation out step by step, with the numbers put into the formulas."""
-    from wonham.show import FORMATS
-
     target = cli.outputs.Target(output, format, FORMATS, "text", model_file, data_file)
     chosen = None if steps is None else _steps(steps)
     model, data = cli.inputs.model_and_data(model_file, data_file, reading)

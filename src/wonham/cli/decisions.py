@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+lazy import numpy as np
 
 import wonham as wh
 from wonham import cli
 from wonham.cli.options import DATA, DataFile, ModelFile, Reading, Writing, panel
+lazy from wonham.data import make_frame
 
 _risk = panel("Risk")
 _STATE_HELP = "A state {}. Repeat for several."
@@ -58,10 +60,6 @@ class Risk:
 
 def scenario_frame(model: Any, forecast: Any, count: int, seed: int | None) -> Any:
     """Make a row for each step of each scenario. Within a sequence, the scenarios follow each other."""
-    import numpy as np
-
-    from wonham.data import make_frame
-
     draws, sequences = forecast.sample(count, seed=seed), len(forecast)
     steps = draws.shape[1] // sequences
     table = draws.reshape(count, sequences, steps, -1).swapaxes(0, 1).reshape(count * sequences * steps, -1)
@@ -89,8 +87,6 @@ def backtest(
     ] = False,
 ) -> None:
     """The forecast of each row from the rows before it, beside what happened."""
-    from wonham.data import make_frame
-
     output = cli.outputs.Output(writing, model_file, data_file)
     model, data = cli.inputs.model_and_data(model_file, data_file, reading)
     predictive = model.filter(data).predictive
@@ -98,8 +94,6 @@ def backtest(
         return output.write(risk.frame(model, predictive))
     if risk.shortfall or risk.std:
         raise typer.BadParameter("It cannot be used with --shortfall or --std.", param_hint="--summary")
-    import numpy as np
-
     predictive = risk.summed(predictive)
     columns = {"log_score": np.array([predictive.log_score])}
     for level in risk.levels(model):

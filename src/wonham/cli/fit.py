@@ -6,9 +6,10 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+lazy from scipy import stats
 
 import wonham as wh
 from wonham import cli
@@ -16,9 +17,13 @@ from wonham.cli.expressions import evaluate, split_name
 from wonham.cli.options import DataFile, Format, Reading, Running, Writing, panel
 from wonham.common.schema import suggestion
 from wonham.errors import ModelError
-
-if TYPE_CHECKING:
-    from wonham.data import Data, Partitioned
+lazy from wonham import fitting
+lazy from wonham.chains import KINDS
+lazy from wonham.data import Data, Partitioned, comes_in_runs, takes_positions, transformed_for_fit
+lazy from wonham.emissions import FAMILIES
+lazy from wonham.formulas import Formulas
+lazy from wonham.inference import nothing_reads, unread_inputs
+lazy from wonham.learn import Reason
 
 FIT_EXAMPLES = (
     "fit examples/sensors.csv --by sensor --column load --states 2 --emission gaussian -o model.toml",
@@ -142,8 +147,6 @@ def fit(
     ] = None,
 ) -> None:
     """Learn a model from data, and print a summary of it."""
-    from wonham.learn import Reason
-
     check_outputs(output, save_fit, data_file, form.start)
     if report is not None:
         if report.suffix.lower() not in (".html", ".htm"):
@@ -185,9 +188,10 @@ def fit(
 
 def _arguments(form: Form, searching: Searching) -> tuple[Any, dict[str, Any]]:
     """Return the `states` of `wonham.fit` or `wonham.select`, and their keywords."""
-    states, keywords = _states(form.states), _keywords(form)
+    states: Any = _states(form.states)
+    keywords = _keywords(form)
     if form.clusters is not None and isinstance(states, set):
-        states = list(map(int, str(form.states).split(",")))  # one for each cluster, and no choice
+        states = [int(count) for count in str(form.states).split(",")]  # one for each cluster, and no choice
     return states, keywords | {name: value for name, value in vars(searching).items() if value is not None}
 
 
@@ -241,10 +245,6 @@ def _search_from_data(
     needs_memory: bool = False,
 ) -> Iterator[Any]:
     """Yield what the `verb` returns. By default that is a fit or, for a range or set of numbers, a selection."""
-    from wonham import fitting
-    from wonham.data import takes_positions, transformed_for_fit
-    from wonham.inference import nothing_reads, unread_inputs
-
     is_selection, families = isinstance(states, range | set), keywords["emission"]
     names_columns = isinstance(families, dict) and not takes_positions(keywords["transform"])
     if "method" in keywords:
@@ -269,9 +269,7 @@ def _search_from_data(
         yield (verb or (wh.select if is_selection else wh.fit))(data, states, **keywords)
 
 
-def _sample(data: "Data | Partitioned") -> "Data":
-    from wonham.data import Partitioned
-
+def _sample(data: Data | Partitioned) -> Data:
     return data.survey.sample if isinstance(data, Partitioned) else data
 
 
@@ -306,9 +304,6 @@ def _states(text: str | None) -> int | range | set[int] | list[str] | None:
 
 def _keywords(form: Form) -> dict[str, Any]:
     """Translate the options into the keywords of `wonham.fit`."""
-    from wonham.chains import KINDS
-    from wonham.emissions import FAMILIES
-
     is_literal = re.match(r"\s*([\[{]|\d+$)", form.initial)  # a vector, a mapping or a number, and so no name
     keywords = {
         "emission": _one_or_named(form.emission, "--emission", "COLUMN", FAMILIES),
@@ -342,9 +337,6 @@ def _formulas(texts: list[str]) -> dict[str, str] | None:
 
 def _reading_for(formulas: dict[str, str], data_file: str, reading: Reading, known: tuple[Any, ...]) -> Reading:
     """Read the columns that formulas name as inputs, and tell the sequences apart as `wonham.fit` does in a frame."""
-    from wonham.data import comes_in_runs
-    from wonham.formulas import Formulas
-
     wanted = Formulas(formulas)
     if wanted.ids and not reading.by and Path(data_file).is_file() and not known:
         bare = replace(reading.without_shifts(), inputs=None, label=None, time=None, sort=False, no_time=True)
@@ -375,8 +367,6 @@ def _one_or_named(texts: list[str] | None, option: str, what: str, known: dict[s
 
 
 def _prior(text: str) -> tuple[str, Any]:
-    from scipy import stats
-
     path, call = split_name(text)
     if path is None or "(" not in call:
         raise typer.BadParameter(f"{text!r} is not of the form 'emission.mean=norm(0, 10)'.", param_hint="--prior")

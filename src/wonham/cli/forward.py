@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+lazy import msgspec
 
 from wonham.cli.inputs import blocks_for, raw_blocks_for
 from wonham.cli.options import Reading
@@ -18,13 +19,14 @@ from wonham.errors import ModelError
 from wonham.inference import Detector, Rule, TableCarry, WatchingTable, to_document, weighted_total
 from wonham.model import HMM
 from wonham.results import Filtered
+lazy from wonham.results import Streams, load_stream
 
 _SAVE_EVERY = 10  # seconds
 
 
 def _blocks(
     model: HMM, data_file: str, reading: Reading, pace: Pace, new_carry: Callable[[SequenceCarry], TableCarry]
-) -> Generator[tuple[TableCarry | None, Data], None, None]:
+) -> Generator[tuple[TableCarry | None, Data]]:
     """Yield each block with the carry that takes it. There is no carry if the one block is the whole file."""
     dynamics = model._process.dynamics
     # Only the whole file shows how far to refine a chain, or whether it has as many rows as there are matrices.
@@ -85,8 +87,6 @@ def write_resumed(
     model: HMM, data_file: str, reading: Reading, pace: Pace, output: Output, path: Path, alarm: Rule | None
 ) -> None:
     """Filter a file as the next rows of the streams that are saved at `path`, and keep that file up to date."""
-    from wonham.results import Streams, load_stream
-
     fleet = Streams(model._process, 0, alarm)
     if path.exists():
         if not isinstance(saved := load_stream(path), Streams) or _setting(saved) != _setting(fleet):
@@ -125,8 +125,6 @@ def write_resumed(
 
 def _setting(fleet: Any) -> Any:
     """A fleet's model and alarm, as values that can be compared."""
-    import msgspec
-
     return msgspec.to_builtins([to_document(fleet._process), fleet._rule], enc_hook=lambda array: array.tolist())
 
 

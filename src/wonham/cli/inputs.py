@@ -27,6 +27,8 @@ from wonham.data.files import (
 from wonham.errors import DataError
 from wonham.inference import nothing_reads, unread_inputs
 from wonham.model import HMM, load
+lazy from wonham.data import Cluster, connect_to_cluster
+lazy from wonham.results import rule_of
 
 LONG_FILE = 2**22  # rows, beyond which a fit streams unless told not to
 _CONNECTION_TIMEOUT = 10  # seconds
@@ -42,8 +44,6 @@ def model_and_alarm(model_file: str) -> tuple[HMM, Any]:
     model, document = load(model_file), read_document(model_file)
     if "alarm" not in document:
         return model, None
-    from wonham.results import rule_of
-
     with naming(model_file):
         return model, rule_of(model._process, document["alarm"])
 
@@ -60,12 +60,12 @@ def read_data(data_file: str, reading: Reading, **keywords: Any) -> Data:
     return data
 
 
-def blocks_for(model: HMM, data_file: str, reading: Reading, pace: Pace) -> Generator[Data, None, None]:
+def blocks_for(model: HMM, data_file: str, reading: Reading, pace: Pace) -> Generator[Data]:
     """Read the file in blocks of the values that the model observes."""
     return mapped(model._process.transformed, raw_blocks_for(model, data_file, reading, pace))
 
 
-def raw_blocks_for(model: HMM, data_file: str, reading: Reading, pace: Pace) -> Generator[Data, None, None]:
+def raw_blocks_for(model: HMM, data_file: str, reading: Reading, pace: Pace) -> Generator[Data]:
     """Read the file in blocks, with the columns that the model remembers unless the options name others."""
     return mapped(partial(_matched_to, model, reading), _data_blocks(data_file, reading, pace, **model_keywords(model)))
 
@@ -104,7 +104,7 @@ def _matched_to(model: HMM, reading: Reading, data: Data) -> Data:
     return data.without_labels() if reading.label is None and data.has_labels else data
 
 
-def _data_blocks(data_file: str, reading: Reading, pace: Pace, **keywords: Any) -> Generator[Data, None, None]:
+def _data_blocks(data_file: str, reading: Reading, pace: Pace, **keywords: Any) -> Generator[Data]:
     keywords |= reading.keywords()
     if (typed := read_literal(data_file, **keywords)) is None:
         yield from mapped(reading.shifted, _in_time_order(data_file, "whole" if reading.sort else pace, keywords))
@@ -112,7 +112,7 @@ def _data_blocks(data_file: str, reading: Reading, pace: Pace, **keywords: Any) 
         yield reading.shifted(typed)
 
 
-def _in_time_order(data_file: str, pace: Pace, keywords: dict[str, Any]) -> Generator[Data, None, None]:
+def _in_time_order(data_file: str, pace: Pace, keywords: dict[str, Any]) -> Generator[Data]:
     """Read in blocks, unless the first is not in time order, since the file may then have to be reversed."""
     blocks = read_blocks(data_file, pace, **keywords)
     if pace == "blocks" and Path(data_file).is_file():
@@ -200,8 +200,6 @@ def _executor(address: str | None) -> Iterator[Executor]:
         yield Executor()
         return
     try:
-        from wonham.data import Cluster, connect_to_cluster
-
         client = connect_to_cluster(address, _CONNECTION_TIMEOUT)
     except ModuleNotFoundError as error:
         raise DataError(f"--scheduler needs Dask. {error}") from None

@@ -3,18 +3,18 @@
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+lazy import numpy as np
 
 import wonham as wh
 from wonham import cli
 from wonham.cli.fit import INTERRUPTED, Form, Searching, check_outputs, many_fits
 from wonham.cli.options import DataFile, ModelFile, Reading, Running, Writing
 from wonham.errors import ModelError
-
-if TYPE_CHECKING:
-    from wonham.data import Data
+lazy from wonham.data import Data, make_frame
+lazy from wonham.learn import Fits
 
 EACH_EXAMPLES = ("each viterbi examples/sensor_fits.json examples/sensors.csv --by sensor",)
 MEMBERSHIPS_EXAMPLES = ("memberships examples/sensor_mixture.toml examples/sensors.csv --by sensor",)
@@ -32,9 +32,6 @@ def each(
     steps: Annotated[int | None, typer.Option(min=1, metavar="N", help="How far to forecast; 1 by default.")] = None,
 ) -> None:
     """Give each sequence to its own model, as saved by fit --each."""
-    from wonham.data import make_frame
-    from wonham.learn import Fits
-
     if steps is not None and verb != "forecast":
         raise typer.BadParameter("It is for a forecast.", param_hint="--steps")
     output, fits = cli.outputs.Output(writing, fits_file, data_file), wh.load_fit(fits_file)
@@ -42,7 +39,7 @@ def each(
         raise ModelError(f"{fits_file} does not hold a fit for each sequence. Make one with wonham fit --each.")
     data = cli.inputs.data_for(next(iter(fits.values())).model, data_file, reading)
     if verb == "score":
-        output.write(_with_ids(data, make_frame({"log_likelihood": fits.log_likelihood(data, "sequence")})))
+        output.write(_with_ids(data, make_frame({"log_likelihood": np.asarray(fits.log_likelihood(data, "sequence"))})))
     elif verb == "forecast":
         output.write(_with_ids(data, fits.forecast(data, steps=steps or 1).to_frame().drop("sequence", strict=False)))
     else:
@@ -51,8 +48,6 @@ def each(
 
 def memberships(model_file: ModelFile, data_file: DataFile, reading: Reading, writing: Writing) -> None:
     """The probability that each sequence belongs to each cluster of a mixture."""
-    from wonham.data import make_frame
-
     output = cli.outputs.Output(writing, model_file, data_file)
     model, data = cli.inputs.model_and_data(model_file, data_file, reading)
     shares = model.memberships(data)
@@ -60,10 +55,8 @@ def memberships(model_file: ModelFile, data_file: DataFile, reading: Reading, wr
     output.write(_with_ids(data, make_frame(columns | {"cluster": shares.argmax(axis=1)})))
 
 
-def _with_ids(data: "Data", frame: Any) -> Any:
+def _with_ids(data: Data, frame: Any) -> Any:
     """Put the id columns before a frame that has equally many rows for each sequence."""
-    import numpy as np
-
     sequences = np.repeat(np.arange(data.n_sequences), len(frame) // data.n_sequences)
     return cli.outputs.joined(cli.outputs.sequence_ids(data, sequences), frame)
 

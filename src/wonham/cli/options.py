@@ -9,15 +9,13 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, is_dataclass, replace
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from wonham.cli.table import printable
 from wonham.errors import DataError, ModelError
-
-if TYPE_CHECKING:
-    from wonham.data import Data
+lazy from wonham.data import Data
 
 ARGUMENTS = "wonham.arguments"  # where the command line is kept, in the `meta` of Typer's context
 # A suggestion for one of these keywords takes the place of what was typed. Any other is added to it.
@@ -117,11 +115,11 @@ class Reading:
     def shifts_inputs(self) -> bool:
         return bool(self.shift_inputs or self.shift)
 
-    def shifted(self, data: "Data") -> "Data":
+    def shifted(self, data: Data) -> Data:
         """Move the inputs that the options name down a row."""
         return data.shift_inputs(columns=None if self.shift_inputs else self.shift) if self.shifts_inputs else data
 
-    def without_shifts(self) -> "Reading":
+    def without_shifts(self) -> Reading:
         return replace(self, shift_inputs=False, shift=None)
 
 

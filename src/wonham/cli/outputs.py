@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import polars as pl
@@ -18,9 +18,7 @@ from wonham.common.arrays import Array
 from wonham.common.documents import write_atomically
 from wonham.data import Data, Partitioned, make_frame
 from wonham.data.files import write_frames
-
-if TYPE_CHECKING:
-    from wonham import results
+lazy from wonham import results
 
 TABLE_DIGITS = 5
 _NOT_FOR_A_TERMINAL = "parquet", "arrow", "xlsx", "png", "svg", "pdf"
@@ -213,7 +211,7 @@ def with_ids(forecast: pl.DataFrame, past: Data | None) -> pl.DataFrame:
     return joined(sequence_ids(past, sequences), pl.DataFrame(forecast.get_columns()[1:]))
 
 
-def segment_frame(path: "results.Path", data: Data) -> pl.DataFrame:
+def segment_frame(path: results.Path, data: Data) -> pl.DataFrame:
     """Make a row for each run of a state. `first` and `last` count from 1 and include both ends."""
     rows, lengths, starts, sequences = path._runs()
     states = np.array(path._process.states.names, object)[path._stored[rows]]

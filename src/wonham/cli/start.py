@@ -7,6 +7,8 @@ import signal
 import sys
 from contextlib import suppress
 
+lazy from wonham.cli.commands import app, narrow_to
+
 
 def main() -> None:
     if hasattr(signal, "SIGPIPE"):
@@ -14,8 +16,6 @@ def main() -> None:
     # The libraries make a great many objects and little garbage: searching them costs a good part of a short run.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)
-
-    from wonham.cli.commands import app, narrow_to
 
     narrow_to("".join(sys.argv[1:2]))
     try:

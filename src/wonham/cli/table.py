@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    import polars as pl
+lazy import polars as pl
+
+lazy from wonham.show import Table, as_text
 
 MOST_ROWS = 60
 _ENDS = 10
@@ -20,15 +20,11 @@ def printable(text: str) -> str:
     return text if text.isprintable() else _CONTROLS.sub(lambda control: ascii(control.group())[1:-1], text)
 
 
-def render(blocks: Iterable["pl.DataFrame"], headings: Headings, digits: int, shorten: bool) -> str:
+def render(blocks: Iterable[pl.DataFrame], headings: Headings, digits: int, shorten: bool) -> str:
     """Print the blocks of a frame as one table, of only its first and last rows if it is long and `shorten` is set.
 
     `headings` gives each of the last columns a group and a title in place of its name.
     """
-    import polars as pl
-
-    from wonham.show import Table, as_text
-
     parts, hidden = [], 0
     for block in blocks:
         parts.append(block)

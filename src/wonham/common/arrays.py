@@ -1,7 +1,7 @@
 """Array types and helpers that every layer shares."""
 
 from mmap import mmap
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +12,8 @@ IntArray = NDArray[np.int64]
 
 TINY = 1e-300
 
-_A = TypeVar("_A", bound=Array)
 
-
-def frozen(array: _A) -> _A:
+def frozen[A: Array](array: A) -> A:
     """Make an array of our own read-only."""
     array.setflags(False)  # type: ignore[call-arg]  # a keyword is slower
     return array

@@ -7,6 +7,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
+lazy import json
+lazy import tomllib
+
+lazy import msgspec
 
 from wonham.errors import ModelError
 
@@ -61,9 +65,6 @@ def _nameless_file(folder: Path) -> BinaryIO | None:
 
 def read_document(path: PathLike) -> dict[str, Any]:
     """The mapping in a .json or .toml file."""
-    import json
-    import tomllib
-
     kind = _kind(path)
     try:
         _check_size(Path(path).stat().st_size, path)
@@ -87,8 +88,6 @@ def read_document(path: PathLike) -> dict[str, Any]:
 
 def write_document(path: PathLike, mapping: Mapping[str, Any]) -> None:
     """Write a .json or .toml file with one matrix row a line. Keys whose value is None are left out."""
-    import msgspec
-
     kind = _kind(path)
     document = msgspec.to_builtins(mapping, enc_hook=lambda array: array.tolist())
     _check_depth(document, path)
@@ -173,6 +172,4 @@ def _block(brackets: str, lines: list[str]) -> str:
 
 def _scalar(value: object) -> str:
     """JSON and TOML spell finite numbers, booleans and text alike, once DEL is escaped."""
-    import json
-
     return json.dumps(value, ensure_ascii=False, allow_nan=False).replace("\x7f", "\\u007f")

@@ -3,13 +3,12 @@
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
+lazy from difflib import get_close_matches
 
 from wonham.errors import ModelError
 
 
 def suggestion(given: str, known: Collection[str]) -> str:
-    from difflib import get_close_matches
-
     close = get_close_matches(given[:60].lower(), known, 1)
     return f" Did you mean {close[0]!r}?" if close else f" The choices are {', '.join(known)}."
 

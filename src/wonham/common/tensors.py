@@ -3,9 +3,7 @@
 import sys
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar, cast
-
-_F = TypeVar("_F", bound=Callable[..., Any])
+from typing import Any, cast
 
 
 def detached(given: Any, refusal: type[Exception]) -> Any:
@@ -22,7 +20,7 @@ def detached(given: Any, refusal: type[Exception]) -> Any:
     try:
         is_narrow = given.is_floating_point() and given.element_size() < 4
         array = (given.float() if is_narrow else given).numpy(force=True)
-    except (TypeError, RuntimeError):
+    except TypeError, RuntimeError:
         raise refusal(f"The values of {given!r:.60} cannot be read. Give a dense tensor that holds data.") from None
     return array if array.ndim else array[()]
 
@@ -34,7 +32,7 @@ def _begins_with(items: Any, kind: type) -> bool:
     return any(issubclass(found, kind) for found in set(map(type, items[:16])))
 
 
-def untraced(function: _F) -> _F:
+def untraced[F: Callable[..., Any]](function: F) -> F:
     """Make `torch.compile` run a function as it is. It would otherwise trace NumPy's calls into its own, and fail."""
     disabled = None
 
@@ -47,4 +45,4 @@ def untraced(function: _F) -> _F:
             disabled = sys.modules["torch"].compiler.disable(function)
         return disabled(*arguments, **keywords)
 
-    return cast(_F, call)
+    return cast(F, call)

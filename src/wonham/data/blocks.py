@@ -28,7 +28,7 @@ class RawRows(NamedTuple):
     labels: Any = None
 
     @classmethod
-    def of(cls, data: Data, rows: IntArray) -> "RawRows":
+    def of(cls, data: Data, rows: IntArray) -> RawRows:
         times, inputs = (None if whole is None else whole[rows] for whole in (data.times, data.inputs))
         labels = None if data._labels is None else decoded_table(data._labels[0][rows], data._labels[1])
         return cls(decoded_table(data.values[rows], data.levels), times, inputs, labels)
@@ -160,7 +160,7 @@ def with_future_rows(past: Data, future: Data) -> Data:
             return None
         try:
             return np.concatenate([earlier, later])[np.insert(np.arange(past.n_rows), places, new_rows)]
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise DataError(f"The {name} of the steps to forecast must be of the same kind as the data's.") from None
 
     def gapped(values: Array, levels: Any) -> Array:

@@ -202,7 +202,7 @@ def list_channel(items: Sequence[Any]) -> Channel:
             return numbers, None
     try:
         return factorise_items(items)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         if any(type(item) is set for item in items):  # of states, for `Observed`
             return list_channel([frozenset(item) if type(item) is set else item for item in items])
         position = next((at for at, item in enumerate(items) if item.__hash__ is None or isinstance(item, tuple)), 0)

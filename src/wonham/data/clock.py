@@ -50,7 +50,7 @@ def typed_times(times: Array) -> Array:
         for kind in (np.float64, "datetime64[us]", "timedelta64[us]"):
             try:
                 return times.astype(kind)
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 continue
     is_coarse = times.dtype.kind in "Mm" and np.datetime_data(times.dtype)[0] in ("Y", "M")
     return times.astype(f"{times.dtype.kind}8[D]") if is_coarse else times

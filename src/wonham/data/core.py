@@ -3,10 +3,12 @@
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 from operator import index
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, Union
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy import dask.dataframe as dd
+lazy from narwhals.typing import IntoDataFrame, IntoSeries
 
 from wonham.common.arrays import Array, FloatArray, IntArray, is_mapped
 from wonham.common.names import Name, Names, listed
@@ -45,18 +47,15 @@ from wonham.data.time_columns import frame_times, observations_and_times, with_r
 from wonham.errors import DataError
 
 if TYPE_CHECKING:
-    import dask.dataframe as dd
-    from narwhals.typing import IntoDataFrame, IntoSeries
-
     from wonham.data.partitioned.core import Partitioned
 
 
-Observations: TypeAlias = Union[ArrayLike, Iterable[Any], "IntoDataFrame", "IntoSeries"]
+type Observations = ArrayLike | Iterable[Any] | IntoDataFrame | IntoSeries
 """One sequence: a list, an array, or a pandas, Polars or Arrow series or frame."""
-DataLike: TypeAlias = Union["Data", Observations]
+type DataLike = Data | Observations
 """One sequence, or a `Data`."""
 
-ColumnNames: TypeAlias = Hashable | Iterable[Hashable]
+type ColumnNames = Hashable | Iterable[Hashable]
 """The name of one column, or those of several."""
 
 _blank = object.__new__
@@ -181,7 +180,7 @@ class Data(Pickled):
     carry: FloatArray | None = None  # and what an emission keeps of those rows; see `Emission.carry_at`
     moments: FloatArray | None = None  # in a sample, each channel's mean and spread in the whole data; NaN if unknown
     is_fragment = False  # whether these are only some of a fit's rows, too few to judge spreads and symbols by
-    sample: "Data | None" = None  # in a survey of partitions, those of its rows that come in unbroken stretches
+    sample: Data | None = None  # in a survey of partitions, those of its rows that come in unbroken stretches
     transform: str | None = None  # the one that made `values`, and so is not applied again
     raw_columns: tuple[Any, ...] | None = None  # the names of the columns that it read
     raw: FloatArray | None = None  # and their values, which parts of the data do not keep
@@ -223,7 +222,7 @@ class Data(Pickled):
         labels: Iterable[Observations] | None = None,
         weights: ArrayLike | None = None,
         ended: ArrayLike | None = None,
-    ) -> "Data":
+    ) -> Data:
         """Make data from a list of sequences, which may have any lengths.
 
         Parameters
@@ -259,7 +258,7 @@ class Data(Pickled):
     @classmethod
     def from_frame(
         cls,
-        frame: "IntoDataFrame | IntoSeries",
+        frame: IntoDataFrame | IntoSeries,
         *,
         columns: ColumnNames | None = None,
         by: ColumnNames | None = None,
@@ -269,7 +268,7 @@ class Data(Pickled):
         weights: Hashable | None = None,
         ended: Hashable | ArrayLike | None = None,
         sort: bool = False,
-    ) -> "Data":
+    ) -> Data:
         """Make data from the columns of a pandas, Polars or Arrow frame.
 
         Parameters
@@ -317,7 +316,7 @@ class Data(Pickled):
 
     @staticmethod
     def from_dask(
-        frame: "dd.DataFrame | dd.Series",
+        frame: dd.DataFrame | dd.Series,
         *,
         columns: ColumnNames | None = None,
         by: ColumnNames | None = None,
@@ -387,7 +386,7 @@ class Data(Pickled):
         names = map(as_given, levels)
         return self.in_callers_order(decoded(column, tuple(None if name in gaps else name for name in names)))
 
-    def __getitem__(self, sequence: int) -> "Data":
+    def __getitem__(self, sequence: int) -> Data:
         """Return one sequence by its number, which counts from 0.
 
         >>> wh.Data.from_sequences([[1, 2], [3]])[-1]
@@ -398,7 +397,7 @@ class Data(Pickled):
             return self
         return self._lined_up(self.subset(slice(*self.offsets[sequence : sequence + 2]), [sequence]))
 
-    def take(self, sequences: Iterable[int]) -> "Data":
+    def take(self, sequences: Iterable[int]) -> Data:
         """Return some whole sequences, with their times, inputs, labels and weights.
 
         Parameters
@@ -419,7 +418,7 @@ class Data(Pickled):
         lengths = self.lengths[chosen]
         return self._lined_up(self.subset(ranges(self.offsets[chosen], lengths), chosen, lengths))
 
-    def select(self, columns: ColumnNames) -> "Data":
+    def select(self, columns: ColumnNames) -> Data:
         """Return some of the observed channels.
 
         Parameters
@@ -451,7 +450,7 @@ class Data(Pickled):
             roles=self.roles and self.roles._replace(asked={**self.roles.asked, "columns": tuple(names)}),
         )
 
-    def shift_inputs(self, steps: int = 1, *, columns: ColumnNames | None = None) -> "Data":
+    def shift_inputs(self, steps: int = 1, *, columns: ColumnNames | None = None) -> Data:
         """Move the inputs down within each sequence, for a table in which an input acts on a later row.
 
         The rows left vacant are missing. A model that is fitted to the result refuses data that is not shifted alike.
@@ -483,7 +482,7 @@ class Data(Pickled):
         so_far = np.add(self.input_shifts or 0, steps * is_chosen)
         return self.replaced(inputs=moved, input_shifts=tuple(so_far.tolist()))
 
-    def without_labels(self) -> "Data":
+    def without_labels(self) -> Data:
         """Return the same data with no state known.
 
         Returns
@@ -657,11 +656,11 @@ class Data(Pickled):
             twin._private = None
         return twin
 
-    def cut(self, lengths: Any) -> "Data":
+    def cut(self, lengths: Any) -> Data:
         """Return one sequence as several, which have these lengths."""
         return self.replaced(lengths=checked_lengths(lengths, self.n_rows), n_sequences=len(lengths), ended=None)
 
-    def subset(self, rows: slice | IntArray, chosen: list[int], lengths: IntArray | None = None) -> "Data":
+    def subset(self, rows: slice | IntArray, chosen: list[int], lengths: IntArray | None = None) -> Data:
         """Return some stored rows, which belong to the `chosen` sequences. Without `lengths` they are one sequence."""
         part = self.bare_rows(rows)
         part.moments = self.moments
@@ -680,7 +679,7 @@ class Data(Pickled):
             part.keys = tuple(self.keys[sequence] for sequence in chosen)
         return part
 
-    def bare_rows(self, rows: slice | Array) -> "Data":
+    def bare_rows(self, rows: slice | Array) -> Data:
         """Return some stored rows as one sequence. Unless `rows` is a slice, it refers to nothing of the data."""
         part = _blank(Data)
         part.values, part.levels = self.values[rows], self.levels
@@ -694,14 +693,14 @@ class Data(Pickled):
         part.origin = Origin(file=self.origin.file, case_matters=self.origin.case_matters)
         return part
 
-    def last_rows(self) -> "Data":
+    def last_rows(self) -> Data:
         """Return the last row of each sequence, which messages still describe by its original position."""
         part = self.subset(self.offsets[1:] - 1, list(range(self.n_sequences)), np.ones(self.n_sequences, np.int64))
         part.earlier = self.lengths - 1 + (0 if self.earlier is None else self.earlier)
         part.origin = part.origin._replace(kept={})
         return part
 
-    def as_expected(self, expected: RememberedRoles) -> "Data":
+    def as_expected(self, expected: RememberedRoles) -> Data:
         """Give data that was read without a model the roles that the model remembers, unless the caller named any."""
         assert self.roles is not None
         require_ids(expected, (*(self.columns or ()), *self.origin.unobserved), self.roles.by, "the data")
@@ -717,7 +716,7 @@ class Data(Pickled):
             changed.set_times(read_times(self.in_callers_order(decoded_table(column.values, column.levels))), False)
         return changed
 
-    def _lined_up(self, part: "Data") -> "Data":
+    def _lined_up(self, part: Data) -> Data:
         """Make the results for some whole sequences of this data keep the caller's order within each sequence."""
         if self.reordered:
             rows = np.asarray(part.origin.rows)
@@ -731,7 +730,7 @@ class Data(Pickled):
             raise IndexError(f"There is no sequence {sequence}: the data has {self.n_sequences}, counted from 0.")
         return index(sequence) % self.n_sequences
 
-    def _with_unobserved(self, names: list[Any]) -> "Data":
+    def _with_unobserved(self, names: list[Any]) -> Data:
         """Add channels from columns of the table that were left out automatically."""
         more = [(self.in_stored_order(values, "values"), levels) for values, levels in map(self.origin.channel, names)]
         values, levels = stacked([*zip(self.values.T, self.levels, strict=True), *more])
@@ -739,7 +738,7 @@ class Data(Pickled):
 
     # Steps in building the data, which change it in place.
 
-    def name_as(self, other: "Data") -> None:
+    def name_as(self, other: Data) -> None:
         """Take over the names and roles of another's columns."""
         self.columns, self.input_columns, self.input_shifts = other.columns, other.input_columns, other.input_shifts
         self.input_categories, self.roles = other.input_categories, other.roles

@@ -8,18 +8,16 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime, time
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+lazy import polars as pl
 
 from wonham.common.arrays import Array
 from wonham.data.channels import NOT_AVAILABLE
 from wonham.data.coercion import time_array
 from wonham.data.frames import first_column, is_frame
 from wonham.errors import DataError
-
-if TYPE_CHECKING:
-    import polars as pl
 
 _DATES = (
     *(f"%Y{mark}%m{mark}%d" for mark in ("-", "/", ".", "")),
@@ -55,7 +53,7 @@ class Times(NamedTuple):
 
     values: Array  # numbers, datetime64, timedelta64 since midnight, or text that is no time
     is_clock: bool = False
-    dates: "pl.Series | None" = None  # the parsed column, if text gave whole dates
+    dates: pl.Series | None = None  # the parsed column, if text gave whole dates
     text: Array | None = None  # the cells, if day and month could be swapped. `values` then show only their order
 
 
@@ -115,7 +113,7 @@ def ambiguous_date(cell: str, place: str, *forms: str) -> DataError:
     )
 
 
-def _as_times(times: "pl.Series", cells: "pl.Series", form: str) -> Times:
+def _as_times(times: pl.Series, cells: pl.Series, form: str) -> Times:
     if form == _CLOCK:
         return Times(times.to_numpy() - np.datetime64(0, "D"), is_clock=True)
     shows_clock = any(some.str.contains(":", literal=True).any() for some in (cells.head(1), cells))
@@ -124,7 +122,7 @@ def _as_times(times: "pl.Series", cells: "pl.Series", form: str) -> Times:
     return Times(times.to_numpy(), dates=times if "%d" in form and form != "%Y%m%d" else None)
 
 
-def _evenly_spaced(readings: dict[str, "pl.Series"]) -> dict[str, "pl.Series"]:
+def _evenly_spaced(readings: dict[str, pl.Series]) -> dict[str, pl.Series]:
     """Of several ways to read the same dates, keep the only one that spaces them evenly, if there is one.
 
     The first days of twelve months could also be the first twelve days of January, but not for several years.
@@ -136,7 +134,7 @@ def _evenly_spaced(readings: dict[str, "pl.Series"]) -> dict[str, "pl.Series"]:
     return {even[0]: readings[even[0]]} if len(even) == 1 else readings
 
 
-def _text(source: Any) -> "pl.Series | None":
+def _text(source: Any) -> pl.Series | None:
     """Return the cells as Polars text if they are clock times or text that may hold times, and otherwise None."""
     if is_frame(source):
         if (column := first_column(source)).kind in ("float", "whole", "date"):
@@ -149,8 +147,6 @@ def _text(source: Any) -> "pl.Series | None":
     first = next((cell for cell in cells[:_FIRST_ROWS] if cell is not None and type(cell) is not float), None)
     if not isinstance(first, str | time) or (isinstance(first, str) and not re.search(r"\d", "".join(_some(cells)))):
         return None
-    import polars as pl
-
     if isinstance(cells, pl.Series):
         return (cells.dt.to_string("%H:%M:%S%.f") if cells.dtype == pl.Time else cells.cast(pl.String)).alias("")
     texts = [str(cell) if isinstance(cell, str | time) else None for cell in cells]
@@ -161,9 +157,7 @@ def _some(cells: Any) -> list[str]:
     return [cell for cell in cells[:_FIRST_ROWS] if isinstance(cell, str)]
 
 
-def _digits(values: Array) -> "pl.Series":
-    import polars as pl
-
+def _digits(values: Array) -> pl.Series:
     return pl.Series(values, nan_to_null=True).cast(pl.Int64, strict=False).cast(pl.String)
 
 
@@ -221,7 +215,7 @@ def holds_times(cells: Sequence[Any], date_format: str | None = None) -> Array |
     return _as_times(readings[best], text, best).values if readings[best].count() >= _SHARE_OF_TIMES * filled else None
 
 
-def _parsed(cells: "pl.Series", form: str) -> "pl.Series":
+def _parsed(cells: pl.Series, form: str) -> pl.Series:
     """Parse cells as datetimes, with null where one does not have this format. A period is given by its start."""
     if form == _QUARTER:
         cells = cells.str.replace(_PATTERNS[form], "${1}${4}-Q${2}${3}")
@@ -240,14 +234,12 @@ def _parsed(cells: "pl.Series", form: str) -> "pl.Series":
     return _first_fit(cells, [form + ending for ending in _ENDINGS])
 
 
-def _first_fit(cells: "pl.Series", forms: list[str]) -> "pl.Series":
+def _first_fit(cells: pl.Series, forms: list[str]) -> pl.Series:
     """Parse each cell by the first format that fits it. A time with an offset becomes UTC."""
-    import polars as pl
-
     is_fine = (cells.str.len_bytes() > 24).any() and cells.str.contains(r":\d\d\.\d{6}0*[1-9]").any()
     unit: Literal["us", "ns"] = "ns" if is_fine else "us"
 
-    def parsed(some: "pl.Series", form: str) -> "pl.Series":
+    def parsed(some: pl.Series, form: str) -> pl.Series:
         with suppress(pl.exceptions.PolarsError):
             times = some.str.to_datetime(form, time_unit=unit, strict=False, cache="%S" not in form)
             return times.dt.replace_time_zone(None)

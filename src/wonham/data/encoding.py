@@ -91,7 +91,7 @@ def _number(level: Any, from_file: bool) -> float | None:
         return None
     try:
         return float(level)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return None
 
 

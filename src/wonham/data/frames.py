@@ -12,9 +12,11 @@ from datetime import tzinfo
 from enum import Enum
 from functools import cached_property, lru_cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
+lazy import narwhals as nw
+lazy import polars as pl
 
 from wonham.common.arrays import Array
 from wonham.common.names import listed
@@ -30,9 +32,6 @@ from wonham.data.channels import (
     tidied,
 )
 from wonham.errors import DataError
-
-if TYPE_CHECKING:
-    import narwhals as nw
 
 Kind = Literal["float", "whole", "text", "date", "other"]
 
@@ -78,9 +77,7 @@ class Column:
         return import_module("pyarrow").chunked_array([self.native]) if is_bare else self.native
 
     @cached_property
-    def _wrapped(self) -> "nw.Series[Any]":
-        import narwhals as nw
-
+    def _wrapped(self) -> nw.Series[Any]:
         return nw.from_native(self._chunked(), series_only=True)
 
     def array(self) -> Array:
@@ -104,7 +101,7 @@ class Column:
         # to_list makes several calls a row for some types, and spells a gap in ways that no other library reads.
         return (native.to_numpy() if native.dtype == object else native.to_numpy(object, na_value=None)).tolist()
 
-    def head(self, count: int) -> "Column":
+    def head(self, count: int) -> Column:
         return self if len(self.native) <= count else Column(getattr(self.native, "iloc", self.native)[:count])
 
     def channel(self) -> Channel:
@@ -125,8 +122,6 @@ class Column:
         if self.backend == "pyarrow":
             coded = self._chunked().dictionary_encode().unify_dictionaries().combine_chunks()
             return coded.indices.cast("int32").fill_null(-1).to_numpy(), coded.dictionary.to_pylist()
-        import polars as pl
-
         series = self.native.alias("")
         if series.dtype != pl.Enum:
             series = series.cast(pl.Enum(series.unique(maintain_order=True).drop_nulls().cast(pl.String)))
@@ -135,10 +130,8 @@ class Column:
         return codes.to_numpy(), series.dtype.categories.to_list()
 
 
-def _kind_of(dtype: "nw.dtypes.DType") -> Kind:
+def _kind_of(dtype: nw.dtypes.DType) -> Kind:
     """Booleans count as whole numbers, and durations as dates."""
-    import narwhals as nw
-
     if dtype.is_float() or (isinstance(dtype, nw.Decimal) and dtype.scale):
         return "float"
     if dtype == nw.Boolean or (dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128)):  # which NumPy lacks
@@ -148,9 +141,7 @@ def _kind_of(dtype: "nw.dtypes.DType") -> Kind:
     return "text" if dtype in (nw.String, nw.Categorical, nw.Enum) else "other"
 
 
-def _as_array(series: "nw.Series[Any]") -> Array:
-    import narwhals as nw
-
+def _as_array(series: nw.Series[Any]) -> Array:
     if series.dtype == nw.Categorical:  # Arrow's own conversion would fill the gaps with values
         return np.array(Column(series.to_native()).items(), object)
     would_be_objects = series.dtype == nw.Decimal or (series.dtype == nw.Boolean and series.null_count())

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import zip_longest
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from wonham.data.coercion import name_list
 from wonham.data.core import Data
 from wonham.errors import DataError, ModelError
 
-Inputs: TypeAlias = tuple[str | int, ...]
+type Inputs = tuple[str | int, ...]
 
 _COLLINEAR = 1e-11  # an eigenvalue of the correlations
 
@@ -104,7 +104,7 @@ def covariates(
 
     try:
         values = raw.astype(np.float64, copy=False)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         row, column = next(entry for entry, value in np.ndenumerate(raw) if not is_number(value))
         raise DataError(
             f"{place(row, column)} is {raw[row, column]!r:.60}, but the {reader} reads numbers. "
@@ -132,7 +132,7 @@ def covariates(
 def is_number(value: Any) -> bool:
     try:
         return value is None or isinstance(float(value), float)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return False
 
 

@@ -59,7 +59,7 @@ class NamedInput:
     def _floats(self) -> FloatArray:
         try:
             return self._values.astype(np.float64)
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             codes, levels = self.coded(np.zeros(len(self._values), bool))
             row = np.array([*(not is_number(level) for level in levels), False])[codes].argmax()
             raise DataError(

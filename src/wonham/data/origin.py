@@ -26,18 +26,18 @@ class Origin(NamedTuple):
     lines: Array | range | None = None
     unit: str = "line"  # what `lines` counts
     case_matters: bool = False  # whether symbols must match in case too, as in tagged text
-    sequence_carry: "SequenceCarry | None" = None  # set for a block, which is only a part of its file
+    sequence_carry: SequenceCarry | None = None  # set for a block, which is only a part of its file
     header_guessed: bool = False  # whether the first line was taken for a header, and could be a row
     rows: Array | range | None = None  # for a part of the data, which of the caller's rows it has
     zone: tzinfo | None = None  # the zone of the times that were given for future rows
 
-    def with_frame(self, frame: Frame, roles: Roles) -> "Origin":
+    def with_frame(self, frame: Frame, roles: Roles) -> Origin:
         """Return the same origin with what results and messages need of a frame."""
         kept = {name: frame[name].native for name in (*roles.by, *roles.time) if name not in frame.index_names}
         unobserved = {name: frame[name].native for name in roles.set_aside if name in frame}
         return Origin(frame.backend, frame.index, kept, roles.by, bool(roles.time), unobserved, *self[6:])
 
-    def part(self, rows: slice | Array) -> "Origin":
+    def part(self, rows: slice | Array) -> Origin:
         """Return the origin of some of the rows."""
         if self.rows is not None:
             return self._replace(rows=self.rows[rows] if isinstance(rows, slice) else np.asarray(self.rows)[rows])

@@ -74,7 +74,7 @@ class Roles(NamedTuple):
         return self._asdict() | {"time": tuple(... if name is IndexName.UNNAMED else name for name in self.time)}
 
     @classmethod
-    def from_document(cls, document: Mapping[str, Any]) -> "Roles":
+    def from_document(cls, document: Mapping[str, Any]) -> Roles:
         roles = cls(**document)
         return roles._replace(time=tuple(IndexName.UNNAMED if name is ... else name for name in roles.time))
 
@@ -418,7 +418,7 @@ class Ambiguous(DataError):
         super().__init__(reason)
         self.reason, self.keywords = reason, keywords
 
-    def with_call(self, call: str, asked: Mapping[str, Any]) -> "Ambiguous":
+    def with_call(self, call: str, asked: Mapping[str, Any]) -> Ambiguous:
         """End the message with a whole call that would work."""
         spelt = (f"{key}={_as_typed(value)!r}" for key, value in {**asked, **self.keywords}.items())
         self.args = (f"{self.reason} This would work: {', '.join([call, *spelt])})",)

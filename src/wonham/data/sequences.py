@@ -33,7 +33,7 @@ def _numbers(argument: Any, what: str) -> FloatArray:
     argument = detached(argument, DataError)
     try:
         numbers = np.array(argument, dtype=np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         numbers = np.empty(())
     if numbers.ndim != 1:
         raise DataError(f"The {what} must be a list of numbers, one per sequence, not {argument!r:.60}.")

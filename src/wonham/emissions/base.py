@@ -9,6 +9,7 @@ from itertools import product
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.common.names import Names, listed
@@ -23,7 +24,7 @@ from wonham.errors import DataError, ModelError
 from wonham.formulas import Formulas
 from wonham.parameters import COUNT, Component, Domain, Parameter, Recipe, Update, require_order
 
-FAMILIES: dict[str, type["Emission"]] = {}
+FAMILIES: dict[str, type[Emission]] = {}
 _DRAWS_AT_ONCE, _FEWEST_AT_ONCE = 2**16, 1024  # numbers; and scenarios, where the steps are taken in turn
 
 
@@ -40,7 +41,7 @@ class ForecastContext(NamedTuple):
     paths: Callable[[int, int, np.random.Generator], IntArray]
     gaps: Any = None  # what the chain's `forecast_gaps` returns, for an emission that integrates the hidden path
 
-    def scenarios(self, emission: "Emission") -> Scenarios:
+    def scenarios(self, emission: Emission) -> Scenarios:
         """Return the source of an emission's random futures. They are drawn in batches, each with a seed of its own."""
         sequences, steps = self.future.n_sequences, int(self.future.lengths[0])
         at_once = max(_FEWEST_AT_ONCE if emission.lookback else 1, _DRAWS_AT_ONCE // (steps * emission.channels))
@@ -158,7 +159,7 @@ class Emission(Component, abstract=True):
             if self.inputs is None:
                 require_order(self.labelled_axes, data.input_columns or (), "data's inputs")
 
-    def leaves(self, data: Data) -> Iterator[tuple["Emission", Data]]:
+    def leaves(self, data: Data) -> Iterator[tuple[Emission, Data]]:
         """Yield each emission in this one that has no parts, with the data that it observes."""
         yield self, data
 
@@ -204,11 +205,11 @@ class Emission(Component, abstract=True):
     integrates_path = False  # whether an observation depends on the whole hidden path in the gap before it
 
     @property
-    def public(self) -> "Emission":
+    def public(self) -> Emission:
         """The object that users see as `HMM.emission`."""
         return self
 
-    def for_states(self, count: int) -> "Emission":
+    def for_states(self, count: int) -> Emission:
         """Return the emission for a chain of this many states, or raise a ModelError."""
         if self.n_states != count:
             raise ModelError(
@@ -221,7 +222,7 @@ class Emission(Component, abstract=True):
         """Return the state that each row shows for certain, or `n_states`, if the observations are states."""
         return None
 
-    def coupled(self, dynamics: Any) -> tuple[Any, "Emission"]:
+    def coupled(self, dynamics: Any) -> tuple[Any, Emission]:
         """Return the kind of chain and the emission, each with what it needs to know of the other."""
         return dynamics, self
 
@@ -234,15 +235,15 @@ class Emission(Component, abstract=True):
 
     # What it may have, if its parameters can depend on inputs.
 
-    def with_formulas(self, formulas: Formulas) -> "Emission":
+    def with_formulas(self, formulas: Formulas) -> Emission:
         """Return the emission with the formulas that name its parameters, and no effects yet. Others are left over."""
         return self
 
-    def without_formulas(self) -> "Emission":
+    def without_formulas(self) -> Emission:
         """Return a fitted emission with the typical values of the parameters that have formulas."""
         return self
 
-    def at_inputs(self, row: Data) -> "Emission":
+    def at_inputs(self, row: Data) -> Emission:
         """Return the plain emission that this one is at the inputs of one row."""
         if self.inputs != ():
             raise ModelError(f"A {type(self).__name__} emission that reads inputs has no plain form at some of them.")
@@ -301,7 +302,7 @@ class Emission(Component, abstract=True):
         """Return the (rows to come, states, symbols) probabilities of symbols, unless one table serves for all rows."""
         return None
 
-    def weighted_sum(self, weights: FloatArray) -> "Emission | None":
+    def weighted_sum(self, weights: FloatArray) -> Emission | None:
         """Return the emission of a weighted sum of the channels, or None if that has no closed form."""
         return None
 
@@ -350,11 +351,11 @@ class Emission(Component, abstract=True):
         """Return the gradient of `q_function`, which at the parameters of the E-step equals the log-likelihood's."""
         return {}
 
-    def finished(self, training: Training, statistics: Any) -> "Emission":
+    def finished(self, training: Training, statistics: Any) -> Emission:
         """Return the emission that a fit hands to the user."""
         return self.checked()
 
-    def unconditional(self, statistics: Any) -> "Emission":
+    def unconditional(self, statistics: Any) -> Emission:
         """Return an emission that scores every observed row, for information criteria. `statistics` are its fit's."""
         return self
 
@@ -395,7 +396,7 @@ class Emission(Component, abstract=True):
     # What a search needs, to learn from data alone.
 
     @classmethod
-    def initialise(cls, data: Data, states: int) -> "Emission":
+    def initialise(cls, data: Data, states: int) -> Emission:
         """Return an emission whose states are all alike and roughly fit the data. Its options are those of `of`."""
         raise ModelError(f"A {cls.__name__} emission cannot be learnt from data alone; build a model and call its fit.")
 
@@ -411,14 +412,14 @@ class Emission(Component, abstract=True):
         """Return the emission from which one M-step, with each row in the given state, makes a starting point."""
         return self
 
-    def repeated(self, count: int) -> "Emission | None":
+    def repeated(self, count: int) -> Emission | None:
         """Return the form of an emission for the states of `count` models in turn, to be given `with_parameters`.
 
         Return None unless the scorer and the M-step treat each state by itself. With one, a search is far quicker.
         """
         return None
 
-    def with_final_symbols(self, data: Data, states: Names, exact: IntArray, enters: Array) -> "Emission":
+    def with_final_symbols(self, data: Data, states: Names, exact: IntArray, enters: Array) -> Emission:
         """Give the `exact` states symbols that no other state emits, for a search to start from.
 
         `enters[i, e]` says whether state i can jump to the exact state e.
@@ -453,8 +454,6 @@ class ScoredInPlace(Emission, abstract=True):
 
 def moved(amounts: FloatArray, chain: Chain, row: int) -> FloatArray:
     """Take amounts with a first axis of the chain's states through its move into a row."""
-    from scipy.sparse import csr_array
-
     weights, (pick,), is_log = chain.matrices(np.array([row]))
     places, shape = (chain.pattern.targets, chain.pattern.sources), (chain.states, chain.states)
     return np.asarray(csr_array((np.exp(weights[pick]) if is_log else weights[pick], places), shape) @ amounts)

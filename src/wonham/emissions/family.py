@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, Self, TypeAlias, dataclass_transform, get_type_hints
+from typing import Annotated, Any, ClassVar, Self, dataclass_transform, get_type_hints
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -43,32 +43,32 @@ _LARGEST_TABLE = 2**18
 _AT_ONCE = 2**16  # how many numbers are scored at once, so that NumPy's temporaries stay in the cache
 _SHAPE = POSITIVE._replace(description="a finite number above 0")
 
-Real: TypeAlias = Annotated[Any, REAL]
+Real = Annotated[Any, REAL]
 """Annotates a `Family`'s parameter that is any number in the data's units, as in `location: Real`.
 
 A search starts it from the data's mean.
 """
-Positive: TypeAlias = Annotated[Any, POSITIVE]
+Positive = Annotated[Any, POSITIVE]
 """Annotates a `Family`'s parameter that is a spread above 0 in the data's units, as in `scale: Positive`.
 
 A search starts it from the data's standard deviation, and a fit keeps it above the data's resolution.
 """
-Shape: TypeAlias = Annotated[Any, _SHAPE]
+Shape = Annotated[Any, _SHAPE]
 """Annotates a `Family`'s parameter that is above 0 and has no units, as in `df: Shape`.
 
 A search starts it from 1.
 """
-NonNegative: TypeAlias = Annotated[Any, NON_NEGATIVE]
+NonNegative = Annotated[Any, NON_NEGATIVE]
 """Annotates a `Family`'s parameter that is 0 or more in the data's units, as in `rate: NonNegative`.
 
 A search starts it from the data's standard deviation.
 """
-Probability: TypeAlias = Annotated[Any, PROBABILITY]
+Probability = Annotated[Any, PROBABILITY]
 """Annotates a `Family`'s parameter that is from 0 to 1, as in `chance: Probability`.
 
 A search starts it from 0.5.
 """
-Angle: TypeAlias = Annotated[Any, ANGLE]
+Angle = Annotated[Any, ANGLE]
 """Annotates a `Family`'s parameter that is a direction in radians, as in `mean: Angle`.
 
 A fit moves it round the circle, and a search takes the data for angles too and starts it from their mean direction.

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+lazy from scipy.special import digamma, gammaln, xlogy
 
 from wonham.common.arrays import Array, FloatArray, IntArray, above_zero
 from wonham.parameters import Block
@@ -40,8 +41,6 @@ def weighted_sum(arrays: Sequence[FloatArray], weights: Sequence[float]) -> Floa
 
 def log_poisson(y: Any, rate: Any) -> FloatArray:
     """Return log(rate**y * exp(-rate) / y!), accurately even for large y, which need not be whole."""
-    from scipy.special import gammaln, xlogy
-
     plain = xlogy(y, rate) - rate - gammaln(y + 1)
     if not np.count_nonzero(large := y >= _STIRLING_FROM):
         return plain
@@ -60,8 +59,6 @@ def log_binomial(successes: Any, failures: Any, p: Any, q: Any) -> FloatArray:
 
 def stirling_error(x: Any) -> FloatArray:
     """Return log(gamma(x)) less Stirling's formula, (x - 1/2) log(x) - x + log(2 pi) / 2."""
-    from scipy.special import gammaln
-
     small, inverse = np.minimum(x, _SERIES_FROM), 1 / np.maximum(x, _SERIES_FROM)
     square = inverse * inverse
     series = inverse * (1 / 12 - square * (1 / 360 - square * (1 / 1260 - square * (1 / 1680 - square / 1188))))
@@ -70,8 +67,6 @@ def stirling_error(x: Any) -> FloatArray:
 
 def digamma_gap(x: Any) -> FloatArray:
     """Return digamma(x) - log(x), which keeps its digits for large x."""
-    from scipy.special import digamma
-
     small, inverse = np.minimum(x, _SERIES_FROM), 1 / np.maximum(x, _SERIES_FROM)
     square = inverse * inverse
     series = square * (1 / 12 - square * (1 / 120 - square * (1 / 252 - square * (1 / 240 - square / 132))))

@@ -54,7 +54,7 @@ class Observed(Emission):
             levels = {code: as_level(_members(states), f"The set for {code!r:.60}") for code, states in given.items()}
         except DataError as error:
             raise ModelError(str(error)) from None
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise ModelError(f"sets is {sets!r:.60}; it must map each code to a list of states.") from None
         codes = Names(list(levels), len(levels), "code")
         vars(self).update(_codes=codes, _levels=tuple(levels.values()))
@@ -134,7 +134,7 @@ class Observed(Emission):
         return Description([ChannelDescription(symbols, accepts_unseen=has_sets)], parameters={}, probabilities=table)
 
     @classmethod
-    def initialise(cls, data: Data, states: int, sets: Any = None) -> "Observed":
+    def initialise(cls, data: Data, states: int, sets: Any = None) -> Observed:
         return cls(sets)
 
     def prepare(self, data: Data) -> Training:

@@ -350,7 +350,7 @@ class Scenarios(NamedTuple):
     width: int  # the channels that are drawn for a row
 
     @classmethod
-    def of(cls, emission: Any, draw: Callable[[int, np.random.Generator], Array], rows: int) -> "Scenarios":
+    def of(cls, emission: Any, draw: Callable[[int, np.random.Generator], Array], rows: int) -> Scenarios:
         return cls(draw, rows, (emission.channels,) if emission.channels > 1 else (), emission.channels)
 
 

@@ -33,7 +33,7 @@ class Scores(ScoredInPlace):
     def __init__(self) -> None:
         pass
 
-    def for_states(self, count: int) -> "Scores":
+    def for_states(self, count: int) -> Scores:
         return self._twin({"n_states": count, "channels": count})
 
     @cached_property
@@ -60,7 +60,7 @@ class Scores(ScoredInPlace):
         return {}
 
     @classmethod
-    def initialise(cls, data: Data, states: int) -> "Scores":
+    def initialise(cls, data: Data, states: int) -> Scores:
         return cls().for_states(states)
 
     def features(self, training: Training) -> FloatArray:

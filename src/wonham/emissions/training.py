@@ -35,7 +35,7 @@ class Training(NamedTuple):
     floor: Any = LEAST_SPREAD  # the least fitted standard deviation in each channel; see `least_spreads`
 
     @classmethod
-    def of_measurements(cls, data: Data, values: Array, shape: tuple[int, ...]) -> "Training":
+    def of_measurements(cls, data: Data, values: Array, shape: tuple[int, ...]) -> Training:
         """Measure the spread, the unit and the floor of continuous values. `shape` is that of one observation."""
         spreads = moments_of(data, values)[1]
         samples = _samples(data, values)
@@ -70,7 +70,7 @@ class Weighted(NamedTuple):
             return sums
         return np.einsum("n...,n...->...", self.weights, np.where(self.weights > NO_WEIGHT, terms, 0.0))
 
-    def distinct(self) -> "Weighted":
+    def distinct(self) -> Weighted:
         """Add up the weights of each channel's equal counts."""
         shape = self.weights.shape[1:]
         codes, distinct = coded(np.nan_to_num(self.y.reshape(len(self.y), math.prod(shape[1:]))))
@@ -79,7 +79,7 @@ class Weighted(NamedTuple):
         np.add.at(sums, (codes.astype(np.intp), np.arange(codes.shape[1])), weights)
         return Weighted(distinct.reshape(-1, *self.y.shape[1:]), sums.mT.reshape(-1, *shape))
 
-    def latest(self) -> "Weighted":
+    def latest(self) -> Weighted:
         """Keep a bounded number of the last rows."""
         y, weights = self.y[-KEPT_ROWS:], self.weights[-KEPT_ROWS:]
         # A batch in which a channel was missing throughout had no value to put in its place.

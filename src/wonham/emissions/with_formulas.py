@@ -184,7 +184,9 @@ class WithFormulas(Emission):
 
     def predictive(self, probabilities: FloatArray, data: Data) -> Distribution:
         """A row that has neither its observation nor its inputs has no distribution."""
-        return self.in_rows(data, has_inputs(data) | _is_seen(self.emission.observed(data))).predictive(probabilities, data)
+        return self.in_rows(data, has_inputs(data) | _is_seen(self.emission.observed(data))).predictive(
+            probabilities, data
+        )
 
     def forecast(self, context: ForecastContext) -> Distribution:
         return self.in_rows(context.future).predictive(context.probabilities, context.future)
@@ -254,7 +256,7 @@ class WithFormulas(Emission):
                         gradient[key] += amounts
         return gradient
 
-    def finished(self, training: Training, statistics: Any) -> "WithFormulas":
+    def finished(self, training: Training, statistics: Any) -> WithFormulas:
         matrices = training.extra[1].matrices
         typical = {name: predictor.typical(matrices[name]) for name, predictor in self.predictors.items()}
         return type(self)(self.emission.with_parameters(typical).checked(), self.predictors)

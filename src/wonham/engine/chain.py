@@ -82,7 +82,7 @@ class Expectations(NamedTuple):
     owners: IntArray | None
 
     def _by_owner(self, amounts: FloatArray) -> FloatArray:
-        return amounts if self.owners is None else np.bincount(self.owners, amounts)  # type: ignore[return-value]
+        return amounts if self.owners is None else np.bincount(self.owners, amounts)
 
     @property
     def first(self) -> FloatArray:
@@ -146,7 +146,7 @@ class Chain:
         self.log_end = self.log_open if end is None else padded_logs(end)
 
     @staticmethod
-    def of(initial: FloatArray, matrix: FloatArray, end: FloatArray | None = None) -> "Chain":
+    def of(initial: FloatArray, matrix: FloatArray, end: FloatArray | None = None) -> Chain:
         """The chain of a dense matrix."""
         pattern = Pattern.of(matrix)
         return Chain(initial, pattern, pattern.weights(matrix), end)
@@ -166,22 +166,22 @@ class Chain:
             return self.weights.matrices(np.minimum(rows, self.weights.rows - 1))
         return Matrices(np.ascontiguousarray(self.weights[None]), np.zeros(len(rows), np.int64), self.is_log)
 
-    def at(self, row: int) -> "Chain":
+    def at(self, row: int) -> Chain:
         """The fixed chain whose matrix is that into a row."""
         weights, (index,), is_log = self.matrices(np.array([row]))
         return Chain(np.ones(self.states), self.pattern, weights[index], self.end, self.owners, is_log)
 
-    def reversed(self, rows: int) -> "Chain":
+    def reversed(self, rows: int) -> Chain:
         """The chain that runs backwards through so many rows, starting from the end weights."""
         weights = self.weights if self.varying is None else Varying(rows, lambda into: self.matrices(rows - into))
         end = np.ones(self.states) if self.end is None else self.end
         return Chain(end, self.pattern.transposed(), weights, None, self.owners, self.is_log)
 
-    def direct(self, maximises: bool = False) -> "Chain":
+    def direct(self, maximises: bool = False) -> Chain:
         """The chain with one move for all the ways through silent nodes between two states, or for the best of them."""
         return self
 
-    def with_rows_for_silent(self) -> "Chain":
+    def with_rows_for_silent(self) -> Chain:
         """The chain in which a silent node takes a row, like any other state."""
         return self
 

@@ -1,10 +1,8 @@
 """A forked child has only the thread that forked, so a lock that another thread held would stay held for ever."""
 
 import os
-import sys
 import threading
 from contextlib import suppress
-from functools import cached_property
 from pkgutil import resolve_name
 from typing import Any
 
@@ -21,8 +19,6 @@ for _name in ("numba.core.compiler_lock:global_compiler_lock", "llvmlite.binding
 def guard_forks() -> None:
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(before=_hold_compiler, after_in_parent=_free_compiler, after_in_child=_free_compiler)
-        if sys.version_info < (3, 12):
-            os.register_at_fork(after_in_child=_free_cached_properties)
 
 
 def _hold_compiler() -> None:
@@ -34,12 +30,3 @@ def _hold_compiler() -> None:
 def _free_compiler() -> None:
     for lock in reversed(_COMPILER_LOCKS):
         lock.__exit__(None, None, None)
-
-
-def _free_cached_properties() -> None:
-    """In Python 3.11 each has one lock for all the instances of its class."""
-    modules = [module for name, module in list(sys.modules.items()) if name.startswith("wonham.") and module]
-    for kind in {item for module in modules for item in vars(module).values() if isinstance(item, type)}:
-        for member in vars(kind).values():
-            if isinstance(member, cached_property):
-                vars(member)["lock"] = threading.RLock()

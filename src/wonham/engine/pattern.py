@@ -4,6 +4,7 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from wonham.common.arrays import FloatArray, IntArray
 from wonham.engine.limits import TRUSTED
@@ -40,11 +41,11 @@ class Pattern:
 
     @staticmethod
     @lru_cache(maxsize=8)
-    def full(states: int) -> "Pattern":
+    def full(states: int) -> Pattern:
         return Pattern(states, *np.divmod(np.arange(states * states), states), is_full=True)
 
     @staticmethod
-    def of(matrix: FloatArray) -> "Pattern":
+    def of(matrix: FloatArray) -> Pattern:
         """The pattern of a dense matrix's non-zeros, or the full one if leaving out the zeros would gain little."""
         states = len(matrix)
         if states <= 4 or 2 * np.count_nonzero(matrix) > matrix.size:
@@ -52,7 +53,7 @@ class Pattern:
         sources, targets = np.nonzero(matrix)
         return Pattern(states, sources, targets)
 
-    def transposed(self) -> "Pattern":
+    def transposed(self) -> Pattern:
         return Pattern(self.states, self.targets, self.sources)
 
     def weights(self, matrix: FloatArray) -> FloatArray:
@@ -73,8 +74,6 @@ class Pattern:
 
     def sparse(self, weights: FloatArray) -> Any:
         """The SciPy sparse array that has these weights."""
-        from scipy.sparse import csr_array
-
         return csr_array((weights, (self.sources, self.targets)), shape=(self.states, self.states))
 
     @cached_property
@@ -107,7 +106,7 @@ def laid_out(states: int, rows: IntArray, columns: IntArray, width: int, may_gat
     counts = np.bincount(columns, minlength=padded(states, width))
     depths = counts.reshape(-1, width).max(axis=1)
     keys, entries = np.unique(columns // width * states + rows, return_inverse=True)
-    cost, is_diagonal = min(len(keys), _GATHER_COST * depths.sum()), False
+    cost, is_diagonal = min(len(keys), _GATHER_COST * int(depths.sum())), False
     if may_gather and _DIAGONAL_COST * depths.sum() < cost:
         span = states + width
         diagonals, along = np.unique(columns // width * span + (rows - columns % width + width), return_inverse=True)

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import TypeVar
 
 from wonham.engine.resources import usable_cores
 from wonham.errors import ModelError
@@ -13,7 +12,6 @@ from wonham.errors import ModelError
 # A task yields between its kernel calls, and is dropped there once the work is interrupted.
 Task = Iterator[None]
 
-_T = TypeVar("_T")
 
 _threads = usable_cores()
 _helpers: ThreadPoolExecutor
@@ -84,7 +82,7 @@ def run_tasks(tasks: Sequence[Task]) -> None:
             helper.result()
 
 
-def run_in_background(function: Callable[[], _T]) -> Callable[[], _T]:
+def run_in_background[T](function: Callable[[], T]) -> Callable[[], T]:
     """Start a call on another thread, if there is one, and return a function that waits for its result."""
     if _threads == 1:
         return function
@@ -92,12 +90,12 @@ def run_in_background(function: Callable[[], _T]) -> Callable[[], _T]:
     return lambda: function() if future.cancel() else future.result()
 
 
-def _offer(function: Callable[[], _T]) -> Future[_T]:
+def _offer[T](function: Callable[[], T]) -> Future[T]:
     """Offer a call to the pool.
 
     No thread may take it up, as when Python is shutting down. The caller then cancels it and does the work itself.
     """
-    future: Future[_T] = Future()
+    future: Future[T] = Future()
 
     def take_up() -> None:
         if future.set_running_or_notify_cancel():

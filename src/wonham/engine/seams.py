@@ -126,7 +126,7 @@ class Sweep:
             self._add_up()
         if self.trellis.offsets is None:
             return self.totals.sum(keepdims=True)
-        return np.bincount(self.pieces.sequences, self.totals, len(self.trellis.offsets) - 1)  # type: ignore[return-value]
+        return np.bincount(self.pieces.sequences, self.totals, len(self.trellis.offsets) - 1)
 
     def _run(self, chosen: IntArray, out: Outputs) -> None:
         if len(chosen):

@@ -37,11 +37,11 @@ class SilentPattern(Pattern):
         self.emitting, self._descends = emitting, descends
         self.owners = np.minimum(np.arange(states), emitting - 1)
 
-    def transposed(self) -> "SilentPattern":
+    def transposed(self) -> SilentPattern:
         return self._transposed
 
     @cached_property
-    def _transposed(self) -> "SilentPattern":
+    def _transposed(self) -> SilentPattern:
         return SilentPattern(self.states, self.targets, self.sources, self.emitting, not self._descends)
 
     @cached_property
@@ -114,7 +114,7 @@ class SilentPaths:
         _flow_back.run(*self._edges, logs, flows, taken)
         places = np.append(np.arange(pattern.emitting) + pattern.states, np.arange(pattern.emitting, pattern.states))
         started = flows[places] * np.exp(starts - np.maximum(logs[places], -1e308))
-        return started, np.bincount(self._moves, taken, pattern.moves)  # type: ignore[return-value]
+        return started, np.bincount(self._moves, taken, pattern.moves)
 
     def best(self, starts: FloatArray, stops: list[int]) -> list[list[int]]:
         """The silent nodes on the best path to each of some emitting nodes."""
@@ -155,7 +155,7 @@ class SilentChain(Chain):
             end[: self.pattern.emitting] = self.closings.arrivals(self.log_stop, maximises)
         return initial, end
 
-    def reversed(self, rows: int) -> "SilentChain":
+    def reversed(self, rows: int) -> SilentChain:
         return SilentChain(self.log_end[: self.states], self.pattern.transposed(), self.weights, None)
 
     def _listed(self, pattern: SilentPattern, serial: bool, maximises: bool) -> FloatArray:

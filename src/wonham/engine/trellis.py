@@ -31,7 +31,7 @@ class Trellis(NamedTuple):
         ends = np.broadcast_to(self.ends, len(self.bounds) - 1)
         return np.where(ends[:, None], self.chain.log_end, self.chain.log_open)
 
-    def direct(self, maximises: bool = False) -> "Trellis":
+    def direct(self, maximises: bool = False) -> Trellis:
         """The same trellis, with its chain's silent nodes passed by (see `Chain.direct`)."""
         return self._replace(chain=self.chain.direct(maximises))
 

@@ -4,7 +4,7 @@ Unlike logarithms they lose no digits as they grow, and adding them needs no exp
 """
 
 import math
-from typing import Annotated, Any, NamedTuple, TypeAlias
+from typing import Annotated, Any, NamedTuple
 
 from numba import types
 
@@ -36,7 +36,7 @@ class Wide(NamedTuple):
     exponent: Vector
 
 
-Wides: TypeAlias = Annotated[Any, span_of(types.NamedUniTuple(vector, 2, Wide))]
+Wides = Annotated[Any, span_of(types.NamedUniTuple(vector, 2, Wide))]
 
 
 @inline

@@ -10,6 +10,8 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
+lazy from scipy.interpolate import BSpline, CubicSpline
+lazy from scipy.linalg import null_space
 
 from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.common.names import listed
@@ -162,8 +164,6 @@ class BSplines(Basis):
         return {"knots": knots.tolist()}
 
     def __init__(self, factor: Factor, learnt: Mapping[str, Any]) -> None:
-        from scipy.interpolate import BSpline
-
         super().__init__(factor, learnt)
         knots, degree = self._knots(2), _whole(factor, "degree", 1, 5)
         self.width = len(knots) + degree - 2
@@ -199,8 +199,6 @@ class Smooth(Basis):
 
     @classmethod
     def learn(cls, factor: Factor, x: FloatArray) -> dict[str, Any]:
-        from scipy.linalg import null_space
-
         count, is_periodic = _whole(factor, "k", 4), factor.options["period"] is not None
         distinct = _require_distinct(factor, x % _period(factor) if is_periodic else x, 3)
         count = min(count, len(distinct) + is_periodic)
@@ -239,8 +237,6 @@ class Smooth(Basis):
 
 
 def _cubic(knots: FloatArray, heights: FloatArray, is_periodic: bool) -> Any:
-    from scipy.interpolate import CubicSpline
-
     return CubicSpline(knots, heights, bc_type="periodic" if is_periodic else "natural")
 
 

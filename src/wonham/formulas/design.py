@@ -65,7 +65,7 @@ class ModelMatrix:
             pulled += [np.bincount(columns[rows], entry, self.width + 1) for entry in table]
         return pulled[:, :-1].reshape(*slopes.shape[1:], self.width)
 
-    def take(self, rows: slice | IntArray) -> "ModelMatrix":
+    def take(self, rows: slice | IntArray) -> ModelMatrix:
         return ModelMatrix(self.dense[rows], [at[rows] for at in self.groups], self.width, self.needed[rows])
 
     def residuals(self, y: FloatArray, rows: Array) -> FloatArray:
@@ -185,7 +185,7 @@ class Design(Immutable, Pickled):
         return design
 
     @classmethod
-    def checked(cls, given: Any, shape: tuple[int, ...]) -> "Design":
+    def checked(cls, given: Any, shape: tuple[int, ...]) -> Design:
         """Take a design, its document or a formula, for coefficients of this shape."""
         if isinstance(given, dict):
             check_keys(given, _KEYS, _KEYS[:1], "a design")

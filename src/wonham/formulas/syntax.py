@@ -12,6 +12,8 @@ from functools import lru_cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from formulaic.errors import FormulaicError
+lazy from formulaic.parser import DefaultFormulaParser
 
 from wonham.common.arrays import Array
 from wonham.common.schema import suggestion
@@ -75,9 +77,6 @@ def terms_of(formula: Any) -> tuple[Term, ...]:
 
 @lru_cache(maxsize=256)
 def _terms_of(text: str) -> tuple[Term, ...]:
-    from formulaic.errors import FormulaicError
-    from formulaic.parser import DefaultFormulaParser
-
     pieces, factors = list(_pieces(text)), {}
     for at, piece in enumerate(pieces):
         if isinstance(piece, Factor):
@@ -88,7 +87,7 @@ def _terms_of(text: str) -> tuple[Term, ...]:
         raise ModelError(f"It may have {_MOST_PRODUCTS} products, and interactions by ** up to order {_HIGHEST_ORDER}.")
     try:
         expanded = [[factor.expr for factor in term.factors] for term in DefaultFormulaParser().get_terms(algebra).root]
-    except (FormulaicError, RecursionError, ValueError, TypeError, StopIteration):
+    except FormulaicError, RecursionError, ValueError, TypeError, StopIteration:
         raise ModelError("An operator or a bracket is out of place. Terms are joined by +, * and :.") from None
     if ["1"] not in expanded:
         raise ModelError("Every formula has an intercept. To hold it at a value, name it in fixed=.")
@@ -141,7 +140,7 @@ def _call(tokens: list[str]) -> Factor:
         argument, options = (call.args[0], _options(call, basis)) if basis else (call, {})
         if not (inputs := tuple(dict.fromkeys(_inputs(argument)))):
             raise ModelError(f"{label} names no column.")
-    except (SyntaxError, RecursionError, MemoryError, IndexError, AssertionError):
+    except SyntaxError, RecursionError, MemoryError, IndexError, AssertionError:
         raise ModelError(f"{label:.100} is not a call that can be read.") from None
     return Factor(label, basis, argument, options, inputs)
 

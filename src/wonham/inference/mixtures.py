@@ -1,6 +1,7 @@
 """Which cluster of a mixture each sequence belongs to."""
 
 import numpy as np
+lazy from scipy.sparse.csgraph import connected_components
 
 from wonham import engine
 from wonham.chains import Dynamics
@@ -25,8 +26,6 @@ def memberships(process: Process, data: Data) -> FloatArray:
 def _clusters(dynamics: Dynamics) -> IntArray:
     if dynamics.cluster_of is not None:
         return dynamics.cluster_of
-    from scipy.sparse.csgraph import connected_components
-
     moves = dynamics.possible_moves()
     count, components = (1, np.zeros(0, np.int64)) if moves is None else connected_components(moves > 0, directed=False)
     if count == 1:

@@ -124,24 +124,24 @@ class Process(Pickled):
 
     # Copies. New parts are checked afresh, and anything else is just replaced.
 
-    def _rebuilt(self, dynamics: Dynamics, emission: Emission, initial: Any, before: Any) -> "Process":
+    def _rebuilt(self, dynamics: Dynamics, emission: Emission, initial: Any, before: Any) -> Process:
         process = Process(dynamics, emission, self.states.names, initial, before)
         vars(process).update(self.remembered)
         return process
 
-    def _replaced(self, **attributes: Any) -> "Process":
+    def _replaced(self, **attributes: Any) -> Process:
         process = object.__new__(Process)
         vars(process).update(vars(self), _kept={}, **attributes)
         vars(process).pop("expected", None)
         return process
 
-    def with_parts(self, dynamics: Dynamics, emission: Emission, initial: FloatArray | None) -> "Process":
+    def with_parts(self, dynamics: Dynamics, emission: Emission, initial: FloatArray | None) -> Process:
         return self._rebuilt(dynamics, emission, initial, self.start.before)
 
-    def starting_from(self, initial: Any) -> "Process":
+    def starting_from(self, initial: Any) -> Process:
         return self._rebuilt(self.dynamics, self.emission, initial, None)
 
-    def along(self, schedule: Any) -> "Process":
+    def along(self, schedule: Any) -> Process:
         """The process with the chain of this schedule. A few are kept, since a chain costs as much as 1,000 rows."""
         if (process := self._kept.get(schedule)) is None:
             process = self._replaced(_schedule=schedule, _fixed=self._lifted(schedule))
@@ -151,14 +151,14 @@ class Process(Pickled):
                 self._kept[schedule] = process
         return process
 
-    def without_shifts(self) -> "Process":
+    def without_shifts(self) -> Process:
         return self._replaced(input_shifts=None)
 
-    def without_inputs(self) -> "Process":
+    def without_inputs(self) -> Process:
         """The process for choosing the observed columns of data that is to keep all its inputs."""
         return self._replaced(input_columns=None, input_shifts=None)
 
-    def with_transform(self, transform: Any) -> "Process":
+    def with_transform(self, transform: Any) -> Process:
         """The process that reads raw values through this transform, if one is given."""
         if (name := checked_transform(transform)) in (None, self.transform):
             return self
@@ -171,7 +171,7 @@ class Process(Pickled):
             raise ModelError(f"transform={name!r} gives the columns {listed(STEP_COLUMNS)}, not {listed(named)}.")
         return self._replaced(transform=name, columns=None)
 
-    def remembering(self, data: Data) -> "Process":
+    def remembering(self, data: Data) -> Process:
         """The process with the data's column names, where it has none yet, and with its transform and shifts."""
         columns = data.raw_columns if data.transform else data.columns
         has_names = columns and all(isinstance(name, str) for name in columns)

@@ -7,7 +7,7 @@ or proposes a finer schedule, and the pass is run again.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Literal, TypeAlias, TypeVar
+from typing import Literal
 
 import numpy as np
 
@@ -17,16 +17,15 @@ from wonham.data import Data, Partitioned
 from wonham.engine import Expectations, Trellis
 from wonham.inference.process import Process
 
-Output: TypeAlias = Literal["totals", "step_log_likelihoods", "filtered", "smoothed", "path"]
-Visits: TypeAlias = Callable[[], FloatArray]  # computes the rows spent in each of the chain's states
-_T = TypeVar("_T")
+type Output = Literal["totals", "step_log_likelihoods", "filtered", "smoothed", "path"]
+type Visits = Callable[[], FloatArray]  # computes the rows spent in each of the chain's states
 _MOST_WATCHED = 16  # each takes a column of the result
 NEGLIGIBLE = 1e-11  # as a share of a likelihood
 
 
-def refine(
-    process: Process, data: Data | Partitioned, attempt: Callable[[Process], tuple[_T, Visits]], needs_paths: bool
-) -> tuple[Process, _T]:
+def refine[T](
+    process: Process, data: Data | Partitioned, attempt: Callable[[Process], tuple[T, Visits]], needs_paths: bool
+) -> tuple[Process, T]:
     """Try ever finer schedules, and return the process on the first that is exact, with the result of its attempt."""
     dynamics = process.dynamics
     schedule = dynamics.first_schedule(data, process.start, needs_paths)

@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Mapping, Sequence
 from itertools import chain
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,7 +30,7 @@ from wonham.errors import DataError, ModelError
 from wonham.inference.process import Process
 from wonham.parameters import POSITIVE, numbers
 
-Observation: TypeAlias = ArrayLike | Sequence[object] | Mapping[Any, object] | None
+type Observation = ArrayLike | Sequence[object] | Mapping[Any, object] | None
 _SCALARS = frozenset([float, int, str, bool, type(None)])
 _NUMBERS = frozenset([float, int])
 _LISTS = frozenset([list, tuple, np.ndarray])
@@ -188,7 +188,7 @@ class Tail:
         self.input_columns = tuple(names) or self.input_columns
         try:
             self.latest = _unspelt(state.get("time"))
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             raise ModelError(f"time is {state['time']!r:.60}, which is not the time of a row.") from None
         if len(carry := numbers(state["carry"], "carry", POSITIVE, [1], "a list") if "carry" in state else ()) != (
             size := self._emission.carry_size * (steps > 0)
@@ -200,7 +200,7 @@ class Tail:
             try:
                 values, time, inputs, file = (_unspelt(row.get(key)) for key in Row._fields)
                 self.rows.append(self.row(values, time, inputs, steps)._replace(file=file))
-            except (KeyError, TypeError, ValueError):
+            except KeyError, TypeError, ValueError:
                 raise ModelError(f"rows holds {row!r:.60}, which is not a row of this model's stream.") from None
 
 

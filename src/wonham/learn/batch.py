@@ -6,7 +6,7 @@ fitted yields its error. Ctrl-C raises KeyboardInterrupt, and the results that w
 
 from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -17,8 +17,8 @@ from wonham.learn.estimation import Choices, refine_from, search_from
 from wonham.learn.objective import Settings
 from wonham.learn.optimiser import OptimiserRun, Reason
 
-Problem: TypeAlias = tuple[Process, Data]
-Outcome: TypeAlias = OptimiserRun | ModelError | DataError
+type Problem = tuple[Process, Data]
+type Outcome = OptimiserRun | ModelError | DataError
 
 
 def search_each(

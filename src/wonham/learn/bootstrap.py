@@ -124,7 +124,7 @@ def _observing(process: Process, data: Data, gaps: Array, observations: Array, p
     return data.replaced(**changes)
 
 
-def bootstrap(fit: "Fit", n: int, kind: str, seed: Seed) -> "Bootstrap":
+def bootstrap(fit: "Fit", n: int, kind: str, seed: Seed) -> Bootstrap:
     """Refit from the fit's own estimates, under its restrictions and priors. This is `Fit.bootstrap`."""
     n, process, data = whole_number(n, "n", 2, MOST_REPLICATES), fit.model._process, fit._rows("A bootstrap")
     problems = ((process, sample) for sample in islice(replicates(process, data, kind, generator(seed)), n))

@@ -6,6 +6,7 @@ from contextlib import suppress
 from itertools import islice, tee
 
 import numpy as np
+lazy from scipy.special import chdtrc
 
 from wonham.data import Data, decoded_table
 from wonham.errors import DataError, ModelError
@@ -94,8 +95,6 @@ def compare(smaller: Fit, larger: Fit, *, n: int | None = None, seed: Seed = 0) 
         )
     statistic, random = max(0.0, 2 * gain), generator(seed)
     if n is None and len(smaller.model.states) == len(larger.model.states):
-        from scipy.special import chdtrc
-
         return Comparison(statistic, float(chdtrc(df, statistic)), df, None)
     drawn = _simulated(smaller, larger, whole_number(_REPLICATES if n is None else n, "n", 1, MOST_REPLICATES), random)
     return Comparison(statistic, float((1 + (drawn >= statistic).sum()) / (1 + len(drawn))), df, drawn)

@@ -10,6 +10,7 @@ from statistics import NormalDist
 from typing import Any
 
 import numpy as np
+lazy from scipy.linalg import expm
 
 from wonham.common.arrays import Array, FloatArray, Immutable, frozen
 from wonham.common.pickling import Pickled
@@ -33,7 +34,7 @@ from wonham.parameters import (
     one_of,
     whole_number,
 )
-from wonham.results import show
+lazy from wonham import show
 
 SCALES = ("auto", "logit", "log", "identity")
 _MOST_SLOPES = 2**27  # parameters times quantities
@@ -265,7 +266,7 @@ def _numbers(result: Any) -> FloatArray:
         if result is None or isinstance(result, str | Mapping):
             raise TypeError
         return np.array(result.toarray() if hasattr(result, "toarray") else result, np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ModelError(f"The function must return a number or an array of them, not {result!r:.60}.") from None
 
 
@@ -282,7 +283,7 @@ def _attempt(value_at: Callable[[Values], FloatArray], values: Values) -> FloatA
     try:
         with np.errstate(all="ignore"):
             return value_at(values)
-    except (ModelError, DataError, np.linalg.LinAlgError):
+    except ModelError, DataError, np.linalg.LinAlgError:
         return None
 
 
@@ -316,8 +317,6 @@ def _moved(block: Block, values: FloatArray, change: FloatArray) -> FloatArray:
         shares = grown(values, change) * block.free
         return shares * block.mass / np.maximum(shares.sum(axis=-1, keepdims=True), 1e-300)
     if block.domain is COVARIANCE:
-        from scipy.linalg import expm
-
         moved = values @ expm(np.linalg.solve(values, change))
         return (moved + moved.mT) / 2
     return values + change

@@ -12,7 +12,7 @@ from wonham.common.pickling import Pickled
 from wonham.data import make_frame
 from wonham.errors import ModelError
 from wonham.inference import Process
-from wonham.results import show
+lazy from wonham import show
 
 if TYPE_CHECKING:
     from wonham.model import HMM

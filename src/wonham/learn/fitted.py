@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+lazy import msgspec
 
 from wonham.common.arrays import Array, FloatArray, frozen
 from wonham.common.documents import PathLike, write_document
@@ -33,13 +34,14 @@ from wonham.learn.uncertainty import (
     errors_are_cheap,
 )
 from wonham.parameters import Seed, Values, confidence, one_of
-from wonham.results import show
+lazy from wonham import show
+lazy from wonham.learn.bootstrap import Bootstrap, bootstrap
+lazy from wonham.learn.derived import Covariance, Derived, derive
+lazy from wonham.learn.effects import effect
+lazy from wonham.learn.prevalence import prevalence
 
 if TYPE_CHECKING:
-    from wonham.learn.bootstrap import Bootstrap
-    from wonham.learn.derived import Covariance, Derived
     from wonham.model import HMM
-    from wonham.show import Picture, Report
 
 _PROFILE_BUDGET = 3e10  # about half a minute
 _OUTCOME = "log_likelihood", "history", "unused_states", "collapsed_states", "notes"
@@ -364,7 +366,7 @@ class Fit(FitResult):
         lower, upper = map(self._unpacked, self._limits(level, kind))
         return {path: Interval(lower[path], upper[path]) for path in lower}
 
-    def covariance(self, kind: str = "observed") -> "Covariance":
+    def covariance(self, kind: str = "observed") -> Covariance:
         """Return the covariance of the estimates, on the parameters' own scales.
 
         Parameters
@@ -382,8 +384,6 @@ class Fit(FitResult):
         >>> wh.fit([3, 5, 4, 4], 1, wh.Poisson).covariance().matrix.round(2)
         array([[1.]])
         """
-        from wonham.learn.derived import Covariance
-
         labels, matrix = self._uncertainty_of(kind).covariance()
         return Covariance(labels=tuple(labels), matrix=matrix)
 
@@ -395,7 +395,7 @@ class Fit(FitResult):
         kind: str = "observed",
         scale: str = "auto",
         draws: int | None = None,
-    ) -> "Derived":
+    ) -> Derived:
         """Return any function of the model with its standard error and its confidence interval, by the delta method.
 
         Parameters
@@ -426,8 +426,6 @@ class Fit(FitResult):
         >>> round(ratio.estimate, 1), round(ratio.lower, 1), round(ratio.upper, 1)
         (10.5, 3.8, 29.3)
         """
-        from wonham.learn.derived import derive
-
         if not callable(function):
             raise ModelError(
                 f"derive takes a function of the model, such as wonham.HMM.stationary, not {function!r:.60}."
@@ -467,12 +465,10 @@ class Fit(FitResult):
         return make_frame(self._prevalence(times, level), backend)
 
     def _prevalence(self, times: Any, level: float = 0.95, points: int = 11) -> dict[str, Any]:
-        from wonham.learn.prevalence import prevalence
-
         derive = partial(self.derive, level=level, scale="logit")
         return prevalence(self.model, self._rows("Prevalence"), times, points, derive)
 
-    def bootstrap(self, n: int = 200, kind: str = "parametric", *, seed: Seed = 0) -> "Bootstrap":
+    def bootstrap(self, n: int = 200, kind: str = "parametric", *, seed: Seed = 0) -> Bootstrap:
         """Fit the model again to `n` data sets like this one, to see how much the estimates vary.
 
         Each refit sets out from these estimates, under the same restrictions and priors.
@@ -498,8 +494,6 @@ class Fit(FitResult):
         >>> sample.standard_errors()["emission.rate"].round()
         array([1.])
         """
-        from wonham.learn.bootstrap import bootstrap
-
         return bootstrap(self, n, kind, seed)
 
     def summary(self, kind: str = "observed") -> Summary:
@@ -581,7 +575,7 @@ class Fit(FitResult):
         channels: Name | Sequence[Name] | None = None,
         against: str | None = None,
         at: Mapping[str, Any] | None = None,
-    ) -> "Picture":
+    ) -> show.Picture:
         """Draw the history of the log-likelihood, the model with its data, or an estimate against an input.
 
         Parameters
@@ -618,8 +612,6 @@ class Fit(FitResult):
         if kind != "history" and (rows is not None or channels is not None):
             raise ModelError("rows= and channels= are for pictures of the data.")
         if against is not None:
-            from wonham.learn.effects import effect
-
             data = self._rows("A picture against an input")
             sample = data if isinstance(data, Data) else data.survey.sample
             return show.plot_effect(effect(self.model, sample, kind, against, at, self.derive), process.states)
@@ -662,7 +654,7 @@ class Fit(FitResult):
             document["form"] = to_document(self._form)
         return document
 
-    def report(self, *, title: str = "Hidden Markov model") -> "Report":
+    def report(self, *, title: str = "Hidden Markov model") -> show.Report:
         """Return the model's report on its data, with the criteria and the estimates' errors and intervals.
 
         Parameters
@@ -828,8 +820,6 @@ class LoadedFit(Fit):
 
 
 def _checked_record(document: dict[str, Any]) -> dict[str, Any]:
-    import msgspec
-
     try:
         record = vars(msgspec.convert(document, _Record, strict=False))  # which reads "nan" and "inf" as numbers
         table = record["estimates"] = vars(record["estimates"])

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from wonham.chains import source_states
 from wonham.common.arrays import Array, FloatArray
@@ -188,6 +189,4 @@ def _moves_made(point: Point) -> Any:
     sums, states = point.expectations, point.dynamics.n_states
     if states <= 256:
         return expected_moves(sums, np.arange(states)) > _NEVER
-    from scipy.sparse import csr_array
-
     return csr_array((sums.counts, moves_between(sums)), shape=(states, states)) > _NEVER

@@ -14,6 +14,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+lazy from scipy.optimize import minimize
 
 from wonham.common.arrays import FloatArray, IntArray, frozen
 from wonham.common.pickling import Pickled
@@ -163,8 +164,6 @@ def _inverse_root(matrices: FloatArray) -> FloatArray:
 
 def _maximise(measure: Callable[[FloatArray], tuple[float, FloatArray]], size: int, flat: float, most: int) -> bool:
     """Take L-BFGS steps from 0, and say whether a maximum was reached. `measure` must itself keep the best point."""
-    from scipy.optimize import minimize
-
     values: list[float] = []
 
     def loss(step: FloatArray) -> tuple[float, FloatArray]:
@@ -217,7 +216,7 @@ class _Laplace:
         self._whitening = self._curvature(np.minimum(units[self._random], self._precisions**-0.5))
 
     def _by_group(self, amounts: FloatArray) -> FloatArray:
-        return np.bincount(self._groups + 1, amounts, self._group_of.max() + 2)[1:]  # type: ignore[return-value]
+        return np.bincount(self._groups + 1, amounts, self._group_of.max() + 2)[1:]
 
     @property
     def _precisions(self) -> FloatArray:

@@ -1,6 +1,7 @@
 """Give a fit's states the numbers that they have in another model, since a likelihood does not depend on them."""
 
 import numpy as np
+lazy from scipy.optimize import linear_sum_assignment
 
 from wonham.common.arrays import FloatArray, IntArray, above_zero
 from wonham.errors import DataError
@@ -58,8 +59,6 @@ def best_assignment(known: FloatArray, found: FloatArray) -> IntArray:
     correlations = known.T @ found / above_zero(sizes)
     if len(set(nearest := correlations.argmax(axis=1))) == len(nearest):
         return nearest
-    from scipy.optimize import linear_sum_assignment
-
     return linear_sum_assignment(correlations, maximize=True)[1]
 
 

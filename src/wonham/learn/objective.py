@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -29,8 +29,6 @@ from wonham.parameters import (
     tie_lists,
 )
 
-_T = TypeVar("_T")
-
 EMISSION = "emission."
 _STARTS = "initial", "clusters."  # how the keys begin of the parameters that only first rows bear on
 _NO_GRADIENT = 1e-60  # far above the engine's floor, and far below what any row contributes
@@ -49,11 +47,11 @@ class Settings(NamedTuple):
     derives_start: bool = False  # what these hold of the start was set by a rule, and not by the user
 
     @classmethod
-    def of(cls, fixed: Held, shared: Tied, pseudocount: Any = 0.0, priors: Any = None) -> "Settings":
+    def of(cls, fixed: Held, shared: Tied, pseudocount: Any = 0.0, priors: Any = None) -> Settings:
         """Take the settings from a user's arguments, which may be iterators."""
         return cls(held_values(fixed), tie_lists(shared), pseudocount, priors)
 
-    def holding(self, values: Mapping[str, Any]) -> "Settings":
+    def holding(self, values: Mapping[str, Any]) -> Settings:
         """Return the settings with these paths fixed too."""
         return self._replace(fixed=held_values(self.fixed) | dict(values))
 
@@ -82,7 +80,7 @@ class Candidate(NamedTuple):
     chain: Chain
 
 
-def emission_paths(by_name: Mapping[str, _T]) -> dict[str, _T]:
+def emission_paths[T](by_name: Mapping[str, T]) -> dict[str, T]:
     """Key what an emission has for each of its parameters by the parameter's whole path."""
     return {EMISSION + name: item for name, item in by_name.items()}
 
@@ -173,7 +171,7 @@ class Objective:
     def _chain(self, dynamics: Dynamics, values: Values, schedule: Any) -> Chain:
         try:
             return dynamics.build(self._start_at(values), schedule)
-        except (TooManyStates, DataError):  # the latter where odds are so long that no start is stationary
+        except TooManyStates, DataError:  # the latter where odds are so long that no start is stationary
             # An optimiser then keeps away, as if the data were impossible.
             return Chain.of(np.zeros(dynamics.n_states), np.eye(dynamics.n_states))
 

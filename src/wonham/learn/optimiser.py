@@ -8,6 +8,7 @@ from enum import StrEnum
 from typing import Any, Self
 
 import numpy as np
+lazy from scipy.optimize import minimize
 
 from wonham.common.arrays import Array, FloatArray
 from wonham.errors import DataError, ModelError
@@ -61,8 +62,8 @@ class OptimiserRun:
         tolerance: float,
         method: str = "auto",
         roughly: bool = False,
-        until: Callable[["OptimiserRun"], bool] | None = None,
-    ) -> "OptimiserRun":
+        until: Callable[[OptimiserRun], bool] | None = None,
+    ) -> OptimiserRun:
         """Take at most `iterations` more, until one gains less than `tolerance` or `until` says to stop.
 
         `roughly` accepts an approximate M-step, which is enough to tell good starts from bad.
@@ -100,7 +101,7 @@ class OptimiserRun:
             self._check_gradient(is_over, tolerance)
         return self
 
-    def finish(self, limits: Limits, method: str = "auto") -> "OptimiserRun":
+    def finish(self, limits: Limits, method: str = "auto") -> OptimiserRun:
         """Iterate to the limits. Ctrl-C ends the run with the best point so far."""
         try:
             self.iterate(*limits, method)
@@ -244,8 +245,6 @@ def _l_bfgs(
 
     `measure` gives the value and the gradient, and must itself keep the best point that it sees.
     """
-    from scipy.optimize import minimize
-
     units, first, worst, slope = 1 / np.sqrt(information), None, 0.0, 0.0
 
     def loss(step: FloatArray) -> tuple[float, FloatArray]:

@@ -4,12 +4,13 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar, Token
-from typing import Any, TypeVar
+from typing import Any
 
-_T = TypeVar("_T")
+lazy from rich import progress
+lazy from rich.console import Console
 
 _PATIENCE = 1.5  # seconds
-_outermost: ContextVar["Progress"] = ContextVar("progress")
+_outermost: ContextVar[Progress] = ContextVar("progress")
 
 
 def _is_watched() -> bool:
@@ -35,7 +36,7 @@ class Progress:
             self._due = time.monotonic() + 0.1
             self._show()
 
-    def counting(self, fits: Iterable[_T], total: int) -> Iterator[_T]:
+    def counting[T](self, fits: Iterable[T], total: int) -> Iterator[T]:
         """Pass on a batch's results, and show how many of the `total` are done."""
         self._done, self._total = 0, total
         for fit in fits:
@@ -45,9 +46,6 @@ class Progress:
 
     def _show(self) -> None:
         if self._bar is None:
-            from rich import progress
-            from rich.console import Console
-
             columns = "{task.description}", progress.BarColumn(10), progress.TimeElapsedColumn(), "{task.fields[count]}"
             self._bar = progress.Progress(*columns, console=Console(stderr=True), transient=True, auto_refresh=False)
             self._bar.add_task(self.title, total=None, count="")
@@ -56,7 +54,7 @@ class Progress:
         state = {"description": self.title, "total": self._total or None, "completed": self._done}
         self._bar.update(self._bar.task_ids[0], **state, count=count + self._hint, refresh=True)
 
-    def __enter__(self) -> "Progress":
+    def __enter__(self) -> Progress:
         if _outermost.get(None) is None:
             self._token = _outermost.set(self)
         return _outermost.get()

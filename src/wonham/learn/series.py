@@ -10,7 +10,8 @@ from wonham.common.arrays import Array, frozen
 from wonham.common.pickling import Pickled
 from wonham.data import ColumnNames, Data, Partitioned, as_data, is_frame
 from wonham.errors import DataError
-from wonham.results import show, with_unique_names
+from wonham.results import with_unique_names
+lazy from wonham import show
 
 _FORMS = (
     "Give a list of series, a mapping from keys to series, a Data with several sequences, or a frame with by= naming "
@@ -25,7 +26,7 @@ class Series(NamedTuple):
     layout: Data
 
     @classmethod
-    def of(cls, source: Any, by: ColumnNames | None = None) -> "Series":
+    def of(cls, source: Any, by: ColumnNames | None = None) -> Series:
         """Take apart anything that `fit_each` accepts."""
         whole = as_sequences(source, by)
         if isinstance(whole, Data):

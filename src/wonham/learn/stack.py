@@ -67,7 +67,7 @@ class Stacks:
         self.labels = NO_INTS if objective.labels is None else self.rows.padded(objective.labels)
         self._by_size: dict[int, Stack] = {}
 
-    def holding(self, runs: int) -> "Stack":
+    def holding(self, runs: int) -> Stack:
         """Return the stack in which to take so many runs: all at once if they are quick, and else STACK at a time."""
         models = -(-runs // STACK) * STACK
         if models > _MOST_MODELS or models * self.objective.data.n_rows * self.states > _MOST_AT_ONCE:

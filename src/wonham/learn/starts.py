@@ -11,6 +11,7 @@ from itertools import combinations, count, islice, product
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.optimize import linear_sum_assignment
 
 from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.emissions import Emission, standardised
@@ -356,7 +357,5 @@ class Starts:
             positions = np.arange(data.n_rows) - np.repeat(data.offsets[:-1], data.lengths)
             times = np.bincount(guess, positions, states) / np.maximum(np.bincount(guess, minlength=states), 1)
             return times.argsort().argsort()[guess]
-        from scipy.optimize import linear_sum_assignment
-
         overlap = np.bincount(guess * (states + 1) + labels, minlength=states * (states + 1)).reshape(states, -1)
         return linear_sum_assignment(overlap[:, :states], maximize=True)[1][guess]

@@ -17,7 +17,7 @@ from wonham.errors import ModelError
 from wonham.learn.objective import Objective
 from wonham.learn.uncertainty import by_path
 from wonham.parameters import MULTIPLE, NON_NEGATIVE, Paths, Values, as_shown, shown_durations
-from wonham.results import show
+lazy from wonham import show
 
 _WIDTH = 120  # of the notes
 _STATES_SHOWN, _ENTRIES_SHOWN, _PATHS_SHOWN, _MATRIX_SHOWN = 12, 16, 20, 8

@@ -10,6 +10,7 @@ from itertools import starmap
 from statistics import NormalDist
 
 import numpy as np
+lazy from scipy.optimize import brentq
 
 from wonham.common.arrays import Array, FloatArray, frozen
 from wonham.errors import ModelError
@@ -236,8 +237,6 @@ def _profile_limit(
     objective: Objective, best: Point, key: str, position: int, upward: bool, drop: float, on_pass: Callable[[], None]
 ) -> float:
     """Return the value of an entry at which the profile log-likelihood is `drop` lower, or else its domain's end."""
-    from scipy.optimize import brentq
-
     block, estimates = objective.blocks[key], best.values[key]
     entries = block.sharing(position)
     path = objective.paths.label_at(key, position)

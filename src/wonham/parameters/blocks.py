@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from wonham.common.arrays import TINY, Array, FloatArray, IntArray, above_zero
 from wonham.errors import ModelError
@@ -89,7 +90,7 @@ class Block:
         numbers[self.free] = self._groups
         return numbers
 
-    def repeated(self, count: int) -> "Block":
+    def repeated(self, count: int) -> Block:
         """The parameter of `count` models, one after another along the first axis. No entries are tied across them."""
         shape, numbers = self.start.shape, self.numbers
 
@@ -237,7 +238,7 @@ class Block:
 
     def gathered(self, amounts: Any) -> FloatArray:
         """For each coordinate, the sum over its entries."""
-        return np.bincount(self._coordinates, np.broadcast_to(amounts, self.start.shape)[self.moving], self.size)  # type: ignore[return-value]
+        return np.bincount(self._coordinates, np.broadcast_to(amounts, self.start.shape)[self.moving], self.size)
 
 
 def ties_whole_rows(block: Block) -> bool:
@@ -256,8 +257,6 @@ class TiedRows(Block):
     """
 
     def __init__(self, name: str, parameter: Parameter, groups: IntArray, pseudocounts: Any) -> None:
-        from scipy.sparse import csr_array
-
         super().__init__(parameter, groups, pseudocounts)
         numbers = self.numbers.reshape(self.mass.size, -1)
         is_open = (numbers != FIXED).any(axis=1)
@@ -316,7 +315,7 @@ class Update:
     def __init__(self, blocks: Mapping[str, Block], current: Mapping[str, FloatArray], prefix: str = "") -> None:
         self._blocks, self._current, self._prefix = blocks, current, prefix
 
-    def within(self, name: str) -> "Update":
+    def within(self, name: str) -> Update:
         """The update of one part of an emission, whose parameters have this name before theirs."""
         return Update(self._blocks, self._current, f"{self._prefix}{name}.")
 

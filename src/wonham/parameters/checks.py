@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from operator import index
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from wonham.common.tensors import detached
 from wonham.errors import ModelError
 from wonham.parameters.domains import COUNT, LAW, NON_NEGATIVE, POSITIVE, Domain
 
-Seed: TypeAlias = int | np.random.Generator | None
+type Seed = int | np.random.Generator | None
 
 ROUNDING = 1e-3  # how far from 1 a row of probabilities may sum
 MAX_ITERATIONS, TOLERANCE = 2000, 1e-8  # when a fit stops, by default
@@ -27,7 +27,7 @@ def numbers(given: Any, name: str, domain: Domain, dimensions: Sequence[int], sh
         if np.asarray(given).dtype.kind in "cMm":
             raise TypeError
         array = _floats(given)
-    except (TypeError, ValueError, ArithmeticError):
+    except TypeError, ValueError, ArithmeticError:
         raise ModelError(f"{name} must be {shape}, but {_flaw(given)}.") from None
     if array.ndim not in dimensions or not array.size:
         raise ModelError(f"{name} must be {shape}, but its shape is {array.shape}.")
@@ -74,7 +74,7 @@ def _flaw(given: Any, place: str = "") -> str:
                 return (
                     f"its entry {place}[{position}] has {np.size(item)} numbers and the first has {np.size(given[0])}"
                 )
-        except (TypeError, ValueError, ArithmeticError, np.exceptions.ComplexWarning):
+        except TypeError, ValueError, ArithmeticError, np.exceptions.ComplexWarning:
             return _flaw(item, f"{place}[{position}]")
     return "it holds something else"
 
@@ -140,5 +140,5 @@ def most_rows(width: int) -> int:
 def generator(seed: Any) -> np.random.Generator:
     try:
         return np.random.default_rng(seed)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ModelError(f"seed is {seed!r:.60}; it must be a whole number of at least 0, or a Generator.") from None

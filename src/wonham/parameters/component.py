@@ -143,7 +143,7 @@ class Component(Immutable):
         return _unpickle, ("Component", VERSION, document)
 
     @classmethod
-    def _from_document(cls, document: dict[str, Any]) -> "Component":
+    def _from_document(cls, document: dict[str, Any]) -> Component:
         return document["kind"].restore(document["arguments"])
 
     def __dir__(self) -> list[str]:

@@ -1,8 +1,9 @@
 """`fixed=` and `shared=`, from what a user writes to the entries that are held or tied."""
 
+import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from itertools import accumulate
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +14,8 @@ from wonham.parameters.checks import ROUNDING, numbers
 from wonham.parameters.domains import COVARIANCE, LAW, REAL, Parameter
 from wonham.parameters.paths import Paths, Selection, shaped
 
-Held: TypeAlias = str | Mapping[str, Any] | Iterable[str | Mapping[str, Any]]
-Tied: TypeAlias = str | Iterable[str | Iterable[str]]
+type Held = str | Mapping[str, Any] | Iterable[str | Mapping[str, Any]]
+type Tied = str | Iterable[str | Iterable[str]]
 
 
 def held_values(fixed: Held) -> dict[str, Any]:
@@ -144,7 +145,7 @@ def _across_states(path: str, selection: Selection, paths: Paths) -> Iterator[In
     if parameter.moves:
         raise ModelError(f"{path!r} is sparse, so each state has moves of its own, which states cannot share.")
     state_axes = 2 if parameter.between_states and parameter.domain is not LAW else 1
-    table = positions.reshape(np.prod(positions.shape[:state_axes]), -1)
+    table = positions.reshape(math.prod(positions.shape[:state_axes]), -1)
     is_fitted = ~is_structural(parameter).take(table)
     if parameter.domain is LAW and (positions.ndim < 2 or positions.shape[-1] != parameter.values.shape[-1]):
         raise ModelError(

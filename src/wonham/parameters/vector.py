@@ -45,7 +45,7 @@ class ParameterVector:
         fixed: Held,
         shared: Tied,
         pseudocounts: Mapping[str, Any],
-        like: "ParameterVector | None" = None,
+        like: ParameterVector | None = None,
     ) -> None:
         self.paths = paths
         parameters, groups = restricted(paths, fixed, shared)

@@ -33,7 +33,7 @@ def _checked(process: Process, data: DataLike) -> Data:
 
 def calibrated_alarm(
     process: Process, states: States | None, run_length: float, normal: DataLike | None, seed: Seed
-) -> "Alarm":
+) -> Alarm:
     """This is `HMM.alarm`."""
     run_length, random = float(numbers(run_length, "run_length", _RUN_LENGTH, [0], "a number of rows")), generator(seed)
     is_fault = None if states is None else chosen_states(process.states, states)

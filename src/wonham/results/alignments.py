@@ -10,8 +10,9 @@ from wonham.common.arrays import FloatArray, IntArray, frozen
 from wonham.common.names import Name, Names
 from wonham.data import Data
 from wonham.errors import DataError
-from wonham.results.base import in_callers_order, show
+from wonham.results.base import in_callers_order
 from wonham.results.segments import Segmented, segment_bounds
+lazy from wonham import show
 
 BETWEEN = -1
 
@@ -129,7 +130,7 @@ class Alignment(Segmented):
         """
         return [word for transcript in self.transcripts for word in transcript]
 
-    def plot(self) -> "show.Picture":
+    def plot(self) -> show.Picture:
         """Draw a strip for each word that occurs, which is filled where it lies. Sequences follow each other.
 
         Returns

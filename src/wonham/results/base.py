@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from importlib import import_module
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -14,25 +13,11 @@ from wonham.data import Data, make_frame
 from wonham.engine import run_in_background
 from wonham.inference import Process
 from wonham.parameters import Domain, numbers
+lazy from wonham import show
 
-Channels: TypeAlias = str | int | Sequence[str | int]
-Columns: TypeAlias = Iterable[tuple[object, Array]]
+type Channels = str | int | Sequence[str | int]
+type Columns = Iterable[tuple[object, Array]]
 _LEVEL = Domain("between 0 and 1", lambda level: (level > 0) & (level < 1))
-
-
-class _LazyShow:
-    """Stands for `wonham.show`, a higher layer, and imports it when a result is first printed or drawn."""
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):  # tools that inspect a module ask for such names
-            raise AttributeError(name)
-        return getattr(import_module("wonham.show"), name)
-
-
-if TYPE_CHECKING:
-    from wonham import show as show
-else:
-    show = _LazyShow()
 
 
 class Result(Immutable, Pickled):

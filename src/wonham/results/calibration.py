@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+lazy from scipy.optimize import brentq
 
 from wonham.common.arrays import Array, IntArray
 from wonham.data import Data, as_table, future_rows
@@ -25,8 +26,6 @@ _FAULTS, _FEWEST_FAULTS, _UNDETECTED = 4000, 50, 0.01
 
 def _level_for(alarms: Callable[[float], int], wanted: float, guess: float) -> float:
     """Find the lowest level that gives no more than so many alarms, or one that gives as good as that many."""
-    from scipy.optimize import brentq
-
     enough: list[float] = []
 
     @cache

@@ -15,16 +15,17 @@ from wonham.engine import Chain, Trellis, rows_between, sub_trellis
 from wonham.errors import DataError, ModelError
 from wonham.inference import Process, by_state, refined
 from wonham.parameters import most_rows, whole_number
-from wonham.results.base import Channels, Columns, sequence_names, show
+from wonham.results.base import Channels, Columns, sequence_names
 from wonham.results.predictions import Predictions
 from wonham.results.scenarios import Horizon
+lazy from wonham import show
 
 MOST_STEPS = 10**6
 _ROWS_KEPT = 1000  # of each sequence: the most that a picture shows
 _MOST_STATES_SUMMED = 100  # for which the variance of a running sum is exact, at a cost of their square
 
 
-def forecast(process: Process, past: Data | None, steps: int, times: Any, inputs: Any) -> "Forecast":
+def forecast(process: Process, past: Data | None, steps: int, times: Any, inputs: Any) -> Forecast:
     """Forecast the rows after the data, by running the filter on over rows that are missing."""
     future = rows_to_forecast(process, 1 if past is None else past.n_sequences, steps, times, inputs)
     if process.dynamics.is_approximate:
@@ -154,7 +155,7 @@ class Forecast(Predictions):
     def __len__(self) -> int:
         return len(self._by_sequence)
 
-    def __getitem__(self, sequence: int) -> "Forecast":
+    def __getitem__(self, sequence: int) -> Forecast:
         return self._with(
             probabilities=self._by_sequence[sequence][None],
             past=self._past and self._past[sequence],
@@ -345,7 +346,7 @@ class Forecast(Predictions):
     def _names_from(self) -> Data | None:
         return self._past
 
-    def plot(self, *, channels: Channels | None = None) -> "show.Picture":
+    def plot(self, *, channels: Channels | None = None) -> show.Picture:
         """Draw a fan of intervals after the data, with the states beneath. Of several sequences, it draws the first.
 
         Parameters

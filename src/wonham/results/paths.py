@@ -13,8 +13,9 @@ from wonham.data import Data
 from wonham.engine import path_log_probabilities
 from wonham.inference import Process, by_state, owned, refined
 from wonham.parameters import most_rows, whole_number
-from wonham.results.base import Channels, Columns, Result, in_callers_order, show
+from wonham.results.base import Channels, Columns, Result, in_callers_order
 from wonham.results.segments import Segmented
+lazy from wonham import show
 
 MOST_BEST_PATHS = 10_000
 
@@ -58,7 +59,7 @@ class Path(Segmented):
         *,
         rows: slice | None = None,
         channels: Channels | None = None,
-    ) -> "show.Picture":
+    ) -> show.Picture:
         """Draw the data shaded by this path, or the trellis that the path runs through.
 
         Parameters
@@ -171,7 +172,7 @@ class Paths(Result):
         """
         return self._totals.sum(axis=1)
 
-    def plot(self, *, rows: slice | None = None, channels: Channels | None = None) -> "show.Picture":
+    def plot(self, *, rows: slice | None = None, channels: Channels | None = None) -> show.Picture:
         """Draw the data, and beneath it each path as a strip in the colours of its states.
 
         Parameters

@@ -13,9 +13,10 @@ from wonham.engine import Pattern, Trellis, likeliest, sub_trellis
 from wonham.errors import DataError
 from wonham.inference import by_state, probabilities_from_logs, weighted_total
 from wonham.parameters import flag, most_rows
-from wonham.results.base import Channels, Columns, RowResult, in_callers_order, show, with_unique_names
+from wonham.results.base import Channels, Columns, RowResult, in_callers_order, with_unique_names
 from wonham.results.predictions import Predictive, scored_predictions
 from wonham.results.waits import States, Wait, wait_after
+lazy from wonham import show
 
 _BLOCK = 2**19  # numbers
 
@@ -62,7 +63,7 @@ class _StateProbabilities(RowResult):
         """
         return frozen(self._likeliest(slice(None)))
 
-    def plot(self, *, rows: slice | None = None, channels: Channels | None = None) -> "show.Picture":
+    def plot(self, *, rows: slice | None = None, channels: Channels | None = None) -> show.Picture:
         """Draw the data shaded by the likeliest state, with each state's probability beneath.
 
         Parameters

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+lazy from scipy.special import ndtri
 
 from wonham.common.arrays import FloatArray, frozen
 from wonham.data import Data, slice_rows
@@ -29,8 +30,6 @@ def residuals(process: Process, data: Data, predicted: FloatArray, log_beta: Flo
 
     With `log_beta`, the later rows count too. A value with a probability of its own takes the middle of its interval.
     """
-    from scipy.special import ndtri
-
     emission = process.emission
     if log_beta is not None and emission.is_autoregressive:
         raise ModelError("In an autoregression the later rows depend on each observation, so use given='past'.")

@@ -46,7 +46,7 @@ class Segment(NamedTuple):
         return _unpickle, ("Segment", VERSION, self._asdict())  # a named tuple cannot subclass `Pickled`
 
     @classmethod
-    def _from_document(cls, document: dict[str, Any]) -> "Segment":
+    def _from_document(cls, document: dict[str, Any]) -> Segment:
         return cls(**document)
 
 

@@ -11,7 +11,8 @@ from wonham.data import Data, future_rows
 from wonham.engine import walk
 from wonham.inference import Process, owned
 from wonham.parameters import most_rows, whole_number
-from wonham.results.base import Channels, Columns, Result, channel_columns, show
+from wonham.results.base import Channels, Columns, Result, channel_columns
+lazy from wonham import show
 
 
 class JumpPath(Result):
@@ -61,7 +62,7 @@ class JumpPath(Result):
         """
         return frozen(self._names.array[self.indices])
 
-    def plot(self) -> "show.Picture":
+    def plot(self) -> show.Picture:
         """Draw a strip for each state, which is filled while the chain is in it.
 
         Returns
@@ -159,7 +160,7 @@ class Simulation(Result):
         data = Data(self.observations, times=times, inputs=inputs)
         return data.replaced(input_columns=self._rows.input_columns, transform=self._process.transform)
 
-    def plot(self, *, rows: slice | None = None, channels: Channels | None = None) -> "show.Picture":
+    def plot(self, *, rows: slice | None = None, channels: Channels | None = None) -> show.Picture:
         """Draw the observations, shaded by the states that emitted them.
 
         Parameters

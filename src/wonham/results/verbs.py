@@ -1,7 +1,7 @@
 """The computation behind a model's main verbs, for data in memory or in partitions and for any kind of chain."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from wonham.results.base import RowResult, copy_in_background, in_callers_order
 from wonham.results.paths import Path
 from wonham.results.probabilities import Filtered, Smoothed
 
-_R = TypeVar("_R", bound=RowResult)
 # For each kind of result: its output, the recursion that gives it, and the kind that stands in for it on partitions.
 _VERBS: dict[type[RowResult], tuple[Output, Callable[..., Any], Callable[..., Any]]] = {
     Filtered: ("filtered", engine.filtered, partitioned.FilteredPartitions),
@@ -47,7 +46,7 @@ def log_likelihood(process: Process, data: DataLike, per: str | None) -> float |
     return terms
 
 
-def infer(kind: type[_R], process: Process, data: DataLike) -> _R:
+def infer[R: RowResult](kind: type[R], process: Process, data: DataLike) -> R:
     """Filter, smooth or decode the data, according to the kind of result: `Filtered`, `Smoothed` or `Path`."""
     output, recursion, on_partitions = _VERBS[kind]
     if isinstance(data, Partitioned):

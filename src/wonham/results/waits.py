@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from wonham.inference import Process
 from wonham.parameters import Domain, numbers
 from wonham.results.base import Columns, Result, checked_levels, sequence_names, with_unique_names
 
-States: TypeAlias = Name | Iterable[Name]
+type States = Name | Iterable[Name]
 _SPAN = Domain("0 or more", lambda span: span >= 0)
 _END = "end"
 
@@ -37,7 +37,7 @@ def chosen_states(names: Names, states: States, may_end: bool = False) -> Array:
 
 def wait_for(
     process: Process, states: States | None, chain: Chain | None, starts: FloatArray, rows: Data | None = None
-) -> "Wait":
+) -> Wait:
     """Return the wait from each of the (starts, nodes) probabilities. `chain` is None if it depends on the data."""
     if states is None:
         is_target = np.arange(len(process.states) + 1) == len(process.states)
@@ -51,14 +51,14 @@ def wait_for(
     return Wait(process, process.dynamics.first_passage(process.start, chain, starts, is_target), goal, rows)
 
 
-def wait_from_start(process: Process, states: States | None) -> "Wait":
+def wait_from_start(process: Process, states: States | None) -> Wait:
     """Return the wait from a sequence's first row."""
     if process.dynamics.reads_data:  # if its start does too, the chain refuses
         return wait_for(process, states, None, np.atleast_2d(0.0 if process.initial is None else process.initial))
     return wait_for(process, states, process.chain, normalise_rows(process.chain.initial.reshape(1, -1)))
 
 
-def wait_after(process: Process, states: States | None, data: Data, filtered: FloatArray, each_row: bool) -> "Wait":
+def wait_after(process: Process, states: States | None, data: Data, filtered: FloatArray, each_row: bool) -> Wait:
     """Return the wait from the last row of each sequence, or from every row, given the stored rows' probabilities."""
     if not each_row and not data.lengths.all():
         raise DataError("A sequence with no rows has no present. For the wait from the start, use model.time_to.")

@@ -1,7 +1,7 @@
 """Results, summaries and models as printed tables and as cards for a notebook."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +14,8 @@ from wonham.show.labels import colours, number, short, spelt_times
 from wonham.show.render.html import as_html
 from wonham.show.render.text import as_text
 
-Columns: TypeAlias = Sequence[tuple[object, Any]]  # the name and the cells of each
-ColumnsOfRows: TypeAlias = Callable[[Array], Iterable[tuple[object, Array]]]  # gives a result's columns at some rows
+type Columns = Sequence[tuple[object, Any]]  # the name and the cells of each
+type ColumnsOfRows = Callable[[Array], Iterable[tuple[object, Array]]]  # gives a result's columns at some rows
 
 MOST_STATES = 24
 _MOST_COLUMNS, _END_ROWS, _LONGEST_CELL = 12, 5, 120

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from wonham.common.arrays import Immutable
 from wonham.common.documents import PathLike, write_atomically
@@ -13,9 +13,8 @@ from wonham.parameters import as_shown
 from wonham.show.description import SILENT, Arrow, arrows, emission_table
 from wonham.show.document import printable
 from wonham.show.labels import colours, number, tint
-
-if TYPE_CHECKING:
-    from wonham.show.plot.picture import Picture
+lazy from wonham.show.plot.picture import Picture
+lazy from wonham.show.plot.state_graph import plot_diagram
 
 MOST_MOVES = 10_000
 # Mermaid's default maxEdges and maxTextSize, which only the page that hosts a diagram can raise.
@@ -42,7 +41,7 @@ class Diagram(Pickled, Immutable):
     def __init__(self, process: Process) -> None:
         vars(self).update(_process=process)
 
-    def plot(self) -> "Picture":
+    def plot(self) -> Picture:
         """Draw the diagram. Above 12 states it is a heat map of the matrix.
 
         Returns
@@ -55,8 +54,6 @@ class Diagram(Pickled, Immutable):
         >>> weather = wh.load("examples/weather.toml")
         >>> picture = weather.diagram().plot()
         """
-        from wonham.show.plot.state_graph import plot_diagram
-
         return plot_diagram(self._process)
 
     def to_dot(self) -> str:

@@ -7,7 +7,7 @@ This module loads no NumPy, and neither does the renderer of text.
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 
 def printable(value: object) -> str:
@@ -26,7 +26,7 @@ class Name:
     colour: str | None = None
 
     @staticmethod
-    def of(value: object) -> "Name":
+    def of(value: object) -> Name:
         """Make a name of any value, in quotes if it is empty or has a space at either end."""
         text = printable(value)
         return Name(text if text and text == text.strip() else f'"{text}"')
@@ -51,11 +51,11 @@ class Script:
 class Math:
     """A formula within prose, which is never broken across lines."""
 
-    pieces: "Text"
+    pieces: Text
 
 
-Text: TypeAlias = tuple[str | Name | Number | Script | Math, ...]
-Content: TypeAlias = str | Text
+type Text = tuple[str | Name | Number | Script | Math, ...]
+type Content = str | Text
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class Table:
     groups: Sequence[str] = ()  # a label to put above each column's name, in text only
 
     @staticmethod
-    def of_columns(columns: Iterable[tuple[Content, Iterable[Content]]], **options: Any) -> "Table":
+    def of_columns(columns: Iterable[tuple[Content, Iterable[Content]]], **options: Any) -> Table:
         """Make a table from the name and the cells of each column."""
         header, cells = zip(*columns, strict=True)
         return Table(header, list(zip(*cells, strict=True)), **options)
@@ -113,7 +113,7 @@ class Table:
         return [list(map(spell, row)) for row in (self.header, *self.rows)]
 
 
-Block: TypeAlias = Heading | Paragraph | Equations | Table
+type Block = Heading | Paragraph | Equations | Table
 
 
 @dataclass(frozen=True)
@@ -133,7 +133,7 @@ class Image:
     png: bytes
 
 
-HtmlBlock: TypeAlias = Block | Card | Image
+type HtmlBlock = Block | Card | Image
 
 # Pickles hold these names and the names of the classes' fields.
 _TYPES = {kind.__name__: kind for kind in (Name, Number, Script, Math, Heading, Paragraph, Line, Equations, Table)}

@@ -76,7 +76,7 @@ def log_likelihood(
     batch, kept = _batch(_array(tensors[0]), _array(tensors[1]), _array(tensors[2]), lengths)
     shape = () if tensors[2].ndim == 2 and lengths is None else (-1,)
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
-        return _LogLikelihood.apply(batch, kept, shape, dtype, *tensors)  # type: ignore[no-untyped-call]
+        return _LogLikelihood.apply(batch, kept, shape, dtype, *tensors)
     return torch.tensor(batch.log_likelihoods().reshape(shape), dtype=dtype)
 
 
@@ -84,7 +84,7 @@ def _tensor(value: Any, name: str) -> torch.Tensor:
     refusal = DataError if name == "scores" else ModelError
     try:
         tensor = value if isinstance(value, torch.Tensor) else torch.from_numpy(np.array(value))
-    except (TypeError, ValueError, RuntimeError):
+    except TypeError, ValueError, RuntimeError:
         raise refusal(f"{name} must be one tensor or array of numbers, not {value!r:.60}.") from None
     if tensor.device.type != "cpu":
         raise refusal(f"{name} is on {tensor.device}; it must be on the CPU. Pass {name}.cpu(), which keeps gradients.")

@@ -47,7 +47,7 @@ class Batch(NamedTuple):
         trellis, log_scales = self.trellis()
         return engine.log_likelihoods(trellis) + log_scales
 
-    def posterior(self, with_moves: bool) -> "Posterior":
+    def posterior(self, with_moves: bool) -> Posterior:
         totals, smoothed, move_gradient = self.e_step(with_moves)
         if not (possible := totals > -np.inf).all():
             # One impossible sequence voids what the engine says of the others.
@@ -55,7 +55,7 @@ class Batch(NamedTuple):
             smoothed = _scattered(smoothed, np.repeat(possible, self.lengths))
         return Posterior(self, totals, smoothed, move_gradient)
 
-    def only(self, chosen: Array) -> "Batch":
+    def only(self, chosen: Array) -> Batch:
         """The batch of the chosen sequences."""
         if chosen.all():
             return self

@@ -39,7 +39,7 @@ class JumpProcess(NamedTuple):
     periods: Periods | None = None  # if the rates change; `rates` and `reach` are then those of the first period
     later: tuple[tuple[FloatArray, Array], ...] = ()  # the rates and the reach of each further period
 
-    def by_period(self) -> list["JumpProcess"]:
+    def by_period(self) -> list[JumpProcess]:
         """Return a process without changes for each period."""
         if self.periods is None:
             return [self]
@@ -89,13 +89,13 @@ class JumpStatistics(NamedTuple):
         return (2 * process.rates.size + slopes + len(process.rates)) * (1 + len(process.later))
 
     @staticmethod
-    def of(sums: FloatArray, states: int) -> "JumpStatistics":
+    def of(sums: FloatArray, states: int) -> JumpStatistics:
         jumps, exposure = sums[: 2 * states**2].reshape(2, states, states)
         slopes = sums[2 * states**2 : -states].reshape(states, states, -1)
         return JumpStatistics(jumps, exposure, slopes, sums[-states:])
 
 
-def gap_matrices(process: JumpProcess, gaps: Gaps, matrices: Stack | None = None) -> "GapMatrices | PiecewiseMatrices":
+def gap_matrices(process: JumpProcess, gaps: Gaps, matrices: Stack | None = None) -> GapMatrices | PiecewiseMatrices:
     """Return the transition matrices over some gaps. `matrices` are the result's own, if those are known already."""
     if process.periods is not None:
         return PiecewiseMatrices(process, process.periods, gaps)
@@ -251,7 +251,7 @@ class _Piece(NamedTuple):
 
     period: int
     numbers: IntArray  # of the gaps
-    matrices: "GapMatrices | PiecewiseMatrices"
+    matrices: GapMatrices | PiecewiseMatrices
     continuing: IntArray  # the positions, among these gaps, of those that began in an earlier period
     # For those, the matrices over the earlier periods, over this one, and over both.
     before: Stack

@@ -64,7 +64,7 @@ def _checked(times: Any, unit: str | None, name: str = "changes", most: int = MO
     try:
         stamps = np.array(given, "datetime64[us]" if are_dates else np.float64)
         is_valid = stamps.ndim == 1 and np.isfinite(stamps).all()
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         is_valid = False
     if not is_valid:
         raise ModelError(f"{name} is {times!r:.60}; a time must be a finite number, or a date such as '2020-03-01'.")

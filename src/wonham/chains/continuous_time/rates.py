@@ -209,7 +209,7 @@ class Rates(Dynamics):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.generator, dtype)
 
-    def given(self, inputs: ArrayLike) -> "Rates":
+    def given(self, inputs: ArrayLike) -> Rates:
         """Return the chain of someone whose covariates stay at these values.
 
         Parameters
@@ -241,10 +241,10 @@ class Rates(Dynamics):
             return self, start
         return self._plain(self._terms.matrix(row, np.ones(1, bool), "Rates").whole()[0]), start
 
-    def _plain(self, values: FloatArray) -> "Rates":
+    def _plain(self, values: FloatArray) -> Rates:
         return Rates(self._generator_at(values), unit=self.unit, exact=self.exact, changes=self.changes)
 
-    def during(self, time: Any) -> "Rates":
+    def during(self, time: Any) -> Rates:
         """Return the chain whose rates stay as they are just after a time.
 
         Parameters
@@ -498,7 +498,7 @@ class Rates(Dynamics):
         exact: Any = None,
         inputs: Any = None,
         changes: Any = None,
-    ) -> "Rates":
+    ) -> Rates:
         jumps = _allowed_jumps(allowed, states)
         if not (gap := clock_of(data, checked_unit(unit)).mean_gap):
             raise DataError("No time passes within any sequence, so there are no rates to learn.")

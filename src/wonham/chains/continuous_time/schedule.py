@@ -25,7 +25,7 @@ class Gaps(NamedTuple):
     ends: FloatArray | None = None  # as offsets from the first change of the rates, if they change
     is_cut: Array | None = None  # whether it ends where there is no row, so that no jump is timed there
 
-    def take(self, which: Array | slice) -> "Gaps":
+    def take(self, which: Array | slice) -> Gaps:
         return Gaps(self.lengths[which], *(_at(part, which) for part in self[1:]))
 
     @property

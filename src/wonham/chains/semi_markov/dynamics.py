@@ -235,7 +235,7 @@ class SemiMarkov(Dynamics):
     @classmethod
     def initialise(
         cls, data: Data, states: int, durations: Any = NegativeBinomial, longest: Any = None, censored: Any = None
-    ) -> "SemiMarkov":
+    ) -> SemiMarkov:
         """`durations` is a family or "table", which needs the `longest` that a visit may be.
 
         Without `censored`, a search takes first visits for censored if the data clearly shows that they are.
@@ -278,7 +278,7 @@ class SemiMarkov(Dynamics):
         durations = self._durations.with_parameters(values, values[_JUMPS].diagonal() > 0)
         return self._twin({"jumps": values[_JUMPS], "_durations": durations})
 
-    def finished(self) -> "SemiMarkov":
+    def finished(self) -> SemiMarkov:
         return SemiMarkov(self.jumps, self._durations.finished(), self.censored, self.followed)
 
     def _counts(self, expectations: Expectations, start: Start) -> tuple[FloatArray, FloatArray]:

@@ -96,7 +96,7 @@ class AgePattern(Pattern):
         table[self.ages, self.all_tracks] = amounts
         return table.reshape(ages, *self.entries.shape).transpose(2, 0, 1)
 
-    def taken_from(self, other: "AgePattern", logs: FloatArray, is_taken: Array | slice = _ALL) -> FloatArray:
+    def taken_from(self, other: AgePattern, logs: FloatArray, is_taken: Array | slice = _ALL) -> FloatArray:
         """Move the log weights of some of another pattern's pairs onto these, padded. A last pair takes later ages."""
         entries = self.entries[other.owners, np.minimum(other.tracks, self.n_tracks - 1)]
         pairs = entries + np.minimum(other.ages, self.n_ages[other.owners] - 1)
@@ -135,7 +135,7 @@ class ExpandedChain(Chain):
         super().__init__(initial, pattern, logs, None, pattern.owners, is_log=True)
 
     @cached_property
-    def without_tails(self) -> "ExpandedChain":
+    def without_tails(self) -> ExpandedChain:
         """The chain of only those paths whose weights are exact."""
         pattern, is_tail = self.pattern, np.zeros(self.states, bool)
         is_tail[pattern.tails] = True
@@ -167,7 +167,7 @@ class ExpandedChain(Chain):
         pattern = self.pattern
         has_a_place = (other.tracks == 0) & (other.ages < pattern.n_ages[other.owners] - 1)
         stakes = pattern.taken_from(other, other_logs, has_a_place)[: self.states] + self._log_stakes
-        best = np.maximum.accumulate(pattern.by_age(stakes, pattern.n_ages.max())[0])
+        best = np.maximum.accumulate(pattern.by_age(stakes, int(pattern.n_ages.max()))[0])
         return logs[: self.states] + self._log_stakes < best[pattern.ages, pattern.owners] + _LOG_NEGLIGIBLE
 
 

@@ -137,7 +137,7 @@ class LeftToRight(_Band):
         """Keep a guessed path's numbers, which are in order of time already."""
 
     @classmethod
-    def initialise(cls, data: Data, states: int, reach: int = 1) -> "LeftToRight":
+    def initialise(cls, data: Data, states: int, reach: int = 1) -> LeftToRight:
         return cls(states, _even_steps(0, _clipped_reach(reach, "reach", 1, states - 1)))
 
 
@@ -178,7 +178,7 @@ class Banded(_Band):
         self._lay_out(states, checked, width // 2, end)
 
     @classmethod
-    def initialise(cls, data: Data, states: int, reach: int = 1) -> "Banded":
+    def initialise(cls, data: Data, states: int, reach: int = 1) -> Banded:
         reach = _clipped_reach(reach, "reach", 1, states - 1)
         return cls(states, _even_steps(reach, reach))
 
@@ -222,7 +222,7 @@ class Ring(_Band):
         self._lay_out(states, checked, whole_number(back, "back", 0, checked.shape[-1] - 1), end)
 
     @classmethod
-    def initialise(cls, data: Data, states: int, reach: int = 1, back: int = 0) -> "Ring":
+    def initialise(cls, data: Data, states: int, reach: int = 1, back: int = 0) -> Ring:
         reach = _clipped_reach(reach, "reach", 1, states - 1)
         back = _clipped_reach(back, "back", 0, states - 1 - reach)
         return cls(states, _even_steps(back, reach), back)

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from scipy.sparse import coo_array, csr_array
 
 from wonham.chains.description import ChainDescription
 from wonham.chains.fixed import Fixed, checked_end
@@ -15,6 +16,7 @@ from wonham.common.schema import check_keys
 from wonham.engine import NO_MOVE, Pattern
 from wonham.errors import ModelError
 from wonham.parameters import COUNT, LAW, ROUNDING, Moves, Parameter, as_shown, numbers, shares, whole_number
+lazy from wonham.chains.sparse.matrix import SparseMatrix
 
 MOST_STATES = 250_000
 _WIDER = 4  # a row this much wider than most goes into another rectangle, so that padding stays in proportion
@@ -33,8 +35,6 @@ class Sparse(Fixed):
     is_dense_matrix = is_symmetric = False
 
     def __init__(self, matrix: Any, end: ArrayLike | None = None) -> None:
-        from scipy.sparse import csr_array
-
         if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or matrix.dtype.kind not in "biuf":
             raise ModelError(
                 f"transition must be a square matrix of numbers, but its shape is {matrix.shape}, of {matrix.dtype}."
@@ -70,8 +70,6 @@ class Sparse(Fixed):
         return frozen(self._pattern.dense(self._weights))
 
     def as_matrix(self, pattern: Pattern, amounts: FloatArray) -> Any:
-        from wonham.chains.sparse.matrix import SparseMatrix
-
         return super().as_matrix(pattern, amounts) if self._is_dense else SparseMatrix(pattern.sparse(amounts))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> FloatArray:
@@ -86,8 +84,6 @@ class Sparse(Fixed):
     @classmethod
     def from_arguments(cls, arguments: dict[str, Any]) -> Any:
         """Return the bare matrix, since its rows cannot be checked without the model's end probabilities."""
-        from scipy.sparse import coo_array
-
         check_keys(arguments, _KEYS, _KEYS, "a sparse transition")
         states = whole_number(arguments["states"], "states", 1, MOST_STATES)
         state = COUNT._replace(
@@ -120,7 +116,7 @@ class Sparse(Fixed):
     # Learning.
 
     @cached_property
-    def _packing(self) -> "Packing":
+    def _packing(self) -> Packing:
         return Packing(self._pattern, self.end is not None)
 
     def parameters(self, schedule: None) -> dict[str, Parameter]:

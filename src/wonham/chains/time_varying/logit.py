@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from scipy import special
 
 from wonham.chains.base import Dynamics, Start
 from wonham.chains.covariates import covariates_to_learn, moves_parameter
@@ -182,8 +183,6 @@ class Logit(Stepwise):
         return self._is_allowed
 
     def describe(self) -> ChainDescription:
-        from scipy import special
-
         matrix = as_shown(special.softmax(self._weights[..., 0], axis=1))
         has_slopes = np.any(self.coefficients, axis=(1, 2))[:, None]
         possible = self._is_allowed & ((matrix > 0) | has_slopes)  # other inputs may open the move
@@ -254,7 +253,7 @@ class Logit(Stepwise):
         _add_derivatives.run(inputs.values, rows, centre, self.n_states, weights, shares, self._references, room, sums)
 
     @classmethod
-    def initialise(cls, data: Data, states: int, inputs: Any = None, allowed: ArrayLike | None = None) -> "Logit":
+    def initialise(cls, data: Data, states: int, inputs: Any = None, allowed: ArrayLike | None = None) -> Logit:
         names, rows = covariates_to_learn(data, inputs, "Logit")
         if not rows.shape[1]:
             raise DataError("A Logit chain needs covariates: give inputs= (--input).")

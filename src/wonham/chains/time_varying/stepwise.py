@@ -176,7 +176,7 @@ class PerStep(Stepwise, abstract=True):
     ) -> dict[str, FloatArray]:
         return {}
 
-    def finished(self) -> "PerStep":
+    def finished(self) -> PerStep:
         return self
 
 

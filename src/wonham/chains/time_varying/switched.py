@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from wonham.chains.base import Start
 from wonham.chains.description import ChainDescription
@@ -181,7 +182,7 @@ class Switched(Stepwise):
         sums += np.bincount(places.ravel(), shares.ravel(), len(sums))
 
     @classmethod
-    def initialise(cls, data: Data, states: int, inputs: Any = None) -> "Switched":
+    def initialise(cls, data: Data, states: int, inputs: Any = None) -> Switched:
         column = _actions_of(data, checked_inputs(inputs, 1))
         actions = sorted_names(column.values[:, 0], column.levels[0])
         return cls(dict.fromkeys(actions, np.full((states, states), 1 / states)), inputs)
@@ -267,8 +268,6 @@ def _dense_moves(matrices: Mapping[Name, Any]) -> tuple[Fixed, FloatArray]:
 
 def _sparse_moves(matrices: Mapping[Name, Any]) -> tuple[Fixed, FloatArray]:
     """Check the matrices, and return a chain with the moves that any has, and each action's weights for those."""
-    from scipy.sparse import csr_array
-
     chains = []
     for action, matrix in matrices.items():
         if not (is_sparse(matrix) or isinstance(matrix, Sparse)):

@@ -1,5 +1,23 @@
 """Read observations from files, and write results to them."""
 
-import lazy_loader
+lazy from wonham.data.files.feed import mapped
+lazy from wonham.data.files.options import normalised
+lazy from wonham.data.files.reading import read, read_blocks, read_literal
+lazy from wonham.data.files.scanning import PARQUET_SUFFIXES, Scan, count_parquet_rows, scan, scan_parquet
+lazy from wonham.data.files.source import Pace
+lazy from wonham.data.files.writing import write_frames
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = [
+    "PARQUET_SUFFIXES",
+    "Pace",
+    "Scan",
+    "count_parquet_rows",
+    "mapped",
+    "normalised",
+    "read",
+    "read_blocks",
+    "read_literal",
+    "scan",
+    "scan_parquet",
+    "write_frames",
+]

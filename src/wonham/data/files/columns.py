@@ -143,7 +143,7 @@ class Columns:
             raise error.with_call(call, options.named_roles) from None
         self._adopt(roles._replace(call=call, keys=tuple(name for name in hive_keys if name in roles.columns)))
 
-    def follow(self, first: "Columns") -> None:
+    def follow(self, first: Columns) -> None:
         """Take the roles that were assigned in the first file of the same table."""
         ours, theirs = self._first_choice, first._first_choice
         if ours == theirs and first.roles and not set(first.roles.used) <= set(self._titles.values()):
@@ -229,7 +229,7 @@ def _pandas_metadata(text: str | None) -> tuple[list[str], list[str], list[str]]
         columns = metadata.get("columns", ())
         categories = [column["field_name"] for column in columns if column["pandas_type"] == "categorical"]
         periods = [column["field_name"] for column in columns if column["numpy_type"].startswith("period")]
-    except (ValueError, TypeError, KeyError, AttributeError):  # The table is readable without it.
+    except ValueError, TypeError, KeyError, AttributeError:  # The table is readable without it.
         return [], [], []
     return indexes, categories, periods
 

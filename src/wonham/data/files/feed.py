@@ -5,15 +5,12 @@ again in halves, until the error is down to one row.
 """
 
 from collections.abc import Callable, Generator, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 from wonham.common.arrays import Array, IntArray
 from wonham.data import Origin, Rows, SequenceCarry
 from wonham.data.files.source import end_of_rows
 from wonham.errors import DataError
-
-Block = TypeVar("Block")
-Answer = TypeVar("Answer")
 
 
 class Feed(SequenceCarry):
@@ -47,9 +44,9 @@ class Feed(SequenceCarry):
             self._last[what][self.numbers] = before
 
 
-def parsed_blocks(
+def parsed_blocks[Block](
     parse: Callable[[str, int], Iterable[Block]], text: str, above: int, origin: Origin
-) -> Generator[Block, None, None]:
+) -> Generator[Block]:
     """Yield from `parse(text, above)`, where `above` counts the earlier lines. In a live feed, halve refused text."""
     if not isinstance(feed := origin.sequence_carry, Feed):
         yield from parse(text, above)
@@ -67,7 +64,7 @@ def parsed_blocks(
             waiting += [(text[cut:], above + text.count("\n", 0, cut)), (text[:cut], above)]
 
 
-def mapped(function: Callable[[Block], Answer], blocks: Generator[Block, None, None]) -> Generator[Answer, None, None]:
+def mapped[Block, Answer](function: Callable[[Block], Answer], blocks: Generator[Block]) -> Generator[Answer]:
     """Work as `map` does, but throw a DataError from `function`, or from its consumer, back into `blocks`."""
     refusal = None
     while True:

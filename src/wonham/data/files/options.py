@@ -44,7 +44,7 @@ class ReadOptions(NamedTuple):
     have_ended: bool | None = None  # ended=, if it is one flag for all the sequences
 
     @classmethod
-    def of(cls, file: str, symbols: Iterable[Any] | None = None, missing: Any = (), **keywords: Any) -> "ReadOptions":
+    def of(cls, file: str, symbols: Iterable[Any] | None = None, missing: Any = (), **keywords: Any) -> ReadOptions:
         """Validate the keywords of `read`, to which a command adds `expected` and `channels`."""
         if isinstance(keywords.get("ended"), bool):
             keywords["have_ended"] = keywords.pop("ended")
@@ -52,7 +52,7 @@ class ReadOptions(NamedTuple):
         alphabet = None if symbols is None else Names(names := name_list(symbols), len(names), "symbol")
         return cls(file, roles, alphabet, tuple(map(str, name_list(missing))), {}, **keywords)._validated()
 
-    def _validated(self) -> "ReadOptions":
+    def _validated(self) -> ReadOptions:
         for name, (kind, words) in _TYPES.items():
             if not isinstance(value := getattr(self, name), kind) and (value is not None or name == "encoding"):
                 raise DataError(f"{name} is {value!r:.60}; it must be {words}.")

@@ -21,6 +21,7 @@ from wonham.data.files.source import Pace, TextBlocks, binary_format, opened, re
 from wonham.data.files.tokens import read_fasta, read_letters, read_tagged, read_words, text_format
 from wonham.data.files.typed import read_columnar, read_json, read_numpy
 from wonham.errors import DataError
+lazy from wonham.data.files.sheets import sheet_text
 
 _READ_WHOLE = {"fasta": read_fasta, "letters": read_letters, "tagged": read_tagged}
 _READ_IN_BLOCKS = {"csv": read_delimited, "jsonl": read_json, "words": read_words}
@@ -133,7 +134,7 @@ def read(
     return data
 
 
-def read_blocks(path: PathLike, pace: Pace, **keywords: Any) -> Generator[Data, None, None]:
+def read_blocks(path: PathLike, pace: Pace, **keywords: Any) -> Generator[Data]:
     """Read as `read` does, a block of rows at a time. A block that is the whole file has no `origin.sequence_carry`."""
     if not isinstance(path, str | os.PathLike):
         raise DataError(f"Give the path of a file, not {path!r:.60}. For data in memory, use Data or Data.from_frame.")
@@ -160,13 +161,11 @@ def read_blocks(path: PathLike, pace: Pace, **keywords: Any) -> Generator[Data, 
         raise error.with_call(call, options.named_roles) from None
 
 
-def _read_source(source: BufferedReader, options: ReadOptions, pace: Pace) -> Generator[Data, None, None]:
+def _read_source(source: BufferedReader, options: ReadOptions, pace: Pace) -> Generator[Data]:
     format = binary_format(options.file, source.peek(8))
     if format is None:
         yield from _read_text(text_blocks(source, options.file, options.encoding, pace), options, pace)
     elif format == "excel":
-        from wonham.data.files.sheets import sheet_text
-
         blocks = iter([(sheet_text(source, options), True)])
         yield from _read_text(blocks, options._replace(format="csv", separator="\t"), "whole")
     else:

@@ -128,14 +128,14 @@ class Scan(Partitioned):
         self._paths, self._folder, self._rows, self._options = paths, Path.cwd(), rows, options
 
     @cached_property
-    def _files(self) -> list["_File"]:
+    def _files(self) -> list[_File]:
         # One partition cannot show that a column of text is all numbers. Any alphabet keeps it text.
         files = _opened(self._paths, self._options._replace(symbols=self._options.symbols or Names(None, 1, "symbol")))
         _assign_roles(files, [*map(str, self._paths)])
         return files
 
     @cached_property
-    def _slices(self) -> list[tuple["_File", int, int]]:
+    def _slices(self) -> list[tuple[_File, int, int]]:
         """The file, first row and number of rows of each partition."""
         slices = []
         for file in self._files:
@@ -160,7 +160,7 @@ class Scan(Partitioned):
         return {"paths": paths, "rows": self._rows, "sort": options.sort, "missing": options.missing, **options.roles}
 
     @classmethod
-    def _from_document(cls, document: dict[str, Any]) -> "Scan":
+    def _from_document(cls, document: dict[str, Any]) -> Scan:
         keywords = dict(document)
         return cls(keywords.pop("paths"), Executor(), keywords.pop("rows"), ReadOptions.of("", **keywords))
 

@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
 
 import polars as pl
+lazy from xlsxwriter import Workbook
 
 from wonham.errors import DataError
 
@@ -68,8 +69,6 @@ def _write_columnar(frames: Iterable[pl.DataFrame], file: BinaryIO, format: str)
 
 def _write_sheet(frames: Iterable[pl.DataFrame], file: BinaryIO) -> None:
     """Write plain cells, since an Excel table would refuse two names that differ only in letter case."""
-    from xlsxwriter import Workbook
-
     literal = {"strings_to_formulas": False, "strings_to_urls": False, "remove_timezone": True}
     options = {**literal, "default_date_format": "yyyy-mm-dd hh:mm:ss", "in_memory": True}
     with Workbook(content := BytesIO(), options) as book:  # on a full disk the library would leave its own files

@@ -17,6 +17,7 @@ from wonham.errors import DataError
 
 try:
     import dask
+    import dask.dataframe as dd
     import distributed
 except ModuleNotFoundError as error:
     _message = f"{error}. Install it with: pip install 'dask[dataframe]' distributed"
@@ -62,8 +63,6 @@ class Cluster(Executor):
     def frame(self, handles: Sequence[Handle], numbers: Sequence[int], backend: str | None) -> Any:
         if self._divisions is None or backend not in (None, "pandas"):
             return super().frame(handles, numbers, backend)
-        import dask.dataframe as dd
-
         (empty,) = self.gather([self.defer(_without_rows, handles[0])])
         found = dict(zip(numbers, handles, strict=True))
         filled = [
@@ -115,8 +114,6 @@ def from_dask(frame: Any, asked: Mapping[str, Any]) -> Partitioned:
 
     `asked` are the keywords of `Data.from_dask`.
     """
-    import dask.dataframe as dd
-
     if isinstance(frame, dd.Series):
         frame = frame.to_frame("observation" if frame.name is None else frame.name)
     if not isinstance(frame, dd.DataFrame):

@@ -173,12 +173,12 @@ class Partitioned(Pickled):
         count, keys = (len(sequence_carry.keys), sequence_carry.keys) if has_keys else (1, None)
         return SegmentMap(partitions, sequences, lengths, count, keys, is_backwards=is_backwards)
 
-    def converted(self, function: Callable[[Data], Data]) -> "Partitioned":
+    def converted(self, function: Callable[[Data], Data]) -> Partitioned:
         """Apply to each partition a function that neither adds nor drops rows."""
         sources = [self.executor.defer(function, source) for source in self._sources]
         return Partitioned(sources, self.executor, self._lengths, self.roles)
 
-    def as_expected(self, expected: RememberedRoles) -> "Partitioned":
+    def as_expected(self, expected: RememberedRoles) -> Partitioned:
         """Give the columns the roles that a model remembers, where they differ from those found without it."""
         if self.roles is None or (roles := as_remembered(self.roles, expected)) is self.roles:
             return self
@@ -238,7 +238,7 @@ class Partitioned(Pickled):
         return surveyed(self.layout, self.executor, self.parts())
 
     @classmethod
-    def _from_document(cls, document: dict[str, Any]) -> "Partitioned":
+    def _from_document(cls, document: dict[str, Any]) -> Partitioned:
         """Read what `_AsExpected` wrote. Scans and arrays have kinds of their own."""
         return document["data"].as_expected(RememberedRoles(**document["expected"]))
 

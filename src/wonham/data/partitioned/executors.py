@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
+lazy import narwhals as nw
+
 Handle = Any
 
 
@@ -32,8 +34,6 @@ class Executor:
 
     def frame(self, handles: Sequence[Handle], numbers: Sequence[int], backend: str | None) -> Any:
         """Make one frame from the frames of the partitions that have these numbers."""
-        import narwhals as nw
-
         return nw.concat([nw.from_native(frame, eager_only=True) for frame in self.gather(handles)]).to_native()
 
 

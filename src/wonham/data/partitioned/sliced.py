@@ -29,7 +29,7 @@ class Sliced(Partitioned):
         return {"data": self._whole, "rows": self._rows}
 
     @classmethod
-    def _from_document(cls, document: dict[str, Any]) -> "Sliced":
+    def _from_document(cls, document: dict[str, Any]) -> Sliced:
         return cls(document["data"], document["rows"])
 
     @property
@@ -55,7 +55,7 @@ class Sliced(Partitioned):
         )
         rows = whole.bare_rows(span) if isinstance(whole, Data) else as_data(whole[span])
         weights = None if layout.weights is None else layout.weights[sequences]
-        source = as_data(np.broadcast_to(0, margins.lengths.sum()))
+        source = as_data(np.broadcast_to(0, int(margins.lengths.sum())))
         return PaddedPartition(rows, margins, layout.names(sequences), weights, source)
 
 

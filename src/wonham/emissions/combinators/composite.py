@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from wonham.errors import ModelError
 from wonham.formulas import Formulas
 from wonham.parameters import Parameter, Update
 
-_T = TypeVar("_T")
 # Combined scorers keep SIMD vectors on a thread's stack, which holds some 65,000. Each scorer takes at least `_RUN`.
 _MOST_VECTORS, _RUN = 40_000, 1024
 
@@ -140,7 +139,7 @@ class Composite(Emission, abstract=True):
     def _children_observing(self, data: Data) -> Iterator[tuple[Emission, Data]]:
         return zip(self.children.values(), self._shares(data), strict=True)
 
-    def _children_with(self, items: Iterable[_T]) -> Iterator[tuple[str, Emission, _T]]:
+    def _children_with[T](self, items: Iterable[T]) -> Iterator[tuple[str, Emission, T]]:
         return zip(self.children, self.children.values(), items, strict=True)
 
     def check(self, data: Data) -> None:
@@ -163,7 +162,7 @@ class Composite(Emission, abstract=True):
             for key, parameter in child.parameters(prepared).items()
         }
 
-    def _split_by_child(self, by_path: Mapping[str, _T]) -> tuple[dict[str, dict[str, _T]], dict[str, _T]]:
+    def _split_by_child[T](self, by_path: Mapping[str, T]) -> tuple[dict[str, dict[str, T]], dict[str, T]]:
         """Sort entries by the child that their path names, without that prefix. Also return those that name none."""
         by_child, left = {}, dict(by_path)
         # One name may begin with another, as "petal" and "petal.width" do.
@@ -278,7 +277,7 @@ class Composite(Emission, abstract=True):
         return self._with_children([child.finished(prepared, found) for child, prepared, found in children]).checked()
 
 
-def _prefixed(name: str, by_path: Mapping[str, _T]) -> dict[str, _T]:
+def _prefixed[T](name: str, by_path: Mapping[str, T]) -> dict[str, T]:
     return {f"{name}.{path}": item for path, item in by_path.items()}
 
 

@@ -172,7 +172,7 @@ class Joint(Composite):
         return Description([channels[column] for column in self.columns], self.columns, self.parts)
 
     @classmethod
-    def initialise(cls, data: Data, states: int, parts: Mapping[Any, Any] | None = None) -> "Joint":
+    def initialise(cls, data: Data, states: int, parts: Mapping[Any, Any] | None = None) -> Joint:
         columns = _columns_of(parts)
         assert parts
         shares = _shares(data, list(parts), columns)

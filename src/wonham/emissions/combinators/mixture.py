@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from scipy.optimize import minimize
 
 from wonham.common.arrays import Array, FloatArray, IntArray, above_zero
 from wonham.data import Data
@@ -132,7 +133,7 @@ class Mixture(Composite):
             raise ModelError("A Mixture of components that depend on earlier rows forecasts only its states.")
         return super().scenarios(paths, whole, random)
 
-    def weighted_sum(self, weights: FloatArray) -> "Mixture | None":
+    def weighted_sum(self, weights: FloatArray) -> Mixture | None:
         sums = [child.weighted_sum(weights) for child in self.components]
         return None if None in sums else Mixture(self.weights, sums)
 
@@ -145,7 +146,7 @@ class Mixture(Composite):
         return Description(first.channels, first.columns)
 
     @classmethod
-    def initialise(cls, data: Data, states: int, family: Any = Gaussian, components: int | None = None) -> "Mixture":
+    def initialise(cls, data: Data, states: int, family: Any = Gaussian, components: int | None = None) -> Mixture:
         """Start every component alike. `family` is that of all the `components`, or a list with one for each."""
         most = MOST_TERMS // states
         if isinstance(family, list | tuple) and not isinstance(family, Recipe):
@@ -251,8 +252,6 @@ def _numerical_m_step(
     emission: Emission, statistics: Any, blocks: dict[str, Block], rows: int
 ) -> dict[str, FloatArray]:
     """Take a few steps of L-BFGS on the Q function, for a family whose M-step has no closed form."""
-    from scipy.optimize import minimize
-
     parameters = {name: block.parameter for name, block in blocks.items()}
     starts = [block.encode(block.start) for block in blocks.values()]
     bounds = np.cumsum([len(start) for start in starts])[:-1]

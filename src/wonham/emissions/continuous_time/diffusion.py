@@ -8,6 +8,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from scipy.linalg import expm
+lazy from scipy.special import ndtr
 
 from wonham.common.arrays import Array, FloatArray, IntArray, frozen
 from wonham.data import Data, Row, are_finite, checked_unit, clock_of, gap_between
@@ -216,8 +218,6 @@ class Diffusion(Emission):
         return Mixed(probabilities, normals if shape else normals.taking(np.s_[..., 0]), shape)
 
     def cumulative(self, data: Data) -> tuple[FloatArray, FloatArray]:
-        from scipy.special import ndtr
-
         gaps, (drift, noise) = clock_of(data, self.unit).all_gaps()[:, None, None], self._tables()
         gaps[gaps == 0] = np.nan
         levels = ndtr(
@@ -391,8 +391,6 @@ def _increment_quantiles(
 
     The characteristic function is initial @ exp(Q + diag(i u drift - u**2 variance / 2)) @ 1.
     """
-    from scipy.linalg import expm
-
     middle, width = (drift.max() + drift.min()) / 2, np.ptp(drift) + 2 * _TAIL * math.sqrt(variance.max())
     spacing, most = 2 * math.pi / width, min(_MOST_FREQUENCIES, max(256, _MOST_ENTRIES // len(initial) ** 2))
     # A noise too small for so many frequencies to resolve is raised until it is not.

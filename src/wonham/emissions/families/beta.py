@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.special import betainc, digamma, zeta
 
 from wonham.common.arrays import Array, FloatArray
 from wonham.emissions.compiled import Average, Constants, Formula, Summarised, log_gap
@@ -35,8 +36,6 @@ class _Statistics(NamedTuple):
 
 def _shapes_for(mean: FloatArray, gaps: FloatArray) -> FloatArray:
     """Solve for a and b by Newton's method, from a guess that becomes exact as they grow."""
-    from scipy.special import digamma, zeta
-
     means = np.array([mean, 1 - mean])
     deficit = np.maximum(-(means * np.expm1(-gaps)).sum(axis=0), LEAST_SPREAD**2 / 2)
     shapes, logs = 0.5 + means * np.exp(-gaps) / (2 * deficit), np.log(means) - gaps
@@ -86,8 +85,6 @@ class Beta(Summarised):
         }
 
     def cdf(self, y: FloatArray) -> FloatArray:
-        from scipy.special import betainc
-
         return betainc(self.a, self.b, np.clip(y, 0.0, 1.0))
 
     def means(self) -> FloatArray:

@@ -3,6 +3,7 @@
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
+lazy from scipy.special import betaincc
 
 from wonham.common.arrays import Array, FloatArray, above_zero
 from wonham.emissions.families.trials import OverTrials
@@ -14,8 +15,6 @@ from wonham.parameters import COUNT, Update
 
 def binomial_cdf(y: FloatArray, trials: Any, probability: FloatArray) -> FloatArray:
     """Return P(Y <= y) for a binomial count."""
-    from scipy.special import betaincc
-
     y = np.floor(y)
     return np.where((y >= 0) & (y < trials), betaincc(y + 1, trials - y, probability), y >= 0)
 

@@ -326,7 +326,7 @@ class Categorical(Proportions):
     def statistics(self, training: Training, sums: FloatArray, posterior: FloatArray) -> FloatArray:
         return sums.reshape(-1, len(self.probabilities))[: len(self.symbols)].T
 
-    def finished(self, training: Training, statistics: Any) -> "Categorical":
+    def finished(self, training: Training, statistics: Any) -> Categorical:
         policy = self._policy
         return type(self)(self.probabilities, self.alphabet, policy, None if policy == "symbol" else self.rare)
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from scipy.special import digamma, gammainc, zeta
 
 from wonham.common.arrays import Array, FloatArray
 from wonham.data import Data
@@ -66,8 +67,6 @@ class _Statistics(NamedTuple):
 
 def _shape_for(gap: FloatArray) -> FloatArray:
     """Solve log(shape) - digamma(shape) = gap."""
-    from scipy.special import digamma, zeta
-
     gap = np.maximum(gap, 1e-30)
     shape = rough = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
     for _ in range(3):
@@ -160,8 +159,6 @@ class Gamma(Summarised):
         return self.derivatives_on_average(_Statistics(np.ones(()), y, np.zeros(())))
 
     def cdf(self, y: FloatArray) -> FloatArray:
-        from scipy.special import gammainc
-
         return gammainc(self.shape, np.maximum(y, 0.0) / self.scale)
 
     def sample(self, random: np.random.Generator) -> Array:

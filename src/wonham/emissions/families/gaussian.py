@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+lazy from scipy.special import ndtr
 
 from wonham.common.arrays import Array, FloatArray
 from wonham.data import Data
@@ -106,7 +107,7 @@ class Moments(NamedTuple):
         return np.maximum(self.second + shift * (shift * self.weight - 2 * self.first), 0.0)
 
     @classmethod
-    def merged(cls, parts: Sequence["Moments"], weights: Sequence[float]) -> Self:
+    def merged(cls, parts: Sequence[Moments], weights: Sequence[float]) -> Self:
         """Add up several sets of moments, each times its weight, about the last one's centre."""
         centre = parts[-1].centre
         sums = [(part.weight, part.deviation_from(centre), part.scatter_about(centre)) for part in parts]
@@ -172,8 +173,6 @@ class Gaussian(ScoredInPlace, Family):
         return self.mean + self._std * random.standard_normal(self.shape)
 
     def cdf(self, y: FloatArray) -> FloatArray:
-        from scipy.special import ndtr
-
         return ndtr((y - self.mean) / self._std)
 
     def means(self) -> FloatArray:
@@ -185,7 +184,7 @@ class Gaussian(ScoredInPlace, Family):
     def shortfall_below(self, y: FloatArray) -> FloatArray:
         return (y - self.mean) * self.cdf(y) + self._std**2 * np.exp(self.log_density(y))
 
-    def weighted_sum(self, weights: FloatArray) -> "Gaussian":
+    def weighted_sum(self, weights: FloatArray) -> Gaussian:
         mean, std = (np.broadcast_to(each, self.layout).reshape(-1, len(weights)) for each in (self.mean, self._std))
         return Gaussian(mean @ weights, np.hypot.reduce(std * weights, axis=1, initial=0.0))
 

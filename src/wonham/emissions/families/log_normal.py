@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.special import ndtr
 
 from wonham.common.arrays import Array, FloatArray
 from wonham.emissions.compiled import Average, Constants, Formula, Summarised, log
@@ -68,8 +69,6 @@ class LogNormal(Summarised):
         return np.asarray(random.lognormal(self.mu, self.sigma))
 
     def cdf(self, y: FloatArray) -> FloatArray:
-        from scipy.special import ndtr
-
         return ndtr((np.log(np.maximum(y, 0.0)) - self.mu) / self.sigma)
 
     def variances(self) -> FloatArray:

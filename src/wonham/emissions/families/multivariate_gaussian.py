@@ -115,7 +115,7 @@ class MultivariateGaussian(ScoredInPlace):
         return Gaussian(self.mean @ weights, np.sqrt(self.covariance @ weights @ weights))
 
     @classmethod
-    def initialise(cls, data: Data, states: int) -> "MultivariateGaussian":
+    def initialise(cls, data: Data, states: int) -> MultivariateGaussian:
         check_size(states, len(data.levels), cls.__name__)
         check_support(data, REAL, cls.__name__)
         mean, spread = moments_of(data, data.numbers())

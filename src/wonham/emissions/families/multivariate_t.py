@@ -160,7 +160,7 @@ class MultivariateStudentT(ScoredInPlace):
     # Learning.
 
     @classmethod
-    def initialise(cls, data: Data, states: int) -> "MultivariateStudentT":
+    def initialise(cls, data: Data, states: int) -> MultivariateStudentT:
         check_size(states, len(data.levels), cls.__name__)
         apart = StudentT.initialise(data, 1)
         return cls(np.tile(apart.location.ravel(), (states, 1)), np.diag(apart.scale.ravel() ** 2), 8.0)

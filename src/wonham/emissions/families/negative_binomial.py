@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+lazy from scipy.special import betaincc
 
 from wonham.common.arrays import Array, FloatArray, above_zero
 from wonham.emissions.family import Family, NonNegative, Shape
@@ -86,8 +87,6 @@ class NegativeBinomial(Family):
         return np.asarray(random.poisson(random.gamma(self.size) * self.mean / self.size))
 
     def cdf(self, y: FloatArray) -> FloatArray:
-        from scipy.special import betaincc
-
         return np.where(y < 0, 0.0, betaincc(np.clip(y, 0, 1e18) + 1, self.size, self.mean / (self.mean + self.size)))
 
     def variances(self) -> FloatArray:

@@ -3,6 +3,7 @@
 # ruff: noqa: RUF001
 
 import numpy as np
+lazy from scipy.special import pdtr
 
 from wonham.common.arrays import Array, FloatArray, above_zero
 from wonham.emissions.description import WorkedFormula
@@ -23,8 +24,6 @@ _FORMULA = WorkedFormula(
 
 def poisson_cdf(y: FloatArray, rate: FloatArray) -> FloatArray:
     """Return P(Y <= y) for a Poisson count."""
-    from scipy.special import pdtr
-
     return np.where(y < 0, 0.0, pdtr(np.maximum(y, 0), rate))
 
 

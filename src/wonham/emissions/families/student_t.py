@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
+lazy from scipy.special import stdtr
 
 from wonham.common.arrays import Array, FloatArray
 from wonham.data import Data
@@ -124,8 +125,6 @@ class StudentT(Compiled):
         return self.location + self.scale * random.standard_t(self.df)
 
     def cdf(self, y: FloatArray) -> FloatArray:
-        from scipy.special import stdtr
-
         return stdtr(self.df, (y - self.location) / self.scale)
 
     def means(self) -> FloatArray:

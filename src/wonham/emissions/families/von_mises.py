@@ -4,6 +4,8 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.special import i0e, i1e
+lazy from scipy.stats import vonmises
 
 from wonham.common.arrays import Array, FloatArray, above_zero
 from wonham.emissions.compiled import Average, Constants, Formula, where
@@ -36,8 +38,6 @@ class _Statistics(NamedTuple):
 
 def _length(concentration: FloatArray) -> FloatArray:
     """Return the length of the mean unit vector at this concentration."""
-    from scipy.special import i0e, i1e
-
     return i1e(concentration) / i0e(concentration)
 
 
@@ -76,8 +76,6 @@ class VonMises(OnCircle):
     statistics_type = _Statistics
 
     def constants(self) -> Constants:
-        from scipy.special import i0e
-
         return wrapped(self.mean), self.concentration, -np.log(2 * np.pi * i0e(self.concentration))
 
     def derivatives(self, y: FloatArray) -> dict[str, FloatArray]:
@@ -87,8 +85,6 @@ class VonMises(OnCircle):
         return np.asarray(random.vonmises(wrapped(self.mean), self.concentration))
 
     def turns(self, y: Any) -> FloatArray:
-        from scipy.stats import vonmises
-
         return vonmises.cdf(y - self.mean, above_zero(self.concentration))
 
     def lengths(self) -> FloatArray:

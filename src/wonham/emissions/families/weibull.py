@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+lazy from scipy.special import gamma
 
 from wonham.common.arrays import Array, FloatArray
 from wonham.emissions.compiled import Compiled, Constants, Formula, exp, log
@@ -76,8 +77,6 @@ class Weibull(Compiled):
         return -np.expm1(-np.exp(self.shape * np.log(np.maximum(y, 0.0) / self.scale)))
 
     def means(self) -> FloatArray:
-        from scipy.special import gamma
-
         return self.scale * gamma(1 + 1 / self.shape)
 
     @classmethod

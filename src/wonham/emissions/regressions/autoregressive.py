@@ -286,7 +286,7 @@ class Autoregressive(Linear):
     @classmethod
     def initialise(
         cls, data: Data, states: int, order: int = 1, mean_adjusted: bool = False, inputs: InputsLike = None
-    ) -> "Autoregressive":
+    ) -> Autoregressive:
         (names, count), channels = inputs_to_learn(data, inputs), len(data.levels)
         order, shape = whole_number(order, "order", 1, MOST_CHANNELS // channels), layout_of(states, channels)[1:]
         mean_adjusted = flag(mean_adjusted, "mean_adjusted")

@@ -95,7 +95,7 @@ class PooledFit(NamedTuple):
     residuals: FloatArray  # [row, channel], NaN where the response is missing
 
     @staticmethod
-    def of(regressors: FloatArray, y: FloatArray, is_fragment: bool = False) -> "PooledFit":
+    def of(regressors: FloatArray, y: FloatArray, is_fragment: bool = False) -> PooledFit:
         """Fit the rows. A missing response counts as its channel's mean."""
         seen = y == y
         if not is_fragment and not seen.any(axis=0).all():

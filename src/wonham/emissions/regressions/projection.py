@@ -66,7 +66,7 @@ class Components(NamedTuple):
     means: FloatArray
     covariances: FloatArray
 
-    def taken(self, chosen: IntArray) -> "Components":
+    def taken(self, chosen: IntArray) -> Components:
         return Components(*(part[chosen] for part in self))  # type: ignore[arg-type]
 
 

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from scipy.special import expit
 
 from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.common.schema import suggestion
@@ -237,8 +238,6 @@ class BernoulliResponse(GeneralisedResponse):
         return 4 * y - 2
 
     def mean(self, predictors: FloatArray) -> FloatArray:
-        from scipy.special import expit
-
         return expit(predictors)
 
     def family(self, predictors: FloatArray) -> Family:
@@ -365,7 +364,7 @@ class Regression(Linear):
     @classmethod
     def initialise(
         cls, data: Data, states: int, response: str | type[Family] = "gaussian", inputs: InputsLike = None
-    ) -> "Regression":
+    ) -> Regression:
         (names, count), response, channels = inputs_to_learn(data, inputs), _name_of(response), len(data.levels)
         if not count:
             raise DataError("A Regression needs regressors: give inputs= (--input).")

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from functools import cache, cached_property
 from pathlib import Path
 from types import UnionType
-from typing import Any, TypeVar, Union, get_origin, get_type_hints
+from typing import Any, get_type_hints
 
 import numba
 from numba import types
@@ -18,8 +18,6 @@ from wonham.engine.forks import KERNEL_LOCK, guard_forks
 from wonham.engine.simd.cache import CodeCache
 from wonham.engine.simd.primitives import Type
 from wonham.engine.simd.vectors import LANES
-
-_F = TypeVar("_F", bound=Callable[..., Any])
 
 _OPTIONS = {"error_model": "numpy"}
 # Kernels allocate nothing, so they need no reference counting. Their parts inherit this.
@@ -42,14 +40,14 @@ def _inline_options() -> dict[str, Any]:
     return options
 
 
-def inline(function: _F) -> _F:
+def inline[F: Callable[..., Any]](function: F) -> F:
     """Make a function callable from kernels, into which it is inlined."""
     register_jitable(**_inline_options())(function)
     return function
 
 
 def _numba_type(annotation: Any, optionals: bool) -> Type:
-    if get_origin(annotation) in (Union, UnionType):
+    if isinstance(annotation, UnionType):
         return _numba_type(annotation.__args__[0], optionals) if optionals else types.none
     if annotation in _SCALARS:
         return _SCALARS[annotation]

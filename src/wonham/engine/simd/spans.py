@@ -5,7 +5,7 @@ negative indices do not wrap. NUMBA_BOUNDSCHECK=1 checks every access.
 """
 
 import operator
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 import numpy as np
 from llvmlite import ir
@@ -29,10 +29,10 @@ class SpanType(types.Type):
 
 
 span_of = SpanType
-Bytes: TypeAlias = Annotated[Any, SpanType(types.uint8)]
-Ints: TypeAlias = Annotated[Any, SpanType(types.int64)]
-Floats: TypeAlias = Annotated[Any, SpanType(types.float64)]
-Vectors: TypeAlias = Annotated[Any, SpanType(vector)]
+Bytes = Annotated[Any, SpanType(types.uint8)]
+Ints = Annotated[Any, SpanType(types.int64)]
+Floats = Annotated[Any, SpanType(types.float64)]
+Vectors = Annotated[Any, SpanType(vector)]
 
 
 def aligned(n_vectors: int) -> FloatArray:

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import binding, ir
 from numba import config, types
@@ -26,7 +26,7 @@ DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 INTEGERS = ir.VectorType(ir.IntType(64), LANES)
 INDICES = ir.VectorType(ir.IntType(32), LANES)
 
-Vector: TypeAlias = Any
+type Vector = Any
 
 
 class VectorType(types.Type):

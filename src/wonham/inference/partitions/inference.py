@@ -57,7 +57,7 @@ class Solved:
         totals = np.concatenate([np.empty(0), *self._pass.results])
         self.totals: FloatArray = np.bincount(data.layout.sequences, totals, data.n_sequences).astype(np.float64)
 
-    def require_possible(self) -> "Solved":
+    def require_possible(self) -> Solved:
         """Refuse the data if any row has probability zero."""
         if self._output != "totals" and not self._pass.is_possible:
             Solved(self.process, self.data).require_possible()

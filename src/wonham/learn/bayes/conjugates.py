@@ -38,7 +38,7 @@ from wonham.errors import DataError, ModelError
 from wonham.parameters import POSITIVE, REAL, Domain, Values, numbers
 
 JEFFREYS = 0.5  # of a count
-_BY_NAME: dict[str, type["Conjugate"]] = {}  # pickles hold these names
+_BY_NAME: dict[str, type[Conjugate]] = {}  # pickles hold these names
 
 # A half for each of many symbols would outweigh the data, and next to nothing would freeze a state's alphabet.
 _PRIOR_SYMBOLS = 10.0
@@ -314,7 +314,7 @@ class Gamma(Conjugate):
         """E[log x] - log E[x]"""
         return digamma(self.shape) - np.log(self.shape)
 
-    def divergence(self, prior: "Gamma") -> float:
+    def divergence(self, prior: Gamma) -> float:
         ratio = prior.rate / self.rate
         terms = (self.shape - prior.shape) * digamma(self.shape) - gammaln(self.shape) + gammaln(prior.shape)
         return total(terms - prior.shape * np.log(ratio) + self.shape * (ratio - 1))

@@ -75,10 +75,10 @@ class ParameterDistribution(_Parts, Pickled):
         return cls(**document)
 
     @classmethod
-    def weak(cls, states: int, emission: Conjugate) -> "ParameterDistribution":
+    def weak(cls, states: int, emission: Conjugate) -> ParameterDistribution:
         return cls(Dirichlet(np.full(states, JEFFREYS)), Dirichlet(np.full((states, states), JEFFREYS)), emission)
 
-    def overridden(self, priors: Any) -> "ParameterDistribution":
+    def overridden(self, priors: Any) -> ParameterDistribution:
         """Return it with the parts that a user gives as `priors`."""
         if isinstance(priors, ParameterDistribution | Mapping):
             priors = priors._asdict() if isinstance(priors, ParameterDistribution) else dict(priors)
@@ -87,13 +87,13 @@ class ParameterDistribution(_Parts, Pickled):
             **{name: getattr(self, name).overridden(part, f"the {name}") for name, part in priors.items()}
         )
 
-    def updated(self, counts: Counts, emission: Any) -> "ParameterDistribution":
+    def updated(self, counts: Counts, emission: Any) -> ParameterDistribution:
         of_emission = self.emission.updated(counts.statistics, emission)
         return ParameterDistribution(
             self.initial.updated(counts.first), self.transition.updated(counts.moves), of_emission
         )
 
-    def divergence(self, prior: "ParameterDistribution") -> float:
+    def divergence(self, prior: ParameterDistribution) -> float:
         of_chain = self.initial.divergence(prior.initial) + self.transition.divergence(prior.transition)
         return of_chain + self.emission.divergence(prior.emission)
 
@@ -107,7 +107,7 @@ class ParameterDistribution(_Parts, Pickled):
             self.emission.draw(random),
         )
 
-    def taking(self, states: Array) -> "ParameterDistribution":
+    def taking(self, states: Array) -> ParameterDistribution:
         """Return it for these states in this order, given that the chain keeps to them."""
         between = Dirichlet(self.transition.concentration[np.ix_(states, states)])
         return ParameterDistribution(self.initial.taking(states), between, self.emission.taking(states))
@@ -115,10 +115,10 @@ class ParameterDistribution(_Parts, Pickled):
     def arrays(self) -> list[FloatArray]:
         return [field for part in self for field in part.fields().values()]
 
-    def is_like(self, other: "ParameterDistribution") -> bool:
+    def is_like(self, other: ParameterDistribution) -> bool:
         return all(map(np.array_equal, self.arrays(), other.arrays()))
 
-    def frozen(self) -> "ParameterDistribution":
+    def frozen(self) -> ParameterDistribution:
         """Make its arrays read-only, for a user."""
         for array in self.arrays():
             frozen(array)
@@ -192,7 +192,7 @@ class BayesianProblem:
         named = [self.form.states.find(name, loosely=True) for name in self.prepared.data.label_names()]
         return np.array([state for state in range(self.states) if state not in named], np.int64)
 
-    def taking(self, kept: IntArray) -> "BayesianProblem":
+    def taking(self, kept: IntArray) -> BayesianProblem:
         """Return the problem with only these states."""
         emission = self.prior.emission.emission_of(self.form.emission, kept)
         uniform, names = np.full(len(kept), 1 / len(kept)), [self.form.states.names[state] for state in kept]

@@ -28,11 +28,11 @@ from wonham.parameters import (
     most_rows,
     whole_number,
 )
-from wonham.results import show, with_unique_names
+from wonham.results import with_unique_names
+lazy from wonham import show
 
 if TYPE_CHECKING:
     from wonham.model import HMM
-    from wonham.show import Picture
 
 FEWEST_DRAWS = 4  # that ArviZ takes
 _TAILS = 0.05, 0.95  # of the tail ESS; ArviZ 1 would follow a setting of the user's
@@ -136,7 +136,7 @@ class VariationalFit(_BayesianFit):
         """
         return self.reason == Reason.CONVERGED
 
-    def plot(self) -> "Picture":
+    def plot(self) -> show.Picture:
         """Draw the lower bound at each iteration.
 
         Returns
@@ -313,7 +313,7 @@ class GibbsFit(_BayesianFit):
         columns = [*zip(self.model.states, self.probabilities.T, strict=True), ("state", likeliest)]
         return self._data.to_frame(with_unique_names(columns), backend)
 
-    def plot(self, *, rows: slice | None = None, channels: Name | Sequence[Name] | None = None) -> "Picture":
+    def plot(self, *, rows: slice | None = None, channels: Name | Sequence[Name] | None = None) -> show.Picture:
         """Draw the data shaded by the likeliest state, with `probabilities` beneath.
 
         Parameters

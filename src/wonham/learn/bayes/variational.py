@@ -35,10 +35,10 @@ class Ascent:
         self.reason: str = Reason.ITERATIONS
 
     @classmethod
-    def starting(cls, problem: BayesianProblem, random: np.random.Generator) -> "Ascent":
+    def starting(cls, problem: BayesianProblem, random: np.random.Generator) -> Ascent:
         return cls(problem, problem.posterior(problem.counts_at(problem.start_values(random))))
 
-    def iterate(self, iterations: int, tolerance: float) -> "Ascent":
+    def iterate(self, iterations: int, tolerance: float) -> Ascent:
         """Take at most `iterations` more, until one gains less than `tolerance`."""
         self.reason = Reason.ITERATIONS
         for _ in range(iterations):

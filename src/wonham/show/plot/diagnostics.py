@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+lazy from scipy.special import ndtr, ndtri
 
 from wonham.common.arrays import Array, FloatArray
 from wonham.data import Data
@@ -204,8 +205,6 @@ def _histogram(axes: Axes, ordered: FloatArray) -> None:
 
 def _normal_quantiles(axes: Axes, ordered: FloatArray) -> None:
     """Draw a Q-Q plot. Many points are thinned evenly along the axis, which keeps every one in the far tails."""
-    from scipy.special import ndtr, ndtri
-
     count = len(ordered)
     ranks = np.arange(min(count, _QUANTILES))
     if count > _QUANTILES:

@@ -71,7 +71,7 @@ def chosen_rows(data: Data, rows: slice | None) -> slice:
         raise DataError("The data has no rows, so there is nothing to draw.")
     try:
         span = range(data.n_rows)[slice(None) if rows is None else rows]
-    except (TypeError, ValueError, IndexError):
+    except TypeError, ValueError, IndexError:
         span = range(0)
     if not isinstance(span, range) or span.step != 1 or not span:
         raise ModelError(f"rows is {rows!r:.60}; it must be a slice that holds some of the {data.n_rows:,} rows.")

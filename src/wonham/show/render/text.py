@@ -4,6 +4,8 @@ import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from operator import itemgetter
 
+lazy from rich.cells import cell_len
+
 from wonham.show.document import Block, Content, Equations, Heading, Math, Name, Paragraph, Script, Table
 
 _WIDTH = 96
@@ -77,6 +79,4 @@ def _measure(text: str) -> Callable[[str], int]:
     """Return a function that gives the width in a terminal of any part of this text. ASCII needs no import."""
     if text.isascii():
         return len
-    from rich.cells import cell_len
-
     return cell_len
