@@ -62,6 +62,7 @@ nav:
   - Fitting:
       - Maximum likelihood: fitting.md
       - uncertainty.md
+      - many-models.md
       - Bayesian: bayes.md
   - Data:
       - data.md
