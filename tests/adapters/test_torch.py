@@ -1,7 +1,7 @@
 """`wonham.torch`, against PyTorch's own differentiation of the recursion and against finite differences."""
 
 import math
-import runpy
+import importlib
 
 import numpy as np
 import pytest
@@ -261,7 +261,7 @@ def test_refusals(change, error, message):
         )
 
 
-def test_the_example_learns():
-    example = runpy.run_path(EXAMPLES / "neural_emission.py")
-    truth, learnt, agreement = example["main"]()
+def test_the_example_learns(monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    truth, learnt, agreement = importlib.import_module("neural_emission").main()
     assert learnt > truth - 0.05 and agreement > 0.95

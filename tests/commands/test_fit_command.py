@@ -97,7 +97,7 @@ def test_expressions():
 
 
 def test_an_interrupted_fit_is_saved(monkeypatch):
-    interrupt_at(monkeypatch, lambda progress: progress.passes == 60)
+    interrupt_at(monkeypatch, lambda progress: progress.passes == 8)
     assert "stopped: interrupted" in run("-c y -k 2 -o model.toml", 130).stdout
     assert wh.load("model.toml").log_likelihood(Y) > wh.fit(Y, 1).log_likelihood
 

@@ -184,7 +184,7 @@ def test_a_forecast_shows_its_quantiles_at_the_dates_to_come():
     axes = forecast.plot().axes[0]
     outer, (low, high) = axes.collections[0].get_paths()[0].vertices, forecast.quantile([0.025, 0.975]).T
     np.testing.assert_allclose(np.unique(outer[:, 1]), np.unique([low, high]))
-    assert outer[:, 0].max() == dates.date2num(DAY + 54) + 0.5
+    assert outer[:, 0].max() == dates.date2num(DAY + np.timedelta64(54, "D")) + 0.5
     np.testing.assert_allclose(axes.lines[1].get_ydata()[::2], forecast.quantile(0.5))
 
 

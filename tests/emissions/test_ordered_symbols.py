@@ -78,7 +78,7 @@ def test_a_choice_driven_by_inputs_is_a_multinomial_logit(tmp_path):
     random = np.random.default_rng(0)
     x = random.normal(size=600)
     y = np.array(["bus", "car", "foot"])[(x[:, None] * [0, 1, -2] + random.gumbel(size=(600, 3))).argmax(axis=1)]
-    data, peer = wh.Data(y, inputs={"x": x}), LogisticRegression(C=1e9, tol=1e-10).fit(x[:, None], y)
+    data, peer = wh.Data(y, inputs={"x": x}), LogisticRegression(alpha=0, tol=1e-10).fit(x[:, None], y)
     wh.fit(data, 1, wh.Categorical, formulas={"emission.probabilities": "x"}).model.save(tmp_path / "model.toml")
     model, expected = wh.load(tmp_path / "model.toml"), peer.predict_proba([[-1], [2]])
     assert_allclose(model.forecast(data, steps=2, inputs={"x": [-1, 2]}).symbols, expected, atol=1e-3)

@@ -68,7 +68,7 @@ def test_an_interruption_keeps_what_is_done(monkeypatch, criterion):
         ({"states": []}, "numbers of states to try"),
         ({"states": range(3)}, "A number of states is 0"),
         ({"states": range(1, 10**12)}, "from 1 to 1,000"),
-        ({"criterion": "cv"}, "'bic', 'aic' or 'held-out'"),
+        ({"criterion": "cv"}, "'bic', 'aic', 'sequence-bic' or 'held-out'"),
         ({"criterion": "held-out"}, "too little data"),
     ],
 )

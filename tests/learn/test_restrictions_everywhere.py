@@ -14,13 +14,14 @@ from campaign_emissions import EMISSIONS
 from fitted import gradient_error
 
 import wonham as wh
+from wonham.parameters import COVARIANCE
 
 TO_THE_TOP = bool(os.environ.get("WONHAM_CAMPAIGN"))
 KINDS = [(emission, "rates" if makes_no_sense(emission, "fixed") else "fixed") for emission in EMISSIONS]
 KINDS += [("gaussian", chain) for chain in CHAINS]
 REFUSALS = {
     "shared": "share whole rows|is sparse|zeros in different places",
-    "tied": "cannot all sum to 1",
+    "tied": "cannot all sum to 1|a probability of zero",  # the latter for a symbol between equal cutpoints
     "priors": "a covariance",
 }
 
@@ -50,7 +51,8 @@ class Estimates:
         key, part = self.problem.paths.parts[path]
         block = self.problem.blocks[key]
         labels = [self.problem.paths.label(path, index) for index in np.argwhere(block.free[part]).tolist()]
-        return list(dict.fromkeys(label.split(",")[0] + "]" for label in labels)) if "covariance" in path else labels
+        are_matrices = block.domain is COVARIANCE
+        return list(dict.fromkeys(label.split(",")[0] + "]" for label in labels)) if are_matrices else labels
 
 
 def restrictions(start, path):
@@ -88,8 +90,8 @@ def test_every_restriction_is_honoured_or_refused(emission, chain):
         for name, keywords, holds in restrictions(start, path):
             try:
                 fit = model.fit(data, max_iterations=2000 if TO_THE_TOP else 3, **keywords)
-            except wh.ModelError as error:
-                with pytest.raises(wh.ModelError, match=REFUSALS.get(name, "it must not be refused")):
+            except (wh.ModelError, wh.DataError) as error:
+                with pytest.raises(type(error), match=REFUSALS.get(name, "it must not be refused")):
                     raise error
                 continue
             assert holds(Estimates(fit)), keywords

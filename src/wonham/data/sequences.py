@@ -176,7 +176,7 @@ def past_midnight(clocks: Array, offsets: IntArray, before: Carried) -> Array:
     steps, days = clocks[rows] - clocks[above], np.zeros(len(clocks), np.int64)
     way = -1 if before is None and 2 * falls.sum() > len(falls) + 1 else 1
     is_new_day = way * steps < -np.timedelta64(12, "h")
-    if before is None and (is_new_day != (way * steps < np.timedelta64(0))).any():
+    if before is None and (is_new_day != (way * steps < np.timedelta64(0, "s"))).any():
         return clocks
     days[rows] = way * is_new_day
     if before is not None:

@@ -5,6 +5,7 @@ It needs the Jacobian of that step. A stack gives this in one pass, with a nudge
 
 import numpy as np
 
+from wonham.common.arrays import FloatArray
 from wonham.learn.optimiser import OptimiserRun, Reason
 from wonham.learn.stack import Stacks
 
@@ -21,10 +22,8 @@ def accelerated(stacks: Stacks, run: OptimiserRun, iterations: int) -> Optimiser
     size, stack = len(at), stacks.holding(len(at) + 1)
     if size >= _MOST_COORDINATES or not iterations:
         return run
-    nudges, identity = (
-        _NUDGE * np.eye(-(-(size + 1) // stack.models) * stack.models, size, -1).reshape(-1, stack.models, size),
-        np.eye(size),
-    )
+    models = -(-(size + 1) // stack.models) * stack.models
+    nudges = _NUDGE * np.eye(models, size, -1).reshape(-1, stack.models, size)
     height, start, damping, reason = -np.inf, None, _FIRST_DAMPING, Reason.ITERATIONS
     with np.errstate(all="ignore"):
         for _ in range(min(_MOST_STEPS, iterations)):
@@ -35,18 +34,21 @@ def accelerated(stacks: Stacks, run: OptimiserRun, iterations: int) -> Optimiser
                 at, height, damping = onward, -np.inf, max(10 * damping, _AFTER_FAILURE)
                 continue
             height, start, onward = points[0].objective.item(0), starts[0][0], stepped[0]
+            at = at + _newton_step((stepped[1 : size + 1] - onward).T / _NUDGE, onward - at, damping)
+            damping = max(damping / 10, 1e-9)
             if abs(gain) < _SETTLED:
                 reason = Reason.CONVERGED
                 break
-            # An eigenvalue above 1 belongs to a way out of a saddle, which the step must follow and not undo.
-            jacobian = (stepped[1 : size + 1] - onward).T / _NUDGE
-            shift = max(1.0, 2 * np.linalg.eigvals(jacobian).real.max() - 1) + damping
-            at, damping = (
-                at + shift * np.linalg.solve(shift * identity - jacobian, onward - at),
-                max(damping / 10, 1e-9),
-            )
-    if start is None:
-        return run
-    final = OptimiserRun(stacks.objective, stacks.values_at(onward, start)).after(run.history)
+        if start is None:
+            return run
+        final = OptimiserRun(stacks.objective, stacks.values_at(at, start))
+    if not final.point.objective > height - _SETTLED:  # the last step has not been tried before
+        final = OptimiserRun(stacks.objective, stacks.values_at(onward, start))
     final.reason = reason
-    return final
+    return final.after(run.history)
+
+
+def _newton_step(jacobian: FloatArray, em_step: FloatArray, damping: float) -> FloatArray:
+    # An eigenvalue above 1 belongs to a way out of a saddle, which the step must follow and not undo.
+    shift = max(1.0, 2 * np.linalg.eigvals(jacobian).real.max() - 1) + damping
+    return shift * np.linalg.solve(shift * np.eye(len(em_step)) - jacobian, em_step)

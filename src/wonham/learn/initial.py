@@ -23,7 +23,7 @@ from wonham.parameters import Values, held_values, tie_lists
 
 RULES = ("auto", "free", "stationary", "observed")
 _PRIOR_SEQUENCES = 3  # what the shares of the rows are worth, against all the sequences but one
-_SAME = 1e-5  # of two sets of shares
+_SAME = 1e-6  # of two sets of shares
 _NEVER = 0.01  # expected moves
 _ROUGH_TOLERANCE = 1e-3  # of the run that only has to find the shares
 

@@ -319,10 +319,11 @@ def best_run(
     search = Search(first_run(trial, trial.start()), effort, random, learns_start)
     with suppress(KeyboardInterrupt):
         search.run()
+        search.best.reason = Reason.ITERATIONS
+        if search.stacks and search.stacks.objective is trial:
+            search.best = accelerated(search.stacks, search.best, limits[0])
         run = _continued(objective, search.best)
-        if search.stacks and search.stacks.objective is objective:
-            run = accelerated(search.stacks, run, limits[0])
-        if trial is not objective and search.has_choices:
+        if trial.data.n_rows < objective.data.n_rows and search.has_choices:
             run = _with_rare_regimes(run, effort, random)
         # A start that is about to be replaced need not be learnt first.
         is_ready = run.reason is Reason.CONVERGED and not learns_start and "initial" in objective.blocks
@@ -380,8 +381,8 @@ def _with_rare_regimes(run: OptimiserRun, effort: float, random: np.random.Gener
 def _continued(objective: Objective, best: OptimiserRun) -> OptimiserRun:
     """Carry a run of the search on under the whole objective."""
     if best.objective is objective:
-        best.reason = Reason.ITERATIONS
         return best
     run = first_run(objective, within_limits(objective, best.point.values))
-    run.history[:0] = best.history[:-1] if best.objective.data is objective.data else []
+    if best.objective.data.n_rows == objective.data.n_rows:
+        run.history[:0], run.reason = best.history[:-1], best.reason
     return run

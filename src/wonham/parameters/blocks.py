@@ -142,7 +142,10 @@ class Block:
         if not self.is_shared:
             return self.settled(values)
         sums = self.pooled(values)
-        return self.normalised(sums, self.totals(sums)) if self.domain is LAW else self.settled(sums / self.sharers)
+        if self.domain is LAW:
+            return self.normalised(sums, self.totals(sums))
+        means = sums / self.sharers
+        return self.settled(means + self.pooled(values - means) / self.sharers)  # so equal entries stay exactly so
 
     def settled(self, values: FloatArray) -> FloatArray:
         """The values brought within their limits, with the held entries as they were."""
