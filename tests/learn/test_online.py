@@ -131,6 +131,8 @@ def test_bad_rows():
         (two_levels(), {"batch": 0}, "batch"),
         (two_levels(transition=[[0.8, 0.1], [0.2, 0.8]], end=[0.1, 0]), {}, "has no end"),
         (two_levels(transition=wh.Logit(np.eye(2), np.eye(2)), initial=0), {}, "Logit has no statistics"),
+        (wh.HMM(wh.Logit(np.eye(2), np.eye(2)), wh.Gaussian([0, 1], 1)), {}, "Logit has no statistics"),
+        (wh.HMM(wh.Switched({"a": np.full((2, 2), 0.5)}), wh.Gaussian([0, 1], 1)), {}, "needs initial="),
         (two_levels(transition=wh.SemiMarkov([[0, 1], [1, 0]], wh.Poisson([1, 2]))), {}, "SemiMarkov chain changes"),
     ],
 )

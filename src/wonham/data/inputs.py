@@ -108,7 +108,7 @@ def covariates(
         row, column = next(entry for entry, value in np.ndenumerate(raw) if not is_number(value))
         raise DataError(
             f"{place(row, column)} is {raw[row, column]!r:.60}, but the {reader} reads numbers. "
-            "Code a category as columns of 0 and 1, or leave the column out of its inputs."
+            "Name a category in formulas= (--formula), code it as columns of 0 and 1, or leave it out of the inputs."
         ) from None
     for column, position in enumerate(positions):
         # A slope on 0 and 1 is the effect of a category. On other codes it would put them in an order.
@@ -116,8 +116,8 @@ def covariates(
         if is_coded and (others := (values[:, column] != 0) & (np.abs(values[:, column] - 1) > 0)).any():
             raise DataError(
                 f"{place(row := others.argmax(), column)} is the category {values[row, column]:g}, but the {reader} "
-                "reads numbers, and would give all the categories one slope. Code a category as columns of 0 and 1, "
-                "or convert the column to numbers if it holds amounts."
+                "reads numbers, and would give all the categories one slope. Name a category in formulas= (--formula), "
+                "code it as columns of 0 and 1, or convert the column to numbers if it holds amounts."
             )
     if np.isfinite(values).all():
         return values

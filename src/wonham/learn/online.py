@@ -262,13 +262,16 @@ def _learnable(process: Process) -> Process:
         raise ModelError(
             f"A {type(process.dynamics).__name__} chain changes size as it learns, so it cannot learn online."
         )
-    if process.initial is None:
-        raise ModelError("To learn from a live feed, this chain needs initial=.")
-    twin = process if process.dynamics.has_own_start else process.starting_from(process.initial)
+    # Any start will do to ask whether the parts can learn, and to advise giving one is useless if they cannot.
+    count = len(process.states)
+    start = np.full(count, 1 / count) if process.initial is None else process.initial
+    twin = process if process.dynamics.has_own_start else process.starting_from(start)
     if lacking := unmergeable_parts(twin, keep_rows=True):
         raise ModelError(
             f"{lacking[0]} has no statistics that carry over from batch to batch, so it cannot learn online."
         )
+    if process.initial is None:
+        raise ModelError("To learn from a live feed, this chain needs initial=.")
     return twin
 
 
