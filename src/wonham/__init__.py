@@ -1,4 +1,22 @@
-"""Hidden Markov models and the Wonham filter."""
+"""Hidden Markov models and the Wonham filter.
+
+`fit` learns a model from data, and `HMM` builds one from its parameters. A model's methods, such as `filter`, `smooth`,
+`viterbi`, `forecast` and `plot`, then apply it to data. Each name below has its own `help`.
+
+- Data: a list, an array or a frame; `Data` for several sequences, times and covariates; `read` and `scan` for files.
+- Emissions: `Gaussian`, `Categorical`, `Poisson` and many more; `Joint` and `Mixture` combine them.
+- Chains: a matrix, `LeftToRight`, `SemiMarkov`, `Graph`, `Logit`, or `Rates` in continuous time.
+- Other fits: `select` for the number of states, `fit_each`, `walk_forward`, `variational` and `gibbs`.
+- Alignment: `Lexicon`, `ctc_align` and `Trellis`.
+- Saved work: `load` for a model, and `load_fit`.
+
+Examples
+--------
+>>> import wonham as wh
+>>> model = wh.fit([0.1, -0.3, 0.2, 5.1, 4.8, 5.3, 0.0, 0.4], ["low", "high"]).model
+>>> model.viterbi([0.2, 5.0, 4.9]).states.tolist()
+['low', 'high', 'high']
+"""
 
 # Each name is imported on first use, so that `wonham --help` is instant.
 lazy from wonham.alignment import Lexicon, Trellis, ctc_align, load_lexicon
@@ -58,7 +76,7 @@ lazy from wonham.model import HMM, load
 lazy from wonham.results import load_alarm, load_stream
 lazy from wonham.selection import select
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "GARCH",
