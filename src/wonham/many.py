@@ -33,8 +33,8 @@ from wonham.learn import (
     StateKeeper,
     WalkForward,
     as_sequences,
+    rows_seen,
     search_each,
-    without_values,
 )
 from wonham.model import HMM
 from wonham.parameters import whole_number
@@ -91,7 +91,8 @@ def fit_each(
     Parameters
     ----------
     data : Data, list, mapping or frame
-        A `Data` with several sequences, a list of series, a mapping from keys to series, or a frame with `by`.
+        A `Data` with several sequences, a list of series, a mapping from keys to series, a frame with `by`, or a
+        grouped frame. For a frame with a series in each column, give `dict(frame.items())`.
     states, emission
         As for `fit`. Without `emission`, one family is chosen for all the series.
     by : name or list of names, optional
@@ -180,7 +181,8 @@ def walk_forward(
     every : int
         The number of rows between two refits.
     window : int, optional
-        The most rows that a fit looks back on. By default it has all the earlier ones.
+        The most rows that a fit looks back on. By default it has all the earlier ones. A `GARCH` variance
+        still follows the whole past.
     **options
         Any other keywords of `fit`.
 
@@ -221,8 +223,8 @@ def walk_forward(
             else:
                 errors[start] = run
             if fits:
-                seen = rows.subset(slice(max(0, start - reach), stop := min(start + starts.step, rows.n_rows)), [0])
-                scored.append(_scored(fits[next(reversed(fits))].model, seen, stop - start))
+                fitted, stop = next(reversed(fits)), min(start + starts.step, rows.n_rows)
+                scored.append(_scored(fits[fitted].model, rows, fitted - reach, start, stop))
     if not scored:
         raise next(iter(errors.values())) if len(errors) == len(starts) else KeyboardInterrupt
     if errors:
@@ -235,7 +237,7 @@ def walk_forward(
     predicted, filtered = np.hsplit((table := rows.in_callers_order(table))[:, :-1], 2)
     reasons, interrupted = {row: str(error) for row, error in errors.items()}, begun + len(done) < rows.n_rows
     arrays = [np.ascontiguousarray(array) for array in (predicted, filtered, table[:, -1])]
-    return WalkForward(arrays, fits.values(), list(fits), reasons, interrupted, without_values(rows))
+    return WalkForward(arrays, fits.values(), list(fits), reasons, interrupted, rows, reach)
 
 
 def _one_sequence(specification: Specification, data: Any) -> Data:
@@ -245,13 +247,20 @@ def _one_sequence(specification: Specification, data: Any) -> Data:
         raise ModelError("A window is no whole sequence, so walk_forward cannot learn end=.")
     rows = specification.read(data, can_stream=False)[1]
     if rows.n_sequences != 1:
-        raise DataError(f"walk_forward takes one sequence, and the data has {rows.n_sequences:,}. Give each in turn.")
+        raise DataError(
+            f"walk_forward takes one sequence, and the data has {rows.n_sequences:,}. "
+            "Give each in turn, as in data[0] (--sequence)."
+        )
     return rows
 
 
-def _scored(model: HMM, seen: Data, count: int) -> FloatArray:
-    """For each of the last `count` rows: the state probabilities before it, those after it, and its log-density."""
-    seen = seen.without_labels()  # which would give the states away
-    filtered = model.filter(seen)
-    columns = filtered.predicted, filtered.probabilities, model.log_likelihood(seen, "step")
-    return np.column_stack([column[-count:] for column in columns])
+def _scored(model: HMM, rows: Data, begin: int, start: int, stop: int) -> FloatArray:
+    """For each row from `start` to `stop`: the state probabilities before it, those after it, and its log-density."""
+    try:
+        filtered = model.filter(rows_seen(model, rows, begin, stop))
+    except DataError as error:
+        hint = " List every symbol beforehand, with Categorical.of(symbols=...)."
+        has_symbols = any(channel.alphabet is not None for channel in model.emission.describe().channels)
+        raise DataError(f"The fit in use at row {start:,} cannot score its rows. {error}{hint * has_symbols}") from None
+    columns = filtered.predicted, filtered.probabilities, filtered.predictive.log_scores
+    return np.column_stack([column[start - stop :] for column in columns])

@@ -82,6 +82,18 @@ def test_the_verbs_line_up_with_the_rows(frame):
         fits.filter({"oven": [1.0]})
     with pytest.raises(wh.DataError, match="Series 'fan'"):
         fits.filter({"fan": ["hot"]})
+    with pytest.warns(UserWarning, match="2 of 3 series have no result.* 'oven'"):
+        scores = fits.log_likelihood({"oven": [1.0], "fan": ["hot"], "pump": SERIES["pump"]}, "sequence")
+    assert_allclose(scores, [np.nan, np.nan, totals[0]])
+
+
+def test_grouped_frames_are_series_and_keep_their_dates():
+    days = pd.to_datetime(["2024-01-03", "2024-01-02", "2024-01-01"] * 2)
+    table = pd.DataFrame({"unit": list("aaabbb"), "y": [1.0, 2.5, 4.0, 10.5, 20.0, 32.5]}, days)
+    for groups in (pl.from_pandas(table).group_by("unit"), table.groupby("unit")["y"]):
+        fits = wh.fit_each(groups, 1, wh.Gaussian)
+        assert_allclose([fits[unit].model.emission.mean[0] for unit in "ab"], [2.5, 21])
+    assert fits.filter().to_frame("pandas")["time"].tolist() == days.tolist()
 
 
 def test_bad_series_are_reported_and_spoil_no_other(alone):

@@ -6,12 +6,14 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 
 import wonham as wh
 
 MARKET = wh.HMM([[0.97, 0.03], [0.05, 0.95]], wh.Gaussian([0, 0], [0.5, 2]))
 RETURNS = MARKET.simulate(400, seed=3).observations
 PLAN = {"first": 200, "every": 70, "window": 150, "effort": 0.3}
+SLOW_GARCH = {"emission.constant": [0.01], "emission.arch": [0.04], "emission.garch": [0.95]}
 
 
 @pytest.fixture(scope="module")
@@ -81,6 +83,41 @@ def test_results_line_up_with_a_frame_that_runs_backwards(run):
     assert table.columns == ["day", "calm", "wild", "state", "log_score"]
     assert table["day"].equals(prices["day"])
     assert_allclose(table["wild"].to_numpy()[::-1][1:], run.probabilities[:, 1], atol=1e-5)
+
+
+def test_a_garch_variance_follows_the_whole_past():
+    run = wh.walk_forward(RETURNS, 1, wh.GARCH, first=390, every=10, window=8, fixed=SLOW_GARCH)
+    variance = 1.0
+    for value in RETURNS[:390]:
+        variance = 0.01 + 0.04 * value**2 + 0.95 * variance
+    assert_allclose(run.log_scores[390], stats.norm(0, variance**0.5).logpdf(RETURNS[390]), rtol=1e-7)
+
+
+def test_quantiles_and_their_coverage_leave_out_a_missing_row():
+    y = np.where(np.arange(400) == 250, np.nan, RETURNS)
+    run = wh.walk_forward(wh.Data(y[::-1], times=np.arange(400)[::-1]), 1, wh.Gaussian, first=200, every=100, window=90)
+    limits = np.repeat(
+        [stats.norm(np.nanmean(past), np.nanstd(past)).ppf(0.1) for past in (y[110:200], y[210:300])], 100
+    )
+    assert_allclose(run.to_frame(quantiles=[0.1])["quantile 0.1"][::-1], np.r_[np.full(200, np.nan), limits], atol=1e-6)
+    assert run.coverage(0.1) == np.count_nonzero(y[200:] <= limits) / 199
+    assert np.isnan(run.log_scores[::-1][200:]).nonzero()[0].tolist() == [50]
+
+
+def test_a_saved_run_keeps_its_dates(tmp_path):
+    days = np.datetime64("2024-03-01") - np.arange(8)
+    wh.walk_forward(wh.Data(RETURNS[:8], times=days), 1, first=4, every=4).save(path := tmp_path / "run.json")
+    assert_array_equal((loaded := wh.load_fit(path)).to_frame()["time"].to_numpy(), days)
+    with pytest.raises(wh.ModelError, match="does not hold its data"):
+        loaded.coverage(0.1)
+
+
+def test_a_symbol_that_comes_late_must_be_listed():
+    with pytest.raises(wh.DataError, match=r"Unknown symbol 'c'.*symbols="):
+        wh.walk_forward(list("ababac"), 1, first=4, every=2)
+    listed = wh.Categorical.of(symbols=list("abc"))
+    run = wh.walk_forward(list("ababac"), 1, listed, first=4, every=2, pseudocount=1)
+    assert_allclose(np.exp(run.log_scores[4:]), [3 / 7, 1 / 7])
 
 
 def test_saving_and_pickling(run, tmp_path):

@@ -10,6 +10,7 @@ lazy import numpy as np
 import wonham as wh
 from wonham import cli
 from wonham.cli.options import DATA, DataFile, ModelFile, Reading, Writing, panel
+from wonham.errors import DataError
 lazy from wonham.data import make_frame
 
 _risk = panel("Risk")
@@ -128,9 +129,17 @@ def time_to(
         if each_row:
             raise typer.BadParameter("It needs DATA.", param_hint="--each-row")
         return output.write(model.time_to(state).to_frame(**asked))  # type: ignore[arg-type]
-    data = cli.inputs.data_for(model, data_file, replace(reading, still_running=True, ended=None))
-    frame = model.filter(data).time_to(state, each_row=each_row).to_frame(**asked)  # type: ignore[arg-type]
-    return output.write(frame if each_row else cli.outputs.with_ids(frame, data))
+    data = cli.inputs.data_for(model, data_file, reading if reading.ended else replace(reading, still_running=True))
+    shown: Any = slice(None)
+    if reading.ended and not each_row:  # a sequence that has ended has nothing left to wait for
+        if data.ended is None or data.ended.all():
+            raise DataError(
+                "Every sequence has ended, so none has a wait. For the waits as they looked, use --each-row."
+            )
+        shown = np.flatnonzero(~data.ended)
+    filtered = model.filter(data.replaced(ended=np.zeros(data.n_sequences, bool)))
+    frame = filtered.time_to(state, each_row=each_row).to_frame(**asked)  # type: ignore[arg-type]
+    return output.write(frame if each_row else cli.outputs.with_ids(frame, data)[shown])
 
 
 ALARM_EXAMPLES = (

@@ -14,7 +14,7 @@ lazy from scipy import stats
 import wonham as wh
 from wonham import cli
 from wonham.cli.expressions import evaluate, split_name
-from wonham.cli.options import DataFile, Format, Reading, Running, Writing, panel
+from wonham.cli.options import DataFile, Reading, Running, Writing, panel
 from wonham.common.schema import suggestion
 from wonham.errors import ModelError
 lazy from wonham import fitting
@@ -157,10 +157,10 @@ def fit(
         raise typer.BadParameter("It needs the number of refits, given with --bootstrap.", param_hint="--resample")
     if each:
         refuse_with("--each", report=report, errors=errors, bootstrap=bootstrap)
-        with many_fits(wh.fit_each, "--each", data_file, form, searching, reading, running) as fits:
+        with many_fits(_fit_each, "--each", data_file, form, searching, reading, running) as fits:
             for path in filter(None, (output, save_fit)):
                 fits.save(path)
-            cli.outputs.Output(Writing()).write(fits.to_frame())
+            cli.outputs.Output(Writing()).write(_with_whole_counts(fits.to_frame().fill_nan(None)))
         raise typer.Exit(INTERRUPTED if fits.interrupted else 0)
     states, keywords = _arguments(form, searching)
     if form.start is None:
@@ -178,12 +178,25 @@ def fit(
         cli.outputs.Target(None, None, {}, "text").write(f"{heading}{best.summary(errors or 'observed')}\n")
         if bootstrap is not None:
             sample = best.bootstrap(bootstrap, resample or "parametric", seed=searching.seed or 0)
-            cli.outputs.Target(None, None, {}, "text").write(f"\n{sample._heading()}\n\n")
-            cli.outputs.Output(Writing(format=Format["table"])).write(sample.to_frame())
+            cli.outputs.Target(None, None, {}, "text").write(f"\n{sample}\n")
         if report is not None:
             best.report(title="Standard input" if data_file == "-" else Path(data_file).name).save(report)
     if (is_selection and result.interrupted) or best.reason == Reason.INTERRUPTED:
         raise typer.Exit(INTERRUPTED)
+
+
+def _fit_each(data: Data, states: Any, **options: Any) -> Any:
+    if data.n_sequences == 1 and not data.origin.ids:
+        raise typer.BadParameter(
+            "The data is one sequence. Name the id column with --by. If each column is a series, stack them first.",
+            param_hint="--each",
+        )
+    return wh.fit_each(data, states, **options)
+
+
+def _with_whole_counts(frame: Any) -> Any:
+    """Show the counts of a table of fits as integers. Weights can make a number of observations fractional."""
+    return frame.cast({name: int for name in ("n_observations", "n_parameters") if not (frame[name] % 1).sum()})
 
 
 def _arguments(form: Form, searching: Searching) -> tuple[Any, dict[str, Any]]:
@@ -340,6 +353,7 @@ def _reading_for(formulas: dict[str, str], data_file: str, reading: Reading, kno
     wanted = Formulas(formulas)
     if wanted.ids and not reading.by and Path(data_file).is_file() and not known:
         bare = replace(reading.without_shifts(), inputs=None, label=None, time=None, sort=False, no_time=True)
+        bare = replace(bare, date_format=None)
         ids = cli.inputs.read_data(data_file, replace(bare, columns=list(wanted.ids)))
         by = [name for name, codes in zip(wanted.ids, ids.values.T, strict=True) if comes_in_runs(codes)]
         reading = replace(reading, by=by or None)

@@ -69,7 +69,7 @@ def _read_rows(model: HMM, file: str, reading: Reading) -> Data:
     inputs = reading.inputs or (model.input_columns and list(map(str, model.input_columns)))
     reading = replace(reading.without_shifts(), columns=[], inputs=inputs or None, label=None, weights=None, ended=None)
     if reading.time is None and not model._process.dynamics.is_continuous:  # no other model reads times
-        reading = replace(reading, no_time=True, sort=False)
+        reading = replace(reading, no_time=True, sort=False, date_format=None)
     rows = read_data(file, reading, expected={"time": model_keywords(model)["expected"].get("time", [])})
     if rows.inputs is None and rows.times is None:
         raise DataError(f"Say which columns of {file} to read, with --time or --input.")

@@ -102,7 +102,7 @@ def _kind(path: PathLike) -> str:
         raise ModelError(f"Give the path of a .toml or .json file, not {path!r:.60}.")
     kind = Path(path).suffix[1:].upper()
     if kind not in ("JSON", "TOML"):
-        raise ModelError(f"The name of a model file must end in .toml or .json, and {path!s:.300} does not.")
+        raise ModelError(f"The file's name must end in .toml or .json, and {path!s:.300} does not.")
     return kind
 
 

@@ -29,5 +29,5 @@ def _clusters(dynamics: Dynamics) -> IntArray:
     moves = dynamics.possible_moves()
     count, components = (1, np.zeros(0, np.int64)) if moves is None else connected_components(moves > 0, directed=False)
     if count == 1:
-        raise ModelError("The model is no mixture, since its states all lead to one another. Fit one with clusters=.")
+        raise ModelError("The model is no mixture, since its moves join all its states. Fit one with clusters=.")
     return components

@@ -1,6 +1,6 @@
 """Fitting: the objective, EM, the search, uncertainty, and the Bayesian and online fits."""
 
-lazy from wonham.learn.backtest import WalkForward
+lazy from wonham.learn.backtest import WalkForward, rows_seen
 lazy from wonham.learn.batch import refine_each, search_each
 lazy from wonham.learn.batch_results import load_result
 lazy from wonham.learn.bayes.conjugates import Conjugate, conjugate_of
@@ -21,7 +21,7 @@ lazy from wonham.learn.objective import Settings
 lazy from wonham.learn.online import OnlineFit
 lazy from wonham.learn.optimiser import OptimiserRun, Reason
 lazy from wonham.learn.progress import Progress
-lazy from wonham.learn.series import Results, Series, as_sequences, without_values
+lazy from wonham.learn.series import Results, Series, as_sequences
 lazy from wonham.learn.summary import Summary, counted
 
 __all__ = [
@@ -63,8 +63,8 @@ __all__ = [
     "load_result",
     "refine_each",
     "replicates",
+    "rows_seen",
     "search_each",
     "search_from",
     "to_learn_from",
-    "without_values",
 ]

@@ -20,10 +20,11 @@ from wonham.learn.matching import matching_order, renumber
 from wonham.learn.objective import Objective
 from wonham.learn.optimiser import OptimiserRun
 from wonham.learn.progress import Progress
-from wonham.learn.summary import counted, reported_entries
+from wonham.learn.summary import counted, digits_for, reported_entries
 from wonham.learn.uncertainty import by_path
 from wonham.parameters import ANGLE, MAX_ITERATIONS, Seed, Values, confidence, generator, one_of, whole_number, wrapped
 from wonham.results import simulate
+lazy from wonham import show
 
 if TYPE_CHECKING:
     from wonham.learn.fitted import Fit
@@ -243,6 +244,19 @@ class Bootstrap(BatchResult):
         tables = self._estimates, self._errors(), *self._limits(0.95)
         cells = (np.concatenate([table[path][flags] for path, flags in self._entries.items()]) for table in tables)
         return {"parameter": self._labels} | dict(zip(("estimate", "std_error", "lower", "upper"), cells, strict=True))
+
+    def _spelt_columns(self) -> dict[str, Any]:
+        """Give numbers their significant digits, since fixed decimals would show a small parameter as 0."""
+        labels, *numbers = (columns := self._columns()).values()
+        digits = [max(5, digits_for(estimate, error)) for estimate, error in zip(*numbers[:2], strict=True)]
+        cells = ([f"{value:.{count}g}" for value, count in zip(column, digits, strict=True)] for column in numbers)
+        return dict(zip(columns, (labels, *cells), strict=True))
+
+    def _shown(self, columns: dict[str, Any] | None = None) -> tuple[str, int, Callable[[Array], Any]]:
+        return super()._shown(self._spelt_columns())
+
+    def __str__(self) -> str:
+        return f"{self._heading()}\n\n{show.text_table(list(self._spelt_columns().items()))}"
 
     def _contents(self) -> dict[str, Any]:
         models = [to_document(model._process) for model in self.models]

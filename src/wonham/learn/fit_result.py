@@ -101,9 +101,6 @@ class BatchResult(FitResult):
         >>> wh.fit([3, 5, 4, 4], 1, wh.Poisson).bootstrap(5).to_frame().columns
         ['parameter', 'estimate', 'std_error', 'lower', 'upper']
         """
-        return self._frame(backend)
-
-    def _frame(self, backend: str | None) -> Any:
         return make_frame(self._columns(), backend)
 
     def save(self, path: PathLike) -> None:
@@ -122,8 +119,8 @@ class BatchResult(FitResult):
         """
         write_document(path, {"version": FILE_VERSION, "result": self._kind} | spelt(self._contents()))
 
-    def _shown(self) -> tuple[str, int, Callable[[Array], Any]]:
-        columns = self._columns()
+    def _shown(self, columns: dict[str, Any] | None = None) -> tuple[str, int, Callable[[Array], Any]]:
+        columns = columns or self._columns()
 
         def at(rows: Array) -> Any:
             return [(name, np.array([cells[row] for row in rows], object)) for name, cells in columns.items()]

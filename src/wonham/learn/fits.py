@@ -1,12 +1,15 @@
 """`Fits`, a fit for each of many series."""
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
+from pathlib import Path
+from textwrap import shorten
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from wonham.common.arrays import FloatArray
+from wonham.common.arrays import Array, FloatArray
 from wonham.common.names import listed
 from wonham.common.schema import check_keys
 from wonham.data import Data
@@ -32,7 +35,8 @@ class Fits(BatchResult, Mapping[Any, Fit]):
     """A mapping from each series' key to its `Fit`, with the verbs for all of them at once. `fit_each` returns one.
 
     Each verb takes data in any form that `fit_each` does, and gives each series to the model of its key. By default it
-    takes the data that was fitted. `to_frame()` has a row for each series, with its figures and its estimates.
+    takes the data that was fitted. A series that is new, or that its model refuses, gets a warning and no result.
+    `to_frame()` has a row for each series, with its figures and its estimates.
 
     Examples
     --------
@@ -94,20 +98,25 @@ class Fits(BatchResult, Mapping[Any, Fit]):
         return Series({key: getattr(outcome, "_data", None) for key, outcome in self._outcomes.items()}, self._layout)  # type: ignore[misc]
 
     def _each(self, series: Series, verb: Callable[["HMM", Data], Any]) -> dict[Any, Any]:
-        """Apply a verb to each series. One that has no fit gets None, and an error says which series it is about."""
+        """Apply a verb to each series. One that has no fit, or that its model refuses, gets None."""
         results, by_text = dict.fromkeys(series.parts), {_spelt(key): one for key, one in self._outcomes.items()}
+        problems = []
         for key, part in series.parts.items():
             if (outcome := self._outcomes.get(key, by_text.get(_spelt(key)))) is None:
-                raise DataError(f"There is no model for the series {key!r:.60}. The keys are {listed(list(self))}.")
-            try:
-                if isinstance(outcome, Fit):
+                problems.append(f"There is no model for the series {key!r:.60}.")
+            elif isinstance(outcome, Fit):
+                try:
                     if isinstance(part, DataError):
                         raise part
                     results[key] = verb(outcome.model, part)
-            except DataError as error:
-                raise DataError(f"Series {key!r:.60}: {error}") from None
+                except DataError as error:
+                    problems.append(f"Series {key!r:.60}: {error}")
         if all(result is None for result in results.values()):
-            raise DataError("None of these series has a model, since none could be fitted.")
+            reason = problems[0] if problems else "None of these series could be fitted."
+            raise DataError(f"{reason} There are models for {listed(list(self))}.")
+        if problems:
+            message = f"{len(problems):,} of {len(results):,} series have no result. {problems[0]}"
+            warnings.warn(message, skip_file_prefixes=(str(Path(__file__).parent),))
         return results
 
     def _results(self, data: Any, verb: Callable[["HMM", Data], Any]) -> Results:
@@ -275,6 +284,11 @@ class Fits(BatchResult, Mapping[Any, Fit]):
 
     def _columns(self) -> dict[str, Any]:
         return dict(self._table)
+
+    def _shown(self, columns: dict[str, Any] | None = None) -> tuple[str, int, Callable[[Array], Any]]:
+        return super()._shown(
+            self._table | {"note": [shorten(note, 40, placeholder="...") for note in self._table["note"]]}
+        )
 
     def _heading(self) -> str:
         failed = len(self._outcomes) - len(self)

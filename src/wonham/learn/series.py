@@ -15,7 +15,7 @@ lazy from wonham import show
 
 _FORMS = (
     "Give a list of series, a mapping from keys to series, a Data with several sequences, or a frame with by= naming "
-    "its id column."
+    "its id column. If each column is a series, give dict(frame.items())."
 )
 
 
@@ -36,7 +36,11 @@ class Series(NamedTuple):
             return cls({key: whole[number] for number, key in enumerate(keys)}, without_values(whole))
         parts = {key: _read(series) for key, series in whole.items()}
         lengths = [part.n_rows if isinstance(part, Data) else 0 for part in parts.values()]
-        return cls(parts, layout_of(list(parts), lengths))
+        layout, read = layout_of(list(parts), lengths), [part for part in parts.values() if isinstance(part, Data)]
+        times = [part.in_callers_order(part.times) for part in read if part.times is not None]
+        if len(times) == len(read) and len({one.dtype.kind for one in times}) == 1:
+            layout = layout.replaced(times=np.concatenate(times))
+        return cls(parts, layout)
 
 
 def as_sequences(source: Any, by: ColumnNames | None) -> Data | Mapping[Any, Any]:
@@ -49,6 +53,8 @@ def as_sequences(source: Any, by: ColumnNames | None) -> Data | Mapping[Any, Any
         return Data.from_frame(source, by=by)
     if isinstance(source, Data | Mapping):
         return source
+    if hasattr(source, "agg") and not is_frame(source):  # a grouped frame, whose items are a key and its rows
+        return {key[0] if isinstance(key, tuple) and len(key) == 1 else key: rows for key, rows in source}
     if is_frame(source) or (getattr(source, "ndim", 3) < 3 and source.dtype != object):
         raise DataError(f"A frame or an array alone does not say which rows or columns make a series. {_FORMS}")
     series = list(source) if np.iterable(source) and not isinstance(source, str) else [None]

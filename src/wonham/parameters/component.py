@@ -67,7 +67,8 @@ class Component(Immutable):
         if not isinstance(name, str) or name.lower() not in cls.registry:
             is_users = str(name).startswith(_USERS)
             hint = " Define or import that class of yours first." if is_users else suggestion(str(name), cls.registry)
-            raise ModelError(f"The {cls.role}'s {cls.key} is {name!r:.60}.{hint}")
+            shown = "missing" if name is None else f"{name!r:.60}"
+            raise ModelError(f"The {cls.role}'s {cls.key} is {shown}.{hint}")
         return cls.registry[name.lower()]
 
     @classmethod

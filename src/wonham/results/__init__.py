@@ -16,7 +16,7 @@ lazy from wonham.learn import (
 )
 lazy from wonham.results.alarms import Alarm, calibrated_alarm, load_alarm
 lazy from wonham.results.alignments import BETWEEN, Aligned, Alignment
-lazy from wonham.results.base import copy_in_background, with_unique_names
+lazy from wonham.results.base import channel_columns, checked_levels, copy_in_background, with_unique_names
 lazy from wonham.results.fleet import Streams, load_stream
 lazy from wonham.results.forecasts import Forecast, forecast
 lazy from wonham.results.partitioned import FilteredPartitions, PathPartitions, SmoothedPartitions, step_frames
@@ -72,6 +72,8 @@ __all__ = [
     "WalkForward",
     "best_paths",
     "calibrated_alarm",
+    "channel_columns",
+    "checked_levels",
     "copy_in_background",
     "forecast",
     "infer",

@@ -141,6 +141,11 @@ class Columns:
             roles = assign_roles(Frame(sample), asked, expected, self._indexes, options.date_format)
         except Ambiguous as error:
             raise error.with_call(call, options.named_roles) from None
+        if options.date_format and not roles.time:
+            raise DataError(
+                f"date_format is {options.date_format!r:.60}, but no column of {self.file} is read as the time. "
+                "Name one with time= (--time), or leave out date_format= (--date-format)."
+            )
         self._adopt(roles._replace(call=call, keys=tuple(name for name in hive_keys if name in roles.columns)))
 
     def follow(self, first: Columns) -> None:

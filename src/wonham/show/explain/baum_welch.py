@@ -50,6 +50,7 @@ def baum_welch(calc: Calculation) -> Iterator[Block]:
         yield Equations(
             [Line(formula("π′({})", name), ("= ", _fitted(calc, log, value))) for name, log, value in shares]
         )
+        yield say("A fit updates $π$ in this way if it is given {}.", Name.of('initial="free"'))
     if is_unexpanded and not process.dynamics.reads_data and "transition" in new:
         yield from _transitions(calc, _rows_of(step.dynamics), from_before)
         new = {path: values for path, values in new.items() if path.partition(".")[0] != "transition"}
