@@ -1,7 +1,7 @@
 """`wonham.torch`, against PyTorch's own differentiation of the recursion and against finite differences."""
 
-import math
 import importlib
+import math
 
 import numpy as np
 import pytest

@@ -84,3 +84,8 @@ def test_later_changes_to_the_scores_do_not_reach_the_result():
 def test_bad_input_is_named(frames, target, message):
     with pytest.raises(wh.DataError, match=message):
         wh.ctc_align(frames, target).segments()
+
+
+def test_probabilities_are_not_taken_for_their_logarithms():
+    with pytest.raises(wh.DataError, match="holds probabilities"):
+        wh.ctc_align([[0.1, 0.9], [0.8, 0.2]], [1])

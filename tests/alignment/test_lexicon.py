@@ -154,3 +154,13 @@ def test_a_damaged_file_is_refused(tmp_path, key, junk):
     path.write_text(json.dumps(document))
     with pytest.raises(wh.ModelError, match=r"words\.json"):
         wh.load_lexicon(path)
+
+
+def test_a_flat_start_lets_the_components_of_a_mixture_part():
+    random, transcripts = np.random.default_rng(0), [["a", "b"], ["b", "a"], ["a"], ["b"]] * 3
+    means = [np.repeat([10 * (word == "b") for word in words], 16) for words in transcripts]
+    recordings = [random.normal(row + random.choice([-1, 1], len(row)), 0.1) for row in means]
+    flat = wh.Lexicon.flat(recordings, transcripts, {"a": 1, "b": 1}, wh.Mixture)
+    trained = flat.fit(recordings, transcripts)
+    found = [sorted(part.mean[0] for part in trained[word].emission.components) for word in "ab"]
+    assert_allclose(found, [[-1, 1], [9, 11]], atol=0.05)

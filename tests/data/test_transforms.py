@@ -164,3 +164,27 @@ def test_a_downloaded_price_file_takes_one_fit_and_one_report(tmp_path):
     summary = run(f"fit {file} -c close --transform log-return -k 2 -o {tmp_path}/m.toml").stdout
     assert f"{wh.fit(returns_by_hand(PRICES), 2).log_likelihood:.3f}" in summary
     assert "log-return of Close" in run(f"report {tmp_path}/m.toml {file}").stdout
+
+
+def test_a_step_across_a_gap_in_time_is_missing(tmp_path, monkeypatch):
+    kept = np.delete(np.arange(150), [30, 32, *range(60, 80), 148])
+    seconds = 3600 * kept + np.random.default_rng(0).integers(-60, 60, len(kept))
+    frame = pl.DataFrame({"when": (1000 * seconds).astype("M8[ms]"), "x": TRACK[kept, 0], "y": TRACK[kept, 1]})
+    padded = np.where(np.isin(np.arange(150), kept)[:, None], TRACK[:150], np.nan)
+    by_hand = steps_by_hand(padded)[kept]
+    fit = wh.HMM(MATRIX, MOVES).fit(frame, transform="steps", max_iterations=0)
+    assert "missing: 4 of 126" in " ".join(fit.summary().split())
+    fit.model.save(tmp_path / "model.toml")
+    model = wh.load(tmp_path / "model.toml")
+    expected = wh.HMM(MATRIX, MOVES, initial=model.initial).filter(by_hand).probabilities
+    live = model.stream()
+    rows = [*map(live.update, frame[:58].to_dicts()), *pickle.loads(pickle.dumps(live)).extend(frame[58:])]
+    frame.write_parquet(tmp_path / "track.parquet", row_group_size=29)
+    for found in (rows, *(model.filter(data).probabilities for data in (frame, wh.scan(tmp_path / "track.parquet")))):
+        assert_allclose(found, expected, atol=1e-9)
+    frame.write_csv(tmp_path / "track.csv")
+    assert_blocks_give_the_whole(f"{tmp_path}/model.toml {tmp_path}/track.csv", 900, monkeypatch)
+    search = wh.fit(frame, 1, {"step": wh.Exponential}, transform="steps")
+    assert search.model.emission.parts["step"].rate == pytest.approx(1 / np.nanmean(by_hand[:, 1]))
+    with pytest.raises(wh.DataError, match="Resample the track"):
+        model.filter(frame[::3])

@@ -71,3 +71,14 @@ def test_a_fits_report_has_its_criteria_and_errors(fit):
     assert f"<td>{row['std_error']:.3g}</td>" in page
     assert "&lt;site&gt;" in page
     assert "<site>" not in page
+
+
+def test_time_stamps_are_drawn_over_one_period():
+    hours = np.arange(7, 100)
+    y = np.sin(hours / 24 * 2 * np.pi) + np.random.default_rng(0).normal(0, 0.01, len(hours))
+    data = wh.Data(y, inputs={"when": np.datetime_as_string(np.datetime64("2024-05-01T00:00") + 60 * hours)})
+    fit = wh.fit(data, 1, formulas={"emission.mean": "cycle(when, period='day')"})
+    (axes,) = fit.plot("emission.mean", against="when").axes
+    x, mean = axes.lines[0].get_data()
+    assert (axes.get_xlabel(), x[0], x[-1]) == ("hour of the day", 0, 24)
+    assert_allclose(mean, np.sin(x / 24 * 2 * np.pi), atol=0.01)

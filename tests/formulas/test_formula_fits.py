@@ -288,3 +288,47 @@ def test_a_time_column_is_an_input_too():
 def test_what_cannot_be_honoured_is_refused(frame, options, message):
     with pytest.raises((ModelError, DataError), match=message):
         wh.fit(wh.Data(frame.step, inputs=frame[["temp"]]), 2, **options)
+
+
+def test_a_new_individual_is_an_average_one(fit, frame):
+    new = frame[:20].assign(animal="new")
+    with pytest.warns(UserWarning, match="new ids"):
+        found = fit.model.log_likelihood(new)
+    assert found == pytest.approx(by_plain_models(fit.model, new.drop(columns="animal")))
+    for strict in (
+        lambda: fit.model.at(PLACE | {"animal": "new"}),
+        lambda: fit.model.fit(wh.Data.from_frame(new, by="animal")),
+    ):
+        with pytest.raises(DataError, match="Unknown level 'new'"):
+            strict()
+
+
+def test_a_stream_finds_the_inputs_in_a_whole_row(fit, frame):
+    live = fit.model.stream()
+    assert_allclose([live.update(row) for _, row in frame[:5].iterrows()], fit.model.filter(frame[:5]).probabilities)
+
+
+def test_a_name_with_a_hyphen_needs_backticks():
+    with pytest.raises(DataError, match="backticks: `sea-temp`"):
+        wh.fit(pd.DataFrame({"y": [1.0, 2, 4], "sea-temp": [3, 1, 2]}), 1, formulas={"emission.mean": "sea-temp"})
+
+
+def test_time_stamps_that_drive_a_cycle_are_still_the_time():
+    stamps = np.datetime_as_string(np.datetime64("2024-05-01T00:00") + 300 * np.arange(12))
+    table = pd.DataFrame({"when": stamps, "y": np.arange(12.0) ** 2})
+    formulas = {"emission.mean": "cycle(when, period='day')"}
+    one, other = (wh.fit(rows, 1, formulas=formulas, transform="difference") for rows in (table, table[::-1]))
+    assert one.log_likelihood == pytest.approx(other.log_likelihood)
+
+
+def test_rates_are_reported_for_a_typical_subject_with_hazard_ratios():
+    ages, waits = np.repeat([60, 70], 3), np.array([2.0, 4, 6, 1, 2, 3])
+    table = {"id": np.arange(6).repeat(2), "t": np.outer(waits, [0, 1]).ravel(), "y": ["a", "b"] * 6}
+    data = wh.Data.from_frame(pd.DataFrame(table | {"age": ages.repeat(2)}), by="id", time="t")
+    chain = wh.Rates.of([[0, 1], [0, 0]], exact=True)
+    fit = wh.fit(data, emission=wh.Observed, transition=chain, formulas={"transition": "age"}, initial="observed")
+    rows = fit.to_frame("pandas").set_index("parameter")
+    assert rows.estimate["sojourn[a]"] == pytest.approx(np.sqrt(4 * 2), rel=1e-4)
+    limits = np.exp((np.log(2) + np.array([0, -1, 1]) * stats.norm.ppf(0.975) * np.sqrt(2 / 3)) / 10)
+    assert_allclose(rows.loc["hazard_ratio[a, b, age]", ["estimate", "lower", "upper"]], limits, rtol=1e-4)
+    assert fit.model.viterbi(data).dwell_times("pandas").total.tolist() == [waits.sum(), 0]

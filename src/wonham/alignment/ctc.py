@@ -38,7 +38,7 @@ def ctc_align(log_probabilities: ArrayLike | Sequence[ArrayLike], targets: Array
     ----------
     log_probabilities : array or tensor of shape (frames, classes)
         The log-probability of each class in each frame. For a batch, a list of those, or one of shape (sequences,
-        frames, classes).
+        frames, classes). Logits give the same path, but shift the likelihood.
     targets : list of int
         The transcript as classes, with no blanks. For a batch, a list of those.
     blank : int
@@ -124,6 +124,8 @@ def _utterance(frames: Any, labels: Any, blank: int, of: str) -> _Utterance:
             f"log_probabilities{of} has {scores[frame, column]} for class {classes[column]} at frame {frame}; it must "
             "be a finite number or minus infinity."
         )
+    if frames[0].min() >= 0 and abs(frames[0].sum() - 1) < 0.01 and scores.min() >= 0:
+        raise DataError(f"log_probabilities{of} holds probabilities. Take their logarithm first.")
     return _Utterance(scores, classes.searchsorted(nodes), classes, n_classes)
 
 

@@ -32,6 +32,7 @@ MOST_CELLS = 2**25  # of one sequence: its rows times the states of its transcri
 Transcript = str | Iterable[Name]
 Transcripts = Transcript | Iterable[Transcript] | Mapping[Any, Transcript]
 _START, _END = "start", "end"
+_APART = 0.1
 _VERSION = 1  # of a lexicon's file
 
 
@@ -77,19 +78,21 @@ class Lexicon(Immutable, Pickled, Mapping[Name, HMM]):
         vars(self).update(_models=models, _words=names, _firsts=firsts, _emission=emission)
 
     @classmethod
-    def flat(cls, data: DataLike, words: Iterable[Name], states: int = 3, emission: Any = None) -> Lexicon:
+    def flat(
+        cls, data: DataLike, words: Transcripts, states: int | Mapping[Any, int] = 3, emission: Any = None
+    ) -> Lexicon:
         """A flat start: left-to-right words that are all alike, for `fit` to tell apart from transcripts alone.
 
         Parameters
         ----------
         data : Data, frame, or list of sequences
             The training data, whose overall distribution every state takes.
-        words : list of str or int
+        words : list of words, or of transcripts
             The vocabulary. Repeats are ignored.
-        states : int
-            The number of states in each word.
+        states : int or mapping
+            The number of states in a word, or each word's own number.
         emission : family, optional
-            As for `wonham.fit`.
+            As for `wonham.fit`. The components of a mixture start slightly apart.
 
         Returns
         -------
@@ -100,11 +103,16 @@ class Lexicon(Immutable, Pickled, Mapping[Name, HMM]):
         >>> wh.Lexicon.flat([0.1, 5.2, 4.9, 9.0], ["up", "down"], 2)["up"].end
         array([0. , 0.5])
         """
-        states = whole_number(states, "states", 1, MOST_STATES)
-        end = 0.5 * (np.arange(states) == states - 1)
-        data = Data.from_sequences(data) if _is_ragged(data) else as_data(data)  # type: ignore[arg-type]
-        process = initial_process(data, states, emission, LeftToRight(states), end).starting_from(None)
-        return Lexicon(dict.fromkeys(words.split() if isinstance(words, str) else words, HMM._of(process)))
+        vocabulary = dict.fromkeys(_words_in(words))
+        if isinstance(states, Mapping) and (lacking := [word for word in vocabulary if word not in states]):
+            raise ModelError(f"states has no number for the word {lacking[0]!r:.60}.")
+        sizes = {
+            word: whole_number(states[word] if isinstance(states, Mapping) else states, "states", 1, MOST_STATES)
+            for word in vocabulary
+        }
+        rows = Data.from_sequences(data) if _is_ragged(data) else as_data(data)  # type: ignore[arg-type]
+        models = {size: _flat_word(rows, size, emission) for size in set(sizes.values())}
+        return Lexicon({word: models[size] for word, size in sizes.items()})
 
     def __getitem__(self, word: Name) -> HMM:
         return self._models[word]
@@ -449,6 +457,26 @@ class _Loop(NamedTuple):
     chain: SilentChain
     entering: FloatArray  # the log weight of the move from the silent node to each state
     leaving: FloatArray
+
+
+def _words_in(words: Any) -> Iterator[Name]:
+    """Yield the words of a vocabulary, or of a list of transcripts."""
+    for item in words.split() if isinstance(words, str) else words:
+        yield from item if np.iterable(item) and not isinstance(item, str) else [item]
+
+
+def _flat_word(data: Data, states: int, family: Any) -> HMM:
+    end = 0.5 * (np.arange(states) == states - 1)
+    process = initial_process(data, states, family, LeftToRight(states), end)
+    # EM never separates components that are exactly alike, so they go a little way towards a search's start.
+    data, emission = process.observed(data), process.emission
+    training = emission.prepare(data)
+    started = emission.started(training, np.arange(data.n_rows) % states, np.random.default_rng(0))
+    flat, apart = emission.parameters(training), started.parameters(training)
+    emission = emission.with_parameters(
+        {key: at.values + _APART * (apart[key].values - at.values) for key, at in flat.items()}
+    )
+    return HMM._of(process.with_parts(process.dynamics, emission, None).starting_from(None))
 
 
 def _checked_word(word: Name, model: Any) -> HMM:

@@ -77,10 +77,12 @@ lazy from wonham.data.transforms import (
     Transform,
     checked_transform,
     coordinates,
+    describe_transform,
     latest_raw,
     memory_of,
     takes_positions,
     transform_to_try,
+    usual_interval,
 )
 
 __all__ = [
@@ -142,6 +144,7 @@ __all__ = [
     "decoded",
     "decoded_table",
     "describe_roles",
+    "describe_transform",
     "factorise_array",
     "form_of",
     "forms_of",
@@ -180,6 +183,7 @@ __all__ = [
     "transform_to_try",
     "transformed_for_fit",
     "typed_times",
+    "usual_interval",
     "with_capacity",
     "with_earlier_rows",
     "with_future_rows",

@@ -11,7 +11,7 @@ from wonham.common.names import listed
 from wonham.data.core import Data
 from wonham.data.roles import FEWEST_ROWS, Ambiguous
 from wonham.data.sequences import grouped, separates_times
-from wonham.data.transforms import Transform, checked_transform, coordinates, takes_positions
+from wonham.data.transforms import Transform, checked_transform, coordinates, takes_positions, usual_interval
 from wonham.errors import DataError
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])id)$|[a-z]I[dD]$")
@@ -59,7 +59,7 @@ def transformed_for_fit(data: Data, transform: Any, emission: Any = None) -> Dat
         data = data.select(named) if known.issuperset(named := _columns_named(emission)) else data
     else:
         data = select_observed(data)
-    return Transform(name, data.columns)(data)
+    return Transform(name, data.columns, usual_interval(name, data))(data)
 
 
 def _columns_named(emission: Mapping[Any, Any]) -> list[Any]:

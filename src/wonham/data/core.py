@@ -68,7 +68,7 @@ _PUBLIC = (
 _PICKLED = (
     *("values", "levels", "lengths", "keys", "columns", "weights", "times", "order", "reordered", "earlier", "carry"),
     *("inputs", "input_columns", "input_shifts", "input_categories", "moments", "is_fragment"),
-    *("transform", "raw_columns", "raw", "ended"),
+    *("transform", "step_interval", "raw_columns", "raw", "ended"),
 )
 
 
@@ -179,9 +179,11 @@ class Data(Pickled):
     earlier: IntArray | None = None  # in a block of a long file, how many rows each sequence has had before
     carry: FloatArray | None = None  # and what an emission keeps of those rows; see `Emission.carry_at`
     moments: FloatArray | None = None  # in a sample, each channel's mean and spread in the whole data; NaN if unknown
+    needs_known_ids = False  # whether a new id of a random intercept is an error, as in a refit or in `HMM.at`
     is_fragment = False  # whether these are only some of a fit's rows, too few to judge spreads and symbols by
     sample: Data | None = None  # in a survey of partitions, those of its rows that come in unbroken stretches
     transform: str | None = None  # the one that made `values`, and so is not applied again
+    step_interval: float | None = None  # the time that it required a step to take
     raw_columns: tuple[Any, ...] | None = None  # the names of the columns that it read
     raw: FloatArray | None = None  # and their values, which parts of the data do not keep
     _labels: Table | None = None
@@ -742,7 +744,7 @@ class Data(Pickled):
         """Take over the names and roles of another's columns."""
         self.columns, self.input_columns, self.input_shifts = other.columns, other.input_columns, other.input_shifts
         self.input_categories, self.roles = other.input_categories, other.roles
-        self.transform, self.raw_columns = other.transform, other.raw_columns
+        self.transform, self.step_interval, self.raw_columns = other.transform, other.step_interval, other.raw_columns
 
     def annotate(self, times: Any, inputs: Any, labels: Any) -> None:
         """Set those that are not None, from the caller's order of rows. The times must already run forwards."""

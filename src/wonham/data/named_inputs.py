@@ -1,5 +1,6 @@
 """Inputs that go by name, as in a formula: how a table's columns become them, and how each is read."""
 
+import re
 from collections.abc import Collection, Sequence
 from datetime import date, time, timedelta
 from typing import Any
@@ -25,7 +26,8 @@ class NamedInput:
         (position,) = find_inputs(data, [name])
         if position is None or data.inputs is None:
             held = f"has the inputs {listed(data.input_columns)}" if data.input_columns else "has no inputs with names"
-            raise DataError(f"A formula reads the column {name!r}, but the data {held}. Name it in inputs= (--input).")
+            advice = backtick_advice(name, data.input_columns or ()) or " Name it in inputs= (--input)."
+            raise DataError(f"A formula reads the column {name!r}, but the data {held}.{advice}")
         self._data, self._name, self._values = data, name, data.inputs.reshape(data.n_rows, -1)[:, position]
         self._is_categorical = bool(data.input_categories and data.input_categories[position])
 
@@ -40,7 +42,9 @@ class NamedInput:
     def _require(self, is_missing: Array) -> None:
         if is_missing.any():
             place = self._data.place(is_missing.argmax())
-            raise DataError(f"The input {self._name!r} at {place} is missing, and a formula needs it.")
+            raise DataError(
+                f"The input {self._name!r} at {place} is missing, and a formula needs it. Fill in its gaps first."
+            )
 
     def coded(self, needed: Array) -> tuple[Array, tuple[Any, ...]]:
         """Return each row's code and the distinct values. The next code is a gap, in a row that is not `needed`."""
@@ -69,18 +73,24 @@ class NamedInput:
 
     def _seconds(self) -> FloatArray:
         if self._values.dtype.kind in "Mm":
-            return _as_seconds(self._values)
+            return as_seconds(self._values)
         codes, levels = self.coded(np.zeros(len(self._values), bool))
         if not levels:
             return np.full(len(codes), np.nan)
         if (read := read_times(list(levels))).values.dtype.kind not in "Mm":
-            raise DataError(f"{self._name!r} holds no dates or times, so give its period as a number.")
+            raise DataError(f"{self._name!r} holds no dates or times. Give dates, or give its period as a number.")
         if read.text is not None:
             raise DataError(f"The dates in {self._name!r} can be read in two ways. Write them as 2024-01-31.")
-        return np.append(_as_seconds(read.values), np.nan)[codes]
+        return np.append(as_seconds(read.values), np.nan)[codes]
 
 
-def _as_seconds(times: Array) -> FloatArray:
+def backtick_advice(name: str, columns: Sequence[Any]) -> str:
+    """Say how to write a column such as sea-temp, which a formula would read as sea less temp."""
+    meant = [column for column in map(str, columns) if name in re.split(r"\W+", column) and column != name]
+    return f" In a formula, write that name in backticks: `{meant[0]}`." if meant else ""
+
+
+def as_seconds(times: Array) -> FloatArray:
     since = times - np.datetime64(0, "s") if times.dtype.kind == "M" else times
     return np.asarray(since / np.timedelta64(1, "s"))
 
@@ -139,7 +149,10 @@ def taking_inputs(
         return with_named_inputs(source, names, expected.time) if isinstance(source, Data) else source
     frame = Frame(source)
     if are_needed and (lacking := [name for name in names if name not in frame]):
-        raise DataError(f"A formula reads the column {lacking[0]!r}, but the columns are {listed(frame.names)}.")
+        advice = backtick_advice(lacking[0], frame.names)
+        raise DataError(
+            f"A formula reads the column {lacking[0]!r}, but the columns are {listed(frame.names)}.{advice}"
+        )
     present = [name for name in dict.fromkeys(names) if name in frame]
     by = [name for name in ids if name in frame and comes_in_runs(frame[name].channel()[0])]
     by = list(expected.ids) if expected.ids and set(expected.ids) <= set(present) else by

@@ -121,7 +121,9 @@ def assign_roles(
     if (is_lone or not takes_the_rest) and is_time_plain:
         if "time" not in chosen:
             is_remembered = expected.time is not None and not is_lone and expected.time in free
-            named["time"] = (expected.time,) if is_remembered else tuple(levels)
+            named["time"] = (
+                (expected.time,) if is_remembered else tuple(levels) or _dated_input(frame, named, date_format)
+            )
         if is_lone:
             named["columns"] = tuple(free)
         return Roles(**named, asked=chosen, call=call)  # type: ignore[arg-type]
@@ -143,6 +145,8 @@ def assign_roles(
             if expected.time in (*levels, *free) and expected.time is not None
             else _time(contents, sample, levels, takes_the_rest or "sort" in chosen)
         )
+    if "time" not in chosen and not named["time"]:
+        named["time"] = _dated_input(frame, named, date_format)
     ignored = {}
     if takes_the_rest:
         is_dated = any(sample.unit(name) == "Y" or sample.holds_dates(name) for name in named["time"])
@@ -153,6 +157,14 @@ def assign_roles(
                 ignored[name] = "a part of the date"
         named["columns"] = tuple(name for name in free if name not in ignored and name not in named["time"])
     return Roles(**named, ignored=ignored, asked=chosen, call=call, names=tuple(frame.names))
+
+
+def _dated_input(frame: Frame, named: Mapping[str, tuple[Any, ...]], date_format: str | None) -> tuple[Any, ...]:
+    """Return the one input that holds time stamps, if any. It may drive a daily cycle and be the time as well."""
+    sample = _Sample(frame, named["by"], date_format)
+    texts = (name for name in named["inputs"] if not frame[name].is_numeric)
+    dated = tuple(name for name in texts if (found := sample.content(name, False)) and found.is_date)
+    return dated if len(dated) == 1 else ()
 
 
 def _obvious_roles(frame: Frame, expected: RememberedRoles, call: str) -> Roles | None:

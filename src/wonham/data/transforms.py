@@ -10,6 +10,7 @@ from wonham.common.arrays import Array, FloatArray
 from wonham.common.names import listed
 from wonham.common.schema import suggestion
 from wonham.data.core import Data
+from wonham.data.named_inputs import as_seconds
 from wonham.data.roles import plain_name
 from wonham.data.sequences import moved_down
 from wonham.errors import DataError, ModelError
@@ -19,6 +20,8 @@ _EARTH_RADIUS = 6371.0088  # the mean, in kilometres
 _LONGITUDE = re.compile(r"(.*[ .-])?(lon|long|lng|longitude)")
 _LATITUDE = re.compile(r"(.*[ .-])?(lat|latitude)")
 _EAST, _NORTH = re.compile(r"(.*[ .-])?(x|east|easting)"), re.compile(r"(.*[ .-])?(y|north|northing)")
+_SLACK = 0.5  # the share of the usual interval by which a step may take more or less time
+_FEWEST_STEPS = 20  # that tell data on another schedule from data with a gap
 _LAGS = 1, 3, 9, 27
 _FEWEST_ROWS, _MOST_ROWS = 100, 2**15  # that are looked at to tell whether a series wanders
 
@@ -89,20 +92,77 @@ def coordinates(data: Data) -> Data:
     return data.select([data.columns[at] for at in sorted(pair)]) if pair and data.columns else data
 
 
-class Transform:
-    """A transform, for raw columns of these names. "steps" follows great circles if they are longitude and latitude."""
+def _as_clock(times: Array | None, rows: int) -> FloatArray:
+    """Return times as numbers, with dates in seconds. Rows that have no times get NaN."""
+    if times is None or times.dtype.kind not in "iufMm":
+        return np.full(rows, np.nan)
+    return as_seconds(times) if times.dtype.kind in "Mm" else times.astype(np.float64)
 
-    def __init__(self, name: str, columns: Sequence[Any] | None) -> None:
-        self.name, self.columns, self._order = name, columns, None
+
+def _step_durations(data: Data) -> FloatArray:
+    durations = np.diff(_as_clock(data.times, data.n_rows), prepend=np.nan)[data.later_rows()]
+    return durations[durations == durations]
+
+
+def _is_off_schedule(durations: FloatArray, interval: float) -> Array:
+    return np.abs(durations - interval) > _SLACK * interval
+
+
+def _spelt(interval: float, data: Data) -> str:
+    return f"{interval:g}" + " seconds" * (data.times is not None and data.times.dtype.kind in "Mm")
+
+
+def usual_interval(name: str | None, data: Data) -> float | None:
+    """Return the time from one position to the next, if the transform makes steps and most of them take about that."""
+    if not takes_positions(name) or not len(durations := _step_durations(data.sample or data)):
+        return None
+    interval = float(np.quantile(durations, 0.5, method="lower"))
+    return interval if interval > 0 and np.mean(np.abs(durations / interval - 1) < _SLACK / 2) >= 0.5 else None
+
+
+class Transform:
+    """A transform, for raw columns of these names. "steps" follows great circles if they are longitude and latitude.
+
+    A step that took much more or less time than the `interval` is not comparable with the others, and is missing. With
+    an interval, the raw rows that are kept for later have their time as a last column.
+    """
+
+    def __init__(self, name: str, columns: Sequence[Any] | None, interval: float | None = None) -> None:
+        self.name, self.columns, self.interval, self._order = name, columns, interval, None
         if takes_positions(name):
             on_globe = _named_pair(columns, _LONGITUDE, _LATITUDE)
             name, self._order = "great-circle" if on_globe else name, on_globe or _named_pair(columns, _EAST, _NORTH)
         self._kind, (self.memory, self._function) = name, _TRANSFORMS[name]
 
+    @property
+    def is_on_globe(self) -> bool:
+        return self._kind == "great-circle"
+
+    def timed(self, values: FloatArray, times: Array | None) -> FloatArray:
+        """Return raw rows as `of_values` takes them."""
+        return values if self.interval is None else np.column_stack([values, _as_clock(times, len(values))])
+
     def of_values(self, values: FloatArray, earlier: Iterable[FloatArray]) -> FloatArray:
         """Transform (rows, channels) values, given those that came 1 to `memory` rows before each."""
-        tables = (values, *earlier)
+        tables = [values, *earlier]
+        if self.interval is not None:
+            is_broken = _is_off_schedule(-np.diff([table[:, -1:] for table in tables], axis=0), self.interval)
+            pairs = zip(is_broken, tables[1:], strict=True)
+            tables = [values[:, :-1], *(np.where(broken, np.nan, table[:, :-1]) for broken, table in pairs)]
         return self._function(*(tables if self._order is None else (table[:, self._order] for table in tables)))
+
+    def _require_same_schedule(self, data: Data) -> None:
+        if self.interval is None or (data.earlier is not None and data.earlier.any()):
+            return
+        if (
+            len(durations := _step_durations(data)) >= _FEWEST_STEPS
+            and _is_off_schedule(durations, self.interval).all()
+        ):
+            raise DataError(
+                f"The model's steps take {_spelt(self.interval, data)}, but these take about "
+                f"{np.median(durations):g}. Resample the track, or give time=False (--no-time) if only the unit "
+                "of its times differs."
+            )
 
     def checked(self, values: FloatArray, place: Callable[[int, int], str]) -> FloatArray:
         """Refuse values outside the transform's domain. `place` describes a row and a channel."""
@@ -133,7 +193,10 @@ class Transform:
         values = np.array(data.numbers(), np.float64)
         if not data.n_rows:
             values = np.empty((0, 2 if takes_positions(self.name) else len(data.levels)))
-        earlier = [self.checked(values, data.place)]
+        values = self.timed(self.checked(values, data.place), data.times)
+        if before is None:
+            self._require_same_schedule(data)
+        earlier = [values]
         for lag in range(1, self.memory + 1):
             # A block of a long file knows the rows that its sequences had in the blocks before.
             carried = data.carried(f"lag {lag}", earlier[-1]) if before is None and data.n_rows else None
@@ -141,10 +204,11 @@ class Transform:
             if before is not None:
                 earlier[-1][:1] = before[-lag]
         return data.replaced(
-            values=self.of_values(values, earlier[1:]),
-            levels=(None,) * values.shape[1],
+            values=(made := self.of_values(values, earlier[1:])),
+            levels=(None,) * made.shape[1],
             columns=STEP_COLUMNS if takes_positions(self.name) else data.columns,
             transform=self.name,
+            step_interval=self.interval,
             raw_columns=data.columns,
             raw=values if type(data) is Data else None,
             moments=None,
@@ -161,6 +225,20 @@ def latest_raw(before: FloatArray | None, data: Data) -> FloatArray | None:
     before = np.full((memory, data.raw.shape[1]), np.nan) if before is None else before
     new = data.raw[max(0, len(data.raw) - memory) :]
     return np.concatenate([before[len(new) :], new])
+
+
+def describe_transform(transform: Transform, data: Data) -> str:
+    """Return a note on what a model with this transform observes in some data."""
+    note = f"The model observes the values after transform={transform.name!r}, and applies it to any data."
+    note += " Steps are in kilometres." * transform.is_on_globe
+    if not takes_positions(transform.name) or not len(durations := _step_durations(data)):
+        return note
+    if transform.interval is None:
+        return note + " The rows are unevenly spaced in time, so the steps are not alike." * bool(np.ptp(durations))
+    if count := np.count_nonzero(_is_off_schedule(durations, transform.interval)):
+        usual = _spelt(transform.interval, data)
+        note += f" Steps that took far from the usual {usual} count as missing: {count:,} of {len(durations):,}."
+    return note
 
 
 def transform_to_try(data: Data) -> str:

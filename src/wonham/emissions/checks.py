@@ -53,9 +53,12 @@ def check_support(data: Data, support: Domain, family: str) -> None:
         block = values[first : first + _CHECKED_AT_ONCE].astype(np.float64, copy=False)
         if (outside := ~(support.contains(block) | np.isnan(block))).any():
             row, channel = np.argwhere(outside)[0]
+            is_zero = block[row, channel] == 0 and support.contains(np.array(0.5)) and family.isalpha()
             raise DataError(
                 f"The value {block[row, channel]:.12g} at {data.place(first + row, channel)} cannot come from a "
                 f"{family} emission; it must be {support.description}, or missing."
+                + f" To allow exact zeros, use ZeroInflated.of({family})."
+                * bool(is_zero)
             )
 
 

@@ -285,6 +285,19 @@ def slopes_parameter(
     )
 
 
+def periods_in(document: Any) -> Iterator[tuple[str, str]]:
+    """Yield each input that a model's document reads as time stamps, with the word for its period."""
+    if isinstance(document, Mapping):
+        if "formulas" in document and "uses" in document:
+            for factor in _factors(list(map(terms_of, document["formulas"]))):
+                if isinstance(period := factor.options.get("period"), str):
+                    yield factor.inputs[0], period
+        document = list(document.values())
+    for part in document if isinstance(document, list) else ():
+        if isinstance(part, Mapping | list):
+            yield from periods_in(part)
+
+
 def _factors(formulas: Sequence[Sequence[Term]]) -> Iterator[Factor]:
     return (factor for terms in formulas for term in terms for factor in term)
 

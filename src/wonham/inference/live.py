@@ -230,27 +230,34 @@ class TransformingCarry(StreamCarry):
     def __init__(self, process: Process, lag: int) -> None:
         super().__init__(process, lag)
         assert process.transform is not None
-        self._transform = Transform(process.transform, process.columns)
-        self._raw = np.full((self._transform.memory, process.expected.channels), np.nan)
+        self._transform = Transform(process.transform, process.columns, process.step_interval)
+        self._width = process.expected.channels
+        self._raw = self._transform.timed(np.full((self._transform.memory, self._width), np.nan), None)
         # The emission may read a step and its angle in either order, or one alone.
         named = process.channel_names() if takes_positions(process.transform) else ()
         self._observed = [STEP_COLUMNS.index(name) for name in named if name in STEP_COLUMNS] or slice(None)
 
     def update(self, y: Any, time: Any, inputs: Any) -> FloatArray:
-        values, width = (y,) if type(y) is float else self.tail.values(y), self._raw.shape[1]
+        values, width = (y,) if type(y) is float else self.tail.values(y), self._width
         if len(values) != width:
             if len(values) != 1 or not is_missing(values[0]):
                 raise DataError(f"The model reads {width} value(s) a step, but the row has {len(values)}.")
             values = (math.nan,) * width
         raw = np.array([values] if _PLAIN_NUMBERS.issuperset(map(type, values)) else Data([values]).numbers(), float)
-        rows = np.concatenate([self._raw, self._transform.checked(raw, lambda *_: f"position {self.steps}")])
+        times = (
+            None
+            if time is None or not self._transform.interval
+            else np.array([self.tail.checked_time(time, self.steps)])
+        )
+        raw = self._transform.timed(self._transform.checked(raw, lambda *_: f"position {self.steps}"), times)
+        rows = np.concatenate([self._raw, raw])
         row = self._transform.of_values(raw, self._raw[::-1, None])[0, self._observed].tolist()
         filtered = super().update(row[0] if len(row) == 1 else row, time, inputs)
         self._raw = rows[1:]
         return filtered
 
     def filter(self, block: Data) -> FloatArray:
-        if block.transform is None and len(block.levels) != self._raw.shape[1]:
+        if block.transform is None and len(block.levels) != self._width:
             self.process.emission.check_channels(self.process.transformed(block))
         block = self.process.transformed(block, self._raw)
         filtered, raw = super().filter(block), latest_raw(self._raw, block)

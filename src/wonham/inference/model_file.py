@@ -4,9 +4,11 @@ from typing import Any
 
 from wonham.chains import Dynamics, dynamics_of
 from wonham.common.schema import check_keys
+from wonham.data import takes_positions
 from wonham.emissions import Emission
 from wonham.errors import ModelError
 from wonham.inference.process import REMEMBERED, Process
+from wonham.parameters import POSITIVE, numbers
 
 VERSION = 1
 _TOP_KEYS = ("version", "states", "initial", "before", "transition", "end")
@@ -39,6 +41,8 @@ def from_document(document: dict[str, Any]) -> Process:
         raise ModelError(f"{strays[0]} is inside the emission's table. It is the model's, so put it above [emission].")
     if "result" in document and "emission" not in document:
         raise ModelError("This file holds many fits, and not a model. Open it with wonham.load_fit (wonham each).")
+    if "words" in document and "emission" not in document:
+        raise ModelError("This file holds a lexicon, and not a model. Open it with wonham.load_lexicon.")
     check_keys(document, _KEYS, ["transition", "emission"], "a model")
     transition = document["transition"]
     dynamics = dynamics_of(
@@ -47,6 +51,10 @@ def from_document(document: dict[str, Any]) -> Process:
     emission = Emission.from_document(document["emission"])
     process = Process(dynamics, emission, *map(document.get, ("states", "initial", "before")))
     process = process.with_transform(document.get("transform"))
+    if (interval := document.get("step_interval")) is not None:
+        if not takes_positions(process.transform):
+            raise ModelError("step_interval is for a model whose transform makes steps.")
+        process.step_interval = float(numbers(interval, "step_interval", POSITIVE, [0], "a number"))
     process.columns = _column_names(document, "columns")
     process.id_columns = _column_names(document, "id_columns")
     process.time_column = document.get("time_column")

@@ -37,7 +37,7 @@ from wonham.inference.labels import with_label_weights
 from wonham.parameters import laws
 
 # What a process remembers of the data that it was fitted to, so as to find the same columns in other tables.
-REMEMBERED = "columns", "id_columns", "time_column", "input_columns", "input_shifts", "transform"
+REMEMBERED = "columns", "id_columns", "time_column", "input_columns", "input_shifts", "transform", "step_interval"
 _MOST_KEPT, _MOST_STATES_KEPT = 8, 4096  # of the processes that `along` keeps
 
 
@@ -51,6 +51,7 @@ class Process(Pickled):
     input_columns: tuple[Any, ...] | None = None
     input_shifts: tuple[int, ...] | None = None  # None unless some input was shifted
     transform: str | None = None  # with one, `columns` are the raw ones
+    step_interval: float | None = None  # the time that a step takes, in seconds if times are dates
     _schedule: Any = None  # of an approximate chain, once it has been refined
 
     def __init__(
@@ -184,6 +185,7 @@ class Process(Pickled):
         return self._replaced(
             columns=self.columns or (columns if has_names else None),
             transform=data.transform or self.transform,
+            step_interval=data.step_interval or self.step_interval,
             id_columns=tuple(name for name in data.origin.ids if isinstance(name, str)) or None,
             time_column=times[0] if has_time else self.time_column,
             input_columns=inputs,
@@ -237,7 +239,7 @@ class Process(Pickled):
         if data.transform is not None:
             raise DataError(f"The model has transform={self.transform!r}, but the data has had {data.transform!r}.")
         data = coordinates(data) if takes_positions(self.transform) else data
-        return Transform(self.transform, self.columns or data.columns)(data, before)
+        return Transform(self.transform, self.columns or data.columns, self.step_interval)(data, before)
 
     def selected(self, table: Any) -> Data:
         """Whatever the user passed, as a `Data` with its raw columns and its inputs in the model's order."""

@@ -20,6 +20,7 @@ from wonham.data import (
     RowWindow,
     as_table,
     decoded_table,
+    is_frame,
     is_missing,
     list_table,
     read_times,
@@ -52,7 +53,7 @@ class Tail:
         self._emission = process.emission
         self.rows: deque[Row] = deque(maxlen=0 if process.is_memoryless else max(1, process.emission.lookback))
         self.input_columns = self._models_inputs = process.input_columns
-        self._columns = process.expected.columns
+        self._columns, self._time_column = process.expected.columns, process.time_column
         self.carry: FloatArray | None = None  # the emission's, at the first row held
         self.latest: Any = None  # the latest time, for a model that keeps no rows
 
@@ -90,8 +91,18 @@ class Tail:
         """An observation's value for each column, in the model's order."""
         if type(y) in _LISTS:
             return _items(y)
+        if is_frame(y) and hasattr(y, "columns"):
+            raise DataError("update() takes one row, such as a mapping. Give a frame to extend().")
         named = _as_mapping(y, self._columns)
         return _items(self._in_order(named) if isinstance(named, Mapping) else y)
+
+    def time_and_inputs(self, y: Any, time: Any, inputs: Any) -> tuple[Any, Any]:
+        """Fill in a time and inputs that were not given, from a whole row of a table that has them by name."""
+        if isinstance(named := _as_mapping(y, self._columns), Mapping):
+            time = named.get(self._time_column) if time is None else time
+            if inputs is None and self._models_inputs and not set(named).isdisjoint(self._models_inputs):
+                inputs = named
+        return time, inputs
 
     def _in_order(self, y: Mapping[Any, Any]) -> list[Any]:
         if not self._columns:

@@ -7,8 +7,10 @@ import numpy as np
 
 from wonham.common.arrays import Array, FloatArray
 from wonham.common.names import listed
-from wonham.data import Data, is_missing
+from wonham.data import Data, NamedInput, checked_unit, is_missing, seconds_in
 from wonham.errors import DataError, ModelError
+from wonham.formulas import periods_in
+from wonham.inference import to_document
 from wonham.learn.derived import Derived
 
 _POINTS = 41
@@ -45,8 +47,12 @@ def effect(model: Any, data: Data, quantity: Any, against: Any, at: Any, derive:
     seen = {name: column[0] for name, column in columns.items() if len(column)}
     held = {name: _typical(columns[name]) for name in seen if name != against and _is_needed(model, seen, name)}
     held |= at
-    distinct = _distinct(columns[against])[0]
-    if is_continuous := distinct.dtype != object and len(distinct) > _FEW_VALUES:
+    distinct, label = _distinct(columns[against])[0], against
+    periods = [period for name, period in periods_in(to_document(model._process)) if name == against]
+    points = None
+    if is_continuous := bool(periods):
+        distinct, points, label = _one_period(NamedInput(data, against), min(periods, key=seconds_in), data.n_rows)
+    elif is_continuous := distinct.dtype != object and len(distinct) > _FEW_VALUES:
         distinct = distinct[0] + (distinct[-1] - distinct[0]) * np.linspace(0, 1, _POINTS)
     elif len(distinct) > _MOST_LEVELS:
         raise DataError(f"{against!r} has {len(distinct):,} levels, and a picture shows at most {_MOST_LEVELS}.")
@@ -69,7 +75,17 @@ def effect(model: Any, data: Data, quantity: Any, against: Any, at: Any, derive:
     name = (
         quantity if isinstance(quantity, str) else getattr(quantity, "__name__", "").replace("<lambda>", "") or "value"
     )
-    return Effect(name, against, distinct, is_continuous, held, panels, by_state, *arrays)
+    return Effect(name, label, distinct if points is None else points, is_continuous, held, panels, by_state, *arrays)
+
+
+def _one_period(stamps: NamedInput, period: str, rows: int) -> tuple[Array, FloatArray, str]:
+    """Return time stamps that span the period in the middle of the data, their places in it, and a name for those."""
+    period, length = str(checked_unit(period)), seconds_in(period)
+    origin = 4 * seconds_in("day") * (period == "week")  # 1970 began on a Thursday
+    start = origin + (np.nanmedian(stamps.numbers(np.zeros(rows, bool), True)) - origin) // length * length
+    offsets, unit = np.linspace(0, length, 49), "day" if length > seconds_in("day") else "hour"
+    label = "days since Monday" if period == "week" else f"{unit} of the {period}"
+    return (1e6 * (start + offsets)).astype("M8[us]"), offsets / seconds_in(unit), label
 
 
 def _present(column: Array) -> Array:

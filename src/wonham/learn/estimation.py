@@ -7,7 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wonham.chains import Dynamics, Variant
-from wonham.data import Data, Partitioned, as_data, as_partitions, is_frame, taking_inputs, transformed_for_fit
+from wonham.data import (
+    Data,
+    Partitioned,
+    as_data,
+    as_partitions,
+    is_frame,
+    takes_positions,
+    taking_inputs,
+    transformed_for_fit,
+    usual_interval,
+)
 from wonham.errors import ModelError
 from wonham.formulas import Formulas
 from wonham.inference import Process, with_formulas
@@ -182,6 +192,9 @@ def fit_from(
     formulas: Any = None,
 ) -> OptimiserRun:
     """Optimise from a model to the nearest local optimum. This is `HMM.fit`."""
+    if takes_positions(process.transform) and process.step_interval is None:
+        raw = data.survey.sample if isinstance(data, Partitioned) else process.selected(data)
+        process = process._replaced(step_interval=usual_interval(process.transform, raw))
     if wanted := Formulas.of(formulas):
         data = taking_inputs(data, (*process.named_inputs, *wanted.inputs), process.expected, wanted.ids)
     if isinstance(data, Partitioned):  # its columns get the roles that the model remembers before they are read
@@ -192,7 +205,10 @@ def fit_from(
     if wanted:
         start_rule_with(process, initial, wanted)
         process = with_formulas(process, wanted.on(process.without_inputs().observed(shown), process.states))
-    process = process.remembering(process.observed(shown))
+    process = process.remembering(shown := process.observed(shown))
+    if process.named_inputs:  # a fit cannot add intercepts for new ids, so it refuses them
+        process.prepare(shown := shown.replaced(needs_known_ids=True))
+        process.emission.evidence(shown, True)
     settings = Settings.of(fixed, shared, pseudocount, priors)
     return refine_from(process, data, settings, initial, max_iterations, tolerance, method)
 

@@ -12,7 +12,7 @@ import numpy as np
 from wonham.common.arrays import Array, FloatArray
 from wonham.common.names import listed
 from wonham.common.pickling import Pickled
-from wonham.data import Data, describe_roles, transform_to_try
+from wonham.data import Data, Transform, describe_roles, describe_transform, transform_to_try
 from wonham.errors import ModelError
 from wonham.learn.objective import Objective
 from wonham.learn.uncertainty import by_path
@@ -109,7 +109,9 @@ def reported_entries(objective: Objective, estimates: Values) -> dict[str, Array
             entries[path] = moves.targets >= 0
         if (free := objective.blocks[key].free[part]).shape == entries[path].shape:
             entries[path] &= free | (estimates[path] != 0)
-    return entries
+        if penalty := objective.parameters[key].penalty:  # a smooth's coefficients mean nothing one by one
+            entries[path] &= np.array([name is not None for name in penalty.ids])[penalty.of_column]
+    return {path: entries[objective.paths.source_of(path)] for path in entries}
 
 
 def summarise(
@@ -137,11 +139,27 @@ def summarise(
 def _on_transform(objective: Objective) -> str:
     """Say which transform the model has, or which it seems to need."""
     process, data = objective.process, objective.data
+    rows = data if isinstance(data, Data) else data.survey.sample
     if process.transform is not None:
-        return f"The model observes the values after transform={process.transform!r}, and applies it to any data."
+        return describe_transform(Transform(process.transform, process.columns, process.step_interval), rows)
     if process.emission.lookback or process.emission.inputs != ():  # it may well account for the wandering
         return ""
-    return transform_to_try(process.observed(data if isinstance(data, Data) else data.survey.sample))
+    return transform_to_try(process.observed(rows))
+
+
+def _on_centre(objective: Objective) -> str:
+    if getattr(objective.process.dynamics, "centre", None) is None:
+        return ""
+    return (
+        "The rates and sojourns are at the centre of the inputs, by default their means. model.at() gives any others."
+    )
+
+
+def _on_unread_bases(objective: Objective) -> str:
+    data = objective.data
+    if not isinstance(data, Data) or set(data.levels[0] or ()) not in ({*"ACGTN"}, {*"ACGUN"}):
+        return ""
+    return "N is fitted as a fifth letter. If it marks unread bases, give missing='N' (--missing N) when reading."
 
 
 def report_contents(
@@ -160,6 +178,8 @@ def _notes(fit: Any, objective: Objective, uncertainty: Sequence[Values]) -> lis
     notes = [
         describe_roles(objective.data, objective.process.columns),
         _on_transform(objective),
+        _on_centre(objective),
+        _on_unread_bases(objective),
         *fit.notes,
         *_warnings(fit),
     ]

@@ -20,6 +20,7 @@ _ITEM = re.compile(r"""\s*('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^,]*?)\s*(?:,|$)
 _RANGE = re.compile(r"(#?-?\d*):(#?-?\d*)")
 _WHOLE = re.compile(r"-?\d+")
 _NEEDS_QUOTES = re.compile(r"""^$|^[\s'"]|\s$|,|^-?\d*:-?\d*$""")
+_DERIVED_FROM = {"hazard_ratio": "transition.coefficients"}  # entry by entry, so with the same axes
 _CHANNEL_AXES = {"lags": (2, 3), "weights": ()}  # where they do not come straight after the states
 
 
@@ -103,9 +104,14 @@ class Paths:
             return _among_moves(key, positions, parameter.moves, slices, shape[0])
         return Selection(key, positions[slices], positions[slices].shape)
 
+    def source_of(self, path: str) -> str:
+        """The parameter whose entries a derived array has, or else the path itself."""
+        return _DERIVED_FROM.get(path, path)
+
     def _axes(self, path: str, count: int) -> list[Sequence[Any]]:
         """The names along each axis, which are empty where entries go by their positions."""
         axes: list[Sequence[Any]] = [()] * count
+        path = self.source_of(path)
         states, parameter = self.states.names, self.parameters[self.parts[path][0]] if path in self.parts else None
         if parameter is None:  # what is derived from the chain runs over its states
             return [states] * count

@@ -113,7 +113,8 @@ class Segmented(RowResult):
         ----------
         times : bool
             Give the data's own times or coordinates in place of positions. A run stops at the time of the next row,
-            and a sequence's last row lasts as long as the one before it.
+            and a sequence's last row lasts as long as the one before it. In continuous time, a sequence stops at
+            its last row.
 
         Returns
         -------
@@ -263,7 +264,9 @@ class Segmented(RowResult):
         if not in_times or (times := self._data.times) is None:
             return runs.starts, runs.starts + runs.lengths
         last, offsets = runs.rows + runs.lengths - 1, self._data.offsets
-        beyond = times[last] + (times[last] - times[np.maximum(last - 1, offsets[runs.sequences])])
+        beyond = times[last]
+        if not ((process := vars(self).get("_process")) and process.dynamics.is_continuous):
+            beyond = beyond + (beyond - times[np.maximum(last - 1, offsets[runs.sequences])])
         is_followed = last + 1 < offsets[runs.sequences + 1]
         return times[runs.rows], np.where(is_followed, times[last + is_followed], beyond)
 

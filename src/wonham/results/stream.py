@@ -25,6 +25,7 @@ from wonham.results.forecasts import Forecast, filter_future, rows_to_forecast
 from wonham.results.waits import States, Wait, chosen_states, wait_for, wait_from_start
 
 MOST_LAG = 10**6
+_UNNAMED = frozenset([float, int, str, list, tuple, np.float64, np.ndarray])
 
 
 class Stream(Pickled):
@@ -59,7 +60,7 @@ class Stream(Pickled):
         ----------
         y : number, symbol, list, mapping or pandas row, optional
             The observation. Several channels are a list, or go by name if the model knows its columns' names. None or
-            NaN is a missing observation.
+            NaN is a missing observation. A whole row of a table may hold the time and the inputs too.
         time : number, date or text, optional
             The row's time, for a model that reads times. It may not be earlier than the last.
         inputs : number, symbol, list, mapping or pandas row, optional
@@ -78,6 +79,8 @@ class Stream(Pickled):
         >>> live.update(None).round(3)
         array([0.359, 0.452, 0.189])
         """
+        if type(y) not in _UNNAMED:
+            time, inputs = self._carry.tail.time_and_inputs(y, time, inputs)
         return self._carry.update(y, time, inputs)
 
     def extend(self, data: DataLike) -> FloatArray:

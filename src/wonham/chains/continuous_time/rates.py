@@ -53,6 +53,7 @@ from wonham.parameters import (
 )
 
 _MOST_STATES = 256  # each gap costs the cube
+_LARGEST_LOG = 300.0  # of a hazard ratio, so that its square is finite
 _DECISIVE = 14.0  # nats, or a million to one: a fit leaves a probability near 0, never at it
 
 
@@ -383,7 +384,9 @@ class Rates(Dynamics):
 
     def first_passage(self, start: Start, chain: Chain | None, starts: FloatArray, is_target: Array) -> Passage:
         if self.n_covariates:
-            raise ModelError("The rates depend on covariates, so a wait does too. Fix them first, with Rates.given.")
+            raise ModelError(
+                "The rates depend on covariates, so a wait does too. Fix them first, with model.at or Rates.given."
+            )
         return Passage.of_rates(self._steady_rates("distribution of a wait"), starts, is_target)
 
     def initial_probabilities(self, start: Start, states: Names) -> FloatArray:
@@ -517,7 +520,10 @@ class Rates(Dynamics):
         if (design := formulas.design("transition", moves, formulas.data.later_rows())) is None:
             return self
         slopes = design.first_coefficients(moves.values.shape)
-        return self.restore(self.arguments() | {"coefficients": slopes, "design": design})
+        # The rates and sojourns that are reported are then a typical subject's, and not those at an age of 0.
+        means = design.matrix(formulas.data, formulas.data.later_rows()).centre_and_spread[0][: design.n_ordinary]
+        centre = np.pad(means, (0, len(design.names) - len(means)))
+        return self.restore(self.arguments() | {"coefficients": slopes, "centre": centre, "design": design})
 
     def initial_emission(self, emission: Emission, data: Data, states: Names) -> Emission:
         """Rows without labels must show the entries to exact states, so those states get symbols of their own."""
@@ -545,7 +551,10 @@ class Rates(Dynamics):
 
     def derived(self, values: Mapping[str, FloatArray]) -> dict[str, FloatArray]:
         generators = {path: _with_diagonal(values[path]) for path in self._paths}
-        return generators if self._process.later else generators | {"sojourn": _sojourns(values["transition"])}
+        sojourns = {} if self._process.later else {"sojourn": _sojourns(values["transition"])}
+        if (slopes := values.get("transition.coefficients")) is None:
+            return generators | sojourns
+        return generators | sojourns | {"hazard_ratio": np.exp(np.minimum(slopes, _LARGEST_LOG))}
 
     def with_parameters(self, values: Mapping[str, FloatArray]) -> Self:
         first, *others = (values[path] for path in self._paths)
@@ -703,7 +712,10 @@ def _exact_states(exact: Any, rates: FloatArray) -> tuple[IntArray, tuple[Name, 
         return absorbing[:0], tuple(given)
     states = [whole_number(state, "A state's position in exact", 0, len(rates) - 1) for state in given]
     if odd := [state for state in states if state not in absorbing]:
-        raise ModelError(f"exact= is for absorbing states, and row {odd[0]} of the generator is not all zeros.")
+        raise ModelError(
+            f"exact= is for absorbing states, and row {odd[0]} of the generator is not all zeros. For a fit, say which "
+            "jumps can happen, as in Rates.of([[0, 1, 1], [1, 0, 1], [0, 0, 0]], exact=...)."
+        )
     return np.unique(np.array(states, np.int64)), ()
 
 
