@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 from places import SAVED
 
@@ -11,6 +12,8 @@ from wonham.common.documents import read_document
 from wonham.emissions import Emission
 
 ANSWERS = {case["file"]: case for case in map(json.loads, (SAVED / "answers.jsonl").read_text("utf-8").splitlines())}
+COUNTS = [1, 0, 2, 1, 0, 1, 9, 11, 10, 12, 8, 10, 1, 0, 2, 1, 0, 11, 9, 12]  # that the saved fits were fitted to
+BATCHES = "each", "bootstrap", "walk_forward"
 
 
 @pytest.mark.parametrize("name", ANSWERS)
@@ -37,8 +40,24 @@ def test_every_kind_has_a_file(part, base):
 
 def test_a_saved_fit_opens_with_its_figures():
     fit = wh.load_fit(SAVED / "fits" / "poisson.json")
-    counts = [1, 0, 2, 1, 0, 1, 9, 11, 10, 12, 8, 10, 1, 0, 2, 1, 0, 11, 9, 12]
-    assert fit.model.log_likelihood(counts) == pytest.approx(fit.log_likelihood, rel=1e-11)
+    assert fit.model.log_likelihood(COUNTS) == pytest.approx(fit.log_likelihood, rel=1e-11)
     assert (round(fit.log_likelihood, 3), round(fit.bic, 3), fit.converged) == (-40.553, 93.089, True)
     assert fit.standard_errors()["emission.rate"] == pytest.approx([0.2728, 1.067], rel=1e-3)
     assert "emission.rate[busy]     10.22       1.07" in fit.summary()
+
+
+def test_saved_batches_of_fits_open_with_their_figures():
+    each, resampled, walked = (wh.load_fit(SAVED / "fits" / f"{name}.json") for name in BATCHES)
+    assert each["pump"].model.log_likelihood(COUNTS[:12]) == pytest.approx(each["pump"].log_likelihood, rel=1e-11)
+    assert (list(each), round(each["fan"].log_likelihood, 3)) == (["pump", "fan"], -26.606)
+    rates = [model.emission.rate for model in resampled.models]
+    assert resampled.standard_errors()["emission.rate"] == pytest.approx(np.std(rates, axis=0, ddof=1))
+    assert walked.log_scores[16:18] == pytest.approx(walked.fits[0].model.log_likelihood(COUNTS[:18], "step")[16:])
+    assert np.isnan(walked.log_scores[:16]).all()
+
+
+def test_a_saved_fit_keeps_its_random_effects():
+    fit = wh.load_fit(SAVED / "fits" / "random_intercepts.json")
+    assert fit.random_std["emission.rate"] == pytest.approx([1.2547], rel=1e-4)
+    ratio = fit.model.at(unit="b").emission.rate / fit.model.at().emission.rate
+    assert np.log(ratio) == pytest.approx(fit.random_effects["emission.rate"][..., 1])

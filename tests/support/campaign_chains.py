@@ -1,6 +1,7 @@
 """Every kind of chain at random, each with a twin that spells out its matrices by SciPy."""
 
 import itertools
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,7 @@ class Kind(NamedTuple):
     reads: tuple = ()
     generators: Any = None  # rows -> the generator before each
     longest: int = 10**9  # sequence that the twin can afford
+    emits: Any = None  # each state's row of the emission, if some share one
 
 
 def stationary(matrix):
@@ -100,6 +102,13 @@ def ring(random, states):
     return plain(random, states, wh.Ring(states, steps), matrix, recipe=wh.Ring)
 
 
+def ending_ring(random, states):
+    (stay, move), end = random.dirichlet([9, 3]), random.uniform(0.001, 0.1, states)
+    matrix = (stay * np.eye(states) + move * np.roll(np.eye(states), 1, axis=1)) * (1 - end[:, None])
+    kind = plain(random, states, wh.Ring(states, [stay, move], end=end), matrix, end=end, recipe=wh.Ring)
+    return kind._replace(keywords=kind.keywords | {"end": None})
+
+
 def clusters(random, states):
     sizes = [size for size in (states // 2, states - states // 2) if size]
     weights, firsts = random.dirichlet(np.ones(len(sizes))), [random.dirichlet(np.ones(size)) for size in sizes]
@@ -115,8 +124,21 @@ def clusters(random, states):
     return Kind(chain, {}, spell, recipe=chain)
 
 
-def graph(random, states):
+def clusters_by_formula(random, states):
+    kind, (intercept, slope) = clusters(random, states), random.normal(size=2)
+    predictor = {"intercept": [0, intercept], "coefficients": [[0], [slope]], "design": "z"}
+
+    def spell(rows):
+        spelled, chances = kind.spell(rows), special.softmax([0, intercept + slope * rows.z[0]])
+        return spelled._replace(first=spelled.first * (chances / kind.transition.weights)[kind.transition.cluster_of])
+
+    return kind._replace(transition=StartFormula(kind.transition, predictor), spell=spell, reads=("z",))
+
+
+def graph(random, states, shares_rows=False):
     """Some moves pass through silent nodes of their own, so that the best way between two states is the only one."""
+    emits = random.permutation([*range(states), random.integers(states)]) if shares_rows else np.arange(states)
+    states = len(emits)
     end = random.uniform(0.001, 0.1, states) * (random.random() < 0.5)
     first, matrix = random.dirichlet(np.ones(states)), random_matrix(random, "mixing", states) * (1 - end[:, None])
     edges = {("in", state): share for state, share in enumerate(first)}
@@ -129,8 +151,8 @@ def graph(random, states):
         moves = np.broadcast_to(matrix, (len(rows.x), states, states))
         return Spelled(first, moves, end if end.any() else np.ones(states), np.arange(states))
 
-    chain = wh.Graph(edges, start="in", end="out" if end.any() else None, emits=range(states))
-    return Kind(chain, {}, spell, recipe=chain)
+    chain = wh.Graph(edges, start="in", end="out" if end.any() else None, emits=dict(enumerate(emits.tolist())))
+    return Kind(chain, {}, spell, recipe=chain, emits=emits)
 
 
 def per_step(random, states):
@@ -169,6 +191,51 @@ def rates(random, states, covariate=False):
     forms, inputs = (("initial",), ["z"]) if covariate else (("initial", "stationary"), [])
     more = {"recipe": wh.Rates.of(inputs=inputs), "reads": ("times", *inputs), "generators": generators}
     return plain(random, states, chain, matrices, forms, **more)
+
+
+def changing_rates(random, states):
+    changes, stack = [0.3, 1.25, 9.0], np.array([random_generator(random, states) / states for _ in range(4)])
+
+    def matrices(rows):
+        bounds = np.clip([-np.inf, *changes, np.inf], np.r_[rows.times[0], rows.times[:-1]][:, None], rows.times[:, None])
+        return reduce(np.matmul, linalg.expm(stack[:, None] * np.diff(bounds).T[..., None, None])).clip(0)
+
+    def spell(rows):
+        return Spelled(first, matrices(rows), np.ones(states), np.arange(states))
+
+    first, recipe = random.dirichlet(np.ones(states)), wh.Rates.of(changes=changes[1:2], inputs=[])
+    return Kind(wh.Rates(stack, changes=changes), {"initial": first}, spell, recipe, ("times",))
+
+
+def rates_by_formula(random, states):
+    generator = random_generator(random, states) / states
+    slopes = random.normal(size=(states, states, 3)) * (1 - np.eye(states))[..., None] * 0.5
+
+    def generators(rows):
+        effects = slopes[..., 0] * np.sin(rows.z)[:, None, None] + slopes.transpose(2, 0, 1)[1 + rows.action]
+        jumps = generator * (1 - np.eye(states)) * np.exp(effects)
+        return jumps - jumps.sum(axis=2)[..., None] * np.eye(states)
+
+    def matrices(rows):
+        return linalg.expm(generators(rows) * np.diff(rows.times, prepend=rows.times[0] - 1)[:, None, None]).clip(0)
+
+    chain = wh.Rates(generator, coefficients=slopes, design=with_random_intercepts("sin(z)"))
+    more = {"recipe": wh.Rates.of(inputs="z"), "reads": ("times", "z", "action"), "generators": generators}
+    return plain(random, states, chain, matrices, ("initial",), **more)
+
+
+def with_random_intercepts(terms):
+    return wh.Design(f"{terms} + (1 | action)", learnt={"(1 | action)": {"levels": ACTIONS}})
+
+
+def moves_with_random_intercepts(random, states):
+    intercept, slopes, *own = random.normal(size=(4, states, states)) * (1 - np.eye(states))
+
+    def matrices(rows):
+        return special.softmax(intercept + slopes * rows.z[:, None, None] + np.array(own)[rows.action], axis=2)
+
+    chain = wh.Logit(intercept, np.dstack([slopes, *own]), design=with_random_intercepts("z"))
+    return plain(random, states, chain, matrices, recipe=wh.Logit.of(inputs="z"), reads=("z", "action"))
 
 
 def moves_by_formula(random, states):
@@ -211,12 +278,17 @@ def ladders(first, lengths, jumps, rows):
     return Spelled(law, np.broadcast_to(matrix, (rows, *matrix.shape)), np.ones(len(law)), owners)
 
 
-def semi_markov(random, states, tabled=False):
+def semi_markov(random, states, tabled=False, discretised=False):
     jumps = (random.random((states, states)) + 0.1) * (1 - np.eye(states))
     jumps /= jumps.sum(axis=1, keepdims=True)
     mean, size, extra = random.uniform(0.5, 3, (states, 1)), random.uniform(1, 4, (states, 1)), np.arange(300)
     if tabled:
         durations = lengths = random.dirichlet(np.ones(3), states)
+    elif discretised:
+        durations, law = wh.Gamma(size[:, 0], mean[:, 0]), stats.gamma(size, scale=mean)
+        if random.random() < 0.5:
+            durations, law = wh.LogNormal(mean[:, 0] / 2, size[:, 0] / 10), stats.lognorm(size / 10, 0, np.exp(mean / 2))
+        lengths = law.pdf(extra + 1) / law.pdf(extra + 1).sum(axis=1, keepdims=True)
     elif random.random() < 0.5:
         durations, lengths = wh.Poisson(mean[:, 0]), stats.poisson.pmf(extra, mean)
     else:
@@ -261,4 +333,11 @@ CHAINS = {
     "rates with a covariate": lambda random, states: rates(random, states, True),
     "semi-Markov": semi_markov,
     "semi-Markov table": lambda random, states: semi_markov(random, states, True),
+    "semi-Markov density": lambda random, states: semi_markov(random, states, discretised=True),
+    "ending ring": ending_ring,
+    "clusters by a formula": clusters_by_formula,
+    "graph with shared rows": lambda random, states: graph(random, states, True),
+    "moves with random intercepts": moves_with_random_intercepts,
+    "rates by a formula": rates_by_formula,
+    "changing rates": changing_rates,
 }

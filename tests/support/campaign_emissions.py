@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import oracles
-from campaign_chains import Spelled
+from campaign_chains import Spelled, with_random_intercepts
 from emission_cases import CASES
 from problems import random_emission
 from scipy import linalg, special, stats
@@ -116,6 +116,38 @@ def by_formulas(random):
     emission = wh.WithFormulas(wh.Gamma(mean=[1, 2, 3], std=1), predictors)
     source = Source(emission, wh.Gamma, 3, draw, lambda rows: np.nan_to_num(law(rows).logpdf(rows.y)), ("x",), 20)
     return source._replace(means=lambda rows: law(rows).mean(), formulas={"emission.mean": "x"})
+
+
+def random_intercepts(random):
+    intercept, slopes = np.array([0.0, 1.5]), random.normal(size=(2, 3)) / 4
+
+    def law(rows):
+        return stats.poisson(np.exp(intercept + np.outer(rows.x, slopes[:, 0]) + slopes.T[1 + rows.action]))
+
+    def draw(path, rows):
+        return np.take_along_axis(law(rows).rvs((len(path), 2), random_state=random), path[:, None], 1).astype(float)
+
+    predictor = {"intercept": intercept, "coefficients": slopes, "design": with_random_intercepts("x")}
+    emission = wh.WithFormulas(wh.Poisson([1, 4]), {"rate": predictor})
+    source = Source(emission, wh.Poisson, 2, draw, lambda rows: np.nan_to_num(law(rows).logpmf(rows.y)), ("x", "action"))
+    return source._replace(means=lambda rows: law(rows).mean(), formulas={"emission.rate": "x + (1 | action)"})
+
+
+def symbols_by_formula(random):
+    intercept, slopes = random.normal(size=(2, 2, 3)) * (np.arange(3) > 0)
+
+    def scores(rows):
+        logs = special.log_softmax(intercept + slopes * rows.x[:, None, None], axis=2)
+        symbols = np.nan_to_num(rows.y[:, 0]).astype(int)
+        return logs[np.arange(len(logs)), :, symbols] * ~np.isnan(rows.y)
+
+    def draw(path, rows):
+        return 1.0 * random.integers(3, size=(len(path), 1))
+
+    predictor = {"intercept": intercept, "coefficients": slopes[..., None], "design": "x"}
+    emission = wh.WithFormulas(wh.Categorical(np.full((2, 3), 1 / 3)), {"probabilities": predictor})
+    recipe = wh.Categorical.of(symbols=range(3))
+    return Source(emission, recipe, 2, draw, scores, ("x",), formulas={"emission.probabilities": "x"})
 
 
 def autoregression(random, adjusted):
@@ -305,6 +337,9 @@ EMISSIONS = {name: from_table(name) for name in CASES} | {
         autoregression(random, False), from_table("poisson")(random)
     ),
     "joint of a diffusion": lambda random: side_by_side(diffusion(random), regression(random, "poisson")),
+    "random intercepts": random_intercepts,
+    "symbols by a formula": symbols_by_formula,
+    "joint of formulas": lambda random: side_by_side(random_intercepts(random), markov_symbols(random)),
     "mixture of regressions": lambda random: mixed(
         random, regression(random, "gaussian"), regression(random, "gaussian")
     ),

@@ -13,7 +13,7 @@ from wonham.cli.commands import app
 
 def run(line, stdin=None, code=0):
     result = CliRunner().invoke(app, shlex.split(line), input=stdin, catch_exceptions=False, env={"COLUMNS": "200"})
-    assert result.exit_code == code, result.output
+    assert code in (None, result.exit_code), result.output
     return result
 
 

@@ -5,13 +5,12 @@ WONHAM_CAMPAIGN=0.25 a quarter of the pairs; WONHAM_SEED gives other trials.
 """
 
 import itertools
-import math
 import os
 import pickle
 
 import numpy as np
 import pytest
-from campaign import AHEAD, Trial, makes_no_sense, together
+from campaign import AHEAD, FOR_FITS, OPTIONS, Trial, makes_no_sense, together, trials
 from campaign_chains import CHAINS
 from campaign_emissions import EMISSIONS
 from numpy.testing import assert_allclose, assert_array_equal
@@ -20,7 +19,6 @@ from problems import assert_close_logs, assert_close_probabilities
 import wonham as wh
 from wonham.learn.objective import Objective, Settings
 
-ROUNDS, SEED = float(os.environ.get("WONHAM_CAMPAIGN", "0")), int(os.environ.get("WONHAM_SEED", "0"))
 PAIRS = list(itertools.product(EMISSIONS, CHAINS))
 HAVE_MEMORY = ("autoregression", "hamilton", "diffusion", "events")
 NEWTONS = (
@@ -31,35 +29,25 @@ NEWTONS = (
     "joint of garch",
     "row trials",
     "beta-binomial",
+    "random intercepts",
+    "symbols by a formula",
+    "joint of formulas",
 )
-FOR_FITS = [[60], [40, 0, 1, 25], [9, 12, 1, 14, 7, 11, 13, 8, 10]]
-
-
-def trials(shift, every=1):
-    """Each emission goes round the chains from a place of its own. The suite takes one emission in `every`."""
-    random, found = np.random.default_rng([SEED, shift]), []
-    for number, emission in enumerate(EMISSIONS):
-        chains = [chain for chain in CHAINS if not makes_no_sense(emission, chain)]
-        count = math.ceil(ROUNDS * len(chains)) if ROUNDS else int((number + shift) % every == 0)
-        found += [
-            (emission, chains[(SEED + number + shift + turn) % len(chains)], int(random.integers(10**6)))
-            for turn in range(count)
-        ]
-    return pytest.mark.parametrize(("emission", "chain", "seed"), found)
 
 
 @pytest.mark.parametrize(("emission", "chain"), [pair for pair in PAIRS if makes_no_sense(*pair)])
 def test_a_pair_that_makes_no_sense_is_refused(emission, chain):
     trial = Trial(emission, chain, 0)
     transition = np.full((4, 3, 3), 1 / 3) if trial.kind.transition is None else trial.kind.transition
-    with pytest.raises(wh.ModelError, match=r"Rates|no hidden phases"):
-        wh.HMM(transition, trial.source.emission, **trial.kind.keywords).log_likelihood([0.0, 1.0, 0.0, 1.0])
+    data = wh.Data([0.0, 1.0, 0.0, 1.0], times=[0, 1, 2, 3])
+    with pytest.raises(wh.ModelError, match=r"Rates|no hidden phases|changes|cannot share"):
+        wh.HMM(transition, trial.source.emission, **trial.kind.keywords).log_likelihood(data)
 
 
 @trials(0)
 @pytest.mark.usefixtures("routes")
 def test_inference(emission, chain, seed, tmp_path):
-    trial = Trial(emission, chain, seed).draw()
+    trial = Trial(emission, chain, seed, options=OPTIONS).draw()
     model, data = trial.model, trial.data
     truths = {number: trial.truth(rows) for number, rows in enumerate(trial.seen) if len(rows.x)}
     totals, weights = np.zeros(data.n_sequences), np.ones(data.n_sequences) if trial.weights is None else trial.weights
@@ -112,7 +100,7 @@ def test_inference(emission, chain, seed, tmp_path):
 @trials(4)
 @pytest.mark.usefixtures("routes")
 def test_streams_and_forecasts(emission, chain, seed, tmp_path):
-    trial = Trial(emission, chain, seed, [[1], [3], [12], [160]])
+    trial = Trial(emission, chain, seed, [[1], [3], [12], [160]], ["transform"])
     trial.has -= {"labels", "frame"}
     (whole,), lag = trial.draw().sequences, int(trial.random.choice([0, 1, 4]))
     model, rows, truth = trial.model_of(whole), whole.seen, trial.truth(whole, ends=False)
@@ -124,7 +112,7 @@ def test_streams_and_forecasts(emission, chain, seed, tmp_path):
         else:
             for row in map(rows.part, block):
                 given = trial.context(row)
-                y = row.y[0] if len(row.y) == 1 else row.y
+                y = row.raw[0] if len(row.raw) == 1 else row.raw
                 laws.append(live.update(y, time=given.get("times"), inputs=given.get("inputs")))
         live.save(path := tmp_path / f"live.{'json' if seed % 2 else 'toml'}")
         live = wh.load_stream(path) if turn % 3 else pickle.loads(pickle.dumps(live))
@@ -138,7 +126,7 @@ def test_streams_and_forecasts(emission, chain, seed, tmp_path):
     from_model = model.forecast(trial.data, steps=AHEAD, **trial.context(future))
     assert_close_probabilities([from_stream.probabilities, from_model.probabilities], [truth.filtered[count:]] * 2)
     if trial.source.means:
-        each = trial.source.means(future)
+        each = trial.source.means(future)[:, trial.emits]
         expected = np.einsum("tk,tk...->t...", truth.filtered[count:], np.broadcast_to(each, (AHEAD, *each.shape[1:])))
         assert_allclose([from_stream.mean, from_model.mean], [expected] * 2, rtol=1e-8, atol=1e-9)
     elif emission in HAVE_MEMORY and count > 2 and "gaps" not in trial.has:
@@ -150,9 +138,11 @@ def test_streams_and_forecasts(emission, chain, seed, tmp_path):
 
 
 def check_fit(fit, data):
-    assert_allclose(fit.log_likelihood, fit.model.log_likelihood(data), rtol=1e-9)
+    if not fit.random_std:  # or else it is the marginal one
+        assert_allclose(fit.log_likelihood, fit.model.log_likelihood(data), rtol=1e-9)
     assert "log-likelihood" in str(fit.summary())
-    assert not any((errors < 0).sum() for errors in fit.standard_errors().values())
+    for errors in fit.standard_errors().values():  # a graph's are by edge
+        assert not (np.array(list(errors.values())) < 0 if isinstance(errors, dict) else errors < 0).sum()
 
 
 def gradient_of(model, data):
@@ -165,7 +155,7 @@ def gradient_of(model, data):
 @trials(7, every=2)
 @pytest.mark.usefixtures("routes")
 def test_climbing(emission, chain, seed):
-    trial = Trial(emission, chain, seed, FOR_FITS)
+    trial = Trial(emission, chain, seed, FOR_FITS, OPTIONS)
     if (emission, chain) == ("scores", "per step"):  # without a start, there would be nothing to fit
         trial.kind = trial.kind._replace(keywords={"initial": [0.2, 0.3, 0.5]})
     trial.draw()
@@ -179,9 +169,10 @@ def test_climbing(emission, chain, seed):
         assert_allclose(gradient @ direction, (up - down) / 2e-6, rtol=1e-5, atol=1e-5 + 1e-8 * abs(start))
 
     fit = model.fit(data, max_iterations=4)
-    assert fit.log_likelihood >= start - 1e-9 * abs(start)
     assert "lowered" not in fit.reason or fit.collapsed_states  # whose likelihood is lost in rounding
-    assert_allclose(fit.log_likelihood, fit.model.log_likelihood(data), rtol=1e-9)
+    if not fit.random_std:
+        assert fit.log_likelihood >= start - 1e-9 * abs(start) or fit._settings.derives_start
+        assert_allclose(fit.log_likelihood, fit.model.log_likelihood(data), rtol=1e-9)
 
     def lessons(sequences, weights):
         problem, _, point, _ = gradient_of(trial.model_of(together(sequences)), trial.data_of(sequences, weights))
@@ -200,7 +191,7 @@ def test_climbing(emission, chain, seed):
 
 @trials(10, every=6)
 def test_searching(emission, chain, seed):
-    trial = Trial(emission, chain, seed, FOR_FITS)
+    trial = Trial(emission, chain, seed, FOR_FITS, OPTIONS)
     trial.has -= {"outliers"}
     data, recipe = trial.draw().data, trial.source.recipe
     if (emission, chain) == ("scores", "per step") and "initial" not in trial.kind.keywords:
@@ -209,12 +200,8 @@ def test_searching(emission, chain, seed):
         return None
     if recipe is None:
         return check_fit(trial.model.fit(data), data)
-    if isinstance(recipe, dict) and data.columns:
-        recipe = dict(zip(data.columns, recipe.values(), strict=True))
-    transition = trial.model.transition if trial.kind.transition is None else trial.kind.recipe
-    effort = float(os.environ.get("WONHAM_EFFORT", "0.1"))
     try:
-        fit = wh.fit(data, trial.states, recipe, transition=transition, formulas=trial.source.formulas, effort=effort)
+        fit = wh.fit(data, **trial.search_options(), effort=float(os.environ.get("WONHAM_EFFORT", "0.1")))
     except wh.DataError as error:
         if "gaps" in trial.has and "complete rows, too few" in str(error):
             pytest.skip("The gaps left a regression too few rows.")

@@ -1,11 +1,16 @@
-"""Spoilt files and careless arguments give an answer, a ModelError or a DataError, and nothing else."""
+"""Spoilt files and careless arguments give an answer, a ModelError or a DataError, and nothing else.
+
+WONHAM_CAMPAIGN=n spoils each model, result and formula n times as often, and WONHAM_SEED in other ways.
+"""
 
 import copy
 import gzip
 import io
 import json
 import math
+import os
 import random
+import re
 from contextlib import suppress
 from datetime import date
 
@@ -20,6 +25,7 @@ from wonham.data.files import read_blocks
 
 ANSWERS = {case["file"]: case for case in map(json.loads, (SAVED / "answers.jsonl").read_text("utf-8").splitlines())}
 EXAMPLES = sorted((EXAMPLES).glob("*.toml"))
+ROUNDS, SEED = max(1, int(float(os.environ.get("WONHAM_CAMPAIGN", "0")))), os.environ.get("WONHAM_SEED", "")
 REFUSALS = (wh.ModelError, wh.DataError)
 WRONG = [None, True, 0, -1, 1e308, 5e-324, 10**9, 10**400, math.nan, math.inf, "", "x", "1/0", "x" * 5000]
 WRONG += [[], [[]], [1], [None], ["a", "b"], [[1, 2], [3]], [{}], {}, {"a": 1}, [[[[1.0]]]]]
@@ -42,15 +48,21 @@ def spoilt(content, chance):
     return bytes(content)
 
 
+def with_a_wrong_value(original, chance):
+    """Choose a key first, so that long lists of numbers do not take nearly all the trials."""
+    places = list(slots(document := copy.deepcopy(original)))
+    node, key = chance.choice([place for place in places if isinstance(place[1], str)] if chance.random() < 0.5 else places)
+    node[key] = chance.choice([*WRONG, [node[key]]])
+    if chance.random() < 0.1:
+        del node[key]
+    return json.dumps(document)
+
+
 @pytest.mark.parametrize("name", ANSWERS)
 def test_a_model_or_stream_with_a_wrong_value(name, tmp_path):
-    original, chance, path = read_document(SAVED / name), random.Random(name), tmp_path / "m.json"
-    for _ in range(120 if "stream" in original else 40):
-        node, key = chance.choice(list(slots(document := copy.deepcopy(original))))
-        node[key] = chance.choice([*WRONG, [node[key]]])
-        if chance.random() < 0.1:
-            del node[key]
-        path.write_text(json.dumps(document))
+    original, chance, path = read_document(SAVED / name), random.Random(name + SEED), tmp_path / "m.json"
+    for _ in range((120 if "stream" in original else 40) * ROUNDS):
+        path.write_text(with_a_wrong_value(original, chance))
         try:
             model = wh.load(path)
             assert model.log_likelihood(wh.Data(**ANSWERS[name]["data"])) < math.inf
@@ -61,10 +73,93 @@ def test_a_model_or_stream_with_a_wrong_value(name, tmp_path):
             assert len(str(error)) < 1000
 
 
-@pytest.mark.parametrize("source", [*EXAMPLES, SAVED / "joint.toml", SAVED / "stream.json"], ids=lambda path: path.name)
+def use_fit(fit):
+    with suppress(*REFUSALS):
+        fit.standard_errors(), fit.intervals()
+    return fit.summary(), fit.to_frame(), fit.converged, fit._repr_html_(), fit.random_std
+
+
+def use_batch(batch):
+    return batch.to_frame(), batch._repr_html_()
+
+
+# For each other kind of file: what opens it, and what a user goes on to do.
+RESULTS = {
+    "fits/poisson.json": (wh.load_fit, use_fit),
+    "fits/random_intercepts.json": (wh.load_fit, use_fit),
+    "fits/each.json": (wh.load_fit, lambda fits: (use_batch(fits), fits.filter(dict.fromkeys(fits, (1, 2))).to_frame())),
+    "fits/bootstrap.json": (wh.load_fit, lambda run: (use_batch(run), run.intervals(), run.standard_errors())),
+    "fits/walk_forward.json": (wh.load_fit, use_batch),
+    "lexicons/gestures.toml": (wh.load_lexicon, lambda words: words.align([0, 5, 9], words.recognise([0, 5, 9]).words)),
+    "alarms/alarm.toml": (wh.load_alarm, lambda alarm: (alarm.detect([1, 2, 6]), alarm.stream().update(1))),
+    "alarms/fleet.json": (wh.load_stream, lambda fleet: [fleet[key].update(3.0) for key in [*fleet, "new"]]),
+}
+
+
+@pytest.mark.parametrize("name", RESULTS)
+def test_a_damaged_result(name, tmp_path):
+    (load, use), source, chance = RESULTS[name], SAVED / name, random.Random(name + SEED)
+    original = read_document(source)
+    use(load(source))
+    for turn in range(40 * ROUNDS):
+        path = tmp_path / ("wrong.json" if turn % 4 else source.name)
+        path.write_bytes(with_a_wrong_value(original, chance).encode() if turn % 4 else spoilt(source.read_bytes(), chance))
+        try:
+            use(opened := load(path))
+            assert repr(opened)
+            opened.save(tmp_path / "again.json")
+        except REFUSALS as error:
+            assert len(str(error)) < 1000
+
+
+TERMS = ["x", "g", "C(g, reference='b')", "poly(x, 2)", "bs(x, df=4)", "bs(x, knots=[0.5], degree=2)", "s(x, k=4)"]
+TERMS += ["cycle(x, period=2, harmonics=2)", "(1 | g)", "offset(log(x))", "I(x ** 2 > -1 / x)", "scale(x)", "(x + g) ** 2"]
+WORDS = [*"+-*:/^|~(),[]=.`'\"\n 01", "**", "9" * 400, "1e999", "1j", "None", "...", "lambda", "x", "g", "s", "\0", "\ud800"]
+WORDS += ["'day'", "True", "-1", "0.5", "[]", "[[1]]", "b'x'", "f'{x}'", "²", "٣"]
+CODE = ["__import__('os').mkdir('ran')", "I(open('ran', 'w'))", "np.save('ran', x)", "I(x.tofile('ran'))"]
+CODE += ["{open('ran', 'w')}", "C(g, reference=open('ran', 'w'))", "I([open('ran', 'w') for g in x])"]
+CODE += ["C(g, reference=f'{open(chr(114), chr(119))}')", "`open('ran', 'w')`", "Q('x') + eval('1')"]
+FRAME = pl.DataFrame({"y": [0, 3, 1, 4, 2, 2, 5, 1] * 2, "x": np.linspace(0.1, 2, 16), "g": list("abab" * 4)})
+
+
+def spoilt_formula(chance):
+    tokens = re.findall(r"\w+|'\w+'|\S", chance.choice(" + | * |:".split("|")).join(chance.sample(TERMS, chance.randint(1, 2))))
+    for _ in range(chance.choice([1, 1, 2])):
+        at = chance.randrange(len(tokens) + 1)
+        tokens[at : at + chance.choice([0, 1, 1])] = chance.choice([[], *[[chance.choice(WORDS)]] * 4])
+    return "".join(tokens)
+
+
+def test_a_spoilt_formula():
+    chance, model = random.Random(SEED), wh.HMM([[1]], wh.Poisson([2]))
+    for _ in range(300 * ROUNDS):
+        text = spoilt_formula(chance)
+        try:
+            assert model.fit(FRAME.select("y", *(name for name in "xg" if name in text)), formulas={"emission.rate": text}, max_iterations=1).log_likelihood < 0
+        except REFUSALS as error:
+            assert len(str(error)) < 1000, text
+
+
+@pytest.mark.parametrize("text", CODE)
+def test_no_formula_runs_code(text, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    document = read_document(SAVED / "rates_formula.toml")
+    document["transition"]["design"]["formulas"] = [text]
+    (path := tmp_path / "m.json").write_text(json.dumps(document))
+    with pytest.raises(REFUSALS):
+        wh.load(path).filter(wh.Data([1, 2], times=[0, 1], inputs={"x": [1, 2], "g": ["a", "b"]}))
+    with pytest.raises(REFUSALS):
+        wh.fit(FRAME, 1, wh.Poisson, formulas={"emission.rate": text})
+    assert list(tmp_path.iterdir()) == [path]
+
+
+IN_BYTES = [*EXAMPLES, *(SAVED / name for name in ("joint.toml", "stream.json", "formulas.toml", "graph.toml"))]
+
+
+@pytest.mark.parametrize("source", IN_BYTES, ids=lambda path: path.name)
 def test_a_model_file_with_wrong_bytes(source, tmp_path):
-    chance, path = random.Random(source.name), tmp_path / source.name
-    for _ in range(100):
+    chance, path = random.Random(source.name + SEED), tmp_path / source.name
+    for _ in range(100 * ROUNDS):
         path.write_bytes(spoilt(source.read_bytes(), chance))
         with suppress(*REFUSALS):
             (wh.load_stream if source.stem == "stream" else wh.load)(path)

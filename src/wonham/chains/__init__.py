@@ -1,6 +1,6 @@
 """How the hidden state moves."""
 
-from wonham.chains.base import KINDS, Dynamics, Start, TooManyStates, Variant
+from wonham.chains.base import KINDS, Dynamics, NoStationaryStart, Start, TooManyStates, Variant
 from wonham.chains.choice import count_states, dynamics_of, initial_dynamics
 from wonham.chains.clusters import Clusters
 from wonham.chains.continuous_time.rates import Rates
@@ -43,6 +43,7 @@ __all__ = [
     "Start",
     "StartFormula",
     "Switched",
+    "NoStationaryStart",
     "TooManyStates",
     "Variant",
     "count_states",

@@ -19,11 +19,15 @@ from wonham.common.names import Names
 from wonham.data import Data, Row
 from wonham.emissions import Emission
 from wonham.engine import Chain, Expectations, MatrixTable, Pattern, Trellis
-from wonham.errors import ModelError
+from wonham.errors import DataError, ModelError
 from wonham.formulas import Formulas
 from wonham.parameters import Component, Parameter, Update
 
 KINDS: dict[str, type[Dynamics]] = {}
+
+
+class NoStationaryStart(DataError):
+    """The matrix into some first row has no stationary distribution to start from. A fit keeps away from it."""
 
 
 class TooManyStates(ModelError):

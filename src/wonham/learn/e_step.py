@@ -34,7 +34,8 @@ class PreparedData(NamedTuple):
             scorer, values = with_label_weights(scorer, values, size, self.label_weights, chain, scored)
         evidence = evidence_of(scorer, values, scored, self.labels, chain.owners)
         offsets = None if data.n_sequences == 1 and self.margins is None else data.offsets
-        return Trellis(chain, evidence, len(accumulator.values), offsets, ends=data.ends)
+        # A chain with no end probabilities counts every last row, since a semi-Markov visit is cut off there.
+        return Trellis(chain, evidence, len(accumulator.values), offsets, ends=chain.end is None or data.ends)
 
     def count_observations(self) -> float:
         """Count the rows that have an observation or a label, by their weights."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from wonham.chains import Dynamics, Start, TooManyStates
+from wonham.chains import Dynamics, NoStationaryStart, Start, TooManyStates
 from wonham.common.arrays import Array, FloatArray, above_zero
 from wonham.data import Data
 from wonham.emissions import Emission
@@ -171,7 +171,7 @@ class Objective:
     def _chain(self, dynamics: Dynamics, values: Values, schedule: Any) -> Chain:
         try:
             return dynamics.build(self._start_at(values), schedule)
-        except TooManyStates, DataError:  # the latter where odds are so long that no start is stationary
+        except TooManyStates, NoStationaryStart:
             # An optimiser then keeps away, as if the data were impossible.
             return Chain.of(np.zeros(dynamics.n_states), np.eye(dynamics.n_states))
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wonham.chains import Start
+from wonham.chains import NoStationaryStart, Start
 from wonham.common.arrays import Array
 from wonham.data import Data, PaddedPartition, Partitioned
 from wonham.engine import NO_FLOATS, Neighbours
@@ -63,15 +63,24 @@ class PartitionedObjective(Objective):
     def __init__(
         self, process: Process, data: Partitioned, settings: Settings, on_pass: Callable[[], None] = lambda: None
     ) -> None:
-        parts = parts_for(process, data)
+        parts_for(process, data)  # first, since the survey can then use these
         super().__init__(process, process.observed(data.survey.census), settings, on_pass)
-        self.data, executor = data, data.executor
-        self._blocks = executor.keep([executor.defer(partial(prepare_block, process), part) for part in parts])
+        self.data = data
+        self._kept: dict[object, list[Any]] = {}
         self._merges_chain = process.dynamics.has_additive_statistics(process.start)
         self._merges_emission = not process.emission.unmergeable()
         self._observations: float | None = None
         if not process.dynamics.reads_data:  # it may still ask how long the sequences are
             self.schedule = process.dynamics.prepare(self.data, process.start)
+
+    @property
+    def _blocks(self) -> list[Any]:
+        """Handles on the prepared partitions. They are prepared again if the cluster that kept them has gone."""
+        executor, prepare = self.data.executor, partial(prepare_block, self.process)
+        if (home := executor.home()) not in self._kept:
+            self._kept.clear()
+            self._kept[home] = executor.keep([executor.defer(prepare, part) for part in parts_for(self.process, self.data)])
+        return self._kept[home]
 
     def _e_step(self, candidate: Candidate, posterior: bool, labels: Array | None) -> tuple[EStep, Values | None]:
         assert not posterior and labels is None, "A search's guesses are made on the sample."
@@ -84,8 +93,11 @@ class PartitionedObjective(Objective):
             self._observations is None,
             None if dynamics.reads_data else schedule,
         )
-        task = partial(_partition_e_step, request)
-        if not chain.initial.any() or not (done := Pass(self.data, self._blocks, task, backward=True)).is_possible:
+        done = None
+        if chain.initial.any():
+            with suppress(NoStationaryStart):  # of a sequence that the census does not hold
+                done = Pass(self.data, self._blocks, partial(_partition_e_step, request), backward=True)
+        if done is None or not done.is_possible:
             return EStep(-np.inf, expectations_from(None, chain, emission)), None
 
         log_likelihoods, sums, statistics, gradients, observations = zip(*done.results, strict=True)

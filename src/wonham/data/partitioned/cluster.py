@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
 from uuid import uuid4
@@ -45,14 +47,16 @@ class Cluster(Executor):
         return _dask.delayed(task, pure=False, traverse=False)(*arguments, dask_key_name=f"wonham-{name}-{uuid4().hex}")
 
     def gather(self, handles: Sequence[Handle]) -> Iterable[Any]:
-        return _dask.compute(*handles)
+        with _still_there():
+            return _dask.compute(*handles)
 
     def stream(self, handles: Sequence[Handle]) -> Iterator[Any]:
         for first in range(0, len(handles), _FETCHED_AT_ONCE):
             yield from self.gather(handles[first : first + _FETCHED_AT_ONCE])
 
     def keep(self, handles: Sequence[Handle], small: bool = False) -> list[Handle]:
-        return list(_dask.persist(*handles) if small or self.home() else handles)
+        with _still_there():
+            return list(_dask.persist(*handles) if small or self.home() else handles)
 
     def home(self) -> object:
         try:
@@ -70,6 +74,20 @@ class Cluster(Executor):
             for number in range(len(self._divisions) - 1)
         ]
         return dd.from_delayed(filled, empty, self._divisions, verify_meta=False)
+
+
+@contextmanager
+def _still_there() -> Iterator[None]:
+    """Name the cause if the rows were kept on a cluster that is gone."""
+    try:
+        yield
+    except (CancelledError, ValueError) as error:
+        if not isinstance(error, CancelledError) and not str(error).startswith("Missing dependency"):
+            raise
+        raise DataError(
+            "The rows were kept on a Dask cluster that no longer has them. Keep its client open for as long as you use "
+            "the data, or a fit's summary and errors. The fit's model needs no cluster."
+        ) from None
 
 
 def _this_process() -> tuple[str, int]:
