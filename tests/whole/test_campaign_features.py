@@ -148,7 +148,7 @@ def test_decisions(emission, chain, seed, step):
         forecast = model.forecast(past, steps=AHEAD, **future)
         for each in (forecast, forecast.cumulative()):
             draws, is_amount = each.sample(2000, seed=0).astype(float), np.isfinite(each.shortfall(0.3))
-            counts, quantiles = (draws == draws).sum(axis=0), each.quantile(0.3)
+            counts, quantiles = (draws == draws).sum(axis=0).clip(1), each.quantile(0.3)
             assert ((draws < quantiles).sum(axis=0) / counts < 0.37)[is_amount].all()
             assert ((draws <= quantiles).sum(axis=0) / counts > 0.23)[is_amount].all()
 
@@ -159,8 +159,9 @@ def test_decisions(emission, chain, seed, step):
         if "times" not in trial.reads:
             factors = whole.factors.copy()
             factors[-AHEAD - 1 :] = np.arange(trial.states) != goal
-            kept_out = trial.truth(whole._replace(factors=factors), ends=False).log_likelihood
-            expected = 1 - np.exp(kept_out - trial.truth(whole, ends=False).log_likelihood)
+            if expected < 1 - 1e-12:
+                kept_out = trial.truth(whole._replace(factors=factors), ends=False).log_likelihood
+                expected = 1 - np.exp(kept_out - trial.truth(whole, ends=False).log_likelihood)
         if model.end is None or "times" in trial.reads:
             assert_allclose(chance, expected, atol=1e-8)
         (live := model.stream()).extend(past)

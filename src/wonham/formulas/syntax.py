@@ -140,8 +140,8 @@ def _call(tokens: list[str]) -> Factor:
         argument, options = (call.args[0], _options(call, basis)) if basis else (call, {})
         if not (inputs := tuple(dict.fromkeys(_inputs(argument)))):
             raise ModelError(f"{label} names no column.")
-    except SyntaxError, RecursionError, MemoryError, IndexError, AssertionError:
-        raise ModelError(f"{label:.100} is not a call that can be read.") from None
+    except SyntaxError, UnicodeError, RecursionError, MemoryError, IndexError, AssertionError:
+        raise ModelError(f"{label!r:.100} is not a call that can be read.") from None
     return Factor(label, basis, argument, options, inputs)
 
 

@@ -30,5 +30,5 @@ def load_result(path: PathLike, as_model: Callable[[Process], "HMM"]) -> Any:
             return getattr(import_module("wonham.learn"), kind)._from_contents(document, as_model)
         except ModelError:
             raise
-        except (DataError, LookupError, TypeError, ValueError, AttributeError) as error:
+        except (DataError, LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
             raise ModelError(f"This is not a {kind} as its save writes one: {error!s:.200}.") from None

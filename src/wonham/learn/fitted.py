@@ -822,12 +822,13 @@ class LoadedFit(Fit):
 def _checked_record(document: dict[str, Any]) -> dict[str, Any]:
     try:
         record = vars(msgspec.convert(document, _Record, strict=False))  # which reads "nan" and "inf" as numbers
+        record["history"] = frozen(np.array(record["history"]))
         table = record["estimates"] = vars(record["estimates"])
         table |= {name: frozen(np.array(column)) for name, column in table.items() if name != "parameter"}
         record |= {name: msgspec.convert(document[name], dict[str, Any]) for name in _RANDOM if name in document}
         for name in record.keys() & {*_UNCERTAINTY, *_RANDOM}:
             record[name] = {path: frozen(np.array(array, np.float64)) for path, array in record[name].items()}
-    except (msgspec.ValidationError, ValueError, TypeError) as error:
+    except (msgspec.ValidationError, ValueError, TypeError, OverflowError) as error:
         raise ModelError(f"This is not a fit as fit.save writes one: {error!s:.200}.") from None
     shapes = [{path: array.shape for path, array in record[name].items()} for name in _UNCERTAINTY]
     if len(set(map(len, table.values()))) > 1 or not shapes[0] == shapes[1] == shapes[2]:

@@ -125,7 +125,8 @@ def mean_delay(process: Process, rule: Rule, normal: Data | None, random: np.ran
     """
     assert rule.is_fault is not None
     template = normal[int(normal.lengths.argmax())] if normal is not None and _needs_rows(process) else None
-    chain = process.dynamics.build(process.start, None) if template is None else process.moves_over(template).at(1)
+    varies = template is not None and process.dynamics.reads_data
+    chain = process.moves_over(template).at(1) if varies else process.dynamics.build(process.start, None)
     chain, half, channels = chain.direct(), 16, process.emission.channels
     is_fault, rows = (
         rule.is_fault[owned(chain, np.arange(chain.states))],
@@ -140,7 +141,7 @@ def mean_delay(process: Process, rule: Rule, normal: Data | None, random: np.ran
     while True:
         half = max(1, min(half, longest))
         count = int(np.clip(rows // (2 * half), _FEWEST_FAULTS, _FAULTS))
-        before = _confined(chain, ~is_fault, chain.initial if template is None else process.initial, half).paths(
+        before = _confined(chain, ~is_fault, process.initial if varies else chain.initial, half).paths(
             count, random
         )
         flows = np.bincount(before[:, -1], None, chain.states)[chain.pattern.sources] * (
