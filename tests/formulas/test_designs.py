@@ -116,7 +116,7 @@ def test_a_smooth_goes_straight_on_or_repeats():
         ("cycle(x)", "period"),
         ("poly(x", "not a call"),
         ("x +", "out of place"),
-        (" * ".join("abcdefghijklmnopqrstu"), "16 products"),
+        (" * ".join("abcdefghijklmnopqrstu"), "1,000 terms"),
         (3, "is text"),
     ],
 )

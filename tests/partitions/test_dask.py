@@ -140,6 +140,21 @@ def test_a_worker_that_dies_in_a_fit_changes_nothing(client, frame, monkeypatch)
     client.wait_for_workers(2)
 
 
+def test_a_fit_outlives_its_client(client, frame):
+    with distributed.Client(client.scheduler.address):
+        source = dd.from_pandas(frame[:200], npartitions=2)
+        loose, kept = (
+            three_levels().fit(wh.Data.from_dask(rows, **ROLES), max_iterations=1, fixed=["emission", "transition"])
+            for rows in (source, source.persist())
+        )
+    expected = three_levels().fit(
+        wh.Data.from_frame(frame[:200], **ROLES), max_iterations=1, fixed=["emission", "transition"]
+    )
+    assert loose.summary() == expected.summary()
+    with pytest.raises(wh.DataError, match="no longer has them"):
+        kept.summary()
+
+
 def test_importing_wonham_does_not_import_dask():
     code = "import sys, wonham as wh; wh.HMM, wh.fit, wh.scan, wh.Data.from_dask; assert 'dask' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)

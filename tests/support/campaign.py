@@ -128,7 +128,9 @@ class Trial:
         factors, raw = np.full((count, self.states), np.nan), y
         if "sets" in self.has:
             marked = np.flatnonzero((random.random(length) < 0.2) & np.isnan(labels[:length]))
-            factors[marked] = random.choice([0, 1] if random.random() < 0.5 else [0, 0.25, 1, 3], (len(marked), self.states))
+            factors[marked] = random.choice(
+                [0, 1] if random.random() < 0.5 else [0, 0.25, 1, 3], (len(marked), self.states)
+            )
             factors[marked, path[marked]] = 1
         if "transform" in self.has:
             raw = np.nancumsum(y, axis=0) + 0 * y
@@ -153,7 +155,11 @@ class Trial:
         self.roles = {"columns": list(channels), "by": "id", "time": "time", "inputs": list(inputs) or None}
         self.roles |= {"label": "label" if self.has & {"labels", "sets"} else None}
         self.roles |= {"ended": "ended"} if "running" in self.has else {}
-        table = self.frame.with_columns(pl.Series("label", labels_of(rows), pl.Object)) if "sets" in self.has else self.frame
+        table = (
+            self.frame.with_columns(pl.Series("label", labels_of(rows), pl.Object))
+            if "sets" in self.has
+            else self.frame
+        )
         self.data = wh.Data.from_frame(table, **self.roles)
 
     def context(self, rows):
@@ -179,7 +185,9 @@ class Trial:
         recipe, columns = self.source.recipe, self.data.columns
         return {
             "states": self.states,
-            "emission": dict(zip(columns, recipe.values(), strict=True)) if isinstance(recipe, dict) and columns else recipe,
+            "emission": dict(zip(columns, recipe.values(), strict=True))
+            if isinstance(recipe, dict) and columns
+            else recipe,
             "transition": self.model.transition if self.kind.transition is None else self.kind.recipe,
             "formulas": self.source.formulas,
             "transform": self.transform,
@@ -197,7 +205,11 @@ class Trial:
             scores = scores[:, self.emits[spelled.owners]]
         scores = scores + oracles.log(np.nan_to_num(rows.factors, nan=1))[:, spelled.owners]
         scores = np.where(np.isnan(labels) | (labels == spelled.owners), scores, -np.inf)
-        logs = oracles.log(spelled.first), oracles.log(spelled.moves), oracles.log(spelled.end) * (ends and rows.ended.all())
+        logs = (
+            oracles.log(spelled.first),
+            oracles.log(spelled.moves),
+            oracles.log(spelled.end) * (ends and rows.ended.all()),
+        )
         found, owned = oracles.log_space(*logs, scores), np.eye(self.states)[spelled.owners]
 
         def of_path(path):

@@ -197,7 +197,9 @@ def changing_rates(random, states):
     changes, stack = [0.3, 1.25, 9.0], np.array([random_generator(random, states) / states for _ in range(4)])
 
     def matrices(rows):
-        bounds = np.clip([-np.inf, *changes, np.inf], np.r_[rows.times[0], rows.times[:-1]][:, None], rows.times[:, None])
+        bounds = np.clip(
+            [-np.inf, *changes, np.inf], np.r_[rows.times[0], rows.times[:-1]][:, None], rows.times[:, None]
+        )
         return reduce(np.matmul, linalg.expm(stack[:, None] * np.diff(bounds).T[..., None, None])).clip(0)
 
     def spell(rows):
@@ -287,7 +289,10 @@ def semi_markov(random, states, tabled=False, discretised=False):
     elif discretised:
         durations, law = wh.Gamma(size[:, 0], mean[:, 0]), stats.gamma(size, scale=mean)
         if random.random() < 0.5:
-            durations, law = wh.LogNormal(mean[:, 0] / 2, size[:, 0] / 10), stats.lognorm(size / 10, 0, np.exp(mean / 2))
+            durations, law = (
+                wh.LogNormal(mean[:, 0] / 2, size[:, 0] / 10),
+                stats.lognorm(size / 10, 0, np.exp(mean / 2)),
+            )
         lengths = law.pdf(extra + 1) / law.pdf(extra + 1).sum(axis=1, keepdims=True)
     elif random.random() < 0.5:
         durations, lengths = wh.Poisson(mean[:, 0]), stats.poisson.pmf(extra, mean)

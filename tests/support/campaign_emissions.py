@@ -129,7 +129,9 @@ def random_intercepts(random):
 
     predictor = {"intercept": intercept, "coefficients": slopes, "design": with_random_intercepts("x")}
     emission = wh.WithFormulas(wh.Poisson([1, 4]), {"rate": predictor})
-    source = Source(emission, wh.Poisson, 2, draw, lambda rows: np.nan_to_num(law(rows).logpmf(rows.y)), ("x", "action"))
+    source = Source(
+        emission, wh.Poisson, 2, draw, lambda rows: np.nan_to_num(law(rows).logpmf(rows.y)), ("x", "action")
+    )
     return source._replace(means=lambda rows: law(rows).mean(), formulas={"emission.rate": "x + (1 | action)"})
 
 

@@ -119,7 +119,9 @@ def test_decisions(emission, chain, seed, step):
     trial = in_a_frame(emission, chain, seed, [[12], [40], [9, 1, 14]], without=["labels", "sets", "outliers"])
     model, data, goal = trial.model, trial.data, trial.states - 1
     truths = [trial.truth(rows, ends=False) for rows in trial.seen]
-    steps, filtered = (np.concatenate([getattr(each, name) for each in truths])[trial.order] for name in ("steps", "filtered"))
+    steps, filtered = (
+        np.concatenate([getattr(each, name) for each in truths])[trial.order] for name in ("steps", "filtered")
+    )
 
     with step("fleet"):
         fleet, cut = model.streams(), int(trial.random.integers(1, data.n_rows))
@@ -135,7 +137,9 @@ def test_decisions(emission, chain, seed, step):
     if trial.source.means:
         with step("predictive means"):
             means = [trial.source.means(rows)[:, trial.emits] for rows in trial.seen]
-            mixed = [np.einsum("tk,tk...->t...", each.predicted, mean) for each, mean in zip(truths, means, strict=True)]
+            mixed = [
+                np.einsum("tk,tk...->t...", each.predicted, mean) for each, mean in zip(truths, means, strict=True)
+            ]
             expected, found = np.concatenate(mixed)[trial.order], predictive.mean
             assert_allclose(np.where(np.isnan(found), expected, found), expected, rtol=1e-8, atol=1e-9)
     with step("predictive quantiles"):
@@ -199,7 +203,9 @@ def test_pictures_and_pages(emission, chain, seed, step):
             explanation = trial.model_of(rows).explain(trial.data_of([rows]), of, digits=4)
             assert explanation.to_latex() and explanation._repr_html_()
             if of in ("filter", "smooth"):
-                assert f"{getattr(trial.truth(rows), f'{of}ed')[-1].max():.4f}"[:5].rstrip(".0") in explanation.to_text()
+                assert (
+                    f"{getattr(trial.truth(rows), f'{of}ed')[-1].max():.4f}"[:5].rstrip(".0") in explanation.to_text()
+                )
     for name in ("stationary", "expected_durations"):
         with step(name):
             assert getattr(model, name)().shape == (trial.states,)
@@ -245,9 +251,9 @@ def test_what_follows_a_fit(emission, chain, seed, step):
     with step("online"):
         rows = max(trial.seen, key=lambda rows: len(rows.x))
         whole, pieces = (trial.model_of(rows).online(batch=5, lookahead=2) for _ in range(2))
-        whole.update(trial.data_of([rows]))
+        whole.update(feed := trial.data_of([rows]))
         for part in (slice(6), slice(6, None)):
-            (pieces := pickle.loads(pickle.dumps(pieces))).update(trial.data_of([rows.part(part)]))
+            (pieces := pickle.loads(pickle.dumps(pieces))).update(feed.bare_rows(np.arange(feed.n_rows)[part]))
         assert_close_probabilities(pieces.probabilities, whole.probabilities)
     with step("variational"):
         assert np.isfinite(wh.variational(data, start=model, max_iterations=3).model.log_likelihood(data))
@@ -274,7 +280,10 @@ def test_many_searches(emission, chain, seed, step):
         first = len(rows.x) - 4
         for twin in reopened(wh.walk_forward(data[0], **options, first=first, every=2), wh.load_fit):
             # A row's score is what it adds to the likelihood of a sequence that goes on.
-            sofar = [trial.data_of([rows.part(slice(stop))]).without_labels().replaced(ended=np.array([False])) for stop in (first, first + 1)]
+            sofar = [
+                trial.data_of([rows.part(slice(stop))]).without_labels().replaced(ended=np.array([False]))
+                for stop in (first, first + 1)
+            ]
             before, after = (twin.fits[0].model.log_likelihood(part) for part in sofar)
             assert np.isnan(twin.log_scores[:first]).all()
             if len(twin.fits) == 2 and before > -np.inf:
@@ -282,7 +291,9 @@ def test_many_searches(emission, chain, seed, step):
     for name, more in (("clusters", {"clusters": 2}), ("end", {"end": True}), ("initial", {"initial": "stationary"})):
         with step(f"search with {name}"):
             fit = wh.fit(data.without_labels(), **options, **more)
-            assert fit.random_std or fit.log_likelihood == pytest.approx(fit.model.log_likelihood(data.without_labels()))
+            assert fit.random_std or fit.log_likelihood == pytest.approx(
+                fit.model.log_likelihood(data.without_labels())
+            )
             assert name != "clusters" or fit.model.memberships(data.without_labels()).shape[1] >= 2
             assert name != "end" or fit.model.end is not None
     with step("classifier"):
@@ -293,6 +304,8 @@ def test_many_searches(emission, chain, seed, step):
             assert_close_probabilities(classifier.predict_proba(data), odds / odds.sum(axis=1, keepdims=True))
     if options.pop("transform") is None:
         with step("estimator"):
-            table = trial.frame.select(trial.roles["columns"] + (trial.roles["inputs"] or []) * bool(options["formulas"]))
+            table = trial.frame.select(
+                trial.roles["columns"] + (trial.roles["inputs"] or []) * bool(options["formulas"])
+            )
             estimator = HMMEstimator(**options).fit(table, sequence_ids=trial.frame["id"])
             assert_allclose(estimator.predict_proba(table, trial.frame["id"]).sum(axis=1), 1)

@@ -9,6 +9,7 @@ import pytest
 from campaign import Trial
 from command_line import run
 from numpy.testing import assert_allclose, assert_array_equal
+from partitioned import cut_at
 from problems import assert_close_logs, assert_close_probabilities
 
 import wonham as wh
@@ -173,3 +174,50 @@ def test_a_mixture_takes_a_family_with_options():
 def test_a_model_with_nothing_to_fit_says_so():
     with pytest.raises(wh.ModelError, match="nothing to fit"):
         wh.HMM(np.full((3, 2, 2), 0.5), wh.Scores(), before=0).fit(np.zeros((3, 2)))
+
+
+def test_a_semi_markov_fit_counts_the_last_visit_of_a_running_sequence():
+    model = wh.HMM(wh.SemiMarkov([[0, 1], [1, 0]], wh.Poisson([3, 3])), wh.Poisson([1, 9]), initial=[0.5, 0.5])
+    y, lengths = [1, 0, 9, 8, 11, 9, 10, 9, 8, 9, 10, 1, 0, 1, 2, 1, 0], [9, 8]
+    ended, running = (model.fit(wh.Data(y, lengths=lengths, ended=flags)) for flags in (True, [False, True]))
+    assert_allclose(running.model.expected_durations(), ended.model.expected_durations())
+
+
+def test_a_simulation_that_ends_early_reads_only_its_own_inputs():
+    model = wh.HMM([[0.5]], wh.Binomial([0.999999], "depth"), end=[0.5])
+    drawn = model.simulate(40, seed=0, inputs={"depth": np.arange(1, 41)}).observations
+    assert len(drawn) < 40
+    assert_array_equal(drawn, np.arange(1, len(drawn) + 1))
+
+
+def test_an_alarm_on_a_chain_with_phases_under_an_emission_that_reads_inputs():
+    emission = wh.Regression([0, 50], [[1], [1]], 1, inputs="x")
+    model = wh.HMM(wh.SemiMarkov([[0, 1], [1, 0]], [[0.2, 0.8], [0.5, 0.5]]), emission, initial=0)
+    normal = wh.Data(np.random.default_rng(0).normal(size=400), lengths=[2] * 200, inputs={"x": np.zeros(400)})
+    assert model.alarm(1, run_length=5, normal=normal).delay == 1
+
+
+def test_a_matrix_for_each_row_serves_no_fleet():
+    fleet = wh.HMM([STICKY] * 4, wh.Poisson([1, 5]), initial=0).streams()
+    with pytest.raises(wh.ModelError, match="serves one stream"):
+        fleet.extend(wh.Data.from_frame(pl.DataFrame({"id": list("abab"), "y": [1, 5, 2, 6]}), by="id"))
+
+
+@pytest.mark.parametrize("is_partitioned", [False, True])
+def test_a_fit_names_a_first_row_with_no_stationary_start(is_partitioned):
+    model = wh.HMM(wh.Switched({0: STICKY, 1: np.eye(2)}, inputs="act"), wh.Poisson([1, 5]))
+    frame, roles = pl.DataFrame({"y": [1, 5, 2, 6], "act": [1, 0, 1, 0]}), {"columns": "y", "inputs": "act"}
+    with pytest.raises(wh.DataError, match="matrix into a first row"):
+        model.fit(cut_at(frame, [2], **roles) if is_partitioned else wh.Data.from_frame(frame, **roles))
+
+
+def test_a_fit_passes_on_any_other_error_of_its_chain():
+    class Fussy(wh.Logit):
+        def build(self, start, schedule):
+            if self.intercept[0, 1] != -2:
+                raise wh.DataError("This row is wrong.")
+            return super().build(start, schedule)
+
+    model = wh.HMM(Fussy([[0, -2], [-2, 0]], np.zeros((2, 2))), wh.Poisson([1, 5]), initial=0)
+    with pytest.raises(wh.DataError, match="This row is wrong"):
+        model.fit(wh.Data([1, 5, 2, 6], inputs=[0.0, 1, 2, 3]))

@@ -51,7 +51,9 @@ def spoilt(content, chance):
 def with_a_wrong_value(original, chance):
     """Choose a key first, so that long lists of numbers do not take nearly all the trials."""
     places = list(slots(document := copy.deepcopy(original)))
-    node, key = chance.choice([place for place in places if isinstance(place[1], str)] if chance.random() < 0.5 else places)
+    node, key = chance.choice(
+        [place for place in places if isinstance(place[1], str)] if chance.random() < 0.5 else places
+    )
     node[key] = chance.choice([*WRONG, [node[key]]])
     if chance.random() < 0.1:
         del node[key]
@@ -87,7 +89,10 @@ def use_batch(batch):
 RESULTS = {
     "fits/poisson.json": (wh.load_fit, use_fit),
     "fits/random_intercepts.json": (wh.load_fit, use_fit),
-    "fits/each.json": (wh.load_fit, lambda fits: (use_batch(fits), fits.filter(dict.fromkeys(fits, (1, 2))).to_frame())),
+    "fits/each.json": (
+        wh.load_fit,
+        lambda fits: (use_batch(fits), fits.filter(dict.fromkeys(fits, (1, 2))).to_frame()),
+    ),
     "fits/bootstrap.json": (wh.load_fit, lambda run: (use_batch(run), run.intervals(), run.standard_errors())),
     "fits/walk_forward.json": (wh.load_fit, use_batch),
     "lexicons/gestures.toml": (wh.load_lexicon, lambda words: words.align([0, 5, 9], words.recognise([0, 5, 9]).words)),
@@ -103,7 +108,9 @@ def test_a_damaged_result(name, tmp_path):
     use(load(source))
     for turn in range(40 * ROUNDS):
         path = tmp_path / ("wrong.json" if turn % 4 else source.name)
-        path.write_bytes(with_a_wrong_value(original, chance).encode() if turn % 4 else spoilt(source.read_bytes(), chance))
+        path.write_bytes(
+            with_a_wrong_value(original, chance).encode() if turn % 4 else spoilt(source.read_bytes(), chance)
+        )
         try:
             use(opened := load(path))
             assert repr(opened)
@@ -113,8 +120,29 @@ def test_a_damaged_result(name, tmp_path):
 
 
 TERMS = ["x", "g", "C(g, reference='b')", "poly(x, 2)", "bs(x, df=4)", "bs(x, knots=[0.5], degree=2)", "s(x, k=4)"]
-TERMS += ["cycle(x, period=2, harmonics=2)", "(1 | g)", "offset(log(x))", "I(x ** 2 > -1 / x)", "scale(x)", "(x + g) ** 2"]
-WORDS = [*"+-*:/^|~(),[]=.`'\"\n 01", "**", "9" * 400, "1e999", "1j", "None", "...", "lambda", "x", "g", "s", "\0", "\ud800"]
+TERMS += [
+    "cycle(x, period=2, harmonics=2)",
+    "(1 | g)",
+    "offset(log(x))",
+    "I(x ** 2 > -1 / x)",
+    "scale(x)",
+    "(x + g) ** 2",
+]
+WORDS = [
+    *"+-*:/^|~(),[]=.`'\"\n 01",
+    "**",
+    "9" * 400,
+    "1e999",
+    "1j",
+    "None",
+    "...",
+    "lambda",
+    "x",
+    "g",
+    "s",
+    "\0",
+    "\ud800",
+]
 WORDS += ["'day'", "True", "-1", "0.5", "[]", "[[1]]", "b'x'", "f'{x}'", "²", "٣"]
 CODE = ["__import__('os').mkdir('ran')", "I(open('ran', 'w'))", "np.save('ran', x)", "I(x.tofile('ran'))"]
 CODE += ["{open('ran', 'w')}", "C(g, reference=open('ran', 'w'))", "I([open('ran', 'w') for g in x])"]
@@ -123,7 +151,9 @@ FRAME = pl.DataFrame({"y": [0, 3, 1, 4, 2, 2, 5, 1] * 2, "x": np.linspace(0.1, 2
 
 
 def spoilt_formula(chance):
-    tokens = re.findall(r"\w+|'\w+'|\S", chance.choice(" + | * |:".split("|")).join(chance.sample(TERMS, chance.randint(1, 2))))
+    tokens = re.findall(
+        r"\w+|'\w+'|\S", chance.choice([" + ", " * ", ":"]).join(chance.sample(TERMS, chance.randint(1, 2)))
+    )
     for _ in range(chance.choice([1, 1, 2])):
         at = chance.randrange(len(tokens) + 1)
         tokens[at : at + chance.choice([0, 1, 1])] = chance.choice([[], *[[chance.choice(WORDS)]] * 4])
@@ -135,7 +165,14 @@ def test_a_spoilt_formula():
     for _ in range(300 * ROUNDS):
         text = spoilt_formula(chance)
         try:
-            assert model.fit(FRAME.select("y", *(name for name in "xg" if name in text)), formulas={"emission.rate": text}, max_iterations=1).log_likelihood < 0
+            assert (
+                model.fit(
+                    FRAME.select("y", *(name for name in "xg" if name in text)),
+                    formulas={"emission.rate": text},
+                    max_iterations=1,
+                ).log_likelihood
+                < 0
+            )
         except REFUSALS as error:
             assert len(str(error)) < 1000, text
 

@@ -59,6 +59,20 @@ def many_symbols():
     return wh.HMM(MATRIX, wh.Categorical(np.full((2, 10**5), 1e-5))).forecast(steps=10**5)
 
 
+def sums(terms, times=1, joined=":"):
+    return joined.join("(" + "+".join(f"v{turn}_{at}" for at in range(terms)) + ")" for turn in range(times))
+
+
+def with_formula(text, rows=20, levels=20):
+    data = wh.Data(np.arange(rows) % 7, inputs={"x": np.arange(rows) % levels})
+    return MODEL.fit(data, formulas={"emission.mean": text}, max_iterations=1)
+
+
+def with_trials(trials):
+    return wh.HMM([[1]], wh.Binomial([0.5], "depth")).filter(wh.Data([1], inputs={"depth": [trials]}))
+
+
+WORD = wh.HMM(wh.LeftToRight(100), wh.Poisson(np.ones(100)), end=np.eye(100)[-1] / 2)
 SEMI_MARKOV = {"kind": "semi_markov", "jumps": [[0, 1], [1, 0]], "durations": {"family": "poisson", "rate": [1, 2]}}
 SPARSE = {"kind": "sparse", "states": 10**9, "sources": [0], "targets": [0], "probabilities": [1]}
 ADJUSTED = {"family": "autoregressive", "lags": [[0] * 40] * 2, "mean": [0, 1], "std": [1, 1]}
@@ -93,6 +107,29 @@ TOO_MUCH = {
     "effort": (lambda: wh.fit(Y, 2, wh.Gaussian, effort=1001), "1000"),
     "chains": (lambda: wh.gibbs(Y, 2, wh.Gaussian, chains=1001), "1,000"),
     "batch": (lambda: MODEL.online(batch=2**24 + 1), "16,777,216"),
+    "formula's length": (lambda: wh.Design(sums(700)), "4,000"),
+    "terms": (lambda: wh.Design(sums(1, 10, "*")), "1,000 terms"),
+    "products of sums": (lambda: wh.Design(sums(10, 12)), "1,000 terms"),
+    "power of a sum": (lambda: wh.Design(sums(300) + "**4"), "1,000 terms"),
+    "nested terms": (lambda: wh.Design(sums(1, 400, "/")), "1,000 terms"),
+    "factors of a term": (lambda: wh.Design(sums(1, 13)), "12 factors"),
+    "levels": (lambda: with_formula("C(x)", 1002, 1002), "1,000"),
+    "random intercepts": (lambda: with_formula("(1 | x)", 4001, 4001), "4,000"),
+    "crossed intercepts": (lambda: with_formula("(1 | x)", 1001, 1001), "1,000"),
+    "knots": (lambda: with_formula("s(x, k=101)"), "to 100"),
+    "rows of a design": (lambda: with_formula("C(x)", 2**20 + 2**16, 1000), "1,073,741,824"),
+    "nodes": (lambda: wh.Graph({(0, 0): 1}, start=0, emits=range(10**10)), "250,000"),
+    "edges": (lambda: wh.Graph(dict.fromkeys(range(2**22 + 1)), start=0, emits=[0]), "4,194,304"),
+    "transcript's rows": (lambda: wh.Lexicon({"a": WORD}).align(np.zeros(10**5), ["a"] * 10), "33,554,432"),
+    "frames": (lambda: wh.ctc_align(np.broadcast_to(0.0, (2**22 + 1, 3)), [1]), "4,194,304"),
+    "candidates": (lambda: wh.Trellis([np.zeros(4097)] * 2, np.broadcast_to(0.0, (4097, 4097))), "4,096"),
+    "clusters": (lambda: wh.fit(wh.Data(np.ones(600), lengths=[1] * 600), 2, wh.Poisson, clusters=600), "1,000"),
+    "order of symbols": (lambda: wh.fit(list("ACGT"), 2, wh.Categorical.of(order=11)), "5,000,000"),
+    "a row's trials": (lambda: with_trials(10**8 + 1), "100,000,000"),
+    "changes": (lambda: wh.Rates([[-1, 1], [1, -1]], changes=range(10**10)), "the most is 100"),
+    "scenarios": (lambda: MODEL.forecast(Y, steps=1000).sample(10**7), "1,073,741"),
+    "bootstrap": (lambda: MODEL.fit(Y, max_iterations=1).bootstrap(100_001), "100,000"),
+    "refits": (lambda: wh.walk_forward(np.zeros(200_000), 2, first=5, every=1), "100,000"),
     "model file": (huge_model_file, "1,073,741,824"),
     "nesting": (lambda: load('{"a":' * 65 + "1" + "}" * 65), "64 deep"),
     "deep JSON": (lambda: load("[" * 10**6), "64 deep"),
@@ -108,6 +145,7 @@ TOO_MUCH = {
 
 def refusals():
     read("y\n1.5\n"), read('{"y": 1}'), MODEL.forecast(Y, steps=1), wh.gibbs, wh.fit  # libraries take their share first
+    with_formula("bs(x)")
     print_refusals(TOO_MUCH, HEADROOM)
 
 

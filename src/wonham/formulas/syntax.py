@@ -45,7 +45,8 @@ _NAME = r"`[^`]+`|[^\W\d][\w.]*"
 _TOKEN = re.compile(rf"""'[^']*'|"[^"]*"|\d[\d.]*(?:[eE][-+]?\d+)?|{_NAME}|\*\*|\S""")
 _RANDOM = re.compile(rf"\(\s*1\s*\|\s*({_NAME})\s*\)")
 _LONGEST = 4000  # characters
-_MOST_PRODUCTS, _HIGHEST_ORDER = 16, 4  # each product doubles the number of terms
+_MOST_TERMS, _HIGHEST_ORDER = 1000, 12  # of a formula, each of which has a column or more; and of an interaction
+_MOST_PRODUCTS = 30_000  # that one operator works out, before the repeats among them are dropped
 
 
 class Factor(NamedTuple):
@@ -82,13 +83,16 @@ def _terms_of(text: str) -> tuple[Term, ...]:
         if isinstance(piece, Factor):
             pieces[at] = f"x{list(factors := factors | {piece.label: piece}).index(piece.label)}"
     algebra = " ".join(map(str, pieces))
-    orders = math.prod(int(order) for order in re.findall(r"\*\* [( ]*(\d+)", algebra))
-    if pieces.count("*") > _MOST_PRODUCTS or orders > _HIGHEST_ORDER:
-        raise ModelError(f"It may have {_MOST_PRODUCTS} products, and interactions by ** up to order {_HIGHEST_ORDER}.")
     try:
-        expanded = [[factor.expr for factor in term.factors] for term in DefaultFormulaParser().get_terms(algebra).root]
+        parser = DefaultFormulaParser()
+        found = parser.get_terms(algebra).root if _is_affordable(parser.get_ast(algebra)) else None
     except FormulaicError, RecursionError, ValueError, TypeError, StopIteration:
         raise ModelError("An operator or a bracket is out of place. Terms are joined by +, * and :.") from None
+    if found is None or len(found) > _MOST_TERMS + 1 or any(len(term.factors) > _HIGHEST_ORDER for term in found):
+        raise ModelError(
+            f"It may expand to {_MOST_TERMS:,} terms, each an interaction of up to {_HIGHEST_ORDER} factors."
+        )
+    expanded = [[factor.expr for factor in term.factors] for term in found]
     if ["1"] not in expanded:
         raise ModelError("Every formula has an intercept. To hold it at a value, name it in fixed=.")
     expanded.remove(["1"])
@@ -100,6 +104,28 @@ def _terms_of(text: str) -> tuple[Term, ...]:
         if factor.is_penalised or factor.basis == "offset":
             raise ModelError(f"{factor.label} cannot be part of an interaction.")
     return tuple(terms)
+
+
+def _is_affordable(tree: Any) -> bool:
+    """Bound the number of terms under each operator without making them, since each product multiplies it."""
+    nodes, counts = [tree], dict[int, int]()
+    for node in nodes:
+        nodes += getattr(node, "args", ())
+    for node in reversed(nodes):
+        sizes = [counts[id(argument)] for argument in getattr(node, "args", ())]
+        count = products = sum(sizes) or 1
+        if sizes and node.operator.symbol in (":", "*"):
+            count = products = math.prod(sizes) + sum(sizes) * (node.operator.symbol == "*")
+        elif sizes and node.operator.symbol == "/":  # each term on the right takes the product of all on the left
+            products = sizes[0] * count
+        elif sizes and node.operator.symbol == "**":
+            if (order := int(str(node.args[1]))) > _HIGHEST_ORDER:
+                return False
+            count, products = sum(math.comb(sizes[0], size + 1) for size in range(order)), sizes[0] ** order
+        if products > _MOST_PRODUCTS or count > 4 * _MOST_TERMS:
+            return False
+        counts[id(node)] = count
+    return True
 
 
 def _pieces(text: str) -> Iterator[Factor | str]:

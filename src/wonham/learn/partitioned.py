@@ -79,7 +79,9 @@ class PartitionedObjective(Objective):
         executor, prepare = self.data.executor, partial(prepare_block, self.process)
         if (home := executor.home()) not in self._kept:
             self._kept.clear()
-            self._kept[home] = executor.keep([executor.defer(prepare, part) for part in parts_for(self.process, self.data)])
+            self._kept[home] = executor.keep(
+                [executor.defer(prepare, part) for part in parts_for(self.process, self.data)]
+            )
         return self._kept[home]
 
     def _e_step(self, candidate: Candidate, posterior: bool, labels: Array | None) -> tuple[EStep, Values | None]:

@@ -141,9 +141,7 @@ def mean_delay(process: Process, rule: Rule, normal: Data | None, random: np.ran
     while True:
         half = max(1, min(half, longest))
         count = int(np.clip(rows // (2 * half), _FEWEST_FAULTS, _FAULTS))
-        before = _confined(chain, ~is_fault, process.initial if varies else chain.initial, half).paths(
-            count, random
-        )
+        before = _confined(chain, ~is_fault, process.initial if varies else chain.initial, half).paths(count, random)
         flows = np.bincount(before[:, -1], None, chain.states)[chain.pattern.sources] * (
             np.exp(weights) if is_log else weights
         )

@@ -39,7 +39,9 @@ class Streams(Pickled, MutableMapping[Any, Stream]):
     def __getitem__(self, key: Hashable) -> Stream:
         if (stream := self._streams.get(key)) is None:
             if self._streams and self._process.dynamics.is_per_step:
-                raise ModelError("A transition with a matrix for each row serves one stream. For several, use Switched.")
+                raise ModelError(
+                    "A transition with a matrix for each row serves one stream. For several, use Switched."
+                )
             stream = self._streams[_checked_id(key)] = Stream(self._process, self._lag, self._rule)
         return stream
 

@@ -216,4 +216,5 @@ def simulate(process: Process, length: int, random: np.random.Generator, times: 
     is_ready = process.is_memoryless and not dynamics.is_approximate
     chain = process.chain if is_ready else dynamics.build(process.start, dynamics.prepare(rows, process.start))
     path = owned(chain, walk(chain, length, random))
-    return Simulation(process, path, emission.simulate(path, random, rows), rows)
+    reached = rows if len(path) == length else rows.bare_rows(slice(len(path)))  # the sequence may have ended
+    return Simulation(process, path, emission.simulate(path, random, reached), rows)

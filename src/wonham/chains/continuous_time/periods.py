@@ -57,9 +57,10 @@ class Periods:
 
 
 def _checked(times: Any, unit: str | None, name: str = "changes", most: int = MOST_CHANGES) -> Array:
-    given = list(times) if isinstance(times, list | tuple | range) or np.ndim(times) else [times]
+    given = times if isinstance(times, list | tuple | range) or np.ndim(times) else [times]
     if len(given) > most:
         raise ModelError(f"{name} has {len(given):,} entries, and the most is {most}.")
+    given = list(given)
     are_dates = all(isinstance(time, str | date | np.datetime64) for time in given)
     try:
         stamps = np.array(given, "datetime64[us]" if are_dates else np.float64)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wonham.chains.base import NoStationaryStart, Dynamics, Start
+from wonham.chains.base import Dynamics, NoStationaryStart, Start
 from wonham.chains.description import ChainDescription
 from wonham.chains.fixed import Fixed
 from wonham.chains.sizes import check_matrices
@@ -187,7 +187,9 @@ def stationary_start(matrix: Any, is_log: bool = False) -> FloatArray:
         if not is_log and not initial.all() and (matrix[1:] != matrix[:-1]).sum():
             raise ModelError("It leaves some states for good, so a stationary start makes no sense.")
     except ModelError as error:
-        raise NoStationaryStart(f"For the matrix into a first row: {error} Give the model initial= or before=.") from None
+        raise NoStationaryStart(
+            f"For the matrix into a first row: {error} Give the model initial= or before=."
+        ) from None
     return initial
 
 
