@@ -46,3 +46,16 @@ def test_it_takes_about_as_many_passes_as_a_given_start():
     data = wh.Data(y, lengths=lengths)
     stationary, given = (wh.HMM(EVEN, LEVELS).fit(data, initial=rule) for rule in ("stationary", "free"))
     assert len(stationary.history) <= 2 * len(given.history)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_em_goes_on_in_a_long_band_whose_stationary_distribution_is_very_uneven(seed):
+    random, states = np.random.default_rng(seed), 60
+    moves = np.triu(np.tril(random.dirichlet(np.ones(states), states) + 0.5 / states, 1), -1)
+    matrix = 0.7 * np.eye(states) + 0.3 * moves / moves.sum(axis=1, keepdims=True)
+    model = wh.HMM(matrix, wh.Gaussian(states * random.normal(size=states), np.ones(states)))
+    data = wh.Data.from_sequences([model.simulate(300, seed=random).observations for _ in range(4)])
+    em = model.fit(data, method="em", max_iterations=8, tolerance=0)
+    assert len(em.history) == 9
+    assert np.diff(em.history).min() > -1e-9
+    assert model.fit(data).log_likelihood >= em.log_likelihood

@@ -189,8 +189,6 @@ class Fixed(Dynamics, abstract=True):
         matrix = stationary_m_step(
             pattern.dense(weights), self.stationary(), pattern.dense(counts), first, pattern.dense(free)
         )
-        if matrix is None:
-            return None
         # How often a state goes on is not in the start's term, and a row without counts has no end to weigh against.
         weights, going_on = pattern.weights(matrix), pattern.by_source(counts)
         if ends is not None:

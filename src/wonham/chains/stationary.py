@@ -4,6 +4,7 @@ SciPy is imported only for a chain that is sparse or has impossible moves.
 """
 
 import math
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -22,7 +23,7 @@ _FEW_STATES, _MOST_KEPT = 24, 512
 _WORK_A_CALL = 2**25  # products, so that Ctrl-C is noticed
 _RESIDUAL = 1e-13
 _LEAST = math.ulp(0.0)
-_HALVINGS = 12  # of a step of Fisher scoring
+_SCORING_HALVINGS, _GRADIENT_HALVINGS = 12, 40
 _RARE = 1e-9  # a share of the counts or of the states, below which the curvature is rounding error
 
 
@@ -75,12 +76,12 @@ def _dense_potentials(generator: FloatArray, stationary: FloatArray, weights: Fl
 
 def stationary_m_step(
     matrix: FloatArray, stationary: FloatArray, counts: FloatArray, first: FloatArray, free: Array
-) -> FloatArray | None:
+) -> FloatArray:
     """Raise Q(A) = sum(counts * log A) + first @ log(stationary(A)) over the `free` entries of a dense matrix A.
 
     This takes one step of Fisher scoring, from `matrix` or from the closed form that ignores the start, whichever is
-    better. EM converges about as fast with that as with the maximum (Lange's EM gradient algorithm). Returns None if no
-    step along that direction raises Q.
+    better. EM converges about as fast with that as with the maximum (Lange's EM gradient algorithm). Where that step does
+    not raise Q, as in a chain that barely mixes, it follows the gradient instead.
     """
     movable, counts = matrix * free, counts * free
     held, mass = matrix - movable, movable.sum(axis=1, keepdims=True)
@@ -95,21 +96,29 @@ def stationary_m_step(
     best, shares = q_function(matrix, stationary), stationary_distribution(closed_form)
     if (value := q_function(closed_form, shares)) > best:
         matrix, movable, stationary, best = closed_form, closed_form - held, shares, value
-    try:
-        slopes = _scoring_slopes(matrix, movable / above_zero(mass), stationary, closed_form, mass**2 / totals, first)
-    except np.linalg.LinAlgError:
+    rows = movable / above_zero(mass)
+
+    def line_search(worth: FloatArray, halvings: int) -> FloatArray | None:
+        # Scoring would add movable * slopes to the counts. Dividing for a negative slope has the same fixed points.
+        slopes = stationary[:, None] * (worth - (rows @ worth)[:, None])
+        weights = (padded + movable * np.maximum(slopes, 0.0)) / (1 - np.minimum(slopes, 0.0) * (mass / totals))
+        stepped = held + weights * (mass / above_zero(weights.sum(axis=1, keepdims=True)))
+        for _ in range(halvings if np.isfinite(stepped).all() else 0):
+            if q_function(stepped, stationary_distribution(stepped)) >= best - 1e-14 * abs(best):
+                return stepped
+            stepped = (stepped + matrix) / 2
         return None
-    # Scoring would add movable * slopes to the counts. Dividing for a negative slope has the same fixed points.
-    weights = (padded + movable * np.maximum(slopes, 0.0)) / (1 - np.minimum(slopes, 0.0) * (mass / totals))
-    stepped = held + weights * (mass / above_zero(weights.sum(axis=1, keepdims=True)))
-    for _ in range(_HALVINGS if np.isfinite(stepped).all() else 0):
-        if q_function(stepped, stationary_distribution(stepped)) >= best - 1e-14 * abs(best):
-            return stepped
-        stepped = (stepped + matrix) / 2
-    return None
+
+    stepped = None
+    with suppress(np.linalg.LinAlgError):
+        worth = _scoring_potentials(matrix, rows, stationary, closed_form, mass**2 / totals, first)
+        stepped = line_search(worth, _SCORING_HALVINGS)
+    if stepped is None:
+        stepped = line_search(potentials(matrix, stationary, first / above_zero(stationary)), _GRADIENT_HALVINGS)
+    return matrix if stepped is None else stepped
 
 
-def _scoring_slopes(
+def _scoring_potentials(
     matrix: FloatArray,
     rows: FloatArray,
     stationary: FloatArray,
@@ -117,7 +126,7 @@ def _scoring_slopes(
     variances: FloatArray,
     first: FloatArray,
 ) -> FloatArray:
-    """Return the gradient of the start's term, as predicted for the end of the step.
+    """Return the `potentials` of the start's term, as predicted for the end of the step.
 
     That term's curvature has rank K, so a K x K system gives the step in all K² entries. `rows` are the free entries
     scaled to sum to 1, and `variances` say how far each row's counts let it move.
@@ -128,8 +137,7 @@ def _scoring_slopes(
     response = identity * weighted.sum(axis=0) - rows.T @ weighted  # of the flow into each state, to the potentials
     curvature = (fundamental * (first.sum() / np.maximum(stationary, _RARE))) @ fundamental.T
     right = fundamental @ (first / above_zero(stationary)) - curvature @ (stationary @ (closed_form - matrix))
-    worth = np.linalg.solve(identity + curvature @ response, right)
-    return column * (worth - (rows @ worth)[:, None])
+    return np.linalg.solve(identity + curvature @ response, right)
 
 
 def normalise_rows(weights: FloatArray) -> FloatArray:

@@ -97,7 +97,8 @@ class OptimiserRun:
                 following = self._squarem(before, stepped, roughly)
             if max(self.point.objective - before.objective, 0.0) < tolerance:
                 self.reason = Reason.CONVERGED
-        if self.objective.vector.is_restricted and values is not None and method == "auto" and not roughly:
+        is_partial = self.objective.vector.is_restricted or self.objective.process.start.initial is None
+        if is_partial and values is not None and method == "auto" and not roughly:
             self._check_gradient(is_over, tolerance)
         return self
 
@@ -110,7 +111,10 @@ class OptimiserRun:
         return self
 
     def _check_gradient(self, is_over: Callable[[], bool], tolerance: float) -> None:
-        """Carry on by quasi-Newton if the gradient shows that a restricted M-step stopped short of the optimum."""
+        """Carry on by quasi-Newton if the gradient shows that EM stopped short of the optimum.
+
+        That can happen where an M-step only raises the Q function: under restrictions, or with a stationary start.
+        """
         objective, point = self.objective, self.point
         if self.reason is not Reason.ITERATIONS and not is_over():
             slopes = objective.vector.pull(
