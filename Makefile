@@ -9,7 +9,7 @@ demo: .venv/has-package
 # The tests need only PyTorch's CPU build, which is far smaller. Where pip would not pick it, set
 # PIP_EXTRA_INDEX_URL=https://download.pytorch.org/whl/cpu
 test: .venv/has-test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # Every emission on every chain, ROUNDS times over. Another SEED gives other trials.
 ROUNDS ?= 1

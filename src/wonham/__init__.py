@@ -21,7 +21,7 @@ Examples
 # Each name is imported on first use, so that `wonham --help` is instant.
 lazy from wonham.alignment import Lexicon, Trellis, ctc_align, load_lexicon
 lazy from wonham.chains import Banded, Clusters, Graph, LeftToRight, Logit, Rates, Ring, SemiMarkov, Switched
-lazy from wonham.common.pickling import restore
+lazy from wonham.common.pickling import restore as _restore
 lazy from wonham.data import Data
 lazy from wonham.data.files import read, scan
 lazy from wonham.emissions import (
@@ -157,4 +157,4 @@ __all__ = [
 
 def _unpickle(kind: str, version: int, document: dict[str, object]) -> object:
     """Every pickle names this function, so it must keep its name and its place."""
-    return restore(kind, version, document)
+    return _restore(kind, version, document)

@@ -28,7 +28,7 @@ try:
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 except ImportError as error:
-    raise ImportError("wonham.sklearn needs scikit-learn 1.6 or later: pip install --upgrade scikit-learn") from error
+    raise ImportError("wonham.sklearn needs scikit-learn 1.10 or later: pip install --upgrade scikit-learn") from error
 
 __all__ = ["EXPECTED_FAILED_CHECKS", "HMMClassifier", "HMMEstimator"]
 

@@ -15,7 +15,7 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs SIGPIPE")
 # The command's own start-up around another job.
 COMMAND = """
 import socket, sys
-from wonham.cli import commands, main
+from wonham.cli import start
 
 def app(prog_name):
     if sys.argv[1] == "socket":
@@ -29,8 +29,8 @@ def app(prog_name):
         sys.stdin.read()
         print("a line that stays in the buffer")
 
-commands.app, commands.narrow_to = app, lambda name: None
-main()
+start.app, start.narrow_to = app, lambda name: None
+start.main()
 """
 
 
@@ -51,6 +51,7 @@ def test_a_reader_that_leaves_before_the_last_flush_ends_the_command_in_silence(
 
 def test_a_worker_with_the_clients_process_id_still_leaves_the_threads_to_dask(monkeypatch):
     task, before = cluster.Cluster().defer(lambda: wh.set_threads(3)), wh.set_threads(3)
+    cluster._leave_threads_to_dask.cache_clear()
     try:
         assert task.compute(scheduler="sync") == 3
         monkeypatch.setattr(cluster, "_IMPORT_TOKEN", "of another container")

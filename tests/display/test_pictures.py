@@ -312,7 +312,7 @@ assert "s0" in model.diagram().to_dot() and "<table>" in model._repr_html_() and
 model.plot()
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.stderr.endswith("pip install matplotlib\n")
+    assert done.stderr.rpartition("\nModuleNotFoundError: ")[2].splitlines()[0].endswith("pip install matplotlib")
 
 
 @pytest.mark.parametrize("verb", ["filter", "smooth", "viterbi"])

@@ -22,7 +22,7 @@ KINDS += [("gaussian", chain) for chain in CHAINS]
 REFUSALS = {
     "shared": "share whole rows|is sparse|zeros in different places",
     "tied": "cannot all sum to 1|a probability of zero",  # the latter for a symbol between equal cutpoints
-    "priors": "a covariance",
+    "priors": "a covariance|whose variance is learnt",
 }
 
 
@@ -37,11 +37,12 @@ def trial_of(emission, chain):
 class Estimates:
     """A fit's entries, by the labels that its summary prints."""
 
-    def __init__(self, fit):
+    def __init__(self, fit, at_start=False):
         self.fit, self.problem = fit, fit._objective
+        self.values = self.problem.start() if at_start else fit._values
 
     def __getitem__(self, path):
-        return np.concatenate([self.fit._values[one.key].take(one.positions).ravel() for one in self.select(path)])
+        return np.concatenate([self.values[one.key].take(one.positions).ravel() for one in self.select(path)])
 
     def select(self, path):
         return self.problem.paths.select(path)
@@ -76,7 +77,7 @@ def shares(end, path):
     key, positions, *_ = end.select(path)[0]
     block = end.problem.blocks[key]
     moves = block.parameter.between_states and "probability" not in block.domain.description
-    table = np.ma.masked_array(end.fit._values[key], ~block.free).take(positions)
+    table = np.ma.masked_array(end.values[key], ~block.free).take(positions)
     table = table.reshape(len(table) ** 2 if moves else len(table), -1)
     return not np.ma.filled(table.max(axis=0) - table.min(axis=0), 0.0).any()
 
@@ -85,7 +86,7 @@ def shares(end, path):
 def test_every_restriction_is_honoured_or_refused(emission, chain):
     trial = trial_of(emission, chain)
     model, data = trial.model, trial.data
-    start = Estimates(model.fit(data, max_iterations=0))
+    start = Estimates(model.fit(data, max_iterations=0), at_start=True)
     for path in filter(start.free_entries, start.problem.paths.parts):
         for name, keywords, holds in restrictions(start, path):
             try:
@@ -95,7 +96,8 @@ def test_every_restriction_is_honoured_or_refused(emission, chain):
                     raise error
                 continue
             assert holds(Estimates(fit)), keywords
-            assert fit.log_likelihood == pytest.approx(fit.model.log_likelihood(data), rel=1e-9), keywords
+            if not fit.random_std:  # or else it is the marginal one
+                assert fit.log_likelihood == pytest.approx(fit.model.log_likelihood(data), rel=1e-9), keywords
             if name == "tied":
                 assert gradient_error(model, data, directions=2, **keywords) < 1e-4, keywords
             if TO_THE_TOP and name != "priors" and fit.converged and not fit.collapsed_states:

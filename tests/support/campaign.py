@@ -57,7 +57,7 @@ def labels_of(rows):
 
 def makes_no_sense(emission, chain):
     if emission in ("diffusion", "events"):
-        return not (chain.startswith("rates") or (emission, chain) == ("diffusion", "changing rates"))
+        return "rates" not in chain
     if chain == "graph with shared rows" and emission in ("observed", "garch", "joint of garch"):
         return True
     return emission == "hamilton" and chain.startswith(("semi-Markov", "graph"))

@@ -33,6 +33,7 @@ class Kind(NamedTuple):
     generators: Any = None  # rows -> the generator before each
     longest: int = 10**9  # sequence that the twin can afford
     emits: Any = None  # each state's row of the emission, if some share one
+    surviving: Any = None  # for rates that change within a gap: (rows, rates of leaving) -> the matrix before each
 
 
 def stationary(matrix):
@@ -196,17 +197,17 @@ def rates(random, states, covariate=False):
 def changing_rates(random, states):
     changes, stack = [0.3, 1.25, 9.0], np.array([random_generator(random, states) / states for _ in range(4)])
 
-    def matrices(rows):
+    def matrices(rows, leaving=0.0):
         bounds = np.clip(
             [-np.inf, *changes, np.inf], np.r_[rows.times[0], rows.times[:-1]][:, None], rows.times[:, None]
         )
-        return reduce(np.matmul, linalg.expm(stack[:, None] * np.diff(bounds).T[..., None, None])).clip(0)
+        return reduce(np.matmul, linalg.expm((stack[:, None] - leaving) * np.diff(bounds).T[..., None, None])).clip(0)
 
     def spell(rows):
         return Spelled(first, matrices(rows), np.ones(states), np.arange(states))
 
     first, recipe = random.dirichlet(np.ones(states)), wh.Rates.of(changes=changes[1:2], inputs=[])
-    return Kind(wh.Rates(stack, changes=changes), {"initial": first}, spell, recipe, ("times",))
+    return Kind(wh.Rates(stack, changes=changes), {"initial": first}, spell, recipe, ("times",), surviving=matrices)
 
 
 def rates_by_formula(random, states):

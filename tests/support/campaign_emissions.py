@@ -205,9 +205,11 @@ def events(random):
     rate = random.uniform(0.2, 3, 3)
 
     def lift(spelled, rows, kind):
-        generators = kind.generators(rows) - np.diag(rate) * ~np.isnan(rows.y[:, :, None])
+        leaving = np.diag(rate) * ~np.isnan(rows.y[:, :, None])
+        if kind.surviving:
+            return spelled._replace(moves=kind.surviving(rows, leaving))
         gaps = np.diff(rows.times, prepend=rows.times[0])[:, None, None]
-        return spelled._replace(moves=linalg.expm(generators * gaps).clip(0))
+        return spelled._replace(moves=linalg.expm((kind.generators(rows) - leaving) * gaps).clip(0))
 
     def draw(path, rows):
         return (random.random((len(path), 1)) < 0.8) * 1.0

@@ -39,8 +39,8 @@ NEWTONS = (
 def test_a_pair_that_makes_no_sense_is_refused(emission, chain):
     trial = Trial(emission, chain, 0)
     transition = np.full((4, 3, 3), 1 / 3) if trial.kind.transition is None else trial.kind.transition
-    data = wh.Data([0.0, 1.0, 0.0, 1.0], times=[0, 1, 2, 3])
-    with pytest.raises(wh.ModelError, match=r"Rates|no hidden phases|changes|cannot share"):
+    data = wh.Data([0.0, 1.0, 0.0, 1.0], times=[0, 1, 2, 3], inputs={"x": [1.0, 2.0, 0.0, 1.0]})
+    with pytest.raises(wh.ModelError, match=r"Rates|no hidden phases|cannot share"):
         wh.HMM(transition, trial.source.emission, **trial.kind.keywords).log_likelihood(data)
 
 

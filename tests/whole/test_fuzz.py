@@ -60,6 +60,7 @@ def with_a_wrong_value(original, chance):
     return json.dumps(document)
 
 
+@pytest.mark.filterwarnings("ignore:.*has no start:UserWarning")
 @pytest.mark.parametrize("name", ANSWERS)
 def test_a_model_or_stream_with_a_wrong_value(name, tmp_path):
     original, chance, path = read_document(SAVED / name), random.Random(name + SEED), tmp_path / "m.json"

@@ -80,8 +80,8 @@ def stationary_m_step(
     """Raise Q(A) = sum(counts * log A) + first @ log(stationary(A)) over the `free` entries of a dense matrix A.
 
     This takes one step of Fisher scoring, from `matrix` or from the closed form that ignores the start, whichever is
-    better. EM converges about as fast with that as with the maximum (Lange's EM gradient algorithm). Where that step does
-    not raise Q, as in a chain that barely mixes, it follows the gradient instead.
+    better. EM converges about as fast with that as with the maximum (Lange's EM gradient algorithm). Where that step
+    does not raise Q, as in a chain that barely mixes, it follows the gradient instead.
     """
     movable, counts = matrix * free, counts * free
     held, mass = matrix - movable, movable.sum(axis=1, keepdims=True)

@@ -272,6 +272,8 @@ class Bootstrap(BatchResult):
             for name, kind in (("estimates", np.float64), ("draws", np.float64), ("entries", np.bool_))
         ]
         model, *models = (as_model(from_document(one)) for one in [document["model"], *document["models"]])
+        if any(draws.shape[:1] != (len(models),) for draws in tables[1].values()) or len(models) < 2:
+            raise ModelError("A bootstrap needs two models or more, and a draw of each parameter for each.")
         failed = whole_number(document["n_failed"], "n_failed", 0, MOST_REPLICATES)
         loaded = cls(model, models, document["kind"], failed, *tables, list(map(str, document["labels"])))
         if len(set(map(len, loaded._columns().values()))) > 1:

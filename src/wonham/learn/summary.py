@@ -89,7 +89,8 @@ def _parameter_rows(
 
 def digits_for(estimate: float, error: float) -> int:
     """Return how many digits tell an estimate from its limits. One that is far from zero needs more."""
-    return min(15, max(4, 2 + math.ceil(math.log10(abs(estimate) / error)))) if estimate and error > 0 else 4
+    ratio = abs(float(estimate)) / float(error) if error > 0 else 0.0
+    return 2 + math.ceil(math.log10(min(ratio, 1e13))) if ratio > 100 else 4
 
 
 def reported_estimates(objective: Objective, values: Values) -> Values:

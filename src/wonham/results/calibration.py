@@ -125,9 +125,12 @@ def mean_delay(process: Process, rule: Rule, normal: Data | None, random: np.ran
     """
     assert rule.is_fault is not None
     template = normal[int(normal.lengths.argmax())] if normal is not None and _needs_rows(process) else None
-    varies = template is not None and process.dynamics.reads_data
-    chain = process.moves_over(template).at(1) if varies else process.dynamics.build(process.start, None)
-    chain, half, channels = chain.direct(), 16, process.emission.channels
+    if template is not None and process.dynamics.reads_data:
+        chain, initial = process.moves_over(template).at(1).direct(), process.initial
+    else:
+        chain = process.dynamics.build(process.start, None).direct()
+        initial = chain.initial
+    half, channels = 16, process.emission.channels
     is_fault, rows = (
         rule.is_fault[owned(chain, np.arange(chain.states))],
         _SIMULATED_WORK // 4 // (chain.pattern.moves + channels),
@@ -141,7 +144,7 @@ def mean_delay(process: Process, rule: Rule, normal: Data | None, random: np.ran
     while True:
         half = max(1, min(half, longest))
         count = int(np.clip(rows // (2 * half), _FEWEST_FAULTS, _FAULTS))
-        before = _confined(chain, ~is_fault, process.initial if varies else chain.initial, half).paths(count, random)
+        before = _confined(chain, ~is_fault, initial, half).paths(count, random)
         flows = np.bincount(before[:, -1], None, chain.states)[chain.pattern.sources] * (
             np.exp(weights) if is_log else weights
         )
