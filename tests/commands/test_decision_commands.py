@@ -79,3 +79,8 @@ def test_a_feed_has_its_surprises_and_alarms_in_any_blocks_and_after_a_restart(m
     assert_allclose(resumed["worn"], found["worn"], atol=1e-9)
     assert [live.steps for live in wh.load_stream("fleet.json").values()] == [100] * 3
     assert "this model and alarm" in run("filter m.toml d.csv --by id --resume fleet.json", code=1).output
+
+
+@pytest.mark.parametrize("line", ["alarm m.toml --run-length 50", "forecast m.toml", "time-to m.toml --state worn"])
+def test_an_option_for_reading_is_refused_without_a_file(line):
+    assert "there is none" in run(f"{line} --by id", code=2).stderr

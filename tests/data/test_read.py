@@ -37,6 +37,8 @@ def codes(data, *names):
         "day;flow\n1;1200,5\n2;\n3;-3\n",
         "sep=;\nday;flow\n1;1.200,5\n2;#N/A\n3;\u22123\n",
         "day;flow\n1;1200.5\n2\n3;-3.0\n",
+        'day,flow\n1,"$1,200.50"\n2,N/A\n3,-$3.00\n',
+        "day;flow\n1;1.200,50 €\n2;\n3;-3,00 €\n",
         '"day","flow"\n"1","1,200.5"\n"2",""\n"3","-3"\n',
         'day, "flow"\n1, "1200,5"\n2, \n3, "-3"\n',
         " Day , FLOW \n 1 , 1.2005e3 \n 2 , nan \n 3 , -3 \n",
@@ -98,6 +100,11 @@ def test_the_same_cells_are_numbers_to_a_model_of_numbers(parse):
 
 def test_one_column_with_decimal_commas(parse):
     assert parse("y\n1,5\n2\n3,5\n4,5\n").numbers()[:, 0].tolist() == [1.5, 2, 3.5, 4.5]
+
+
+@pytest.mark.parametrize("cells", [("$5", "$10"), ("$", "$$"), ("$1.50", "£2.50"), ("$1.50", "2.50")])
+def test_price_bands_and_mixed_currencies_stay_text(parse, cells):
+    assert parse("y\n" + "\n".join(cells * 3) + "\n").levels == (cells,)
 
 
 def test_ids_that_look_alike_are_taken_as_written_with_a_warning(parse):

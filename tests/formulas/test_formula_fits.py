@@ -332,3 +332,21 @@ def test_rates_are_reported_for_a_typical_subject_with_hazard_ratios():
     limits = np.exp((np.log(2) + np.array([0, -1, 1]) * stats.norm.ppf(0.975) * np.sqrt(2 / 3)) / 10)
     assert_allclose(rows.loc["hazard_ratio[a, b, age]", ["estimate", "lower", "upper"]], limits, rtol=1e-4)
     assert fit.model.viterbi(data).dwell_times("pandas").total.tolist() == [waits.sum(), 0]
+
+
+SPELLINGS = [pd.Timestamp.to_pydatetime, pd.Timestamp.isoformat, pd.Timestamp.to_datetime64]
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+@pytest.mark.parametrize(("before", "after"), list(itertools.product(SPELLINGS, repeat=2)))
+def test_a_saved_stream_with_a_daily_cycle_goes_on_with_time_stamps_of_any_type(before, after, zone, tmp_path):
+    random, stamps = np.random.default_rng(0), pd.date_range("2020-05-01", periods=8, freq="5h", tz=zone, unit="ns")
+    slopes, y = random.normal(size=(2, 2, 2)) * (1 - np.eye(2))[..., None], random.normal(size=8)
+    chain = wh.Logit([[0, -1], [-1, 0]], slopes, design='cycle(t, period="day")')
+    model = wh.HMM(chain, wh.Gaussian([0, 1], 1), initial=[0.5, 0.5])
+    live = model.stream()
+    rows = [live.update(y[row], inputs={"t": before(stamps[row])}) for row in range(4)]
+    live.save(tmp_path / "stream.json")
+    live = wh.load_stream(tmp_path / "stream.json")
+    rows += [live.update(y[row], inputs={"t": after(stamps[row])}) for row in range(4, 8)]
+    assert_allclose(rows, model.filter(wh.Data(y, inputs={"t": pd.Series(stamps)})).probabilities, atol=1e-12)

@@ -22,8 +22,6 @@ def simulation(model: HMM, rows_file: str | None, reading: Reading, length: int 
             "A simulation is one sequence and observes nothing, so it takes no --by, --column, --weights or --label."
         )
     if rows_file is None:
-        if reading.time or reading.inputs:
-            raise DataError("--time and --input name columns of a file: give it after the model.")
         return model.simulate(length or _LENGTH, seed=seed)
     rows = _read_rows(model, rows_file, reading)
     length = _row_count(length, rows, "--length")

@@ -20,6 +20,7 @@ lazy from wonham.data import Data
 ARGUMENTS = "wonham.arguments"  # where the command line is kept, in the `meta` of Typer's context
 # A suggestion for one of these keywords takes the place of what was typed. Any other is added to it.
 _REPLACED = {"by": ("--by",), "columns": ("--column", "-c"), "encoding": ("--encoding",)}
+_FILES_TO_READ = "data_file", "normal_file", "rows_file", "future"  # the parameters that `Reading` applies to
 Format = StrEnum("Format", ["table", "csv", "tsv", "json", "jsonl", "parquet", "arrow", "xlsx", "bed"])
 DataFormat = StrEnum("DataFormat", ["csv", "jsonl", "fasta", "tagged", "words", "letters"])
 EmptyRows = StrEnum("EmptyRows", ["missing", "skip", "split"])
@@ -171,6 +172,8 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     def run(context: typer.Context, **values: Any) -> None:
         for name, group in groups.items():
             values[name] = group(**{field: values.pop(field) for field in fields[name]})
+        if "reading" in groups and not any(map(values.get, _FILES_TO_READ)) and values["reading"] != Reading():
+            raise typer.BadParameter("The options say how to read a file, but there is none: give it after the model.")
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("default", UserWarning)

@@ -66,10 +66,15 @@ def is_missing(value: Any) -> bool:
     return value is getattr(sys.modules.get("pandas"), "NA", None) or bool(value != value)
 
 
+def _python_value(value: np.generic) -> Any:
+    """As a Python value, a time in nanoseconds would be a bare number."""
+    return (value.astype(f"{value.dtype.kind}8[us]") if value.dtype.str.endswith("[ns]") else value).item()
+
+
 def tidied(codes: Array, found: Sequence[Any]) -> Coded:
     """Merge equal levels and drop those that mean missing. A code of -1 or `len(found)` is missing already."""
     index: dict[Any, int] = {}
-    plain = (value.item() if isinstance(value, np.generic) else value for value in found)
+    plain = (_python_value(value) if isinstance(value, np.generic) else value for value in found)
     table = np.array([*(-1 if is_missing(value) else index.setdefault(value, len(index)) for value in plain), -1])
     table[table < 0] = len(index)
     return table.astype(code_type(len(index)))[codes], tuple(index)

@@ -65,9 +65,9 @@ def time_array(source: Any) -> Array:
         return times
     if all(isinstance(time, Number) for time in known):
         return np.array([np.nan if is_missing(time) else time for time in times], np.float64)
-    if all(isinstance(time, timedelta) for time in known):
+    if all(isinstance(time, timedelta | np.timedelta64) for time in known):
         return np.array([None if is_missing(time) else time for time in times], "timedelta64[us]")
-    if all(isinstance(time, date) or type(time).__name__ == "Period" for time in known):
+    if all(isinstance(time, date | np.datetime64) or type(time).__name__ == "Period" for time in known):
         return np.array([None if is_missing(time) else _instant(time) for time in times], "datetime64[us]")
     return times
 

@@ -75,13 +75,18 @@ class NamedInput:
         if self._values.dtype.kind in "Mm":
             return as_seconds(self._values)
         codes, levels = self.coded(np.zeros(len(self._values), bool))
-        if not levels:
-            return np.full(len(codes), np.nan)
-        if (read := read_times(list(levels))).values.dtype.kind not in "Mm":
+        seconds = np.full(len(levels) + 1, np.nan)
+        for is_text in (True, False):  # a stream may be given some times as text, and others as dates
+            if chosen := [at for at, level in enumerate(levels) if isinstance(level, str) == is_text]:
+                seconds[chosen] = self._seconds_of([levels[at] for at in chosen])
+        return seconds[codes]
+
+    def _seconds_of(self, times: list[Any]) -> FloatArray:
+        if (read := read_times(times)).values.dtype.kind not in "Mm":
             raise DataError(f"{self._name!r} holds no dates or times. Give dates, or give its period as a number.")
         if read.text is not None:
             raise DataError(f"The dates in {self._name!r} can be read in two ways. Write them as 2024-01-31.")
-        return np.append(as_seconds(read.values), np.nan)[codes]
+        return as_seconds(read.values)
 
 
 def backtick_advice(name: str, columns: Sequence[Any]) -> str:

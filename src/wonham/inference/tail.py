@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Mapping, Sequence
+from datetime import date, timedelta
 from itertools import chain
 from typing import Any, ClassVar
 
@@ -218,6 +219,7 @@ class Tail:
 def _spelt(value: Any) -> Any:
     if isinstance(value, tuple):
         return list(map(_spelt, value))
+    value = _time(value) if isinstance(value, date | timedelta) else value
     if isinstance(value, np.datetime64):
         return {"date": str(value)}
     if isinstance(value, np.timedelta64):

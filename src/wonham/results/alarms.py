@@ -219,9 +219,8 @@ class Alarm(Immutable, Pickled):
 
     def __repr__(self) -> str:
         watched = "surprise" if self.states is None else f"states=[{listed(self.states)}]"
-        return (
-            f"Alarm({watched}, threshold={self.threshold:.4g}, run_length={self.run_length:g}, delay={self.delay:.3g})"
-        )
+        delay = "" if math.isnan(self.delay) else f", delay={self.delay:.3g}"
+        return f"Alarm({watched}, threshold={self.threshold:.4g}, run_length={self.run_length:g}{delay})"
 
 
 def load_alarm(path: PathLike) -> Alarm:

@@ -1,6 +1,7 @@
 """Turn the columns of a table, in any format, into `Data`: find those asked for, and give their text a type."""
 
 import json
+import re
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
@@ -291,6 +292,9 @@ def _as_numbers(column: pl.Series, origin: Origin, options: ReadOptions, may_be_
     """
     mark = options.decimal_mark(column.name)
     numbers = column.cast(pl.Float64, strict=False)
+    if not numbers.count() and (bare := _without_currency(column)) is not None:
+        amounts = _as_numbers(bare, origin, options, may_be_symbols)
+        return amounts if amounts.dtype.is_float() else column
     if numbers.count() < column.count() or mark == ",":
         column = _with_decimal_points(column, origin, options)
         numbers = column.cast(pl.Float64, strict=False)
@@ -302,6 +306,16 @@ def _as_numbers(column: pl.Series, origin: Origin, options: ReadOptions, may_be_
         options.detected.setdefault(column.name, mark)
         return numbers
     return numbers if _are_gaps(column.filter(numbers.is_null())).all() else column
+
+
+def _without_currency(column: pl.Series) -> pl.Series | None:
+    """Drop the sign from amounts such as $12.50 and 12,50 €, or return None unless they all have the same one."""
+    signs = column.head(SAMPLE).str.extract(r"(\p{Sc})").drop_nulls()
+    if not len(signs):
+        return None
+    sign = rf"^(-?){re.escape(signs[0])}\s?|\s?{re.escape(signs[0])}$"
+    has_one = column.str.contains(sign) & (column.str.count_matches(r"\p{Sc}") == 1)
+    return column.str.replace(sign, "$1") if (has_one | _are_gaps(column)).all() else None
 
 
 def _has_fractions(column: pl.Series, numbers: pl.Series) -> bool:
