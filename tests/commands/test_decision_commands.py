@@ -83,4 +83,4 @@ def test_a_feed_has_its_surprises_and_alarms_in_any_blocks_and_after_a_restart(m
 
 @pytest.mark.parametrize("line", ["alarm m.toml --run-length 50", "forecast m.toml", "time-to m.toml --state worn"])
 def test_an_option_for_reading_is_refused_without_a_file(line):
-    assert "there is none" in run(f"{line} --by id", code=2).stderr
+    assert "there is none" in run(f"{line} --by id", code=1).stderr

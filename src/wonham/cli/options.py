@@ -172,9 +172,9 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     def run(context: typer.Context, **values: Any) -> None:
         for name, group in groups.items():
             values[name] = group(**{field: values.pop(field) for field in fields[name]})
-        if "reading" in groups and not any(map(values.get, _FILES_TO_READ)) and values["reading"] != Reading():
-            raise typer.BadParameter("The options say how to read a file, but there is none: give it after the model.")
         try:
+            if "reading" in groups and not any(map(values.get, _FILES_TO_READ)) and values["reading"] != Reading():
+                raise DataError("The options say how to read a file, but there is none: give it after the model.")
             with warnings.catch_warnings():
                 warnings.simplefilter("default", UserWarning)
                 warnings.showwarning = lambda message, *_, **__: _say("note", message)
