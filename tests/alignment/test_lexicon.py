@@ -164,3 +164,8 @@ def test_a_flat_start_lets_the_components_of_a_mixture_part():
     trained = flat.fit(recordings, transcripts)
     found = [sorted(part.mean[0] for part in trained[word].emission.components) for word in "ab"]
     assert_allclose(found, [[-1, 1], [9, 11]], atol=0.05)
+
+
+@pytest.mark.parametrize("words", ["a b c", ["a b", "c a"], [["a", "b"], ["c"]], {"first": "a b", "second": ["c"]}])
+def test_a_flat_start_finds_the_words_in_any_form_of_transcripts(words):
+    assert list(wh.Lexicon.flat([0.1, 5.2, 4.9, 9.0], words, 1)) == ["a", "b", "c"]

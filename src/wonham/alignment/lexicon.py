@@ -88,7 +88,7 @@ class Lexicon(Immutable, Pickled, Mapping[Name, HMM]):
         data : Data, frame, or list of sequences
             The training data, whose overall distribution every state takes.
         words : list of words, or of transcripts
-            The vocabulary. Repeats are ignored.
+            The vocabulary. Repeats are ignored. Text is split at spaces, unless it is in an inner list.
         states : int or mapping
             The number of states in a word, or each word's own number.
         emission : family, optional
@@ -461,8 +461,8 @@ class _Loop(NamedTuple):
 
 def _words_in(words: Any) -> Iterator[Name]:
     """Yield the words of a vocabulary, or of a list of transcripts."""
-    for item in words.split() if isinstance(words, str) else words:
-        yield from item if np.iterable(item) and not isinstance(item, str) else [item]
+    for item in [words] if isinstance(words, str) else words.values() if isinstance(words, Mapping) else words:
+        yield from item.split() if isinstance(item, str) else item if np.iterable(item) else [item]
 
 
 def _flat_word(data: Data, states: int, family: Any) -> HMM:
