@@ -221,6 +221,8 @@ class Trial:
                 walked.append((moves[t, walked[-1]] + kept[t]).argmax())
             return oracles.path_log_probability(start, moves, end, kept, walked)
 
+        if found.log_likelihood == -np.inf:
+            return found
         laws = {name: getattr(found, name) @ owned for name in ("predicted", "filtered", "smoothed")}
         if isinstance(self.source.emission, wh.Events):  # the silence before a row is a part of what it shows
             laws["predicted"][1:] = np.einsum("ti,tij->tj", laws["filtered"][:-1], self.kind.spell(rows).moves[1:])

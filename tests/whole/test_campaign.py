@@ -190,6 +190,7 @@ def test_climbing(emission, chain, seed):
 
 
 @trials(10, every=6)
+@pytest.mark.filterwarnings("ignore:Nothing in the model reads")  # some recipes leave out the formula
 def test_searching(emission, chain, seed):
     trial = Trial(emission, chain, seed, FOR_FITS, OPTIONS)
     trial.has -= {"outliers"}
@@ -200,8 +201,15 @@ def test_searching(emission, chain, seed):
         return None
     if recipe is None:
         return check_fit(trial.model.fit(data), data)
+    options = trial.search_options() | {"effort": float(os.environ.get("WONHAM_EFFORT", "0.1"))}
+    if chain == "left to right":  # the trial's may start anywhere
+        options["initial"] = trial.model.initial
+    if chain == "graph with shared rows" and options["formulas"]:
+        with pytest.raises(wh.ModelError, match="cannot have formulas"):
+            wh.fit(data, **options)
+        return None
     try:
-        fit = wh.fit(data, **trial.search_options(), effort=float(os.environ.get("WONHAM_EFFORT", "0.1")))
+        fit = wh.fit(data, **options)
     except wh.DataError as error:
         if "gaps" in trial.has and "complete rows, too few" in str(error):
             pytest.skip("The gaps left a regression too few rows.")

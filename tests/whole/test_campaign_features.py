@@ -169,7 +169,7 @@ def test_decisions(emission, chain, seed, step):
         if model.end is None or "times" in trial.reads:
             assert_allclose(chance, expected, atol=1e-8)
         (live := model.stream()).extend(past)
-        assert_allclose(live.time_to(goal).mean, model.filter(past).time_to(goal).mean, rtol=1e-7)
+        assert_allclose(live.time_to(goal).mean, model.filter(past).time_to(goal).mean, rtol=1e-7, atol=1e-100)
 
     for states, expected in ((goal, filtered[:, goal]), (None, -steps)):
         for normal in (None, running.take(np.arange(30) % data.n_sequences)):
@@ -202,7 +202,7 @@ def test_pictures_and_pages(emission, chain, seed, step):
         with step(f"explain {of}"):
             explanation = trial.model_of(rows).explain(trial.data_of([rows]), of, digits=4)
             assert explanation.to_latex() and explanation._repr_html_()
-            if of in ("filter", "smooth"):
+            if of in ("filter", "smooth") and not chain.startswith("semi-Markov"):  # whose working is by age
                 assert (
                     f"{getattr(trial.truth(rows), f'{of}ed')[-1].max():.4f}"[:5].rstrip(".0") in explanation.to_text()
                 )

@@ -221,3 +221,25 @@ def test_a_fit_passes_on_any_other_error_of_its_chain():
     model = wh.HMM(Fussy([[0, -2], [-2, 0]], np.zeros((2, 2))), wh.Poisson([1, 5]), initial=0)
     with pytest.raises(wh.DataError, match="This row is wrong"):
         model.fit(wh.Data([1, 5, 2, 6], inputs=[0.0, 1, 2, 3]))
+
+
+@pytest.mark.parametrize(
+    ("part", "means"),
+    [
+        (wh.Regression([0, 0], [[1], [1]], std=1e-6), [300, 400]),
+        (wh.Binomial([1, 1], trials="x"), [300, 400]),
+    ],
+)
+def test_a_part_of_a_joint_reads_the_inputs_to_come_beside_a_part_that_looks_back(part, means):
+    looking_back = wh.Autoregressive(intercept=[0, 1], lags=[[0.5], [0.2]], std=1)
+    model = wh.HMM([[0.9, 0.1], [0.2, 0.8]], wh.Joint({0: part, 1: looking_back}))
+    past = wh.Data([[1, 0.1], [2, 0.3], [3, -0.2]], inputs={"x": [1, 2, 3]})
+    forecast = model.forecast(past, steps=2, inputs={"x": [300, 400]})
+    assert_allclose(forecast.mean[:, 0], means)
+    assert_allclose(forecast.sample(5, seed=0)[..., 0], [means] * 5, atol=1e-4)
+
+
+def test_an_alarm_needs_a_start_that_no_row_s_matrix_bears_on():
+    model = wh.HMM(np.full((200, 2, 2), 0.5), wh.Gaussian([0, 1], 1), before=[0.1, 0.9])
+    with pytest.raises(wh.ModelError, match="initial="):
+        model.alarm(run_length=4, normal=np.zeros(200))

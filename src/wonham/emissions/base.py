@@ -286,16 +286,19 @@ class Emission(Component, abstract=True):
 
     def forecast(self, context: ForecastContext) -> Distribution:
         """Return the distribution of each row to come. If that depends on the rows between, scenarios stand for it."""
-        return (
-            Sampled(context.scenarios(self)) if self.lookback else self.predictive(context.probabilities, context.whole)
-        )
+        if self.lookback:
+            return Sampled(context.scenarios(self))
+        return self.predictive(context.probabilities, context.future)
 
     def scenarios(self, paths: IntArray, whole: Data, random: np.random.Generator) -> Array:
         """Draw (n, steps[, channels]) observations along (n, steps) states, for the last rows of one sequence."""
         if self.lookback:
             raise ModelError(f"A {type(self).__name__} emission has no scenarios that go on from earlier rows.")
-        rows = whole if self.inputs == () else whole.bare_rows(np.tile(np.arange(whole.n_rows), len(paths)))
-        draws = self.draw(paths.ravel(), random) if self.inputs == () else self.simulate(paths.ravel(), random, rows)
+        if self.inputs == ():
+            draws = self.draw(paths.ravel(), random)
+        else:  # `whole` has earlier rows too if another part of a Joint looks back
+            coming = np.arange(whole.n_rows - paths.shape[1], whole.n_rows)
+            draws = self.simulate(paths.ravel(), random, whole.bare_rows(np.tile(coming, len(paths))))
         return draws.reshape(*paths.shape, *draws.shape[1:])
 
     def forecast_symbols(self, context: ForecastContext) -> FloatArray | None:

@@ -28,6 +28,7 @@ class Scores(ScoredInPlace):
     """
 
     n_states = None
+    channels = 1  # until a chain says how many states there are
     can_merge = True
 
     def __init__(self) -> None:

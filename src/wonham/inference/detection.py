@@ -130,7 +130,7 @@ class Detector:
     """Applies a rule to any number of sequences, a block at a time. `statistics` are those of the latest block."""
 
     def __init__(self, process: Process, rule: Rule) -> None:
-        if process.initial is None:
+        if process.initial is None or (process.start.initial is None and process.dynamics.is_per_step):
             raise ModelError("An alarm starts afresh from the model's start, so give this chain one with initial=.")
         self._process, self.rule, self.statistics = process, rule, np.empty(0)
         self._carried: FloatArray | None = None  # [sequence, see `_detect`]

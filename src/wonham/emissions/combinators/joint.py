@@ -139,21 +139,22 @@ class Joint(Composite):
     def means(self) -> FloatArray:
         return self._by_column((self.n_states,), lambda part, _: part.means())
 
-    def _side_by_side(self, rows: int, answer: Callable[[Emission, Data], Distribution], data: Data) -> Distribution:
+    def _side_by_side(self, rows: int, answer: Callable[..., Distribution], *tables: Data) -> Distribution:
+        """Gather each part's distribution, given its share of each of the tables."""
         parts = []
-        for part, share, places in zip(self.children.values(), self._shares(data), self._places, strict=True):
+        for part, places, *shares in zip(self.children.values(), self._places, *map(self._shares, tables), strict=True):
             with suppress(ModelError):
-                parts.append((answer(part, share), places))
+                parts.append((answer(part, *shares), places))
         return ByColumn(rows, self.channels, parts)
 
     def predictive(self, probabilities: FloatArray, data: Data) -> Distribution:
         return self._side_by_side(len(probabilities), lambda part, share: part.predictive(probabilities, share), data)
 
     def forecast(self, context: ForecastContext) -> Distribution:
-        def forecast(part: Emission, share: Data) -> Distribution:
-            return part.forecast(context._replace(whole=share))
+        def forecast(part: Emission, whole: Data, future: Data) -> Distribution:
+            return part.forecast(context._replace(whole=whole, future=future))
 
-        return self._side_by_side(len(context.probabilities), forecast, context.whole)
+        return self._side_by_side(len(context.probabilities), forecast, context.whole, context.future)
 
     def scenarios(self, paths: IntArray, whole: Data, random: np.random.Generator) -> Array:
         draws = [part.scenarios(paths, share, random) for part, share in self._children_observing(whole)]
