@@ -162,6 +162,7 @@ def test_climbing(emission, chain, seed):
     model, data, start = trial.model, trial.data, trial.model.log_likelihood(trial.data)
     problem, centre, point, gradient = gradient_of(model, data)
     assert_close_logs(point.log_likelihood, start)
+    assert point.emission.q_function(point.statistics).shape == (trial.states,)
     for direction in trial.random.normal(size=(2, len(centre))):
         up, down = (
             problem.evaluate(problem.vector.decode(centre + step * direction)).objective for step in (1e-6, -1e-6)

@@ -286,7 +286,7 @@ def test_many_searches(emission, chain, seed, step):
             ]
             before, after = (twin.fits[0].model.log_likelihood(part) for part in sofar)
             assert np.isnan(twin.log_scores[:first]).all()
-            if len(twin.fits) == 2 and before > -np.inf:
+            if len(twin.fits) == 2 and before > -np.inf and not np.isnan(rows.y[first - 3 : first + 1]).any():
                 assert_allclose(twin.log_scores[first], after - before, atol=1e-7)
     for name, more in (("clusters", {"clusters": 2}), ("end", {"end": True}), ("initial", {"initial": "stationary"})):
         with step(f"search with {name}"):

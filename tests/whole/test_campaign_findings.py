@@ -243,3 +243,17 @@ def test_an_alarm_needs_a_start_that_no_row_s_matrix_bears_on():
     model = wh.HMM(np.full((200, 2, 2), 0.5), wh.Gaussian([0, 1], 1), before=[0.1, 0.9])
     with pytest.raises(wh.ModelError, match="initial="):
         model.alarm(run_length=4, normal=np.zeros(200))
+
+
+def test_a_search_joins_symbols_that_look_back_with_measurements():
+    random = np.random.default_rng(0)
+    rows = np.c_[random.normal(np.repeat([0, 9], 40)), random.integers(3, size=80)]
+    fit = wh.fit(rows, 2, {0: wh.Gaussian, 1: wh.Categorical.of(order=1)}, effort=0.1)
+    assert_allclose(fit.model.emission.parts[0].mean, [0, 9], atol=0.5)
+
+
+def test_a_walk_forward_keeps_the_order_of_states_whose_spread_is_common():
+    truth = wh.HMM(wh.Rates([[-1, 1], [1, -1]]), wh.Diffusion([-4, 4], 0.5))
+    data = truth.simulate(300, times=np.arange(300) / 10, seed=0).data
+    run = wh.walk_forward(data, 2, wh.Diffusion, transition=wh.Rates, first=200, every=50, effort=0.1)
+    assert_allclose([fit.model.emission.drift for fit in run.fits], [[-4, 4]] * 2, atol=1)

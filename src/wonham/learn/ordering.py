@@ -91,7 +91,8 @@ def lasting_ordering(run: OptimiserRun) -> int | None:
     orderings = orderings_of(run)
     if orderings[0].contrast == math.inf or run.point.dynamics.n_states == 1:
         return None
-    scaled = np.array([one.ranks * one.contrast / above_zero(np.ptp(one.ranks)) for one in orderings])
+    # A spread that is common to the states has one entry.
+    scaled = np.array(np.broadcast_arrays(*(at.ranks * at.contrast / above_zero(np.ptp(at.ranks)) for at in orderings)))
     least_gaps = np.diff(np.sort(scaled)).min(axis=1)
     chosen = 0 if least_gaps[0] >= _APART else int(np.argmax([one.contrast for one in orderings]))
     gaps = np.abs(np.diff(scaled[:, scaled[chosen].argsort()]))

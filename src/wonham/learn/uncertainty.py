@@ -249,7 +249,7 @@ def _profile_limit(
         return float(unit * (1 / (1 + 1 / odds) if is_share and odds else odds))
 
     @cache
-    @np.errstate(over="ignore")  # beside a slope that has diverged
+    @np.errstate(over="ignore", invalid="ignore")  # beside a slope that has diverged
     def excess(away: float) -> float:
         try:
             pinned = objective.under(objective.settings.holding({path: value(away)}))

@@ -17,7 +17,7 @@ from wonham.data import Data, factorise_array, sorted_names
 from wonham.emissions.base import FAMILIES, Emission
 from wonham.emissions.checks import MOST, require_room, with_room
 from wonham.emissions.description import ChannelDescription, Description
-from wonham.emissions.numerics import weighted_sum
+from wonham.emissions.numerics import by_state, weighted_sum
 from wonham.emissions.training import Accumulator, Training, with_gaps
 from wonham.engine import Scorer, choose, counting, is_readable, table_scorer
 from wonham.errors import DataError, ModelError
@@ -54,7 +54,7 @@ class Proportions(Emission, abstract=True):
         return weighted_sum(parts, weights)
 
     def q_function(self, statistics: FloatArray) -> FloatArray:
-        return (statistics * np.log(above_zero(self.probabilities))).sum(axis=1)
+        return by_state(statistics * np.log(above_zero(self.probabilities)))
 
     def m_step(self, statistics: FloatArray, update: Update) -> dict[str, FloatArray]:
         return {"probabilities": update.law("probabilities", statistics)}
