@@ -19,6 +19,7 @@ from benchmarks.places import EXAMPLES
 from benchmarks.timing import best_times, duration, table, timed
 
 WEATHER = ["-m", "wonham", "filter", str(EXAMPLES / "weather.toml"), str(EXAMPLES / "weather.csv")]
+PRICES = ["-m", "wonham", "fit", str(EXAMPLES / "prices.csv"), "--states", "2", "--transform", "log-return"]
 FIRST_CALLS = [
     *(f"{verb}(y)" for verb in FIELDS),
     "best_paths(y, 2)",
@@ -106,10 +107,12 @@ def _cold(arguments: list[str]) -> str:
 
 def _starts(calls: list[str]) -> Iterator[list[str]]:
     yield ["empty cache: `wonham filter` on the weather example", _cold(WEATHER)]
+    yield ["empty cache: `wonham fit` on the prices example", _cold(PRICES)]
     for call in calls:
         yield [f"empty cache: `{call}`, a million rows", _cold(["-c", _FRESH_PROGRAM.format(call=call)])]
     warm = {
         "warm cache: `wonham filter` on the weather example": partial(_python, WEATHER),
+        "warm cache: `wonham fit` on the prices example": partial(_python, PRICES),
         '`python -c "import hmmlearn.hmm"`': partial(_python, ["-c", "import hmmlearn.hmm"]),
     }
     for name, seconds in best_times(warm, rounds=4).items():
