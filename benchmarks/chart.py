@@ -26,6 +26,10 @@ TASKS: dict[str, tuple[str, str, list[int] | None]] = {
     "an iteration of variational Bayes": ("variational", "", None),
     "a whole search, against one start": ("search", "one hmmlearn start", [4]),
     "a whole search, to the same answer": ("search", "one hmmlearn start", [8]),
+    "a model for each of many series": ("many", "`fit_each`", None),
+    "a classifier of sequences": ("many", "`HMMClassifier`", None),
+    "GARCH": ("garch", "speed-up", None),
+    "CTC": ("alignment", "`ctc_loss`", None),
     "switching regressions": ("regression", "", None),
     "continuous time": ("continuous", "msm", None),
     "gradients for PyTorch": ("gradient", " rows ", None),
@@ -53,7 +57,7 @@ def speed_ups(page: str, section: str, text: str, columns: list[int] | None) -> 
 
 def draw() -> None:
     page = PAGE.read_text(encoding="utf-8")
-    figure = Figure((9, 6), layout="constrained")
+    figure = Figure((9, 7), layout="constrained")
     axes = figure.subplots()
     for row, where in enumerate(TASKS.values()):
         figures = speed_ups(page, *where)
