@@ -19,6 +19,8 @@ from wonham.parameters import COVARIANCE
 TO_THE_TOP = bool(os.environ.get("WONHAM_CAMPAIGN"))
 KINDS = [(emission, "rates" if makes_no_sense(emission, "fixed") else "fixed") for emission in EMISSIONS]
 KINDS += [("gaussian", chain) for chain in CHAINS]
+if not TO_THE_TOP:  # variances are slow to learn, so the suite has one emission and one chain with random intercepts
+    KINDS = [kind for kind in KINDS if kind not in (("joint of formulas", "fixed"), ("gaussian", "rates by a formula"))]
 REFUSALS = {
     "shared": "share whole rows|is sparse|zeros in different places",
     "tied": "cannot all sum to 1|a probability of zero",  # the latter for a symbol between equal cutpoints
