@@ -134,16 +134,12 @@ def test_what_is_not_on_the_list_is_refused(formula, message):
         ("g + x", {"g": ["a", "b"], "x": [1, "high"]}, "'x' at position 1 is 'high'"),
         ("log(x)", {"x": [1, 0]}, r"log\(x\) is -inf at position 1"),
         ("I(x > 2)", {"x": [1, None]}, "missing"),
+        ("(1 | g)", {"g": ["a", "e"]}, "Unknown level 'e'.*leave the id missing"),
     ],
 )
 def test_rows_that_a_design_cannot_read_are_named(formula, inputs, message):
     with pytest.raises(DataError, match=message):
         columns(learnt(formula), inputs)
-
-
-def test_a_new_id_has_no_random_intercept_and_gives_a_warning():
-    with pytest.warns(UserWarning, match="new ids"):
-        assert np.array_equal(columns(learnt("(1 | g)"), {"g": ["a", "e"]}), [[1, 0, 0], [0, 0, 0]])
 
 
 def test_columns_that_the_data_cannot_tell_apart_are_refused():

@@ -290,12 +290,13 @@ def test_what_cannot_be_honoured_is_refused(frame, options, message):
         wh.fit(wh.Data(frame.step, inputs=frame[["temp"]]), 2, **options)
 
 
-def test_a_new_individual_is_an_average_one(fit, frame):
+def test_a_new_id_is_refused_and_a_missing_one_is_an_average_individual(fit, frame):
     new = frame[:20].assign(animal="new")
-    with pytest.warns(UserWarning, match="new ids"):
-        found = fit.model.log_likelihood(new)
+    inputs = list(fit.model.input_columns)
+    found = fit.model.log_likelihood(wh.Data(new[list(fit.model.columns)], inputs=new.assign(animal=None)[inputs]))
     assert found == pytest.approx(by_plain_models(fit.model, new.drop(columns="animal")))
     for strict in (
+        lambda: fit.model.log_likelihood(new),
         lambda: fit.model.at(PLACE | {"animal": "new"}),
         lambda: fit.model.fit(wh.Data.from_frame(new, by="animal")),
     ):

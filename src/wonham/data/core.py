@@ -179,7 +179,6 @@ class Data(Pickled):
     earlier: IntArray | None = None  # in a block of a long file, how many rows each sequence has had before
     carry: FloatArray | None = None  # and what an emission keeps of those rows; see `Emission.carry_at`
     moments: FloatArray | None = None  # in a sample, each channel's mean and spread in the whole data; NaN if unknown
-    needs_known_ids = False  # whether a new id of a random intercept is an error, as in a refit or in `HMM.at`
     is_fragment = False  # whether these are only some of a fit's rows, too few to judge spreads and symbols by
     sample: Data | None = None  # in a survey of partitions, those of its rows that come in unbroken stretches
     transform: str | None = None  # the one that made `values`, and so is not applied again

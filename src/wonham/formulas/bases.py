@@ -5,7 +5,6 @@ What is learnt is a small table of plain values, which a model file holds: a cat
 
 import ast
 import math
-import warnings
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, ClassVar
@@ -279,23 +278,18 @@ class Category(Basis):
         return codes, tuple(found.tolist())
 
     def codes(self, data: Data, needed: Array, may_lack: bool = False) -> IntArray:
-        """Return the number of each row's level, and the number of levels where it is missing or not needed.
-
-        The id of a random intercept `may_lack` a level: it may be missing, or be that of a new individual.
-        """
+        """Return the number of each row's level, and the number of levels where it is missing or not needed."""
         if not needed.any():
             return np.full(len(needed), len(self.levels))
         codes, found = self._coded(self.factor, data, needed & (not may_lack))
         table = np.array([*(self._positions.get(_key(level), -1) for level in found), len(self.levels)])
         if (numbers := np.where(needed, table[codes], len(self.levels))).min() < 0:
-            level = _plain(found[codes[row := numbers.argmin()]])
-            if not may_lack or data.needs_known_ids:
-                raise DataError(
-                    f"Unknown level {level!r:.60} of {self.factor.label} at {data.place(row)}. "
-                    f"The model's levels are {listed(self.levels)}."
-                )
-            warnings.warn(f"{self.factor.label} has new ids, whose effects are taken as 0, the average.", stacklevel=1)
-            numbers[numbers < 0] = len(self.levels)
+            level = found[codes[row := numbers.argmin()]]
+            advice = " For one that is new, leave the id missing, and its effects are 0." * may_lack
+            raise DataError(
+                f"Unknown level {_plain(level)!r:.60} of {self.factor.label} at {data.place(row)}. "
+                f"The model's levels are {listed(self.levels)}.{advice}"
+            )
         return numbers
 
     def names(self, is_full: bool) -> list[str]:

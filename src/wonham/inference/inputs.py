@@ -50,7 +50,6 @@ def at_inputs(process: Process, inputs: Any, named: Mapping[str, Any]) -> Proces
             raise DataError(f"at() takes one value of each input, but {odd[0]!r} has {np.size(given[odd[0]])}.")
         columns = {name: [_value(given.get(name))] for name in names or given}
         row, lacking = Data([None], inputs=columns or None), [name for name in names if name not in given]
-    row = row.replaced(needs_known_ids=True)
     try:
         dynamics, start = process.dynamics.at_inputs(row, process.start)
         emission = process.emission.at_inputs(row)

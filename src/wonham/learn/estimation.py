@@ -205,10 +205,7 @@ def fit_from(
     if wanted:
         start_rule_with(process, initial, wanted)
         process = with_formulas(process, wanted.on(process.without_inputs().observed(shown), process.states))
-    process = process.remembering(shown := process.observed(shown))
-    if process.named_inputs:  # a fit cannot add intercepts for new ids, so it refuses them
-        process.prepare(shown := shown.replaced(needs_known_ids=True))
-        process.emission.evidence(shown, True)
+    process = process.remembering(process.observed(shown))
     settings = Settings.of(fixed, shared, pseudocount, priors)
     return refine_from(process, data, settings, initial, max_iterations, tolerance, method)
 
