@@ -294,7 +294,7 @@ def test_a_damaged_file_is_refused_or_is_a_model(tmp_path):
 
 @pytest.mark.parametrize("length", [60, 3])
 def test_a_batch_on_a_profile_is_exact_whether_or_not_it_stays_in_the_lanes(routes, length):
-    """A short sequence must take nearly every delete state, which costs far more than a bridge."""
+    """A short sequence must take nearly every delete state, which lies far below any floor."""
     edges = {(f"{kind}{j}", f"M{j + 1}"): 0.99 if j < 60 else 1 for kind in "MD" for j in range(kind == "D", 61)}
     edges |= {(f"{kind}{j}", f"D{j + 1}"): 0.01 for kind in "MD" for j in range(kind == "D", 60)}
     random = np.random.default_rng(0)

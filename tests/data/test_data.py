@@ -365,3 +365,12 @@ def test_the_examples_of_attributes_run():
         example = doctest.DocTestParser().get_doctest(text, {"wh": wh}, "Data", None, None)
         failed, attempted = doctest.DocTestRunner().run(example)
         assert (failed, attempted > 0) == (0, True)
+
+
+@pytest.mark.parametrize("width", [4, 5, 8, 11])
+@pytest.mark.parametrize("kind", ["f8", "i8", "f4"])
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_long_and_wide_frame_keeps_each_value_in_its_place(library, kind, width):
+    values = np.arange(20_000 * width).astype(kind).reshape(-1, width)
+    frame = library.DataFrame({f"y{at}": column for at, column in enumerate(values.T)})
+    np.testing.assert_array_equal(wh.Data.from_frame(frame, columns=list(frame.columns)).values, values, strict=True)

@@ -43,7 +43,7 @@ def test_every_route_agrees_with_the_oracle(routes):
     expected = {(verb, route) for verb in ("forward", "smooth", "viterbi") for route in ("lanes", "serial", "in turn")}
     expected |= {(verb, route) for verb in ("forward", "smooth", "viterbi") for route in ("guessed", "repaired +1")}
     expected |= {("forward", "handed back"), ("smooth", "handed back"), ("smooth", "repaired -1")}
-    expected |= {("viterbi", "repaired -1"), ("bridges", "crossed")}  # a refusal is too rare to count on
+    expected |= {("viterbi", "repaired -1"), ("raising", "held"), ("raising", "failed")}
     assert expected <= set(+routes)
 
 
@@ -53,26 +53,55 @@ def test_long_sequences_with_outliers_and_gaps_across_seams(chain):
     check_against_oracle(random_problem(1, chain, family, 3, [40_000], gaps=True, outliers=True))
 
 
-def test_bridges_leave_no_trace_where_they_are_crossed(routes):
-    model = wh.HMM([[0.99, 0.01, 0], [0, 0.99, 0.01], [0, 0, 1]], wh.Gaussian([0, 4, 8], [1, 1, 1]), initial=0)
+ONE_WAY = wh.HMM([[0.99, 0.01, 0], [0, 0.99, 0.01], [0, 0, 1]], wh.Gaussian([0, 4, 8], [1, 1, 1]), initial=0)
+
+
+def assert_agrees_with_oracle(model, sequences):
+    data, logs = wh.Data.from_sequences(sequences), oracles.logs_of(model)
+    expected = [oracles.log_space(*logs, oracles.scores_of(model.emission, y)) for y in sequences]
+    assert_close_logs(model.log_likelihood(data, per="sequence"), np.array([one.log_likelihood for one in expected]))
+    for verb, name in (model.filter, "filtered"), (model.smooth, "smoothed"):
+        truth = np.concatenate([getattr(one, name) for one in expected])
+        np.testing.assert_allclose(verb(data).probabilities, truth, atol=1e-9)
+    paths = np.split(model.viterbi(data).indices, data.offsets[1:-1])
+    for y, path, one in zip(sequences, paths, expected, strict=True):
+        assert_close_logs(oracles.path_log_probability(*logs, oracles.scores_of(model.emission, y), path), one.best)
+
+
+def test_raising_leaves_no_trace(routes):
     y = np.repeat([0.0, 4, 8], 700) + np.random.default_rng(0).normal(size=2100)
-    smoothed = model.smooth(y)
-    assert model.filter(y).probabilities[1, 2] == smoothed.probabilities[1, 2] == 0
+    smoothed, filtered = ONE_WAY.smooth(y), ONE_WAY.filter(y).probabilities
+    assert filtered[1, 2] == smoothed.probabilities[1, 2] == 0
+    assert not filtered[1000:, 0].any()
+    assert not smoothed.probabilities[1000:, 0].any()
     assert not np.tril(smoothed.transition_counts, -1).any()
-    assert (routes["bridges", "crossed"], routes["bridges", "refused"]) == (3, 0)
+    assert_agrees_with_oracle(ONE_WAY, [y])
+    assert not routes["raising", "failed"]
+    assert not any(count for (_, route), count in routes.items() if route in ("handed back", "in turn"))
 
 
-def test_a_bridge_that_carries_the_filter_for_a_while_is_refused(routes):
-    """State 2 is never reached. A bridge to it would lead for some rows, and cost too much to come back by."""
-    model = wh.HMM([[0.9, 0.1, 0], [0.1, 0.9, 0], [0, 0, 1]], wh.Gaussian([0, 4, 8], [1, 1, 1]), initial=0)
-    y = np.zeros(2000)
-    y[1000:1019] = 8
-    model.log_likelihood(y)
-    assert (routes["bridges", "crossed"], routes["bridges", "refused"]) == (1, 0)
-    assert not model.filter(y).probabilities[:, 2].any()
-    assert routes["bridges", "refused"] == 1
-    expected = oracles.log_space(*oracles.logs_of(model), oracles.scores_of(model.emission, y))
-    np.testing.assert_allclose(model.filter(y).probabilities, expected.filtered, atol=1e-9)
+@pytest.mark.parametrize("back", [12, 20, 30, 60, 90, 400])
+@pytest.mark.parametrize("place", range(1000, 1100, 17))
+def test_a_raised_state_that_comes_back_gets_no_credit(routes, back, place):
+    """State 0 falls 8 nats a row behind, and later gains as much. Only a floor would let it catch up."""
+    y = np.repeat([0.0, 4, 0, 4, 8], [300, place - 300, back, 500, 500])
+    assert_agrees_with_oracle(ONE_WAY, [y])
+    assert routes["raising", "failed"] or back < 20
+
+
+def test_only_the_sequences_that_owe_something_to_raising_are_handed_back(routes):
+    plain, returning = np.repeat([0.0, 4], [10, 85]), np.repeat([0.0, 4, 0], [5, 50, 40])
+    assert_agrees_with_oracle(ONE_WAY, [plain] * 40 + [returning])
+    assert routes["smooth", "lanes"]
+    assert routes["smooth", "handed back"] == routes["smooth", "serial"] == 1
+    assert not routes["raising", "failed"]
+
+
+def test_a_sequence_that_must_end_in_a_raised_state_is_exact(routes):
+    model = wh.HMM([[0.9, 0.05], [0, 1]], wh.Gaussian([0, 4], [1, 1]), initial=0, end=[0.05, 0])
+    data = wh.Data(np.full(40 * 90, 4.0), lengths=[90] * 40)
+    exact = 90 * (-8 - np.log(2 * np.pi) / 2) + 89 * np.log(0.9) + np.log(0.05)
+    assert_close_logs(model.log_likelihood(data, per="sequence"), np.full(40, exact))
 
 
 @pytest.mark.parametrize("varying", [False, True])
@@ -80,8 +109,8 @@ def test_a_bridge_that_carries_the_filter_for_a_while_is_refused(routes):
 @pytest.mark.parametrize("chain", ["left to right", "sparse"])
 def test_states_that_fall_out_of_range_stay_in_the_lanes(routes, chain, lengths, varying):
     check_against_oracle(random_problem(2, chain, "far apart", 9, lengths, varying=varying))
-    assert routes["bridges", "crossed"] >= 4
-    assert not routes["bridges", "refused"]
+    assert routes["raising", "held"] >= 4
+    assert not routes["raising", "failed"]
 
 
 @pytest.mark.parametrize("family", ["gaussian", "far apart"])

@@ -5,8 +5,7 @@ import collections
 import numpy as np
 import pytest
 
-from wonham.engine import bridges, cutting, pattern, runner, seams
-from wonham.engine.bridges import across_bridges
+from wonham.engine import cutting, pattern, runner, seams
 from wonham.engine.runner import FORWARD, SMOOTH, VITERBI
 from wonham.inference import blocks
 
@@ -18,13 +17,12 @@ def routes(monkeypatch):
     monkeypatch.setattr(cutting, "longest_uncut", lambda size: 50)
     monkeypatch.setattr(seams, "longest_uncut", lambda size: 50)
     monkeypatch.setattr(cutting, "_ENOUGH_PIECES", 8)
-    monkeypatch.setattr(bridges, "_WORTH_TRYING", 0)
     monkeypatch.setattr(pattern, "_GATHER_COST", 1)
     monkeypatch.setattr(runner, "_TASK_SECONDS", 1e-7)
     monkeypatch.setattr(runner, "LONGEST_CALL", 2e-6)
     monkeypatch.setattr(blocks, "_CONVERTED_AT_ONCE", 1000)
     taken, names = collections.Counter(), {FORWARD: "forward", SMOOTH: "smooth", VITERBI: "viterbi"}
-    run_kernel, repair, cut = runner.run_kernel, seams.Sweep._repair, seams.cut
+    run_kernel, sweep, repair, cut = runner.run_kernel, seams.Sweep.run, seams.Sweep._repair, seams.cut
 
     def counting_kernel(recursion, trellis, pieces, chosen, joints, out, totals, longest, lanes=False):
         run_kernel(recursion, trellis, pieces, chosen, joints, out, totals, longest, lanes)
@@ -44,12 +42,12 @@ def routes(monkeypatch):
         taken[names.get(recursion), "in turn"] += overlap is None and pieces.before.max() >= 0
         return pieces, overlap
 
-    def counting_bridges(*arguments):
-        totals = across_bridges(*arguments)
-        taken["bridges", "refused" if totals is None else "crossed"] += 1
+    def counting_sweep(own, overlap):
+        totals = sweep(own, overlap)
+        taken["raising", "failed" if np.isnan(totals).any() else "held"] += own.trellis.may_raise
         return totals
 
-    monkeypatch.setattr(seams, "across_bridges", counting_bridges)
+    monkeypatch.setattr(seams.Sweep, "run", counting_sweep)
     monkeypatch.setattr(runner, "run_kernel", counting_kernel)
     monkeypatch.setattr(seams.Sweep, "_repair", counting_repair)
     monkeypatch.setattr(seams, "cut", counting_cut)

@@ -20,6 +20,7 @@ from wonham.common.arrays import Array
 from wonham.common.names import Name
 from wonham.common.tensors import detached
 from wonham.errors import DataError
+lazy from wonham.data.interleaving import interleaved
 
 Levels = tuple[Any, ...]
 Coded = tuple[Array, Levels]
@@ -36,6 +37,7 @@ _ROWS = (list, tuple, np.ndarray)
 SHORT = 256  # Under so many rows, codes fit a byte, and Python's own objects cost less than calls of a library.
 _BLOCK = 1 << 16
 _BYTE = np.dtype(np.uint8)
+_WORDS = np.dtype(np.float64), np.dtype(np.int64)
 _TEXT = frozenset({str})
 
 
@@ -256,7 +258,10 @@ def stacked(channels: Sequence[Channel]) -> Table:
         return channels[0][0][:, None], (channels[0][1],)
     if np.result_type(*{values.dtype for values, _ in channels}).kind == "f":
         channels = [channel if fits_float(channel[0]) else factorise_array(channel[0]) for channel in channels]
-    return np.column_stack([values for values, _ in channels]), tuple(levels for _, levels in channels)
+    columns, levels = zip(*channels, strict=True)
+    (kind, rows), *others = {(column.dtype, len(column)) for column in columns}
+    is_large = len(columns) >= 4 and rows * len(columns) > _BLOCK and not others and kind in _WORDS
+    return (interleaved if is_large else np.column_stack)(columns), levels
 
 
 def common_type(first: Array, second: Array) -> Any:

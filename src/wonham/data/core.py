@@ -639,12 +639,16 @@ class Data(Pickled):
 
     # Parts and variants of the data.
 
+    @property
+    def is_exposed(self) -> bool:
+        """Whether the caller can change the values later."""
+        values = self.values
+        return values is not self._private and (values.size < 2**20 or values.flags.writeable or not is_mapped(values))
+
     def copy(self) -> Self:
         """Return the same data, safe from later changes to the caller's arrays. A long read-only map is shared."""
-        values, twin = self.values, _blank(type(self))
-        if values is not self._private and (values.size < 2**20 or values.flags.writeable or not is_mapped(values)):
-            values = values.copy()
-        twin.__dict__ = {**self.__dict__, "values": values}
+        twin = _blank(type(self))
+        twin.__dict__ = {**self.__dict__, "values": self.values.copy() if self.is_exposed else self.values}
         if self.inputs is not None:
             twin.inputs = self.inputs.copy()
         return twin

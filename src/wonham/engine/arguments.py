@@ -87,6 +87,8 @@ class LaneWorkspace(NamedTuple):
     predicted: Vectors
     current: Vectors  # [state]
     ratios: Vectors
+    excess: Vectors  # the part of the prediction that is owed to raising
+    filtered_excess: Vectors
     sources: Vectors  # [state, step] of one tile, for the transition counts; free once those are added
     targets: Vectors
     end: Vectors  # the chain's end weights, across the lanes
@@ -122,7 +124,7 @@ def _entries(chain: PackedChain) -> int:
 def lane_workspace(size: ChainSize, entries: int, channels: int, kept_steps: int) -> LaneWorkspace:
     states, steps = size.states, max(16, min(64, 256 // size.states))
     history, vector, runs = kept_steps * states + BLOCK, states + BLOCK, (states + BLOCK) * steps
-    buffers = map(aligned, (history, history, vector, vector, runs, runs, vector, 1))
+    buffers = map(aligned, (history, history, vector, vector, vector, vector, runs, runs, vector, 1))
     varying = map(aligned, (1, (size.moves + 2 * LANES + 1) * size.varies, steps * size.moves * size.varies))
     return LaneWorkspace(new_tile(steps, states, channels), *buffers, np.zeros(LANES, np.int64), *varying)  # type: ignore[call-arg]
 

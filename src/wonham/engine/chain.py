@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wonham.common.arrays import Array, FloatArray, IntArray
-from wonham.engine.limits import FLOOR, LOG_FLOOR
+from wonham.engine.limits import FLOOR, LOG_FLOOR, SEAM_FLOOR
 from wonham.engine.pattern import PanelLayout, Pattern, padded
 from wonham.engine.simd import LANES, LOG_2, Floats, Ints, Vectors
 from wonham.engine.wide import Wides
@@ -46,7 +46,7 @@ class PackedChain(NamedTuple):
     log_end: Floats
     forward: Panels
     backward: Panels  # of the transpose; for Viterbi, the matrix itself in single columns
-    bridge: float = 0.0
+    may_raise: bool = False  # as in `Trellis`
 
 
 class Matrices(NamedTuple):
@@ -150,6 +150,13 @@ class Chain:
         """The chain of a dense matrix."""
         pattern = Pattern.of(matrix)
         return Chain(initial, pattern, pattern.weights(matrix), end)
+
+    @cached_property
+    def mixes_at_once(self) -> bool:
+        """Whether each state leads to every other so readily that no prediction can fall near a floor."""
+        if isinstance(self.weights, Varying) or not self.pattern.is_full or self.is_log:
+            return False
+        return bool(self.weights.item(self.weights.argmin()) > SEAM_FLOOR)
 
     def expectations(
         self, firsts: FloatArray, moves: FloatArray, last: FloatArray, statistics: FloatArray

@@ -33,6 +33,7 @@ _MARGIN, _LEAST_MARGIN = 2.5, 1.4  # forgetting is uneven from place to place
 _PROBES = np.arange(16)
 _IS_HALF, _PLACE = _PROBES < 8, _PROBES // 2 % 4
 _LEAST_WINDOW = 32
+_ROWS_A_PROBED_ROW = 512  # so that the first probe is a small part of the work
 
 
 @cache
@@ -88,7 +89,7 @@ def _overlap(recursion: Recursion, trellis: Trellis, first: int, stop: int, limi
     seams.assumed_prediction[::2, :states] = 0.0
     seams.assumed_prediction[1::2, :states] = np.arange(states) * (-10 / max(1, states - 1))
 
-    window = min(limit, max(_LEAST_WINDOW, min(256, 2048 // states)))
+    window = min(limit, max(_LEAST_WINDOW, min(256, 2048 // states, trellis.rows // _ROWS_A_PROBED_ROW)))
     while window > 1:
         _run_windows(recursion, trellis, Pieces(starts, window >> _IS_HALF, _PROBES, _PROBES), seams, False)
         found = seams.delivered_prediction
@@ -99,7 +100,10 @@ def _overlap(recursion: Recursion, trellis: Trellis, first: int, stop: int, limi
         for rows, distance in (window // 2, early), (window, late):
             if distance <= _FORGETTING:  # from here on it falls about exponentially
                 return math.ceil(_MARGIN * rows * math.log(SEAM_TOLERANCE) / math.log(max(distance, _ROUNDING)))
-        if window == limit or (math.isclose(early, late, rel_tol=1e-9) and math.isfinite(late)):
+        # Where predictions are raised, a distance that stood still vanishes once its state reaches the floor.
+        if window == limit or (
+            math.isclose(early, late, rel_tol=1e-9) and math.isfinite(late) and not trellis.may_raise
+        ):
             break
         window = min(limit, 4 * window)
     return None
@@ -111,7 +115,7 @@ def _fewest_pieces(recursion: Recursion, trellis: Trellis) -> int:
     return _ENOUGH_PIECES if count_tasks(work) > 1 else _ENOUGH_PIECES // 2
 
 
-def should_cut(recursion: Recursion, trellis: Trellis, longest: int) -> bool:
+def _should_cut(recursion: Recursion, trellis: Trellis, longest: int) -> bool:
     """Whether whole sequences would leave lanes empty, or be too long for them."""
     size = trellis.chain.size
     balanced = min(longest_piece(size), trellis.rows // _ENOUGH_PIECES)
@@ -125,7 +129,7 @@ def cut(recursion: Recursion, trellis: Trellis) -> tuple[Pieces, int | None]:
         most = min(2 * most, _LONGEST_PIECE)
     longest, fewest, overlap = _lengths(offsets).argmax(), _fewest_pieces(recursion, trellis), None
     first, stop = offsets[longest : longest + 2].tolist()
-    if should_cut(recursion, trellis, stop - first):
+    if _should_cut(recursion, trellis, stop - first):
         overlap = _overlap(recursion, trellis, first, stop, min(most, rows // fewest))
     if overlap is None:
         return _cut(offsets, most), None

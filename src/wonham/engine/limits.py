@@ -12,6 +12,12 @@ FLOOR = 1e-100
 LOG_FLOOR = math.log(FLOOR)
 TRUSTED = 1e-80
 
+# Where predictions may be raised (see `lanes/raising.py`), they are so to this floor at a seam. A chain then has to
+# forget only what lies above it. What is owed to raising must stay a NEGLIGIBLE share, and less is reported as zero.
+SEAM_FLOOR = 1e-40
+LOG_SEAM_FLOOR = math.log(SEAM_FLOOR)
+NEGLIGIBLE = 1e-20
+
 # Stands in for a best score of minus infinity, so that subtracting it makes no NaN.
 LOWEST = -1e308
 

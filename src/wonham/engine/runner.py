@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wonham.common.arrays import FloatArray, IntArray
+from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.engine.arguments import NO_SEAM, Outputs, Pieces, Seams, Sums, workspace_for, zeros_like
 from wonham.engine.chain import NO_FLOATS, ChainSize, PackedChain
 from wonham.engine.lanes import forward as lanes_forward
 from wonham.engine.lanes import smooth as lanes_smooth
 from wonham.engine.lanes import viterbi as lanes_viterbi
+from wonham.engine.limits import LOG_SEAM_FLOOR
 from wonham.engine.matrix_table import table_for
 from wonham.engine.pool import run_tasks
 from wonham.engine.serial import forward as serial_forward
@@ -21,7 +22,6 @@ from wonham.engine.serial import viterbi as serial_viterbi
 from wonham.engine.simd import LANES, Kernel
 from wonham.engine.trellis import Trellis
 
-_FEWEST_FOR_LANES = 3
 _MOST_STATES_IN_LANES = 4096  # beyond it their history takes too much memory
 _MOST_TASKS = 64
 _TASK_SECONDS = 100e-6  # to start one
@@ -47,7 +47,7 @@ EXACT_VITERBI = VITERBI._replace(lanes=None)
 def row_seconds(size: ChainSize, lanes: bool = False, backward: bool = False) -> float:
     """Roughly the time that one row takes. Like every figure that shapes the work, it ignores the number of threads."""
     states, moves, varies = size
-    nanoseconds = 2 + 1.5 * states + moves / 22 if lanes else 15 + states + moves / 10
+    nanoseconds = 2 + 1.3 * states + moves / 30 if lanes else 25 + 2 * states + moves / 12
     return (nanoseconds + varies * (10 + 3 * moves)) * (2e-9 if backward else 1e-9)
 
 
@@ -80,7 +80,7 @@ def suits_lanes(recursion: Recursion, trellis: Trellis) -> bool:
 
 
 def packed_for(trellis: Trellis, maximises: bool, lanes: bool = False) -> PackedChain:
-    """The chain as a kernel takes it, with the trellis's start, end and bridges."""
+    """The chain as a kernel takes it, with the trellis's start and end."""
     chain = trellis.chain
     if lanes:
         packed = chain.lane_maxima if maximises else chain.lane_sums
@@ -88,8 +88,8 @@ def packed_for(trellis: Trellis, maximises: bool, lanes: bool = False) -> Packed
         packed = chain.serial_maxima if maximises else chain.serial_sums
     if trellis.log_initial is not None:
         packed = packed._replace(log_initial=trellis.log_initial)
-    if trellis.bridge:
-        packed = packed._replace(bridge=trellis.bridge)
+    if trellis.may_raise:
+        packed = packed._replace(may_raise=True)
     if chain.end is not None and not trellis.ends:
         packed = packed._replace(log_end=chain.log_open)
         if maximises and lanes and packed.is_full:  # there the end is also the matrix's last column
@@ -156,8 +156,31 @@ def _task(
     for call in _split(lengths, calls, LANES if lanes else 1):
         run_kernel(recursion, trellis, pieces, part[call], seams, out, totals, int(lengths[call][0]), lanes)
         yield
-    if lanes and not trellis.bridge and len(untrusted := part[np.isnan(totals[part])]):
-        yield from _task(recursion, trellis, pieces, untrusted, seams, out, totals, False)
+    if lanes and len(untrusted := part[np.isnan(totals[part])]):
+        if len(untrusted := untrusted[~needs_lanes(recursion, trellis, pieces, untrusted, seams)]):
+            yield from _task(recursion, trellis, pieces, untrusted, seams, out, totals, False)
+
+
+def needs_lanes(recursion: Recursion, trellis: Trellis, pieces: Pieces, chosen: IntArray, seams: Seams) -> Array:
+    """Flag the pieces whose sums begin from a raised prediction. Only the lanes follow what is owed to that."""
+    before = pieces.before[chosen]
+    if recursion.maximises or not trellis.may_raise or not len(seams.assumed_prediction):
+        return np.zeros(len(chosen), bool)
+    return (before != NO_SEAM) & (seams.assumed_prediction[before] == LOG_SEAM_FLOOR).any(axis=1)
+
+
+def _fills_lanes(trellis: Trellis, rows: int, longest: int, backward: bool) -> bool:
+    """Whether one group of lanes, however empty, is quicker than the serial engine on two threads."""
+    if rows < 32 * LANES or rows >= LANES * longest:
+        return rows >= 32 * LANES
+    serial = work_seconds(trellis, rows, False, backward)
+    return work_seconds(trellis, LANES * longest, True, backward) < (0.6 if count_tasks(serial) else 1) * serial
+
+
+def _raise_at_seams(predictions: FloatArray, chosen: IntArray) -> None:
+    logs = predictions[chosen := chosen[chosen != NO_SEAM]]
+    # The kernels know a raised prediction by its exact value, so none may lie within rounding of that.
+    predictions[chosen] = np.where((logs > -np.inf) & (logs < LOG_SEAM_FLOOR + 1e-9), LOG_SEAM_FLOOR, logs)
 
 
 def run_pieces(
@@ -182,11 +205,10 @@ def run_pieces(
     chosen = chosen[(~pieces.lengths[chosen].astype(np.uint16)).argsort(kind="stable")]
     lengths = pieces.lengths[chosen]
     rows = int(lengths.sum())
-    # The serial engine fills its vectors with the states of a band, which may well leave the lanes' range.
-    states, moves, _ = trellis.chain.size
-    is_band = states >= 2 * LANES and moves <= 4 * states and not recursion.maximises
-    fills_lanes = rows >= max(max(_FEWEST_FOR_LANES, is_band * LANES // 2) * int(lengths[0]), 32 * LANES)
-    lanes = suits_lanes(recursion, trellis) and (fills_lanes or trellis.bridge > 0)
+    lanes = suits_lanes(recursion, trellis) and (
+        _fills_lanes(trellis, rows, int(lengths[0]), out.backward)
+        or needs_lanes(recursion, trellis, pieces, chosen, seams).any()
+    )
 
     seconds = work_seconds(trellis, rows, lanes, out.backward)
     n_tasks = count_tasks(seconds, len(out.sums.moves) + len(out.sums.statistics))
@@ -194,4 +216,6 @@ def run_pieces(
     outs = [out._replace(sums=zeros_like(out.sums)) if len(out.sums.first) else out for _ in parts]
     tasks = list(zip(parts, outs, strict=True))
     run_tasks([_task(recursion, trellis, pieces, part, seams, output, totals, lanes) for part, output in tasks])
+    if trellis.may_raise and len(seams.delivered_prediction):
+        _raise_at_seams(seams.delivered_prediction, pieces.after[chosen])
     return [(part, output.sums) for part, output in tasks]

@@ -6,14 +6,13 @@ was wrong runs again.
 """
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import numpy as np
 
 from wonham.common.arrays import Array, FloatArray, IntArray
 from wonham.engine.arguments import NO_SEAM, NO_SEAMS, Outputs, Pieces, Seams, Sums
 from wonham.engine.batches import BatchPattern, solve_each
-from wonham.engine.bridges import WEAK, across_bridges, leaves_the_range, may_need_bridges
 from wonham.engine.cutting import (
     SEAM_TOLERANCE,
     cut,
@@ -22,10 +21,9 @@ from wonham.engine.cutting import (
     log_differences,
     longest_uncut,
     new_seams,
-    should_cut,
 )
-from wonham.engine.runner import FORWARD, Recursion, run_kernel, run_pieces
-from wonham.engine.simd import LANES
+from wonham.engine.limits import LOG_SEAM_FLOOR
+from wonham.engine.runner import FORWARD, Recursion, needs_lanes, run_kernel, run_pieces, suits_lanes
 from wonham.engine.trellis import Trellis
 
 _LOOK_AHEAD = 256  # rows from which to guess a posterior where no overlap was found
@@ -54,22 +52,20 @@ def solve(recursion: Recursion, trellis: Trellis, out: Outputs, weights: FloatAr
         run_kernel(recursion, trellis, _whole(rows), _FIRST, NO_SEAMS, out, totals, rows)
         return totals
 
-    def sweep(pieces: Pieces, overlap: int | None, trellis: Trellis, out: Outputs) -> FloatArray:
+    def sweep(trellis: Trellis, pieces: Pieces, overlap: int | None) -> FloatArray:
         if weights is not None:
             pieces = pieces._replace(weights=weights[pieces.sequences])
         return Sweep(recursion, trellis, pieces, out).run(overlap)
 
-    # Bridges are tried where the lanes would hand the work back, or the pieces would have to wait for each other.
-    may_bridge = may_need_bridges(recursion, trellis, out)
-    plan = None if may_bridge and leaves_the_range(recursion, trellis) else cut(recursion, trellis)
-    if may_bridge and (
-        plan is None or (plan[1] is None and should_cut(recursion, trellis, np.diff(trellis.bounds).max()))
-    ):
-        pieces, overlap = cut(recursion, trellis._replace(bridge=WEAK))
-        fills_lanes = overlap or (pieces.after.max() == NO_SEAM and rows > LANES // 2 * pieces.lengths.max())
-        if fills_lanes and (found := across_bridges(partial(sweep, pieces, overlap), trellis, out)) is not None:
-            return found
-    return sweep(*(plan or cut(recursion, trellis)), trellis, out)
+    # Raising keeps a sparse chain in the lanes, and lets a one-way chain forget. It is tried first, and may fail.
+    can_be_checked = suits_lanes(recursion, trellis) and (out.backward or not recursion.maximises)
+    if can_be_checked and not trellis.chain.mixes_at_once:
+        pieces, overlap = cut(recursion, raising := trellis._replace(may_raise=True))
+        if overlap is None and pieces.after.max() != NO_SEAM:
+            return sweep(trellis, pieces, None)
+        if not np.isnan(totals := sweep(raising, pieces, overlap)).any():
+            return totals
+    return sweep(trellis, *cut(recursion, trellis))
 
 
 def solve_unfinished(trellis: Trellis, out: Outputs = _NOTHING) -> tuple[FloatArray, FloatArray]:
@@ -102,7 +98,10 @@ class Sweep:
         self.task_sums: list[tuple[IntArray, Sums]] = []  # each task's pieces and sums, in the order of the runs
 
     def run(self, overlap: int | None) -> FloatArray:
-        """Return each sequence's total. The seams are guessed from `overlap` rows, or with None are waited for."""
+        """Return each sequence's total. The seams are guessed from `overlap` rows, or with None are waited for.
+
+        A total is NaN if raising has failed. Nothing has then been added to the sums.
+        """
         pieces, out = self.pieces, self.out
         pending = (pieces.before != NO_SEAM) | (pieces.after != NO_SEAM)
         is_cut = pending.any()
@@ -122,6 +121,8 @@ class Sweep:
                 self.recursion = self.recursion if self.recursion.maximises else self.recursion._replace(lanes=None)
                 guess_posteriors(self.recursion, self.trellis, pieces, self.seams, _LOOK_AHEAD)
             self._repair(pending, -1, out, in_turn=False)
+            if self.trellis.may_raise and self.recursion.maximises and self._is_path_raised():
+                self.totals[:] = np.nan
         if len(out.sums.first) and not np.isnan(self.totals).any():
             self._add_up()
         if self.trellis.offsets is None:
@@ -139,16 +140,26 @@ class Sweep:
         inbound = self.pieces.before if direction > 0 else self.pieces.after
 
         def run_again(chosen: IntArray, is_in_turn: bool) -> bool:
-            if is_in_turn and self.trellis.bridge:  # bridges need the lanes, which one piece at a time would waste
-                self.totals[:] = np.nan
-                return False
             seams = inbound[chosen][inbound[chosen] != NO_SEAM]
             assumed[seams] = delivered[seams]
+            if self.trellis.may_raise and self._is_in_vain(chosen, is_in_turn):
+                self.totals[:] = np.nan
+                return False
             self._run(chosen[::direction], out)
             return True
 
         each = np.arange(len(pending))
         return repair_seams(self.seams, direction, self.pieces.sequences, each, run_again, pending, in_turn)
+
+    def _is_in_vain(self, chosen: IntArray, is_in_turn: bool) -> bool:
+        """Whether raising has failed, or would go on with one piece at a time in the lanes."""
+        is_wasteful = is_in_turn and needs_lanes(self.recursion, self.trellis, self.pieces, chosen, self.seams).any()
+        return bool(is_wasteful or np.isnan(self.totals).any())
+
+    def _is_path_raised(self) -> bool:
+        """Whether the best path owes its score to a raised prediction. If not, it is best without raising too."""
+        states = self.seams.assumed_posterior[:, :1].astype(np.int64)
+        return bool((np.take_along_axis(self.seams.assumed_prediction, states, 1) == LOG_SEAM_FLOOR).any())
 
     def _add_up(self) -> None:
         """Add the tasks' sums in a fixed order.
@@ -164,7 +175,7 @@ class Sweep:
             missing[covered] = False
         self.task_sums = kept
         self._run(np.flatnonzero(missing), self.out)
-        for _, sums in self.task_sums:
+        for _, sums in () if np.isnan(self.totals).any() else self.task_sums:
             for total, part in zip(self.out.sums, sums, strict=True):
                 total += part
 

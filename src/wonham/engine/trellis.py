@@ -19,7 +19,7 @@ class Trellis(NamedTuple):
     offsets: IntArray | None = None  # where each sequence starts, then `rows`; None for one sequence
     log_initial: FloatArray | None = None  # takes the place of the chain's, to carry on from earlier rows
     ends: bool | Array = True  # whether the chain's end weights apply to each last row: one flag, or one a sequence
-    bridge: float = 0.0  # the weight of a further move from any state to any, for the lanes (see `bridges`)
+    may_raise: bool = False  # tiny predictions may be raised to a floor, as `lanes/raising.py` describes
 
     @property
     def bounds(self) -> IntArray:

@@ -151,4 +151,4 @@ def copy_in_background(data: Data) -> Callable[[], Data]:
 
     Some results are worked out when first read, by when the caller may have reused the array.
     """
-    return data.copy if data.values.size < 100_000 else run_in_background(data.copy)
+    return run_in_background(data.copy) if data.values.size >= 100_000 and data.is_exposed else data.copy

@@ -13,7 +13,8 @@ from wonham.engine.arguments import NO_SEAM, LaneWorkspace, Outputs, Pieces, Sea
 from wonham.engine.chain import PackedChain
 from wonham.engine.evidence import Evidence, score, write_reported, write_rows
 from wonham.engine.lanes.products import step_forward
-from wonham.engine.limits import TRUSTED
+from wonham.engine.lanes.raising import has_faded, is_sound_at_seam, raise_predictions, start_excess
+from wonham.engine.limits import FLOOR, NEGLIGIBLE, TRUSTED
 from wonham.engine.matrix_table import MatrixTable
 from wonham.engine.simd import (
     LANES,
@@ -22,6 +23,7 @@ from wonham.engine.simd import (
     Ints,
     Kernel,
     Vectors,
+    any_lane,
     as_vectors,
     binary_exponent,
     inline,
@@ -46,10 +48,15 @@ def forward_group(
     work: LaneWorkspace,
     out: Outputs,
     totals: Floats,
-) -> None:
-    """Run the first LANES pieces of `group`, and leave the end weights in `work.end`."""
+) -> float:
+    """Run the first LANES pieces of `group`, and leave the end weights in `work.end`.
+
+    Returns the least probability that is worth reporting.
+    """
     states, tile, width = chain.states, work.tile, len(chain.log_end)
     running = fill_lanes(chain, table, pieces, group, seams, work)
+    has_excess = start_excess(work.current, states, work.excess) and chain.may_raise
+    cutoff = NEGLIGIBLE if has_excess else FLOOR
     _floor(work.current, states, True, work.current)
     _floor(as_vectors(chain.log_end), width // LANES, True, work.end)
 
@@ -58,6 +65,7 @@ def forward_group(
     for first in range(0, tile.lengths[0], tile.steps):
         steps = min(tile.steps, tile.lengths[0] - first)
         score(evidence, states, tile, first, steps, True)
+        has_excess = has_excess and not has_faded(predicted, states, work.excess)
 
         for step in range(steps):
             kept = (first + step) * states if out.backward else 0
@@ -72,13 +80,23 @@ def forward_group(
             # predicted = filtered @ A
             predicted = work.predicted[kept:]
             step_forward(chain, table, work, first + step, filtered, predicted, False)
-            for state in range(states if chain.bridge else 0):
-                predicted[state] = predicted[state] + total * chain.bridge
 
             # The least positive sum says whether plain doubles can be trusted.
-            least = least_so_far = minimum(total, least)
-            for state in range(states):
-                least = minimum(where(predicted[state] > 0.0, predicted[state], 1.0), least)
+            least, lowest, had_excess = minimum(total, least), splat(1.0), has_excess
+            if has_excess:
+                owed = splat(0.0)
+                for state in range(states):
+                    work.filtered_excess[state] = work.excess[state] * (likelihood[state] * scale)
+                    owed += work.filtered_excess[state]
+                step_forward(chain, table, work, first + step, work.filtered_excess, work.excess, False)
+                least = where(owed <= NEGLIGIBLE * total, least, 0.0)
+            else:
+                for state in range(states):
+                    lowest = minimum(where(predicted[state] > 0.0, predicted[state], 1.0), lowest)
+            if has_excess or (chain.may_raise and any_lane(lowest < TRUSTED)):
+                raise_predictions(predicted, states, work.excess)
+                has_excess, cutoff, lowest = True, NEGLIGIBLE, splat(1.0)
+            least_so_far, least = least, minimum(lowest, least)
 
             # The row's outputs take the place of its scores in the tile.
             shifts += tile.shifts[step]
@@ -86,22 +104,31 @@ def forward_group(
                 inverse = 1.0 / total
                 for state in range(states):
                     likelihood[state] = filtered[state] * inverse
+                for state in range(states if had_excess else 0):
+                    likelihood[state] = where(likelihood[state] > NEGLIGIBLE, likelihood[state], 0.0)
             if len(out.step_log_likelihoods):
                 tile.shifts[step] += log(total / previous_total)
 
             # A piece that stops at this row ends its sequence, or delivers its prediction to the next piece.
             while running and tile.lengths[running - 1] == first + step + 1:
                 lane = running = running - 1
-                mass, seam = total[lane], pieces.after[group[lane]]
+                mass, seam, is_sound = total[lane], pieces.after[group[lane]], True
                 if seam == NO_SEAM:
                     mass = end_weight(chain, scalars(filtered)[lane:], scalars(work.end))
+                    if had_excess:
+                        excess = end_weight(chain, scalars(work.filtered_excess)[lane:], scalars(work.end))
+                        is_sound = excess <= NEGLIGIBLE * mass
                     if len(out.step_log_likelihoods):
                         scalars(tile.shifts)[step * LANES + lane] += math.log(mass / total[lane])
                 else:
                     for state in range(states):
                         weight = scalars(predicted)[state * LANES + lane]
                         seams.delivered_prediction[seam * width + state] = math.log(weight / mass)
-                trusted = (least_so_far if seam == NO_SEAM else least)[lane] >= TRUSTED and mass >= TRUSTED
+                    if has_excess:
+                        is_sound = is_sound_at_seam(
+                            scalars(predicted)[lane:], states, scalars(work.excess)[lane:], mass
+                        )
+                trusted = (least_so_far if seam == NO_SEAM else least)[lane] >= TRUSTED and mass >= TRUSTED and is_sound
                 totals[group[lane]] = math.log(mass) + exponents[lane] * LOG_2 + shifts[lane] if trusted else math.nan
 
             # The next row is scaled by the power of two that brings this total near 1.
@@ -113,6 +140,7 @@ def forward_group(
             write_reported(evidence, states, tile, first, steps, tile.scores, out.filtered)
         if len(out.step_log_likelihoods):
             write_rows(tile.shifts, 1, tile, first, steps, out.step_log_likelihoods, tile.starts, 0)
+    return cutoff
 
 
 @Kernel

@@ -14,7 +14,7 @@ from wonham.engine.chain import PackedChain
 from wonham.engine.evidence import Evidence, accumulate, write_reported, write_rows
 from wonham.engine.lanes.forward import end_weight, forward_group
 from wonham.engine.lanes.products import add_counts, step_back, write_shares
-from wonham.engine.limits import FLOOR, TRUSTED
+from wonham.engine.limits import TRUSTED
 from wonham.engine.matrix_table import MatrixTable
 from wonham.engine.simd import LANES, Floats, Ints, Kernel, as_vectors, inline, maximum, scalars, splat, where
 
@@ -30,8 +30,9 @@ def _backward_group(
     work: LaneWorkspace,
     out: Outputs,
     totals: Floats,
+    cutoff: float,
 ) -> None:
-    """Go back through the pieces that `forward_group` has just run."""
+    """Go back through the pieces that `forward_group` has just run. A probability up to the `cutoff` becomes zero."""
     states, tile, width, sums = chain.states, work.tile, len(chain.log_end), out.sums
     later, ratios, end = work.current, work.ratios, scalars(work.end)
     used, running = min(LANES, len(group)), 0
@@ -74,7 +75,7 @@ def _backward_group(
             # smoothed = filtered * later
             for state in range(states):
                 smoothed = filtered[state] * later[state]
-                later[state] = tile.scores[step * states + state] = where(smoothed > FLOOR, smoothed, 0.0)
+                later[state] = tile.scores[step * states + state] = where(smoothed > cutoff, smoothed, 0.0)
 
             # moves[i, j] = filtered[i] * A[i, j] * ratios[j]; for a fixed matrix they are summed a tile at a time.
             if table is not None and len(sums.moves):
@@ -120,6 +121,6 @@ def smooth(
 ) -> None:
     """Run the forward and backward recursions on the chosen pieces, LANES at a time."""
     for first in range(0, len(chosen), LANES):
-        forward_group(chain, table, evidence, pieces, chosen[first:], seams, work, out, totals)
+        cutoff = forward_group(chain, table, evidence, pieces, chosen[first:], seams, work, out, totals)
         if out.backward:
-            _backward_group(chain, table, evidence, pieces, chosen[first:], seams, work, out, totals)
+            _backward_group(chain, table, evidence, pieces, chosen[first:], seams, work, out, totals, cutoff)

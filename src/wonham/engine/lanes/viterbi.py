@@ -49,7 +49,6 @@ def _score_paths(
     states, tile, width = chain.states, work.tile, len(chain.log_end)
     running = fill_lanes(chain, table, pieces, group, seams, work)
     predicted, top, total = work.current, splat(0.0), splat(0.0)
-    log_bridge = math.log(chain.bridge)
     for first in range(0, tile.lengths[0], tile.steps):
         steps = min(tile.steps, tile.lengths[0] - first)
         score(evidence, states, tile, first, steps, False)
@@ -65,8 +64,6 @@ def _score_paths(
 
             # predicted[j] = max over i of best[i] + log A[i, j]
             step_forward(chain, table, work, first + step, best, predicted, True)
-            for state in range(states if chain.bridge else 0):
-                predicted[state] = maximum(predicted[state], top + log_bridge)
 
             # A piece that stops at this row ends its sequence, or delivers its prediction to the next piece.
             while running and tile.lengths[running - 1] == first + step + 1:
