@@ -157,8 +157,8 @@ def _task(
         run_kernel(recursion, trellis, pieces, part[call], seams, out, totals, int(lengths[call][0]), lanes)
         yield
     if lanes and len(untrusted := part[np.isnan(totals[part])]):
-        if len(untrusted := untrusted[~needs_lanes(recursion, trellis, pieces, untrusted, seams)]):
-            yield from _task(recursion, trellis, pieces, untrusted, seams, out, totals, False)
+        untrusted = untrusted[~needs_lanes(recursion, trellis, pieces, untrusted, seams)]
+        yield from _task(recursion, trellis, pieces, untrusted, seams, out, totals, False) if len(untrusted) else ()
 
 
 def needs_lanes(recursion: Recursion, trellis: Trellis, pieces: Pieces, chosen: IntArray, seams: Seams) -> Array:
