@@ -106,7 +106,7 @@ def _sliced(
     initial, end = head(chain.log_initial[first:], width), head(chain.log_end[first:], width)
     scorer, values, dtype, channels, labels, owners, scored, reported, room = evidence
     return (
-        PackedChain(states, False, initial, end, forward, backward, 0.0),
+        PackedChain(states, False, initial, end, forward, backward, False),
         Evidence(scorer, values, dtype, channels, labels, head(owners[first:], states), scored, reported, room),
     )
 

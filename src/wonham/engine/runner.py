@@ -207,7 +207,7 @@ def run_pieces(
     rows = int(lengths.sum())
     lanes = suits_lanes(recursion, trellis) and (
         _fills_lanes(trellis, rows, int(lengths[0]), out.backward)
-        or needs_lanes(recursion, trellis, pieces, chosen, seams).any()
+        or bool(needs_lanes(recursion, trellis, pieces, chosen, seams).any())
     )
 
     seconds = work_seconds(trellis, rows, lanes, out.backward)
