@@ -25,11 +25,10 @@ from wonham.engine.simd import (
     lane_numbers,
     minimum,
     nearest_count,
-    scalars,
     scratch,
     splat,
     store,
-    store_transposed,
+    transpose,
     view,
     where,
 )
@@ -55,15 +54,6 @@ def _locate(observed: Vectors, steps: int, first: int, count: int, channels: int
 
 
 @inline
-def _square_offsets(memory: Vectors) -> Ints:
-    """The offsets with which `store_transposed` transposes a square of LANES vectors."""
-    offsets = view(memory, np.int64)
-    for lane in range(LANES):
-        offsets[lane] = lane * LANES
-    return offsets
-
-
-@inline
 def _add_four(entries: Vectors, places: Ints, count: int, width: int, sums: Vectors) -> None:
     """Add up the first `width` states' entries over `count` channels, for four rows."""
     a = b = c = d = splat(0.0)
@@ -78,7 +68,7 @@ def _add_four(entries: Vectors, places: Ints, count: int, width: int, sums: Vect
 @Callback
 def _score(table: Floats, observed: Vectors, steps: int, states: int, channels: int, scores: Vectors) -> None:
     size = len(table) // (LANES * _panels(states))
-    places, offsets = view(scratch(_RUN), np.int64), _square_offsets(scratch(1))
+    places = view(scratch(_RUN), np.int64)
     by_lane, by_state = scratch(LANES), scratch(LANES)
     for step in range(steps):
         for first in range(0, channels, _RUN):
@@ -91,7 +81,7 @@ def _score(table: Floats, observed: Vectors, steps: int, states: int, channels: 
                         _add_four(entries, places[lane:], count, LANES, by_lane[lane:])
                     else:  # the compiler then leaves out the upper half of each vector
                         _add_four(entries, places[lane:], count, LANES // 2, by_lane[lane:])
-                store_transposed(scalars(by_state), offsets, by_lane)
+                transpose(by_lane, 1, by_state, 1)
                 for state in range(min(LANES, states - panel * LANES)):
                     target[state] = target[state] + by_state[state] if first else by_state[state]
 
@@ -101,7 +91,7 @@ def _count(
     table: Floats, observed: Vectors, steps: int, states: int, channels: int, posterior: Vectors, counts: Floats
 ) -> None:
     size = len(table) // (LANES * _panels(states))
-    places, offsets = view(scratch(_RUN), np.int64), _square_offsets(scratch(1))
+    places = view(scratch(_RUN), np.int64)
     by_lane, by_state = scratch(LANES), scratch(LANES)
     for step in range(steps):
         for first in range(0, channels, _RUN):
@@ -111,7 +101,7 @@ def _count(
                 entries, source = as_vectors(counts)[panel * size :], posterior[step * states + panel * LANES :]
                 for state in range(LANES):
                     by_state[state] = source[state] if panel * LANES + state < states else splat(0.0)
-                store_transposed(scalars(by_lane), offsets, by_state)
+                transpose(by_state, 1, by_lane, 1)
                 for lane in range(LANES):
                     weights = by_lane[lane]
                     for at in range(count):

@@ -24,21 +24,11 @@ from wonham.engine.simd import (
     scratch,
     splat,
     store,
-    store_transposed,
-    view,
+    transpose,
     where,
 )
 
 _SMALLEST_NORMAL = float(np.finfo(np.float64).tiny)
-
-
-@inline
-def transpose(source: Vectors, source_step: int, target: Vectors, target_step: int, square: Vectors) -> None:
-    """Exchange the lanes of LANES evenly spaced vectors with their numbers. `square` is LANES + 1 spare vectors."""
-    offsets = view(square[LANES:], np.int64)
-    for i in range(LANES):
-        square[i], offsets[i] = source[i * source_step], i * target_step * LANES
-    store_transposed(scalars(target), offsets, square)
 
 
 @inline
@@ -50,14 +40,14 @@ def _table_row(code: Vector, codes: int) -> Vector:
 
 @Callback
 def _look_up(table: Floats, observed: Vectors, steps: int, states: int, channels: int, scores: Vectors) -> None:
-    codes, whole, square = len(table) // states - 2, states - states % LANES, scratch(LANES + 1)
+    codes, whole, square = len(table) // states - 2, states - states % LANES, scratch(LANES)
     for step in range(steps):
         row = observed[step] = _table_row(observed[step], codes) * states
         # Transposing LANES states at a time is far quicker than gathering each.
         for first in range(0, whole, LANES):
             for lane in range(LANES):
                 square[lane] = load(table, int(scalars(observed)[step * LANES + lane]) + first)
-            transpose(square, 1, scores[step * states + first :], 1, square)
+            transpose(square, 1, scores[step * states + first :], 1)
         for state in range(whole, states):
             scores[step * states + state] = gather(table[state:], row)
 
@@ -78,11 +68,11 @@ def _pick(table: Floats, observed: Vectors, steps: int, states: int, channels: i
 def _count(
     table: Floats, observed: Vectors, steps: int, states: int, channels: int, posterior: Vectors, counts: Floats
 ) -> None:
-    codes, whole, square = len(table) // states - 2, states - states % LANES, scratch(LANES + 1)
+    codes, whole, square = len(table) // states - 2, states - states % LANES, scratch(LANES)
     for step in range(steps):
         observed[step] = _table_row(observed[step], codes) * states
         for first in range(0, whole, LANES):
-            transpose(posterior[step * states + first :], 1, square, 1, square)
+            transpose(posterior[step * states + first :], 1, square, 1)
             for lane in range(LANES):
                 at = int(scalars(observed)[step * LANES + lane]) + first
                 store(counts, at, load(counts, at) + square[lane])

@@ -4,9 +4,9 @@ A short series cannot be cut into enough pieces to fill the lanes, but a search 
 are scored as one emission with all their states, so every family's callbacks serve as they are. The scores come
 with a row in each lane, and are transposed for the recursion; the posterior is transposed back. For each row t:
 
-    filtered[t]  = predicted[t] * e[t] / c[t],   predicted[t + 1] = filtered[t] @ A
-    smoothed[t]  = filtered[t] * (A @ (smoothed[t + 1] / predicted[t + 1]))
+    alpha[t] = (alpha[t - 1] @ A) * e[t],   beta[t - 1] = A @ (e[t] * beta[t]),   posterior[t] = alpha[t] * beta[t]
 
+The likelihoods e[t] are scaled by the power of two that brings the total of alpha[t - 1] near 1, which saves dividing.
 The underflow rule holds: a model for which plain doubles cannot be trusted gets a log-likelihood of NaN.
 """
 
@@ -23,7 +23,6 @@ from wonham.engine.chain import NO_FLOATS, NO_INTS
 from wonham.engine.evidence import Scorer
 from wonham.engine.limits import FLOOR, LOWEST, TRUSTED
 from wonham.engine.pool import run_tasks
-from wonham.engine.scorers import transpose
 from wonham.engine.simd import (
     LANES,
     LOG_2,
@@ -35,6 +34,7 @@ from wonham.engine.simd import (
     aligned,
     binary_exponent,
     call,
+    head,
     inline,
     load,
     load_whole,
@@ -45,6 +45,7 @@ from wonham.engine.simd import (
     scalars,
     splat,
     store,
+    transpose,
     where,
 )
 from wonham.engine.wide import floored
@@ -52,8 +53,9 @@ from wonham.engine.wide import floored
 STACK = 16  # models; a stack holds a multiple of this, which every vector width divides
 
 _STEPS = 8  # vectors of rows in one call of the scorer
+_BLOCK = 16  # rows whose moves are counted together
 _SEGMENT = 256  # short sequences are scored together, about so many rows at a time
-_MOST_HISTORY = 2**18  # rows times states; the history of one sequence then takes 32 MB
+_MOST_HISTORY = 2**18  # rows times states; the history of one sequence then takes 64 MB
 _MOST_STATES = 32  # beyond it a matrix for each lane is far slower than one for all
 _WORK_FOR_THREADS = 5000  # rows times states, from which a stack is worth handing to another thread
 
@@ -86,12 +88,12 @@ class _Rows(NamedTuple):
 class _Workspace(NamedTuple):
     observed: Vectors  # [channel, step] of one tile, with consecutive rows in the lanes
     scores: Vectors  # [step, model, state], likewise
-    history: Vectors  # [group of LANES models, row, state] of a segment: scores, then filtered, then smoothed
-    square: Vectors
+    history: Vectors  # [group of LANES models, row, state] of a segment: scores, then e, then the posterior
     matrix: Vectors  # [source, target] of one group
     counts: Vectors
-    predicted: Vectors  # [state]
-    ratios: Vectors
+    alpha: Vectors  # [row, state] of one group and one sequence
+    onward: Vectors  # [row, state] of one block: e * beta
+    vectors: Vectors  # room for two of [state]
 
 
 @inline
@@ -123,7 +125,7 @@ def _score(stack: ModelStack, models: int, states: int, rows: _Rows, start: int,
             for group in range(models // LANES):
                 history = work.history[group * group_size + (row - start) * states :]
                 for state in range(states):
-                    transpose(scores[group * LANES * states + state :], states, history[state:], states, work.square)
+                    transpose(scores[group * LANES * states + state :], states, history[state:], states)
 
 
 @inline
@@ -142,64 +144,92 @@ def _accumulate(
                 history = work.history[group * group_size + (first + step * LANES - start) * states :]
                 weights = work.scores[step * width + group * LANES * states :]
                 for state in range(states):
-                    transpose(history[state:], states, weights[state:], states, work.square)
+                    transpose(history[state:], states, weights[state:], states)
         _read(rows, first, steps, work.observed)
         call(scorer.accumulate, scorer.parameters, work.observed, steps, width, rows.channels, work.scores, statistics)
 
 
 @inline
-def _predict(filtered: Vectors, matrix: Vectors, states: int, target: int) -> Vector:
-    predicted = splat(0.0)
-    for source in range(states):
-        predicted += filtered[source] * matrix[source * states + target]
-    return predicted
+def _product(vector: Vectors, step: int, matrix: Vectors, down: int, across: int, size: int, out: Vectors) -> None:
+    """Set `out` to `vector @ matrix` in each lane. `step`, `down` and `across` are the strides of their `size` rows.
+
+    Up to four columns are taken together, which share the loads of the vector.
+    """
+    for column in range(0, len(out), 4):
+        first = second = third = fourth = splat(0.0)
+        entries, left = matrix[column * across :], len(out) - column
+        if left == 1:
+            for i in range(size):
+                first += vector[i * step] * entries[i * down]
+        elif left == 2:
+            for i in range(size):
+                first += vector[i * step] * entries[i * down]
+                second += vector[i * step] * entries[i * down + across]
+            out[column + 1] = second
+        elif left == 3:
+            for i in range(size):
+                first += vector[i * step] * entries[i * down]
+                second += vector[i * step] * entries[i * down + across]
+                third += vector[i * step] * entries[i * down + 2 * across]
+            out[column + 1], out[column + 2] = second, third
+        else:
+            for i in range(size):
+                first += vector[i * step] * entries[i * down]
+                second += vector[i * step] * entries[i * down + across]
+                third += vector[i * step] * entries[i * down + 2 * across]
+                fourth += vector[i * step] * entries[i * down + 3 * across]
+            out[column + 1], out[column + 2], out[column + 3] = second, third, fourth
+        out[column] = first
 
 
 @inline
-def _forward(history: Vectors, length: int, states: int, is_log: bool, work: _Workspace) -> Vector:
-    """Turn one sequence's scores into filtered probabilities, and return its log-likelihood."""
-    matrix, predicted = work.matrix, work.predicted
+def _forward(history: Vectors, length: int, states: int, is_log: bool, work: _Workspace) -> tuple[Vector, Vector]:
+    """Turn one sequence's scores into e, and fill in alpha. Return the log-likelihood and the last alpha's total."""
+    predicted = head(work.vectors, states)
     for state in range(states):
-        predicted[state] = matrix[states * states + state]
-    product, exponents, shifts, least = splat(1.0), splat(0.0), splat(0.0), splat(1.0)
+        predicted[state] = work.matrix[states * states + state]
+    scale, total, exponents, shifts, least = splat(1.0), splat(1.0), splat(0.0), splat(0.0), splat(1.0)
     for row in range(length):
-        filtered, shift, total = history[row * states :], splat(LOWEST if is_log else 0.0), splat(0.0)
+        likelihoods, alpha = history[row * states :], work.alpha[row * states :]
+        shift, total, lowest = splat(LOWEST if is_log else 0.0), splat(0.0), splat(1.0)
         for state in range(states if is_log else 0):
-            shift = maximum(filtered[state], shift)
+            shift = maximum(likelihoods[state], shift)
         for state in range(states):
-            least = minimum(where(predicted[state] > 0.0, predicted[state], 1.0), least)
-            filtered[state] = predicted[state] * floored(filtered[state] - shift, is_log)
-            total += filtered[state]
-        inverse = 1.0 / maximum(total, TRUSTED)
-        for state in range(states):
-            predicted[state] = _predict(filtered, matrix, states, state) * inverse
-        for state in range(states):
-            filtered[state] = filtered[state] * inverse
-        # The totals are multiplied up, to save a logarithm at every row.
-        exponent = binary_exponent(product * total)
-        product, exponents = product * total * power_of_two(0.0 - exponent), exponents + exponent
-        shifts, least = shifts + shift, minimum(total, least)
-    return where(least >= TRUSTED, log(product) + exponents * LOG_2 + shifts, math.nan)
+            likelihood, prediction = floored(likelihoods[state] - shift, is_log) * scale, predicted[state]
+            likelihoods[state], alpha[state] = likelihood, prediction * likelihood
+            lowest = where(prediction > 0.0, minimum(prediction, lowest), lowest)
+            total += prediction * likelihood
+        _product(alpha, 1, work.matrix, states, 1, states, predicted)
+        shifts, least = shifts + shift, minimum(minimum(total, lowest * scale), least)
+        exponent = binary_exponent(maximum(total, TRUSTED))
+        scale, exponents = power_of_two(0.0 - exponent), exponents + exponent
+    return where(least >= TRUSTED, log(total * scale) + exponents * LOG_2 + shifts, math.nan), total
 
 
 @inline
-def _backward(history: Vectors, length: int, states: int, weight: Vector, work: _Workspace) -> None:
-    """Turn filtered probabilities into smoothed ones times `weight`, and add to the counts, still without A."""
-    matrix, ratios, counts = work.matrix, work.ratios, work.counts
-    for i in range((length - 1) * states, length * states):
-        history[i] = history[i] * weight
-    for row in range(length - 2, -1, -1):
-        filtered, later = history[row * states :], history[(row + 1) * states :]
-        for state in range(states):
-            ratios[state] = later[state] * (1.0 / maximum(_predict(filtered, matrix, states, state), TRUSTED))
-        for source in range(states):
-            share, back = filtered[source], splat(0.0)
-            for target in range(states):
-                back += matrix[source * states + target] * ratios[target]
-                counts[source * states + target] += share * ratios[target]
-            filtered[source] = where(share * back > FLOOR, share * back, 0.0)
+def _backward(history: Vectors, length: int, states: int, last: Vector, work: _Workspace) -> None:
+    """Turn e into the posterior, from a beta of `last`, and add to the counts, still without A."""
+    beta, moves = head(work.vectors, states), head(work.vectors[states:], states)
     for state in range(states):
-        counts[states * states + state] += history[state]
+        beta[state] = last
+    for stop in range(length, 0, -_BLOCK):
+        start = max(stop - _BLOCK, 0)
+        for row in range(stop - 1, start - 1, -1):
+            posterior, alpha = history[row * states :], work.alpha[row * states :]
+            onward = work.onward[(row - start) * states :]
+            for state in range(states):
+                share = alpha[state] * beta[state]
+                onward[state] = where(share > FLOOR, posterior[state] * beta[state], 0.0)
+                posterior[state] = where(share > FLOOR, share, 0.0)
+            _product(onward, 1, work.matrix, 1, states, states, beta)
+        first = max(start, 1)  # no move leads to the first row
+        for source in range(states):
+            before, after = work.alpha[(first - 1) * states + source :], work.onward[(first - start) * states :]
+            _product(before, states, after, states, 1, stop - first, moves)
+            for target in range(states):
+                work.counts[source * states + target] += moves[target]
+    for state in range(states):
+        work.counts[states * states + state] += history[state]
 
 
 @Kernel
@@ -221,8 +251,9 @@ def _e_step(stack: ModelStack, states: int, rows: _Rows, work: _Workspace, sums:
                 weight = rows.weights[sequence] if len(rows.weights) else 1.0
                 length = offsets[sequence + 1] - offsets[sequence]
                 if length:
-                    totals += weight * _forward(history, length, states, not stack.scorer.linear, work)
-                    _backward(history, length, states, where(totals == totals, weight, 0.0), work)
+                    log_likelihood, total = _forward(history, length, states, not stack.scorer.linear, work)
+                    totals += weight * log_likelihood
+                    _backward(history, length, states, where(totals == totals, weight / total, 0.0), work)
             store(sums.log_likelihoods, group * LANES, totals)
             for i in range(size):
                 counts = work.counts[i] * work.matrix[i] if i < states * states else work.counts[i]
@@ -259,17 +290,9 @@ class SharedRows:
     def _workspace(self, models: int) -> _Workspace:
         if (kept := self._workspaces.get(thread := threading.get_ident())) is None or kept[0] < models:
             states = self._states
+            tile = _STEPS * self._rows.channels, _STEPS * models * states
             history, size = models // LANES * (self._longest + LANES) * states, (states + 1) * states
-            sizes = (
-                _STEPS * self._rows.channels,
-                _STEPS * models * states,
-                history,
-                LANES + 1,
-                size,
-                size,
-                states,
-                states,
-            )
+            sizes = (*tile, history, size, size, self._longest * states, _BLOCK * states, 2 * states)
             memory, bounds = aligned(sum(sizes)), pairwise(accumulate(sizes, initial=0))
             kept = self._workspaces[thread] = models, _Workspace(*(memory[LANES * a : LANES * b] for a, b in bounds))
         return kept[1]

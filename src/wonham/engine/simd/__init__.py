@@ -31,6 +31,7 @@ from wonham.engine.simd.spans import (
     span_of,
     store,
     store_transposed,
+    transpose,
     view,
 )
 from wonham.engine.simd.vectors import (
@@ -88,6 +89,7 @@ __all__ = [
     "splat",
     "store",
     "store_transposed",
+    "transpose",
     "view",
     "where",
 ]

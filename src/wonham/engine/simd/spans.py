@@ -184,19 +184,30 @@ def store(site: Site, span: Value, index: Value, value: Value) -> None:
     _store(site, span, index, value)
 
 
-@primitive(types.none)
-def store_transposed(site: Site, span: Value, offsets: Value, source: Value) -> None:
-    """Write lane l of the first LANES vectors of `source` to `span`, from offsets[l] on."""
+def _transposed(site: Site, source: Value, step: Value) -> list[Value]:
     builder = site.builder
-    rows = [builder.load(_address(site, source, _INT(i)), align=8) for i in range(LANES)]
+    rows = [builder.load(_address(site, source, builder.mul(step, _INT(i))), align=8) for i in range(LANES)]
     for bit in (1 << power for power in range(LANES.bit_length() - 1)):
         # Exchange this bit of the row's number with the same bit of the lane's.
         orders = [
             INDICES([(lane & ~bit | own) + LANES * bool(lane & bit) for lane in range(LANES)]) for own in (0, bit)
         ]
         rows = [builder.shuffle_vector(rows[i & ~bit], rows[i | bit], orders[bool(i & bit)]) for i in range(LANES)]
-    for lane, row in enumerate(rows):
-        _store(site, span, builder.load(_address(site, offsets, _INT(lane))), row)
+    return rows
+
+
+@primitive(types.none)
+def store_transposed(site: Site, span: Value, offsets: Value, source: Value) -> None:
+    """Write lane l of the first LANES vectors of `source` to `span`, from offsets[l] on."""
+    for lane, row in enumerate(_transposed(site, source, _INT(1))):
+        _store(site, span, site.builder.load(_address(site, offsets, _INT(lane))), row)
+
+
+@primitive(types.none)
+def transpose(site: Site, source: Value, source_step: Value, target: Value, target_step: Value) -> None:
+    """Exchange the lanes of LANES evenly spaced vectors with their numbers. The target may be the source."""
+    for lane, row in enumerate(_transposed(site, source, source_step)):
+        site.builder.store(row, _address(site, target, site.builder.mul(target_step, _INT(lane))), align=8)
 
 
 @primitive(types.none)
