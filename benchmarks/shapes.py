@@ -17,7 +17,7 @@ from benchmarks.iteration import one_iteration
 from benchmarks.problems import Problem, draw
 from benchmarks.timing import best_times, duration, speed_up, summary, table, timed
 
-SEED, COUNT = 2027, 36  # the code was tuned on the seed 0
+SEED, COUNT = 2028, 36  # the code was tuned on the seeds 0 and 2027
 logging.getLogger("hmmlearn").setLevel(logging.ERROR)
 _CHECKED = 2  # iterations, after which the answers are compared
 _BUDGET = 0.04  # seconds for each timing
@@ -57,8 +57,8 @@ def _has_hmmlearn(problem: Problem) -> bool:
 
 
 def _fastest(times: list[Time]) -> Time:
-    """A peer with another answer counts only if none has wonham's."""
-    return min(times, key=lambda time: (not time.agrees, time.seconds))
+    """A peer counts even with another answer, or one underflow would make a speed-up of hundreds and sway the mean."""
+    return min(times, key=lambda time: time.seconds)
 
 
 def peer_inference(problem: Problem, model: wh.HMM, y: np.ndarray, lengths: np.ndarray) -> Time:
