@@ -158,7 +158,8 @@ def _task(
         yield
     if lanes and len(untrusted := part[np.isnan(totals[part])]):
         untrusted = untrusted[~needs_lanes(recursion, trellis, pieces, untrusted, seams)]
-        yield from _task(recursion, trellis, pieces, untrusted, seams, out, totals, False) if len(untrusted) else ()
+        if len(untrusted):
+            yield from _task(recursion, trellis, pieces, untrusted, seams, out, totals, False)
 
 
 def needs_lanes(recursion: Recursion, trellis: Trellis, pieces: Pieces, chosen: IntArray, seams: Seams) -> Array:
